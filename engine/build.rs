@@ -1,0 +1,7 @@
+//! Cargo does not know about the folders that macros embed, so name them here.
+
+fn main() {
+    for folder in ["plugins", "templates", "engine/migrations"] {
+        println!("cargo::rerun-if-changed={folder}");
+    }
+}

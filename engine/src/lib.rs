@@ -1,0 +1,9 @@
+//! The engine behind the `scalerun` command. Its interface is the command line; see the README.
+
+mod analysis;
+mod measure;
+mod plugin;
+mod state;
+mod value;
+
+pub fn main() {}

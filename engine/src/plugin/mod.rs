@@ -1,0 +1,3 @@
+//! Plugins: launchers, profilers, probes, wrappers and parsers, one folder each.
+
+pub mod parsers;

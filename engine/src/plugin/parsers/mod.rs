@@ -1,0 +1,1 @@
+//! The parsers that a manifest can name.

@@ -1,0 +1,74 @@
+//! The states of a build or run, as users see them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// No attempt is under way, and none has ended.
+    Pending,
+    Queued,
+    Running,
+    /// The program returned 0 and its output passed. Only these runs enter statistics.
+    Succeeded,
+    Failed,
+    /// The program returned 0, but a metric is missing or a check does not hold.
+    Invalid,
+    TimedOut,
+    OutOfMemory,
+    Cancelled,
+    /// The site ended or forgot the attempt, through no fault of the program.
+    Lost,
+    /// Its build did not succeed.
+    Blocked,
+}
+
+impl State {
+    pub const ALL: [Self; 11] = [
+        Self::Pending,
+        Self::Queued,
+        Self::Running,
+        Self::Succeeded,
+        Self::Failed,
+        Self::Invalid,
+        Self::TimedOut,
+        Self::OutOfMemory,
+        Self::Cancelled,
+        Self::Lost,
+        Self::Blocked,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Invalid => "invalid",
+            Self::TimedOut => "timed_out",
+            Self::OutOfMemory => "out_of_memory",
+            Self::Cancelled => "cancelled",
+            Self::Lost => "lost",
+            Self::Blocked => "blocked",
+        }
+    }
+
+    /// In a job that has not ended.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Queued | Self::Running)
+    }
+
+    /// Ended without a sample.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::Pending | Self::Queued | Self::Running | Self::Succeeded)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.name())
+    }
+}

@@ -1,0 +1,1 @@
+//! scalerun as its users meet it: every test drives the real binary.
