@@ -2,6 +2,7 @@
 
 mod analysis;
 mod measure;
+mod output;
 mod plugin;
 mod state;
 mod value;

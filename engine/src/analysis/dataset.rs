@@ -169,3 +169,44 @@ pub struct NodeRecord {
     /// Whole outputs by command: `lstopo`, `numactl -H`, …
     pub listings: BTreeMap<String, String>,
 }
+
+impl Dataset {
+    /// The points that take part in curves and comparisons, with their indices.
+    pub fn current(&self) -> impl Iterator<Item = (usize, &Point)> {
+        self.points.iter().enumerate().filter(|(_, point)| !point.superseded)
+    }
+
+    /// The point's values on the axes that have several: enough to tell it from the others.
+    pub fn coordinates(&self, point: &Point) -> Params {
+        let swept = self.axes.iter().filter(|axis| axis.values.len() > 1);
+        swept.filter_map(|axis| Some((axis.name.clone(), point.params.get(&axis.name)?.clone()))).collect()
+    }
+}
+
+impl Point {
+    /// The runs that enter statistics.
+    pub fn successes(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.outcome.state == State::Succeeded)
+    }
+
+    /// Its runs' distinct warnings: a few of each code, since every row about the point repeats them.
+    pub fn warnings(&self) -> Vec<Warning> {
+        const PER_CODE: usize = 8;
+        let mut kept: Vec<Warning> = Vec::new();
+        for warning in self.runs.iter().flat_map(|run| &run.warnings) {
+            if kept.iter().filter(|other| other.code == warning.code).count() < PER_CODE
+                && !kept.contains(warning)
+            {
+                kept.push(warning.clone());
+            }
+        }
+        kept
+    }
+
+    /// Its warnings, worded for the rows of other points that are measured against it.
+    pub fn warnings_as_baseline(&self) -> Vec<Warning> {
+        let mut warnings = self.warnings();
+        warnings.iter_mut().for_each(|warning| warning.message.insert_str(0, "in the baseline: "));
+        warnings
+    }
+}

@@ -1,0 +1,107 @@
+//! The short table with which `run` ends: the main metric at each point.
+
+use std::collections::HashMap;
+
+use super::dataset::{Dataset, Point};
+use super::scaling::{self, Curve, CurvePoint};
+use super::series::{self, Series};
+use super::table::Column::{Detail, Interval, Key, Percent, Plain};
+use super::table::{Column, Row, Table, cells};
+use super::words;
+
+const MOST_ROWS: usize = 48;
+
+const COLUMNS: &[Column] = &[
+    Key("metric"),
+    Key("unit"),
+    Plain("mean"),
+    Interval("ci_low"),
+    Detail("ci_high"),
+    Plain("n"),
+    Plain("speedup"),
+    Percent("efficiency"),
+    Key("baseline"),
+];
+
+pub fn closing_table(dataset: &Dataset) -> Table {
+    let metric = &dataset.question.metric;
+    let (curves, mut notes) = scaling::curves_and_notes(dataset);
+    let shown: Vec<_> = dataset.current().take(MOST_ROWS).collect();
+    let on_curves = longest_curves(&curves, shown.last().map_or(0, |(index, _)| *index));
+    let series: Vec<_> = shown.iter().map(|(_, point)| series::of_metric(point, metric)).collect();
+    let crowded = series.iter().map(|series| series.len().max(1)).sum::<usize>() > MOST_ROWS;
+    let mut rows = Vec::new();
+    for (&(index, point), series) in shown.iter().zip(&series) {
+        let kept = if crowded { extremes(series, MOST_ROWS / shown.len()) } else { series.iter().collect() };
+        if kept.is_empty() {
+            rows.push(row(dataset, point, None, None));
+        }
+        for series in kept {
+            let mut places = on_curves.get(&index).into_iter().flatten();
+            let place = places.find(|(curve, _)| curve.labels == series.labels);
+            rows.push(row(dataset, point, Some(series), place.copied()));
+        }
+    }
+    let points = dataset.current().count();
+    if points > shown.len() {
+        notes.push(format!(
+            "These are the first {} of {points} points; `scalerun results` lists all.",
+            shown.len()
+        ));
+    }
+    if crowded {
+        notes.push(format!(
+            "Only some values of {} are shown; `scalerun results` lists all.",
+            words::harmless(metric)
+        ));
+    }
+    if curves.iter().any(|curve| curve.over != curves[0].over) {
+        notes.push(
+            "Each speedup is along the point's longest curve; `scalerun results --view scaling` has all."
+                .into(),
+        );
+    }
+    Table::new("results", COLUMNS, rows).with_notes(notes)
+}
+
+type OnCurve<'c, 'a> = (&'c Curve<'a>, &'c CurvePoint<'a>);
+
+/// For each point up to `last`, the curves through it, longest first and then the latest axis first.
+fn longest_curves<'c, 'a>(curves: &'c [Curve<'a>], last: usize) -> HashMap<usize, Vec<OnCurve<'c, 'a>>> {
+    let mut through: HashMap<usize, Vec<OnCurve>> = HashMap::new();
+    for curve in curves.iter().rev() {
+        for member in curve.points.iter().filter(|member| member.index <= last) {
+            through.entry(member.index).or_default().push((curve, member));
+        }
+    }
+    through
+        .values_mut()
+        .for_each(|curves| curves.sort_by_key(|(curve, _)| std::cmp::Reverse(curve.points.len())));
+    through
+}
+
+/// The last series and, if there is room, the first: on a curve, where bandwidth and latency show.
+fn extremes<'s, 'a>(series: &'s [Series<'a>], room: usize) -> Vec<&'s Series<'a>> {
+    match series {
+        [first, .., last] if room > 1 => vec![first, last],
+        _ => Vec::from_iter(series.last()),
+    }
+}
+
+fn row(dataset: &Dataset, point: &Point, series: Option<&Series>, place: Option<OnCurve>) -> Row {
+    let moments = series.and_then(Series::moments);
+    let (low, high) = moments.and_then(|moments| moments.interval()).unzip();
+    let mut row = Row::of(dataset.coordinates(point)).warned(&point.warnings()).with(cells![
+        dataset.question.metric,
+        series.and_then(|series| series.unit),
+        moments.map(|moments| moments.mean),
+        low,
+        high,
+        moments.map_or(0, |moments| moments.n),
+        place.and_then(|(_, member)| member.speedup).map(|speedup| speedup.value),
+        place.and_then(|(_, member)| member.efficiency()),
+        place.map(|(curve, _)| curve.place(curve.base())),
+    ]);
+    row.labels = Some(series.map(|series| series.labels.clone()).unwrap_or_default());
+    row.warned(place.map_or(&[], |(curve, _)| curve.moved_baseline.as_slice()))
+}

@@ -1,0 +1,128 @@
+//! The views that list what was measured: `summary`, `runs` and `values`.
+
+use super::dataset::{Dataset, Run};
+use super::series::{self, differs_by_run};
+use super::stats;
+use super::table::Column::{Detail, Interval, Key, Plain};
+use super::table::{Cell, Column, Row, Table, cells};
+use super::words;
+
+const SUMMARY: &[Column] = &[
+    Key("metric"),
+    Key("unit"),
+    Plain("n"),
+    Plain("mean"),
+    Plain("median"),
+    Plain("stddev"),
+    Plain("min"),
+    Plain("max"),
+    Interval("ci_low"),
+    Detail("ci_high"),
+];
+
+pub fn summary(dataset: &Dataset) -> Table {
+    let mut rows = Vec::new();
+    for point in &dataset.points {
+        let about = Row::about(point);
+        for series in series::of_point(point, |_| true) {
+            let values = || series.values.iter().copied();
+            let moments = series.moments();
+            let (low, high) = moments.and_then(|moments| moments.interval()).unzip();
+            let mut row = about.with(cells![
+                series.metric,
+                series.unit,
+                series.values.len(),
+                moments.map(|moments| moments.mean),
+                stats::median(values()),
+                moments.and_then(|moments| moments.stddev),
+                values().reduce(f64::min),
+                values().reduce(f64::max),
+                low,
+                high,
+            ]);
+            row.minor = differs_by_run(series.metric, series.labels);
+            rows.push(row.labelled(series.labels));
+        }
+    }
+    let empty = dataset.current().filter(|(_, point)| point.successes().next().is_none()).count();
+    let note =
+        format!("No successful run, and so no row, for {}; see `--view runs`.", words::count(empty, "point"));
+    Table::new("summary", SUMMARY, rows).with_notes(Vec::from_iter((empty > 0).then_some(note)))
+}
+
+const RUNS: &[Column] = &[
+    Plain("repeat"),
+    Plain("attempts"),
+    Plain("state"),
+    Plain("reason"),
+    Plain("exit_code"),
+    Detail("dir"),
+    Detail("command"),
+    Detail("env"),
+    Detail("modules"),
+    Detail("binary_digest"),
+    Key("host"),
+    Detail("cpu_model"),
+    Detail("started"),
+    Detail("ended"),
+    Detail("jobs"),
+    Detail("facts"),
+];
+
+pub fn runs(dataset: &Dataset) -> Table {
+    let mut rows = Vec::new();
+    for point in &dataset.points {
+        let about = Row::about(point);
+        rows.extend(point.runs.iter().map(|run| about_run(&about, run).with(run_cells(run))));
+    }
+    Table::new("runs", RUNS, rows)
+}
+
+/// Narrows a row about a point to one of its runs.
+pub fn about_run(point: &Row, run: &Run) -> Row {
+    Row { warnings: run.warnings.as_slice().into(), ..point.clone() }
+}
+
+fn run_cells(run: &Run) -> Vec<Cell> {
+    let outcome = &run.outcome;
+    let origin = outcome.provenance.as_ref();
+    cells![
+        run.repeat,
+        outcome.attempts,
+        outcome.state,
+        outcome.reason,
+        outcome.exit_code,
+        outcome.dir.as_ref().map(|dir| dir.to_string_lossy()),
+        origin.map(|origin| &origin.command),
+        origin.map(|origin| &origin.env),
+        origin.map(|origin| &origin.modules),
+        origin.map(|origin| &origin.binary_digest),
+        origin.map(|origin| &origin.host),
+        origin.map(|origin| &origin.cpu_model),
+        origin.and_then(|origin| timestamp(origin.started)),
+        origin.and_then(|origin| timestamp(origin.ended?)),
+        origin.map(|origin| origin.jobs),
+        run.facts,
+    ]
+}
+
+/// In UTC and of fixed width, so that it sorts as text.
+fn timestamp(seconds: f64) -> Option<String> {
+    jiff::Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok().map(|time| format!("{time:.6}"))
+}
+
+const VALUES: &[Column] = &[Plain("repeat"), Key("metric"), Plain("value"), Key("unit")];
+
+pub fn values(dataset: &Dataset) -> Table {
+    let mut rows = Vec::new();
+    for point in &dataset.points {
+        let about = Row::about(point);
+        for run in point.successes() {
+            let about = about_run(&about, run);
+            rows.extend(run.values.iter().map(|value| {
+                about.with(cells![run.repeat, value.metric, value.value, value.unit]).labelled(&value.labels)
+            }));
+        }
+    }
+    Table::new("values", VALUES, rows).or_note("No run has succeeded yet; see `--view runs`.")
+}

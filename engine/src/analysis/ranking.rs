@@ -1,0 +1,108 @@
+//! The points from best to worst by the main metric, with those that cannot be told apart as ties.
+
+use indexmap::IndexMap;
+
+use super::dataset::{Dataset, Point, Scaling};
+use super::ratio::{Estimate, Ratio, SIGNIFICANCE, Verdict};
+use super::series;
+use super::table::Column::{Detail, Interval, Key, Plain};
+use super::table::{Column, Row, Table, cells};
+use crate::measure::{Better, Labels};
+
+/// Points that compete: one profiler, one set of labels and, for times in weak scaling, one size.
+#[derive(Clone, Debug)]
+pub struct Ranking<'a> {
+    pub labels: &'a Labels,
+    pub unit: Option<&'a str>,
+    pub better: Better,
+    /// Best first; never empty.
+    pub places: Vec<Place<'a>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Place<'a> {
+    pub point: &'a Point,
+    pub mean: Estimate,
+    /// From 1. Ties share a rank, and the next one is skipped.
+    pub rank: usize,
+    /// Against the first place, which itself has no verdict.
+    pub ratio: Option<Ratio>,
+    pub verdict: Option<Verdict>,
+}
+
+pub fn rankings(dataset: &Dataset) -> Vec<Ranking<'_>> {
+    let mut groups: IndexMap<_, Ranking> = IndexMap::new();
+    for (_, point) in dataset.current() {
+        for series in series::of_metric(point, &dataset.question.metric) {
+            let Some(mean) = series.estimate() else { continue };
+            let (labels, unit, better) = (series.labels, series.unit, series.better);
+            let work_grows = dataset.question.scaling == Scaling::Weak && better == Better::Lower;
+            let key = (&point.profiler, series.key(), work_grows.then(|| point.shape.cores()));
+            let group = groups.entry(key).or_insert(Ranking { labels, unit, better, places: Vec::new() });
+            group.places.push(Place { point, mean, rank: 1, ratio: None, verdict: None });
+        }
+    }
+    groups.values_mut().for_each(rank);
+    groups.into_values().collect()
+}
+
+fn rank(ranking: &mut Ranking) {
+    let (better, places) = (ranking.better, &mut ranking.places);
+    let sign = if better == Better::Lower { 1.0 } else { -1.0 };
+    places.sort_by(|a, b| (sign * a.mean.value).total_cmp(&(sign * b.mean.value)));
+    // Sorting has looked at every pair, so every pair counts as a comparison.
+    let level = SIGNIFICANCE / (places.len() as f64 * (places.len() - 1) as f64 / 2.0);
+    let verdict = |this: &Estimate, other: &Estimate| match this.over(other) {
+        Some(ratio) => ratio.verdict(ratio.p_value().or(ratio.is_exact().then_some(0.0)), level, better),
+        None => Verdict::Untested,
+    };
+    let best = places[0].mean;
+    places[0].ratio = best.over(&best).map(|_| Ratio::unity(&best));
+    let (mut leader, mut rank) = (best, 1);
+    for (index, place) in places.iter_mut().enumerate().skip(1) {
+        if place.mean.value != leader.value && verdict(&place.mean, &leader) != Verdict::Indistinguishable {
+            (leader, rank) = (place.mean, index + 1);
+        }
+        place.rank = rank;
+        place.ratio = place.mean.over(&best);
+        place.verdict = Some(verdict(&place.mean, &best));
+    }
+}
+
+const COLUMNS: &[Column] = &[
+    Plain("rank"),
+    Plain("tied"),
+    Key("metric"),
+    Key("n"),
+    Plain("mean"),
+    Key("unit"),
+    Plain("ratio"),
+    Interval("ratio_low"),
+    Detail("ratio_high"),
+    Plain("verdict"),
+];
+
+pub fn table(dataset: &Dataset) -> Table {
+    let mut rows = Vec::new();
+    for ranking in rankings(dataset) {
+        for tie in ranking.places.chunk_by(|a, b| a.rank == b.rank) {
+            rows.extend(tie.iter().map(|place| {
+                let (low, high) = place.ratio.and_then(|ratio| ratio.interval()).unzip();
+                let row = Row::about(place.point).with(cells![
+                    place.rank,
+                    tie.len() > 1,
+                    dataset.question.metric,
+                    place.mean.n,
+                    place.mean.value,
+                    ranking.unit,
+                    place.ratio.map(|ratio| ratio.value),
+                    low,
+                    high,
+                    place.verdict,
+                ]);
+                row.labelled(ranking.labels)
+            }));
+        }
+    }
+    Table::new("ranking", COLUMNS, rows).or_note("No run has given the main metric yet; see `--view runs`.")
+}

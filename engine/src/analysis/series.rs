@@ -1,0 +1,136 @@
+//! Gathers the repeats of each (metric, labels) of a point into one sample.
+
+use std::hash::{Hash, Hasher};
+
+use indexmap::IndexMap;
+
+use super::dataset::Point;
+use super::ratio::Estimate;
+use super::stats::Moments;
+use crate::measure::{Better, Labels, Measurement, shared};
+use crate::value::Value;
+
+/// Lets values be the keys of a map. They are always finite, so equality is total; `2` and `2.0` are equal.
+#[derive(Clone, Copy, Debug)]
+pub struct ValueKey<'a>(pub &'a Value);
+
+impl PartialEq for ValueKey<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        match (self.0, other.0) {
+            (Value::Int(whole), Value::Float(real)) | (Value::Float(real), Value::Int(whole)) => {
+                *whole as f64 == *real
+            }
+            (own, other) => own == other,
+        }
+    }
+}
+
+impl Eq for ValueKey<'_> {}
+
+impl Hash for ValueKey<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self.0 {
+            Value::Unset => {}
+            Value::Bool(flag) => flag.hash(state),
+            Value::Int(number) => (*number as f64).to_bits().hash(state),
+            // Adding zero makes -0.0 the same as 0.0.
+            Value::Float(number) => (number + 0.0).to_bits().hash(state),
+            Value::Text(text) => text.hash(state),
+            Value::List(items) => items.iter().for_each(|item| ValueKey(item).hash(state)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SeriesKey<'a> {
+    metric: &'a str,
+    labels: &'a Labels,
+}
+
+impl Eq for SeriesKey<'_> {}
+
+impl Hash for SeriesKey<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.metric.hash(state);
+        self.labels.values().for_each(|value| ValueKey(value).hash(state));
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Series<'a> {
+    pub metric: &'a str,
+    pub labels: &'a Labels,
+    pub unit: Option<&'a str>,
+    pub better: Better,
+    /// In the order of the repeats; never empty.
+    pub values: Vec<f64>,
+    /// For each value, which of the successful runs gave it, from 0.
+    pub runs: Vec<usize>,
+}
+
+impl<'a> Series<'a> {
+    pub fn key(&self) -> SeriesKey<'a> {
+        SeriesKey { metric: self.metric, labels: self.labels }
+    }
+
+    pub fn moments(&self) -> Option<Moments> {
+        Moments::of(self.values.iter().copied())
+    }
+
+    pub fn estimate(&self) -> Option<Estimate> {
+        Estimate::of(&self.values, self.better)
+    }
+
+    /// Its place on a message-size curve.
+    pub fn size(&self) -> Option<f64> {
+        size_of(self.labels)
+    }
+}
+
+pub fn size_of(labels: &Labels) -> Option<f64> {
+    labels.get("size")?.as_number()
+}
+
+/// Labelled by something that the next run will not share, so there is nothing to average or compare.
+pub fn differs_by_run(metric: &str, labels: &Labels) -> bool {
+    [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::THREAD_CPUS].contains(&metric)
+        || labels.contains_key("pid")
+        || labels.contains_key("tid")
+}
+
+/// The wanted values of these runs, in the order in which they first appear.
+pub fn gather<'a>(
+    runs: impl Iterator<Item = &'a [Measurement]>,
+    wanted: impl Fn(&Measurement) -> bool,
+) -> Vec<Series<'a>> {
+    let mut found: IndexMap<SeriesKey, Series> = IndexMap::new();
+    for (run, values) in runs.enumerate() {
+        for (place, value) in values.iter().filter(|value| wanted(value)).enumerate() {
+            let key = SeriesKey { metric: &value.metric, labels: &value.labels };
+            // Repeats nearly always list their values in the same order, which saves hashing.
+            let series = match found.get_index_mut(place) {
+                Some((known, series)) if *known == key => series,
+                _ => found.entry(key).or_insert_with(|| Series {
+                    metric: key.metric,
+                    labels: key.labels,
+                    unit: value.unit.as_deref(),
+                    better: value.better,
+                    values: Vec::new(),
+                    runs: Vec::new(),
+                }),
+            };
+            series.values.push(value.value);
+            series.runs.push(run);
+        }
+    }
+    found.into_values().collect()
+}
+
+pub fn of_point(point: &Point, wanted: impl Fn(&Measurement) -> bool) -> Vec<Series<'_>> {
+    gather(point.successes().map(|run| run.values.as_slice()), wanted)
+}
+
+/// A metric's series that can be followed from run to run: one, or one for each set of labels.
+pub fn of_metric<'a>(point: &'a Point, metric: &str) -> Vec<Series<'a>> {
+    of_point(point, |value| value.metric == metric && !differs_by_run(metric, &value.labels))
+}

@@ -1,0 +1,106 @@
+//! Statistics of one sample, and Student's distribution.
+
+use std::sync::LazyLock;
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// Above this many degrees of freedom a series is exact to ten digits, and faster than a search.
+const MANY_DEGREES: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Moments {
+    pub n: usize,
+    pub mean: f64,
+    /// Absent for a single value.
+    pub stddev: Option<f64>,
+}
+
+impl Moments {
+    /// Welford's method, under which equal values give exactly that mean and no spread.
+    pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
+        let (mut n, mut mean, mut squares) = (0, 0.0, 0.0);
+        for value in values {
+            n += 1;
+            let step = value - mean;
+            mean += step / n as f64;
+            squares += step * (value - mean);
+        }
+        let stddev = (n > 1).then(|| (squares / (n - 1) as f64).sqrt()).filter(|spread| spread.is_finite());
+        (n > 0 && f64::is_finite(mean)).then_some(Self { n, mean, stddev })
+    }
+
+    pub fn standard_error(&self) -> Option<f64> {
+        Some(self.stddev? / (self.n as f64).sqrt())
+    }
+
+    /// Of the mean's 95% interval.
+    pub fn half_width(&self) -> Option<f64> {
+        Some(self.standard_error()? * t_95((self.n - 1) as f64))
+    }
+
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        self.half_width().map(|half| (self.mean - half, self.mean + half))
+    }
+
+    /// The half-width as a fraction of the mean.
+    pub fn precision(&self) -> Option<f64> {
+        self.half_width().map(|half| if half == 0.0 { 0.0 } else { half / self.mean.abs() })
+    }
+}
+
+pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    Moments::of(values).map(|moments| moments.mean)
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut sorted: Vec<f64> = values.into_iter().collect();
+    sorted.sort_unstable_by(f64::total_cmp);
+    let upper = *sorted.get(sorted.len() / 2)?;
+    Some(sorted[(sorted.len() - 1) / 2].midpoint(upper))
+}
+
+/// The multiple of the standard error that spans a two-sided 95% interval.
+pub fn t_95(degrees: f64) -> f64 {
+    static WHOLE: LazyLock<Vec<f64>> =
+        LazyLock::new(|| (0..=MANY_DEGREES).map(|degrees| search_t_95(degrees as f64)).collect());
+    if degrees > MANY_DEGREES as f64 {
+        // The Cornish–Fisher expansion around the normal quantile.
+        let z: f64 = 1.959_963_984_540_054;
+        let s = z * z;
+        let terms = [
+            1.0,
+            (s + 1.0) / 4.0,
+            ((5.0 * s + 16.0) * s + 3.0) / 96.0,
+            (((3.0 * s + 19.0) * s + 17.0) * s - 15.0) / 384.0,
+            ((((79.0 * s + 776.0) * s + 1482.0) * s - 1920.0) * s - 945.0) / 92160.0,
+        ];
+        z * terms.iter().rev().fold(0.0, |sum, term| sum / degrees + term)
+    } else if degrees.fract() == 0.0 {
+        WHOLE[degrees as usize]
+    } else {
+        search_t_95(degrees)
+    }
+}
+
+fn search_t_95(degrees: f64) -> f64 {
+    StudentsT::new(0.0, 1.0, degrees).map_or(f64::INFINITY, |student| student.inverse_cdf(0.975))
+}
+
+/// The two-sided p-value of a t statistic.
+pub fn t_test(statistic: f64, degrees: f64) -> Option<f64> {
+    let student = StudentsT::new(0.0, 1.0, degrees).ok().filter(|_| !statistic.is_nan())?;
+    Some(if statistic.abs() > 1e100 { 0.0 } else { 2.0 * student.sf(statistic.abs()) })
+}
+
+/// Holm's step-down adjustment: the chance of any false alarm stays at the level that the results are held to.
+pub fn holm(p_values: &[f64]) -> Vec<f64> {
+    let mut order: Vec<usize> = (0..p_values.len()).collect();
+    order.sort_unstable_by(|&a, &b| p_values[a].total_cmp(&p_values[b]));
+    let mut adjusted = vec![1.0; p_values.len()];
+    let mut floor: f64 = 0.0;
+    for (place, index) in order.into_iter().enumerate() {
+        floor = floor.max(p_values[index] * (p_values.len() - place) as f64).min(1.0);
+        adjusted[index] = floor;
+    }
+    adjusted
+}

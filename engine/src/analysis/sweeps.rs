@@ -1,0 +1,64 @@
+//! Decides which points lie on one scaling curve, before looking at any result.
+
+use std::sync::Arc;
+
+use super::dataset::{Dataset, Point};
+use super::grid::Grid;
+use crate::value::{Params, Value};
+
+/// Points that differ only along `over`, all under one profiler.
+#[derive(Clone, Debug)]
+pub struct Sweep {
+    pub over: Arc<str>,
+    /// The axes that move along it: `over`, or those that a derived `over` follows.
+    pub axes: Vec<usize>,
+    /// Indices of points, in the matrix's order.
+    pub points: Vec<usize>,
+}
+
+impl Sweep {
+    /// The axes that are held fixed.
+    pub fn fixed(&self, dataset: &Dataset) -> Params {
+        let first = &dataset.points[self.points[0]];
+        let held = dataset.axes.iter().enumerate().filter(|(axis, _)| !self.axes.contains(axis));
+        held.filter_map(|(_, axis)| Some((axis.name.clone(), first.params.get(&axis.name)?.clone())))
+            .collect()
+    }
+}
+
+pub fn find(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
+    let swept = || (0..dataset.axes.len()).filter(|&axis| dataset.axes[axis].values.len() > 1);
+    let along = |over: &Arc<str>, axes: Vec<usize>, changing: &str| -> Vec<Sweep> {
+        let lines = grid.lines(&axes, true).into_iter().filter(|line| varies(dataset, line, changing));
+        lines.map(|points| Sweep { over: over.clone(), axes: axes.clone(), points }).collect()
+    };
+    let Some(over) = dataset.question.over.as_deref() else {
+        return swept().flat_map(|axis| along(&dataset.axes[axis].name, vec![axis], "cores")).collect();
+    };
+    let name = over.into();
+    let axes = match dataset.axes.iter().position(|axis| axis.name == name) {
+        Some(axis) => vec![axis],
+        None => swept().filter(|&axis| !along(&name, vec![axis], over).is_empty()).collect(),
+    };
+    along(&name, axes, over)
+}
+
+pub fn varies(dataset: &Dataset, points: &[usize], name: &str) -> bool {
+    let mut values = points.iter().map(|&index| parameter(&dataset.points[index], name));
+    let first = values.next();
+    values.any(|value| Some(value) != first)
+}
+
+/// A parameter, or a part of the shape that the spec left to follow from the others.
+pub fn parameter(point: &Point, name: &str) -> Option<Value> {
+    let shape = point.shape;
+    let number = match name {
+        "cores" => shape.cores(),
+        "nodes" => shape.nodes.into(),
+        "ranks" => shape.ranks.into(),
+        "ranks_per_node" => shape.ranks_per_node.into(),
+        "threads" => shape.threads.into(),
+        _ => return point.params.get(name).cloned(),
+    };
+    i64::try_from(number).ok().map(Value::Int)
+}

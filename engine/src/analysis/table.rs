@@ -1,0 +1,122 @@
+//! The shape that every view takes on its way to a format.
+
+use std::sync::Arc;
+
+use super::dataset::Point;
+use crate::measure::{Labels, Warning};
+use crate::value::Params;
+
+pub type Cell = serde_json::Value;
+
+/// One cell per expression. A number that is not finite becomes `null`.
+macro_rules! cells {
+    ($($value:expr),* $(,)?) => { vec![$(serde_json::json!($value)),*] };
+}
+pub(super) use cells;
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub name: &'static str,
+    /// The fields besides `params`, `labels`, `warnings`, `campaign` and `superseded`.
+    pub columns: &'static [Column],
+    pub rows: Vec<Row>,
+    /// Why rows are missing, for stderr.
+    pub notes: Vec<String>,
+}
+
+impl Table {
+    pub fn new(name: &'static str, columns: &'static [Column], rows: Vec<Row>) -> Self {
+        Self { name, columns, rows, notes: Vec::new() }
+    }
+
+    pub fn with_notes(mut self, notes: Vec<String>) -> Self {
+        self.notes = notes;
+        self
+    }
+
+    /// Says why there are no rows, unless another note already does.
+    pub fn or_note(mut self, note: &str) -> Self {
+        if self.rows.is_empty() && self.notes.is_empty() {
+            self.notes.push(note.to_owned());
+        }
+        self
+    }
+
+    pub fn has_superseded(&self) -> bool {
+        self.rows.iter().any(|row| row.superseded)
+    }
+}
+
+/// A field's name, and how the formats for people show it. Formats for programs give it as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Column {
+    /// Says what the row is about; moves above the table when all rows agree.
+    Key(&'static str),
+    Plain(&'static str),
+    /// A fraction, shown as a percentage.
+    Percent(&'static str),
+    /// The lower end of an interval, shown together with the next column.
+    Interval(&'static str),
+    /// Not shown.
+    Detail(&'static str),
+}
+
+impl Column {
+    pub fn name(self) -> &'static str {
+        let (Self::Key(name)
+        | Self::Plain(name)
+        | Self::Percent(name)
+        | Self::Interval(name)
+        | Self::Detail(name)) = self;
+        name
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Row {
+    /// Set when the table covers several campaigns.
+    pub campaign: Option<Arc<str>>,
+    pub superseded: bool,
+    pub params: Arc<Params>,
+    /// Present where the row has a metric.
+    pub labels: Option<Labels>,
+    /// One for each of the table's columns.
+    pub cells: Vec<Cell>,
+    pub warnings: Arc<[Warning]>,
+    /// Left out of the formats for people, which only count it.
+    pub minor: bool,
+}
+
+impl Row {
+    /// A row without cells, to be the start of all rows about this point.
+    pub fn about(point: &Point) -> Self {
+        Self {
+            superseded: point.superseded,
+            params: Arc::new(point.params.clone()),
+            warnings: point.warnings().into(),
+            ..Self::default()
+        }
+    }
+
+    pub fn of(params: Params) -> Self {
+        Self { params: Arc::new(params), ..Self::default() }
+    }
+
+    pub fn with(&self, cells: Vec<Cell>) -> Self {
+        Self { cells, ..self.clone() }
+    }
+
+    pub fn labelled(mut self, labels: &Labels) -> Self {
+        self.labels = Some(labels.clone());
+        self
+    }
+
+    /// Adds the warnings of something else that the row's figures rest on, such as a baseline.
+    pub fn warned(mut self, more: &[Warning]) -> Self {
+        let new: Vec<_> = more.iter().filter(|warning| !self.warnings.contains(warning)).collect();
+        if !new.is_empty() {
+            self.warnings = self.warnings.iter().chain(new).cloned().collect();
+        }
+        self
+    }
+}

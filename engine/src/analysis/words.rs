@@ -1,0 +1,78 @@
+//! Numbers and names as they appear in sentences and in tables for people.
+
+use super::dataset::{Dataset, Point};
+use crate::measure::Labels;
+use crate::value::{Value, describe};
+
+/// Rounded to so many significant digits, but never before the decimal point; whole numbers stay whole.
+pub fn digits(number: f64, significant: usize) -> String {
+    let size = number.abs();
+    if number.fract() == 0.0 && size < 1e15 {
+        format!("{:.0}", number + 0.0)
+    } else if !(1e-4..1e15).contains(&size) {
+        format!("{number:.*e}", significant.saturating_sub(1))
+    } else {
+        let decimals = (significant as f64 - 1.0 - size.log10().floor()).max(0.0);
+        format!("{number:.*}", decimals as usize)
+    }
+}
+
+pub fn percent(fraction: f64) -> String {
+    let decimals = usize::from(fraction.abs() < 0.0995);
+    format!("{}%", format!("{:.decimals$}", fraction * 100.0).trim_end_matches(".0"))
+}
+
+pub fn quantity(number: f64, unit: Option<&str>) -> String {
+    unit.map_or_else(|| digits(number, 4), |unit| format!("{} {unit}", digits(number, 4)))
+}
+
+/// A message size, in binary units where they are exact.
+pub fn bytes(size: f64) -> String {
+    let units = [(1u32 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+    match units.iter().find(|(unit, _)| size > 0.0 && size % f64::from(*unit) == 0.0) {
+        Some((unit, name)) => format!("{} {name}", size / f64::from(*unit)),
+        None => digits(size, 4),
+    }
+}
+
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// The first few items, and how many more there are.
+pub fn some_of(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let rest = items.len().saturating_sub(most);
+    let shown = items.take(most).collect::<Vec<_>>().join("; ");
+    if rest == 0 { shown } else { format!("{shown}; and {rest} more") }
+}
+
+pub fn setting(name: &str, value: &Value) -> String {
+    describe([(&name.into(), value)])
+}
+
+pub fn labels(labels: &Labels) -> String {
+    labels.iter().map(|(name, value)| setting(name, value)).collect::<Vec<_>>().join(" ")
+}
+
+/// A metric with its labels.
+pub fn series(metric: &str, with: &Labels) -> String {
+    if with.is_empty() { metric.to_owned() } else { format!("{metric} [{}]", labels(with)) }
+}
+
+pub fn point(dataset: &Dataset, point: &Point) -> String {
+    let coordinates = dataset.coordinates(point);
+    if coordinates.is_empty() { "the only point".to_owned() } else { describe(&coordinates) }
+}
+
+/// Spells out what could move a terminal's cursor, break a line or reorder the text around it.
+pub fn harmless(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            safe.extend(letter.escape_default());
+        } else {
+            safe.push(letter);
+        }
+    }
+    safe
+}

@@ -1,0 +1,140 @@
+//! What people see of a table: rounded figures, with empty columns dropped and constant ones said once.
+
+use indexmap::IndexSet;
+
+use crate::analysis::Table;
+use crate::analysis::table::{Cell, Column, Row};
+use crate::analysis::words;
+use crate::value::Value;
+
+const DIGITS: usize = 4;
+/// Enough for a compiler's flags; a C++ function's name can run to thousands of letters.
+const LONGEST_TEXT: usize = 100;
+
+/// All text in it is free of control characters.
+pub struct Display {
+    /// What all rows share, as `name=value`.
+    pub shared: Vec<String>,
+    pub columns: Vec<Shown>,
+    pub rows: usize,
+    /// Says how many minor rows were left out.
+    pub footer: Option<String>,
+}
+
+pub struct Shown {
+    pub heading: String,
+    pub cells: Vec<String>,
+    pub is_numeric: bool,
+}
+
+impl Display {
+    pub fn of(table: &Table) -> Self {
+        let rows: Vec<&Row> = table.rows.iter().filter(|row| !row.minor).collect();
+        let hidden = table.rows.len() - rows.len();
+        let footer = (hidden > 0)
+            .then(|| format!("Not shown: {}, which CSV and JSON have.", words::count(hidden, "minor row")));
+        let mut display = Self { shared: Vec::new(), columns: Vec::new(), rows: rows.len(), footer };
+        display.add(
+            "campaign",
+            rows.iter().map(|row| row.campaign.as_deref().unwrap_or("").to_owned()),
+            false,
+            true,
+        );
+        let params: IndexSet<_> = rows.iter().flat_map(|row| row.params.keys()).collect();
+        for name in params {
+            display.add_values(name, rows.iter().map(|row| row.params.get(name)).collect());
+        }
+        let labels_after = table.columns.iter().position(|column| column.name() == "metric");
+        for (index, &column) in table.columns.iter().enumerate() {
+            display.add_field(column, index, &rows);
+            if labels_after == Some(index) {
+                display.add_labels(&rows);
+            }
+        }
+        display.add(
+            "superseded",
+            rows.iter().map(|row| if row.superseded { "yes" } else { "" }.to_owned()),
+            false,
+            false,
+        );
+        display.add("warnings", rows.iter().map(|row| warning_codes(row)), false, false);
+        display
+    }
+
+    fn add(&mut self, heading: &str, cells: impl Iterator<Item = String>, is_numeric: bool, may_fold: bool) {
+        let cells: Vec<String> = cells.map(|cell| words::harmless(&cell)).collect();
+        let heading = words::harmless(heading);
+        let Some(first) = cells.iter().find(|cell| !cell.is_empty()) else { return };
+        if may_fold && cells.iter().all(|cell| cell == first) {
+            self.shared.push(format!("{heading}: {first}"));
+        } else {
+            self.columns.push(Shown { heading, cells, is_numeric });
+        }
+    }
+
+    fn add_values(&mut self, name: &str, values: Vec<Option<&Value>>) {
+        let is_numeric = values.iter().flatten().all(|value| value.as_number().is_some());
+        self.add(
+            name,
+            values.iter().map(|value| value.map(Value::shown).unwrap_or_default()),
+            is_numeric,
+            true,
+        );
+    }
+
+    /// A column for each label while they are few; several metrics' labels would make a sparse grid.
+    fn add_labels(&mut self, rows: &[&Row]) {
+        let labels = || rows.iter().map(|row| row.labels.as_ref());
+        let names: IndexSet<_> = labels().flatten().flat_map(|labels| labels.keys()).collect();
+        if names.len() > 2 {
+            let joined = labels().map(|labels| labels.map(words::labels).unwrap_or_default());
+            return self.add("labels", joined.map(shortened), false, true);
+        }
+        for name in names {
+            self.add_values(name, labels().map(|labels| labels?.get(name)).collect());
+        }
+    }
+
+    fn add_field(&mut self, column: Column, index: usize, rows: &[&Row]) {
+        let cells = || rows.iter().map(|row| &row.cells[index]);
+        let is_numeric = cells().all(|cell| cell.is_number() || cell.is_null());
+        match column {
+            Column::Detail(_) => {}
+            Column::Key(name) => self.add(name, cells().map(shown), is_numeric, true),
+            Column::Plain(name) => self.add(name, cells().map(shown), is_numeric, false),
+            Column::Percent(name) => {
+                let percents = cells().map(|cell| cell.as_f64().map(|part| format!("{:.1}%", part * 100.0)));
+                self.add(name, percents.map(Option::unwrap_or_default), true, false);
+            }
+            Column::Interval(_) => {
+                let ends = rows.iter().map(|row| match &row.cells[index..] {
+                    [low @ Cell::Number(_), high, ..] => format!("{} to {}", shown(low), shown(high)),
+                    _ => String::new(),
+                });
+                self.add("95% interval", ends, true, false);
+            }
+        }
+    }
+}
+
+fn shown(cell: &Cell) -> String {
+    match (cell, cell.as_f64()) {
+        (Cell::Null | Cell::Bool(false), _) => String::new(),
+        (Cell::Bool(true), _) => "yes".to_owned(),
+        (Cell::String(text), _) => shortened(text.clone()),
+        (_, Some(number)) if cell.is_f64() => words::digits(number, DIGITS),
+        (other, _) => other.to_string(),
+    }
+}
+
+fn shortened(mut text: String) -> String {
+    if let Some((end, _)) = text.char_indices().nth(LONGEST_TEXT) {
+        text.replace_range(end.., "…");
+    }
+    text
+}
+
+fn warning_codes(row: &Row) -> String {
+    let codes: IndexSet<&str> = row.warnings.iter().map(|warning| warning.code.as_str()).collect();
+    Vec::from_iter(codes).join(", ")
+}

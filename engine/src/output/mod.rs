@@ -1,0 +1,38 @@
+//! Writes tables and comparisons in each format.
+
+mod display;
+mod json;
+mod sheet;
+mod text;
+
+use std::io::{self, BufWriter, Write};
+
+use crate::analysis::Table;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Aligned and rounded, for a terminal
+    #[default]
+    Table,
+    /// Every field at full precision, for pandas or R
+    Csv,
+    /// An array of rows
+    Json,
+    /// Rounded, for a pull request or a wiki
+    Markdown,
+    /// A spreadsheet in which text stays text
+    Xlsx,
+}
+
+/// Writes the rows; the notes are left to the caller.
+pub fn write(table: &Table, format: Format, out: &mut dyn Write) -> io::Result<()> {
+    let mut out = BufWriter::new(out);
+    match format {
+        Format::Table => text::write_terminal(table, &mut out),
+        Format::Csv => sheet::write_csv(table, &mut out),
+        Format::Json => json::write(table, &mut out),
+        Format::Markdown => text::write_markdown(table, &mut out),
+        Format::Xlsx => sheet::write_xlsx(table, &mut out),
+    }?;
+    out.flush()
+}
