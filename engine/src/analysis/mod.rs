@@ -2,25 +2,42 @@
 
 pub mod adaptive;
 mod closing;
+mod compare;
+pub mod counters;
 pub mod dataset;
+mod differences;
+mod doubts;
+mod findings;
 pub mod fits;
 mod grid;
+pub mod hotspots;
 mod listing;
+pub mod model;
+mod noise;
+mod provenance;
 pub mod ranking;
 pub mod ratio;
+pub mod regression;
 pub mod scaling;
 pub mod series;
 pub mod stats;
 mod sweeps;
 pub mod table;
+pub mod threads;
 pub mod variants;
 pub mod words;
 
 use std::sync::Arc;
 
 pub use closing::closing_table;
-use dataset::Dataset;
+pub use compare::{Comparison, compare};
+use dataset::{Dataset, Point, Run};
+pub use doubts::doubts;
+pub use findings::findings;
 pub use table::Table;
+
+use crate::measure::Warning;
+use crate::state::State;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum View {
@@ -39,6 +56,18 @@ pub enum View {
     Variants,
     /// The points from best to worst, with ties
     Ranking,
+    /// Each thread's CPU time and allowed CPUs
+    Threads,
+    /// How evenly the threads of each point shared the work
+    Balance,
+    /// Time per function at each point
+    Hotspots,
+    /// Each function along each curve, and where it stops scaling
+    Functions,
+    /// Event counts and their rates per cycle
+    Counters,
+    /// Run time and power regressed on counter rates
+    Model,
 }
 
 impl View {
@@ -51,6 +80,12 @@ impl View {
             Self::Fits => fits::table(dataset),
             Self::Variants => variants::table(dataset),
             Self::Ranking => ranking::table(dataset),
+            Self::Threads => threads::table(dataset),
+            Self::Balance => threads::balance_table(dataset),
+            Self::Hotspots => hotspots::table(dataset),
+            Self::Functions => hotspots::scaling_table(dataset),
+            Self::Counters => counters::table(dataset),
+            Self::Model => model::table(dataset),
         }
     }
 }
@@ -70,11 +105,41 @@ pub fn view(view: View, datasets: &[Dataset]) -> Table {
 }
 
 /// `name/site`, with the campaign's place in the list where that is not enough to tell them apart.
-pub fn campaign_names(datasets: &[Dataset]) -> Vec<Arc<str>> {
-    let names: Vec<_> = datasets.iter().map(|dataset| format!("{}/{}", dataset.name, dataset.site)).collect();
+pub fn campaign_names<'a>(datasets: impl IntoIterator<Item = &'a Dataset>) -> Vec<Arc<str>> {
+    let names: Vec<_> =
+        datasets.into_iter().map(|dataset| format!("{}/{}", dataset.name, dataset.site)).collect();
     let distinct = names.iter().enumerate().map(|(index, name)| {
         let is_shared = names.iter().filter(|other| *other == name).count() > 1;
         if is_shared { format!("{name}#{}", index + 1).into() } else { name.as_str().into() }
     });
     distinct.collect()
+}
+
+/// Adds the warnings that take more than one run to see: `noisy` and `mixed_provenance`.
+pub fn annotate(dataset: &mut Dataset) {
+    for point in &mut dataset.points {
+        let warnings = noise::warnings(point, &dataset.question);
+        if !warnings.is_empty() {
+            let mut runs = Vec::from_iter(successes(point));
+            for (place, warning) in warnings {
+                let concerned = place.map_or(0..runs.len(), |place| place..place + 1);
+                runs[concerned].iter_mut().for_each(|run| warn(run, &warning));
+            }
+        }
+    }
+    for (points, warning) in provenance::warnings(dataset) {
+        for index in points {
+            successes(&mut dataset.points[index]).for_each(|run| warn(run, &warning));
+        }
+    }
+}
+
+fn successes(point: &mut Point) -> impl Iterator<Item = &mut Run> {
+    point.runs.iter_mut().filter(|run| run.outcome.state == State::Succeeded)
+}
+
+fn warn(run: &mut Run, warning: &Warning) {
+    if !run.warnings.contains(warning) {
+        run.warnings.push(warning.clone());
+    }
 }

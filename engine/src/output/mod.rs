@@ -1,11 +1,15 @@
 //! Writes tables and comparisons in each format.
 
+mod comparison;
 mod display;
+pub mod extrap;
 mod json;
 mod sheet;
 mod text;
 
 use std::io::{self, BufWriter, Write};
+
+pub use comparison::{comparison_notes, write_comparison};
 
 use crate::analysis::Table;
 

@@ -1,0 +1,51 @@
+//! Hardware and software event counts, and their rates per cycle.
+
+use super::dataset::{Dataset, Point};
+use super::series;
+use super::table::Column::Plain;
+use super::table::{Column, Row, Table, cells};
+use crate::measure::shared;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Counter {
+    pub event: String,
+    /// The mean over the runs that have it.
+    pub count: f64,
+    pub per_cycle: Option<f64>,
+}
+
+impl Counter {
+    /// perf appends the modes that it was allowed to count, as in `cycles:u`.
+    pub fn is_cycles(&self) -> bool {
+        matches!(self.event.split(':').next(), Some("cycles" | "cpu-cycles" | "PAPI_TOT_CYC"))
+    }
+}
+
+pub fn counters(point: &Point) -> Vec<Counter> {
+    let mut counts: indexmap::IndexMap<String, f64> = indexmap::IndexMap::new();
+    for series in series::of_metric(point, shared::COUNTER) {
+        if let Some((event, moments)) = series.labels.get("event").zip(series.moments()) {
+            // Further labels, such as a rank, are parts of the run's count.
+            *counts.entry(event.to_string()).or_default() += moments.mean;
+        }
+    }
+    let mut found: Vec<_> =
+        counts.into_iter().map(|(event, count)| Counter { event, count, per_cycle: None }).collect();
+    // `cycles` goes before `cycles:k`, which counts only some of them.
+    let whole = found.iter().filter(|counter| counter.is_cycles() && counter.count > 0.0);
+    let cycles = whole.min_by_key(|counter| counter.event.contains(':')).map(|counter| counter.count);
+    found.iter_mut().for_each(|counter| counter.per_cycle = cycles.map(|cycles| counter.count / cycles));
+    found
+}
+
+const COLUMNS: &[Column] = &[Plain("event"), Plain("count"), Plain("per_cycle")];
+
+pub fn table(dataset: &Dataset) -> Table {
+    let mut rows = Vec::new();
+    for point in &dataset.points {
+        let about = Row::about(point);
+        rows.extend(counters(point).iter().map(|it| about.with(cells![it.event, it.count, it.per_cycle])));
+    }
+    Table::new("counters", COLUMNS, rows)
+        .or_note("No run has `counter`: add the `perf-stat` or `papi` profiler to [run.matrix].")
+}

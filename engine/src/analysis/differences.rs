@@ -1,0 +1,68 @@
+//! What was not the same between the matched points of two campaigns: source, software, variables, hardware.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use indexmap::IndexSet;
+
+use super::dataset::Point;
+use super::provenance::{node_facts, origins};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Difference {
+    /// `source`, `binary`, `modules`, `jobs`, `env.VAR`, or a node's fact such as `compiler` or `cpu`.
+    pub what: String,
+    pub a: String,
+    pub b: String,
+}
+
+/// Each distinct difference once, however many points show it.
+pub fn between(pairs: &[(&Point, &Point)]) -> Vec<Difference> {
+    let mut found = IndexSet::new();
+    for (old, new) in pairs {
+        let (a, b) = (settings(old), settings(new));
+        if a.is_empty() || b.is_empty() {
+            continue;
+        }
+        for what in a.keys().chain(b.keys()).filter(|what| a.get(*what) != b.get(*what)) {
+            let absent = if what.starts_with("env.") { "(unset)" } else { "(none)" };
+            let listed = |side: &Settings| {
+                side.get(what).map_or(absent.to_owned(), |values| Vec::from_iter(values.clone()).join(", "))
+            };
+            found.insert(Difference { what: what.clone(), a: listed(&a), b: listed(&b) });
+        }
+    }
+    let mut found = Vec::from_iter(found);
+    found.sort_by(|x, y| x.what.cmp(&y.what));
+    found
+}
+
+type Settings = BTreeMap<String, BTreeSet<String>>;
+
+fn settings(point: &Point) -> Settings {
+    let mut settings = Settings::new();
+    let mut add =
+        |what: &str, value: &str| settings.entry(what.to_owned()).or_default().insert(value.to_owned());
+    let facts = node_facts(origins(point));
+    for origin in origins(point) {
+        for (what, digest) in [("source", &origin.source_digest), ("binary", &origin.binary_digest)] {
+            if let Some(digest) = digest {
+                add(what, digest.get(..12).unwrap_or(digest));
+            }
+        }
+        for (name, value) in &origin.env {
+            add(&format!("env.{name}"), value);
+        }
+        if !origin.modules.is_empty() {
+            add("modules", &origin.modules.join(" "));
+        }
+        if !origin.cpu_model.is_empty() && !facts.contains_key("cpu") {
+            add("cpu", &origin.cpu_model);
+        }
+        add("jobs", &origin.jobs.to_string());
+    }
+    for (what, value) in facts.iter().flat_map(|(what, values)| values.iter().map(move |value| (what, value)))
+    {
+        add(what, value);
+    }
+    settings
+}

@@ -1,0 +1,122 @@
+//! `mixed_provenance`: runs that are averaged or drawn as one curve, but were not made alike.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::dataset::{Dataset, NodeRecord, Point, Provenance};
+use super::grid::Grid;
+use super::series::ValueKey;
+use super::{sweeps, words};
+use crate::measure::Warning;
+
+/// The facts of a node that describe its hardware. Its name is not one of them.
+const HARDWARE: [&str; 4] = ["cpu", "sockets", "numa_nodes", "governor"];
+
+/// Warnings for all successful runs of these points.
+pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
+    let judge = Judge::new(dataset);
+    let all: Vec<usize> = (0..dataset.points.len()).collect();
+    // The usual case, in one pass.
+    if judge.differences(&all).is_empty() {
+        return Vec::new();
+    }
+    let curves = sweeps::find(dataset, &Grid::new(dataset));
+    let on_curves: HashSet<usize> = curves.iter().flat_map(|sweep| &sweep.points).copied().collect();
+    let alone = all.into_iter().filter(|index| !on_curves.contains(index));
+    let groups =
+        curves.into_iter().map(|sweep| (sweep.points, format!("the runs of this curve over {}", sweep.over)));
+    let groups = groups.chain(alone.map(|index| (vec![index], "the runs of this point".to_owned())));
+    let mixed = groups.filter_map(|(points, which)| {
+        let differences = judge.differences(&points);
+        let message = || format!("{which} differ in {}", words::some_of(differences.iter().cloned(), 4));
+        (!differences.is_empty()).then(|| (points, Warning::new("mixed_provenance", message())))
+    });
+    mixed.collect()
+}
+
+pub fn origins(point: &Point) -> impl Iterator<Item = &Provenance> {
+    point.successes().filter_map(|run| run.outcome.provenance.as_ref())
+}
+
+/// The values that each fact takes on the nodes of these runs.
+pub fn node_facts<'a>(origins: impl Iterator<Item = &'a Provenance>) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
+    let mut seen: HashSet<(*const NodeRecord, usize)> = HashSet::new();
+    let mut facts: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    // The runs of a job share its records, which are then read once.
+    let is_new = |origin: &&Provenance| {
+        origin.nodes.first().is_some_and(|first| seen.insert((Arc::as_ptr(first), origin.nodes.len())))
+    };
+    for (name, value) in origins.filter(is_new).flat_map(|origin| &origin.nodes).flat_map(|node| &node.facts)
+    {
+        facts.entry(name).or_default().insert(value);
+    }
+    facts
+}
+
+struct Judge<'a> {
+    dataset: &'a Dataset,
+    /// `binary` has a placeholder, as where each rank count has its own program.
+    binary_per_point: bool,
+}
+
+impl<'a> Judge<'a> {
+    fn new(dataset: &'a Dataset) -> Self {
+        let spec = dataset.spec_text.parse::<toml::Table>().unwrap_or_default();
+        let binary = spec.get("run").and_then(|run| run.get("binary")?.as_str());
+        Self { dataset, binary_per_point: binary.is_some_and(|binary| binary.contains("{{")) }
+    }
+
+    fn differences(&self, points: &[usize]) -> Vec<String> {
+        let origins = || points.iter().flat_map(|&index| origins(&self.dataset.points[index]));
+        let mut facts = node_facts(origins());
+        facts.retain(|name, values| HARDWARE.contains(name) && values.len() > 1);
+        let models = origins().map(|origin| origin.cpu_model.as_str()).filter(|model| !model.is_empty());
+        facts.entry("cpu").or_insert_with(|| models.collect());
+        for origin in origins()
+            .filter(|origin| origins().next().is_some_and(|first| first.inherited != origin.inherited))
+        {
+            let names =
+                origin.inherited.keys().chain(origins().take(1).flat_map(|first| first.inherited.keys()));
+            for name in names {
+                facts.entry(name).or_insert_with(|| inherited_values(name, origins));
+            }
+        }
+        let mixed = facts.into_iter().filter(|(_, values)| values.len() > 1);
+        let listed = |values: BTreeSet<&str>| Vec::from_iter(values.into_iter().take(4)).join(", ");
+        let mut found: Vec<_> = mixed.map(|(name, values)| format!("{name} ({})", listed(values))).collect();
+        let jobs: BTreeSet<u32> = origins().map(|origin| origin.jobs).collect();
+        if jobs.len() > 1 {
+            found.push("how many ran side by side (--jobs)".to_owned());
+        }
+        if self.binaries_differ(points) {
+            found.push("the binary".to_owned());
+        }
+        found
+    }
+
+    /// Among points that should share one: a build axis changes the binary on purpose.
+    fn binaries_differ(&self, points: &[usize]) -> bool {
+        let build_params = || self.dataset.builds.iter().take(1).flat_map(|build| build.params.keys());
+        let mut digests = HashMap::new();
+        points.iter().any(|&index| {
+            let point = &self.dataset.points[index];
+            let build: Vec<_> = build_params().map(|name| point.params.get(name).map(ValueKey)).collect();
+            let mut own = origins(point).filter_map(|origin| origin.binary_digest.as_ref()).peekable();
+            let Some(&first) = own.peek() else { return false };
+            let expected = *digests.entry((build, self.binary_per_point.then_some(index))).or_insert(first);
+            own.any(|digest| digest != expected)
+        })
+    }
+}
+
+/// Nothing when the spec overrides the variable, so that the program never saw what was inherited.
+fn inherited_values<'a, I: Iterator<Item = &'a Provenance>>(
+    name: &str,
+    origins: impl Fn() -> I,
+) -> BTreeSet<&'a str> {
+    let seen: BTreeSet<_> = origins().map(|origin| origin.env.get(name)).collect();
+    if name == "OMP_NUM_THREADS" || (seen.len() == 1 && !seen.contains(&None)) {
+        return BTreeSet::new();
+    }
+    origins().map(|origin| origin.inherited.get(name).map_or("unset", String::as_str)).collect()
+}

@@ -1,0 +1,72 @@
+//! A comparison of two campaigns: the verdict first, then the rows, what had no match and what differed.
+
+use std::io::{self, Write};
+
+use super::Format;
+use super::text::markdown_text;
+use crate::analysis::{Comparison, words};
+
+/// Lines of a list in Markdown, since a pull request's comment is limited in size.
+const MOST_IN_MARKDOWN: usize = 50;
+
+/// CSV, JSON and xlsx hold only the rows; [`comparison_notes`] has the rest, for stderr.
+pub fn write_comparison(comparison: &Comparison, format: Format, out: &mut dyn Write) -> io::Result<()> {
+    let (heading, most, text): (_, _, fn(&str) -> String) = match format {
+        Format::Table => ("", usize::MAX, words::harmless),
+        Format::Markdown => ("### ", MOST_IN_MARKDOWN, |text| markdown_text(&words::harmless(text))),
+        Format::Csv | Format::Json | Format::Xlsx => return super::write(&comparison.table, format, out),
+    };
+    writeln!(out, "{heading}{}\n\n{}", verdict(comparison), text(&legend(comparison)))?;
+    if !comparison.table.rows.is_empty() {
+        writeln!(out)?;
+        super::write(&comparison.table, format, out)?;
+    }
+    for (title, lines) in lists(comparison).iter().filter(|(_, lines)| !lines.is_empty()) {
+        writeln!(out, "\n{heading}{title}\n")?;
+        lines.iter().take(most).try_for_each(|line| writeln!(out, "- {}", text(line)))?;
+        if lines.len() > most {
+            writeln!(out, "- and {} more", lines.len() - most)?;
+        }
+    }
+    Ok(())
+}
+
+/// What [`write_comparison`] has no place for in this format.
+pub fn comparison_notes(comparison: &Comparison, format: Format) -> Vec<String> {
+    if matches!(format, Format::Table | Format::Markdown) {
+        return Vec::new();
+    }
+    let titled = |(title, lines): (&'static str, Vec<String>)| {
+        lines.into_iter().map(move |line| words::harmless(&format!("{title}: {line}")))
+    };
+    lists(comparison).into_iter().flat_map(titled).chain([verdict(comparison)]).collect()
+}
+
+fn verdict(comparison: &Comparison) -> String {
+    let (tally, threshold) = (comparison.tally, words::percent(comparison.threshold));
+    let among = words::count(tally.compared, "comparison");
+    let mut text = match tally.regressions {
+        _ if tally.compared == 0 => {
+            return "Nothing to compare: no point has the main metric in both".to_owned();
+        }
+        _ if tally.untested == tally.compared => {
+            return format!("Untested: {among} without repeats that vary");
+        }
+        0 => format!("No regression beyond {threshold} in {among}"),
+        n => format!("{} beyond {threshold} in {among}", words::count(n, "regression")),
+    };
+    for (n, what) in [(tally.improvements, "improved"), (tally.untested, "untested")] {
+        text.extend((n > 0).then(|| format!(", {n} {what}")));
+    }
+    text
+}
+
+fn legend(comparison: &Comparison) -> String {
+    let [a, b] = &comparison.names;
+    format!("A is {a} and B is {b}; each ratio is B over A.")
+}
+
+fn lists(comparison: &Comparison) -> [(&'static str, Vec<String>); 2] {
+    let differences = comparison.differences.iter().map(|it| format!("{}: {} → {}", it.what, it.a, it.b));
+    [("Unmatched", comparison.unmatched.clone()), ("What differed", differences.collect())]
+}
