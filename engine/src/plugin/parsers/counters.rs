@@ -1,0 +1,63 @@
+//! Adds the ranks' event counts up to the run's, and says which events were not counted.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::findings::Findings;
+use crate::measure::{Measurement, shared};
+use crate::value::Value;
+
+/// perf's elapsed time, which passes for all ranks at once.
+const ELAPSED: &str = "duration_time";
+
+struct Total {
+    count: f64,
+    unit: Option<String>,
+    ranks: usize,
+}
+
+#[derive(Default)]
+pub struct Totals {
+    events: IndexMap<String, Total>,
+    /// Events that were asked for. Those that some rank did not count are reported.
+    pub wanted: IndexSet<String>,
+    /// How many ranks could be read.
+    pub ranks: usize,
+}
+
+impl Totals {
+    /// Once for each rank and event.
+    pub fn add(&mut self, event: &str, count: f64, unit: Option<&str>) {
+        let empty = || Total { count: 0.0, unit: unit.map(str::to_owned), ranks: 0 };
+        let total = self.events.entry(event.to_owned()).or_insert_with(empty);
+        total.count = if event.starts_with(ELAPSED) { total.count.max(count) } else { total.count + count };
+        total.ranks += 1;
+        self.wanted.insert(event.to_owned());
+    }
+
+    pub fn finish(self, file: &str, findings: &mut Findings) {
+        let mut absent = Vec::new();
+        for event in &self.wanted {
+            // A sum over only some ranks would pass for the whole run's.
+            match self.events.get(event).filter(|total| total.ranks == self.ranks) {
+                Some(total) => {
+                    findings.value(file, count(shared::COUNTER, event, total.count, total.unit.as_deref()))
+                }
+                None => absent.push(event.as_str()),
+            }
+        }
+        if !absent.is_empty() && self.events.is_empty() {
+            findings.problem(format!(
+                "{file}: none of {} could be counted; choose other events",
+                absent.join(", ")
+            ));
+        } else if !absent.is_empty() {
+            let message =
+                format!("{} could not be counted on every rank, and got no total", absent.join(", "));
+            findings.warn("unsupported_counter", message);
+        }
+    }
+}
+
+pub fn count(metric: &str, event: &str, count: f64, unit: Option<&str>) -> Measurement {
+    Measurement::new(metric, count, unit).labelled("event", Value::text(event))
+}
