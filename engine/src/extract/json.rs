@@ -33,12 +33,12 @@ impl Pointers<'_> {
         let (mut offset, mut used) = (start, start);
         while let Some(opening) = window.text.get(offset..line_end).and_then(opening).map(|at| offset + at) {
             let rest = &window.text[opening..];
-            let (length, document) = document(rest);
+            let (length, document) = document(rest, window.text[start..opening].trim_ascii_end().is_empty());
             offset = opening + length;
             match document {
                 Some(document) if self.take(&document, line, tally)? => used = offset,
                 Some(_) => {}
-                None if length == rest.len() && !window.is_last() && rest.contains(&b'"') => {
+                None if length == rest.len() && !window.is_last() && has_key(rest) => {
                     let limit = SPAN_BYTES >> 20;
                     let message = format!("in output this large, a JSON document is limited to {limit} MiB");
                     return Err(Fault { line, message });
@@ -73,9 +73,15 @@ impl Pointers<'_> {
     /// Whether a broken object seems to be one of ours, rather than another program's line.
     fn is_named_in(&self, broken: &[u8]) -> bool {
         let key = self.value.split('/').nth(1).unwrap_or_default().replace("~1", "/").replace("~0", "~");
-        broken.strip_prefix(b"{").is_some_and(|body| body.trim_ascii_start().starts_with(b"\""))
+        broken.starts_with(b"{")
+            && has_key(broken)
             && memchr::memmem::find(broken, format!("\"{key}\"").as_bytes()).is_some()
     }
+}
+
+/// Whether the opening brackets lead to a quoted key, which other bracketed text seldom has.
+fn has_key(text: &[u8]) -> bool {
+    text.iter().find(|byte| !byte.is_ascii_whitespace() && !b"[{".contains(byte)) == Some(&b'"')
 }
 
 /// Where a document may begin: at a list that is alone on its lines, or at an object. Launchers and
@@ -94,7 +100,7 @@ fn opening(line: &[u8]) -> Option<usize> {
 
 /// The length of the bracketed text at the start of `text`, and its JSON if it is valid. Numbers and
 /// booleans become strings, so that a `-nan` is an error only for the metric that asks for it.
-fn document(text: &[u8]) -> (usize, Option<Json>) {
+fn document(text: &[u8], begins_line: bool) -> (usize, Option<Json>) {
     let mut strict = Vec::new();
     let (mut offset, mut depth, mut at_line_start) = (0, 0, false);
     while let Some(&byte) = text.get(offset) {
@@ -117,8 +123,11 @@ fn document(text: &[u8]) -> (usize, Option<Json>) {
                 match &rest[..length] {
                     b"null" => strict.extend_from_slice(b"null"),
                     word if is_scalar(word) => strict.extend([b"\"", word, b"\""].into_iter().flatten()),
-                    // Another writer's line, such as OpenMP's, in the middle of a document.
-                    _ if at_line_start => length = memchr::memchr(b'\n', rest).unwrap_or(rest.len()),
+                    // Another writer's line, such as OpenMP's, in the middle of a document. A brace after
+                    // other text gets no such patience: each `name {` would search the whole window.
+                    _ if at_line_start && begins_line => {
+                        length = memchr::memchr(b'\n', rest).unwrap_or(rest.len())
+                    }
                     _ => return (offset + length, None),
                 }
             }

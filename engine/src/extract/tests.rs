@@ -109,6 +109,12 @@ fn json_may_span_lines() {
 }
 
 #[test]
+fn unclosed_braces_in_other_lines_are_passed_over() {
+    let output = "section {\n".repeat(50_000) + "result: {\n\"t\": 4\n}\n";
+    assert_eq!(numbers(&json("/t", &[]), output), [4.0]);
+}
+
+#[test]
 fn broken_json_that_holds_the_metric_is_not_passed_over() {
     let rule = Rule { pick: Some(Pick::Last), ..json("/t", &[]) };
     assert!(problem(&rule, "{\"t\": 1}\n{\"t\": 2").contains("stdout:2: the JSON is cut off"));
