@@ -42,6 +42,7 @@ pub fn closing_table(dataset: &Dataset) -> Table {
             rows.push(row(dataset, point, Some(series), place.copied()));
         }
     }
+    fill_failed(&mut rows);
     let points = dataset.current().count();
     if points > shown.len() {
         notes.push(format!(
@@ -62,6 +63,18 @@ pub fn closing_table(dataset: &Dataset) -> Table {
         );
     }
     Table::new("results", COLUMNS, rows).with_notes(notes)
+}
+
+/// Gives points without a result the unit and baseline that all others share, so that both are said once.
+fn fill_failed(rows: &mut [Row]) {
+    let place = |name: &str| COLUMNS.iter().position(|column| column.name() == name);
+    let has_result = |row: &Row| place("n").is_some_and(|n| row.cells[n] != 0);
+    for column in ["unit", "baseline"].into_iter().filter_map(place) {
+        let mut known = rows.iter().filter(|row| has_result(row)).map(|row| &row.cells[column]);
+        if let Some(shared) = known.next().filter(|first| known.all(|other| other == *first)).cloned() {
+            rows.iter_mut().for_each(|row| row.cells[column] = shared.clone());
+        }
+    }
 }
 
 type OnCurve<'c, 'a> = (&'c Curve<'a>, &'c CurvePoint<'a>);

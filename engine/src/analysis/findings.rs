@@ -159,6 +159,7 @@ fn against_baseline(group: &[&Variant]) -> String {
     let (least, most) = (ratios().fold(f64::INFINITY, f64::min), ratios().fold(0.0, f64::max));
     let size = match all {
         1 => format!("{}{}", digits(least, 3), interval(first.contrast.interval())),
+        _ if digits(least, 3) == digits(most, 3) => digits(least, 3),
         _ => format!("{} to {}", digits(least, 3), digits(most, 3)),
     };
     let is_overhead = &*first.axis.name == "profiler" && first.baseline.profiler == "none";

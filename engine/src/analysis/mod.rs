@@ -23,6 +23,10 @@ pub mod series;
 pub mod stats;
 mod sweeps;
 pub mod table;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
 pub mod threads;
 pub mod variants;
 pub mod words;

@@ -25,7 +25,7 @@ pub fn warnings(point: &Point, question: &Question) -> Vec<(Option<usize>, Warni
     let widths = all.iter().filter_map(|series| Some((series, series.moments()?.precision()?)));
     if let Some((series, width, others)) = worst(widths.filter(|(_, width)| *width > limit).collect()) {
         let width =
-            if width.is_finite() { format!("±{} of", words::percent(width)) } else { "around".into() };
+            if width.is_finite() { format!("±{} of", words::percent(width)) } else { "zero is".into() };
         found.push((None, format!("the 95% interval of {} is wide: {width} the mean{others}", name(series))));
     }
     if let Some((series, change, others)) = worst(all.iter().filter_map(|s| Some((s, drift(s)?))).collect()) {

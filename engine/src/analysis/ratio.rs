@@ -76,7 +76,7 @@ impl Ratio {
     pub fn interval(&self) -> Option<(f64, f64)> {
         let Spread { error, degrees } = self.spread?;
         let factor = if error == 0.0 { 1.0 } else { (stats::t_95(degrees) * error).exp() };
-        factor.is_finite().then(|| (self.value / factor, self.value * factor))
+        (self.value * factor).is_finite().then(|| (self.value / factor, self.value * factor))
     }
 
     /// Of the hypothesis that the ratio is 1. Absent without any spread to test against.

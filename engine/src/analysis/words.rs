@@ -12,12 +12,17 @@ pub fn digits(number: f64, significant: usize) -> String {
     } else if !(1e-4..1e15).contains(&size) {
         format!("{number:.*e}", significant.saturating_sub(1))
     } else {
-        let decimals = (significant as f64 - 1.0 - size.log10().floor()).max(0.0);
+        // Rounding can add a digit, as from 0.99999 to 1.
+        let rounded = size * (1.0 + 0.5 / 10f64.powi(significant as i32));
+        let decimals = (significant as f64 - 1.0 - rounded.log10().floor()).max(0.0);
         format!("{number:.*}", decimals as usize)
     }
 }
 
 pub fn percent(fraction: f64) -> String {
+    if fraction.abs() > 1e6 {
+        return format!("{} times", digits(fraction, 3));
+    }
     let decimals = usize::from(fraction.abs() < 0.0995);
     format!("{}%", format!("{:.decimals$}", fraction * 100.0).trim_end_matches(".0"))
 }

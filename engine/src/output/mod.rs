@@ -5,6 +5,8 @@ mod display;
 pub mod extrap;
 mod json;
 mod sheet;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::io::{self, BufWriter, Write};

@@ -1,0 +1,196 @@
+//! Builds datasets for tests, from a matrix and a function that says what each run measured.
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::dataset::{Axis, Dataset, Outcome, Point, Provenance, Repeat, Run, Shape};
+use super::{Table, View};
+use crate::measure::{Better, Measurement};
+use crate::output::{self, Format};
+use crate::state::State;
+use crate::value::Value;
+
+pub struct Study {
+    dataset: Dataset,
+}
+
+impl Study {
+    /// One point, one repeat, and `wall_time` as the main metric.
+    pub fn new() -> Self {
+        let points = vec![Point::default()];
+        Self { dataset: Dataset { name: "study".into(), site: "local".into(), points, ..Dataset::default() } }
+    }
+
+    pub fn axis(mut self, name: &str, values: impl IntoIterator<Item = Value>) -> Self {
+        let axis = Axis { name: name.into(), values: values.into_iter().collect() };
+        let extended = |point: &Point, value: &Value| {
+            let mut point = point.clone();
+            point.params.insert(axis.name.clone(), value.clone());
+            point
+        };
+        let points =
+            self.dataset.points.iter().flat_map(|point| axis.values.iter().map(|it| extended(point, it)));
+        self.dataset.points = points.collect();
+        self.dataset.axes.push(axis);
+        self
+    }
+
+    pub fn numbers(self, name: &str, values: impl IntoIterator<Item = i64>) -> Self {
+        self.axis(name, values.into_iter().map(Value::Int))
+    }
+
+    pub fn names(self, name: &str, values: &[&str]) -> Self {
+        self.axis(name, values.iter().map(Value::text))
+    }
+
+    /// A parameter that is no axis, as from `derive` or a variant's field.
+    pub fn derive(mut self, name: &str, value: impl Fn(&Point) -> Value) -> Self {
+        for point in &mut self.dataset.points {
+            point.params.insert(name.into(), value(point));
+        }
+        self
+    }
+
+    pub fn metric(mut self, name: &str) -> Self {
+        self.dataset.question.metric = name.to_owned();
+        self
+    }
+
+    pub fn repeat(mut self, count: u32) -> Self {
+        self.dataset.question.repeat = Repeat { min: count, max: count, precision: None };
+        self
+    }
+
+    /// `values` gets each point and repeat (from 1). A run without values has failed.
+    pub fn measure(mut self, mut values: impl FnMut(&Point, u32) -> Vec<Measurement>) -> Dataset {
+        for point in &mut self.dataset.points {
+            let count =
+                |name: &str| point.params.get(name).and_then(Value::as_number).map_or(1, |n| n as u32);
+            let (nodes, ranks) = (count("nodes"), count("ranks"));
+            let ranks_per_node = ranks.div_ceil(nodes);
+            point.shape = Shape { nodes, ranks, ranks_per_node, threads: count("threads"), gpus: 0 };
+            point.profiler = point.params.get("profiler").map_or("none".to_owned(), Value::to_string);
+            let repeats = 1..=self.dataset.question.repeat.min;
+            point.runs = repeats.map(|repeat| run(repeat, values(point, repeat))).collect();
+        }
+        self.dataset
+    }
+
+    /// Runs that measure only `wall_time`.
+    pub fn times(self, mut seconds: impl FnMut(&Point, u32) -> f64) -> Dataset {
+        self.measure(|point, repeat| vec![time(seconds(point, repeat))])
+    }
+}
+
+fn run(repeat: u32, values: Vec<Measurement>) -> Run {
+    let failed = values.is_empty();
+    let started = 1_700_000_000.0 + f64::from(repeat);
+    let provenance = Provenance {
+        command: "./solver".into(),
+        binary_digest: Some("b1".into()),
+        host: "node1".into(),
+        cpu_model: "Example 9000".into(),
+        started,
+        ended: Some(started + 0.5),
+        jobs: 1,
+        ..Provenance::default()
+    };
+    let outcome = Outcome {
+        state: if failed { State::Failed } else { State::Succeeded },
+        attempts: 1,
+        reason: failed.then(|| "exit status 1".to_owned()),
+        exit_code: Some(failed.into()),
+        dir: Some(format!("/campaign/runs/{repeat}").into()),
+        log_tail: failed.then(|| "solver: did not converge".to_owned()),
+        provenance: Some(provenance),
+    };
+    Run { repeat, outcome, values, warnings: Vec::new(), facts: Default::default() }
+}
+
+pub fn time(seconds: f64) -> Measurement {
+    Measurement::new("wall_time", seconds, Some("s"))
+}
+
+/// A metric for which higher is better.
+pub fn rate(metric: &str, value: f64) -> Measurement {
+    Measurement { better: Better::Higher, ..Measurement::new(metric, value, Some("MB/s")) }
+}
+
+pub fn number(point: &Point, name: &str) -> f64 {
+    point.params[name].as_number().unwrap()
+}
+
+pub fn is(point: &Point, name: &str, value: &str) -> bool {
+    point.params[name].as_text() == Some(value)
+}
+
+/// Seeded, so that every simulation gives the same figures.
+pub struct Noise(ChaCha8Rng);
+
+impl Noise {
+    pub fn new(seed: u64) -> Self {
+        Self(ChaCha8Rng::seed_from_u64(seed))
+    }
+
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        low + (high - low) * self.0.random::<f64>()
+    }
+
+    /// Normal, with a standard deviation of `spread` times the mean.
+    pub fn around(&mut self, mean: f64, spread: f64) -> f64 {
+        let radius = (-2.0 * (1.0 - self.between(0.0, 1.0)).ln()).sqrt();
+        mean * (1.0 + spread * radius * self.between(0.0, std::f64::consts::TAU).cos())
+    }
+}
+
+pub fn written(table: &Table, format: Format) -> String {
+    let mut out = Vec::new();
+    output::write(table, format, &mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+pub fn table(view: View, dataset: &Dataset) -> Table {
+    super::view(view, std::slice::from_ref(dataset))
+}
+
+/// A view as users get it from `--format json`.
+pub fn rows(view: View, dataset: &Dataset) -> Vec<serde_json::Value> {
+    serde_json::from_str(&written(&table(view, dataset), Format::Json)).unwrap()
+}
+
+#[track_caller]
+pub fn assert_near(found: impl Into<serde_json::Value>, expected: f64, tolerance: f64) {
+    let found = found.into();
+    assert!(
+        found.as_f64().is_some_and(|found| (found - expected).abs() <= tolerance),
+        "{found} is not {expected}"
+    );
+}
+
+/// Times of LLNL's AMG on two ranks, as measured at eight thread counts.
+pub fn amg() -> Dataset {
+    let mut times = [173.35, 94.93, 53.39, 29.08, 19.62, 15.85, 15.49, 14.78].into_iter();
+    Study::new()
+        .numbers("ranks", [2])
+        .numbers("threads", [1, 2, 4, 8, 16, 32, 64, 96])
+        .times(|_, _| times.next().unwrap())
+}
+
+/// A few sizes of `osu_bibw` under UCX, as measured with all rails and with one.
+pub fn ucx() -> Dataset {
+    let table = [
+        (1024, 5554.62, 6107.93),
+        (2048, 9243.91, 9917.07),
+        (16384, 35251.82, 35111.41),
+        (32768, 61789.94, 41246.49),
+        (65536, 68835.51, 43126.46),
+        (4_194_304, 90710.37, 49400.70),
+    ];
+    Study::new().names("ucx", &["default", "one-rail"]).metric("bandwidth").measure(|point, _| {
+        let values = table.iter().map(|&(size, all, one)| {
+            let value = rate("bandwidth", if is(point, "ucx", "default") { all } else { one });
+            value.labelled("test", Value::text("bibw")).labelled("size", Value::Int(size))
+        });
+        values.collect()
+    })
+}

@@ -1,0 +1,89 @@
+//! Two campaigns against each other.
+
+use super::*;
+use crate::analysis::{Comparison, compare};
+use crate::output::{self, Format};
+
+fn campaign(threads: &[i64], repeat: u32, factor: f64) -> Dataset {
+    let study = Study::new().numbers("threads", threads.to_vec()).repeat(repeat);
+    study.times(|point, repeat| factor * jitter(repeat) / number(point, "threads"))
+}
+
+fn text(comparison: &Comparison, format: Format) -> String {
+    let mut out = Vec::new();
+    output::write_comparison(comparison, format, &mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+#[test]
+fn a_regression_is_significant_and_beyond_the_threshold() {
+    let regressed = |repeat, factor, threshold| {
+        compare(&campaign(&[1], repeat, 1.0), &campaign(&[1], repeat, factor), threshold).regressed()
+    };
+    assert!(regressed(5, 1.1, 0.05) && regressed(5, 1.03, 0.02));
+    assert!(!regressed(5, 1.03, 0.05) && !regressed(5, 0.5, 0.05) && !regressed(1, 2.0, 0.05));
+    let noisy = |mean: f64| Study::new().repeat(3).times(|_, repeat| mean + f64::from(repeat));
+    assert!(!compare(&noisy(1.0), &noisy(2.0), 0.05).regressed());
+}
+
+#[test]
+fn rates_regress_downwards_and_side_metrics_do_not_decide() {
+    let campaign = |fom: f64, seconds: f64| {
+        Study::new()
+            .metric("fom")
+            .repeat(5)
+            .measure(|_, repeat| vec![rate("fom", fom * jitter(repeat)), time(seconds * jitter(repeat))])
+    };
+    assert!(compare(&campaign(10.0, 1.0), &campaign(9.0, 1.0), 0.05).regressed());
+    let comparison = compare(&campaign(10.0, 1.0), &campaign(11.0, 2.0), 0.05);
+    assert!(!comparison.regressed());
+    let rows: Vec<Json> = serde_json::from_str(&text(&comparison, Format::Json)).unwrap();
+    assert_eq!(field(&rows, "verdict"), json!(["better", "worse"]));
+}
+
+#[test]
+fn points_match_whatever_the_order_of_their_axes_but_not_across_units() {
+    let a = Study::new().numbers("ranks", [1, 2]).numbers("n", [3, 4]).times(|point, _| number(point, "n"));
+    let study = Study::new().numbers("n", [4, 3]).numbers("ranks", [2, 1]).derive("new", |_| Value::Int(0));
+    let comparison = compare(&a, &study.times(|point, _| number(point, "n")), 0.05);
+    let rows: Vec<Json> = serde_json::from_str(&text(&comparison, Format::Json)).unwrap();
+    assert_eq!(field(&rows, "ratio"), json!([1.0, 1.0, 1.0, 1.0]));
+    let in_unit = |unit| Study::new().measure(|_, _| vec![Measurement::new("wall_time", 1.0, Some(unit))]);
+    let comparison = compare(&in_unit("s"), &in_unit("ms"), 0.05);
+    assert_says(&comparison.unmatched, "wall_time (ms) only in B; wall_time (s) only in A");
+    assert!(text(&comparison, Format::Table).starts_with("Nothing to compare"));
+}
+
+#[test]
+fn markdown_gives_the_verdict_the_unmatched_and_what_differed() {
+    let mut b = campaign(&[2, 4, 8], 5, 1.2);
+    b.points[1].runs.clear();
+    for origin in b.points[0].runs.iter_mut().filter_map(|run| run.outcome.provenance.as_mut()) {
+        origin.env.insert("UCX_TLS".into(), "<tcp>".into());
+        origin.cpu_model = "Other".into();
+    }
+    let comparison = compare(&campaign(&[1, 2, 4], 5, 1.0), &b, 0.05);
+    let expected = r"### 1 regression beyond 5% in 1 comparison
+
+A is study/local\#1 and B is study/local\#2; each ratio is B over A.
+
+threads: 2, metric: wall_time, unit: s
+
+| mean_a | mean_b | ratio |   95% interval | verdict | regression |
+| -----: | -----: | ----: | -------------: | ------- | ---------- |
+| 0.5000 | 0.6000 | 1.200 | 1.197 to 1.203 | worse   | yes        |
+
+### Unmatched
+
+- threads=4: no successful run in B
+- threads=8: only in B
+- threads=1: only in A
+
+### What differed
+
+- cpu: Example 9000 → Other
+- env.UCX_TLS: (unset) → \<tcp\>
+";
+    assert_eq!(text(&comparison, Format::Markdown), expected);
+    assert_says(&output::comparison_notes(&comparison, Format::Json), "Unmatched: threads=8: only in B");
+}

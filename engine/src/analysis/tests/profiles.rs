@@ -1,0 +1,122 @@
+//! Threads, hotspots, counters and the counter model.
+
+use super::*;
+
+fn thread(metric: &str, value: f64, labels: &[(&str, &str)]) -> Measurement {
+    labels.iter().fold(Measurement::new(metric, value, Some("s")), |it, (name, text)| {
+        it.labelled(name, Value::label(text))
+    })
+}
+
+fn counter(event: &str, count: f64) -> Measurement {
+    Measurement::new("counter", count, None).labelled("event", Value::text(event))
+}
+
+#[test]
+fn amg_helper_threads_do_not_count_as_active() {
+    let times = [vec![173.35, 0.04, 173.13], vec![94.93, 0.01, 85.37, 93.53, 0.02, 91.79]];
+    let dataset = Study::new().numbers("threads", [1, 2]).measure(|point, _| {
+        let times = times[point.shape.threads as usize - 1].iter().enumerate();
+        times.map(|(tid, &time)| thread("thread_time", time, &[("tid", &tid.to_string())])).collect()
+    });
+    let balance = rows(View::Balance, &dataset);
+    assert_eq!(field(&balance, "observed_threads"), json!([3, 6]));
+    assert_eq!(field(&balance, "active_threads"), json!([2, 4]));
+    assert_near(balance[0]["load_balance"].clone(), 0.999, 5e-4);
+    assert_near(balance[1]["load_balance"].clone(), 0.963, 5e-4);
+    assert_eq!(balance[0]["warnings"][0]["code"], "spin_wait");
+}
+
+#[test]
+fn a_probe_and_a_profiler_see_each_thread_once() {
+    let dataset = Study::new().measure(|_, _| {
+        let mut values = Vec::new();
+        for (node, rank, wait) in [("a", "0", 0.0), ("b", "1", 5.0)] {
+            let probed = [("node", node), ("rank", rank), ("pid", "7"), ("tid", "7")];
+            values.push(thread("thread_time", 10.5, &probed));
+            values.push(thread("thread_cpus", 1.0, &probed).labelled("cpus", Value::label(rank)));
+            values.push(thread("thread_time", 10.0, &probed[1..]));
+            values.push(thread("thread_wait_time", wait, &probed[1..]));
+        }
+        values
+    });
+    let threads = rows(View::Threads, &dataset);
+    assert_eq!(field(&threads, "node"), json!(["a", "b"]));
+    assert_eq!(field(&threads, "time"), json!([10.0, 10.0]));
+    assert_eq!(field(&threads, "cpus"), json!(["0", "1"]));
+    let balance = &rows(View::Balance, &dataset)[0];
+    assert_eq!((&balance["load_balance"], &balance["warnings"]), (&json!(0.75), &json!([])));
+}
+
+#[test]
+fn the_serial_function_is_the_one_that_stops_scaling() {
+    let dataset = Study::new().numbers("threads", [1, 2, 4, 8]).measure(|point, _| {
+        let (solve, setup) = (80.0 / number(point, "threads"), 20.0);
+        let function =
+            |name, seconds| thread("function_time", seconds, &[("module", "app"), ("function", name)]);
+        vec![time(solve + setup), function("setup", setup), function("solve", solve)]
+    });
+    let hotspots = rows(View::Hotspots, &dataset);
+    assert_eq!((&hotspots[0]["function"], &hotspots[0]["share"]), (&json!("solve"), &json!(80.0)));
+    let functions = rows(View::Functions, &dataset);
+    assert_eq!(field(&functions, "stops_at_cores"), json!([4, 4, 4, 4, null, null, null, null]));
+    assert_near(functions[3]["speedup"].clone(), 1.0, 1e-12);
+    assert_near(functions[7]["speedup"].clone(), 8.0, 1e-12);
+    assert_says(
+        &findings(&dataset),
+        "stops scaling is setup: under 50% efficiency from threads=4, and 67% of the time at threads=8",
+    );
+}
+
+#[test]
+fn mummi_has_its_recorded_rates() {
+    let recorded = [
+        ("PAPI_TOT_CYC", 165_647_573_390.0, 1.0),
+        ("PAPI_TOT_INS", 52_212_008_168.0, 0.3151993542644434),
+        ("PAPI_L2_TCM", 1_038_680_670.0, 0.0062704249087616),
+        ("PAPI_RES_STL", 70_040_551_023.0, 0.4228287175593127),
+    ];
+    let dataset = Study::new()
+        .measure(|_, _| recorded.iter().map(|(event, count, _)| counter(event, *count)).collect());
+    let counters = rows(View::Counters, &dataset);
+    for (index, (_, _, per_cycle)) in recorded.into_iter().enumerate() {
+        // The record's counts are whole numbers, and its rates agree with them to within one count.
+        assert_near(counters[index]["per_cycle"].clone(), per_cycle, 1.0 / recorded[0].1);
+    }
+    assert!(rows(View::Model, &dataset).is_empty());
+    let without_cycles = Study::new().measure(|_, _| vec![counter("page-faults", 9.0)]);
+    assert!(rows(View::Counters, &without_cycles)[0]["per_cycle"].is_null());
+}
+
+fn planted(points: i64, spread: f64) -> Dataset {
+    let mut noise = Noise::new(1);
+    Study::new().numbers("case", 0..points).measure(|_, _| {
+        let (cycles, rates) = (noise.between(1e9, 1e10), [(); 8].map(|()| noise.between(0.01, 0.1)));
+        let mut values = vec![
+            time(noise.around(2.0 + 90.0 * rates[1] + 30.0 * rates[4], spread)),
+            thread("power", noise.around(50.0 + 400.0 * rates[6], spread), &[("domain", "dram")]),
+            counter("cycles:u", cycles),
+            counter("constant", 0.5 * cycles),
+        ];
+        values.extend(
+            rates.iter().enumerate().map(|(event, rate)| counter(&format!("e{event}"), rate * cycles)),
+        );
+        values
+    })
+}
+
+#[test]
+fn a_planted_counter_model_is_recovered() {
+    for (points, spread) in [(8, 0.0), (24, 0.005)] {
+        let model = rows(View::Model, &planted(points, spread));
+        assert_eq!(field(&model, "term"), json!(["e1", "e4", "intercept", "e6", "intercept"]));
+        assert_eq!((&model[0]["target"], &model[3]["target"]), (&json!("wall_time"), &json!("power:dram")));
+        for (row, expected) in model.iter().zip([90.0, 30.0, 2.0, 400.0, 50.0]) {
+            assert_near(row["coefficient"].clone(), expected, expected * (1e-6 + 10.0 * spread));
+            assert_near(row["cv_error"].clone(), spread, 1e-6 + 0.6 * spread);
+        }
+    }
+    let too_few = table(View::Model, &planted(5, 0.0));
+    assert!(too_few.rows.is_empty());
+    assert_says(&too_few.notes, "Too little data for a model of wall_time");
+}

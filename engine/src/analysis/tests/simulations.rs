@@ -1,0 +1,161 @@
+//! The statistical promises, by seeded simulation. `--nocapture` prints the figures of docs/methods.md.
+
+use super::*;
+use crate::analysis::adaptive::wanted_repeats;
+use crate::analysis::dataset::Repeat;
+use crate::analysis::ratio::Estimate;
+use crate::analysis::stats::Moments;
+use crate::analysis::{compare, ranking, regression, variants};
+use crate::measure::Better;
+
+fn frequency(what: &str, trials: u32, mut happens: impl FnMut() -> bool) -> f64 {
+    let frequency = (0..trials).filter(|_| happens()).count() as f64 / f64::from(trials);
+    println!("{what}: {:.1}% of {trials}", 100.0 * frequency);
+    frequency
+}
+
+fn covers(interval: Option<(f64, f64)>, truth: f64) -> bool {
+    interval.is_some_and(|(low, high)| (low..=high).contains(&truth))
+}
+
+#[test]
+fn intervals_cover_93_to_97_percent() {
+    let mut noise = Noise::new(1);
+    for n in [3, 5, 10, 30] {
+        let mut sample = |mean, spread| Vec::from_iter((0..n).map(|_| noise.around(mean, spread)));
+        let mean = frequency(&format!("mean, n = {n}"), 10_000, || {
+            covers(Moments::of(sample(10.0, 0.05)).unwrap().interval(), 10.0)
+        });
+        let mut ratio = |better, what: &str| {
+            frequency(&format!("ratio of {what}, n = {n}"), 10_000, || {
+                let [slow, fast] = [(10.0, 0.03), (2.5, 0.06)].map(|(mean, spread)| {
+                    let values = sample(mean, spread)
+                        .into_iter()
+                        .map(|t| if better == Better::Lower { t } else { 1.0 / t });
+                    Estimate::of(&Vec::from_iter(values), better).unwrap()
+                });
+                covers(slow.over(&fast).unwrap().interval(), if better == Better::Lower { 4.0 } else { 0.25 })
+            })
+        };
+        for coverage in [mean, ratio(Better::Lower, "times"), ratio(Better::Higher, "rates")] {
+            assert!((0.93..=0.97).contains(&coverage), "{coverage} at n = {n}");
+        }
+    }
+}
+
+fn identical_variants(noise: &mut Noise, repeat: u32) -> Dataset {
+    let study = Study::new().names("flags", &["a", "b", "c"]).numbers("threads", [1, 2]).repeat(repeat);
+    study.measure(|point, _| {
+        let seconds = time(noise.around(8.0 / number(point, "threads"), 0.03));
+        let curve = rate("bandwidth", noise.around(100.0, 0.03)).labelled("size", Value::Int(8));
+        vec![seconds, curve, Measurement::new("max_rss", noise.around(100.0, 0.01), None)]
+    })
+}
+
+#[test]
+fn identical_variants_differ_in_at_most_5_percent_of_studies() {
+    let mut noise = Noise::new(2);
+    for repeat in [3, 5, 10] {
+        let wrong = frequency(&format!("false difference, n = {repeat}"), 2000, || {
+            let dataset = identical_variants(&mut noise, repeat);
+            variants::variants(&dataset).iter().any(|variant| variant.contrast.verdict.is_difference())
+        });
+        assert!(wrong <= 0.05, "{wrong} at n = {repeat}");
+    }
+}
+
+#[test]
+fn identical_campaigns_rarely_regress_and_identical_points_tie() {
+    let mut noise = Noise::new(3);
+    let regressed = frequency("false regression at threshold 0", 500, || {
+        compare(&identical_variants(&mut noise, 5), &identical_variants(&mut noise, 5), 0.0).regressed()
+    });
+    let untied = frequency("broken tie", 2000, || {
+        let dataset = Study::new().numbers("block", 1..=6).repeat(5).times(|_, _| noise.around(1.0, 0.03));
+        ranking::rankings(&dataset)[0].places.iter().any(|place| place.rank > 1)
+    });
+    assert!(regressed <= 0.05 && untied <= 0.05);
+}
+
+#[test]
+fn a_real_difference_is_found() {
+    let mut noise = Noise::new(4);
+    let found = frequency("10% difference found at 2% noise, n = 5", 1000, || {
+        let study = Study::new().names("flags", &["a", "b"]).repeat(5);
+        let dataset =
+            study.times(|point, _| noise.around(if is(point, "flags", "a") { 1.0 } else { 1.1 }, 0.02));
+        variants::variants(&dataset)[0].contrast.verdict.is_difference()
+    });
+    assert!(found > 0.95);
+}
+
+const ADAPTIVE: Repeat = Repeat { min: 5, max: 30, precision: Some(0.02) };
+
+fn wanted(finished: u32, runs: &[Vec<Measurement>]) -> u32 {
+    wanted_repeats(ADAPTIVE, finished, &Vec::from_iter(runs.iter().map(Vec::as_slice)), "wall_time")
+}
+
+#[test]
+fn adaptive_repeats_cover_90_percent_with_under_half_the_runs() {
+    let (mut noise, trials, mut total, mut rounds) = (Noise::new(5), 10_000, 0, 0);
+    let coverage = frequency("adaptive coverage", trials, || {
+        let (spread, mut runs) = (noise.between(0.005, 0.05), Vec::new());
+        while let target = wanted(runs.len() as u32, &runs) as usize
+            && target > runs.len()
+        {
+            runs.resize_with(target, || vec![time(noise.around(10.0, spread))]);
+            rounds += 1;
+        }
+        total += runs.len() as u32;
+        covers(Moments::of(runs.iter().map(|run| run[0].value)).unwrap().interval(), 10.0)
+    });
+    let (runs, rounds) = (f64::from(total) / f64::from(trials), f64::from(rounds) / f64::from(trials));
+    println!("adaptive: {runs:.1} runs in {rounds:.1} rounds");
+    assert!(coverage >= 0.9 && runs < 15.0 && rounds < 3.0);
+}
+
+#[test]
+fn adaptive_repeats_at_the_edges() {
+    let runs = |values: &[f64]| Vec::from_iter(values.iter().map(|&value| vec![time(value)]));
+    assert_eq!(wanted(2, &runs(&[1.0, 1.0])), 5);
+    assert_eq!(wanted(5, &runs(&[0.0; 5])), 5);
+    assert_eq!(wanted(5, &[]), 5, "a failing point is not repeated");
+    assert_eq!(wanted(5, &runs(&[1.0])), 7);
+    assert_eq!(wanted(5, &runs(&[-1.0, 1.0, 0.0])), 10);
+    assert_eq!(wanted(20, &runs(&[1.0, 9.0])), 30);
+    assert_eq!(wanted(31, &runs(&[1.0, 9.0])), 31);
+    let sized = |size, value| time(value).labelled("size", Value::Int(size));
+    let curves = Vec::from_iter((1..=5).map(|repeat| vec![sized(1, 1.0), sized(2, f64::from(repeat))]));
+    assert_eq!(wanted(5, &curves), 10, "the loosest size of a curve decides");
+}
+
+#[test]
+fn planted_terms_are_recovered_and_noise_is_not_modelled() {
+    let mut noise = Noise::new(6);
+    let mut terms = |planted: f64| {
+        // The shared part makes the counters correlate, as real ones do.
+        let shared = Vec::from_iter((0..24).map(|_| noise.between(0.0, 1.0)));
+        let columns = Vec::from_iter(
+            (0..12).map(|_| Vec::from_iter(shared.iter().map(|it| it + noise.between(0.0, 1.0)))),
+        );
+        let truth = |row: usize| 20.0 + planted * (5.0 * columns[2][row] - 3.0 * columns[7][row]);
+        let target = Vec::from_iter((0..24).map(|row| noise.around(truth(row), 0.01)));
+        let mut found =
+            Vec::from_iter(regression::fit(&columns, &target).terms.iter().map(|term| term.candidate));
+        found.sort_unstable();
+        found
+    };
+    assert!(frequency("exactly the planted counters", 200, || terms(1.0) == [2, 7]) >= 0.85);
+    assert!(frequency("a model of pure noise", 200, || !terms(0.0).is_empty()) <= 0.12);
+}
+
+#[test]
+fn steady_points_are_rarely_called_noisy() {
+    let mut noise = Noise::new(7);
+    let warned = frequency("noisy at 2% noise, n = 10", 2000, || {
+        let mut dataset = Study::new().repeat(10).times(|_, _| noise.around(1.0, 0.02));
+        annotate(&mut dataset);
+        !dataset.points[0].warnings().is_empty()
+    });
+    assert!(warned < 0.03);
+}

@@ -1,0 +1,111 @@
+//! What holds for every view, and the table that closes a run.
+
+use clap::ValueEnum;
+
+use super::*;
+use crate::analysis::{closing_table, doubts, view};
+use crate::output::Format;
+
+#[test]
+fn awkward_numbers_never_panic_or_print_as_nan() {
+    let mut noise = Noise::new(1);
+    let awkward = [0.0, -0.0, -1.0, 1.0, 1.0, 2.0, 1e-300, 1e300, f64::MAX, f64::MIN_POSITIVE];
+    for trial in 0..150 {
+        let mut pick = || awkward[noise.between(0.0, 10.0) as usize];
+        let study =
+            Study::new().names("flags", &["a", "b"]).numbers("threads", [1, 2, 4, 8]).repeat(1 + trial % 5);
+        let mut dataset = study.metric(if trial % 2 == 0 { "wall_time" } else { "fom" }).measure(|_, _| {
+            let counter =
+                |event, count| Measurement::new("counter", count, None).labelled("event", Value::text(event));
+            let thread = Measurement::new("thread_time", pick(), None);
+            let values = vec![
+                time(pick()),
+                rate("fom", pick()),
+                counter("cycles", pick()),
+                counter("x", pick()),
+                thread,
+            ];
+            if pick() == 2.0 { Vec::new() } else { values }
+        });
+        annotate(&mut dataset);
+        let tables =
+            View::value_variants().iter().map(|&view| table(view, &dataset)).chain([closing_table(&dataset)]);
+        let text: String = tables
+            .map(|table| written(&table, Format::Csv))
+            .chain(findings(&dataset))
+            .chain(doubts(&dataset))
+            .collect();
+        assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
+    }
+}
+
+#[test]
+fn a_view_without_rows_says_why() {
+    let failed = Study::new().numbers("threads", [1, 2]).measure(|_, _| Vec::new());
+    for &view in View::value_variants().iter().filter(|view| **view != View::Runs) {
+        let table = table(view, &failed);
+        assert!(table.rows.is_empty() && !table.notes.is_empty(), "{view:?}");
+    }
+}
+
+#[test]
+fn runs_carry_their_provenance() {
+    assert_eq!(
+        rows(View::Runs, &amg())[0],
+        json!({
+            "params": { "ranks": 2, "threads": 1 }, "repeat": 1, "attempts": 1, "state": "succeeded", "reason": null,
+            "exit_code": 0, "dir": "/campaign/runs/1", "command": "./solver", "env": {}, "modules": [],
+            "binary_digest": "b1", "host": "node1", "cpu_model": "Example 9000", "started": "2023-11-14T22:13:21.000000Z",
+            "ended": "2023-11-14T22:13:21.500000Z", "jobs": 1, "facts": {}, "warnings": [],
+        })
+    );
+}
+
+#[test]
+fn rows_name_their_campaign_and_superseded_points_stay_off_curves() {
+    let mut edited = Dataset { site: "cluster".into(), ..amg() };
+    edited.points[7].superseded = true;
+    assert_eq!(rows(View::Scaling, &edited).len(), 7);
+    let rows: Vec<Json> =
+        serde_json::from_str(&written(&view(View::Summary, &[amg(), edited]), Format::Json)).unwrap();
+    assert_eq!((&rows[0]["campaign"], &rows[0]["superseded"]), (&json!("study/local"), &json!(false)));
+    assert_eq!((&rows[15]["campaign"], &rows[15]["superseded"]), (&json!("study/cluster"), &json!(true)));
+}
+
+#[test]
+fn the_closing_table_has_a_line_for_each_point() {
+    let dataset = Study::new().numbers("threads", [1, 2, 4]).repeat(5).measure(|point, repeat| {
+        Vec::from_iter(
+            (point.shape.threads < 4).then(|| time(jitter(repeat) * (0.25 + 1.0 / number(point, "threads")))),
+        )
+    });
+    let expected = "\
+metric: wall_time, unit: s, baseline: threads=1
+
+threads    mean      95% interval  n  speedup  efficiency
+-------  ------  ----------------  -  -------  ----------
+      1   1.250    1.248 to 1.252  5        1      100.0%
+      2  0.7500  0.7485 to 0.7515  5    1.667       83.3%
+      4                            0
+";
+    assert_eq!(written(&closing_table(&dataset), Format::Table), expected);
+}
+
+#[test]
+fn the_closing_table_and_the_findings_stay_short() {
+    let many = Study::new()
+        .numbers("block", 0..50)
+        .numbers("threads", 1..=20)
+        .times(|point, _| 1.0 / number(point, "threads"));
+    let table = closing_table(&many);
+    assert_eq!(table.rows.len(), 48);
+    assert_says(&table.notes, "first 48 of 1000 points");
+    assert!(findings(&many).len() <= 12);
+    let curves = Study::new().names("ucx", &["a", "b"]).metric("bandwidth");
+    let curves = curves.measure(|_, _| {
+        (0..30).map(|size| rate("bandwidth", 1.0).labelled("size", Value::Int(size))).collect()
+    });
+    let table = closing_table(&curves);
+    assert_eq!(table.rows.len(), 4);
+    assert_says(&table.notes, "Only some values of bandwidth");
+}

@@ -1,0 +1,85 @@
+//! Users' text stays text, and figures stay readable, in every format.
+
+use super::{Format, extrap};
+use crate::analysis::View;
+use crate::analysis::dataset::Dataset;
+use crate::analysis::testing::*;
+use crate::analysis::words::digits;
+use crate::measure::Measurement;
+use crate::value::Value;
+
+const TEXTS: [&str; 8] = ["=1+1", "+x", "@x", "-2+3|cmd", "-O3", "a,\"b\"\nc", "\u{1b}[2J", "日本 <b>*|"];
+
+fn awkward() -> Dataset {
+    let values = TEXTS.iter().map(Value::text).chain([Value::Unset, Value::text("")]);
+    Study::new().axis("flags", values).times(|_, _| -1.5)
+}
+
+#[test]
+fn csv_keeps_text_and_disarms_formulas() {
+    let csv = written(&table(View::Values, &awkward()), Format::Csv);
+    assert!(csv.starts_with("params.flags,repeat,metric,value,unit,warnings\n'=1+1,1,wall_time,-1.5,s,\n"));
+    let flags = Vec::from_iter(
+        csv::Reader::from_reader(csv.as_bytes()).records().map(|it| it.unwrap()[0].to_owned()),
+    );
+    assert_eq!(flags, [&["'=1+1", "'+x", "'@x", "'-2+3|cmd"], &TEXTS[4..], &["(unset)", ""]].concat());
+}
+
+#[test]
+fn an_empty_view_is_still_a_valid_file() {
+    let empty = table(View::Counters, &amg());
+    assert_eq!(written(&empty, Format::Json), "[]\n");
+    assert_eq!(written(&empty, Format::Csv), "event,count,per_cycle,warnings\n");
+    assert_eq!(written(&empty, Format::Table), "");
+    let mut book = Vec::new();
+    super::write(&empty, Format::Xlsx, &mut book).unwrap();
+    assert!(book.starts_with(b"PK"));
+}
+
+#[test]
+fn text_cannot_disturb_a_terminal_or_a_markdown_table() {
+    let table = table(View::Values, &awkward());
+    let (terminal, markdown) = (written(&table, Format::Table), written(&table, Format::Markdown));
+    assert!(
+        terminal.contains(
+            "\na,\"b\"\\nc         1  -1.500\n\\u{1b}[2J        1  -1.500\n日本 <b>*|       1  -1.500\n"
+        ),
+        "{terminal}"
+    );
+    assert!(markdown.contains(r"日本 \<b\>\*\|") && !markdown.contains('\u{1b}'));
+    assert_eq!(markdown.lines().count(), 4 + table.rows.len());
+}
+
+#[test]
+fn values_of_single_threads_stay_out_of_the_terminals_summary() {
+    let dataset = Study::new().repeat(3).measure(|_, repeat| {
+        vec![time(1.0), Measurement::new("thread_time", 1.0, None).labelled("tid", Value::Int(repeat.into()))]
+    });
+    let terminal = written(&table(View::Summary, &dataset), Format::Table);
+    assert!(!terminal.contains("tid") && terminal.contains("Not shown: 3 minor rows"));
+    assert_eq!(rows(View::Summary, &dataset).len(), 4);
+}
+
+#[test]
+fn figures_keep_four_digits() {
+    let shown = [0.0, -0.0, 12.0, 90710.37, 173.351, 0.012_345_6, 0.99999, 2.5e-7, 1e20]
+        .map(|number| digits(number, 4));
+    assert_eq!(shown, ["0", "0", "12", "90710", "173.4", "0.01235", "1.000", "2.500e-7", "1.000e20"]);
+}
+
+#[test]
+fn extrap_gets_numeric_axes_as_parameters_and_the_rest_as_call_paths() {
+    let export = |dataset| {
+        let mut out = Vec::new();
+        extrap::write(&[dataset], &mut out).map(|()| String::from_utf8(out).unwrap())
+    };
+    let lines = export(
+        Study::new().names("cc", &["gcc", "clang"]).numbers("ranks", [1, 2]).repeat(2).times(|_, _| 1.5),
+    )
+    .unwrap();
+    assert_eq!(lines.lines().count(), 8);
+    assert!(lines.starts_with(
+        r#"{"params":{"ranks":1.0},"callpath":"study->cc=gcc","metric":"wall_time","value":1.5}"#
+    ));
+    assert!(export(ucx()).unwrap_err().contains("no axis here"));
+}
