@@ -21,7 +21,7 @@ pub fn digits(number: f64, significant: usize) -> String {
 
 pub fn percent(fraction: f64) -> String {
     if fraction.abs() > 1e6 {
-        return format!("{} times", digits(fraction, 3));
+        return "over a million times".to_owned();
     }
     let decimals = usize::from(fraction.abs() < 0.0995);
     format!("{}%", format!("{:.decimals$}", fraction * 100.0).trim_end_matches(".0"))
