@@ -1,11 +1,22 @@
 //! The engine behind the `scalerun` command. Its interface is the command line; see the README.
 
 mod analysis;
+mod campaign;
+mod cli;
+mod digest;
+mod error;
 mod extract;
 mod measure;
 mod output;
+mod plan;
 mod plugin;
+mod script;
+mod shell;
+mod site;
+mod snapshot;
+mod spec;
 mod state;
+mod store;
 mod value;
 
-pub fn main() {}
+pub use cli::main;

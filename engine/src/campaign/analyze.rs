@@ -1,0 +1,95 @@
+//! `[analyze.steps]`: the user's own bash, run here on the results.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use super::Campaign;
+use crate::analysis::dataset::Dataset;
+use crate::analysis::{self, View};
+use crate::digest::Digest;
+use crate::error::{OnDisk, Result};
+use crate::output::{self, Format};
+use crate::value::Value;
+
+pub struct Analyzed {
+    pub name: String,
+    pub dir: PathBuf,
+    /// `None` if it had already succeeded on these results.
+    pub status: Option<std::process::ExitStatus>,
+}
+
+/// Ends a step's whole group if scalerun is interrupted while it waits.
+struct Group(Option<rustix::process::Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = self.0.map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::KILL));
+    }
+}
+
+impl Campaign {
+    pub async fn analyze(&self, dataset: &Dataset) -> Result<Vec<Analyzed>> {
+        let steps = &self.plan.study.analyze.steps;
+        if steps.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (folder, spec_dir) = (self.dir.join("analysis"), self.stored.spec_dir(&self.dir));
+        let results = folder.join("values.csv");
+        let table = analysis::view(View::Values, std::slice::from_ref(dataset));
+        fs::create_dir_all(&folder)
+            .and_then(|()| output::write(&table, Format::Csv, &mut File::create(&results)?))
+            .on("write", &results)?;
+        let mut key = Digest::of_file(&results).on("read", &results)?;
+        let mut outcomes = Vec::new();
+        for (name, template) in self.plan.graph.analyze_order().into_iter().map(|step| &steps[step as usize])
+        {
+            let command = template.shell(&|name: &str| {
+                Ok(Some(Value::text(if name == "results" { &results } else { &spec_dir }.to_string_lossy())))
+            })?;
+            // A script beside the spec is part of the step, and so is every step before it.
+            let words = shlex::split(&command).unwrap_or_default();
+            let scripts = words.iter().map(Path::new).filter(|path| {
+                path.starts_with(&spec_dir)
+                    && !path.starts_with(&self.dir)
+                    && path.extension().is_some_and(is_script)
+            });
+            key = Digest::of(format!(
+                "{key} {} {:?}",
+                template.place.text(),
+                scripts.map(|path| Digest::of_file(path).ok()).collect::<Vec<_>>()
+            ));
+            let dir = folder.join(name);
+            let proof = dir.join(".succeeded");
+            let mut status = None;
+            if fs::read_to_string(&proof).ok() != Some(key.to_string()) {
+                let _ = fs::remove_file(&proof);
+                if status.insert(execute(&command, &dir).await?).success() {
+                    fs::write(&proof, key.to_string()).on("write", &proof)?;
+                }
+            }
+            outcomes.push(Analyzed { name: name.clone(), dir, status });
+        }
+        Ok(outcomes)
+    }
+}
+
+/// Not every file that a step names: one that it writes would make it run for ever again.
+fn is_script(extension: &std::ffi::OsStr) -> bool {
+    ["py", "sh", "bash", "R", "r", "jl", "awk", "pl", "gp", "gnuplot", "m", "ipynb"]
+        .iter()
+        .any(|script| extension == *script)
+}
+
+async fn execute(command: &str, dir: &Path) -> Result<std::process::ExitStatus> {
+    let log =
+        |name: &str| fs::create_dir_all(dir).and_then(|()| File::create(dir.join(name))).on("write in", dir);
+    let mut bash = tokio::process::Command::new("bash");
+    bash.args(["-eo", "pipefail", "-c", command])
+        .stdin(Stdio::null())
+        .stdout(log("stdout")?)
+        .stderr(log("stderr")?);
+    let mut child = bash.current_dir(dir).process_group(0).spawn().on("run bash in", dir)?;
+    let _group = Group(child.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32)));
+    child.wait().await.on("run bash in", dir)
+}

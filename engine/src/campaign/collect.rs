@@ -1,0 +1,165 @@
+//! Bringing back the outputs of attempts that have ended, and judging those that returned 0.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use super::journal::Record;
+use super::ledger::{Attempt, AttemptId, Change, Verdict};
+use super::outputs::{self, Outputs};
+use super::{Campaign, judge, watch};
+use crate::error::Result;
+use crate::measure::Reading;
+use crate::site::files;
+use crate::state::State;
+
+/// Bounds the memory that readings take before they are stored.
+const AT_ONCE: usize = 2000;
+
+#[derive(Default)]
+pub struct Collector {
+    /// Since when each has had a record but not all of its output.
+    awaited: HashMap<AttemptId, Instant>,
+}
+
+impl Collector {
+    pub fn is_waiting(&self) -> bool {
+        !self.awaited.is_empty()
+    }
+
+    /// With `again`, invalid runs get another reading, in case their parser or their files were mended.
+    pub async fn collect(&mut self, campaign: &mut Campaign, again: bool) -> Result<()> {
+        let is_unread = |attempt: &Attempt| {
+            let (state, _) = attempt.standing(Some(campaign.analysis));
+            attempt.state == State::Succeeded
+                && (state == State::Running || (again && state == State::Invalid))
+                && !attempt.superseded
+                && campaign.point_of(attempt.slot).is_some()
+        };
+        let is_away = |attempt: &Attempt| {
+            !attempt.state.is_live() && !attempt.fetched && campaign.ledger.workplace(attempt.id).is_some()
+        };
+        let work: Vec<(AttemptId, bool)> = campaign
+            .ledger
+            .attempts
+            .values()
+            .map(|attempt| (attempt, is_unread(attempt)))
+            .filter(|(attempt, unread)| *unread || is_away(attempt))
+            .map(|(attempt, unread)| (attempt.id, unread))
+            .collect();
+        self.awaited.retain(|id, _| work.binary_search(&(*id, true)).is_ok());
+        for chunk in work.chunks(AT_ONCE) {
+            let ids: Vec<AttemptId> = chunk.iter().map(|(id, _)| *id).collect();
+            let away: Vec<AttemptId> =
+                ids.iter().copied().filter(|id| !campaign.ledger.attempts[id].fetched).collect();
+            campaign.download(&away, false).await?;
+            let records = campaign.store.records(&ids).await?;
+            let mut earlier = campaign.store.readings(&ids, campaign.analysis).await?;
+            let (mut changes, mut readings) = (Vec::new(), Vec::new());
+            for (id, unread) in chunk {
+                let mut attempt = Attempt {
+                    fetched: campaign.ledger.workplace(*id).is_some(),
+                    ..campaign.ledger.attempts[id].clone()
+                };
+                if let Some(record) = records.get(id).filter(|_| *unread) {
+                    let Some(reading) = self.read(campaign, &mut attempt, record, earlier.remove(id))? else {
+                        continue;
+                    };
+                    let problem = (!reading.problems.is_empty())
+                        .then(|| reading.problems[..reading.problems.len().min(5)].join("; "));
+                    attempt.verdict = Some(Verdict { analysis: campaign.analysis, problem });
+                    readings.push((*id, reading));
+                }
+                changes.push(Change::Attempt(attempt));
+            }
+            campaign.commit_with(changes, &[], &readings).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` while the output may still be on its way through a shared file system.
+    fn read(
+        &mut self,
+        campaign: &Campaign,
+        attempt: &mut Attempt,
+        record: &Record,
+        earlier: Option<Reading>,
+    ) -> Result<Option<Reading>> {
+        let Some(point) = campaign.point_of(attempt.slot) else { return Ok(None) };
+        if let Some(valid) = earlier.filter(|reading| reading.problems.is_empty()) {
+            return Ok(Some(valid));
+        }
+        let outputs = campaign.outputs(attempt.id);
+        let is_first_reading = attempt.verdict.is_none();
+        let shortfall = shortfall(&outputs, record);
+        let is_absent = |rule: &crate::extract::Rule| {
+            !rule.optional
+                && !["stdout", "stderr"].contains(&rule.file.as_str())
+                && !outputs.dir.join(&rule.file).exists()
+        };
+        let may_lag = campaign.ledger.batches[&attempt.id.batch].under_slurm
+            && record.end.is_some_and(|end| watch::now() - end.time < 600.0);
+        if is_first_reading
+            && may_lag
+            && (shortfall.is_some() || campaign.plan.study.analyze.rules.iter().any(is_absent))
+        {
+            let patience =
+                (campaign.plan.study.site.poll * 2).clamp(Duration::from_secs(15), Duration::from_secs(60));
+            if self.awaited.entry(attempt.id).or_insert_with(Instant::now).elapsed() < patience {
+                return Ok(None);
+            }
+        }
+        self.awaited.remove(&attempt.id);
+        let mut reading = judge::judge(&campaign.plan, point, record, &outputs, &campaign.dir)?;
+        // Output that was whole when it was read, and has been removed since, matters only if it is needed.
+        let was_valid = attempt.verdict.as_ref().is_some_and(|verdict| verdict.problem.is_none());
+        if let Some(shortfall) =
+            shortfall.filter(|_| !was_valid || !reading.problems.is_empty() || outputs.stdout.exists())
+        {
+            reading.problems = vec![shortfall];
+            attempt.fetched = attempt.fetched && !is_first_reading;
+        }
+        Ok(Some(reading))
+    }
+}
+
+fn shortfall(outputs: &Outputs, record: &Record) -> Option<String> {
+    let written = record.end?.stdout_bytes;
+    match outputs.stdout.metadata() {
+        Err(_) => Some("its output is gone".to_owned()),
+        Ok(metadata) if metadata.len() < written => {
+            Some(format!("its output is cut off [{} of {written} bytes]", metadata.len()))
+        }
+        Ok(_) => None,
+    }
+}
+
+impl Campaign {
+    /// Copies outputs from a site with a folder of its own. A build's tree stays there.
+    pub async fn download(&self, ids: &[AttemptId], with_large: bool) -> Result<()> {
+        let mut by_root: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+        for (id, root) in ids.iter().filter_map(|id| Some((*id, self.ledger.workplace(*id)?))) {
+            let skipped = usize::from(self.ledger.batches[&id.batch].of_builds);
+            by_root
+                .entry(root)
+                .or_default()
+                .extend(outputs::paths(&self.ledger.dir(id)).into_iter().skip(skipped));
+        }
+        let plugins = self.plan.plugins.values().filter(|_| !with_large);
+        let large: Vec<String> = plugins
+            .flat_map(|(plugin, _)| {
+                plugin.manifest.large.iter().map(|glob| format!("runs/*/{}/{glob}", plugin.name))
+            })
+            .collect();
+        for (root, paths) in by_root {
+            files::download(&self.site, root, &paths, &large).await?;
+        }
+        for id in ids.iter().filter(|id| self.ledger.workplace(**id).is_some()) {
+            let dir = self.dir.join(self.ledger.dir(*id));
+            // Here the logs are nobody's claim, so they go in at once.
+            if dir.with_extension("stdout").exists() && std::fs::create_dir_all(&dir).is_ok() {
+                outputs::move_logs_in(&dir);
+            }
+        }
+        Ok(())
+    }
+}

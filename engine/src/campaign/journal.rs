@@ -1,0 +1,266 @@
+//! What a job wrote about itself: lines of `KIND STEP TEXT`, appended as things happened.
+//!
+//! A line without its line break is not there yet, and a malformed one is passed over, so a torn
+//! journal can lose a success but never invent one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default)]
+pub struct Journal {
+    /// Bytes taken so far.
+    pub offset: u64,
+    pub job: Option<JobRecord>,
+    pub records: BTreeMap<u32, Record>,
+    /// Steps passed over because their build was not there.
+    pub unbuilt: BTreeSet<u32>,
+    /// Some step started or was passed over, even if its record has since been dropped from here.
+    pub progressed: bool,
+    pub signalled: bool,
+    /// The job wrote its last line.
+    pub complete: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobRecord {
+    pub host: String,
+    pub cpu_model: String,
+    pub inherited: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// Seconds since 1970.
+    pub started: f64,
+    /// The last that it entered: `setup`, `before`, `warm-up`, `command`, `after` or a plugin's.
+    pub phase: String,
+    pub command: String,
+    pub env: BTreeMap<String, String>,
+    pub modules: Vec<String>,
+    pub timed: Option<Timed>,
+    /// User and system seconds of the command and of the children that it waited for.
+    pub cpu: Option<(f64, f64)>,
+    pub max_rss_kib: Option<u64>,
+    /// The digest of a build's product.
+    pub binary: Option<String>,
+    /// The program's own status, where a profiler returned another.
+    pub inner_status: Option<i32>,
+    pub refusal: Option<String>,
+    pub fault: Option<String>,
+    pub end: Option<End>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Timed {
+    pub seconds: f64,
+    pub status: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub time: f64,
+    pub status: i32,
+    pub how: How,
+    pub stdout_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum How {
+    Exited,
+    Timeout,
+    Memory,
+    Cancelled,
+    /// The whole job got a signal. Only the scheduler knows why.
+    Signalled,
+}
+
+/// What scalerun itself achieved in a batch's folder.
+#[derive(Clone, Debug, Default)]
+pub struct Control {
+    pub offset: u64,
+    /// The tasks that can start nothing more, each with whether a job had claimed it.
+    pub fenced: BTreeMap<u32, bool>,
+    /// The steps that can never start.
+    pub dropped: BTreeSet<u32>,
+}
+
+/// A shared file system may show NULs in place of data that is still on its way.
+pub fn whole_lines(bytes: &[u8]) -> &[u8] {
+    let arrived = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
+    &arrived[..arrived.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)]
+}
+
+fn each_line(offset: &mut u64, bytes: &[u8], mut take: impl FnMut(&str, &str, &str) -> Option<()>) {
+    let lines = whole_lines(bytes);
+    *offset += lines.len() as u64;
+    for line in String::from_utf8_lossy(lines).split_terminator('\n') {
+        let mut fields = line.splitn(3, ' ');
+        let mut next = || fields.next().unwrap_or_default();
+        take(next(), next(), next());
+    }
+}
+
+/// Bash prints its clock with the locale's decimal mark. Whole microseconds keep differences exact.
+fn microseconds(text: &str) -> Option<i64> {
+    let (whole, fraction) = text.split_once(|c: char| !c.is_ascii_digit())?;
+    let scale = 10i64.pow(6u32.checked_sub(fraction.len() as u32)?);
+    whole
+        .parse::<i64>()
+        .ok()?
+        .checked_mul(1_000_000)?
+        .checked_add(i64::from(fraction.parse::<u32>().ok()?) * scale)
+}
+
+fn seconds(text: &str) -> Option<f64> {
+    microseconds(text).map(|microseconds| microseconds as f64 / 1e6)
+}
+
+fn unescape(text: &str) -> String {
+    text.split(r"\\").map(|part| part.replace(r"\n", "\n")).collect::<Vec<_>>().join(r"\")
+}
+
+fn variable(text: &str) -> Option<(String, String)> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), unescape(value)))
+}
+
+fn fields<const N: usize>(text: &str) -> Option<[&str; N]> {
+    text.split(' ').collect::<Vec<_>>().try_into().ok()
+}
+
+impl Journal {
+    /// `bytes` start at `offset`.
+    pub fn extend(&mut self, bytes: &[u8]) {
+        let mut offset = self.offset;
+        each_line(&mut offset, bytes, |kind, step, text| {
+            if step == "-" {
+                self.job_line(kind, text)
+            } else {
+                self.step_line(kind, step.parse().ok()?, text)
+            }
+        });
+        self.offset = offset;
+    }
+
+    fn job_line(&mut self, kind: &str, text: &str) -> Option<()> {
+        match kind {
+            "hello" => self.job = Some(JobRecord { host: unescape(text), ..JobRecord::default() }),
+            "model" => self.job.as_mut()?.cpu_model = unescape(text),
+            "inherited" => self.job.as_mut()?.inherited.extend(variable(text)),
+            "signalled" => self.signalled = true,
+            "bye" => self.complete = true,
+            _ => {}
+        }
+        Some(())
+    }
+
+    fn step_line(&mut self, kind: &str, step: u32, text: &str) -> Option<()> {
+        self.progressed = true;
+        match kind {
+            "start" => {
+                drop(self.records.insert(step, Record { started: seconds(text)?, ..Record::default() }))
+            }
+            "unbuilt" => drop(self.unbuilt.insert(step)),
+            _ => self.records.get_mut(&step)?.add(kind, text)?,
+        }
+        Some(())
+    }
+}
+
+impl Record {
+    fn add(&mut self, kind: &str, text: &str) -> Option<()> {
+        match kind {
+            "phase" => self.phase = unescape(text),
+            "command" => self.command = unescape(text),
+            "env" => self.env.extend(variable(text)),
+            "modules" => self.modules = unescape(text).split(':').map(str::to_owned).collect(),
+            "rss" => self.max_rss_kib = Some(text.parse().ok()?),
+            "binary" => self.binary = Some(text.to_owned()),
+            "inner" => self.inner_status = Some(text.parse().ok()?),
+            "refused" => self.refusal = Some(unescape(text)),
+            "fault" => self.fault = Some(unescape(text)),
+            "cpu" => {
+                let [user, system] = fields(text)?;
+                self.cpu = Some((seconds(user)?, seconds(system)?));
+            }
+            "timed" => {
+                let [began, ended, status] = fields(text)?;
+                let seconds = (microseconds(ended)? - microseconds(began)?) as f64 / 1e6;
+                self.timed = Some(Timed { seconds, status: status.parse().ok()? });
+            }
+            "end" => {
+                let [time, status, how, bytes, "."] = fields(text)? else { return None };
+                let how = serde_json::from_value(how.into()).ok()?;
+                self.end = Some(End {
+                    time: seconds(time)?,
+                    status: status.parse().ok()?,
+                    how,
+                    stdout_bytes: bytes.parse().ok()?,
+                });
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+impl Control {
+    pub fn extend(&mut self, bytes: &[u8]) {
+        each_line(&mut self.offset, bytes, |kind, number, outcome| {
+            match kind {
+                // A second fence finds the first one's claim.
+                "fenced" => drop(self.fenced.entry(number.parse().ok()?).or_insert(outcome != "unclaimed")),
+                "dropped" => drop(self.dropped.insert(number.parse().ok()?)),
+                _ => {}
+            }
+            Some(())
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    const WRITTEN: &str = "hello - n1\nstart 3 100,000000\nenv 3 A=a\\nb\\\\n\ncpu 3 0,010 0,002\n\
+        timed 3 1790000000,900000 1790000001,100001 0\nend 3 101,000000 0 exited 12 .\n";
+
+    fn read(bytes: &[u8]) -> Journal {
+        let mut journal = Journal::default();
+        journal.extend(bytes);
+        journal
+    }
+
+    #[test]
+    fn a_decimal_comma_and_escapes_are_read_exactly() {
+        let record = &read(WRITTEN.as_bytes()).records[&3];
+        assert_eq!(record.timed, Some(Timed { seconds: 0.200001, status: 0 }));
+        assert_eq!(record.cpu, Some((0.01, 0.002)));
+        assert_eq!(record.env["A"], "a\nb\\n");
+    }
+
+    #[test]
+    fn a_journal_cut_anywhere_has_no_end_and_reads_on_once_it_grows() {
+        for cut in 0..WRITTEN.len() {
+            let mut journal = read(&WRITTEN.as_bytes()[..cut]);
+            assert!(journal.records.values().all(|record| record.end.is_none()), "{cut}");
+            journal.extend(&WRITTEN.as_bytes()[journal.offset as usize..]);
+            assert_eq!(journal.records, read(WRITTEN.as_bytes()).records);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn noise_never_makes_an_ending(text in r"(start|timed|end|cpu|[ \n\x00.,é-]|[0-9]{1,22}){0,40}") {
+            prop_assert!(read(text.as_bytes()).records.values().all(|record| record.end.is_none()));
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Reading a finished run's output: its values, and whether it is valid.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::journal::Record;
+use super::outputs::Outputs;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::extract;
+use crate::measure::{Measurement, Reading, shared};
+use crate::plan::Plan;
+use crate::plan::setting::Setting;
+use crate::plugin::manifest::Kind;
+use crate::plugin::parsers::Context;
+use crate::plugin::read::{self, Subject};
+use crate::spec::Scope;
+use crate::spec::expr::Expr;
+use crate::value::Value;
+
+/// Covers all that can change a reading of the same output. Built-in parsers count as unchanging.
+pub fn analysis_key(plan: &Plan) -> Digest {
+    let study = &plan.study;
+    let mut text = format!("scalerun analysis 1\n{}\n", study.analyze.digest);
+    // Expressions may use parameters that are no part of a point's identity.
+    if !study.analyze.computed.is_empty() || !study.analyze.checks.is_empty() {
+        for step in study.steps() {
+            text.extend(
+                step.derived.iter().map(|derived| format!("{}={}\n", derived.name, derived.expr.text)),
+            );
+            let fields = step.axes.iter().flat_map(|axis| &axis.variants).flat_map(|variant| &variant.fields);
+            text.extend(fields.map(|(name, value, _)| format!("{name}={}\n", value.literal())));
+        }
+    }
+    text.extend(
+        plan.plugins
+            .values()
+            .filter(|(plugin, _)| plugin.folder.is_some())
+            .map(|(plugin, _)| format!("{}\n", plugin.files.digest)),
+    );
+    text.extend(study.plugin_options.iter().map(|entry| format!("{}={}\n", entry.name, entry.node.json())));
+    Digest::of(text)
+}
+
+pub fn judge(
+    plan: &Plan,
+    point: u32,
+    record: &Record,
+    outputs: &Outputs,
+    campaign_dir: &Path,
+) -> Result<Reading> {
+    let setting = plan.point(point)?;
+    let analyze = &plan.study.analyze;
+    let mut reading = measured(&setting, record);
+    let whole = Subject {
+        path: outputs.stdout.clone(),
+        stdout: outputs.stdout.clone(),
+        stderr: outputs.stderr.clone(),
+        folder: outputs.dir.clone(),
+    };
+    for rule in &analyze.rules {
+        reading.merge(extract::read(rule, &whole.file(&rule.file)));
+    }
+    let parsers = analyze.parsers.iter().map(|parser| plan.apply(&parser.name, Kind::Parser, &setting));
+    for applied in plan.plugins_of(&setting)?.into_iter().map(Ok).chain(parsers) {
+        let applied = applied?;
+        let plugin = applied.plugin;
+        let folder = outputs.dir.join(&plugin.name);
+        let own = Subject { path: folder.clone(), folder, ..whole.clone() };
+        let context = Context {
+            shape: Some(setting.shape),
+            wall_time: record.timed.map(|timed| timed.seconds),
+            options: applied.options,
+        };
+        let subject = if plugin.manifest.kind == Kind::Parser { &whole } else { &own };
+        reading.merge(read::read(plugin, &campaign_dir.join(plugin.files.folder()), subject, &context));
+    }
+    for pattern in &analyze.expect {
+        if ![&outputs.stdout, &outputs.stderr]
+            .into_iter()
+            .any(|path| extract::contains(pattern, path).unwrap_or(false))
+        {
+            reading.problems.push(format!("the output does not contain `{pattern}`"));
+        }
+    }
+    compute(plan, &setting, &mut reading);
+    let main = analyze.metric.as_ref().map(|main| &main.name);
+    let is_optional = |name: &String| {
+        analyze.rules.iter().any(|rule| rule.optional && rule.name == *name)
+            || analyze.computed.iter().any(|metric| metric.optional && metric.name == *name)
+    };
+    if let Some(main) = main.filter(|main| {
+        reading.problems.is_empty()
+            && !is_optional(main)
+            && reading.values.iter().all(|value| value.metric != **main)
+    }) {
+        reading.warnings.push(crate::measure::Warning::new(
+            "missing_metric",
+            format!("this run gave no `{main}`, the main metric"),
+        ));
+    }
+    let mut seen = HashSet::new();
+    if let Some(twice) = reading
+        .values
+        .iter()
+        .find(|value| !seen.insert((&value.metric, serde_json::json!(value.labels).to_string())))
+    {
+        reading.problems.push(format!("`{}` was given twice with the same labels", twice.metric));
+    }
+    Ok(reading)
+}
+
+fn measured(setting: &Setting<'_>, record: &Record) -> Reading {
+    let mut reading = Reading::default();
+    match record.timed {
+        Some(timed) if timed.seconds > 0.0 => {
+            reading.values.push(Measurement::new(shared::WALL_TIME, timed.seconds, Some("s")))
+        }
+        _ => reading.problems.push("the clock was set back during the run".to_owned()),
+    }
+    // Around a launcher these would be the launcher's, not the ranks'.
+    let launches = |command: &str| {
+        command
+            .split(|c: char| !c.is_alphanumeric())
+            .any(|word| ["srun", "mpirun", "mpiexec", "ssh"].contains(&word))
+    };
+    if !setting.is_launched() && !launches(&record.command) {
+        let times = record
+            .cpu
+            .into_iter()
+            .flat_map(|(user, system)| [(shared::USER_TIME, user), (shared::SYSTEM_TIME, system)]);
+        reading.values.extend(times.map(|(metric, seconds)| Measurement::new(metric, seconds, Some("s"))));
+        reading.values.extend(
+            record.max_rss_kib.map(|kib| Measurement::new(shared::MAX_RSS, kib as f64 / 1024.0, Some("MiB"))),
+        );
+    }
+    reading
+}
+
+/// The metrics with `expr`, then the checks.
+fn compute(plan: &Plan, setting: &Setting<'_>, reading: &mut Reading) {
+    let evaluate = |expr: &Expr, values: &[Measurement]| {
+        let scope =
+            |name: &str| match values.iter().find(|value| value.metric == name && value.labels.is_empty()) {
+                Some(value) => Ok(Some(Value::Float(value.value))),
+                None => setting.get(name),
+            };
+        let inputs = || {
+            expr.names().iter().map(|name| {
+                format!(
+                    "{name} = {}",
+                    scope(name).ok().flatten().map_or("none".to_owned(), |value| value.literal())
+                )
+            })
+        };
+        (expr.value(&scope).map_err(|error| error.message), inputs().collect::<Vec<_>>().join(", "))
+    };
+    // What follows from a metric that could not be read is no further problem.
+    let was_whole = reading.problems.is_empty();
+    for metric in &plan.study.analyze.computed {
+        match evaluate(&metric.expr, &reading.values) {
+            (Ok(value), _) if let Some(number) = value.as_number() => {
+                reading.values.push(Measurement {
+                    better: metric.better,
+                    ..Measurement::new(&metric.name, number, metric.unit.as_deref())
+                });
+            }
+            _ if metric.optional || !was_whole => {}
+            (outcome, inputs) => {
+                let why =
+                    outcome.map_or_else(|why| why, |value| format!("{} is not a number", value.literal()));
+                reading.problems.push(format!("cannot compute `{}`: {why} [{inputs}]", metric.name));
+            }
+        }
+    }
+    for check in plan.study.analyze.checks.iter().filter(|_| was_whole) {
+        match evaluate(check, &reading.values) {
+            (Ok(Value::Bool(true)), _) => {}
+            (Ok(_), inputs) => {
+                reading.problems.push(format!("the check `{}` does not hold [{inputs}]", check.text))
+            }
+            (Err(why), inputs) => {
+                reading.problems.push(format!("cannot check `{}`: {why} [{inputs}]", check.text))
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Where a step's output is, in the campaign's folder.
+//!
+//! A job writes `N.stdout` and `N.stderr` beside the folder `N`, so that the step starts in an empty
+//! folder and cannot remove its own logs. Once the job is over they are moved in.
+
+use std::path::{Path, PathBuf};
+
+const STREAMS: [&str; 2] = ["stdout", "stderr"];
+
+pub struct Outputs {
+    pub dir: PathBuf,
+    pub stdout: PathBuf,
+    pub stderr: PathBuf,
+}
+
+impl Outputs {
+    pub fn of(dir: PathBuf) -> Self {
+        let [stdout, stderr] = STREAMS.map(|stream| {
+            Some(dir.with_extension(stream))
+                .filter(|beside| beside.exists())
+                .unwrap_or_else(|| dir.join(stream))
+        });
+        Self { dir, stdout, stderr }
+    }
+
+    /// The end of stderr, or of stdout where the step said nothing there.
+    pub fn tail(&self, lines: usize) -> String {
+        let tails = [&self.stderr, &self.stdout].into_iter().map(|path| crate::extract::tail(path, lines));
+        tails.into_iter().find(|tail| !tail.trim().is_empty()).unwrap_or_default()
+    }
+}
+
+/// A step's folder and logs, as a job names them.
+pub fn paths(dir: &str) -> [String; 3] {
+    [dir.to_owned(), format!("{dir}.stdout"), format!("{dir}.stderr")]
+}
+
+/// A log that cannot be moved, or whose name the step used itself, is still found where it is.
+pub fn move_logs_in(dir: &Path) {
+    for stream in STREAMS.into_iter().filter(|stream| dir.join(stream).symlink_metadata().is_err()) {
+        let _ = std::fs::rename(dir.with_extension(stream), dir.join(stream));
+    }
+}

@@ -1,0 +1,135 @@
+//! How many builds and runs are in each state, and how many repeats each point should have.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::ledger::{AttemptId, Ledger, Slot};
+use super::{Campaign, TALLY};
+use crate::analysis::adaptive::wanted_repeats;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::plan::Plan;
+use crate::state::State;
+use crate::store::{Store, Writes};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts(pub BTreeMap<State, usize>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub builds: Counts,
+    pub runs: Counts,
+}
+
+impl Counts {
+    pub fn of(&self, wanted: impl Fn(State) -> bool) -> usize {
+        self.0.iter().filter(|(state, _)| wanted(**state)).map(|(_, count)| count).sum()
+    }
+
+    pub fn total(&self) -> usize {
+        self.of(|_| true)
+    }
+
+    /// `3 succeeded, 1 failed`
+    pub fn describe(&self) -> String {
+        let order = self
+            .0
+            .iter()
+            .filter(|(state, _)| **state == State::Succeeded)
+            .chain(self.0.iter().filter(|(state, _)| **state != State::Succeeded));
+        order
+            .map(|(state, count)| format!("{count} {}", state.name().replace('_', " ")))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
+impl FromIterator<State> for Counts {
+    fn from_iter<I: IntoIterator<Item = State>>(states: I) -> Self {
+        let mut counts = BTreeMap::new();
+        states.into_iter().for_each(|state| *counts.entry(state).or_default() += 1);
+        Self(counts)
+    }
+}
+
+impl Tally {
+    /// The counts of a campaign in which everything has succeeded, which need not be loaded to tell so.
+    pub async fn remembered(store: &Store) -> Result<Option<Self>> {
+        store.setting(TALLY).await
+    }
+}
+
+/// Adaptive rounds follow from the samples alone, so every process works out the same ones.
+pub async fn repeats(
+    plan: &Plan,
+    ledger: &Ledger,
+    analysis: Digest,
+    store: Option<&Store>,
+) -> Result<Vec<u32>> {
+    let question = plan.question();
+    let rule = question.repeat;
+    let mut repeats = vec![rule.min; plan.point_keys.len()];
+    let Some(store) = store.filter(|_| rule.precision.is_some()) else { return Ok(repeats) };
+    for (point, wanted) in (0..).zip(&mut repeats) {
+        let counting = |repeat: u32| ledger.counting(Slot { key: plan.point_keys[point as usize], repeat });
+        let state = |repeat: u32| super::standing(plan, ledger, analysis, point, repeat).0;
+        let sample = |repeat: u32| {
+            counting(repeat).filter(|_| state(repeat) == State::Succeeded).map(|attempt| attempt.id)
+        };
+        let ids: Vec<AttemptId> = (1..=rule.max).filter_map(sample).collect();
+        let readings =
+            if ids.is_empty() { Default::default() } else { store.readings(&ids, analysis).await? };
+        // Runs that exist count, whatever asked for them.
+        *wanted = (rule.min..=rule.max).rfind(|repeat| counting(*repeat).is_some()).unwrap_or(rule.min);
+        if (1..=*wanted).all(|repeat| state(repeat) == State::Succeeded || state(repeat).is_failure()) {
+            let samples: Vec<&[_]> =
+                ids.iter().filter_map(|id| Some(readings.get(id)?.values.as_slice())).collect();
+            *wanted = wanted_repeats(rule, *wanted, &samples, &question.metric);
+        }
+    }
+    Ok(repeats)
+}
+
+impl Campaign {
+    pub async fn repeats(&self) -> Result<Vec<u32>> {
+        repeats(&self.plan, &self.ledger, self.analysis, Some(&self.store)).await
+    }
+
+    /// Every wanted run, as point and slot.
+    pub fn runs<'a>(&'a self, repeats: &'a [u32]) -> impl Iterator<Item = (u32, Slot)> + 'a {
+        let of_point = move |point: u32| {
+            (1..=repeats[point as usize])
+                .map(move |repeat| (point, Slot { key: self.plan.point_keys[point as usize], repeat }))
+        };
+        self.plan.points().flat_map(of_point)
+    }
+
+    pub fn tally(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Tally {
+        let runs = self.runs(repeats).filter(|(_, slot)| counted(*slot));
+        Tally {
+            builds: self
+                .plan
+                .build_keys
+                .iter()
+                .map(|key| self.ledger.standing(Slot::build(*key), None, self.analysis).0)
+                .collect(),
+            runs: runs.map(|(point, slot)| self.standing(point, slot.repeat).0).collect(),
+        }
+    }
+
+    pub async fn remember(&self, tally: &Tally) -> Result<()> {
+        let is_final = tally.runs.of(|state| state != State::Succeeded) + tally.builds.of(State::is_failure)
+            == 0
+            && self.ledger.open_tasks().next().is_none();
+        if is_final && self.is_writable() && Tally::remembered(&self.store).await?.as_ref() != Some(tally) {
+            self.store
+                .write(Writes {
+                    settings: &[(TALLY, serde_json::to_string(tally).ok())],
+                    ..Writes::default()
+                })
+                .await?;
+        }
+        Ok(())
+    }
+}

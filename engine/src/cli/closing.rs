@@ -1,0 +1,94 @@
+//! What `run` and `resume` end with: the answer, what went wrong, and what to type next.
+
+use super::{failures, note, print, say, shown, suggestion, warn};
+use crate::analysis;
+use crate::campaign::Campaign;
+use crate::campaign::drive::Driver;
+use crate::campaign::outputs::Outputs;
+use crate::error::{Exit, Result, count};
+use crate::output::{self, Format};
+use crate::state::State;
+
+pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result<Exit> {
+    let wishes = &driver.wishes;
+    if detach && (campaign.ledger.live().next().is_some() || driver.held_back > 0) {
+        detached(campaign, driver);
+        return Ok(Exit::Done);
+    }
+    let dataset = campaign.dataset(None, false).await?;
+    let whole = campaign.tally(&wishes.repeats, |_| true);
+    campaign.remember(&whole).await?;
+    let mut steps_failed = false;
+    if whole.runs.of(|state| state == State::Succeeded) > 0 {
+        let table = analysis::closing_table(&dataset);
+        print(|out| output::write(&table, Format::Table, out))?;
+        table.notes.iter().for_each(note);
+        let findings = analysis::findings(&dataset);
+        if !findings.is_empty() {
+            say(format_args!("\n{}", findings.join("\n")))?;
+        }
+        analysis::doubts(&dataset).iter().for_each(warn);
+        steps_failed = wishes.halted.is_none() && !analyze(campaign, &dataset).await?;
+    }
+    let selected = campaign.tally(&wishes.repeats, |slot| wishes.wants(slot));
+    let failures = failures::describe(campaign, &wishes.repeats, |slot| wishes.wants(slot))?;
+    if !failures.is_empty() {
+        note(format_args!("\n{}", failures.join("\n")));
+    }
+    let stopped = wishes.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
+    note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));
+    let next = |command: &str, why: &str| {
+        note(format_args!("Next: {}   # {why}", suggestion(command, &campaign.dir)))
+    };
+    if !failures.is_empty() {
+        next("logs --failed", "the whole output");
+    }
+    if whole.runs.of(|state| state == State::Invalid) > 0 {
+        note(
+            "Next: mend [metrics] or `checks` and `scalerun run` reads the same output again; --redo \"state == 'invalid'\" runs them again",
+        );
+    }
+    match whole.runs.of(|state| state != State::Succeeded && state != State::Invalid) {
+        0 => next("results --view scaling", "see --help for the other views"),
+        missing => next(
+            "resume",
+            &format!("tries the {} without a result; after an edit, use `run`", count(missing, "run")),
+        ),
+    }
+    let is_complete = selected.runs.of(|state| state != State::Succeeded) == 0 && !steps_failed;
+    Ok(if is_complete { Exit::Done } else { Exit::Failed })
+}
+
+/// Returns whether every step succeeded.
+async fn analyze(campaign: &Campaign, dataset: &analysis::dataset::Dataset) -> Result<bool> {
+    let outcomes = campaign.analyze(dataset).await?;
+    for (step, status) in outcomes.iter().filter_map(|step| Some((step, step.status?))) {
+        let verdict = if status.success() { "ran".to_owned() } else { format!("failed ({status})") };
+        note(format_args!("The analyze step {} {verdict} in {}", step.name, shown(&step.dir)));
+        Outputs::of(step.dir.clone()).tail(20).lines().for_each(|line| note(format_args!("  | {line}")));
+    }
+    Ok(outcomes.iter().all(|step| step.status.is_none_or(|status| status.success())))
+}
+
+fn detached(campaign: &Campaign, driver: &Driver) {
+    let (builds, runs): (Vec<_>, Vec<_>) =
+        campaign.ledger.live().partition(|attempt| attempt.slot.is_build());
+    let jobs = count(campaign.ledger.open_tasks().count(), "job");
+    note(format_args!(
+        "{} and {} are under way on site {}, in {jobs}.",
+        count(builds.len(), "build"),
+        count(runs.len(), "run"),
+        campaign.site.name
+    ));
+    let study = &campaign.plan.study;
+    let needs = [
+        (driver.held_back > 0, format!("{} over the submit limit", count(driver.held_back, "run"))),
+        (study.run.repeat.precision.is_some(), "further adaptive rounds".to_owned()),
+        (!study.analyze.steps.is_empty(), "the analyze steps".to_owned()),
+        (true, "any retries".to_owned()),
+    ];
+    let needs: Vec<String> = needs.into_iter().filter(|need| need.0).map(|need| need.1).collect();
+    note(format_args!("They need no scalerun to finish. What still needs a resume: {}.", needs.join(", ")));
+    note(format_args!("Next: {}", suggestion("status", &campaign.dir)));
+    note(format_args!("Then: {}", suggestion("resume", &campaign.dir)));
+}

@@ -1,0 +1,46 @@
+//! `fetch`.
+
+use clap::Args;
+
+use super::{CampaignArguments, note, shown};
+use crate::campaign::Campaign;
+use crate::campaign::lease::Lease;
+use crate::campaign::ledger::AttemptId;
+use crate::campaign::selection::Selection;
+use crate::error::{Exit, Result, count};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    campaign: CampaignArguments,
+    /// Only the runs for which this expression holds
+    #[arg(long, value_name = "EXPR")]
+    only: Option<String>,
+}
+
+pub async fn execute(arguments: Arguments) -> Result<Exit> {
+    let dir = arguments.campaign.locate()?;
+    let campaign = Campaign::open(&dir, Some(Lease::take(&dir, "fetch", false).await?)).await?;
+    let (plan, ledger) = (&campaign.plan, &campaign.ledger);
+    let only = Selection::parse("--only", arguments.only.as_deref(), plan)?
+        .map(|only| only.slots(plan, ledger, campaign.analysis))
+        .transpose()?;
+    let repeats = campaign.repeats().await?;
+    let slots = campaign
+        .runs(&repeats)
+        .map(|(_, slot)| slot)
+        .filter(|slot| only.as_ref().is_none_or(|only| only.contains(slot)));
+    let ended = slots.filter_map(|slot| ledger.counting(slot)).filter(|attempt| !attempt.state.is_live());
+    let away: Vec<AttemptId> =
+        ended.map(|attempt| attempt.id).filter(|id| ledger.workplace(*id).is_some()).collect();
+    campaign.download(&away, true).await?;
+    match away.len() {
+        0 => note("No finished run has files anywhere but in the campaign's folder."),
+        runs => note(format_args!(
+            "Fetched what the site holds of {} into {}",
+            count(runs, "run"),
+            shown(&dir.join("runs"))
+        )),
+    }
+    Ok(Exit::Done)
+}

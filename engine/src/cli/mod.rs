@@ -1,0 +1,210 @@
+//! The commands, one file each. Only this module prints: data to stdout, all else to stderr.
+
+mod cancel;
+mod clean;
+mod closing;
+mod compare;
+mod doctor;
+mod failures;
+mod fetch;
+mod init;
+mod logs;
+mod plan;
+mod progress;
+mod results;
+mod run;
+mod status;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::campaign::prospect;
+use crate::error::{Error, Exit, Result};
+
+/// Declare a scalability study in TOML, run it here, through Slurm or over SSH, and get the answer.
+#[derive(Parser)]
+#[command(
+    name = "scalerun",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Example:
+  scalerun init demo && scalerun run demo/study.toml
+
+Exit status:
+  0 done   1 a step failed   2 bad input   3 site or campaign unavailable   130 interrupted"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a commented study that runs as it is
+    #[command(after_help = "Example:\n  scalerun init demo")]
+    Init(init::Arguments),
+    /// Check a study and show what would run and why; writes nothing
+    #[command(after_help = "Example:\n  scalerun plan study.toml --site slurm --scripts")]
+    Plan(plan::Arguments),
+    /// Bring the campaign up to date with the spec, and print the result
+    #[command(after_help = "Example:\n  scalerun run study.toml --site slurm --detach")]
+    Run(run::RunArguments),
+    /// Go on with the stored spec and sources, whatever was edited since
+    #[command(after_help = "Example:\n  scalerun resume study.toml --only 'threads <= 8'")]
+    Resume(run::ResumeArguments),
+    /// Ask the site, collect finished runs and show how things stand; submits nothing
+    #[command(after_help = "Example:\n  scalerun status study.toml --watch")]
+    Status(status::Arguments),
+    /// Show the output of builds and runs
+    #[command(after_help = "Example:\n  scalerun logs study.toml --failed")]
+    Logs(logs::Arguments),
+    /// Stop this campaign's jobs, and no others
+    #[command(after_help = "Example:\n  scalerun cancel study.toml --only 'nodes > 16'")]
+    Cancel(cancel::Arguments),
+    /// Bring back the large files that stayed on the site
+    #[command(after_help = "Example:\n  scalerun fetch study.toml --only 'ranks == 64'")]
+    Fetch(fetch::Arguments),
+    /// Show or export results; needs no site
+    #[command(
+        after_help = "Example:\n  scalerun results study.toml --view scaling --format csv -o scaling.csv"
+    )]
+    Results(results::Arguments),
+    /// Compare campaign B against A, point by point; exits 1 on a regression
+    #[command(after_help = "Example:\n  scalerun compare before/ after/ --threshold 3% --format markdown")]
+    Compare(compare::Arguments),
+    /// Check that a site can run a study, and try its launcher
+    #[command(after_help = "Example:\n  scalerun doctor study.toml --site slurm")]
+    Doctor(doctor::Arguments),
+    /// Remove builds and superseded raw files, never results
+    #[command(after_help = "Example:\n  scalerun clean study.toml")]
+    Clean(clean::Arguments),
+    /// Print the JSON Schema of a spec, for editors
+    #[command(after_help = "Example:\n  scalerun schema > scalerun.schema.json")]
+    Schema,
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(scalerun completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct StudyArguments {
+    /// The study's TOML file
+    study: PathBuf,
+    /// Where to run: local, slurm, or a site of the study or of sites.toml
+    #[arg(long, default_value = "local")]
+    site: String,
+    /// The campaign's folder [default: campaigns/NAME/SITE beside the spec]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+struct CampaignArguments {
+    /// A campaign's folder, or its spec
+    campaign: PathBuf,
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(Args)]
+struct Which {
+    /// Which of the spec's campaigns, if it has run on several sites
+    #[arg(long)]
+    site: Option<String>,
+    /// The campaign's folder, if `run` was given one
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+impl Which {
+    fn locate(&self, target: &std::path::Path) -> Result<PathBuf> {
+        prospect::locate(target, self.site.as_deref(), self.dir.as_deref())
+    }
+}
+
+impl CampaignArguments {
+    fn locate(&self) -> Result<PathBuf> {
+        self.which.locate(&self.campaign)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome =
+        runtime.map_err(|cause| Error::unavailable(format!("cannot start: {cause}"))).and_then(|runtime| {
+            let outcome = runtime.block_on(execute(command));
+            // A thread that still waits for a site must not keep an interrupted command alive.
+            runtime.shutdown_background();
+            outcome
+        });
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        note(&error);
+        error.exit
+    }) as u8)
+}
+
+async fn execute(command: Command) -> Result<Exit> {
+    match command {
+        Command::Init(arguments) => init::execute(&arguments),
+        Command::Plan(arguments) => plan::execute(arguments).await,
+        Command::Run(arguments) => run::run(arguments).await,
+        Command::Resume(arguments) => run::resume(arguments).await,
+        Command::Status(arguments) => status::execute(arguments).await,
+        Command::Logs(arguments) => logs::execute(arguments).await,
+        Command::Cancel(arguments) => cancel::execute(arguments).await,
+        Command::Fetch(arguments) => fetch::execute(arguments).await,
+        Command::Results(arguments) => results::execute(arguments).await,
+        Command::Compare(arguments) => compare::execute(arguments).await,
+        Command::Doctor(arguments) => doctor::execute(arguments).await,
+        Command::Clean(arguments) => clean::execute(arguments).await,
+        Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema())).map(|()| Exit::Done),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "scalerun", &mut script);
+            print(|out| out.write_all(&script)).map(|()| Exit::Done)
+        }
+    }
+}
+
+/// A reader that has seen enough, as `head` has, is no error.
+fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::unavailable(format!("cannot write the output: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn say(line: impl std::fmt::Display) -> Result<()> {
+    print(|out| writeln!(out, "{line}"))
+}
+
+fn note(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+fn warn(text: impl std::fmt::Display) {
+    note(format_args!("warning: {text}"));
+}
+
+/// A path as short as the working folder allows.
+fn shown(path: &std::path::Path) -> String {
+    let here = std::env::current_dir().and_then(|dir| dir.canonicalize()).unwrap_or_default();
+    match path.strip_prefix(here) {
+        Ok(relative) if relative.as_os_str().is_empty() => ".".to_owned(),
+        relative => relative.unwrap_or(path).display().to_string(),
+    }
+}
+
+/// A command to type, ready to paste.
+fn suggestion(command: &str, dir: &std::path::Path) -> String {
+    let (name, flags) = command.split_once(' ').unwrap_or((command, ""));
+    format!("scalerun {name} {} {flags}", crate::shell::quote(&shown(dir))).trim_end().to_owned()
+}

@@ -1,0 +1,230 @@
+//! `plan`.
+
+use clap::Args;
+use serde_json::json;
+
+use super::{StudyArguments, print, say, shown, warn};
+use crate::campaign::dispatch::{self, Wishes};
+use crate::campaign::explain::{self, Reasons};
+use crate::campaign::ledger::{Batch, Change, Ledger};
+use crate::campaign::packing::Proposal;
+use crate::campaign::prospect::{Proposed, Prospect};
+use crate::campaign::staging::{Intact, Stage};
+use crate::campaign::{self, preflight, tally};
+use crate::error::{Exit, Result, count};
+use crate::plan::Plan;
+use crate::plan::advice::Surroundings;
+use crate::plan::graph::Node;
+use crate::site::Site;
+use crate::site::slurm::limits::Limits;
+use crate::store;
+
+const POINTS_SHOWN: usize = 24;
+const REASONS_SHOWN: usize = 8;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    study: StudyArguments,
+    /// The counts, as JSON
+    #[arg(long, group = "form")]
+    json: bool,
+    /// The graph of steps, for Graphviz
+    #[arg(long, group = "form")]
+    dot: bool,
+    /// The scripts and commands that `run` would send
+    #[arg(long, group = "form")]
+    scripts: bool,
+}
+
+pub fn advice(plan: &Plan, site: &Site) -> Result<Vec<String>> {
+    let mut surroundings = Surroundings::default();
+    if site.transport.is_local() {
+        surroundings.variables =
+            std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
+        surroundings.variables.sort();
+        surroundings.cpus = std::thread::available_parallelism()
+            .ok()
+            .filter(|_| plan.study.site.slurm.is_none())
+            .map(|cpus| cpus.get() as u64);
+    }
+    plan.advice(&surroundings)
+}
+
+pub fn describe_reasons(plan: &Plan, reasons: &Reasons) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for (noun, reasons) in [("build", &reasons.builds), ("run", &reasons.runs)] {
+        for (reason, (number, first)) in reasons.iter().take(REASONS_SHOWN) {
+            let example = if noun == "build" { plan.build(*first)? } else { plan.point(*first)? }.describe();
+            let example = if example.is_empty() || reason == "new" && *number > 1 {
+                String::new()
+            } else {
+                format!(" (as at {example})")
+            };
+            lines.push(format!("  {} to do, {reason}{example}", count(*number, noun)));
+        }
+        lines.extend((reasons.len() > REASONS_SHOWN).then(|| {
+            format!("  and {noun}s for {}", count(reasons.len() - REASONS_SHOWN, "further reason"))
+        }));
+    }
+    Ok(lines)
+}
+
+pub async fn execute(arguments: Arguments) -> Result<Exit> {
+    let proposed =
+        Proposed::read(&arguments.study.study, &arguments.study.site, arguments.study.dir.as_deref())?;
+    let (store, earlier) = if store::is_campaign(&proposed.dir) {
+        Some(campaign::open_store(&proposed.dir).await?)
+    } else {
+        None
+    }
+    .unzip();
+    let (prospect, _) = proposed.resolve(earlier.as_ref()).await?;
+    let Prospect { plan, site, stored, dir } = &prospect;
+    if arguments.dot {
+        return say(plan.graph.dot(|node| label(plan, node).unwrap_or_default())).map(|()| Exit::Done);
+    }
+    let ledger = match &store {
+        Some(store) => store.ledger().await?,
+        None => Ledger::default(),
+    };
+    let mut wishes = Wishes {
+        repeats: tally::repeats(plan, &ledger, campaign::analysis_key(plan), store.as_ref()).await?,
+        ..Wishes::default()
+    };
+    wishes.excuse(&ledger);
+    let due = dispatch::due(plan, &ledger, &wishes, stored.seed)?;
+    let mut warnings = advice(plan, site)?;
+    let mut limits = Limits::default();
+    if plan.study.site.slurm.is_some() && !due.runs.is_empty() {
+        match Limits::read(site).await {
+            Ok(read) => limits = read,
+            Err(error) => warnings.push(format!("the site's limits are not checked: {}", error.message)),
+        }
+    }
+    let edited = earlier
+        .filter(|earlier| earlier.json() != stored.json() && !arguments.json)
+        .map(|earlier| Prospect::of_stored(dir, earlier))
+        .transpose()?;
+    let reasons = if arguments.json {
+        Reasons::default()
+    } else {
+        explain::explain(plan, edited.as_ref().map(|edited| &edited.plan), &ledger, &due)?
+    };
+    let (pending_builds, pending_runs) = (due.builds.len(), due.runs.len());
+    let proposals = preflight::proposals(plan, due, &limits)?;
+    let jobs: usize = proposals.iter().map(|proposal| proposal.packs.len()).sum();
+    let core_hours = proposals
+        .iter()
+        .map(|proposal| proposal.core_hours(plan, &limits))
+        .try_fold(0.0, |sum, hours| Some(sum + hours?));
+    let (points, builds, runs) = (
+        plan.point_keys.len(),
+        plan.build_keys.len(),
+        wishes.repeats.iter().map(|repeats| *repeats as usize).sum::<usize>(),
+    );
+    if arguments.json {
+        let counts = json!({
+            "points": points, "builds": builds, "runs": runs, "pending_builds": pending_builds, "pending_runs": pending_runs,
+            "jobs": jobs, "core_hours_max": core_hours.unwrap_or(0.0), "warnings": warnings,
+        });
+        return say(counts).map(|()| Exit::Done);
+    }
+    warnings.iter().for_each(warn);
+    if arguments.scripts {
+        return scripts(&prospect, ledger, &proposals).await.map(|()| Exit::Done);
+    }
+    let mut lines = vec![format!(
+        "{} on site {}: {}, {}, {}",
+        plan.study.name,
+        site.name,
+        count(points, "point"),
+        count(builds, "build"),
+        count(runs, "run")
+    )];
+    for point in
+        plan.points().take(POINTS_SHOWN).filter(|_| plan.study.steps().any(|step| !step.axes.is_empty()))
+    {
+        lines.push(format!("  {}", plan.point(point)?.describe()));
+    }
+    lines.extend((points > POINTS_SHOWN).then(|| format!("  and {} more", points - POINTS_SHOWN)));
+    lines.extend(
+        plan.study
+            .run
+            .repeat
+            .precision
+            .map(|_| format!("Points that stay noisy get up to {} repeats.", plan.study.run.repeat.max)),
+    );
+    lines.extend(
+        Some(ledger.live().count())
+            .filter(|live| *live > 0)
+            .map(|live| format!("{} under way at the last look.", count(live, "step"))),
+    );
+    if pending_runs == 0 {
+        lines.push("Nothing to run.".to_owned());
+    } else {
+        lines.push(format!(
+            "To run: {} and {}, in {}",
+            count(pending_builds, "build"),
+            count(pending_runs, "run"),
+            count(jobs, "job")
+        ));
+        lines.extend(describe_reasons(plan, &reasons)?);
+        lines.push(core_hours.map_or("No bound on core-hours: a step has no timeout.".to_owned(), |hours| {
+            format!("At most {hours:.2} core-hours.")
+        }));
+        lines.push(format!(
+            "About {} files and folders in {}, beside what the steps write.",
+            3 * (pending_builds + pending_runs) + 8 * jobs,
+            shown(dir)
+        ));
+    }
+    say(lines.join("\n")).map(|()| Exit::Done)
+}
+
+fn label(plan: &Plan, node: Node) -> Result<String> {
+    Ok(match node {
+        Node::Build(build) => format!("build\n{}", plan.build(build)?.describe()),
+        Node::Runs(point) => {
+            format!("run × {}\n{}", plan.study.run.repeat.min, plan.point(point)?.describe())
+        }
+        Node::Results => "results".to_owned(),
+        Node::Analyze(step) => format!("analyze\n{}", plan.study.analyze.steps[step as usize].0),
+    })
+}
+
+/// Stages every batch as `run` would, against a ledger that exists only in memory.
+async fn scripts(prospect: &Prospect, mut ledger: Ledger, proposals: &[Proposal]) -> Result<()> {
+    let Prospect { plan, site, stored, .. } = prospect;
+    let workplace = site.workplace(&stored.folder_on_site(&plan.study.name)).await?;
+    let intact = Intact::default();
+    for proposal in proposals {
+        let stage = Stage {
+            plan,
+            ledger: &ledger,
+            site,
+            campaign_id: &stored.id,
+            workplace: workplace.as_deref(),
+            lanes: 1,
+            max_fails: None,
+        };
+        let staged = stage.stage(proposal)?;
+        let folder = staged.batch.folder();
+        say(format_args!(
+            "#### submitted with\n{}\n#### {folder}/job.sh\n{}",
+            staged.command, staged.script
+        ))?;
+        for task in 0..proposal.packs.len() {
+            say(format_args!("#### {folder}/steps.{task}"))?;
+            for entry in stage.entries(&staged, proposal, task, &intact) {
+                let entry = entry?;
+                print(|out| writeln!(out, "{}", entry.trim_end_matches('\0')))?;
+            }
+        }
+        let batch = Batch { job: Some("BUILD_JOB".to_owned()), ..staged.batch };
+        ledger.apply(
+            [Change::Batch(batch)].into_iter().chain(staged.attempts.into_iter().map(Change::Attempt)),
+        );
+    }
+    Ok(())
+}

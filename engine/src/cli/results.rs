@@ -1,0 +1,121 @@
+//! `results`.
+
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+
+use super::{Which, note, print, suggestion, warn};
+use crate::analysis::dataset::Dataset;
+use crate::analysis::{self, View};
+use crate::campaign::Campaign;
+use crate::campaign::selection::Selection;
+use crate::error::{Error, Exit, OnDisk, Result, SourceFile, count};
+use crate::output::{self, Format};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Campaigns' folders, or their specs
+    #[arg(required = true, value_name = "CAMPAIGN")]
+    campaigns: Vec<PathBuf>,
+    #[command(flatten)]
+    which: Which,
+    /// [default: summary]
+    #[arg(long, value_enum)]
+    view: Option<View>,
+    /// [default: by the extension of -o, else table]
+    #[arg(long, value_parser = formats())]
+    format: Option<String>,
+    /// Write to this file
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Only the runs for which this expression holds
+    #[arg(long, value_name = "EXPR")]
+    only: Option<String>,
+    /// Add the results that edits and --redo have replaced
+    #[arg(long)]
+    history: bool,
+}
+
+const EXTRA_P: &str = "extrap";
+
+fn formats() -> clap::builder::PossibleValuesParser {
+    let extra_p =
+        clap::builder::PossibleValue::new(EXTRA_P).help("Every value, as JSON Lines that Extra-P loads");
+    Format::value_variants().iter().filter_map(Format::to_possible_value).chain([extra_p]).into()
+}
+
+/// What a campaign's database holds, without asking its site.
+pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Dataset> {
+    let campaign = Campaign::open(dir, None).await?;
+    let only = Selection::parse("--only", only, &campaign.plan)?;
+    let dataset = campaign.dataset(only.as_ref(), history).await?;
+    let uncollected =
+        dataset.points.iter().flat_map(|point| &point.runs).filter(|run| run.outcome.state.is_live()).count();
+    if uncollected > 0 {
+        warn(format_args!(
+            "{} under way or still uncollected; `{}` collects those that have ended",
+            count(uncollected, "run"),
+            suggestion("status", dir)
+        ));
+    }
+    let spec = campaign.stored.spec_dir(dir).join(campaign.stored.spec_path.file_name().unwrap_or_default());
+    if SourceFile::read(&spec).is_ok_and(|file| file.text != campaign.stored.spec_text) {
+        warn(format_args!(
+            "{} was edited since these results; `scalerun run` brings them up to date",
+            super::shown(&spec)
+        ));
+    }
+    Ok(dataset)
+}
+
+/// To the file, or else to stdout.
+pub fn deliver(
+    path: Option<&Path>,
+    format: Format,
+    write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+) -> Result<()> {
+    let Some(path) = path else {
+        if format == Format::Xlsx && std::io::stdout().is_terminal() {
+            return Err(Error::input("a spreadsheet cannot be shown on a terminal").help("add -o FILE.xlsx"));
+        }
+        return print(write);
+    };
+    let mut bytes = Vec::new();
+    write(&mut bytes)
+        .and_then(|()| std::fs::write(path, bytes))
+        .on("write", path)
+        .map_err(|error| Error::input(error.message))
+}
+
+pub async fn execute(arguments: Arguments) -> Result<Exit> {
+    let extension =
+        arguments.output.as_deref().and_then(Path::extension).and_then(|extension| extension.to_str());
+    let name = arguments
+        .format
+        .as_deref()
+        .or(extension.map(|extension| if extension == "md" { "markdown" } else { extension }));
+    let format = name.and_then(|name| Format::from_str(name, true).ok()).unwrap_or_default();
+    if name == Some(EXTRA_P) && arguments.view.is_some() {
+        return Err(Error::input("--format extrap writes every value, and takes no --view"));
+    }
+    if arguments.which.dir.is_some() && arguments.campaigns.len() > 1 {
+        return Err(Error::input("--dir names one campaign").help("name the campaigns' folders directly"));
+    }
+    let mut datasets = Vec::new();
+    for target in &arguments.campaigns {
+        datasets.push(
+            load(&arguments.which.locate(target)?, arguments.only.as_deref(), arguments.history).await?,
+        );
+    }
+    if name == Some(EXTRA_P) {
+        let mut bytes = Vec::new();
+        output::extrap::write(&datasets, &mut bytes).map_err(Error::input)?;
+        return deliver(arguments.output.as_deref(), format, |out| out.write_all(&bytes))
+            .map(|()| Exit::Done);
+    }
+    let table = analysis::view(arguments.view.unwrap_or(View::Summary), &datasets);
+    deliver(arguments.output.as_deref(), format, |out| output::write(&table, format, out))?;
+    table.notes.iter().for_each(note);
+    Ok(Exit::Done)
+}

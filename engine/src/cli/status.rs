@@ -1,0 +1,154 @@
+//! `status`.
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{CampaignArguments, failures, note, say, suggestion, warn};
+use crate::campaign::collect::Collector;
+use crate::campaign::lease::Lease;
+use crate::campaign::observation::Phase;
+use crate::campaign::tally::Tally;
+use crate::campaign::watch::Watcher;
+use crate::campaign::{self, Campaign};
+use crate::error::{Exit, Result, count};
+use crate::state::State;
+
+const JOBS_SHOWN: usize = 12;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    campaign: CampaignArguments,
+    /// Counts by state and the live jobs, as JSON
+    #[arg(long)]
+    json: bool,
+    /// Keep looking until no job is left
+    #[arg(long)]
+    watch: bool,
+}
+
+#[derive(Serialize)]
+pub struct Job {
+    id: String,
+    state: State,
+    pub reason: Option<String>,
+}
+
+/// The jobs that had not ended at the last look.
+pub fn jobs(campaign: &Campaign, watcher: &Watcher) -> Vec<Job> {
+    let mut jobs = Vec::new();
+    for batch in campaign.ledger.batches.values().filter(|batch| batch.is_open()) {
+        for listed in
+            watcher.seen.queue.get(&batch.number).into_iter().flatten().filter(|listed| listed.is_alive())
+        {
+            let id = if batch.under_slurm {
+                format!("{}_{}", listed.job, listed.task)
+            } else {
+                listed.job.clone()
+            };
+            jobs.push(match &listed.phase {
+                Phase::Waiting(reason) => Job {
+                    id,
+                    state: State::Queued,
+                    reason: Some(reason.clone()).filter(|reason| reason != "None"),
+                },
+                _ => Job { id, state: State::Running, reason: None },
+            });
+        }
+    }
+    jobs
+}
+
+/// The campaign as it stands on its site. While another process holds it, or it is read-only, nothing is stored.
+pub async fn refreshed(dir: &Path, command: &str) -> Result<(Campaign, Watcher)> {
+    let lease = Lease::try_take(dir, command, false).ok().and_then(Result::ok);
+    let (mut campaign, mut watcher) = (Campaign::open(dir, lease).await?, Watcher::default());
+    let mut outcome = campaign.settle(&mut watcher).await;
+    if campaign.is_writable() && outcome.is_ok() {
+        outcome = Collector::default().collect(&mut campaign, false).await;
+    }
+    watcher.trouble = outcome.err().or(watcher.trouble);
+    Ok((campaign, watcher))
+}
+
+pub async fn execute(arguments: Arguments) -> Result<Exit> {
+    let dir = arguments.campaign.locate()?;
+    let (store, stored) = campaign::open_store(&dir).await?;
+    let finished = Tally::remembered(&store).await?;
+    store.close().await?;
+    if let Some(tally) = finished {
+        return say(text(&arguments, &stored.site, &tally, &[], &[])).map(|()| Exit::Done);
+    }
+    let (began, mut last) = (Instant::now(), String::new());
+    loop {
+        let (campaign, mut watcher) = refreshed(&dir, "status").await?;
+        let repeats = campaign.repeats().await?;
+        let tally = campaign.tally(&repeats, |_| true);
+        campaign.remember(&tally).await?;
+        let text = text(
+            &arguments,
+            &stored.site,
+            &tally,
+            &jobs(&campaign, &watcher),
+            &failures::describe(&campaign, &repeats, |_| true)?,
+        );
+        if text != last {
+            let clear = if arguments.watch && !arguments.json && std::io::stdout().is_terminal() {
+                "\x1b[H\x1b[2J"
+            } else {
+                ""
+            };
+            say(format_args!("{clear}{text}"))?;
+        }
+        if let Some(trouble) = watcher.trouble.take() {
+            warn("this is what was last known");
+            return Err(trouble);
+        }
+        let is_idle = campaign.ledger.open_tasks().next().is_none();
+        if is_idle
+            && campaign.is_writable()
+            && !arguments.json
+            && tally.runs.of(|state| state != State::Succeeded) > 0
+        {
+            note(format_args!("Next: {}", suggestion("resume", &dir)));
+        }
+        if is_idle || !arguments.watch {
+            return Ok(Exit::Done);
+        }
+        let pause = (began.elapsed() / 4).max(Duration::from_secs(1)).min(campaign.plan.study.site.poll);
+        drop(campaign);
+        last = text;
+        tokio::time::sleep(pause).await;
+    }
+}
+
+fn text(arguments: &Arguments, site: &str, tally: &Tally, jobs: &[Job], failures: &[String]) -> String {
+    if arguments.json {
+        return json!({ "builds": tally.builds, "runs": tally.runs, "jobs": jobs }).to_string();
+    }
+    let mut lines = Vec::new();
+    lines.extend(
+        (tally.builds.total() > 0)
+            .then(|| format!("{}: {}", count(tally.builds.total(), "build"), tally.builds.describe())),
+    );
+    lines.push(format!("{} on site {site}: {}", count(tally.runs.total(), "run"), tally.runs.describe()));
+    let job = |job: &Job| {
+        format!(
+            "job {} {}{}",
+            job.id,
+            job.state,
+            job.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default()
+        )
+    };
+    lines.extend(jobs.iter().take(JOBS_SHOWN).map(job));
+    lines.extend(
+        (jobs.len() > JOBS_SHOWN).then(|| format!("and {}", count(jobs.len() - JOBS_SHOWN, "further job"))),
+    );
+    lines.extend((!failures.is_empty()).then(String::new));
+    [&lines, failures].concat().join("\n")
+}

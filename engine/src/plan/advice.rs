@@ -1,0 +1,86 @@
+//! What is legal in a study but may be a slip.
+
+use super::Plan;
+use super::setting::CHOICE_NAMES;
+use super::shape::SHAPE_NAMES;
+use crate::error::Result;
+use crate::spec::matrix::Axis;
+
+/// The prefixes of variables that tune OpenMP, MPI and the network. Only these are ever recorded
+/// unasked: the rest of an environment holds secrets.
+pub const TUNING_PREFIXES: [&str; 8] =
+    ["OMP_", "GOMP_", "KMP_", "UCX_", "OMPI_", "I_MPI_", "MPIR_CVAR_", "FI_"];
+
+/// What is known of the machine on which the steps will run.
+#[derive(Default)]
+pub struct Surroundings {
+    pub cpus: Option<u64>,
+    /// The names of the variables that the steps will inherit.
+    pub variables: Vec<String>,
+}
+
+impl Plan {
+    pub fn advice(&self, surroundings: &Surroundings) -> Result<Vec<String>> {
+        let study = &self.study;
+        let mut advice = Vec::new();
+        for axis in
+            study.steps().flat_map(|step| &step.axes).filter(|axis| axis.values.len() > 1 && !self.uses(axis))
+        {
+            advice.push(format!(
+                "nothing uses the axis `{}`, so its values run the same thing (a fair A/A test, or a slip)",
+                axis.name
+            ));
+        }
+        let is_set =
+            |name: &str| study.steps().flat_map(|step| step.parameters()).any(|(set, _)| &**set == name);
+        let may_launch = super::shape::RANK_NAMES.iter().chain(&["launcher"]).any(|name| is_set(name));
+        if !may_launch && (is_set("bind") || !study.run.launcher_args.templates().is_empty()) {
+            advice.push(
+                "`bind` and `launcher_args` apply under a launcher, and this study has none: set `ranks`"
+                    .to_owned(),
+            );
+        }
+        if study.site.slurm.is_some() && study.run.step.timeouts.is_empty() {
+            advice.push("no `timeout` is set, so each run gets 1h and a job of its own; a shorter one lets runs share jobs".to_owned());
+        }
+        let inherited: Vec<&str> =
+            surroundings.variables.iter().map(String::as_str).filter(|name| is_tuning(name)).collect();
+        if !inherited.is_empty() {
+            advice.push(format!(
+                "runs inherit these variables, which are recorded with them: {}",
+                inherited.join(", ")
+            ));
+        }
+        if let Some(cpus) = surroundings.cpus.filter(|_| SHAPE_NAMES.iter().any(|name| is_set(name))) {
+            let mut widths = Vec::new();
+            for point in self.points() {
+                let shape = self.point(point)?.shape;
+                widths.extend(Some(shape.cores() / u64::from(shape.nodes)).filter(|width| *width > cpus));
+            }
+            if let Some(widest) = widths.iter().max() {
+                let points = crate::error::count(widths.len(), "point");
+                advice.push(format!(
+                    "oversubscribed: {points} with up to {widest} threads on a machine with {cpus} CPUs"
+                ));
+            }
+        }
+        Ok(advice)
+    }
+
+    fn uses(&self, axis: &Axis) -> bool {
+        let is_used = |name: &str| {
+            self.used.0.contains(name) || SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
+        };
+        let acts = |variant: &crate::spec::matrix::Variant| {
+            let layer = &variant.environment;
+            !layer.env.is_empty()
+                || !layer.modules.is_empty()
+                || variant.fields.iter().any(|(name, ..)| is_used(name))
+        };
+        is_used(&axis.name) || axis.variants.iter().any(acts)
+    }
+}
+
+fn is_tuning(name: &str) -> bool {
+    name != "OMP_NUM_THREADS" && TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}

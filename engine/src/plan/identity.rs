@@ -1,0 +1,175 @@
+//! The canonical text of a build or point. Its digest is the key, and its diff says why a step runs again.
+//!
+//! Stored keys depend on every byte here. A setting at its default adds no line, so a new setting can
+//! join without changing the keys of studies that do not use it.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use super::Plan;
+use super::recipe::{Recipe, Resources};
+use super::setting::{CHOICE_NAMES, Locations, Setting};
+use super::shape::SHAPE_NAMES;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::plugin::manifest::Kind;
+use crate::value::Value;
+
+struct Identity(String);
+
+impl Identity {
+    fn literal(&mut self, kind: &str, name: &str, literal: impl std::fmt::Display) {
+        let gap = if name.is_empty() { "" } else { " " };
+        let _ = writeln!(self.0, "{kind}{gap}{} = {literal}", name.replace(['\n', '='], "?"));
+    }
+
+    fn text(&mut self, kind: &str, text: &str) {
+        if !text.is_empty() {
+            self.literal(kind, "", serde_json::Value::from(text));
+        }
+    }
+
+    fn list(&mut self, kind: &str, items: &[String]) {
+        if !items.is_empty() {
+            self.literal(kind, "", serde_json::json!(items));
+        }
+    }
+
+    fn variables(&mut self, kind: &str, variables: &BTreeMap<String, Option<String>>) {
+        for (name, value) in variables {
+            self.literal(kind, name, value.as_ref().map_or(Value::Unset, Value::text).literal());
+        }
+    }
+}
+
+impl Plan {
+    /// `build` is the key of a point's build.
+    pub fn identity(&self, setting: &Setting<'_>, build: Option<Digest>) -> Result<String> {
+        let recipe = self.recipe(setting, &Locations::symbolic())?;
+        let mut identity = Identity(String::with_capacity(512));
+        identity.literal("scalerun", if setting.is_build() { "build" } else { "point" }, 1);
+
+        // Derived parameters follow from the axes, and count by what they change. So do a point's
+        // meaningful axes, which may then be added to a study at their default value at no cost.
+        let is_meaningful =
+            |name: &str| !setting.is_build() && (SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name));
+        let mut axes: Vec<_> = setting
+            .step
+            .axes
+            .iter()
+            .filter(|axis| !is_meaningful(&axis.name))
+            .map(|axis| &axis.name)
+            .collect();
+        axes.sort_unstable();
+        for (name, value) in axes.into_iter().filter_map(|name| setting.params.get_key_value(name)) {
+            identity.literal("axis", name, value.literal());
+        }
+        identity.text("command", recipe.command.trim());
+        identity.text("site setup", &recipe.environment.setup);
+        identity.variables("site env", &recipe.environment.site_env);
+        identity.list("modules", &recipe.environment.modules);
+        identity.variables("env", &recipe.environment.env);
+        if let Some(build) = build {
+            identity.literal("build", "", build);
+        }
+        match self.study.build.as_ref().filter(|_| setting.is_build()) {
+            Some(build) => {
+                recipe.source.iter().for_each(|source| identity.literal("source", "", source.digest));
+                identity.text("binary", recipe.product.as_deref().unwrap_or_default());
+                identity.text("on", if build.on_login_node { "login" } else { "" });
+                identity.literal("cores", "", build.cores);
+            }
+            None => self.describe_run(setting, &recipe, &mut identity),
+        }
+        self.describe_allocation(setting, &Resources::of(setting)?, &mut identity);
+        Ok(identity.0)
+    }
+
+    fn describe_run(&self, setting: &Setting<'_>, recipe: &Recipe<'_>, identity: &mut Identity) {
+        let shape = setting.shape;
+        let counts = [
+            ("nodes", shape.nodes, 1),
+            ("ranks", shape.ranks, 1),
+            ("threads", shape.threads, 1),
+            ("gpus", shape.gpus, 0),
+        ];
+        for (name, count, _) in counts
+            .into_iter()
+            .chain([("warmup", self.study.run.warmup, 0)])
+            .filter(|entry| entry.1 != entry.2)
+        {
+            identity.literal(name, "", count);
+        }
+        identity.text("bind", if &*setting.bind == "cores" { "" } else { &setting.bind });
+        identity.text("before", recipe.before.trim());
+        identity.text("after", recipe.after.trim());
+        identity.text("prefix", &recipe.prefix);
+        identity.text("launcher_args", &recipe.launcher_args);
+        if let Some(program) = recipe.program {
+            identity.literal(
+                if program.frozen { "frozen program" } else { "program" },
+                "",
+                program.files.digest,
+            );
+        }
+        for placed in &recipe.inputs {
+            let name = placed.input.relative.as_ref().unwrap_or(&placed.input.name);
+            identity.literal(
+                if placed.copy { "copied input" } else { "input" },
+                name,
+                placed.input.files.digest,
+            );
+        }
+        for (name, text) in &recipe.decks {
+            identity.literal("file", name, Digest::of(text));
+        }
+        let asked_for =
+            recipe.plugins.iter().filter(|applied| !self.default_probes.contains(&applied.plugin.name));
+        for applied in asked_for {
+            let plugin = applied.plugin;
+            let mut options: BTreeMap<_, _> = applied.chosen.iter().collect();
+            // A built-in plugin's text, defaults included, may improve without making runs stale.
+            let mut version = String::new();
+            if plugin.folder.is_some() {
+                options.extend(&applied.options);
+                version = format!(" {:.16}", plugin.shaping_digest());
+            }
+            let name = if plugin.manifest.kind == Kind::Wrapper || plugin.manifest.kind == Kind::Probe {
+                plugin.name.as_str()
+            } else {
+                ""
+            };
+            identity.literal(
+                plugin.manifest.kind.name(),
+                name,
+                format_args!("{}{version} {}", plugin.name, serde_json::json!(options)),
+            );
+        }
+    }
+
+    fn describe_allocation(&self, setting: &Setting<'_>, resources: &Resources, identity: &mut Identity) {
+        let Some(slurm) = &self.study.site.slurm else { return };
+        identity.text("scheduler", "slurm");
+        for key in ["partition", "constraint"] {
+            identity.text(key, resources.slurm_options.get(key).map_or("", String::as_str));
+        }
+        identity.list("sbatch_args", &resources.sbatch_args);
+        self.header.iter().for_each(|header| identity.literal("template", "", Digest::of(&header.text)));
+        if !slurm.exclusive && !setting.is_build() {
+            identity.literal("exclusive", "", false);
+        }
+    }
+}
+
+/// The lines that differ, as name, old value and new value.
+pub fn differences<'a>(old: &'a str, new: &'a str) -> Vec<(&'a str, Option<&'a str>, Option<&'a str>)> {
+    let lines = |text: &'a str| {
+        text.lines().filter_map(|line| line.split_once(" = ")).collect::<indexmap::IndexMap<_, _>>()
+    };
+    let (old, new) = (lines(old), lines(new));
+    let names = new.keys().chain(old.keys().filter(|name| !new.contains_key(*name)));
+    names
+        .map(|name| (*name, old.get(name).copied(), new.get(name).copied()))
+        .filter(|(_, old, new)| old != new)
+        .collect()
+}

@@ -1,0 +1,280 @@
+//! Checks that every name in a spec means something, before anything is expanded or run.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::setting::CHOICE_NAMES;
+use super::shape::SHAPE_NAMES;
+use crate::error::{Error, Place, Result};
+use crate::plugin::manifest::{Parser, Setting};
+use crate::plugin::{Plugin, parsers, read};
+use crate::spec::Study;
+use crate::spec::analyze::MEASURED;
+use crate::spec::expr::Expr;
+use crate::spec::matrix::Layer;
+use crate::spec::steps::{Deck, Source, Step};
+use crate::spec::template::Template;
+
+/// What a plugin's templates see beside a run's placeholders and `options.NAME`.
+pub const PLUGIN_PLACEHOLDERS: [&str; 7] =
+    ["plugin_dir", "out_dir", "launch", "launcher_args", "libraries", "variables", "unset_variables"];
+const THREADS: &str = "OMP_NUM_THREADS";
+
+/// The names that a spec uses, gathered while they are checked.
+#[derive(Default)]
+pub struct Used(pub BTreeSet<String>);
+
+impl Used {
+    fn names(&mut self, what: &str, names: &[String], place: &Place, known: &[String]) -> Result<()> {
+        if let Some(name) = names.iter().find(|name| !known.contains(name)) {
+            let error = Error::unknown(what, name, known).at(&place.narrowed(name));
+            return Err(match name.as_str() {
+                "binary" => {
+                    error.help("it needs `binary` in [build] or [run], and is not known before a step starts")
+                }
+                "build_dir" | "run_dir" | "repeat" => error.help("it is not known in this place"),
+                _ => error,
+            });
+        }
+        self.0.extend(names.iter().cloned());
+        Ok(())
+    }
+
+    pub fn templates<'a>(
+        &mut self,
+        templates: impl IntoIterator<Item = &'a Template>,
+        known: &[String],
+    ) -> Result<()> {
+        templates
+            .into_iter()
+            .try_for_each(|template| self.names("placeholder", template.names(), &template.place, known))
+    }
+
+    pub fn expressions<'a>(
+        &mut self,
+        expressions: impl IntoIterator<Item = &'a Expr>,
+        known: &[String],
+    ) -> Result<()> {
+        expressions.into_iter().try_for_each(|expr| self.names("name", expr.names(), &expr.place, known))
+    }
+}
+
+fn with(known: &[String], more: &[&str]) -> Vec<String> {
+    known.iter().cloned().chain(more.iter().map(|name| (*name).to_owned())).collect()
+}
+
+fn parameters(step: &Step) -> impl Iterator<Item = String> {
+    step.parameters().into_iter().map(|(name, _)| name.to_string())
+}
+
+/// What is known about a point before it runs.
+pub fn of_point(study: &Study) -> Vec<String> {
+    with(
+        &study.steps().flat_map(parameters).collect::<Vec<_>>(),
+        &[&SHAPE_NAMES[..], &CHOICE_NAMES[..]].concat(),
+    )
+}
+
+/// Those, and where and when it runs.
+pub fn of_run(study: &Study) -> Vec<String> {
+    let has_binary =
+        study.run.program.is_some() || study.build.as_ref().is_some_and(|build| build.binary.is_some());
+    let located =
+        [("binary", has_binary), ("build_dir", study.build.is_some()), ("run_dir", true), ("repeat", true)];
+    with(&of_point(study), &located.iter().filter(|entry| entry.1).map(|entry| entry.0).collect::<Vec<_>>())
+}
+
+fn expressions(step: &Step) -> impl Iterator<Item = &Expr> {
+    step.filter.iter().chain(step.derived.iter().map(|derived| &derived.expr))
+}
+
+pub fn check(study: &Study) -> Result<Used> {
+    refuse_twice_set(study)?;
+    refuse_setting_threads(study)?;
+    let mut used = Used::default();
+    let (site, run) = (&study.site, &study.run);
+    let (of_point, of_run) = (of_point(study), of_run(study));
+    let site_templates = || site.setup.iter().chain(site.environment.templates());
+    if let Some(build) = &study.build {
+        let step = &build.step;
+        let params: Vec<String> = parameters(step).collect();
+        used.expressions(expressions(step), &params)?;
+        let source: Vec<&Template> = match &build.source {
+            Some(Source::Paths(paths)) => paths.iter().collect(),
+            Some(Source::Git { url, rev }) => vec![url, rev],
+            Some(Source::Remote(path)) => vec![path],
+            None => Vec::new(),
+        };
+        let fixed = with(&params, &["cores"]);
+        used.templates(
+            source.into_iter().chain(&build.binary).chain(&step.timeouts).chain(&step.memories),
+            &fixed,
+        )?;
+        let located =
+            with(&fixed, if build.binary.is_some() { &["build_dir", "binary"] } else { &["build_dir"] });
+        let layers = step.variant_layers().chain([&step.environment]).flat_map(Layer::templates);
+        used.templates(layers.chain([&step.command]).chain(site_templates()), &located)?;
+    }
+    let step = &run.step;
+    let of_combination: Vec<String> =
+        with(&study.steps().flat_map(parameters).collect::<Vec<_>>(), &SHAPE_NAMES);
+    used.expressions(expressions(step), &of_combination)?;
+    let paths =
+        run.program.iter().chain(run.inputs.iter().map(|input| &input.location)).map(|located| &located.path);
+    let slurm = site
+        .slurm
+        .iter()
+        .flat_map(|slurm| slurm.options.iter().map(|option| &option.1).chain(slurm.sbatch_args.templates()));
+    used.templates(
+        paths.chain(run.snapshot.iter().flatten()).chain(&step.timeouts).chain(&step.memories).chain(slurm),
+        &of_point,
+    )?;
+    let words = [&run.prefix, &run.launcher_args, &site.launcher_args]
+        .into_iter()
+        .flat_map(|words| words.templates());
+    let layers = step.variant_layers().chain([&step.environment]).flat_map(Layer::templates);
+    let decks = run
+        .files
+        .iter()
+        .filter_map(|(_, deck)| if let Deck::Inline(text) = deck { Some(text) } else { None });
+    let shell = [&step.command].into_iter().chain(&run.before).chain(&run.after).chain(site_templates());
+    used.templates(shell.chain(words).chain(layers).chain(decks), &of_run)?;
+    used.templates(study.analyze.steps.iter().map(|step| &step.1), &with(&[], &["results", "spec_dir"]))?;
+    Ok(used)
+}
+
+pub fn check_plugin(study: &Study, plugin: &Plugin, chosen: &[Setting], used: &mut Used) -> Result<()> {
+    let manifest = &plugin.manifest;
+    used.templates(manifest.options.iter().chain(chosen).flat_map(Setting::templates), &of_point(study))?;
+    let options: Vec<String> =
+        manifest.options.iter().map(|option| format!("options.{}", option.name)).collect();
+    if let Some(Parser::Command(command)) = &manifest.parser {
+        used.templates([command], &with(&options, &read::PLACEHOLDERS))?;
+    }
+    let known = with(
+        &[of_run(study), options].concat(),
+        &[&PLUGIN_PLACEHOLDERS[..], &["binary", "build_dir"]].concat(),
+    );
+    used.templates(manifest.templates(), &known)
+}
+
+/// The names in `[metrics]` and `[analyze]`, which may come from plugins.
+pub fn check_analysis<'a>(
+    study: &Study,
+    plugins: impl Iterator<Item = &'a Plugin>,
+    used: &mut Used,
+) -> Result<()> {
+    let analyze = &study.analyze;
+    let mut metrics = with(&[], &MEASURED);
+    metrics.extend(
+        analyze
+            .rules
+            .iter()
+            .map(|rule| rule.name.clone())
+            .chain(analyze.computed.iter().map(|metric| metric.name.clone())),
+    );
+    let mut open_ended = false;
+    for plugin in plugins {
+        match &plugin.manifest.parser {
+            Some(Parser::Builtin(name)) => metrics = with(&metrics, parsers::metrics(name)),
+            Some(Parser::Rules(rules)) => metrics.extend(rules.iter().map(|rule| rule.name.clone())),
+            Some(Parser::Command(_)) => open_ended = true,
+            None => {}
+        }
+    }
+    let params = of_point(study);
+    let expressions = || analyze.computed.iter().map(|metric| &metric.expr).chain(&analyze.checks);
+    if let Some((expr, name)) = expressions().find_map(|expr| {
+        Some((expr, expr.names().iter().find(|name| metrics.contains(name) && params.contains(name))?))
+    }) {
+        return Err(expr
+            .place
+            .narrowed(name)
+            .error(format!("`{name}` is both a metric and a parameter"))
+            .help("rename the metric"));
+    }
+    // Only running a parser's command tells which metrics it gives.
+    if !open_ended {
+        used.expressions(expressions(), &[&metrics[..], &params[..]].concat())?;
+        if let Some(main) = analyze.metric.as_ref().filter(|main| !metrics.contains(&main.name)) {
+            return Err(Error::unknown("metric", &main.name, &metrics).at(&main.place));
+        }
+    }
+    let written: Vec<String> = study.steps().flat_map(parameters).collect();
+    if let Some(over) = analyze.over.as_ref().filter(|over| !written.contains(&over.name)) {
+        return Err(Error::unknown("axis", &over.name, &written).at(&over.place));
+    }
+    let axes = || study.steps().flat_map(|step| &step.axes);
+    for (named, value) in &analyze.baseline {
+        match axes().find(|axis| *axis.name == named.name) {
+            Some(axis) if axis.values.contains(value) => {}
+            Some(axis) => {
+                let values = axis.values.iter().map(|value| value.literal());
+                return Err(Error::unknown(&format!("value of {}:", named.name), &value.literal(), values)
+                    .at(&named.place));
+            }
+            None if analyze.over.as_ref().is_some_and(|over| over.name == named.name) => {}
+            None => {
+                return Err(
+                    Error::unknown("axis", &named.name, axes().map(|axis| &axis.name)).at(&named.place)
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn refuse_twice_set(study: &Study) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    if let Some((name, place)) =
+        study.steps().flat_map(Step::parameters).find(|(name, _)| !seen.insert(*name))
+    {
+        return Err(place.error(format!("the parameter `{name}` is set in two places")).help("keep one"));
+    }
+    // A fixed value would silently flatten an axis that comes before it in the order of layers.
+    let build_layers = study
+        .build
+        .iter()
+        .flat_map(|build| &build.step.axes)
+        .filter_map(|axis| axis.name.strip_prefix("env."));
+    let swept: Vec<&str> = build_layers.collect();
+    match study
+        .steps()
+        .flat_map(|step| &step.environment.env)
+        .find(|variable| swept.contains(&variable.name.as_str()))
+    {
+        Some(variable) => {
+            Err(variable.place.error(format!("this would override the build axis env.{}", variable.name)))
+        }
+        None => Ok(()),
+    }
+}
+
+fn refuse_setting_threads(study: &Study) -> Result<()> {
+    static ASSIGNS: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#"(?m)(^["']*|[;&|(]|\bexport|\benv|-x)\s*(\w+=\S*\s+)*OMP_NUM_THREADS="#).ok()
+    });
+    let run = &study.run;
+    let layers =
+        study.steps().flat_map(Step::variant_layers).chain([&run.step.environment, &study.site.environment]);
+    let variables = layers
+        .flat_map(|layer| &layer.env)
+        .filter(|variable| variable.name == THREADS)
+        .map(|variable| variable.place.clone());
+    let shell = [&run.step.command]
+        .into_iter()
+        .chain(&run.before)
+        .chain(run.prefix.templates())
+        .chain(run.launcher_args.templates());
+    let assigns = |template: &&Template| {
+        ASSIGNS.as_ref().is_some_and(|assigns| assigns.is_match(template.place.text()))
+    };
+    match variables.chain(shell.filter(assigns).map(|template| template.place.narrowed(THREADS))).next() {
+        Some(place) => Err(place
+            .error(format!("{THREADS} is always the `threads` axis"))
+            .help("write threads = […] in [run.matrix]")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,78 @@
+//! Where plugins live: beside the study, then in the user's configuration, then in the binary.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+
+use super::Plugin;
+use super::manifest::Manifest;
+use crate::error::{Error, Result, SourceFile};
+use crate::snapshot::{Bundle, Entry, Pin, walk};
+
+static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/plugins");
+const MANIFEST: &str = "plugin.toml";
+
+pub fn config_dir() -> Option<PathBuf> {
+    let configured = std::env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    Some(configured.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("scalerun"))
+}
+
+fn search_path(spec_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    [Some(spec_dir.to_owned()), config_dir()].into_iter().flatten().map(|dir| dir.join("plugins"))
+}
+
+fn built_in_names() -> impl Iterator<Item = String> {
+    BUILT_IN
+        .dirs()
+        .filter(|dir| dir.contains(dir.path().join(MANIFEST)))
+        .map(|dir| dir.path().display().to_string())
+}
+
+pub fn names(spec_dir: &Path) -> BTreeSet<String> {
+    let folders = search_path(spec_dir).filter_map(|dir| std::fs::read_dir(dir).ok()).flatten().flatten();
+    let own = folders.filter(|folder| folder.path().join(MANIFEST).is_file());
+    own.map(|folder| folder.file_name().to_string_lossy().into_owned()).chain(built_in_names()).collect()
+}
+
+/// The built-in probes that join launched runs unasked.
+pub fn default_probes() -> Vec<String> {
+    built_in_names().filter(|name| built_in(name).is_ok_and(|plugin| plugin.manifest.on_by_default)).collect()
+}
+
+pub fn pin(name: &str, spec_dir: &Path) -> Result<Pin> {
+    let known = names(spec_dir);
+    if !known.contains(name) {
+        return Err(Error::unknown("plugin", name, known));
+    }
+    match search_path(spec_dir).map(|dir| dir.join(name)).find(|folder| folder.join(MANIFEST).is_file()) {
+        Some(folder) => {
+            let manifest = SourceFile::read(&folder.join(MANIFEST))?.text.clone();
+            let is_cache = |path: &Path| path.ends_with("__pycache__");
+            Ok(Pin::Plugin { manifest, files: Bundle::new(walk::everything(&folder, "", is_cache)?), folder })
+        }
+        None => Ok(Pin::BuiltInPlugin),
+    }
+}
+
+pub fn load(name: &str, pin: &Pin) -> Result<Plugin> {
+    let Pin::Plugin { manifest, files, folder } = pin else { return built_in(name) };
+    let manifest = Manifest::parse(&SourceFile::new(folder.join(MANIFEST).display().to_string(), manifest))?;
+    Ok(Plugin { name: name.to_owned(), manifest, files: files.clone(), folder: Some(folder.clone()) })
+}
+
+fn built_in(name: &str) -> Result<Plugin> {
+    let path = format!("{name}/{MANIFEST}");
+    let text = BUILT_IN.get_file(&path).and_then(|file| file.contents_utf8());
+    let text = text.ok_or_else(|| Error::unknown("plugin", name, built_in_names()))?;
+    let files = BUILT_IN.get_dir(name).into_iter().flat_map(Dir::files);
+    let entry = |file: &'static include_dir::File<'static>| {
+        Entry::embedded(&file.path().file_name().unwrap_or_default().to_string_lossy(), file.contents())
+    };
+    Ok(Plugin {
+        name: name.to_owned(),
+        manifest: Manifest::parse(&SourceFile::new(format!("plugins/{path}"), text))?,
+        files: Bundle::new(files.map(entry).collect()),
+        folder: None,
+    })
+}

@@ -1,0 +1,110 @@
+//! Moving files between the campaign's folder and a site's own folder, as tar through the transport.
+
+use std::fmt::Write as _;
+use std::fs::{self, File};
+use std::io::{BufReader, BufWriter, Write};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use super::Site;
+use super::transport::Exchange;
+use crate::error::{Error, OnDisk, Result};
+use crate::shell::{self, quote};
+use crate::spec::steps::stays_inside;
+
+/// Those of `paths`, relative to `root`, that do not exist there.
+pub async fn missing(site: &Site, root: &str, paths: &[String]) -> Result<Vec<String>> {
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let script = format!(
+        "for path in {}; do [[ -e {}/$path ]] || echo \"$path\"; done",
+        shell::words(paths),
+        quote(root)
+    );
+    Ok(site.ask("look for files", &script).await?.text().lines().map(str::to_owned).collect())
+}
+
+fn spool(site: &Site) -> Result<NamedTempFile> {
+    // One name, so that what a killed process left behind is replaced rather than piled up.
+    let name = ".transfer.tar";
+    let _ = fs::remove_file(site.campaign_dir.join(name));
+    tempfile::Builder::new()
+        .prefix(name)
+        .rand_bytes(0)
+        .tempfile_in(&site.campaign_dir)
+        .on("write in", &site.campaign_dir)
+}
+
+/// Sends the campaign's `folders` to `root` and makes the `empty` ones there. Each appears whole or not at all.
+pub async fn upload(site: &Site, root: &str, folders: &[String], empty: &[String]) -> Result<()> {
+    let spool = spool(site)?;
+    let pack = || {
+        let mut archive = tar::Builder::new(BufWriter::new(spool.as_file()));
+        archive.follow_symlinks(false);
+        folders
+            .iter()
+            .try_for_each(|folder| archive.append_dir_all(folder, site.campaign_dir.join(folder)))?;
+        empty.iter().try_for_each(|folder| archive.append_dir(folder, &site.campaign_dir))?;
+        archive.into_inner()?.flush()
+    };
+    pack().on("write", spool.path())?;
+    let length = spool.as_file().metadata().on("read", spool.path())?.len();
+    let mut script = format!("set -eo pipefail\nmkdir -p -- {0}\ncd -- {0}\n", quote(root));
+    script.push_str("arriving=$(mktemp -d arriving.XXXXXX)\ntrap 'rm -rf -- \"$arriving\"' EXIT\n");
+    // Tar takes a stream that is cut between two files for a whole one, so the bytes are counted.
+    script.push_str("cat >\"$arriving/tar\"\n");
+    let _ = writeln!(
+        script,
+        "(($(wc -c <\"$arriving/tar\") == {length})) || {{ echo 'the upload was cut off' >&2; exit 1; }}"
+    );
+    script.push_str("tar -xf \"$arriving/tar\" --no-same-owner --warning=no-timestamp -C \"$arriving\"\n");
+    let parents: std::collections::BTreeSet<&str> =
+        empty.iter().filter_map(|folder| Some(folder.rsplit_once('/')?.0)).collect();
+    for folder in folders.iter().map(String::as_str).chain(parents) {
+        let top = folder.split('/').next().unwrap_or_default();
+        let _ =
+            writeln!(script, "mkdir -p {top}; [[ -d {folder} ]] || mv -T \"$arriving\"/{folder} {folder}");
+    }
+    site.demand("store files", Exchange { script: &script, input: Some(spool.path()), output: None })
+        .await
+        .map(drop)
+}
+
+/// Brings `paths` back from `root`, less the files whose names match `left_behind`.
+pub async fn download(site: &Site, root: &str, paths: &[String], left_behind: &[String]) -> Result<()> {
+    let spool = spool(site)?;
+    let excludes = shell::words(left_behind.iter().map(|glob| format!("--exclude={glob}")));
+    // Status 1 is for a file that changed while it was read, which the sizes in the records catch.
+    let script = format!(
+        "cd -- {} 2>/dev/null || exit 0\nprintf '%s\\0' {} | tar -cf - --ignore-failed-read --hard-dereference {excludes} --null -T - || (($? == 1))",
+        quote(root),
+        shell::words(paths)
+    );
+    site.demand("fetch outputs", Exchange { script: &script, input: None, output: Some(spool.path()) })
+        .await?;
+    unpack(spool.path(), &site.campaign_dir, |path| path.starts_with("runs") || path.starts_with("builds"))
+}
+
+/// Takes only plain files and folders, and only where `allowed`: an archive from a site is not trusted.
+pub fn unpack(archive: &Path, into: &Path, allowed: impl Fn(&Path) -> bool) -> Result<()> {
+    let mut reader = tar::Archive::new(BufReader::new(File::open(archive).on("read", archive)?));
+    for entry in reader.entries().on("read", archive)? {
+        let mut entry = entry.on("read", archive)?;
+        let path = entry.path().on("read", archive)?.into_owned();
+        if !stays_inside(&path.to_string_lossy()) {
+            return Err(Error::unavailable(format!(
+                "refusing an archive that would write outside the campaign: {}",
+                path.display()
+            )));
+        }
+        let kind = entry.header().entry_type();
+        if allowed(&path) && kind.is_dir() {
+            fs::create_dir_all(into.join(&path)).on("create", &into.join(&path))?;
+        } else if allowed(&path) && kind.is_file() {
+            entry.unpack_in(into).on("write", &into.join(&path))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,184 @@
+//! What a job asks Slurm for, and which of sbatch's options a study may not touch.
+
+use std::collections::BTreeMap;
+
+use crate::error::{Error, Result};
+
+/// Replacing one of these would hide a job from scalerun, or break the order of builds and runs.
+const OURS: [(&str, &str); 13] = [
+    ("job-name", "J"),
+    ("array", "a"),
+    ("output", "o"),
+    ("error", "e"),
+    ("dependency", "d"),
+    ("chdir", "D"),
+    ("wait", "W"),
+    ("wrap", ""),
+    ("test-only", ""),
+    ("requeue", ""),
+    ("open-mode", ""),
+    ("parsable", ""),
+    ("clusters", "M"),
+];
+/// These follow from the study, each from the key beside it.
+const DERIVED: [(&str, &str, &str); 5] = [
+    ("time", "t", "`timeout` and `job_time`"),
+    ("nodes", "N", "`nodes`"),
+    ("ntasks", "n", "`ranks`"),
+    ("ntasks-per-node", "", "`ranks_per_node`"),
+    ("cpus-per-task", "c", "`threads`"),
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Allocation {
+    pub nodes: u32,
+    pub tasks_per_node: u32,
+    pub cpus_per_task: u32,
+    pub gpus: u32,
+    /// MiB per node.
+    pub memory: Option<u64>,
+    pub minutes: u64,
+    pub exclusive: bool,
+    pub options: BTreeMap<&'static str, String>,
+    pub extra: Vec<String>,
+}
+
+/// sbatch takes any unambiguous start of a long option, and a value glued to a short one.
+fn spells(word: &str, long: &str, short: &str) -> bool {
+    match word.strip_prefix("--") {
+        Some(rest) => {
+            rest.split(['=', ' ']).next().is_some_and(|name| !name.is_empty() && long.starts_with(name))
+        }
+        None => {
+            !short.is_empty()
+                && word
+                    .strip_prefix('-')
+                    .is_some_and(|rest| rest.trim_start_matches(['H', 'O', 'Q', 's', 'v']).starts_with(short))
+        }
+    }
+}
+
+pub fn refuse_ours(word: &str) -> Result<()> {
+    match OURS.iter().find(|(long, short)| spells(word, long, short)) {
+        Some((long, _)) => {
+            Err(Error::input(format!("`{word}` would replace --{long}, which scalerun needs for itself"))
+                .help("remove it"))
+        }
+        None => Ok(()),
+    }
+}
+
+pub fn check(word: &str) -> Result<()> {
+    refuse_ours(word)?;
+    match DERIVED.iter().find(|(long, short, _)| spells(word, long, short)) {
+        Some((long, _, key)) => {
+            Err(Error::input(format!("`{word}` would replace --{long}"))
+                .help(format!("it follows from {key}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// On a `#SBATCH` line a bare space ends a value, `#` cuts it off and `'` is an error.
+pub fn quoted(value: &str) -> String {
+    if crate::shell::quote(value) == value {
+        value.to_owned()
+    } else {
+        format!("\"{}\"", value.replace('"', "\\\""))
+    }
+}
+
+impl Allocation {
+    pub fn time(&self) -> String {
+        format!("{:02}:{:02}:00", self.minutes / 60, self.minutes % 60)
+    }
+
+    pub fn cpus_per_node(&self) -> u64 {
+        u64::from(self.tasks_per_node) * u64::from(self.cpus_per_task)
+    }
+
+    /// Long name, short name and value.
+    fn settings(&self) -> Vec<(&str, &str, Option<String>)> {
+        let mut settings = vec![
+            ("nodes", "N", Some(self.nodes.to_string())),
+            ("ntasks-per-node", "n", Some(self.tasks_per_node.to_string())),
+            ("cpus-per-task", "c", Some(self.cpus_per_task.to_string())),
+            ("time", "t", Some(self.time())),
+        ];
+        settings.extend(self.memory.map(|mebibytes| ("mem", "", Some(format!("{mebibytes}M")))));
+        settings.extend((self.gpus > 0).then(|| ("gres", "G", Some(format!("gpu:{}", self.gpus)))));
+        settings.extend(self.exclusive.then_some(("exclusive", "", None)));
+        let short = |key: &str| {
+            [("partition", "p"), ("account", "A"), ("qos", "q"), ("constraint", "C")]
+                .into_iter()
+                .find(|pair| pair.0 == key)
+        };
+        settings.extend(
+            self.options
+                .iter()
+                .map(|(key, value)| (*key, short(key).map_or("", |pair| pair.1), Some(value.clone()))),
+        );
+        settings
+    }
+
+    /// What follows `#SBATCH` on each line.
+    pub fn directives(&self) -> Vec<String> {
+        let line = |(long, _, value): (&str, &str, Option<String>)| match value {
+            Some(value) => format!("--{long}={}", quoted(&value)),
+            None => format!("--{long}"),
+        };
+        let extra = self
+            .extra_words()
+            .chunk_by(|_, next| !next.starts_with('-'))
+            .map(|words| words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "))
+            .collect::<Vec<_>>();
+        self.settings().into_iter().map(line).chain(extra).collect()
+    }
+
+    /// People write "-C skylake" as one item too.
+    fn extra_words(&self) -> Vec<String> {
+        let split = |word: &String| match word.split_once(' ') {
+            Some((option, value)) if option.starts_with('-') && !option.contains('=') => {
+                vec![option.to_owned(), value.trim().to_owned()]
+            }
+            _ => vec![word.clone()],
+        };
+        self.extra.iter().flat_map(split).collect()
+    }
+
+    /// What a site's own header leaves out goes on the command line, so that no key is silently lost.
+    pub fn arguments_beside(&self, header: &str) -> Vec<String> {
+        let words: Vec<String> =
+            header.lines().filter_map(|line| shlex::split(line.strip_prefix("#SBATCH")?)).flatten().collect();
+        let is_stated = |long: &str, short: &str| {
+            let states = |word: &String| {
+                spells(word, long, short)
+                    || (long == "gres" && word.starts_with("--gpus"))
+                    || (long == "mem" && word.starts_with("--mem-per"))
+            };
+            words.iter().any(states)
+        };
+        let left_out = self.settings().into_iter().filter(|(long, short, _)| !is_stated(long, short));
+        let mut arguments: Vec<String> = left_out
+            .map(|(long, _, value)| {
+                format!("--{long}{}", value.map(|value| format!("={value}")).unwrap_or_default())
+            })
+            .collect();
+        if !self.extra_words().iter().all(|word| words.contains(word)) {
+            arguments.extend(self.extra_words());
+        }
+        arguments
+    }
+
+    /// The variables that would beat a line of the header. A site's other defaults are left alone.
+    pub fn overriding_variables(&self) -> Vec<String> {
+        let mut names = vec!["ARRAY_INX", "WAIT", "TIMELIMIT", "EXPORT", "ERROR", "SIGNAL", "REQUEUE"];
+        names.extend(self.memory.iter().flat_map(|_| ["MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU"]));
+        names.extend((self.gpus > 0).then_some("GRES"));
+        names
+            .into_iter()
+            .chain(self.options.keys().copied())
+            .map(|name| format!("SBATCH_{}", name.to_uppercase()))
+            .collect()
+    }
+}

@@ -1,0 +1,205 @@
+//! Sources, inputs and programs that are already on the site: fingerprinted there, all in one command.
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::resolve::refuse_clashes;
+use super::{Bundle, Content, Entry, Input, Origin, Pin, Program, Request, walk};
+use crate::error::{Error, Place, Result};
+use crate::script;
+use crate::shell::quote;
+use crate::site::Site;
+
+const FUNCTIONS: &str = include_str!("../../../templates/site/fingerprint.sh");
+
+/// One path on the site, with what it holds.
+#[derive(Default)]
+struct Listing {
+    path: String,
+    /// Paths start with the listed path's own name.
+    entries: Vec<Entry>,
+    gitignores: Vec<Gitignore>,
+}
+
+pub async fn resolve(
+    site: &Site,
+    requests: Vec<(Request, Place)>,
+    exclude: &[String],
+) -> Result<Vec<(Request, Pin)>> {
+    if requests.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut script = format!("{}\n{FUNCTIONS}", script::MODULE_FUNCTIONS);
+    for (request, _) in &requests {
+        let _ = writeln!(script, "printf 'request\\0'\n(\n{}) </dev/null", command(request));
+    }
+    let reply = site.ask("fingerprint files", &script).await?;
+    let text = String::from_utf8_lossy(&reply.stdout);
+    let mut answers = parse(&text).into_iter();
+    let answer = |(request, place): (Request, Place)| {
+        let listings = answers.next().unwrap_or_else(|| Err("the site gave no answer".to_owned()));
+        let listings = listings.map_err(|why| {
+            place.error(format!("{why} on site {}", site.name)).help(reply.complaint_or("check the path"))
+        })?;
+        let pin = pin(&request, listings, exclude).map_err(|error| error.at(&place))?;
+        Ok((request, pin))
+    };
+    requests.into_iter().map(answer).collect()
+}
+
+fn command(request: &Request) -> String {
+    match request {
+        Request::Program { path, libraries, search, .. } => {
+            let libraries =
+                libraries.iter().flatten().map(|library| format!("sr_list_matches {}\n", quote(library)));
+            format!(
+                "{{\n{}:\n}} >&2\nsr_list_program {}\n{}",
+                script::search_path(search),
+                quote(path),
+                libraries.collect::<String>()
+            )
+        }
+        Request::RemoteSource(path) | Request::RemoteInput(path) => {
+            format!("sr_list_matches {}\n", quote(path))
+        }
+        _ => ":\n".to_owned(),
+    }
+}
+
+fn parse(text: &str) -> Vec<Result<Vec<Listing>, String>> {
+    let mut answers: Vec<Result<Vec<Listing>, String>> = Vec::new();
+    let mut fields = text.split('\0');
+    while let Some(tag) = fields.next() {
+        if tag == "request" {
+            answers.push(Ok(Vec::new()));
+            continue;
+        }
+        let (Some(first), Some(second), Some(answer)) = (fields.next(), fields.next(), answers.last_mut())
+        else {
+            break;
+        };
+        let Ok(listings) = answer else { continue };
+        match (tag, listings.last_mut(), second.parse()) {
+            ("path", _, _) => listings.push(Listing { path: first.to_owned(), ..Listing::default() }),
+            ("folder", Some(listing), _) => listing.add(first, Content::Folder),
+            ("file", Some(listing), Ok(digest)) => listing.add(first, Content::File(digest)),
+            ("executable", Some(listing), Ok(digest)) => listing.add(first, Content::Executable(digest)),
+            ("gitignore", Some(listing), _) => {
+                let mut builder = GitignoreBuilder::new(first);
+                second.lines().for_each(|line| drop(builder.add_line(None, line)));
+                listing.gitignores.extend(builder.build());
+            }
+            ("missing", _, _) => *answer = Err(format!("there is no {second} `{first}`")),
+            _ => *answer = Err(format!("cannot read `{first}`")),
+        }
+    }
+    answers
+}
+
+impl Listing {
+    fn add(&mut self, path: &str, content: Content) {
+        let origin = Origin::Path(Path::new(&self.path).with_file_name(path));
+        self.entries.push(Entry { path: path.to_owned(), content, origin });
+    }
+
+    fn name(&self) -> String {
+        self.path.rsplit('/').next().unwrap_or_default().to_owned()
+    }
+
+    /// A folder's contents, or the file itself.
+    fn contents(self, excluded: &Gitignore) -> Vec<Entry> {
+        let prefix = format!("{}/", self.name());
+        let keep = |mut entry: Entry| {
+            let is_dir = entry.content == Content::Folder;
+            let ignores = |rules: &Gitignore| {
+                let path = Path::new(&entry.path);
+                path.starts_with(rules.path())
+                    && path != rules.path()
+                    && rules.matched_path_or_any_parents(path, is_dir).is_ignore()
+            };
+            if self.gitignores.iter().any(ignores) {
+                return None;
+            }
+            entry.path = entry.path.strip_prefix(&prefix).or((!is_dir).then_some(&entry.path))?.to_owned();
+            (!excluded.matched_path_or_any_parents(&entry.path, is_dir).is_ignore()).then_some(entry)
+        };
+        self.entries.into_iter().filter_map(keep).collect()
+    }
+}
+
+fn pin(request: &Request, listings: Vec<Listing>, exclude: &[String]) -> Result<Pin> {
+    let bundle = |entries: Vec<Entry>| {
+        refuse_clashes(&entries).map(|()| Bundle { on_site: true, ..Bundle::new(entries) })
+    };
+    let merged = |listings: Vec<Listing>, excluded| {
+        bundle(listings.into_iter().flat_map(|listing| listing.contents(&excluded)).collect())
+    };
+    match request {
+        Request::Program { libraries, .. } => {
+            let found = listings
+                .first()
+                .and_then(|first| Some((first.name(), first.path.clone(), first.entries.first()?.digest()?)));
+            let (name, original, digest) = found
+                .ok_or_else(|| Error::input("the site's set-up failed before it looked for this program"))?;
+            Ok(Pin::Program(Program {
+                name,
+                digest,
+                original,
+                files: merged(listings, Gitignore::empty())?,
+                frozen: libraries.is_some(),
+            }))
+        }
+        Request::RemoteSource(_) => {
+            Ok(Pin::Source { files: merged(listings, walk::exclusions(exclude)?)?, commit: None })
+        }
+        _ => {
+            let input = |listing: Listing| {
+                Ok(Input {
+                    name: listing.name(),
+                    relative: None,
+                    files: bundle(listing.entries)?,
+                    site_path: Some(listing.path),
+                })
+            };
+            listings.into_iter().map(input).collect::<Result<_>>().map(Pin::Inputs)
+        }
+    }
+}
+
+/// Bash that copies a bundle from its originals on the site, and checks the copy. `None` if they are unknown.
+pub fn freeze_script(bundle: &Bundle) -> Option<String> {
+    let mut steps = String::new();
+    let mut sums = String::new();
+    for folder in
+        bundle.entries.iter().filter(|entry| entry.content == Content::Folder).collect::<Vec<_>>().chunks(200)
+    {
+        let _ =
+            writeln!(steps, "mkdir -p -- {}", crate::shell::words(folder.iter().map(|entry| &entry.path)));
+    }
+    let files: Vec<&Entry> = bundle.entries.iter().filter(|entry| entry.digest().is_some()).collect();
+    let parent =
+        |entry: &Entry| Path::new(".").join(&entry.path).parent().map(PathBuf::from).unwrap_or_default();
+    for siblings in files.chunk_by(|a, b| parent(a) == parent(b)).flat_map(|siblings| siblings.chunks(200)) {
+        let _ = write!(steps, "cp -L -t {} --", quote(&parent(siblings[0]).to_string_lossy()));
+        for entry in siblings {
+            let Origin::Path(origin) = &entry.origin else { return None };
+            let _ = write!(steps, " {}", quote(&origin.to_string_lossy()));
+            let _ = writeln!(
+                sums,
+                "\\{}  ./{}",
+                entry.digest()?,
+                entry.path.replace('\\', "\\\\").replace('\n', "\\n")
+            );
+        }
+        let copies = crate::shell::words(siblings.iter().map(|entry| &entry.path));
+        let _ = writeln!(steps, "\ntouch -r ../.time -- {copies}\nchmod a-w -- {copies}");
+    }
+    let folder = bundle.folder();
+    Some(format!(
+        "if [[ ! -d {folder} ]]; then\nrm -rf {folder}.partial\nmkdir -p {folder}.partial\ntouch files/.time\n(\ncd {folder}.partial\n\
+         {steps}printf %s {} | sha256sum --quiet -c - >&2\n)\nmv -T {folder}.partial {folder}\nfi\n",
+        quote(&sums)
+    ))
+}

@@ -1,0 +1,193 @@
+//! Answering a plan's requests from this machine's files. Writes nothing but temporary git checkouts.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request, git, on_site, walk};
+use crate::error::{Error, OnDisk, Place, Result, SourceFile};
+use crate::plugin;
+use crate::site::Site;
+use crate::spec::Study;
+use crate::spec::site::local_path;
+use crate::spec::steps::stays_inside;
+
+pub struct Resolver<'a> {
+    pub study: &'a Study,
+    pub spec_dir: &'a Path,
+    /// The spec and the campaigns, which no source holds.
+    pub never: Vec<PathBuf>,
+    /// The campaign's pins so far: a commit that is among them is not fetched again.
+    pub previous: Option<&'a Pins>,
+    /// Must live until the pins are frozen.
+    pub checkouts: Vec<TempDir>,
+}
+
+impl Resolver<'_> {
+    pub async fn resolve(&mut self, requests: BTreeMap<Request, Place>, site: &Site) -> Result<Pins> {
+        let mut pins = Pins::default();
+        let mut for_the_site = Vec::new();
+        for (request, place) in requests {
+            match self.local(&request).map_err(|error| error.at(&place))? {
+                Some(pin) => drop(pins.0.insert(request, pin)),
+                None => for_the_site.push((request, place)),
+            }
+        }
+        pins.0.extend(on_site::resolve(site, for_the_site, self.exclude()).await?);
+        Ok(pins)
+    }
+
+    fn exclude(&self) -> &[String] {
+        self.study.build.as_ref().map(|build| build.exclude.as_slice()).unwrap_or_default()
+    }
+
+    /// `None` when only the site can answer.
+    fn local(&mut self, request: &Request) -> Result<Option<Pin>> {
+        let text = |path: &Path| {
+            SourceFile::read(path).map(|file| Pin::Text { name: file.name.clone(), text: file.text.clone() })
+        };
+        let header = self.study.site.slurm.as_ref().and_then(|slurm| slurm.header.as_ref());
+        Ok(Some(match request {
+            Request::Deck(path) => text(&local_path(self.spec_dir, path))?,
+            Request::Header => text(&header.map(|header| header.local(self.spec_dir)).unwrap_or_default())?,
+            Request::Plugin(name) => plugin::find::pin(name, self.spec_dir)?,
+            Request::Source(paths) => Pin::Source { files: self.source(paths)?, commit: None },
+            Request::GitSource { url, rev } => self.git_source(request, url, rev)?,
+            Request::Input(pattern) => Pin::Inputs(self.inputs(pattern)?),
+            Request::Program { path, remote: false, libraries, .. }
+                if path.contains('/') || self.spec_dir.join(path).is_file() =>
+            {
+                Pin::Program(self.program(path, libraries.as_deref())?)
+            }
+            Request::Program { .. } | Request::RemoteSource(_) | Request::RemoteInput(_) => return Ok(None),
+        }))
+    }
+
+    /// The files that a path or glob names, each with its path below the spec's folder if it has one.
+    fn matches(&self, pattern: &str) -> Result<Vec<(PathBuf, String, Option<String>)>> {
+        let literal = local_path(self.spec_dir, pattern);
+        let mut paths = vec![literal.clone()];
+        if !literal.exists() {
+            let escaped = glob::Pattern::escape(&self.spec_dir.to_string_lossy());
+            let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+            let found = glob::glob_with(&local_path(Path::new(&escaped), pattern).to_string_lossy(), options);
+            paths = found.into_iter().flatten().flatten().filter(|path| !self.never.contains(path)).collect();
+        }
+        if paths.is_empty() || pattern.is_empty() {
+            return Err(Error::input(format!("nothing is at {}", literal.display()))
+                .help("paths are relative to the spec's folder"));
+        }
+        let describe = |path: PathBuf| {
+            let named = if path.file_name().is_some() {
+                path.clone()
+            } else {
+                path.canonicalize().unwrap_or_default()
+            };
+            let name = named.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let below = path.strip_prefix(self.spec_dir).ok().filter(|_| stays_inside(pattern));
+            let relative =
+                below.map(|below| below.components().collect::<PathBuf>().to_string_lossy().into_owned());
+            let relative = relative.filter(|relative| *relative != name && stays_inside(relative));
+            (path, name, relative)
+        };
+        Ok(paths.into_iter().map(describe).collect())
+    }
+
+    fn source(&self, patterns: &[String]) -> Result<Bundle> {
+        let excluded = walk::exclusions(self.exclude())?;
+        let found =
+            patterns.iter().map(|pattern| self.matches(pattern)).collect::<Result<Vec<_>>>()?.concat();
+        let mut entries = Vec::new();
+        let mut aliases = Vec::new();
+        for (origin, name, relative) in &found {
+            let path = relative.as_ref().unwrap_or(name);
+            if origin.is_dir() {
+                let prefix = if found.len() == 1 { "" } else { path };
+                entries.extend(walk::source(origin, prefix, excluded.clone(), self.never.clone(), true)?);
+            } else if !excluded.matched_path_or_any_parents(path, false).is_ignore() {
+                entries.push(walk::file(origin, path)?);
+                let alias = |target: &String| Entry {
+                    path: name.clone(),
+                    content: Content::Link(target.clone()),
+                    origin: Origin::Unknown,
+                };
+                aliases.extend(relative.iter().map(alias));
+            }
+        }
+        refuse_clashes(&entries)?;
+        let is_free = |alias: &&Entry| {
+            let holds = |entry: &Entry| entry.path.split('/').next() == Some(&alias.path);
+            !entries.iter().any(holds) && aliases.iter().filter(|other| holds(other)).count() == 1
+        };
+        let aliases: Vec<Entry> = aliases.iter().filter(is_free).cloned().collect();
+        if entries.iter().all(|entry| entry.digest().is_none()) {
+            return Err(Error::input("this source holds no files").help("check `exclude` and .gitignore"));
+        }
+        Ok(Bundle::new([entries, aliases].concat()))
+    }
+
+    fn git_source(&mut self, request: &Request, url: &str, rev: &str) -> Result<Pin> {
+        let known = self.previous.and_then(|pins| pins.0.get(request));
+        if let Some(pin @ Pin::Source { commit: Some(commit), .. }) = known
+            && rev.len() >= 7
+            && commit.starts_with(rev)
+        {
+            return Ok(pin.clone());
+        }
+        let checkout = tempfile::tempdir().on("make a folder in", &std::env::temp_dir())?;
+        let commit = git::checkout(url, rev, self.spec_dir, checkout.path())?;
+        // What a commit holds is wanted, even where its own .gitignore matches it.
+        let entries =
+            walk::source(checkout.path(), "", walk::exclusions(self.exclude())?, Vec::new(), false)?;
+        self.checkouts.push(checkout);
+        Ok(Pin::Source { files: Bundle::new(entries), commit: Some(commit) })
+    }
+
+    fn inputs(&self, pattern: &str) -> Result<Vec<Input>> {
+        let input = |(origin, name, relative): (PathBuf, String, Option<String>)| {
+            let never = self.never.clone();
+            let entries = match origin.is_dir() {
+                true => {
+                    walk::everything(&origin, &name, move |path| never.iter().any(|other| other == path))?
+                }
+                false => vec![walk::file(&origin, &name)?],
+            };
+            Ok(Input { name, relative, files: Bundle::new(entries), site_path: None })
+        };
+        self.matches(pattern)?.into_iter().map(input).collect()
+    }
+
+    fn program(&self, path: &str, libraries: Option<&[String]>) -> Result<Program> {
+        let original: PathBuf = local_path(self.spec_dir, path).components().collect();
+        let name = original.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut entries = vec![walk::file(&original, &name)?];
+        let Content::Executable(digest) = entries[0].content else {
+            return Err(Error::input(format!("{} is not executable", original.display())).help("chmod +x it"));
+        };
+        for pattern in libraries.unwrap_or_default() {
+            for (origin, name, _) in self.matches(pattern)? {
+                match origin.is_dir() {
+                    true => entries.extend(walk::everything(&origin, "", |_| false)?),
+                    false => entries.push(walk::file(&origin, &name)?),
+                }
+            }
+        }
+        refuse_clashes(&entries)?;
+        let original = original.to_string_lossy().into_owned();
+        Ok(Program { name, digest, original, files: Bundle::new(entries), frozen: libraries.is_some() })
+    }
+}
+
+pub(super) fn refuse_clashes(entries: &[Entry]) -> Result<()> {
+    let mut seen = BTreeMap::new();
+    match entries
+        .iter()
+        .find(|entry| seen.insert(&entry.path, &entry.content).is_some_and(|other| *other != entry.content))
+    {
+        Some(entry) => {
+            Err(Error::input(format!("two different files would both be called `{}`", entry.path)))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,198 @@
+//! `[metrics]` and `[analyze]`.
+
+use regex::bytes::Regex;
+
+use super::document::{Entry, Node, Table};
+use super::expr::Expr;
+use super::steps::{Named, stays_inside};
+use super::template::Template;
+use super::{keys, matrix};
+use crate::analysis::dataset::Scaling;
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::extract::{self, Pick, Rule, Source};
+use crate::measure::{Better, shared};
+use crate::value::Value;
+
+pub const MEASURED: [&str; 4] = [shared::WALL_TIME, shared::USER_TIME, shared::SYSTEM_TIME, shared::MAX_RSS];
+
+#[derive(Debug)]
+pub struct Analyze {
+    pub rules: Vec<Rule>,
+    /// Each comes after those that it uses.
+    pub computed: Vec<Computed>,
+    pub metric: Option<Named>,
+    pub parsers: Vec<Named>,
+    pub expect: Vec<Regex>,
+    pub checks: Vec<Expr>,
+    pub scaling: Scaling,
+    pub over: Option<Named>,
+    pub baseline: Vec<(Named, Value)>,
+    pub steps: Vec<(String, Template)>,
+    /// Of all that decides a run's values and validity. When it changes, outputs are read again.
+    pub digest: Digest,
+}
+
+#[derive(Debug)]
+pub struct Computed {
+    pub name: String,
+    pub expr: Expr,
+    pub unit: Option<String>,
+    pub better: Better,
+    pub optional: bool,
+}
+
+impl Analyze {
+    pub fn of(root: &Table) -> Result<Self> {
+        let empty = Table::empty(&root.place);
+        let table = root.optional("analyze", Node::table)?.unwrap_or(&empty).only(keys::ANALYZE)?;
+        let (rules, computed) = metrics(root.section("metrics")?)?;
+        let judging = [
+            root.get("metrics"),
+            table.get("parsers"),
+            table.get("expect"),
+            table.get("checks"),
+            table.get("metric"),
+        ];
+        let scalings = [("strong", Scaling::Strong), ("weak", Scaling::Weak)];
+        let step =
+            |entry: &Entry| Ok((super::folder_name(&entry.name, &entry.place)?, Template::of(&entry.node)?));
+        Ok(Self {
+            rules,
+            computed,
+            metric: table.optional("metric", Named::of)?,
+            parsers: Named::distinct(table, "parsers")?,
+            expect: table.list("expect", regex)?,
+            checks: table.list("checks", Expr::of)?,
+            scaling: table
+                .optional("scaling", |node| node.choice("kind of scaling", &scalings))?
+                .unwrap_or(Scaling::Strong),
+            over: table.optional("over", Named::of)?,
+            baseline: baseline(table.section("baseline")?)?,
+            steps: table.section("steps")?.iter().map(step).collect::<Result<_>>()?,
+            digest: Digest::of(serde_json::json!(judging.map(|node| node.map(Node::json))).to_string()),
+        })
+    }
+}
+
+fn regex(node: &Node) -> Result<Regex> {
+    extract::compile(node.text()?).map_err(|why| node.place.error(format!("malformed regex: {why}")))
+}
+
+fn baseline(entries: &[Entry]) -> Result<Vec<(Named, Value)>> {
+    let mut pairs = Vec::new();
+    let mut add = |name: String, entry: &Entry| {
+        let value =
+            if entry.node.table().is_ok() { matrix::env_value(&entry.node) } else { entry.node.value() };
+        value.map(|value| pairs.push((Named { name, place: entry.place.clone() }, value)))
+    };
+    for entry in entries {
+        if entry.name == "env" {
+            entry
+                .node
+                .table()?
+                .entries
+                .iter()
+                .try_for_each(|variable| add(format!("env.{}", variable.name), variable))?;
+        } else {
+            add(entry.name.clone(), entry)?;
+        }
+    }
+    Ok(pairs)
+}
+
+pub fn metrics(entries: &[Entry]) -> Result<(Vec<Rule>, Vec<Computed>)> {
+    let (mut rules, mut computed) = (Vec::new(), Vec::new());
+    for entry in entries {
+        let name = entry.name.clone();
+        if MEASURED.contains(&name.as_str()) {
+            return Err(entry
+                .place
+                .error(format!("`{name}` is measured by scalerun"))
+                .help("give this metric another name"));
+        }
+        let table =
+            entry.node.table().map_err(|error| error.help(format!("write {name} = {{ regex = '…' }}")))?;
+        table.only(keys::METRIC)?;
+        let unit = table.optional("unit", Node::string)?;
+        let directions = [("lower", Better::Lower), ("higher", Better::Higher)];
+        let better =
+            table.optional("better", |node| node.choice("direction", &directions))?.unwrap_or_default();
+        let optional = table.optional("optional", Node::flag)?.unwrap_or(false);
+        let source = match (table.get("regex"), table.get("json"), table.get("expr")) {
+            (Some(pattern), None, None) => regex_source(table, pattern)?,
+            (None, Some(pointer), None) => json_source(table, pointer)?,
+            (None, None, Some(expr)) => {
+                refuse(table, &["file", "pick", "labels"], "expr")?;
+                computed.push(Computed { name, expr: Expr::of(expr)?, unit, better, optional });
+                continue;
+            }
+            _ => return Err(entry.place.error("a metric takes exactly one of `regex`, `json` and `expr`")),
+        };
+        let file = table.optional("file", file)?.unwrap_or_else(|| "stdout".to_owned());
+        rules.push(Rule { name, source, file, pick: table.optional("pick", pick)?, unit, better, optional });
+    }
+    Ok((rules, in_dependency_order(computed)?))
+}
+
+fn refuse(table: &Table, keys: &[&str], beside: &str) -> Result<()> {
+    match keys.iter().find_map(|key| table.entry(key)) {
+        Some(entry) => Err(entry.place.error(format!("`{}` has no meaning beside `{beside}`", entry.name))),
+        None => Ok(()),
+    }
+}
+
+fn regex_source(table: &Table, pattern: &Node) -> Result<Source> {
+    refuse(table, &["labels"], "regex")?;
+    let regex = regex(pattern)?;
+    if regex.captures_len() < 2 {
+        return Err(pattern
+            .place
+            .error("this regex has no group")
+            .help(r"put the number in parentheses: 'time = (\S+)'"));
+    }
+    Ok(Source::Regex(regex))
+}
+
+fn json_source(table: &Table, pointer: &Node) -> Result<Source> {
+    let read = |node: &Node| match node.text()? {
+        text if text.is_empty() || text.starts_with('/') => Ok(text.to_owned()),
+        text => Err(node
+            .place
+            .error("a JSON pointer starts with `/`")
+            .help(format!("write \"/{}\"", text.replace('.', "/")))),
+    };
+    let labels = table.section("labels")?.iter().map(|label| Ok((label.name.clone(), read(&label.node)?)));
+    Ok(Source::Json { pointer: read(pointer)?, labels: labels.collect::<Result<_>>()? })
+}
+
+fn file(node: &Node) -> Result<String> {
+    match node.text()? {
+        path if path.contains("{{") => {
+            Err(node.place.error("`file` takes no placeholders").help("give the file one name in every run"))
+        }
+        path if stays_inside(path) => Ok(path.to_owned()),
+        path => Err(node.place.error(format!("`{path}` is not inside the run's folder"))),
+    }
+}
+
+fn pick(node: &Node) -> Result<Pick> {
+    use Pick::{First, Last, Max, Mean, Min, Sum};
+    node.choice(
+        "pick",
+        &[("first", First), ("last", Last), ("min", Min), ("max", Max), ("sum", Sum), ("mean", Mean)],
+    )
+}
+
+fn in_dependency_order(mut waiting: Vec<Computed>) -> Result<Vec<Computed>> {
+    let mut ordered = Vec::new();
+    while let Some(first) = waiting.first() {
+        let is_waiting = |name: &String| waiting.iter().any(|other| other.name == *name);
+        let ready = waiting.iter().position(|metric| !metric.expr.names().iter().any(is_waiting));
+        let ready = ready.ok_or_else(|| {
+            first.expr.place.error(format!("the metric `{}` depends on a circle of metrics", first.name))
+        })?;
+        ordered.push(waiting.remove(ready));
+    }
+    Ok(ordered)
+}

@@ -1,0 +1,176 @@
+//! The value of an expression's tree. Nothing is converted silently, and no result is infinite.
+
+use std::cmp::Ordering;
+
+use super::{Scope, Tree};
+use crate::error::{Error, Result};
+use crate::value::Value;
+
+pub(super) fn value(tree: &Tree, scope: &dyn Scope) -> Result<Value> {
+    let values = |trees: &[Tree]| trees.iter().map(|tree| value(tree, scope)).collect::<Result<Vec<_>>>();
+    Ok(match tree {
+        Tree::Literal(value) => value.clone(),
+        // A field that only some variants have is none in the others.
+        Tree::Name(name) => scope.get(name)?.unwrap_or(Value::Unset),
+        Tree::List(items) => Value::List(values(items)?.into()),
+        Tree::Call(function, arguments) => call(function, &values(arguments)?)?,
+        Tree::Not(inner) => Value::Bool(!truth(inner, scope)?),
+        Tree::And(pair) => Value::Bool(truth(&pair[0], scope)? && truth(&pair[1], scope)?),
+        Tree::Or(pair) => Value::Bool(truth(&pair[0], scope)? || truth(&pair[1], scope)?),
+        Tree::Arithmetic(symbol, pair) => {
+            arithmetic(symbol, &value(&pair[0], scope)?, &value(&pair[1], scope)?)?
+        }
+        Tree::Choose(parts) => value(&parts[if truth(&parts[0], scope)? { 1 } else { 2 }], scope)?,
+        Tree::Compare(first, links) => {
+            let mut left = value(first, scope)?;
+            for (symbol, tree) in links {
+                let right = value(tree, scope)?;
+                if !compare(symbol, &left, &right)? {
+                    return Ok(Value::Bool(false));
+                }
+                left = right;
+            }
+            Value::Bool(true)
+        }
+    })
+}
+
+pub(super) fn truth(tree: &Tree, scope: &dyn Scope) -> Result<bool> {
+    match value(tree, scope)? {
+        Value::Bool(flag) => Ok(flag),
+        other => Err(Error::input(format!("expected true or false, found {}", other.literal()))
+            .help("write a comparison")),
+    }
+}
+
+fn incomparable(left: &Value, right: &Value) -> Error {
+    Error::input(format!("cannot compare {} with {}", left.literal(), right.literal()))
+        .help("a string never equals a number: check the quotes")
+}
+
+fn order(left: &Value, right: &Value) -> Result<Ordering> {
+    let ordering = match (left, right) {
+        (Value::Int(a), Value::Int(b)) => Some(a.cmp(b)),
+        (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
+        (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
+        _ => left.as_number().zip(right.as_number()).and_then(|(a, b)| a.partial_cmp(&b)),
+    };
+    ordering.ok_or_else(|| incomparable(left, right))
+}
+
+fn equal(left: &Value, right: &Value) -> Result<bool> {
+    match (left, right) {
+        (Value::Unset | Value::List(_), _) | (_, Value::Unset | Value::List(_)) => Ok(left == right),
+        _ => order(left, right).map(Ordering::is_eq),
+    }
+}
+
+fn contains(whole: &Value, part: &Value) -> Result<bool> {
+    match (whole, part) {
+        (Value::Text(whole), Value::Text(part)) => Ok(whole.contains(&**part)),
+        (Value::Unset, _) => Ok(false),
+        (Value::List(items), _) => {
+            // A list may mix kinds, as an axis may; it is a mistake only when nothing in it could match.
+            let outcomes: Vec<bool> = items.iter().filter_map(|item| equal(part, item).ok()).collect();
+            if outcomes.is_empty() && !items.is_empty() {
+                Err(incomparable(part, whole))
+            } else {
+                Ok(outcomes.contains(&true))
+            }
+        }
+        _ => Err(incomparable(part, whole)),
+    }
+}
+
+fn compare(symbol: &str, left: &Value, right: &Value) -> Result<bool> {
+    Ok(match symbol {
+        "==" => equal(left, right)?,
+        "!=" => !equal(left, right)?,
+        "in" => contains(right, left)?,
+        "not" => !contains(right, left)?,
+        "<" => order(left, right)?.is_lt(),
+        "<=" => order(left, right)?.is_le(),
+        ">" => order(left, right)?.is_gt(),
+        _ => order(left, right)?.is_ge(),
+    })
+}
+
+fn number(value: &Value) -> Result<f64> {
+    value.as_number().ok_or_else(|| Error::input(format!("expected a number, found {}", value.literal())))
+}
+
+fn finite(number: f64) -> Result<Value> {
+    if number.is_finite() {
+        Ok(Value::Float(number))
+    } else {
+        Err(Error::input("the result is not a finite number"))
+    }
+}
+
+/// Programs want `160`, not `160.0`, where a count is meant.
+fn whole_if_exact(number: f64) -> Result<Value> {
+    if number.fract() == 0.0 && number.abs() < 9e15 { Ok(Value::Int(number as i64)) } else { finite(number) }
+}
+
+fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result<Value> {
+    match (symbol, left, right) {
+        ("+", Value::Text(a), Value::Text(b)) => return Ok(Value::text(format!("{a}{b}"))),
+        ("+", Value::List(a), Value::List(b)) => {
+            return Ok(Value::List(a.iter().chain(b.iter()).cloned().collect()));
+        }
+        ("/" | "//" | "%", _, _) if right.as_number() == Some(0.0) => {
+            return Err(Error::input("division by zero"));
+        }
+        (_, &Value::Int(a), &Value::Int(b)) if symbol != "/" && (symbol != "**" || b >= 0) => {
+            return integer_arithmetic(symbol, a, b)
+                .map(Value::Int)
+                .ok_or_else(|| Error::input("the result is too large"));
+        }
+        _ => {}
+    }
+    let (a, b) = (number(left)?, number(right)?);
+    match symbol {
+        "+" => finite(a + b),
+        "-" => finite(a - b),
+        "*" => finite(a * b),
+        "/" => whole_if_exact(a / b),
+        "//" => whole_if_exact((a / b).floor()),
+        "%" => finite(a - (a / b).floor() * b),
+        _ => finite(a.powf(b)),
+    }
+}
+
+fn integer_arithmetic(symbol: &str, a: i64, b: i64) -> Option<i64> {
+    let floor_quotient = || Some(a.checked_div(b)? - i64::from(a % b != 0 && (a < 0) != (b < 0)));
+    match symbol {
+        "+" => a.checked_add(b),
+        "-" => a.checked_sub(b),
+        "*" => a.checked_mul(b),
+        "//" => floor_quotient(),
+        "%" => a.checked_sub(floor_quotient()?.checked_mul(b)?),
+        _ => a.checked_pow(u32::try_from(b).ok()?),
+    }
+}
+
+fn call(function: &str, arguments: &[Value]) -> Result<Value> {
+    match (function, arguments) {
+        ("min" | "max", [Value::List(items)]) => call(function, items),
+        ("min" | "max", [first, rest @ ..]) => rest.iter().try_fold(first.clone(), |best, other| {
+            let wanted = if function == "min" { Ordering::Less } else { Ordering::Greater };
+            Ok(if order(other, &best)? == wanted { other.clone() } else { best })
+        }),
+        ("abs", [Value::Int(x)]) => Ok(Value::Int(x.saturating_abs())),
+        ("abs", [x]) => finite(number(x)?.abs()),
+        ("round" | "floor" | "ceil", [Value::Int(x)]) => Ok(Value::Int(*x)),
+        ("round", [x]) => whole_if_exact(number(x)?.round()),
+        ("round", [x, digits]) => {
+            let scale = 10f64.powf(number(digits)?);
+            finite((number(x)? * scale).round() / scale)
+        }
+        ("floor", [x]) => whole_if_exact(number(x)?.floor()),
+        ("ceil", [x]) => whole_if_exact(number(x)?.ceil()),
+        ("sqrt", [x]) => whole_if_exact(number(x)?.sqrt()),
+        ("log2", [x]) => whole_if_exact(number(x)?.log2()),
+        _ => Err(Error::input(format!("`{function}` does not take {} arguments", arguments.len()))),
+    }
+}

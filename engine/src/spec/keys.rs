@@ -1,0 +1,172 @@
+//! Every key of a spec, once: the parser refuses all others, and the JSON Schema is made from these.
+
+pub struct Key {
+    pub name: &'static str,
+    pub form: Form,
+    pub meaning: &'static str,
+}
+
+pub enum Form {
+    Text,
+    Flag,
+    Count,
+    Choice(&'static [&'static str]),
+    Table(&'static [Key]),
+    /// A table whose keys the user names.
+    Named(&'static Form),
+    /// One, or an array of them.
+    Many(&'static Form),
+    Either(&'static Form, &'static Form),
+    Any,
+}
+
+use Form::{Any, Choice, Count, Either, Flag, Many, Named, Table, Text};
+
+const fn key(name: &'static str, form: Form, meaning: &'static str) -> Key {
+    Key { name, form, meaning }
+}
+
+const ENV: Key = key("env", Named(&Any), "Environment variables; { unset = true } removes one");
+const MODULES: Key = key("modules", Many(&Text), "Environment modules to load, in this order");
+const MATRIX: Key =
+    key("matrix", Named(&Any), "The axes to sweep: values, ranges, named variants or env.VAR");
+const WHERE: Key = key("where", Text, "Keeps the combinations for which this expression holds");
+const DERIVE: Key = key("derive", Named(&Text), "Parameters computed by expressions");
+const TIMEOUT: Key = key("timeout", Many(&Text), "As 90s, 2h or 02:00:00; a list escalates by attempt");
+const MEMORY: Key = key("memory", Many(&Text), "Per node, as 4G; a list escalates by attempt");
+const RETRIES: Key = key("retries", Count, "New attempts after a fault of the site (default 2)");
+const LAUNCHER_ARGS: Key = key("launcher_args", Many(&Any), "Shell words after the launcher");
+const REMOTE: Key = key("remote", Text, "A path on the site");
+
+pub const STUDY: &[Key] = &[
+    key("name", Text, "Names the campaign's folder (default: the file's stem)"),
+    key("build", Table(BUILD), "How to make the program"),
+    key("run", Table(RUN), "What to measure"),
+    key("metrics", Named(&Table(METRIC)), "Numbers to read from each run"),
+    key("analyze", Table(ANALYZE), "What makes a run valid, and the question to answer"),
+    key("plugins", Named(&Named(&Any)), "Options of plugins"),
+    key("sites", Named(&Table(SITE)), "Places to run, chosen with --site"),
+];
+
+pub const BUILD: &[Key] = &[
+    key("command", Text, "Bash, run in a copy of the source"),
+    key("binary", Text, "The build's product, relative to its folder"),
+    key(
+        "source",
+        Either(&Many(&Text), &Table(SOURCE)),
+        "A folder, files, a git revision or a path on the site",
+    ),
+    key("exclude", Many(&Text), "Patterns, as in .gitignore, to leave out of the source"),
+    key("on", Choice(&["job", "login"]), "Where to build on a cluster"),
+    key("cores", Count, "CPUs for the build"),
+    ENV,
+    MODULES,
+    MATRIX,
+    WHERE,
+    DERIVE,
+    TIMEOUT,
+    MEMORY,
+    RETRIES,
+];
+
+pub const SOURCE: &[Key] =
+    &[key("git", Text, "A repository's URL or path"), key("rev", Text, "A commit, tag or branch"), REMOTE];
+
+pub const RUN: &[Key] = &[
+    key("command", Text, "Bash, run in an empty folder"),
+    key(
+        "binary",
+        Either(&Text, &Table(&[REMOTE])),
+        "A prebuilt program: a path, or a name on the site's PATH",
+    ),
+    key("inputs", Many(&Either(&Text, &Table(INPUT))), "Files, folders or globs that the run reads"),
+    key(
+        "files",
+        Named(&Either(&Text, &Table(FILE))),
+        "Files written into the run's folder, with placeholders",
+    ),
+    key("snapshot", Many(&Text), "Libraries to freeze along with a prebuilt program"),
+    key("before", Text, "Bash before the command, not timed"),
+    key("after", Text, "Bash after the command, not timed"),
+    key("prefix", Many(&Any), "Shell words before the program on each rank"),
+    key("repeat", Either(&Count, &Table(REPEAT)), "Measured runs per point"),
+    key("warmup", Count, "Unmeasured executions before each run"),
+    key("probes", Many(&Text), "Plugins that observe the run"),
+    key("wrappers", Many(&Text), "Plugins that set up each rank"),
+    LAUNCHER_ARGS,
+    ENV,
+    MODULES,
+    MATRIX,
+    WHERE,
+    DERIVE,
+    TIMEOUT,
+    MEMORY,
+    RETRIES,
+];
+
+pub const INPUT: &[Key] = &[
+    key("path", Text, "A file, folder or glob"),
+    key("copy", Flag, "Give each run a writable copy"),
+    REMOTE,
+];
+
+pub const FILE: &[Key] = &[key("template", Text, "A Handlebars file")];
+
+pub const REPEAT: &[Key] = &[
+    key("min", Count, "Runs that every point gets"),
+    key("max", Count, "The most runs that a point gets"),
+    key("precision", Text, "The wanted half-width of the 95% interval, as \"2%\""),
+];
+
+pub const METRIC: &[Key] = &[
+    key(
+        "regex",
+        Text,
+        "Its first group, or the one named value, is the number; other named groups are labels",
+    ),
+    key("json", Text, "A JSON pointer"),
+    key("labels", Named(&Text), "JSON pointers to labels"),
+    key("expr", Text, "An expression over parameters and other metrics"),
+    key("file", Text, "stdout (default), stderr, or a file in the run's folder"),
+    key("pick", Choice(&["first", "last", "min", "max", "sum", "mean"]), "What to make of several matches"),
+    key("unit", Text, "Shown beside the number"),
+    key("better", Choice(&["lower", "higher"]), "Which direction is better (default lower)"),
+    key("optional", Flag, "A run without it is still valid"),
+];
+
+pub const ANALYZE: &[Key] = &[
+    key("metric", Text, "The main metric (default wall_time)"),
+    key("parsers", Many(&Text), "Plugins that read the run's output"),
+    key("expect", Many(&Text), "Regexes that the output must contain"),
+    key("checks", Many(&Text), "Expressions that must hold"),
+    key("scaling", Choice(&["strong", "weak"]), "Whether the problem is fixed or grows with the cores"),
+    key("over", Text, "The axis along a scaling curve"),
+    key("baseline", Named(&Any), "The value of each axis to compare against"),
+    key("steps", Named(&Text), "Bash to run here once the runs have ended"),
+];
+
+pub const SITE: &[Key] = &[
+    key("scheduler", Choice(&["direct", "slurm"]), "Who starts the jobs"),
+    key("ssh", Text, "An SSH alias, or user@host"),
+    key("ssh_config", Text, "A file in place of ~/.ssh/config"),
+    key("ssh_client", Choice(&["auto", "builtin", "openssh"]), "Which SSH client to use"),
+    key("workdir", Text, "Where steps run"),
+    key("archive", Flag, "Pack each finished job's run folders into one tar file"),
+    key("setup", Many(&Text), "Bash before every step"),
+    key("launcher", Text, "The launcher for runs with ranks"),
+    LAUNCHER_ARGS,
+    ENV,
+    MODULES,
+    key("partition", Text, "Slurm's partition"),
+    key("account", Text, "Slurm's account"),
+    key("qos", Text, "Slurm's quality of service"),
+    key("constraint", Text, "Slurm's node features"),
+    key("reservation", Text, "Slurm's reservation"),
+    key("sbatch_args", Many(&Text), "Further options for sbatch"),
+    key("template", Text, "A Handlebars file that replaces the batch script's header"),
+    key("exclusive", Flag, "Whole nodes for measured runs (default true)"),
+    key("pack", Either(&Count, &Choice(&["auto"])), "Runs per job"),
+    key("job_time", Text, "How long a job of packed runs may be (default 1h)"),
+    key("max_jobs", Count, "The most jobs queued at once"),
+    key("poll", Text, "The longest wait between two looks at the queue (default 30s)"),
+];

@@ -1,0 +1,138 @@
+//! A study's TOML, checked and typed. Pure: the files' contents are arguments.
+
+pub mod analyze;
+pub mod document;
+pub mod expr;
+pub mod keys;
+pub mod matrix;
+pub mod schema;
+pub mod site;
+pub mod steps;
+pub mod template;
+pub mod units;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::error::{Place, Result, SourceFile};
+use crate::value::{Params, Value};
+use analyze::Analyze;
+use document::{Entry, Node};
+use site::Site;
+use steps::{Build, Run, Step};
+
+/// Where placeholders and expressions find their names.
+pub trait Scope {
+    fn get(&self, name: &str) -> Result<Option<Value>>;
+}
+
+impl Scope for Params {
+    fn get(&self, name: &str) -> Result<Option<Value>> {
+        Ok(Params::get(self, name).cloned())
+    }
+}
+
+impl<F: Fn(&str) -> Result<Option<Value>>> Scope for F {
+    fn get(&self, name: &str) -> Result<Option<Value>> {
+        self(name)
+    }
+}
+
+/// A study, for one site.
+#[derive(Debug)]
+pub struct Study {
+    pub name: String,
+    pub build: Option<Build>,
+    pub run: Run,
+    pub analyze: Analyze,
+    /// `[plugins.NAME]`, to be checked against each plugin's manifest.
+    pub plugin_options: Vec<Entry>,
+    pub site: Site,
+}
+
+impl Study {
+    /// `shared_sites` is the user's sites.toml.
+    pub fn parse(file: &Arc<SourceFile>, shared_sites: Option<&Arc<SourceFile>>, site: &str) -> Result<Self> {
+        let root = document::parse(file)?;
+        root.only(keys::STUDY)?;
+        let run = root
+            .required("run", "a study")
+            .map_err(|error| error.help("the smallest study is [run] with a `command`"))?;
+        let build = root.optional("build", |node| Build::of(node.table()?))?;
+        let run = Run::of(run.table()?)?;
+        if let (Some(_), Some(program)) =
+            (build.as_ref().and_then(|build| build.binary.as_ref()), &run.program)
+        {
+            return Err(program
+                .path
+                .place
+                .error("`binary` is set in both [build] and [run]")
+                .help("keep one"));
+        }
+        Ok(Self {
+            name: name(file, &root)?,
+            analyze: Analyze::of(&root)?,
+            plugin_options: root.section("plugins")?.to_vec(),
+            site: Site::choose(site, &root, shared_sites)?,
+            build,
+            run,
+        })
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.build.iter().map(|build| &build.step).chain([&self.run.step])
+    }
+
+    /// Where a parameter is set, or failing that the run's command.
+    pub fn place_of(&self, parameter: &str) -> &Place {
+        let found = self.steps().flat_map(Step::parameters).find(|(name, _)| &***name == parameter);
+        found.map_or(&self.run.step.command.place, |(_, place)| place)
+    }
+
+    /// Where a plugin is named.
+    pub fn place_of_plugin(&self, name: &str) -> Place {
+        let listed = [&self.run.probes, &self.run.wrappers, &self.analyze.parsers]
+            .into_iter()
+            .flatten()
+            .chain(&self.site.launcher);
+        match listed.into_iter().find(|named| named.name == name) {
+            Some(named) => named.place.clone(),
+            None => {
+                let set = |axis: &'static str| {
+                    self.steps().flat_map(Step::parameters).find(|(name, _)| &***name == axis)
+                };
+                let after = |(_, place): (_, &Place)| {
+                    Place { file: place.file.clone(), span: place.span.start..place.file.text.len() }
+                        .narrowed(name)
+                };
+                let places = ["profiler", "launcher"].into_iter().filter_map(set).map(after);
+                places
+                    .min_by_key(|place| place.span.len())
+                    .unwrap_or_else(|| self.run.step.command.place.clone())
+            }
+        }
+    }
+}
+
+/// The study's name alone, which is all it takes to find its campaigns while the rest is being edited.
+pub fn name_of(file: &Arc<SourceFile>) -> Result<String> {
+    name(file, &document::parse(file)?)
+}
+
+fn name(file: &SourceFile, root: &document::Table) -> Result<String> {
+    let stem = || Path::new(&file.name).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(root.optional("name", |node: &Node| folder_name(node.text()?, &node.place))?.unwrap_or_else(stem))
+}
+
+fn folder_name(name: &str, place: &Place) -> Result<String> {
+    if name.is_empty()
+        || name.len() > 120
+        || name.starts_with('.')
+        || name.contains(|c: char| c == '/' || c.is_control())
+    {
+        return Err(place
+            .error(format!("{name:?} cannot name a folder"))
+            .help("use up to 120 bytes, with no `/` and no leading `.`"));
+    }
+    Ok(name.to_owned())
+}

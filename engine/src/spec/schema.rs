@@ -1,0 +1,40 @@
+//! The JSON Schema of a spec, for editors.
+
+use serde_json::{Value as Json, json};
+
+use super::keys::{self, Form};
+
+pub fn schema() -> Json {
+    let mut schema = describe(&Form::Table(keys::STUDY));
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = "scalerun study".into();
+    schema["required"] = json!(["run"]);
+    for step in ["build", "run"] {
+        schema["properties"][step]["required"] = json!(["command"]);
+    }
+    schema
+}
+
+fn describe(form: &Form) -> Json {
+    match form {
+        Form::Text => json!({ "type": "string" }),
+        Form::Flag => json!({ "type": "boolean" }),
+        Form::Count => json!({ "type": "integer", "minimum": 0 }),
+        Form::Choice(choices) => json!({ "enum": choices }),
+        Form::Named(inner) => json!({ "type": "object", "additionalProperties": describe(inner) }),
+        Form::Many(inner) => {
+            json!({ "anyOf": [describe(inner), { "type": "array", "items": describe(inner) }] })
+        }
+        Form::Either(first, second) => json!({ "anyOf": [describe(first), describe(second)] }),
+        Form::Any => json!({}),
+        Form::Table(keys) => {
+            let property = |key: &keys::Key| {
+                let mut property = describe(&key.form);
+                property["description"] = key.meaning.into();
+                (key.name, property)
+            };
+            let properties: Json = keys.iter().map(property).collect();
+            json!({ "type": "object", "properties": properties, "additionalProperties": false })
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! `[sites.NAME]`, from the study and from the user's sites.toml.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::document::{self, Content, Entry, Node, Table};
+use super::matrix::Layer;
+use super::steps::Named;
+use super::template::{Template, Words};
+use super::{keys, units};
+use crate::error::{Error, Result, SourceFile};
+
+/// The keys that become `--KEY=value` for sbatch.
+pub const SBATCH_KEYS: [&str; 5] = ["partition", "account", "qos", "constraint", "reservation"];
+
+#[derive(Debug)]
+pub struct Site {
+    pub name: String,
+    /// `None` on a direct site.
+    pub slurm: Option<Slurm>,
+    pub ssh: Option<Ssh>,
+    pub workdir: Option<FilePath>,
+    pub setup: Vec<Template>,
+    pub environment: Layer,
+    pub launcher: Option<Named>,
+    pub launcher_args: Words,
+    pub poll: Duration,
+}
+
+#[derive(Debug)]
+pub struct Slurm {
+    pub options: Vec<(&'static str, Template)>,
+    pub sbatch_args: Words,
+    pub header: Option<FilePath>,
+    pub exclusive: bool,
+    /// `None` packs as many runs as fit `job_time`.
+    pub pack: Option<u32>,
+    pub job_time: Duration,
+    pub max_jobs: Option<u32>,
+}
+
+#[derive(Debug)]
+pub struct Ssh {
+    pub destination: String,
+    pub config: Option<FilePath>,
+    pub client: SshClient,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SshClient {
+    Auto,
+    Builtin,
+    Openssh,
+}
+
+/// A path as written, in the study or in sites.toml.
+#[derive(Debug)]
+pub struct FilePath {
+    pub written: Named,
+    in_study: bool,
+}
+
+impl FilePath {
+    /// The path on this machine: relative to the file that holds it.
+    pub fn local(&self, spec_dir: &Path) -> PathBuf {
+        let sites_dir = Path::new(&self.written.place.file.name).parent().unwrap_or(spec_dir);
+        local_path(if self.in_study { spec_dir } else { sites_dir }, &self.written.name)
+    }
+}
+
+pub fn local_path(base: &Path, written: &str) -> PathBuf {
+    match (written.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => base.join(written),
+    }
+}
+
+impl Site {
+    /// Checks every site of the study, so that a slip shows before the day it is needed.
+    pub fn choose(name: &str, study: &Table, shared: Option<&Arc<SourceFile>>) -> Result<Self> {
+        let shared = shared.map(document::parse).transpose()?.unwrap_or_else(|| Table::empty(&study.place));
+        let own_sites = study.section("sites")?;
+        let shared_sites = shared.only_named(&["sites"])?.section("sites")?;
+        let read = |name: &str| {
+            let mut merged = Table::empty(&study.place);
+            for site in own_sites.iter().chain(shared_sites).filter(|site| site.name == name) {
+                super::folder_name(name, &site.place)?;
+                site.node
+                    .table()?
+                    .only(keys::SITE)?
+                    .entries
+                    .iter()
+                    .for_each(|entry| fill_in(&mut merged, entry));
+            }
+            Self::of(name, &merged)
+        };
+        own_sites.iter().try_for_each(|site| read(&site.name).map(drop))?;
+        let mut known = vec!["local", "slurm"];
+        known.extend(own_sites.iter().chain(shared_sites).map(|site| site.name.as_str()));
+        if known.contains(&name) { read(name) } else { Err(Error::unknown("site", name, known)) }
+    }
+
+    fn of(name: &str, table: &Table) -> Result<Self> {
+        let schedulers = [("direct", false), ("slurm", true)];
+        let is_slurm = table
+            .optional("scheduler", |node| node.choice("scheduler", &schedulers))?
+            .unwrap_or(name == "slurm");
+        let slurm_keys = SBATCH_KEYS.iter().chain(&[
+            "sbatch_args",
+            "template",
+            "exclusive",
+            "pack",
+            "job_time",
+            "max_jobs",
+        ]);
+        if let Some(entry) = slurm_keys.filter(|_| !is_slurm).find_map(|key| table.entry(key)) {
+            return Err(entry
+                .place
+                .error(format!("`{}` is for Slurm, but this site is direct", entry.name))
+                .help("add scheduler = \"slurm\""));
+        }
+        if table.optional("archive", Node::flag)? == Some(true) {
+            return Err(table
+                .required("archive", "a site")?
+                .place
+                .error("this version cannot archive run folders"));
+        }
+        Ok(Self {
+            name: name.to_owned(),
+            slurm: is_slurm.then(|| slurm(table)).transpose()?,
+            ssh: ssh(table)?,
+            workdir: file_path(table, "workdir")?,
+            setup: table.list("setup", Template::of)?,
+            environment: Layer::of(table)?,
+            launcher: table.optional("launcher", Named::of)?,
+            launcher_args: Words::of(table.get("launcher_args"))?,
+            poll: table.optional("poll", duration)?.unwrap_or(Duration::from_secs(30)),
+        })
+    }
+}
+
+/// Adds what `table` lacks. Variables merge one by one, so a study can add to a site's `env`.
+fn fill_in(table: &mut Table, entry: &Entry) {
+    let existing = table.entries.iter_mut().find(|existing| existing.name == entry.name);
+    match (existing.map(|existing| &mut existing.node.content), &entry.node.content) {
+        (None, _) => table.entries.push(entry.clone()),
+        (Some(Content::Table(own)), Content::Table(other)) if entry.name == "env" => {
+            other.entries.iter().for_each(|variable| fill_in(own, variable));
+        }
+        _ => {}
+    }
+}
+
+fn file_path(table: &Table, key: &str) -> Result<Option<FilePath>> {
+    table.optional(key, |node| {
+        let written = Named::of(node)?;
+        if written.name.is_empty() || written.name.contains("{{") || written.name.contains(char::is_control) {
+            return Err(node
+                .place
+                .error(format!("`{key}` takes a plain path, without placeholders or line breaks")));
+        }
+        Ok(FilePath { written, in_study: Arc::ptr_eq(&node.place.file, &table.place.file) })
+    })
+}
+
+fn duration(node: &Node) -> Result<Duration> {
+    units::duration(&node.scalar()?.to_string()).map_err(|why| node.place.error(why))
+}
+
+fn slurm(table: &Table) -> Result<Slurm> {
+    let option = |key: &'static str| table.get(key).map(|node| Ok((key, Template::of_scalar(node)?)));
+    let pack = |node: &Node| match node.text() {
+        Ok(_) => node.choice("way to pack", &[("auto", None)]),
+        Err(_) => node.count(1).map(Some),
+    };
+    Ok(Slurm {
+        options: SBATCH_KEYS.into_iter().filter_map(option).collect::<Result<_>>()?,
+        sbatch_args: Words::of(table.get("sbatch_args"))?,
+        header: file_path(table, "template")?,
+        exclusive: table.optional("exclusive", Node::flag)?.unwrap_or(true),
+        pack: table.optional("pack", pack)?.flatten(),
+        job_time: table.optional("job_time", duration)?.unwrap_or(Duration::from_secs(3600)),
+        max_jobs: table.optional("max_jobs", |node| node.count(1))?,
+    })
+}
+
+fn ssh(table: &Table) -> Result<Option<Ssh>> {
+    let Some(destination) = table.get("ssh") else {
+        return match table.entry("ssh_config").or(table.entry("ssh_client")) {
+            Some(entry) => Err(entry.place.error(format!("`{}` needs `ssh`", entry.name))),
+            None => Ok(None),
+        };
+    };
+    let text = destination.text()?;
+    if text.is_empty()
+        || text.starts_with('-')
+        || text.contains(|c: char| c.is_whitespace() || c.is_control())
+    {
+        return Err(destination
+            .place
+            .error("expected an SSH alias, or user@host")
+            .help("options belong in the SSH configuration"));
+    }
+    let clients =
+        [("auto", SshClient::Auto), ("builtin", SshClient::Builtin), ("openssh", SshClient::Openssh)];
+    Ok(Some(Ssh {
+        destination: text.to_owned(),
+        config: file_path(table, "ssh_config")?,
+        client: table
+            .optional("ssh_client", |node| node.choice("SSH client", &clients))?
+            .unwrap_or(SshClient::Auto),
+    }))
+}

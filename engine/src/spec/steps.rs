@@ -1,0 +1,277 @@
+//! `[build]` and `[run]`.
+
+use std::path::{Component, Path};
+use std::sync::Arc;
+
+use super::document::{Content, Entry, Node, Table};
+use super::expr::Expr;
+use super::matrix::{self, Axis, Layer};
+use super::template::{Template, Words};
+use super::{keys, units};
+use crate::analysis::dataset::Repeat;
+use crate::error::{Place, Result};
+
+/// What builds and runs have in common.
+#[derive(Debug)]
+pub struct Step {
+    pub command: Template,
+    pub axes: Vec<Axis>,
+    pub filter: Option<Expr>,
+    pub derived: Vec<Derived>,
+    pub environment: Layer,
+    pub timeouts: Vec<Template>,
+    pub memories: Vec<Template>,
+    pub retries: u32,
+}
+
+#[derive(Debug)]
+pub struct Derived {
+    pub name: Arc<str>,
+    pub place: Place,
+    pub expr: Expr,
+}
+
+#[derive(Debug)]
+pub struct Build {
+    pub step: Step,
+    pub binary: Option<Template>,
+    pub source: Option<Source>,
+    pub exclude: Vec<String>,
+    pub on_login_node: bool,
+    pub cores: u32,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    Paths(Vec<Template>),
+    Git { url: Template, rev: Template },
+    Remote(Template),
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub step: Step,
+    pub program: Option<Located>,
+    pub snapshot: Option<Vec<Template>>,
+    pub inputs: Vec<Input>,
+    pub files: Vec<(String, Deck)>,
+    pub before: Option<Template>,
+    pub after: Option<Template>,
+    pub prefix: Words,
+    pub launcher_args: Words,
+    pub repeat: Repeat,
+    pub warmup: u32,
+    pub probes: Vec<Named>,
+    pub wrappers: Vec<Named>,
+}
+
+/// A path here, or with `remote` one on the site.
+#[derive(Debug)]
+pub struct Located {
+    pub path: Template,
+    pub remote: bool,
+}
+
+#[derive(Debug)]
+pub struct Input {
+    pub location: Located,
+    pub copy: bool,
+}
+
+#[derive(Debug)]
+pub enum Deck {
+    Inline(Template),
+    File(Named),
+}
+
+/// The name of something outside the spec, with the place to blame if it is not there.
+#[derive(Clone, Debug)]
+pub struct Named {
+    pub name: String,
+    pub place: Place,
+}
+
+impl Named {
+    pub fn of(node: &Node) -> Result<Self> {
+        Ok(Self { name: node.string()?, place: node.place.clone() })
+    }
+
+    pub fn distinct(table: &Table, key: &str) -> Result<Vec<Self>> {
+        let names = table.list(key, Self::of)?;
+        match names
+            .iter()
+            .enumerate()
+            .find(|(index, named)| names[..*index].iter().any(|other| other.name == named.name))
+        {
+            Some((_, twice)) => Err(twice.place.error(format!("`{}` is listed twice", twice.name))),
+            None => Ok(names),
+        }
+    }
+}
+
+impl Step {
+    fn of(table: &Table, owner: &str) -> Result<Self> {
+        let command = table.required("command", owner)?;
+        if command.text()?.trim().is_empty() {
+            return Err(command.place.error("the command is empty"));
+        }
+        let derived = |entry: &Entry| {
+            Ok(Derived {
+                name: matrix::parameter_name(entry)?,
+                place: entry.place.clone(),
+                expr: Expr::of(&entry.node)?,
+            })
+        };
+        Ok(Self {
+            command: Template::of(command)?,
+            axes: matrix::axes(table.section("matrix")?)?,
+            filter: table.optional("where", Expr::of)?,
+            derived: table.section("derive")?.iter().map(derived).collect::<Result<_>>()?,
+            environment: Layer::of(table)?,
+            timeouts: table.list("timeout", Template::of_scalar)?,
+            memories: table.list("memory", Template::of_scalar)?,
+            retries: table.optional("retries", |node| node.count(0))?.unwrap_or(2),
+        })
+    }
+
+    /// Each parameter with a place that sets it; a field that several variants have comes once for each axis.
+    pub fn parameters(&self) -> Vec<(&Arc<str>, &Place)> {
+        let mut parameters = Vec::new();
+        for axis in &self.axes {
+            parameters.push((&axis.name, &axis.place));
+            let fields = axis
+                .variants
+                .iter()
+                .flat_map(|variant| &variant.fields)
+                .map(|(name, _, place)| (name, place));
+            parameters.extend(fields.collect::<indexmap::IndexMap<_, _>>());
+        }
+        parameters.extend(self.derived.iter().map(|derived| (&derived.name, &derived.place)));
+        parameters
+    }
+
+    pub fn variant_layers(&self) -> impl Iterator<Item = &Layer> {
+        self.axes.iter().flat_map(|axis| &axis.variants).map(|variant| &variant.environment)
+    }
+}
+
+impl Build {
+    pub fn of(table: &Table) -> Result<Self> {
+        table.only(keys::BUILD)?;
+        let source = table.optional("source", source)?;
+        if let (None, Some(exclude)) = (&source, table.entry("exclude")) {
+            return Err(exclude.place.error("`exclude` needs a `source`"));
+        }
+        Ok(Self {
+            step: Step::of(table, "[build]")?,
+            binary: table.optional("binary", Template::of)?,
+            exclude: table.list("exclude", Node::string)?,
+            on_login_node: table
+                .optional("on", |node| node.choice("place", &[("job", false), ("login", true)]))?
+                .unwrap_or(false),
+            cores: table.optional("cores", |node| node.count(1))?.unwrap_or(1),
+            source,
+        })
+    }
+}
+
+fn source(node: &Node) -> Result<Source> {
+    let Content::Table(table) = &node.content else {
+        return node.items().iter().map(Template::of).collect::<Result<_>>().map(Source::Paths);
+    };
+    table.only(keys::SOURCE)?;
+    match (table.get("git"), table.get("rev"), table.get("remote")) {
+        (Some(url), rev, None) => {
+            let rev =
+                rev.map(Template::of).transpose()?.unwrap_or_else(|| Template::literal("HEAD", &url.place));
+            Ok(Source::Git { url: Template::of(url)?, rev })
+        }
+        (None, None, Some(path)) => Template::of(path).map(Source::Remote),
+        _ => Err(node.place.error("expected { git = \"…\", rev = \"…\" } or { remote = \"…\" }")),
+    }
+}
+
+impl Run {
+    pub fn of(table: &Table) -> Result<Self> {
+        table.only(keys::RUN)?;
+        let program = table.optional("binary", |node| match &node.content {
+            Content::Table(table) => {
+                let path = table.only_named(&["remote"])?.required("remote", "this table")?;
+                Ok(Located { path: Template::of(path)?, remote: true })
+            }
+            _ => Ok(Located { path: Template::of(node)?, remote: false }),
+        })?;
+        if let (None, Some(snapshot)) = (&program, table.entry("snapshot")) {
+            return Err(snapshot
+                .place
+                .error("`snapshot` freezes libraries beside a prebuilt program, but [run] has no `binary`"));
+        }
+        Ok(Self {
+            step: Step::of(table, "[run]")?,
+            snapshot: table.optional("snapshot", |_| table.list("snapshot", Template::of))?,
+            inputs: table.list("inputs", input)?,
+            files: table.section("files")?.iter().map(deck).collect::<Result<_>>()?,
+            before: table.optional("before", Template::of)?,
+            after: table.optional("after", Template::of)?,
+            prefix: Words::of(table.get("prefix"))?,
+            launcher_args: Words::of(table.get("launcher_args"))?,
+            repeat: table.optional("repeat", repeat)?.unwrap_or(Repeat { min: 1, max: 1, precision: None }),
+            warmup: table.optional("warmup", |node| node.count(0))?.unwrap_or(0),
+            probes: Named::distinct(table, "probes")?,
+            wrappers: Named::distinct(table, "wrappers")?,
+            program,
+        })
+    }
+}
+
+fn input(node: &Node) -> Result<Input> {
+    let Content::Table(table) = &node.content else {
+        return Ok(Input { location: Located { path: Template::of(node)?, remote: false }, copy: false });
+    };
+    table.only(keys::INPUT)?;
+    let location = match (table.get("path"), table.get("remote")) {
+        (Some(path), None) => Located { path: Template::of(path)?, remote: false },
+        (None, Some(path)) => Located { path: Template::of(path)?, remote: true },
+        _ => return Err(node.place.error("an input takes either `path` or `remote`")),
+    };
+    Ok(Input { location, copy: table.optional("copy", Node::flag)?.unwrap_or(false) })
+}
+
+/// A path that cannot leave the folder it is joined to.
+pub fn stays_inside(path: &str) -> bool {
+    !path.is_empty()
+        && Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+fn deck(entry: &Entry) -> Result<(String, Deck)> {
+    if !stays_inside(&entry.name) {
+        return Err(entry.place.error(format!("`{}` is not inside the run's folder", entry.name)));
+    }
+    let deck = match &entry.node.content {
+        Content::Table(table) => {
+            let only = table.only(keys::FILE).map_err(|error| {
+                error.help(
+                    "write { template = \"FILE\" }, and put a name with a dot in quotes: \"HPL.dat\" = …",
+                )
+            });
+            Deck::File(Named::of(only?.required("template", "a file")?)?)
+        }
+        _ => Deck::Inline(Template::of(&entry.node)?),
+    };
+    Ok((entry.name.clone(), deck))
+}
+
+fn repeat(node: &Node) -> Result<Repeat> {
+    let Content::Table(table) = &node.content else {
+        return node.count(1).map(|count| Repeat { min: count, max: count, precision: None });
+    };
+    table.only(keys::REPEAT)?;
+    // An interval needs two samples.
+    let min = table.required("min", "`repeat`")?.count(2)?;
+    let max = table.required("max", "`repeat`")?.count(min)?;
+    let precision = table.required("precision", "`repeat`")?;
+    match units::percentage(&precision.scalar()?.to_string()).map_err(|why| precision.place.error(why))? {
+        fraction if fraction > 0.0 => Ok(Repeat { min, max, precision: Some(fraction) }),
+        _ => Err(precision.place.error("the precision must be above 0%")),
+    }
+}

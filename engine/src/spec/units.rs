@@ -1,0 +1,117 @@
+//! Durations, sizes and percentages as people write them. A bare number is ambiguous, so it is refused.
+
+use std::time::Duration;
+
+const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let seconds = if text.contains(':') { clock_seconds(text) } else { suffixed_seconds(text) };
+    match seconds {
+        Some(seconds) if (0.001..=LONGEST_SECONDS).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        Some(_) => Err(format!("the duration `{text}` is not between 1ms and 366d")),
+        None if !text.is_empty() && text.bytes().all(|byte| b"0123456789:.-".contains(&byte)) => {
+            Err(format!("the duration `{text}` is ambiguous: write a unit (90s, 10m, 2h) or HH:MM:SS"))
+        }
+        None => Err(format!("`{text}` is not a duration such as 90s, 10m, 2h, 02:00:00 or 1-00:00:00")),
+    }
+}
+
+fn clock_seconds(text: &str) -> Option<f64> {
+    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
+    let fields: Vec<u32> = clock.split(':').map(|field| field.parse().ok()).collect::<Option<_>>()?;
+    let &[hours, minutes @ 0..60, seconds @ 0..60] = fields.as_slice() else { return None };
+    let days = f64::from(days.parse::<u32>().ok()?);
+    Some((days * 24.0 + f64::from(hours)) * 3600.0 + f64::from(minutes * 60 + seconds))
+}
+
+fn suffixed_seconds(mut text: &str) -> Option<f64> {
+    let mut total = None;
+    while !text.is_empty() {
+        let (number, rest) = leading_number(text)?;
+        let (unit, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(rest.len()));
+        let scale = match unit {
+            "ms" => 0.001,
+            "s" | "sec" => 1.0,
+            "m" | "min" => 60.0,
+            "h" => 3600.0,
+            "d" => 86_400.0,
+            _ => return None,
+        };
+        *total.get_or_insert(0.0) += number * scale;
+        text = rest.trim_start();
+    }
+    total
+}
+
+fn leading_number(text: &str) -> Option<(f64, &str)> {
+    let (number, rest) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    Some((number.parse().ok()?, rest.trim_start()))
+}
+
+/// In MiB, rounded up.
+pub fn memory(text: &str) -> Result<u64, String> {
+    let malformed = || format!("`{text}` is not an amount of memory such as 500M or 4G");
+    let (number, unit) = leading_number(text.trim()).ok_or_else(malformed)?;
+    let scale = match unit.to_ascii_uppercase().as_str() {
+        "" => {
+            return Err(format!(
+                "the amount of memory `{text}` is ambiguous: write a unit, as in 500M or 4G"
+            ));
+        }
+        "K" | "KB" | "KIB" => 1.0 / 1024.0,
+        "M" | "MB" | "MIB" => 1.0,
+        "G" | "GB" | "GIB" => 1024.0,
+        "T" | "TB" | "TIB" => 1024.0 * 1024.0,
+        _ => return Err(malformed()),
+    };
+    let mebibytes = (number * scale).ceil();
+    if (1.0..1e12).contains(&mebibytes) { Ok(mebibytes as u64) } else { Err(malformed()) }
+}
+
+/// `2%` gives 0.02.
+pub fn percentage(text: &str) -> Result<f64, String> {
+    match leading_number(text.trim()) {
+        Some((number, "%")) => Ok(number / 100.0),
+        _ => Err(format!("`{text}` is not a percentage such as 2%")),
+    }
+}
+
+/// `1h30m`, for messages.
+pub fn show(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    if seconds < 60 {
+        return format!("{}s", duration.as_millis() as f64 / 1000.0);
+    }
+    let parts =
+        [(seconds / 86_400, "d"), (seconds / 3600 % 24, "h"), (seconds / 60 % 60, "m"), (seconds % 60, "s")];
+    parts.iter().filter(|(amount, _)| *amount > 0).map(|(amount, unit)| format!("{amount}{unit}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_need_a_unit_or_three_fields() {
+        for (text, seconds) in
+            [("90s", 90), ("1h30m", 5400), ("1.5 h", 5400), ("02:00:00", 7200), ("1-00:00:01", 86_401)]
+        {
+            assert_eq!(duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["90", "10:00", "1-12"] {
+            assert!(duration(text).unwrap_err().contains("ambiguous"), "{text}");
+        }
+        for text in ["", "0s", "-1s", "5x", "999999d", "1:99:00"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+        assert_eq!(show(Duration::from_secs(5400)), "1h30m");
+    }
+
+    #[test]
+    fn sizes_are_binary() {
+        assert_eq!((memory("4G"), memory("1.5GiB"), memory("1k")), (Ok(4096), Ok(1536), Ok(1)));
+        assert!(memory("90").unwrap_err().contains("ambiguous"));
+    }
+}

@@ -1,0 +1,294 @@
+//! A campaign's SQLite database. Rows are JSON documents under the keys that they are looked up by.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::migrate::Migrator;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection};
+use tokio::sync::Mutex;
+
+use crate::campaign::journal::{JobRecord, Record};
+use crate::campaign::ledger::{AttemptId, Change, Ledger, TaskId};
+use crate::campaign::staging::Subject;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::measure::Reading;
+
+pub const DATABASE: &str = "campaign.db";
+/// A copy of the stored study, from which a lost database is made again.
+pub const STUDY_COPY: &str = "campaign.json";
+static MIGRATOR: Migrator = sqlx::migrate!("engine/migrations");
+/// Rows travel to SQLite in JSON arrays of this many, since each statement is a trip to sqlx's thread.
+const ROWS_AT_ONCE: usize = 2000;
+
+pub fn is_campaign(dir: &Path) -> bool {
+    dir.join(STUDY_COPY).is_file() || dir.join(DATABASE).is_file()
+}
+
+pub struct Store {
+    path: PathBuf,
+    connection: Mutex<SqliteConnection>,
+}
+
+/// One transaction's worth.
+#[derive(Default)]
+pub struct Writes<'a> {
+    pub changes: &'a [Change],
+    pub subjects: &'a [Subject],
+    pub readings: Option<(Digest, &'a [(AttemptId, Reading)])>,
+    /// `None` removes a setting.
+    pub settings: &'a [(&'a str, Option<String>)],
+}
+
+fn explain(path: &Path, cause: &sqlx::Error) -> Error {
+    let code =
+        cause.as_database_error().and_then(|cause| cause.code()?.parse::<i32>().ok()).map(|code| code & 0xff);
+    let said =
+        cause.as_database_error().map_or_else(|| cause.to_string(), |cause| cause.message().to_owned());
+    let error = Error::unavailable(format!("cannot use {}: {said}", path.display()));
+    match code {
+        Some(13 | 10) => {
+            error.help("the disk may be full: free some space and resume; finished runs are kept")
+        }
+        Some(3 | 8 | 14) => error.help("make the campaign's folder writable, or copy it to where it is"),
+        Some(5 | 6) => error.help("another program is using the database; try again"),
+        _ => damaged(path, &said),
+    }
+}
+
+fn damaged(path: &Path, said: &str) -> Error {
+    Error::unavailable(format!("{} is damaged: {said}", path.display()))
+        .help("move it aside and run `scalerun status` on the campaign, which makes it again from the jobs' records")
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+impl Store {
+    /// Creates the database if need be, and brings an older one up to date.
+    pub async fn open(path: &Path) -> Result<Self> {
+        // The rollback journal is SQLite's default, and stays: a write-ahead log fails on NFS and Lustre.
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .create_if_missing(true)
+            .synchronous(SqliteSynchronous::Full);
+        let fail = |cause| explain(path, &cause);
+        let mut connection = options.busy_timeout(Duration::from_secs(60)).connect().await.map_err(fail)?;
+        let tables: i64 =
+            sqlx::query_scalar("SELECT count(*) FROM sqlite_schema WHERE name = '_sqlx_migrations'")
+                .fetch_one(&mut connection)
+                .await
+                .map_err(fail)?;
+        let version: Option<i64> = match tables {
+            0 => None,
+            _ => sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations")
+                .fetch_one(&mut connection)
+                .await
+                .map_err(fail)?,
+        };
+        let newest = MIGRATOR.iter().map(|migration| migration.version).max();
+        if version > newest {
+            let formats =
+                format!("format {}, and this one reads up to {}", version.unwrap_or(0), newest.unwrap_or(0));
+            return Err(Error::input(format!(
+                "{} was written by a newer scalerun: it has {formats}",
+                path.display()
+            ))
+            .help("upgrade scalerun"));
+        }
+        if version < newest {
+            MIGRATOR.run(&mut connection).await.map_err(|cause| match cause {
+                sqlx::migrate::MigrateError::Execute(cause)
+                | sqlx::migrate::MigrateError::ExecuteMigration(cause, _) => fail(cause),
+                other => damaged(path, &other.to_string()),
+            })?;
+        }
+        Ok(Self { path: path.to_owned(), connection: Mutex::new(connection) })
+    }
+
+    pub async fn close(self) -> Result<()> {
+        self.connection.into_inner().close().await.map_err(|cause| explain(&self.path, &cause))
+    }
+
+    pub async fn write(&self, writes: Writes<'_>) -> Result<()> {
+        let mut connection = self.connection.lock().await;
+        write_all(&mut connection, writes).await.map_err(|cause| explain(&self.path, &cause))
+    }
+
+    fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
+        serde_json::from_str(text).map_err(|cause| damaged(&self.path, &cause.to_string()))
+    }
+
+    /// For a query whose rows are two numbers and a document.
+    async fn rows<T: DeserializeOwned>(
+        &self,
+        query: &'static str,
+        arguments: &[String],
+    ) -> Result<Vec<(u32, u32, T)>> {
+        let query =
+            arguments.iter().fold(sqlx::query_as::<_, (u32, u32, String)>(query), |query, argument| {
+                query.bind(argument.as_str())
+            });
+        let rows = query
+            .fetch_all(&mut *self.connection.lock().await)
+            .await
+            .map_err(|cause| explain(&self.path, &cause))?;
+        rows.into_iter().map(|(first, second, text)| Ok((first, second, self.parse(&text)?))).collect()
+    }
+
+    async fn by_attempt<T: DeserializeOwned>(
+        &self,
+        query: &'static str,
+        arguments: &[String],
+    ) -> Result<HashMap<AttemptId, T>> {
+        Ok(self
+            .rows(query, arguments)
+            .await?
+            .into_iter()
+            .map(|(batch, step, document)| (AttemptId { batch, step }, document))
+            .collect())
+    }
+
+    pub async fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        Ok(self
+            .rows("SELECT 0, 0, value FROM settings WHERE name = ?", &[name.to_owned()])
+            .await?
+            .pop()
+            .and_then(|row| row.2))
+    }
+
+    pub async fn ledger(&self) -> Result<Ledger> {
+        let mut ledger = Ledger::default();
+        // Batches are only ever added, so reading them second finds one for every attempt.
+        let attempts =
+            self.rows("SELECT batch, step, attempt FROM attempts ORDER BY batch, step", &[]).await?;
+        ledger.apply(
+            self.rows("SELECT number, 0, batch FROM batches", &[])
+                .await?
+                .into_iter()
+                .map(|row| Change::Batch(row.2)),
+        );
+        ledger.apply(attempts.into_iter().map(|row| Change::Attempt(row.2)));
+        let has_task = |batch: u32, task: u32| {
+            ledger.batches.get(&batch).is_some_and(|batch| (task as usize) < batch.tasks.len())
+        };
+        let is_whole = ledger.attempts.values().all(|attempt| {
+            has_task(attempt.id.batch, attempt.task)
+                && attempt.build.is_none_or(|build| has_task(build.batch, 0))
+        });
+        if is_whole { Ok(ledger) } else { Err(damaged(&self.path, "an attempt has no batch")) }
+    }
+
+    pub async fn subjects(&self) -> Result<Vec<Subject>> {
+        Ok(self
+            .rows("SELECT 0, 0, subject FROM subjects ORDER BY rowid", &[])
+            .await?
+            .into_iter()
+            .map(|row| row.2)
+            .collect())
+    }
+
+    pub async fn jobs(&self) -> Result<BTreeMap<TaskId, JobRecord>> {
+        Ok(self
+            .rows("SELECT batch, task, record FROM jobs", &[])
+            .await?
+            .into_iter()
+            .map(|(batch, task, record)| ((batch, task), record))
+            .collect())
+    }
+
+    pub async fn records(&self, ids: &[AttemptId]) -> Result<HashMap<AttemptId, Record>> {
+        let query = "SELECT batch, step, record FROM json_each(?) CROSS JOIN records ON batch = value ->> 0 AND step = value ->> 1";
+        self.by_attempt(query, &[pairs(ids)]).await
+    }
+
+    pub async fn readings(&self, ids: &[AttemptId], analysis: Digest) -> Result<HashMap<AttemptId, Reading>> {
+        let query = "SELECT batch, step, reading FROM json_each(?) CROSS JOIN readings ON batch = value ->> 0 AND step = value ->> 1 AND analysis = ?";
+        self.by_attempt(query, &[pairs(ids), analysis.to_string()]).await
+    }
+}
+
+fn pairs(ids: &[AttemptId]) -> String {
+    json(&ids.iter().map(|id| (id.batch, id.step)).collect::<Vec<_>>())
+}
+
+async fn write_all(connection: &mut SqliteConnection, writes: Writes<'_>) -> sqlx::Result<()> {
+    let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
+    let of_kind = |pick: fn(&Change) -> Option<String>| writes.changes.iter().filter_map(pick);
+    let statements: [(&'static str, &mut dyn Iterator<Item = String>); 8] = [
+        (
+            "REPLACE INTO batches SELECT value ->> 0, value -> 1 FROM json_each(?)",
+            &mut of_kind(|change| {
+                if let Change::Batch(batch) = change { Some(json(&(batch.number, batch))) } else { None }
+            }),
+        ),
+        (
+            "REPLACE INTO attempts SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
+            &mut of_kind(|change| {
+                if let Change::Attempt(attempt) = change {
+                    Some(json(&(attempt.id.batch, attempt.id.step, attempt)))
+                } else {
+                    None
+                }
+            }),
+        ),
+        (
+            "DELETE FROM attempts WHERE (batch, step) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))",
+            &mut of_kind(|change| {
+                if let Change::Release(id) = change { Some(json(&(id.batch, id.step))) } else { None }
+            }),
+        ),
+        (
+            "REPLACE INTO records SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
+            &mut of_kind(|change| {
+                if let Change::Record(id, record) = change {
+                    Some(json(&(id.batch, id.step, record)))
+                } else {
+                    None
+                }
+            }),
+        ),
+        (
+            "REPLACE INTO jobs SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
+            &mut of_kind(|change| {
+                if let Change::Job((batch, task), record) = change {
+                    Some(json(&(batch, task, record)))
+                } else {
+                    None
+                }
+            }),
+        ),
+        (
+            "INSERT OR IGNORE INTO subjects SELECT value ->> 0, value -> 1 FROM json_each(?)",
+            &mut writes.subjects.iter().map(|subject| json(&(subject.key, subject))),
+        ),
+        (
+            "REPLACE INTO readings SELECT value ->> 0, value ->> 1, value ->> 2, value -> 3 FROM json_each(?)",
+            &mut writes.readings.iter().flat_map(|(analysis, readings)| {
+                readings.iter().map(move |(id, reading)| json(&(id.batch, id.step, analysis, reading)))
+            }),
+        ),
+        (
+            "REPLACE INTO settings SELECT value ->> 0, value ->> 1 FROM json_each(?)",
+            &mut writes
+                .settings
+                .iter()
+                .map(|(name, value)| json(&(name, value.as_deref().unwrap_or("null")))),
+        ),
+    ];
+    for (statement, rows) in statements {
+        loop {
+            let chunk: Vec<String> = (&mut *rows).take(ROWS_AT_ONCE).collect();
+            if chunk.is_empty() {
+                break;
+            }
+            sqlx::query(statement).bind(format!("[{}]", chunk.join(","))).execute(&mut *transaction).await?;
+        }
+    }
+    transaction.commit().await
+}

@@ -1,0 +1,140 @@
+# shellcheck shell=bash disable=SC2154
+# What a step's own text calls. Descriptor 9 is the journal, and 8 leads to the watchdog.
+
+if [[ ${EPOCHREALTIME-} ]]; then
+    sr_now() { sr_time=$EPOCHREALTIME; }
+else
+    sr_now() { sr_time=$(date +%s.%6N); }
+fi
+
+# sr_note KIND TEXT: one line of the journal, whatever TEXT holds.
+sr_note() {
+    local text=${2//\\/\\\\}
+    printf '%s %s %s\n' "$1" "$sr_step" "${text//$'\n'/\\n}" >&9
+}
+
+sr_note_variables() {
+    local kind=$1 name
+    shift
+    for name in "${sr_tuning[@]}"; do eval "set -- \"\$@\" \"\${!$name@}\""; done
+    for name; do
+        [[ -z ${!name+set} ]] || sr_note "$kind" "$name=${!name}"
+    done
+}
+
+sr_note_environment() {
+    sr_note_variables env "$@"
+    [[ -z ${LOADEDMODULES-} ]] || sr_note modules "$LOADEDMODULES"
+}
+
+# sr_note_command BEFORE AFTER WORD...: the launcher's words are known only here on the site.
+sr_note_command() {
+    local text=$1 after=$2 word
+    shift 2
+    for word; do
+        [[ $word && $word != *[!A-Za-z0-9_@%+=:,./-]* ]] || printf -v word %q "$word"
+        text+="$word "
+    done
+    sr_note command "$text$after"
+}
+
+# Each phase, and each execution of the command, gets the whole timeout.
+sr_phase() {
+    sr_note phase "$1"
+    printf 'again;\n' >&8
+}
+
+# Fails the step, with a reason for the summary.
+sr_refuse() {
+    echo "scalerun: $1" >&2
+    sr_note refused "$1"
+    exit 1
+}
+
+# Ends the step through no fault of its own, so that it is tried again.
+sr_fault() {
+    sr_note fault "$1"
+    exit 1
+}
+
+# Bash turns `set -e` off inside anything that `||` or `if` tests, so the status is read afterwards.
+sr_measure() {
+    local began TIMEFORMAT="cpu $sr_step %3U %3S"
+    sr_phase command
+    set +e
+    { time {
+        sr_now
+        began=$sr_time
+        sr_command 2>&3 3>&- 8>&- 9>&-
+        sr_status=$?
+        sr_now
+    }; } 3>&2 2>&9
+    printf 'timed %s %s %s %s\n' "$sr_step" "$began" "$sr_time" "$sr_status" >&9
+    set -e
+}
+
+sr_warm_up() {
+    local round
+    for ((round = 0; round < $1; round++)); do
+        sr_phase warm-up
+        set +e
+        sr_command &>"$sr_dir.warmup" 8>&- 9>&-
+        sr_status=$?
+        set -e
+        ((sr_status == 0)) || cat -- "$sr_dir.warmup" >&2
+        rm -f -- "$sr_dir.warmup"
+        ((sr_status == 0)) || exit "$sr_status"
+    done
+}
+
+# Some profilers return 0 for a program that crashed, so each rank leaves its own status in a file.
+sr_check_exits() {
+    local ranks=$1 file status files tries=0
+    while files=("$sr_dir".exit.*); ((sr_status == 0 && tries++ < 30)); do
+        [[ ! -e ${files[0]} ]] || ((${#files[@]} < ranks)) || break
+        # A rank on another node may be seen late.
+        [[ ${SLURM_JOB_NUM_NODES:-1} != 1 ]] || break
+        sleep 1
+    done
+    [[ -e ${files[0]} ]] || files=()
+    for file in "${files[@]}"; do
+        read -r status <"$file" || status=1
+        ((status == 0)) || { sr_status=$status; sr_note inner "$status"; }
+    done
+    rm -f -- "${files[@]}"
+    ((sr_status != 0 || ${#files[@]} >= ranks)) || sr_refuse 'the profiler returned, but the program did not finish'
+}
+
+sr_digest() {
+    sr_sum=$(sha256sum <"$1") && sr_sum=${sr_sum%% *}
+}
+
+# sr_check_program PATH DIGEST: hashes it again only when its time has changed.
+sr_check_program() {
+    local seen=$sr_batch/program.${2:0:16}
+    [[ ! -e $seen || $1 -nt $seen || $1 -ot $seen ]] || return 0
+    { sr_digest "$1" && [[ $sr_sum == "$2" ]]; } || sr_fault "$1 changed after the run was planned"
+    touch -r "$1" -- "$seen"
+}
+
+# Products that came along with the source are made old, or make would take them for this variant's.
+sr_copy_source() (
+    cp -Rp -- "$1/." .
+    chmod -R u+w .
+    shopt -s globstar nullglob
+    stale=("${@:2}" ./**/*.{o,a,so,mod})
+    while ((${#stale[@]})); do
+        touch -c -h -d @86400 -- "${stale[@]:0:500}"
+        stale=("${stale[@]:500}")
+    done
+)
+
+sr_built() {
+    sr_sum=
+    if (($#)); then
+        [[ -f $1 ]] || sr_refuse "the build succeeded but did not make $1"
+        sr_digest "$1"
+        sr_note binary "$sr_sum"
+    fi
+    echo "$sr_sum" >"$sr_dir.built"
+}

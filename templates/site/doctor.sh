@@ -1,0 +1,18 @@
+# shellcheck shell=bash
+# Prints "ok|TEXT", "note|TEXT" or "problem|TEXT" for each thing that a site needs. $1 is where steps will run.
+
+if ((BASH_VERSINFO[0] >= 5)); then
+    echo "ok|bash $BASH_VERSION on $HOSTNAME"
+elif ((BASH_VERSINFO[0] == 4 && BASH_VERSINFO[1] >= 2)); then
+    echo "note|bash $BASH_VERSION has no fast clock, so each time is about a millisecond too long"
+else
+    echo "problem|bash $BASH_VERSION is too old: put bash 4.2 or later first on the PATH"
+fi
+[[ -r /proc/self/stat ]] || echo 'problem|there is no /proc: steps run on Linux, so choose a site with ssh'
+for tool in setsid sha256sum tar tail base64; do
+    type -P "$tool" >/dev/null || echo "problem|$tool is missing: install coreutils, util-linux and tar"
+done
+[[ $(command time --version 2>&1) == *GNU* ]] || echo 'note|GNU time is not installed, so runs have no max_rss'
+folder=$1
+until [[ -e $folder || $folder != */* ]]; do folder=${folder%/*}; done
+if [[ -d ${folder:-/} && -w ${folder:-/} ]]; then echo "ok|$1 can be written"; else echo "problem|$1 cannot be written: set workdir, or --dir"; fi
