@@ -10,6 +10,7 @@ mod measure;
 mod output;
 mod plan;
 mod plugin;
+mod report;
 mod script;
 mod shell;
 mod site;

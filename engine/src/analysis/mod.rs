@@ -9,7 +9,7 @@ mod differences;
 mod doubts;
 mod findings;
 pub mod fits;
-mod grid;
+pub mod grid;
 pub mod hotspots;
 mod listing;
 pub mod model;
@@ -21,7 +21,7 @@ pub mod regression;
 pub mod scaling;
 pub mod series;
 pub mod stats;
-mod sweeps;
+pub mod sweeps;
 pub mod table;
 #[cfg(test)]
 pub mod testing;

@@ -18,9 +18,13 @@ pub struct Estimate {
     error: Option<f64>,
 }
 
+pub fn is_rate(values: &[f64], better: Better) -> bool {
+    better == Better::Higher && values.iter().all(|value| *value > 0.0)
+}
+
 impl Estimate {
     pub fn of(values: &[f64], better: Better) -> Option<Self> {
-        let is_rate = better == Better::Higher && values.iter().all(|value| *value > 0.0);
+        let is_rate = is_rate(values, better);
         let moments = Moments::of(values.iter().map(|&value| if is_rate { value.recip() } else { value }))?;
         let value = match values.first() {
             // Inverting twice would disturb the last digit.

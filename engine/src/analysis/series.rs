@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use indexmap::IndexMap;
 
 use super::dataset::Point;
-use super::ratio::Estimate;
+use super::ratio::{Estimate, is_rate};
 use super::stats::Moments;
 use crate::measure::{Better, Labels, Measurement, shared};
 use crate::value::Value;
@@ -79,6 +79,15 @@ impl<'a> Series<'a> {
 
     pub fn estimate(&self) -> Option<Estimate> {
         Estimate::of(&self.values, self.better)
+    }
+
+    /// The 95% interval around [`Self::estimate`]. A rate's has no upper end if that of its time reaches zero.
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        if !is_rate(&self.values, self.better) {
+            return self.moments()?.interval();
+        }
+        let (short, long) = Moments::of(self.values.iter().map(|rate| rate.recip()))?.interval()?;
+        Some((long.recip(), if short > 0.0 { short.recip() } else { f64::INFINITY }))
     }
 
     /// Its place on a message-size curve.

@@ -1,6 +1,6 @@
 //! What `run` and `resume` end with: the answer, what went wrong, and what to type next.
 
-use super::{failures, note, print, say, shown, suggestion, warn};
+use super::{failures, note, print, report, say, shown, suggestion, warn};
 use crate::analysis;
 use crate::campaign::Campaign;
 use crate::campaign::drive::Driver;
@@ -37,6 +37,11 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
     }
     let stopped = wishes.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
     note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));
+    // The runs are safe, and their outcome is what the exit status tells.
+    match report::keep_current(&campaign.dir, &dataset) {
+        Ok(path) => note(format_args!("Report: {}", shown(&path))),
+        Err(error) => warn(format_args!("no report: {}", error.message)),
+    }
     let next = |command: &str, why: &str| {
         note(format_args!("Next: {}   # {why}", suggestion(command, &campaign.dir)))
     };

@@ -11,6 +11,7 @@ mod init;
 mod logs;
 mod plan;
 mod progress;
+mod report;
 mod results;
 mod run;
 mod status;
@@ -73,6 +74,9 @@ enum Command {
         after_help = "Example:\n  scalerun results study.toml --view scaling --format csv -o scaling.csv"
     )]
     Results(results::Arguments),
+    /// Write the findings, charts and tables as one HTML file that needs no network
+    #[command(after_help = "Example:\n  scalerun report study.toml -o report.html")]
+    Report(report::Arguments),
     /// Compare campaign B against A, point by point; exits 1 on a regression
     #[command(after_help = "Example:\n  scalerun compare before/ after/ --threshold 3% --format markdown")]
     Compare(compare::Arguments),
@@ -159,6 +163,7 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Cancel(arguments) => cancel::execute(arguments).await,
         Command::Fetch(arguments) => fetch::execute(arguments).await,
         Command::Results(arguments) => results::execute(arguments).await,
+        Command::Report(arguments) => report::execute(arguments).await,
         Command::Compare(arguments) => compare::execute(arguments).await,
         Command::Doctor(arguments) => doctor::execute(arguments).await,
         Command::Clean(arguments) => clean::execute(arguments).await,

@@ -1,7 +1,7 @@
 //! Writes tables and comparisons in each format.
 
 mod comparison;
-mod display;
+pub mod display;
 pub mod extrap;
 mod json;
 mod sheet;

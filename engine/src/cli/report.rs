@@ -1,0 +1,62 @@
+//! `report`, and the report that `run` and `resume` leave in the campaign's folder.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::{CampaignArguments, results, say, shown};
+use crate::analysis::dataset::Dataset;
+use crate::error::{Error, Exit, OnDisk, Result};
+use crate::report;
+
+const FILE: &str = "report.html";
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    campaign: CampaignArguments,
+    /// Write to this file [default: report.html in the campaign's folder]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub async fn execute(arguments: Arguments) -> Result<Exit> {
+    let dir = arguments.campaign.locate()?;
+    let dataset = results::load(&dir, None, false).await?;
+    let path = match arguments.output {
+        Some(path) => {
+            std::fs::write(&path, render(&dataset)?)
+                .on("write", &path)
+                .map_err(|error| Error::input(error.message))?;
+            path
+        }
+        None => replace(&dir, &dataset)?,
+    };
+    say(shown(&path)).map(|()| Exit::Done)
+}
+
+/// Leaves a report that is up to date alone, so that a `run` with nothing to do stays quick.
+pub fn keep_current(dir: &Path, dataset: &Dataset) -> Result<PathBuf> {
+    let (path, mut start) = (dir.join(FILE), Vec::new());
+    let is_read = std::fs::File::open(&path).and_then(|file| file.take(1024).read_to_end(&mut start)).is_ok();
+    if is_read && report::is_current(&start, dataset) { Ok(path) } else { replace(dir, dataset) }
+}
+
+/// In one step: half a file would pass for an up-to-date one.
+fn replace(dir: &Path, dataset: &Dataset) -> Result<PathBuf> {
+    let (path, page) = (dir.join(FILE), render(dataset)?);
+    let draft = dir.join(format!(".{FILE}.{}", std::process::id()));
+    let written = std::fs::write(&draft, page).and_then(|()| std::fs::rename(&draft, &path));
+    if written.is_err() {
+        let _ = std::fs::remove_file(&draft);
+    }
+    written.on("write", &path).map(|()| path)
+}
+
+fn render(dataset: &Dataset) -> Result<String> {
+    report::render(dataset).map_err(|cause| {
+        Error::unavailable(format!("cannot make the report: {cause}"))
+            .help("`scalerun results` has the same figures")
+    })
+}

@@ -1,0 +1,153 @@
+//! Any one figure over the points: along the scaling curves where there are some, and otherwise as rows.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::chart::lines::{self, Line, Mark};
+use super::chart::rows::{self, Chart, Row};
+use super::chart::{self, Sample, Scale, Spacing};
+use super::section::{Html, Limit, Section};
+use super::{Report, facets};
+use crate::analysis::grid::Grid;
+use crate::analysis::sweeps::{self, Sweep};
+use crate::analysis::{View, series, words};
+use crate::measure::{Measurement, shared};
+
+const LIMIT: Limit = Limit { most: 9, bytes: 400_000, noun: "metric", rest: "results" };
+const MOST_FACETS: usize = 3;
+
+/// By index of the point, in the matrix's order.
+pub type Samples = IndexMap<usize, Sample>;
+
+pub struct Across<'r> {
+    report: &'r Report<'r>,
+    /// Along the axis that has the longest.
+    sweeps: Vec<Sweep>,
+}
+
+impl<'r> Across<'r> {
+    pub fn new(report: &'r Report) -> Self {
+        let mut sweeps = sweeps::find(report.dataset, &Grid::new(report.dataset));
+        let longest = sweeps.iter().max_by_key(|sweep| sweep.points.len()).map(|sweep| sweep.over.clone());
+        sweeps.retain(|sweep| {
+            Some(&sweep.over) == longest.as_ref() && sweeps::varies(report.dataset, &sweep.points, "cores")
+        });
+        Self { report, sweeps }
+    }
+
+    pub fn figures(&self, title: &str, axis: &str, samples: &Samples) -> Html {
+        let measured =
+            |sweep: &&Sweep| sweep.points.iter().filter(|index| samples.contains_key(*index)).count() > 1;
+        let sweeps: Vec<&Sweep> = self.sweeps.iter().filter(measured).collect();
+        let on_curves = sweeps
+            .iter()
+            .flat_map(|sweep| &sweep.points)
+            .filter(|index| samples.contains_key(*index))
+            .count();
+        if on_curves > 0 && (on_curves == samples.len() || samples.len() > rows::MOST) {
+            self.curves(title, axis, samples, &sweeps)
+        } else {
+            self.rows(title, axis, samples)
+        }
+    }
+
+    fn curves(&self, title: &str, axis: &str, samples: &Samples, sweeps: &[&Sweep]) -> Html {
+        let (report, dataset) = (self.report, self.report.dataset);
+        let facets = facets::split(
+            sweeps.iter().map(|sweep| (facets::swept(dataset, &sweep.fixed(dataset)), *sweep)).collect(),
+        );
+        let facets = &facets[..facets.len().min(MOST_FACETS)];
+        let members = facets.iter().flat_map(|facet| &facet.members);
+        let shown = members
+            .flat_map(|member| &member.item.points)
+            .filter(|index| samples.contains_key(*index))
+            .count();
+        let figures = facets.iter().map(|facet| {
+            let lines = facet.members.iter().map(|member| {
+                let mut marks = Vec::from_iter(member.item.points.iter().filter_map(|index| {
+                    let point = &dataset.points[*index];
+                    Some(Mark {
+                        x: point.shape.cores() as f64,
+                        sample: samples.get(index)?.clone(),
+                        about: words::point(dataset, point),
+                    })
+                }));
+                marks.sort_by(|a, b| a.x.total_cmp(&b.x));
+                Line {
+                    name: member.name.clone(),
+                    style: member.style,
+                    at: report.filter.tag(&member.params),
+                    marks,
+                }
+            });
+            let svg = lines::draw(
+                (Spacing::Counts, "cores"),
+                (Spacing::FromZero, axis),
+                &Vec::from_iter(lines),
+                &[],
+            )?;
+            report.figure(&partly(title, shown, samples.len()), &facet.shared, &svg)
+        });
+        figures.collect()
+    }
+
+    fn rows(&self, title: &str, axis: &str, samples: &Samples) -> Html {
+        let (report, dataset) = (self.report, self.report.dataset);
+        let points = || samples.keys().take(rows::MOST).map(|&index| &dataset.points[index]);
+        let (shared, names) =
+            facets::named(&Vec::from_iter(points().map(|point| dataset.coordinates(point))));
+        let rows =
+            Vec::from_iter(points().zip(names).zip(samples.values()).map(|((point, name), sample)| {
+                Row::mean(
+                    name,
+                    report.filter.tag(&point.params),
+                    sample.clone(),
+                    0,
+                    words::point(dataset, point),
+                )
+            }));
+        let scale = Scale::new(Spacing::FromZero, rows.iter().flat_map(Row::extent));
+        let chart = Chart { title: axis, scale: &scale, legend: &[], reference: None };
+        report.row_figures(&partly(title, rows.len(), samples.len()), &shared, &chart, &rows)
+    }
+
+    /// A chart for each metric and set of labels among the wanted values.
+    pub fn metrics(
+        &self,
+        section: &mut Section,
+        fewest_points: usize,
+        wanted: impl Fn(&Measurement) -> bool,
+    ) -> Result<(), String> {
+        let (mut found, mut axes) = (IndexMap::<_, Samples>::new(), HashMap::new());
+        for (index, point) in self.report.dataset.current() {
+            for series in series::of_point(point, &wanted) {
+                axes.entry(series.key()).or_insert_with(|| {
+                    (words::series(series.metric, series.labels), chart::titled(series.metric, series.unit))
+                });
+                found
+                    .entry(series.key())
+                    .or_default()
+                    .extend(Sample::of(&series).map(|sample| (index, sample)));
+            }
+        }
+        found.retain(|_, samples| samples.len() >= fewest_points);
+        let figures = found.iter().map(|(key, samples)| self.figures(&axes[key].0, &axes[key].1, samples));
+        section.list("figures", LIMIT, figures).map(drop)
+    }
+}
+
+pub fn partly(title: &str, shown: usize, all: usize) -> String {
+    if shown < all { format!("{title} ({} of {all} points left out)", all - shown) } else { title.to_owned() }
+}
+
+/// The metrics that no other section draws, and the summary of all.
+pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
+    let mut section = Section::new(report, "metrics", "All metrics", "");
+    let elsewhere = [report.dataset.question.metric.as_str(), shared::POWER, shared::ENERGY];
+    Across::new(report).metrics(&mut section, 2, |value| {
+        value.labels.is_empty() && !elsewhere.contains(&value.metric.as_str())
+    })?;
+    section.table(View::Summary, "Summary")?;
+    Ok(section)
+}

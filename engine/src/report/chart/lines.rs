@@ -1,0 +1,98 @@
+//! Curves with their intervals and repeats, beside ideal and fitted lines.
+
+use indexmap::IndexMap;
+
+use super::canvas::{self, FOOT, Frame, Key, LETTER, Legend, NEUTRAL, WIDTH, colour};
+use super::{Sample, Scale, Spacing};
+use crate::report::page;
+
+const PLOT_HEIGHT: f64 = 240.0;
+
+pub struct Line {
+    /// Empty for a line that needs no entry in the legend.
+    pub name: String,
+    pub style: usize,
+    pub at: String,
+    /// From left to right.
+    pub marks: Vec<Mark>,
+}
+
+pub struct Mark {
+    pub x: f64,
+    pub sample: Sample,
+    pub about: String,
+}
+
+/// A line that was not measured.
+pub struct Guide {
+    pub name: String,
+    pub tip: String,
+    /// The style of the line that it was fitted to.
+    pub fits: Option<usize>,
+    pub at: String,
+    pub points: Vec<(f64, f64)>,
+}
+
+impl Guide {
+    pub fn level(name: &str, y: f64, lines: &[Line]) -> Self {
+        let places = || lines.iter().flat_map(|line| &line.marks).map(|mark| mark.x);
+        let ends = [places().reduce(f64::min), places().reduce(f64::max)];
+        let points = ends.into_iter().flatten().map(|x| (x, y)).collect();
+        Self { name: name.to_owned(), tip: name.to_owned(), fits: None, at: String::new(), points }
+    }
+}
+
+pub type Axis<'a> = (Spacing, &'a str);
+
+pub fn draw(
+    (x_spacing, x_title): Axis,
+    (y_spacing, y_title): Axis,
+    lines: &[Line],
+    guides: &[Guide],
+) -> Result<String, String> {
+    let marks = || lines.iter().flat_map(|line| &line.marks);
+    let ideals = guides.iter().filter(|guide| guide.fits.is_none()).flat_map(|guide| &guide.points);
+    let x = Scale::new(x_spacing, marks().map(|mark| mark.x));
+    let y = Scale::new(
+        y_spacing,
+        marks().flat_map(|mark| mark.sample.extent()).chain(ideals.map(|point| point.1)),
+    );
+    let legend = legend(lines, guides);
+    let left = 28.0 + LETTER * y.longest_label() as f64;
+    let (top, bottom) = (legend.height, legend.height + PLOT_HEIGHT);
+    let frame = Frame { left, top, right: WIDTH - 14.0, bottom, x: &x, y: &y };
+    canvas::draw(&format!("{y_title} against {x_title}"), bottom + FOOT, |canvas| {
+        canvas.axes(&frame, [x_title, y_title], [true, true])?;
+        canvas.legend(&legend)?;
+        for guide in guides {
+            let spots = guide.points.iter().filter(|point| y.holds(point.1)).map(|&(x, y)| frame.spot(x, y));
+            let paint = || match guide.fits {
+                Some(style) => canvas.dotted(spots, style),
+                None => canvas.dashed(spots),
+            };
+            canvas.tagged(&guide.at, || canvas.with_tip(&page::line(&guide.tip, 300), paint))?;
+        }
+        lines.iter().try_for_each(|line| {
+            canvas.tagged(&line.at, || {
+                let spots = line.marks.iter().map(|mark| frame.spot(mark.x, mark.sample.value));
+                canvas.path(spots, colour(line.style), 1.5)?;
+                line.marks.iter().try_for_each(|mark| {
+                    let spot =
+                        |value: f64, aside: f64| (frame.across(mark.x) + aside, frame.spot(mark.x, value).1);
+                    canvas.with_tip(&mark.sample.tip(&mark.about), || {
+                        canvas.sample(&mark.sample, line.style, &y, spot)
+                    })
+                })
+            })
+        })
+    })
+}
+
+fn legend(lines: &[Line], guides: &[Guide]) -> Legend {
+    let named = lines.iter().filter(|line| !line.name.is_empty());
+    let measured = named.map(|line| (Key::Line(line.style), line.name.clone()));
+    let key = |style: usize| Key::Dotted(if lines.len() > 1 { NEUTRAL } else { style });
+    let kinds: IndexMap<_, _> =
+        guides.iter().map(|guide| (&guide.name, guide.fits.map_or(Key::Dashed, key))).collect();
+    Legend::new(measured.chain(kinds.into_iter().map(|(name, key)| (key, name.clone()))))
+}

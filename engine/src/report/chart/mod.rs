@@ -1,0 +1,96 @@
+//! Charts as SVG, drawn by plotters in print colours. The page's style sheet recolours them for dark screens.
+
+mod canvas;
+pub mod heat;
+pub mod lines;
+pub mod rows;
+mod scale;
+
+pub use canvas::{NEUTRAL, STYLES};
+pub use scale::{Scale, Spacing};
+
+use crate::analysis::ratio::Ratio;
+use crate::analysis::series::Series;
+use crate::analysis::words;
+
+/// Of one point's repeats; more would be a smear.
+pub const MOST_DOTS: usize = 40;
+
+/// A figure with what is known about its spread.
+#[derive(Clone, Debug, Default)]
+pub struct Sample {
+    pub value: f64,
+    pub interval: Option<(f64, f64)>,
+    pub repeats: Vec<f64>,
+    pub unit: Option<String>,
+}
+
+impl Sample {
+    pub fn exactly(value: f64) -> Self {
+        Self { value, ..Self::default() }
+    }
+
+    pub fn of(series: &Series) -> Option<Self> {
+        Some(Self {
+            value: series.estimate()?.value,
+            interval: series.interval(),
+            repeats: series.values.clone(),
+            unit: series.unit.map(str::to_owned),
+        })
+    }
+
+    pub fn ratio(ratio: Ratio) -> Self {
+        Self { interval: ratio.interval(), ..Self::exactly(ratio.value) }
+    }
+
+    pub fn percent(self) -> Self {
+        Self {
+            value: 100.0 * self.value,
+            interval: self.interval.map(|(low, high)| (100.0 * low, 100.0 * high)),
+            repeats: self.repeats.iter().map(|repeat| 100.0 * repeat).collect(),
+            unit: Some("%".to_owned()),
+        }
+    }
+
+    pub fn quantity(&self) -> String {
+        words::quantity(self.value, self.unit.as_deref())
+    }
+
+    /// What hovering over it says, under the line that names it.
+    pub fn tip(&self, about: &str) -> String {
+        let mut text = format!("{}\n{}", super::page::line(about, 300), self.quantity());
+        if let Some((low, high)) = self.interval {
+            text += &format!(" (95%: {} to {})", words::digits(low, 4), words::digits(high, 4));
+        }
+        if !self.repeats.is_empty() {
+            text += &format!(", {}", words::count(self.repeats.len(), "repeat"));
+        }
+        text
+    }
+
+    /// The repeats that are drawn: all, or evenly spaced ones from the least to the greatest.
+    fn dots(&self) -> Vec<f64> {
+        match self.repeats.len() {
+            1 => Vec::new(),
+            count if count <= MOST_DOTS => self.repeats.clone(),
+            count => {
+                let mut sorted = self.repeats.clone();
+                sorted.sort_by(f64::total_cmp);
+                (0..MOST_DOTS).map(|place| sorted[place * (count - 1) / (MOST_DOTS - 1)]).collect()
+            }
+        }
+    }
+
+    /// What an axis must hold. The interval of two repeats can be wide enough to flatten all else, so it may be cut.
+    pub fn extent(&self) -> impl Iterator<Item = f64> {
+        let (least, most) =
+            if self.value > 0.0 { (self.value / 2.0, self.value * 2.0) } else { (self.value, self.value) };
+        let ends = self.interval.map(|(low, high)| [low.max(least), high.min(most)]);
+        self.repeats.iter().copied().chain([self.value]).chain(ends.into_iter().flatten())
+    }
+}
+
+/// An axis's title.
+pub fn titled(name: &str, unit: Option<&str>) -> String {
+    unit.map_or_else(|| name.to_owned(), |unit| format!("{name} ({unit})"))
+}

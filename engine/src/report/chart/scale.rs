@@ -1,0 +1,166 @@
+//! An axis: its range, and ticks at round values that have room for their labels.
+
+use std::ops::Range;
+
+use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint, Ranged};
+
+use crate::analysis::words;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spacing {
+    FromZero,
+    /// Linear, over the values only.
+    Close,
+    Base2,
+    Base10,
+    /// Base 2, with ticks also at measured values.
+    Counts,
+    Bytes,
+    /// Logarithmic and around 1, so that half and double look equally far.
+    Ratio,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scale {
+    is_log: bool,
+    low: f64,
+    high: f64,
+    ticks: Vec<(f64, String)>,
+}
+
+impl Scale {
+    /// A logarithmic spacing turns linear if a value is not positive.
+    pub fn new(spacing: Spacing, values: impl IntoIterator<Item = f64>) -> Self {
+        let mut values: Vec<f64> = values.into_iter().filter(|value| value.is_finite()).collect();
+        match spacing {
+            Spacing::FromZero => values.push(0.0),
+            Spacing::Ratio => values.extend([0.95, 1.05]),
+            _ => {}
+        }
+        values.sort_by(f64::total_cmp);
+        values.dedup();
+        let (least, most) = (values.first().copied().unwrap_or(0.0), values.last().copied().unwrap_or(1.0));
+        if least <= 0.0 || matches!(spacing, Spacing::FromZero | Spacing::Close) {
+            return Self::linear(least, most);
+        }
+        let margin = (0.05 * (most.log2() - least.log2())).max(0.02).exp2();
+        let mut scale = Self { is_log: true, low: least / margin, high: most * margin, ticks: Vec::new() };
+        let label = |value: f64| if spacing == Spacing::Bytes { words::bytes(value) } else { number(value) };
+        let ticks = match spacing {
+            Spacing::Counts => scale.with_room(scale.powers(2.0, &[1, 2, 4, 8], 9), &values),
+            Spacing::Bytes => scale.with_room(scale.powers(2.0, &[1, 2, 5, 10], 6), &[]),
+            Spacing::Base10 if most / least > 300.0 => scale.powers(10.0, &[1, 2, 5, 10, 100], 8),
+            Spacing::Base10 if most / least > 6.0 => {
+                let decades = scale.low.log10().floor() as i32..=scale.high.log10().ceil() as i32;
+                let steps =
+                    decades.take(6).flat_map(|power| [1.0, 2.0, 5.0].map(|step| step * 10f64.powi(power)));
+                steps.filter(|tick| scale.holds(*tick)).collect()
+            }
+            _ => Some(scale.powers(2.0, &[1, 2, 4, 8, 32, 256], 9))
+                .filter(|ticks| ticks.len() > 2)
+                .unwrap_or_default(),
+        };
+        let ticks = if ticks.is_empty() { round_values(scale.low, scale.high) } else { ticks };
+        scale.ticks = ticks.into_iter().map(|tick| (tick, label(tick))).collect();
+        scale
+    }
+
+    fn linear(least: f64, most: f64) -> Self {
+        let margin = if most > least { 0.05 * (most - least) } else { (0.05 * most.abs()).max(1e-9) };
+        let (low, high) = match (least == 0.0, most == 0.0) {
+            (true, true) => (0.0, 1.0),
+            (true, false) => (0.0, most + margin),
+            _ => (least - margin, most + margin),
+        };
+        let ticks = round_values(low, high).into_iter().map(|tick| (tick, number(tick))).collect();
+        Self { is_log: false, low, high, ticks }
+    }
+
+    /// A slot for each name, with slot `n` around the value `n`.
+    pub fn slots(names: impl ExactSizeIterator<Item = String>) -> Self {
+        let high = names.len() as f64 - 0.5;
+        Self { is_log: false, low: -0.5, high, ticks: (0..).map(f64::from).zip(names).collect() }
+    }
+
+    fn powers(&self, base: f64, strides: &[i32], most: usize) -> Vec<f64> {
+        let within = |value: f64| value.log(base).clamp(-1100.0, 1100.0);
+        let powers = within(self.low).ceil() as i32..=within(self.high).floor() as i32;
+        let every = |stride: &i32| -> Vec<f64> {
+            powers.clone().filter(|power| power % stride == 0).map(|power| base.powi(power)).collect()
+        };
+        strides.iter().map(every).find(|ticks| ticks.len() <= most).unwrap_or_default()
+    }
+
+    /// The round ticks, and those of the others that do not crowd them.
+    fn with_room(&self, mut ticks: Vec<f64>, others: &[f64]) -> Vec<f64> {
+        const LETTER: f64 = 0.02;
+        let width = |value: f64| LETTER * (number(value).len() + 1) as f64;
+        for &other in others.iter().rev() {
+            let is_clear = |tick: &f64| {
+                (self.part(*tick) - self.part(other)).abs() >= width(*tick).midpoint(width(other))
+            };
+            if ticks.iter().all(is_clear) {
+                ticks.push(other);
+            }
+        }
+        ticks
+    }
+
+    pub fn holds(&self, value: f64) -> bool {
+        (self.low..=self.high).contains(&value)
+    }
+
+    /// From 0 to 1. What lies outside is put at the nearer end.
+    pub fn part(&self, value: f64) -> f64 {
+        let place = |value: f64| if self.is_log { value.ln() } else { value };
+        let value = value.max(self.low).min(self.high);
+        (place(value) - place(self.low)) / (place(self.high) - place(self.low))
+    }
+
+    pub fn label(&self, value: f64) -> String {
+        self.ticks.iter().find(|(tick, _)| *tick == value).map(|(_, label)| label.clone()).unwrap_or_default()
+    }
+
+    pub fn longest_label(&self) -> usize {
+        self.ticks.iter().map(|(_, label)| label.chars().count()).max().unwrap_or(0)
+    }
+}
+
+/// Multiples of 1, 2 or 5 times a power of ten.
+fn round_values(low: f64, high: f64) -> Vec<f64> {
+    let rough = (high - low) / 6.0;
+    let decade = 10f64.powf(rough.log10().floor());
+    let step = decade * [1.0, 2.0, 5.0].into_iter().find(|step| step * decade >= rough).unwrap_or(10.0);
+    let first = (low / step).ceil();
+    (0..8).map(|count| (first + f64::from(count)) * step).filter(|tick| (low..=high).contains(tick)).collect()
+}
+
+/// Without the dust of binary fractions, and short for the small powers of two.
+fn number(value: f64) -> String {
+    let is_power = value.log2().fract() == 0.0 && !(0.05..1e7).contains(&value);
+    let decimals = if is_power { 2 } else { 11 };
+    let rounded = format!("{value:.decimals$e}").parse().unwrap_or(value) + 0.0;
+    if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) {
+        rounded.to_string()
+    } else {
+        format!("{rounded:e}")
+    }
+}
+
+impl Ranged for Scale {
+    type FormatOption = DefaultFormatting;
+    type ValueType = f64;
+
+    fn map(&self, value: &f64, (from, to): (i32, i32)) -> i32 {
+        from + (self.part(*value) * f64::from(to - from)).round() as i32
+    }
+
+    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
+        let is_minor = hint.weight().allow_light_points();
+        self.ticks.iter().filter(|_| !is_minor).map(|(tick, _)| *tick).collect()
+    }
+
+    fn range(&self) -> Range<f64> {
+        self.low..self.high
+    }
+}

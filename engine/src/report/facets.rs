@@ -1,0 +1,90 @@
+//! Shares many series out among charts, so that each chart compares like with like and stays legible.
+
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::chart::STYLES;
+use crate::analysis::dataset::Dataset;
+use crate::analysis::series::ValueKey;
+use crate::measure::Labels;
+use crate::value::{Params, describe};
+
+pub struct Facet<T> {
+    /// What its members have in common.
+    pub shared: Params,
+    pub members: Vec<Member<T>>,
+}
+
+pub struct Member<T> {
+    /// What tells it from the others; empty if nothing has to.
+    pub name: String,
+    /// The same in every facet, where there are enough styles.
+    pub style: usize,
+    pub params: Params,
+    pub item: T,
+}
+
+/// Splits on the first parameters until the last ones give no more series than there are styles.
+pub fn split<T>(items: Vec<(Params, T)>) -> Vec<Facet<T>> {
+    let names = varying(items.iter().map(|(params, _)| params));
+    let grouped_by = |held: usize| {
+        let mut groups: IndexMap<Vec<_>, Vec<usize>> = IndexMap::new();
+        for (index, (params, _)) in items.iter().enumerate() {
+            let key = names[..held].iter().map(|name| params.get(name).map(ValueKey));
+            groups.entry(key.collect()).or_default().push(index);
+        }
+        (held, Vec::from_iter(groups.into_values()))
+    };
+    let last = names.len().saturating_sub(1);
+    let fits = |(_, groups): &(usize, Vec<Vec<usize>>)| groups.iter().all(|group| group.len() <= STYLES);
+    let (held, groups) = (0..last).map(grouped_by).find(fits).unwrap_or_else(|| grouped_by(last));
+    let name = |params: &Params| describe(params.iter().filter(|(name, _)| names[held..].contains(name)));
+    let all: IndexSet<String> = items.iter().map(|(params, _)| name(params)).collect();
+    let mut items: Vec<_> = items.into_iter().map(Some).collect();
+    let facets = groups.iter().flat_map(|group| group.chunks(STYLES)).map(|indices| {
+        let taken = indices.iter().filter_map(|&index| items[index].take());
+        let members = Vec::from_iter(taken.enumerate().map(|(place, (params, item))| {
+            let name = name(&params);
+            let style = all.get_index_of(&name).filter(|_| all.len() <= STYLES).unwrap_or(place);
+            Member { name, style, params, item }
+        }));
+        Facet { shared: shared(members.iter().map(|member| &member.params)), members }
+    });
+    facets.collect()
+}
+
+pub fn shared<'p>(mut all: impl Iterator<Item = &'p Params>) -> Params {
+    let mut shared = all.next().cloned().unwrap_or_default();
+    all.for_each(|params| shared.retain(|name, value| params.get(name) == Some(value)));
+    shared
+}
+
+fn varying<'p>(all: impl Iterator<Item = &'p Params> + Clone) -> Vec<Arc<str>> {
+    let shared = shared(all.clone());
+    let names: IndexSet<_> = all.flat_map(Params::keys).filter(|name| !shared.contains_key(*name)).collect();
+    names.into_iter().cloned().collect()
+}
+
+/// What they share, and a name for each from the rest.
+pub fn named(all: &[Params]) -> (Params, Vec<String>) {
+    let shared = shared(all.iter());
+    let name = |params: &Params| describe(params.iter().filter(|(name, _)| !shared.contains_key(*name)));
+    let names = all.iter().map(name).collect();
+    (shared, names)
+}
+
+/// Those of the parameters that are axes with several values.
+pub fn swept(dataset: &Dataset, params: &Params) -> Params {
+    let axes = dataset.axes.iter().filter(|axis| axis.values.len() > 1);
+    axes.filter_map(|axis| Some((axis.name.clone(), params.get(&axis.name)?.clone()))).collect()
+}
+
+/// Labels come first, so that charts are split on them first. One named as a parameter is told apart.
+pub fn labelled(labels: &Labels, params: Params, dataset: &Dataset) -> Params {
+    let name = |name: &String| {
+        let is_taken = dataset.axes.iter().any(|axis| *axis.name == **name);
+        if is_taken { format!("labels.{name}").into() } else { name.as_str().into() }
+    };
+    labels.iter().map(|(label, value)| (name(label), value.clone())).chain(params).collect()
+}

@@ -1,0 +1,91 @@
+//! The main metric on a grid of ranks and threads.
+
+use std::collections::HashSet;
+
+use super::chart::heat::{self, Cell};
+use super::chart::{self, Sample};
+use super::section::{Html, Limit, Section};
+use super::{Report, facets};
+use crate::analysis::grid::Grid;
+use crate::analysis::{series, sweeps, words};
+use crate::measure::Better;
+
+const LIMIT: Limit = Limit { most: 9, bytes: 500_000, noun: "map", rest: "results" };
+
+pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
+    let introduction = "The mean of the main metric. Brighter is better; a blank cell has no result.";
+    let mut section = Section::new(report, "layout", "Ranks × threads", introduction);
+    let maps: Vec<_> = maps(report).into_iter().filter(|points| has_results(report, points)).collect();
+    section.list("figures", LIMIT, maps.iter().map(|points| figure(report, points)))?;
+    Ok(section)
+}
+
+/// Groups of points that differ in ranks and in threads, with one point to a cell.
+fn maps(report: &Report) -> Vec<Vec<usize>> {
+    let (dataset, grid) = (report.dataset, Grid::new(report.dataset));
+    let varies = |points: &[usize], name: &str| sweeps::varies(dataset, points, name);
+    let shapes = |axis: &usize| {
+        ["ranks", "threads", "nodes", "ranks_per_node"].contains(&&*dataset.axes[*axis].name)
+            || grid.lines(&[*axis], true).iter().any(|line| varies(line, "ranks") || varies(line, "threads"))
+    };
+    let shaping: Vec<usize> = (0..dataset.axes.len()).filter(shapes).collect();
+    let is_map = |points: &Vec<usize>| {
+        let cells = points
+            .iter()
+            .map(|&index| (dataset.points[index].shape.ranks, dataset.points[index].shape.threads));
+        varies(points, "ranks")
+            && varies(points, "threads")
+            && cells.collect::<HashSet<_>>().len() == points.len()
+    };
+    // Where two points would share a cell, as with the same ranks on more nodes, one more axis is held.
+    let holding = |held: Option<&usize>| {
+        let free: Vec<usize> = shaping.iter().filter(|axis| Some(*axis) != held).copied().collect();
+        Vec::from_iter(grid.lines(&free, true).into_iter().filter(is_map))
+    };
+    [None]
+        .into_iter()
+        .chain(shaping.iter().map(Some))
+        .map(holding)
+        .find(|maps| !maps.is_empty())
+        .unwrap_or_default()
+}
+
+/// A curve has no one figure for a cell.
+fn result<'r>(report: &'r Report, index: usize) -> Option<series::Series<'r>> {
+    let mut all = series::of_metric(&report.dataset.points[index], &report.dataset.question.metric);
+    all.pop().filter(|_| all.is_empty())
+}
+
+fn has_results(report: &Report, points: &[usize]) -> bool {
+    points.iter().filter(|&&index| result(report, index).is_some()).nth(1).is_some()
+}
+
+fn figure(report: &Report, points: &[usize]) -> Html {
+    let dataset = report.dataset;
+    let results: Vec<_> =
+        points.iter().filter_map(|&index| Some((&dataset.points[index], result(report, index)?))).collect();
+    let Some((_, first)) = results.first() else { return Ok(String::new()) };
+    let cells = results.iter().filter_map(|(point, series)| {
+        Some(Cell {
+            x: point.shape.threads,
+            y: point.shape.ranks,
+            at: report.filter.tag(&point.params),
+            sample: Sample::of(series)?,
+            about: format!("{} ({} cores)", words::point(dataset, point), point.shape.cores()),
+        })
+    });
+    let title = chart::titled(first.metric, first.unit);
+    let svg = heat::draw(
+        &title,
+        ["threads per rank", "ranks"],
+        first.better == Better::Higher,
+        &Vec::from_iter(cells),
+    )?;
+    let coordinates: Vec<_> =
+        points.iter().map(|&index| dataset.coordinates(&dataset.points[index])).collect();
+    report.figure(
+        &format!("{} by ranks and threads", first.metric),
+        &facets::shared(coordinates.iter()),
+        &svg,
+    )
+}

@@ -1,0 +1,121 @@
+//! A campaign as one HTML file that needs no network. Pure: the same dataset gives the same bytes.
+
+mod across;
+mod chart;
+mod counters;
+mod facets;
+mod filter;
+mod hotspots;
+mod layout;
+mod machine;
+mod page;
+mod runs;
+mod scaling;
+mod section;
+mod sizes;
+mod stamp;
+mod tables;
+mod threads;
+mod variants;
+
+use std::cell::Cell;
+
+use serde_json::json;
+
+use crate::analysis::dataset::Dataset;
+use crate::analysis::scaling::Curve;
+use crate::analysis::variants::Variant;
+use crate::analysis::{self, words};
+use filter::Filter;
+pub use stamp::is_current;
+
+/// For all sections together, which leaves the frame of the page room under 10 MB.
+const MOST_BYTES: usize = 9_000_000;
+const MOST_SENTENCES: usize = 40;
+
+/// What the sections are made from.
+struct Report<'a> {
+    dataset: &'a Dataset,
+    filter: Filter<'a>,
+    curves: Vec<Curve<'a>>,
+    variants: Vec<Variant<'a>>,
+    bytes_left: Cell<usize>,
+}
+
+/// The dataset must have been through [`analysis::annotate`].
+pub fn render(dataset: &Dataset) -> Result<String, String> {
+    let report = &Report {
+        dataset,
+        filter: Filter::new(dataset),
+        curves: analysis::scaling::curves(dataset),
+        variants: analysis::variants::decisive(dataset),
+        bytes_left: Cell::new(MOST_BYTES),
+    };
+    // These come last on the page, and must not find the room taken.
+    let (machine, runs) = (machine::section(report)?, runs::section(report)?);
+    let sections = [
+        scaling::section(report)?,
+        layout::section(report)?,
+        variants::section(report)?,
+        sizes::section(report)?,
+        threads::section(report)?,
+        hotspots::section(report)?,
+        counters::section(report)?,
+        across::section(report)?,
+        runs,
+        machine,
+    ];
+    let sentences = |all: Vec<String>| {
+        let rest = all.len().saturating_sub(MOST_SENTENCES);
+        let more = (rest > 0).then(|| format!("And {rest} more; see `scalerun results --view runs`."));
+        Vec::from_iter(all.into_iter().take(MOST_SENTENCES).chain(more).map(|text| page::sentence(&text)))
+    };
+    let findings = Some(analysis::findings(dataset)).filter(|findings| !findings.is_empty());
+    page::whole(json!({
+        "name": page::line(&dataset.name, 200),
+        "stamp": stamp::of(dataset),
+        "about": about(dataset),
+        "unfinished": runs::unfinished(dataset),
+        "findings": sentences(findings.unwrap_or_else(|| plain_result(dataset))),
+        "doubts": sentences(analysis::doubts(dataset)),
+        "filters": report.filter.choices(),
+        "sections": Vec::from_iter(sections.iter().filter_map(section::Section::finished)),
+        "version": env!("CARGO_PKG_VERSION"),
+    }))
+}
+
+fn about(dataset: &Dataset) -> Vec<String> {
+    let runs = || dataset.current().flat_map(|(_, point)| &point.runs);
+    let succeeded = dataset.current().flat_map(|(_, point)| point.successes()).count();
+    let starts = || runs().filter_map(|run| Some(run.outcome.provenance.as_ref()?.started));
+    let day =
+        |seconds: f64| Some(jiff::Timestamp::from_second(seconds as i64).ok()?.strftime("%F").to_string());
+    let (first, last) = (starts().reduce(f64::min).and_then(day), starts().reduce(f64::max).and_then(day));
+    let days =
+        first.zip(last).map(|(first, last)| if first == last { first } else { format!("{first} to {last}") });
+    let parts = [
+        format!("site {}", dataset.site),
+        words::count(dataset.current().count(), "point"),
+        format!("{succeeded} of {} succeeded", words::count(runs().count(), "run")),
+        format!("main metric {}", dataset.question.metric),
+    ];
+    parts.into_iter().chain(days).map(|part| page::line(&part, 200)).collect()
+}
+
+/// For a study in which nothing can be compared.
+fn plain_result(dataset: &Dataset) -> Vec<String> {
+    let metric = &dataset.question.metric;
+    let rankings = analysis::ranking::rankings(dataset);
+    match rankings.as_slice() {
+        [] => vec![format!("No run has given {metric} yet.")],
+        [only] => Vec::from_iter(only.places.iter().take(3).map(|place| {
+            let mean = words::quantity(place.mean.value, only.unit);
+            format!(
+                "{} is {mean} at {}.",
+                words::series(metric, only.labels),
+                words::point(dataset, place.point)
+            )
+        })),
+        _ => vec![format!("{metric} has {} values, and nothing to compare them with.", rankings.len())],
+    }
+}

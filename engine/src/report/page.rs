@@ -1,0 +1,90 @@
+//! The Handlebars templates, and the ways in which users' text gets into them.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use handlebars::Handlebars;
+use regex::Regex;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use crate::analysis::words;
+
+const STYLE: &str = include_str!("../../../templates/report/style.css");
+const SCRIPT: &str = include_str!("../../../templates/report/script.js");
+
+macro_rules! templates {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../templates/report/", $name, ".html.hbs")))),*] };
+}
+
+static ENGINE: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(|| {
+    let mut engine = Handlebars::new();
+    engine.set_strict_mode(true);
+    engine.register_escape_fn(escape);
+    for (name, text) in templates!["page", "figure", "table", "tree", "states", "runs", "failure", "record"] {
+        engine.register_template_string(name, text).map_err(|cause| cause.to_string())?;
+    }
+    Ok(engine)
+});
+
+pub fn part(template: &str, data: &Value) -> Result<String, String> {
+    ENGINE.as_ref()?.render(template, data).map_err(|cause| cause.to_string())
+}
+
+pub fn whole(mut data: Value) -> Result<String, String> {
+    data["style"] = json!(STYLE);
+    data["script"] = json!(SCRIPT);
+    // The browser then runs this script and no other.
+    data["script_digest"] = json!(STANDARD.encode(Sha256::digest(SCRIPT)));
+    part("page", &data)
+}
+
+pub fn escape(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for letter in text.chars() {
+        match letter {
+            '&' => safe.push_str("&amp;"),
+            '<' => safe.push_str("&lt;"),
+            '>' => safe.push_str("&gt;"),
+            '"' => safe.push_str("&quot;"),
+            '\'' => safe.push_str("&#39;"),
+            '\n' | '\t' => safe.push(letter),
+            // XML has no place for these, and a downloaded chart is XML.
+            '\0'..' ' | '\u{fffe}' | '\u{ffff}' => safe.push(char::REPLACEMENT_CHARACTER),
+            _ => safe.push(letter),
+        }
+    }
+    safe
+}
+
+/// On one line, and no longer than so many letters.
+pub fn line(text: &str, most: usize) -> String {
+    let kept = text.char_indices().nth(most).map(|(end, _)| format!("{}…", &text[..end]));
+    words::harmless(kept.as_deref().unwrap_or(text)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+/// The start of a long text, which then says that it was cut.
+pub fn head(text: &str, most: usize) -> String {
+    let end = text.floor_char_boundary(most);
+    if end == text.len() {
+        text.to_owned()
+    } else {
+        format!("{}\n[{} more bytes left out]", &text[..end], text.len() - end)
+    }
+}
+
+pub fn tail(text: &str, most: usize) -> String {
+    let start = text.ceil_char_boundary(text.len().saturating_sub(most));
+    if start == 0 { text.to_owned() } else { format!("…{}", &text[start..]) }
+}
+
+/// As HTML, with the commands and keys that it quotes set as code.
+pub fn sentence(text: &str) -> String {
+    static QUOTED: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new("`((?:scalerun |--view )[a-zA-Z -]+|repeat|baseline|over)`").ok());
+    let safe = escape(&line(text, 1500));
+    QUOTED
+        .as_ref()
+        .map_or_else(|| safe.clone(), |quoted| quoted.replace_all(&safe, "<code>$1</code>").into_owned())
+}

@@ -1,0 +1,111 @@
+//! A section as it is filled: each part has a budget in bytes, and says what it had to leave out.
+
+use serde_json::{Value, json};
+
+use super::chart::rows::{self, Chart, Row};
+use super::{Report, page};
+use crate::analysis::words;
+use crate::value::{Params, describe};
+
+pub type Html = Result<String, String>;
+
+pub struct Section<'r> {
+    pub report: &'r Report<'r>,
+    id: &'static str,
+    title: &'static str,
+    /// Shown only if something follows it.
+    introduction: String,
+    html: String,
+}
+
+/// How much of a list is shown, and where the rest is.
+#[derive(Clone, Copy)]
+pub struct Limit {
+    pub most: usize,
+    pub bytes: usize,
+    pub noun: &'static str,
+    /// Arguments of `scalerun`.
+    pub rest: &'static str,
+}
+
+impl<'r> Section<'r> {
+    pub fn new(report: &'r Report<'r>, id: &'static str, title: &'static str, introduction: &str) -> Self {
+        Self { report, id, title, introduction: page::sentence(introduction), html: String::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.html.is_empty()
+    }
+
+    pub fn finished(&self) -> Option<Value> {
+        let Self { id, title, introduction, html, .. } = self;
+        (!self.is_empty())
+            .then(|| json!({ "id": id, "title": title, "introduction": introduction, "html": html }))
+    }
+
+    pub fn push(&mut self, html: &str) {
+        self.report.bytes_left.update(|left| left.saturating_sub(html.len()));
+        self.html += html;
+    }
+
+    pub fn note(&mut self, text: &str) {
+        self.push(&format!("<p class=\"note\">{}</p>\n", page::sentence(text)));
+    }
+
+    /// Makes only the items that it has room for, in an element of this class, and says how many those were.
+    pub fn list(
+        &mut self,
+        class: &str,
+        limit: Limit,
+        items: impl ExactSizeIterator<Item = Html>,
+    ) -> Result<usize, String> {
+        let (all, room) = (items.len(), limit.bytes.min(self.report.bytes_left.get()));
+        let (mut html, mut shown) = (String::new(), 0);
+        for item in items.take(limit.most) {
+            let item = item?;
+            if html.len() + item.len() > room {
+                break;
+            }
+            html += &item;
+            shown += 1;
+        }
+        if !html.is_empty() {
+            self.push(&format!("<div class=\"{class}\">\n{html}</div>\n"));
+        }
+        self.left_out(all - shown, all, limit);
+        Ok(shown)
+    }
+
+    pub fn left_out(&mut self, missing: usize, all: usize, limit: Limit) {
+        if missing > 0 {
+            let all = words::count(all, limit.noun);
+            self.note(&format!("Left out: {missing} of {all}. `scalerun {}` has all.", limit.rest));
+        }
+    }
+}
+
+impl Report<'_> {
+    /// `shared` is what all of the chart's data has in common.
+    pub fn figure(&self, title: &str, shared: &Params, svg: &str) -> Html {
+        let (title, detail) = (page::line(title, 200), page::line(&describe(shared), 300));
+        page::part(
+            "figure",
+            &json!({ "title": title, "detail": detail, "at": self.filter.tag(shared), "svg": svg }),
+        )
+    }
+
+    /// Many rows become several charts with one scale.
+    pub fn row_figures(&self, title: &str, shared: &Params, chart: &Chart, rows: &[Row]) -> Html {
+        let each = rows.len().div_ceil(rows.len().div_ceil(rows::MOST).max(1)).max(1);
+        let figures = rows.chunks(each).enumerate().map(|(place, some)| {
+            let (first, all) = (place * each + 1, rows.len());
+            let range = if some.len() < all {
+                format!(", {first} to {}", first + some.len() - 1)
+            } else {
+                String::new()
+            };
+            self.figure(&format!("{title}{range}"), shared, &rows::draw(chart, some)?)
+        });
+        figures.collect()
+    }
+}

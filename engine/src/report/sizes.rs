@@ -1,0 +1,134 @@
+//! Message-size curves: a chart for each test and metric, and one of the ratios to each baseline.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::Report;
+use super::chart::lines::{self, Guide, Line, Mark};
+use super::chart::{self, Sample, Spacing};
+use super::facets::{self, Facet};
+use super::section::{Html, Limit, Section};
+use crate::analysis::series::{self, Series, differs_by_run, size_of};
+use crate::analysis::variants::Variant;
+use crate::analysis::{View, words};
+use crate::measure::Labels;
+
+const LIMIT: Limit = Limit { most: 150, bytes: 2_000_000, noun: "chart", rest: "results" };
+const X: lines::Axis = (Spacing::Bytes, "message size (bytes)");
+
+/// One point's curve, by size; never empty.
+struct Curve<'a> {
+    index: usize,
+    steps: Vec<(f64, Series<'a>)>,
+}
+
+type ByPoint<'r> = HashMap<usize, Vec<&'r Variant<'r>>>;
+
+pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
+    let dataset = report.dataset;
+    let mut section = Section::new(
+        report,
+        "sizes",
+        "Message sizes",
+        "Markers are means; bars, where runs were repeated, are 95% intervals.",
+    );
+    let mut tests: IndexMap<(&str, String), IndexMap<usize, Curve>> = IndexMap::new();
+    let mut has_zero = false;
+    for (index, point) in dataset.current() {
+        for series in series::of_point(point, |value| {
+            size_of(&value.labels).is_some() && !differs_by_run(&value.metric, &value.labels)
+        }) {
+            let Some(size) = series.size().filter(|size| *size > 0.0) else {
+                has_zero = true;
+                continue;
+            };
+            let curves = tests.entry((series.metric, test_of(series.labels))).or_default();
+            curves.entry(index).or_insert(Curve { index, steps: Vec::new() }).steps.push((size, series));
+        }
+    }
+    tests.sort_by_key(|(metric, _), _| *metric != dataset.question.metric);
+    let mut charts = Vec::new();
+    for mut curves in tests.into_values() {
+        curves.values_mut().for_each(|curve| curve.steps.sort_by(|a, b| a.0.total_cmp(&b.0)));
+        let placed =
+            curves.into_values().map(|curve| (dataset.coordinates(&dataset.points[curve.index]), curve));
+        charts.extend(facets::split(placed.collect()).into_iter().enumerate());
+    }
+    // Every test gets its first chart before any gets its second.
+    if charts.len() > 24 {
+        charts.sort_by_key(|(place, _)| *place);
+    }
+    let mut by_point = ByPoint::new();
+    report.variants.iter().for_each(|variant| by_point.entry(variant.index).or_default().push(variant));
+    section.list("figures", LIMIT, charts.iter().map(|(_, facet)| figures(report, facet, &by_point)))?;
+    if has_zero && !section.is_empty() {
+        section.note("Left out of the charts: size 0, which a logarithmic axis has no place for.");
+    }
+    // Otherwise the section on variants has this table.
+    if !section.is_empty() && report.variants.iter().all(|variant| size_of(variant.labels).is_some()) {
+        section.table(View::Variants, "Against the baselines")?;
+    }
+    Ok(section)
+}
+
+/// The labels besides the size, as `bibw` or `allreduce ranks=4`.
+fn test_of(labels: &Labels) -> String {
+    let others = labels.iter().filter(|(name, _)| !["size", "test"].contains(&name.as_str()));
+    let test = labels.get("test").map(ToString::to_string);
+    Vec::from_iter(test.into_iter().chain(others.map(|(name, value)| words::setting(name, value)))).join(" ")
+}
+
+fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint) -> Html {
+    let Some((_, first)) = facet.members.first().and_then(|member| member.item.steps.first()) else {
+        return Ok(String::new());
+    };
+    let test = test_of(first.labels);
+    let title = if test.is_empty() { first.metric.to_owned() } else { format!("{test}: {}", first.metric) };
+    let mut measured = Vec::new();
+    let mut ratios: IndexMap<String, Vec<Line>> = IndexMap::new();
+    for member in &facet.members {
+        let line = |marks| Line {
+            name: member.name.clone(),
+            style: member.style,
+            at: report.filter.tag(&member.params),
+            marks,
+        };
+        let mark = |x: f64, sample| Mark {
+            x,
+            sample,
+            about: format!("{} size {}", member.name, words::bytes(x)).trim_start().to_owned(),
+        };
+        // Dots at every size would hide the curves.
+        let mean = |(size, series): &(f64, Series)| {
+            Some(mark(*size, Sample { repeats: Vec::new(), ..Sample::of(series)? }))
+        };
+        measured.push(line(member.item.steps.iter().filter_map(mean).collect()));
+        let own = by_point.get(&member.item.index).into_iter().flatten();
+        let own: Vec<_> =
+            own.filter(|variant| variant.metric == first.metric && test_of(variant.labels) == test).collect();
+        for variants in own.chunk_by(|a, b| a.axis.name == b.axis.name) {
+            let ratio = |variant: &&&Variant| {
+                Some(mark(
+                    size_of(variant.labels).filter(|size| *size > 0.0)?,
+                    Sample::ratio(variant.contrast.ratio?),
+                ))
+            };
+            let mut marks: Vec<Mark> = variants.iter().filter_map(ratio).collect();
+            marks.sort_by(|a, b| a.x.total_cmp(&b.x));
+            if !marks.is_empty() {
+                let baseline = words::setting(&variants[0].axis.name, variants[0].baseline_value());
+                ratios.entry(baseline).or_default().push(line(marks));
+            }
+        }
+    }
+    let svg = lines::draw(X, (Spacing::Base10, &chart::titled(first.metric, first.unit)), &measured, &[])?;
+    let mut html = report.figure(&title, &facet.shared, &svg)?;
+    for (baseline, lines) in ratios {
+        let level = Guide::level(&baseline, 1.0, &lines);
+        let svg =
+            lines::draw(X, (Spacing::Ratio, &format!("{} ÷ baseline", first.metric)), &lines, &[level])?;
+        html += &report.figure(&format!("{title} against {baseline}"), &facet.shared, &svg)?;
+    }
+    Ok(html)
+}

@@ -1,0 +1,35 @@
+//! A mark in the page's head by which an up-to-date report is known without drawing it again.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::analysis::dataset::{Dataset, Outcome};
+use crate::analysis::series::ValueKey;
+
+/// `start` is the file's first kilobyte.
+pub fn is_current(start: &[u8], dataset: &Dataset) -> bool {
+    memchr::memmem::find(start, of(dataset).as_bytes()).is_some()
+}
+
+/// The hash may change with the compiler, which costs no more than one report drawn anew.
+pub fn of(dataset: &Dataset) -> String {
+    let mut hasher = DefaultHasher::new();
+    (&dataset.name, &dataset.site, &dataset.spec_text).hash(&mut hasher);
+    dataset.builds.iter().for_each(|build| add(&build.outcome, &mut hasher));
+    for run in dataset.points.iter().flat_map(|point| &point.runs) {
+        add(&run.outcome, &mut hasher);
+        run.facts.hash(&mut hasher);
+        run.warnings.iter().for_each(|warning| warning.message.hash(&mut hasher));
+        for value in &run.values {
+            (&value.metric, &value.unit, value.better as u8, value.value.to_bits()).hash(&mut hasher);
+            value.labels.iter().for_each(|(name, label)| (name, ValueKey(label)).hash(&mut hasher));
+        }
+    }
+    format!("scalerun {} {:016x}", env!("CARGO_PKG_VERSION"), hasher.finish())
+}
+
+/// An attempt's folder and times stand for all that was recorded of it.
+fn add(outcome: &Outcome, hasher: &mut DefaultHasher) {
+    (outcome.state, outcome.attempts, &outcome.reason, &outcome.dir, &outcome.log_tail).hash(hasher);
+    let origin = outcome.provenance.as_ref();
+    origin.map(|origin| (origin.started.to_bits(), origin.nodes.len())).hash(hasher);
+}

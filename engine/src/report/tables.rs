@@ -1,0 +1,86 @@
+//! A view of `results` as a table that sorts, with the same CSV as a download.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::json;
+
+use super::page;
+use super::section::Section;
+use crate::analysis::{self, Table, View, words};
+use crate::output::display::Display;
+use crate::output::{self, Format};
+
+const MOST_ROWS: usize = 500;
+const MOST_HTML: usize = 150_000;
+const MOST_CSV: usize = 900_000;
+/// A longer table starts folded.
+const OPEN_ROWS: usize = 24;
+
+impl Section<'_> {
+    /// Adds nothing for a view without rows.
+    pub fn table(&mut self, view: View, title: &str) -> Result<(), String> {
+        let mut table = analysis::view(view, std::slice::from_ref(self.report.dataset));
+        let all = table.rows.len();
+        if all == 0 {
+            return Ok(());
+        }
+        let left = self.report.bytes_left.get();
+        let major = table.rows.iter().filter(|row| !row.minor).take(MOST_ROWS).cloned().collect();
+        let mut shown = Table::new(table.name, table.columns, major);
+        let csv = csv(&mut table, MOST_CSV.min(left / 6))?;
+        let display = Display::of(&shown);
+        let mut room = MOST_HTML.min(left / 6);
+        let cells = |row: usize| {
+            display.columns.iter().map(move |column| (page::line(&column.cells[row], 200), column.is_numeric))
+        };
+        let fitting = (0..display.rows).take_while(|&row| {
+            let bytes: usize = cells(row).map(|(text, _)| page::escape(&text).len() + 20).sum();
+            room.checked_sub(bytes + 30).map(|rest| room = rest).is_some()
+        });
+        shown.rows.truncate(fitting.count());
+        let rows = shown.rows.iter().enumerate().map(|(index, row)| {
+            let cells =
+                cells(index).map(|(text, is_numeric)| json!({ "text": text, "is_numeric": is_numeric }));
+            json!({ "at": self.report.filter.tag(&row.params), "cells": Vec::from_iter(cells) })
+        });
+        let columns = display.columns.iter().map(
+            |column| json!({ "text": page::line(&column.heading, 60), "is_numeric": column.is_numeric }),
+        );
+        let (count, in_csv) = (shown.rows.len(), table.rows.len());
+        let mut notes = table.notes;
+        if in_csv < all {
+            let command = format!("scalerun results CAMPAIGN --view {} --format csv", table.name);
+            notes.push(format!("Left out: the table has {count} of {all} rows, and its CSV the first {in_csv}. `{command}` has all."));
+        } else if count < all {
+            notes.push(format!("Left out: {} of {all} rows. The CSV has all.", all - count));
+        }
+        let data = json!({
+            "title": title,
+            "view": table.name,
+            "size": if count < all { format!("{count} of {all} rows") } else { words::count(all, "row") },
+            "is_open": count <= OPEN_ROWS,
+            "shared": page::line(&display.shared.join(", "), 1000),
+            "columns": Vec::from_iter(columns),
+            "rows": Vec::from_iter(rows),
+            "notes": Vec::from_iter(notes.iter().take(8).map(|note| page::sentence(note))),
+            "file": if in_csv < all { format!("{}-first-{in_csv}-rows", table.name) } else { table.name.to_owned() },
+            "csv": STANDARD.encode(csv),
+        });
+        self.push(&page::part("table", &data)?);
+        Ok(())
+    }
+}
+
+/// Drops rows from the table's end until it fits.
+fn csv(table: &mut Table, room: usize) -> Result<Vec<u8>, String> {
+    const SHORTEST_ROW: usize = 30;
+    table.rows.truncate(room / SHORTEST_ROW);
+    loop {
+        let mut csv = Vec::new();
+        output::write(table, Format::Csv, &mut csv).map_err(|cause| cause.to_string())?;
+        if csv.len() <= room || table.rows.is_empty() {
+            return Ok(csv);
+        }
+        table.rows.truncate((0.95 * table.rows.len() as f64 * room as f64 / csv.len() as f64) as usize);
+    }
+}

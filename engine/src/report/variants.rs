@@ -1,0 +1,128 @@
+//! Points side by side from best to worst, and each variant against the baseline of its axis.
+
+use super::chart::rows::{Chart, Key, Row};
+use super::chart::{self, NEUTRAL, Sample, Scale, Spacing};
+use super::section::{Html, Limit, Section};
+use super::{Report, facets, scaling};
+use crate::analysis::ranking::{self, Ranking};
+use crate::analysis::ratio::Verdict;
+use crate::analysis::series::{self, size_of};
+use crate::analysis::variants::Variant;
+use crate::analysis::{View, words};
+use crate::measure::Better;
+use crate::value::Params;
+
+const RANKINGS: Limit = Limit { most: 9, bytes: 700_000, noun: "ranking", rest: "results --view ranking" };
+const AXES: Limit = Limit { most: 9, bytes: 400_000, noun: "baseline", rest: "results --view variants" };
+/// Three charts.
+const MOST_ROWS: usize = 102;
+
+pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
+    let dataset = report.dataset;
+    let is_whole = |variant: &&Variant| size_of(variant.labels).is_none() && variant.contrast.ratio.is_some();
+    let variants: Vec<&Variant> = report.variants.iter().filter(is_whole).collect();
+    let title = if report.variants.is_empty() { "Results" } else { "Variants" };
+    let mut section = Section::new(report, "variants", title, &scaling::how_to_read(report));
+    let mut rankings = ranking::rankings(dataset);
+    // A lone scaling curve already shows every point.
+    rankings.retain(|ranking| {
+        size_of(ranking.labels).is_none() && (report.curves.is_empty() || !variants.is_empty())
+    });
+    let axes: Vec<&[&Variant]> = variants.chunk_by(|a, b| a.axis.name == b.axis.name).collect();
+    let figures = rankings.iter().map(|ranking| side_by_side(report, ranking));
+    let ratios = axes.iter().map(|variants| against_baseline(report, variants));
+    if rankings.len() + axes.len() <= 3 {
+        let all: Vec<Html> = figures.chain(ratios).collect();
+        section.list("figures", Limit { bytes: RANKINGS.bytes + AXES.bytes, ..RANKINGS }, all.into_iter())?;
+    } else {
+        section.list("figures", RANKINGS, figures)?;
+        section.list("figures", AXES, ratios)?;
+    }
+    if rankings.iter().any(|ranking| ranking.places.len() > MOST_ROWS) {
+        section.note(&format!(
+            "Left out of the charts: all but the best {MOST_ROWS} points. `scalerun {}` has all.",
+            RANKINGS.rest
+        ));
+    }
+    if axes.iter().any(|variants| variants.len() > MOST_ROWS) {
+        section.note(&format!("Left out of the charts: all but the {MOST_ROWS} largest differences on each axis. `scalerun {}` has all.", AXES.rest));
+    }
+    if rankings.iter().any(|ranking| ranking.places.len() > 1) {
+        section.table(View::Ranking, "Ranking")?;
+    }
+    if !section.is_empty() {
+        section.table(View::Variants, "Against the baselines")?;
+    }
+    Ok(section)
+}
+
+fn side_by_side(report: &Report, ranking: &Ranking) -> Html {
+    let (dataset, metric) = (report.dataset, &report.dataset.question.metric);
+    let places = &ranking.places[..ranking.places.len().min(MOST_ROWS)];
+    let (shared, names) =
+        facets::named(&Vec::from_iter(places.iter().map(|place| dataset.coordinates(place.point))));
+    let rows = Vec::from_iter(places.iter().zip(names).filter_map(|(place, name)| {
+        let series =
+            series::of_point(place.point, |value| value.metric == *metric && value.labels == *ranking.labels)
+                .pop()?;
+        let about = format!("{} (rank {})", words::point(dataset, place.point), place.rank);
+        let style = if place.rank == 1 { 0 } else { NEUTRAL };
+        Some(Row::mean(name, report.filter.tag(&place.point.params), Sample::of(&series)?, style, about))
+    }));
+    let is_tie = places.get(1).is_some_and(|second| second.rank == 1);
+    let legend =
+        Vec::from_iter(is_tie.then(|| (Key::Marker(0), "best, or cannot be told from it".to_owned())));
+    let direction = if ranking.better == Better::Lower { "lower" } else { "higher" };
+    let chart = Chart {
+        title: &format!("{}, {direction} is better", chart::titled(metric, ranking.unit)),
+        scale: &Scale::new(Spacing::Close, rows.iter().flat_map(Row::extent)),
+        legend: &legend,
+        reference: None,
+    };
+    let title = if rows.len() > 1 { format!("{metric}, best first") } else { metric.clone() };
+    report.row_figures(&title, &facets::labelled(ranking.labels, shared, dataset), &chart, &rows)
+}
+
+fn against_baseline(report: &Report, variants: &[&Variant]) -> Html {
+    const VERDICTS: [(Verdict, usize, &str); 4] = [
+        (Verdict::Better, 2, "better"),
+        (Verdict::Worse, 1, "worse"),
+        (Verdict::Indistinguishable, NEUTRAL, "indistinguishable"),
+        (Verdict::Untested, 3, "untested"),
+    ];
+    let dataset = report.dataset;
+    let Some(first) = variants.first() else { return Ok(String::new()) };
+    let mut kept: Vec<&Variant> = variants.to_vec();
+    if kept.len() > MOST_ROWS {
+        let gap = |variant: &Variant| variant.contrast.value().map_or(0.0, |ratio| ratio.ln().abs());
+        kept.sort_by(|a, b| gap(b).total_cmp(&gap(a)));
+        kept.truncate(MOST_ROWS);
+    }
+    let params: Vec<Params> =
+        kept.iter().map(|it| facets::labelled(it.labels, dataset.coordinates(it.point), dataset)).collect();
+    let (shared, names) = facets::named(&params);
+    let rows = Vec::from_iter(kept.iter().zip(names).filter_map(|(variant, name)| {
+        let (_, style, verdict) =
+            VERDICTS.iter().find(|(verdict, ..)| *verdict == variant.contrast.verdict)?;
+        let about = format!("{}: {verdict}", words::point(dataset, variant.point));
+        let name = if name.is_empty() { words::setting(&variant.axis.name, variant.value()) } else { name };
+        Some(Row::mean(
+            name,
+            report.filter.tag(&variant.point.params),
+            Sample::ratio(variant.contrast.ratio?),
+            *style,
+            about,
+        ))
+    }));
+    let given = VERDICTS
+        .iter()
+        .filter(|(verdict, ..)| kept.iter().any(|variant| variant.contrast.verdict == *verdict));
+    let baseline = words::setting(&first.axis.name, first.baseline_value());
+    let chart = Chart {
+        title: &format!("{} ÷ that of {baseline}", first.metric),
+        scale: &Scale::new(Spacing::Ratio, rows.iter().flat_map(Row::extent)),
+        legend: &Vec::from_iter(given.map(|(_, style, name)| (Key::Marker(*style), (*name).to_owned()))),
+        reference: Some(1.0),
+    };
+    report.row_figures(&format!("Against {baseline}"), &shared, &chart, &rows)
+}
