@@ -25,7 +25,12 @@ impl Lab {
 
     /// `stop` or `start` with a daemon's name stages an outage.
     pub fn control(&self, action: &str, arguments: &[&str]) {
-        let output = Command::new(repository().join("tests/slurm-lab")).arg(action).arg(&self.dir).args(arguments).output().unwrap();
+        let output = Command::new(repository().join("tests/slurm-lab"))
+            .arg(action)
+            .arg(&self.dir)
+            .args(arguments)
+            .output()
+            .unwrap();
         assert!(output.status.success(), "slurm-lab {action}: {}", String::from_utf8_lossy(&output.stderr));
     }
 
@@ -45,7 +50,12 @@ impl Lab {
     #[track_caller]
     pub fn slurm(&self, words: &str) -> String {
         let words = shlex::split(words).unwrap();
-        let output = Command::new(&words[0]).args(&words[1..]).envs(self.env()).current_dir(&self.dir).output().unwrap();
+        let output = Command::new(&words[0])
+            .args(&words[1..])
+            .envs(self.env())
+            .current_dir(&self.dir)
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{words:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }

@@ -1,6 +1,7 @@
 //! A study in a temporary folder, and the real binary to drive it with.
 
 pub mod lab;
+pub mod sshd;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
@@ -15,6 +16,8 @@ pub struct Study {
     pub dir: PathBuf,
     /// For every command. `LEDGER` names a file in which runs can note that they ran.
     pub env: BTreeMap<String, String>,
+    /// Words that go before `scalerun`.
+    pub wrapper: Vec<String>,
     _temporary: tempfile::TempDir,
 }
 
@@ -46,7 +49,12 @@ impl Study {
             ("HYDRA_IFACE", "lo".to_owned()),
             ("UCX_NET_DEVICES", "lo".to_owned()),
         ];
-        let study = Self { dir, env: env.map(|(name, value)| (name.to_owned(), value)).into(), _temporary: temporary };
+        let study = Self {
+            dir,
+            env: env.map(|(name, value)| (name.to_owned(), value)).into(),
+            wrapper: Vec::new(),
+            _temporary: temporary,
+        };
         study.write("study.toml", spec);
         study
     }
@@ -55,8 +63,12 @@ impl Study {
     pub fn experiment(name: &str) -> Self {
         let study = Self::in_folder(name, "");
         let source = repository().join("experiments").join(name);
-        for entry in std::fs::read_dir(source).unwrap().flatten().filter(|entry| entry.file_name() != "campaigns") {
-            assert!(Command::new("cp").arg("-R").arg(entry.path()).arg(&study.dir).status().unwrap().success());
+        for entry in
+            std::fs::read_dir(source).unwrap().flatten().filter(|entry| entry.file_name() != "campaigns")
+        {
+            assert!(
+                Command::new("cp").arg("-R").arg(entry.path()).arg(&study.dir).status().unwrap().success()
+            );
         }
         study
     }
@@ -102,8 +114,9 @@ impl Study {
 
     /// `words` are split as a shell would.
     pub fn command(&self, words: &str) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_scalerun"));
-        command.args(shlex::split(words).unwrap());
+        let mut program = self.wrapper.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_scalerun")]);
+        let mut command = self.program(program.next().unwrap());
+        command.args(program).args(shlex::split(words).unwrap());
         command
     }
 
@@ -117,8 +130,15 @@ impl Study {
     }
 
     pub fn start(&self, words: &str) -> Background {
-        let (stdout, stderr) = (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
-        let child = self.command(words).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).process_group(0).spawn().unwrap();
+        let (stdout, stderr) =
+            (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let child = self
+            .command(words)
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap())
+            .process_group(0)
+            .spawn()
+            .unwrap();
         Background { child, stdout, stderr }
     }
 
@@ -131,14 +151,19 @@ impl Study {
     #[track_caller]
     pub fn states(&self) -> String {
         let status = self.ok("status study.toml --json").json();
-        let counts: BTreeMap<&String, &Value> = status["runs"].as_object().unwrap().iter().filter(|(_, count)| **count != 0).collect();
+        let counts: BTreeMap<&String, &Value> =
+            status["runs"].as_object().unwrap().iter().filter(|(_, count)| **count != 0).collect();
         counts.iter().map(|(state, count)| format!("{state}={count}")).collect::<Vec<_>>().join(" ")
     }
 
     /// One metric's values, in the order of points and repeats.
     #[track_caller]
     pub fn values(&self, metric: &str) -> Vec<f64> {
-        self.view("values").iter().filter(|row| row["metric"] == metric).map(|row| row["value"].as_f64().unwrap()).collect()
+        self.view("values")
+            .iter()
+            .filter(|row| row["metric"] == metric)
+            .map(|row| row["value"].as_f64().unwrap())
+            .collect()
     }
 
     /// The lines that runs appended to `$LEDGER`, in order.
@@ -165,7 +190,12 @@ impl Outcome {
     /// On either stream.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text) || self.stderr.contains(text), "no {text:?} in\nstdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in\nstdout:\n{}\nstderr:\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -227,9 +257,20 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 }
 
 pub fn signal(name: &str, pids: &[u32]) {
-    Command::new("kill").arg(format!("-{name}")).args(pids.iter().map(u32::to_string)).stderr(Stdio::null()).status().unwrap();
+    Command::new("kill")
+        .arg(format!("-{name}"))
+        .args(pids.iter().map(u32::to_string))
+        .stderr(Stdio::null())
+        .status()
+        .unwrap();
 }
 
 pub fn is_alive(pid: u32) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// Words that run the command after them with mounts of its own, which `script` makes.
+pub fn in_private_mounts(script: &str) -> Vec<String> {
+    let script = format!("{script}\nexec \"$@\"");
+    ["unshare", "--mount", "sh", "-ec", &script, "sh"].map(str::to_owned).to_vec()
 }

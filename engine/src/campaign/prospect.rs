@@ -181,7 +181,7 @@ impl Proposed {
             (stored.id, stored.seed) = (earlier.id.clone(), earlier.seed);
         }
         let spec_dir = stored.spec_path.parent().unwrap_or(&dir).to_owned();
-        let site = Site::new(&draft.study.site, &spec_dir, &dir)?;
+        let site = Site::new(&draft.study.site, &spec_dir, &dir);
         let workdir = draft.study.site.workdir.iter().filter(|_| site.transport.is_local());
         let mut never = vec![stored.spec_path.clone(), spec_dir.join(CAMPAIGNS), dir.clone()];
         never.extend(workdir.map(|workdir| absolute(&workdir.local(&spec_dir))).collect::<Result<Vec<_>>>()?);
@@ -205,7 +205,7 @@ impl Prospect {
         let plan =
             Draft::new(Study::parse(&file, sites.as_ref(), &stored.site)?)?.finish(stored.pins.clone())?;
         Ok(Self {
-            site: Site::new(&plan.study.site, &stored.spec_dir(dir), dir)?,
+            site: Site::new(&plan.study.site, &stored.spec_dir(dir), dir),
             dir: dir.to_owned(),
             stored,
             plan,

@@ -60,6 +60,9 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let (prospect, _checkouts) = proposed.resolve(None).await?;
     let Prospect { plan, site, .. } = &prospect;
     let mut findings = Findings::default();
+    if !site.transport.is_local() {
+        findings.add("ok", format_args!("logged in to {}", site.transport.describe().await?))?;
+    }
     let root = site.root(site.workplace("").await?.as_deref());
     for (kind, text) in site
         .ask("check the site", &format!("set -- {}\n{SITE_CHECKS}", quote(&root)))

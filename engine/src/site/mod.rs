@@ -4,6 +4,7 @@ pub mod direct;
 pub mod files;
 pub mod records;
 pub mod slurm;
+mod ssh;
 pub mod transport;
 
 use std::path::{Path, PathBuf};
@@ -38,7 +39,7 @@ pub enum Submission {
 }
 
 impl Site {
-    pub fn new(site: &spec::site::Site, spec_dir: &Path, campaign_dir: &Path) -> Result<Self> {
+    pub fn new(site: &spec::site::Site, spec_dir: &Path, campaign_dir: &Path) -> Self {
         let workdir = match (&site.ssh, &site.workdir) {
             (None, None) => None,
             (None, Some(workdir)) => Some(workdir.local(spec_dir).to_string_lossy().into_owned()),
@@ -46,13 +47,13 @@ impl Site {
                 Some(workdir.as_ref().map_or("~/scalerun", |workdir| &workdir.written.name).to_owned())
             }
         };
-        Ok(Self {
+        Self {
             name: site.name.clone(),
-            transport: Transport::new(site.ssh.as_ref(), spec_dir)?,
+            transport: Transport::new(site.ssh.as_ref(), spec_dir),
             campaign_dir: campaign_dir.to_owned(),
             workdir,
             home: OnceCell::new(),
-        })
+        }
     }
 
     /// The campaign's absolute folder on the site, or `None` where that is its folder here, which may move.

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 use std::process::Stdio;
+use std::rc::Rc;
 
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use super::ssh::Connection;
 use crate::error::{Error, OnDisk, Result};
 use crate::spec::site::Ssh;
 
@@ -43,25 +45,32 @@ impl Reply {
 
 pub enum Transport {
     Local,
+    Ssh(Rc<Connection>),
 }
 
 impl Transport {
     /// Nothing is contacted until the first exchange.
-    pub fn new(ssh: Option<&Ssh>, _spec_dir: &Path) -> Result<Self> {
-        match ssh {
-            None => Ok(Self::Local),
-            Some(_) => Err(Error::input("this version cannot run over SSH")),
-        }
+    pub fn new(ssh: Option<&Ssh>, spec_dir: &Path) -> Self {
+        ssh.map_or(Self::Local, |ssh| Self::Ssh(Connection::to(ssh, spec_dir)))
     }
 
     pub fn is_local(&self) -> bool {
         matches!(self, Self::Local)
     }
 
-    /// An error means that the script may or may not have run. A script that fails is a reply.
+    /// How the site is reached: over SSH, by which client and why. Only a login can tell.
+    pub async fn describe(&self) -> Result<String> {
+        match self {
+            Self::Local => Ok("this machine".to_owned()),
+            Self::Ssh(connection) => connection.describe().await,
+        }
+    }
+
+    /// An error means that the script may or may not have run, but never twice. A script that fails is a reply.
     pub async fn exchange(&self, exchange: Exchange<'_>) -> Result<Reply> {
         match self {
             Self::Local => local(exchange).await,
+            Self::Ssh(connection) => connection.exchange(exchange).await,
         }
     }
 }

@@ -1,0 +1,139 @@
+//! Checking a server's key against known_hosts. libssh2's own check would accept a revoked key.
+
+use std::path::PathBuf;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::{Digest, Sha256};
+
+use super::failure::{Failure, KeyProblem};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Trusted,
+    Revoked,
+    Authority,
+}
+
+struct Line {
+    standing: Standing,
+    kind: String,
+    key: Vec<u8>,
+    place: String,
+}
+
+/// The lines that bear on one host.
+pub struct KnownKeys(Vec<Line>);
+
+impl KnownKeys {
+    pub fn read(files: &[PathBuf], host: &str) -> Self {
+        let mut lines = Vec::new();
+        for file in files {
+            let text = std::fs::read(file).unwrap_or_default();
+            for (number, line) in (1..).zip(String::from_utf8_lossy(&text).lines()) {
+                lines.extend(parse(line, host, || format!("{}:{number}", file.display())));
+            }
+        }
+        Self(lines)
+    }
+
+    /// A server has keys of several kinds, and must be asked for one that we can check.
+    pub fn has_key_for(&self, algorithm: &str) -> bool {
+        let kind = if algorithm.starts_with("rsa-sha2-") { "ssh-rsa" } else { algorithm };
+        self.0.iter().any(|line| line.standing == Standing::Trusted && line.kind == kind)
+    }
+
+    pub fn has_authority(&self) -> bool {
+        self.0.iter().any(|line| line.standing == Standing::Authority)
+    }
+
+    pub fn check(&self, key: &[u8]) -> Result<(), Failure> {
+        let with = |standing: Standing| self.0.iter().filter(move |line| line.standing == standing);
+        let (problem, line) = match with(Standing::Revoked).find(|line| line.key == key) {
+            Some(line) => (KeyProblem::Revoked, Some(line)),
+            None if with(Standing::Trusted).any(|line| line.key == key) => return Ok(()),
+            None => match with(Standing::Trusted).next_back() {
+                Some(line) => (KeyProblem::Changed, Some(line)),
+                None => (KeyProblem::Unknown, None),
+            },
+        };
+        let fingerprint = Some(format!("SHA256:{}", STANDARD_NO_PAD.encode(Sha256::digest(key))));
+        Err(Failure::HostKey { problem, fingerprint, listed_at: line.map(|line| line.place.clone()) })
+    }
+}
+
+fn parse(line: &str, host: &str, place: impl Fn() -> String) -> Option<Line> {
+    let mut words = line.split_whitespace();
+    let (standing, hosts) = match words.next()? {
+        "@revoked" => (Standing::Revoked, words.next()?),
+        "@cert-authority" => (Standing::Authority, words.next()?),
+        word if word.starts_with(['#', '@']) => return None,
+        hosts => (Standing::Trusted, hosts),
+    };
+    // A key that is revoked for one name is no safer under another.
+    if standing != Standing::Revoked && !covers(hosts, host) {
+        return None;
+    }
+    Some(Line {
+        standing,
+        kind: words.next()?.to_owned(),
+        key: STANDARD.decode(words.next()?).ok()?,
+        place: place(),
+    })
+}
+
+fn covers(hosts: &str, host: &str) -> bool {
+    if let Some(hashed) = hosts.strip_prefix("|1|") {
+        return hash_matches(hashed, host).is_some();
+    }
+    let matches = |pattern: &str| {
+        if !pattern.contains(['*', '?']) {
+            return pattern.eq_ignore_ascii_case(host);
+        }
+        let pattern = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
+        regex::Regex::new(&format!("(?i)^{pattern}$")).is_ok_and(|pattern| pattern.is_match(host))
+    };
+    hosts.split(',').any(matches)
+        && !hosts.split(',').filter_map(|pattern| pattern.strip_prefix('!')).any(matches)
+}
+
+fn hash_matches(hashed: &str, host: &str) -> Option<()> {
+    let (salt, hash) = hashed.split_once('|')?;
+    let mac = Hmac::<sha1::Sha1>::new_from_slice(&STANDARD.decode(salt).ok()?).ok()?;
+    mac.chain_update(host).verify_slice(&STANDARD.decode(hash).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(known_hosts: &str, host: &str) -> Option<KeyProblem> {
+        let lines = known_hosts.lines().filter_map(|line| parse(line, host, String::new));
+        match KnownKeys(lines.collect()).check(b"key") {
+            Ok(()) => None,
+            Err(Failure::HostKey { problem, .. }) => Some(problem),
+            Err(other) => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn patterns_ports_and_markers_mean_what_they_do_to_openssh() {
+        use KeyProblem::{Changed, Revoked, Unknown};
+        for (known_hosts, host, expected) in [
+            ("a,LOGIN ssh-ed25519 a2V5 a comment", "login", None),
+            ("login?.*.org ssh-ed25519 a2V5", "login2.hpc.org", None),
+            ("[log*]:2222 ssh-ed25519 a2V5", "[login]:2222", None),
+            ("login ssh-ed25519 b2xk\nlogin ssh-ed25519 a2V5", "login", None),
+            ("*.org,!login.org ssh-ed25519 a2V5", "login.org", Some(Unknown)),
+            ("login.* ssh-ed25519 a2V5", "login2", Some(Unknown)),
+            ("[login]:2222 ssh-ed25519 a2V5", "login", Some(Unknown)),
+            ("#,login ssh-ed25519 a2V5\nlogin\n|1|?|? x a2V5", "login", Some(Unknown)),
+            ("@cert-authority login ssh-ed25519 a2V5", "login", Some(Unknown)),
+            ("login ssh-rsa b2xk", "login", Some(Changed)),
+            ("login ssh-ed25519 a2V5\n@revoked * ssh-ed25519 a2V5", "login", Some(Revoked)),
+        ] {
+            assert_eq!(problem(known_hosts, host), expected, "{known_hosts}");
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The system's ssh: one process and one connection for the whole command, or a session on the user's master.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::process::{Child, ChildStderr};
+use tokio::sync::watch;
+
+use super::Target;
+use super::config::Host;
+use super::failure::{Failure, KeyProblem, last_words};
+use super::shell::{COMMAND, Link};
+use super::terminal::Terminal;
+
+/// An alias that is made for interactive use must still give a plain session, to a host that is known.
+const OPTIONS: [&str; 6] = [
+    "StrictHostKeyChecking=yes",
+    "NoHostAuthenticationForLocalhost=no",
+    "RemoteCommand=none",
+    "ClearAllForwardings=yes",
+    "PermitLocalCommand=no",
+    "ForwardX11=no",
+];
+/// How the lines begin that `-v` adds.
+const CHATTER: [&str; 7] = [
+    "debug",
+    "OpenSSH_",
+    "Authenticated ",
+    "Transferred: ",
+    "Bytes per second",
+    "Server accepts key",
+    "Will attempt key",
+];
+
+pub fn connect(target: &Target, host: &Host) -> Result<Link, Failure> {
+    let (interval, misses) = host.keep_alive();
+    let timing = [
+        format!("ConnectTimeout={}", host.connect_timeout().as_secs()),
+        format!("ServerAliveInterval={interval}"),
+        format!("ServerAliveCountMax={misses}"),
+    ];
+    let mut command = target.command();
+    for option in OPTIONS.into_iter().chain(timing.iter().map(String::as_str)) {
+        command.args(["-o", option]);
+    }
+    // Only with -v does ssh give the fingerprint of a key that it refuses, a jump host's included.
+    command.args(["-v", "--", &target.destination, COMMAND]);
+    let terminal = Terminal::open();
+    if terminal.is_none() {
+        // Ctrl-C should not cut a submission in half, but only the foreground group may ask for a password.
+        command.process_group(0);
+    }
+    // It is not killed at the end, since it may have become the user's master: it leaves when its input closes.
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = spawned.map_err(|cause| Failure::NoOpenssh(cause.to_string()))?;
+    let (Some(input), Some(output), Some(stderr)) =
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
+        return Err(Failure::NoOpenssh("it has no pipes".to_owned()));
+    };
+    let (recorder, log) = watch::channel(Log::default());
+    tokio::spawn(listen(stderr, recorder, terminal));
+    Ok(Link { input: Box::new(input), output: Box::new(output), ending: Box::pin(ending(child, log)) })
+}
+
+#[derive(Default)]
+struct Log {
+    said: Vec<String>,
+    fingerprint: Option<String>,
+    is_logged_in: bool,
+}
+
+async fn listen(stderr: ChildStderr, log: watch::Sender<Log>, terminal: Option<Terminal>) {
+    let mut stderr = BufReader::new(stderr);
+    let mut bytes = Vec::new();
+    while (&mut stderr).take(4096).read_until(b'\n', &mut bytes).await.unwrap_or(0) > 0 {
+        let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
+        bytes.clear();
+        log.send_modify(|log| {
+            if line.starts_with("debug1: Server host ") {
+                log.fingerprint = line
+                    .split(' ')
+                    .find(|word| word.contains("SHA256:") || word.contains("MD5:"))
+                    .map(str::to_owned);
+            } else if line.starts_with("debug1: Sending command")
+                || line.contains("mux_client_request_session")
+            {
+                log.is_logged_in = true;
+                log.said.clear();
+            } else if !CHATTER.iter().any(|start| line.starts_with(start)) {
+                // The instructions for a second factor come this way.
+                terminal.iter().filter(|_| !log.is_logged_in).for_each(|terminal| terminal.say(&line));
+                log.said.drain(..log.said.len().saturating_sub(40));
+                log.said.push(line);
+            }
+        });
+    }
+}
+
+async fn ending(mut child: Child, mut log: watch::Receiver<Log>) -> Failure {
+    let status = child.wait().await.ok().and_then(|status| status.code());
+    // A master or a jump that stays behind keeps the pipe open.
+    let _ = tokio::time::timeout(Duration::from_millis(500), log.wait_for(|_| false)).await;
+    diagnose(&log.borrow(), status)
+}
+
+fn diagnose(log: &Log, status: Option<i32>) -> Failure {
+    let line_with = |text: &str| log.said.iter().rev().find(|line| line.contains(text));
+    let words = |otherwise: &str| last_words(&log.said.join("\n")).unwrap_or_else(|| otherwise.to_owned());
+    if status.is_some_and(|status| status != 255) {
+        return Failure::NoShell(words("the shell ended"));
+    }
+    if log.is_logged_in {
+        return Failure::Unreachable(words("the connection closed"));
+    }
+    if line_with("Host key verification failed").is_some() {
+        let problem = match (line_with("REVOKED").or(line_with(" revoked ")), line_with("HAS CHANGED")) {
+            (Some(_), _) => KeyProblem::Revoked,
+            (None, Some(_)) => KeyProblem::Changed,
+            (None, None) => KeyProblem::Unknown,
+        };
+        let listed_at =
+            line_with("Offending ").and_then(|line| Some(line.split_once(" key in ")?.1.to_owned()));
+        return Failure::HostKey { problem, fingerprint: log.fingerprint.clone(), listed_at };
+    }
+    let refusals = [
+        "Permission denied (",
+        "Too many authentication failures",
+        "Unable to negotiate",
+        "too long for Unix domain",
+    ];
+    match refusals.into_iter().find_map(line_with).and_then(|line| last_words(line)) {
+        Some(line) => Failure::Denied(line),
+        None => Failure::Unreachable(words("ssh ended without a word")),
+    }
+}
