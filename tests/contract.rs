@@ -109,7 +109,7 @@ impl Pair {
     fn leaves_large_files_until_fetch(&self) {
         assert_eq!((self.here("summary").len(), self.here("trace.bin").len()), (4, 0));
         self.study.ok("fetch study.toml --only 'n == 1'");
-        assert_eq!(self.here("trace.bin").len(), 2);
+        assert_eq!((self.here("trace.bin").len(), self.here("*stdout").len()), (2, 5));
         assert_eq!(self.study.read(&self.here("trace.bin")[0]), "large\n");
     }
 

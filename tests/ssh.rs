@@ -67,7 +67,7 @@ fn a_thousand_runs_take_one_login(client: &str) {
     let began = std::time::Instant::now();
     study.ok(RUN);
     // A poll is a look for the job, one at its records, and a download. The first few come quickly.
-    let most = 40 + 6 * began.elapsed().as_secs() as usize;
+    let most = (40 + 6 * began.elapsed().as_secs() as usize).min(500);
     println!("{client}: {} round trips in {:?}", round_trips(), began.elapsed());
     assert!((3..most).contains(&round_trips()), "{} round trips in {:?}", round_trips(), began.elapsed());
     assert_eq!((study.values("wall_time").len(), sshd.logins()), (1000, 1));
@@ -147,6 +147,7 @@ fn inputs_go_up_once_and_again_after_a_purge() {
     study.ok(RUN);
     assert_eq!(large_uploads(), 1);
     fs::remove_dir_all(sshd.workdir()).unwrap();
+    study.ok("fetch study.toml").says("no longer has the files of 2 runs");
     study.edit("repeat = 2", "repeat = 3");
     study.ok(RUN);
     assert_eq!(large_uploads(), 2);

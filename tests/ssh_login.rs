@@ -222,3 +222,27 @@ fn a_profile_that_leaves_and_a_missing_configuration_are_named() {
     std::fs::remove_file(sshd.dir.join("ssh_config")).unwrap();
     sshd.study("auto", SPEC).scalerun(RUN).exits(2).says("study.toml:").says("No such file");
 }
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn a_persistent_master_carries_one_password_from_command_to_command() {
+    let sshd = Sshd::up("PasswordAuthentication yes\nPubkeyAuthentication no");
+    sshd.configure("ControlMaster auto\nControlPath DIR/master\nControlPersist 60");
+    let study = sshd.study("auto", SPEC);
+    on_terminal(&study, &[("password: ", PASSWORD)]).exits(0);
+    study.ok(&format!("{RUN} --redo 'repeat == 1'"));
+    assert_eq!((study.ledger().len(), sshd.logins()), (2, 1));
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn ctrl_c_on_a_terminal_leaves_the_job_running() {
+    let sshd = Sshd::up("");
+    for client in CLIENTS {
+        let study = sshd.study(client, SPEC);
+        study.edit("echo ran", "until [[ -e $LEDGER.go || ! -d ~ ]]; do sleep 0.1; done; echo ran");
+        on_terminal(&study, &[("0/1", "\x03")]).exits(130).says("go on");
+        study.write("../ledger.go", "");
+        wait_until("the run ends", || study.ledger() == ["ran"]);
+    }
+}

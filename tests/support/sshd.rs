@@ -120,7 +120,7 @@ impl Sshd {
         fs::write(&path, text).unwrap();
         fs::set_permissions(
             &path,
-            fs::Permissions::from_mode(if text.starts_with("#!") { 0o700 } else { 0o600 }),
+            fs::Permissions::from_mode(if text.starts_with("#!") { 0o755 } else { 0o644 }),
         )
         .unwrap();
     }

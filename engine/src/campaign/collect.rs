@@ -139,10 +139,14 @@ impl Campaign {
         let mut by_root: BTreeMap<&str, Vec<String>> = BTreeMap::new();
         for (id, root) in ids.iter().filter_map(|id| Some((*id, self.ledger.workplace(*id)?))) {
             let skipped = usize::from(self.ledger.batches[&id.batch].of_builds);
-            by_root
-                .entry(root)
-                .or_default()
-                .extend(outputs::paths(&self.ledger.dir(id)).into_iter().skip(skipped));
+            let has_logs =
+                with_large && self.ledger.attempts[&id].fetched && self.outputs(id).stdout.exists();
+            by_root.entry(root).or_default().extend(
+                outputs::paths(&self.ledger.dir(id))
+                    .into_iter()
+                    .take(if has_logs { 1 } else { 3 })
+                    .skip(skipped),
+            );
         }
         let plugins = self.plan.plugins.values().filter(|_| !with_large);
         let large: Vec<String> = plugins

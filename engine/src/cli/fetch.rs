@@ -1,13 +1,16 @@
 //! `fetch`.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 
-use super::{CampaignArguments, note, shown};
+use super::{CampaignArguments, note, shown, warn};
 use crate::campaign::Campaign;
 use crate::campaign::lease::Lease;
 use crate::campaign::ledger::AttemptId;
 use crate::campaign::selection::Selection;
 use crate::error::{Exit, Result, count};
+use crate::site::files;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -34,10 +37,22 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let away: Vec<AttemptId> =
         ended.map(|attempt| attempt.id).filter(|id| ledger.workplace(*id).is_some()).collect();
     campaign.download(&away, true).await?;
-    match away.len() {
+    let mut by_root: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for (id, root) in away.iter().filter_map(|id| Some((*id, ledger.workplace(*id)?))) {
+        by_root.entry(root).or_default().push(ledger.dir(id));
+    }
+    let mut purged = 0;
+    for (root, dirs) in by_root {
+        purged += files::missing(&campaign.site, root, &dirs).await?.len();
+    }
+    if purged > 0 {
+        warn(format_args!("site {} no longer has the files of {}", campaign.site.name, count(purged, "run")));
+    }
+    match away.len() - purged {
+        0 if purged > 0 => {}
         0 => note("No finished run has files anywhere but in the campaign's folder."),
         runs => note(format_args!(
-            "Fetched what the site holds of {} into {}",
+            "Fetched the files of {} into {}",
             count(runs, "run"),
             shown(&dir.join("runs"))
         )),

@@ -51,7 +51,7 @@ pub async fn upload(site: &Site, root: &str, folders: &[String], empty: &[String
     };
     pack().on("write", spool.path())?;
     let length = spool.as_file().metadata().on("read", spool.path())?.len();
-    let mut script = format!("set -eo pipefail\nmkdir -p -- {0}\ncd -- {0}\n", quote(root));
+    let mut script = format!("set -eo pipefail\nunset TAR_OPTIONS\nmkdir -p -- {0}\ncd -- {0}\n", quote(root));
     script.push_str("arriving=$(mktemp -d arriving.XXXXXX)\ntrap 'rm -rf -- \"$arriving\"' EXIT\n");
     // Tar takes a stream that is cut between two files for a whole one, so the bytes are counted.
     script.push_str("cat >\"$arriving/tar\"\n");
@@ -78,7 +78,7 @@ pub async fn download(site: &Site, root: &str, paths: &[String], left_behind: &[
     let excludes = shell::words(left_behind.iter().map(|glob| format!("--exclude={glob}")));
     // Status 1 is for a file that changed while it was read, which the sizes in the records catch.
     let script = format!(
-        "cd -- {} 2>/dev/null || exit 0\nprintf '%s\\0' {} | tar -cf - --ignore-failed-read --hard-dereference {excludes} --null -T - || (($? == 1))",
+        "cd -- {} 2>/dev/null || exit 0\nunset TAR_OPTIONS\nprintf '%s\\0' {} | tar -cf - --ignore-failed-read --hard-dereference {excludes} --null -T - || (($? == 1))",
         quote(root),
         shell::words(paths)
     );

@@ -11,8 +11,10 @@ use super::host_keys::KnownKeys;
 use super::shell::{COMMAND, Link};
 use super::{login, pump};
 
-/// libssh2's KEX_FAILURE and KEY_EXCHANGE_FAILURE.
-const NO_AGREEMENT: [ErrorCode; 2] = [ErrorCode::Session(-5), ErrorCode::Session(-8)];
+/// libssh2's KEX_FAILURE.
+const NO_AGREEMENT: ErrorCode = ErrorCode::Session(-5);
+/// Its KEY_EXCHANGE_FAILURE, which a dropped connection also gives.
+const EXCHANGE_FAILED: ErrorCode = ErrorCode::Session(-8);
 /// For a server that waits while the user approves the login on a phone.
 const LOGIN_PATIENCE_MS: u32 = 300_000;
 
@@ -59,7 +61,7 @@ fn open(host: &Host, may_fall_back: bool) -> Result<(TcpStream, Session, Channel
     session.set_tcp_stream(socket.try_clone().map_err(unreachable)?);
     session.set_timeout(u32::try_from(host.connect_timeout().as_millis()).unwrap_or(u32::MAX));
     session.handshake().map_err(|cause| {
-        if NO_AGREEMENT.contains(&cause.code()) {
+        if cause.code() == NO_AGREEMENT || (cause.code() == EXCHANGE_FAILED && may_fall_back) {
             Failure::Unsuited("ssh2 and the server agree on no key exchange".to_owned())
         } else {
             broken(cause)

@@ -1,6 +1,7 @@
 //! Logging in with the builtin client: the agent, key files, then questions. No answer is kept.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,6 +15,8 @@ use super::terminal::Terminal;
 const REJECTED: ErrorCode = ErrorCode::Session(-18);
 /// Its PUBLICKEY_UNVERIFIED: the server knows the key, but we could not sign or it wants a second factor.
 const UNVERIFIED: ErrorCode = ErrorCode::Session(-19);
+
+const SERVERS_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How a key file in OpenSSH's format begins when its cipher is "none".
 const PLAIN_KEY: &str = "b3BlbnNzaC1rZXktdjEAAAAABG5vbmU";
@@ -42,7 +45,15 @@ pub fn log_in(session: &Session, host: &Host, may_fall_back: bool) -> Result<(),
     if may_fall_back && login.takes_keys() && !token_keys.is_empty() {
         return Err(Failure::Unsuited("the login needs a security key".to_owned()));
     }
+    let asking_since = Instant::now();
     let was_asked = login.try_questions()?;
+    // A prompt in the middle of a campaign may wait for hours, and servers do not.
+    if !session.authenticated()
+        && asking_since.elapsed() > SERVERS_PATIENCE
+        && login.ask_for_methods().is_err()
+    {
+        return Err(Failure::Unreachable("the server did not wait for the answer".to_owned()));
+    }
     let server = format!("the server asks {} for {}", host.user(), login.offered.replace(',', " or "));
     match (session.authenticated(), was_asked) {
         (true, _) => Ok(()),

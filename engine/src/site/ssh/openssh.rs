@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr};
 use tokio::sync::watch;
@@ -35,11 +36,11 @@ const CHATTER: [&str; 7] = [
 
 pub fn connect(target: &Target, host: &Host) -> Result<Link, Failure> {
     let (interval, misses) = host.keep_alive();
-    let timing = [
-        format!("ConnectTimeout={}", host.connect_timeout().as_secs()),
-        format!("ServerAliveInterval={interval}"),
-        format!("ServerAliveCountMax={misses}"),
-    ];
+    let mut timing = vec![format!("ServerAliveInterval={interval}"), format!("ServerAliveCountMax={misses}")];
+    // Behind a jump host, this limit would include the time that the user takes to log in there.
+    if !host.is_on("ProxyJump") && !host.is_on("ProxyCommand") {
+        timing.push(format!("ConnectTimeout={}", host.connect_timeout().as_secs()));
+    }
     let mut command = target.command();
     for option in OPTIONS.into_iter().chain(timing.iter().map(String::as_str)) {
         command.args(["-o", option]);
@@ -51,7 +52,6 @@ pub fn connect(target: &Target, host: &Host) -> Result<Link, Failure> {
         // Ctrl-C should not cut a submission in half, but only the foreground group may ask for a password.
         command.process_group(0);
     }
-    // It is not killed at the end, since it may have become the user's master: it leaves when its input closes.
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let mut child = spawned.map_err(|cause| Failure::NoOpenssh(cause.to_string()))?;
     let (Some(input), Some(output), Some(stderr)) =
@@ -61,7 +61,11 @@ pub fn connect(target: &Target, host: &Host) -> Result<Link, Failure> {
     };
     let (recorder, log) = watch::channel(Log::default());
     tokio::spawn(listen(stderr, recorder, terminal));
-    Ok(Link { input: Box::new(input), output: Box::new(output), ending: Box::pin(ending(child, log)) })
+    Ok(Link {
+        input: Box::new(input),
+        output: Box::new(output),
+        ending: Box::pin(Process { child, log }.ending()),
+    })
 }
 
 #[derive(Default)]
@@ -98,11 +102,29 @@ async fn listen(stderr: ChildStderr, log: watch::Sender<Log>, terminal: Option<T
     }
 }
 
-async fn ending(mut child: Child, mut log: watch::Receiver<Log>) -> Failure {
-    let status = child.wait().await.ok().and_then(|status| status.code());
-    // A master or a jump that stays behind keeps the pipe open.
-    let _ = tokio::time::timeout(Duration::from_millis(500), log.wait_for(|_| false)).await;
-    diagnose(&log.borrow(), status)
+struct Process {
+    child: Child,
+    log: watch::Receiver<Log>,
+}
+
+impl Process {
+    async fn ending(mut self) -> Failure {
+        let status = self.child.wait().await.ok().and_then(|status| status.code());
+        // A master or a jump that stays behind keeps the pipe open.
+        let _ = tokio::time::timeout(Duration::from_millis(500), self.log.wait_for(|_| false)).await;
+        diagnose(&self.log.borrow(), status)
+    }
+}
+
+impl Drop for Process {
+    /// Once logged in, ssh may be the master of the user's other sessions, and leaves when its input closes.
+    fn drop(&mut self) {
+        let pid = self.child.id().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+        if let Some(pid) = pid.filter(|_| !self.log.borrow().is_logged_in) {
+            // TERM lets it turn the terminal's echo back on.
+            let _ = kill_process(pid, Signal::TERM);
+        }
+    }
 }
 
 fn diagnose(log: &Log, status: Option<i32>) -> Failure {
