@@ -3,6 +3,7 @@
 mod analysis;
 mod campaign;
 mod cli;
+mod cpu_set;
 mod digest;
 mod error;
 mod extract;

@@ -1,54 +1,93 @@
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2154,SC2086
 # Every MPI spells placement and variables its own way, and which one `mpirun` is depends on the modules.
+# A mapping or binding that the study chooses itself, by an option or a variable, takes the place of ours.
 
-mpirun_recognise() {
-    local version
-    type -P -- "$1" >/dev/null || { echo "$1 is not on the PATH: load an MPI module, or set [plugins.mpirun] program" >&2; return 1; }
-    version=$("$1" --version 2>&1) || true
-    case $version in
-        *'Open MPI'* | *OpenRTE* | *open-mpi.org*) mpirun_family=openmpi ;;
-        *HYDRA*) mpirun_family=mpich ;;
-        *) echo "$1 is neither Open MPI's nor MPICH's launcher: ${version%%$'\n'*}" >&2; return 1 ;;
+# mpirun_choose MPIRUN PROGRAM...
+mpirun_choose() {
+    local -A names=([openmpi]='Open MPI' [mpich]='MPICH or Intel MPI')
+    sr_recognise_mpirun "$1" || sr_refuse "$sr_mpirun_fault"
+    sr_find_linked_mpi "${@:2}"
+    # Under another MPI's launcher a program runs as so many copies of rank 0, and succeeds.
+    case $sr_linked_mpi/$sr_mpirun_family in
+        openmpi/mpich | openmpi/intel | mpich/openmpi)
+            sr_refuse "wrong launcher: the program is linked with ${names[$sr_linked_mpi]}, but $1 belongs to $sr_mpirun_name; load the program's MPI module, or set [plugins.mpirun] program"
+            ;;
     esac
+    sr_note_mpi "$1"
 }
 
-# Under another MPI's launcher a program runs as so many copies of rank 0, and succeeds.
-mpirun_check_family() {
-    local linked
-    case $(ldd -- "$1" 2>/dev/null) in
-        *libmpi.so.[24]0*) linked=openmpi ;;
-        *libmpich* | *libmpi.so.12*) linked=mpich ;;
-        *) return 0 ;;
-    esac
-    [[ $linked == "$mpirun_family" ]] ||
-        sr_refuse "the program is linked with $linked but the launcher is $mpirun_family's; set [plugins.mpirun] program"
-}
-
+# mpirun_prepare NODES RANKS_PER_NODE THREADS BIND VARIABLES UNSET_VARIABLES LAUNCHER_ARG...
 mpirun_prepare() {
-    local program=$1 binary=$2 nodes=$3 per_node=$4 threads=$5 bind=$6 variables=$7 unset_variables=$8 name
-    mpirun_recognise "$program" || sr_refuse "the launcher $program cannot be used"
-    [[ -z $binary ]] || mpirun_check_family "$binary"
+    local nodes=$1 per_node=$2 threads=$3 bind=$4 name
     mpirun_options=() mpirun_on_rank=()
-    if [[ $mpirun_family == openmpi ]]; then
-        case $bind in
-            cores) mpirun_options=(--map-by "ppr:$per_node:node:PE=$threads" --bind-to core) ;;
-            none) mpirun_options=(--map-by "ppr:$per_node:node" --bind-to none --oversubscribe) ;;
-            launcher) ((nodes == 1)) || mpirun_options=(-N "$per_node") ;;
-        esac
-        # On other nodes Open MPI passes on only the variables that are named.
-        ((nodes == 1)) || for name in PATH LD_LIBRARY_PATH $variables; do
-            [[ -z ${!name+set} ]] || mpirun_options+=(-x "$name")
-        done
-    else
-        ((nodes == 1)) || mpirun_options=(-ppn "$per_node")
-        case $bind in
-            cores) mpirun_options+=(-bind-to "core:$threads") ;;
-            none) mpirun_options+=(-bind-to none) ;;
-        esac
-    fi
+    "mpirun_place_$sr_mpirun_family" $5 "${@:7}"
+    ((nodes > 1)) || sr_has_word '^--?(H|hosts?|hostfile|machinefile|f)$' "${@:7}" || return 0
+    [[ $sr_mpirun_family != openmpi ]] || mpirun_forward $5
     # A login on another node may set again what the study removed.
-    if ((nodes > 1)) && [[ $unset_variables ]]; then
-        mpirun_on_rank=(env)
-        for name in $unset_variables; do mpirun_on_rank+=(-u "$name"); done
+    for name in $6; do mpirun_on_rank+=(-u "$name"); done
+    [[ -z $6 ]] || mpirun_on_rank=(env "${mpirun_on_rank[@]}")
+}
+
+mpirun_place_openmpi() {
+    local spread=(--map-by "ppr:$per_node:node")
+    local maps='^--?(map-by|N|npernode|npersocket|pernode|bynode|byslot|bycore|ppr)(=|$)|rmaps_(base|default)_mapping_policy$'
+    local binds='^--?(bind-to(-[a-z]+)?|rankfile|rf|cpu-set|cpu-list|cpus-per-(proc|rank))(=|$)|:[Pp][Ee](-LIST|-list)?=|hwloc_(base|default)_binding_policy$'
+    ! sr_has_word "$binds" "$@" || bind=launcher
+    if sr_has_word "$maps|^--?(rankfile|rf|cpus-per-(proc|rank))(=|\$)" "$@"; then
+        spread=()
+        # Cores for several threads can only be asked for within the mapping.
+        ((threads == 1)) || bind=${bind/cores/none}
     fi
+    sr_fit_binding "$bind" $((per_node * threads))
+    ((${#spread[@]} == 0)) || [[ $sr_binding != cores && $sr_binding != threads ]] || spread[1]+=:PE=$threads
+    case $sr_binding in
+        cores) mpirun_options=("${spread[@]}" --bind-to core) ;;
+        threads) mpirun_options=("${spread[@]}" --use-hwthread-cpus --bind-to hwthread) ;;
+        none) mpirun_options=("${spread[@]}" --bind-to none --oversubscribe) ;;
+        launcher) ((nodes == 1)) || mpirun_options=("${spread[@]}") ;;
+    esac
+}
+
+mpirun_place_mpich() {
+    ((nodes == 1)) || sr_has_word '^--?ppn(=|$)' "$@" || mpirun_options=(-ppn "$per_node")
+    ! sr_has_word '^--?(bind-to|binding)(=|$)|^HYDRA_BINDING$' "$@" || bind=launcher
+    sr_fit_binding "$bind" $((per_node * threads))
+    case $sr_binding in
+        cores) mpirun_options+=(-bind-to "core:$threads") ;;
+        threads) mpirun_options+=(-bind-to "hwthread:$threads") ;;
+        none) mpirun_options+=(-bind-to none) ;;
+    esac
+}
+
+mpirun_place_intel() {
+    local domain=core
+    # Otherwise the allocation's tasks per node, which are those of the job's widest run, beat -ppn.
+    [[ -z ${SLURM_JOB_ID-} ]] || export I_MPI_JOB_RESPECT_PROCESS_PLACEMENT=${I_MPI_JOB_RESPECT_PROCESS_PLACEMENT:-0}
+    ((nodes == 1)) || sr_has_word '^--?(ppn|perhost|grr|rr)(=|$)' "$@" || mpirun_options=(-ppn "$per_node")
+    ! sr_has_word '^--?binding(=|$)|^I_MPI_PIN' "$@" || bind=launcher
+    sr_fit_binding "$bind" $((per_node * threads))
+    case $sr_binding in
+        # A domain's size is in hardware threads.
+        cores) ((threads == 1)) || domain=$((threads * (${#sr_cpus[@]} / ${#sr_distinct[@]}))):compact ;;
+        threads) domain=$threads:compact ;;
+        none) mpirun_options+=(-genv I_MPI_PIN 0) ;&
+        launcher) return 0 ;;
+    esac
+    mpirun_options+=(-genv I_MPI_PIN 1 -genv I_MPI_PIN_DOMAIN "$domain")
+}
+
+# To other nodes Open MPI passes on only its own variables and those that are named.
+mpirun_forward() {
+    local -A mpirun_named=()
+    local mpirun_name
+    for mpirun_name in PATH LD_LIBRARY_PATH LD_PRELOAD "$@" "${!OMP_@}" "${!GOMP_@}" "${!KMP_@}" "${!UCX_@}" "${!FI_@}"; do
+        [[ ${!mpirun_name+set} && -z ${mpirun_named[$mpirun_name]-} ]] || continue
+        mpirun_named[$mpirun_name]=1
+        # It refuses -x beside this list.
+        if [[ ${OMPI_MCA_mca_base_env_list-} ]]; then
+            OMPI_MCA_mca_base_env_list+=";$mpirun_name"
+        else
+            mpirun_options+=(-x "$mpirun_name")
+        fi
+    done
 }

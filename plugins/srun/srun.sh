@@ -1,30 +1,48 @@
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2154,SC2086
 
-# With the wrong process manager MPICH runs as so many copies of rank 0, and succeeds.
+# srun_choose_mpi OPTION PROGRAM...
 srun_choose_mpi() {
     local wanted=() name offered
-    [[ -z ${SLURM_MPI_TYPE-} ]] || return 0
-    case $(ldd -- "$1" 2>/dev/null) in
-        *libmpi_cray* | *libmpi_gnu* | *libmpi_intel*) ;;
-        *libmpi.so.[24]0*) wanted=(pmix pmi2) ;;
-        *libpmix*) wanted=(pmix) ;;
-        *libmpich* | *libmpi.so.12*) wanted=(pmi2) ;;
+    sr_find_linked_mpi "${@:2}"
+    # srun has no version of the MPI to give, so ask the mpirun that goes with the program.
+    for name in mpirun ${sr_linked_mpi:+"mpirun.$sr_linked_mpi"}; do
+        sr_recognise_mpirun "$name" || continue
+        [[ $sr_linked_mpi && ${sr_mpirun_family/intel/mpich} != "$sr_linked_mpi" ]] || { sr_note_mpi "$name"; break; }
+    done
+    srun_mpi=$1
+    [[ $1 == auto ]] || return 0
+    srun_mpi=
+    case $sr_linked_mpi in
+        openmpi) wanted=(pmix pmi2) ;;
+        pmix) wanted=(pmix) ;;
+        mpich) [[ ${I_MPI_PMI_LIBRARY-} == *pmix* ]] && wanted=(pmix) || wanted=(pmi2) ;;
     esac
     ((${#wanted[@]})) || return 0
+    # A site's choice, such as pmix_v3, stands if it is of the right kind.
+    for name in "${wanted[@]}"; do [[ ${SLURM_MPI_TYPE-} != "$name"* ]] || return 0; done
     offered=$(srun --mpi=list 2>&1) || true
     for name in "${wanted[@]}"; do
-        [[ $offered != *"$name"* ]] || { srun_options+=("--mpi=$name"); break; }
+        [[ $offered != *"$name"* ]] || { srun_mpi=$name; break; }
     done
 }
 
+# srun_prepare RANKS_PER_NODE THREADS BIND VARIABLES LAUNCHER_ARG...
 srun_prepare() {
-    srun_options=()
-    case $1 in
-        auto) srun_choose_mpi "$2" ;;
-        ?*) srun_options+=("--mpi=$1") ;;
-    esac
-    case $3 in
+    local bind=$3 word previous='' manager=${srun_mpi:-${SLURM_MPI_TYPE-}}
+    srun_options=(${srun_mpi:+"--mpi=$srun_mpi"})
+    for word in "${@:5}"; do
+        [[ $word != --mpi=* && $previous != --mpi ]] || manager=${word#--mpi=}
+        previous=$word
+    done
+    # With the wrong process manager MPICH runs as so many copies of rank 0, and succeeds.
+    if [[ $sr_linked_mpi == mpich && -z ${I_MPI_PMI_LIBRARY-} && ($manager == none || $manager == pmix*) ]]; then
+        sr_refuse "wrong launcher: the program is linked with MPICH, which needs srun --mpi=pmi2, not $manager"
+    fi
+    ! sr_has_word '^--(cpu[-_]bind|hint|threads-per-core|ntasks-per-core)(=|$)|^SLURM_(CPU_BIND|HINT)$' $4 "${@:5}" || bind=launcher
+    sr_fit_binding "$bind" $(($1 * $2))
+    case $sr_binding in
         cores) srun_options+=(--threads-per-core=1 --cpu-bind=cores) ;;
+        threads) srun_options+=(--cpu-bind=threads) ;;
         none) srun_options+=(--cpu-bind=none) ;;
     esac
 }

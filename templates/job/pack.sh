@@ -5,6 +5,7 @@
 sr_main() {
     case ${1-} in
         --step) sr_own_shell "$@" ;;
+        --node) sr_describe_node ;;
         --sweep) sr_end -1 "$sr_token/$2/" 0 ;;
         *) sr_run_task "${1:-${SLURM_ARRAY_TASK_ID:-0}}" ;;
     esac
@@ -26,6 +27,7 @@ sr_run_task() {
     sr_job_began=$sr_ticks
     sr_describe_host || exit
     sr_wait_for_earlier_batches
+    sr_describe_nodes
     sr_find_tools
     if ((sr_lanes == 1)); then
         sr_lane

@@ -51,6 +51,11 @@ sr_refuse() {
     exit 1
 }
 
+# sr_warn CODE MESSAGE: a warning that follows the run into every table.
+sr_warn() {
+    sr_note warning "$1=$2"
+}
+
 # Ends the step through no fault of its own, so that it is tried again.
 sr_fault() {
     sr_note fault "$1"

@@ -102,8 +102,20 @@ fn run_cells(run: &Run) -> Vec<Cell> {
         origin.and_then(|origin| timestamp(origin.started)),
         origin.and_then(|origin| timestamp(origin.ended?)),
         origin.map(|origin| origin.jobs),
-        run.facts,
+        facts(run),
     ]
+}
+
+/// What its probes saw, and its nodes' records with each fact's different values side by side.
+fn facts(run: &Run) -> std::collections::BTreeMap<&str, String> {
+    let origin = run.outcome.provenance.iter();
+    let hosts: Vec<&str> =
+        origin.clone().flat_map(|origin| &origin.nodes).map(|node| node.host.as_str()).collect();
+    let of_nodes = super::provenance::node_facts(origin)
+        .into_iter()
+        .map(|(name, values)| (name, Vec::from_iter(values).join(" | ")));
+    let own = run.facts.iter().map(|(name, text)| (name.as_str(), text.clone()));
+    of_nodes.chain((!hosts.is_empty()).then(|| ("nodes", hosts.join(" ")))).chain(own).collect()
 }
 
 /// In UTC and of fixed width, so that it sorts as text.

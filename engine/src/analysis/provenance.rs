@@ -10,7 +10,7 @@ use super::{sweeps, words};
 use crate::measure::Warning;
 
 /// The facts of a node that describe its hardware. Its name is not one of them.
-const HARDWARE: [&str; 4] = ["cpu", "sockets", "numa_nodes", "governor"];
+const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];
 
 /// Warnings for all successful runs of these points.
 pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {

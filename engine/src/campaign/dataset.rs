@@ -1,12 +1,13 @@
 //! From the database to the `Dataset` that views, comparisons and the report read.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use super::Campaign;
 use super::journal::{JobRecord, Record};
 use super::ledger::{Attempt, AttemptId, Slot, TaskId};
 use super::selection::Selection;
-use crate::analysis::dataset::{Build, Dataset, Outcome, Point, Provenance, Run};
+use crate::analysis::dataset::{Build, Dataset, NodeRecord, Outcome, Point, Provenance, Run};
 use crate::analysis::{self};
 use crate::digest::Digest;
 use crate::error::Result;
@@ -27,7 +28,11 @@ struct Loader<'a> {
     records: HashMap<AttemptId, Record>,
     readings: HashMap<AttemptId, Reading>,
     tails: usize,
+    /// A job's nodes with a step's software, shared by all steps that have the same.
+    nodes: HashMap<(TaskId, Software), Vec<Arc<NodeRecord>>>,
 }
+
+type Software = BTreeMap<String, String>;
 
 /// The digests of what a step was made from.
 #[derive(Default)]
@@ -54,6 +59,7 @@ impl Campaign {
             records,
             readings,
             tails: 0,
+            nodes: HashMap::new(),
         };
         let mut dataset = Dataset {
             name: plan.study.name.clone(),
@@ -181,21 +187,29 @@ impl Loader<'_> {
             outcome.log_tail = Some(campaign.outputs(attempt.id).tail(TAIL_LINES));
         }
         outcome.provenance = self.records.remove(&attempt.id).map(|record| {
-            let job = self.jobs.get(&(attempt.id.batch, attempt.task)).cloned().unwrap_or_default();
-            let built = attempt.build.and_then(|build| self.build_records.get(&build)?.binary.clone());
+            let (task, unknown) = ((attempt.id.batch, attempt.task), JobRecord::default());
+            let job = self.jobs.get(&task).unwrap_or(&unknown);
+            let build = attempt.build.and_then(|build| self.build_records.get(&build));
+            let built = build.and_then(|build| build.binary.clone());
+            let software = build.into_iter().flat_map(|build| build.software.clone()).chain(record.software);
+            let nodes = self.nodes.entry((task, software.collect())).or_insert_with_key(|(_, software)| {
+                let mut nodes: Vec<NodeRecord> = job.nodes.values().cloned().collect();
+                nodes.iter_mut().for_each(|node| node.facts.extend(software.clone()));
+                nodes.into_iter().map(Arc::new).collect()
+            });
             Provenance {
                 command: record.command,
                 env: record.env,
-                inherited: job.inherited,
+                inherited: job.inherited.clone(),
                 modules: record.modules,
                 binary_digest: record.binary.or(built).or_else(|| origin.binary.clone()),
                 source_digest: origin.source.clone(),
-                host: job.host,
-                cpu_model: job.cpu_model,
+                host: job.host.clone(),
+                cpu_model: job.cpu_model.clone(),
                 started: record.started,
                 ended: record.end.map(|end| end.time),
                 jobs: campaign.ledger.batches[&attempt.id.batch].lanes,
-                nodes: Vec::new(),
+                nodes: nodes.clone(),
             }
         });
         outcome

@@ -7,6 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::dataset::NodeRecord;
+use crate::measure::Warning;
+
 #[derive(Clone, Debug, Default)]
 pub struct Journal {
     /// Bytes taken so far.
@@ -28,6 +31,7 @@ pub struct JobRecord {
     pub host: String,
     pub cpu_model: String,
     pub inherited: BTreeMap<String, String>,
+    pub nodes: BTreeMap<String, NodeRecord>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +44,9 @@ pub struct Record {
     pub command: String,
     pub env: BTreeMap<String, String>,
     pub modules: Vec<String>,
+    /// Versions in the step's own environment: `compiler`, `mpi`, `ucx`.
+    pub software: BTreeMap<String, String>,
+    pub warnings: Vec<Warning>,
     pub timed: Option<Timed>,
     /// User and system seconds of the command and of the children that it waited for.
     pub cpu: Option<(f64, f64)>,
@@ -150,6 +157,7 @@ impl Journal {
             "hello" => self.job = Some(JobRecord { host: unescape(text), ..JobRecord::default() }),
             "model" => self.job.as_mut()?.cpu_model = unescape(text),
             "inherited" => self.job.as_mut()?.inherited.extend(variable(text)),
+            "node" | "listing" => self.job.as_mut()?.describe_node(kind, text)?,
             "signalled" => self.signalled = true,
             "bye" => self.complete = true,
             _ => {}
@@ -170,6 +178,22 @@ impl Journal {
     }
 }
 
+impl JobRecord {
+    /// `HOST NAME=TEXT`: a fact, or one line of a listing, which an empty one starts afresh.
+    fn describe_node(&mut self, kind: &str, text: &str) -> Option<()> {
+        let (host, text) = text.split_once(' ')?;
+        let (name, text) = text.split_once('=')?;
+        let blank = || NodeRecord { host: host.to_owned(), ..NodeRecord::default() };
+        let node = self.nodes.entry(host.to_owned()).or_insert_with(blank);
+        match (kind, text) {
+            ("node", _) => drop(node.facts.insert(name.to_owned(), text.to_owned())),
+            (_, "") => drop(node.listings.remove(name)),
+            _ => node.listings.entry(name.to_owned()).or_default().extend([text, "\n"]),
+        }
+        Some(())
+    }
+}
+
 impl Record {
     fn add(&mut self, kind: &str, text: &str) -> Option<()> {
         match kind {
@@ -177,6 +201,10 @@ impl Record {
             "command" => self.command = unescape(text),
             "env" => self.env.extend(variable(text)),
             "modules" => self.modules = unescape(text).split(':').map(str::to_owned).collect(),
+            "software" => self.software.extend(variable(text)),
+            "warning" => {
+                self.warnings.extend(variable(text).map(|(code, message)| Warning { code, message }))
+            }
             "rss" => self.max_rss_kib = Some(text.parse().ok()?),
             "binary" => self.binary = Some(text.to_owned()),
             "inner" => self.inner_status = Some(text.parse().ok()?),

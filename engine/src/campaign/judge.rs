@@ -1,10 +1,11 @@
 //! Reading a finished run's output: its values, and whether it is valid.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::journal::Record;
 use super::outputs::Outputs;
+use crate::analysis::dataset::Shape;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::extract;
@@ -12,7 +13,7 @@ use crate::measure::{Measurement, Reading, shared};
 use crate::plan::Plan;
 use crate::plan::setting::Setting;
 use crate::plugin::manifest::Kind;
-use crate::plugin::parsers::Context;
+use crate::plugin::parsers::{Context, ucx};
 use crate::plugin::read::{self, Subject};
 use crate::spec::Scope;
 use crate::spec::expr::Expr;
@@ -68,13 +69,20 @@ pub fn judge(
         let folder = outputs.dir.join(&plugin.name);
         let own = Subject { path: folder.clone(), folder, ..whole.clone() };
         let context = Context {
-            shape: Some(setting.shape),
+            shape: Some(wrapped_shape(&setting)),
             wall_time: record.timed.map(|timed| timed.seconds),
             options: applied.options,
         };
         let subject = if plugin.manifest.kind == Kind::Parser { &whole } else { &own };
         reading.merge(read::read(plugin, &campaign_dir.join(plugin.files.folder()), subject, &context));
     }
+    if setting.is_launched() {
+        let complaints =
+            [&outputs.stdout, &outputs.stderr].into_iter().flat_map(|path| ucx::complaints(path));
+        reading.warnings.extend(complaints);
+    }
+    let mut said = BTreeSet::new();
+    reading.warnings.retain(|warning| said.insert(warning.clone()));
     for pattern in &analyze.expect {
         if ![&outputs.stdout, &outputs.stderr]
             .into_iter()
@@ -110,8 +118,17 @@ pub fn judge(
     Ok(reading)
 }
 
+/// Without a launcher, plugins wrap the command once, however many ranks it starts itself.
+fn wrapped_shape(setting: &Setting<'_>) -> Shape {
+    if setting.is_launched() {
+        setting.shape
+    } else {
+        Shape { nodes: 1, ranks: 1, ranks_per_node: 1, ..setting.shape }
+    }
+}
+
 fn measured(setting: &Setting<'_>, record: &Record) -> Reading {
-    let mut reading = Reading::default();
+    let mut reading = Reading { warnings: record.warnings.clone(), ..Reading::default() };
     match record.timed {
         Some(timed) if timed.seconds > 0.0 => {
             reading.values.push(Measurement::new(shared::WALL_TIME, timed.seconds, Some("s")))

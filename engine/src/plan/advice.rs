@@ -64,6 +64,7 @@ impl Plan {
                 ));
             }
         }
+        advice.extend(self.placement_advice()?);
         Ok(advice)
     }
 

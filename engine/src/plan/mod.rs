@@ -5,6 +5,7 @@ pub mod graph;
 pub mod identity;
 pub mod matrix;
 pub mod names;
+mod placement;
 pub mod recipe;
 pub mod setting;
 pub mod shape;

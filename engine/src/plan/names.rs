@@ -18,8 +18,16 @@ use crate::spec::steps::{Deck, Source, Step};
 use crate::spec::template::Template;
 
 /// What a plugin's templates see beside a run's placeholders and `options.NAME`.
-pub const PLUGIN_PLACEHOLDERS: [&str; 7] =
-    ["plugin_dir", "out_dir", "launch", "launcher_args", "libraries", "variables", "unset_variables"];
+pub const PLUGIN_PLACEHOLDERS: [&str; 8] = [
+    "plugin_dir",
+    "out_dir",
+    "launch",
+    "launcher_args",
+    "command_words",
+    "libraries",
+    "variables",
+    "unset_variables",
+];
 const THREADS: &str = "OMP_NUM_THREADS";
 
 /// The names that a spec uses, gathered while they are checked.

@@ -12,7 +12,7 @@ use crate::shell::Simple;
 use crate::snapshot::{Bundle, Input, Pin, Program, Request};
 use crate::spec::template::{Template, each_word};
 use crate::spec::{Scope, units};
-use crate::value::Params;
+use crate::value::{Params, Value};
 
 #[derive(Default)]
 pub struct Recipe<'a> {
@@ -176,7 +176,15 @@ impl Plan {
     pub fn plugins_of<'a>(&'a self, setting: &Setting<'_>) -> Result<Vec<Applied<'a>>> {
         let run = &self.study.run;
         let mut probes: Vec<&str> = run.probes.iter().map(|probe| probe.name.as_str()).collect();
-        if setting.is_launched() && &*setting.profiler == NONE {
+        // A profiler that starts on each rank comes after the probes, and never sees them.
+        let is_undisturbed = |(profiler, _): &(Plugin, _)| {
+            let manifest = &profiler.manifest;
+            manifest.wraps == Wraps::Rank && manifest.command.is_some() && manifest.environment.env.is_empty()
+        };
+        if setting.is_launched()
+            && (&*setting.profiler == NONE
+                || self.plugins.get(&*setting.profiler).is_some_and(is_undisturbed))
+        {
             probes.extend(self.default_probes.iter().map(String::as_str));
         }
         probes.sort_unstable();
@@ -186,10 +194,11 @@ impl Plan {
         let names = names
             .chain(probes.into_iter().map(|probe| (probe, Kind::Probe)))
             .chain([(&*setting.profiler, Kind::Profiler)]);
-        let applied: Vec<Applied<'a>> = names
+        let mut applied: Vec<Applied<'a>> = names
             .filter(|(name, _)| *name != NONE)
             .map(|(name, kind)| self.apply(name, kind, setting))
             .collect::<Result<_>>()?;
+        applied.retain(|applied| !applied.is_switched_off());
         if applied.iter().filter(|applied| applied.plugin.manifest.wraps == Wraps::LauncherArgument).count()
             > 1
         {
@@ -219,6 +228,14 @@ impl Plan {
         let (mut options, chosen) = (values(&plugin.manifest.options)?, values(chosen)?);
         options.extend(chosen.clone());
         Ok(Applied { plugin, chosen, options })
+    }
+}
+
+impl Applied<'_> {
+    /// Probes and wrappers are no axes, so an option called `enabled` is how a point does without one.
+    fn is_switched_off(&self) -> bool {
+        matches!(self.plugin.manifest.kind, Kind::Probe | Kind::Wrapper)
+            && self.options.get("enabled") == Some(&Value::Bool(false))
     }
 }
 

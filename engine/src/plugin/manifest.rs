@@ -67,7 +67,7 @@ pub struct Manifest {
     pub environment: Layer,
     /// Otherwise the program's status is captured inside it.
     pub passes_exit_status: bool,
-    /// A probe that joins every launched run without a profiler.
+    /// A probe that joins every launched run whose profiler it cannot disturb.
     pub on_by_default: bool,
     /// Globs of files that stay on the site until `fetch`.
     pub large: Vec<String>,

@@ -21,7 +21,15 @@ macro_rules! template {
 }
 
 pub const MODULE_FUNCTIONS: &str = template!("job/modules.sh");
-const STEP_FUNCTIONS: &str = concat!(template!("job/modules.sh"), "\n", template!("job/step.sh"));
+const STEP_FUNCTIONS: &str = concat!(
+    template!("job/modules.sh"),
+    "\n",
+    template!("job/step.sh"),
+    "\n",
+    template!("job/nodes.sh"),
+    "\n",
+    template!("job/launch.sh")
+);
 const PACK_FUNCTIONS: &str = concat!(template!("job/processes.sh"), "\n", template!("job/pack.sh"));
 
 /// Nothing is escaped here: what goes into a template is already shell text.

@@ -158,7 +158,9 @@ impl<'a> Run<'a> {
     }
 
     fn scope<'s>(&'s self, applied: &'s Applied<'_>, launch: &'s str) -> impl Scope + 's {
-        let list = |items: Vec<&str>| Value::List(items.into_iter().map(Value::text).collect());
+        fn list(items: Vec<&str>) -> Value {
+            Value::List(items.into_iter().map(Value::text).collect())
+        }
         move |name: &str| {
             let program = self.recipe.program;
             Ok(Some(match name {
@@ -166,6 +168,10 @@ impl<'a> Run<'a> {
                 "out_dir" => Value::text(self.out_dir(applied)),
                 "launch" => Value::text(launch),
                 "launcher_args" => Value::text(&self.recipe.launcher_args),
+                "command_words" => {
+                    let words = shlex::split(&self.recipe.command).unwrap_or_default();
+                    list(words.iter().map(String::as_str).collect())
+                }
                 "variables" => list(variable_names(&self.recipe.environment, true)),
                 "unset_variables" => list(variable_names(&self.recipe.environment, false)),
                 "libraries" => {

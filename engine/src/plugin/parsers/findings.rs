@@ -92,6 +92,10 @@ impl Findings {
         self.reading.values.is_empty() && self.reading.problems.is_empty()
     }
 
+    pub fn has_remarks(&self) -> bool {
+        !self.reading.facts.is_empty() || !self.reading.warnings.is_empty()
+    }
+
     pub fn into_reading(mut self) -> Reading {
         if self.problems_left_out > 0 {
             self.reading.problems.push(format!("and {} more problems", self.problems_left_out));

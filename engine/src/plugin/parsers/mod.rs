@@ -1,5 +1,6 @@
 //! The parsers that a manifest can name.
 
+mod affinity;
 mod counters;
 mod curves;
 mod findings;
@@ -13,6 +14,7 @@ mod perf_stat;
 mod ranks;
 #[cfg(test)]
 mod tests;
+pub mod ucx;
 mod ucx_perftest;
 
 use std::path::Path;
@@ -22,7 +24,8 @@ use crate::analysis::dataset::Shape;
 use crate::measure::Reading;
 use crate::value::Params;
 
-pub const NAMES: &[&str] = &["osu", "imb", "ucx-perftest", "perf-stat", "perf-record", "papi", "maqao"];
+pub const NAMES: &[&str] =
+    &["osu", "imb", "ucx-perftest", "perf-stat", "perf-record", "papi", "maqao", "affinity", "ucx"];
 
 /// What is known of the run that wrote the output: nothing, under `scalerun parse`.
 #[derive(Default)]
@@ -42,6 +45,8 @@ struct Parser {
 
 fn named(name: &str) -> Option<Parser> {
     Some(match name {
+        "affinity" => affinity::PARSER,
+        "ucx" => ucx::PARSER,
         "osu" => osu::PARSER,
         "imb" => imb::PARSER,
         "ucx-perftest" => ucx_perftest::PARSER,
@@ -53,17 +58,22 @@ fn named(name: &str) -> Option<Parser> {
     })
 }
 
-/// All that can be read from a file or folder. There is always a value or a problem.
+/// All that can be read from a file or folder. There is always a value or a problem, except from a
+/// parser without metrics, which gives facts and warnings.
 pub fn parse(name: &str, path: &Path, context: &Context) -> Reading {
     let mut findings = Findings::default();
     match (named(name), path.metadata()) {
         (None, _) => {
             findings.problem(format!("no built-in parser is called `{name}`; there are {}", NAMES.join(", ")))
         }
+        // What a run makes of a check's missing record is for the check to say.
+        (Some(parser), _) if parser.metrics.is_empty() && context.shape.is_some() => {
+            (parser.read)(path, context, &mut findings)
+        }
         (_, Err(error)) => findings.unreadable(&path.display().to_string(), &error),
         (Some(parser), Ok(_)) => {
             (parser.read)(path, context, &mut findings);
-            if findings.is_empty() {
+            if findings.is_empty() && !(parser.metrics.is_empty() && findings.has_remarks()) {
                 findings.problem(format!("{}: found no {}", findings::name_of(path), parser.subject));
             }
         }

@@ -4,6 +4,7 @@ mod benchmarks;
 mod counters;
 mod maqao;
 mod perf_record;
+mod placement;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -100,7 +101,6 @@ fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {
 fn nothing_to_read_is_a_problem() {
     let empty = tempfile::tempdir().unwrap();
     for name in NAMES {
-        assert!(!metrics(name).is_empty());
         Parsed::text(name, "").count(0).problems(&["stdout"]);
         Parsed::of(name, empty.path(), &Context::default()).count(0).problems(&[""]);
         Parsed::of(name, &empty.path().join("absent"), &Context::default()).problems(&["cannot read"]);

@@ -1,0 +1,76 @@
+# shellcheck shell=bash disable=SC2154
+# shellcheck disable=SC2034
+# What launchers need to know: the cores at hand, and which MPI a program or an mpirun belongs to.
+
+# Sets sr_cpus to the CPUs that this shell may use, and sr_distinct to their cores, each as a list of CPUs.
+sr_find_cores() {
+    local name list cpu files=()
+    while read -r name list && [[ $name != Cpus_allowed_list: ]]; do :; done </proc/self/status
+    sr_expand_cpus "$list"
+    for cpu in "${sr_cpus[@]}"; do files+=("$sr_sysfs/devices/system/cpu/cpu$cpu/topology/thread_siblings_list"); done
+    sr_read_distinct "${files[@]}"
+    ((${#sr_distinct[@]})) || sr_distinct=("${sr_cpus[@]}")
+}
+
+# sr_fit_binding BIND THREADS_PER_NODE: sets sr_binding to BIND, or to `threads` or `none` where cores are too few.
+# Launchers would refuse such a run, or stack some ranks and leave others alone.
+sr_fit_binding() {
+    sr_binding=$1
+    [[ $1 == cores ]] || return 0
+    sr_find_cores
+    if (($2 > ${#sr_cpus[@]})); then
+        sr_binding=none
+        sr_warn oversubscribed "$2 threads on a node with ${#sr_cpus[@]} CPUs cannot have a core each, so the ranks were not bound"
+    elif (($2 > ${#sr_distinct[@]})); then
+        sr_binding=threads
+        sr_warn oversubscribed "$2 threads on a node with ${#sr_distinct[@]} cores cannot have one each, so they were bound to hardware threads"
+    fi
+}
+
+# sr_has_word PATTERN WORD...
+sr_has_word() {
+    local word
+    for word in "${@:2}"; do [[ ! $word =~ $1 ]] || return 0; done
+    return 1
+}
+
+# sr_find_linked_mpi WORD...: sets sr_linked_mpi by the first program that has one: openmpi, mpich (Intel MPI is one),
+# pmix (an MPICH built for PMIx), cray, or nothing.
+sr_find_linked_mpi() {
+    local program libraries
+    sr_linked_mpi=
+    for program in "${@:1:8}"; do
+        type -P -- "$program" >/dev/null || continue
+        program=$(type -P -- "$program")
+        if libraries=$(ldd -- "$program" 2>/dev/null); then
+            case $libraries in
+                *libmpi_cray* | *libmpi_gnu* | *libmpi_intel* | *libmpi_nvidia*) sr_linked_mpi=cray ;;
+                *libopen-pal* | *libmpi.so.[24]0*) sr_linked_mpi=openmpi ;;
+                *libpmix*) sr_linked_mpi=pmix ;;
+                *libmpich* | *libmpi.so.12*) sr_linked_mpi=mpich ;;
+            esac
+        elif [[ $(head -c 4 -- "$program" | tr -cd ELF) != ELF ]]; then
+            continue
+        elif grep -qsaF ompi_mpi_comm_world -- "$program"; then
+            sr_linked_mpi=openmpi
+        elif grep -qsaF MPIR_Init_thread -- "$program"; then
+            sr_linked_mpi=mpich
+        fi
+        [[ -z $sr_linked_mpi ]] || return 0
+    done
+}
+
+# Sets sr_mpirun_family to openmpi, mpich or intel, and sr_mpirun_name, or fails with the reason in sr_mpirun_fault.
+sr_recognise_mpirun() {
+    local version
+    sr_mpirun_family='' sr_mpirun_fault="$1 is not on the PATH: load an MPI module, or set [plugins.mpirun] program"
+    type -P -- "$1" >/dev/null || return 1
+    version=$("$1" --version 2>&1 </dev/null) || true
+    sr_mpirun_fault="$1 is not the launcher of Open MPI, MPICH or Intel MPI: ${version%%$'\n'*}"
+    case $version in
+        *'Intel(R) MPI'*) sr_mpirun_family=intel sr_mpirun_name='Intel MPI' ;;
+        *'Open MPI'* | *OpenRTE* | *open-mpi.org*) sr_mpirun_family=openmpi sr_mpirun_name='Open MPI' ;;
+        *HYDRA*) sr_mpirun_family=mpich sr_mpirun_name=MPICH ;;
+        *) return 1 ;;
+    esac
+}

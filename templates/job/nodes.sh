@@ -1,0 +1,146 @@
+# shellcheck shell=bash disable=SC2154
+# The record of a job's nodes, and of the software in a step's environment. Nothing here is timed.
+
+sr_sysfs=${SCALERUN_SYSFS:-/sys}
+
+# Sets sr_cpus to the numbers in a list such as 0-3,8.
+sr_expand_cpus() {
+    local range cpu
+    sr_cpus=()
+    for range in ${1//,/ }; do
+        for ((cpu = ${range%-*}; cpu <= ${range#*-}; cpu++)); do sr_cpus+=("$cpu"); done
+    done
+}
+
+# Sets sr_distinct to the different first lines of these files.
+sr_read_distinct() {
+    local file line
+    local -A seen=()
+    sr_distinct=()
+    for file; do
+        read -r line 2>/dev/null <"$file" || continue
+        [[ -z $line || ${seen[$line]-} ]] || { seen[$line]=1; sr_distinct+=("$line"); }
+    done
+}
+
+# The lines of several nodes pass through one srun, which keeps only short lines whole.
+sr_node_line() {
+    [[ -z $3 && $1 == node ]] || printf '%s - %s %s=%s\n' "$1" "${SLURMD_NODENAME:-$HOSTNAME}" "$2" "${3:0:800}"
+}
+
+sr_node_devices() {
+    local device numa text=
+    for device in "$sr_sysfs/class/$2"/*/device; do
+        [[ -e $device ]] || continue
+        read -r numa 2>/dev/null <"$device/numa_node" || numa=-1
+        device=${device%/device}
+        text+="${text:+, }${device##*/}"
+        ((numa < 0)) || text+=" (NUMA node $numa)"
+    done
+    sr_node_line node "$1" "$text"
+}
+
+sr_node_facts() {
+    local name value node=0 distances='' system=$sr_sysfs/devices/system
+    while IFS=: read -r name value; do
+        [[ ! $name =~ ^(model name|cpu|CPU part)[[:space:]]*$ ]] || { sr_node_line node cpu "${value# }"; break; }
+    done </proc/cpuinfo
+    read -r value </proc/sys/kernel/osrelease && sr_node_line node kernel "$value"
+    read -r _ value _ </proc/meminfo && sr_node_line node memory "$(((value + 524288) >> 20)) GiB"
+    if read -r value 2>/dev/null <"$system/cpu/online"; then
+        sr_expand_cpus "$value"
+        sr_node_line node cpus "${#sr_cpus[@]}"
+        sr_read_distinct "$system"/cpu/cpu[0-9]*/topology/thread_siblings_list
+        sr_node_line node cores "${#sr_distinct[@]}"
+        sr_read_distinct "$system"/cpu/cpu[0-9]*/topology/physical_package_id
+        sr_node_line node sockets "${#sr_distinct[@]}"
+    fi
+    sr_read_distinct "$system"/cpu/cpu[0-9]*/cpufreq/scaling_governor
+    sr_node_line node governor "${sr_distinct[*]}"
+    if read -r value 2>/dev/null <"$system/node/online"; then
+        sr_expand_cpus "$value"
+        sr_node_line node numa_nodes "${#sr_cpus[@]}"
+        for node in "${sr_cpus[@]}"; do
+            read -r value 2>/dev/null <"$system/node/node$node/distance" || continue
+            distances=${distances:-$value}
+            sr_node_line listing 'NUMA distances' "$node: $value"
+        done
+        sr_node_line node numa_distances "$distances"
+    fi
+    sr_node_devices adapters infiniband
+    sr_node_devices interfaces net
+}
+
+# sr_node_listing NAME COMMAND...: a tool that is missing, fails or hangs costs the job nothing but its listing.
+sr_node_listing() {
+    local text line lines=()
+    type -P -- "$2" >/dev/null || return 0
+    text=$(LC_ALL=C timeout -k 1 10 "${@:2}" 2>/dev/null </dev/null) || return 0
+    mapfile -t -n 2000 lines <<<"$text"
+    sr_node_line listing "$1" ''
+    for line in "${lines[@]}"; do [[ -z $line ]] || sr_node_line listing "$1" "$line"; done
+}
+
+sr_node_listings() {
+    sr_node_listing lstopo lstopo-no-graphics
+    sr_node_listing 'numactl -H' numactl -H
+    [[ -d $sr_sysfs/class/infiniband || ${SLURM_JOB_NUM_NODES:-1} != 1 ]] || return 0
+    sr_node_listing ibstat ibstat
+    sr_node_listing 'ucx_info -d' ucx_info -d
+}
+
+# Listings are long, and a wide job's nodes are alike or differ in their facts.
+sr_describe_node() {
+    sr_node_facts
+    ((${SLURM_NODEID:-0} >= 8)) || sr_node_listings
+}
+
+sr_describe_nodes() {
+    local boot kept text nodes=${SLURM_JOB_NUM_NODES:-1}
+    if ((sr_under_slurm && nodes > 1)); then
+        text=$(timeout -k 1 60 srun --nodes="$nodes" --ntasks="$nodes" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none --export=ALL \
+            --job-name=describe-nodes bash "$sr_batch/job.sh" --node </dev/null 9>&-)
+        if [[ $text ]]; then printf '%s\n' "$text"; else sr_describe_node; fi
+    elif ((sr_under_slurm)); then
+        sr_describe_node
+    else
+        # The tools can take a second, and what they list changes only with a boot.
+        read -r boot </proc/sys/kernel/random/boot_id
+        kept=$sr_root/.listings.$boot
+        sr_node_facts
+        [[ -e $kept ]] || { sr_node_listings >"$kept.$$" && mv -f -- "$kept.$$" "$kept"; }
+        cat -- "$kept"
+    fi >&9
+    return 0
+}
+
+# sr_note_version NAME LABEL PATTERN COMMAND...: notes LABEL and what PATTERN's group matches in the command's output.
+# A batch asks once on each host for each environment, and this returns 0 when it did.
+sr_note_version() {
+    local kept=$sr_batch/versions.$HOSTNAME known version asked=1
+    local key="$1 ${*:4} $PATH ${LD_LIBRARY_PATH-} ${LOADEDMODULES-} ${OMPI_CC-} ${OMPI_CXX-} ${OMPI_FC-} ${MPICH_CC-} ${MPICH_CXX-} ${MPICH_FC-} ${I_MPI_CC-}"
+    { [[ ${sr_token-} ]] && type -P -- "$4" >/dev/null; } || return 1
+    : >>"$kept"
+    while IFS= read -r -d '' known && IFS= read -r -d '' version && [[ $known != "$key" ]]; do :; done <"$kept"
+    if [[ $known != "$key" ]]; then
+        asked=0 version=
+        [[ ! $(LC_ALL=C timeout -k 1 20 "${@:4}" 2>/dev/null </dev/null) =~ $3 ]] || version=$2${BASH_REMATCH[1]}
+        printf '%s\0%s\0' "$key" "$version" >>"$kept"
+    fi
+    [[ -z $version ]] || sr_note software "$1=$version"
+    return "$asked"
+}
+
+# sr_note_compiler COMMAND: the first compiler that a build's command names, or else $CC, or else cc.
+sr_note_compiler() {
+    local compiler=${CC:-cc} names='cc|gcc|g\+\+|c\+\+|gfortran|clang|clang\+\+|flang|icc|icx|icpx|ifx|ifort|nvcc|nvc|nvc\+\+|nvfortran|hipcc|ftn|rustc'
+    local pattern="(^|[[:space:]=;&(\"'])((/[^[:space:]\"']*/)?($names|mpi(cc|cxx|c\\+\\+|f90|fort|icc|icx|ifx))(-[0-9.]+|\\.mpich|\\.openmpi)?)([[:space:]\"']|\$)"
+    [[ ! $1 =~ $pattern ]] || compiler=${BASH_REMATCH[2]}
+    sr_note_version compiler '' $'([^\n]*[0-9]\\.[0-9][^\n]*)' "${compiler%% *}" --version || true
+}
+
+# sr_note_mpi MPIRUN, once it is recognised.
+sr_note_mpi() {
+    sr_note_version mpi "$sr_mpirun_name " ' ([0-9]+\.[0-9][^[:space:]]*)' "$1" --version || true
+    if sr_note_version ucx '' '[Vv]ersion:? *([0-9][^[:space:]]*)' ucx_info -v; then sr_node_listing 'ucx_info -d' ucx_info -d >&9; fi
+}
