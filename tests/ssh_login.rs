@@ -246,3 +246,16 @@ fn ctrl_c_on_a_terminal_leaves_the_job_running() {
         wait_until("the run ends", || study.ledger() == ["ran"]);
     }
 }
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn auto_falls_back_when_only_ssh_can_log_in() {
+    let sshd = Sshd::up("PasswordAuthentication yes\nPubkeyAuthentication no");
+    sshd.write("askpass", &format!("#!/bin/sh\necho '{PASSWORD}'"));
+    let askpass = sshd.dir.join("askpass").display().to_string();
+    let mut study =
+        sshd.study("auto", SPEC).with_env("SSH_ASKPASS", &askpass).with_env("SSH_ASKPASS_REQUIRE", "force");
+    // Away from the terminal on which the tests may have been started.
+    study.wrapper = vec!["setsid".to_owned(), "--wait".to_owned()];
+    study.ok(DOCTOR).says("the system's ssh").says("asks me for password");
+}

@@ -1,7 +1,5 @@
 //! A connection that breaks, and a site that sends what it should not.
 
-use std::path::Path;
-
 use crate::support::sshd::{CLIENTS, Sshd, find};
 use crate::support::{Study, signal, wait_until};
 
@@ -20,7 +18,7 @@ const MESH_BYTES: usize = 6_000_000;
 
 /// A site that waits at `moment`, which is `upload`, `run` or `download`, until it is let go.
 fn pausing_at(moment: &str, client: &str) -> (Sshd, Study) {
-    let sshd = Sshd::up("");
+    let sshd = Sshd::up("RekeyLimit 4M");
     sshd.write(&format!("home/hold-{moment}"), "");
     sshd.write("home/bin/pause", "#!/bin/bash\nwhile [[ -e ~/hold-$1 ]]; do : >~/paused; sleep 0.1; done");
     sshd.write("home/bin/cat", "#!/bin/bash\n[[ $(readlink /proc/$$/fd/1) != */arriving.* ]] || { head -c 100000; pause upload; }\nexec /bin/cat \"$@\"");
@@ -56,7 +54,7 @@ fn resume_completes_after_an_outage(moment: &str) {
         drop(run);
         if moment == "upload" {
             wait_until("the half upload is removed", || find(&sshd.workdir(), "arriving.*").is_empty());
-            assert_eq!(find(&sshd.workdir(), "mesh"), [Path::new(""); 0]);
+            assert!(find(&sshd.workdir(), "mesh").is_empty());
         }
         assert!(
             study
