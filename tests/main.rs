@@ -4,6 +4,8 @@ mod contract;
 mod mpi;
 mod mpi_cluster;
 mod mpi_probes;
+mod plugins;
+mod profilers;
 mod ssh;
 mod ssh_login;
 mod ssh_outage;

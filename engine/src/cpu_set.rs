@@ -11,7 +11,8 @@ pub struct CpuSet(BTreeSet<u32>);
 
 impl CpuSet {
     pub fn parse(list: &str) -> Option<Self> {
-        let number = |text: &str| text.parse::<u32>().ok().filter(|cpu| *cpu < MAX_CPU && !text.starts_with('+'));
+        let number =
+            |text: &str| text.parse::<u32>().ok().filter(|cpu| *cpu < MAX_CPU && !text.starts_with('+'));
         let mut cpus = BTreeSet::new();
         for range in list.split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));

@@ -56,6 +56,16 @@ sr_warn() {
     sr_note warning "$1=$2"
 }
 
+# Runs a plugin's `node_check`, which the step has defined as sr_node_check.
+sr_check_node() {
+    local said status
+    set +e
+    said=$(set -e; sr_node_check 2>&1 >/dev/null)
+    status=$?
+    set -e
+    ((status == 0)) || sr_refuse "${said:-the check of a plugin failed}"
+}
+
 # Ends the step through no fault of its own, so that it is tried again.
 sr_fault() {
     sr_note fault "$1"
@@ -142,4 +152,34 @@ sr_built() {
         sr_note binary "$sr_sum"
     fi
     echo "$sr_sum" >"$sr_dir.built"
+}
+
+# sr_words WORD...: a command line from which any shell gets the same words.
+sr_words() {
+    local word line=
+    for word; do
+        [[ $word && $word != *[!A-Za-z0-9_@%+=:,./-]* ]] || word=\'${word//\'/\'\\\'\'}\'
+        line+=" $word"
+    done
+    printf %s "${line# }"
+}
+
+# sr_use_frozen FOLDER NAME ORIGINAL: makes the copy of a program load the libraries that were frozen with it.
+# It may have found others relative to its own folder ($ORIGIN), which the copy has left. Those are reached
+# through links, so that their own $ORIGIN does not lead back to the originals of the frozen ones.
+sr_use_frozen() {
+    local name arrow path home links=$sr_batch/libraries.${1##*/} left=
+    home=$(readlink -f -- "$3") || home=$3
+    while read -r name arrow path; do
+        path=${path% (*}
+        [[ $arrow == '=>' && $path == "${home%/*}"/* ]] || continue
+        [[ $left: == *":${path%/*}:"* ]] || left+=:${path%/*}
+        [[ -e $1/$name || -e $links/$name ]] || { mkdir -p -- "$links" && ln -sf -- "$path" "$links/$name"; }
+    done < <(ldd -- "$home" 2>/dev/null)
+    export LD_LIBRARY_PATH=$1${left:+:$links}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}$left
+    while read -r name arrow path; do
+        path=${path% (*}
+        [[ $arrow != '=>' || ! -e $1/$name || $path -ef $1/$name ]] ||
+            sr_refuse "an RPATH makes the program load $path and not its frozen copy; link with -Wl,--enable-new-dtags, or use patchelf --remove-rpath"
+    done < <(ldd -- "$1/$2" 2>/dev/null)
 }

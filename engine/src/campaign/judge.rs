@@ -74,7 +74,11 @@ pub fn judge(
             options: applied.options,
         };
         let subject = if plugin.manifest.kind == Kind::Parser { &whole } else { &own };
-        reading.merge(read::read(plugin, &campaign_dir.join(plugin.files.folder()), subject, &context));
+        let read = read::read(plugin, &campaign_dir.join(plugin.files.folder()), subject, &context);
+        if plugin.manifest.kind == Kind::Profiler {
+            give_way(&mut reading, &read);
+        }
+        reading.merge(read);
     }
     if setting.is_launched() {
         let complaints =
@@ -125,6 +129,15 @@ fn wrapped_shape(setting: &Setting<'_>) -> Shape {
     } else {
         Shape { nodes: 1, ranks: 1, ranks_per_node: 1, ..setting.shape }
     }
+}
+
+/// Where a probe and the profiler both timed a thread, the profiler's time stands: its waiting is a part of that.
+fn give_way(reading: &mut Reading, profiled: &Reading) {
+    let thread = |value: &Measurement| {
+        (value.metric == shared::THREAD_TIME).then(|| serde_json::json!(value.labels).to_string())
+    };
+    let timed: HashSet<String> = profiled.values.iter().filter_map(thread).collect();
+    reading.values.retain(|value| thread(value).is_none_or(|labels| !timed.contains(&labels)));
 }
 
 fn measured(setting: &Setting<'_>, record: &Record) -> Reading {

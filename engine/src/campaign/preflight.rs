@@ -10,6 +10,7 @@ use super::packing::{self, Proposal};
 use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::plan::setting::Locations;
+use crate::plugin::manifest::Manifest;
 use crate::script::step::{self, Whereabouts};
 use crate::script::{self, job};
 use crate::shell::quote;
@@ -18,6 +19,7 @@ use crate::site::slurm::limits::Limits;
 use crate::site::slurm::options::Allocation;
 use crate::site::transport::{Exchange, Transport};
 use crate::snapshot::Origin;
+use crate::spec::template::Template;
 
 /// Keeps the wait short in a study whose every point has its own modules.
 const MOST_CHECKS: usize = 40;
@@ -76,8 +78,19 @@ pub struct Check {
     pub plugin: String,
     /// The remedy, if it failed.
     pub complaint: Option<String>,
-    /// The run's own `before` or build may supply what the check missed.
+    /// What it said if it passed, such as which counters will be absent.
+    pub remark: Option<String>,
+    /// The run's own `before`, its build or its nodes may supply what the check missed.
     pub is_conclusive: bool,
+}
+
+/// Each with whether it is about the nodes where runs execute.
+fn checks(manifest: &Manifest) -> impl Iterator<Item = (&Template, bool)> {
+    manifest
+        .check
+        .iter()
+        .map(|check| (check, false))
+        .chain(manifest.node_check.iter().map(|check| (check, true)))
 }
 
 /// Runs the `check` of each plugin that `points` use, in their environment on the site, in one command.
@@ -93,17 +106,20 @@ pub async fn check_plugins(
     for point in points {
         let setting = plan.point(point)?;
         if wanted.len() >= MOST_CHECKS
-            || plan.plugins_of(&setting)?.iter().all(|applied| applied.plugin.manifest.check.is_none())
+            || plan
+                .plugins_of(&setting)?
+                .iter()
+                .all(|applied| checks(&applied.plugin.manifest).next().is_none())
         {
             continue;
         }
         let run = step::Run::new(plan, point, &at)?;
         let environment = &run.recipe.environment;
-        for (applied, check) in run
+        for (applied, (check, is_for_nodes)) in run
             .recipe
             .plugins
             .iter()
-            .filter_map(|applied| Some((applied, applied.plugin.manifest.check.as_ref()?)))
+            .flat_map(|applied| checks(&applied.plugin.manifest).map(move |check| (applied, check)))
         {
             let code = run.fill(applied, check)?;
             let key = (
@@ -116,6 +132,7 @@ pub async fn check_plugins(
             if let std::collections::btree_map::Entry::Vacant(entry) = wanted.entry(key) {
                 let script = script::in_environment(environment, &code)?;
                 let is_conclusive = run.recipe.before.is_empty()
+                    && !(is_for_nodes && plan.study.site.slurm.is_some())
                     && !format!("{code}{:?}", environment.env.get("PATH")).contains("/unbuilt");
                 entry.insert((script, is_conclusive));
             }
@@ -161,7 +178,8 @@ pub async fn check_plugins(
         let (said, status) = (fields.next().unwrap_or_default().trim(), fields.next());
         let complaint =
             (status != Some("0")).then(|| if said.is_empty() { "its check failed" } else { said }.to_owned());
-        Check { plugin, complaint, is_conclusive }
+        let remark = (complaint.is_none() && !said.is_empty()).then(|| said.to_owned());
+        Check { plugin, complaint, remark, is_conclusive }
     };
     Ok(wanted.into_iter().map(check).collect())
 }
@@ -175,9 +193,10 @@ pub async fn admit(plan: &Plan, site: &Site, due: Due) -> Result<(Limits, Vec<St
     let points: BTreeSet<u32> = due.runs.iter().map(|work| work.index).collect();
     proposals(plan, due, &limits)?;
     let mut doubts = Vec::new();
-    for Check { plugin, complaint, is_conclusive } in check_plugins(plan, site, points).await? {
+    for Check { plugin, complaint, is_conclusive, .. } in check_plugins(plan, site, points).await? {
         let Some(complaint) = complaint else { continue };
-        let message = format!("the plugin {plugin} cannot work on site {}: {complaint}", site.name);
+        let verb = if is_conclusive { "cannot" } else { "may not" };
+        let message = format!("the plugin {plugin} {verb} work on site {}: {complaint}", site.name);
         if is_conclusive {
             return Err(Error::input(message));
         }

@@ -91,6 +91,9 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     }
     for check in preflight::check_plugins(plan, site, plan.points()).await? {
         match check.complaint {
+            None if let Some(remark) = &check.remark => {
+                findings.add("note", format_args!("the plugin {}: {remark}", check.plugin))?
+            }
             None => findings.add("ok", format_args!("the plugin {} passes its check", check.plugin))?,
             Some(complaint) => findings.add(
                 if check.is_conclusive { "problem" } else { "note" },

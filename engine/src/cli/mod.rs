@@ -9,7 +9,9 @@ mod failures;
 mod fetch;
 mod init;
 mod logs;
+mod parse;
 mod plan;
+mod plugins;
 mod progress;
 mod report;
 mod results;
@@ -83,6 +85,12 @@ enum Command {
     /// Check that a site can run a study, and try its launcher
     #[command(after_help = "Example:\n  scalerun doctor study.toml --site slurm")]
     Doctor(doctor::Arguments),
+    /// List the launchers, profilers, probes, wrappers and parsers, or one's options
+    #[command(after_help = "Example:\n  scalerun plugins perf-stat")]
+    Plugins(plugins::Arguments),
+    /// Run a plugin's parser on a file or folder, and print a JSON value a line
+    #[command(after_help = "Example:\n  scalerun parse osu latency.log")]
+    Parse(parse::Arguments),
     /// Remove builds and superseded raw files, never results
     #[command(after_help = "Example:\n  scalerun clean study.toml")]
     Clean(clean::Arguments),
@@ -166,6 +174,8 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Report(arguments) => report::execute(arguments).await,
         Command::Compare(arguments) => compare::execute(arguments).await,
         Command::Doctor(arguments) => doctor::execute(arguments).await,
+        Command::Plugins(arguments) => plugins::execute(&arguments),
+        Command::Parse(arguments) => parse::execute(&arguments),
         Command::Clean(arguments) => clean::execute(arguments).await,
         Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema())).map(|()| Exit::Done),
         Command::Completions { shell } => {

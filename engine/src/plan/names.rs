@@ -18,12 +18,13 @@ use crate::spec::steps::{Deck, Source, Step};
 use crate::spec::template::Template;
 
 /// What a plugin's templates see beside a run's placeholders and `options.NAME`.
-pub const PLUGIN_PLACEHOLDERS: [&str; 8] = [
+pub const PLUGIN_PLACEHOLDERS: [&str; 9] = [
     "plugin_dir",
     "out_dir",
     "launch",
     "launcher_args",
     "command_words",
+    "program",
     "libraries",
     "variables",
     "unset_variables",

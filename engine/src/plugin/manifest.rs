@@ -17,7 +17,8 @@ use crate::value::{Params, Value};
 /// The keys that shape a run, and so belong to its identity.
 const SHAPING: [&str; 8] =
     ["wraps", "command", "before", "after", "env", "modules", "passes_exit_status", "kind"];
-const OTHER: [&str; 6] = ["description", "options", "check", "large", "parser", "on_by_default"];
+const OTHER: [&str; 7] =
+    ["description", "options", "check", "node_check", "large", "parser", "on_by_default"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -64,6 +65,8 @@ pub struct Manifest {
     pub after: Option<Template>,
     /// Bash that fails, with the remedy on stderr, where the plugin cannot work.
     pub check: Option<Template>,
+    /// The same for what compute nodes may have though the login node lacks it.
+    pub node_check: Option<Template>,
     pub environment: Layer,
     /// Otherwise the program's status is captured inside it.
     pub passes_exit_status: bool,
@@ -88,8 +91,9 @@ pub enum Parser {
 pub struct Setting {
     pub name: Arc<str>,
     pub help: String,
+    pub choices: Vec<String>,
+    pub written_default: String,
     form: Form,
-    choices: Vec<String>,
     value: Vec<Template>,
 }
 
@@ -127,7 +131,7 @@ impl Manifest {
         {
             return Err(entry.place.error(format!("a {} cannot have `{}`", kind.name(), entry.name)));
         }
-        Ok(Self {
+        let manifest = Self {
             kind,
             description: table.optional("description", Node::string)?.unwrap_or_default(),
             wraps: table
@@ -137,6 +141,7 @@ impl Manifest {
             before: table.optional("before", Template::of)?,
             after: table.optional("after", Template::of)?,
             check: table.optional("check", Template::of)?,
+            node_check: table.optional("node_check", Template::of)?,
             environment: Layer::of(&table)?,
             passes_exit_status: table
                 .optional("passes_exit_status", Node::flag)?
@@ -148,12 +153,22 @@ impl Manifest {
             shaping_digest: Digest::of(
                 serde_json::json!(SHAPING.map(|key| table.get(key).map(Node::json))).to_string(),
             ),
-        })
+        };
+        let uses_launch = manifest.command.iter().flat_map(Template::names).any(|name| name == "launch");
+        if let Some(wraps) =
+            table.get("wraps").filter(|_| manifest.wraps == Wraps::LauncherArgument && !uses_launch)
+        {
+            return Err(wraps
+                .place
+                .error("the launcher would be left out")
+                .help("put {{launch}} into `command`"));
+        }
+        Ok(manifest)
     }
 
     /// What is filled in for each run.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        [&self.command, &self.before, &self.after, &self.check]
+        [&self.command, &self.before, &self.after, &self.check, &self.node_check]
             .into_iter()
             .flatten()
             .chain(self.environment.templates())
@@ -200,14 +215,16 @@ impl Setting {
             ("flag", Form::Flag),
             ("list", Form::List),
         ];
+        let default = table.required("default", "an option")?;
         let blank = Self {
             name: entry.name.as_str().into(),
             help: table.optional("help", Node::string)?.unwrap_or_default(),
             form: table.required("type", "an option")?.choice("type", &forms)?,
             choices: table.list("choices", Node::string)?,
+            written_default: default.json().to_string(),
             value: Vec::new(),
         };
-        blank.set_to(table.required("default", "an option")?)
+        blank.set_to(default)
     }
 
     fn set_to(&self, node: &Node) -> Result<Self> {
@@ -224,14 +241,24 @@ impl Setting {
         &self.value
     }
 
-    pub fn value(&self, scope: &dyn Scope) -> Result<Value> {
-        let ([template], false) = (self.value.as_slice(), self.form == Form::List) else {
-            return Ok(Value::List(each_word(&self.value, scope)?.iter().map(Value::text).collect()));
-        };
-        let text = template.text(scope)?;
+    fn allowed(&self, text: String, template: &Template) -> Result<String> {
         if !self.choices.is_empty() && !self.choices.contains(&text) {
             return Err(Error::unknown(&format!("`{}`", self.name), &text, &self.choices).at(&template.place));
         }
+        Ok(text)
+    }
+
+    pub fn value(&self, scope: &dyn Scope) -> Result<Value> {
+        let ([template], false) = (self.value.as_slice(), self.form == Form::List) else {
+            let mut items = Vec::new();
+            for template in &self.value {
+                for word in each_word([template], scope)? {
+                    items.push(Value::text(self.allowed(word, template)?));
+                }
+            }
+            return Ok(Value::List(items.into()));
+        };
+        let text = self.allowed(template.text(scope)?, template)?;
         let (value, wanted) = match self.form {
             Form::Integer => (text.parse().ok().map(Value::Int), "a whole number"),
             Form::Number => {

@@ -3,18 +3,27 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use serde::Deserialize;
+use serde_json::{Map, Value as Json};
 
 use super::manifest::Parser;
 use super::{Plugin, parsers};
 use crate::error::Result;
 use crate::extract;
-use crate::measure::{Measurement, Reading, Warning};
+use crate::measure::{Reading, Warning};
 use crate::spec::template::Template;
 use crate::value::Value;
 
 /// The placeholders of a parser's command, beside `options.NAME`.
 pub const PLACEHOLDERS: [&str; 4] = ["path", "stdout", "stderr", "plugin_dir"];
+
+/// The kinds of line that such a command prints, each known by its first key.
+const LINE_KEYS: [&[&str]; 4] = [
+    &["metric", "value", "unit", "labels", "better"],
+    &["warning", "message"],
+    &["fact", "text"],
+    &["problem"],
+];
+const MAX_PROBLEMS: usize = 50;
 
 #[derive(Clone)]
 pub struct Subject {
@@ -34,14 +43,6 @@ impl Subject {
             _ => self.folder.join(name),
         }
     }
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Line {
-    Value(Measurement),
-    Warning { warning: String, message: String },
-    Fact { fact: String, text: String },
 }
 
 pub fn read(plugin: &Plugin, plugin_dir: &Path, subject: &Subject, context: &parsers::Context) -> Reading {
@@ -91,14 +92,12 @@ fn run_parser(name: &str, script: &str) -> Reading {
         .enumerate()
         .filter(|(_, line)| !line.trim().is_empty())
     {
-        match serde_json::from_str(line) {
-            Ok(Line::Value(value)) => reading.values.push(value),
-            Ok(Line::Warning { warning, message }) => reading.warnings.push(Warning::new(&warning, message)),
-            Ok(Line::Fact { fact, text }) => drop(reading.facts.insert(fact, text)),
-            Err(_) => reading.problems.push(format!(
-                "line {} from the parser of {name} is not a JSON object with `metric` and a number as `value`: {line:.100}",
-                index + 1
-            )),
+        if let Err(why) = add_line(line, &mut reading)
+            && reading.problems.len() < MAX_PROBLEMS
+        {
+            reading
+                .problems
+                .push(format!("line {} from the parser of {name}: {why}: {line:.100}", index + 1));
         }
     }
     if !output.status.success() {
@@ -109,4 +108,23 @@ fn run_parser(name: &str, script: &str) -> Reading {
         reading.problems.push(format!("the parser of {name} found nothing"));
     }
     reading
+}
+
+fn add_line(line: &str, reading: &mut Reading) -> Result<(), String> {
+    let object: Map<String, Json> = serde_json::from_str(line).map_err(|_| "not a JSON object")?;
+    let keys = LINE_KEYS.into_iter().find(|keys| object.contains_key(keys[0]));
+    let keys = keys.ok_or("it has none of `metric`, `warning`, `fact` and `problem`")?;
+    if let Some(unknown) = object.keys().find(|key| !keys.contains(&key.as_str())) {
+        return Err(format!("`{unknown}` is not one of {}", keys.join(", ")));
+    }
+    let text = |key: &str| {
+        object.get(key).and_then(Json::as_str).map(str::to_owned).ok_or(format!("`{key}` must be text"))
+    };
+    match keys[0] {
+        "warning" => reading.warnings.push(Warning::new(&text("warning")?, text("message")?)),
+        "fact" => drop(reading.facts.insert(text("fact")?, text("text")?)),
+        "problem" => reading.problems.push(text("problem")?),
+        _ => reading.values.push(serde_json::from_value(object.into()).map_err(|cause| cause.to_string())?),
+    }
+    Ok(())
 }

@@ -15,8 +15,7 @@ use crate::spec::template::Template;
 use crate::value::Value;
 
 /// Stands innermost under a profiler, and leaves the program's own status in a file.
-const CAPTURE_EXIT: &str =
-    r#"bash -c '"$@"; status=$?; echo "$status" >"$0.$HOSTNAME.$$"; exit "$status"' "$sr_dir.exit""#;
+const CAPTURE_EXIT: &str = r#"bash -c '"$@"; status=$?; echo "$status" >"$0.$(</proc/sys/kernel/hostname).$$"; exit "$status"' "$sr_dir.exit""#;
 
 /// Where a step's files are, as the site sees them.
 pub struct Whereabouts<'a> {
@@ -185,6 +184,13 @@ impl<'a> Run<'a> {
                             .collect(),
                     )
                 }
+                "program" => {
+                    let words = shlex::split(&self.recipe.command).unwrap_or_default();
+                    let is_preamble = |word: &&String| {
+                        ["exec", "env"].contains(&word.as_str()) || shell::is_assignment(word)
+                    };
+                    Value::text(words.iter().find(|word| !is_preamble(word)).map_or("", String::as_str))
+                }
                 "binary" | "build_dir" => {
                     self.setting.located(&self.locations).get(name)?.unwrap_or(Value::Unset)
                 }
@@ -210,6 +216,11 @@ impl<'a> Run<'a> {
                 && manifest.templates().any(|template| template.names().iter().any(|name| name == "out_dir"))
             {
                 code.push(format!("mkdir -p -- {}", quote(&self.out_dir(applied))));
+            }
+            if let Some(check) =
+                manifest.node_check.as_ref().filter(|_| !after && self.setting.study.site.slurm.is_some())
+            {
+                code.push(format!("sr_node_check() {{\n{}\n}}\nsr_check_node", self.fill(applied, check)?));
             }
             code.extend(
                 if after { &manifest.after } else { &manifest.before }
@@ -248,7 +259,7 @@ impl<'a> Run<'a> {
                 (_, Wraps::Launcher) => add(&mut line.outer, &self.fill(applied, command)?),
                 (_, Wraps::LauncherArgument) => {
                     let launch = std::mem::take(&mut line.launcher) + &std::mem::take(&mut line.inner);
-                    add(&mut line.outer, command.shell(&self.scope(applied, launch.trim()))?.trim());
+                    add(&mut line.outer, self.around_launcher(applied, command, launch.trim())?.trim());
                 }
             }
         }
@@ -257,6 +268,22 @@ impl<'a> Run<'a> {
         }
         line.inner.push_str(&program.as_arguments());
         Ok(line)
+    }
+
+    /// `launch` is text for another shell, so what only this one can expand is expanded as the command starts.
+    fn around_launcher(&self, applied: &Applied<'_>, command: &Template, launch: &str) -> Result<String> {
+        const STAND_IN: &str = "$sr_launch";
+        if !launch.contains(['$', '`']) {
+            return command.shell(&self.scope(applied, launch));
+        }
+        let expansion = format!("$(sr_words {launch})");
+        // Its `$` comes out escaped if it stood in double quotes, and otherwise in single ones.
+        let text = command.shell(&self.scope(applied, STAND_IN))?;
+        let parts = text
+            .split(&format!("\\{STAND_IN}"))
+            .map(|part| part.replace(STAND_IN, &format!("'\"{expansion}\"'")))
+            .collect::<Vec<_>>();
+        Ok(parts.join(&expansion))
     }
 
     fn hides_exit_status(&self) -> bool {
@@ -280,10 +307,8 @@ impl<'a> Run<'a> {
         }
         if let Some(program) = self.recipe.program.filter(|program| program.frozen) {
             let folder = self.at.absolute(&program.files.folder());
-            lines.push(format!(
-                "export LD_LIBRARY_PATH={}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}",
-                quote(&folder)
-            ));
+            lines
+                .push(format!("sr_use_frozen {}", shell::words([&folder, &program.name, &program.original])));
         }
         lines.extend(self.program_check());
         let paths =

@@ -51,7 +51,8 @@ pub async fn upload(site: &Site, root: &str, folders: &[String], empty: &[String
     };
     pack().on("write", spool.path())?;
     let length = spool.as_file().metadata().on("read", spool.path())?.len();
-    let mut script = format!("set -eo pipefail\nunset TAR_OPTIONS\nmkdir -p -- {0}\ncd -- {0}\n", quote(root));
+    let mut script =
+        format!("set -eo pipefail\nunset TAR_OPTIONS\nmkdir -p -- {0}\ncd -- {0}\n", quote(root));
     script.push_str("arriving=$(mktemp -d arriving.XXXXXX)\ntrap 'rm -rf -- \"$arriving\"' EXIT\n");
     // Tar takes a stream that is cut between two files for a whole one, so the bytes are counted.
     script.push_str("cat >\"$arriving/tar\"\n");

@@ -17,6 +17,7 @@ pub struct Findings {
     reading: Reading,
     keys: HashSet<String>,
     problems_left_out: usize,
+    absence_explained: bool,
 }
 
 impl Findings {
@@ -43,6 +44,12 @@ impl Findings {
         if !self.reading.warnings.contains(&warning) {
             self.reading.warnings.push(warning);
         }
+    }
+
+    /// A warning with which it is no problem to have found nothing.
+    pub fn explain_absence(&mut self, code: &str, message: &str) {
+        self.absence_explained = true;
+        self.warn(code, message.to_owned());
     }
 
     pub fn problem(&mut self, message: String) {
@@ -89,7 +96,7 @@ impl Findings {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.reading.values.is_empty() && self.reading.problems.is_empty()
+        self.reading.values.is_empty() && self.reading.problems.is_empty() && !self.absence_explained
     }
 
     pub fn has_remarks(&self) -> bool {

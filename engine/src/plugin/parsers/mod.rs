@@ -3,6 +3,7 @@
 mod affinity;
 mod counters;
 mod curves;
+mod energy;
 mod findings;
 mod hotspots;
 mod imb;
@@ -14,6 +15,7 @@ mod perf_stat;
 mod ranks;
 #[cfg(test)]
 mod tests;
+mod threads;
 pub mod ucx;
 mod ucx_perftest;
 
@@ -24,8 +26,19 @@ use crate::analysis::dataset::Shape;
 use crate::measure::Reading;
 use crate::value::Params;
 
-pub const NAMES: &[&str] =
-    &["osu", "imb", "ucx-perftest", "perf-stat", "perf-record", "papi", "maqao", "affinity", "ucx"];
+pub const NAMES: &[&str] = &[
+    "osu",
+    "imb",
+    "ucx-perftest",
+    "perf-stat",
+    "perf-record",
+    "papi",
+    "maqao",
+    "affinity",
+    "ucx",
+    "threads",
+    "energy",
+];
 
 /// What is known of the run that wrote the output: nothing, under `scalerun parse`.
 #[derive(Default)]
@@ -54,12 +67,14 @@ fn named(name: &str) -> Option<Parser> {
         "perf-record" => perf_record::PARSER,
         "papi" => papi::PARSER,
         "maqao" => maqao::PARSER,
+        "threads" => threads::PARSER,
+        "energy" => energy::PARSER,
         _ => return None,
     })
 }
 
-/// All that can be read from a file or folder. There is always a value or a problem, except from a
-/// parser without metrics, which gives facts and warnings.
+/// All that can be read from a file or folder. There is always a value, a problem or a warning that says
+/// why not, except from a parser without metrics, which gives facts and warnings.
 pub fn parse(name: &str, path: &Path, context: &Context) -> Reading {
     let mut findings = Findings::default();
     match (named(name), path.metadata()) {

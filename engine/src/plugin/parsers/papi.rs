@@ -77,6 +77,12 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
     if totals.ranks > 0 {
         totals.wanted.extend(requested(context));
     }
+    if context.options.get("multiplex") == Some(&Value::Bool(true)) {
+        findings.warn(
+            "multiplexed",
+            "events may have shared a counter, so their counts are estimates".to_owned(),
+        );
+    }
     totals.finish(&name_of(path), findings);
 }
 
@@ -123,7 +129,9 @@ impl Rank {
                     |key| figure(region, key).map_err(|why| format!("region `{name}`, `{key}`: {why}"));
                 let is_outermost = figure("parent_region_id")? < 0.0;
                 *seconds.entry(name).or_default() += figure("real_time_nsec")? / 1e9;
-                for (event, definition) in &output.event_definitions {
+                for (event, definition) in
+                    output.event_definitions.iter().filter(|(event, _)| !is_blind(event))
+                {
                     let count = figure(event)?;
                     let sum = self.counts.entry((name.to_owned(), event.clone())).or_default();
                     // An instant event is a level, such as a temperature, which cannot be added up.
@@ -162,6 +170,11 @@ impl Rank {
         totals.ranks += 1;
         self.totals.iter().for_each(|(event, count)| totals.add(event, *count, unit(event)));
     }
+}
+
+/// These happen in the kernel, which PAPI leaves out unless asked, so they read 0 whatever happened.
+fn is_blind(event: &str) -> bool {
+    ["perf::CONTEXT-SWITCHES", "perf::CPU-MIGRATIONS"].contains(&event)
 }
 
 fn unit(event: &str) -> Option<&'static str> {

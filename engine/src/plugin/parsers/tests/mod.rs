@@ -5,6 +5,7 @@ mod counters;
 mod maqao;
 mod perf_record;
 mod placement;
+mod threads_energy;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,67 @@
+//! `plugins`.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use clap::Args;
+
+use super::{note, say, shown};
+use crate::error::{Exit, Result};
+use crate::plugin::{Plugin, find};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Show this plugin and its options
+    name: Option<String>,
+}
+
+pub fn execute(arguments: &Arguments) -> Result<Exit> {
+    if let Some(name) = &arguments.name {
+        return say(describe(&named(name)?)).map(|()| Exit::Done);
+    }
+    let (mut plugins, mut exit) = (Vec::new(), Exit::Done);
+    for name in find::names(Path::new("")) {
+        // One broken manifest does not hide the others.
+        match named(&name) {
+            Ok(plugin) => plugins.push(plugin),
+            Err(error) => {
+                note(&error);
+                exit = error.exit;
+            }
+        }
+    }
+    plugins.sort_by_key(|plugin| plugin.manifest.kind);
+    let width = plugins.iter().map(|plugin| plugin.name.chars().count()).max().unwrap_or_default();
+    for plugin in &plugins {
+        let (kind, description) = (plugin.manifest.kind.name(), &plugin.manifest.description);
+        say(format!("{:width$}  {kind:8}  {description}{}", plugin.name, origin(plugin)).trim_end())?;
+    }
+    Ok(exit)
+}
+
+/// As a study in the working folder would find it.
+pub fn named(name: &str) -> Result<Plugin> {
+    find::load(name, &find::pin(name, Path::new(""))?)
+}
+
+fn origin(plugin: &Plugin) -> String {
+    plugin.folder.as_ref().map(|folder| format!(" [{}]", shown(folder))).unwrap_or_default()
+}
+
+/// The options are TOML, ready to paste into a study.
+fn describe(plugin: &Plugin) -> String {
+    let (name, manifest) = (&plugin.name, &plugin.manifest);
+    let mut text =
+        format!("# {name}, a {}{}\n# {}", manifest.kind.name(), origin(plugin), manifest.description);
+    if !manifest.options.is_empty() {
+        let _ = write!(text, "\n\n[plugins.{name}]");
+    }
+    for option in &manifest.options {
+        let choices = Some(option.choices.join(", ")).filter(|choices| !choices.is_empty());
+        let remarks =
+            [option.help.clone()].into_iter().chain(choices.map(|choices| format!("One of {choices}")));
+        text.extend(remarks.filter(|remark| !remark.is_empty()).map(|remark| format!("\n# {remark}")));
+        let _ = write!(text, "\n{} = {}", option.name, option.written_default);
+    }
+    text
+}

@@ -1,0 +1,64 @@
+#!/usr/bin/env bash
+# rank.sh POWERCAP INTERVAL FOLDER PROGRAM...: the first rank on each node reads its counters until the last ends.
+powercap=$1 interval=$2 folder=$3
+shift 3
+
+# Which rank this is, and where. mpirun and srun hand on variables of the first node, HOSTNAME among them.
+rank=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}}
+read -r node </proc/sys/kernel/hostname
+[[ ${OMPI_COMM_WORLD_RANK-}${MPI_LOCALRANKID-} ]] || node=${SLURMD_NODENAME:-$node}
+output=$folder/$node.powercap
+
+[[ $rank != 0 || -z ${SLURM_STEP_ID-} ]] || echo "$SLURM_JOB_ID.$SLURM_STEP_ID" >"$folder/step"
+echo $$ >>"$folder/$node.ranks"
+set -C
+{ : >"$output"; } 2>/dev/null || exec "$@"
+set +C
+
+# shellcheck source=/dev/null
+. "${0%/*}/energy.sh"
+energy_zones=()
+energy_find_zones "$powercap"
+((${#energy_zones[@]})) || { echo end >>"$output"; exec "$@"; }
+
+take_reading() {
+    local zone microjoules line=${EPOCHREALTIME:-$(date +%s%6N)}
+    line="reading ${line//[!0-9]/}"
+    for zone in "${energy_zones[@]}"; do
+        read -r microjoules <"$zone/energy_uj" || microjoules=unreadable
+        line+=" $microjoules"
+    done
+    echo "$line"
+}
+
+# A launcher may leave ranks that have ended as zombies until all have.
+others_are_running() {
+    local pid stat
+    while read -r pid; do
+        [[ $pid != "$$" ]] && read -r stat 2>/dev/null <"/proc/$pid/stat" && [[ ${stat##*) } != Z* ]] && return
+    done <"$folder/$node.ranks"
+    return 1
+}
+
+# Until standard input ends.
+keep_reading() {
+    local LC_ALL=C
+    while read -r -t "$interval"; (($? > 128)); do take_reading; done
+}
+
+{
+    for zone in "${energy_zones[@]}"; do echo "zone $(<"$zone/max_energy_range_uj") $(<"$zone/name")"; done
+    take_reading
+} >>"$output"
+coproc reader { keep_reading >>"$output"; }
+# shellcheck disable=SC2154
+reader_pid=$reader_PID to_reader=${reader[1]}
+"$@"
+status=$?
+# After a failure the launcher must hear of it, or the other ranks wait for ever.
+((status == 0)) || exit "$status"
+while others_are_running; do sleep 0.02; done
+exec {to_reader}>&-
+wait "$reader_pid"
+{ take_reading; echo end; } >>"$output"
+exit 0

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# What perf record needs before and after the clock runs.
+
+# perf_record_prepare PERF EVENT FREQUENCY CALL_GRAPH
+perf_record_prepare() {
+    # Collecting build ids and watching for BPF programs would each add up to a second to the measured time.
+    perf_record_options=(-e "$2" -F "$3" --no-buildid --no-buildid-cache)
+    [[ $("$1" record -h 2>&1) != *--no-bpf-event* ]] || perf_record_options+=(--no-bpf-event)
+    if [[ $4 == none ]]; then
+        # All the ranks of a node draw their buffers from one allowance of locked memory.
+        perf_record_options+=(-m 32)
+    else
+        perf_record_options+=(--call-graph "$4")
+    fi
+}
+
+perf_record_check() {
+    local said
+    type -P -- "$1" >/dev/null || {
+        echo "$1 is not on the PATH: install perf (Debian: linux-perf), load its module, or set [plugins.perf-record] program" >&2
+        return 1
+    }
+    perf_record_prepare "$@"
+    said=$(LC_ALL=C "$1" record "${perf_record_options[@]}" -o - -- true 2>&1 >/dev/null) && return
+    said=${said#Error:$'\n'}
+    case $said in
+        *paranoid*) echo "the kernel refuses perf's sampling: ask for kernel.perf_event_paranoid = 2 or less (it is $(</proc/sys/kernel/perf_event_paranoid))" ;;
+        *) echo "perf cannot sample $2 (${said%%$'\n'*}): change [plugins.perf-record]; the event cpu-clock needs no hardware counter" ;;
+    esac >&2
+    return 1
+}
+
+# perf_record_report PERF FOLDER: a table for each rank, or none where perf fails, since a part would pass for the whole.
+perf_record_report() (
+    export LC_ALL=C DEBUGINFOD_URLS=
+    local data started=0 lanes
+    lanes=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+    for data in "$2"/rank-*.data; do
+        {
+            "$1" report -i "$data" --tasks &&
+                "$1" report -i "$data" --stdio --no-children -g none --percent-limit 0 -t $'\t' -F period,pid,dso,sym
+        } >"${data%.data}.tsv" || rm -f -- "${data%.data}.tsv" &
+        ((++started % lanes)) || wait
+    done
+    wait
+)
