@@ -1,11 +1,21 @@
 //! scalerun as its users meet it: every test drives the real binary.
 
+mod bad_input;
+mod commands;
 mod contract;
+mod damage;
+mod direct;
+mod identity;
+mod language;
 mod mpi;
 mod mpi_cluster;
 mod mpi_probes;
+mod numbers;
 mod plugins;
 mod profilers;
+mod slurm;
+mod slurm_faults;
+mod soak;
 mod ssh;
 mod ssh_login;
 mod ssh_outage;

@@ -110,7 +110,9 @@ sr_lane() {
         { : >"$sr_dir.stdout"; } 2>/dev/null || { set +C; continue; }
         set +C
         started=1 sr_dir=$sr_root/$sr_dir
-        sr_execute "$mode" "$timeout" "$memory" || ((++fails != sr_max_fails)) || break
+        # On a line of its own: under `||` or `if`, bash would turn `set -e` off in the whole step.
+        sr_execute "$mode" "$timeout" "$memory"
+        (($? == 0 || ++fails != sr_max_fails)) || break
     done
     printf '0;\n' >&8
     sr_step=-

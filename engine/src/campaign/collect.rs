@@ -43,7 +43,8 @@ impl Collector {
             .attempts
             .values()
             .map(|attempt| (attempt, is_unread(attempt)))
-            .filter(|(attempt, unread)| *unread || is_away(attempt))
+            // Only the holder of the lease fetches.
+            .filter(|(attempt, unread)| if is_away(attempt) { campaign.is_writable() } else { *unread })
             .map(|(attempt, unread)| (attempt.id, unread))
             .collect();
         self.awaited.retain(|id, _| work.binary_search(&(*id, true)).is_ok());
@@ -52,7 +53,8 @@ impl Collector {
             let away: Vec<AttemptId> =
                 ids.iter().copied().filter(|id| !campaign.ledger.attempts[id].fetched).collect();
             campaign.download(&away, false).await?;
-            let records = campaign.store.records(&ids).await?;
+            let mut records = campaign.store.records(&ids).await?;
+            records.extend(ids.iter().filter_map(|id| campaign.unstored.remove_entry(id)));
             let mut earlier = campaign.store.readings(&ids, campaign.analysis).await?;
             let (mut changes, mut readings) = (Vec::new(), Vec::new());
             for (id, unread) in chunk {
@@ -73,7 +75,7 @@ impl Collector {
             }
             campaign.commit_with(changes, &[], &readings).await?;
         }
-        Ok(())
+        campaign.archive().await
     }
 
     /// `None` while the output may still be on its way through a shared file system.
@@ -148,6 +150,9 @@ impl Campaign {
                     .skip(skipped),
             );
         }
+        if with_large {
+            self.unarchive_on_site(ids).await?;
+        }
         let plugins = self.plan.plugins.values().filter(|_| !with_large);
         let large: Vec<String> = plugins
             .flat_map(|(plugin, _)| {
@@ -158,7 +163,7 @@ impl Campaign {
             files::download(&self.site, root, &paths, &large).await?;
         }
         for id in ids.iter().filter(|id| self.ledger.workplace(**id).is_some()) {
-            let dir = self.dir.join(self.ledger.dir(*id));
+            let dir = self.step_dir(*id);
             // Here the logs are nobody's claim, so they go in at once.
             if dir.with_extension("stdout").exists() && std::fs::create_dir_all(&dir).is_ok() {
                 outputs::move_logs_in(&dir);

@@ -181,7 +181,7 @@ impl Loader<'_> {
             .filter(|other| other.generation == attempt.generation)
             .count() as u32;
         outcome.exit_code = attempt.exit_code;
-        outcome.dir = Some(campaign.dir.join(campaign.ledger.dir(attempt.id)));
+        outcome.dir = Some(campaign.step_dir(attempt.id));
         if state.is_failure() && self.tails < MOST_TAILS {
             self.tails += 1;
             outcome.log_tail = Some(campaign.outputs(attempt.id).tail(TAIL_LINES));

@@ -1,6 +1,7 @@
 //! A study on one site, with all its history, and the loop that brings it up to date.
 
 pub mod analyze;
+pub mod archive;
 pub mod cancel;
 pub mod collect;
 pub mod dataset;
@@ -60,6 +61,9 @@ pub struct Campaign {
     /// Without it, changes stay in memory and nothing is done on the site.
     lease: Option<Lease>,
     points: HashMap<Digest, u32>,
+    archives: archive::Indexes,
+    /// The records that were seen without the lease.
+    unstored: HashMap<AttemptId, journal::Record>,
 }
 
 /// What one look at the site brought.
@@ -106,6 +110,8 @@ impl Campaign {
             store,
             lease,
             points,
+            archives: Default::default(),
+            unstored: HashMap::new(),
         })
     }
 
@@ -172,8 +178,14 @@ impl Campaign {
         self.points.get(&slot.key).copied()
     }
 
+    pub fn step_dir(&self, id: AttemptId) -> PathBuf {
+        self.dir.join(self.ledger.dir(id))
+    }
+
     pub fn outputs(&self, id: AttemptId) -> Outputs {
-        Outputs::of(self.dir.join(self.ledger.dir(id)))
+        let outputs = Outputs::of(self.step_dir(id));
+        let archived = self.ledger.attempts.get(&id).filter(|_| !outputs.stdout.exists());
+        archived.and_then(|attempt| self.unarchived(attempt)).unwrap_or(outputs)
     }
 
     pub async fn commit(&mut self, changes: Vec<Change>) -> Result<()> {
@@ -196,6 +208,11 @@ impl Campaign {
                     settings: &[(TALLY, None)],
                 })
                 .await?;
+        }
+        for change in changes.iter().filter(|_| self.lease.is_none()) {
+            if let Change::Record(id, record) = change {
+                self.unstored.insert(*id, (**record).clone());
+            }
         }
         self.ledger.apply(changes);
         Ok(())

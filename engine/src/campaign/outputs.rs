@@ -11,6 +11,8 @@ pub struct Outputs {
     pub dir: PathBuf,
     pub stdout: PathBuf,
     pub stderr: PathBuf,
+    /// Holds all three, if they came out of an archive.
+    pub unpacked: Option<tempfile::TempDir>,
 }
 
 impl Outputs {
@@ -20,7 +22,7 @@ impl Outputs {
                 .filter(|beside| beside.exists())
                 .unwrap_or_else(|| dir.join(stream))
         });
-        Self { dir, stdout, stderr }
+        Self { dir, stdout, stderr, unpacked: None }
     }
 
     /// The end of stderr, or of stdout where the step said nothing there.

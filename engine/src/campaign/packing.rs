@@ -32,30 +32,19 @@ impl Proposal {
         self.work().any(|work| work.slot.is_build())
     }
 
-    /// If every step reached its timeout. `None` when one has none.
-    pub fn core_hours(&self, plan: &Plan, limits: &Limits) -> Option<f64> {
-        match &self.allocation {
-            Some(allocation) => {
-                let cpus = limits
-                    .node_cpus(allocation)
-                    .filter(|_| allocation.exclusive)
-                    .unwrap_or(allocation.cpus_per_node());
-                Some(
-                    self.packs.len() as f64
-                        * f64::from(allocation.nodes)
-                        * cpus as f64
-                        * allocation.minutes as f64
-                        / 60.0,
-                )
-            }
-            None => self
+    /// If every step reached its timeout. One that has none counts nothing.
+    pub fn core_hours(&self, plan: &Plan, limits: &Limits) -> f64 {
+        let Some(allocation) = &self.allocation else {
+            return self
                 .work()
-                .map(|work| {
-                    work.timeout
-                        .map(|_| work.needs.shape.cores() as f64 * budget(plan, work).as_secs_f64() / 3600.0)
-                })
-                .sum(),
-        }
+                .map(|work| work.needs.shape.cores() as f64 * budget(plan, work).as_secs_f64() / 3600.0)
+                .sum();
+        };
+        let cpus = limits
+            .node_cpus(allocation)
+            .filter(|_| allocation.exclusive)
+            .unwrap_or(allocation.cpus_per_node());
+        self.packs.len() as f64 * f64::from(allocation.nodes) * cpus as f64 * allocation.minutes as f64 / 60.0
     }
 }
 

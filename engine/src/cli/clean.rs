@@ -34,7 +34,9 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let mut spare: BTreeMap<Option<&str>, Vec<String>> = BTreeMap::new();
     let (mut builds, mut runs) = (0, 0);
     for attempt in
-        ledger.attempts.values().filter(is_spare).filter(|attempt| campaign.outputs(attempt.id).dir.exists())
+        ledger.attempts.values().filter(is_spare).filter(|attempt| {
+            campaign.step_dir(attempt.id).exists() || ledger.workplace(attempt.id).is_some()
+        })
     {
         *if attempt.slot.is_build() { &mut builds } else { &mut runs } += 1;
         let step_dir = ledger.dir(attempt.id);

@@ -91,7 +91,7 @@ fn show(campaign: &Campaign, step: &Step<'_>) -> Result<()> {
         "==> {}: {}{reason}\n    {}",
         title(campaign, step)?,
         step.state,
-        super::shown(&outputs.dir)
+        super::shown(&campaign.step_dir(step.attempt.id))
     ))?;
     let batch = &campaign.ledger.batches[&step.attempt.id.batch];
     let job_log = campaign.dir.join(batch.folder()).join(format!("log.{}", step.attempt.task));

@@ -114,10 +114,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let (pending_builds, pending_runs) = (due.builds.len(), due.runs.len());
     let proposals = preflight::proposals(plan, due, &limits)?;
     let jobs: usize = proposals.iter().map(|proposal| proposal.packs.len()).sum();
-    let core_hours = proposals
-        .iter()
-        .map(|proposal| proposal.core_hours(plan, &limits))
-        .try_fold(0.0, |sum, hours| Some(sum + hours?));
+    let core_hours = proposals.iter().fold(0.0, |sum, proposal| sum + proposal.core_hours(plan, &limits));
     let (points, builds, runs) = (
         plan.point_keys.len(),
         plan.build_keys.len(),
@@ -126,7 +123,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     if arguments.json {
         let counts = json!({
             "points": points, "builds": builds, "runs": runs, "pending_builds": pending_builds, "pending_runs": pending_runs,
-            "jobs": jobs, "core_hours_max": core_hours.unwrap_or(0.0), "warnings": warnings,
+            "jobs": jobs, "core_hours_max": core_hours, "warnings": warnings,
         });
         return say(counts).map(|()| Exit::Done);
     }
@@ -170,9 +167,15 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             count(jobs, "job")
         ));
         lines.extend(describe_reasons(plan, &reasons)?);
-        lines.push(core_hours.map_or("No bound on core-hours: a step has no timeout.".to_owned(), |hours| {
-            format!("At most {hours:.2} core-hours.")
-        }));
+        lines.push(
+            match proposals.iter().flat_map(Proposal::work).filter(|work| work.timeout.is_none()).count() {
+                0 => format!("At most {core_hours:.2} core-hours."),
+                steps => format!(
+                    "At most {core_hours:.2} core-hours, beside {} with no timeout.",
+                    count(steps, "step")
+                ),
+            },
+        );
         lines.push(format!(
             "About {} files and folders in {}, beside what the steps write.",
             3 * (pending_builds + pending_runs) + 8 * jobs,

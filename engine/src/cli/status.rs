@@ -69,7 +69,7 @@ pub async fn refreshed(dir: &Path, command: &str) -> Result<(Campaign, Watcher)>
     let lease = Lease::try_take(dir, command, false).ok().and_then(Result::ok);
     let (mut campaign, mut watcher) = (Campaign::open(dir, lease).await?, Watcher::default());
     let mut outcome = campaign.settle(&mut watcher).await;
-    if campaign.is_writable() && outcome.is_ok() {
+    if outcome.is_ok() {
         outcome = Collector::default().collect(&mut campaign, false).await;
     }
     watcher.trouble = outcome.err().or(watcher.trouble);

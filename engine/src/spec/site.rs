@@ -21,6 +21,7 @@ pub struct Site {
     pub slurm: Option<Slurm>,
     pub ssh: Option<Ssh>,
     pub workdir: Option<FilePath>,
+    pub archive: bool,
     pub setup: Vec<Template>,
     pub environment: Layer,
     pub launcher: Option<Named>,
@@ -120,17 +121,12 @@ impl Site {
                 .error(format!("`{}` is for Slurm, but this site is direct", entry.name))
                 .help("add scheduler = \"slurm\""));
         }
-        if table.optional("archive", Node::flag)? == Some(true) {
-            return Err(table
-                .required("archive", "a site")?
-                .place
-                .error("this version cannot archive run folders"));
-        }
         Ok(Self {
             name: name.to_owned(),
             slurm: is_slurm.then(|| slurm(table)).transpose()?,
             ssh: ssh(table)?,
             workdir: file_path(table, "workdir")?,
+            archive: table.optional("archive", Node::flag)?.unwrap_or(false),
             setup: table.list("setup", Template::of)?,
             environment: Layer::of(table)?,
             launcher: table.optional("launcher", Named::of)?,

@@ -11,7 +11,8 @@ const SCRIPT: &str = r#"type -P sbatch >/dev/null || { echo 'sbatch is not on th
 scontrol show config || exit
 scontrol -a -o show partition || exit
 sinfo -a -e -h -o 'Node|%R|%c|%m'
-echo "Default|${SBATCH_PARTITION-}|${SBATCH_ACCOUNT-}|${SBATCH_QOS-}"
+account=${SBATCH_ACCOUNT:-$(sacctmgr -nP show user "$(id -un)" format=DefaultAccount 2>/dev/null)}
+echo "Default|${SBATCH_PARTITION-}|$account|${SBATCH_QOS-}"
 sacctmgr -nP show assoc where "user=$(id -un)" format=Account,MaxSubmit,MaxWall,DefaultQOS,QOS 2>/dev/null | while read -r line; do echo "Association|$line"; done
 sacctmgr -nP show qos format=Name,MaxSubmitPU,MaxWall 2>/dev/null | while read -r line; do echo "Qos|$line"; done
 "#;

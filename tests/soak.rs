@@ -1,0 +1,72 @@
+//! scalerun is killed at random moments on every kind of site. No run may be lost or done twice.
+//!
+//! `SOAK_KILLS=100 tests/run soak` is the long form: that many kills on each site.
+
+use std::time::Duration;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use crate::support::lab::Lab;
+use crate::support::{Study, signal};
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+/// Each campaign is killed until one `run` gets through, so every stage of its life is hit.
+fn soak(site: &str, prepare: impl Fn(Study) -> Study) {
+    let spec = r#"build = { command = 'echo "build {{o}}" >>"$LEDGER"', matrix.o = [1, 2] }
+        run = { command = 'echo "run {{o}} {{n}} {{repeat}}" >>"$LEDGER"; echo t={{n}}', repeat = 2, timeout = "1m", retries = 0, matrix.n = [1, 2, 3] }
+        metrics.t.regex = 't=(\d)'"#;
+    let mut random = ChaCha8Rng::seed_from_u64(setting("SOAK_SEED", 1));
+    let mut kills = 0;
+    while kills < setting("SOAK_KILLS", 8) {
+        let study = prepare(Study::new(&format!("{spec}\n[sites.s]\npoll = '1s'\n{site}")));
+        for round in 1.. {
+            let run = study.start("run study.toml --site s");
+            std::thread::sleep(Duration::from_millis(random.random_range(0..120 * round)));
+            signal("KILL", &[run.pid()]);
+            let outcome = run.finish();
+            if outcome.status != -1 {
+                outcome.exits(0);
+                break;
+            }
+            kills += 1;
+        }
+        let mut ledger = study.take_ledger();
+        assert_eq!(ledger.len(), 2 + 12, "{ledger:?}");
+        ledger.dedup();
+        assert_eq!(ledger.len(), 2 + 12);
+        assert_eq!(study.values("t"), [1.0, 1.0, 2.0, 2.0, 3.0, 3.0].repeat(2));
+    }
+}
+
+#[test]
+fn on_this_machine() {
+    soak("", |study| study);
+}
+
+#[test]
+#[ignore = "needs Slurm; run tests/run"]
+fn through_slurm() {
+    let lab = Lab::up(&[]);
+    soak("scheduler = 'slurm'\npack = 5\nexclusive = false", |study| lab.serve(study));
+    assert!(lab.queue_is_empty());
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn over_ssh() {
+    let lab = Lab::up(&[]);
+    let dir = lab.dir.display();
+    soak(
+        &format!(
+            "ssh = 'lab-login'\nssh_config = '{dir}/ssh_config'\nworkdir = '{dir}/work'\nenv.LEDGER = 'THE_LEDGER'"
+        ),
+        |study| {
+            study.edit("THE_LEDGER", &study.env["LEDGER"]);
+            study
+        },
+    );
+}
