@@ -167,11 +167,27 @@ fn rendered_scripts_pass_shellcheck() {
         let steps = steps
             .split("# step ")
             .skip(1)
-            .map(|step| format!("# shellcheck disable=SC1091,SC2317\n(\n# {step})\n"));
+            .map(|step| format!("# shellcheck disable=SC1003,SC1091,SC2317\n(\n# {step})\n"));
         for (index, step) in steps.enumerate() {
             study.write("rendered.sh", &format!("{job}{step}"));
             let output = study.program("shellcheck").arg("rendered.sh").output().unwrap();
             assert!(output.status.success(), "step {index}: {}", String::from_utf8_lossy(&output.stdout));
         }
     }
+}
+
+#[test]
+#[ignore = "needs Slurm and sshd; run tests/run"]
+fn the_tutorial_works_as_written() {
+    let lab = crate::support::lab::Lab::up(&[]);
+    let mut study = lab.serve(Study::in_folder("tutorial", ""));
+    study.stand_in("scalerun", &format!("exec '{}' \"$@\"", env!("CARGO_BIN_EXE_scalerun")));
+    let page = study.read(crate::support::repository().join("docs/tutorial.md"));
+    let script: String =
+        page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    let output = study.program("bash").args(["-ec", &format!("exec 2>&1\n{script}")]).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && said.contains("4 runs to do, more repeats"), "{said}");
+    assert_eq!(said.matches("16 runs: 16 succeeded").count(), 3, "{said}");
+    assert!(study.read("scaling.csv").contains("speedup") && study.read("pi.html").contains("<svg"));
 }

@@ -32,7 +32,7 @@ impl Collector {
             let (state, _) = attempt.standing(Some(campaign.analysis));
             attempt.state == State::Succeeded
                 && (state == State::Running || (again && state == State::Invalid))
-                && !attempt.superseded
+                && (!attempt.superseded || attempt.verdict.is_none())
                 && campaign.point_of(attempt.slot).is_some()
         };
         let is_away = |attempt: &Attempt| {

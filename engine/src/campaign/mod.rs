@@ -174,6 +174,11 @@ impl Campaign {
         self.lease.is_some()
     }
 
+    /// For a command that has stored what it learnt, and may now sit behind a pager.
+    pub fn release(&mut self) {
+        self.lease = None;
+    }
+
     pub fn point_of(&self, slot: Slot) -> Option<u32> {
         self.points.get(&slot.key).copied()
     }

@@ -54,7 +54,7 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
         );
     }
     match whole.runs.of(|state| state != State::Succeeded && state != State::Invalid) {
-        0 => next("results --view scaling", "see --help for the other views"),
+        0 => next("results", "every metric; --view scaling, variants and more"),
         missing => next(
             "resume",
             &format!("tries the {} without a result; after an edit, use `run`", count(missing, "run")),

@@ -38,7 +38,8 @@ struct Step<'a> {
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let (campaign, watcher) = status::refreshed(&arguments.campaign.locate()?, "logs").await?;
+    let (mut campaign, watcher) = status::refreshed(&arguments.campaign.locate()?, "logs").await?;
+    campaign.release();
     watcher.trouble.iter().for_each(|trouble| warn(&trouble.message));
     let (plan, ledger) = (&campaign.plan, &campaign.ledger);
     let only = Selection::parse("--only", arguments.only.as_deref(), plan)?
