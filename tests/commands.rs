@@ -61,6 +61,13 @@ fn plan_counts_warns_and_draws_without_writing() {
 }
 
 #[test]
+fn plan_warns_that_a_variable_is_not_expanded() {
+    Study::new("run = { command = 'true', env.PATH = '/opt/bin:$PATH' }")
+        .ok("plan study.toml")
+        .says("to extend PATH");
+}
+
+#[test]
 fn logs_show_output_and_a_script_that_repeats_one_run() {
     let study = Study::new(TWO_BUILDS);
     study.ok("run study.toml");

@@ -124,7 +124,7 @@ fn resume_uses_the_stored_spec_and_source_whatever_was_edited() {
         ["build a", "run a 1 1 x", "run a 1 1 y"]
     );
     std::fs::remove_dir_all(study.dir.join("src")).unwrap();
-    study.edit("threads = [1]", "threads = 'broken'");
+    study.edit("threads = [1]", "threads = [not TOML");
     study.ok("resume study.toml");
     assert_eq!(study.take_ledger().len(), 1 + 6);
     assert_eq!(study.values("v"), [1.0; 8]);

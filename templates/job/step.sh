@@ -16,8 +16,8 @@ sr_note() {
 sr_note_variables() {
     local kind=$1 name
     shift
-    for name in "${sr_tuning[@]}"; do eval "set -- \"\$@\" \"\${!$name@}\""; done
-    for name; do
+    sr_find_tuning
+    for name in "$@" "${sr_tuning[@]}"; do
         [[ -z ${!name+set} ]] || sr_note "$kind" "$name=${!name}"
     done
 }
@@ -40,6 +40,7 @@ sr_note_command() {
 
 # Each phase, and each execution of the command, gets the whole timeout.
 sr_phase() {
+    sr_phased=1
     sr_note phase "$1"
     printf 'again;\n' >&8
 }
@@ -75,7 +76,7 @@ sr_fault() {
 # Bash turns `set -e` off inside anything that `||` or `if` tests, so the status is read afterwards.
 sr_measure() {
     local began TIMEFORMAT="cpu $sr_step %3U %3S"
-    sr_phase command
+    [[ -z ${sr_phased-} ]] || sr_phase command
     set +e
     { time {
         sr_now

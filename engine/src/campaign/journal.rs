@@ -40,6 +40,7 @@ pub struct Record {
     /// Seconds since 1970.
     pub started: f64,
     /// The last that it entered: `setup`, `before`, `warm-up`, `command`, `after` or a plugin's.
+    /// Empty where the command is all there is.
     pub phase: String,
     pub command: String,
     pub env: BTreeMap<String, String>,

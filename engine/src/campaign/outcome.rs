@@ -20,8 +20,7 @@ impl Attempt {
         let status = command_status.filter(|status| *status != 0).unwrap_or(end.status);
         let phase = match record.phase.as_str() {
             _ if command_status.is_some_and(|status| status != 0) => String::new(),
-            "command" => String::new(),
-            "" => " in setup".to_owned(),
+            "" | "command" => String::new(),
             phase => format!(" in {phase}"),
         };
         let failed = |reason: String| Self { exit_code: Some(status), ..self.ended(State::Failed, reason) };

@@ -42,6 +42,12 @@ impl Stored {
         serde_json::to_string(self).unwrap_or_default()
     }
 
+    pub fn read_copy(dir: &Path) -> Result<Self> {
+        let path = dir.join(STUDY_COPY);
+        serde_json::from_slice(&std::fs::read(&path).on("read", &path)?)
+            .map_err(|cause| Error::unavailable(format!("{} is damaged: {cause}", path.display())))
+    }
+
     pub fn write_copy(&self, dir: &Path) -> Result<()> {
         let (path, partial) = (dir.join(STUDY_COPY), dir.join("campaign.partial"));
         std::fs::write(&partial, self.json())
@@ -92,7 +98,12 @@ pub fn locate(target: &Path, site: Option<&str>, dir: Option<&Path>) -> Result<P
     if let Some(dir) = dir.or(Some(target).filter(|target| target.is_dir())) {
         return if store::is_campaign(dir) { absolute(dir) } else { Err(not_run(dir)) };
     }
-    let all = folder_of(target)?.join(CAMPAIGNS).join(spec::name_of(&SourceFile::read(target)?)?);
+    let name = SourceFile::read(target).and_then(|file| spec::name_of(&file));
+    let campaigns = folder_of(target)?.join(CAMPAIGNS);
+    let all = match name.map(|name| campaigns.join(name)) {
+        Ok(all) => all,
+        Err(error) => started_from(&campaigns, target).ok_or(error)?,
+    };
     let folders = std::fs::read_dir(&all)
         .into_iter()
         .flatten()
@@ -111,6 +122,17 @@ pub fn locate(target: &Path, site: Option<&str>, dir: Option<&Path>) -> Result<P
             Err(not_run(&all.join(site)).help(format!("this study has run on: {}", sites.join(", "))))
         }
     }
+}
+
+/// The study that was run from a file of this name, for when the file is in the middle of an edit.
+fn started_from(campaigns: &Path, spec: &Path) -> Option<PathBuf> {
+    let children =
+        |dir: &Path| std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let is_its = |dir: PathBuf| {
+        Stored::read_copy(&dir).is_ok_and(|stored| stored.spec_path.file_name() == spec.file_name())
+    };
+    let studies: Vec<PathBuf> = children(campaigns).filter(|study| children(study).any(is_its)).collect();
+    <[PathBuf; 1]>::try_from(studies).ok().map(|[only]| only)
 }
 
 /// A spec that is checked as far as it can be without its files, and where its campaign belongs.

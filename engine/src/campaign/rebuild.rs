@@ -10,15 +10,11 @@ use super::STUDY;
 use super::ledger::{Attempt, Change, Slot};
 use super::prospect::Stored;
 use super::staging::Manifest;
-use crate::error::{Error, OnDisk, Result};
-use crate::store::{DATABASE, STUDY_COPY, Store, Writes};
+use crate::error::{OnDisk, Result};
+use crate::store::{DATABASE, Store, Writes};
 
 pub async fn rebuild(dir: &Path) -> Result<()> {
-    let copy = dir.join(STUDY_COPY);
-    let stored: Stored =
-        serde_json::from_slice(&std::fs::read(&copy).on("read", &copy)?).map_err(|cause| {
-            Error::unavailable(format!("the database is gone, and {} is damaged: {cause}", copy.display()))
-        })?;
+    let stored = Stored::read_copy(dir)?;
     let folders = std::fs::read_dir(dir.join("batches")).into_iter().flatten().flatten();
     // A manifest that is not whole was never submitted.
     let read = |folder: std::fs::DirEntry| {

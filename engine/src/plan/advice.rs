@@ -31,6 +31,18 @@ impl Plan {
                 axis.name
             ));
         }
+        let layers = study
+            .steps()
+            .flat_map(|step| step.variant_layers().chain([&step.environment]))
+            .chain([&study.site.environment]);
+        for variable in layers.flat_map(|layer| &layer.env) {
+            let names_itself = |text: &str| {
+                ["$", "${"].iter().any(|sign| text.contains(&format!("{sign}{}", variable.name)))
+            };
+            if variable.value.as_ref().is_some_and(|value| names_itself(value.place.text())) {
+                advice.push(format!("`env` passes ${0} on as those very characters; to extend {0}, export it in `before` or a site's `setup`", variable.name));
+            }
+        }
         let is_set =
             |name: &str| study.steps().flat_map(|step| step.parameters()).any(|(set, _)| &**set == name);
         let may_launch = super::shape::RANK_NAMES.iter().chain(&["launcher"]).any(|name| is_set(name));

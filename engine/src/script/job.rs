@@ -35,7 +35,7 @@ pub fn script(job: &Job<'_>) -> Result<String> {
         "seconds": job.allocation.map_or(0, |allocation| allocation.minutes * 60),
         "max_fails": job.max_fails.unwrap_or(0),
         "after": shell::words(job.after),
-        "tuning": TUNING_PREFIXES.join(" "),
+        "tuning": TUNING_PREFIXES.map(|prefix| format!("\"${{!{prefix}@}}\"")).join(" "),
         "library": format!("{STEP_FUNCTIONS}\n{PACK_FUNCTIONS}").replace("# shellcheck shell=bash disable=SC2154\n", "").replace("# shellcheck shell=bash\n", ""),
     });
     render("job", &context)
