@@ -207,8 +207,8 @@ const KEYS: &[(&str, &str, &str, bool)] = &[
 #[ignore = "needs Slurm; run tests/run"]
 fn every_key_is_known_to_change_identity_or_not() {
     let spec = |edited: usize| {
-        let mut values = std::collections::BTreeMap::new();
-        KEYS.iter().for_each(|(key, first, ..)| drop(values.insert(key, first)));
+        let mut values: std::collections::BTreeMap<_, _> =
+            KEYS.iter().map(|(key, first, ..)| (key, first)).collect();
         values.extend(KEYS.get(edited).map(|(key, _, second, _)| (key, second)));
         values.iter().map(|(key, value)| format!("{key} = {value}\n")).collect::<String>()
     };

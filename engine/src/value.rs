@@ -44,13 +44,6 @@ impl Value {
         }
     }
 
-    pub fn as_text(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) => Some(text),
-            _ => None,
-        }
-    }
-
     /// The value with its type visible, so that `1`, `"1"` and `[1]` differ.
     pub fn literal(&self) -> String {
         match self {

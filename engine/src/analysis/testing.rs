@@ -121,7 +121,7 @@ pub fn number(point: &Point, name: &str) -> f64 {
 }
 
 pub fn is(point: &Point, name: &str, value: &str) -> bool {
-    point.params[name].as_text() == Some(value)
+    point.params[name] == Value::text(value)
 }
 
 /// Seeded, so that every simulation gives the same figures.

@@ -156,7 +156,7 @@ pub fn due(plan: &Plan, ledger: &Ledger, wishes: &Wishes, seed: u64) -> Result<D
         {
             Some(work) => due.builds.push(work),
             None if ledger.counting(slot).is_none_or(|attempt| attempt.state.is_failure()) => {
-                drop(failed.insert(build))
+                failed.insert(build);
             }
             None => {}
         }

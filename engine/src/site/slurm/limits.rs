@@ -101,7 +101,7 @@ impl Limits {
                     limits.associations.push((account.to_owned(), policy(submitted, wall), qos.to_owned()));
                 }
                 ["Qos", name, submitted, wall] => {
-                    drop(limits.qos.insert(name.to_owned(), policy(submitted, wall)))
+                    limits.qos.insert(name.to_owned(), policy(submitted, wall));
                 }
                 _ if line.starts_with("PartitionName=") => limits.add_partition(line),
                 _ => limits.add_setting(line),
