@@ -16,6 +16,7 @@ mod profilers;
 mod slurm;
 mod slurm_faults;
 mod soak;
+mod report;
 mod ssh;
 mod ssh_login;
 mod ssh_outage;

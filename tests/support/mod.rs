@@ -1,5 +1,6 @@
 //! A study in a temporary folder, and the real binary to drive it with.
 
+pub mod browser;
 pub mod lab;
 pub mod sshd;
 

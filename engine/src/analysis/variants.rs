@@ -48,12 +48,13 @@ impl<'a> Variant<'a> {
     }
 }
 
-/// For every metric and curve, ordered by axis.
+/// For every metric and curve.
+#[cfg(test)]
 pub fn variants(dataset: &Dataset) -> Vec<Variant<'_>> {
     of_values(dataset, |_| true).0
 }
 
-/// For the main metric and the curves only. The verdicts are those of [`variants`].
+/// For the main metric and the curves only, ordered by axis. The verdicts are those of the whole view.
 pub fn decisive(dataset: &Dataset) -> Vec<Variant<'_>> {
     of_values(dataset, |value| value.metric == dataset.question.metric || size_of(&value.labels).is_some()).0
 }

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::chart::lines::{self, Line, Mark};
 use super::chart::rows::{self, Chart, Row};
 use super::chart::{self, Sample, Scale, Spacing};
+use super::facets::Named;
 use super::section::{Html, Limit, Section};
 use super::{Report, facets};
 use crate::analysis::grid::Grid;
@@ -95,7 +96,7 @@ impl<'r> Across<'r> {
     fn rows(&self, title: &str, axis: &str, samples: &Samples) -> Html {
         let (report, dataset) = (self.report, self.report.dataset);
         let points = || samples.keys().take(rows::MOST).map(|&index| &dataset.points[index]);
-        let (shared, names) =
+        let Named { shared, headings, rows: names } =
             facets::named(&Vec::from_iter(points().map(|point| dataset.coordinates(point))));
         let rows =
             Vec::from_iter(points().zip(names).zip(samples.values()).map(|((point, name), sample)| {
@@ -108,7 +109,7 @@ impl<'r> Across<'r> {
                 )
             }));
         let scale = Scale::new(Spacing::FromZero, rows.iter().flat_map(Row::extent));
-        let chart = Chart { title: axis, scale: &scale, legend: &[], reference: None };
+        let chart = Chart { title: axis, headings: &headings, scale: &scale, legend: &[], reference: None };
         report.row_figures(&partly(title, rows.len(), samples.len()), &shared, &chart, &rows)
     }
 
@@ -133,7 +134,7 @@ impl<'r> Across<'r> {
         }
         found.retain(|_, samples| samples.len() >= fewest_points);
         let figures = found.iter().map(|(key, samples)| self.figures(&axes[key].0, &axes[key].1, samples));
-        section.list("figures", LIMIT, figures).map(drop)
+        section.list("figures", LIMIT, figures)
     }
 }
 
@@ -145,9 +146,8 @@ pub fn partly(title: &str, shown: usize, all: usize) -> String {
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let mut section = Section::new(report, "metrics", "All metrics", "");
     let elsewhere = [report.dataset.question.metric.as_str(), shared::POWER, shared::ENERGY];
-    Across::new(report).metrics(&mut section, 2, |value| {
-        value.labels.is_empty() && !elsewhere.contains(&value.metric.as_str())
-    })?;
+    let wanted = |value: &Measurement| value.labels.is_empty() && !elsewhere.contains(&value.metric.as_str());
+    section.fold("Charts of the other metrics", |section| Across::new(report).metrics(section, 2, wanted))?;
     section.table(View::Summary, "Summary")?;
     Ok(section)
 }

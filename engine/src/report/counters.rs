@@ -60,11 +60,12 @@ fn rates_of_one_point(report: &Report, events: &IndexMap<(String, bool), Samples
         let (index, sample) = samples.first().filter(|(_, sample)| sample.value > 0.0)?;
         let point = &report.dataset.points[*index];
         let about = format!("{event} at {}", words::point(report.dataset, point));
-        Some(Row::mean(event.clone(), report.filter.tag(&point.params), sample.clone(), 0, about))
+        Some(Row::mean(vec![event.clone()], report.filter.tag(&point.params), sample.clone(), 0, about))
     });
     let rows = Vec::from_iter(rates);
     let scale = Scale::new(Spacing::Base10, rows.iter().flat_map(Row::extent));
-    let chart = Chart { title: "events per cycle", scale: &scale, legend: &[], reference: None };
+    let chart =
+        Chart { headings: &[], title: "events per cycle", scale: &scale, legend: &[], reference: None };
     report.row_figures("Counter rates above zero", &Params::new(), &chart, &rows)
 }
 
@@ -73,10 +74,16 @@ fn weights(report: &Report, model: &Model) -> Html {
         let name = model.events[term.candidate].clone();
         let tip = format!("{}\ncoefficient {}", page::line(&name, 200), words::digits(term.coefficient, 4));
         let bar = Bar { length: term.weight, style: usize::from(term.weight < 0.0), tip };
-        Row { name, at: String::new(), figure: words::digits(term.weight, 3), body: Body::Bars(vec![bar]) }
+        Row {
+            names: vec![name],
+            at: String::new(),
+            figure: words::digits(term.weight, 3),
+            body: Body::Bars(vec![bar]),
+        }
     }));
     let scale = Scale::new(Spacing::FromZero, rows.iter().flat_map(Row::extent));
     let chart = Chart {
+        headings: &[],
         title: "weight (standardised coefficient)",
         scale: &scale,
         legend: &[],

@@ -8,7 +8,7 @@ use super::chart::STYLES;
 use crate::analysis::dataset::Dataset;
 use crate::analysis::series::ValueKey;
 use crate::measure::Labels;
-use crate::value::{Params, describe};
+use crate::value::{Params, Value, describe};
 
 pub struct Facet<T> {
     /// What its members have in common.
@@ -66,12 +66,24 @@ fn varying<'p>(all: impl Iterator<Item = &'p Params> + Clone) -> Vec<Arc<str>> {
     names.into_iter().cloned().collect()
 }
 
-/// What they share, and a name for each from the rest.
-pub fn named(all: &[Params]) -> (Params, Vec<String>) {
-    let shared = shared(all.iter());
-    let name = |params: &Params| describe(params.iter().filter(|(name, _)| !shared.contains_key(*name)));
-    let names = all.iter().map(name).collect();
-    (shared, names)
+/// Sets of parameters as the rows of a chart.
+pub struct Named {
+    pub shared: Params,
+    /// The parameters that tell the rows apart.
+    pub headings: Vec<String>,
+    pub rows: Vec<Vec<String>>,
+}
+
+pub fn named(all: &[Params]) -> Named {
+    let names = varying(all.iter());
+    let row = |params: &Params| {
+        names.iter().map(|name| params.get(name).map(Value::shown).unwrap_or_default()).collect()
+    };
+    Named {
+        shared: shared(all.iter()),
+        headings: names.iter().map(ToString::to_string).collect(),
+        rows: all.iter().map(row).collect(),
+    }
 }
 
 /// Those of the parameters that are axes with several values.

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::chart::lines::{self, Guide, Line, Mark};
 use super::chart::rows::{self, Bar, Body, Chart, Key, Row};
 use super::chart::{NEUTRAL, STYLES, Sample, Scale, Spacing};
+use super::facets::Named;
 use super::section::{Html, Limit, Section};
 use super::{Report, across, facets, page};
 use crate::analysis::dataset::Point;
@@ -13,7 +14,8 @@ use crate::analysis::scaling::Curve;
 use crate::analysis::{View, series, words};
 use crate::measure::shared;
 
-const LIMIT: Limit = Limit { most: 6, bytes: 500_000, noun: "chart", rest: "results --view functions" };
+const SHARES: Limit = Limit { most: 2, bytes: 400_000, noun: "chart", rest: "results --view hotspots" };
+const CURVES: Limit = Limit { most: 6, bytes: 200_000, noun: "curve", rest: "results --view functions" };
 
 /// A point's parts in percent, by name.
 type Shares<'a> = (&'a Point, Vec<(String, f64)>);
@@ -46,9 +48,8 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let curves: Vec<_> =
         curves.map(|curve| (curve, hotspots::along(curve))).filter(|(_, along)| !along.is_empty()).collect();
     let efficiencies = curves.iter().map(|(curve, along)| efficiency(report, curve, along, &styles));
-    let count = figures.len() + curves.len();
-    let mut all = figures.into_iter().chain(efficiencies);
-    section.list("figures", LIMIT, (0..count).map(|_| all.next().unwrap_or(Ok(String::new()))))?;
+    section.list("figures", SHARES, figures.into_iter())?;
+    section.list("figures", CURVES, efficiencies)?;
     if !functions.is_empty() {
         section.table(View::Hotspots, "Functions at each point")?;
         section.table(View::Functions, "Functions along each curve")?;
@@ -91,13 +92,13 @@ fn largest<'s>(points: &'s [Shares], usual: &[&'s str]) -> Vec<&'s str> {
 
 fn stacked(report: &Report, title: &str, all: &[Shares], usual: &[&str]) -> Html {
     let styles = largest(all, usual);
-    let points = &all[..all.len().min(rows::MOST)];
-    let (shared, names) =
+    let points = &all[..all.len().min(3 * rows::MOST)];
+    let Named { shared, headings, rows: names } =
         facets::named(&Vec::from_iter(points.iter().map(|(point, _)| report.dataset.coordinates(point))));
     let style_of = |name: &str| styles.iter().position(|known| *known == name).unwrap_or(NEUTRAL);
     let name_of = |style: usize| styles.get(style).copied().unwrap_or("others");
     let mut used = [false; STYLES + 1];
-    let rows = Vec::from_iter(points.iter().zip(names).map(|((point, parts), name)| {
+    let rows = Vec::from_iter(points.iter().zip(names).map(|((point, parts), names)| {
         let mut sums = [0.0; STYLES + 1];
         parts.iter().for_each(|(name, share)| sums[style_of(name)] += share);
         let bars = sums.into_iter().enumerate().filter(|(_, length)| *length > 0.0).map(|(style, length)| {
@@ -109,13 +110,14 @@ fn stacked(report: &Report, title: &str, all: &[Shares], usual: &[&str]) -> Html
             }
         });
         Row {
-            name,
+            names,
             at: report.filter.tag(&point.params),
             figure: String::new(),
             body: Body::Bars(bars.collect()),
         }
     }));
     let chart = Chart {
+        headings: &headings,
         title: "share of the time (%)",
         scale: &Scale::new(Spacing::FromZero, rows.iter().flat_map(Row::extent).chain([100.0])),
         legend: &Vec::from_iter(

@@ -16,7 +16,14 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let introduction = "The mean of the main metric. Brighter is better; a blank cell has no result.";
     let mut section = Section::new(report, "layout", "Ranks × threads", introduction);
     let maps: Vec<_> = maps(report).into_iter().filter(|points| has_results(report, points)).collect();
-    section.list("figures", LIMIT, maps.iter().map(|points| figure(report, points)))?;
+    let means = maps
+        .iter()
+        .take(LIMIT.most)
+        .flatten()
+        .filter_map(|&index| Some(result(report, index)?.estimate()?.value));
+    let range = means
+        .fold((f64::INFINITY, f64::NEG_INFINITY), |(least, most), mean| (least.min(mean), most.max(mean)));
+    section.list("figures", LIMIT, maps.iter().map(|points| figure(report, points, range)))?;
     Ok(section)
 }
 
@@ -60,7 +67,7 @@ fn has_results(report: &Report, points: &[usize]) -> bool {
     points.iter().filter(|&&index| result(report, index).is_some()).nth(1).is_some()
 }
 
-fn figure(report: &Report, points: &[usize]) -> Html {
+fn figure(report: &Report, points: &[usize], range: (f64, f64)) -> Html {
     let dataset = report.dataset;
     let results: Vec<_> =
         points.iter().filter_map(|&index| Some((&dataset.points[index], result(report, index)?))).collect();
@@ -71,7 +78,11 @@ fn figure(report: &Report, points: &[usize]) -> Html {
             y: point.shape.ranks,
             at: report.filter.tag(&point.params),
             sample: Sample::of(series)?,
-            about: format!("{} ({} cores)", words::point(dataset, point), point.shape.cores()),
+            about: format!(
+                "{} ({})",
+                words::point(dataset, point),
+                words::count(point.shape.cores() as usize, "core")
+            ),
         })
     });
     let title = chart::titled(first.metric, first.unit);
@@ -79,6 +90,7 @@ fn figure(report: &Report, points: &[usize]) -> Html {
         &title,
         ["threads per rank", "ranks"],
         first.better == Better::Higher,
+        range,
         &Vec::from_iter(cells),
     )?;
     let coordinates: Vec<_> =

@@ -27,7 +27,9 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     }));
     let commands =
         started.iter().map(|(point, run, origin)| command(report, point, run, origin, started.len() == 1));
-    section.list("records", POINTS, commands)?;
+    section.fold("Command, environment and digests of each point", |section| {
+        section.list("records", POINTS, commands)
+    })?;
     let spec = json!({ "name": "", "text": page::head(&dataset.spec_text, MOST_SPEC) });
     section.push(&record("Spec", "", true, [], vec![spec])?);
     Ok(section)

@@ -15,6 +15,8 @@ mod section;
 mod sizes;
 mod stamp;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod variants;
 

@@ -22,6 +22,7 @@ struct Failure<'a> {
     what: String,
     params: &'a Params,
     outcome: &'a Outcome,
+    is_first_of_cause: bool,
 }
 
 fn tally(dataset: &Dataset) -> BTreeMap<State, usize> {
@@ -70,7 +71,10 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     section.list(
         "failures",
         FAILURES,
-        failures.iter().enumerate().map(|(place, it)| failure(report, it, place < OPEN_FAILURES)),
+        failures
+            .iter()
+            .enumerate()
+            .map(|(place, it)| failure(report, it, place < OPEN_FAILURES && it.is_first_of_cause)),
     )?;
     section.table(View::Runs, "Runs")?;
     Ok(section)
@@ -92,6 +96,7 @@ fn failures(dataset: &Dataset) -> Vec<Failure<'_>> {
             what: format!("build {}", describe(&build.params)),
             params: &build.params,
             outcome: &build.outcome,
+            is_first_of_cause: false,
         });
     let runs = dataset.current().flat_map(|(_, point)| {
         // A blocked run never started: its build has the story.
@@ -103,13 +108,14 @@ fn failures(dataset: &Dataset) -> Vec<Failure<'_>> {
             what: format!("{}, repeat {}", words::point(dataset, point), run.repeat),
             params: &point.params,
             outcome: &run.outcome,
+            is_first_of_cause: false,
         })
     });
     let mut seen: HashMap<_, usize> = HashMap::new();
     let mut numbered = Vec::from_iter(builds.chain(runs).map(|failure| {
         let count = seen.entry((failure.outcome.state, &failure.outcome.reason)).or_default();
         *count += 1;
-        (*count, failure)
+        (*count, Failure { is_first_of_cause: *count == 1, ..failure })
     }));
     numbered.sort_by_key(|(count, _)| *count);
     numbered.into_iter().map(|(_, failure)| failure).collect()
@@ -133,7 +139,7 @@ fn failure(report: &Report, failure: &Failure, is_open: bool) -> Html {
         "facts": page::line(&Vec::from_iter(facts.into_iter().flatten()).join(" · "), 1000),
         "command": origin.map(|origin| page::head(&origin.command, 16_000)),
         "env": origin.map(|origin| page::head(&super::machine::variables(&origin.env), 8000)),
-        "log": outcome.log_tail.as_ref().map(|log| page::tail(log, 8000)),
+        "output": outcome.log_tail.as_ref().map(|log| page::tail(log, 8000)),
     });
     page::part("failure", &data)
 }

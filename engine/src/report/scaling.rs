@@ -44,13 +44,22 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 }
 
 pub fn how_to_read(report: &Report) -> String {
-    let most = report.dataset.current().map(|(_, point)| point.successes().count()).max().unwrap_or(0);
-    let general = "Markers are means, bars 95% intervals, and small dots the repeats";
-    match most {
-        0 | 1 => "Each marker is one run, so there are no intervals.".to_owned(),
-        _ if most <= MOST_DOTS => format!("{general}."),
-        _ => format!("{general}: at most {MOST_DOTS} of each point, evenly from the least to the greatest."),
+    let points = || report.dataset.current().map(|(_, point)| point);
+    let most = points().map(|point| point.successes().count()).max().unwrap_or(0);
+    if most < 2 {
+        return "Each marker is one run, so there are no intervals.".to_owned();
     }
+    let main = points()
+        .flat_map(|point| &point.runs)
+        .flat_map(|run| &run.values)
+        .find(|value| value.metric == report.dataset.question.metric);
+    let means =
+        if main.is_some_and(|value| value.better == Better::Higher) { "harmonic means" } else { "means" };
+    let fewer = format!(": at most {MOST_DOTS} of each point, evenly from the least to the greatest");
+    format!(
+        "Markers are {means}, bars 95% intervals, and small dots the repeats{}.",
+        if most > MOST_DOTS { &fewer } else { "" }
+    )
 }
 
 fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {
@@ -67,7 +76,7 @@ fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {
         let (mut lines, mut guides) = (Vec::new(), Vec::<Guide>::new());
         for (member, fit) in facet.members.iter().zip(&fits) {
             let line = line(report, member, quantity);
-            if member.item.base().speedup.is_some() {
+            if member.item.base().speedup.is_some() && quantity != Quantity::Efficiency {
                 let ideal = guide(report, member.item, quantity, 1, |p| p);
                 if !guides.iter().any(|known| known.points == ideal.points) {
                     guides.push(ideal);
@@ -80,6 +89,9 @@ fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {
                 Guide { name, tip, fits: Some(member.style), at: line.at.clone(), ..shape }
             }));
             lines.extend((!line.marks.is_empty()).then_some(line));
+        }
+        if quantity == Quantity::Efficiency {
+            guides.insert(0, Guide::level("ideal", 100.0, &lines));
         }
         if !lines.is_empty() {
             let svg = lines::draw((Spacing::Counts, &first.size_name), y, &lines, &guides)?;
@@ -102,8 +114,8 @@ fn line(report: &Report, member: &Member<&Curve>, quantity: Quantity) -> Line {
             Quantity::Speedup => Sample::ratio(point.speedup?),
             Quantity::Efficiency => Sample::ratio(point.speedup?.times(point.p.recip())).percent(),
         };
-        let about =
-            format!("{} ({} {})", words::point(report.dataset, point.point), point.size, curve.size_name);
+        let unit = if &*curve.size_name == "cores" && point.size == 1.0 { "core" } else { &curve.size_name };
+        let about = format!("{} ({} {unit})", words::point(report.dataset, point.point), point.size);
         Some(Mark { x: point.size, sample, about })
     });
     let name = if member.name.is_empty() { "measured".to_owned() } else { member.name.clone() };

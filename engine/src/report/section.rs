@@ -52,13 +52,31 @@ impl<'r> Section<'r> {
         self.push(&format!("<p class=\"note\">{}</p>\n", page::sentence(text)));
     }
 
-    /// Makes only the items that it has room for, in an element of this class, and says how many those were.
+    /// Puts what `fill` adds behind a heading to click, if that is more than a few charts or records.
+    pub fn fold(
+        &mut self,
+        title: &'static str,
+        fill: impl FnOnce(&mut Self) -> Result<(), String>,
+    ) -> Result<(), String> {
+        const FEW: usize = 6;
+        let start = self.html.len();
+        fill(self)?;
+        let count = |tag: &str| self.html[start..].matches(tag).count();
+        if count("<figure ") + count("<details class=") > FEW {
+            self.html
+                .insert_str(start, &format!("<details class=\"fold\"><summary><b>{title}</b></summary>\n"));
+            self.push("</details>\n");
+        }
+        Ok(())
+    }
+
+    /// Makes only the items that it has room for, in an element of this class.
     pub fn list(
         &mut self,
         class: &str,
         limit: Limit,
         items: impl ExactSizeIterator<Item = Html>,
-    ) -> Result<usize, String> {
+    ) -> Result<(), String> {
         let (all, room) = (items.len(), limit.bytes.min(self.report.bytes_left.get()));
         let (mut html, mut shown) = (String::new(), 0);
         for item in items.take(limit.most) {
@@ -72,15 +90,11 @@ impl<'r> Section<'r> {
         if !html.is_empty() {
             self.push(&format!("<div class=\"{class}\">\n{html}</div>\n"));
         }
-        self.left_out(all - shown, all, limit);
-        Ok(shown)
-    }
-
-    pub fn left_out(&mut self, missing: usize, all: usize, limit: Limit) {
-        if missing > 0 {
-            let all = words::count(all, limit.noun);
+        if shown < all {
+            let (missing, all) = (all - shown, words::count(all, limit.noun));
             self.note(&format!("Left out: {missing} of {all}. `scalerun {}` has all.", limit.rest));
         }
+        Ok(())
     }
 }
 

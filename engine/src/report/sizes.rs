@@ -31,7 +31,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         report,
         "sizes",
         "Message sizes",
-        "Markers are means; bars, where runs were repeated, are 95% intervals.",
+        "Markers are means, harmonic for rates; bars, where runs were repeated, are 95% intervals.",
     );
     let mut tests: IndexMap<(&str, String), IndexMap<usize, Curve>> = IndexMap::new();
     let mut has_zero = false;

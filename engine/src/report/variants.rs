@@ -2,6 +2,7 @@
 
 use super::chart::rows::{Chart, Key, Row};
 use super::chart::{self, NEUTRAL, Sample, Scale, Spacing};
+use super::facets::Named;
 use super::section::{Html, Limit, Section};
 use super::{Report, facets, scaling};
 use crate::analysis::ranking::{self, Ranking};
@@ -59,7 +60,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 fn side_by_side(report: &Report, ranking: &Ranking) -> Html {
     let (dataset, metric) = (report.dataset, &report.dataset.question.metric);
     let places = &ranking.places[..ranking.places.len().min(MOST_ROWS)];
-    let (shared, names) =
+    let Named { shared, headings, rows: names } =
         facets::named(&Vec::from_iter(places.iter().map(|place| dataset.coordinates(place.point))));
     let rows = Vec::from_iter(places.iter().zip(names).filter_map(|(place, name)| {
         let series =
@@ -72,10 +73,15 @@ fn side_by_side(report: &Report, ranking: &Ranking) -> Html {
     let is_tie = places.get(1).is_some_and(|second| second.rank == 1);
     let legend =
         Vec::from_iter(is_tie.then(|| (Key::Marker(0), "best, or cannot be told from it".to_owned())));
+    let is_wide = places.iter().any(|place| place.ratio.is_some_and(|ratio| ratio.value.log2().abs() > 3.0));
     let direction = if ranking.better == Better::Lower { "lower" } else { "higher" };
     let chart = Chart {
+        headings: &headings,
         title: &format!("{}, {direction} is better", chart::titled(metric, ranking.unit)),
-        scale: &Scale::new(Spacing::Close, rows.iter().flat_map(Row::extent)),
+        scale: &Scale::new(
+            if is_wide { Spacing::Base2 } else { Spacing::Close },
+            rows.iter().flat_map(Row::extent),
+        ),
         legend: &legend,
         reference: None,
     };
@@ -98,14 +104,15 @@ fn against_baseline(report: &Report, variants: &[&Variant]) -> Html {
         kept.sort_by(|a, b| gap(b).total_cmp(&gap(a)));
         kept.truncate(MOST_ROWS);
     }
+    kept.sort_by_key(|variant| variant.axis.values.iter().position(|value| value == variant.value()));
     let params: Vec<Params> =
         kept.iter().map(|it| facets::labelled(it.labels, dataset.coordinates(it.point), dataset)).collect();
-    let (shared, names) = facets::named(&params);
+    let Named { shared, headings, rows: names } = facets::named(&params);
     let rows = Vec::from_iter(kept.iter().zip(names).filter_map(|(variant, name)| {
         let (_, style, verdict) =
             VERDICTS.iter().find(|(verdict, ..)| *verdict == variant.contrast.verdict)?;
         let about = format!("{}: {verdict}", words::point(dataset, variant.point));
-        let name = if name.is_empty() { words::setting(&variant.axis.name, variant.value()) } else { name };
+        let name = if name.is_empty() { vec![variant.value().shown()] } else { name };
         Some(Row::mean(
             name,
             report.filter.tag(&variant.point.params),
@@ -119,6 +126,7 @@ fn against_baseline(report: &Report, variants: &[&Variant]) -> Html {
         .filter(|(verdict, ..)| kept.iter().any(|variant| variant.contrast.verdict == *verdict));
     let baseline = words::setting(&first.axis.name, first.baseline_value());
     let chart = Chart {
+        headings: &headings,
         title: &format!("{} ÷ that of {baseline}", first.metric),
         scale: &Scale::new(Spacing::Ratio, rows.iter().flat_map(Row::extent)),
         legend: &Vec::from_iter(given.map(|(_, style, name)| (Key::Marker(*style), (*name).to_owned()))),

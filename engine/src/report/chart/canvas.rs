@@ -5,14 +5,14 @@ use std::cell::RefCell;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use unicode_width::UnicodeWidthStr;
+use unicode_width::UnicodeWidthChar;
 
 use super::{Sample, Scale};
 use crate::report::page::{escape, line};
 
 /// In pixels, as all lengths here.
 pub const WIDTH: f64 = 420.0;
-pub const LETTER: f64 = 6.6;
+pub const LETTER: f64 = 7.4;
 /// Below the plot, for the ticks and the title.
 pub const FOOT: f64 = 42.0;
 /// plotters draws on whole numbers, so it gets several to a pixel.
@@ -84,8 +84,15 @@ impl Legend {
     }
 }
 
+/// An estimate, for the widest of the usual fonts.
 pub fn width_of(text: &str) -> f64 {
-    LETTER * text.width() as f64
+    let width = |letter: char| match letter {
+        'i' | 'j' | 'l' | 'f' | 't' | 'r' | 'I' | ' ' | '.' | ',' | ':' | '-' | '(' | ')' => 0.62,
+        'm' | 'w' | 'M' | 'W' | '=' | '%' | '+' => 1.45,
+        'A'..='Z' => 1.15,
+        _ => letter.width().unwrap_or(1) as f64,
+    };
+    LETTER * text.chars().map(width).sum::<f64>()
 }
 
 /// Cut in the middle, since names that are alike mostly differ at one end.
@@ -95,7 +102,7 @@ pub fn fitted(text: &str, width: f64) -> String {
         return text;
     }
     let letters: Vec<char> = text.chars().collect();
-    let half = (letters.len() as f64 * (width - LETTER) / width_of(&text) / 2.0) as usize;
+    let half = (letters.len() as f64 * (width - 2.0 * LETTER).max(0.0) / width_of(&text) / 2.0) as usize;
     letters[..half].iter().chain(&['…']).chain(&letters[letters.len() - half..]).collect()
 }
 
@@ -207,7 +214,7 @@ impl Canvas<'_> {
             .axis_desc_style(font(&INK))
             .x_label_formatter(&x_label)
             .y_label_formatter(&y_label)
-            .x_desc(fitted(x_title, frame.right - frame.left + 2.0 * (WIDTH - frame.right).min(frame.left)))
+            .x_desc(fitted(x_title, WIDTH - (frame.left - (WIDTH - frame.right)).abs()))
             .y_desc(fitted(y_title, frame.bottom - frame.top + 2.0 * frame.top))
             .draw()
     }
@@ -230,6 +237,9 @@ impl Canvas<'_> {
     }
 
     pub fn text(&self, at: Spot, text: &str, side: HPos, colour: RGBColor) -> Drawn {
+        if text.is_empty() {
+            return Ok(());
+        }
         self.root.draw_text(text, &font(&colour).pos(Pos::new(side, VPos::Center)), fine(at))
     }
 

@@ -21,10 +21,12 @@ pub struct Cell {
     pub about: String,
 }
 
+/// Maps that are given the same least and greatest value share their colours.
 pub fn draw(
     title: &str,
     [x_title, y_title]: [&str; 2],
     higher_is_better: bool,
+    (least, most): (f64, f64),
     cells: &[Cell],
 ) -> Result<String, String> {
     let steps = |of: fn(&Cell) -> u32| {
@@ -36,9 +38,7 @@ pub fn draw(
     let (left, right) = (28.0 + LETTER * y.longest_label() as f64, WIDTH - 14.0);
     let frame = Frame { left, top: TOP, right, bottom: TOP + high * rows.len() as f64, x: &x, y: &y };
     let wide = (right - left) / columns.len() as f64;
-    let values = || cells.iter().map(|cell| cell.sample.value);
-    let (least, most) = (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max));
-    let shades = Scale::new(Spacing::Base2, values());
+    let shades = Scale::new(Spacing::Base2, [least, most]);
     let merit = |part: f64| if higher_is_better { part } else { 1.0 - part };
     canvas::draw(&format!("{title} by {y_title} and {x_title}"), frame.bottom + FOOT, |canvas| {
         canvas.axes(&frame, [x_title, y_title], [false, false])?;

@@ -1,6 +1,6 @@
 //! Curves with their intervals and repeats, beside ideal and fitted lines.
 
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 
 use super::canvas::{self, FOOT, Frame, Key, LETTER, Legend, NEUTRAL, WIDTH, colour};
 use super::{Sample, Scale, Spacing};
@@ -58,7 +58,7 @@ pub fn draw(
         marks().flat_map(|mark| mark.sample.extent()).chain(ideals.map(|point| point.1)),
     );
     let legend = legend(lines, guides);
-    let left = 28.0 + LETTER * y.longest_label() as f64;
+    let left = 30.0 + LETTER * y.longest_label() as f64;
     let (top, bottom) = (legend.height, legend.height + PLOT_HEIGHT);
     let frame = Frame { left, top, right: WIDTH - 14.0, bottom, x: &x, y: &y };
     canvas::draw(&format!("{y_title} against {x_title}"), bottom + FOOT, |canvas| {
@@ -91,8 +91,12 @@ pub fn draw(
 fn legend(lines: &[Line], guides: &[Guide]) -> Legend {
     let named = lines.iter().filter(|line| !line.name.is_empty());
     let measured = named.map(|line| (Key::Line(line.style), line.name.clone()));
-    let key = |style: usize| Key::Dotted(if lines.len() > 1 { NEUTRAL } else { style });
-    let kinds: IndexMap<_, _> =
-        guides.iter().map(|guide| (&guide.name, guide.fits.map_or(Key::Dashed, key))).collect();
-    Legend::new(measured.chain(kinds.into_iter().map(|(name, key)| (key, name.clone()))))
+    let (fits, others): (Vec<_>, Vec<_>) = guides.iter().partition(|guide| guide.fits.is_some());
+    let names = |guides: &[&Guide]| {
+        Vec::from_iter(guides.iter().map(|guide| guide.name.as_str()).collect::<IndexSet<_>>()).join(" or ")
+    };
+    let dashed = (!others.is_empty()).then(|| (Key::Dashed, names(&others)));
+    let style =
+        fits.first().and_then(|fit| fit.fits).map(|style| if lines.len() > 1 { NEUTRAL } else { style });
+    Legend::new(measured.chain(dashed).chain(style.map(|style| (Key::Dotted(style), names(&fits)))))
 }

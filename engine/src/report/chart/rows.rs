@@ -1,5 +1,6 @@
 //! Named rows against one axis: means with their intervals, or stacked bars.
 
+use plotters::style::RGBColor;
 use plotters::style::text_anchor::HPos;
 
 pub use super::canvas::Key;
@@ -10,10 +11,11 @@ use crate::report::page;
 /// In one chart.
 pub const MOST: usize = 34;
 /// Wider names go above their rows.
-const WIDEST_NAME: f64 = 150.0;
+const WIDEST_NAMES: f64 = 210.0;
 
 pub struct Row {
-    pub name: String,
+    /// One for each of the chart's headings.
+    pub names: Vec<String>,
     pub at: String,
     /// Written at the row's right end.
     pub figure: String,
@@ -32,9 +34,9 @@ pub struct Bar {
 }
 
 impl Row {
-    pub fn mean(name: String, at: String, sample: Sample, style: usize, about: String) -> Self {
+    pub fn mean(names: Vec<String>, at: String, sample: Sample, style: usize, about: String) -> Self {
         let figure = crate::analysis::words::digits(sample.value, 4);
-        Self { name, at, figure, body: Body::Mean { sample, style, about } }
+        Self { names, at, figure, body: Body::Mean { sample, style, about } }
     }
 
     pub fn extent(&self) -> Vec<f64> {
@@ -47,35 +49,72 @@ impl Row {
 
 pub struct Chart<'a> {
     pub title: &'a str,
+    pub headings: &'a [String],
     pub scale: &'a Scale,
     pub legend: &'a [(Key, String)],
     /// A value that is marked by a dashed line.
     pub reference: Option<f64>,
 }
 
+/// Where the rows' names go: in columns beside the plot if they fit, else on a line above each row.
+struct Names {
+    /// The left edge of each column; none if the names go above.
+    columns: Vec<f64>,
+    /// Each heading has room above its column.
+    has_aligned_headings: bool,
+    /// Where the plot begins.
+    edge: f64,
+}
+
+impl Names {
+    fn new(headings: &[String], rows: &[Row]) -> Self {
+        let count = rows.iter().map(|row| row.names.len()).max().unwrap_or(0);
+        let layout = |has_aligned_headings: bool| {
+            let (mut edge, mut columns) = (4.0, Vec::new());
+            for column in 0..count {
+                // The last heading may reach over the plot.
+                let heading = headings.get(column).filter(|_| has_aligned_headings && column + 1 < count);
+                let texts = rows.iter().filter_map(|row| row.names.get(column)).chain(heading);
+                columns.push(edge);
+                edge += texts.map(|text| width_of(&page::line(text, 100))).fold(0.0, f64::max) + 8.0;
+            }
+            Self { columns, has_aligned_headings, edge: (edge + 4.0).max(14.0) }
+        };
+        let beside = [true, false].map(layout).into_iter().find(|names| names.edge <= WIDEST_NAMES);
+        beside.unwrap_or(Self { columns: Vec::new(), has_aligned_headings: false, edge: 14.0 })
+    }
+
+    fn write(&self, canvas: &Canvas, y: f64, texts: &[String], is_aligned: bool, ink: RGBColor) -> Drawn {
+        if !is_aligned {
+            return canvas.text((4.0, y), &fitted(&texts.join(" · "), WIDTH - 8.0), HPos::Left, ink);
+        }
+        let mut cells = self.columns.iter().zip(texts);
+        cells.try_for_each(|(&x, text)| canvas.text((x, y), &fitted(text, WIDTH - x), HPos::Left, ink))
+    }
+}
+
 pub fn draw(chart: &Chart, rows: &[Row]) -> Result<String, String> {
-    let widest = |text: fn(&Row) -> &str| rows.iter().map(|row| width_of(text(row))).fold(0.0, f64::max);
-    let beside = widest(|row| &row.name) <= WIDEST_NAME;
-    let (left, pitch) = if beside { (widest(|row| &row.name) + 18.0, 22.0) } else { (14.0, 34.0) };
+    let names = Names::new(chart.headings, rows);
+    let is_beside = !names.columns.is_empty() || rows.iter().all(|row| row.names.is_empty());
+    let pitch = if is_beside { 20.0 } else { 34.0 };
     let legend = Legend::new(chart.legend.iter().cloned());
-    let (top, bottom) = (legend.height, legend.height + pitch * rows.len() as f64 + 4.0);
-    let right = WIDTH - widest(|row| &row.figure).min(WIDEST_NAME) - 14.0;
-    let no_ticks = Scale::slots([String::new()].into_iter());
-    let frame = Frame { left, top, right, bottom, x: chart.scale, y: &no_ticks };
+    let top = legend.height + if chart.headings.is_empty() { 0.0 } else { 14.0 };
+    let bottom = top + pitch * rows.len() as f64 + 4.0;
+    let widest_figure = rows.iter().map(|row| width_of(&row.figure)).fold(0.0, f64::max);
+    let (left, right) = (names.edge, WIDTH - widest_figure.min(120.0) - 14.0);
+    let (x, no_ticks) = (chart.scale.thinned(right - left), Scale::slots([String::new()].into_iter()));
+    let frame = Frame { left, top, right, bottom, x: &x, y: &no_ticks };
     canvas::draw(chart.title, bottom + FOOT, |canvas| {
         canvas.axes(&frame, [chart.title, ""], [true, false])?;
         canvas.legend(&legend)?;
+        names.write(canvas, top - 8.0, chart.headings, names.has_aligned_headings, MUTED)?;
         if let Some(x) = chart.reference.map(|value| frame.across(value)) {
             canvas.dashed([(x, top), (x, bottom)])?;
         }
         rows.iter().zip(1..).try_for_each(|(row, place)| {
-            let y = top + pitch * f64::from(place) - 11.0;
+            let y = top + pitch * f64::from(place) - 9.0;
             canvas.tagged(&row.at, || {
-                if beside {
-                    canvas.text((left - 8.0, y), &page::line(&row.name, 100), HPos::Right, INK)?;
-                } else {
-                    canvas.text((left + 2.0, y - 15.0), &fitted(&row.name, WIDTH - left), HPos::Left, INK)?;
-                }
+                names.write(canvas, if is_beside { y } else { y - 15.0 }, &row.names, is_beside, INK)?;
                 canvas.text((WIDTH - 2.0, y), &row.figure, HPos::Right, MUTED)?;
                 body(canvas, &frame, y, &row.body)
             })

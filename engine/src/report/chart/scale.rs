@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint, Ranged};
 
+use super::canvas::width_of;
 use crate::analysis::words;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +94,7 @@ impl Scale {
 
     /// The round ticks, and those of the others that do not crowd them.
     fn with_room(&self, mut ticks: Vec<f64>, others: &[f64]) -> Vec<f64> {
-        const LETTER: f64 = 0.02;
+        const LETTER: f64 = 0.022;
         let width = |value: f64| LETTER * (number(value).len() + 1) as f64;
         for &other in others.iter().rev() {
             let is_clear = |tick: &f64| {
@@ -104,6 +105,21 @@ impl Scale {
             }
         }
         ticks
+    }
+
+    /// With every second or third tick only, if their labels would touch on an axis of so many pixels.
+    pub fn thinned(&self, pixels: f64) -> Self {
+        let is_clear = |pair: &[(f64, String)]| {
+            let gap = pixels * (self.part(pair[1].0) - self.part(pair[0].0)).abs();
+            gap >= width_of(&pair[0].1).midpoint(width_of(&pair[1].1)) + 6.0
+        };
+        let anchor =
+            self.ticks.iter().position(|(tick, _)| *tick == if self.is_log { 1.0 } else { 0.0 }).unwrap_or(0);
+        let every =
+            |stride: usize| Vec::from_iter(self.ticks.iter().skip(anchor % stride).step_by(stride).cloned());
+        let ticks =
+            (1..5).map(every).find(|ticks| ticks.windows(2).all(is_clear)).unwrap_or_else(|| every(5));
+        Self { ticks, ..self.clone() }
     }
 
     pub fn holds(&self, value: f64) -> bool {
@@ -128,7 +144,7 @@ impl Scale {
 
 /// Multiples of 1, 2 or 5 times a power of ten.
 fn round_values(low: f64, high: f64) -> Vec<f64> {
-    let rough = (high - low) / 6.0;
+    let rough = (high - low) / 7.0;
     let decade = 10f64.powf(rough.log10().floor());
     let step = decade * [1.0, 2.0, 5.0].into_iter().find(|step| step * decade >= rough).unwrap_or(10.0);
     let first = (low / step).ceil();
