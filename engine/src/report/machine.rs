@@ -20,13 +20,16 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let dataset = report.dataset;
     let mut section = Section::new(report, "machine", "Machine and spec", "");
     let kinds = kinds_of_node(dataset);
-    section.list("records", NODES, kinds.iter().map(|(record, hosts)| node(record, hosts)))?;
+    section.list("records", NODES, kinds.iter().map(|(facts, kind)| nodes(facts, kind)))?;
     let started = Vec::from_iter(dataset.current().filter_map(|(_, point)| {
         let run = point.successes().chain(&point.runs).find(|run| run.outcome.provenance.is_some())?;
         Some((point, run, run.outcome.provenance.as_ref()?))
     }));
-    let commands =
-        started.iter().map(|(point, run, origin)| command(report, point, run, origin, started.len() == 1));
+    let facts = kinds.keys().flatten();
+    let varying: HashSet<&str> = facts.filter(|(_, texts)| texts.len() > 1).map(|(name, _)| *name).collect();
+    let commands = started
+        .iter()
+        .map(|(point, run, origin)| command(report, (point, run, origin), &varying, started.len() == 1));
     section.fold("Command, environment and digests of each point", |section| {
         section.list("records", POINTS, commands)
     })?;
@@ -57,35 +60,54 @@ fn record<'f>(
     )
 }
 
-/// Nodes with the same facts are one kind, shown by its first node.
-fn kinds_of_node(dataset: &Dataset) -> Vec<(&NodeRecord, BTreeSet<&str>)> {
-    let outcomes = dataset.current().flat_map(|(_, point)| &point.runs).map(|run| &run.outcome);
-    let origins = outcomes
-        .chain(dataset.builds.iter().map(|build| &build.outcome))
-        .filter_map(|outcome| outcome.provenance.as_ref());
-    let mut seen = HashSet::new();
-    let mut kinds: IndexMap<_, (&NodeRecord, BTreeSet<&str>)> = IndexMap::new();
-    for node in origins.flat_map(|origin| &origin.nodes).filter(|node| seen.insert(Arc::as_ptr(node))) {
-        kinds.entry(&node.facts).or_insert((node, BTreeSet::new())).1.insert(&node.host);
-    }
-    kinds.into_values().collect()
+/// The values that each fact takes. A node has several compilers if the builds use several.
+type Facts<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+/// Nodes with the same facts; the first one's listings stand for all.
+struct Kind<'a> {
+    first: &'a NodeRecord,
+    hosts: Vec<&'a str>,
 }
 
-fn node(node: &NodeRecord, hosts: &BTreeSet<&str>) -> Html {
-    let each = MOST_LISTINGS / node.listings.len().max(4);
-    let listings = node.listings.iter().map(|(name, text)| json!({ "name": page::line(&format!("{name} on {}", node.host), 200), "text": page::head(text, each) }));
+fn kinds_of_node(dataset: &Dataset) -> IndexMap<Facts<'_>, Kind<'_>> {
+    let runs = dataset.current().flat_map(|(_, point)| &point.runs).map(|run| &run.outcome);
+    let origins = runs.filter_map(|outcome| outcome.provenance.as_ref());
+    let mut seen = HashSet::new();
+    let mut hosts: BTreeMap<&str, (&NodeRecord, Facts)> = BTreeMap::new();
+    for node in origins.flat_map(|origin| &origin.nodes).filter(|node| seen.insert(Arc::as_ptr(node))) {
+        let (fullest, facts) = hosts.entry(&node.host).or_insert((node, Facts::new()));
+        if node.listings.len() > fullest.listings.len() {
+            *fullest = node;
+        }
+        for (name, text) in &node.facts {
+            facts.entry(name).or_default().insert(text);
+        }
+    }
+    let mut kinds = IndexMap::new();
+    for (host, (first, facts)) in hosts {
+        kinds.entry(facts).or_insert(Kind { first, hosts: Vec::new() }).hosts.push(host);
+    }
+    kinds
+}
+
+fn nodes(facts: &Facts, Kind { first, hosts }: &Kind) -> Html {
+    let each = MOST_LISTINGS / first.listings.len().max(4);
+    let listings = first.listings.iter().map(|(name, text)| {
+        json!({ "name": page::line(&format!("{name} on {}", first.host), 200), "text": page::head(text, each) })
+    });
     let names = words::some_of(hosts.iter().map(|host| (*host).to_owned()), 8).replace("; ", ", ");
     let title = format!("{} {names}", if hosts.len() == 1 { "Node" } else { "Nodes" });
-    record(
-        &title,
-        "",
-        true,
-        node.facts.iter().map(|(name, text)| (name.as_str(), text.clone())),
-        listings.collect(),
-    )
+    let facts = facts.iter().map(|(name, texts)| (*name, Vec::from_iter(texts.iter().copied()).join("\n")));
+    record(&title, "", true, facts, listings.collect())
 }
 
-fn command(report: &Report, point: &Point, run: &Run, origin: &Provenance, is_open: bool) -> Html {
+/// `varying` names the facts of which a node has several values, so that the point must say which it had.
+fn command(
+    report: &Report,
+    (point, run, origin): (&Point, &Run, &Provenance),
+    varying: &HashSet<&str>,
+    is_open: bool,
+) -> Html {
     let facts = [
         ("command", origin.command.clone()),
         ("environment", variables(&origin.env)),
@@ -95,7 +117,13 @@ fn command(report: &Report, point: &Point, run: &Run, origin: &Provenance, is_op
         ("binary SHA-256", origin.binary_digest.clone().unwrap_or_default()),
         ("source SHA-256", origin.source_digest.clone().unwrap_or_default()),
     ];
-    let observed = run.facts.iter().map(|(name, text)| (name.as_str(), text.clone()));
+    let own = origin
+        .nodes
+        .iter()
+        .take(1)
+        .flat_map(|node| &node.facts)
+        .filter(|(name, _)| varying.contains(name.as_str()));
+    let observed = own.chain(&run.facts).map(|(name, text)| (name.as_str(), text.clone()));
     let title = format!("How {} ran (repeat {})", words::point(report.dataset, point), run.repeat);
     record(&title, &report.filter.tag(&point.params), is_open, facts.into_iter().chain(observed), Vec::new())
 }

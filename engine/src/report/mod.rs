@@ -58,8 +58,8 @@ pub fn render(dataset: &Dataset) -> Result<String, String> {
     let sections = [
         scaling::section(report)?,
         layout::section(report)?,
-        variants::section(report)?,
         sizes::section(report)?,
+        variants::section(report)?,
         threads::section(report)?,
         hotspots::section(report)?,
         counters::section(report)?,

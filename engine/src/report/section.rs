@@ -58,7 +58,7 @@ impl<'r> Section<'r> {
         title: &'static str,
         fill: impl FnOnce(&mut Self) -> Result<(), String>,
     ) -> Result<(), String> {
-        const FEW: usize = 6;
+        const FEW: usize = 9;
         let start = self.html.len();
         fill(self)?;
         let count = |tag: &str| self.html[start..].matches(tag).count();
