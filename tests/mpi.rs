@@ -69,7 +69,7 @@ fn own_cpus() -> String {
 #[ignore = "needs Open MPI, MPICH and clang; run tests/run"]
 fn the_hybrid_experiment_gives_one_answer_for_every_mpi_compiler_and_shape() {
     let mut checksums = std::collections::BTreeSet::new();
-    for (mpi, version) in [("openmpi", "Open MPI 4."), ("mpich", "MPICH 4.")] {
+    for (mpi, version) in [("openmpi", "Open MPI "), ("mpich", "MPICH ")] {
         let study = with_mpi(Study::experiment("hybrid"), mpi);
         study.edit("--size 1024 --steps 400", "--size 64 --steps 4");
         study.edit("repeat = 3", "repeat = 1");

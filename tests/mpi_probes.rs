@@ -140,6 +140,60 @@ fn settings_that_ucx_passes_over_are_reported() {
 }
 
 #[test]
+#[ignore = "needs Open MPI and UCX; run tests/run"]
+fn a_run_that_fails_for_want_of_a_device_says_so() {
+    let study = short_ucx_experiment("openmpi");
+    study.edit(r#"UCX_NET_DEVICES = "lo""#, r#"UCX_NET_DEVICES = "mlx5_3:1""#);
+    study
+        .scalerun("run study.toml --only \"transport == 'tcp'\"")
+        .exits(1)
+        .says("'mlx5_3:1' is not available");
+    let run = &study.view("runs")[1];
+    assert!(run["state"] == "failed" && !warned(run, "missing_device").is_empty(), "{run}");
+}
+
+#[test]
+fn the_probe_joins_a_profiler_on_each_rank_but_not_one_around_the_launcher() {
+    let study = Study::new(
+        "[run]\ncommand = 'true'\nmatrix = { launcher = 'once', profiler = ['rank', 'launcher'] }",
+    );
+    study.write("plugins/once/plugin.toml", "kind = 'launcher'\ncommand = 'env'");
+    for place in ["rank", "launcher"] {
+        study.write(
+            &format!("plugins/{place}/plugin.toml"),
+            &format!("kind = 'profiler'\ncommand = 'env'\nwraps = '{place}'"),
+        );
+    }
+    study.ok("run study.toml");
+    let seen: Vec<Value> = study.view("runs").iter().map(|run| run["facts"]["ranks"].clone()).collect();
+    assert_eq!(seen, ["1".into(), Value::Null]);
+}
+
+#[test]
+#[ignore = "needs Lmod, Open MPI and MPICH; run tests/run"]
+fn the_launcher_and_its_recorded_version_follow_each_runs_modules() {
+    let study = Study::new(
+        "[run]\ncommand = 'true'\nmodules = ['{{mpi}}']\nmatrix = { ranks = 2, mpi = ['openmpi', 'mpich'] }",
+    );
+    for mpi in ["openmpi", "mpich"] {
+        study.write(&format!("{mpi}/mpirun"), &format!("#!/bin/sh\nexec /usr/bin/mpirun.{mpi} \"$@\"\n"));
+        study.write(
+            &format!("../modules/{mpi}.lua"),
+            &format!("prepend_path('PATH', [[{}/{mpi}]])", study.dir.display()),
+        );
+    }
+    let modules = study.dir.with_file_name("modules").display().to_string();
+    let study = study.with_env("MODULEPATH", &modules);
+    study.ok("run study.toml");
+    for (run, name) in study.view("runs").iter().zip(["Open MPI ", "MPICH "]) {
+        assert!(
+            run["facts"]["mpi"].as_str().unwrap().starts_with(name) && run["facts"]["ranks"] == "2",
+            "{run}"
+        );
+    }
+}
+
+#[test]
 #[ignore = "needs UCX; run tests/run"]
 fn ucx_perftest_is_read_without_a_launcher() {
     let study = Study::new(

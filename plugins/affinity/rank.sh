@@ -2,7 +2,8 @@
 # rank.sh FOLDER PROGRAM...: notes what this rank got, and becomes the program.
 # The clock is running, so this starts no process, and the ranks of a node share one file.
 
-while read -r affinity_name affinity_cpus && [[ $affinity_name != Cpus_allowed_list: ]]; do :; done </proc/self/status
+read -r -d '' affinity_status </proc/self/status
+[[ $affinity_status =~ Cpus_allowed_list:.([0-9,-]+) ]] && affinity_cpus=${BASH_REMATCH[1]}
 read -r affinity_host </proc/sys/kernel/hostname
 affinity_pinning=${OMP_PROC_BIND:-${OMP_PLACES:+true}}
 # Under mpirun, SLURM_PROCID is the node's number, so it comes last.

@@ -55,7 +55,8 @@ nic_choose() {
 # A value that the study gives the variable stands.
 [[ " $2 " != *" $1 "* ]] || exec -- "${@:4}"
 
-while read -r nic_name nic_cpus && [[ $nic_name != Cpus_allowed_list: ]]; do :; done </proc/self/status
+read -r -d '' nic_status </proc/self/status
+[[ $nic_status =~ Cpus_allowed_list:.([0-9,-]+) ]] && nic_cpus=${BASH_REMATCH[1]}
 read -r nic_host </proc/sys/kernel/hostname
 nic_choose "${SCALERUN_SYSFS:-/sys}" "$nic_cpus" "${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${SLURM_LOCALID:-0}}}"
 [[ -z $nic_chosen ]] || export "$1=$nic_chosen"

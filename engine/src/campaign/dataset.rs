@@ -153,9 +153,15 @@ impl Loader<'_> {
         let reading = attempt
             .and_then(|attempt| self.readings.remove(&attempt.id))
             .filter(|_| matches!(standing.0, State::Succeeded | State::Invalid));
-        let Reading { values, warnings, facts, .. } = reading.unwrap_or_default();
+        let Reading { values, mut warnings, facts, .. } = reading.unwrap_or_default();
+        let outcome = self.outcome(attempt, standing, origin);
+        // A missing device is named long before the failure that it causes, and so not in the log's tail.
+        if let Some(attempt) = attempt.filter(|_| standing.0 != State::Invalid && outcome.log_tail.is_some())
+        {
+            warnings.extend(self.campaign.outputs(attempt.id).complaints());
+        }
         let values = if standing.0 == State::Succeeded { values } else { Vec::new() };
-        Run { repeat, outcome: self.outcome(attempt, standing, origin), values, warnings, facts }
+        Run { repeat, outcome, values, warnings, facts }
     }
 
     fn outcome(

@@ -13,7 +13,7 @@ use crate::measure::{Measurement, Reading, shared};
 use crate::plan::Plan;
 use crate::plan::setting::Setting;
 use crate::plugin::manifest::Kind;
-use crate::plugin::parsers::{Context, ucx};
+use crate::plugin::parsers::Context;
 use crate::plugin::read::{self, Subject};
 use crate::spec::Scope;
 use crate::spec::expr::Expr;
@@ -81,9 +81,7 @@ pub fn judge(
         reading.merge(read);
     }
     if setting.is_launched() {
-        let complaints =
-            [&outputs.stdout, &outputs.stderr].into_iter().flat_map(|path| ucx::complaints(path));
-        reading.warnings.extend(complaints);
+        reading.warnings.extend(outputs.complaints());
     }
     let mut said = BTreeSet::new();
     reading.warnings.retain(|warning| said.insert(warning.clone()));

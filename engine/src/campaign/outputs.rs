@@ -3,7 +3,11 @@
 //! A job writes `N.stdout` and `N.stderr` beside the folder `N`, so that the step starts in an empty
 //! folder and cannot remove its own logs. Once the job is over they are moved in.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+
+use crate::measure::Warning;
+use crate::plugin::parsers::ucx;
 
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
 
@@ -23,6 +27,11 @@ impl Outputs {
                 .unwrap_or_else(|| dir.join(stream))
         });
         Self { dir, stdout, stderr, unpacked: None }
+    }
+
+    /// The settings that UCX or Intel MPI said they could not follow.
+    pub fn complaints(&self) -> BTreeSet<Warning> {
+        [&self.stdout, &self.stderr].into_iter().flat_map(|path| ucx::complaints(path)).collect()
     }
 
     /// The end of stderr, or of stdout where the step said nothing there.

@@ -66,6 +66,8 @@ pub fn describe(campaign: &Campaign, repeats: &[u32], counted: impl Fn(Slot) -> 
         if let Some(id) = members[0].1.filter(|_| *state != State::Cancelled) {
             let outputs = campaign.outputs(id);
             lines.extend(outputs.tail(TAIL_LINES).lines().map(|line| format!("  | {line:.300}")));
+            lines
+                .extend(outputs.complaints().iter().map(|said| format!("  {}: {}", said.code, said.message)));
             lines.push(format!("  in {}", super::shown(&campaign.step_dir(id))));
         }
     }

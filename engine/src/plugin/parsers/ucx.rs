@@ -2,11 +2,12 @@
 //! UCX and Intel MPI pass over with a remark, and carry on.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use super::findings::{Findings, pattern};
 use super::{Context, Parser};
-use crate::extract;
 use crate::measure::Warning;
 
 pub(super) const PARSER: Parser = Parser { read, metrics: &[], subject: "line of a UCX log" };
@@ -86,14 +87,13 @@ fn complaints_in(line: &str) -> Vec<Warning> {
     }
 }
 
-/// Those in any output, with or without the probe. A file that cannot be read has none.
+/// Those at the start of any output, with or without the probe. A file that cannot be read has none.
 pub fn complaints(path: &Path) -> BTreeSet<Warning> {
+    const START_BYTES: u64 = 1 << 20;
     const MOST: usize = 20;
-    let mut warnings = BTreeSet::new();
-    let _ = extract::lines(path, |line| {
-        if warnings.len() < MOST && (line.text.contains(" WARN ") || line.text.contains("MPI startup")) {
-            warnings.extend(complaints_in(line.text));
-        }
-    });
-    warnings
+    let mut start = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(START_BYTES).read_to_end(&mut start));
+    let text = String::from_utf8_lossy(&start);
+    let lines = text.lines().filter(|line| line.contains(" WARN ") || line.contains("MPI startup"));
+    lines.flat_map(complaints_in).collect::<BTreeSet<_>>().into_iter().take(MOST).collect()
 }
