@@ -142,3 +142,16 @@ fn parse_prints_a_value_a_line() {
     study.scalerun("parse perf-stat absent").exits(2).says("absent");
     study.scalerun("parse in-turn old.log").exits(2).says("no parser");
 }
+
+#[test]
+#[ignore = "needs GNU time; run tests/run"]
+fn the_profiler_in_the_manual_works() {
+    let manual = include_str!("../docs/plugins.md");
+    let manifest = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+    let study = Study::new(
+        "[run]\ncommand = 'dd if=/dev/zero of=/dev/null bs=32M count=1'\nmatrix.profiler = 'peak-memory'",
+    );
+    study.write("plugins/peak-memory/plugin.toml", manifest);
+    study.ok("run study.toml");
+    assert!((32_768.0..65_536.0).contains(&study.values("peak_memory")[0]));
+}

@@ -53,19 +53,14 @@ fn perf_record_finds_the_hot_functions_and_agrees_with_the_probe() {
 
 #[test]
 #[ignore = "needs MPI; run tests/run"]
-fn the_hybrid_experiment_gives_the_tree() {
+fn the_hybrid_experiment_shows_its_imbalance() {
     let study = Study::experiment("hybrid");
     study.write("study.toml", &study.read("threads.toml"));
-    study.ok("run study.toml --only 'heavy_share == 2 and threads == 2 and repeat == 1'");
-    let threads = study.view("threads");
-    let longest = threads.iter().map(|thread| number(&thread["time"])).fold(0.0, f64::max);
-    for rank in [0, 1] {
-        let busy = threads
-            .iter()
-            .filter(|thread| thread["rank"] == rank && number(&thread["time"]) > 0.02 * longest);
-        assert_eq!(busy.count(), 2, "{threads:#?}");
-    }
-    assert_within(&column(&study, "balance", "load_balance"), 1, 0.1..0.95);
+    study.ok(r#"run study.toml --only 'ranks == 1 and profiler == "none" and repeat == 1'"#);
+    let balance = column(&study, "balance", "load_balance");
+    assert!(balance.len() == 2 && balance[1] < balance[0] && balance[1] < 0.9, "{balance:?}");
+    // MPI's own threads are there too.
+    assert_within(&column(&study, "balance", "observed_threads"), 2, 2.0..8.0);
 }
 
 #[test]

@@ -108,10 +108,14 @@ fn stalled_function(dataset: &Dataset, curve: &Curve) -> Option<String> {
     let functions = hotspots::along(Some(curve).filter(|curve| curve.labels.is_empty())?);
     functions.iter().find_map(|function| {
         let (stop, last) = (function.stops_at()?, function.points.last().filter(|last| last.share >= 5.0)?);
+        let name = match (function.function.name.as_str(), &function.function.module) {
+            ("[unknown]", Some(module)) => format!("the nameless code in {module}"),
+            (name, _) => name.to_owned(),
+        };
         Some(format!(
             "The largest function that stops scaling{} is {}: under {} efficiency from {}, and {} of the time at {}.",
             with(dataset, &curve.fixed, ""),
-            function.function.name,
+            name,
             percent(USEFUL_EFFICIENCY),
             curve.place(&curve.points[stop.place]),
             percent(last.share / 100.0),

@@ -12,6 +12,7 @@ use std::path::Path;
 use super::findings::{Findings, pattern};
 use super::ranks::{self, RankFile};
 use super::{Context, Parser, hotspots};
+use crate::cpu_set::CpuSet;
 use crate::extract::{Line, excerpt};
 use crate::measure::{Measurement, shared};
 use crate::value::Value;
@@ -34,7 +35,7 @@ struct Thread {
     pid: i64,
     tid: i64,
     seconds: f64,
-    cpus: Option<(String, u32)>,
+    cpus: Option<(String, usize)>,
 }
 
 #[derive(Default)]
@@ -87,7 +88,8 @@ impl Rank {
         }
         match text.split(' ').collect::<Vec<_>>()[..] {
             ["thread", pid, tid, time, cpus] => {
-                let cpus = if cpus == "-" { None } else { Some((cpus.to_owned(), count_cpus(cpus)?)) };
+                let cpus =
+                    if cpus == "-" { None } else { Some((cpus.to_owned(), CpuSet::parse(cpus)?.count())) };
                 let (pid, tid) = (pid.parse().ok()?, tid.parse().ok()?);
                 self.threads.push(Thread { pid, tid, seconds: seconds(time)?, cpus });
             }
@@ -113,18 +115,11 @@ impl Rank {
             values.extend(thread.cpus.iter().map(|(list, count)| {
                 let allowed = Measurement {
                     labels: labels.clone(),
-                    ..Measurement::new(shared::THREAD_CPUS, f64::from(*count), None)
+                    ..Measurement::new(shared::THREAD_CPUS, *count as f64, None)
                 };
                 allowed.labelled("cpus", Value::text(list))
             }));
         }
         values
     }
-}
-
-fn count_cpus(list: &str) -> Option<u32> {
-    list.split(',').try_fold(0_u32, |count, range| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        count.checked_add(last.parse::<u32>().ok()?.checked_sub(first.parse().ok()?)?)?.checked_add(1)
-    })
 }
