@@ -156,7 +156,7 @@ fn ticks_are_round() {
         Vec::from_iter(ticks.iter().map(|tick| scale.label(*tick))).join("|")
     };
     assert_eq!(labels(Spacing::Counts, &[6.0, 72.0, 96.0, 192.0], &[8.0, 64.0, 72.0, 192.0]), "8|64||192");
-    assert_eq!(labels(Spacing::Bytes, &[1.0, 4_194_304.0], &[1.0, 2.0, 32768.0]), "1||32 KiB");
+    assert_eq!(labels(Spacing::Bytes, &[1.0, 4_194_304.0], &[1.0, 2.0, 65536.0]), "1||64 KiB");
     assert_eq!(labels(Spacing::FromZero, &[0.5], &[0.0, 0.1 * 3.0]), "0|0.3");
 }
 

@@ -23,7 +23,11 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let is_whole = |variant: &&Variant| size_of(variant.labels).is_none() && variant.contrast.ratio.is_some();
     let variants: Vec<&Variant> = report.variants.iter().filter(is_whole).collect();
     let title = if report.variants.is_empty() { "Results" } else { "Variants" };
-    let mut section = Section::new(report, "variants", title, &scaling::how_to_read(report));
+    let mut introduction = scaling::how_to_read(report);
+    if variants.iter().any(|variant| variant.contrast.interval().is_some()) {
+        introduction += " A bar holds for its own comparison; ties and verdicts allow for how many were made, and so are stricter.";
+    }
+    let mut section = Section::new(report, "variants", title, &introduction);
     let mut rankings = ranking::rankings(dataset);
     // A lone scaling curve already shows every point.
     rankings.retain(|ranking| {

@@ -61,6 +61,11 @@ pub fn draw(
     let left = 30.0 + LETTER * y.longest_label() as f64;
     let (top, bottom) = (legend.height, legend.height + PLOT_HEIGHT);
     let frame = Frame { left, top, right: WIDTH - 14.0, bottom, x: &x, y: &y };
+    // Long intervals at the same size would hide one another.
+    let is_long = |(low, high): (f64, f64)| PLOT_HEIGHT * (y.part(high) - y.part(low)) > 24.0;
+    let needs_room =
+        x_spacing == Spacing::Counts && marks().any(|mark| mark.sample.interval.is_some_and(is_long));
+    let dodge = if needs_room { 4.0 } else { 0.0 };
     canvas::draw(&format!("{y_title} against {x_title}"), bottom + FOOT, |canvas| {
         canvas.axes(&frame, [x_title, y_title], [true, true])?;
         canvas.legend(&legend)?;
@@ -72,16 +77,20 @@ pub fn draw(
             };
             canvas.tagged(&guide.at, || canvas.with_tip(&page::line(&guide.tip, 300), paint))?;
         }
-        lines.iter().try_for_each(|line| {
+        lines.iter().enumerate().try_for_each(|(place, line)| {
+            let shift = dodge * (place as f64 - 0.5 * (lines.len() - 1) as f64);
+            let spot = |mark: &Mark, value: f64, aside: f64| {
+                let (x, y) = frame.spot(mark.x, value);
+                (x + shift + aside, y)
+            };
             canvas.tagged(&line.at, || {
-                let spots = line.marks.iter().map(|mark| frame.spot(mark.x, mark.sample.value));
+                let spots = line.marks.iter().map(|mark| spot(mark, mark.sample.value, 0.0));
                 canvas.path(spots, colour(line.style), 1.5)?;
                 line.marks.iter().try_for_each(|mark| {
-                    let spot =
-                        |value: f64, aside: f64| (frame.across(mark.x) + aside, frame.spot(mark.x, value).1);
-                    canvas.with_tip(&mark.sample.tip(&mark.about), || {
-                        canvas.sample(&mark.sample, line.style, &y, spot)
-                    })
+                    let paint = || {
+                        canvas.sample(&mark.sample, line.style, &y, |value, aside| spot(mark, value, aside))
+                    };
+                    canvas.with_tip(&mark.sample.tip(&mark.about), paint)
                 })
             })
         })

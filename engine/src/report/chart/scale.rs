@@ -49,7 +49,7 @@ impl Scale {
         let label = |value: f64| if spacing == Spacing::Bytes { words::bytes(value) } else { number(value) };
         let ticks = match spacing {
             Spacing::Counts => scale.with_room(scale.powers(2.0, &[1, 2, 4, 8], 9), &values),
-            Spacing::Bytes => scale.with_room(scale.powers(2.0, &[1, 2, 5, 10], 6), &[]),
+            Spacing::Bytes => scale.powers(2.0, &[1, 2, 3, 4, 5, 10], 6),
             Spacing::Base10 if most / least > 300.0 => scale.powers(10.0, &[1, 2, 5, 10, 100], 8),
             Spacing::Base10 if most / least > 6.0 => {
                 let decades = scale.low.log10().floor() as i32..=scale.high.log10().ceil() as i32;
