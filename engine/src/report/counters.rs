@@ -37,11 +37,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         section.list("figures", EVENTS, [rates_of_one_point(report, &events)].into_iter())?;
     } else {
         let figures = events.iter().map(|((event, is_rate), samples)| {
-            across.figures(
-                event,
-                &format!("{event} {}", if *is_rate { "per cycle" } else { "(count)" }),
-                samples,
-            )
+            across.figures(event, &format!("{event}{}", if *is_rate { " per cycle" } else { "" }), samples)
         });
         section.fold("Charts of the events", |section| section.list("figures", EVENTS, figures))?;
     }
