@@ -68,6 +68,16 @@ fn plan_warns_that_a_variable_is_not_expanded() {
 }
 
 #[test]
+fn two_specs_with_one_name_are_not_taken_for_two_campaigns() {
+    let study = Study::new("name = 'same'\nrun.command = 'true'");
+    study.write("other.toml", "name = 'same'\nrun.command = ':'");
+    study.ok("run study.toml");
+    study.ok("run other.toml").says("last run from study.toml");
+    study.ok("results study.toml").says("last run from other.toml");
+    study.scalerun("compare study.toml other.toml").exits(2).says("both specs");
+}
+
+#[test]
 fn logs_show_output_and_a_script_that_repeats_one_run() {
     let study = Study::new(TWO_BUILDS);
     study.ok("run study.toml");
@@ -121,6 +131,7 @@ fn clean_keeps_every_result_and_a_later_run_builds_again() {
     study.ok("clean study.toml").says("2 builds and 8 superseded runs");
     assert_eq!(study.ok("results study.toml --history --format json").stdout, before);
     study.edit("repeat = 3", "repeat = 4");
+    assert_eq!(study.ok("plan study.toml --json").json()["pending_builds"], 2);
     study.ok("run study.toml");
     assert_eq!(study.states(), "succeeded=32");
 }

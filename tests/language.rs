@@ -181,6 +181,38 @@ fn a_product_left_in_the_source_is_not_taken_for_this_variants() {
 }
 
 #[test]
+fn a_compiled_program_left_in_the_source_is_built_again() {
+    let study = Study::new(
+        "build = { source = 'src', command = 'make CFLAGS=-DV={{v}} helper', matrix.v = 3 }\nrun.command = '{{build_dir}}/helper || echo $? >>\"$LEDGER\"'",
+    );
+    study.write("src/helper.c", "int main() { return V; }");
+    assert!(
+        study.program("cc").args(["-DV=9", "src/helper.c", "-o", "src/helper"]).status().unwrap().success()
+    );
+    study.ok("run study.toml");
+    assert_eq!(study.ledger(), ["3"]);
+}
+
+#[test]
+fn a_run_never_counts_with_other_input_than_its_key_says() {
+    let study = Study::new(
+        "run = { command = 'echo t=$(cat in); chmod u+w in; echo 2 >in', inputs = 'in', repeat = 2 }\nmetrics.t.regex = 't=(.)'",
+    );
+    study.write("in", "1");
+    study.scalerun("run study.toml").exits(1).says("copy = true");
+    study.edit("; chmod u+w in; echo 2 >in", "");
+    study.ok("run study.toml");
+    assert_eq!(study.values("t"), [1.0, 1.0]);
+
+    study.edit("'in'", &format!("{{ remote = {:?} }}", study.dir.join("in")));
+    study.ok("run study.toml --only 'repeat == 1'");
+    study.write("in", "3");
+    study.scalerun("resume study.toml").exits(2).says("has changed since");
+    study.edit("$(cat in)", "$(cat in); echo 4 >>in");
+    study.scalerun("run study.toml").exits(1).says("2 runs failed").says("changed after the run was planned");
+}
+
+#[test]
 fn a_git_source_is_built_at_its_revision() {
     let study = Study::new(
         "build = { source = { git = 'repo', rev = '{{rev}}' }, command = 'cat v >>\"$LEDGER\"', matrix.rev = ['old', 'main'] }\nrun.command = 'true'",

@@ -133,12 +133,31 @@ sr_check_program() {
     touch -r "$1" -- "$seen"
 }
 
+# sr_check_input STAMP PATH: an input that lives on the site must be as it was when it was hashed.
+sr_check_input() {
+    [[ $(sr_stamp "$2") == "$(<"$1")" ]] || sr_refuse "the input $2 changed after the run was planned"
+}
+
+# All runs share the campaign's copies of inputs, and permissions do not stop root.
+# Damaged copies are set aside, so that no later run reads them.
+sr_check_copies() {
+    local folder stamp
+    for folder; do [[ -d $folder ]] || sr_refuse 'the copy of an input is gone; run the spec again'; done
+    stamp=$(sr_stamp "$@")
+    [[ ${sr_copies:=$stamp} != "$stamp" ]] || return 0
+    for folder; do mv -- "$folder" "$folder.damaged.$BASHPID"; done
+    sr_refuse 'the run changed an input, which all runs share; give it its own with copy = true'
+}
+
 # Products that came along with the source are made old, or make would take them for this variant's.
 sr_copy_source() (
     cp -Rp -- "$1/." .
     chmod -R u+w .
     shopt -s globstar nullglob
     stale=("${@:2}" ./**/*.{o,a,so,mod})
+    for file in ./**; do
+        [[ -x $file && -f $file ]] && read -r -N 4 magic <"$file" && [[ $magic == ?ELF ]] && stale+=("$file")
+    done
     while ((${#stale[@]})); do
         touch -c -h -d @86400 -- "${stale[@]:0:500}"
         stale=("${stale[@]:500}")

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use super::dataset::{Dataset, Point};
+use super::dataset::{Dataset, Point, Scaling};
 use super::scaling::{self, Curve, CurvePoint};
 use super::series::{self, Series};
 use super::table::Column::{Detail, Interval, Key, Percent, Plain};
 use super::table::{Column, Row, Table, cells};
 use super::words;
+use crate::measure::Better;
 
 const MOST_ROWS: usize = 48;
 
@@ -60,6 +61,15 @@ pub fn closing_table(dataset: &Dataset) -> Table {
         notes.push(
             "Each speedup is along the point's longest curve; `scalerun results --view scaling` has all."
                 .into(),
+        );
+    }
+    let is_asked_for = dataset.question.over.is_some() || dataset.question.scaling == Scaling::Weak;
+    if is_asked_for && curves.is_empty() && points > 1 {
+        notes.push("No scaling curve: it joins points that differ in one axis only. A size that grows along it belongs in [run.derive].".into());
+    }
+    if !curves.is_empty() && series.iter().flatten().any(|series| series.better == Better::Higher) {
+        notes.push(
+            "These means are arithmetic. Speedups and ratios of a rate come from its harmonic mean.".into(),
         );
     }
     Table::new("results", COLUMNS, rows).with_notes(notes)

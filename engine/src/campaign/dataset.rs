@@ -262,7 +262,13 @@ impl Loader<'_> {
                     })
                 };
                 let run = |attempt: &Attempt| {
-                    self.run(attempt.slot.repeat, Some(attempt), attempt.standing(None), &Origin::default())
+                    let unread = (
+                        State::Invalid,
+                        Some("its output was not read under its own spec; undoing the edit reads it"),
+                    );
+                    let standing =
+                        Some(attempt.standing(None)).filter(|(state, _)| !state.is_live()).unwrap_or(unread);
+                    self.run(attempt.slot.repeat, Some(attempt), standing, &Origin::default())
                 };
                 let runs: Vec<Run> = attempts.into_values().filter(is_selected).map(run).collect();
                 let (params, profiler) = (subject.params.clone(), subject.profiler.clone());

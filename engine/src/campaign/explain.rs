@@ -82,7 +82,13 @@ fn changes(old: (&Plan, u32), new: (&Plan, u32), is_build: bool) -> Result<Strin
             return format!("{name} changed: {}{more}", changed[..changed.len().min(5)].join(", "));
         }
         let shown = |text: Option<&str>| {
-            text.map_or("(not set)".to_owned(), |text| text.replace(&u32::MAX.to_string(), "@repeat@"))
+            text.map_or("(not set)".to_owned(), |text| {
+                ["binary", "build_dir", "run_dir"]
+                    .iter()
+                    .fold(text.replace(&u32::MAX.to_string(), "{{repeat}}"), |text, name| {
+                        text.replace(&format!("@{name}@"), &format!("{{{{{name}}}}}"))
+                    })
+            })
         };
         if name == "build" {
             "its build changed".to_owned()
@@ -103,10 +109,13 @@ pub fn explain(plan: &Plan, stored: Option<&Plan>, ledger: &Ledger, due: &Due) -
         let reason = match (ledger.history(*slot).last(), &earlier) {
             (Some(last), _) if last.superseded => "to be done again".to_owned(),
             (Some(last), _) => format!("last time: {}", last.state.name().replace('_', " ")),
-            _ if slot.repeat > 1 && ledger.history(Slot { repeat: 1, ..*slot }).next().is_some() => {
+            _ if slot.repeat > stored.unwrap_or(plan).study.run.repeat.min
+                && ledger.history(Slot { repeat: 1, ..*slot }).next().is_some() =>
+            {
                 "more repeats".to_owned()
             }
-            (None, None) => "new".to_owned(),
+            (None, None) if ledger.attempts.is_empty() => "new".to_owned(),
+            (None, None) => "not run yet".to_owned(),
             (None, Some(earlier)) => {
                 if let std::collections::hash_map::Entry::Vacant(entry) = known.entry((is_build, *index)) {
                     entry.insert(replaced(plan, earlier, work)?);

@@ -10,7 +10,7 @@ use super::staging::Stage;
 use crate::error::{Error, OnDisk, Result};
 use crate::site::slurm::limits::Limits;
 use crate::site::{Submission, direct, files, slurm};
-use crate::snapshot::{Bundle, freeze};
+use crate::snapshot::{Bundle, freeze, on_site};
 use crate::state::State;
 
 /// After this many submissions in a row with no clear answer, the site counts as unreachable.
@@ -104,6 +104,15 @@ impl Submitter {
             if !missing.is_empty() {
                 files::upload(&campaign.site, root, &missing, &[]).await?;
             }
+        }
+        if let Some(input) = plan.study.run.inputs.iter().find(|input| input.location.remote) {
+            on_site::stamp_inputs(
+                &campaign.site,
+                &plan.pins,
+                &campaign.site.root(workplace),
+                &input.location.path.place,
+            )
+            .await?;
         }
         self.is_prepared = true;
         Ok(())

@@ -12,6 +12,7 @@ use crate::campaign::selection::Selection;
 use crate::campaign::watch::Watcher;
 use crate::campaign::{Campaign, cancel};
 use crate::error::{Exit, Result, count};
+use crate::state::State;
 
 /// How long the process that holds the campaign may take to notice the request.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -31,11 +32,12 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let only = Selection::parse("--only", arguments.only.as_deref(), &campaign.plan)?;
     let slots =
         only.map(|only| only.slots(&campaign.plan, &campaign.ledger, campaign.analysis)).transpose()?;
-    let live = campaign
+    let live: Vec<_> = campaign
         .ledger
         .live()
         .filter(|attempt| slots.as_ref().is_none_or(|slots| slots.contains(&attempt.slot)))
-        .count();
+        .map(|attempt| attempt.id)
+        .collect();
     drop(campaign);
 
     let (request, began) = (cancel::request(&dir, slots.as_ref())?, Instant::now());
@@ -59,11 +61,13 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         tokio::time::sleep(Duration::from_millis(200)).await;
         campaign.ledger = campaign.store.ledger().await?;
     }
-    match live {
+    let was_stopped =
+        |id: &&_| campaign.ledger.attempts.get(*id).is_some_and(|attempt| attempt.state == State::Cancelled);
+    match live.iter().filter(was_stopped).count() {
         0 => note("Nothing was queued or running."),
-        _ => note(format_args!(
+        stopped => note(format_args!(
             "Cancelled {}. Finished runs are kept; to go on: {}",
-            count(live, "step"),
+            count(stopped, "step"),
             suggestion("resume", &dir)
         )),
     }

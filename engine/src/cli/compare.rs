@@ -32,10 +32,16 @@ pub struct Arguments {
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let locate = |target| prospect::locate(target, arguments.site.as_deref(), None);
-    let (a, b) = (
-        results::load(&locate(&arguments.a)?, None, false).await?,
-        results::load(&locate(&arguments.b)?, None, false).await?,
-    );
+    let (a, b) = (locate(&arguments.a)?, locate(&arguments.b)?);
+    if a == b
+        && arguments.a.is_file()
+        && arguments.b.is_file()
+        && arguments.a.file_name() != arguments.b.file_name()
+    {
+        return Err(Error::input(format!("both specs lead to the campaign {}", super::shown(&a)))
+            .help("give each spec its own `name`, and run them"));
+    }
+    let (a, b) = (results::load(&a, None, false).await?, results::load(&b, None, false).await?);
     let comparison = analysis::compare(&a, &b, arguments.threshold);
     results::deliver(arguments.output.as_deref(), arguments.format, |out| {
         output::write_comparison(&comparison, arguments.format, out)

@@ -134,7 +134,24 @@ struct Which {
 
 impl Which {
     fn locate(&self, target: &std::path::Path) -> Result<PathBuf> {
-        prospect::locate(target, self.site.as_deref(), self.dir.as_deref())
+        let dir = prospect::locate(target, self.site.as_deref(), self.dir.as_deref())?;
+        if self.dir.is_none() {
+            warn_if_shared(target, &dir);
+        }
+        Ok(dir)
+    }
+}
+
+/// A copy of a spec that sets `name` leads to the campaign of the original.
+fn warn_if_shared(spec: &std::path::Path, dir: &std::path::Path) {
+    let Some(stored) = spec.is_file().then(|| prospect::Stored::read_copy(dir).ok()).flatten() else {
+        return;
+    };
+    if let Some(other) = stored.spec_path.file_name().filter(|other| Some(*other) != spec.file_name()) {
+        let (other, spec) = (other.display(), spec.display());
+        warn(format_args!(
+            "this campaign was last run from {other}, which has the same `name` as {spec}; give each its own to keep them apart"
+        ));
     }
 }
 

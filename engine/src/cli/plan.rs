@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{StudyArguments, print, say, shown, warn};
 use crate::campaign::dispatch::{self, Wishes};
 use crate::campaign::explain::{self, Reasons};
-use crate::campaign::ledger::{Batch, Change, Ledger};
+use crate::campaign::ledger::{Attempt, Batch, Change, Ledger};
 use crate::campaign::packing::Proposal;
 use crate::campaign::prospect::{Proposed, Prospect};
 use crate::campaign::staging::{Intact, Stage};
@@ -17,10 +17,11 @@ use crate::plan::advice::Surroundings;
 use crate::plan::graph::Node;
 use crate::site::Site;
 use crate::site::slurm::limits::Limits;
+use crate::state::State;
 use crate::store;
 
 const POINTS_SHOWN: usize = 24;
-const REASONS_SHOWN: usize = 8;
+const REASONS_SHOWN: usize = 4;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -84,7 +85,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     if arguments.dot {
         return say(plan.graph.dot(|node| label(plan, node).unwrap_or_default())).map(|()| Exit::Done);
     }
-    let ledger = match &store {
+    let mut ledger = match &store {
         Some(store) => store.ledger().await?,
         None => Ledger::default(),
     };
@@ -92,6 +93,23 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         repeats: tally::repeats(plan, &ledger, campaign::analysis_key(plan), store.as_ref()).await?,
         ..Wishes::default()
     };
+    // `run` finds out the same on any site, and builds again.
+    let is_gone = |attempt: &&Attempt| {
+        let proof = format!("{}/{}.built", site.root(ledger.workplace(attempt.id)), ledger.dir(attempt.id));
+        attempt.state == State::Succeeded
+            && site.transport.is_local()
+            && !std::path::Path::new(&proof).exists()
+    };
+    let gone = ledger
+        .attempts
+        .values()
+        .filter(|attempt| attempt.slot.is_build())
+        .filter(is_gone)
+        .flat_map(|attempt| ledger.current(attempt.slot));
+    ledger.apply(
+        gone.map(|attempt| Change::Attempt(Attempt { superseded: true, ..attempt.clone() }))
+            .collect::<Vec<_>>(),
+    );
     wishes.excuse(&ledger);
     let due = dispatch::due(plan, &ledger, &wishes, stored.seed)?;
     let mut warnings = advice(plan, site)?;

@@ -96,6 +96,13 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         .as_deref()
         .or(extension.map(|extension| if extension == "md" { "markdown" } else { extension }));
     let format = name.and_then(|name| Format::from_str(name, true).ok()).unwrap_or_default();
+    if let Some(name) =
+        name.filter(|name| Format::from_str(name, true).is_err() && ![EXTRA_P, "txt"].contains(name))
+    {
+        warn(format_args!(
+            "`.{name}` names no format, so this is the text table; choose another with --format"
+        ));
+    }
     if name == Some(EXTRA_P) && arguments.view.is_some() {
         return Err(Error::input("--format extrap writes every value, and takes no --view"));
     }

@@ -124,6 +124,9 @@ pub async fn run(arguments: RunArguments) -> Result<Exit> {
         let (campaign, driver) = begin(prospect, &request).await?;
         return follow(campaign, driver, &flags).await;
     }
+    if study.dir.is_none() {
+        super::warn_if_shared(&study.study, &proposed.dir);
+    }
     let lease = Lease::take(&proposed.dir, "run", flags.take_over).await?;
     let (store, earlier) = campaign::open_store(&proposed.dir).await?;
     let (prospect, _checkouts) = proposed.resolve(Some(&earlier)).await?;

@@ -43,6 +43,18 @@ impl Plan {
                 advice.push(format!("`env` passes ${0} on as those very characters; to extend {0}, export it in `before` or a site's `setup`", variable.name));
             }
         }
+        let fields = study
+            .steps()
+            .flat_map(|step| &step.axes)
+            .flat_map(|axis| &axis.variants)
+            .flat_map(|variant| &variant.fields);
+        let idle: std::collections::BTreeSet<&str> =
+            fields.map(|(name, ..)| &**name).filter(|name| !self.is_used(name)).collect();
+        advice
+            .extend(idle.iter().map(|name| {
+                format!("nothing uses the variants' field `{name}`; it only labels the results")
+            }));
+        advice.extend(self.program_advice());
         let is_set =
             |name: &str| study.steps().flat_map(|step| step.parameters()).any(|(set, _)| &**set == name);
         let may_launch = super::shape::RANK_NAMES.iter().chain(&["launcher"]).any(|name| is_set(name));
@@ -80,17 +92,44 @@ impl Plan {
         Ok(advice)
     }
 
+    /// A run starts in an empty folder, and only what the spec declares counts as its identity.
+    fn program_advice(&self) -> Option<String> {
+        let run = &self.study.run;
+        let program = run
+            .step
+            .command
+            .place
+            .text()
+            .trim_start_matches(['"', '\''])
+            .split_whitespace()
+            .next()?
+            .trim_end_matches(['"', '\'']);
+        let is_furnished = !run.inputs.is_empty() || !run.files.is_empty() || run.before.is_some();
+        let is_the_systems = ["/bin/", "/usr/bin/"].iter().any(|folder| program.starts_with(folder));
+        let fix = "name it as `binary` and write {{binary}}";
+        match program {
+            _ if program.starts_with("./") && !is_furnished => {
+                Some(format!("a run starts in an empty folder, without {program}: {fix}"))
+            }
+            _ if program.starts_with('/') && !is_the_systems => {
+                Some(format!("a change to {program} will not make runs run again: {fix}"))
+            }
+            _ => None,
+        }
+    }
+
+    fn is_used(&self, name: &str) -> bool {
+        self.used.0.contains(name) || SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
+    }
+
     fn uses(&self, axis: &Axis) -> bool {
-        let is_used = |name: &str| {
-            self.used.0.contains(name) || SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
-        };
         let acts = |variant: &crate::spec::matrix::Variant| {
             let layer = &variant.environment;
             !layer.env.is_empty()
                 || !layer.modules.is_empty()
-                || variant.fields.iter().any(|(name, ..)| is_used(name))
+                || variant.fields.iter().any(|(name, ..)| self.is_used(name))
         };
-        is_used(&axis.name) || axis.variants.iter().any(acts)
+        self.is_used(&axis.name) || axis.variants.iter().any(acts)
     }
 }
 

@@ -128,6 +128,7 @@ impl Draft {
         let default_probes = find::default_probes();
         let plugins = load_plugins(&study, &pins, &default_probes, &mut used)?;
         names::check_analysis(&study, plugins.values().map(|(plugin, _)| plugin), &mut used)?;
+        names::refuse_misplaced_keys(&study, &used)?;
         let mut plan = Plan {
             graph: Graph::new(&matrix, study.analyze.steps.len()),
             header: text(&Request::Header),

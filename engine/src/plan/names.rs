@@ -10,12 +10,12 @@ use super::shape::SHAPE_NAMES;
 use crate::error::{Error, Place, Result};
 use crate::plugin::manifest::{Parser, Setting};
 use crate::plugin::{Plugin, parsers, read};
-use crate::spec::Study;
 use crate::spec::analyze::MEASURED;
 use crate::spec::expr::Expr;
 use crate::spec::matrix::Layer;
 use crate::spec::steps::{Deck, Source, Step};
 use crate::spec::template::Template;
+use crate::spec::{Study, keys};
 
 /// What a plugin's templates see beside a run's placeholders and `options.NAME`.
 pub const PLUGIN_PLACEHOLDERS: [&str; 9] = [
@@ -233,6 +233,31 @@ pub fn check_analysis<'a>(
         }
     }
     Ok(())
+}
+
+/// A key added at the end of a file lands in whatever table came last.
+pub fn refuse_misplaced_keys(study: &Study, used: &Used) -> Result<()> {
+    let is_key =
+        |name: &str| [keys::RUN, keys::BUILD].iter().flat_map(|keys| keys.iter()).any(|key| key.name == name);
+    let axes = study.steps().flat_map(|step| &step.axes);
+    let named_variants: Vec<_> =
+        axes.filter(|axis| !axis.variants.is_empty()).map(|axis| &axis.name).collect();
+    let parameters = study
+        .steps()
+        .flat_map(Step::parameters)
+        .filter(|(name, _)| !used.0.contains(&***name) && !named_variants.contains(name));
+    let variables = study
+        .steps()
+        .flat_map(|step| {
+            step.environment.env.iter().filter(|variable| !step.command.place.text().contains(&variable.name))
+        })
+        .map(|variable| (variable.name.as_str(), &variable.place));
+    match parameters.map(|(name, place)| (&**name, place)).chain(variables).find(|(name, _)| is_key(name)) {
+        Some((name, place)) => Err(place
+            .error(format!("`{name}` has no effect in this table"))
+            .help("it is a key of [run] or [build]: move it up, right below that header")),
+        None => Ok(()),
+    }
 }
 
 fn refuse_twice_set(study: &Study) -> Result<()> {

@@ -132,8 +132,7 @@ impl Plan {
     fn inputs<'a>(&'a self, setting: &Setting<'a>) -> Result<Vec<Placed<'a>>> {
         let mut found = BTreeMap::new();
         for (request, place, copy) in setting.input_requests()? {
-            let Pin::Inputs(inputs) = self.pin(&request)? else { continue };
-            for input in inputs {
+            for input in self.pin(&request)?.inputs() {
                 let path = input.relative.as_deref().unwrap_or(&input.name);
                 let earlier = found.insert(path, (input, copy));
                 if earlier.is_some_and(|(other, _)| other.files.digest != input.files.digest)

@@ -21,8 +21,11 @@ macro_rules! template {
 }
 
 pub const MODULE_FUNCTIONS: &str = template!("job/modules.sh");
+pub const STAMP_FUNCTION: &str = template!("job/stamp.sh");
 const STEP_FUNCTIONS: &str = concat!(
     template!("job/modules.sh"),
+    "\n",
+    template!("job/stamp.sh"),
     "\n",
     template!("job/step.sh"),
     "\n",

@@ -1,5 +1,7 @@
 //! The text of one build or run.
 
+mod folder;
+
 use serde::Serialize;
 
 use super::{EnvironmentLines, render};
@@ -101,7 +103,7 @@ struct RunContext<'a> {
     captured_exits: Option<u32>,
     plugins_after: Vec<Hook>,
     after: &'a str,
-    program_check: Option<String>,
+    checks: Vec<String>,
 }
 
 /// One run, with all that its plugins' templates can see.
@@ -292,56 +294,6 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn program_check(&self) -> Option<String> {
-        let program = self.recipe.program.filter(|program| self.at.runs_in_place(program))?;
-        Some(format!("sr_check_program {} {}", quote(&program.original), program.digest))
-    }
-
-    fn preparation(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        let shape = self.setting.shape;
-        if self.setting.study.site.slurm.is_some() && !self.setting.is_launched() {
-            // For a command that calls srun itself: the job's own figures are those of its widest run.
-            let (ranks, per_node, threads) = (shape.ranks, shape.ranks_per_node, shape.threads);
-            lines.push(format!("export SLURM_NTASKS={ranks} SLURM_NPROCS={ranks} SLURM_NTASKS_PER_NODE={per_node} SLURM_CPUS_PER_TASK={threads}"));
-        }
-        if let Some(program) = self.recipe.program.filter(|program| program.frozen) {
-            let folder = self.at.absolute(&program.files.folder());
-            lines
-                .push(format!("sr_use_frozen {}", shell::words([&folder, &program.name, &program.original])));
-        }
-        lines.extend(self.program_check());
-        let paths =
-            self.recipe.inputs.iter().flat_map(|placed| &placed.paths).chain(self.recipe.decks.keys());
-        let folders: std::collections::BTreeSet<&str> =
-            paths.filter_map(|path| Some(path.rsplit_once('/')?.0)).collect();
-        if !folders.is_empty() {
-            lines.push(format!("mkdir -p -- {}", shell::words(folders)));
-        }
-        for placed in &self.recipe.inputs {
-            let input = placed.input;
-            let mut target = input
-                .site_path
-                .clone()
-                .unwrap_or_else(|| format!("{}/{}", self.at.absolute(&input.files.folder()), input.name));
-            for (index, path) in placed.paths.iter().enumerate() {
-                if placed.copy && index == 0 {
-                    lines.push(format!("cp -RL -- {} {1}; chmod -R u+w -- {1}", quote(&target), quote(path)));
-                    target = (*path).to_owned();
-                } else {
-                    lines.push(format!("ln -s -- {} {}", quote(&target), quote(path)));
-                }
-            }
-        }
-        lines.extend(
-            self.recipe
-                .decks
-                .iter()
-                .map(|(name, text)| format!("printf %s {} >{}", quote(text), quote(&format!("./{name}")))),
-        );
-        lines
-    }
-
     pub fn text(&self) -> Result<Text> {
         let recipe = &self.recipe;
         let written = recipe.command.trim();
@@ -407,7 +359,7 @@ impl<'a> Run<'a> {
             }),
             plugins_after: self.hooks(recipe.plugins.iter().rev(), true)?,
             after: recipe.after.trim(),
-            program_check: self.program_check(),
+            checks: self.checks(),
             command,
             warmup_command,
             command_text,

@@ -91,6 +91,23 @@ impl From<Pins> for Vec<(Request, Pin)> {
     }
 }
 
+impl Pin {
+    pub fn inputs(&self) -> &[Input] {
+        if let Self::Inputs(inputs) = self { inputs } else { &[] }
+    }
+}
+
+impl Input {
+    /// The file, relative to the campaign's folder on the site, by which a job tells that it is unchanged.
+    pub fn stamp(&self) -> String {
+        format!(
+            "files/{}.stamp",
+            Digest::of(format!("{} {}", self.files.digest, self.site_path.as_deref().unwrap_or_default()))
+                .short()
+        )
+    }
+}
+
 impl Pins {
     /// The bundles of which a copy is kept.
     pub fn kept(&self) -> Vec<&Bundle> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::resolve::refuse_clashes;
-use super::{Bundle, Content, Entry, Input, Origin, Pin, Program, Request, walk};
+use super::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request, walk};
 use crate::error::{Error, Place, Result};
 use crate::script;
 use crate::shell::quote;
@@ -47,6 +47,48 @@ pub async fn resolve(
         Ok((request, pin))
     };
     requests.into_iter().map(answer).collect()
+}
+
+/// Makes sure that the inputs which stay where they are still match their pins, and leaves their stamps in `root`.
+pub async fn stamp_inputs(site: &Site, pins: &Pins, root: &str, place: &Place) -> Result<()> {
+    let mut script = String::new();
+    let mut doubted = Vec::new();
+    for (request, pin) in pins.0.iter().filter(|(request, _)| matches!(request, Request::RemoteInput(_))) {
+        for input in pin.inputs() {
+            let (path, stamp) = (quote(input.site_path.as_deref().unwrap_or_default()), input.stamp());
+            let _ = writeln!(script, "sr_stamp {path} >{stamp}.new && mv {stamp}.new {stamp}");
+        }
+        // Entries that know their origin were hashed by this very process.
+        let is_stored = |entry: &Entry| matches!(entry.origin, Origin::Unknown);
+        doubted.extend(
+            pin.inputs()
+                .iter()
+                .flat_map(|input| &input.files.entries)
+                .any(is_stored)
+                .then(|| (request.clone(), place.clone())),
+        );
+    }
+    for (request, found) in resolve(site, doubted, &[]).await? {
+        let digests = |pin: &Pin| pin.inputs().iter().map(|input| input.files.digest).collect::<Vec<_>>();
+        if let (Request::RemoteInput(path), false) =
+            (&request, pins.0.get(&request).map(digests) == Some(digests(&found)))
+        {
+            return Err(Error::input(format!(
+                "the input {path} on site {} has changed since the campaign was planned",
+                site.name
+            ))
+            .help("put it back, or `scalerun run` the spec to measure with the new one"));
+        }
+    }
+    if !script.is_empty() {
+        let script = format!(
+            "{}\nset -e\nmkdir -p -- {1}/files\ncd -- {1}\n{script}",
+            script::STAMP_FUNCTION,
+            quote(root)
+        );
+        site.ask("note the state of inputs", &script).await?;
+    }
+    Ok(())
 }
 
 fn command(request: &Request) -> String {

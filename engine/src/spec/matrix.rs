@@ -102,7 +102,11 @@ pub fn parameter_name(entry: &Entry) -> Result<Arc<str>> {
         return Err(entry
             .place
             .error(format!("`{name}` is filled in by scalerun and cannot be a parameter"))
-            .help("choose another name"));
+            .help(if matches!(name, "repeat" | "binary" | "cores") {
+                "if the key of [run] or [build] is meant, move it right below that header"
+            } else {
+                "choose another name"
+            }));
     }
     let well_formed = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');

@@ -1,0 +1,73 @@
+//! Furnishing a run's folder, and checking that what it reads is what was planned.
+
+use super::Run;
+use crate::shell::{self, quote};
+
+impl Run<'_> {
+    /// Before and after the command: a run that read other data than its key says must not count.
+    pub(super) fn checks(&self) -> Vec<String> {
+        let on_site = self
+            .recipe
+            .inputs
+            .iter()
+            .filter_map(|placed| Some((placed.input.stamp(), placed.input.site_path.as_ref()?)));
+        let check = |(stamp, path): (String, &String)| {
+            format!("sr_check_input {}", shell::words([&self.at.absolute(&stamp), path]))
+        };
+        let linked =
+            self.recipe.inputs.iter().filter(|placed| !placed.copy && placed.input.site_path.is_none());
+        let copies = shell::words(linked.map(|placed| self.at.absolute(&placed.input.files.folder())));
+        let copies = (!copies.is_empty()).then(|| format!("sr_check_copies {copies}"));
+        self.program_check().into_iter().chain(on_site.map(check)).chain(copies).collect()
+    }
+
+    fn program_check(&self) -> Option<String> {
+        let program = self.recipe.program.filter(|program| self.at.runs_in_place(program))?;
+        Some(format!("sr_check_program {} {}", quote(&program.original), program.digest))
+    }
+
+    pub(super) fn preparation(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        let shape = self.setting.shape;
+        if self.setting.study.site.slurm.is_some() && !self.setting.is_launched() {
+            // For a command that calls srun itself: the job's own figures are those of its widest run.
+            let (ranks, per_node, threads) = (shape.ranks, shape.ranks_per_node, shape.threads);
+            lines.push(format!("export SLURM_NTASKS={ranks} SLURM_NPROCS={ranks} SLURM_NTASKS_PER_NODE={per_node} SLURM_CPUS_PER_TASK={threads}"));
+        }
+        if let Some(program) = self.recipe.program.filter(|program| program.frozen) {
+            let folder = self.at.absolute(&program.files.folder());
+            lines
+                .push(format!("sr_use_frozen {}", shell::words([&folder, &program.name, &program.original])));
+        }
+        lines.extend(self.checks());
+        let paths =
+            self.recipe.inputs.iter().flat_map(|placed| &placed.paths).chain(self.recipe.decks.keys());
+        let folders: std::collections::BTreeSet<&str> =
+            paths.filter_map(|path| Some(path.rsplit_once('/')?.0)).collect();
+        if !folders.is_empty() {
+            lines.push(format!("mkdir -p -- {}", shell::words(folders)));
+        }
+        for placed in &self.recipe.inputs {
+            let input = placed.input;
+            let mut target = input
+                .site_path
+                .clone()
+                .unwrap_or_else(|| format!("{}/{}", self.at.absolute(&input.files.folder()), input.name));
+            for (index, path) in placed.paths.iter().enumerate() {
+                if placed.copy && index == 0 {
+                    lines.push(format!("cp -RL -- {} {1}; chmod -R u+w -- {1}", quote(&target), quote(path)));
+                    target = (*path).to_owned();
+                } else {
+                    lines.push(format!("ln -s -- {} {}", quote(&target), quote(path)));
+                }
+            }
+        }
+        lines.extend(
+            self.recipe
+                .decks
+                .iter()
+                .map(|(name, text)| format!("printf %s {} >{}", quote(text), quote(&format!("./{name}")))),
+        );
+        lines
+    }
+}
