@@ -110,6 +110,8 @@ fn the_ucx_experiment_gets_the_transports_that_it_asks_for() {
         assert_eq!(facts["ucx_devices"], if over_tcp { "lo" } else { "memory" });
         assert!(warned(&run, "ignored_variable").is_empty() && facts["ucx"].is_string(), "{run}");
         assert_eq!((study.values("latency").len(), study.values("bandwidth").len()), (2, 2));
+        let report = study.read("campaigns/ucx/local/report.html");
+        assert!(["PU L#0", "node distances", "Memory domain"].iter().all(|listed| report.contains(listed)));
     }
 }
 

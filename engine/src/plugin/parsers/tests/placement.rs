@@ -27,7 +27,8 @@ fn warnings(reading: &Reading) -> String {
 
 #[test]
 fn threads_that_must_share_a_cpu_or_a_core_are_oversubscribed() {
-    let crowded: [(u32, &[(&str, &str)], &str); 7] = [
+    type Ranks = &'static [(&'static str, &'static str)];
+    let crowded: [(u32, Ranks, &str); 7] = [
         (192, &[("0-95", "spread")], "192 threads of 1 rank share 96 CPUs (0-95)"),
         (1, &[("3", ""), ("3", ""), ("4-9", "")], "2 threads of 2 ranks share 1 CPU (3)"),
         (2, &[("0-1", ""), ("1-2", "")], "4 threads of 2 ranks share 3 CPUs (0-2)"),
