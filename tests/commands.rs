@@ -61,7 +61,14 @@ fn plan_counts_warns_and_draws_without_writing() {
 }
 
 #[test]
-fn plan_warns_that_a_variable_is_not_expanded() {
+fn plan_warns_of_settings_that_do_not_do_what_they_seem_to() {
+    let spec = "run = { command = './a.sh', matrix = { ranks = 2, launcher = 'none', v.a.thread = 2 } }\nplugins.perf-stat = {}";
+    Study::new(spec)
+        .ok("plan study.toml")
+        .says("without ./a.sh")
+        .says("counts as 2 ranks")
+        .says("field `thread`")
+        .says("[plugins.perf-stat] has no effect");
     Study::new("run = { command = 'true', env.PATH = '/opt/bin:$PATH' }")
         .ok("plan study.toml")
         .says("to extend PATH");

@@ -93,6 +93,14 @@ fn one_segfault_costs_one_sample_and_resume_runs_only_that_run() {
 }
 
 #[test]
+fn the_summary_shows_the_cause_above_a_launchers_stock_text() {
+    let study = Study::new(
+        "run.command = 'exec >&2; echo no libblas; for box in 1 2; do echo ---------; seq 4; echo mpirun; echo ---------; done; false'",
+    );
+    study.scalerun("run study.toml").exits(1).says("| no libblas");
+}
+
+#[test]
 fn a_failed_build_blocks_only_its_own_runs() {
     let study = Study::new(
         r#"build = { command = 'echo "cc says no" >&2; [[ {{o}} != bad ]]; [[ {{o}} == lazy ]] || touch p', binary = "p", matrix.o = ["bad", "lazy", "good"] }

@@ -90,6 +90,15 @@ fn a_profiler_that_returns_0_cannot_hide_a_crash_or_a_program_that_never_ran() {
 }
 
 #[test]
+fn what_a_warm_up_wrote_is_not_measured() {
+    let study = Study::new(
+        "run = { command = 'echo t=$(ls | wc -l) >>out; touch cache', warmup = 1 }\nmetrics.t = { regex = 't=(.)', file = 'out', pick = 'sum' }",
+    );
+    study.ok("run study.toml");
+    assert_eq!(study.values("t"), [1.0]);
+}
+
+#[test]
 fn a_failing_hook_or_one_that_leaves_early_is_no_success() {
     let study = Study::new(
         "[run]\ncommand = 'true'\nbefore = '{{{b}}}'\nafter = '{{{a}}}'\n[run.matrix.hook]\n1 = { b = 'false', a = ':' }\n2 = { b = 'exit 0', a = ':' }\n3 = { b = ':', a = 'false' }",

@@ -94,6 +94,8 @@ pub mod shared {
     pub const THREAD_CPUS: &str = "thread_cpus";
     /// Seconds, labelled `module` and `function`.
     pub const FUNCTION_TIME: &str = "function_time";
+    /// A function's seconds on the thread that spent longest in it, labelled `module` and `function`.
+    pub const FUNCTION_LONGEST_TIME: &str = "function_longest_time";
     /// Percent, labelled `module` and `function`.
     pub const FUNCTION_SHARE: &str = "function_share";
     /// Percent, labelled `category`: `program`, `mpi`, `openmp`, `system` or a profiler's finer one.

@@ -89,8 +89,10 @@ sr_measure() {
     set -e
 }
 
+# sr_warm_up ROUNDS FILE...: a FILE that only the warm-ups made is removed, or a program that appends would report them.
 sr_warm_up() {
-    local round
+    local round file made=()
+    for file in "${@:2}"; do [[ -e $sr_dir/$file ]] || made+=("$sr_dir/$file"); done
     for ((round = 0; round < $1; round++)); do
         sr_phase warm-up
         set +e
@@ -101,6 +103,7 @@ sr_warm_up() {
         rm -f -- "$sr_dir.warmup"
         ((sr_status == 0)) || exit "$sr_status"
     done
+    ((${#made[@]} == 0)) || rm -f -- "${made[@]}"
 }
 
 # Some profilers return 0 for a program that crashed, so each rank leaves its own status in a file.

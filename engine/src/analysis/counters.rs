@@ -11,6 +11,7 @@ pub struct Counter {
     pub event: String,
     /// The mean over the runs that have it.
     pub count: f64,
+    pub unit: Option<String>,
     pub per_cycle: Option<f64>,
 }
 
@@ -22,15 +23,22 @@ impl Counter {
 }
 
 pub fn counters(point: &Point) -> Vec<Counter> {
-    let mut counts: indexmap::IndexMap<String, f64> = indexmap::IndexMap::new();
+    let mut counts: indexmap::IndexMap<String, (f64, Option<&str>)> = indexmap::IndexMap::new();
     for series in series::of_metric(point, shared::COUNTER) {
         if let Some((event, moments)) = series.labels.get("event").zip(series.moments()) {
             // Further labels, such as a rank, are parts of the run's count.
-            *counts.entry(event.to_string()).or_default() += moments.mean;
+            counts.entry(event.to_string()).or_insert((0.0, series.unit)).0 += moments.mean;
         }
     }
-    let mut found: Vec<_> =
-        counts.into_iter().map(|(event, count)| Counter { event, count, per_cycle: None }).collect();
+    let mut found: Vec<_> = counts
+        .into_iter()
+        .map(|(event, (count, unit))| Counter {
+            event,
+            count,
+            unit: unit.map(str::to_owned),
+            per_cycle: None,
+        })
+        .collect();
     // `cycles` goes before `cycles:k`, which counts only some of them.
     let whole = found.iter().filter(|counter| counter.is_cycles() && counter.count > 0.0);
     let cycles = whole.min_by_key(|counter| counter.event.contains(':')).map(|counter| counter.count);
@@ -38,13 +46,15 @@ pub fn counters(point: &Point) -> Vec<Counter> {
     found
 }
 
-const COLUMNS: &[Column] = &[Plain("event"), Plain("count"), Plain("per_cycle")];
+const COLUMNS: &[Column] = &[Plain("event"), Plain("count"), Plain("per_cycle"), Plain("unit")];
 
 pub fn table(dataset: &Dataset) -> Table {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
-        rows.extend(counters(point).iter().map(|it| about.with(cells![it.event, it.count, it.per_cycle])));
+        rows.extend(
+            counters(point).iter().map(|it| about.with(cells![it.event, it.count, it.per_cycle, it.unit])),
+        );
     }
     Table::new("counters", COLUMNS, rows)
         .or_note("No run has `counter`: add the `perf-stat` or `papi` profiler to [run.matrix].")

@@ -84,18 +84,35 @@ impl FunctionCurve {
     }
 }
 
-/// The notable functions, by their share at the largest size. A function's part of the run is its share
-/// times the whole, which holds whether a profiler reports elapsed time or the sum over threads.
+fn longest_times(point: &Point) -> HashMap<Function, f64> {
+    let longest = |series: &series::Series| {
+        let label = |name: &str| series.labels.get(name).map(Value::to_string);
+        Some((Function { module: label("module"), name: label("function")? }, series.moments()?.mean))
+    };
+    series::of_metric(point, shared::FUNCTION_LONGEST_TIME)
+        .iter()
+        .filter_map(longest)
+        .filter(|(_, time)| *time > 0.0)
+        .collect()
+}
+
+/// The notable functions, by their share at the largest size. Summed over threads, a serial function and
+/// a parallel one both keep their time, so a function counts by its longest thread where that is known,
+/// and otherwise by its share of the whole.
 pub fn along(curve: &Curve) -> Vec<FunctionCurve> {
     let profiles: Vec<_> = curve.points.iter().map(|member| hotspots(member.point)).collect();
     let at_base: HashMap<_, _> =
         profiles[curve.baseline].iter().filter_map(|spot| Some((&spot.function, spot.share?))).collect();
+    let longest: Vec<_> = curve.points.iter().map(|member| longest_times(member.point)).collect();
     let mut functions: IndexMap<&Function, Vec<FunctionPoint>> = IndexMap::new();
     for (place, (member, profile)) in curve.points.iter().zip(&profiles).enumerate().rev() {
         for spot in profile {
             let Some(share) = spot.share.filter(|share| *share > 0.0) else { continue };
             let base_share = at_base.get(&spot.function).filter(|share| **share > 0.0);
-            let speedup = member.speedup.zip(base_share).map(|(whole, base)| whole.value * base / share);
+            let work = if curve.is_weak { member.p } else { 1.0 };
+            let times = longest[curve.baseline].get(&spot.function).zip(longest[place].get(&spot.function));
+            let by_share = member.speedup.zip(base_share).map(|(whole, base)| whole.value * base / share);
+            let speedup = times.map(|(base, time)| work * base / time).or(by_share);
             let efficiency = speedup.map(|speedup| speedup / member.p);
             functions.entry(&spot.function).or_default().push(FunctionPoint {
                 place,

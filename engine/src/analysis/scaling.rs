@@ -36,6 +36,8 @@ pub struct Curve<'a> {
     pub points: Vec<CurvePoint<'a>>,
     /// The baseline's place in `points`.
     pub baseline: usize,
+    /// The work grows with the size.
+    pub is_weak: bool,
     /// Set when the smallest point has no result, so that a larger one is the baseline.
     pub moved_baseline: Option<Warning>,
 }
@@ -182,6 +184,7 @@ impl<'a, 's> Layout<'a, 's> {
             size_name: self.size_name.clone(),
             points,
             baseline,
+            is_weak: self.dataset.question.scaling == Scaling::Weak,
             moved_baseline,
         })
     }

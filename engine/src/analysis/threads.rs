@@ -1,5 +1,6 @@
 //! Each run's threads, and how evenly they shared the work.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
 
 use super::dataset::{Dataset, Point, Run};
@@ -170,7 +171,15 @@ pub fn balance_table(dataset: &Dataset) -> Table {
         let Balance { runs, observed_threads, active_threads, load_balance, without_waiting } =
             balance(point)?;
         let row = Row::about(point).with(cells![runs, observed_threads, active_threads, load_balance]);
-        Some(if without_waiting { row } else { row.warned(&spin_wait) })
+        let cores = point.shape.cores() as usize;
+        let stray = match active_threads.cmp(&cores) {
+            Ordering::Less => Some(Warning::new("idle_threads", format!("only {active_threads} of {cores} threads worked, and the balance leaves the idle ones out"))),
+            Ordering::Greater => Some(Warning::new("extra_threads", format!("{active_threads} threads worked where {cores} were asked for; MPI's own may lower the balance"))),
+            Ordering::Equal => None,
+        };
+        let row = if without_waiting { row } else { row.warned(&spin_wait) };
+        // A study that declares no threads leaves their number to the program.
+        Some(row.warned(stray.filter(|_| cores > 1).as_slice()))
     });
     Table::new("balance", BALANCE, rows.collect()).or_note(NO_THREADS)
 }

@@ -109,6 +109,13 @@ pub fn judge(
             format!("this run gave no `{main}`, the main metric"),
         ));
     }
+    let in_seconds =
+        [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::FUNCTION_TIME, shared::FUNCTION_LONGEST_TIME];
+    if let Some(value) = reading.values.iter().find(|value| {
+        in_seconds.contains(&value.metric.as_str()) && value.unit.as_ref().is_some_and(|unit| unit != "s")
+    }) {
+        reading.problems.push(format!("`{}` must be in seconds, as every view takes it", value.metric));
+    }
     let mut seen = HashSet::new();
     if let Some(twice) = reading
         .values

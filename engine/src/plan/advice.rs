@@ -4,6 +4,7 @@ use super::Plan;
 use super::setting::CHOICE_NAMES;
 use super::shape::SHAPE_NAMES;
 use crate::error::Result;
+use crate::plugin::manifest::Kind;
 use crate::spec::matrix::Axis;
 
 /// The prefixes of variables that tune OpenMP, MPI and the network. Only these are ever recorded
@@ -55,6 +56,7 @@ impl Plan {
                 format!("nothing uses the variants' field `{name}`; it only labels the results")
             }));
         advice.extend(self.program_advice());
+        advice.extend(self.idle_settings()?);
         let is_set =
             |name: &str| study.steps().flat_map(|step| step.parameters()).any(|(set, _)| &**set == name);
         let may_launch = super::shape::RANK_NAMES.iter().chain(&["launcher"]).any(|name| is_set(name));
@@ -89,6 +91,45 @@ impl Plan {
             }
         }
         advice.extend(self.placement_advice()?);
+        Ok(advice)
+    }
+
+    /// Ranks that nothing starts, and options of plugins that no run uses.
+    fn idle_settings(&self) -> Result<Vec<String>> {
+        let (study, mut advice) = (&self.study, Vec::new());
+        let command = study.run.step.command.place.text();
+        let mut may_lack_ranks =
+            study.steps().flat_map(|step| step.parameters()).any(|(name, _)| &**name == "launcher")
+                && !["ranks", "nodes", "mpirun", "mpiexec", "srun"].iter().any(|word| command.contains(word));
+        let mut idle: Vec<&str> = study.plugin_options.iter().map(|entry| entry.name.as_str()).collect();
+        let listed = [&study.analyze.parsers, &study.run.probes, &study.run.wrappers]
+            .into_iter()
+            .flatten()
+            .map(|named| &named.name);
+        let listed: Vec<&String> = listed.chain(&self.default_probes).collect();
+        // A launcher's options may be meant for another site.
+        idle.retain(|name| {
+            !listed.iter().any(|other| other == name)
+                && self.plugins.get(*name).is_some_and(|(plugin, _)| plugin.manifest.kind != Kind::Launcher)
+        });
+        for point in self.points() {
+            if idle.is_empty() && !may_lack_ranks {
+                break;
+            }
+            let setting = self.point(point)?;
+            idle.retain(|name| **name != *setting.profiler);
+            if may_lack_ranks && !setting.is_launched() && setting.shape.ranks > 1 {
+                may_lack_ranks = false;
+                advice.push(format!(
+                    "with launcher = \"none\" the command runs once, yet counts as {} ranks",
+                    setting.shape.ranks
+                ));
+            }
+        }
+        advice.extend(
+            idle.iter()
+                .map(|name| format!("no run uses the plugin {name}, so [plugins.{name}] has no effect")),
+        );
         Ok(advice)
     }
 

@@ -83,7 +83,12 @@ impl Draft {
             build.source_request()?.into_iter().for_each(|(request, place)| need(request, place));
         }
         let mut plugins: Vec<Arc<str>> = vec![NONE.into()];
-        for point in &matrix.points {
+        let chooses_plugins =
+            |name: &str| shape::RANK_NAMES.contains(&name) || setting::CHOICE_NAMES.contains(&name);
+        let points_ask = !study.run.inputs.is_empty()
+            || study.run.program.is_some()
+            || study.steps().flat_map(|step| step.parameters()).any(|(name, _)| chooses_plugins(name));
+        for point in matrix.points.iter().filter(|_| points_ask) {
             let setting = Setting::of_point(study, matrix, *point)?;
             let at_point = |error: Error| error.when(&setting.describe());
             setting

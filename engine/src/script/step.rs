@@ -96,6 +96,7 @@ struct RunContext<'a> {
     threads: u32,
     warmup: u32,
     warmup_command: String,
+    metric_files: String,
     observers_before: Vec<Hook>,
     variables: String,
     command: String,
@@ -362,6 +363,15 @@ impl<'a> Run<'a> {
             checks: self.checks(),
             command,
             warmup_command,
+            metric_files: shell::words(
+                self.setting
+                    .study
+                    .analyze
+                    .rules
+                    .iter()
+                    .map(|rule| &rule.file)
+                    .filter(|file| !["stdout", "stderr"].contains(&file.as_str())),
+            ),
             command_text,
         };
         Ok(Text { mode, body: render("run", &context)? })

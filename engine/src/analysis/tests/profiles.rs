@@ -69,6 +69,31 @@ fn the_serial_function_is_the_one_that_stops_scaling() {
 }
 
 #[test]
+fn a_serial_function_shows_although_cpu_times_summed_over_threads_stay_the_same() {
+    let dataset = Study::new().numbers("threads", [1, 4]).measure(|point, _| {
+        let parallel = 8.0 / number(point, "threads");
+        let of = |metric, name, seconds| thread(metric, seconds, &[("function", name)]);
+        let sums = [of("function_time", "serial", 8.0), of("function_time", "parallel", 8.0)];
+        let longest =
+            [of("function_longest_time", "serial", 8.0), of("function_longest_time", "parallel", parallel)];
+        [vec![time(8.0 + parallel)], sums.into(), longest.into()].concat()
+    });
+    assert_eq!(field(&rows(View::Functions, &dataset), "speedup"), json!([1.0, 1.0, 1.0, 4.0]));
+}
+
+#[test]
+fn a_balance_over_other_threads_than_were_asked_for_says_so() {
+    let dataset = Study::new().numbers("threads", [2]).measure(|_, _| {
+        vec![
+            time(1.0),
+            thread("thread_time", 1.0, &[("tid", "1")]),
+            thread("thread_time", 0.0, &[("tid", "2")]),
+        ]
+    });
+    assert!(rows(View::Balance, &dataset)[0]["warnings"].to_string().contains("only 1 of 2 threads worked"));
+}
+
+#[test]
 fn mummi_has_its_recorded_rates() {
     let recorded = [
         ("PAPI_TOT_CYC", 165_647_573_390.0, 1.0),

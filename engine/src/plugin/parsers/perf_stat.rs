@@ -133,7 +133,9 @@ impl Output {
     /// comes twice because two groups name it, and counts once.
     fn distinct_rows(&self, file: &RankFile) -> Vec<&Row> {
         let mut same: IndexMap<(&str, &str), Vec<&Row>> = IndexMap::new();
-        for row in &self.rows {
+        // `--summary` repeats what the intervals add up to.
+        let has_intervals = self.rows.iter().any(|row| !row.interval.is_empty());
+        for row in self.rows.iter().filter(|row| row.interval.is_empty() != has_intervals) {
             same.entry((&row.interval, &row.event)).or_default().push(row);
         }
         let most = same.values().map(Vec::len).max().unwrap_or_default();

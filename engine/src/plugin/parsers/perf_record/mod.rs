@@ -32,6 +32,7 @@ pub const PARSER: Parser = Parser {
     read,
     metrics: &[
         shared::FUNCTION_TIME,
+        shared::FUNCTION_LONGEST_TIME,
         shared::FUNCTION_SHARE,
         shared::THREAD_TIME,
         shared::THREAD_WAIT_TIME,
@@ -47,6 +48,8 @@ const NANOSECONDS: f64 = 1e9;
 struct Sums {
     total: f64,
     functions: BTreeMap<(String, String), f64>,
+    /// The most that one thread spent in each.
+    longest: BTreeMap<(String, String), f64>,
     categories: BTreeMap<Category, f64>,
     /// Some rank sampled an event whose period is not a time.
     untimed: bool,
@@ -94,7 +97,12 @@ impl Sums {
                 *self.categories.entry(category).or_default() += period;
             }
             if let Some(function) = place.function {
-                *self.functions.entry((place.module.unwrap_or_default(), function)).or_default() += period;
+                let key = (place.module.unwrap_or_default(), function);
+                if place.tid.is_some() {
+                    let longest = self.longest.entry(key.clone()).or_default();
+                    *longest = longest.max(period);
+                }
+                *self.functions.entry(key).or_default() += period;
             }
         }
     }
@@ -107,6 +115,13 @@ impl Sums {
             functions.add([module, function], Cost { percent: percent(period), seconds });
         }
         let mut values = functions.functions();
+        let longest = |time: &Measurement| {
+            let label = |name: &str| time.labels.get(name).map(Value::to_string).unwrap_or_default();
+            let value = self.longest.get(&(label("module"), label("function")))? / NANOSECONDS;
+            Some(Measurement { metric: shared::FUNCTION_LONGEST_TIME.to_owned(), value, ..time.clone() })
+        };
+        let times = values.iter().filter(|value| value.metric == shared::FUNCTION_TIME);
+        values.extend(times.filter_map(longest).collect::<Vec<_>>());
         if !self.categories.is_empty() {
             values.extend(Category::ALL.map(|category| {
                 let period = self.categories.get(&category).copied().unwrap_or_default();

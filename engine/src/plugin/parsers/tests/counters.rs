@@ -50,6 +50,13 @@ fn perf_stat_names_the_cause_of_a_fault() {
 }
 
 #[test]
+fn a_summary_is_not_added_to_its_intervals() {
+    let intervals = "  0.100000000  30.00 msec task-clock\n  0.200000000  20.00 msec task-clock\n";
+    let summary = " Performance counter stats for 'x':\n  50.00 msec task-clock\n 0.2 seconds time elapsed\n";
+    Parsed::text("perf-stat", format!("{intervals}{summary}")).has("counter event=task-clock", 50.0);
+}
+
+#[test]
 fn multiplexing_is_a_warning_in_every_form() {
     let forms = [
         "900;;cycles;1000;49.50;;\n;;;;;0.50;stalled cycles per insn\n",

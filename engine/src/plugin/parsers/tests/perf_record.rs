@@ -39,6 +39,7 @@ fn ranks_add_up_to_functions_threads_and_categories() {
         [("rank-0.a.lab.tsv", first.as_str()), ("rank-0.a.lab.data", "binary"), ("rank-1.b.tsv", &second)];
     Parsed::ranks("perf-record", &files, 2)
         .has("function_time function=solve<a, b> module=app", 0.6)
+        .has("function_longest_time function=solve<a, b> module=app", 0.3)
         .has("function_share function=[unknown] module=libgomp.so.1.0.0", 10.0)
         .has("thread_time node=a.lab pid=10 rank=0 tid=11", 0.2)
         .has("thread_wait_time node=a.lab pid=10 rank=0 tid=11", 0.1)
