@@ -125,6 +125,14 @@ fn before_after_and_warm_up_surround_the_command_untimed() {
 }
 
 #[test]
+fn the_command_may_be_a_function_from_a_sourced_file() {
+    let study = Study::new("run = { command = 'greet you', before = 'source lib.sh', inputs = 'lib.sh' }");
+    study.write("lib.sh", "greet() { echo \"hello $1\" >>\"$LEDGER\"; }");
+    study.ok("run study.toml");
+    assert_eq!(study.ledger(), ["hello you"]);
+}
+
+#[test]
 fn inputs_are_linked_or_copied_and_decks_are_filled_in() {
     let study = Study::new(
         r#"[run]

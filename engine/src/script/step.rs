@@ -99,6 +99,10 @@ struct RunContext<'a> {
     metric_files: String,
     observers_before: Vec<Hook>,
     variables: String,
+    /// It cannot end or change the step's shell, so it needs no subshell inside the timed part.
+    is_one_program: bool,
+    /// GNU time can start a program, but not a function that the code before it may have defined.
+    maybe_function: Option<&'a str>,
     command: String,
     command_text: String,
     captured_exits: Option<u32>,
@@ -326,13 +330,9 @@ impl<'a> Run<'a> {
                 } else {
                     format!("set -eo pipefail\n{written}")
                 };
-                // GNU time can start a program, but not a function that the shell around it defines.
-                let is_program = |simple: &&Simple<'_>| {
-                    simple.starts_a_program() && !around.iter().any(|code| code.contains(simple.first_word))
-                };
                 let measured = simple
                     .as_ref()
-                    .filter(is_program)
+                    .filter(|simple| simple.starts_a_program())
                     .map(|simple| format!("\"${{sr_rss[@]}}\" {}", simple.text));
                 (measured.unwrap_or_else(|| plain.clone()), plain, format!("'' {}", quote(written)))
             }
@@ -363,6 +363,13 @@ impl<'a> Run<'a> {
             checks: self.checks(),
             command,
             warmup_command,
+            is_one_program: simple
+                .as_ref()
+                .is_some_and(|simple| recipe.is_wrapped() || simple.starts_a_program()),
+            maybe_function: simple
+                .as_ref()
+                .map(|simple| simple.first_word)
+                .filter(|word| !stands_alone && shell::quote(word) == *word && !word.starts_with('-')),
             metric_files: shell::words(
                 self.setting
                     .study

@@ -136,3 +136,27 @@ fn folder_name(name: &str, place: &Place) -> Result<String> {
     }
     Ok(name.to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    const STARTER: &str = include_str!("../../../templates/starter/study.toml");
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_damaged_spec_is_read_or_refused_with_its_place(at: prop::sample::Index, cut in 0..20usize, text in "[ -~é\n]{0,4}") {
+            let start = at.index(STARTER.len());
+            let damaged = format!("{}{text}{}", &STARTER[..start], STARTER.get(start + cut..).unwrap_or_default());
+            let draft = Study::parse(&SourceFile::new("study.toml", &damaged), None, "local").and_then(crate::plan::Draft::new);
+            if let Err(error) = draft {
+                prop_assert!(error.to_string().contains("study.toml:"), "{}", error);
+            }
+        }
+    }
+}
