@@ -133,6 +133,14 @@ fn variant_findings(dataset: &Dataset, variants: &[Variant]) -> Vec<String> {
         groups.entry((&variant.axis.name, ValueKey(variant.value()))).or_default().push(variant);
     }
     let mut groups = Vec::from_iter(groups.into_values());
+    if groups.len() > MOST
+        && groups.iter().flatten().all(|variant| variant.contrast.verdict == Verdict::Untested)
+    {
+        return vec![format!(
+            "All {} variants are untested; `scalerun results --view variants` has their ratios.",
+            groups.len()
+        )];
+    }
     groups.sort_by_cached_key(|group| {
         let any = |verdict| group.iter().any(|variant| variant.contrast.verdict == verdict);
         (!any(Verdict::Better), !any(Verdict::Worse))
@@ -153,7 +161,7 @@ fn against_baseline(group: &[&Variant]) -> String {
         _ => format!(" in {n} of {all} comparisons"),
     };
     let verdict = match (better, worse) {
-        (0, 0) if untested == all => format!("is untested against {baseline}, which takes repeats that vary"),
+        (0, 0) if untested == all => format!("is untested against {baseline}, for lack of repeats that vary"),
         (0, 0) => format!("cannot be told from {baseline}{}", places(all - untested)),
         (_, 0) => format!("is better than {baseline}{}", places(better)),
         (0, _) => format!("is worse than {baseline}{}", places(worse)),

@@ -29,7 +29,7 @@ fn csv_keeps_text_and_disarms_formulas() {
 fn an_empty_view_is_still_a_valid_file() {
     let empty = table(View::Counters, &amg());
     assert_eq!(written(&empty, Format::Json), "[]\n");
-    assert_eq!(written(&empty, Format::Csv), "event,count,per_cycle,warnings\n");
+    assert_eq!(written(&empty, Format::Csv), "event,count,per_cycle,unit,warnings\n");
     assert_eq!(written(&empty, Format::Table), "");
     let mut book = Vec::new();
     super::write(&empty, Format::Xlsx, &mut book).unwrap();

@@ -99,4 +99,6 @@ fn the_ranking_shows_ties_as_ties() {
         .measure(|point, _| vec![rate("fom", number(point, "block"))]);
     assert_eq!(field(&rows(View::Ranking, &rates), "mean"), json!([3.0, 2.0, 1.0]));
     assert_says(&findings(&rates), "at block=3 (untested).");
+    let many = Study::new().numbers("block", [1, 2, 3, 4, 5, 6, 7]).measure(|_, _| vec![time(1.0)]);
+    assert_says(&findings(&many), "All 6 variants are untested");
 }
