@@ -147,11 +147,10 @@ fn match_points<'a>(a: &'a Dataset, b: &'a Dataset) -> (Vec<(&'a Point, &'a Poin
     };
     let (mut pairs, mut unmatched) = (Vec::new(), Vec::new());
     for (_, new) in b.current() {
-        let has_result = |point: &Point| point.successes().next().is_some();
         match waiting.remove(&key(new)) {
             None => unmatched.push(line(new, "only in B")),
-            Some(_) if !has_result(new) => unmatched.push(line(new, "no successful run in B")),
-            Some(old) if !has_result(old) => unmatched.push(line(new, "no successful run in A")),
+            Some(_) if !new.has_result() => unmatched.push(line(new, "no successful run in B")),
+            Some(old) if !old.has_result() => unmatched.push(line(new, "no successful run in A")),
             Some(old) => pairs.push((old, new)),
         }
     }

@@ -176,17 +176,39 @@ impl Dataset {
         self.points.iter().enumerate().filter(|(_, point)| !point.superseded)
     }
 
+    pub fn states(&self) -> BTreeMap<State, usize> {
+        states(self.current().map(|(_, point)| point))
+    }
+
     /// The point's values on the axes that have several: enough to tell it from the others.
     pub fn coordinates(&self, point: &Point) -> Params {
-        let swept = self.axes.iter().filter(|axis| axis.values.len() > 1);
-        swept.filter_map(|axis| Some((axis.name.clone(), point.params.get(&axis.name)?.clone()))).collect()
+        self.swept(&point.params)
     }
+
+    /// Those of the parameters that are axes with several values.
+    pub fn swept(&self, params: &Params) -> Params {
+        let swept = self.axes.iter().filter(|axis| axis.values.len() > 1);
+        swept.filter_map(|axis| Some((axis.name.clone(), params.get(&axis.name)?.clone()))).collect()
+    }
+}
+
+/// How many of these points' runs are in each state.
+pub fn states<'a>(points: impl IntoIterator<Item = &'a Point>) -> BTreeMap<State, usize> {
+    let mut states = BTreeMap::new();
+    for run in points.into_iter().flat_map(|point| &point.runs) {
+        *states.entry(run.outcome.state).or_default() += 1;
+    }
+    states
 }
 
 impl Point {
     /// The runs that enter statistics.
     pub fn successes(&self) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(|run| run.outcome.state == State::Succeeded)
+    }
+
+    pub fn has_result(&self) -> bool {
+        self.successes().next().is_some()
     }
 
     /// Its runs' distinct warnings: a few of each code, since every row about the point repeats them.

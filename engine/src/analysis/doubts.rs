@@ -1,7 +1,5 @@
 //! What casts doubt on the findings: runs without a result, and warnings by code.
 
-use std::collections::BTreeMap;
-
 use indexmap::IndexMap;
 
 use super::dataset::{Dataset, Point};
@@ -9,11 +7,10 @@ use super::words::{self, count};
 use crate::state::State;
 
 pub fn doubts(dataset: &Dataset) -> Vec<String> {
-    let mut states: BTreeMap<State, usize> = BTreeMap::new();
+    let states = dataset.states();
     let mut warned: IndexMap<&str, (Vec<&Point>, &str)> = IndexMap::new();
     let (mut empty, mut single) = (Vec::new(), 0);
     for (_, point) in dataset.current() {
-        point.runs.iter().for_each(|run| *states.entry(run.outcome.state).or_default() += 1);
         for warning in point.runs.iter().flat_map(|run| &run.warnings) {
             let (points, _) = warned.entry(&warning.code).or_insert((Vec::new(), &warning.message));
             if !points.last().is_some_and(|last| std::ptr::eq(*last, point)) {
@@ -28,13 +25,10 @@ pub fn doubts(dataset: &Dataset) -> Vec<String> {
     let total: usize = states.values().sum();
     let mut sentences = Vec::new();
     for (is_failure, what) in [(true, "gave no result"), (false, "did not end yet")] {
-        let chosen = || {
-            states.iter().filter(|(state, _)| **state != State::Succeeded && state.is_failure() == is_failure)
-        };
-        let kinds: Vec<_> = chosen().map(|(state, n)| format!("{n} {state}")).collect();
-        let n: usize = chosen().map(|(_, n)| n).sum();
-        sentences
-            .extend((n > 0).then(|| format!("{n} of {} {what}: {}.", count(total, "run"), kinds.join(", "))));
+        let mut chosen = states.clone();
+        chosen.retain(|state, _| *state != State::Succeeded && state.is_failure() == is_failure);
+        let (n, kinds) = (chosen.values().sum::<usize>(), words::states(&chosen));
+        sentences.extend((n > 0).then(|| format!("{n} of {} {what}: {kinds}.", count(total, "run"))));
     }
     if !empty.is_empty() && dataset.points.len() > 1 {
         let which = words::some_of(empty.iter().map(|point| words::point(dataset, point)), 3);

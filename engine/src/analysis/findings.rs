@@ -4,12 +4,12 @@ use indexmap::IndexMap;
 
 use super::dataset::{Dataset, Scaling};
 use super::fits::{self, Law, Quality};
-use super::ratio::{Contrast, Verdict};
+use super::ratio::Verdict;
 use super::scaling::{self, Curve, USEFUL_EFFICIENCY};
 use super::series::ValueKey;
 use super::variants::{self, Variant};
 use super::words::{self, count, digits, percent};
-use super::{adaptive, hotspots, ranking};
+use super::{adaptive, functions, ranking};
 use crate::value::{Params, describe};
 
 /// Sentences of one kind.
@@ -37,10 +37,7 @@ fn limited(sentences: impl ExactSizeIterator<Item = String>, noun: &str, view: &
 
 /// ` with a=1 b=2`, for those of the parameters that are swept.
 fn with(dataset: &Dataset, params: &Params, except: &str) -> String {
-    let swept = |name: &str| {
-        name != except && dataset.axes.iter().any(|axis| &*axis.name == name && axis.values.len() > 1)
-    };
-    let text = describe(params.iter().filter(|(name, _)| swept(name)));
+    let text = describe(dataset.swept(params).iter().filter(|(name, _)| ***name != *except));
     if text.is_empty() { text } else { format!(" with {text}") }
 }
 
@@ -105,7 +102,7 @@ fn model_remark(dataset: &Dataset, curve: &Curve) -> Option<String> {
 }
 
 fn stalled_function(dataset: &Dataset, curve: &Curve) -> Option<String> {
-    let functions = hotspots::along(Some(curve).filter(|curve| curve.labels.is_empty())?);
+    let functions = functions::along(Some(curve).filter(|curve| curve.labels.is_empty())?);
     functions.iter().find_map(|function| {
         let (stop, last) = (function.stops_at()?, function.points.last().filter(|last| last.share >= 5.0)?);
         let name = match (function.function.name.as_str(), &function.function.module) {
@@ -187,7 +184,6 @@ fn parting_findings(dataset: &Dataset, variants: &[Variant]) -> Vec<String> {
     let sentences = Vec::from_iter(parted).into_iter().map(|(parting, variant)| {
         let mut labels = variant.labels.clone();
         labels.remove("size");
-        let Contrast { verdict, .. } = variant.contrast;
         format!(
             "{} parts from {}{} at size {}: at {} its {} is {}{} times the baseline's{}.",
             words::setting(&variant.axis.name, variant.value()),
@@ -198,7 +194,7 @@ fn parting_findings(dataset: &Dataset, variants: &[Variant]) -> Vec<String> {
             words::series(variant.metric, &labels),
             digits(variant.contrast.value().unwrap_or(1.0), 3),
             interval(variant.contrast.interval()),
-            if verdict == Verdict::Untested { " (untested)" } else { "" },
+            if variant.contrast.verdict == Verdict::Untested { " (untested)" } else { "" },
         )
     });
     limited(sentences, "curve", "variants")

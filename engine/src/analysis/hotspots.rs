@@ -1,23 +1,18 @@
-//! Where the time goes at each point, and which functions stop scaling.
-
-use std::collections::HashMap;
+//! Where the time goes at each point.
 
 use indexmap::IndexMap;
 
 use super::dataset::{Dataset, Point};
-use super::scaling::{self, Curve, USEFUL_EFFICIENCY};
 use super::series;
-use super::table::Column::{Key, Percent, Plain};
+use super::table::Column::Plain;
 use super::table::{Column, Row, Table, cells};
 use crate::measure::shared;
 use crate::value::Value;
 
-/// In percent. Below it, a sampled share is mostly chance.
-const NOTABLE_SHARE: f64 = 1.0;
 /// How many functions of a point people are shown.
-const TOP: usize = 15;
+pub const TOP: usize = 15;
 
-const NO_PROFILE: &str =
+pub const NO_PROFILE: &str =
     "No run has `function_time` or `function_share`: add a profiler such as `perf-record` to [run.matrix].";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -58,80 +53,7 @@ pub fn hotspots(point: &Point) -> Vec<Hotspot> {
     spots
 }
 
-/// One function along a scaling curve.
-#[derive(Clone, Debug)]
-pub struct FunctionCurve {
-    pub function: Function,
-    /// Where the profile lists it.
-    pub points: Vec<FunctionPoint>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct FunctionPoint {
-    /// In `Curve::points`.
-    pub place: usize,
-    pub share: f64,
-    /// Absent if the baseline's profile does not list the function.
-    pub speedup: Option<f64>,
-    pub efficiency: Option<f64>,
-}
-
-impl FunctionCurve {
-    /// The first point from which its efficiency stays under one half.
-    pub fn stops_at(&self) -> Option<&FunctionPoint> {
-        let stalled = |point: &&FunctionPoint| point.efficiency.is_some_and(|e| e < USEFUL_EFFICIENCY);
-        self.points.iter().rev().take_while(stalled).last()
-    }
-}
-
-fn longest_times(point: &Point) -> HashMap<Function, f64> {
-    let longest = |series: &series::Series| {
-        let label = |name: &str| series.labels.get(name).map(Value::to_string);
-        Some((Function { module: label("module"), name: label("function")? }, series.moments()?.mean))
-    };
-    series::of_metric(point, shared::FUNCTION_LONGEST_TIME)
-        .iter()
-        .filter_map(longest)
-        .filter(|(_, time)| *time > 0.0)
-        .collect()
-}
-
-/// The notable functions, by their share at the largest size. Summed over threads, a serial function and
-/// a parallel one both keep their time, so a function counts by its longest thread where that is known,
-/// and otherwise by its share of the whole.
-pub fn along(curve: &Curve) -> Vec<FunctionCurve> {
-    let profiles: Vec<_> = curve.points.iter().map(|member| hotspots(member.point)).collect();
-    let at_base: HashMap<_, _> =
-        profiles[curve.baseline].iter().filter_map(|spot| Some((&spot.function, spot.share?))).collect();
-    let longest: Vec<_> = curve.points.iter().map(|member| longest_times(member.point)).collect();
-    let mut functions: IndexMap<&Function, Vec<FunctionPoint>> = IndexMap::new();
-    for (place, (member, profile)) in curve.points.iter().zip(&profiles).enumerate().rev() {
-        for spot in profile {
-            let Some(share) = spot.share.filter(|share| *share > 0.0) else { continue };
-            let base_share = at_base.get(&spot.function).filter(|share| **share > 0.0);
-            let work = if curve.is_weak { member.p } else { 1.0 };
-            let times = longest[curve.baseline].get(&spot.function).zip(longest[place].get(&spot.function));
-            let by_share = member.speedup.zip(base_share).map(|(whole, base)| whole.value * base / share);
-            let speedup = times.map(|(base, time)| work * base / time).or(by_share);
-            let efficiency = speedup.map(|speedup| speedup / member.p);
-            functions.entry(&spot.function).or_default().push(FunctionPoint {
-                place,
-                share,
-                speedup,
-                efficiency,
-            });
-        }
-    }
-    let notable =
-        functions.into_iter().filter(|(_, points)| points.iter().any(|point| point.share >= NOTABLE_SHARE));
-    let in_order = |(function, points): (&Function, Vec<_>)| FunctionCurve {
-        function: function.clone(),
-        points: points.into_iter().rev().collect(),
-    };
-    notable.map(in_order).collect()
-}
-
-const HOTSPOTS: &[Column] = &[Plain("module"), Plain("function"), Plain("time"), Plain("share")];
+const COLUMNS: &[Column] = &[Plain("module"), Plain("function"), Plain("time"), Plain("share")];
 
 pub fn table(dataset: &Dataset) -> Table {
     let mut rows = Vec::new();
@@ -142,47 +64,5 @@ pub fn table(dataset: &Dataset) -> Table {
             ..about.with(cells![spot.function.module, spot.function.name, spot.time, spot.share])
         }));
     }
-    Table::new("hotspots", HOTSPOTS, rows).or_note(NO_PROFILE)
-}
-
-const FUNCTIONS: &[Column] = &[
-    Key("over"),
-    Plain("module"),
-    Plain("function"),
-    Plain("cores"),
-    Plain("share"),
-    Plain("speedup"),
-    Percent("efficiency"),
-    Plain("stops_at_cores"),
-    Key("baseline"),
-];
-
-pub fn scaling_table(dataset: &Dataset) -> Table {
-    let (curves, notes) = scaling::curves_and_notes(dataset);
-    let mut rows = Vec::new();
-    // A profile covers the whole run, so it says nothing about one label of the main metric.
-    for curve in curves.iter().filter(|curve| curve.labels.is_empty()) {
-        let about: Vec<_> = curve.points.iter().map(|member| Row::about(member.point)).collect();
-        let cores = |point: &FunctionPoint| curve.points[point.place].point.shape.cores();
-        let baseline = curve.place(curve.base());
-        for (order, function) in along(curve).iter().enumerate() {
-            let stops_at = function.stops_at().map(cores);
-            rows.extend(function.points.iter().map(|point| Row {
-                minor: order >= TOP,
-                ..about[point.place].with(cells![
-                    curve.over,
-                    function.function.module,
-                    function.function.name,
-                    cores(point),
-                    point.share,
-                    point.speedup,
-                    point.efficiency,
-                    stops_at,
-                    baseline,
-                ])
-            }));
-        }
-    }
-    let why_empty = if curves.is_empty() { scaling::NO_CURVE } else { NO_PROFILE };
-    Table::new("functions", FUNCTIONS, rows).with_notes(notes).or_note(why_empty)
+    Table::new("hotspots", COLUMNS, rows).or_note(NO_PROFILE)
 }

@@ -44,7 +44,7 @@ pub fn summary(dataset: &Dataset) -> Table {
             rows.push(row.labelled(series.labels));
         }
     }
-    let empty = dataset.current().filter(|(_, point)| point.successes().next().is_none()).count();
+    let empty = dataset.current().filter(|(_, point)| !point.has_result()).count();
     let note =
         format!("No successful run, and so no row, for {}; see `--view runs`.", words::count(empty, "point"));
     Table::new("summary", SUMMARY, rows).with_notes(Vec::from_iter((empty > 0).then_some(note)))
@@ -73,14 +73,9 @@ pub fn runs(dataset: &Dataset) -> Table {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
-        rows.extend(point.runs.iter().map(|run| about_run(&about, run).with(run_cells(run))));
+        rows.extend(point.runs.iter().map(|run| about.about_run(run).with(run_cells(run))));
     }
     Table::new("runs", RUNS, rows)
-}
-
-/// Narrows a row about a point to one of its runs.
-pub fn about_run(point: &Row, run: &Run) -> Row {
-    Row { warnings: run.warnings.as_slice().into(), ..point.clone() }
 }
 
 fn run_cells(run: &Run) -> Vec<Cell> {
@@ -130,7 +125,7 @@ pub fn values(dataset: &Dataset) -> Table {
     for point in &dataset.points {
         let about = Row::about(point);
         for run in point.successes() {
-            let about = about_run(&about, run);
+            let about = about.about_run(run);
             rows.extend(run.values.iter().map(|value| {
                 about.with(cells![run.repeat, value.metric, value.value, value.unit]).labelled(&value.labels)
             }));

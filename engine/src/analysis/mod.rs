@@ -1,6 +1,7 @@
 //! From a campaign's values to its answers. Pure: no files, no clock, no randomness.
 
 pub mod adaptive;
+pub mod balance;
 mod closing;
 mod compare;
 pub mod counters;
@@ -9,6 +10,7 @@ mod differences;
 mod doubts;
 mod findings;
 pub mod fits;
+pub mod functions;
 pub mod grid;
 pub mod hotspots;
 mod listing;
@@ -85,9 +87,9 @@ impl View {
             Self::Variants => variants::table(dataset),
             Self::Ranking => ranking::table(dataset),
             Self::Threads => threads::table(dataset),
-            Self::Balance => threads::balance_table(dataset),
+            Self::Balance => balance::table(dataset),
             Self::Hotspots => hotspots::table(dataset),
-            Self::Functions => hotspots::scaling_table(dataset),
+            Self::Functions => functions::table(dataset),
             Self::Counters => counters::table(dataset),
             Self::Model => model::table(dataset),
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::dataset::Point;
+use super::dataset::{Point, Run};
 use crate::measure::{Labels, Warning};
 use crate::value::Params;
 
@@ -96,6 +96,11 @@ impl Row {
             warnings: point.warnings().into(),
             ..Self::default()
         }
+    }
+
+    /// Narrows a row about a point to one of its runs.
+    pub fn about_run(&self, run: &Run) -> Self {
+        Self { warnings: run.warnings.as_slice().into(), ..self.clone() }
     }
 
     pub fn of(params: Params) -> Self {

@@ -1,20 +1,15 @@
-//! Each run's threads, and how evenly they shared the work.
+//! Each run's threads, merged from all the tools that saw them.
 
-use std::cmp::Ordering;
 use std::collections::HashMap;
 
-use super::dataset::{Dataset, Point, Run};
+use super::dataset::{Dataset, Run};
 use super::series::ValueKey;
-use super::table::Column::{Detail, Key, Plain};
+use super::table::Column::{Key, Plain};
 use super::table::{Column, Row, Table, cells};
-use super::{listing, stats};
-use crate::measure::{Labels, Warning, shared};
+use crate::measure::{Labels, shared};
 use crate::value::Value;
 
-/// A thread counts as active above this part of the longest one's time.
-const ACTIVE: f64 = 0.01;
-
-const NO_THREADS: &str =
+pub const NO_THREADS: &str =
     "No run has `thread_time`: add `probes = [\"threads\"]` to [run], or a profiler that sees threads.";
 
 #[derive(Clone, Debug, Default)]
@@ -94,45 +89,7 @@ fn key(labels: &Labels) -> Vec<(&String, ValueKey<'_>)> {
     labels.iter().map(|(name, value)| (name, ValueKey(value))).collect()
 }
 
-/// Over a point's runs: the median counts and the mean balance.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Balance {
-    pub runs: usize,
-    pub observed_threads: usize,
-    pub active_threads: usize,
-    /// Absent when no thread did any work.
-    pub load_balance: Option<f64>,
-    /// Waiting in MPI and OpenMP was taken out in every run.
-    pub without_waiting: bool,
-}
-
-pub fn balance(point: &Point) -> Option<Balance> {
-    let (mut observed, mut active, mut balances, mut without_waiting) =
-        (Vec::new(), Vec::new(), Vec::new(), true);
-    for threads in point.successes().map(of_run).filter(|threads| !threads.is_empty()) {
-        let longest = threads.iter().map(|thread| thread.time).fold(0.0, f64::max);
-        let busy = threads.iter().filter(|thread| thread.time > ACTIVE * longest);
-        let work: Vec<f64> = busy.map(|thread| (thread.time - thread.wait.unwrap_or(0.0)).max(0.0)).collect();
-        let most = work.iter().copied().fold(0.0, f64::max);
-        balances.extend(stats::mean(work.iter().copied()).filter(|_| most > 0.0).map(|mean| mean / most));
-        observed.push(threads.len());
-        active.push(work.len());
-        without_waiting &= threads.iter().any(|thread| thread.wait.is_some());
-    }
-    let middle = |counts: &mut Vec<usize>| {
-        counts.sort_unstable();
-        counts.get(counts.len() / 2).copied()
-    };
-    Some(Balance {
-        runs: observed.len(),
-        observed_threads: middle(&mut observed)?,
-        active_threads: middle(&mut active)?,
-        load_balance: stats::mean(balances),
-        without_waiting,
-    })
-}
-
-const THREADS: &[Column] = &[
+const COLUMNS: &[Column] = &[
     Plain("repeat"),
     Key("node"),
     Plain("rank"),
@@ -148,38 +105,12 @@ pub fn table(dataset: &Dataset) -> Table {
     for point in &dataset.points {
         let about = Row::about(point);
         for run in point.successes() {
-            let about = listing::about_run(&about, run);
+            let about = about.about_run(run);
             rows.extend(of_run(run).iter().map(|thread| {
                 let Thread { node, rank, pid, tid, time, wait, cpus } = thread;
                 about.with(cells![run.repeat, node, rank, pid, tid, time, wait, cpus.map(Value::to_string)])
             }));
         }
     }
-    Table::new("threads", THREADS, rows).or_note(NO_THREADS)
-}
-
-const BALANCE: &[Column] =
-    &[Detail("n"), Plain("observed_threads"), Plain("active_threads"), Plain("load_balance")];
-
-pub fn balance_table(dataset: &Dataset) -> Table {
-    let spin_wait = [Warning::new(
-        "spin_wait",
-        "a thread that spins while it waits looks busy, so the balance may be worse than shown; \
-         the perf-record profiler tells waiting apart",
-    )];
-    let rows = dataset.points.iter().filter_map(|point| {
-        let Balance { runs, observed_threads, active_threads, load_balance, without_waiting } =
-            balance(point)?;
-        let row = Row::about(point).with(cells![runs, observed_threads, active_threads, load_balance]);
-        let cores = point.shape.cores() as usize;
-        let stray = match active_threads.cmp(&cores) {
-            Ordering::Less => Some(Warning::new("idle_threads", format!("only {active_threads} of {cores} threads worked, and the balance leaves the idle ones out"))),
-            Ordering::Greater => Some(Warning::new("extra_threads", format!("{active_threads} threads worked where {cores} were asked for; MPI's own may lower the balance"))),
-            Ordering::Equal => None,
-        };
-        let row = if without_waiting { row } else { row.warned(&spin_wait) };
-        // A study that declares no threads leaves their number to the program.
-        Some(row.warned(stray.filter(|_| cores > 1).as_slice()))
-    });
-    Table::new("balance", BALANCE, rows.collect()).or_note(NO_THREADS)
+    Table::new("threads", COLUMNS, rows).or_note(NO_THREADS)
 }

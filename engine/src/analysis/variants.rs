@@ -48,19 +48,16 @@ impl<'a> Variant<'a> {
     }
 }
 
-/// For every metric and curve.
-#[cfg(test)]
-pub fn variants(dataset: &Dataset) -> Vec<Variant<'_>> {
-    of_values(dataset, |_| true).0
-}
-
 /// For the main metric and the curves only, ordered by axis. The verdicts are those of the whole view.
 pub fn decisive(dataset: &Dataset) -> Vec<Variant<'_>> {
     of_values(dataset, |value| value.metric == dataset.question.metric || size_of(&value.labels).is_some()).0
 }
 
 /// Also counts the points whose baseline is missing or has no result.
-fn of_values(dataset: &Dataset, wanted: impl Fn(&Measurement) -> bool) -> (Vec<Variant<'_>>, usize) {
+pub(super) fn of_values(
+    dataset: &Dataset,
+    wanted: impl Fn(&Measurement) -> bool,
+) -> (Vec<Variant<'_>>, usize) {
     let grid = Grid::new(dataset);
     let mut on_curves = vec![false; dataset.axes.len()];
     sweeps::find(dataset, &grid)

@@ -1,7 +1,11 @@
 //! Numbers and names as they appear in sentences and in tables for people.
 
+use std::collections::BTreeMap;
+
 use super::dataset::{Dataset, Point};
+pub use crate::error::count;
 use crate::measure::Labels;
+use crate::state::State;
 use crate::value::{Value, describe};
 
 /// Rounded to so many significant digits, but never before the decimal point; whole numbers stay whole.
@@ -40,8 +44,9 @@ pub fn bytes(size: f64) -> String {
     }
 }
 
-pub fn count(n: usize, noun: &str) -> String {
-    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+/// As `2 pending, 1 failed`.
+pub fn states(states: &BTreeMap<State, usize>) -> String {
+    Vec::from_iter(states.iter().map(|(state, n)| format!("{n} {state}"))).join(", ")
 }
 
 /// The first few items, and how many more there are.

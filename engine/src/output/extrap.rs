@@ -43,7 +43,7 @@ pub fn write(datasets: &[Dataset], out: &mut dyn Write) -> Result<(), String> {
 /// The axes that vary and are positive numbers at every point.
 fn parameters(datasets: &[Dataset]) -> Result<Vec<&str>, String> {
     let points = || datasets.iter().flat_map(Dataset::current).map(|(_, point)| point);
-    let measured = || points().filter(|point| point.successes().next().is_some());
+    let measured = || points().filter(|point| point.has_result());
     let Some(first) = measured().next() else {
         return Err("no run has succeeded, so there is nothing to export".into());
     };

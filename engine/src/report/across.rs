@@ -12,8 +12,8 @@ use super::section::{Html, Limit, Section};
 use super::{Report, facets};
 use crate::analysis::grid::Grid;
 use crate::analysis::sweeps::{self, Sweep};
-use crate::analysis::{View, series, words};
-use crate::measure::{Measurement, shared};
+use crate::analysis::{series, words};
+use crate::measure::Measurement;
 
 const LIMIT: Limit = Limit { most: 9, bytes: 400_000, noun: "metric", rest: "results" };
 const MOST_FACETS: usize = 3;
@@ -56,7 +56,7 @@ impl<'r> Across<'r> {
     fn curves(&self, title: &str, axis: &str, samples: &Samples, sweeps: &[&Sweep]) -> Html {
         let (report, dataset) = (self.report, self.report.dataset);
         let facets = facets::split(
-            sweeps.iter().map(|sweep| (facets::swept(dataset, &sweep.fixed(dataset)), *sweep)).collect(),
+            sweeps.iter().map(|sweep| (dataset.swept(&sweep.fixed(dataset)), *sweep)).collect(),
         );
         let facets = &facets[..facets.len().min(MOST_FACETS)];
         let members = facets.iter().flat_map(|facet| &facet.members);
@@ -140,14 +140,4 @@ impl<'r> Across<'r> {
 
 pub fn partly(title: &str, shown: usize, all: usize) -> String {
     if shown < all { format!("{title} ({} of {all} points left out)", all - shown) } else { title.to_owned() }
-}
-
-/// The metrics that no other section draws, and the summary of all.
-pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
-    let mut section = Section::new(report, "metrics", "All metrics", "");
-    let elsewhere = [report.dataset.question.metric.as_str(), shared::POWER, shared::ENERGY];
-    let wanted = |value: &Measurement| value.labels.is_empty() && !elsewhere.contains(&value.metric.as_str());
-    section.fold("Charts of the other metrics", |section| Across::new(report).metrics(section, 2, wanted))?;
-    section.table(View::Summary, "Summary")?;
-    Ok(section)
 }

@@ -86,12 +86,6 @@ pub fn named(all: &[Params]) -> Named {
     }
 }
 
-/// Those of the parameters that are axes with several values.
-pub fn swept(dataset: &Dataset, params: &Params) -> Params {
-    let axes = dataset.axes.iter().filter(|axis| axis.values.len() > 1);
-    axes.filter_map(|axis| Some((axis.name.clone(), params.get(&axis.name)?.clone()))).collect()
-}
-
 /// Labels come first, so that charts are split on them first. One named as a parameter is told apart.
 pub fn labelled(labels: &Labels, params: Params, dataset: &Dataset) -> Params {
     let name = |name: &String| {

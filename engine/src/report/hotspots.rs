@@ -9,7 +9,8 @@ use super::facets::Named;
 use super::section::{Html, Limit, Section};
 use super::{Report, across, facets, page};
 use crate::analysis::dataset::Point;
-use crate::analysis::hotspots::{self, Function, FunctionCurve};
+use crate::analysis::functions::{self, FunctionCurve};
+use crate::analysis::hotspots::{self, Function};
 use crate::analysis::scaling::Curve;
 use crate::analysis::{View, series, words};
 use crate::measure::shared;
@@ -46,7 +47,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let styles = largest(&functions, &[]);
     let curves = report.curves.iter().filter(|curve| curve.labels.is_empty() && !functions.is_empty());
     let curves: Vec<_> =
-        curves.map(|curve| (curve, hotspots::along(curve))).filter(|(_, along)| !along.is_empty()).collect();
+        curves.map(|curve| (curve, functions::along(curve))).filter(|(_, along)| !along.is_empty()).collect();
     let efficiencies = curves.iter().map(|(curve, along)| efficiency(report, curve, along, &styles));
     section.list("figures", SHARES, figures.into_iter())?;
     section.list("figures", CURVES, efficiencies)?;
@@ -154,7 +155,7 @@ fn efficiency(report: &Report, curve: &Curve, along: &[FunctionCurve], styles: &
     )?;
     report.figure(
         &format!("Efficiency by function over {}", curve.over),
-        &facets::swept(report.dataset, &curve.fixed),
+        &report.dataset.swept(&curve.fixed),
         &svg,
     )
 }

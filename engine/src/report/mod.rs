@@ -8,6 +8,7 @@ mod filter;
 mod hotspots;
 mod layout;
 mod machine;
+mod metrics;
 mod page;
 mod runs;
 mod scaling;
@@ -63,7 +64,7 @@ pub fn render(dataset: &Dataset) -> Result<String, String> {
         threads::section(report)?,
         hotspots::section(report)?,
         counters::section(report)?,
-        across::section(report)?,
+        metrics::section(report)?,
         runs,
         machine,
     ];

@@ -1,6 +1,6 @@
 //! Every run by its state, and what is known of each failure.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde_json::json;
 
@@ -25,16 +25,8 @@ struct Failure<'a> {
     is_first_of_cause: bool,
 }
 
-fn tally(dataset: &Dataset) -> BTreeMap<State, usize> {
-    let mut states = BTreeMap::new();
-    for run in dataset.current().flat_map(|(_, point)| &point.runs) {
-        *states.entry(run.outcome.state).or_default() += 1;
-    }
-    states
-}
-
 pub fn unfinished(dataset: &Dataset) -> Option<String> {
-    let states = tally(dataset);
+    let states = dataset.states();
     let open: usize = states
         .iter()
         .filter(|(state, _)| **state == State::Pending || state.is_live())
@@ -54,7 +46,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         "Runs",
         "A square for each run. Only those that succeeded enter the statistics.",
     );
-    let states = tally(dataset).into_iter().map(|(state, count)| json!({ "state": state, "count": count }));
+    let states = dataset.states().into_iter().map(|(state, count)| json!({ "state": state, "count": count }));
     section.push(&page::part("states", &json!({ "states": Vec::from_iter(states) }))?);
     let mut points: Vec<&Point> = dataset.current().map(|(_, point)| point).collect();
     let is_named = points.len() <= MOST_NAMED;

@@ -30,8 +30,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let mut section = Section::new(report, "scaling", "Scaling", &introduction);
     let mut by_axis: IndexMap<_, Vec<_>> = IndexMap::new();
     for curve in &report.curves {
-        let params =
-            facets::labelled(curve.labels, facets::swept(report.dataset, &curve.fixed), report.dataset);
+        let params = facets::labelled(curve.labels, report.dataset.swept(&curve.fixed), report.dataset);
         by_axis.entry((&curve.over, &curve.size_name)).or_default().push((params, curve));
     }
     for curves in by_axis.into_values() {

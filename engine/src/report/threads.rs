@@ -7,9 +7,10 @@ use super::across::{Across, Samples};
 use super::chart::Sample;
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
+use crate::analysis::balance::{self, Balance};
 use crate::analysis::dataset::Point;
 use crate::analysis::series::ValueKey;
-use crate::analysis::threads::{self, Balance, Thread};
+use crate::analysis::threads::{self, Thread};
 use crate::analysis::{View, words};
 use crate::value::Value;
 
@@ -22,7 +23,7 @@ const FEW_THREADS: usize = 24;
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let balances = Vec::from_iter(
-        report.dataset.current().filter_map(|(index, point)| Some((index, point, threads::balance(point)?))),
+        report.dataset.current().filter_map(|(index, point)| Some((index, point, balance::of_point(point)?))),
     );
     let waiting = if balances.iter().all(|(.., balance)| balance.without_waiting) {
         "Waiting in MPI and OpenMP is hatched, and does not count as work."
@@ -90,15 +91,21 @@ fn tree(report: &Report, point: &Point, balance: &Balance, is_open: bool) -> Htm
     let nodes = nodes.into_iter().map(|(node, processes)| {
         let time = longest(processes.iter().flat_map(|process| process.iter().copied()));
         let processes = processes.iter().map(|process| {
-            let names = [shown(process[0].rank).map(|rank| format!("rank {rank}")), shown(process[0].pid).map(|pid| format!("process {pid}"))];
-            let name = names.into_iter().flatten().reduce(|rank, pid| format!("{rank}, {pid}")).unwrap_or("process".to_owned());
+            let name = match (shown(process[0].rank), shown(process[0].pid)) {
+                (Some(rank), Some(pid)) => format!("rank {rank}, process {pid}"),
+                (Some(rank), None) => format!("rank {rank}"),
+                (None, Some(pid)) => format!("process {pid}"),
+                (None, None) => "process".to_owned(),
+            };
             let threads = process.iter().map(|thread| {
                 let name = format!("thread {}", shown(thread.tid).unwrap_or_default());
                 bar(name, thread.time, thread.wait.unwrap_or(0.0), shown(thread.cpus))
             });
-            json!({ "bar": bar(name, longest(process.iter().copied()), 0.0, None), "threads": Vec::from_iter(threads) })
+            let own = bar(name, longest(process.iter().copied()), 0.0, None);
+            json!({ "bar": own, "threads": Vec::from_iter(threads) })
         });
-        json!({ "bar": bar(format!("node {}", node.unwrap_or_default()), time, 0.0, None), "processes": Vec::from_iter(processes) })
+        let own = bar(format!("node {}", node.unwrap_or_default()), time, 0.0, None);
+        json!({ "bar": own, "processes": Vec::from_iter(processes) })
     });
     let mut facts = vec![format!(
         "{} of {} active",

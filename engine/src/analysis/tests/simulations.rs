@@ -58,7 +58,10 @@ fn identical_variants_differ_in_at_most_5_percent_of_studies() {
     for repeat in [3, 5, 10] {
         let wrong = frequency(&format!("false difference, n = {repeat}"), 2000, || {
             let dataset = identical_variants(&mut noise, repeat);
-            variants::variants(&dataset).iter().any(|variant| variant.contrast.verdict.is_difference())
+            variants::of_values(&dataset, |_| true)
+                .0
+                .iter()
+                .any(|variant| variant.contrast.verdict.is_difference())
         });
         assert!(wrong <= 0.05, "{wrong} at n = {repeat}");
     }
@@ -84,7 +87,7 @@ fn a_real_difference_is_found() {
         let study = Study::new().names("flags", &["a", "b"]).repeat(5);
         let dataset =
             study.times(|point, _| noise.around(if is(point, "flags", "a") { 1.0 } else { 1.1 }, 0.02));
-        variants::variants(&dataset)[0].contrast.verdict.is_difference()
+        variants::decisive(&dataset)[0].contrast.verdict.is_difference()
     });
     assert!(found > 0.95);
 }

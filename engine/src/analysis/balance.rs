@@ -1,0 +1,85 @@
+//! How evenly the threads of a point shared the work.
+
+use std::cmp::Ordering;
+
+use super::dataset::{Dataset, Point};
+use super::stats;
+use super::table::Column::{Detail, Plain};
+use super::table::{Column, Row, Table, cells};
+use super::threads::{NO_THREADS, of_run};
+use crate::measure::Warning;
+
+/// A thread counts as active above this part of the longest one's time.
+const ACTIVE: f64 = 0.01;
+
+const SPIN_WAIT: &str = "a thread that spins while it waits looks busy, so the balance may be worse than shown; \
+                         the perf-record profiler tells waiting apart";
+
+/// Over a point's runs: the median counts and the mean balance.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Balance {
+    pub runs: usize,
+    pub observed_threads: usize,
+    pub active_threads: usize,
+    /// Absent when no thread did any work.
+    pub load_balance: Option<f64>,
+    /// Waiting in MPI and OpenMP was taken out in every run.
+    pub without_waiting: bool,
+}
+
+pub fn of_point(point: &Point) -> Option<Balance> {
+    let (mut observed, mut active, mut balances, mut without_waiting) =
+        (Vec::new(), Vec::new(), Vec::new(), true);
+    for threads in point.successes().map(of_run).filter(|threads| !threads.is_empty()) {
+        let longest = threads.iter().map(|thread| thread.time).fold(0.0, f64::max);
+        let busy = threads.iter().filter(|thread| thread.time > ACTIVE * longest);
+        let work: Vec<f64> = busy.map(|thread| (thread.time - thread.wait.unwrap_or(0.0)).max(0.0)).collect();
+        let most = work.iter().copied().fold(0.0, f64::max);
+        balances.extend(stats::mean(work.iter().copied()).filter(|_| most > 0.0).map(|mean| mean / most));
+        observed.push(threads.len());
+        active.push(work.len());
+        without_waiting &= threads.iter().any(|thread| thread.wait.is_some());
+    }
+    let middle = |counts: &mut Vec<usize>| {
+        counts.sort_unstable();
+        counts.get(counts.len() / 2).copied()
+    };
+    Some(Balance {
+        runs: observed.len(),
+        observed_threads: middle(&mut observed)?,
+        active_threads: middle(&mut active)?,
+        load_balance: stats::mean(balances),
+        without_waiting,
+    })
+}
+
+/// A study that declares no threads leaves their number to the program.
+fn stray_threads(active: usize, cores: usize) -> Option<Warning> {
+    match active.cmp(&cores) {
+        _ if cores == 1 => None,
+        Ordering::Equal => None,
+        Ordering::Less => Some(Warning::new(
+            "idle_threads",
+            format!("only {active} of {cores} threads worked, and the balance leaves the idle ones out"),
+        )),
+        Ordering::Greater => Some(Warning::new(
+            "extra_threads",
+            format!("{active} threads worked where {cores} were asked for; MPI's own may lower the balance"),
+        )),
+    }
+}
+
+const COLUMNS: &[Column] =
+    &[Detail("n"), Plain("observed_threads"), Plain("active_threads"), Plain("load_balance")];
+
+pub fn table(dataset: &Dataset) -> Table {
+    let rows = dataset.points.iter().filter_map(|point| {
+        let Balance { runs, observed_threads, active_threads, load_balance, without_waiting } =
+            of_point(point)?;
+        let row = Row::about(point).with(cells![runs, observed_threads, active_threads, load_balance]);
+        let spin_wait = (!without_waiting).then(|| Warning::new("spin_wait", SPIN_WAIT));
+        let stray = stray_threads(active_threads, point.shape.cores() as usize);
+        Some(row.warned(spin_wait.as_slice()).warned(stray.as_slice()))
+    });
+    Table::new("balance", COLUMNS, rows.collect()).or_note(NO_THREADS)
+}
