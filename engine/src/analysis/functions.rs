@@ -126,6 +126,12 @@ pub fn table(dataset: &Dataset) -> Table {
             }));
         }
     }
-    let why_empty = if curves.is_empty() { scaling::NO_CURVE } else { NO_PROFILE };
+    let why_empty = if curves.is_empty() {
+        scaling::NO_CURVE
+    } else if dataset.current().all(|(_, point)| hotspots(point).is_empty()) {
+        NO_PROFILE
+    } else {
+        "No curve has a profile: it takes a profiler along a curve of a main metric without labels."
+    };
     Table::new("functions", COLUMNS, rows).with_notes(notes).or_note(why_empty)
 }

@@ -131,5 +131,5 @@ pub fn values(dataset: &Dataset) -> Table {
             }));
         }
     }
-    Table::new("values", VALUES, rows).or_note("No run has succeeded yet; see `--view runs`.")
+    Table::new("values", VALUES, rows)
 }

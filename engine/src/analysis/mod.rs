@@ -14,6 +14,7 @@ pub mod functions;
 pub mod grid;
 pub mod hotspots;
 mod listing;
+mod missing;
 pub mod model;
 mod noise;
 mod provenance;
@@ -78,7 +79,7 @@ pub enum View {
 
 impl View {
     fn table(self, dataset: &Dataset) -> Table {
-        match self {
+        let mut table = match self {
             Self::Summary => listing::summary(dataset),
             Self::Runs => listing::runs(dataset),
             Self::Values => listing::values(dataset),
@@ -92,7 +93,9 @@ impl View {
             Self::Functions => functions::table(dataset),
             Self::Counters => counters::table(dataset),
             Self::Model => model::table(dataset),
-        }
+        };
+        missing::explain(self, dataset, &mut table);
+        table
     }
 }
 

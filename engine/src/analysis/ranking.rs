@@ -104,5 +104,5 @@ pub fn table(dataset: &Dataset) -> Table {
             }));
         }
     }
-    Table::new("ranking", COLUMNS, rows).or_note("No run has given the main metric yet; see `--view runs`.")
+    Table::new("ranking", COLUMNS, rows).or_note("No successful run has the main metric.")
 }

@@ -5,6 +5,7 @@ use clap::ValueEnum;
 use super::*;
 use crate::analysis::{closing_table, doubts, view};
 use crate::output::Format;
+use crate::state::State;
 
 #[test]
 fn awkward_numbers_never_panic_or_print_as_nan() {
@@ -40,12 +41,27 @@ fn awkward_numbers_never_panic_or_print_as_nan() {
 }
 
 #[test]
-fn a_view_without_rows_says_why() {
+fn a_view_without_rows_blames_the_runs_when_none_succeeded() {
     let failed = Study::new().numbers("threads", [1, 2]).measure(|_, _| Vec::new());
+    let mut waiting = failed.clone();
+    waiting.points[0].runs[0].outcome.state = State::Queued;
+    waiting.points[1].runs[0].outcome.state = State::Pending;
     for &view in View::value_variants().iter().filter(|view| **view != View::Runs) {
-        let table = table(view, &failed);
-        assert!(table.rows.is_empty() && !table.notes.is_empty(), "{view:?}");
+        let why = "No run has succeeded: 2 failed. `scalerun logs --failed` shows why.";
+        assert_eq!(table(view, &failed).notes, [why], "{view:?}");
+        assert_eq!(table(view, &waiting).notes, ["No run has ended yet: 1 pending, 1 queued."], "{view:?}");
     }
+}
+
+#[test]
+fn a_view_without_rows_advises_a_profiler_only_when_none_has_failed() {
+    let dataset = Study::new()
+        .names("profiler", &["none", "perf-record"])
+        .measure(|point, _| Vec::from_iter(is(point, "profiler", "none").then(|| time(1.0))));
+    let why = "No run under perf-record has succeeded: 1 failed. `scalerun logs --failed` shows why.";
+    assert_eq!(table(View::Hotspots, &dataset).notes, [why]);
+    assert_says(&table(View::Variants, &dataset).notes[..1], "No run at 1 of 2 points has succeeded");
+    assert_says(&table(View::Hotspots, &amg()).notes, "add a profiler");
 }
 
 #[test]
