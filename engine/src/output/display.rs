@@ -41,14 +41,19 @@ impl Display {
             true,
         );
         let params: IndexSet<_> = rows.iter().flat_map(|row| row.params.keys()).collect();
-        for name in params {
-            display.add_values(name, rows.iter().map(|row| row.params.get(name)).collect());
+        let mut taken = fixed_headings(table);
+        for name in &params {
+            display.add_values(
+                &heading("params", name, &taken),
+                rows.iter().map(|row| row.params.get(*name)).collect(),
+            );
         }
+        taken.extend(params.iter().map(|name| &***name));
         let labels_after = table.columns.iter().position(|column| column.name() == "metric");
         for (index, &column) in table.columns.iter().enumerate() {
             display.add_field(column, index, &rows);
             if labels_after == Some(index) {
-                display.add_labels(&rows);
+                display.add_labels(&rows, &taken);
             }
         }
         display.add(
@@ -83,7 +88,7 @@ impl Display {
     }
 
     /// A column for each label while they are few; several metrics' labels would make a sparse grid.
-    fn add_labels(&mut self, rows: &[&Row]) {
+    fn add_labels(&mut self, rows: &[&Row], taken: &[&str]) {
         let labels = || rows.iter().map(|row| row.labels.as_ref());
         let names: IndexSet<_> = labels().flatten().flat_map(|labels| labels.keys()).collect();
         if names.len() > 2 {
@@ -91,7 +96,10 @@ impl Display {
             return self.add("labels", joined.map(shortened), false, true);
         }
         for name in names {
-            self.add_values(name, labels().map(|labels| labels?.get(name)).collect());
+            self.add_values(
+                &heading("labels", name, taken),
+                labels().map(|labels| labels?.get(name)).collect(),
+            );
         }
     }
 
@@ -115,6 +123,17 @@ impl Display {
             }
         }
     }
+}
+
+fn fixed_headings(table: &Table) -> Vec<&str> {
+    let shown =
+        table.columns.iter().filter(|column| !matches!(column, Column::Detail(_) | Column::Interval(_)));
+    shown.map(|column| column.name()).chain(["campaign", "labels", "superseded", "warnings"]).collect()
+}
+
+/// A name that another column has is written as in CSV.
+fn heading(group: &str, name: &str, taken: &[&str]) -> String {
+    if taken.contains(&name) { format!("{group}.{name}") } else { name.to_owned() }
 }
 
 fn shown(cell: &Cell) -> String {

@@ -61,6 +61,21 @@ fn values_of_single_threads_stay_out_of_the_terminals_summary() {
 }
 
 #[test]
+fn a_parameter_or_label_never_shares_a_heading_with_another_column() {
+    let study = Study::new().numbers("n", [1, 2]).numbers("size", [3, 4]).numbers("unit", [5]);
+    let dataset = study.measure(|_, _| {
+        let labelled = |n| time(1.0).labelled("size", Value::Int(n)).labelled("max", Value::Int(n));
+        vec![labelled(8), labelled(16)]
+    });
+    for format in [Format::Table, Format::Markdown] {
+        let text = written(&table(View::Summary, &dataset), format).replace('|', " ");
+        assert!(text.starts_with("params.unit: 5, metric: wall_time, unit: s\n"), "{text}");
+        let headings = Vec::from_iter(text.lines().nth(2).unwrap().split_whitespace()).join(" ");
+        assert_eq!(headings, "params.n size labels.max labels.size n mean median min max");
+    }
+}
+
+#[test]
 fn figures_keep_four_digits() {
     let shown = [0.0, -0.0, 12.0, 90710.37, 173.351, 0.012_345_6, 0.99999, 2.5e-7, 1e20]
         .map(|number| digits(number, 4));
