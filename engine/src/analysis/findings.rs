@@ -8,7 +8,7 @@ use super::ratio::Verdict;
 use super::scaling::{self, Curve, USEFUL_EFFICIENCY};
 use super::series::ValueKey;
 use super::variants::{self, Variant};
-use super::words::{self, count, digits, percent};
+use super::words::{self, count, percent};
 use super::{adaptive, functions, ranking};
 use crate::value::{Params, describe};
 
@@ -19,7 +19,7 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
     let curves = scaling::curves(dataset);
     let variants = variants::decisive(dataset);
     let mut sentences = scaling_findings(dataset, &curves);
-    sentences.extend(curves.iter().take(MOST).find_map(|curve| stalled_function(dataset, curve)));
+    sentences.extend(curves.iter().find_map(|curve| stalled_function(dataset, curve)));
     sentences.extend(variant_findings(dataset, &variants));
     sentences.extend(parting_findings(dataset, &variants));
     sentences.extend(best_point(dataset));
@@ -39,10 +39,6 @@ fn limited(sentences: impl ExactSizeIterator<Item = String>, noun: &str, view: &
 fn with(dataset: &Dataset, params: &Params, except: &str) -> String {
     let text = describe(dataset.swept(params).iter().filter(|(name, _)| ***name != *except));
     if text.is_empty() { text } else { format!(" with {text}") }
-}
-
-fn interval(ends: Option<(f64, f64)>) -> String {
-    ends.map(|(low, high)| format!(" ({} to {})", digits(low, 3), digits(high, 3))).unwrap_or_default()
 }
 
 fn scaling_findings(dataset: &Dataset, curves: &[Curve]) -> Vec<String> {
@@ -66,10 +62,9 @@ fn how_far(dataset: &Dataset, curve: &Curve) -> String {
     );
     if let Some((best, speedup)) = others.max_by(|a, b| a.1.value.total_cmp(&b.1.value)) {
         text += &format!(
-            ": {} {}{} at {}, an efficiency of {}",
+            ": {} {} at {}, an efficiency of {}",
             if curve.points.len() > 2 { "the best speedup is" } else { "speedup is" },
-            digits(speedup.value, 3),
-            interval(speedup.interval()),
+            words::ratio(speedup.value, speedup.interval()),
             curve.place(best),
             percent(speedup.value / best.p),
         );
@@ -166,10 +161,11 @@ fn against_baseline(group: &[&Variant]) -> String {
     };
     let ratios = || group.iter().filter_map(|variant| variant.contrast.value());
     let (least, most) = (ratios().fold(f64::INFINITY, f64::min), ratios().fold(0.0, f64::max));
+    let (from, to) = (words::ratio(least, None), words::ratio(most, None));
     let size = match all {
-        1 => format!("{}{}", digits(least, 3), interval(first.contrast.interval())),
-        _ if digits(least, 3) == digits(most, 3) => digits(least, 3),
-        _ => format!("{} to {}", digits(least, 3), digits(most, 3)),
+        1 => words::ratio(least, first.contrast.interval()),
+        _ if from == to => from,
+        _ => format!("{from} to {to}"),
     };
     let is_overhead = &*first.axis.name == "profiler" && first.baseline.profiler == "none";
     let subject = if is_overhead { format!("Profiler overhead: {this}") } else { this };
@@ -185,15 +181,14 @@ fn parting_findings(dataset: &Dataset, variants: &[Variant]) -> Vec<String> {
         let mut labels = variant.labels.clone();
         labels.remove("size");
         format!(
-            "{} parts from {}{} at size {}: at {} its {} is {}{} times the baseline's{}.",
+            "{} parts from {}{} at size {}: at {} its {} is {} times the baseline's{}.",
             words::setting(&variant.axis.name, variant.value()),
             words::setting(&variant.axis.name, variant.baseline_value()),
             with(dataset, &variant.point.params, &variant.axis.name),
             words::bytes(parting.from),
             words::bytes(parting.to),
             words::series(variant.metric, &labels),
-            digits(variant.contrast.value().unwrap_or(1.0), 3),
-            interval(variant.contrast.interval()),
+            words::ratio(variant.contrast.value().unwrap_or(1.0), variant.contrast.interval()),
             if variant.contrast.verdict == Verdict::Untested { " (untested)" } else { "" },
         )
     });
@@ -237,7 +232,7 @@ fn short_of_precision(dataset: &Dataset) -> Option<String> {
     let named = points
         .iter()
         .map(|(point, reached)| format!("{} (±{})", words::point(dataset, point), percent(*reached)));
-    let wanted = percent(repeat.precision.filter(|_| !points.is_empty())?);
+    let wanted = words::exact_percent(repeat.precision.filter(|_| !points.is_empty())?);
     let (how_many, which) = (count(points.len(), "point"), words::some_of(named, MOST));
     Some(format!("{how_many} hit max = {} repeats before a precision of {wanted}: {which}.", repeat.max))
 }

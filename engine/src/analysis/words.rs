@@ -23,12 +23,31 @@ pub fn digits(number: f64, significant: usize) -> String {
     }
 }
 
+/// With two digits also when it is small: at a thousand cores, a serial fraction of 0.04% is not 0%.
 pub fn percent(fraction: f64) -> String {
     if fraction.abs() > 1e6 {
         return "over a million times".to_owned();
     }
-    let decimals = usize::from(fraction.abs() < 0.0995);
-    format!("{}%", format!("{:.decimals$}", fraction * 100.0).trim_end_matches(".0"))
+    let decimals = (0..6).find(|&decimals| 100.0 * fraction.abs() * 10f64.powi(decimals) >= 9.95);
+    percent_to(decimals.unwrap_or(6) as usize, fraction)
+}
+
+/// For a figure that the user gave, such as a threshold.
+pub fn exact_percent(fraction: f64) -> String {
+    percent_to(9, fraction)
+}
+
+fn percent_to(decimals: usize, fraction: f64) -> String {
+    let text = format!("{:.decimals$}", 100.0 * fraction);
+    format!("{}%", if decimals > 0 { text.trim_end_matches('0').trim_end_matches('.') } else { &text })
+}
+
+/// With its interval, and with enough digits that a ratio which is not 1 does not read as 1.
+pub fn ratio(value: f64, interval: Option<(f64, f64)>) -> String {
+    let shows_gap = |significant: &usize| (value - 1.0).abs() >= 10f64.powi(1 - *significant as i32);
+    let shown = |number| digits(number, (3..=5).find(shows_gap).unwrap_or(3));
+    let ends = interval.map(|(low, high)| format!(" ({} to {})", shown(low), shown(high)));
+    shown(value) + &ends.unwrap_or_default()
 }
 
 pub fn quantity(number: f64, unit: Option<&str>) -> String {

@@ -43,7 +43,7 @@ pub fn comparison_notes(comparison: &Comparison, format: Format) -> Vec<String> 
 }
 
 fn verdict(comparison: &Comparison) -> String {
-    let (tally, threshold) = (comparison.tally, words::percent(comparison.threshold));
+    let (tally, threshold) = (comparison.tally, words::exact_percent(comparison.threshold));
     let among = words::count(tally.compared, "comparison");
     let mut text = match tally.regressions {
         _ if tally.compared == 0 => {

@@ -4,7 +4,7 @@ use super::{Format, extrap};
 use crate::analysis::View;
 use crate::analysis::dataset::Dataset;
 use crate::analysis::testing::*;
-use crate::analysis::words::digits;
+use crate::analysis::words::{self, digits};
 use crate::measure::Measurement;
 use crate::value::Value;
 
@@ -80,6 +80,15 @@ fn figures_keep_four_digits() {
     let shown = [0.0, -0.0, 12.0, 90710.37, 173.351, 0.012_345_6, 0.99999, 2.5e-7, 1e20]
         .map(|number| digits(number, 4));
     assert_eq!(shown, ["0", "0", "12", "90710", "173.4", "0.01235", "1.000", "2.500e-7", "1.000e20"]);
+}
+
+#[test]
+fn small_percentages_and_ratios_near_one_keep_their_digits() {
+    let shown = [0.0, 1e-12, 0.000_412, 0.005, 0.0714, 0.1, 0.666, 1.0].map(words::percent);
+    assert_eq!(shown, ["0%", "0%", "0.041%", "0.5%", "7.1%", "10%", "67%", "100%"]);
+    assert_eq!([0.0, 0.1, 0.125].map(words::exact_percent), ["0%", "10%", "12.5%"]);
+    assert_eq!(words::ratio(1.0042, Some((1.0031, 1.0053))), "1.004 (1.003 to 1.005)");
+    assert_eq!(words::ratio(1.2512, None), "1.25");
 }
 
 #[test]

@@ -69,6 +69,17 @@ fn the_serial_function_is_the_one_that_stops_scaling() {
 }
 
 #[test]
+fn a_function_that_stops_scaling_is_found_behind_curves_without_a_profile() {
+    let study = Study::new().names("profiler", &["none", "perf"]).numbers("case", 0..5);
+    let dataset = study.numbers("threads", [1, 4]).measure(|point, _| {
+        let profile =
+            is(point, "profiler", "perf").then(|| thread("function_time", 1.0, &[("function", "f")]));
+        [time(1.0)].into_iter().chain(profile).collect()
+    });
+    assert_says(&findings(&dataset), "stops scaling with profiler=perf case=0 is f");
+}
+
+#[test]
 fn a_serial_function_shows_although_cpu_times_summed_over_threads_stay_the_same() {
     let dataset = Study::new().numbers("threads", [1, 4]).measure(|point, _| {
         let parallel = 8.0 / number(point, "threads");
