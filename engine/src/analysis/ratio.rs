@@ -138,6 +138,11 @@ impl Family {
         }
     }
 
+    /// Whether `compare` can call it a regression.
+    pub fn decides(self) -> bool {
+        self != Self::Others
+    }
+
     fn share(self) -> f64 {
         if self == Self::Main { 0.8 } else { 0.1 }
     }

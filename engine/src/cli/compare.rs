@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{note, results};
-use crate::analysis;
+use super::{note, results, suggestion, warn};
+use crate::analysis::{self, words};
 use crate::campaign::prospect;
 use crate::error::{Error, Exit, Result};
 use crate::output::{self, Format};
@@ -23,8 +23,9 @@ pub struct Arguments {
     /// The least change that counts
     #[arg(long, default_value = "5%", value_parser = units::percentage)]
     threshold: f64,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    /// [default: by the extension of -o, else table]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// Write to this file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -41,12 +42,19 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         return Err(Error::input(format!("both specs lead to the campaign {}", super::shown(&a)))
             .help("give each spec its own `name`, and run them"));
     }
-    let (a, b) = (results::load(&a, None, false).await?, results::load(&b, None, false).await?);
-    let comparison = analysis::compare(&a, &b, arguments.threshold);
-    results::deliver(arguments.output.as_deref(), arguments.format, |out| {
-        output::write_comparison(&comparison, arguments.format, out)
-    })?;
-    output::comparison_notes(&comparison, arguments.format).iter().for_each(note);
+    let (old, new) = (results::load(&a, None, false).await?, results::load(&b, None, false).await?);
+    let comparison = analysis::compare(&old, &new, arguments.threshold);
+    let path = arguments.output.as_deref();
+    let format = arguments.format.unwrap_or_else(|| results::format_of(path));
+    results::deliver(path, format, |out| output::write_comparison(&comparison, format, out))?;
+    output::comparison_notes(&comparison, format).iter().for_each(note);
+    if !comparison.failing.is_empty() {
+        warn(format_args!(
+            "B fails where A succeeded, which does not count as a regression: {}. `{}` shows why",
+            words::harmless(&words::some_of(comparison.failing.iter().cloned(), 3)),
+            suggestion("logs --failed", &b)
+        ));
+    }
     match comparison.tally.compared {
         0 => Err(Error::input("no point has a result in both campaigns, so nothing was compared")),
         _ if comparison.regressed() => Ok(Exit::Failed),

@@ -88,21 +88,23 @@ pub fn deliver(
         .map_err(|error| Error::input(error.message))
 }
 
-pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let extension =
-        arguments.output.as_deref().and_then(Path::extension).and_then(|extension| extension.to_str());
-    let name = arguments
-        .format
-        .as_deref()
-        .or(extension.map(|extension| if extension == "md" { "markdown" } else { extension }));
-    let format = name.and_then(|name| Format::from_str(name, true).ok()).unwrap_or_default();
-    if let Some(name) =
-        name.filter(|name| Format::from_str(name, true).is_err() && ![EXTRA_P, "txt"].contains(name))
-    {
-        warn(format_args!(
-            "`.{name}` names no format, so this is the text table; choose another with --format"
-        ));
+/// The format that a file's extension names.
+pub fn format_of(path: Option<&Path>) -> Format {
+    let extension = path.and_then(Path::extension).map(|it| it.to_string_lossy().to_lowercase());
+    match extension.as_deref() {
+        None | Some("txt") => Format::Table,
+        Some("md") => Format::Markdown,
+        Some(name) => Format::from_str(name, false).unwrap_or_else(|_| {
+            warn(format_args!(
+                "`.{name}` names no format, so this is the text table; choose another with --format"
+            ));
+            Format::Table
+        }),
     }
+}
+
+pub async fn execute(arguments: Arguments) -> Result<Exit> {
+    let (path, name) = (arguments.output.as_deref(), arguments.format.as_deref());
     if name == Some(EXTRA_P) && arguments.view.is_some() {
         return Err(Error::input("--format extrap writes every value, and takes no --view"));
     }
@@ -118,11 +120,11 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     if name == Some(EXTRA_P) {
         let mut bytes = Vec::new();
         output::extrap::write(&datasets, &mut bytes).map_err(Error::input)?;
-        return deliver(arguments.output.as_deref(), format, |out| out.write_all(&bytes))
-            .map(|()| Exit::Done);
+        return deliver(path, Format::Json, |out| out.write_all(&bytes)).map(|()| Exit::Done);
     }
-    let table = analysis::view(arguments.view.unwrap_or(View::Summary), &datasets);
-    deliver(arguments.output.as_deref(), format, |out| output::write(&table, format, out))?;
+    let format = name.and_then(|name| Format::from_str(name, false).ok()).unwrap_or_else(|| format_of(path));
+    let table = analysis::view(arguments.view.unwrap_or_default(), &datasets);
+    deliver(path, format, |out| output::write(&table, format, out))?;
     table.notes.iter().for_each(note);
     Ok(Exit::Done)
 }

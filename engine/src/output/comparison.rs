@@ -16,7 +16,7 @@ pub fn write_comparison(comparison: &Comparison, format: Format, out: &mut dyn W
         Format::Markdown => ("### ", MOST_IN_MARKDOWN, |text| markdown_text(&words::harmless(text))),
         Format::Csv | Format::Json | Format::Xlsx => return super::write(&comparison.table, format, out),
     };
-    writeln!(out, "{heading}{}\n\n{}", verdict(comparison), text(&legend(comparison)))?;
+    writeln!(out, "{heading}{}\n\n{}", headline(comparison), text(&legend(comparison)))?;
     if !comparison.table.rows.is_empty() {
         writeln!(out)?;
         super::write(&comparison.table, format, out)?;
@@ -39,7 +39,15 @@ pub fn comparison_notes(comparison: &Comparison, format: Format) -> Vec<String> 
     let titled = |(title, lines): (&'static str, Vec<String>)| {
         lines.into_iter().map(move |line| words::harmless(&format!("{title}: {line}")))
     };
-    lists(comparison).into_iter().flat_map(titled).chain([verdict(comparison)]).collect()
+    lists(comparison).into_iter().flat_map(titled).chain([headline(comparison)]).collect()
+}
+
+/// A point that fails comes first, lest "No regression" be all that is read.
+fn headline(comparison: &Comparison) -> String {
+    match comparison.failing.len() {
+        0 => verdict(comparison),
+        n => format!("B fails at {} where A succeeded. {}", words::count(n, "point"), verdict(comparison)),
+    }
 }
 
 fn verdict(comparison: &Comparison) -> String {
@@ -66,7 +74,11 @@ fn legend(comparison: &Comparison) -> String {
     format!("A is {a} and B is {b}; each ratio is B over A.")
 }
 
-fn lists(comparison: &Comparison) -> [(&'static str, Vec<String>); 2] {
+fn lists(comparison: &Comparison) -> [(&'static str, Vec<String>); 3] {
     let differences = comparison.differences.iter().map(|it| format!("{}: {} → {}", it.what, it.a, it.b));
-    [("Unmatched", comparison.unmatched.clone()), ("What differed", differences.collect())]
+    [
+        ("Failing in B", comparison.failing.clone()),
+        ("Unmatched", comparison.unmatched.clone()),
+        ("What differed", differences.collect()),
+    ]
 }

@@ -87,3 +87,34 @@ threads: 2, metric: wall_time, unit: s
     assert_eq!(text(&comparison, Format::Markdown), expected);
     assert_says(&output::comparison_notes(&comparison, Format::Json), "Unmatched: threads=8: only in B");
 }
+
+#[test]
+fn a_point_that_fails_in_b_is_no_regression_but_shows_in_every_format() {
+    let b = Study::new()
+        .numbers("threads", [1, 2])
+        .repeat(5)
+        .measure(|point, repeat| Vec::from_iter((point.shape.threads == 1).then(|| time(jitter(repeat)))));
+    let comparison = compare(&campaign(&[1, 2], 5, 1.0), &b, 0.05);
+    assert!(!comparison.regressed());
+    let headline = "B fails at 1 point where A succeeded. No regression beyond 5% in 1 comparison";
+    for format in [Format::Table, Format::Markdown] {
+        let text = text(&comparison, format);
+        assert!(text.lines().next().unwrap().ends_with(headline), "{text}");
+        assert!(text.contains("Failing in B\n\n- threads=2: 5 failed\n"), "{text}");
+    }
+    assert_says(&output::comparison_notes(&comparison, Format::Csv), headline);
+    let rows: Vec<Json> = serde_json::from_str(&text(&comparison, Format::Json)).unwrap();
+    assert_eq!(field(&rows, "n_b"), json!([0, 5]));
+    assert_eq!((&rows[0]["mean_b"], &rows[0]["warnings"][0]["code"]), (&Json::Null, &json!("fails_in_b")));
+    assert!(compare(&b, &b, 0.05).failing.is_empty());
+}
+
+#[test]
+fn among_many_rows_people_see_only_the_changes() {
+    let campaign = |slow: f64| {
+        let study = Study::new().numbers("block", 0..200).repeat(5);
+        study.times(|point, repeat| jitter(repeat) * if number(point, "block") == 150.0 { slow } else { 1.0 })
+    };
+    let markdown = text(&compare(&campaign(1.0), &campaign(1.5), 0.05), Format::Markdown);
+    assert!(markdown.contains("block: 150") && markdown.contains("Not shown: 199 minor rows"), "{markdown}");
+}
