@@ -197,33 +197,25 @@ fn parting_findings(dataset: &Dataset, variants: &[Variant]) -> Vec<String> {
 
 /// Only where there is more to choose from than the sentences above have covered.
 fn best_point(dataset: &Dataset) -> Option<String> {
-    let rankings = ranking::rankings(dataset);
-    let [ranking] = rankings
-        .iter()
-        .filter(|it| rankings.len() == 1 || it.places[0].point.profiler == "none")
-        .collect::<Vec<_>>()[..]
-    else {
-        return None;
-    };
+    let mut rankings = ranking::rankings(dataset);
+    if rankings.len() > 1 {
+        rankings.retain(|ranking| ranking.places[0].point.profiler == "none");
+    }
+    let [ranking] = rankings.as_slice() else { return None };
     let [best, second, _, ..] = ranking.places.as_slice() else { return None };
-    let ties = ranking.places[1..]
-        .iter()
-        .take_while(|place| place.rank == 1)
-        .map(|place| place.point)
-        .collect::<Vec<_>>();
-    let caveat = match ties.len() {
+    let tie = ranking.ties().next()?;
+    let others = tie.iter().skip(1).map(|place| words::point(dataset, place.point));
+    let caveat = match others.len() {
         0 if second.verdict == Some(Verdict::Untested) => " (untested)".to_owned(),
         0 => String::new(),
-        _ => format!(
-            ", tied with {}",
-            words::some_of(ties.iter().map(|point| words::point(dataset, point)), 2)
-        ),
+        _ => format!(", tied with {}", words::some_of(others, 2)),
     };
     Some(format!(
-        "The best {} is {} at {}{caveat}.",
+        "The best {} is {} at {}{caveat}.{}",
         words::series(&dataset.question.metric, ranking.labels),
         words::quantity(best.mean.value, ranking.unit),
         words::point(dataset, best.point),
+        ranking::weak_tie(tie).map(|remark| format!(" {remark}")).unwrap_or_default(),
     ))
 }
 

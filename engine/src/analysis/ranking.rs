@@ -4,10 +4,13 @@ use indexmap::IndexMap;
 
 use super::dataset::{Dataset, Point, Scaling};
 use super::ratio::{Estimate, Ratio, SIGNIFICANCE, Verdict};
-use super::series;
 use super::table::Column::{Detail, Interval, Key, Plain};
 use super::table::{Column, Row, Table, cells};
+use super::{series, words};
 use crate::measure::{Better, Labels};
+
+/// A tie whose means are further apart than this may be one only for lack of repeats.
+const WIDE_TIE: f64 = 0.05;
 
 /// Points that compete: one profiler, one set of labels and, for times in weak scaling, one size.
 #[derive(Clone, Debug)]
@@ -28,6 +31,24 @@ pub struct Place<'a> {
     /// Against the first place, which itself has no verdict.
     pub ratio: Option<Ratio>,
     pub verdict: Option<Verdict>,
+}
+
+impl Ranking<'_> {
+    pub fn ties(&self) -> impl Iterator<Item = &[Place<'_>]> {
+        self.places.chunk_by(|a, b| a.rank == b.rank)
+    }
+}
+
+/// Says so if the repeats were too few to tell means apart that are far from equal.
+pub fn weak_tie(tie: &[Place]) -> Option<String> {
+    let ratio = tie.first()?.mean.over(&tie.last()?.mean)?.value;
+    let gap = Some(ratio.max(ratio.recip()) - 1.0).filter(|gap| *gap > WIDE_TIE)?;
+    Some(format!(
+        "{} points tie although their means differ by up to {}: more than {} would separate those that really differ.",
+        tie.len(),
+        words::percent(gap),
+        words::count(tie.iter().map(|place| place.mean.n).min()?, "repeat"),
+    ))
 }
 
 pub fn rankings(dataset: &Dataset) -> Vec<Ranking<'_>> {
@@ -83,9 +104,10 @@ const COLUMNS: &[Column] = &[
 ];
 
 pub fn table(dataset: &Dataset) -> Table {
-    let mut rows = Vec::new();
+    let (mut rows, mut note) = (Vec::new(), None);
     for ranking in rankings(dataset) {
-        for tie in ranking.places.chunk_by(|a, b| a.rank == b.rank) {
+        for tie in ranking.ties() {
+            note = note.or_else(|| weak_tie(tie));
             rows.extend(tie.iter().map(|place| {
                 let (low, high) = place.ratio.and_then(|ratio| ratio.interval()).unzip();
                 let row = Row::about(place.point).with(cells![
@@ -104,5 +126,7 @@ pub fn table(dataset: &Dataset) -> Table {
             }));
         }
     }
-    Table::new("ranking", COLUMNS, rows).or_note("No successful run has the main metric.")
+    Table::new("ranking", COLUMNS, rows)
+        .with_notes(Vec::from_iter(note))
+        .or_note("No successful run has the main metric.")
 }

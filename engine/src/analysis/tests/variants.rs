@@ -102,3 +102,17 @@ fn the_ranking_shows_ties_as_ties() {
     let many = Study::new().numbers("block", [1, 2, 3, 4, 5, 6, 7]).measure(|_, _| vec![time(1.0)]);
     assert_says(&findings(&many), "All 6 variants are untested");
 }
+
+#[test]
+fn a_tie_of_unequal_means_asks_for_more_repeats_and_they_separate_it() {
+    let study = |repeat| {
+        let study = Study::new().numbers("block", 0..100).repeat(repeat);
+        study.times(|point, repeat| (1.0 + number(point, "block") / 198.0) * jitter(repeat).powi(5))
+    };
+    let advice =
+        "100 points tie although their means differ by up to 50%: more than 2 repeats would separate";
+    assert_says(&table(View::Ranking, &study(2)).notes, advice);
+    assert_says(&findings(&study(2)), advice);
+    assert_eq!(table(View::Ranking, &study(20)).notes, [""; 0]);
+    assert!(!findings(&study(20)).concat().contains("would separate"));
+}
