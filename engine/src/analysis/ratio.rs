@@ -48,14 +48,26 @@ impl Estimate {
             let degrees = (weight(own, self.n) + weight(other, baseline.n)).recip();
             Spread { error, degrees }
         });
-        Some(Ratio { value, spread })
+        // A quantity on the edge between two roundings falls to either side as a coin does.
+        let coins = 0.5f64.powf((self.n + baseline.n - 1) as f64);
+        let by_rounding = if are_neighbours(self.value, baseline.value) { coins } else { 0.0 };
+        Some(Ratio { value, spread, by_rounding })
     }
+}
+
+/// One step of the last decimal apart, as 0.15 and 0.16. Whole numbers are taken for counts, which are exact.
+fn are_neighbours(a: f64, b: f64) -> bool {
+    let is_near = |x: f64, y: f64| (x - y).abs() < 1e-6;
+    let mut in_steps = (1..=9).map(|decimals| [a, b].map(|value| value * 10f64.powi(decimals)));
+    in_steps.any(|[a, b]| is_near(a, a.round()) && is_near((a - b).abs(), 1.0))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ratio {
     pub value: f64,
     spread: Option<Spread>,
+    /// The most that the chance can be of equal quantities giving these two values in every repeat.
+    by_rounding: f64,
 }
 
 /// The standard error of the ratio's logarithm, with Welch's degrees of freedom.
@@ -69,7 +81,7 @@ struct Spread {
 impl Ratio {
     /// A value over itself.
     pub fn unity(of: &Estimate) -> Self {
-        Self { value: 1.0, spread: of.error.map(|_| Spread { error: 0.0, degrees: 0.0 }) }
+        Self { value: 1.0, spread: of.error.map(|_| Spread { error: 0.0, degrees: 0.0 }), by_rounding: 0.0 }
     }
 
     pub fn times(self, factor: f64) -> Self {
@@ -89,9 +101,9 @@ impl Ratio {
         stats::t_test(self.value.ln() / spread.error, spread.degrees)
     }
 
-    /// Both sides were repeated and never varied, as with a count of iterations.
-    pub fn is_exact(&self) -> bool {
-        self.spread.is_some_and(|spread| spread.error == 0.0)
+    /// Stands in for the p-value where both sides were repeated and never varied.
+    pub fn p_without_spread(&self) -> Option<f64> {
+        self.spread.filter(|spread| spread.error == 0.0).map(|_| self.by_rounding)
     }
 
     /// `level` is what the p-value must stay under.
@@ -181,11 +193,12 @@ pub fn judge<'a>(contrasts: impl Iterator<Item = &'a mut Contrast>) {
     let mut families: [Vec<(&mut Contrast, Ratio, f64)>; 3] = Default::default();
     for contrast in contrasts {
         let Some(ratio) = contrast.ratio else { continue };
-        if let Some(p_value) = ratio.p_value() {
+        // Outside the main metric, equal repeats mostly mean a coarse clock or few samples, and prove nothing.
+        let steady = ratio.p_without_spread().filter(|_| contrast.family == Family::Main);
+        if steady == Some(0.0) {
+            contrast.verdict = ratio.verdict(steady, SIGNIFICANCE, contrast.better);
+        } else if let Some(p_value) = ratio.p_value().or(steady) {
             families[contrast.family as usize].push((contrast, ratio, p_value));
-        } else if ratio.is_exact() && contrast.family == Family::Main {
-            // Elsewhere equal repeats mostly mean a coarse clock or few samples, and prove nothing.
-            contrast.verdict = ratio.verdict(Some(0.0), SIGNIFICANCE, contrast.better);
         }
     }
     for family in families {

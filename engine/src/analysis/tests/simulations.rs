@@ -68,6 +68,19 @@ fn identical_variants_differ_in_at_most_5_percent_of_studies() {
 }
 
 #[test]
+fn rounding_makes_no_difference_between_identical_variants() {
+    let mut noise = Noise::new(8);
+    for repeat in [2, 3, 5] {
+        let wrong = frequency(&format!("false difference by rounding, n = {repeat}"), 2000, || {
+            let study = Study::new().names("flags", &["a", "b"]).repeat(repeat);
+            let dataset = study.times(|_, _| noise.around(15.5, 0.01).round() / 100.0);
+            variants::decisive(&dataset)[0].contrast.verdict.is_difference()
+        });
+        assert!(wrong <= 0.05, "{wrong} at n = {repeat}");
+    }
+}
+
+#[test]
 fn identical_campaigns_rarely_regress_and_identical_points_tie() {
     let mut noise = Noise::new(3);
     let regressed = frequency("false regression at threshold 0", 500, || {

@@ -62,6 +62,15 @@ fn repeats_that_never_vary_decide_only_the_main_metric() {
 }
 
 #[test]
+fn steady_values_a_last_digit_apart_take_more_repeats() {
+    for (repeat, b, verdict) in [(2, 0.16, "indistinguishable"), (3, 0.16, "worse"), (2, 0.17, "worse")] {
+        let study = Study::new().names("flags", &["a", "b"]).repeat(repeat);
+        let dataset = study.times(|point, _| if is(point, "flags", "a") { 0.15 } else { b });
+        assert_eq!(rows(View::Variants, &dataset)[0]["verdict"], verdict, "{repeat} of {b}");
+    }
+}
+
+#[test]
 fn axes_are_compared_one_at_a_time_and_thread_ids_never() {
     let study = Study::new().names("cc", &["gcc", "clang"]).names("profiler", &["none", "perf"]);
     let mut dataset = study.numbers("threads", [1, 2]).repeat(3).measure(|point, repeat| {
