@@ -17,6 +17,10 @@ pub struct Counter {
 
 impl Counter {
     /// perf appends the modes that it was allowed to count, as in `cycles:u`.
+    fn modes(&self) -> Option<&str> {
+        self.event.split_once(':').map(|(_, modes)| modes)
+    }
+
     pub fn is_cycles(&self) -> bool {
         matches!(self.event.split(':').next(), Some("cycles" | "cpu-cycles" | "PAPI_TOT_CYC"))
     }
@@ -39,10 +43,12 @@ pub fn counters(point: &Point) -> Vec<Counter> {
             per_cycle: None,
         })
         .collect();
-    // `cycles` goes before `cycles:k`, which counts only some of them.
-    let whole = found.iter().filter(|counter| counter.is_cycles() && counter.count > 0.0);
-    let cycles = whole.min_by_key(|counter| counter.event.contains(':')).map(|counter| counter.count);
-    found.iter_mut().for_each(|counter| counter.per_cycle = cycles.map(|cycles| counter.count / cycles));
+    let cycles = Vec::from_iter(found.iter().filter(|it| it.is_cycles() && it.count > 0.0).cloned());
+    for counter in &mut found {
+        // `cycles` goes before `cycles:k`, which counts only some of them and suits only other `:k` events.
+        let best = cycles.iter().min_by_key(|it| (it.modes().is_some(), it.modes() != counter.modes()));
+        counter.per_cycle = best.map(|cycles| counter.count / cycles.count);
+    }
     found
 }
 

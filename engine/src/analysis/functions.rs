@@ -5,13 +5,11 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::dataset::{Dataset, Point};
-use super::hotspots::{Function, NO_PROFILE, TOP, hotspots};
+use super::hotspots::{Function, NO_PROFILE, TOP, hotspots, profile};
 use super::scaling::{self, Curve, USEFUL_EFFICIENCY};
-use super::series;
 use super::table::Column::{Key, Percent, Plain};
 use super::table::{Column, Row, Table, cells};
 use crate::measure::shared;
-use crate::value::Value;
 
 /// In percent. Below it, a sampled share is mostly chance.
 const NOTABLE_SHARE: f64 = 1.0;
@@ -41,16 +39,11 @@ impl FunctionCurve {
     }
 }
 
-fn longest_times(point: &Point) -> HashMap<Function, f64> {
-    let longest = |series: &series::Series| {
-        let label = |name: &str| series.labels.get(name).map(Value::to_string);
-        Some((Function { module: label("module"), name: label("function")? }, series.moments()?.mean))
-    };
-    series::of_metric(point, shared::FUNCTION_LONGEST_TIME)
-        .iter()
-        .filter_map(longest)
-        .filter(|(_, time)| *time > 0.0)
-        .collect()
+fn longest_times(point: &Point) -> IndexMap<Function, f64> {
+    let longest = |parts: &[f64]| parts.iter().copied().fold(0.0, f64::max);
+    let mut times = profile(point, shared::FUNCTION_LONGEST_TIME, Function::named, longest);
+    times.retain(|_, time| *time > 0.0);
+    times
 }
 
 /// The notable functions, by their share at the largest size. Summed over threads, a serial function and

@@ -1,12 +1,14 @@
 //! Where the time goes at each point.
 
+use std::hash::Hash;
+
 use indexmap::IndexMap;
 
 use super::dataset::{Dataset, Point};
-use super::series;
 use super::table::Column::Plain;
 use super::table::{Column, Row, Table, cells};
-use crate::measure::shared;
+use super::{series, stats};
+use crate::measure::{Labels, shared};
 use crate::value::Value;
 
 /// How many functions of a point people are shown.
@@ -21,7 +23,13 @@ pub struct Function {
     pub name: String,
 }
 
-/// Means over the runs that list the function.
+impl Function {
+    pub fn named(labels: &Labels) -> Option<Self> {
+        let label = |name: &str| labels.get(name).map(Value::to_string);
+        Some(Self { module: label("module"), name: label("function")? })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Hotspot {
     pub function: Function,
@@ -30,23 +38,45 @@ pub struct Hotspot {
     pub share: Option<f64>,
 }
 
+/// A profile's figure by name, as a mean over the runs that have the metric. A profile lists only what
+/// it sampled, so a name that a run lacks counts as zero there. Further labels, such as a rank, split a
+/// name: `combine` makes one figure of its parts in a run.
+pub fn profile<Name: Hash + Eq>(
+    point: &Point,
+    metric: &str,
+    name: impl Fn(&Labels) -> Option<Name>,
+    combine: impl Fn(&[f64]) -> f64,
+) -> IndexMap<Name, f64> {
+    let mut parts: IndexMap<Name, Vec<(usize, f64)>> = IndexMap::new();
+    for series in series::of_point(point, |value| value.metric == metric) {
+        let Some(name) = name(series.labels) else { continue };
+        parts.entry(name).or_default().extend(series.runs.into_iter().zip(series.values));
+    }
+    let runs = point.successes().filter(|run| run.values.iter().any(|value| value.metric == metric)).count();
+    let mean = |mut parts: Vec<(usize, f64)>| {
+        parts.sort_by_key(|(run, _)| *run);
+        let by_run = parts.chunk_by(|a, b| a.0 == b.0);
+        let figures = by_run.map(|parts| combine(&Vec::from_iter(parts.iter().map(|(_, value)| *value))));
+        stats::mean(figures.chain(std::iter::repeat(0.0)).take(runs))
+    };
+    parts.into_iter().filter_map(|(name, parts)| Some((name, mean(parts)?))).collect()
+}
+
+/// Shares of a function's parts do not add up, as its times do.
+pub fn mean_share(parts: &[f64]) -> f64 {
+    stats::mean(parts.iter().copied()).unwrap_or_default()
+}
+
 /// Largest first.
 pub fn hotspots(point: &Point) -> Vec<Hotspot> {
-    let profiled = [shared::FUNCTION_TIME, shared::FUNCTION_SHARE];
-    let mut found: IndexMap<Function, (Vec<f64>, Vec<f64>)> = IndexMap::new();
-    for series in series::of_point(point, |value| profiled.contains(&value.metric.as_str())) {
-        let label = |name: &str| series.labels.get(name).map(Value::to_string);
-        let (Some(name), Some(moments)) = (label("function"), series.moments()) else { continue };
-        let (times, shares) = found.entry(Function { module: label("module"), name }).or_default();
-        if series.metric == shared::FUNCTION_TIME { times } else { shares }.push(moments.mean);
-    }
-    let total: f64 = found.values().flat_map(|(times, _)| times).sum();
-    let spots = found.into_iter().map(|(function, (times, shares))| {
-        // Further labels, such as a rank, split a function: its times add up and its shares do not.
-        let time = times.into_iter().reduce(|sum, time| sum + time);
-        let share =
-            super::stats::mean(shares).or(time.filter(|_| total > 0.0).map(|time| 100.0 * time / total));
-        Hotspot { function, time, share }
+    let times = profile(point, shared::FUNCTION_TIME, Function::named, |parts| parts.iter().sum());
+    let shares = profile(point, shared::FUNCTION_SHARE, Function::named, mean_share);
+    let total: f64 = times.values().sum();
+    let functions = times.keys().chain(shares.keys().filter(|function| !times.contains_key(*function)));
+    let spots = functions.map(|function| {
+        let time = times.get(function).copied();
+        let by_time = time.filter(|_| total > 0.0).map(|time| 100.0 * time / total);
+        Hotspot { function: function.clone(), time, share: shares.get(function).copied().or(by_time) }
     });
     let mut spots: Vec<_> = spots.collect();
     spots.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));

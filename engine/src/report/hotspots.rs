@@ -12,8 +12,8 @@ use crate::analysis::dataset::Point;
 use crate::analysis::functions::{self, FunctionCurve};
 use crate::analysis::hotspots::{self, Function};
 use crate::analysis::scaling::Curve;
-use crate::analysis::{View, series, words};
-use crate::measure::shared;
+use crate::analysis::{View, words};
+use crate::measure::{Labels, shared};
 
 const SHARES: Limit = Limit { most: 2, bytes: 400_000, noun: "chart", rest: "results --view hotspots" };
 const CURVES: Limit = Limit { most: 6, bytes: 200_000, noun: "curve", rest: "results --view functions" };
@@ -59,15 +59,14 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 }
 
 fn kinds(point: &Point) -> Vec<(String, f64)> {
-    let shares = series::of_metric(point, shared::TIME_SHARE).into_iter().filter_map(|series| {
-        let name = match series.labels.get("category")?.shown().as_str() {
+    let kind = |labels: &Labels| {
+        Some(match labels.get("category")?.shown().as_str() {
             "mpi" => "MPI".to_owned(),
             "openmp" => "OpenMP".to_owned(),
             other => other.to_owned(),
-        };
-        Some((name, series.moments()?.mean))
-    });
-    shares.collect()
+        })
+    };
+    hotspots::profile(point, shared::TIME_SHARE, kind, hotspots::mean_share).into_iter().collect()
 }
 
 fn name(function: &Function) -> String {

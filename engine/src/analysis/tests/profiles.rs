@@ -49,6 +49,32 @@ fn a_probe_and_a_profiler_see_each_thread_once() {
 }
 
 #[test]
+fn a_function_that_a_profile_lacks_took_no_time_in_that_run() {
+    let dataset = Study::new().repeat(4).measure(|_, repeat| {
+        let pid = repeat.to_string();
+        let of = |name, seconds: f64| {
+            let labels = [("function", name), ("pid", pid.as_str())];
+            [thread("function_time", seconds, &labels), thread("function_share", 10.0 * seconds, &labels)]
+        };
+        if repeat == 1 { [of("solve", 6.0), of("swap", 4.0)].concat() } else { of("solve", 10.0).into() }
+    });
+    let hotspots = rows(View::Hotspots, &dataset);
+    for (row, time) in hotspots.iter().zip([9.0, 1.0]) {
+        assert_near(row["time"].clone(), time, 1e-12);
+        assert_near(row["share"].clone(), 10.0 * time, 1e-12);
+    }
+    assert_eq!(field(&hotspots, "function"), json!(["solve", "swap"]));
+}
+
+#[test]
+fn a_rate_is_per_cycle_of_the_same_mode() {
+    let counts =
+        [("cycles:u", 100.0), ("cycles:k", 10.0), ("instructions:u", 200.0), ("instructions:k", 5.0)];
+    let dataset = Study::new().measure(|_, _| counts.map(|(event, count)| counter(event, count)).into());
+    assert_eq!(field(&rows(View::Counters, &dataset), "per_cycle"), json!([1.0, 1.0, 2.0, 0.5]));
+}
+
+#[test]
 fn the_serial_function_is_the_one_that_stops_scaling() {
     let dataset = Study::new().numbers("threads", [1, 2, 4, 8]).measure(|point, _| {
         let (solve, setup) = (80.0 / number(point, "threads"), 20.0);
