@@ -1,4 +1,4 @@
-//! `mixed_provenance`: runs that are averaged or drawn as one curve, but were not made alike.
+//! `mixed_provenance`: runs that are averaged, drawn as one curve or compared, but were not made alike.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::dataset::{Dataset, NodeRecord, Point, Provenance};
 use super::grid::Grid;
 use super::series::ValueKey;
-use super::{sweeps, words};
+use super::sweeps::{self, Sweep};
+use super::words;
 use crate::measure::Warning;
 
 /// The facts of a node that describe its hardware. Its name is not one of them.
@@ -20,18 +21,27 @@ pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
     if judge.differences(&all).is_empty() {
         return Vec::new();
     }
-    let curves = sweeps::find(dataset, &Grid::new(dataset));
+    let grid = Grid::new(dataset);
+    let mixed = |points: Vec<usize>, which: &str| {
+        let differences = Some(judge.differences(&points)).filter(|found| !found.is_empty())?;
+        let message = format!("{which} differ in {}", words::some_of(differences.into_iter(), 4));
+        Some((points, Warning::new("mixed_provenance", message)))
+    };
+    let curves = sweeps::find(dataset, &grid);
     let on_curves: HashSet<usize> = curves.iter().flat_map(|sweep| &sweep.points).copied().collect();
+    let of_curve = |sweep: Sweep| mixed(sweep.points, &format!("the runs of this curve over {}", sweep.over));
+    let mut found = Vec::from_iter(curves.into_iter().filter_map(of_curve));
     let alone = all.into_iter().filter(|index| !on_curves.contains(index));
-    let groups =
-        curves.into_iter().map(|sweep| (sweep.points, format!("the runs of this curve over {}", sweep.over)));
-    let groups = groups.chain(alone.map(|index| (vec![index], "the runs of this point".to_owned())));
-    let mixed = groups.filter_map(|(points, which)| {
-        let differences = judge.differences(&points);
-        let message = || format!("{which} differ in {}", words::some_of(differences.iter().cloned(), 4));
-        (!differences.is_empty()).then(|| (points, Warning::new("mixed_provenance", message())))
-    });
-    mixed.collect()
+    found.extend(alone.filter_map(|index| mixed(vec![index], "the runs of this point")));
+    // Points that are each of one make can still differ from those that they are compared with.
+    let warned: HashSet<usize> = found.iter().flat_map(|(points, _)| points).copied().collect();
+    for (number, axis) in dataset.axes.iter().enumerate() {
+        for mut line in grid.lines(&[number], false) {
+            line.retain(|index| !warned.contains(index));
+            found.extend(mixed(line, &format!("the runs compared along {}", axis.name)));
+        }
+    }
+    found
 }
 
 pub fn origins(point: &Point) -> impl Iterator<Item = &Provenance> {

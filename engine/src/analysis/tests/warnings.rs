@@ -75,6 +75,14 @@ fn a_curve_of_unlike_runs_is_mixed() {
 }
 
 #[test]
+fn variants_that_ran_on_different_processors_are_mixed() {
+    let mut dataset = Study::new().names("cc", &["gcc", "clang"]).times(|_, _| 1.0);
+    dataset.points[1].runs[0].outcome.provenance.as_mut().unwrap().cpu_model = "Other".into();
+    let message = "mixed_provenance: the runs compared along cc differ in cpu (Example 9000, Other)\n";
+    assert_eq!(annotated(dataset), [message, message]);
+}
+
+#[test]
 fn host_names_and_intended_binaries_are_not_mixed() {
     assert_eq!(annotated(changed(|it| it.host = "node2".into())).concat(), "");
     let other_binary = || changed(|it| it.binary_digest = Some("b2".into()));
