@@ -14,7 +14,9 @@ use crate::analysis::variants::Variant;
 use crate::analysis::{View, words};
 use crate::measure::Labels;
 
-const LIMIT: Limit = Limit { most: 150, bytes: 2_000_000, noun: "chart", rest: "results" };
+const LIMIT: Limit = Limit { most: 150, bytes: 2_600_000, noun: "chart", rest: "results" };
+/// In all charts together. They take about 600 kB, for which `LIMIT` has room.
+const DOTS: usize = 4000;
 const X: lines::Axis = (Spacing::Bytes, "message size (bytes)");
 
 /// One point's curve, by size; never empty.
@@ -31,7 +33,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         report,
         "sizes",
         "Message sizes",
-        "Markers are means, harmonic for rates; bars, where runs were repeated, are 95% intervals.",
+        "Markers are means, harmonic for rates. Where runs were repeated, bars are 95% intervals and small dots the repeats.",
     );
     let mut tests: IndexMap<(&str, String), IndexMap<usize, Curve>> = IndexMap::new();
     let mut has_zero = false;
@@ -61,7 +63,19 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     }
     let mut by_point = ByPoint::new();
     report.variants.iter().for_each(|variant| by_point.entry(variant.index).or_default().push(variant));
-    section.list("figures", LIMIT, charts.iter().map(|(_, facet)| figures(report, facet, &by_point)))?;
+    let (mut dots_left, mut lacks_dots) = (DOTS, false);
+    let drawn = charts.iter().map(|(_, facet)| {
+        let rest = dots_left.checked_sub(dots(facet));
+        dots_left = rest.unwrap_or(dots_left);
+        lacks_dots |= rest.is_none();
+        figures(report, facet, &by_point, rest.is_some())
+    });
+    section.list("figures", LIMIT, drawn)?;
+    if lacks_dots {
+        section.note(
+            "Left out of some charts: the dots of the repeats. `scalerun results --view values` has all.",
+        );
+    }
     if has_zero && !section.is_empty() {
         section.note("Left out of the charts: size 0, which a logarithmic axis has no place for.");
     }
@@ -79,7 +93,12 @@ fn test_of(labels: &Labels) -> String {
     Vec::from_iter(test.into_iter().chain(others.map(|(name, value)| words::setting(name, value)))).join(" ")
 }
 
-fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint) -> Html {
+fn dots(facet: &Facet<Curve>) -> usize {
+    let steps = facet.members.iter().flat_map(|member| &member.item.steps);
+    steps.filter_map(|(_, series)| Sample::of(series)).map(|sample| sample.dots().len()).sum()
+}
+
+fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint, has_dots: bool) -> Html {
     let Some((_, first)) = facet.members.first().and_then(|member| member.item.steps.first()) else {
         return Ok(String::new());
     };
@@ -99,9 +118,9 @@ fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint) -> Html {
             sample,
             about: format!("{} size {}", member.name, words::bytes(x)).trim_start().to_owned(),
         };
-        // Dots at every size would hide the curves.
         let mean = |(size, series): &(f64, Series)| {
-            Some(mark(*size, Sample { repeats: Vec::new(), ..Sample::of(series)? }))
+            let sample = Sample::of(series)?;
+            Some(mark(*size, if has_dots { sample } else { Sample { repeats: Vec::new(), ..sample } }))
         };
         measured.push(line(member.item.steps.iter().filter_map(mean).collect()));
         let own = by_point.get(&member.item.index).into_iter().flatten();

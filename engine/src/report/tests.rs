@@ -73,6 +73,23 @@ fn message_sizes_are_drawn_with_their_ratio_to_the_baseline() {
 }
 
 #[test]
+fn message_sizes_have_a_dot_for_each_repeat_while_there_is_room() {
+    let html = |tests: i64| {
+        let dataset = Study::new().repeat(30).measure(|_, repeat| {
+            let value = |n: i64| {
+                let value = rate("bandwidth", f64::from(100 + repeat));
+                value.labelled("test", Value::Int(n / 50)).labelled("size", Value::Int(1 + n % 50))
+            };
+            (0..50 * tests).map(value).collect()
+        });
+        section(&dataset, "sizes")
+    };
+    let dots =
+        |html: String| (html.matches("one repeat: ").count(), html.contains("the dots of the repeats"));
+    assert_eq!([dots(html(1)), dots(html(3))], [(1500, false), (3000, true)]);
+}
+
+#[test]
 fn a_rate_is_drawn_at_the_mean_that_the_findings_use() {
     let dataset =
         Study::new().metric("fom").repeat(2).measure(|_, repeat| vec![rate("fom", f64::from(repeat) * 30.0)]);

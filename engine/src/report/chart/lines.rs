@@ -66,6 +66,8 @@ pub fn draw(
     let needs_room =
         x_spacing == Spacing::Counts && marks().any(|mark| mark.sample.interval.is_some_and(is_long));
     let dodge = if needs_room { 4.0 } else { 0.0 };
+    // Message sizes lie close together, and a size's dots must not reach its neighbour's.
+    let width = if x_spacing == Spacing::Bytes { 0.5 } else { 1.0 };
     canvas::draw(&format!("{y_title} against {x_title}"), bottom + FOOT, |canvas| {
         canvas.axes(&frame, [x_title, y_title], [true, true])?;
         canvas.legend(&legend)?;
@@ -81,7 +83,7 @@ pub fn draw(
             let shift = dodge * (place as f64 - 0.5 * (lines.len() - 1) as f64);
             let spot = |mark: &Mark, value: f64, aside: f64| {
                 let (x, y) = frame.spot(mark.x, value);
-                (x + shift + aside, y)
+                (x + shift + width * aside, y)
             };
             canvas.tagged(&line.at, || {
                 let spots = line.marks.iter().map(|mark| spot(mark, mark.sample.value, 0.0));

@@ -69,7 +69,7 @@ impl Sample {
     }
 
     /// The repeats that are drawn: all, or evenly spaced ones from the least to the greatest.
-    fn dots(&self) -> Vec<f64> {
+    pub fn dots(&self) -> Vec<f64> {
         match self.repeats.len() {
             1 => Vec::new(),
             count if count <= MOST_DOTS => self.repeats.clone(),
