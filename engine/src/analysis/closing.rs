@@ -65,9 +65,14 @@ pub fn closing_table(dataset: &Dataset) -> Table {
     }
     let is_asked_for = dataset.question.over.is_some() || dataset.question.scaling == Scaling::Weak;
     if is_asked_for && curves.is_empty() && points > 1 {
-        notes.push("No scaling curve: it joins points that differ in one axis only. A size that grows along it belongs in [run.derive].".into());
+        notes.push(
+            "No scaling curve: it joins points that differ in one axis only. \
+             A size that grows along it belongs in [run.derive]."
+                .into(),
+        );
     }
-    if !curves.is_empty() && series.iter().flatten().any(|series| series.better == Better::Higher) {
+    let is_repeated_rate = |series: &Series| series.better == Better::Higher && series.values.len() > 1;
+    if points > 1 && series.iter().flatten().any(is_repeated_rate) {
         notes.push(
             "These means are arithmetic. Speedups and ratios of a rate come from its harmonic mean.".into(),
         );

@@ -108,6 +108,16 @@ threads    mean      95% interval  n  speedup  efficiency
 }
 
 #[test]
+fn the_closing_table_says_when_ratios_use_another_mean() {
+    let notes = |repeat| {
+        let study = Study::new().names("flags", &["a", "b"]).metric("fom").repeat(repeat);
+        closing_table(&study.measure(|_, repeat| vec![rate("fom", jitter(repeat))])).notes
+    };
+    assert_says(&notes(2), "harmonic mean");
+    assert_eq!(notes(1), [""; 0]);
+}
+
+#[test]
 fn the_closing_table_and_the_findings_stay_short() {
     let many = Study::new()
         .numbers("block", 0..50)
