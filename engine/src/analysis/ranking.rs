@@ -74,7 +74,7 @@ fn rank(ranking: &mut Ranking) {
     // Sorting has looked at every pair, so every pair counts as a comparison.
     let level = SIGNIFICANCE / (places.len() as f64 * (places.len() - 1) as f64 / 2.0);
     let verdict = |this: &Estimate, other: &Estimate| match this.over(other) {
-        Some(ratio) => ratio.verdict(ratio.p_value().or(ratio.p_without_spread()), level, better),
+        Some(ratio) => ratio.verdict(ratio.cautious_p_value().or(ratio.p_without_spread()), level, better),
         None => Verdict::Untested,
     };
     let best = places[0].mean;

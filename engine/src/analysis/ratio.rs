@@ -46,7 +46,7 @@ impl Estimate {
             let error = own.hypot(other);
             let weight = |part: f64, n: usize| (part / error).powi(4) / (n - 1) as f64;
             let degrees = (weight(own, self.n) + weight(other, baseline.n)).recip();
-            Spread { error, degrees }
+            Spread { error, degrees, fewest: self.n.min(baseline.n) }
         });
         // A quantity on the edge between two roundings falls to either side as a coin does.
         let coins = 0.5f64.powf((self.n + baseline.n - 1) as f64);
@@ -76,12 +76,18 @@ struct Spread {
     error: f64,
     /// Meaningless when there is no error.
     degrees: f64,
+    /// The runs of the side that has fewer.
+    fewest: usize,
 }
 
 impl Ratio {
     /// A value over itself.
     pub fn unity(of: &Estimate) -> Self {
-        Self { value: 1.0, spread: of.error.map(|_| Spread { error: 0.0, degrees: 0.0 }), by_rounding: 0.0 }
+        Self {
+            value: 1.0,
+            spread: of.error.map(|_| Spread { error: 0.0, degrees: 0.0, fewest: of.n }),
+            by_rounding: 0.0,
+        }
     }
 
     pub fn times(self, factor: f64) -> Self {
@@ -90,7 +96,7 @@ impl Ratio {
 
     /// At 95%, for this ratio taken alone.
     pub fn interval(&self) -> Option<(f64, f64)> {
-        let Spread { error, degrees } = self.spread?;
+        let Spread { error, degrees, .. } = self.spread?;
         let factor = if error == 0.0 { 1.0 } else { (stats::t_95(degrees) * error).exp() };
         (self.value * factor).is_finite().then(|| (self.value / factor, self.value * factor))
     }
@@ -99,6 +105,13 @@ impl Ratio {
     pub fn p_value(&self) -> Option<f64> {
         let spread = self.spread.filter(|spread| spread.error > 0.0)?;
         stats::t_test(self.value.ln() / spread.error, spread.degrees)
+    }
+
+    /// For verdicts. Two runs that agree by luck would borrow the other side's many degrees of freedom,
+    /// so these are held to what equal repeats could give.
+    pub fn cautious_p_value(&self) -> Option<f64> {
+        let Spread { error, degrees, fewest } = self.spread.filter(|spread| spread.error > 0.0)?;
+        stats::t_test(self.value.ln() / error, degrees.min(2.0 * (fewest - 1) as f64))
     }
 
     /// Stands in for the p-value where both sides were repeated and never varied.
@@ -197,7 +210,7 @@ pub fn judge<'a>(contrasts: impl Iterator<Item = &'a mut Contrast>) {
         let steady = ratio.p_without_spread().filter(|_| contrast.family == Family::Main);
         if steady == Some(0.0) {
             contrast.verdict = ratio.verdict(steady, SIGNIFICANCE, contrast.better);
-        } else if let Some(p_value) = ratio.p_value().or(steady) {
+        } else if let Some(p_value) = ratio.cautious_p_value().or(steady) {
             families[contrast.family as usize].push((contrast, ratio, p_value));
         }
     }

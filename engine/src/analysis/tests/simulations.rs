@@ -68,6 +68,22 @@ fn identical_variants_differ_in_at_most_5_percent_of_studies() {
 }
 
 #[test]
+fn unequal_repeats_give_no_more_false_differences() {
+    let mut noise = Noise::new(9);
+    for (few, many) in [(2, 10), (3, 10), (5, 30)] {
+        let wrong = frequency(&format!("false difference, {few} runs against {many}"), 2000, || {
+            let dataset =
+                Study::new().numbers("runs", [few, many]).repeat(many as u32).measure(|point, repeat| {
+                    let ran = f64::from(repeat) <= number(point, "runs");
+                    Vec::from_iter(ran.then(|| time(noise.around(1.0, 0.03))))
+                });
+            variants::decisive(&dataset)[0].contrast.verdict.is_difference()
+        });
+        assert!(wrong <= 0.05, "{wrong} at {few} against {many}");
+    }
+}
+
+#[test]
 fn rounding_makes_no_difference_between_identical_variants() {
     let mut noise = Noise::new(8);
     for repeat in [2, 3, 5] {
