@@ -34,7 +34,7 @@ energy_check() {
 # energy_finish FOLDER LAUNCHER
 energy_finish() {
     local step tries state joules
-    rm -f -- "$1"/*.ranks
+    rm -f -- "$1"/*.{ranks,reader}
     read -r step 2>/dev/null <"$1/step" && energy_is_accounted "$2" || return 0
     # The accounts hear of a step's end a moment after srun does.
     for ((tries = 0; tries < 10; tries++)); do

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# rank.sh POWERCAP INTERVAL FOLDER PROGRAM...: the first rank on each node reads its counters until the last ends.
+# rank.sh POWERCAP INTERVAL FOLDER PROGRAM...: on each node one rank reads the counters for as long as any runs.
+# Ranks start and end in any order, so one that finds the post vacant takes it and goes on with the same file.
 powercap=$1 interval=$2 folder=$3
 shift 3
 
@@ -11,9 +12,18 @@ output=$folder/$node.powercap
 
 [[ $rank != 0 || -z ${SLURM_STEP_ID-} ]] || echo "$SLURM_JOB_ID.$SLURM_STEP_ID" >"$folder/step"
 echo $$ >>"$folder/$node.ranks"
-set -C
-{ : >"$output"; } 2>/dev/null || exec "$@"
-set +C
+post=$folder/$node.reader
+
+take_post() {
+    local refused
+    set -C
+    { : >"$post"; } 2>/dev/null
+    refused=$?
+    set +C
+    return "$refused"
+}
+
+take_post || exec "$@"
 
 # shellcheck source=/dev/null
 . "${0%/*}/energy.sh"
@@ -46,19 +56,27 @@ keep_reading() {
     while read -r -t "$interval"; (($? > 128)); do take_reading; done
 }
 
-{
-    for zone in "${energy_zones[@]}"; do echo "zone $(<"$zone/max_energy_range_uj") $(<"$zone/name")"; done
-    take_reading
-} >>"$output"
-coproc reader { keep_reading >>"$output"; }
-# shellcheck disable=SC2154
-reader_pid=$reader_PID to_reader=${reader[1]}
-"$@"
-status=$?
-# After a failure the launcher must hear of it, or the other ranks wait for ever.
-((status == 0)) || exit "$status"
-while others_are_running; do sleep 0.02; done
-exec {to_reader}>&-
-wait "$reader_pid"
-{ take_reading; echo end; } >>"$output"
+[[ -s $output ]] || for zone in "${energy_zones[@]}"; do
+    echo "zone $(<"$zone/max_energy_range_uj") $(<"$zone/name")"
+done >>"$output"
+
+# Reads the counters around a command, and gives up the post once every rank that has started has ended.
+read_around() {
+    local reader_pid to_reader
+    take_reading >>"$output"
+    coproc reader { keep_reading >>"$output"; }
+    # shellcheck disable=SC2154
+    reader_pid=$reader_PID to_reader=${reader[1]}
+    # After a failure the launcher must hear of it, or the other ranks wait for ever.
+    "$@" || exit
+    while others_are_running; do sleep 0.02; done
+    exec {to_reader}>&-
+    wait "$reader_pid"
+    { take_reading; echo end; } >>"$output"
+    rm -f -- "$post"
+}
+
+read_around "$@"
+# A rank may have come while the post was being given up.
+while others_are_running && take_post; do read_around true; done
 exit 0

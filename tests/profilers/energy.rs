@@ -52,8 +52,15 @@ fn energy_is_followed_through_wraps() {
 #[test]
 #[ignore = "needs MPI; run tests/run"]
 fn a_node_counts_once_and_until_its_last_rank_ends() {
-    let study = study("matrix = { ranks = 2, bind = 'none' }\n[plugins.mpirun]\nprogram = 'mpirun.mpich'");
-    draws_210_joules(&study);
+    // Rank 1 starts with rank 0, and then only after rank 0 has ended.
+    for delay in ["0", "1"] {
+        let study = study(
+            "matrix = { ranks = 2, bind = 'none' }\nprefix = 'late'\n[plugins.mpirun]\nprogram = 'mpirun.mpich'",
+        );
+        let mut study = study.with_env("DELAY", delay);
+        study.stand_in("late", r#"sleep $((PMI_RANK * DELAY)); exec "$@""#);
+        draws_210_joules(&study);
+    }
 }
 
 #[test]

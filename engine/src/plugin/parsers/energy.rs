@@ -3,7 +3,7 @@
 //! ```text
 //! zone RANGE NAME                        for each zone; its counter wraps around at RANGE microjoules
 //! reading MICROSECONDS MICROJOULES...    a counter for each zone
-//! end
+//! end                                    more readings may follow, from a rank that started late
 //! ```
 
 use std::collections::BTreeMap;
@@ -140,6 +140,7 @@ impl Node {
                 let counters =
                     counters.iter().map(|counter| number(counter)).collect::<Result<Vec<_>, _>>()?;
                 self.advance(number(time)?, &counters)?;
+                self.ended = false;
             }
             ["end"] => self.ended = true,
             _ => return Err(unreadable()),
