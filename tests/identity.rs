@@ -130,8 +130,10 @@ fn resume_uses_the_stored_spec_and_source_whatever_was_edited() {
     assert_eq!(study.values("v"), [1.0; 8]);
 }
 
-/// Each key with a first and a second value, and whether the edit makes finished runs stale.
-const KEYS: &[(&str, &str, &str, bool)] = &[
+/// A key with a first and a second value, and whether the edit makes finished runs stale.
+type Edit = (&'static str, &'static str, &'static str, bool);
+
+const KEYS: &[Edit] = &[
     ("name", "'study'", "\"study\"", false),
     ("build.command", "'touch p q'", "'touch q p'", true),
     ("build.binary", "'p'", "'q'", true),
@@ -203,40 +205,62 @@ const KEYS: &[(&str, &str, &str, bool)] = &[
     ("sites.s.poll", "'1s'", "'2s'", false),
 ];
 
-#[test]
-#[ignore = "needs Slurm; run tests/run"]
-fn every_key_is_known_to_change_identity_or_not() {
-    let spec = |edited: usize| {
+/// The keys that a study with a build, or a site without SSH, cannot have.
+const PREBUILT_KEYS: &[Edit] = &[
+    ("run.command", "'{{binary}}'", "'{{binary}} 1'", true),
+    ("run.matrix", "{ ranks = 1 }", "{ ranks = 2 }", true),
+    ("run.binary", "'./a'", "'./b'", true),
+    ("run.snapshot", "['one/lib.so']", "['two/lib.so']", true),
+    ("sites.s.launcher", "'own'", "'none'", true),
+    ("sites.s.ssh", "'lab-login'", "'lab-inner'", false),
+    ("sites.s.ssh_config", "'config'", "'same-config'", false),
+    ("sites.s.ssh_client", "'openssh'", "'auto'", false),
+    ("sites.s.workdir", "'WORKDIR/1'", "'WORKDIR/2'", false),
+];
+
+/// Runs the study with every key's first value, and then plans it with each second one.
+fn try_edits(study: &Study, edits: &[Edit]) {
+    let write_spec = |edit: Option<&Edit>| {
         let mut values: std::collections::BTreeMap<_, _> =
-            KEYS.iter().map(|(key, first, ..)| (key, first)).collect();
-        values.extend(KEYS.get(edited).map(|(key, _, second, _)| (key, second)));
-        values.iter().map(|(key, value)| format!("{key} = {value}\n")).collect::<String>()
+            edits.iter().map(|(key, first, ..)| (key, first)).collect();
+        values.extend(edit.map(|(key, _, second, _)| (key, second)));
+        let text: String = values.iter().map(|(key, value)| format!("{key} = {value}\n")).collect();
+        study.write(
+            "study.toml",
+            &text.replace("WORKDIR", &study.dir.with_file_name("remote").to_string_lossy()),
+        );
     };
-    let lab = crate::support::lab::Lab::up(&[]);
-    let study = lab.serve(Study::new(&spec(usize::MAX)));
-    for path in ["src/a", "src/b", "other/c", "header"] {
-        study.write(path, &format!("# {path}\n"));
-    }
     study.write("plugins/own/plugin.toml", "kind = 'launcher'\ncommand = 'env {{{launcher_args}}}'\noptions.x = { type = 'integer', default = 0 }");
-    study.write("plugins/own-probe/plugin.toml", "kind = 'probe'");
-    study.write("plugins/own-wrapper/plugin.toml", "kind = 'wrapper'");
+    write_spec(None);
     study.ok("run study.toml --site s");
-    for (index, (key, _, second, is_stale)) in KEYS.iter().enumerate() {
-        study.write("study.toml", &spec(index));
+    for edit @ (key, _, second, is_stale) in edits {
+        write_spec(Some(edit));
         let pending = study.ok("plan study.toml --site s --json").json()["pending_runs"].as_u64().unwrap();
         assert_eq!(pending > 0, *is_stale, "{key} = {second}");
     }
+}
 
-    // These have tests of their own: prebuilt programs in language.rs, a site's launcher in the MPI
-    // tests, and the ways to reach a site in the SSH tests.
-    let elsewhere = [
-        "run.binary",
-        "run.snapshot",
-        "sites.s.launcher",
-        "sites.s.ssh",
-        "sites.s.ssh_config",
-        "sites.s.ssh_client",
-    ];
+#[test]
+#[ignore = "needs Slurm and sshd; run tests/run"]
+fn every_key_is_known_to_change_identity_or_not() {
+    let lab = crate::support::lab::Lab::up(&[]);
+    let prebuilt = lab.serve(Study::new(""));
+    for path in ["a", "b", "one/lib.so", "two/lib.so"] {
+        prebuilt.write(path, &format!("#!/bin/sh\n# {path}\n"));
+    }
+    for name in ["config", "same-config"] {
+        prebuilt.write(name, &std::fs::read_to_string(lab.dir.join("ssh_config")).unwrap());
+    }
+    try_edits(&prebuilt, PREBUILT_KEYS);
+
+    let study = lab.serve(Study::new(""));
+    for path in ["src/a", "src/b", "other/c", "header"] {
+        study.write(path, &format!("# {path}\n"));
+    }
+    study.write("plugins/own-probe/plugin.toml", "kind = 'probe'");
+    study.write("plugins/own-wrapper/plugin.toml", "kind = 'wrapper'");
+    try_edits(&study, KEYS);
+
     let schema = study.ok("schema").json();
     let properties = &schema["properties"];
     for (prefix, table) in [
@@ -246,7 +270,7 @@ fn every_key_is_known_to_change_identity_or_not() {
     ] {
         for key in table["properties"].as_object().unwrap().keys().map(|key| format!("{prefix}.{key}")) {
             assert!(
-                KEYS.iter().any(|known| known.0 == key) || elsewhere.contains(&key.as_str()),
+                KEYS.iter().chain(PREBUILT_KEYS).any(|known| known.0 == key),
                 "no test says whether {key} changes identity"
             );
         }
