@@ -1,6 +1,6 @@
 //! Bringing back the outputs of attempts that have ended, and judging those that returned 0.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::journal::Record;
@@ -8,6 +8,7 @@ use super::ledger::{Attempt, AttemptId, Change, Verdict};
 use super::outputs::{self, Outputs};
 use super::{Campaign, judge, watch};
 use crate::error::Result;
+use crate::extract::Rule;
 use crate::measure::Reading;
 use crate::site::files;
 use crate::state::State;
@@ -93,10 +94,8 @@ impl Collector {
         let outputs = campaign.outputs(attempt.id);
         let is_first_reading = attempt.verdict.is_none();
         let shortfall = shortfall(&outputs, record);
-        let is_absent = |rule: &crate::extract::Rule| {
-            !rule.optional
-                && !["stdout", "stderr"].contains(&rule.file.as_str())
-                && !outputs.dir.join(&rule.file).exists()
+        let is_absent = |rule: &Rule| {
+            !rule.optional && rule.own_file().is_some_and(|file| !outputs.dir.join(file).exists())
         };
         let may_lag = campaign.ledger.batches[&attempt.id.batch].under_slurm
             && record.end.is_some_and(|end| watch::now() - end.time < 600.0);
@@ -138,18 +137,12 @@ fn shortfall(outputs: &Outputs, record: &Record) -> Option<String> {
 impl Campaign {
     /// Copies outputs from a site with a folder of its own. A build's tree stays there.
     pub async fn download(&self, ids: &[AttemptId], with_large: bool) -> Result<()> {
-        let mut by_root: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for (id, root) in ids.iter().filter_map(|id| Some((*id, self.ledger.workplace(*id)?))) {
+        let paths = |id: AttemptId| {
             let skipped = usize::from(self.ledger.batches[&id.batch].of_builds);
             let has_logs =
                 with_large && self.ledger.attempts[&id].fetched && self.outputs(id).stdout.exists();
-            by_root.entry(root).or_default().extend(
-                outputs::paths(&self.ledger.dir(id))
-                    .into_iter()
-                    .take(if has_logs { 1 } else { 3 })
-                    .skip(skipped),
-            );
-        }
+            outputs::paths(&self.ledger.dir(id)).into_iter().take(if has_logs { 1 } else { 3 }).skip(skipped)
+        };
         if with_large {
             self.unarchive_on_site(ids).await?;
         }
@@ -159,7 +152,8 @@ impl Campaign {
                 plugin.manifest.large.iter().map(|glob| format!("runs/*/{}/{glob}", plugin.name))
             })
             .collect();
-        for (root, paths) in by_root {
+        for (root, ids) in self.ledger.by_workplace(ids) {
+            let paths: Vec<String> = ids.into_iter().flat_map(paths).collect();
             files::download(&self.site, root, &paths, &large).await?;
         }
         for id in ids.iter().filter(|id| self.ledger.workplace(**id).is_some()) {

@@ -31,7 +31,6 @@ pub struct Driver {
     pub held_back: usize,
     collector: Collector,
     submitter: Submitter,
-    detach: bool,
     /// Failures in earlier batches do not count towards `--max-fails`.
     first_batch: u32,
     may_be_due: bool,
@@ -56,8 +55,7 @@ impl Driver {
             watcher,
             held_back: 0,
             collector: Collector::default(),
-            submitter: Submitter::new(limits, options.jobs, options.max_fails),
-            detach: options.detach,
+            submitter: Submitter::new(limits, options),
             first_batch: campaign.ledger.open_tasks().next().map_or(next_batch, |(batch, _)| batch),
             may_be_due: true,
             held_by_limit: false,
@@ -129,7 +127,7 @@ impl Driver {
             .open_tasks()
             .map(|(batch, task)| (&campaign.ledger.batches[&batch], task as usize))
             .peekable();
-        let is_done = match self.detach {
+        let is_done = match self.submitter.detach {
             true => {
                 !polled.fencing
                     && (self.held_back == 0 || self.held_by_limit)
@@ -137,7 +135,7 @@ impl Driver {
             }
             false => open.peek().is_none() && self.held_back == 0 && !self.collector.is_waiting(),
         };
-        let has_orders = self.detach
+        let has_orders = self.submitter.detach
             && campaign.ledger.live().any(|attempt| attempt.withdrawn.is_some())
             && self.wishes.halted.is_some();
         if !is_done || has_orders {

@@ -236,6 +236,15 @@ impl Ledger {
         self.batches.get(&id.batch)?.workplace.as_deref()
     }
 
+    /// Those of `ids` that ran in a folder of the site's own, by that folder.
+    pub fn by_workplace(&self, ids: &[AttemptId]) -> BTreeMap<&str, Vec<AttemptId>> {
+        let mut groups: BTreeMap<&str, Vec<AttemptId>> = BTreeMap::new();
+        for (id, root) in ids.iter().filter_map(|id| Some((*id, self.workplace(*id)?))) {
+            groups.entry(root).or_default().push(id);
+        }
+        groups
+    }
+
     /// It waits in a job for a build that has ended without success.
     pub fn is_doomed(&self, attempt: &Attempt) -> bool {
         attempt.state == State::Queued

@@ -22,7 +22,7 @@ mod rebuild;
 mod reconcile;
 pub mod selection;
 pub mod staging;
-mod submit;
+pub mod submit;
 pub mod tally;
 pub mod watch;
 

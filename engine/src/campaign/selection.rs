@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::Campaign;
 use super::ledger::{Ledger, Slot};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -54,5 +55,13 @@ impl Selection {
             true => error.help(format!("the states are {}", State::ALL.map(State::name).join(", "))),
             false => error,
         }
+    }
+}
+
+impl Campaign {
+    /// The runs that `--only` selects, if it was given.
+    pub fn select(&self, only: Option<&str>) -> Result<Option<HashSet<Slot>>> {
+        let only = Selection::parse("--only", only, &self.plan)?;
+        only.map(|only| only.slots(&self.plan, &self.ledger, self.analysis)).transpose()
     }
 }

@@ -3,24 +3,30 @@
 use std::collections::BTreeSet;
 
 use super::Campaign;
-use super::dispatch::{self, Wishes};
-use super::ledger::{Attempt, Batch, Change, Slot, Task};
+use super::dispatch::{self, Due, Wishes};
+use super::drive::Options;
+use super::ledger::{Attempt, Batch, Change, Ledger, Slot, Task};
 use super::packing::{self, Proposal};
 use super::staging::Stage;
 use crate::error::{Error, OnDisk, Result};
+use crate::plan::Plan;
 use crate::site::slurm::limits::Limits;
-use crate::site::{Submission, direct, files, slurm};
+use crate::site::{Site, Submission, direct, files, slurm};
 use crate::snapshot::{Bundle, freeze, on_site};
 use crate::state::State;
 
 /// After this many submissions in a row with no clear answer, the site counts as unreachable.
 const MOST_UNANSWERED: u32 = 6;
+/// Under `archive`, the most runs in one job on a direct site. A job's folders are packed only once it has ended.
+const MOST_UNARCHIVED: usize = 2000;
 
 #[derive(Default)]
 pub struct Submitter {
     pub limits: Limits,
     pub lanes: u32,
     pub max_fails: Option<u32>,
+    /// Nobody will be there to submit later what is held back now.
+    pub detach: bool,
     /// The user's jobs in the queue, as far as we know.
     pub queued_jobs: usize,
     /// What a limit that Slurm did not tell us about has been found to allow in one array.
@@ -34,7 +40,7 @@ pub struct Submitted {
     pub batches: usize,
     /// Runs that are due but not queued.
     pub held_back: usize,
-    /// The limit that held them back. Without one, they wait for a build that no job can wait for.
+    /// The limit that held them back. Without one, they wait for a build that no job can wait for, or for an archive.
     pub limit: Option<String>,
     /// The last submission got no clear answer, so nothing more was tried.
     pub is_in_doubt: bool,
@@ -42,8 +48,9 @@ pub struct Submitted {
 }
 
 impl Submitter {
-    pub fn new(limits: Limits, lanes: u32, max_fails: Option<u32>) -> Self {
-        Self { limits, lanes, max_fails, ..Self::default() }
+    pub fn new(limits: Limits, options: &Options) -> Self {
+        let Options { detach, jobs: lanes, max_fails } = *options;
+        Self { limits, lanes, max_fails, detach, ..Self::default() }
     }
 
     pub async fn submit_due(&mut self, campaign: &mut Campaign, wishes: &Wishes) -> Result<Submitted> {
@@ -56,7 +63,11 @@ impl Submitter {
         if !self.is_prepared {
             self.prepare(campaign, workplace.as_deref()).await?;
         }
-        if forget_vanished_builds(campaign, &due, workplace.as_deref()).await? {
+        let vanished =
+            vanished_builds(&campaign.plan, &campaign.ledger, &campaign.site, &due, workplace.as_deref())
+                .await?;
+        if !vanished.is_empty() {
+            campaign.commit(vanished).await?;
             due = dispatch::due(&campaign.plan, &campaign.ledger, wishes, campaign.stored.seed)?;
         }
         outcome.held_back = due.runs.len();
@@ -65,6 +76,14 @@ impl Submitter {
         }
         let stage = self.stage(campaign, workplace.as_deref());
         due.runs.retain(|work| stage.can_follow_build(work));
+        let site = &campaign.plan.study.site;
+        if site.archive && site.slurm.is_none() && !self.detach {
+            due.runs.truncate(
+                MOST_UNARCHIVED.saturating_sub(
+                    campaign.ledger.live().filter(|attempt| !attempt.slot.is_build()).count(),
+                ),
+            );
+        }
         for proposal in packing::pack(&campaign.plan, due.runs, &self.limits)? {
             self.submit_within_limits(campaign, proposal, workplace.as_deref(), &mut outcome).await?;
         }
@@ -247,13 +266,15 @@ impl Submitter {
     }
 }
 
-/// A scratch folder gets purged, and `clean` removes builds. Those that runs still need are made again.
-async fn forget_vanished_builds(
-    campaign: &mut Campaign,
-    due: &dispatch::Due,
+/// A scratch folder gets purged, and `clean` removes builds. Sets aside those that due runs still need,
+/// so that they are made again.
+pub async fn vanished_builds(
+    plan: &Plan,
+    ledger: &Ledger,
+    site: &Site,
+    due: &Due,
     workplace: Option<&str>,
-) -> Result<bool> {
-    let Campaign { plan, ledger, site, .. } = &*campaign;
+) -> Result<Vec<Change>> {
     let needed: BTreeSet<u32> =
         due.runs.iter().filter_map(|work| plan.graph.prerequisite(work.index)).collect();
     let slots = needed.into_iter().map(|build| Slot::build(plan.build_keys[build as usize]));
@@ -270,10 +291,8 @@ async fn forget_vanished_builds(
     .await?;
     let vanished =
         built.into_iter().filter(|attempt| proofs(attempt).iter().any(|path| missing.contains(path)));
-    let changes: Vec<Change> = vanished
+    Ok(vanished
         .flat_map(|attempt| ledger.current(attempt.slot))
         .map(|attempt| Change::Attempt(Attempt { superseded: true, ..attempt.clone() }))
-        .collect();
-    let any = !changes.is_empty();
-    campaign.commit(changes).await.map(|()| any)
+        .collect())
 }

@@ -8,7 +8,6 @@ use super::{CampaignArguments, note, suggestion};
 use crate::campaign::collect::Collector;
 use crate::campaign::dispatch::Wishes;
 use crate::campaign::lease::Lease;
-use crate::campaign::selection::Selection;
 use crate::campaign::watch::Watcher;
 use crate::campaign::{Campaign, cancel};
 use crate::error::{Exit, Result, count};
@@ -29,9 +28,7 @@ pub struct Arguments {
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let dir = arguments.campaign.locate()?;
     let (campaign, _) = super::status::refreshed(&dir, "cancel").await?;
-    let only = Selection::parse("--only", arguments.only.as_deref(), &campaign.plan)?;
-    let slots =
-        only.map(|only| only.slots(&campaign.plan, &campaign.ledger, campaign.analysis)).transpose()?;
+    let slots = campaign.select(arguments.only.as_deref())?;
     let live: Vec<_> = campaign
         .ledger
         .live()

@@ -1,14 +1,11 @@
 //! `fetch`.
 
-use std::collections::BTreeMap;
-
 use clap::Args;
 
 use super::{CampaignArguments, note, shown, warn};
 use crate::campaign::Campaign;
 use crate::campaign::lease::Lease;
 use crate::campaign::ledger::AttemptId;
-use crate::campaign::selection::Selection;
 use crate::error::{Exit, Result, count};
 use crate::site::files;
 
@@ -24,10 +21,7 @@ pub struct Arguments {
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let dir = arguments.campaign.locate()?;
     let campaign = Campaign::open(&dir, Some(Lease::take(&dir, "fetch", false).await?)).await?;
-    let (plan, ledger) = (&campaign.plan, &campaign.ledger);
-    let only = Selection::parse("--only", arguments.only.as_deref(), plan)?
-        .map(|only| only.slots(plan, ledger, campaign.analysis))
-        .transpose()?;
+    let (ledger, only) = (&campaign.ledger, campaign.select(arguments.only.as_deref())?);
     let repeats = campaign.repeats().await?;
     let slots = campaign
         .runs(&repeats)
@@ -37,12 +31,10 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let away: Vec<AttemptId> =
         ended.map(|attempt| attempt.id).filter(|id| ledger.workplace(*id).is_some()).collect();
     campaign.download(&away, true).await?;
-    let mut by_root: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-    for (id, root) in away.iter().filter_map(|id| Some((*id, ledger.workplace(*id)?))) {
-        by_root.entry(root).or_default().push(ledger.dir(id));
-    }
+
     let mut purged = 0;
-    for (root, dirs) in by_root {
+    for (root, ids) in ledger.by_workplace(&away) {
+        let dirs: Vec<String> = ids.into_iter().map(|id| ledger.dir(id)).collect();
         purged += files::missing(&campaign.site, root, &dirs).await?.len();
     }
     if purged > 0 {

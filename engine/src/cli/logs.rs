@@ -7,11 +7,10 @@ use clap::Args;
 use super::{CampaignArguments, note, print, say, status, warn};
 use crate::campaign::Campaign;
 use crate::campaign::ledger::{Attempt, Slot};
-use crate::campaign::selection::Selection;
 use crate::campaign::staging::Intact;
 use crate::error::{Error, Exit, Result};
+use crate::script;
 use crate::script::step::{self, Whereabouts};
-use crate::script::{self};
 use crate::state::State;
 
 #[derive(Args)]
@@ -42,9 +41,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     campaign.release();
     watcher.trouble.iter().for_each(|trouble| warn(&trouble.message));
     let (plan, ledger) = (&campaign.plan, &campaign.ledger);
-    let only = Selection::parse("--only", arguments.only.as_deref(), plan)?
-        .map(|only| only.slots(plan, ledger, campaign.analysis))
-        .transpose()?;
+    let only = campaign.select(arguments.only.as_deref())?;
     let repeats = campaign.repeats().await?;
     let runs: Vec<(u32, Slot)> = campaign
         .runs(&repeats)
@@ -130,11 +127,7 @@ async fn replay(campaign: &Campaign, step: &Step<'_>) -> Result<Exit> {
         repeat: slot.repeat,
         is_intact,
     };
-    let text = if slot.is_build() {
-        step::build(&campaign.plan, step.index, &at)?
-    } else {
-        step::Run::new(&campaign.plan, step.index, &at)?.text()?
-    };
+    let text = step::text(&campaign.plan, step.index, &at)?;
     note(format_args!("This repeats the {}, on site {}.", title(campaign, step)?, campaign.site.name));
     say(script::replay(&format!("{root}/{dir}"), &text.body)?).map(|()| Exit::Done)
 }

@@ -6,18 +6,17 @@ use serde_json::json;
 use super::{StudyArguments, print, say, shown, warn};
 use crate::campaign::dispatch::{self, Wishes};
 use crate::campaign::explain::{self, Reasons};
-use crate::campaign::ledger::{Attempt, Batch, Change, Ledger};
+use crate::campaign::ledger::{Batch, Change, Ledger};
 use crate::campaign::packing::Proposal;
 use crate::campaign::prospect::{Proposed, Prospect};
 use crate::campaign::staging::{Intact, Stage};
-use crate::campaign::{self, preflight, tally};
+use crate::campaign::{self, preflight, submit, tally};
 use crate::error::{Exit, Result, count};
 use crate::plan::Plan;
 use crate::plan::advice::Surroundings;
 use crate::plan::graph::Node;
 use crate::site::Site;
 use crate::site::slurm::limits::Limits;
-use crate::state::State;
 use crate::store;
 
 const POINTS_SHOWN: usize = 24;
@@ -93,26 +92,23 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         repeats: tally::repeats(plan, &ledger, campaign::analysis_key(plan), store.as_ref()).await?,
         ..Wishes::default()
     };
-    // `run` finds out the same on any site, and builds again.
-    let is_gone = |attempt: &&Attempt| {
-        let proof = format!("{}/{}.built", site.root(ledger.workplace(attempt.id)), ledger.dir(attempt.id));
-        attempt.state == State::Succeeded
-            && site.transport.is_local()
-            && !std::path::Path::new(&proof).exists()
-    };
-    let gone = ledger
-        .attempts
-        .values()
-        .filter(|attempt| attempt.slot.is_build())
-        .filter(is_gone)
-        .flat_map(|attempt| ledger.current(attempt.slot));
-    ledger.apply(
-        gone.map(|attempt| Change::Attempt(Attempt { superseded: true, ..attempt.clone() }))
-            .collect::<Vec<_>>(),
-    );
     wishes.excuse(&ledger);
-    let due = dispatch::due(plan, &ledger, &wishes, stored.seed)?;
+    let mut due = dispatch::due(plan, &ledger, &wishes, stored.seed)?;
     let mut warnings = advice(plan, site)?;
+    if !due.runs.is_empty() && ledger.batches.values().any(|batch| batch.of_builds) {
+        let vanished = async {
+            let workplace = site.workplace(&stored.folder_on_site(&plan.study.name)).await?;
+            submit::vanished_builds(plan, &ledger, site, &due, workplace.as_deref()).await
+        };
+        match vanished.await {
+            Ok(changes) if changes.is_empty() => {}
+            Ok(changes) => {
+                ledger.apply(changes);
+                due = dispatch::due(plan, &ledger, &wishes, stored.seed)?;
+            }
+            Err(error) => warnings.push(format!("the builds are taken to be still there: {}", error.message)),
+        }
+    }
     let mut limits = Limits::default();
     if plan.study.site.slurm.is_some() && !due.runs.is_empty() {
         match Limits::read(site).await {

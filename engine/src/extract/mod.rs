@@ -39,6 +39,13 @@ pub struct Rule {
     pub optional: bool,
 }
 
+impl Rule {
+    /// The file in the run's folder that it reads, unless it reads a log.
+    pub fn own_file(&self) -> Option<&str> {
+        Some(self.file.as_str()).filter(|file| !matches!(*file, "stdout" | "stderr"))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Source {
     Regex(Regex),
