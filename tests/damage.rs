@@ -118,6 +118,8 @@ fn a_disk_that_fills_gives_no_cut_off_sample_and_the_campaign_goes_on_once_there
     let study = Study::new(spec);
     let script = r#"mkdir campaigns; mount -t tmpfs -o size=4m disk campaigns
         "$SR" run study.toml; echo "first $?"
+        read -r _ job _ <campaigns/study/local/batches/*/process.0
+        while grep -qs '^State:.[^Z]' /proc/$job/status; do sleep 0.05; done
         rm campaigns/study/filler
         "$SR" resume study.toml >/dev/null; echo "second $?"
         "$SR" results study.toml --view values --format csv | grep -c ',last,9000'"#;
@@ -127,6 +129,45 @@ fn a_disk_that_fills_gives_no_cut_off_sample_and_the_campaign_goes_on_once_there
         "{said}"
     );
     assert_eq!(study.ledger().iter().filter(|repeat| *repeat == "1").count(), 1);
+}
+
+#[test]
+#[ignore = "needs to mount a file system; run tests/run"]
+fn a_disk_that_is_full_only_for_a_while_gives_no_cut_off_sample() {
+    // The first run stops in mid-line and frees the disk at once. The second loses lines in its middle, once.
+    let spec = r#"[run]
+        matrix.case = ["end", "middle"]
+        command = '''
+        echo 1
+        if mkdir "$LEDGER.{{case}}"; then cat /dev/zero >filler || true; fi
+        seq 9000 || true
+        if [[ {{case}} == middle ]]; then
+            [[ ! -e filler ]] || { sleep 10; rm filler; until grep -q '^fault' ../../../batches/*/journal.0; do sleep 0.1; done; }
+            echo
+        fi
+        rm -f filler'''
+        timeout = "1m"
+        [metrics]
+        sum = { regex = '^(\d+)$', pick = "sum" }
+        [sites.local]
+        workdir = "disk""#;
+    let study = Study::new(spec);
+    let said =
+        with_mounts(&study, r#"mkdir disk; mount -t tmpfs -o size=4m disk disk; "$SR" run study.toml"#);
+    assert!(said.contains("1 run invalid: stdout stops in the middle of a line"), "{said}");
+    assert_eq!(study.values("sum"), [1.0 + 9000.0 * 9001.0 / 2.0], "{said}");
+}
+
+#[test]
+fn under_archive_a_large_campaign_never_has_all_its_folders_at_once() {
+    let spec = r#"run = { command = 'echo', repeat = 2100 }
+        sites.local.archive = true"#;
+    let study = Study::new(spec);
+    study.ok("run study.toml --jobs 2");
+    assert_eq!(study.states(), "succeeded=2100");
+    let jobs = std::fs::read_dir(study.dir.join(CAMPAIGN).join("runs")).unwrap().flatten();
+    let files: Vec<usize> = jobs.map(|job| std::fs::read_dir(job.path()).unwrap().count()).collect();
+    assert_eq!(files, [1, 1]);
 }
 
 #[test]

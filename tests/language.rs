@@ -316,3 +316,27 @@ fn a_study_adds_to_a_site_of_the_users_configuration() {
     assert_eq!(study.states(), "succeeded=1");
     study.ok("logs study.toml").says("succeeded");
 }
+
+#[test]
+fn the_jobs_own_variables_and_descriptors_never_reach_a_command() {
+    let names = ["mode", "timeout", "memory", "build", "status", "pid", "began", "file", "TIMEFORMAT"];
+    let print = format!("printenv {} >>\"$LEDGER\"", names.join(" "));
+    for rest in [format!("'{print}'"), format!("'{print}'\nwarmup = 1"), format!("'true; {print}'")] {
+        let study = names.iter().fold(Study::new(&format!("[run]\ncommand = {rest}")), |study, name| {
+            study.with_env(name, "mine")
+        });
+        study.ok("run study.toml");
+        assert!(
+            study.ledger().len() >= names.len() && study.ledger().iter().all(|value| value == "mine"),
+            "{:?}",
+            study.ledger()
+        );
+    }
+    let study = Study::new("run.command = 'time ls -l /proc/self/fd'\nanalyze.expect = ['^real']");
+    study.ok("run study.toml");
+    let open = study.ok("logs study.toml").stdout;
+    assert!(
+        open.contains(" 2 -> ") && [7, 8, 9, 19].iter().all(|fd| !open.contains(&format!(" {fd} -> "))),
+        "{open}"
+    );
+}

@@ -40,11 +40,18 @@ sr_node_devices() {
     sr_node_line node "$1" "$text"
 }
 
-sr_node_facts() {
-    local name value node=0 distances='' system=$sr_sysfs/devices/system
+sr_find_cpu_model() {
+    local name value
+    sr_cpu_model=
     while IFS=: read -r name value; do
-        [[ ! $name =~ ^(model name|cpu|CPU part)[[:space:]]*$ ]] || { sr_node_line node cpu "${value# }"; break; }
+        [[ ! $name =~ ^(model name|cpu|CPU part)[[:space:]]*$ ]] || { sr_cpu_model=${value# }; break; }
     done </proc/cpuinfo
+}
+
+sr_node_facts() {
+    local value node=0 distances='' system=$sr_sysfs/devices/system
+    sr_find_cpu_model
+    sr_node_line node cpu "$sr_cpu_model"
     read -r value </proc/sys/kernel/osrelease && sr_node_line node kernel "$value"
     read -r _ value _ </proc/meminfo && sr_node_line node memory "$(((value + 524288) >> 20)) GiB"
     if read -r value 2>/dev/null <"$system/cpu/online"; then

@@ -55,56 +55,28 @@ sr_end() {
         ((round++ < 25)) || kill -KILL "${!sr_members[@]}" 2>/dev/null
         sleep 0.1
     done
+    sr_uptime
 }
 
-# After a short step only the few newest process ids can be its own, which saves reading all of /proc.
+# An orphan becomes the child of one of these.
+sr_find_ancestors() {
+    local pid=$$
+    sr_ancestors=' 1 '
+    while sr_read_stat "$pid" && pid=${sr_stat[1]} && ((pid > 1)); do sr_ancestors+="$pid "; done
+}
+
+# sr_end_strays GROUP MARK SINCE, once the step's own process has ended, so that all it left descends from an orphan.
+# After a short step only the few newest process ids can be one, which saves reading all of /proc.
 sr_end_strays() {
-    local last pid candidates=()
+    local last pid name parent
     read -r _ _ _ _ last </proc/loadavg
     sr_uptime
     if ((last >= $1 && last - $1 < 200 && sr_ticks - $3 < 100)); then
         for ((pid = $1 + 1; pid <= last; pid++)); do
-            [[ ! -e /proc/$pid ]] || candidates+=("$pid")
+            read -r _ name _ parent _ 2>/dev/null <"/proc/$pid/stat" || continue
+            [[ $name == *')' && $sr_ancestors != *" $parent "* ]] || break
         done
-        sr_members=()
-        { ((${#candidates[@]})) && sr_find "$@" "${candidates[@]}"; } || return 0
+        ((pid <= last)) || return 0
     fi
     sr_end "$@"
-}
-
-# Watches the step last announced on standard input as "GROUP STEP SINCE TIMEOUT MEMORY;".
-# It ends the step at a limit or on request, saying why in a file, and also if the lane itself dies.
-sr_watchdog() {
-    local message='' part group=0 step since timeout=0 memory deadline patience why page_size=''
-    trap '' TERM HUP INT
-    while :; do
-        patience=1
-        ((group == 0 || timeout == 0 || deadline - sr_ticks >= 100)) || printf -v patience '0.%02d' $((deadline - sr_ticks))
-        read -r -t "$patience" part || (($? > 128)) || break
-        # A read that times out may still have taken part of a line.
-        message+=$part
-        sr_uptime
-        if [[ $message == *';' ]]; then
-            # shellcheck disable=SC2086
-            set -- ${message%;}
-            [[ $1 == again ]] || group=$1 step=${2-} since=${3-} timeout=${4-0} memory=${5-0}
-            deadline=$((sr_ticks + timeout + 1)) message=
-            continue
-        fi
-        ((group)) || continue
-        why=
-        if ((memory)); then
-            page_size=${page_size:-$(getconf PAGESIZE 2>/dev/null || echo 4096)}
-            sr_members=()
-            sr_find "$group" "$sr_mark$step/" "$since" /proc/[0-9]*
-            ((sr_pages * page_size <= memory << 20)) || why=memory
-        fi
-        ((timeout == 0 || sr_ticks < deadline)) || why=timeout
-        [[ ! -e $sr_batch/stop.$sr_task && ! -e $sr_batch/cancel.$step ]] || why=cancelled
-        [[ $why ]] || continue
-        echo "$why" >"$sr_batch/ended.$step"
-        sr_end "$group" "$sr_mark$step/" "$since"
-        group=0
-    done
-    ((group == 0)) || sr_end "$group" "$sr_mark$step/" "$since"
 }

@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # What a step's own text calls. Descriptor 9 is the journal, and 8 leads to the watchdog.
+# 19 is a pipe for journal lines written while the clock runs, when a shared disk would add its delay.
 
 if [[ ${EPOCHREALTIME-} ]]; then
     sr_now() { sr_time=$EPOCHREALTIME; }
@@ -16,26 +17,23 @@ sr_note() {
 sr_note_variables() {
     local kind=$1 name
     shift
-    sr_find_tuning
-    for name in "$@" "${sr_tuning[@]}"; do
+    for name; do
         [[ -z ${!name+set} ]] || sr_note "$kind" "$name=${!name}"
     done
 }
 
+# sr_note_environment NAME...: these and the tuning variables. A lone step has run no code that could add one.
 sr_note_environment() {
-    sr_note_variables env "$@"
+    [[ ${sr_mode-} == lone ]] || sr_find_tuning
+    sr_note_variables env "$@" "${sr_tuning[@]}"
     [[ -z ${LOADEDMODULES-} ]] || sr_note modules "$LOADEDMODULES"
 }
 
 # sr_note_command BEFORE AFTER WORD...: the launcher's words are known only here on the site.
 sr_note_command() {
-    local text=$1 after=$2 word
-    shift 2
-    for word; do
-        [[ $word && $word != *[!A-Za-z0-9_@%+=:,./-]* ]] || printf -v word %q "$word"
-        text+="$word "
-    done
-    sr_note command "$text$after"
+    (($# > 2)) || { sr_note command "$1$2"; return; }
+    sr_quote "${@:3}"
+    sr_note command "$1$sr_quoted $2"
 }
 
 # Each phase, and each execution of the command, gets the whole timeout.
@@ -75,35 +73,50 @@ sr_fault() {
 
 # Bash turns `set -e` off inside anything that `||` or `if` tests, so the status is read afterwards.
 sr_measure() {
-    local began TIMEFORMAT="cpu $sr_step %3U %3S"
     [[ -z ${sr_phased-} ]] || sr_phase command
     set +e
     { time {
         sr_now
-        began=$sr_time
-        sr_command 2>&3 3>&- 8>&- 9>&-
+        sr_began=$sr_time
+        sr_command 2>&3 3>&-
         sr_status=$?
         sr_now
+        # Only now, or it would change what a `time` in the command prints.
+        local TIMEFORMAT="cpu $sr_step %3U %3S"
     }; } 3>&2 2>&9
-    printf 'timed %s %s %s %s\n' "$sr_step" "$began" "$sr_time" "$sr_status" >&9
+    sr_relay
+    printf 'timed %s\n' "$sr_step $sr_began $sr_time $sr_status" >&9
     set -e
+}
+
+# The last thing before the command, in the process that becomes it, so that the fork is not measured.
+sr_start_clock() {
+    set +e
+    exec 8>&- 9>&-
+    sr_now
+    printf 'began %s\n' "$sr_step $sr_time" >&19
+    exec 19>&-
+}
+
+sr_relay() {
+    while read -r -t 0 -u 19 && read -r -t 1 -u 19 sr_line; do printf '%s\n' "$sr_line" >&9; done
 }
 
 # sr_warm_up ROUNDS FILE...: a FILE that only the warm-ups made is removed, or a program that appends would report them.
 sr_warm_up() {
-    local round file made=()
-    for file in "${@:2}"; do [[ -e $sr_dir/$file ]] || made+=("$sr_dir/$file"); done
-    for ((round = 0; round < $1; round++)); do
+    local sr_round sr_file sr_made=()
+    for sr_file in "${@:2}"; do [[ -e $sr_dir/$sr_file ]] || sr_made+=("$sr_dir/$sr_file"); done
+    for ((sr_round = 0; sr_round < $1; sr_round++)); do
         sr_phase warm-up
         set +e
-        sr_command &>"$sr_dir.warmup" 8>&- 9>&-
+        sr_command &>"$sr_dir.warmup" 8>&- 9>&- 19>&-
         sr_status=$?
         set -e
         ((sr_status == 0)) || cat -- "$sr_dir.warmup" >&2
         rm -f -- "$sr_dir.warmup"
         ((sr_status == 0)) || exit "$sr_status"
     done
-    ((${#made[@]} == 0)) || rm -f -- "${made[@]}"
+    ((${#sr_made[@]} == 0)) || rm -f -- "${sr_made[@]}"
 }
 
 # Some profilers return 0 for a program that crashed, so each rank leaves its own status in a file.
@@ -177,14 +190,19 @@ sr_built() {
     echo "$sr_sum" >"$sr_dir.built"
 }
 
-# sr_words WORD...: a command line from which any shell gets the same words.
-sr_words() {
-    local word line=
+# sr_quote WORD...: sets sr_quoted to a command line from which any shell gets the same words.
+sr_quote() {
+    local word
+    sr_quoted=
     for word; do
         [[ $word && $word != *[!A-Za-z0-9_@%+=:,./-]* ]] || word=\'${word//\'/\'\\\'\'}\'
-        line+=" $word"
+        sr_quoted+=${sr_quoted:+ }$word
     done
-    printf %s "${line# }"
+}
+
+sr_words() {
+    sr_quote "$@"
+    printf %s "$sr_quoted"
 }
 
 # sr_use_frozen FOLDER NAME ORIGINAL: makes the copy of a program load the libraries that were frozen with it.

@@ -48,6 +48,9 @@ pub struct Record {
     /// Versions in the step's own environment: `compiler`, `mpi`, `ucx`.
     pub software: BTreeMap<String, String>,
     pub warnings: Vec<Warning>,
+    /// When the command itself started, in microseconds, which is after the fork that `timed` counts from.
+    #[serde(skip)]
+    pub began: Option<i64>,
     pub timed: Option<Timed>,
     /// User and system seconds of the command and of the children that it waited for.
     pub cpu: Option<(f64, f64)>,
@@ -215,9 +218,11 @@ impl Record {
                 let [user, system] = fields(text)?;
                 self.cpu = Some((seconds(user)?, seconds(system)?));
             }
+            "began" => self.began = Some(microseconds(text)?),
             "timed" => {
                 let [began, ended, status] = fields(text)?;
-                let seconds = (microseconds(ended)? - microseconds(began)?) as f64 / 1e6;
+                let began = self.began.take().or(microseconds(began))?;
+                let seconds = microseconds(ended)?.checked_sub(began)? as f64 / 1e6;
                 self.timed = Some(Timed { seconds, status: status.parse().ok()? });
             }
             "end" => {

@@ -1,6 +1,7 @@
 //! Reading a finished run's output: its values, and whether it is valid.
 
 use std::collections::{BTreeSet, HashSet};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::journal::Record;
@@ -8,7 +9,7 @@ use super::outputs::Outputs;
 use crate::analysis::dataset::Shape;
 use crate::digest::Digest;
 use crate::error::Result;
-use crate::extract;
+use crate::extract::{self, Source};
 use crate::measure::{Measurement, Reading, shared};
 use crate::plan::Plan;
 use crate::plan::setting::Setting;
@@ -60,7 +61,16 @@ pub fn judge(
         folder: outputs.dir.clone(),
     };
     for rule in &analyze.rules {
-        reading.merge(extract::read(rule, &whole.file(&rule.file)));
+        let path = whole.file(&rule.file);
+        reading.merge(extract::read(rule, &path));
+        if let Some(bytes) =
+            matches!(rule.source, Source::Regex(_)).then(|| stops_at_a_block(&path)).flatten()
+        {
+            reading.problems.push(format!(
+                "{} stops in the middle of a line at a whole number of disk blocks, as when a disk fills; if it is whole, end it with a line break [{bytes} bytes]",
+                rule.file
+            ));
+        }
     }
     let parsers = analyze.parsers.iter().map(|parser| plan.apply(&parser.name, Kind::Parser, &setting));
     for applied in plan.plugins_of(&setting)?.into_iter().map(Ok).chain(parsers) {
@@ -85,6 +95,7 @@ pub fn judge(
     }
     let mut said = BTreeSet::new();
     reading.warnings.retain(|warning| said.insert(warning.clone()));
+    reading.problems.dedup();
     for pattern in &analyze.expect {
         if ![&outputs.stdout, &outputs.stderr]
             .into_iter()
@@ -125,6 +136,15 @@ pub fn judge(
         reading.problems.push(format!("`{}` was given twice with the same labels", twice.metric));
     }
     Ok(reading)
+}
+
+/// The job looks for a full disk only now and then, and this is the trace of one that it missed.
+fn stops_at_a_block(path: &Path) -> Option<u64> {
+    let bytes = path.metadata().ok()?.len();
+    let last_offset = bytes.checked_sub(1).filter(|_| bytes % 4096 == 0)?;
+    let mut last = [0];
+    std::fs::File::open(path).ok()?.read_exact_at(&mut last, last_offset).ok()?;
+    (last != *b"\n").then_some(bytes)
 }
 
 /// Without a launcher, plugins wrap the command once, however many ranks it starts itself.

@@ -199,11 +199,7 @@ impl Stage<'_> {
                 repeat: work.slot.repeat,
                 is_intact,
             };
-            let text = if work.slot.is_build() {
-                step::build(self.plan, work.index, &at)?
-            } else {
-                step::Run::new(self.plan, work.index, &at)?.text()?
-            };
+            let text = step::text(self.plan, work.index, &at)?;
             let memory = work.memory.filter(|_| !staged.batch.under_slurm);
             let budget = packing::budget(self.plan, work);
             Ok(job::entry(

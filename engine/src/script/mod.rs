@@ -33,7 +33,15 @@ const STEP_FUNCTIONS: &str = concat!(
     "\n",
     template!("job/launch.sh")
 );
-const PACK_FUNCTIONS: &str = concat!(template!("job/processes.sh"), "\n", template!("job/pack.sh"));
+const PACK_FUNCTIONS: &str = concat!(
+    template!("job/processes.sh"),
+    "\n",
+    template!("job/watchdog.sh"),
+    "\n",
+    template!("job/lane.sh"),
+    "\n",
+    template!("job/pack.sh")
+);
 
 /// Nothing is escaped here: what goes into a template is already shell text.
 fn engine() -> Handlebars<'static> {
@@ -51,6 +59,7 @@ static ENGINE: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(|| 
         ("environment", template!("environment.sh.hbs")),
         ("build", template!("build.sh.hbs")),
         ("run", template!("run.sh.hbs")),
+        ("lone", template!("lone.sh.hbs")),
         ("replay", template!("replay.sh.hbs")),
     ];
     templates

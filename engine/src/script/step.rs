@@ -1,23 +1,19 @@
 //! The text of one build or run.
 
 mod folder;
+mod plugins;
 
 use serde::Serialize;
 
 use super::{EnvironmentLines, render};
 use crate::error::Result;
+use crate::extract::Rule;
 use crate::plan::Plan;
 use crate::plan::recipe::{Applied, Recipe};
 use crate::plan::setting::{Environment, Locations, Setting};
-use crate::plugin::manifest::{Kind, Wraps};
 use crate::shell::{self, Simple, quote};
 use crate::snapshot::Program;
-use crate::spec::Scope;
-use crate::spec::template::Template;
-use crate::value::Value;
-
-/// Stands innermost under a profiler, and leaves the program's own status in a file.
-const CAPTURE_EXIT: &str = r#"bash -c '"$@"; status=$?; echo "$status" >"$0.$(</proc/sys/kernel/hostname).$$"; exit "$status"' "$sr_dir.exit""#;
+use plugins::{Hook, Line, is_observer};
 
 /// Where a step's files are, as the site sees them.
 pub struct Whereabouts<'a> {
@@ -33,7 +29,11 @@ pub struct Whereabouts<'a> {
 /// How the pack starts a step's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
+    /// A fork of the job's shell becomes the command, with nothing to do before or after it.
+    Lone,
+    /// A fork of the job's shell.
     Fork,
+    /// A shell of its own.
     Shell,
     /// The shell holds nothing but the command, so its peak memory is the command's.
     MeasuredShell,
@@ -52,6 +52,11 @@ impl Whereabouts<'_> {
     fn runs_in_place(&self, program: &Program) -> bool {
         !program.frozen && (program.files.on_site || (self.is_intact)(program))
     }
+}
+
+/// `index` is that of a build where `at.repeat` is 0, and otherwise that of a point.
+pub fn text(plan: &Plan, index: u32, at: &Whereabouts<'_>) -> Result<Text> {
+    if at.repeat == 0 { build(plan, index, at) } else { Run::new(plan, index, at)?.text() }
 }
 
 pub fn build(plan: &Plan, build: u32, at: &Whereabouts<'_>) -> Result<Text> {
@@ -82,12 +87,6 @@ pub fn build(plan: &Plan, build: u32, at: &Whereabouts<'_>) -> Result<Text> {
 }
 
 #[derive(Serialize)]
-struct Hook {
-    phase: String,
-    code: String,
-}
-
-#[derive(Serialize)]
 struct RunContext<'a> {
     #[serde(flatten)]
     environment: EnvironmentLines<'a>,
@@ -99,8 +98,6 @@ struct RunContext<'a> {
     metric_files: String,
     observers_before: Vec<Hook>,
     variables: String,
-    /// It cannot end or change the step's shell, so it needs no subshell inside the timed part.
-    is_one_program: bool,
     /// GNU time can start a program, but not a function that the code before it may have defined.
     maybe_function: Option<&'a str>,
     command: String,
@@ -117,14 +114,6 @@ pub struct Run<'a> {
     pub recipe: Recipe<'a>,
     locations: Locations,
     at: &'a Whereabouts<'a>,
-}
-
-/// A command line, split around the launcher's words.
-#[derive(Default)]
-struct Line {
-    outer: String,
-    launcher: String,
-    inner: String,
 }
 
 impl<'a> Run<'a> {
@@ -159,146 +148,6 @@ impl<'a> Run<'a> {
         Ok(run)
     }
 
-    fn out_dir(&self, applied: &Applied<'_>) -> String {
-        format!("{}/{}", self.at.absolute(self.at.dir), applied.plugin.name)
-    }
-
-    fn scope<'s>(&'s self, applied: &'s Applied<'_>, launch: &'s str) -> impl Scope + 's {
-        fn list(items: Vec<&str>) -> Value {
-            Value::List(items.into_iter().map(Value::text).collect())
-        }
-        move |name: &str| {
-            let program = self.recipe.program;
-            Ok(Some(match name {
-                "plugin_dir" => Value::text(self.at.absolute(&applied.plugin.files.folder())),
-                "out_dir" => Value::text(self.out_dir(applied)),
-                "launch" => Value::text(launch),
-                "launcher_args" => Value::text(&self.recipe.launcher_args),
-                "command_words" => {
-                    let words = shlex::split(&self.recipe.command).unwrap_or_default();
-                    list(words.iter().map(String::as_str).collect())
-                }
-                "variables" => list(variable_names(&self.recipe.environment, true)),
-                "unset_variables" => list(variable_names(&self.recipe.environment, false)),
-                "libraries" => {
-                    let files = program.iter().flat_map(|program| {
-                        program.files.entries.iter().filter(|entry| entry.path != program.name)
-                    });
-                    list(
-                        files
-                            .filter(|entry| entry.digest().is_some())
-                            .map(|entry| entry.path.as_str())
-                            .collect(),
-                    )
-                }
-                "program" => {
-                    let words = shlex::split(&self.recipe.command).unwrap_or_default();
-                    let is_preamble = |word: &&String| {
-                        ["exec", "env"].contains(&word.as_str()) || shell::is_assignment(word)
-                    };
-                    Value::text(words.iter().find(|word| !is_preamble(word)).map_or("", String::as_str))
-                }
-                "binary" | "build_dir" => {
-                    self.setting.located(&self.locations).get(name)?.unwrap_or(Value::Unset)
-                }
-                _ => match name.strip_prefix("options.") {
-                    Some(option) => return Ok(applied.options.get(option).cloned()),
-                    None => return self.setting.located(&self.locations).get(name),
-                },
-            }))
-        }
-    }
-
-    pub fn fill(&self, applied: &Applied<'_>, template: &Template) -> Result<String> {
-        Ok(template.shell(&self.scope(applied, ""))?.trim().to_owned())
-    }
-
-    fn hooks<'s>(&self, plugins: impl Iterator<Item = &'s Applied<'s>>, after: bool) -> Result<Vec<Hook>> {
-        let mut hooks = Vec::new();
-        for applied in plugins {
-            let manifest = &applied.plugin.manifest;
-            let mut code = Vec::new();
-            if !after
-                && is_observer(applied)
-                && manifest.templates().any(|template| template.names().iter().any(|name| name == "out_dir"))
-            {
-                code.push(format!("mkdir -p -- {}", quote(&self.out_dir(applied))));
-            }
-            if let Some(check) =
-                manifest.node_check.as_ref().filter(|_| !after && self.setting.study.site.slurm.is_some())
-            {
-                code.push(format!("sr_node_check() {{\n{}\n}}\nsr_check_node", self.fill(applied, check)?));
-            }
-            code.extend(
-                if after { &manifest.after } else { &manifest.before }
-                    .as_ref()
-                    .map(|hook| self.fill(applied, hook))
-                    .transpose()?,
-            );
-            if !code.is_empty() {
-                hooks.push(Hook {
-                    phase: quote(&format!("plugin {}", applied.plugin.name)).into_owned(),
-                    code: code.join("\n"),
-                });
-            }
-        }
-        Ok(hooks)
-    }
-
-    /// Launcher, prefix, wrappers, probes, profiler, program. A warm-up goes unobserved.
-    fn line(&self, program: &Simple<'_>, observed: bool) -> Result<Line> {
-        let mut line = Line::default();
-        let add = |words: &mut String, more: &str| {
-            words.extend([more, " "].into_iter().filter(|_| !more.is_empty()))
-        };
-        add(
-            &mut line.inner,
-            &Simple::of(&self.recipe.prefix)
-                .map(|prefix| prefix.as_arguments())
-                .unwrap_or_else(|| self.recipe.prefix.clone()),
-        );
-        for applied in self.recipe.plugins.iter().filter(|applied| observed || !is_observer(applied)) {
-            let manifest = &applied.plugin.manifest;
-            let Some(command) = &manifest.command else { continue };
-            match (manifest.kind, manifest.wraps) {
-                (Kind::Launcher, _) => add(&mut line.launcher, &self.fill(applied, command)?),
-                (_, Wraps::Rank) => add(&mut line.inner, &self.fill(applied, command)?),
-                (_, Wraps::Launcher) => add(&mut line.outer, &self.fill(applied, command)?),
-                (_, Wraps::LauncherArgument) => {
-                    let launch = std::mem::take(&mut line.launcher) + &std::mem::take(&mut line.inner);
-                    add(&mut line.outer, self.around_launcher(applied, command, launch.trim())?.trim());
-                }
-            }
-        }
-        if observed && self.hides_exit_status() {
-            add(&mut line.inner, CAPTURE_EXIT);
-        }
-        line.inner.push_str(&program.as_arguments());
-        Ok(line)
-    }
-
-    /// `launch` is text for another shell, so what only this one can expand is expanded as the command starts.
-    fn around_launcher(&self, applied: &Applied<'_>, command: &Template, launch: &str) -> Result<String> {
-        const STAND_IN: &str = "$sr_launch";
-        if !launch.contains(['$', '`']) {
-            return command.shell(&self.scope(applied, launch));
-        }
-        let expansion = format!("$(sr_words {launch})");
-        // Its `$` comes out escaped if it stood in double quotes, and otherwise in single ones.
-        let text = command.shell(&self.scope(applied, STAND_IN))?;
-        let parts = text
-            .split(&format!("\\{STAND_IN}"))
-            .map(|part| part.replace(STAND_IN, &format!("'\"{expansion}\"'")))
-            .collect::<Vec<_>>();
-        Ok(parts.join(&expansion))
-    }
-
-    fn hides_exit_status(&self) -> bool {
-        self.recipe.plugins.iter().any(|applied| {
-            applied.plugin.manifest.command.is_some() && !applied.plugin.manifest.passes_exit_status
-        })
-    }
-
     pub fn text(&self) -> Result<Text> {
         let recipe = &self.recipe;
         let written = recipe.command.trim();
@@ -309,9 +158,13 @@ impl<'a> Run<'a> {
         let stands_alone = around.iter().all(|code| code.is_empty())
             && recipe.environment.modules.is_empty()
             && recipe.plugins.is_empty();
+        let (preparation, warmup) = (self.preparation(), self.setting.study.run.warmup);
+        let is_bare = stands_alone && !recipe.is_wrapped();
         let mode = match (&simple, needs_own_pid) {
+            (Some(_), false) if is_bare && preparation.is_empty() && warmup == 0 => Mode::Lone,
+
             (Some(_), false) => Mode::Fork,
-            _ if stands_alone && !recipe.is_wrapped() => Mode::MeasuredShell,
+            _ if is_bare => Mode::MeasuredShell,
             _ => Mode::Shell,
         };
         let (command, warmup_command, command_text) = match &simple {
@@ -333,7 +186,7 @@ impl<'a> Run<'a> {
                 let measured = simple
                     .as_ref()
                     .filter(|simple| simple.starts_a_program())
-                    .map(|simple| format!("\"${{sr_rss[@]}}\" {}", simple.text));
+                    .map(|simple| format!("\"${{sr_become[@]}}\" {}", simple.text));
                 (measured.unwrap_or_else(|| plain.clone()), plain, format!("'' {}", quote(written)))
             }
         };
@@ -343,16 +196,12 @@ impl<'a> Run<'a> {
             .then(|| Hook { phase: "before".to_owned(), code: recipe.before.trim().to_owned() });
         let context = RunContext {
             environment: EnvironmentLines::of(&recipe.environment),
-            preparation: self.preparation(),
+            preparation,
             before: own_before.into_iter().chain(self.hooks(starters.into_iter(), false)?).collect(),
             threads: self.setting.shape.threads,
-            warmup: self.setting.study.run.warmup,
+            warmup,
             observers_before: self.hooks(observers.into_iter(), false)?,
-            variables: variable_names(&recipe.environment, true)
-                .into_iter()
-                .filter(|name| *name != "OMP_NUM_THREADS")
-                .collect::<Vec<_>>()
-                .join(" "),
+            variables: variable_names(&recipe.environment, true).join(" "),
             captured_exits: self.hides_exit_status().then_some(if self.setting.is_launched() {
                 self.setting.shape.ranks
             } else {
@@ -363,30 +212,15 @@ impl<'a> Run<'a> {
             checks: self.checks(),
             command,
             warmup_command,
-            is_one_program: simple
-                .as_ref()
-                .is_some_and(|simple| recipe.is_wrapped() || simple.starts_a_program()),
             maybe_function: simple
                 .as_ref()
                 .map(|simple| simple.first_word)
                 .filter(|word| !stands_alone && shell::quote(word) == *word && !word.starts_with('-')),
-            metric_files: shell::words(
-                self.setting
-                    .study
-                    .analyze
-                    .rules
-                    .iter()
-                    .map(|rule| &rule.file)
-                    .filter(|file| !["stdout", "stderr"].contains(&file.as_str())),
-            ),
+            metric_files: shell::words(self.setting.study.analyze.rules.iter().filter_map(Rule::own_file)),
             command_text,
         };
-        Ok(Text { mode, body: render("run", &context)? })
+        Ok(Text { mode, body: render(if mode == Mode::Lone { "lone" } else { "run" }, &context)? })
     }
-}
-
-fn is_observer(applied: &Applied<'_>) -> bool {
-    matches!(applied.plugin.manifest.kind, Kind::Probe | Kind::Profiler)
 }
 
 /// The variables that the study sets, or those that it removes.

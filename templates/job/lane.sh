@@ -1,0 +1,117 @@
+# shellcheck shell=bash disable=SC2154
+# Executing a table of steps, one after another, each with its own limits and clean-up.
+# A step in the table is a line "# step NUMBER FOLDER MODE TIMEOUT MEMORY SECONDS BUILD", its text, and a NUL.
+#
+# Steps are forks of this shell, so a variable here without the prefix would replace one of the user's.
+# Bash copies a function's whole body for each call, so what seldom happens has functions of its own.
+
+sr_lane() {
+    local sr_started=0 sr_fails=0 sr_lane_pid=$BASHPID
+    trap 'sr_signalled=1' TERM HUP INT
+    exec 19<> <(:)
+    { : >"/proc/$sr_lane_pid/fd/19"; } 2>/dev/null || sr_gnu_time=
+    exec 7<"$sr_batch/steps.$sr_task" 8> >(sr_watchdog)
+    sr_uptime
+    # Job control gives each step a process group of its own.
+    set -m
+    while read -r _ _ sr_step sr_dir sr_mode sr_timeout sr_memory sr_seconds sr_build <&7 && IFS= read -r -d '' sr_text <&7; do
+        [[ ! -e $sr_dir.stdout ]] || continue
+        ! sr_must_stop || break
+        ((!sr_job_seconds)) || ((!sr_started || sr_ticks - sr_job_began + sr_seconds * 100 < sr_job_seconds * 100)) || break
+        if [[ $sr_build != - && ! -e $sr_build.built ]]; then
+            sr_note unbuilt ''
+            continue
+        fi
+        # Making the step's output file is also the claim on it, against other lanes and `cancel`.
+        set -C
+        { : >"$sr_dir.stdout"; } 2>/dev/null || { set +C; continue; }
+        set +C
+        sr_started=1 sr_dir=$sr_root/$sr_dir sr_since=$sr_ticks sr_how=exited sr_exit=143
+        # On a line of its own: under `||` or `if`, bash would turn `set -e` off in the whole step.
+        sr_execute
+        sr_conclude || ((++sr_fails != sr_max_fails)) || break
+    done
+    printf '0;\n' >&8
+    sr_step=-
+}
+
+# A lone step is nothing but its command, so it is timed from here and needs no second fork.
+sr_execute() {
+    [[ -z $sr_oom_file ]] || sr_count_oom_kills
+    sr_become=()
+    [[ -z $sr_gnu_time || $sr_mode == shell ]] || sr_become=(exec "$sr_gnu_time" -o "/proc/$sr_lane_pid/fd/19" -f "rss $sr_step %M")
+    sr_now
+    sr_began=$sr_time
+    # No record, no run: with the journal unwritable, the work would be done for nothing.
+    printf 'start %s %s\n' "$sr_step" "$sr_time" >&9 || exit
+    exec 5>>"$sr_dir.stdout"
+    { time {
+        sr_start </dev/null >&5 2>>"$sr_dir.stderr" 5>&- 7<&- &
+        sr_pid=$!
+        printf '%s;\n' "$sr_pid $sr_step $sr_since $sr_timeout $sr_memory" >&8
+        [[ $sr_signalled ]] || { wait "$sr_pid"; sr_exit=$?; }
+        sr_now
+        local TIMEFORMAT=
+        [[ $sr_mode != lone ]] || TIMEFORMAT="cpu $sr_step %3U %3S"
+    }; } 2>&9
+    sr_relay
+    [[ $sr_mode != lone ]] || printf 'timed %s\n' "$sr_step $sr_began $sr_time $sr_exit" >&9
+}
+
+sr_conclude() {
+    [[ $sr_exit == 0 && ! -e $sr_batch/ended.$sr_step ]] || sr_find_how_it_ended
+    if [[ $sr_how == exited ]]; then
+        sr_end_strays "$sr_pid" "$sr_mark$sr_step/" "$sr_since"
+    else
+        sr_end "$sr_pid" "$sr_mark$sr_step/" "$sr_since"
+    fi
+    [[ -z $sr_oom_file ]] || ! sr_count_oom_kills || sr_how=memory
+    sr_has_room || sr_note fault "$sr_no_room" || exit
+    read -r _ sr_bytes <"/proc/$sr_lane_pid/fdinfo/5"
+    sr_now
+    printf 'end %s .\n' "$sr_step $sr_time $sr_exit $sr_how ${sr_bytes:-0}" >&9
+    [[ $sr_exit == 0 && $sr_how == exited ]]
+}
+
+sr_find_how_it_ended() {
+    if ((sr_exit != 0 && sr_under_slurm)); then
+        # Slurm signals a job's processes one by one, and this shell's turn may be still to come.
+        sleep 0.3
+    fi
+    if [[ -e $sr_batch/ended.$sr_step ]]; then
+        read -r sr_how <"$sr_batch/ended.$sr_step" || sr_how=timeout
+    elif [[ $sr_signalled ]]; then
+        sr_how=signalled
+    fi
+}
+
+# Returns 0 if the job's cgroup has killed a process since the last call.
+sr_count_oom_kills() {
+    local name value before=$sr_oom_kills
+    while read -r name value; do
+        [[ $name != oom_kill ]] || sr_oom_kills=$value
+    done <"$sr_oom_file"
+    ((sr_oom_kills != before))
+}
+
+# A simple command starts straight from a fork of this shell. Anything else gets a shell of its own,
+# in which `$$` is not the job's.
+sr_start() {
+    export SCALERUN_STEP=$sr_mark$sr_step/
+    cd -- "$sr_dir" || sr_fault 'its folder is gone'
+    [[ $sr_mode != *shell ]] || sr_start_shell
+    set -e
+    eval "$sr_text"
+}
+
+sr_start_shell() {
+    exec "${sr_become[@]:1}" "$BASH" "$sr_batch/job.sh" --step "$sr_step" "$sr_dir" 4<<<"$sr_text"
+}
+
+sr_own_shell() {
+    sr_step=$2 sr_dir=$3 sr_become=()
+    IFS= read -r -d '' sr_text <&4
+    exec 4<&-
+    set -e --
+    eval "$sr_text"
+}
