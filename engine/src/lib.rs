@@ -19,6 +19,8 @@ mod snapshot;
 mod spec;
 mod state;
 mod store;
+#[cfg(test)]
+mod testing;
 mod value;
 
 pub use cli::main;

@@ -93,7 +93,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::extract::testing::seeded;
+    use crate::testing::seeded;
 
     #[test]
     fn leaves_only_the_text() {

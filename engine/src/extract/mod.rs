@@ -6,8 +6,6 @@ pub mod number;
 mod pattern;
 mod tally;
 #[cfg(test)]
-pub mod testing;
-#[cfg(test)]
 mod tests;
 mod window;
 
@@ -18,6 +16,7 @@ use std::path::Path;
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
+pub use self::clean::cleaned;
 pub use self::pattern::compile;
 use self::tally::{Fault, Tally};
 use self::window::Window;
@@ -128,7 +127,7 @@ pub fn contains(regex: &Regex, path: &Path) -> io::Result<bool> {
 
 /// The last `lines` lines of a log, safe to print, with no final newline. Empty if there is no log.
 pub fn tail(path: &Path, lines: usize) -> String {
-    let text = clean::cleaned(&last_bytes(path).unwrap_or_default());
+    let text = cleaned(&last_bytes(path).unwrap_or_default());
     let mut kept: Vec<_> = text.trim_end().lines().rev().take(lines).collect();
     kept.reverse();
     let shown = kept.iter().map(|line| printable(line.rsplit('\r').next().unwrap_or_default()));

@@ -81,7 +81,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::parse;
-    use crate::extract::testing::seeded;
+    use crate::testing::seeded;
 
     #[test]
     fn reads_what_programs_print() {

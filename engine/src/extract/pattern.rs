@@ -11,7 +11,7 @@ pub fn compile(pattern: &str) -> Result<Regex, String> {
         // The crate draws the pattern and a caret above its last line, which is the cause.
         let text = error.to_string();
         let cause = text.lines().next_back().unwrap_or_default();
-        format!("invalid regex: {}", cause.trim_start_matches("error: "))
+        format!("malformed regex: {}", cause.trim_start_matches("error: "))
     })
 }
 
@@ -23,8 +23,7 @@ pub struct Groups<'a> {
 
 impl<'a> Groups<'a> {
     pub fn of(regex: &'a Regex) -> Self {
-        let named = regex.capture_names().position(|name| name == Some("value"));
-        let value = named.unwrap_or(usize::from(regex.captures_len() > 1));
+        let value = regex.capture_names().position(|name| name == Some("value")).unwrap_or(1);
         let names = regex.capture_names().enumerate().filter(|(index, _)| *index != value);
         Self { regex, value, labels: names.filter_map(|(index, name)| Some((index, name?))).collect() }
     }

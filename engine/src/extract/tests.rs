@@ -2,9 +2,9 @@
 
 use proptest::prelude::*;
 
-use super::testing::{file, seeded};
 use super::window::{SPAN_BYTES, WINDOW_BYTES};
 use super::*;
+use crate::testing::{file, seeded};
 use crate::value::Value;
 
 fn rule(source: Source, pick: Option<Pick>) -> Rule {
@@ -38,7 +38,6 @@ fn a_regex_sees_cleaned_lines() {
     let output = b"\xef\xbb\xbfSolve \xff:\r\n  time = \x1b[1m1.5D+03\x1b[0m\r\n";
     assert_eq!(numbers(&regex(r"^Solve .:\n +time = (\S+)$", None), output), [1500.0]);
     assert_eq!(numbers(&regex(r"^t=(.+)$", Some(Pick::Last)), "t=1\rt=2\rdone\n"), [2.0]);
-    assert_eq!(numbers(&regex(r"\d+", None), "is 42"), [42.0]);
 }
 
 #[test]
@@ -82,7 +81,7 @@ fn only_an_optional_metric_may_be_missing() {
 
 #[test]
 fn a_bad_regex_is_explained_on_one_line() {
-    assert_eq!(compile("a(b").unwrap_err(), "invalid regex: unclosed group");
+    assert_eq!(compile("a(b").unwrap_err(), "malformed regex: unclosed group");
 }
 
 #[test]

@@ -76,7 +76,7 @@ impl Analyze {
 }
 
 fn regex(node: &Node) -> Result<Regex> {
-    extract::compile(node.text()?).map_err(|why| node.place.error(format!("malformed regex: {why}")))
+    extract::compile(node.text()?).map_err(|why| node.place.error(why))
 }
 
 fn baseline(entries: &[Entry]) -> Result<Vec<(Named, Value)>> {

@@ -4,7 +4,7 @@
 //! LC_ALL=C perf stat -x ';' -e EVENTS -o FOLDER/rank-RANK.NODE.csv -- PROGRAM
 //! ```
 //!
-//! A single file may also come from `-x,`, `-j` or the plain form, with or without `-r` and `-I`.
+//! A single file may also come from `-x,`, `-j` or the plain form, with or without `-r`, `--table` and `-I`.
 
 use std::path::Path;
 
@@ -43,8 +43,8 @@ struct Row {
 #[derive(Default)]
 struct Output {
     rows: Vec<Row>,
-    /// Known from the elapsed time that ends the plain form.
-    decimal_mark: Option<char>,
+    /// The elapsed time that ends the plain form was seen.
+    ended: bool,
     /// After a fault that explains all the lines that follow.
     abandoned: bool,
 }
@@ -67,13 +67,17 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
 impl Output {
     fn line(&mut self, line: &Line) -> Result<(), String> {
         let text = line.text.trim();
-        // Comments, headings, and lines that hold only a figure derived from the one above.
-        let is_remark = pattern!(r#"^($|#|[,;]{3}|\{"metric-value"|summary[,;]|Performance counter stats)"#);
+        // Comments, headings, figures derived from the line above, the times of `--table`, and perf's advice.
+        let is_remark = pattern!(
+            r#"(?x) ^ (?: $ | \# | [,;]{3} | \{"metric-value" | summary[,;] | Performance\ counter\ stats
+              | \d+[.,]\d+ \ \( [-+] \d+[.,]\d+ \) (?: \ \#+ )? $
+              | Some\ events\ weren't\ counted | echo\ [01]\ > | perf\ stat\ \.\.\. | The\ events\ in\ group )"#
+        );
         if self.abandoned || is_remark.is_match(text) {
             return Ok(());
         }
-        if let Some(time) = pattern!(r"^\d+([.,])\d+ (\+- \S+ )?seconds ").captures(text) {
-            self.decimal_mark = time[1].chars().next();
+        if pattern!(r"^\d+[.,]\d+ (\+- \S+ )?seconds ").is_match(text) {
+            self.ended = true;
             return Ok(());
         }
         if let Some(cause) = fatal(text) {
@@ -99,8 +103,8 @@ impl Output {
         let mut counts: IndexMap<&str, (f64, &str)> = IndexMap::new();
         let mut multiplexed = indexmap::IndexSet::new();
         for row in self.distinct_rows(file) {
-            totals.wanted.insert(row.event.clone());
             if row.count.starts_with('<') || KERNEL_EVENTS.contains(&row.event.as_str()) {
+                totals.wanted.insert(row.event.clone());
                 continue;
             }
             match self.count(row) {
@@ -147,9 +151,16 @@ impl Output {
         if !row.grouped {
             return number::parse(&row.count.replace(',', "."));
         }
-        let mark = self.decimal_mark.ok_or("the output is cut off before `seconds time elapsed`")?;
-        let digits: String = row.count.chars().filter(|c| c.is_ascii_digit() || *c == mark).collect();
-        number::parse(&digits.replace(mark, "."))
+        if !self.ended && row.interval.is_empty() {
+            return Err("the output is cut off before `seconds time elapsed`".to_owned());
+        }
+        // In any locale, a count has two decimals or none, and its last group of digits has more than two.
+        let digits: String = row.count.chars().filter(|c| c.is_numeric()).collect();
+        let has_decimals = pattern!(r"[.,]\d\d$").is_match(&row.count);
+        if !has_decimals && !pattern!(r"(^\d+|\d{3})$").is_match(&row.count) {
+            return Err(format!("{} is not a count as perf prints it", excerpt(&row.count)));
+        }
+        number::parse(&if has_decimals { digits + "e-2" } else { digits })
     }
 }
 

@@ -3,8 +3,8 @@
 use proptest::prelude::*;
 
 use super::{Context, Parsed, folder};
-use crate::extract::testing::seeded;
 use crate::measure::Better;
+use crate::testing::seeded;
 use crate::value::Value;
 
 const LATENCY: &str = "# OSU MPI Latency Test v5.9\n# Size          Latency (us)\n";

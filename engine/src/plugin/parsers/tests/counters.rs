@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::{Context, Parsed, sample};
-use crate::extract::testing::seeded;
+use crate::testing::seeded;
 use crate::value::Value;
 
 fn stat(name: &str) -> Parsed {
@@ -37,6 +37,21 @@ fn perf_stat_in_every_form_and_locale() {
     stat("interval.csv").has("counter event=task-clock", 465.55);
     stat("comma-in-event-name.csv").has("counter event=software/config=1,period=100000/", 819_095.0);
     assert_eq!(stat("unprivileged.csv").count(3).find("counter event=context-switches:u"), None);
+}
+
+#[test]
+fn perf_stats_plain_form_with_a_table_intervals_or_advice() {
+    stat("table.txt")
+        .has("counter event=task-clock", 2.01)
+        .has("counter event=page-faults", 74.0)
+        .problems(&[]);
+    stat("interval.txt").has("counter event=task-clock", 264.44).problems(&[]);
+    let advised = "  1.234      cycles\n 1,5 seconds time elapsed\n\n\
+        Some events weren't counted. Try disabling the NMI watchdog:\n\techo 0 > /proc/sys/kernel/nmi_watchdog\n\
+        \tperf stat ...\n\techo 1 > /proc/sys/kernel/nmi_watchdog\n";
+    Parsed::text("perf-stat", advised).has("counter event=cycles", 1234.0).problems(&[]);
+    Parsed::text("perf-stat", "  1.234      cycles\n").count(0).problems(&["cut off"]);
+    Parsed::text("perf-stat", advised.replace("1.234", "1.5")).count(0).problems(&["`1.5` is not a count"]);
 }
 
 #[test]
@@ -139,6 +154,19 @@ fn papi_counts_nested_regions_once_and_every_process_of_a_rank() {
 
 proptest! {
     #![proptest_config(seeded(48))]
+
+    #[test]
+    fn plain_counts_are_read_back_in_any_locale(
+        (leading, groups, hundredths) in (1..999u32, prop::collection::vec("[0-9]{3}", 0..4), 0..100u32),
+        (group, decimal) in prop::sample::select(vec![("", '.'), (",", '.'), (".", ','), ("\u{202f}", ','), ("'", '.')]),
+    ) {
+        let grouped = [vec![leading.to_string()], groups].concat();
+        let (count, whole) = (grouped.join(group), grouped.concat().parse::<f64>().unwrap());
+        let text = format!("{count}{decimal}{hundredths:02} msec task-clock\n{count}  cycles\n1{decimal}5 seconds time elapsed\n");
+        Parsed::text("perf-stat", text)
+            .has("counter event=cycles", whole)
+            .has("counter event=task-clock", whole + f64::from(hundredths) / 100.0);
+    }
 
     #[test]
     fn printed_counts_are_read_back(counts in prop::collection::vec(0..1u64 << 48, 1..4), event in "[a-z][a-z_,=/-]{0,12}") {

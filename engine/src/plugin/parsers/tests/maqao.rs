@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::{Context, Parsed, folder};
-use crate::extract::testing::seeded;
+use crate::testing::seeded;
 
 const FUNCTIONS_2_15: &str = "function_id;module;function_name;source_info;time_p;time_s;cats;\n\
     1;app;step;a.c:1-9;70;7;\"100,0\";\n2;app;step;b.c:1-9;10;1;\"100,0\";\n-1;kernel;idle;;NA;;\"0,100\";";

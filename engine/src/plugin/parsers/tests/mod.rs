@@ -15,8 +15,8 @@ use tempfile::TempDir;
 
 use super::{Context, NAMES, metrics, parse};
 use crate::analysis::dataset::Shape;
-use crate::extract::testing::seeded;
 use crate::measure::{Measurement, Reading};
+use crate::testing::seeded;
 
 /// A reading that was checked for what every parser promises.
 struct Parsed(Reading);
@@ -124,6 +124,7 @@ fn originals() -> Vec<(&'static str, Vec<u8>)> {
         ("ucx-perftest", "ucx/perftest-tag_lat.txt"),
         ("ucx-perftest", "ucx/perftest-tag_bw-csv.txt"),
         ("perf-stat", "perf/stat-de_DE-human.txt"),
+        ("perf-stat", "perf/stat-table.txt"),
         ("perf-stat", "perf/stat-events.csv"),
         ("perf-stat", "perf/stat-events.json"),
         ("perf-record", "perf/report-work-tid-symbol.txt"),

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::super::hotspots::MAX_HOTSPOTS;
 use super::Parsed;
-use crate::extract::testing::seeded;
+use crate::testing::seeded;
 
 /// What the plugin writes for a process 10 with threads 10 and 11. A row is milliseconds, thread, module, symbol.
 fn report(rows: &[(u64, u32, &str, &str)]) -> String {

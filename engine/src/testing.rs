@@ -1,4 +1,4 @@
-//! What the tests of everything that reads output share.
+//! What the unit tests of every parser share.
 
 use proptest::test_runner::{Config, RngSeed};
 use tempfile::NamedTempFile;
