@@ -92,6 +92,15 @@ fn a_mended_parser_reads_again_without_running_again() {
 }
 
 #[test]
+fn a_file_whose_name_is_part_of_the_parsers_still_shapes_the_run() {
+    let study = study();
+    study.write("plugins/tally/read", "one");
+    study.ok("run study.toml");
+    study.write("plugins/tally/read", "two");
+    assert_eq!(study.ok("plan study.toml --json").json()["pending_runs"], 1);
+}
+
+#[test]
 fn faults_in_a_manifest_or_its_options_are_refused_at_their_line() {
     let faults = [
         ("command =", "comand =", "plugin.toml:3"),
@@ -141,6 +150,20 @@ fn parse_prints_a_value_a_line() {
     study.scalerun("parse perf-stat old.log").exits(1).says("old.log:1");
     study.scalerun("parse perf-stat absent").exits(2).says("absent");
     study.scalerun("parse in-turn old.log").exits(2).says("no parser");
+}
+
+#[test]
+fn parse_prints_the_facts_of_a_ucx_log_and_reports_its_error() {
+    let study = Study::new("");
+    study.write("tcp.log", include_str!("samples/ucx/log-level-info-tcp.txt"));
+    let printed = study.ok("parse ucx tcp.log").stdout;
+    let facts: Vec<Value> = printed.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(facts.contains(&json!({"fact": "ucx_transports", "text": "tcp"})), "{printed}");
+
+    let error = "Invalid value for MAX_RNDV_RAILS: 'many'. Expected: unsigned integer";
+    study.write("error.log", &format!("[1.5] [n1:7:0]  parser.c:1059 UCX  ERROR {error}\n"));
+    study.ok("parse ucx error.log").says(&format!("{error} [ucx_error]"));
+    study.scalerun("parse ucx study.toml").exits(1).says("found no line of a UCX log");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `parse`.
+//! `parse`: one plugin's parser on output that is already there.
 
 use std::path::{Path, PathBuf};
 
@@ -42,16 +42,18 @@ pub fn execute(arguments: &Arguments) -> Result<Exit> {
     }
     let reading = read::read(&plugin, &scratch.path().join(plugin.files.folder()), &subject(path), &context);
 
-    print(|out| {
-        reading.values.iter().try_for_each(|it| {
-            writeln!(
-                out,
-                "{}",
-                json!({ "metric": it.metric, "value": it.value, "unit": it.unit, "labels": it.labels })
-            )
-        })
-    })?;
-    reading.facts.iter().for_each(|(name, text)| note(format_args!("{name}: {text}")));
+    // Facts are the answer of a parser that gives no numbers, and remarks beside those of any other.
+    let answers_in_facts = reading.values.is_empty() && reading.problems.is_empty();
+    let values = reading
+        .values
+        .iter()
+        .map(|it| json!({ "metric": it.metric, "value": it.value, "unit": it.unit, "labels": it.labels }));
+    let facts = reading.facts.iter().filter(|_| answers_in_facts);
+    let facts = facts.map(|(name, text)| json!({ "fact": name, "text": text }));
+    print(|out| values.chain(facts).try_for_each(|line| writeln!(out, "{line}")))?;
+    if !answers_in_facts {
+        reading.facts.iter().for_each(|(name, text)| note(format_args!("{name}: {text}")));
+    }
     reading.warnings.iter().for_each(|warning| warn(format_args!("{} [{}]", warning.message, warning.code)));
     reading.problems.iter().for_each(|problem| note(format_args!("error: {problem}")));
     Ok(if reading.problems.is_empty() { Exit::Done } else { Exit::Failed })

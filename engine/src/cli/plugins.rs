@@ -1,4 +1,4 @@
-//! `plugins`.
+//! `plugins`: the list of plugins, or one plugin's options.
 
 use std::fmt::Write;
 use std::path::Path;

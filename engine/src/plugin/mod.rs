@@ -30,9 +30,17 @@ impl Plugin {
         };
         let shapes = |path: &str| {
             let in_a_run = self.manifest.templates().any(|template| template.place.text().contains(path));
-            in_a_run || !(path == "plugin.toml" || path.ends_with(".md") || parser.contains(path))
+            in_a_run || !(path == "plugin.toml" || path.ends_with(".md") || names(parser, path))
         };
         let files = self.files.entries.iter().filter(|entry| shapes(&entry.path)).cloned().collect();
         Digest::of(format!("{} {}", self.manifest.shaping_digest, Bundle::new(files).digest))
     }
+}
+
+/// `read_common.sh` does not name `common.sh`, which a run's script may be using.
+fn names(command: &str, path: &str) -> bool {
+    let is_name = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+    command.match_indices(path).any(|(start, _)| {
+        !command[..start].ends_with(is_name) && !command[start + path.len()..].starts_with(is_name)
+    })
 }

@@ -6,10 +6,11 @@ use std::process::{Command, Stdio};
 use serde_json::{Map, Value as Json};
 
 use super::manifest::Parser;
+use super::parsers::findings::Findings;
 use super::{Plugin, parsers};
 use crate::error::Result;
 use crate::extract;
-use crate::measure::{Reading, Warning};
+use crate::measure::Reading;
 use crate::spec::template::Template;
 use crate::value::Value;
 
@@ -23,7 +24,6 @@ const LINE_KEYS: [&[&str]; 4] = [
     &["fact", "text"],
     &["problem"],
 ];
-const MAX_PROBLEMS: usize = 50;
 
 #[derive(Clone)]
 pub struct Subject {
@@ -76,41 +76,34 @@ fn script(
 }
 
 fn run_parser(name: &str, script: &str) -> Reading {
-    let mut reading = Reading::default();
-    let output =
-        match Command::new("bash").args(["-eo", "pipefail", "-c", script]).stdin(Stdio::null()).output() {
-            Ok(output) => output,
-            Err(cause) => {
-                return Reading {
-                    problems: vec![format!("cannot start the parser of {name}: {cause}")],
-                    ..reading
-                };
+    let (parser, mut findings) = (format!("the parser of {name}"), Findings::default());
+    match Command::new("bash").args(["-eo", "pipefail", "-c", script]).stdin(Stdio::null()).output() {
+        Err(cause) => findings.problem(format!("cannot start {parser}: {cause}")),
+        Ok(output) => {
+            add_lines(&parser, &output.stdout, &mut findings);
+            if !output.status.success() {
+                let said = extract::cleaned(&output.stderr);
+                let last = said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+                findings.problem(format!("{parser} failed ({}): {last:.300}", output.status));
+            } else if findings.is_empty() && !findings.has_remarks() {
+                findings.problem(format!("{parser} found nothing"));
             }
-        };
-    for (index, line) in String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .enumerate()
-        .filter(|(_, line)| !line.trim().is_empty())
-    {
-        if let Err(why) = add_line(line, &mut reading)
-            && reading.problems.len() < MAX_PROBLEMS
-        {
-            reading
-                .problems
-                .push(format!("line {} from the parser of {name}: {why}: {line:.100}", index + 1));
         }
     }
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        let last = said.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-        reading.problems.push(format!("the parser of {name} failed ({}): {last:.300}", output.status));
-    } else if reading == Reading::default() {
-        reading.problems.push(format!("the parser of {name} found nothing"));
-    }
-    reading
+    findings.into_reading()
 }
 
-fn add_line(line: &str, reading: &mut Reading) -> Result<(), String> {
+fn add_lines(parser: &str, printed: &[u8], findings: &mut Findings) {
+    let text = extract::cleaned(printed);
+    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+        let place = format!("line {number} from {parser}");
+        if let Err(why) = add_line(&place, line, findings) {
+            findings.problem(format!("{place}: {why}: {line:.100}"));
+        }
+    }
+}
+
+fn add_line(place: &str, line: &str, findings: &mut Findings) -> Result<(), String> {
     let object: Map<String, Json> = serde_json::from_str(line).map_err(|_| "not a JSON object")?;
     let keys = LINE_KEYS.into_iter().find(|keys| object.contains_key(keys[0]));
     let keys = keys.ok_or("it has none of `metric`, `warning`, `fact` and `problem`")?;
@@ -121,10 +114,35 @@ fn add_line(line: &str, reading: &mut Reading) -> Result<(), String> {
         object.get(key).and_then(Json::as_str).map(str::to_owned).ok_or(format!("`{key}` must be text"))
     };
     match keys[0] {
-        "warning" => reading.warnings.push(Warning::new(&text("warning")?, text("message")?)),
-        "fact" => drop(reading.facts.insert(text("fact")?, text("text")?)),
-        "problem" => reading.problems.push(text("problem")?),
-        _ => reading.values.push(serde_json::from_value(object.into()).map_err(|cause| cause.to_string())?),
+        "warning" => findings.warn(&text("warning")?, text("message")?),
+        "fact" => findings.fact(&text("fact")?, &text("text")?),
+        "problem" => findings.problem(text("problem")?),
+        _ => findings.value(place, serde_json::from_value(object.into()).map_err(|cause| cause.to_string())?),
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::measure::Measurement;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(128))]
+
+        #[test]
+        fn a_printed_value_is_read_back_once(value in prop::num::f64::NORMAL, name in "[ -~é]{0,8}", size: i64) {
+            let printed = Measurement::new("m", value, Some("s"))
+                .labelled("name", Value::text(name))
+                .labelled("size", Value::Int(size));
+            let (line, mut findings) = (serde_json::json!(printed), Findings::default());
+            add_lines("p", format!("\u{feff}{line}\r\n\n{line}\n").as_bytes(), &mut findings);
+            let reading = findings.into_reading();
+            prop_assert_eq!(reading.values, [printed]);
+            prop_assert!(reading.problems[0].starts_with("line 3 from p") && reading.problems[0].ends_with("twice"));
+        }
+    }
 }

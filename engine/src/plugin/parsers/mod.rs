@@ -4,7 +4,7 @@ mod affinity;
 mod counters;
 mod curves;
 mod energy;
-mod findings;
+pub(super) mod findings;
 mod hotspots;
 mod imb;
 mod maqao;

@@ -22,6 +22,7 @@ fn read(path: &Path, _: &Context, findings: &mut Findings) {
     }
     let (mut to_others, mut to_itself) = (Lanes::new(), Lanes::new());
     let (mut settings, mut is_complete) = (Vec::new(), true);
+    let (mut has_info, mut first_error) = (false, None);
     findings.each_line(&file, |line, findings| {
         complaints_in(line.text)
             .into_iter()
@@ -31,6 +32,10 @@ fn read(path: &Path, _: &Context, findings: &mut Findings) {
         if let Some(version) = pattern!(r" UCX +INFO +Version ([0-9]\S*)").captures(line.text) {
             findings.fact("ucx_version", &version[1]);
         }
+        has_info |= pattern!(r" UCX +INFO ").is_match(line.text);
+        if let Some(error) = pattern!(r" UCX +ERROR +(.{1,300})").captures(line.text) {
+            first_error.get_or_insert_with(|| error[1].to_owned());
+        }
         let lanes = lanes_in(line.text);
         // The way from a process to itself lists transports that no message between ranks takes.
         let is_loop =
@@ -38,6 +43,10 @@ fn read(path: &Path, _: &Context, findings: &mut Findings) {
         if is_loop { &mut to_itself } else { &mut to_others }.extend(lanes);
         Ok(())
     });
+    // Later errors mostly follow from the first, and each rank repeats them.
+    if let Some(error) = first_error {
+        findings.warn("ucx_error", format!("UCX: {error}"));
+    }
     let lanes = if to_others.is_empty() { to_itself } else { to_others };
     if !lanes.is_empty() {
         let (transports, devices): (BTreeSet<_>, BTreeSet<_>) = lanes.into_iter().unzip();
@@ -45,7 +54,7 @@ fn read(path: &Path, _: &Context, findings: &mut Findings) {
         findings.fact("ucx_devices", &Vec::from_iter(devices).join(","));
     } else if !is_complete {
         findings.fact("ucx_transports", "unknown: the study sets UCX_LOG_LEVEL or UCX_LOG_FILE");
-    } else if path.is_dir() {
+    } else if path.is_dir() || has_info {
         findings.fact("ucx_transports", "none");
         if !settings.is_empty() {
             let message = format!(
