@@ -4,6 +4,9 @@
  * That interface needs each thread to end its own region, and an OpenMP runtime's threads are still waiting
  * when the program exits. So each thread starts an event set as it is created, and the one that exits reads all.
  * PAPI_INHERIT would do the same, but is refused on a machine that has only software events.
+ *
+ * A fork is counted only if it runs a new program. To tell what that leaves out, the process also notes the
+ * kernel's CPU time for itself and for its children.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -34,7 +37,13 @@ static struct thread *running;
 static pid_t counting_process;
 static int started, component, multiplex, events, codes[MAX_EVENTS];
 static char *names[MAX_EVENTS], folder[PATH_MAX];
-static long long began, totals[MAX_EVENTS];
+static long long began, earlier_children, totals[MAX_EVENTS];
+
+static long long cpu_microseconds(int who) {
+    struct rusage used;
+    if (getrusage(who, &used) != 0) return 0;
+    return 1000000LL * (used.ru_utime.tv_sec + used.ru_stime.tv_sec) + used.ru_utime.tv_usec + used.ru_stime.tv_usec;
+}
 
 static void fail(const char *what, const char *why) {
     fprintf(stderr, "papi: %s: %s\n", what, why);
@@ -117,6 +126,7 @@ __attribute__((constructor)) static void start(void) {
             PAPI_add_event(first->event_set, codes[events]) == PAPI_OK)
             names[events++] = name;
     if (events == 0) fail(wanted, "none can be counted; choose other [plugins.papi] events, such as perf::TASK-CLOCK");
+    earlier_children = cpu_microseconds(RUSAGE_CHILDREN);
     began = PAPI_get_real_nsec();
     start_counting(first);
     counting_process = getpid();
@@ -159,7 +169,9 @@ static void write_totals(long long elapsed) {
     sprintf(path + strlen(path), "/rank_%ld.json", (long)getpid());
     snprintf(partial, sizeof partial, "%s.partial", path);
     if ((file = fopen(partial, "w")) == NULL) fail(partial, strerror(errno));
-    fputs("{\"event_definitions\":{", file);
+    fprintf(file, "{\"cpu_usec\":{\"own\":%lld,\"children\":%lld},\n", cpu_microseconds(RUSAGE_SELF),
+            cpu_microseconds(RUSAGE_CHILDREN) - earlier_children);
+    fputs("\"event_definitions\":{", file);
     for (i = 0; i < events; i++) fprintf(file, "%s\n\"%s\":{\"type\":\"delta\"}", i == 0 ? "" : ",", names[i]);
     fputs("},\n\"threads\":{\"0\":{\"regions\":{\"0\":{\"name\":\"program\",\"parent_region_id\":\"-1\",\n", file);
     fprintf(file, "\"real_time_nsec\":\"%lld\"", elapsed);

@@ -49,6 +49,18 @@ fn papi_counts_every_thread_of_an_unmodified_program() {
 
 #[test]
 #[ignore = "needs PAPI; run tests/run"]
+fn papi_counts_a_child_that_runs_a_program_and_warns_of_one_that_only_forks() {
+    for (ending, missed) in [("join", false), ("fork", true)] {
+        let study = spin(ending, "matrix.profiler = 'papi'\n[plugins.papi]\nevents = ['perf::TASK-CLOCK']");
+        study.edit("'{{binary}} ", "'timeout 600 {{binary}} ");
+        study.ok("run study.toml");
+        assert_within(&study.values("counter"), 1, 0.55e9..1.1e9);
+        assert_eq!(warns(&study, "missed_processes"), missed, "{ending}");
+    }
+}
+
+#[test]
+#[ignore = "needs PAPI; run tests/run"]
 fn papi_leaves_a_program_with_regions_to_itself() {
     let study = spin("", "matrix.profiler = 'papi'\n[plugins.papi]\nevents = ['perf::TASK-CLOCK']");
     study.edit("-o spin", "-o spin -DREGIONS -lpapi");

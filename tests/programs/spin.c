@@ -1,7 +1,7 @@
 /* Uses known CPU times, however busy the machine: 0.4 s in `heavy`, and 0.2 s in `light` on a second thread.
  *
- * That thread is still there at the end, as an OpenMP runtime's is. With the argument `join` it is not, and
- * with `crash` the program dies after printing its result.
+ * That thread is still there at the end, as an OpenMP runtime's is. With the argument `join` it is not,
+ * with `fork` a child repeats `heavy`, and with `crash` the program dies after printing its result.
  */
 #include <pthread.h>
 #include <semaphore.h>
@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 #ifdef REGIONS
@@ -51,6 +52,11 @@ int main(int argc, char **argv) {
     PAPI_hl_region_end("heavy");
     sem_wait(&finished);
     if (joined) pthread_join(thread, NULL);
+    if (strcmp(ending, "fork") == 0 && fork() == 0) {
+        heavy();
+        _exit(0);
+    }
+    wait(NULL);
     printf("done with LC_ALL=%s PATH=%s\n", getenv("LC_ALL") ? getenv("LC_ALL") : "unset", getenv("PATH"));
     fflush(stdout);
     if (strcmp(ending, "crash") == 0) raise(SIGSEGV);

@@ -24,6 +24,9 @@ const REGION_TIME: &str = "region_time";
 const NOTHING: &str = "output of PAPI, which writes none when it can count none of the events or no region ends; \
                        try each event with papi_command_line";
 
+/// The part of a rank's CPU time that may go uncounted without a warning, and the microseconds that always may.
+const TOLERATED: (f64, f64) = (0.05, 50_000.0);
+
 pub const PARSER: Parser =
     Parser { read, metrics: &[shared::COUNTER, shared::RANK_COUNTER, REGION_TIME], subject: NOTHING };
 
@@ -31,6 +34,15 @@ pub const PARSER: Parser =
 struct Output {
     event_definitions: IndexMap<String, Definition>,
     threads: IndexMap<String, Thread>,
+    /// Only the plugin's preloaded library writes it.
+    #[serde(default)]
+    cpu_usec: CpuTime,
+}
+
+#[derive(Default, Deserialize)]
+struct CpuTime {
+    own: f64,
+    children: f64,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +65,10 @@ struct Rank {
     totals: IndexMap<String, f64>,
     /// By region: the longest that one thread spent in it.
     seconds: IndexMap<String, f64>,
+    /// CPU microseconds of the processes that were counted.
+    counted: f64,
+    /// Those of the topmost one with all its descendants.
+    spent: f64,
 }
 
 fn read(path: &Path, context: &Context, findings: &mut Findings) {
@@ -121,6 +137,8 @@ impl Rank {
     }
 
     fn add(&mut self, output: &Output) -> Result<(), String> {
+        self.counted += output.cpu_usec.own;
+        self.spent = self.spent.max(output.cpu_usec.own + output.cpu_usec.children);
         for thread in output.threads.values() {
             let mut seconds: IndexMap<&str, f64> = IndexMap::new();
             for region in thread.regions.values() {
@@ -154,6 +172,11 @@ impl Rank {
     }
 
     fn report(self, file: &RankFile, totals: &mut Totals, findings: &mut Findings) {
+        if self.spent - self.counted > (TOLERATED.0 * self.spent).max(TOLERATED.1) {
+            let message = "over 5% of a rank's CPU time was in processes that PAPI did not count, such as forks \
+                           that run no new program; the perf-stat profiler counts them";
+            findings.warn("missed_processes", message.to_owned());
+        }
         let rank = Value::Int(file.rank.unwrap_or_default().into());
         let mut give = |value: Measurement, region: &str| {
             findings.value(
