@@ -59,6 +59,21 @@ fn a_hundred_megabytes_of_binary_output_arrive_intact_in_flat_memory() {
     }
 }
 
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn links_within_a_runs_folder_come_back() {
+    let sshd = Sshd::up("");
+    let spec = r#"
+        run.command = 'mkdir sub; echo t=3 >out.1; ln -s ../out.1 sub/near; ln -s "$PWD/sub" whole; ln -s ~ home'
+        metrics.t = { regex = 't=(\d)', file = "whole/near" }
+    "#;
+    let study = sshd.study("auto", spec);
+    study.ok(RUN);
+    study.ok("fetch study.toml");
+    assert_eq!(study.values("t"), [3.0]);
+    assert!(find(&study.dir, "whole")[0].is_symlink() && find(&study.dir, "home").is_empty());
+}
+
 fn a_thousand_runs_take_one_login(client: &str) {
     let sshd = Sshd::up("");
     let round_trips = count_round_trips(&sshd);

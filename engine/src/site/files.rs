@@ -1,17 +1,16 @@
 //! Moving files between the campaign's folder and a site's own folder, as tar through the transport.
 
 use std::fmt::Write as _;
-use std::fs::{self, File};
-use std::io::{BufReader, BufWriter, Write};
+use std::fs;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use tempfile::NamedTempFile;
 
 use super::Site;
 use super::transport::Exchange;
-use crate::error::{Error, OnDisk, Result};
+use crate::error::{OnDisk, Result};
 use crate::shell::{self, quote};
-use crate::spec::steps::stays_inside;
 
 /// Those of `paths`, relative to `root`, that do not exist there.
 pub async fn missing(site: &Site, root: &str, paths: &[String]) -> Result<Vec<String>> {
@@ -85,27 +84,5 @@ pub async fn download(site: &Site, root: &str, paths: &[String], left_behind: &[
     );
     site.demand("fetch outputs", Exchange { script: &script, input: None, output: Some(spool.path()) })
         .await?;
-    unpack(spool.path(), &site.campaign_dir, |path| path.starts_with("runs") || path.starts_with("builds"))
-}
-
-/// Takes only plain files and folders, and only where `allowed`: an archive from a site is not trusted.
-pub fn unpack(archive: &Path, into: &Path, allowed: impl Fn(&Path) -> bool) -> Result<()> {
-    let mut reader = tar::Archive::new(BufReader::new(File::open(archive).on("read", archive)?));
-    for entry in reader.entries().on("read", archive)? {
-        let mut entry = entry.on("read", archive)?;
-        let path = entry.path().on("read", archive)?.into_owned();
-        if !stays_inside(&path.to_string_lossy()) {
-            return Err(Error::unavailable(format!(
-                "refusing an archive that would write outside the campaign: {}",
-                path.display()
-            )));
-        }
-        let kind = entry.header().entry_type();
-        if allowed(&path) && kind.is_dir() {
-            fs::create_dir_all(into.join(&path)).on("create", &into.join(&path))?;
-        } else if allowed(&path) && kind.is_file() {
-            entry.unpack_in(into).on("write", &into.join(&path))?;
-        }
-    }
-    Ok(())
+    super::unpack::unpack(spool.path(), Path::new(root), &site.campaign_dir)
 }

@@ -6,6 +6,7 @@ pub mod records;
 pub mod slurm;
 mod ssh;
 pub mod transport;
+mod unpack;
 
 use std::path::{Path, PathBuf};
 
