@@ -7,6 +7,8 @@ pub mod freeze;
 mod git;
 pub mod on_site;
 pub mod resolve;
+#[cfg(test)]
+mod tests;
 pub mod walk;
 
 use std::collections::BTreeMap;
@@ -43,10 +45,23 @@ pub struct Search {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pin {
-    Text { name: String, text: String },
+    Text {
+        name: String,
+        text: String,
+    },
     BuiltInPlugin,
-    Plugin { manifest: String, folder: PathBuf, files: Bundle },
-    Source { files: Bundle, commit: Option<String> },
+    Plugin {
+        manifest: String,
+        folder: PathBuf,
+        files: Bundle,
+    },
+    Source {
+        files: Bundle,
+        commit: Option<String>,
+        /// The `exclude` with which that commit was listed.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        without: Vec<String>,
+    },
     Inputs(Vec<Input>),
     Program(Program),
 }

@@ -11,6 +11,7 @@ use crate::error::{Error, Place, Result};
 use crate::script;
 use crate::shell::quote;
 use crate::site::Site;
+use crate::spec::steps::stays_inside;
 
 const FUNCTIONS: &str = include_str!("../../../templates/site/fingerprint.sh");
 
@@ -125,6 +126,8 @@ fn parse(text: &str) -> Vec<Result<Vec<Listing>, String>> {
         let Ok(listings) = answer else { continue };
         match (tag, listings.last_mut(), second.parse()) {
             ("path", _, _) => listings.push(Listing { path: first.to_owned(), ..Listing::default() }),
+            ("missing", _, _) => *answer = Err(format!("there is no {second} `{first}`")),
+            _ if !stays_inside(first) => *answer = Err(format!("cannot read `{first}`")),
             ("folder", Some(listing), _) => listing.add(first, Content::Folder),
             ("file", Some(listing), Ok(digest)) => listing.add(first, Content::File(digest)),
             ("executable", Some(listing), Ok(digest)) => listing.add(first, Content::Executable(digest)),
@@ -133,7 +136,6 @@ fn parse(text: &str) -> Vec<Result<Vec<Listing>, String>> {
                 second.lines().for_each(|line| drop(builder.add_line(None, line)));
                 listing.gitignores.extend(builder.build());
             }
-            ("missing", _, _) => *answer = Err(format!("there is no {second} `{first}`")),
             _ => *answer = Err(format!("cannot read `{first}`")),
         }
     }
@@ -155,20 +157,25 @@ impl Listing {
         let prefix = format!("{}/", self.name());
         let keep = |mut entry: Entry| {
             let is_dir = entry.content == Content::Folder;
-            let ignores = |rules: &Gitignore| {
-                let path = Path::new(&entry.path);
-                path.starts_with(rules.path())
-                    && path != rules.path()
-                    && rules.matched_path_or_any_parents(path, is_dir).is_ignore()
-            };
-            if self.gitignores.iter().any(ignores) {
+            if is_ignored(&self.gitignores, Path::new(&entry.path), is_dir) {
                 return None;
             }
             entry.path = entry.path.strip_prefix(&prefix).or((!is_dir).then_some(&entry.path))?.to_owned();
-            (!excluded.matched_path_or_any_parents(&entry.path, is_dir).is_ignore()).then_some(entry)
+            (!is_ignored(std::slice::from_ref(excluded), Path::new(&entry.path), is_dir)).then_some(entry)
         };
         self.entries.into_iter().filter_map(keep).collect()
     }
+}
+
+/// As in git, the nearest file with a matching rule decides, and nothing below an ignored folder comes back.
+/// A folder's rules are listed before those of the folders in it.
+fn is_ignored(gitignores: &[Gitignore], path: &Path, is_dir: bool) -> bool {
+    path.ancestors().any(|part| {
+        let above =
+            gitignores.iter().rev().filter(|rules| part.starts_with(rules.path()) && part != rules.path());
+        let mut verdicts = above.map(|rules| rules.matched(part, is_dir || part != path));
+        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    })
 }
 
 fn pin(request: &Request, listings: Vec<Listing>, exclude: &[String]) -> Result<Pin> {
@@ -193,9 +200,11 @@ fn pin(request: &Request, listings: Vec<Listing>, exclude: &[String]) -> Result<
                 frozen: libraries.is_some(),
             }))
         }
-        Request::RemoteSource(_) => {
-            Ok(Pin::Source { files: merged(listings, walk::exclusions(exclude)?)?, commit: None })
-        }
+        Request::RemoteSource(_) => Ok(Pin::Source {
+            files: merged(listings, walk::exclusions(exclude)?)?,
+            commit: None,
+            without: Vec::new(),
+        }),
         _ => {
             let input = |listing: Listing| {
                 Ok(Input {

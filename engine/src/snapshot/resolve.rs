@@ -52,7 +52,9 @@ impl Resolver<'_> {
             Request::Deck(path) => text(&local_path(self.spec_dir, path))?,
             Request::Header => text(&header.map(|header| header.local(self.spec_dir)).unwrap_or_default())?,
             Request::Plugin(name) => plugin::find::pin(name, self.spec_dir)?,
-            Request::Source(paths) => Pin::Source { files: self.source(paths)?, commit: None },
+            Request::Source(paths) => {
+                Pin::Source { files: self.source(paths)?, commit: None, without: Vec::new() }
+            }
             Request::GitSource { url, rev } => self.git_source(request, url, rev)?,
             Request::Input(pattern) => Pin::Inputs(self.inputs(pattern)?),
             Request::Program { path, remote: false, libraries, .. }
@@ -129,7 +131,8 @@ impl Resolver<'_> {
 
     fn git_source(&mut self, request: &Request, url: &str, rev: &str) -> Result<Pin> {
         let known = self.previous.and_then(|pins| pins.0.get(request));
-        if let Some(pin @ Pin::Source { commit: Some(commit), .. }) = known
+        if let Some(pin @ Pin::Source { commit: Some(commit), without, .. }) = known
+            && without == self.exclude()
             && rev.len() >= 7
             && commit.starts_with(rev)
         {
@@ -141,7 +144,11 @@ impl Resolver<'_> {
         let entries =
             walk::source(checkout.path(), "", walk::exclusions(self.exclude())?, Vec::new(), false)?;
         self.checkouts.push(checkout);
-        Ok(Pin::Source { files: Bundle::new(entries), commit: Some(commit) })
+        Ok(Pin::Source {
+            files: Bundle::new(entries),
+            commit: Some(commit),
+            without: self.exclude().to_vec(),
+        })
     }
 
     fn inputs(&self, pattern: &str) -> Result<Vec<Input>> {
