@@ -42,6 +42,8 @@ else
         done
         # shellcheck disable=SC2206
         found=(${children[$1]-})
+        # Handed over once, or those that have ended would come back at every look.
+        children[$1]=
     }
 fi
 
@@ -60,7 +62,7 @@ look_at_thread() {
 look() {
     local pid task next name
     alive=0
-    for pid in "${!running[@]}"; do [[ -e /proc/$pid ]] || unset "running[$pid]"; done
+    for pid in "${!running[@]}"; do [[ -e /proc/$pid ]] || unset "running[$pid]" "asked[$pid]"; done
     local queue=($$ "${!running[@]}")
     for ((next = 0; next < ${#queue[@]}; next++)); do
         find_children "${queue[next]}"
