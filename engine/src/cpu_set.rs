@@ -16,9 +16,9 @@ impl CpuSet {
         let mut cpus = BTreeSet::new();
         for range in list.split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            cpus.extend(number(first)?..=number(last)?);
+            cpus.extend(Some(number(first)?..=number(last)?).filter(|range| !range.is_empty())?);
         }
-        (!cpus.is_empty()).then_some(Self(cpus))
+        Some(Self(cpus))
     }
 
     pub fn union<'a>(sets: impl Iterator<Item = &'a Self>) -> Self {
@@ -46,5 +46,32 @@ impl fmt::Display for CpuSet {
             _ => range.iter().map(u32::to_string).collect(),
         });
         formatter.write_str(&ranges.collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn one_malformed_part_spoils_the_list() {
+        for list in ["", "0,", "4-1,5", "+1", "1-2-3", "0-7:2", "0-4000000000"] {
+            assert_eq!(CpuSet::parse(list), None, "{list}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_list_means_its_ranges_and_is_written_back(ranges in prop::collection::vec((0..60u32, 0..5u32), 1..8)) {
+            let written: Vec<_> = ranges.iter().map(|(first, more)| format!("{first}-{}", first + more)).collect();
+            let set = CpuSet(ranges.iter().flat_map(|(first, more)| *first..=first + more).collect());
+            prop_assert_eq!(CpuSet::parse(&written.join(",")), Some(set.clone()));
+            prop_assert_eq!(CpuSet::parse(&set.to_string()), Some(set));
+        }
     }
 }

@@ -258,9 +258,9 @@ impl Control {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+    use crate::testing::seeded;
 
     const WRITTEN: &str = "hello - n1\nstart 3 100,000000\nenv 3 A=a\\nb\\\\n\ncpu 3 0,010 0,002\n\
         timed 3 1790000000,900000 1790000001,100001 0\nend 3 101,000000 0 exited 12 .\n";
@@ -290,11 +290,27 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(seeded(256))]
 
         #[test]
-        fn noise_never_makes_an_ending(text in r"(start|timed|end|cpu|[ \n\x00.,é-]|[0-9]{1,22}){0,40}") {
-            prop_assert!(read(text.as_bytes()).records.values().all(|record| record.end.is_none()));
+        fn what_a_job_wrote_is_read_back_in_pieces_of_any_size(
+            (began, took, status) in (0..1i64 << 51, 0..1i64 << 40, 0..256),
+            (mark, text, size) in ("[.,]", r"[ n=\\\né]{0,12}", 1..40usize),
+        ) {
+            let [from, to] = [began, began + took].map(|time| format!("{}{mark}{:06}", time / 1_000_000, time % 1_000_000));
+            let escaped = text.replace('\\', r"\\").replace('\n', r"\n");
+            let written =
+                format!("start 7 {from}\nenv 7 A={escaped}\ntimed 7 {from} {to} {status}\nend 7 {to} {status} timeout 5 .\n");
+            let mut journal = Journal::default();
+            for arrived in (0..written.len()).step_by(size) {
+                journal.extend(&[&written.as_bytes()[journal.offset as usize..arrived], b"\0\0\n"].concat());
+                prop_assert!(journal.records.values().all(|record| record.end.is_none()));
+            }
+            journal.extend(&written.as_bytes()[journal.offset as usize..]);
+            let record = &journal.records[&7];
+            prop_assert_eq!(&record.env["A"], &text);
+            prop_assert_eq!(record.timed, Some(Timed { seconds: took as f64 / 1e6, status }));
+            prop_assert_eq!(record.end.map(|end| (end.status, end.how)), Some((status, How::Timeout)));
         }
     }
 }

@@ -270,3 +270,43 @@ impl Setting {
         value.ok_or_else(|| template.place.error(format!("`{}` takes {wanted}, not `{text}`", self.name)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    const PAPI: &str = include_str!("../../../plugins/papi/plugin.toml");
+
+    proptest! {
+        #![proptest_config(seeded(128))]
+
+        #[test]
+        fn an_option_gives_its_default_in_its_own_type(
+            (text, whole, real, flag) in ("[ -zé]{0,8}", any::<i64>(), prop::num::f64::NORMAL, any::<bool>()),
+        ) {
+            let defaults = [
+                ("text", Value::text(&text)),
+                ("integer", Value::Int(whole)),
+                ("number", Value::Float(real)),
+                ("flag", Value::Bool(flag)),
+                ("list", Value::List([Value::text(&text), Value::text("b")].into())),
+            ];
+            for (form, default) in defaults {
+                let text = format!("kind = 'probe'\noptions.x = {{ type = '{form}', default = {} }}", default.literal());
+                let manifest = Manifest::parse(&SourceFile::new("plugin.toml", &text)).unwrap();
+                prop_assert_eq!(manifest.options[0].value(&Params::new()).unwrap(), default);
+            }
+        }
+
+        #[test]
+        fn a_damaged_manifest_is_read_or_refused_with_its_place(at in 0..PAPI.len(), cut in 0..20usize, text in "[ -~é\n]{0,4}") {
+            let damaged = format!("{}{text}{}", &PAPI[..at], PAPI.get(at + cut..).unwrap_or_default());
+            if let Err(error) = Manifest::parse(&SourceFile::new("plugin.toml", &damaged)) {
+                prop_assert!(error.to_string().contains("plugin.toml:"), "{}", error);
+            }
+        }
+    }
+}

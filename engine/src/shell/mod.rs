@@ -5,7 +5,7 @@ mod scan;
 use std::borrow::Cow;
 
 use crate::value::Value;
-use scan::{Quoting, Scanner};
+use scan::{Quoting, Scanner, is_blank};
 
 const RESERVED: [&str; 22] = [
     "!", "[[", "]]", "{", "}", "case", "coproc", "do", "done", "elif", "else", "esac", "fi", "for",
@@ -67,7 +67,7 @@ impl Writer {
         }
         let quoted = match (quoting, value) {
             (Quoting::Bare, Value::List(items)) => {
-                let alone = next.is_none_or(|c| c.is_whitespace() || ";&|)".contains(c));
+                let alone = next.is_none_or(|c| is_blank(c) || ";&|)".contains(c));
                 if !alone || !self.scanner.at_word_start() {
                     return Err("an array of words cannot be glued to other text".to_owned());
                 }

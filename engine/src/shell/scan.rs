@@ -28,6 +28,15 @@ enum Open {
     HereDocument,
 }
 
+/// To bash, other white space such as a no-break space is part of a word.
+pub fn is_blank(c: char) -> bool {
+    matches!(c, ' ' | '\t' | '\n')
+}
+
+fn ends_word(c: char) -> bool {
+    is_blank(c) || ";&|()<>".contains(c)
+}
+
 #[derive(Default)]
 pub struct Scanner {
     open: Vec<Open>,
@@ -114,7 +123,7 @@ impl Scanner {
     /// Returns whether `c` may combine with the next character.
     fn dispatch(&mut self, c: char, previous: char) -> bool {
         let top = self.open.last().copied();
-        self.compound |= top.is_none() && self.line_ended && !c.is_whitespace() && c != '#';
+        self.compound |= top.is_none() && self.line_ended && !is_blank(c) && c != '#';
         match (top, c) {
             (Some(Open::HereDocument), _) => {
                 self.here_document(c);
@@ -165,7 +174,7 @@ impl Scanner {
             self.compound |= separates || backgrounds;
             self.line_ended |= c == '\n';
         }
-        if !c.is_whitespace() && !";&|()<>".contains(c) {
+        if !ends_word(c) {
             if c == '#' && self.word.is_empty() && !arithmetic {
                 self.open.push(Open::Comment);
             } else {
@@ -196,7 +205,7 @@ impl Scanner {
             }
             '-' | ' ' | '\t' if delimiter.is_empty() => {}
             '\'' | '"' | '\\' => {}
-            _ if c.is_whitespace() || ";&|()<>".contains(c) => {
+            _ if ends_word(c) => {
                 self.delimiters.extend(self.reading_delimiter.take());
                 self.recent = ['\0'; 2];
                 return false;

@@ -1,7 +1,9 @@
+//! Quoting, judged by real bash.
+
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::testing::seeded;
 
 /// Puts `value` where `§` stands.
 fn filled(code: &str, value: &Value) -> Result<String, String> {
@@ -20,7 +22,7 @@ fn bash(script: &str) -> String {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded(96))]
 
     #[test]
     fn any_text_is_one_word_in_any_quotes(text in r#"([ -~]|[\n\t\r'"\\$`é🦀]|\$\(|if|A=){0,12}"#) {
@@ -35,6 +37,7 @@ proptest! {
             "e=; printf '[%s]' $e§",
             "# it's a comment\n: $((1 << 2)) ${#e} <<<\"'\"; printf '[%s]' §",
             ": <<-'END'\n\tit's (\n\tEND\nprintf '[%s]' §>&1",
+            ": a\u{a0}#; printf '[%s]' §",
             "case a in a) printf '[%s]' § ;; esac",
         ];
         let script = places.map(|code| filled(code, &Value::text(&text)).unwrap()).join("\n");

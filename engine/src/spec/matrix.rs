@@ -241,7 +241,9 @@ fn range(table: &Table) -> Result<Vec<Value>> {
     }
     // 0.1 + 0.2 must reach the program as 0.3, and -0.3 + 3 × 0.1 as 0.
     let tidy = |value: f64| {
-        if !geometric && value.abs() < stride * 1e-9 {
+        if value == from {
+            from
+        } else if !geometric && value.abs() < stride * 1e-9 {
             0.0
         } else {
             format!("{value:.12e}").parse().unwrap_or(value)

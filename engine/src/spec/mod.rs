@@ -140,14 +140,45 @@ fn folder_name(name: &str, place: &Place) -> Result<String> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+    use crate::testing::seeded;
 
     const STARTER: &str = include_str!("../../../templates/starter/study.toml");
 
+    fn first_axis(spec: &str) -> matrix::Axis {
+        Study::parse(&SourceFile::new("study.toml", spec), None, "local").unwrap().run.step.axes.remove(0)
+    }
+
+    #[test]
+    fn a_range_starts_at_its_start_to_the_last_digit() {
+        let spec = "[run]\ncommand = 'x'\nmatrix.x = { from = 0.6666666666666666, to = 0.6666666666666666 }";
+        assert_eq!(first_axis(spec).values, [Value::Float(2.0 / 3.0)]);
+    }
+
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn an_axis_holds_what_was_written_however_the_file_was_saved(
+            name in "[aé][a-zß_0-9]{0,3}",
+            (text, whole, real) in ("[ -~é\n\t]{0,8}", any::<i64>(), prop::num::f64::NORMAL),
+            (mark, line_end) in ("\u{feff}?", "\r?\n"),
+        ) {
+            let values = vec![Value::text(text), Value::Int(whole), Value::Float(real)];
+            let spec = format!("{mark}[run]\ncommand = 'x'\nmatrix.'{name}' = {}\n", serde_json::json!(values));
+            let axis = first_axis(&spec.replace('\n', &line_end));
+            prop_assert_eq!((&*axis.name, axis.values), (name.as_str(), values));
+        }
+
+        #[test]
+        fn a_range_has_the_decimals_that_one_would_write(from in -999..999i32, step in 1..99i32, span in 0..999i32) {
+            let decimal = |hundredths: i32| f64::from(hundredths) / 100.0;
+            let [start, to, stride] = [from, from + span, step].map(decimal);
+            let spec = format!("[run]\ncommand = 'x'\nmatrix.x = {{ from = {start:?}, to = {to:?}, step = {stride:?} }}");
+            let expected = (from..=from + span).step_by(step as usize).map(|value| Value::Float(decimal(value)));
+            prop_assert_eq!(first_axis(&spec).values, expected.collect::<Vec<_>>());
+        }
 
         #[test]
         fn a_damaged_spec_is_read_or_refused_with_its_place(at: prop::sample::Index, cut in 0..20usize, text in "[ -~é\n]{0,4}") {

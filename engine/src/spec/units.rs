@@ -91,7 +91,10 @@ pub fn show(duration: Duration) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::seeded;
 
     #[test]
     fn durations_need_a_unit_or_three_fields() {
@@ -113,5 +116,29 @@ mod tests {
     fn sizes_are_binary() {
         assert_eq!((memory("4G"), memory("1.5GiB"), memory("1k")), (Ok(4096), Ok(1536), Ok(1)));
         assert!(memory("90").unwrap_err().contains("ambiguous"));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn every_spelling_of_a_duration_or_size_means_the_same(seconds in 1..30_000_000u64, gibibytes in 1..9999u64) {
+            let (days, hours, minutes) = (seconds / 86_400, seconds / 3600, seconds / 60 % 60);
+            let (whole, clock) = (Duration::from_secs(seconds), format!("{minutes:02}:{:02}", seconds % 60));
+            let spellings =
+                [show(whole), format!("{seconds} s"), format!("{hours}:{clock}"), format!("{days}-{:02}:{clock}", hours % 24)];
+            for text in spellings {
+                prop_assert_eq!(duration(&text), Ok(whole), "{}", text);
+            }
+            for text in [format!("{gibibytes}G"), format!("{} MiB", gibibytes << 10), format!("{}k", gibibytes << 20)] {
+                prop_assert_eq!(memory(&text), Ok(gibibytes << 10), "{}", text);
+            }
+            prop_assert_eq!(percentage(&format!("{gibibytes}%")), Ok(gibibytes as f64 / 100.0));
+        }
+
+        #[test]
+        fn a_bare_number_or_a_decimal_comma_is_refused(text in "[0-9]{1,4}([.:][0-9]{2})?|[0-9],[0-9][hG%]") {
+            prop_assert!(duration(&text).is_err() && memory(&text).is_err() && percentage(&text).is_err());
+        }
     }
 }

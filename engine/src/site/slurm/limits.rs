@@ -223,3 +223,41 @@ impl Limits {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(128))]
+
+        #[test]
+        fn printed_limits_are_read_back_and_the_tightest_holds(
+            (partition, qos) in (prop::option::of(1..99_999u64), prop::option::of(1..99_999u64)),
+            (cpus, array, tasks, submitted) in (2..512u32, 1..9999usize, 1..9999usize, 1..9999usize),
+            name in "[a-z][a-z0-9_.-]{0,8}",
+        ) {
+            let time = |minutes: u64| match minutes / 1440 {
+                0 => format!("{:02}:{:02}:00", minutes / 60, minutes % 60),
+                days => format!("{days}-{:02}:{:02}:00", minutes / 60 % 24, minutes % 60),
+            };
+            let limits = Limits::parse(&format!(
+                "Welcome | quota=93%\nMaxArraySize    = {array}\nSchedulerParameters = defer,max_array_tasks={tasks}\n\
+                 PartitionName={name} Default=YES QoS=N/A MaxNodes=UNLIMITED MaxTime={} TotalNodes=2\n\
+                 PartitionName=Other Default=NO MaxTime=00:01:00\nNode|{name}|{cpus}+|1000\nNode|{name}|1|10\n\
+                 Node|Other|9999|1\nDefault||team|\nAssociation|team|{submitted}|||normal\nQos|normal||{}\n",
+                partition.map_or("UNLIMITED".to_owned(), time),
+                qos.map(time).unwrap_or_default(),
+            ));
+            let job = |nodes, cpus_per_task| Allocation { nodes, tasks_per_node: 1, cpus_per_task, ..Allocation::default() };
+            prop_assert_eq!(limits.max_array, array.min(tasks));
+            prop_assert_eq!(limits.longest_minutes(&job(1, 1)), partition.into_iter().chain(qos).min());
+            prop_assert_eq!(limits.most_submitted(&job(1, 1)), Some(submitted));
+            let admitted = [job(2, cpus), job(3, cpus), job(2, cpus + 1)].map(|job| limits.admit(&job).is_ok());
+            prop_assert_eq!(admitted, [true, false, false]);
+        }
+    }
+}

@@ -79,12 +79,12 @@ pub fn check(word: &str) -> Result<()> {
     }
 }
 
-/// On a `#SBATCH` line a bare space ends a value, `#` cuts it off and `'` is an error.
+/// On a `#SBATCH` line a bare space ends a value, `#` cuts it off, `'` is an error and `\` escapes.
 pub fn quoted(value: &str) -> String {
     if crate::shell::quote(value) == value {
         value.to_owned()
     } else {
-        format!("\"{}\"", value.replace('"', "\\\""))
+        format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\""))
     }
 }
 
@@ -180,5 +180,30 @@ impl Allocation {
             .chain(self.options.keys().copied())
             .map(|name| format!("SBATCH_{}", name.to_uppercase()))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_header_states_each_value_whole(value in r#"[a-z "'\\#&|=é]{1,8}"#) {
+            let allocation = Allocation {
+                options: [("constraint", value.clone())].into(),
+                extra: vec![format!("--comment={value}")],
+                ..Allocation::default()
+            };
+            let lines: Vec<_> = allocation.directives().iter().map(|line| format!("#SBATCH {line}\n")).collect();
+            prop_assert_eq!(allocation.arguments_beside(&lines.concat()), [""; 0]);
+            let without_both = allocation.arguments_beside(&lines[..lines.len() - 2].concat());
+            prop_assert_eq!(without_both, [format!("--constraint={value}"), format!("--comment={value}")]);
+        }
     }
 }

@@ -122,9 +122,9 @@ pub fn ending_in_log(log: &str) -> Option<Ending> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+    use crate::testing::seeded;
 
     fn outcome(status: i32, stdout: &str, stderr: &str) -> String {
         match submission(&Reply { status, stdout: stdout.into(), stderr: stderr.into() }) {
@@ -176,7 +176,26 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn printed_jobs_are_read_back(
+            (id, name) in (1..1u32 << 26, "[a-z][a-z|_ é]{0,8}[a-z]"),
+            ranges in prop::collection::vec((0..999u32, 0..9u32, 1..4usize), 1..4),
+            banner in "([A-Z][a-z0-9 %]{0,12}\n){0,2}",
+        ) {
+            prop_assert_eq!(outcome(0, &format!("{banner}{id};lab\n{banner}"), ""), id.to_string());
+            let written: Vec<_> = ranges.iter().map(|(first, more, step)| format!("{first}-{}:{step}", first + more)).collect();
+            let written = written.join(",") + "%2";
+            let tasks: Vec<u32> = ranges.iter().flat_map(|&(first, more, step)| (first..=first + more).step_by(step)).collect();
+            let waiting = |&task: &u32| Listed { task, job: id.to_string(), phase: Phase::Waiting("Priority".to_owned()) };
+            let listed = queue(&format!("{banner}{id}|{written}|PENDING|Priority|{name}\n")).jobs;
+            prop_assert_eq!(listed, BTreeMap::from([(name.clone(), tasks.iter().map(waiting).collect())]));
+            let ended = tasks.iter().map(|task| ((name.clone(), *task), Ending::Cancelled));
+            prop_assert_eq!(accounts(&format!("{banner}{id}_[{written}]|CANCELLED by 7|{name}\n")), ended.collect());
+            let log = format!("{banner}slurmstepd: error: *** JOB {id} ON n1 CANCELLED AT 12:00 DUE TO TIME LIMIT ***\n");
+            prop_assert_eq!((ending_in_log(&log), ending_in_log(&banner)), (Some(Ending::TimeLimit), None));
+        }
 
         #[test]
         fn no_reply_invents_a_job(text in r"([|_\[\]%:,\n-]|[0-9]{1,3},|PENDING|FAILED|é){0,30}") {

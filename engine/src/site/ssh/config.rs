@@ -181,3 +181,32 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     path.push(suffix);
     path.into()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    proptest! {
+        #![proptest_config(seeded(64))]
+
+        #[test]
+        fn settings_are_read_back_and_paths_may_hold_spaces(
+            (name, user, port) in ("[a-zA-Z][a-z0-9.-]{0,8}", "[a-zé][a-z ]{0,6}[a-z]", prop_oneof![Just(22), 1..u16::MAX]),
+            files in prop::collection::btree_set("[a-zé][a-z ]{0,6}\\.txt", 1..4),
+        ) {
+            let folder = tempfile::tempdir().unwrap();
+            let files: Vec<_> = files.iter().map(|name| folder.path().join(name)).collect();
+            files.iter().for_each(|file| std::fs::write(file, "").unwrap());
+            let list: Vec<_> = files.iter().map(|file| file.display().to_string()).collect();
+            let settings =
+                format!("userknownhostsfile {}\nuser {user}\nhostname {name}\nport {port}\ncontrolpath none\n", list.join(" "));
+            let host = Host { settings, has_openssh: true };
+            let key_name = if port == 22 { name.clone() } else { format!("[{name}]:{port}") };
+            prop_assert_eq!((host.user(), host.name(), host.key_name()), (&*user, &*name, key_name.to_lowercase()));
+            prop_assert_eq!((host.known_hosts_files(), host.beyond_builtin()), (files, None));
+        }
+    }
+}

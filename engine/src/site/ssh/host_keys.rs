@@ -106,7 +106,10 @@ fn hash_matches(hashed: &str, host: &str) -> Option<()> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::seeded;
 
     fn problem(known_hosts: &str, host: &str) -> Option<KeyProblem> {
         let lines = known_hosts.lines().filter_map(|line| parse(line, host, String::new));
@@ -134,6 +137,27 @@ mod tests {
             ("login ssh-ed25519 a2V5\n@revoked * ssh-ed25519 a2V5", "login", Some(Revoked)),
         ] {
             assert_eq!(problem(known_hosts, host), expected, "{known_hosts}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(64))]
+
+        #[test]
+        fn a_line_vouches_for_its_own_host_and_key_alone(
+            (host, other) in ("h[a-c.]{0,4}", "[gh][a-c.]{0,4}"),
+            salt: [u8; 20],
+            line_end in "( a comment)?\r?\n",
+        ) {
+            let hash = Hmac::<sha1::Sha1>::new_from_slice(&salt).unwrap().chain_update(&host).finalize().into_bytes();
+            let hashed = format!("|1|{}|{}", STANDARD.encode(salt), STANDARD.encode(hash));
+            for hosts in [format!("x,{host}"), format!("?{},!g*", &host[1..]), hashed] {
+                let line = |key: &str| format!("{hosts}\tssh-ed25519 {}{line_end}", STANDARD.encode(key));
+                prop_assert_eq!(problem(&line("key"), &host), None);
+                prop_assert_eq!(problem(&line("key"), &other), (other != host).then_some(KeyProblem::Unknown));
+                prop_assert_eq!(problem(&line("old"), &host), Some(KeyProblem::Changed));
+                prop_assert_eq!(problem(&format!("{0}@revoked {0}", line("key")), &host), Some(KeyProblem::Revoked));
+            }
         }
     }
 }

@@ -65,9 +65,9 @@ impl Expr {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+    use crate::testing::seeded;
     use crate::value::Params;
 
     fn evaluate(text: &str) -> Result<Value> {
@@ -131,12 +131,20 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(seeded(256))]
 
         #[test]
         fn floor_division_and_remainder_rebuild_the_dividend(a in -999i64..999, b in 1i64..99, flip: bool) {
             let b = if flip { -b } else { b };
             prop_assert_eq!(evaluate(&format!("{a} // {b} * {b} + {a} % {b}")).unwrap(), Value::Int(a));
+        }
+
+        #[test]
+        fn precedence_is_that_of_arithmetic([a, b, c, d] in prop::array::uniform4(-9i64..9), gap in " {0,2}") {
+            let value = |text: String| evaluate(&text.replace('_', &gap)).unwrap();
+            prop_assert_eq!(value(format!("{a}_-_{b}_*_({c})_**_2_-_{d}")), Value::Int(a - b * c.pow(2) - d));
+            let holds = (a >= b && c != d) || (a < c && c <= d);
+            prop_assert_eq!(value(format!("not {a}_<_{b} and {c}_!=_{d} or {a}_<_{c}_<=_{d}")), Value::Bool(holds));
         }
 
         #[test]

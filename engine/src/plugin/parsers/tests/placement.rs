@@ -1,7 +1,10 @@
 //! The `affinity` and `ucx` parsers, on machines and UCX versions that the tests cannot run on.
 
+use proptest::prelude::*;
+
 use super::{Context, Shape, folder, parse, sample};
 use crate::measure::Reading;
+use crate::testing::seeded;
 
 /// Each rank is its CPUs and its `OMP_PROC_BIND`. CPUs N and N + 192 are one core.
 fn placed(threads: u32, ranks: &[(&str, &str)]) -> Reading {
@@ -105,4 +108,30 @@ fn ucx_logs_give_the_transports_between_ranks() {
     );
     let said = warnings(&reading);
     assert!(said.contains("UCX_TSL") && said.contains("UCX_X") && !said.contains("UCX_TLS"), "{said}");
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn ranks_on_one_cpu_each_are_crowded_just_when_two_share_a_core(cpus in prop::collection::vec((0..6u32, any::<bool>()), 1..5)) {
+        let lists: Vec<_> = cpus.iter().map(|&(core, sibling)| (core + 192 * u32::from(sibling)).to_string()).collect();
+        let reading = placed(1, &lists.iter().map(|list| (list.as_str(), "")).collect::<Vec<_>>());
+        let cores: std::collections::BTreeSet<_> = cpus.iter().map(|(core, _)| core).collect();
+        prop_assert_eq!(warnings(&reading).starts_with("oversubscribed"), cores.len() < cpus.len());
+        let placement: Vec<_> = lists.iter().enumerate().map(|(rank, list)| format!("{rank}@host:{list}")).collect();
+        prop_assert_eq!(&reading.facts["placement"], &placement.join(" "));
+    }
+
+    #[test]
+    fn logged_lanes_are_read_back(
+        transports in prop::collection::btree_set("[a-r][a-z_0-9]{0,6}", 1..4),
+        device in "[a-z][a-z_0-9:]{0,8}",
+        style in r"ep_cfg\[1\]:|inter-node cfg#2",
+    ) {
+        let lanes: Vec<_> = transports.iter().map(|transport| format!("{transport}/{device}")).collect();
+        let log = format!("w.c:1 UCX  INFO    {style} tag({}) ka(ud/other)\r\n", lanes.join(" "));
+        let facts = parse("ucx", folder(&[("ucx.log", log)]).path(), &Context::default()).facts;
+        prop_assert_eq!([&facts["ucx_transports"], &facts["ucx_devices"]], [&Vec::from_iter(transports).join(","), &device]);
+    }
 }

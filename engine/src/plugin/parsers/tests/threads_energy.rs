@@ -1,7 +1,10 @@
 //! The files of the `threads` and `energy` probes.
 
+use proptest::prelude::*;
+
 use super::{Context, Parsed, folder};
 use crate::analysis::dataset::Shape;
+use crate::testing::seeded;
 
 const RANK: &str = "process 10 9 bash\nprocess 11 10 solver\nthread 10 10 2000000 0-7\n\
                     thread 11 11 2000000000 0-1,4\nthread 11 12 1000000000 -\ntotal 3050000000\n";
@@ -70,4 +73,34 @@ fn damaged_energy_files_are_problems() {
     Parsed::text("energy", NODE.replace(" 3000000 5", " unreadable 5")).count(0).problems(&["stdout:6"]);
     let reset = "zone 262143328850 dram\nreading 0 7000000\nreading 1000000 10\nend\n";
     Parsed::text("energy", reset).count(0).problems(&["stdout:3: the counter of `dram` was reset"]);
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn printed_threads_are_read_back(times in prop::collection::vec(0..1u64 << 48, 1..6), name in "[ -~é]{0,15}") {
+        let lines: String = times.iter().enumerate().map(|(tid, time)| format!("thread 7 {tid} {time} 0-{tid}\n")).collect();
+        let parsed = Parsed::text("threads", format!("process 7 1 {name}\n{lines}total {}\n", times.iter().sum::<u64>()));
+        for (tid, time) in times.iter().enumerate() {
+            parsed.problems(&[]).warnings(&[]).has(&format!("thread_time pid=7 tid={tid}"), *time as f64 / 1e9);
+            parsed.has(&format!("thread_cpus cpus=0-{tid} pid=7 tid={tid}"), tid as f64 + 1.0);
+        }
+    }
+
+    #[test]
+    fn energy_is_what_was_used_wherever_the_counter_wraps(
+        mut counter in 0..1_000_000u64,
+        used in prop::collection::vec(1..1_000_000u64, 1..8),
+    ) {
+        let mut text = format!("zone 1000000 dram\nreading 0 {counter}\n");
+        for (second, microjoules) in (1..).zip(&used) {
+            counter = (counter + microjoules) % 1_000_000;
+            text += &format!("reading {second}000000 {counter}\n");
+        }
+        let joules = used.iter().sum::<u64>() as f64 / 1e6;
+        Parsed::text("energy", text + "end\n")
+            .has("energy domain=dram", joules)
+            .has("power domain=dram", joules / used.len() as f64);
+    }
 }

@@ -1,0 +1,198 @@
+//! Text with Handlebars placeholders, filled in as plain text or as shell code.
+
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use handlebars::Handlebars;
+use serde_json::{Map, Value as Json};
+
+use self::syntax::{Survey, flat_part, marked, route_through_marker};
+pub use self::words::{Words, each_word};
+use super::Scope;
+use super::document::Node;
+use crate::error::{Place, Result};
+use crate::shell;
+use crate::value::Value;
+
+#[derive(Clone, Debug)]
+pub struct Template {
+    pub place: Place,
+    /// The names that must exist.
+    names: Vec<String>,
+    form: Form,
+}
+
+#[derive(Clone, Debug)]
+enum Form {
+    /// Only text and names, which a million points can fill without the whole engine.
+    Flat(Vec<Part>),
+    Blocks {
+        engine: Arc<Handlebars<'static>>,
+        mentioned: Vec<String>,
+    },
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Text(String),
+    Name { name: String, raw: bool },
+}
+
+enum Piece<'a> {
+    Code(Cow<'a, str>),
+    Data(&'a str, Value),
+}
+
+impl Template {
+    pub fn of(node: &Node) -> Result<Self> {
+        Self::new(node.text()?, &node.place)
+    }
+
+    /// Also takes a number or flag, as the text that it prints as.
+    pub fn of_scalar(node: &Node) -> Result<Self> {
+        Self::new(&node.scalar()?.to_string(), &node.place)
+    }
+
+    pub fn literal(text: &str, place: &Place) -> Self {
+        Self { place: place.clone(), names: Vec::new(), form: Form::Flat(vec![Part::Text(text.to_owned())]) }
+    }
+
+    pub fn new(text: &str, place: &Place) -> Result<Self> {
+        if !text.contains("{{") {
+            return Ok(Self::literal(text, place));
+        }
+        let mut compiled = handlebars::Template::compile(text).map_err(|cause| {
+            place
+                .error(format!(
+                    "malformed placeholder: {}",
+                    cause.reason().to_string().lines().next().unwrap_or_default()
+                ))
+                .help(r"a placeholder is {{name}}; write \{{ for two literal braces")
+        })?;
+        let mut survey = Survey::default();
+        survey.template(&compiled, true).map_err(|error| error.at(place))?;
+        let form = match compiled.elements.iter().map(flat_part).collect() {
+            Some(parts) => Form::Flat(parts),
+            None => {
+                route_through_marker(&mut compiled);
+                let mut engine = Handlebars::new();
+                engine.register_helper("marked", Box::new(marked));
+                engine.register_template("text", compiled);
+                Form::Blocks { engine: Arc::new(engine), mentioned: survey.mentioned }
+            }
+        };
+        Ok(Self { place: place.clone(), names: survey.required, form })
+    }
+
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// A lone placeholder keeps its value's type, so an array stays an array and unset stays unset.
+    pub fn value(&self, scope: &dyn Scope) -> Result<Value> {
+        match &self.form {
+            Form::Flat(parts) if let [Part::Name { name, .. }] = parts.as_slice() => {
+                self.look_up(name, scope)
+            }
+            _ => self.text(scope).map(Value::text),
+        }
+    }
+
+    pub fn text(&self, scope: &dyn Scope) -> Result<String> {
+        let mut text = String::new();
+        for piece in self.pieces(scope)? {
+            match piece {
+                Piece::Code(code) => text.push_str(&code),
+                Piece::Data(_, value) => text.push_str(&value.to_string()),
+            }
+        }
+        Ok(text)
+    }
+
+    pub fn shell(&self, scope: &dyn Scope) -> Result<String> {
+        let pieces = self.pieces(scope)?;
+        let mut writer = shell::Writer::default();
+        for (index, piece) in pieces.iter().enumerate() {
+            match piece {
+                Piece::Code(code) => writer.code(code),
+                Piece::Data(name, value) => {
+                    let next = pieces[index + 1..].iter().find_map(|piece| match piece {
+                        Piece::Code(code) => code.chars().next(),
+                        Piece::Data(..) => Some('_'),
+                    });
+                    writer.value(value, next).map_err(|why| {
+                        let error =
+                            self.place.narrowed(name).error(format!("cannot put `{name}` here: {why}"));
+                        error.help(
+                            "assign it to a shell variable first, or write {{{name}}} to insert it as code",
+                        )
+                    })?;
+                }
+            }
+        }
+        Ok(writer.finish())
+    }
+
+    fn look_up(&self, name: &str, scope: &dyn Scope) -> Result<Value> {
+        let found = scope.get(name).map_err(|error| error.at(&self.place))?;
+        found.ok_or_else(|| {
+            let error = self.place.narrowed(name).error(format!("`{name}` has no value"));
+            error.help("give every variant of its axis this field")
+        })
+    }
+
+    fn pieces(&self, scope: &dyn Scope) -> Result<Vec<Piece<'_>>> {
+        match &self.form {
+            Form::Flat(parts) => parts
+                .iter()
+                .map(|part| match part {
+                    Part::Text(text) => Ok(Piece::Code(text.into())),
+                    Part::Name { name, raw: true } => {
+                        Ok(Piece::Code(self.look_up(name, scope)?.to_string().into()))
+                    }
+                    Part::Name { name, raw: false } => Ok(Piece::Data(name, self.look_up(name, scope)?)),
+                })
+                .collect(),
+            Form::Blocks { engine, mentioned } => {
+                let mut context = Map::new();
+                for name in mentioned {
+                    if let Some(value) = scope.get(name)? {
+                        insert_dotted(&mut context, name, serde_json::json!(value));
+                    }
+                }
+                let rendered = engine
+                    .render("text", &context)
+                    .map_err(|cause| self.place.error(cause.reason().to_string()))?;
+                let piece = |(index, text): (usize, &str)| {
+                    if index % 2 == 0 {
+                        return Ok(Piece::Code(text.to_owned().into()));
+                    }
+                    match serde_json::from_str::<(bool, Value)>(text) {
+                        Ok((true, value)) => Ok(Piece::Code(value.to_string().into())),
+                        Ok((false, value)) => Ok(Piece::Data("a value", value)),
+                        Err(_) => Err(self.place.error("a placeholder must name a single value")),
+                    }
+                };
+                rendered.split('\0').enumerate().map(piece).collect()
+            }
+        }
+    }
+}
+
+fn insert_dotted(context: &mut Map<String, Json>, name: &str, value: Json) {
+    match name.split_once('.') {
+        Some((head, rest)) => {
+            if let Json::Object(inner) = context.entry(head).or_insert_with(|| Map::new().into()) {
+                insert_dotted(inner, rest, value);
+            }
+        }
+        None => {
+            context.insert(name.to_owned(), value);
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! A template gives the same text with and without the engine that blocks need.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::error::SourceFile;
+use crate::testing::seeded;
+use crate::value::Params;
+
+fn template(text: &str) -> Template {
+    Template::new(text, &SourceFile::new("test", text).whole()).unwrap()
+}
+
+proptest! {
+    #![proptest_config(seeded(128))]
+
+    #[test]
+    fn a_value_arrives_as_it_is_and_as_one_word(
+        around in r"(\$x |\$\{x\} |\{%A\} |\{0\}:4 |é)*",
+        text in r#"([ -~é\n]|\{\{x\}\}){0,8}"#,
+    ) {
+        let value = Value::text(&text);
+        let params = Params::from([("env.X".into(), value.clone()), ("list".into(), Value::List([value].into()))]);
+        for placeholder in ["{{env.X}}", "{{#if list}}{{env.X}}{{/if}}", "{{#each list}}{{this}}{{/each}}"] {
+            let template = template(&format!("{around}. {placeholder} ."));
+            prop_assert_eq!(template.text(&params).unwrap(), format!("{around}. {text} ."));
+            prop_assert_eq!(template.shell(&params).unwrap(), format!("{around}. {} .", shell::quote(&text)));
+        }
+        prop_assert_eq!(template(r"\{{a}} {{{env.X}}}").shell(&params).unwrap(), format!("{{{{a}}}} {text}"));
+    }
+}
