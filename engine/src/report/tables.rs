@@ -7,7 +7,7 @@ use serde_json::json;
 use super::page;
 use super::section::Section;
 use crate::analysis::{self, Table, View, words};
-use crate::output::display::Display;
+use crate::output::display::{Display, Shown};
 use crate::output::{self, Format};
 
 const MOST_ROWS: usize = 500;
@@ -26,27 +26,28 @@ impl Section<'_> {
         }
         let left = self.report.bytes_left.get();
         let major = table.rows.iter().filter(|row| !row.minor).take(MOST_ROWS).cloned().collect();
-        let mut shown = Table::new(table.name, table.columns, major);
+        let shown = Table::new(table.name, table.columns, major);
         let csv = csv(&mut table, MOST_CSV.min(left / 6))?;
         let display = Display::of(&shown);
         let mut room = MOST_HTML.min(left / 6);
-        let cells = |row: usize| {
-            display.columns.iter().map(move |column| (page::line(&column.cells[row], 200), column.is_numeric))
+        // Handlebars takes several times as long over thousands of cells as all the rest of the page.
+        let cells = |row: usize| -> String {
+            let cell = |column: &Shown| {
+                let class = if column.is_numeric { r#" class="n""# } else { "" };
+                format!("<td{class}>{}</td>", page::escape(&page::line(&column.cells[row], 200)))
+            };
+            display.columns.iter().map(cell).collect()
         };
-        let fitting = (0..display.rows).take_while(|&row| {
-            let bytes: usize = cells(row).map(|(text, _)| page::escape(&text).len() + 20).sum();
-            room.checked_sub(bytes + 30).map(|rest| room = rest).is_some()
+        let fitting = shown.rows.iter().take(display.rows).enumerate().map_while(|(index, row)| {
+            let cells = cells(index);
+            room = room.checked_sub(cells.len() + 30)?;
+            Some(json!({ "at": self.report.filter.tag(&row.params), "cells": cells }))
         });
-        shown.rows.truncate(fitting.count());
-        let rows = shown.rows.iter().enumerate().map(|(index, row)| {
-            let cells =
-                cells(index).map(|(text, is_numeric)| json!({ "text": text, "is_numeric": is_numeric }));
-            json!({ "at": self.report.filter.tag(&row.params), "cells": Vec::from_iter(cells) })
-        });
+        let rows = Vec::from_iter(fitting);
         let columns = display.columns.iter().map(
             |column| json!({ "text": page::line(&column.heading, 60), "is_numeric": column.is_numeric }),
         );
-        let (count, in_csv) = (shown.rows.len(), table.rows.len());
+        let (count, in_csv) = (rows.len(), table.rows.len());
         let mut notes = table.notes;
         if in_csv < all {
             let command = format!("scalerun results CAMPAIGN --view {} --format csv", table.name);
@@ -61,7 +62,7 @@ impl Section<'_> {
             "is_open": count <= OPEN_ROWS,
             "shared": page::line(&display.shared.join(", "), 1000),
             "columns": Vec::from_iter(columns),
-            "rows": Vec::from_iter(rows),
+            "rows": rows,
             "notes": Vec::from_iter(notes.iter().take(8).map(|note| page::sentence(note))),
             "file": if in_csv < all { format!("{}-first-{in_csv}-rows", table.name) } else { table.name.to_owned() },
             "csv": STANDARD.encode(csv),
