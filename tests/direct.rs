@@ -270,3 +270,19 @@ fn a_campaign_held_from_another_host_is_taken_only_on_request() {
     study.scalerun("resume study.toml").exits(3).says("login2").says("--take-over");
     study.ok("resume study.toml --take-over");
 }
+
+#[test]
+fn status_of_a_campaign_at_rest_says_the_same_from_anywhere_and_follows_a_change() {
+    let study =
+        Study::new("run = { command = 'echo why >&2; [[ {{n}} == 1 || -e $LEDGER ]]', matrix.n = [1, 2] }");
+    study.scalerun("run study.toml").exits(1);
+    let status =
+        study.ok("status study.toml").says("1 succeeded, 1 failed").says("| why").says("scalerun resume");
+    assert!(status.stdout.contains("  in campaigns/study/local/runs/"), "{}", status.stdout);
+    std::fs::rename(study.dir.join("campaigns/study/local"), study.dir.join("moved")).unwrap();
+    assert_eq!(study.ok("status moved").stdout, status.stdout.replace("campaigns/study/local", "moved"));
+
+    study.write("../ledger", "");
+    study.ok("resume moved");
+    study.ok("status moved").says("2 succeeded");
+}

@@ -63,14 +63,9 @@ fn bundles<'a>(plan: &'a Plan, setting: &Setting<'a>) -> Result<Vec<&'a Bundle>>
 }
 
 fn changes(old: (&Plan, u32), new: (&Plan, u32), is_build: bool) -> Result<String> {
-    let text = |(plan, index): (&Plan, u32)| {
-        if is_build { plan.build_identity(index) } else { plan.point_identity(index) }
-    };
-    fn files((plan, index): (&Plan, u32), is_build: bool) -> Result<Vec<&Bundle>> {
-        bundles(plan, &if is_build { plan.build(index)? } else { plan.point(index)? })
-    }
-    let (old_text, new_text, old_files, new_files) =
-        (text(old)?, text(new)?, files(old, is_build)?, files(new, is_build)?);
+    let (old_text, new_text) = (old.0.step_identity(old.1, is_build)?, new.0.step_identity(new.1, is_build)?);
+    let old_files = bundles(old.0, &old.0.step(old.1, is_build)?)?;
+    let new_files = bundles(new.0, &new.0.step(new.1, is_build)?)?;
     let describe = |(name, before, after): (&str, Option<&str>, Option<&str>)| {
         let find = |files: &[&'_ Bundle], digest: Option<&str>| {
             files.iter().position(|bundle| Some(bundle.digest.to_string().as_str()) == digest)

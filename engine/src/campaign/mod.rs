@@ -47,7 +47,7 @@ use reconcile::Action;
 use watch::Watcher;
 
 const STUDY: &str = "study";
-/// The counts by state, kept only while they cannot change.
+/// The summary for `status`, kept only while it cannot change.
 const TALLY: &str = "tally";
 
 pub struct Campaign {

@@ -157,7 +157,7 @@ fn width(packs: &[Vec<Work>]) -> (u32, u32, &Work) {
 }
 
 fn blame(plan: &Plan, work: &Work, error: Error) -> Result<Error> {
-    let setting = if work.slot.is_build() { plan.build(work.index)? } else { plan.point(work.index)? };
+    let setting = plan.step(work.index, work.slot.is_build())?;
     let partition =
         plan.study.site.slurm.iter().flat_map(|slurm| &slurm.options).find(|(key, _)| *key == "partition");
     let place = match (setting.step.timeouts.last(), partition) {

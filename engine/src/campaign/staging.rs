@@ -236,12 +236,8 @@ impl Stage<'_> {
     }
 
     fn subject(&self, index: u32, is_build: bool) -> Result<Subject> {
-        let plan = self.plan;
-        let (setting, identity) = if is_build {
-            (plan.build(index)?, plan.build_identity(index)?)
-        } else {
-            (plan.point(index)?, plan.point_identity(index)?)
-        };
+        let (setting, identity) =
+            (self.plan.step(index, is_build)?, self.plan.step_identity(index, is_build)?);
         Ok(Subject {
             key: Digest::of(&identity),
             shape: setting.shape,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{AttemptId, Ledger, Slot};
+use super::ledger::{Attempt, AttemptId, Ledger, Slot};
 use super::{Campaign, TALLY};
 use crate::analysis::adaptive::wanted_repeats;
 use crate::digest::Digest;
@@ -53,8 +53,25 @@ impl FromIterator<State> for Counts {
     }
 }
 
-impl Tally {
-    /// The counts of a campaign in which everything has succeeded, which need not be loaded to tell so.
+/// Failures that are alike, in words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub text: String,
+    /// Of an example, relative to the campaign's folder.
+    pub dir: Option<String>,
+}
+
+/// What `status` says of a campaign's steps.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub tally: Tally,
+    #[serde(default)]
+    pub failures: Vec<Cause>,
+}
+
+impl Summary {
+    /// That of a campaign at rest, which need not be loaded to tell it.
     pub async fn remembered(store: &Store) -> Result<Option<Self>> {
         store.setting(TALLY).await
     }
@@ -118,14 +135,22 @@ impl Campaign {
         }
     }
 
-    pub async fn remember(&self, tally: &Tally) -> Result<()> {
-        let is_final = tally.runs.of(|state| state != State::Succeeded) + tally.builds.of(State::is_failure)
-            == 0
-            && self.ledger.open_tasks().next().is_none();
-        if is_final && self.is_writable() && Tally::remembered(&self.store).await?.as_ref() != Some(tally) {
+    /// Stores the summary if no look at the site could change it. Any later change removes it.
+    pub async fn remember(&self, summary: &Summary) -> Result<()> {
+        let Tally { builds, runs } = &summary.tally;
+        // A lost attempt may yet turn out to have finished.
+        let may_change = |state: State| state.is_live() || state == State::Lost;
+        let is_away = |attempt: &Attempt| !attempt.fetched && self.ledger.workplace(attempt.id).is_some();
+        let is_at_rest = runs.of(may_change) + builds.of(may_change) == 0
+            && self.ledger.open_tasks().next().is_none()
+            && !self.ledger.attempts.values().any(is_away);
+        if is_at_rest
+            && self.is_writable()
+            && Summary::remembered(&self.store).await?.as_ref() != Some(summary)
+        {
             self.store
                 .write(Writes {
-                    settings: &[(TALLY, serde_json::to_string(tally).ok())],
+                    settings: &[(TALLY, serde_json::to_string(summary).ok())],
                     ..Writes::default()
                 })
                 .await?;

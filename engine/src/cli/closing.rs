@@ -1,6 +1,6 @@
 //! What `run` and `resume` end with: the answer, what went wrong, and what to type next.
 
-use super::{failures, note, print, report, say, shown, suggestion, warn};
+use super::{failures, note, print, report, say, shown, status, suggestion, warn};
 use crate::analysis;
 use crate::campaign::Campaign;
 use crate::campaign::drive::Driver;
@@ -16,8 +16,7 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
         return Ok(Exit::Done);
     }
     let dataset = campaign.dataset(None, false).await?;
-    let whole = campaign.tally(&wishes.repeats, |_| true);
-    campaign.remember(&whole).await?;
+    let whole = status::summarize(campaign, &wishes.repeats).await?.tally;
     let mut steps_failed = false;
     if whole.runs.of(|state| state == State::Succeeded) > 0 {
         let table = analysis::closing_table(&dataset);
@@ -33,7 +32,7 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
     let selected = campaign.tally(&wishes.repeats, |slot| wishes.wants(slot));
     let failures = failures::describe(campaign, &wishes.repeats, |slot| wishes.wants(slot))?;
     if !failures.is_empty() {
-        note(format_args!("\n{}", failures.join("\n")));
+        note(format_args!("\n{}", failures::show(&failures, &campaign.dir)));
     }
     let stopped = wishes.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
     note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));

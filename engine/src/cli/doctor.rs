@@ -233,7 +233,7 @@ async fn try_launcher(prospect: &Prospect, spec: &str, findings: &mut Findings) 
         run.map(|run| crate::extract::tail(&campaign.outputs(run.id).stdout, 50)).unwrap_or_default();
     let ranks: BTreeSet<&str> =
         output.lines().filter(|line| line.starts_with("rank ") && !line.ends_with(" of 1")).collect();
-    let failures = failures::describe(&campaign, &[1], |_| true)?;
+    let failures = failures::show(&failures::describe(&campaign, &[1], |_| true)?, &campaign.dir);
     if let Some(root) = campaign.workplace().await? {
         campaign.site.run(&format!("rm -rf -- {}", quote(&root))).await?;
     }
@@ -241,7 +241,7 @@ async fn try_launcher(prospect: &Prospect, spec: &str, findings: &mut Findings) 
         Err(error) => findings.add("problem", error.message),
         Ok(None) => Err(Error::new(Exit::Interrupted, "interrupted")),
         Ok(Some(None)) => findings.add("note", format_args!("the trial of {launcher} did not get through the queue in time, and was cancelled")),
-        _ if campaign.standing(0, 1).0 != State::Succeeded => findings.add("problem", format_args!("the trial of {launcher} failed:\n{}", failures.join("\n"))),
+        _ if campaign.standing(0, 1).0 != State::Succeeded => findings.add("problem", format_args!("the trial of {launcher} failed:\n{failures}")),
         _ if ranks.len() == 2 => findings.add("ok", format_args!("{launcher} really started two ranks: {}", Vec::from_iter(ranks).join("; "))),
         _ => findings.add("problem", format_args!("{launcher} did not start one job of two ranks; it may belong to another MPI than mpicc:\n{output}")),
     }

@@ -1,9 +1,12 @@
 //! Failures grouped by cause, each with an example and the end of its log.
 
+use std::path::Path;
+
 use indexmap::IndexMap;
 
 use crate::campaign::Campaign;
 use crate::campaign::ledger::{AttemptId, Slot};
+use crate::campaign::tally::Cause;
 use crate::error::{Result, count};
 use crate::state::State;
 
@@ -26,7 +29,7 @@ fn cause(state: State, reason: &str) -> String {
     }
 }
 
-pub fn describe(campaign: &Campaign, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Result<Vec<String>> {
+pub fn describe(campaign: &Campaign, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Result<Vec<Cause>> {
     let builds = (0..).zip(&campaign.plan.build_keys).map(|(build, key)| (build, Slot::build(*key)));
     let mut groups: IndexMap<(bool, State, String), Group<'_>> = IndexMap::new();
     for (index, slot) in builds.chain(campaign.runs(repeats)).filter(|(_, slot)| counted(*slot)) {
@@ -46,34 +49,41 @@ pub fn describe(campaign: &Campaign, repeats: &[u32], counted: impl Fn(Slot) -> 
             ));
         }
     }
-    let mut lines = Vec::new();
+    let mut causes = Vec::new();
     for ((is_build, state, _), Group { reason, members }) in groups.iter().take(MOST_CAUSES) {
         let (steps, state_name) =
             (count(members.len(), if *is_build { "build" } else { "run" }), state.name().replace('_', " "));
-        lines.push(if *reason == state_name {
+        let mut lines = vec![if *reason == state_name {
             format!("{steps} {state_name}")
         } else {
             format!("{steps} {state_name}: {reason}")
-        });
+        }];
         let mut indices: Vec<u32> = members.iter().map(|member| member.0).collect();
         indices.dedup();
         for index in indices.iter().take(3) {
-            let setting =
-                if *is_build { campaign.plan.build(*index)? } else { campaign.plan.point(*index)? };
+            let setting = campaign.plan.step(*index, *is_build)?;
             lines.extend((!setting.params.is_empty()).then(|| format!("  at {}", setting.describe())));
         }
         lines.extend((indices.len() > 3).then(|| format!("  and at {} more", indices.len() - 3)));
-        if let Some(id) = members[0].1.filter(|_| *state != State::Cancelled) {
-            let outputs = campaign.outputs(id);
+        let example = members[0].1.filter(|_| *state != State::Cancelled);
+        if let Some(outputs) = example.map(|id| campaign.outputs(id)) {
             lines.extend(outputs.tail(TAIL_LINES).lines().map(|line| format!("  | {line:.300}")));
             lines
                 .extend(outputs.complaints().iter().map(|said| format!("  {}: {}", said.code, said.message)));
-            lines.push(format!("  in {}", super::shown(&campaign.step_dir(id))));
         }
+        causes.push(Cause { text: lines.join("\n"), dir: example.map(|id| campaign.ledger.dir(id)) });
     }
-    lines.extend(
-        (groups.len() > MOST_CAUSES)
-            .then(|| format!("and {}", count(groups.len() - MOST_CAUSES, "further cause"))),
-    );
-    Ok(lines)
+    causes.extend((groups.len() > MOST_CAUSES).then(|| Cause {
+        text: format!("and {}", count(groups.len() - MOST_CAUSES, "further cause")),
+        dir: None,
+    }));
+    Ok(causes)
+}
+
+pub fn show(causes: &[Cause], campaign_dir: &Path) -> String {
+    let show = |Cause { text, dir }: &Cause| match dir {
+        Some(dir) => format!("{text}\n  in {}", super::shown(&campaign_dir.join(dir))),
+        None => text.clone(),
+    };
+    causes.iter().map(show).collect::<Vec<_>>().join("\n")
 }

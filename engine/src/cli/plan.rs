@@ -55,7 +55,7 @@ pub fn describe_reasons(plan: &Plan, reasons: &Reasons) -> Result<Vec<String>> {
     let mut lines = Vec::new();
     for (noun, reasons) in [("build", &reasons.builds), ("run", &reasons.runs)] {
         for (reason, (number, first)) in reasons.iter().take(REASONS_SHOWN) {
-            let example = if noun == "build" { plan.build(*first)? } else { plan.point(*first)? }.describe();
+            let example = plan.step(*first, noun == "build")?.describe();
             let example = if example.is_empty() || reason == "new" && *number > 1 {
                 String::new()
             } else {

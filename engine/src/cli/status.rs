@@ -12,7 +12,7 @@ use super::{CampaignArguments, failures, note, say, suggestion, warn};
 use crate::campaign::collect::Collector;
 use crate::campaign::lease::Lease;
 use crate::campaign::observation::Phase;
-use crate::campaign::tally::Tally;
+use crate::campaign::tally::Summary;
 use crate::campaign::watch::Watcher;
 use crate::campaign::{self, Campaign};
 use crate::error::{Exit, Result, count};
@@ -76,27 +76,34 @@ pub async fn refreshed(dir: &Path, command: &str) -> Result<(Campaign, Watcher)>
     Ok((campaign, watcher))
 }
 
+pub async fn summarize(campaign: &Campaign, repeats: &[u32]) -> Result<Summary> {
+    let summary = Summary {
+        tally: campaign.tally(repeats, |_| true),
+        failures: failures::describe(campaign, repeats, |_| true)?,
+    };
+    campaign.remember(&summary).await.map(|()| summary)
+}
+
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let dir = arguments.campaign.locate()?;
     let (store, stored) = campaign::open_store(&dir).await?;
-    let finished = Tally::remembered(&store).await?;
+    let at_rest = Summary::remembered(&store).await?;
     store.close().await?;
-    if let Some(tally) = finished {
-        return say(text(&arguments, &stored.site, &tally, &[], &[])).map(|()| Exit::Done);
+    let suggest_resume = |summary: &Summary| {
+        if !arguments.json && summary.tally.runs.of(|state| state != State::Succeeded) > 0 {
+            note(format_args!("Next: {}", suggestion("resume", &dir)));
+        }
+    };
+    if let Some(summary) = at_rest {
+        say(text(&arguments, &dir, &stored.site, &summary, &[]))?;
+        suggest_resume(&summary);
+        return Ok(Exit::Done);
     }
     let (began, mut last) = (Instant::now(), String::new());
     loop {
         let (campaign, mut watcher) = refreshed(&dir, "status").await?;
-        let repeats = campaign.repeats().await?;
-        let tally = campaign.tally(&repeats, |_| true);
-        campaign.remember(&tally).await?;
-        let text = text(
-            &arguments,
-            &stored.site,
-            &tally,
-            &jobs(&campaign, &watcher),
-            &failures::describe(&campaign, &repeats, |_| true)?,
-        );
+        let summary = summarize(&campaign, &campaign.repeats().await?).await?;
+        let text = text(&arguments, &dir, &stored.site, &summary, &jobs(&campaign, &watcher));
         if text != last {
             let clear = if arguments.watch && !arguments.json && std::io::stdout().is_terminal() {
                 "\x1b[H\x1b[2J"
@@ -110,12 +117,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             return Err(trouble);
         }
         let is_idle = campaign.ledger.open_tasks().next().is_none();
-        if is_idle
-            && campaign.is_writable()
-            && !arguments.json
-            && tally.runs.of(|state| state != State::Succeeded) > 0
-        {
-            note(format_args!("Next: {}", suggestion("resume", &dir)));
+        if is_idle && campaign.is_writable() {
+            suggest_resume(&summary);
         }
         if is_idle || !arguments.watch {
             return Ok(Exit::Done);
@@ -127,7 +130,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     }
 }
 
-fn text(arguments: &Arguments, site: &str, tally: &Tally, jobs: &[Job], failures: &[String]) -> String {
+fn text(arguments: &Arguments, dir: &Path, site: &str, summary: &Summary, jobs: &[Job]) -> String {
+    let Summary { tally, failures } = summary;
     if arguments.json {
         return json!({ "builds": tally.builds, "runs": tally.runs, "jobs": jobs }).to_string();
     }
@@ -149,6 +153,6 @@ fn text(arguments: &Arguments, site: &str, tally: &Tally, jobs: &[Job], failures
     lines.extend(
         (jobs.len() > JOBS_SHOWN).then(|| format!("and {}", count(jobs.len() - JOBS_SHOWN, "further job"))),
     );
-    lines.extend((!failures.is_empty()).then(String::new));
-    [&lines, failures].concat().join("\n")
+    lines.extend((!failures.is_empty()).then(|| format!("\n{}", failures::show(failures, dir))));
+    lines.join("\n")
 }

@@ -196,16 +196,24 @@ impl Plan {
         Setting::of_point(&self.study, &self.matrix, self.matrix.points[point as usize])
     }
 
+    pub fn step(&self, index: u32, is_build: bool) -> Result<Setting<'_>> {
+        if is_build { self.build(index) } else { self.point(index) }
+    }
+
+    pub fn step_identity(&self, index: u32, is_build: bool) -> Result<String> {
+        if is_build { self.build_identity(index) } else { self.point_identity(index) }
+    }
+
     pub fn points(&self) -> std::ops::Range<u32> {
         0..self.matrix.points.len() as u32
     }
 
-    pub fn build_identity(&self, build: u32) -> Result<String> {
+    fn build_identity(&self, build: u32) -> Result<String> {
         let setting = self.build(build)?;
         self.identity(&setting, None).map_err(|error| error.when(&setting.describe()))
     }
 
-    pub fn point_identity(&self, point: u32) -> Result<String> {
+    fn point_identity(&self, point: u32) -> Result<String> {
         let setting = self.point(point)?;
         let site = &self.study.site;
         let names_hosts = !(site.launcher_args.templates().is_empty()
