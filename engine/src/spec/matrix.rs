@@ -11,6 +11,8 @@ use crate::value::Value;
 
 /// The most combinations that a study may have before `where` thins them out.
 pub const MOST_COMBINATIONS: u64 = 20_000_000;
+/// Each value of a variable carries an environment, so a range that lacks its `factor` would take gigabytes.
+const MOST_IN_VARIABLES_RANGE: u64 = 1_000_000;
 
 /// Names that scalerun fills in itself.
 const RESERVED: [&str; 7] = ["binary", "build_dir", "run_dir", "repeat", "cores", "state", "env"];
@@ -136,7 +138,7 @@ pub fn axes(entries: &[Entry]) -> Result<Vec<Axis>> {
 
 fn axis(entry: &Entry) -> Result<Axis> {
     let (values, variants) = match &entry.node.content {
-        Content::Table(table) if is_range(table) => (range(table)?, Vec::new()),
+        Content::Table(table) if is_range(table) => (range(table, MOST_COMBINATIONS)?, Vec::new()),
         Content::Table(table) if !table.entries.is_empty() => {
             let names = table.entries.iter().map(|variant| Value::text(&variant.name)).collect();
             (names, table.entries.iter().map(variant).collect::<Result<_>>()?)
@@ -149,7 +151,7 @@ fn axis(entry: &Entry) -> Result<Axis> {
 fn env_axis(entry: &Entry) -> Result<Axis> {
     let name = variable_name(entry)?;
     let values = match &entry.node.content {
-        Content::Table(table) if table.get("unset").is_none() => range(table)?,
+        Content::Table(table) if table.get("unset").is_none() => range(table, MOST_IN_VARIABLES_RANGE)?,
         _ => listed(&entry.node, |node| if node.table().is_ok() { env_value(node) } else { node.value() })?,
     };
     let variant = |value: &Value| {
@@ -200,7 +202,7 @@ fn variant(entry: &Entry) -> Result<Variant> {
     Ok(Variant { fields: fields.map(field).collect::<Result<_>>()?, environment: Layer::of(table)? })
 }
 
-fn range(table: &Table) -> Result<Vec<Value>> {
+fn range(table: &Table, most: u64) -> Result<Vec<Value>> {
     table.only_named(&["from", "to", "step", "factor"])?;
     let number = |node: &Node| {
         let value = node.scalar()?;
@@ -229,10 +231,11 @@ fn range(table: &Table) -> Result<Vec<Value>> {
             .help("`step` must be above 0; `factor` above 1, with `from` above 0"));
     }
     let steps = if geometric { (to / from).ln() / stride.ln() } else { (to - from) / stride };
-    if steps >= MOST_COMBINATIONS as f64 {
+    if steps >= most as f64 {
         return Err(table
             .place
-            .error(format!("this range has {:.0} values; the limit is {MOST_COMBINATIONS}", steps + 1.0)));
+            .error(format!("this range has {:.0} values; the limit is {most}", steps + 1.0))
+            .help("give it a larger `step`, or a `factor`"));
     }
     let exact = (0..steps as i32 + 2)
         .map(|index| if geometric { from * stride.powi(index) } else { from + stride * f64::from(index) });

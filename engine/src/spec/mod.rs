@@ -156,6 +156,13 @@ mod tests {
         assert_eq!(first_axis(spec).values, [Value::Float(2.0 / 3.0)]);
     }
 
+    #[test]
+    fn a_variables_range_that_lacks_its_factor_is_refused() {
+        let spec = "[run]\ncommand = 'x'\nmatrix.env.SIZE = { from = 1, to = 16777216 }";
+        let error = Study::parse(&SourceFile::new("study.toml", spec), None, "local").unwrap_err();
+        assert!(error.message.ends_with("16777216 values; the limit is 1000000"), "{error}");
+    }
+
     proptest! {
         #![proptest_config(seeded(256))]
 

@@ -73,7 +73,7 @@ pub fn memory(text: &str) -> Result<u64, String> {
 /// `2%` gives 0.02.
 pub fn percentage(text: &str) -> Result<f64, String> {
     match leading_number(text.trim()) {
-        Some((number, "%")) => Ok(number / 100.0),
+        Some((number, "%")) if number.is_finite() => Ok(number / 100.0),
         _ => Err(format!("`{text}` is not a percentage such as 2%")),
     }
 }
@@ -116,6 +116,12 @@ mod tests {
     fn sizes_are_binary() {
         assert_eq!((memory("4G"), memory("1.5GiB"), memory("1k")), (Ok(4096), Ok(1536), Ok(1)));
         assert!(memory("90").unwrap_err().contains("ambiguous"));
+    }
+
+    #[test]
+    fn no_amount_is_infinite() {
+        let [time, size, part] = ["s", "G", "%"].map(|unit| "9".repeat(400) + unit);
+        assert!(duration(&time).is_err() && memory(&size).is_err() && percentage(&part).is_err());
     }
 
     proptest! {
