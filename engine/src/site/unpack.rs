@@ -114,6 +114,15 @@ mod tests {
         }
     }
 
+    #[test]
+    fn nothing_is_made_through_a_link() {
+        let into = tempfile::tempdir().unwrap();
+        let entries = [("runs/b/0/sub/top", ".."), ("runs/b/0/sub/top/out", "../..")];
+        unpacked(&entries.map(|(path, target)| (Symlink, path.into(), target.into())), into.path()).unwrap();
+        let step = into.path().join("runs/b/0");
+        assert_eq!(everything(&step), [step.join("sub"), step.join("sub/top")]);
+    }
+
     proptest! {
         #![proptest_config(seeded(256))]
 

@@ -47,6 +47,20 @@ fn a_commit_that_is_known_is_listed_again_when_exclude_changes() {
     assert_eq!(listed(&resolve(dir.path(), "'b'", &request, Some(&part))), listed(&part));
 }
 
+#[test]
+fn on_the_site_too_a_nearer_gitignore_takes_a_rule_back() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir(dir.path().join("a")).unwrap();
+    for (name, text) in
+        [(".gitignore", "*.o\n.*"), ("a/.gitignore", "!kept.o"), ("a/kept.o", ""), ("a/other.o", "")]
+    {
+        fs::write(dir.path().join(name), text).unwrap();
+    }
+    let files =
+        listed(&resolve(dir.path(), "", &Request::RemoteSource(dir.path().display().to_string()), None));
+    assert!(files.len() == 2 && files[1].starts_with("a/kept.o File"), "{files:?}");
+}
+
 proptest! {
     #![proptest_config(seeded(32))]
 
