@@ -14,7 +14,7 @@ sr_lane() {
     sr_uptime
     # Job control gives each step a process group of its own.
     set -m
-    while read -r _ _ sr_step sr_dir sr_mode sr_timeout sr_memory sr_seconds sr_build <&7 && IFS= read -r -d '' sr_text <&7; do
+    while read -r -d '' -u 7 _ _ sr_step sr_dir sr_mode sr_timeout sr_memory sr_seconds sr_build sr_text; do
         [[ ! -e $sr_dir.stdout ]] || continue
         ! sr_must_stop || break
         ((!sr_job_seconds)) || ((!sr_started || sr_ticks - sr_job_began + sr_seconds * 100 < sr_job_seconds * 100)) || break

@@ -98,8 +98,14 @@ sr_start_clock() {
     exec 19>&-
 }
 
+# A read with a time limit is slow. Only the lines after the clock's need one: GNU time leaves the pipe open
+# to the program, which might write half a line.
 sr_relay() {
-    while read -r -t 0 -u 19 && read -r -t 1 -u 19 sr_line; do printf '%s\n' "$sr_line" >&9; done
+    local sr_limit=()
+    while read -r -t 0 -u 19 && read -r "${sr_limit[@]}" -u 19 sr_line; do
+        printf '%s\n' "$sr_line" >&9
+        sr_limit=(-t 1)
+    done
 }
 
 # sr_warm_up ROUNDS FILE...: a FILE that only the warm-ups made is removed, or a program that appends would report them.

@@ -181,7 +181,7 @@ impl Driver {
         let (shortest, longest) = if site.slurm.is_some() || site.ssh.is_some() {
             (250, site.poll)
         } else {
-            (200, site.poll.min(Duration::from_secs(2)))
+            (500, site.poll.min(Duration::from_secs(2)))
         };
         (self.last_event.elapsed() / 4).max(Duration::from_millis(shortest)).min(longest)
     }

@@ -1,6 +1,7 @@
 //! Submitting due work: commit the intent, put the files on the site, submit, commit the answer.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use super::Campaign;
 use super::dispatch::{self, Due, Wishes};
@@ -223,21 +224,26 @@ impl Submitter {
         let stage = self.stage(campaign, workplace);
         let staged = stage.stage(proposal)?;
         let command = staged.command.clone();
-        let manifest = stage.write(staged, proposal)?;
         let (batch, ids): (Batch, Vec<_>) =
-            (manifest.batch, manifest.attempts.iter().map(|attempt| attempt.id).collect());
-        let intent = [Change::Batch(batch.clone())]
+            (staged.batch.clone(), staged.attempts.iter().map(|attempt| attempt.id).collect());
+        let dirs: Vec<String> = ids.iter().map(|id| batch.step_dir(id.step)).collect();
+        // This takes as long as writing the steps and committing them, so it goes on beside both.
+        let here: Vec<PathBuf> =
+            dirs.iter().filter(|_| workplace.is_none()).map(|dir| campaign.dir.join(dir)).collect();
+        let making_folders = tokio::task::spawn_blocking(move || {
+            here.iter().try_for_each(|dir| std::fs::create_dir_all(dir).on("create", dir))
+        });
+        let manifest = stage.write(staged, proposal)?;
+        let intent = [Change::Batch(manifest.batch)]
             .into_iter()
             .chain(manifest.attempts.into_iter().map(Change::Attempt));
         campaign.commit_with(intent.collect(), &manifest.subjects, &[]).await?;
 
-        let dirs: Vec<String> = ids.iter().map(|id| batch.step_dir(id.step)).collect();
-        match workplace {
-            Some(root) => files::upload(&campaign.site, root, &[batch.folder()], &dirs).await?,
-            None => dirs
-                .iter()
-                .map(|dir| campaign.dir.join(dir))
-                .try_for_each(|dir| std::fs::create_dir_all(&dir).on("create", &dir))?,
+        making_folders
+            .await
+            .map_err(|cause| Error::unavailable(format!("cannot create the steps' folders: {cause}")))??;
+        if let Some(root) = workplace {
+            files::upload(&campaign.site, root, &[batch.folder()], &dirs).await?;
         }
         let submission = match &proposal.allocation {
             Some(allocation) => slurm::submit(&campaign.site, allocation, &command).await,
