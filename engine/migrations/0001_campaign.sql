@@ -1,4 +1,4 @@
--- The stored study, and what the last session left behind for quick answers.
+-- The stored study, and the summary of a campaign at rest.
 CREATE TABLE settings (
     name  TEXT PRIMARY KEY,
     value TEXT NOT NULL

@@ -101,6 +101,7 @@ impl Store {
             ))
             .help("upgrade scalerun"));
         }
+        // Only then, so that a read-only campaign opens.
         if version < newest {
             MIGRATOR.run(&mut connection).await.map_err(|cause| match cause {
                 sqlx::migrate::MigrateError::Execute(cause)
