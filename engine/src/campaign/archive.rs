@@ -19,7 +19,7 @@ use crate::shell::{self, quote};
 pub struct Indexes(std::cell::RefCell<HashMap<PathBuf, HashMap<PathBuf, Range<u64>>>>);
 
 /// Relative to the campaign's folder, here and on the site.
-fn path(batch: &Batch, task: u32) -> String {
+pub fn path(batch: &Batch, task: u32) -> String {
     format!("{}/job-{task}.tar", batch.steps_folder())
 }
 

@@ -6,10 +6,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::STUDY;
 use super::ledger::{Attempt, Change, Slot};
 use super::prospect::Stored;
 use super::staging::Manifest;
+use super::{STUDY, archive};
 use crate::error::{OnDisk, Result};
 use crate::store::{DATABASE, Store, Writes};
 
@@ -35,10 +35,17 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
     }
     let (mut changes, mut subjects) = (Vec::new(), Vec::new());
     for manifest in manifests {
-        changes.push(Change::Batch(manifest.batch));
+        let batch = &manifest.batch;
+        changes.push(Change::Batch(batch.clone()));
+        // Logs are moved into a step's folder, or archived, only once all of it has come back.
+        let is_here = |attempt: &Attempt| {
+            dir.join(batch.step_dir(attempt.id.step)).join("stdout").exists()
+                || dir.join(archive::path(batch, attempt.task)).exists()
+        };
         let restore = |attempt: Attempt| {
             Change::Attempt(Attempt {
                 superseded: attempt.generation < generations[&attempt.slot],
+                fetched: batch.workplace.is_some() && is_here(&attempt),
                 ..attempt
             })
         };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::FileExt;
 
-use super::journal::whole_lines;
+use super::journal::{Control, Journal, whole_lines};
 use super::ledger::{AttemptId, Batch, Ledger, TaskId};
 use super::observation::{Listed, Observation, Phase};
 use super::reconcile::Action;
@@ -107,19 +107,23 @@ impl Watcher {
         // A journal is read after the fence that closed it, so nothing can be added unseen.
         let (seen, batches) = (&mut self.seen, &ledger.batches);
         let mut wanted = Vec::new();
-        for batch in &controls {
-            wanted.push(Wanted {
-                batch: &batches[batch],
-                file: "control".to_owned(),
-                offset: Some(seen.controls.entry(*batch).or_default().offset),
+        for batch in controls.iter().map(|batch| &batches[batch]) {
+            let file = "control".to_owned();
+            let control = seen.controls.entry(batch.number).or_insert_with(|| {
+                let mut control = Control::default();
+                control.extend(&mirrored(site, batch, &file));
+                control
             });
+            wanted.push(Wanted { batch, file, offset: Some(control.offset) });
         }
         for id in &journals {
-            wanted.push(Wanted {
-                batch: &batches[&id.0],
-                file: format!("journal.{}", id.1),
-                offset: Some(seen.journals.entry(*id).or_default().offset),
+            let (batch, file) = (&batches[&id.0], format!("journal.{}", id.1));
+            let journal = seen.journals.entry(*id).or_insert_with(|| {
+                let mut journal = Journal::default();
+                journal.extend(&mirrored(site, batch, &file));
+                journal
             });
+            wanted.push(Wanted { batch, file, offset: Some(journal.offset) });
         }
         wanted.extend(over.iter().map(|id| Wanted {
             batch: &batches[&id.0],
@@ -186,6 +190,12 @@ impl Watcher {
             journal.unbuilt.retain(|step| state(step).is_some_and(State::is_live));
         }
     }
+}
+
+/// What earlier looks copied of a record from a site's own folder, which may have been purged since.
+fn mirrored(site: &Site, batch: &Batch, file: &str) -> Vec<u8> {
+    let path = site.campaign_dir.join(batch.folder()).join(file);
+    batch.workplace.as_ref().and_then(|_| std::fs::read(path).ok()).unwrap_or_default()
 }
 
 pub async fn act(site: &Site, ledger: &Ledger, actions: &[Action]) -> Result<()> {
