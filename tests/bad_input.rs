@@ -52,6 +52,8 @@ fn what_cannot_be_meant_is_refused() {
     run_refused("timeout = ['2m', '1m']", &["above the one before"]);
     run_refused("[run.matrix]\nthreads = [1]\ntimeout = '1s'", &["study.toml:5:1", "move it up"]);
     run_refused("[run.env]\nrepeat = 5", &["study.toml:4:1", "move it up"]);
+    let nested = format!("before = '{}x{}'", "{{#if threads}}".repeat(3000), "{{/if}}".repeat(3000));
+    run_refused(&nested, &["nested more than 32 deep"]);
     run_refused("repeat = 0", &["study.toml:3:10"]);
     run_refused("matrix.n = []", &["at least one value"]);
     run_refused("matrix.n = [1, 2, 1]", &["study.toml:3:19", "twice"]);

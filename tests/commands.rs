@@ -75,6 +75,21 @@ fn plan_warns_of_settings_that_do_not_do_what_they_seem_to() {
 }
 
 #[test]
+fn plan_warns_of_options_that_would_reach_a_program_as_one_argument() {
+    for (command, is_glued) in [
+        ("cc {{flags}} a.c", true),
+        ("cc {{{flags}}} a.c", false),
+        ("make F={{flags}}", false),
+        ("x \"{{flags}}\"", false),
+    ] {
+        let study = Study::new(&format!(
+            "build = {{ command = '{command}', matrix.flags = '-O1 -g' }}\nrun.command = 'true'"
+        ));
+        assert_eq!(study.ok("plan study.toml").stderr.contains("write {{{flags}}}"), is_glued, "{command}");
+    }
+}
+
+#[test]
 fn two_specs_with_one_name_are_not_taken_for_two_campaigns() {
     let study = Study::new("name = 'same'\nrun.command = 'true'");
     study.write("other.toml", "name = 'same'\nrun.command = ':'");

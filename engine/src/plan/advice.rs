@@ -1,11 +1,14 @@
 //! What is legal in a study but may be a slip.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::Plan;
-use super::setting::CHOICE_NAMES;
+use super::setting::{CHOICE_NAMES, Locations};
 use super::shape::SHAPE_NAMES;
 use crate::error::Result;
 use crate::plugin::manifest::Kind;
 use crate::spec::matrix::Axis;
+use crate::value::Value;
 
 /// The prefixes of variables that tune OpenMP, MPI and the network. Only these are ever recorded
 /// unasked: the rest of an environment holds secrets.
@@ -49,13 +52,14 @@ impl Plan {
             .flat_map(|step| &step.axes)
             .flat_map(|axis| &axis.variants)
             .flat_map(|variant| &variant.fields);
-        let idle: std::collections::BTreeSet<&str> =
+        let idle: BTreeSet<&str> =
             fields.map(|(name, ..)| &**name).filter(|name| !self.is_used(name)).collect();
         advice
             .extend(idle.iter().map(|name| {
                 format!("nothing uses the variants' field `{name}`; it only labels the results")
             }));
         advice.extend(self.program_advice());
+        advice.extend(self.glued_options()?);
         advice.extend(self.idle_settings()?);
         let is_set =
             |name: &str| study.steps().flat_map(|step| step.parameters()).any(|(set, _)| &**set == name);
@@ -92,6 +96,34 @@ impl Plan {
         }
         advice.extend(self.placement_advice()?);
         Ok(advice)
+    }
+
+    /// Several options in one string reach a program as one argument, which a compiler refuses.
+    fn glued_options(&self) -> Result<Vec<String>> {
+        const MOST_LOOKED_AT: usize = 200;
+        let builds = (0..self.build_keys.len() as u32).take(MOST_LOOKED_AT).map(|build| self.build(build));
+        let mut advice = BTreeMap::new();
+        for setting in builds.chain(self.points().take(MOST_LOOKED_AT).map(|point| self.point(point))) {
+            let setting = setting?;
+            let command = &setting.step.command;
+            for (name, value) in &setting.params {
+                let Value::Text(text) = value else { continue };
+                if !(text.starts_with('-')
+                    && text.contains(" -")
+                    && command.place.text().contains(&format!(" {{{{{name}}}}}")))
+                {
+                    continue;
+                }
+                let words = shlex::split(&command.shell(&setting.located(&Locations::symbolic()))?)
+                    .unwrap_or_default();
+                if words.iter().any(|word| **word == **text) {
+                    advice.entry(name.clone()).or_insert_with(|| {
+                        format!("{{{{{name}}}}} passes {text:?} as one argument; for several, write {{{{{{{name}}}}}}} or make each value an array of words")
+                    });
+                }
+            }
+        }
+        Ok(advice.into_values().collect())
     }
 
     /// Ranks that nothing starts, and options of plugins that no run uses.

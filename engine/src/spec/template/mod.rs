@@ -11,13 +11,15 @@ use std::sync::Arc;
 use handlebars::Handlebars;
 use serde_json::{Map, Value as Json};
 
-use self::syntax::{Survey, flat_part, marked, route_through_marker};
+use self::syntax::{Survey, deepest_block, flat_part, marked, route_through_marker};
 pub use self::words::{Words, each_word};
 use super::Scope;
 use super::document::Node;
 use crate::error::{Place, Result};
 use crate::shell;
 use crate::value::Value;
+
+const MOST_NESTED: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Template {
@@ -65,6 +67,11 @@ impl Template {
     pub fn new(text: &str, place: &Place) -> Result<Self> {
         if !text.contains("{{") {
             return Ok(Self::literal(text, place));
+        }
+        if deepest_block(text) > MOST_NESTED {
+            return Err(
+                place.error(format!("blocks are nested more than {MOST_NESTED} deep, which is the limit"))
+            );
         }
         let mut compiled = handlebars::Template::compile(text).map_err(|cause| {
             place

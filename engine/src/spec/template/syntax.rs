@@ -128,3 +128,16 @@ impl Survey {
         Ok(())
     }
 }
+
+/// Known before Handlebars parses the text, which takes it ever longer with the depth.
+pub fn deepest_block(text: &str) -> usize {
+    let depths = text.split("{{").skip(1).scan(0usize, |depth, tag| {
+        match tag.trim_start_matches('~').trim_start().chars().next() {
+            Some('#') => *depth += 1,
+            Some('/') => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
+}
