@@ -109,6 +109,7 @@ fn with_mounts(study: &Study, script: &str) -> String {
 fn a_disk_that_fills_gives_no_cut_off_sample_and_the_campaign_goes_on_once_there_is_room() {
     let spec = r#"[run]
         command = '''
+        until [[ -e $LEDGER.go ]]; do sleep 0.05; done
         if [[ {{repeat}} == 2 ]] && mkdir "$LEDGER.once"; then cat /dev/zero >{{run_dir}}/../../../../filler || true; fi
         seq 9000 || true
         echo {{repeat}} >>"$LEDGER"'''
@@ -116,18 +117,22 @@ fn a_disk_that_fills_gives_no_cut_off_sample_and_the_campaign_goes_on_once_there
         [metrics]
         last = { regex = '^(\d+)$', pick = "last" }"#;
     let study = Study::new(spec);
+    // The job fills the disk alone: a database's journal that came and went would make room by chance.
+    // Then there is no room at all, room for the lease but not the database, and enough.
     let script = r#"mkdir campaigns; mount -t tmpfs -o size=4m disk campaigns
-        "$SR" run study.toml; echo "first $?"
+        "$SR" run study.toml --detach; touch "$LEDGER.go"
         read -r _ job _ <campaigns/study/local/batches/*/process.0
         while grep -qs '^State:.[^Z]' /proc/$job/status; do sleep 0.05; done
+        "$SR" resume study.toml; echo "first $?"
+        truncate -s -4096 campaigns/study/filler
+        "$SR" resume study.toml; echo "second $?"
         rm campaigns/study/filler
-        "$SR" resume study.toml >/dev/null; echo "second $?"
+        "$SR" resume study.toml >/dev/null; echo "third $?"
         "$SR" results study.toml --view values --format csv | grep -c ',last,9000'"#;
     let said = with_mounts(&study, script);
-    assert!(
-        said.contains("free some space") && said.contains("first 3") && said.ends_with("second 0\n3\n"),
-        "{said}"
-    );
+    assert_eq!(said.matches("free some space").count(), 2, "{said}");
+    assert!(["first 3", "campaign.db", "second 3"].iter().all(|text| said.contains(text)), "{said}");
+    assert!(said.ends_with("third 0\n3\n"), "{said}");
     assert_eq!(study.ledger().iter().filter(|repeat| *repeat == "1").count(), 1);
 }
 
@@ -214,4 +219,34 @@ fn a_campaign_of_every_released_format_opens_whole_and_stays_finished() {
         assert!(study.ledger().is_empty());
         assert_eq!(results(), study.read("values.csv"));
     }
+}
+
+#[test]
+fn a_database_is_made_again_from_the_copied_records_once_the_scratch_folder_is_purged() {
+    for archive in [false, true] {
+        let (study, database) =
+            finished(&format!("sites.local = {{ workdir = '../scratch', archive = {archive} }}"));
+        let files = || crate::support::sshd::find(&study.dir, "stdout").len();
+        let (before, values) = (files(), study.values("t"));
+        for purged in [false, true] {
+            if purged {
+                std::fs::remove_dir_all(study.dir.with_file_name("scratch")).unwrap();
+            }
+            std::fs::remove_file(&database).unwrap();
+            study.ok("run study.toml");
+            assert_eq!((study.ledger(), study.values("t"), files()), (vec![], values.clone(), before));
+        }
+    }
+}
+
+#[test]
+fn a_campaign_that_is_moved_under_its_job_says_so_and_resumes() {
+    let study =
+        Study::new(r#"run.command = 'echo x >>"$LEDGER"; until [[ -e $LEDGER.go ]]; do sleep 0.05; done'"#);
+    study.ok("run study.toml --detach");
+    crate::support::wait_until("the run", || !study.ledger().is_empty());
+    std::fs::rename(study.dir.join(CAMPAIGN), study.dir.join("moved")).unwrap();
+    study.write("../ledger.go", "");
+    study.ok("status moved --watch").says("was moved or removed");
+    study.ok("resume moved");
 }

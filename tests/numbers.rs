@@ -136,7 +136,7 @@ fn a_decimal_comma_locale_does_not_change_a_time() {
 #[test]
 #[ignore = "needs GNU time; run tests/run"]
 fn peak_memory_and_cpu_time_are_the_programs() {
-    for command in ["./hog", "true; ./hog"] {
+    for command in ["./hog", "true; ./hog", "A=1 ./hog", "\"$PWD/hog\""] {
         let study = Study::new(&format!("run = {{ command = '{command}', inputs = 'hog' }}"));
         study.write("hog.c", "#include <stdlib.h>\n#include <time.h>\nint main() { volatile char *m = malloc(100 << 20); for (int i = 0; i < 100 << 20; i += 4096) m[i] = 1; while (clock() < CLOCKS_PER_SEC / 4); }");
         assert!(study.program("cc").args(["hog.c", "-o", "hog"]).status().unwrap().success());
@@ -236,5 +236,28 @@ fn compare_warns_of_a_point_that_now_fails_without_calling_it_a_regression() {
             stderr.contains("warning: B fails where A succeeded") && stderr.contains("n=2: 1 failed"),
             "{stderr}"
         );
+    }
+}
+
+#[test]
+fn a_helper_from_before_adds_no_cpu_time_and_only_the_commands_own_strays_are_warned_of() {
+    // The helper burns CPU time, and ends while the command waits for it.
+    let study = Study::new(
+        r#"[run]
+        before = '''
+        (until read -ra stat </proc/self/stat && [[ -e started ]] && ((stat[13] > 50)); do :; done) &
+        export HELPER=$!
+        sleep 600 &'''
+        command = 'touch started; while [[ -e /proc/$HELPER ]] && ! grep -qs "^State:.Z" /proc/$HELPER/status; do sleep 0.5; done; sleep 0.2'"#,
+    );
+    assert!(!study.ok("run study.toml").stderr.contains("left_running"));
+    assert!(study.values("user_time")[0] < 0.4, "{:?}", study.values("user_time"));
+
+    let leave = "sleep 600 & until [[ $(</proc/$!/comm) == sleep ]]; do :; done";
+    for more in ["", "before = 'true'"] {
+        Study::new(&format!("[run]\ncommand = '{leave}'\n{more}"))
+            .ok("run study.toml")
+            .says("left_running")
+            .says("`sleep` was still running");
     }
 }

@@ -66,7 +66,7 @@ sr_conclude() {
         sr_end "$sr_pid" "$sr_mark$sr_step/" "$sr_since"
     fi
     [[ -z $sr_oom_file ]] || ! sr_count_oom_kills || sr_how=memory
-    sr_has_room || sr_note fault "$sr_no_room" || exit
+    sr_has_room || sr_note_no_room || exit
     read -r _ sr_bytes <"/proc/$sr_lane_pid/fdinfo/5"
     sr_now
     printf 'end %s .\n' "$sr_step $sr_time $sr_exit $sr_how ${sr_bytes:-0}" >&9
@@ -83,6 +83,11 @@ sr_find_how_it_ended() {
     elif [[ $sr_signalled ]]; then
         sr_how=signalled
     fi
+}
+
+sr_note_no_room() {
+    [[ -d $sr_batch ]] || { sr_note fault "the campaign's folder was moved or removed while its job ran"; return; }
+    sr_note fault "$sr_no_room"
 }
 
 # Returns 0 if the job's cgroup has killed a process since the last call.

@@ -78,5 +78,21 @@ sr_end_strays() {
         done
         ((pid <= last)) || return 0
     fi
+    sr_members=()
+    sr_find "$@" /proc/[0-9]* || return 0
+    sr_warn_of_strays "$2"
     sr_end "$@"
+}
+
+# Work that a command left in the background is missing from its time. What `before` or a plugin started lacks
+# the command's mark, and MPI's own helpers often take a moment longer than the program.
+sr_warn_of_strays() {
+    local pid name
+    for pid in "${!sr_members[@]}"; do
+        [[ $sr_mode == lone || $sr_mode == measured-shell ]] || sr_is_marked "$pid" "$1command" || continue
+        read -r name 2>/dev/null <"/proc/$pid/comm" || continue
+        [[ ! $name =~ ^(orted|prted?|hydra_.*|pmi_proxy|srun|ssh)$ ]] || continue
+        sr_warn left_running "\`$name\` was still running when the command returned, and was ended; if it is part of the work, end the command with \`wait\`"
+        break
+    done
 }

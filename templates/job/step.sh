@@ -75,23 +75,32 @@ sr_fault() {
 sr_measure() {
     [[ -z ${sr_phased-} ]] || sr_phase command
     set +e
+    sr_time_command
+    sr_status=$?
+    set -e
+}
+
+# In a shell with no other child, or `time` would count a helper that `before` started and that ends meanwhile.
+sr_time_command() (
     { time {
         sr_now
         sr_began=$sr_time
-        sr_command 2>&3 3>&-
+        # What bash says of a crash quotes this script. The command takes its stderr back from descriptor 3.
+        sr_command 2>/dev/null
         sr_status=$?
         sr_now
         # Only now, or it would change what a `time` in the command prints.
-        local TIMEFORMAT="cpu $sr_step %3U %3S"
+        TIMEFORMAT="cpu $sr_step %3U %3S"
     }; } 3>&2 2>&9
     sr_relay
     printf 'timed %s\n' "$sr_step $sr_began $sr_time $sr_status" >&9
-    set -e
-}
+    exit "$sr_status"
+)
 
 # The last thing before the command, in the process that becomes it, so that the fork is not measured.
 sr_start_clock() {
     set +e
+    [[ ${sr_mode-} == lone ]] || { exec 2>&3 3>&-; SCALERUN_STEP+='command'; }
     exec 8>&- 9>&-
     sr_now
     printf 'began %s\n' "$sr_step $sr_time" >&19

@@ -38,7 +38,7 @@ sr_watchdog() {
         [[ ! -e $sr_batch/stop.$sr_task && ! -e $sr_batch/cancel.$step ]] || why=cancelled
         # A disk that fills and is cleared again leaves a hole in the output. The note is tried until it fits,
         # after a mark that spoils any line which the full disk tore.
-        ((++quiet % 5)) || sr_has_room || was_full=$step
+        ((++quiet % 5)) || sr_has_room || [[ ! -d $sr_batch ]] || was_full=$step
         [[ $was_full != "$step" ]] || ! printf '!\nfault %s\n' "$step $sr_no_room" >&9 2>/dev/null || was_full=
         [[ $why ]] || continue
         echo "$why" >"$sr_batch/ended.$step"

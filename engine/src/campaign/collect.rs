@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::journal::Record;
 use super::ledger::{Attempt, AttemptId, Change, Verdict};
 use super::outputs::{self, Outputs};
-use super::{Campaign, judge, watch};
+use super::{Campaign, archive, judge, watch};
 use crate::error::Result;
 use crate::extract::Rule;
 use crate::measure::Reading;
@@ -93,7 +93,14 @@ impl Collector {
         }
         let outputs = campaign.outputs(attempt.id);
         let is_first_reading = attempt.verdict.is_none();
-        let shortfall = shortfall(&outputs, record);
+        let shortfall = shortfall(&outputs, record).map(|shortfall| {
+            let archive = archive::path(&campaign.ledger.batches[&attempt.id.batch], attempt.task);
+            if campaign.dir.join(&archive).exists() {
+                format!("{shortfall}: {archive} is damaged")
+            } else {
+                shortfall
+            }
+        });
         let is_absent = |rule: &Rule| {
             !rule.optional && rule.own_file().is_some_and(|file| !outputs.dir.join(file).exists())
         };

@@ -10,7 +10,7 @@ use crate::analysis::dataset::Shape;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::extract::{self, Source};
-use crate::measure::{Measurement, Reading, shared};
+use crate::measure::{Measurement, Reading, Warning, shared};
 use crate::plan::Plan;
 use crate::plan::setting::Setting;
 use crate::plugin::manifest::Kind;
@@ -115,10 +115,14 @@ pub fn judge(
             && !is_optional(main)
             && reading.values.iter().all(|value| value.metric != **main)
     }) {
-        reading.warnings.push(crate::measure::Warning::new(
-            "missing_metric",
-            format!("this run gave no `{main}`, the main metric"),
-        ));
+        let why = match main.as_str() {
+            shared::MAX_RSS => "; that takes GNU time, and nothing between it and the command",
+            shared::USER_TIME | shared::SYSTEM_TIME => "; under a launcher it would be the launcher's",
+            _ => "",
+        };
+        reading
+            .warnings
+            .push(Warning::new("missing_metric", format!("this run gave no `{main}`, the main metric{why}")));
     }
     let in_seconds =
         [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::FUNCTION_TIME, shared::FUNCTION_LONGEST_TIME];

@@ -47,11 +47,7 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
     if !failures.is_empty() {
         next("logs --failed", "the whole output");
     }
-    if whole.runs.of(|state| state == State::Invalid) > 0 {
-        note(
-            "Next: mend [metrics] or `checks` and `scalerun run` reads the same output again; --redo \"state == 'invalid'\" runs them again",
-        );
-    }
+    failures::advise_on_invalid(&whole.runs);
     match whole.runs.of(|state| state != State::Succeeded && state != State::Invalid) {
         0 => next("results", "every metric; --view scaling, variants and more"),
         missing => next(

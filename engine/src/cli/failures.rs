@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::campaign::Campaign;
 use crate::campaign::ledger::{AttemptId, Slot};
-use crate::campaign::tally::Cause;
+use crate::campaign::tally::{Cause, Counts};
 use crate::error::{Result, count};
 use crate::state::State;
 
@@ -86,4 +86,16 @@ pub fn show(causes: &[Cause], campaign_dir: &Path) -> String {
         None => text.clone(),
     };
     causes.iter().map(show).collect::<Vec<_>>().join("\n")
+}
+
+/// `resume` does not run them again, so the usual advice would lead in a circle.
+pub fn advise_on_invalid(runs: &Counts) {
+    if runs.of(|state| state == State::Invalid) > 0 {
+        super::note(
+            "Next: scalerun run STUDY   # after mending a metric or check; it reads the same output again",
+        );
+        super::note(
+            "  or: scalerun run STUDY --redo \"state == 'invalid'\"   # if the output is wrong or gone",
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! `logs`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use clap::Args;
 
@@ -119,6 +120,13 @@ async fn replay(campaign: &Campaign, step: &Step<'_>) -> Result<Exit> {
     let build = build
         .and_then(|build| campaign.ledger.counting(Slot::build(campaign.plan.build_keys[build as usize])));
     let build_dir = build.map(|build| build.id).or(step.attempt.build).map(|id| campaign.ledger.dir(id));
+    if let Some(dir) = build_dir.as_ref().filter(|_| campaign.site.transport.is_local())
+        && !Path::new(&root).join(dir).exists()
+    {
+        warn(
+            "this run's build has been removed, so the script will fail; `--redo` on the run builds it again",
+        );
+    }
     let is_intact = &|program: &_| intact.check(&campaign.site, program);
     let at = Whereabouts {
         root: &root,

@@ -89,14 +89,18 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let (store, stored) = campaign::open_store(&dir).await?;
     let at_rest = Summary::remembered(&store).await?;
     store.close().await?;
-    let suggest_resume = |summary: &Summary| {
-        if !arguments.json && summary.tally.runs.of(|state| state != State::Succeeded) > 0 {
+    let advise = |summary: &Summary| {
+        if arguments.json {
+            return;
+        }
+        failures::advise_on_invalid(&summary.tally.runs);
+        if summary.tally.runs.of(|state| state != State::Succeeded && state != State::Invalid) > 0 {
             note(format_args!("Next: {}", suggestion("resume", &dir)));
         }
     };
     if let Some(summary) = at_rest {
         say(text(&arguments, &dir, &stored.site, &summary, &[]))?;
-        suggest_resume(&summary);
+        advise(&summary);
         return Ok(Exit::Done);
     }
     let (began, mut last) = (Instant::now(), String::new());
@@ -118,7 +122,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         }
         let is_idle = campaign.ledger.open_tasks().next().is_none();
         if is_idle && campaign.is_writable() {
-            suggest_resume(&summary);
+            advise(&summary);
         }
         if is_idle || !arguments.watch {
             return Ok(Exit::Done);

@@ -161,6 +161,7 @@ impl<'a> Run<'a> {
         let (preparation, warmup) = (self.preparation(), self.setting.study.run.warmup);
         let is_bare = stands_alone && !recipe.is_wrapped();
         let mode = match (&simple, needs_own_pid) {
+            (Some(simple), _) if is_bare && simple.hides_its_program() => Mode::MeasuredShell,
             (Some(_), false) if is_bare && preparation.is_empty() && warmup == 0 => Mode::Lone,
 
             (Some(_), false) => Mode::Fork,

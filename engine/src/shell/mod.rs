@@ -149,6 +149,11 @@ impl<'a> Simple<'a> {
         }
     }
 
+    /// Whether only a shell can tell which program it starts.
+    pub fn hides_its_program(&self) -> bool {
+        is_assignment(self.first_word) || self.first_word == "exec" || self.first_word.contains(['$', '`'])
+    }
+
     /// Whether it starts with a program, as far as the text alone can tell.
     pub fn starts_a_program(&self) -> bool {
         const BUILTINS: [&str; 28] = [
