@@ -116,7 +116,7 @@ fn a_failing_hook_or_one_that_leaves_early_is_no_success() {
 #[ignore = "needs the locales package; run tests/run"]
 fn a_decimal_comma_locale_does_not_change_a_time() {
     let study =
-        Study::new("run = { command = 'echo $EPOCHREALTIME >>\"$LEDGER\"; sleep 0.2', timeout = '30.5s' }");
+        Study::new("run = { command = 'locale decimal_point >>\"$LEDGER\"; sleep 0.2', timeout = '30.5s' }");
     let locales = study.dir.display().to_string();
     assert!(
         study

@@ -46,7 +46,8 @@ sr_execute() {
     printf 'start %s %s\n' "$sr_step" "$sr_time" >&9 || exit
     exec 5>>"$sr_dir.stdout"
     { time {
-        sr_start </dev/null >&5 2>>"$sr_dir.stderr" 5>&- 7<&- &
+        # Without the parentheses, bash 4 prints these times again when the step exits.
+        (sr_start) </dev/null >&5 2>>"$sr_dir.stderr" 5>&- 7<&- &
         sr_pid=$!
         printf '%s;\n' "$sr_pid $sr_step $sr_since $sr_timeout $sr_memory" >&8
         [[ $sr_signalled ]] || { wait "$sr_pid"; sr_exit=$?; }

@@ -17,11 +17,22 @@ sr_read_stat() {
     [[ $line && ${sr_stat[0]} != Z ]]
 }
 
-sr_is_marked() {
-    local environment=
-    read -r -N 4000000 environment 2>/dev/null <"/proc/$1/environ"
-    [[ $environment == *"SCALERUN_STEP=$2"* ]]
-}
+# sr_is_marked PID MARK. Bash 4.2 cannot read past a NUL, so it takes the slow way.
+if [[ $BASH_VERSION == 4.2.* ]]; then
+    sr_is_marked() {
+        local variable
+        while IFS= read -r -d '' variable; do
+            [[ $variable != "SCALERUN_STEP=$2"* ]] || return 0
+        done 2>/dev/null <"/proc/$1/environ"
+        return 1
+    }
+else
+    sr_is_marked() {
+        local environment=
+        read -r -N 4000000 environment 2>/dev/null <"/proc/$1/environ"
+        [[ $environment == *"SCALERUN_STEP=$2"* ]]
+    }
+fi
 
 # sr_find GROUP MARK SINCE PID...: leaves in sr_members those that are the step's and alive.
 sr_find() {
