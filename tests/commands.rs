@@ -231,3 +231,18 @@ fn the_tutorial_works_as_written() {
     assert_eq!(said.matches("16 runs: 16 succeeded").count(), 3, "{said}");
     assert!(study.read("scaling.csv").contains("speedup") && study.read("pi.html").contains("<svg"));
 }
+
+#[test]
+fn a_run_with_nothing_to_do_gives_the_same_answer_and_a_change_gives_a_new_one() {
+    let study = Study::new(
+        r#"run = { command = 'echo x >>"$LEDGER"; echo t=$(wc -l <"$LEDGER")00', repeat = 2 }
+        metrics.t.regex = 't=(\d+)'
+        analyze.metric = "t""#,
+    );
+    let first = study.ok("run study.toml").says("150");
+    assert_eq!(study.ok("run study.toml").stdout, first.stdout);
+    assert!(study.ok("run study.toml --redo true").stdout.contains("350"));
+    study.edit(r"(\d+)", r"(\d\d)");
+    let reread = study.ok("run study.toml").stdout;
+    assert!(reread.contains("35") && !reread.contains("350"), "{reread}");
+}

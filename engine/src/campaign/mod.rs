@@ -1,6 +1,7 @@
 //! A study on one site, with all its history, and the loop that brings it up to date.
 
 pub mod analyze;
+pub mod answer;
 pub mod archive;
 pub mod cancel;
 pub mod collect;
@@ -49,6 +50,8 @@ use watch::Watcher;
 const STUDY: &str = "study";
 /// The summary for `status`, kept only while it cannot change.
 const TALLY: &str = "tally";
+/// What `run` last closed with, kept likewise.
+const ANSWER: &str = "answer";
 
 pub struct Campaign {
     pub dir: PathBuf,
@@ -158,7 +161,7 @@ impl Campaign {
             self.stored.write_copy(&self.dir)?;
             self.store
                 .write(Writes {
-                    settings: &[(STUDY, Some(self.stored.json())), (TALLY, None)],
+                    settings: &[(STUDY, Some(self.stored.json())), (TALLY, None), (ANSWER, None)],
                     ..Writes::default()
                 })
                 .await?;
@@ -210,7 +213,7 @@ impl Campaign {
                     changes: &changes,
                     subjects,
                     readings: Some((self.analysis, readings)),
-                    settings: &[(TALLY, None)],
+                    settings: &[(TALLY, None), (ANSWER, None)],
                 })
                 .await?;
         }

@@ -215,7 +215,9 @@ impl Proposed {
         stored.pins = resolver.resolve(draft.requests()?, &site).await?;
         let checkouts = resolver.checkouts;
         let plan = draft.finish(stored.pins.clone())?;
-        super::preflight::check_scripts(&plan, &site).await?;
+        if earlier.is_none_or(|earlier| earlier.json() != stored.json()) {
+            super::preflight::check_scripts(&plan, &site).await?;
+        }
         Ok((Prospect { dir, stored, plan, site }, checkouts))
     }
 }

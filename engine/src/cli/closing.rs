@@ -1,12 +1,12 @@
 //! What `run` and `resume` end with: the answer, what went wrong, and what to type next.
 
 use super::{failures, note, print, report, say, shown, status, suggestion, warn};
-use crate::analysis;
+use crate::analysis::dataset::Dataset;
 use crate::campaign::Campaign;
+use crate::campaign::answer::Answer;
 use crate::campaign::drive::Driver;
 use crate::campaign::outputs::Outputs;
 use crate::error::{Exit, Result, count};
-use crate::output::{self, Format};
 use crate::state::State;
 
 pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result<Exit> {
@@ -15,19 +15,29 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
         detached(campaign, driver);
         return Ok(Exit::Done);
     }
-    let dataset = campaign.dataset(None, false).await?;
     let whole = status::summarize(campaign, &wishes.repeats).await?.tally;
+    let is_enough = |answer: &Answer| {
+        campaign.plan.study.analyze.steps.is_empty()
+            && report::current(&campaign.dir, &answer.stamp).is_some()
+    };
+    let (answer, dataset) = match campaign.remembered_answer().await.filter(is_enough) {
+        Some(answer) => (answer, None),
+        None => {
+            let dataset = campaign.dataset(None, false).await?;
+            (campaign.answer(&dataset).await?, Some(dataset))
+        }
+    };
     let mut steps_failed = false;
     if whole.runs.of(|state| state == State::Succeeded) > 0 {
-        let table = analysis::closing_table(&dataset);
-        print(|out| output::write(&table, Format::Table, out))?;
-        table.notes.iter().for_each(note);
-        let findings = analysis::findings(&dataset);
-        if !findings.is_empty() {
-            say(format_args!("\n{}", findings.join("\n")))?;
+        print(|out| out.write_all(answer.table.as_bytes()))?;
+        answer.notes.iter().for_each(note);
+        if !answer.findings.is_empty() {
+            say(format_args!("\n{}", answer.findings.join("\n")))?;
         }
-        analysis::doubts(&dataset).iter().for_each(warn);
-        steps_failed = wishes.halted.is_none() && !analyze(campaign, &dataset).await?;
+        answer.doubts.iter().for_each(warn);
+        if let Some(dataset) = dataset.as_ref().filter(|_| wishes.halted.is_none()) {
+            steps_failed = !analyze(campaign, dataset).await?;
+        }
     }
     let selected = campaign.tally(&wishes.repeats, |slot| wishes.wants(slot));
     let failures = failures::describe(campaign, &wishes.repeats, |slot| wishes.wants(slot))?;
@@ -37,9 +47,11 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
     let stopped = wishes.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
     note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));
     // The runs are safe, and their outcome is what the exit status tells.
-    match report::keep_current(&campaign.dir, &dataset) {
-        Ok(path) => note(format_args!("Report: {}", shown(&path))),
-        Err(error) => warn(format_args!("no report: {}", error.message)),
+    let written = report::current(&campaign.dir, &answer.stamp).map(Ok);
+    match written.or_else(|| Some(report::replace(&campaign.dir, dataset.as_ref()?))) {
+        Some(Ok(path)) => note(format_args!("Report: {}", shown(&path))),
+        Some(Err(error)) => warn(format_args!("no report: {}", error.message)),
+        None => {}
     }
     let next = |command: &str, why: &str| {
         note(format_args!("Next: {}   # {why}", suggestion(command, &campaign.dir)))
@@ -60,7 +72,7 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
 }
 
 /// Returns whether every step succeeded.
-async fn analyze(campaign: &Campaign, dataset: &analysis::dataset::Dataset) -> Result<bool> {
+async fn analyze(campaign: &Campaign, dataset: &Dataset) -> Result<bool> {
     let outcomes = campaign.analyze(dataset).await?;
     for (step, status) in outcomes.iter().filter_map(|step| Some((step, step.status?))) {
         let verdict = if status.success() { "ran".to_owned() } else { format!("failed ({status})") };

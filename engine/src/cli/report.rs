@@ -36,15 +36,15 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     say(shown(&path)).map(|()| Exit::Done)
 }
 
-/// Leaves a report that is up to date alone, so that a `run` with nothing to do stays quick.
-pub fn keep_current(dir: &Path, dataset: &Dataset) -> Result<PathBuf> {
+/// The campaign's own report, if it has this stamp.
+pub fn current(dir: &Path, stamp: &str) -> Option<PathBuf> {
     let (path, mut start) = (dir.join(FILE), Vec::new());
-    let is_read = std::fs::File::open(&path).and_then(|file| file.take(1024).read_to_end(&mut start)).is_ok();
-    if is_read && report::is_current(&start, dataset) { Ok(path) } else { replace(dir, dataset) }
+    std::fs::File::open(&path).and_then(|file| file.take(1024).read_to_end(&mut start)).ok()?;
+    memchr::memmem::find(&start, stamp.as_bytes()).map(|_| path)
 }
 
 /// In one step: half a file would pass for an up-to-date one.
-fn replace(dir: &Path, dataset: &Dataset) -> Result<PathBuf> {
+pub fn replace(dir: &Path, dataset: &Dataset) -> Result<PathBuf> {
     let (path, page) = (dir.join(FILE), render(dataset)?);
     let draft = dir.join(format!(".{FILE}.{}", std::process::id()));
     let written = std::fs::write(&draft, page).and_then(|()| std::fs::rename(&draft, &path));

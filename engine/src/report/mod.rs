@@ -30,7 +30,7 @@ use crate::analysis::scaling::Curve;
 use crate::analysis::variants::Variant;
 use crate::analysis::{self, words};
 use filter::Filter;
-pub use stamp::is_current;
+pub use stamp::of as stamp;
 
 /// For all sections together, which leaves the frame of the page room under 10 MB.
 const MOST_BYTES: usize = 9_000_000;

@@ -5,11 +5,6 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use crate::analysis::dataset::{Dataset, Outcome};
 use crate::analysis::series::ValueKey;
 
-/// `start` is the file's first kilobyte.
-pub fn is_current(start: &[u8], dataset: &Dataset) -> bool {
-    memchr::memmem::find(start, of(dataset).as_bytes()).is_some()
-}
-
 /// The hash may change with the compiler, which costs no more than one report drawn anew.
 pub fn of(dataset: &Dataset) -> String {
     let mut hasher = DefaultHasher::new();

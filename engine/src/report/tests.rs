@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use proptest::prelude::*;
 
 use super::chart::{Scale, Spacing};
-use super::{is_current, render};
+use super::{render, stamp};
 use crate::analysis::dataset::{Dataset, NodeRecord, Scaling};
 use crate::analysis::testing::{self, Noise, Study, number, rate, time};
 use crate::measure::Measurement;
@@ -161,9 +161,9 @@ fn nodes_that_are_alike_are_listed_once() {
 fn a_report_is_current_until_a_value_changes() {
     let mut dataset = testing::amg();
     let page = render(&dataset).unwrap();
-    assert!(is_current(&page.as_bytes()[..1024], &dataset));
+    assert!(page[..1024].contains(&stamp(&dataset)));
     dataset.points[3].runs[0].values[0].value += 0.01;
-    assert!(!is_current(page.as_bytes(), &dataset));
+    assert!(!page.contains(&stamp(&dataset)));
 }
 
 #[test]
