@@ -57,7 +57,10 @@ sr_take_announcements() {
         [[ $message == 'again;' ]] || latest=${message%;}
         { read -r -t 0 && read -r message; } || break
     done
-    [[ -z $latest ]] || read -r group step since timeout memory <<<"$latest"
+    # A here-string would need room in /tmp.
+    # shellcheck disable=SC2086
+    set -- $latest
+    (($# == 0)) || group=$1 step=${2-} since=${3-} timeout=${4-0} memory=${5-0}
     sr_uptime
     deadline=$((sr_ticks + timeout + 1)) message='' quiet=0
 }
