@@ -36,9 +36,7 @@ impl Collector {
                 && (!attempt.superseded || attempt.verdict.is_none())
                 && campaign.point_of(attempt.slot).is_some()
         };
-        let is_away = |attempt: &Attempt| {
-            !attempt.state.is_live() && !attempt.fetched && campaign.ledger.workplace(attempt.id).is_some()
-        };
+        let is_away = |attempt: &Attempt| !attempt.state.is_live() && campaign.ledger.is_away(attempt);
         let work: Vec<(AttemptId, bool)> = campaign
             .ledger
             .attempts

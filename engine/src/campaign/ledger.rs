@@ -236,6 +236,11 @@ impl Ledger {
         self.batches.get(&id.batch)?.workplace.as_deref()
     }
 
+    /// Its outputs are still only in a folder of the site's own.
+    pub fn is_away(&self, attempt: &Attempt) -> bool {
+        !attempt.fetched && self.workplace(attempt.id).is_some()
+    }
+
     /// Those of `ids` that ran in a folder of the site's own, by that folder.
     pub fn by_workplace(&self, ids: &[AttemptId]) -> BTreeMap<&str, Vec<AttemptId>> {
         let mut groups: BTreeMap<&str, Vec<AttemptId>> = BTreeMap::new();

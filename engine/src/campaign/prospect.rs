@@ -223,6 +223,10 @@ impl Proposed {
 }
 
 impl Prospect {
+    pub async fn workplace(&self) -> Result<Option<String>> {
+        self.site.workplace(&self.stored.folder_on_site(&self.plan.study.name)).await
+    }
+
     pub fn of_stored(dir: &Path, stored: Stored) -> Result<Self> {
         let file = SourceFile::new(stored.spec_path.display().to_string(), &stored.spec_text);
         let sites = stored.sites.as_ref().map(|(name, text)| SourceFile::new(name, text));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Attempt, AttemptId, Ledger, Slot};
+use super::ledger::{AttemptId, Ledger, Slot};
 use super::{Campaign, TALLY};
 use crate::analysis::adaptive::wanted_repeats;
 use crate::digest::Digest;
@@ -140,10 +140,10 @@ impl Campaign {
         let Tally { builds, runs } = &summary.tally;
         // A lost attempt may yet turn out to have finished.
         let may_change = |state: State| state.is_live() || state == State::Lost;
-        let is_away = |attempt: &Attempt| !attempt.fetched && self.ledger.workplace(attempt.id).is_some();
+
         let is_at_rest = runs.of(may_change) + builds.of(may_change) == 0
             && self.ledger.open_tasks().next().is_none()
-            && !self.ledger.attempts.values().any(is_away);
+            && !self.ledger.attempts.values().any(|attempt| self.ledger.is_away(attempt));
         if is_at_rest
             && self.is_writable()
             && Summary::remembered(&self.store).await?.as_ref() != Some(summary)

@@ -6,6 +6,7 @@ use crate::campaign::Campaign;
 use crate::campaign::answer::Answer;
 use crate::campaign::drive::Driver;
 use crate::campaign::outputs::Outputs;
+use crate::campaign::tally::Summary;
 use crate::error::{Exit, Result, count};
 use crate::state::State;
 
@@ -15,7 +16,7 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
         detached(campaign, driver);
         return Ok(Exit::Done);
     }
-    let whole = status::summarize(campaign, &wishes.repeats).await?.tally;
+    let Summary { tally: whole, failures } = status::summarize(campaign, &wishes.repeats).await?;
     let is_enough = |answer: &Answer| {
         campaign.plan.study.analyze.steps.is_empty()
             && report::current(&campaign.dir, &answer.stamp).is_some()
@@ -39,8 +40,13 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
             steps_failed = !analyze(campaign, dataset).await?;
         }
     }
-    let selected = campaign.tally(&wishes.repeats, |slot| wishes.wants(slot));
-    let failures = failures::describe(campaign, &wishes.repeats, |slot| wishes.wants(slot))?;
+    let (selected, failures) = match wishes.selected {
+        None => (whole.clone(), failures),
+        Some(_) => (
+            campaign.tally(&wishes.repeats, |slot| wishes.wants(slot)),
+            failures::describe(campaign, &wishes.repeats, |slot| wishes.wants(slot))?,
+        ),
+    };
     if !failures.is_empty() {
         note(format_args!("\n{}", failures::show(&failures, &campaign.dir)));
     }

@@ -97,7 +97,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let mut warnings = advice(plan, site)?;
     if !due.runs.is_empty() && ledger.batches.values().any(|batch| batch.of_builds) {
         let vanished = async {
-            let workplace = site.workplace(&stored.folder_on_site(&plan.study.name)).await?;
+            let workplace = prospect.workplace().await?;
             submit::vanished_builds(plan, &ledger, site, &due, workplace.as_deref()).await
         };
         match vanished.await {
@@ -213,7 +213,7 @@ fn label(plan: &Plan, node: Node) -> Result<String> {
 /// Stages every batch as `run` would, against a ledger that exists only in memory.
 async fn scripts(prospect: &Prospect, mut ledger: Ledger, proposals: &[Proposal]) -> Result<()> {
     let Prospect { plan, site, stored, .. } = prospect;
-    let workplace = site.workplace(&stored.folder_on_site(&plan.study.name)).await?;
+    let workplace = prospect.workplace().await?;
     let intact = Intact::default();
     for proposal in proposals {
         let stage = Stage {

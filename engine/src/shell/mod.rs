@@ -162,8 +162,8 @@ impl<'a> Simple<'a> {
             "trap", "true", "type", "ulimit", "umask",
         ];
         !BUILTINS.contains(&self.first_word.trim_matches(['\'', '"']))
-            && !is_assignment(self.first_word)
-            && !self.first_word.contains(['$', '`', '<', '>'])
+            && !self.hides_its_program()
+            && !self.first_word.contains(['<', '>'])
     }
 }
 
