@@ -86,6 +86,8 @@ pub mod shared {
     pub const USER_TIME: &str = "user_time";
     pub const SYSTEM_TIME: &str = "system_time";
     pub const MAX_RSS: &str = "max_rss";
+    /// The sum of the ranks' peaks.
+    pub const TOTAL_RSS: &str = "total_rss";
     /// CPU seconds, labelled `node`, `rank`, `pid` and `tid` as far as they are known.
     pub const THREAD_TIME: &str = "thread_time";
     /// The part of `thread_time` spent inside MPI and OpenMP, with the same labels.

@@ -8,13 +8,10 @@
 sr_lane() {
     local sr_started=0 sr_fails=0 sr_lane_pid=$BASHPID
     trap 'sr_signalled=1' TERM HUP INT
-    exec 19<> <(:)
-    { : >"/proc/$sr_lane_pid/fd/19"; } 2>/dev/null || sr_gnu_time=
-    exec 7<"$sr_batch/steps.$sr_task" 8> >(sr_watchdog)
+    exec 235<> <(:)
+    exec 233<"$sr_batch/steps.$sr_task" 232> >(sr_watchdog)
     sr_uptime
-    # Job control gives each step a process group of its own.
-    set -m
-    while read -r -d '' -u 7 _ _ sr_step sr_dir sr_mode sr_timeout sr_memory sr_seconds sr_build sr_text; do
+    while read -r -d '' -u 233 _ _ sr_step sr_dir sr_mode sr_timeout sr_memory sr_seconds sr_build sr_text; do
         [[ ! -e $sr_dir.stdout ]] || continue
         ! sr_must_stop || break
         ((!sr_job_seconds)) || ((!sr_started || sr_ticks - sr_job_began + sr_seconds * 100 < sr_job_seconds * 100)) || break
@@ -31,32 +28,24 @@ sr_lane() {
         sr_execute
         sr_conclude || ((++sr_fails != sr_max_fails)) || break
     done
-    printf '0;\n' >&8
+    printf '0;\n' >&232
     sr_step=-
 }
 
-# A lone step is nothing but its command, so it is timed from here and needs no second fork.
 sr_execute() {
     [[ -z $sr_oom_file ]] || sr_count_oom_kills
-    sr_become=()
-    [[ -z $sr_gnu_time || $sr_mode == shell ]] || sr_become=(exec "$sr_gnu_time" -o "/proc/$sr_lane_pid/fd/19" -f "rss $sr_step %M")
     sr_now
-    sr_began=$sr_time
     # No record, no run: with the journal unwritable, the work would be done for nothing.
-    printf 'start %s %s\n' "$sr_step" "$sr_time" >&9 || exit
-    exec 5>>"$sr_dir.stdout"
-    { time {
-        # Without the parentheses, bash 4 prints these times again when the step exits.
-        (sr_start) </dev/null >&5 2>>"$sr_dir.stderr" 5>&- 7<&- &
-        sr_pid=$!
-        printf '%s;\n' "$sr_pid $sr_step $sr_since $sr_timeout $sr_memory" >&8
-        [[ $sr_signalled ]] || { wait "$sr_pid"; sr_exit=$?; }
-        sr_now
-        local TIMEFORMAT=
-        [[ $sr_mode != lone ]] || TIMEFORMAT="cpu $sr_step %3U %3S"
-    }; } 2>&9
-    sr_relay
-    [[ $sr_mode != lone ]] || printf 'timed %s\n' "$sr_step $sr_began $sr_time $sr_exit" >&9
+    printf 'start %s %s\n' "$sr_step" "$sr_time" >&231 || exit
+    exec 234>>"$sr_dir.stdout"
+    # Job control gives the step a process group of its own. Left on, it would end the wait when the step is stopped.
+    set -m
+    (sr_start) </dev/null >&234 2>>"$sr_dir.stderr" 234>&- 233<&- &
+    set +m
+    sr_pid=$!
+    printf '%s;\n' "$sr_pid $sr_step $sr_since $sr_timeout $sr_memory" >&232
+    # What bash says of a step that was killed quotes this script.
+    [[ $sr_signalled ]] || { wait "$sr_pid" 2>/dev/null; sr_exit=$?; }
 }
 
 sr_conclude() {
@@ -68,9 +57,9 @@ sr_conclude() {
     fi
     [[ -z $sr_oom_file ]] || ! sr_count_oom_kills || sr_how=memory
     sr_has_room || sr_note_no_room || exit
-    read -r _ sr_bytes <"/proc/$sr_lane_pid/fdinfo/5"
+    read -r _ sr_bytes <"/proc/$sr_lane_pid/fdinfo/234"
     sr_now
-    printf 'end %s .\n' "$sr_step $sr_time $sr_exit $sr_how ${sr_bytes:-0}" >&9
+    printf 'end %s .\n' "$sr_step $sr_time $sr_exit $sr_how ${sr_bytes:-0}" >&231
     [[ $sr_exit == 0 && $sr_how == exited ]]
 }
 
@@ -104,20 +93,26 @@ sr_count_oom_kills() {
 # in which `$$` is not the job's.
 sr_start() {
     export SCALERUN_STEP=$sr_mark$sr_step/
-    cd -- "$sr_dir" || sr_fault 'its folder is gone'
+    sr_return_to_folder
     [[ $sr_mode != *shell ]] || sr_start_shell
-    set -e
+    set -e +m
     eval "$sr_text"
 }
 
+# What BASH_ENV prints as the shell starts is not the step's output.
 sr_start_shell() {
-    exec "${sr_become[@]:1}" "$BASH" "$sr_batch/job.sh" --step "$sr_step" "$sr_dir" 4<<<"$sr_text"
+    sr_gnu_time=()
+    [[ $sr_timer || $sr_mode != measured-shell ]] || sr_find_gnu_time
+    sr_enter_user_shell
+    command exec "${sr_gnu_time[@]}" "$BASH" "$sr_batch/job.sh" --step "$sr_task" "$sr_step" "$sr_dir" "$sr_timer" "$sr_gnu_time_path" \
+        236<<<"$sr_text" 234>&1 >&2
 }
 
 sr_own_shell() {
-    sr_step=$2 sr_dir=$3 sr_become=()
-    IFS= read -r -d '' sr_text <&4
-    exec 4<&-
+    sr_task=$2 sr_step=$3 sr_dir=$4 sr_timer=$5 sr_gnu_time_path=$6
+    IFS= read -r -d '' sr_text <&236
+    exec 236<&- >&234 234>&-
+    sr_return_to_folder
     set -e --
     eval "$sr_text"
 }

@@ -106,7 +106,7 @@ sr_describe_nodes() {
     local boot kept text nodes=${SLURM_JOB_NUM_NODES:-1}
     if ((sr_under_slurm && nodes > 1)); then
         text=$(timeout -k 1 60 srun --nodes="$nodes" --ntasks="$nodes" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none --export=ALL \
-            --job-name=describe-nodes bash "$sr_batch/job.sh" --node </dev/null 9>&-)
+            --job-name=describe-nodes bash "$sr_batch/job.sh" --node </dev/null 231>&-)
         if [[ $text ]]; then printf '%s\n' "$text"; else sr_describe_node; fi
     elif ((sr_under_slurm)); then
         sr_describe_node
@@ -117,7 +117,7 @@ sr_describe_nodes() {
         sr_node_facts
         [[ -e $kept ]] || { sr_node_listings >"$kept.$$" && mv -f -- "$kept.$$" "$kept"; }
         cat -- "$kept"
-    fi >&9
+    fi >&231
     return 0
 }
 
@@ -149,5 +149,5 @@ sr_note_compiler() {
 # sr_note_mpi MPIRUN, once it is recognised.
 sr_note_mpi() {
     sr_note_version mpi "$sr_mpirun_name " ' ([0-9]+\.[0-9][^[:space:]]*)' "$1" --version || true
-    if sr_note_version ucx '' '[Vv]ersion:? *([0-9][^[:space:]]*)' ucx_info -v; then sr_node_listing 'ucx_info -d' ucx_info -d >&9; fi
+    if sr_note_version ucx '' '[Vv]ersion:? *([0-9][^[:space:]]*)' ucx_info -v; then sr_node_listing 'ucx_info -d' ucx_info -d >&231; fi
 }

@@ -22,13 +22,15 @@ sr_run_task() {
     fi
     # A batch may be submitted twice, or requeued. Only one copy of a task gets past this line.
     mkdir -- "$sr_batch/claim.$sr_task" 2>/dev/null || exit 0
-    exec 9>>"$sr_batch/journal.$sr_task" || exit
+    exec 231>>"$sr_batch/journal.$sr_task" || exit
     sr_uptime
     sr_job_began=$sr_ticks
     sr_describe_host || exit
     sr_wait_for_earlier_batches
-    sr_describe_nodes
+    # The first job on a site has the timer to compile meanwhile.
+    sr_describe_nodes &
     sr_find_tools
+    wait "$!"
     sr_find_ancestors
     if ((sr_lanes == 1)); then
         sr_lane
@@ -69,7 +71,11 @@ sr_wait_for_earlier_batches() {
 
 sr_find_tools() {
     local controllers path
-    sr_gnu_time=$(type -P time) && [[ $("$sr_gnu_time" --version 2>&1) == *GNU* ]] || sr_gnu_time=
+    sr_timer='' sr_gnu_time_path=''
+    [[ -z $sr_timer_source ]] || sr_find_timer "$sr_root" "$sr_timer_source"
+    if [[ $sr_timer_source && -z $sr_timer ]] && path=$(type -P time) && [[ $("$path" --version 2>&1) == *GNU* ]]; then
+        sr_gnu_time_path=$path
+    fi
     sr_oom_file='' sr_oom_kills=0
     ((sr_under_slurm)) || return 0
     while IFS=: read -r _ controllers path; do

@@ -2,13 +2,7 @@
 # Finding and ending all that a step started. Launchers put ranks into groups and sessions of their own,
 # so a process belongs to a step by its group, by its parent, or by the SCALERUN_STEP that it inherited.
 
-# Hundredths of a second since boot, which is also the unit of a process's start time.
-sr_uptime() {
-    read -r sr_ticks _ </proc/uptime
-    sr_ticks=$((10#${sr_ticks/./}))
-}
-
-# Sets sr_stat to the fields after the name: 0 state, 1 parent, 2 group, 19 start time, 21 resident pages.
+# Sets sr_stat to the fields after the name: 0 state, 1 parent, 2 group, 19 start time, and 35, which is -1 for a thread.
 sr_read_stat() {
     local line=
     read -r -d '' line 2>/dev/null <"/proc/$1/stat"
@@ -40,21 +34,38 @@ sr_find() {
     shift 3
     for pid in "${!sr_members[@]}"; do known[pid]=1; done
     sr_members=()
-    sr_pages=0
     for pid; do
         pid=${pid#/proc/}
-        { sr_read_stat "$pid" && ((sr_stat[19] >= since)); } || continue
-        parents[pid]="${sr_stat[1]} ${sr_stat[21]}"
+        { sr_read_stat "$pid" && ((sr_stat[19] >= since && sr_stat[35] != -1)); } || continue
+        parents[pid]=${sr_stat[1]}
         if ((sr_stat[2] == group)) || [[ ${known[pid]-} ]] || sr_is_marked "$pid" "$mark"; then sr_members[pid]=1; fi
     done
     while ((${#sr_members[@]} && grew)); do
         grew=0
         for pid in "${!parents[@]}"; do
-            [[ ${sr_members[pid]-} || -z ${sr_members[${parents[pid]% *}]-} ]] || { sr_members[pid]=1; grew=1; }
+            [[ ${sr_members[pid]-} || -z ${sr_members[${parents[pid]}]-} ]] || { sr_members[pid]=1; grew=1; }
         done
     done
-    for pid in "${!sr_members[@]}"; do ((sr_pages += ${parents[pid]#* })); done
     ((${#sr_members[@]}))
+}
+
+# sr_count_pages GROUP MARK SINCE: sets sr_pages to the step's resident memory. Reading all of /proc each second
+# would take from the run, so only its known processes are read, and those that have begun since the last call.
+sr_count_pages() {
+    local last pid pages newer=()
+    read -r _ _ _ _ last </proc/loadavg
+    if ((last < sr_newest_pid)); then
+        newer=(/proc/[0-9]*)
+    elif ((last > sr_newest_pid + 30)); then
+        for pid in /proc/[0-9]*; do ((${pid#/proc/} <= sr_newest_pid)) || newer+=("$pid"); done
+    else
+        for ((pid = sr_newest_pid + 1; pid <= last; pid++)); do [[ ! -e /proc/$pid ]] || newer+=("$pid"); done
+    fi
+    sr_newest_pid=$last sr_pages=0
+    ((${#newer[@]} == 0)) || sr_find "$@" "${!sr_members[@]}" "${newer[@]}"
+    for pid in "${!sr_members[@]}"; do
+        if read -r _ pages _ <"/proc/$pid/statm"; then ((sr_pages += pages)); else unset "sr_members[pid]"; fi
+    done 2>/dev/null
 }
 
 # sr_end GROUP MARK SINCE: TERM first, so that a launcher can stop its ranks on other nodes.
@@ -102,7 +113,7 @@ sr_warn_of_strays() {
     for pid in "${!sr_members[@]}"; do
         [[ $sr_mode == lone || $sr_mode == measured-shell ]] || sr_is_marked "$pid" "$1command" || continue
         read -r name 2>/dev/null <"/proc/$pid/comm" || continue
-        [[ ! $name =~ ^(orted|prted?|hydra_.*|pmi_proxy|srun|ssh)$ ]] || continue
+        [[ ! $name =~ ^(orted|prted?|hydra_.*|pmi_proxy|srun|ssh|scalerun-relay)$ ]] || continue
         sr_warn left_running "\`$name\` was still running when the command returned, and was ended; if it is part of the work, end the command with \`wait\`"
         break
     done

@@ -1,10 +1,12 @@
 # shellcheck shell=bash
 
 # Prints a checksum of the names, sizes and times of all files under its arguments. It reads none of them.
-sr_stamp() {
+sr_stamp() (
+    # `ls` takes its format from these, which a study may set for its own program.
+    unset BLOCK_SIZE BLOCKSIZE LS_BLOCK_SIZE POSIXLY_CORRECT QUOTING_STYLE LD_PRELOAD
     # shellcheck disable=SC2012
-    LC_ALL=C TZ=UTC ls -ALRgo --full-time -- "$@" 2>&1 | while IFS= read -r line; do
+    LC_ALL=C TZ=UTC ls -ALRgo --full-time -- "$@" 2>&1 | while IFS= read -r sr_line; do
         # Blocks are allocated lazily, and a folder's own line changes when a file only passes through.
-        [[ $line == 'total '* || $line == d* ]] || printf '%s\n' "$line"
+        [[ $sr_line == 'total '* || $sr_line == d* ]] || printf '%s\n' "$sr_line"
     done | cksum
-}
+)

@@ -1,24 +1,31 @@
 # shellcheck shell=bash disable=SC2154
-# What a step's own text calls. Descriptor 9 is the journal, and 8 leads to the watchdog.
-# 19 is a pipe for journal lines written while the clock runs, when a shared disk would add its delay.
+# shellcheck disable=SC2034
+# What a step's own text calls. The job's descriptors are high, because users' code takes low ones, and 200 for flock:
+#   231 the journal   232 to the watchdog   233 the table of steps   234 the step's stdout
+#   235 a pipe at which a command waits for the timer   236 held only for a moment
 
 if [[ ${EPOCHREALTIME-} ]]; then
     sr_now() { sr_time=$EPOCHREALTIME; }
 else
-    sr_now() { sr_time=$(date +%s.%6N); }
+    sr_now() { sr_time=$("$sr_date" +%s.%6N); }
 fi
+
+# Hundredths of a second since boot, which is also the unit of a process's start time.
+sr_uptime() {
+    IFS=' ' builtin read -r sr_ticks _ </proc/uptime
+    sr_ticks=$((10#${sr_ticks/./}))
+}
 
 # sr_note KIND TEXT: one line of the journal, whatever TEXT holds.
 sr_note() {
-    local text=${2//\\/\\\\}
-    printf '%s %s %s\n' "$1" "$sr_step" "${text//$'\n'/\\n}" >&9
+    local sr_escaped=${2//\\/\\\\}
+    builtin printf '%s %s %s\n' "$1" "$sr_step" "${sr_escaped//$'\n'/\\n}" >&231
 }
 
 sr_note_variables() {
-    local kind=$1 name
-    shift
-    for name; do
-        [[ -z ${!name+set} ]] || sr_note "$kind" "$name=${!name}"
+    local sr_name
+    for sr_name in "${@:2}"; do
+        [[ -z ${!sr_name+set} ]] || sr_note "$1" "$sr_name=${!sr_name}"
     done
 }
 
@@ -40,7 +47,7 @@ sr_note_command() {
 sr_phase() {
     sr_phased=1
     sr_note phase "$1"
-    printf 'again;\n' >&8
+    printf 'again;\n' >&232
 }
 
 # Fails the step, with a reason for the summary.
@@ -69,69 +76,6 @@ sr_check_node() {
 sr_fault() {
     sr_note fault "$1"
     exit 1
-}
-
-# Bash turns `set -e` off inside anything that `||` or `if` tests, so the status is read afterwards.
-sr_measure() {
-    [[ -z ${sr_phased-} ]] || sr_phase command
-    set +e
-    sr_time_command
-    sr_status=$?
-    set -e
-}
-
-# In a shell with no other child, or `time` would count a helper that `before` started and that ends meanwhile.
-sr_time_command() (
-    { time {
-        sr_now
-        sr_began=$sr_time
-        # What bash says of a crash quotes this script. The command takes its stderr back from descriptor 3.
-        sr_command 2>/dev/null
-        sr_status=$?
-        sr_now
-        # Only now, or it would change what a `time` in the command prints.
-        TIMEFORMAT="cpu $sr_step %3U %3S"
-    }; } 3>&2 2>&9
-    sr_relay
-    printf 'timed %s\n' "$sr_step $sr_began $sr_time $sr_status" >&9
-    exit "$sr_status"
-)
-
-# The last thing before the command, in the process that becomes it, so that the fork is not measured.
-sr_start_clock() {
-    set +e
-    [[ ${sr_mode-} == lone ]] || { exec 2>&3 3>&-; SCALERUN_STEP+='command'; }
-    exec 8>&- 9>&-
-    sr_now
-    printf 'began %s\n' "$sr_step $sr_time" >&19
-    exec 19>&-
-}
-
-# A read with a time limit is slow. Only the lines after the clock's need one: GNU time leaves the pipe open
-# to the program, which might write half a line.
-sr_relay() {
-    local sr_limit=()
-    while read -r -t 0 -u 19 && read -r "${sr_limit[@]}" -u 19 sr_line; do
-        printf '%s\n' "$sr_line" >&9
-        sr_limit=(-t 1)
-    done
-}
-
-# sr_warm_up ROUNDS FILE...: a FILE that only the warm-ups made is removed, or a program that appends would report them.
-sr_warm_up() {
-    local sr_round sr_file sr_made=()
-    for sr_file in "${@:2}"; do [[ -e $sr_dir/$sr_file ]] || sr_made+=("$sr_dir/$sr_file"); done
-    for ((sr_round = 0; sr_round < $1; sr_round++)); do
-        sr_phase warm-up
-        set +e
-        sr_command &>"$sr_dir.warmup" 8>&- 9>&- 19>&-
-        sr_status=$?
-        set -e
-        ((sr_status == 0)) || cat -- "$sr_dir.warmup" >&2
-        rm -f -- "$sr_dir.warmup"
-        ((sr_status == 0)) || exit "$sr_status"
-    done
-    ((${#sr_made[@]} == 0)) || rm -f -- "${sr_made[@]}"
 }
 
 # Some profilers return 0 for a program that crashed, so each rank leaves its own status in a file.

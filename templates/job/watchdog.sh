@@ -12,9 +12,10 @@ sr_has_room() {
 # Watches the step last announced on standard input as "GROUP STEP SINCE TIMEOUT MEMORY;".
 # It ends the step at a limit or on request, saying why in a file, and also if the lane itself dies.
 sr_watchdog() {
-    local message='' part group=0 step since timeout=0 memory deadline patience why page_size='' quiet=0 was_full=
+    local message='' part group=0 step since timeout=0 memory deadline patience why page_size='' quiet=0 was_full='' looked
     trap '' TERM HUP INT
-    exec 19<> <(:)
+    exec 235<> <(:)
+    sr_uptime
     while :; do
         patience=1
         ((group == 0 || timeout == 0 || deadline - sr_ticks >= 100)) || printf -v patience '0.%02d' $((deadline > sr_ticks ? deadline - sr_ticks : 1))
@@ -25,13 +26,14 @@ sr_watchdog() {
             sr_take_announcements
             continue
         fi
+        looked=$sr_ticks
         sr_uptime
         ((group)) || continue
+        ((sr_ticks - looked < 400)) || sr_note_standstill $((sr_ticks - looked - 100))
         why=
         if ((memory)); then
             page_size=${page_size:-$(getconf PAGESIZE 2>/dev/null || echo 4096)}
-            sr_members=()
-            sr_find "$group" "$sr_mark$step/" "$since" /proc/[0-9]*
+            sr_count_pages "$group" "$sr_mark$step/" "$since"
             ((sr_pages * page_size <= memory << 20)) || why=memory
         fi
         ((timeout == 0 || sr_ticks < deadline)) || why=timeout
@@ -39,7 +41,8 @@ sr_watchdog() {
         # A disk that fills and is cleared again leaves a hole in the output. The note is tried until it fits,
         # after a mark that spoils any line which the full disk tore.
         ((++quiet % 5)) || sr_has_room || [[ ! -d $sr_batch ]] || was_full=$step
-        [[ $was_full != "$step" ]] || ! printf '!\nfault %s\n' "$step $sr_no_room" >&9 2>/dev/null || was_full=
+        [[ $was_full != "$step" ]] || ! printf '!\nfault %s\n' "$step $sr_no_room" >&231 2>/dev/null || was_full=
+        sr_uptime
         [[ $why ]] || continue
         echo "$why" >"$sr_batch/ended.$step"
         sr_end "$group" "$sr_mark$step/" "$since"
@@ -48,11 +51,17 @@ sr_watchdog() {
     ((group == 0)) || sr_end "$group" "$sr_mark$step/" "$since"
 }
 
+# sr_note_standstill HUNDREDTHS: the whole job was suspended, which does not count against the step's timeout.
+sr_note_standstill() {
+    ((deadline += $1))
+    printf 'standstill %s\n' "$step $1" >&231
+}
+
 # Sets the watchdog's variables by the newest. Waiting first, on a pipe that stays empty, keeps it off the CPU
 # while the step starts, and lets it take the announcements of very short steps many at a time.
 sr_take_announcements() {
     local latest=
-    read -r -t 0.03 -u 19
+    read -r -t 0.03 -u 235
     while :; do
         [[ $message == 'again;' ]] || latest=${message%;}
         { read -r -t 0 && read -r message; } || break
@@ -60,7 +69,7 @@ sr_take_announcements() {
     # A here-string would need room in /tmp.
     # shellcheck disable=SC2086
     set -- $latest
-    (($# == 0)) || group=$1 step=${2-} since=${3-} timeout=${4-0} memory=${5-0}
+    (($# == 0)) || group=$1 step=${2-} since=${3-} timeout=${4-0} memory=${5-0} sr_newest_pid=$(($1 - 1)) sr_members=()
     sr_uptime
     deadline=$((sr_ticks + timeout + 1)) message='' quiet=0
 }

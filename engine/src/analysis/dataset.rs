@@ -146,7 +146,9 @@ pub struct Provenance {
     pub env: BTreeMap<String, String>,
     /// The tuning variables that the job inherited, before the spec changed any.
     pub inherited: BTreeMap<String, String>,
+    /// Those that were loaded, and those that the spec names.
     pub modules: Vec<String>,
+    pub asked_modules: String,
     pub binary_digest: Option<String>,
     pub source_digest: Option<String>,
     pub host: String,

@@ -18,27 +18,29 @@ pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
     let judge = Judge::new(dataset);
     let all: Vec<usize> = (0..dataset.points.len()).collect();
     // The usual case, in one pass.
-    if judge.differences(&all).is_empty() {
+    if judge.differences(&all, true).is_empty() {
         return Vec::new();
     }
     let grid = Grid::new(dataset);
-    let mixed = |points: Vec<usize>, which: &str| {
-        let differences = Some(judge.differences(&points)).filter(|found| !found.is_empty())?;
+    let mixed = |points: Vec<usize>, which: &str, is_one_software: bool| {
+        let differences =
+            Some(judge.differences(&points, is_one_software)).filter(|found| !found.is_empty())?;
         let message = format!("{which} differ in {}", words::some_of(differences.into_iter(), 4));
         Some((points, Warning::new("mixed_provenance", message)))
     };
     let curves = sweeps::find(dataset, &grid);
     let on_curves: HashSet<usize> = curves.iter().flat_map(|sweep| &sweep.points).copied().collect();
-    let of_curve = |sweep: Sweep| mixed(sweep.points, &format!("the runs of this curve over {}", sweep.over));
+    let of_curve =
+        |sweep: Sweep| mixed(sweep.points, &format!("the runs of this curve over {}", sweep.over), true);
     let mut found = Vec::from_iter(curves.into_iter().filter_map(of_curve));
     let alone = all.into_iter().filter(|index| !on_curves.contains(index));
-    found.extend(alone.filter_map(|index| mixed(vec![index], "the runs of this point")));
+    found.extend(alone.filter_map(|index| mixed(vec![index], "the runs of this point", true)));
     // Points that are each of one make can still differ from those that they are compared with.
     let warned: HashSet<usize> = found.iter().flat_map(|(points, _)| points).copied().collect();
     for (number, axis) in dataset.axes.iter().enumerate() {
         for mut line in grid.lines(&[number], false) {
             line.retain(|index| !warned.contains(index));
-            found.extend(mixed(line, &format!("the runs compared along {}", axis.name)));
+            found.extend(mixed(line, &format!("the runs compared along {}", axis.name), false));
         }
     }
     found
@@ -76,7 +78,8 @@ impl<'a> Judge<'a> {
         Self { dataset, binary_per_point: binary.is_some_and(|binary| binary.contains("{{")) }
     }
 
-    fn differences(&self, points: &[usize]) -> Vec<String> {
+    /// `is_one_software` is false for points that are compared, whose axis may choose modules on purpose.
+    fn differences(&self, points: &[usize], is_one_software: bool) -> Vec<String> {
         let origins = || points.iter().flat_map(|&index| origins(&self.dataset.points[index]));
         let mut facts = node_facts(origins());
         facts.retain(|name, values| HARDWARE.contains(name) && values.len() > 1);
@@ -94,6 +97,9 @@ impl<'a> Judge<'a> {
         let mixed = facts.into_iter().filter(|(_, values)| values.len() > 1);
         let listed = |values: BTreeSet<&str>| Vec::from_iter(values.into_iter().take(4)).join(", ");
         let mut found: Vec<_> = mixed.map(|(name, values)| format!("{name} ({})", listed(values))).collect();
+        let modules =
+            module_versions(origins(), is_one_software).into_values().filter(|versions| versions.len() > 1);
+        found.extend(modules.map(|versions| format!("modules ({})", listed(versions))));
         let jobs: BTreeSet<u32> = origins().map(|origin| origin.jobs).collect();
         if jobs.len() > 1 {
             found.push("how many ran side by side (--jobs)".to_owned());
@@ -117,6 +123,26 @@ impl<'a> Judge<'a> {
             own.any(|digest| digest != expected)
         })
     }
+}
+
+/// The versions that were loaded of each module. Unless `all` are wanted, only of those that runs named in the same
+/// words, since a site may change its default version between two jobs.
+fn module_versions<'a>(
+    origins: impl Iterator<Item = &'a Provenance>,
+    all: bool,
+) -> BTreeMap<(&'a str, &'a str), BTreeSet<&'a str>> {
+    let package = |module: &'a str| module.rsplit_once('/').map_or(module, |(package, _)| package);
+    let mut versions: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
+    for origin in origins {
+        let asked = if all { "" } else { origin.asked_modules.as_str() };
+        for module in &origin.modules {
+            if all || asked.split(' ').any(|name| name == package(module) || package(name) == package(module))
+            {
+                versions.entry((asked, package(module))).or_default().insert(module);
+            }
+        }
+    }
+    versions
 }
 
 /// Nothing when the spec overrides the variable, so that the program never saw what was inherited.

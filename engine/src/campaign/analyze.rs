@@ -12,6 +12,9 @@ use crate::error::{OnDisk, Result};
 use crate::output::{self, Format};
 use crate::value::Value;
 
+/// In the folder of a step that has succeeded. It holds the key of what the step was given.
+const PROOF: &str = ".succeeded";
+
 pub struct Analyzed {
     pub name: String,
     pub dir: PathBuf,
@@ -42,8 +45,9 @@ impl Campaign {
             .on("write", &results)?;
         let mut key = Digest::of_file(&results).on("read", &results)?;
         let mut outcomes = Vec::new();
-        for (name, template) in self.plan.graph.analyze_order().into_iter().map(|step| &steps[step as usize])
-        {
+        let order = self.plan.graph.analyze_order();
+        for (position, step) in order.iter().enumerate() {
+            let (name, template) = &steps[*step as usize];
             let command = template.shell(&|name: &str| {
                 Ok(Some(Value::text(if name == "results" { &results } else { &spec_dir }.to_string_lossy())))
             })?;
@@ -60,15 +64,21 @@ impl Campaign {
                 scripts.map(|path| Digest::of_file(path).ok()).collect::<Vec<_>>()
             ));
             let dir = folder.join(name);
-            let proof = dir.join(".succeeded");
+            let proof = dir.join(PROOF);
             let mut status = None;
             if fs::read_to_string(&proof).ok() != Some(key.to_string()) {
-                let _ = fs::remove_file(&proof);
+                // What later steps made came from this step's old files.
+                for later in &order[position..] {
+                    let _ = fs::remove_file(folder.join(&steps[*later as usize].0).join(PROOF));
+                }
                 if status.insert(execute(&command, &dir).await?).success() {
                     fs::write(&proof, key.to_string()).on("write", &proof)?;
                 }
             }
             outcomes.push(Analyzed { name: name.clone(), dir, status });
+            if status.is_some_and(|status| !status.success()) {
+                break;
+            }
         }
         Ok(outcomes)
     }

@@ -208,6 +208,7 @@ impl Loader<'_> {
                 env: record.env,
                 inherited: job.inherited.clone(),
                 modules: record.modules,
+                asked_modules: record.asked_modules,
                 binary_digest: record.binary.or(built).or_else(|| origin.binary.clone()),
                 source_digest: origin.source.clone(),
                 host: job.host.clone(),

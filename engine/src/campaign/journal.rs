@@ -48,9 +48,26 @@ pub struct Record {
     /// Versions in the step's own environment: `compiler`, `mpi`, `ucx`.
     pub software: BTreeMap<String, String>,
     pub warnings: Vec<Warning>,
-    /// When the command itself started, in microseconds, which is after the fork that `timed` counts from.
+    /// The line that a hook had reached in that phase, by number and text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<(u32, String)>,
+    /// The modules as the spec names them.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub asked_modules: String,
+    /// When the command itself started, in microseconds. Only jobs of format 1 say so apart from `timed`.
     #[serde(skip)]
     pub began: Option<i64>,
+    /// The least and the most seconds that the command can have taken, where bash's clock times it.
+    #[serde(skip)]
+    pub uptime: Option<(f64, f64)>,
+    /// Seconds for which the command was stopped, and for which it waited for a CPU.
+    pub stopped: f64,
+    pub waited: f64,
+    /// The timer has reported, so `stopped` is known to fall within the command.
+    #[serde(skip)]
+    pub has_timer: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<Ranks>,
     pub timed: Option<Timed>,
     /// User and system seconds of the command and of the children that it waited for.
     pub cpu: Option<(f64, f64)>,
@@ -68,6 +85,24 @@ pub struct Record {
 pub struct Timed {
     pub seconds: f64,
     pub status: i32,
+}
+
+/// What a timer saw of its command. Times are in seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub user: f64,
+    pub system: f64,
+    pub max_rss_kib: u64,
+    pub stopped: f64,
+    pub waited: f64,
+}
+
+/// The ranks' CPU times are summed, and the rest of `usage` is the largest.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ranks {
+    pub count: u32,
+    pub total_rss_kib: u64,
+    pub usage: Usage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -142,6 +177,28 @@ fn fields<const N: usize>(text: &str) -> Option<[&str; N]> {
     text.split(' ').collect::<Vec<_>>().try_into().ok()
 }
 
+/// Two words, then the five figures of a timer, then the mark that shows the line to be whole.
+fn with_usage(text: &str) -> Option<(&str, &str, Usage)> {
+    let [first, second, user, system, rss, stopped, waited, "."] = fields(text)? else { return None };
+    let [user, system, stopped, waited] = [user, system, stopped, waited].map(whole_microseconds);
+    let usage = Usage {
+        user: user?,
+        system: system?,
+        max_rss_kib: rss.parse().ok()?,
+        stopped: stopped?,
+        waited: waited?,
+    };
+    Some((first, second, usage))
+}
+
+fn whole_microseconds(text: &str) -> Option<f64> {
+    text.parse::<u64>().ok().map(|microseconds| microseconds as f64 / 1e6)
+}
+
+fn hundredths(text: &str) -> Option<f64> {
+    text.parse::<u64>().ok().map(|ticks| ticks as f64 / 100.0)
+}
+
 impl Journal {
     /// `bytes` start at `offset`.
     pub fn extend(&mut self, bytes: &[u8]) {
@@ -199,9 +256,45 @@ impl JobRecord {
 }
 
 impl Record {
+    /// The wall clock can be set during a run. The uptime cannot, but has only hundredths of a second.
+    fn checked_against_uptime(&mut self, seconds: f64) -> f64 {
+        const TICK: f64 = 0.01;
+        match self.uptime.take() {
+            Some((least, most)) if !(least - TICK..=most + TICK).contains(&seconds) => {
+                let message = "the clock was set during the run, so its time is the uptime's, good to 0.01 s";
+                self.warnings.push(Warning::new("clock_set", message));
+                least.midpoint(most)
+            }
+            _ => seconds,
+        }
+    }
+
     fn add(&mut self, kind: &str, text: &str) -> Option<()> {
         match kind {
-            "phase" => self.phase = unescape(text),
+            "phase" => (self.phase, self.line) = (unescape(text), None),
+            "line" => {
+                let (number, text) = text.split_once(' ')?;
+                self.line = Some((number.parse().ok()?, unescape(text))).filter(|line| line.0 > 0);
+            }
+            "asked_modules" => self.asked_modules = unescape(text),
+            "unwritten" => self.fault = Some(format!("its output met a full or failing disk ({text})")),
+            "standstill" if !self.has_timer => self.stopped += hundredths(text)?,
+            "timer" => {
+                let (wall, status, usage) = with_usage(text)?;
+                self.timed = Some(Timed { seconds: whole_microseconds(wall)?, status: status.parse().ok()? });
+                (self.cpu, self.max_rss_kib) = (Some((usage.user, usage.system)), Some(usage.max_rss_kib));
+                (self.stopped, self.waited, self.has_timer) = (usage.stopped, usage.waited, true);
+            }
+            "ranks" => {
+                let (count, total, usage) = with_usage(text)?;
+                self.ranks =
+                    Some(Ranks { count: count.parse().ok()?, total_rss_kib: total.parse().ok()?, usage });
+                self.stopped = self.stopped.max(usage.stopped);
+            }
+            "uptime" => {
+                let [least, most] = fields(text)?;
+                self.uptime = Some((hundredths(least)?, hundredths(most)?));
+            }
             "command" => self.command = unescape(text),
             "env" => self.env.extend(variable(text)),
             "modules" => self.modules = unescape(text).split(':').map(str::to_owned).collect(),
@@ -223,7 +316,8 @@ impl Record {
                 let [began, ended, status] = fields(text)?;
                 let began = self.began.take().or(microseconds(began))?;
                 let seconds = microseconds(ended)?.checked_sub(began)? as f64 / 1e6;
-                self.timed = Some(Timed { seconds, status: status.parse().ok()? });
+                let status = status.parse().ok()?;
+                self.timed = Some(Timed { seconds: self.checked_against_uptime(seconds), status });
             }
             "end" => {
                 let [time, status, how, bytes, "."] = fields(text)? else { return None };

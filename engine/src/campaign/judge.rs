@@ -5,6 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use super::journal::Record;
+use super::measured;
 use super::outputs::Outputs;
 use crate::analysis::dataset::Shape;
 use crate::digest::Digest;
@@ -53,7 +54,7 @@ pub fn judge(
 ) -> Result<Reading> {
     let setting = plan.point(point)?;
     let analyze = &plan.study.analyze;
-    let mut reading = measured(&setting, record);
+    let mut reading = measured::read(&setting, record)?;
     let whole = Subject {
         path: outputs.stdout.clone(),
         stdout: outputs.stdout.clone(),
@@ -104,6 +105,7 @@ pub fn judge(
             reading.problems.push(format!("the output does not contain `{pattern}`"));
         }
     }
+    measured::add_ranks(&mut reading, &setting, record);
     compute(plan, &setting, &mut reading);
     let main = analyze.metric.as_ref().map(|main| &main.name);
     let is_optional = |name: &String| {
@@ -115,11 +117,7 @@ pub fn judge(
             && !is_optional(main)
             && reading.values.iter().all(|value| value.metric != **main)
     }) {
-        let why = match main.as_str() {
-            shared::MAX_RSS => "; that takes GNU time, and nothing between it and the command",
-            shared::USER_TIME | shared::SYSTEM_TIME => "; under a launcher it would be the launcher's",
-            _ => "",
-        };
+        let why = measured::why_missing(main);
         reading
             .warnings
             .push(Warning::new("missing_metric", format!("this run gave no `{main}`, the main metric{why}")));
@@ -167,33 +165,6 @@ fn give_way(reading: &mut Reading, profiled: &Reading) {
     };
     let timed: HashSet<String> = profiled.values.iter().filter_map(thread).collect();
     reading.values.retain(|value| thread(value).is_none_or(|labels| !timed.contains(&labels)));
-}
-
-fn measured(setting: &Setting<'_>, record: &Record) -> Reading {
-    let mut reading = Reading { warnings: record.warnings.clone(), ..Reading::default() };
-    match record.timed {
-        Some(timed) if timed.seconds > 0.0 => {
-            reading.values.push(Measurement::new(shared::WALL_TIME, timed.seconds, Some("s")))
-        }
-        _ => reading.problems.push("the clock was set back during the run".to_owned()),
-    }
-    // Around a launcher these would be the launcher's, not the ranks'.
-    let launches = |command: &str| {
-        command
-            .split(|c: char| !c.is_alphanumeric())
-            .any(|word| ["srun", "mpirun", "mpiexec", "ssh"].contains(&word))
-    };
-    if !setting.is_launched() && !launches(&record.command) {
-        let times = record
-            .cpu
-            .into_iter()
-            .flat_map(|(user, system)| [(shared::USER_TIME, user), (shared::SYSTEM_TIME, system)]);
-        reading.values.extend(times.map(|(metric, seconds)| Measurement::new(metric, seconds, Some("s"))));
-        reading.values.extend(
-            record.max_rss_kib.map(|kib| Measurement::new(shared::MAX_RSS, kib as f64 / 1024.0, Some("MiB"))),
-        );
-    }
-    reading
 }
 
 /// The metrics with `expr`, then the checks.

@@ -13,6 +13,7 @@ pub mod journal;
 mod judge;
 pub mod lease;
 pub mod ledger;
+mod measured;
 pub mod observation;
 mod outcome;
 pub mod outputs;

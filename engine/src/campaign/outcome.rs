@@ -21,11 +21,16 @@ impl Attempt {
         let phase = match record.phase.as_str() {
             _ if command_status.is_some_and(|status| status != 0) => String::new(),
             "" | "command" => String::new(),
-            phase => format!(" in {phase}"),
+            phase => format!(" in {phase}{}", record.describe_line()),
         };
         let failed = |reason: String| Self { exit_code: Some(status), ..self.ended(State::Failed, reason) };
         Some(match (end.how, &record.fault, &record.refusal) {
             (How::Signalled, ..) => return None,
+            (How::Exited | How::Timeout, ..) if !self.slot.is_build() && record.was_stopped() => {
+                let reason =
+                    format!("it was stopped for {:.2} s, as when a job is suspended", record.stopped);
+                self.ended(State::Lost, reason)
+            }
             (How::Timeout, ..) => {
                 let limit = units::show(Duration::from_millis(self.timeout_ms.unwrap_or(0)));
                 self.ended(State::TimedOut, format!("exceeded its timeout of {limit}{phase}"))
@@ -59,6 +64,26 @@ impl Attempt {
             Some(Ending::TimeLimit) if alone => self.ended(State::TimedOut, describe_ending(ending)),
             _ => self.ended(State::Lost, describe_ending(ending)),
         }
+    }
+}
+
+impl Record {
+    /// For long enough to spoil its time. Tools that attach to a program stop it for a moment.
+    fn was_stopped(&self) -> bool {
+        let seconds = self.timed.map_or(0.0, |timed| timed.seconds);
+        self.stopped > (seconds / 100.0).clamp(0.02, 1.0)
+    }
+
+    fn describe_line(&self) -> String {
+        let Some((number, text)) = &self.line else { return String::new() };
+        let sources =
+            text.split_whitespace().any(|word| word == "source") || text.trim_start().starts_with(". ");
+        let remedy = if sources && self.phase != "setup" {
+            "; `set -e` also holds in a script that a hook sources, so it may need `set +e` first"
+        } else {
+            ""
+        };
+        format!(", at line {number}: `{}`{remedy}", text.trim())
     }
 }
 

@@ -48,10 +48,17 @@ impl Proposal {
     }
 }
 
-/// The longest that a step's executions may take together.
-pub fn budget(plan: &Plan, work: &Work) -> Duration {
+/// The longest that a step's executions of its command may take together.
+fn command_budget(plan: &Plan, work: &Work) -> Duration {
     let executions = if work.slot.is_build() { 1 } else { plan.study.run.warmup.saturating_add(1) };
     work.timeout.unwrap_or_default().saturating_mul(executions)
+}
+
+/// The same with `before` and `after`, each of which has the whole timeout too.
+pub fn budget(plan: &Plan, work: &Work) -> Duration {
+    let run = &plan.study.run;
+    let hooks = if work.slot.is_build() { 0 } else { run.before.iter().chain(&run.after).count() as u32 };
+    command_budget(plan, work).saturating_add(work.timeout.unwrap_or_default().saturating_mul(hooks))
 }
 
 /// `work` is all builds or all runs.
@@ -101,8 +108,9 @@ fn pack_group(
     for mut work in work {
         if work.timeout.is_none() {
             work.timeout = Some(DEFAULT_TIMEOUT.min(longest.saturating_sub(MARGIN)));
-        } else if budget(plan, &work) > longest {
-            let (needed, longest) = (units::show(budget(plan, &work)), units::show(longest));
+        } else if command_budget(plan, &work) > longest {
+            // Hooks seldom need their time, so they lengthen a job only as far as the partition allows.
+            let (needed, longest) = (units::show(command_budget(plan, &work)), units::show(longest));
             let error =
                 Error::input(format!("a step may take {needed}, but a job here may last at most {longest}"));
             return Err(blame(plan, &work, error.help("shorten `timeout`, or choose another `partition`"))?);

@@ -129,6 +129,7 @@ impl Stage<'_> {
             header: &header,
             allocation: proposal.allocation.as_ref(),
             lanes: batch.lanes.min(attempts.len() as u32),
+            has_runs: !batch.of_builds,
             max_fails: self.max_fails.filter(|_| !batch.of_builds),
             after: &earlier
                 .map(|earlier| {

@@ -11,6 +11,7 @@ use super::packing::{self, Proposal};
 use super::staging::Stage;
 use crate::error::{Error, OnDisk, Result};
 use crate::plan::Plan;
+use crate::script::timer;
 use crate::site::slurm::limits::Limits;
 use crate::site::{Site, Submission, direct, files, slurm};
 use crate::snapshot::{Bundle, freeze, on_site};
@@ -115,6 +116,7 @@ impl Submitter {
             .kept()
             .into_iter()
             .chain(plan.plugins.values().map(|(plugin, _)| &plugin.files))
+            .chain([&*timer::SOURCE])
             .collect();
         bundles.iter().try_for_each(|bundle| freeze::freeze(bundle, &campaign.dir))?;
         if let Some(root) = workplace {
@@ -124,6 +126,9 @@ impl Submitter {
             if !missing.is_empty() {
                 files::upload(&campaign.site, root, &missing, &[]).await?;
             }
+        }
+        if plan.study.site.slurm.is_some() {
+            campaign.site.run(&timer::build_script(&campaign.site.root(workplace))).await?;
         }
         if let Some(input) = plan.study.run.inputs.iter().find(|input| input.location.remote) {
             on_site::stamp_inputs(

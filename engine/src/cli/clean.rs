@@ -51,7 +51,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         .pins
         .kept()
         .into_iter()
-        .chain(campaign.plan.plugins.values().map(|(plugin, _)| &plugin.files));
+        .chain(campaign.plan.plugins.values().map(|(plugin, _)| &plugin.files))
+        .chain([&*crate::script::timer::SOURCE]);
     let kept: BTreeSet<String> = kept.map(|bundle| bundle.folder()).collect();
     let copies = std::fs::read_dir(dir.join("files"))
         .into_iter()

@@ -85,6 +85,9 @@ async fn analyze(campaign: &Campaign, dataset: &Dataset) -> Result<bool> {
         note(format_args!("The analyze step {} {verdict} in {}", step.name, shown(&step.dir)));
         Outputs::of(step.dir.clone()).tail(20).lines().for_each(|line| note(format_args!("  | {line}")));
     }
+    for (name, _) in &campaign.plan.study.analyze.steps[outcomes.len()..] {
+        note(format_args!("The analyze step {name} waits for the one that failed."));
+    }
     Ok(outcomes.iter().all(|step| step.status.is_none_or(|status| status.success())))
 }
 

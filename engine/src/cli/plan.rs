@@ -40,9 +40,8 @@ pub struct Arguments {
 pub fn advice(plan: &Plan, site: &Site) -> Result<Vec<String>> {
     let mut surroundings = Surroundings::default();
     if site.transport.is_local() {
-        surroundings.variables =
-            std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect();
-        surroundings.variables.sort();
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        surroundings.variables = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
         surroundings.cpus = std::thread::available_parallelism()
             .ok()
             .filter(|_| plan.study.site.slurm.is_none())

@@ -5,22 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Plan;
 use super::setting::{CHOICE_NAMES, Locations};
 use super::shape::SHAPE_NAMES;
+use super::variables::{self, overrides_threads};
 use crate::error::Result;
 use crate::plugin::manifest::Kind;
 use crate::spec::matrix::Axis;
 use crate::value::Value;
 
-/// The prefixes of variables that tune OpenMP, MPI and the network. Only these are ever recorded
-/// unasked: the rest of an environment holds secrets.
-pub const TUNING_PREFIXES: [&str; 8] =
-    ["OMP_", "GOMP_", "KMP_", "UCX_", "OMPI_", "I_MPI_", "MPIR_CVAR_", "FI_"];
-
 /// What is known of the machine on which the steps will run.
 #[derive(Default)]
 pub struct Surroundings {
     pub cpus: Option<u64>,
-    /// The names of the variables that the steps will inherit.
-    pub variables: Vec<String>,
+    /// The variables that the steps will inherit.
+    pub variables: BTreeMap<String, String>,
 }
 
 impl Plan {
@@ -73,8 +69,11 @@ impl Plan {
         if study.site.slurm.is_some() && study.run.step.timeouts.is_empty() {
             advice.push("no `timeout` is set, so each run gets 1h and a job of its own; a shorter one lets runs share jobs".to_owned());
         }
+        advice.extend(self.thread_advice(surroundings)?);
+        advice.extend(self.unfilled_placeholders());
+        let names = surroundings.variables.keys().map(String::as_str);
         let inherited: Vec<&str> =
-            surroundings.variables.iter().map(String::as_str).filter(|name| is_tuning(name)).collect();
+            names.filter(|name| *name != "OMP_NUM_THREADS" && variables::is_recorded(name)).collect();
         if !inherited.is_empty() {
             advice.push(format!(
                 "runs inherit these variables, which are recorded with them: {}",
@@ -96,6 +95,67 @@ impl Plan {
         }
         advice.extend(self.placement_advice()?);
         Ok(advice)
+    }
+
+    /// Variables that make a library ignore `threads`, as far as they are known before the site has had its say.
+    fn thread_advice(&self, surroundings: &Surroundings) -> Result<Vec<String>> {
+        let study = &self.study;
+        let layers = study.steps().flat_map(|step| step.variant_layers());
+        let set =
+            layers.chain([&study.run.step.environment, &study.site.environment]).flat_map(|layer| &layer.env);
+        let mut suspects: BTreeSet<&String> =
+            set.map(|variable| &variable.name).chain(surroundings.variables.keys()).collect();
+        // One that is swept on purpose is what the study is about.
+        suspects.retain(|name| {
+            variables::is_about_threads(name)
+                && !study
+                    .steps()
+                    .flat_map(|step| &step.axes)
+                    .any(|axis| axis.name.strip_prefix("env.") == Some(name))
+        });
+        let mut advice = Vec::new();
+        for point in self.points() {
+            if suspects.is_empty() {
+                break;
+            }
+            let setting = self.point(point)?;
+            let environment = setting.environment(&setting.located(&Locations::symbolic()))?;
+            suspects.retain(|name| {
+                let (value, origin) = match environment.env.get(*name).or(environment.site_env.get(*name)) {
+                    Some(value) => (value.as_ref(), "set"),
+                    None => (surroundings.variables.get(*name), "inherited"),
+                };
+                let threads = setting.shape.threads;
+                let Some(value) = value.filter(|value| overrides_threads(name, value, threads)) else {
+                    return true;
+                };
+                advice.push(format!(
+                    "{name}={value} is {origin}, and its library obeys that instead of threads = {threads}; to follow `threads`, write env.{name} = \"{{{{threads}}}}\""
+                ));
+                false
+            });
+        }
+        Ok(advice)
+    }
+
+    /// A parameter's value is data, so braces in it reach the program as they are.
+    fn unfilled_placeholders(&self) -> BTreeSet<String> {
+        let axes = || self.study.steps().flat_map(|step| &step.axes);
+        let plain = axes().filter(|axis| axis.variants.is_empty());
+        let values = plain.flat_map(|axis| axis.values.iter().map(move |value| (&axis.name, value)));
+        let fields = axes().flat_map(|axis| &axis.variants).flat_map(|variant| &variant.fields);
+        let known = super::names::of_run(&self.study);
+        let advise = |(name, value): (&std::sync::Arc<str>, &Value)| {
+            let text = matches!(value, Value::Text(_) | Value::List(_)).then(|| value.to_string())?;
+            let mut inside = text.split("{{").skip(1).filter_map(|rest| rest.split_once("}}"));
+            let (other, _) =
+                inside.find(|(other, _)| known.iter().any(|name| name == other.trim_matches(['{', ' '])))?;
+            Some(format!(
+                "the value of `{name}` holds {{{{{}}}}}, which is not filled in; put the placeholder in the command, or use `derive`",
+                other.trim_matches(['{', ' '])
+            ))
+        };
+        values.chain(fields.map(|(name, value, _)| (name, value))).filter_map(advise).collect()
     }
 
     /// Several options in one string reach a program as one argument, which a compiler refuses.
@@ -204,8 +264,4 @@ impl Plan {
         };
         self.is_used(&axis.name) || axis.variants.iter().any(acts)
     }
-}
-
-fn is_tuning(name: &str) -> bool {
-    name != "OMP_NUM_THREADS" && TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }

@@ -9,6 +9,7 @@ mod placement;
 pub mod recipe;
 pub mod setting;
 pub mod shape;
+pub mod variables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

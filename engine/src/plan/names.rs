@@ -8,6 +8,7 @@ use regex::Regex;
 use super::setting::CHOICE_NAMES;
 use super::shape::SHAPE_NAMES;
 use crate::error::{Error, Place, Result};
+use crate::measure::shared;
 use crate::plugin::manifest::{Parser, Setting};
 use crate::plugin::{Plugin, parsers, read};
 use crate::spec::analyze::MEASURED;
@@ -194,6 +195,9 @@ pub fn check_analysis<'a>(
         }
     }
     let params = of_point(study);
+    if !params.iter().any(|name| name == shared::TOTAL_RSS) {
+        metrics.push(shared::TOTAL_RSS.to_owned());
+    }
     let expressions = || analyze.computed.iter().map(|metric| &metric.expr).chain(&analyze.checks);
     if let Some((expr, name)) = expressions().find_map(|expr| {
         Some((expr, expr.names().iter().find(|name| metrics.contains(name) && params.contains(name))?))

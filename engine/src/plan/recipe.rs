@@ -210,6 +210,16 @@ impl Plan {
         Ok(applied)
     }
 
+    /// Whether the study says `enabled = false` for a probe that would otherwise join each rank.
+    pub fn switches_default_probes_off(&self, setting: &Setting<'_>) -> Result<bool> {
+        for name in self.default_probes.iter().filter(|_| setting.is_launched()) {
+            if self.apply(name, Kind::Probe, setting)?.is_switched_off() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub fn apply<'a>(&'a self, name: &str, kind: Kind, setting: &Setting<'_>) -> Result<Applied<'a>> {
         let (plugin, chosen) =
             self.plugins.get(name).ok_or_else(|| Error::unknown("plugin", name, self.plugins.keys()))?;

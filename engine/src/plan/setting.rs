@@ -47,6 +47,8 @@ pub struct Environment {
     pub setup: String,
     pub site_env: BTreeMap<String, Option<String>>,
     pub modules: Vec<String>,
+    /// How many of the first modules are the site's, which the study may replace.
+    pub site_modules: usize,
     pub env: BTreeMap<String, Option<String>>,
 }
 
@@ -156,6 +158,7 @@ impl<'a> Setting<'a> {
         let setup = site.setup.iter().map(|lines| lines.shell(scope)).collect::<Result<Vec<_>>>()?;
         let mut environment = Environment { setup: setup.join("\n"), ..Environment::default() };
         environment.add(&site.environment, scope)?;
+        environment.site_modules = environment.modules.len();
         environment.site_env = std::mem::take(&mut environment.env);
         self.layers.iter().try_for_each(|layer| environment.add(layer, scope))?;
         Ok(environment)
@@ -196,7 +199,7 @@ impl<'a> Setting<'a> {
         let mut search = Search::default();
         if !path.contains('/') {
             let nowhere = Locations::symbolic();
-            let Environment { setup, site_env, modules, mut env } =
+            let Environment { setup, site_env, modules, mut env, .. } =
                 self.environment(&self.located(&nowhere))?;
             search = Search { setup, site_env, modules, path: env.remove("PATH").flatten() };
         }

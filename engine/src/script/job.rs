@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::step::{Mode, Text};
-use super::{PACK_FUNCTIONS, STEP_FUNCTIONS, engine, render};
+use super::{PACK_FUNCTIONS, STEP_FUNCTIONS, engine, render, timer};
 use crate::error::{Result, SourceFile};
-use crate::plan::advice::TUNING_PREFIXES;
+use crate::plan::variables::{THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
 use crate::shell::{self, quote};
 use crate::site::slurm::options::{self, Allocation};
 
@@ -19,6 +19,7 @@ pub struct Job<'a> {
     pub header: &'a str,
     pub allocation: Option<&'a Allocation>,
     pub lanes: u32,
+    pub has_runs: bool,
     pub max_fails: Option<u32>,
     /// The absolute folders of the batches that must end first, where no scheduler sees to that.
     pub after: &'a [String],
@@ -35,10 +36,19 @@ pub fn script(job: &Job<'_>) -> Result<String> {
         "seconds": job.allocation.map_or(0, |allocation| allocation.minutes * 60),
         "max_fails": job.max_fails.unwrap_or(0),
         "after": shell::words(job.after),
-        "tuning": TUNING_PREFIXES.map(|prefix| format!("\"${{!{prefix}@}}\"")).join(" "),
+        "tuning": recorded_variables(),
+        "timer_source": if job.has_runs { timer::SOURCE.folder() } else { String::new() },
         "library": format!("{STEP_FUNCTIONS}\n{PACK_FUNCTIONS}").replace("# shellcheck shell=bash disable=SC2154\n", "").replace("# shellcheck shell=bash\n", ""),
     });
     render("job", &context)
+}
+
+/// Bash that expands to the names of those that are set.
+fn recorded_variables() -> String {
+    let by_prefix = TUNING_PREFIXES.iter().map(|prefix| format!("\"${{!{prefix}@}}\""));
+    let has_no_prefix = |name: &&&str| !TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let by_name = THREAD_COUNTS.iter().chain(&THREAD_LIMITS).filter(has_no_prefix);
+    by_prefix.chain(by_name.map(|name| format!("${{{name}+\"{name}\"}}"))).collect::<Vec<_>>().join(" ")
 }
 
 /// The `#SBATCH` lines, from our template or from the site's.

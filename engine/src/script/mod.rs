@@ -1,8 +1,5 @@
 //! The bash that a site executes, rendered from the templates. Pure: paths are arguments.
 
-pub mod job;
-pub mod step;
-
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -20,9 +17,17 @@ macro_rules! template {
     };
 }
 
+pub mod job;
+pub mod step;
+pub mod timer;
+
 pub const MODULE_FUNCTIONS: &str = template!("job/modules.sh");
 pub const STAMP_FUNCTION: &str = template!("job/stamp.sh");
 const STEP_FUNCTIONS: &str = concat!(
+    template!("job/shell.sh"),
+    "\n",
+    template!("job/clock.sh"),
+    "\n",
     template!("job/modules.sh"),
     "\n",
     template!("job/stamp.sh"),
@@ -35,6 +40,8 @@ const STEP_FUNCTIONS: &str = concat!(
 );
 const PACK_FUNCTIONS: &str = concat!(
     template!("job/processes.sh"),
+    "\n",
+    template!("job/timer.sh"),
     "\n",
     template!("job/watchdog.sh"),
     "\n",
@@ -57,6 +64,7 @@ static ENGINE: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(|| 
         ("job", template!("job.sh.hbs")),
         ("header", template!("slurm-header.hbs")),
         ("environment", template!("environment.sh.hbs")),
+        ("hook", template!("hook.sh.hbs")),
         ("build", template!("build.sh.hbs")),
         ("run", template!("run.sh.hbs")),
         ("lone", template!("lone.sh.hbs")),
@@ -78,22 +86,29 @@ fn render(name: &str, context: &impl Serialize) -> Result<String> {
 }
 
 #[derive(Serialize)]
-struct EnvironmentLines<'a> {
-    setup: &'a str,
+struct EnvironmentLines {
+    /// As one quoted word.
+    setup: Option<String>,
     site_env: Vec<String>,
     modules: String,
+    site_modules: usize,
     env: Vec<String>,
 }
 
-impl<'a> EnvironmentLines<'a> {
-    fn of(environment: &'a Environment) -> Self {
+impl EnvironmentLines {
+    fn of(environment: &Environment) -> Self {
         Self {
-            setup: environment.setup.trim(),
+            setup: quoted_code(&environment.setup),
             site_env: exports(&environment.site_env),
             modules: shell::words(&environment.modules),
+            site_modules: environment.site_modules,
             env: exports(&environment.env),
         }
     }
+}
+
+fn quoted_code(code: &str) -> Option<String> {
+    Some(code.trim()).filter(|code| !code.is_empty()).map(|code| quote(code).into_owned())
 }
 
 fn exports(variables: &BTreeMap<String, Option<String>>) -> Vec<String> {
@@ -106,7 +121,7 @@ fn exports(variables: &BTreeMap<String, Option<String>>) -> Vec<String> {
 
 /// Bash that gives a shell the `PATH` that a run would have. It needs `MODULE_FUNCTIONS`.
 pub fn search_path(search: &Search) -> String {
-    let mut lines = vec![search.setup.clone()];
+    let mut lines = vec!["sr_offer_module".to_owned(), search.setup.clone()];
     lines.extend(exports(&search.site_env));
     if !search.modules.is_empty() {
         lines.push(format!("sr_load_modules {} || exit", shell::words(&search.modules)));
@@ -123,5 +138,6 @@ pub fn replay(dir: &str, body: &str) -> Result<String> {
 /// Runs `code` in a step's environment, outside any job and with nothing recorded.
 pub fn in_environment(environment: &Environment, code: &str) -> Result<String> {
     let lines = render("environment", &EnvironmentLines::of(environment))?;
-    Ok(format!("(\nexec 8>/dev/null 9>/dev/null\n{STEP_FUNCTIONS}\nset -e\n{lines}{code}\n) </dev/null"))
+    let prologue = "exec 231>/dev/null 232>/dev/null\nsr_dir=$PWD sr_step=0";
+    Ok(format!("(\n{prologue}\n{STEP_FUNCTIONS}\nset -e\n{lines}{code}\n) </dev/null"))
 }

@@ -1,5 +1,6 @@
 //! The text of one build or run.
 
+mod command;
 mod folder;
 mod plugins;
 
@@ -13,7 +14,7 @@ use crate::plan::recipe::{Applied, Recipe};
 use crate::plan::setting::{Environment, Locations, Setting};
 use crate::shell::{self, Simple, quote};
 use crate::snapshot::Program;
-use plugins::{Hook, Line, is_observer};
+use plugins::{Hook, is_observer};
 
 /// Where a step's files are, as the site sees them.
 pub struct Whereabouts<'a> {
@@ -29,13 +30,13 @@ pub struct Whereabouts<'a> {
 /// How the pack starts a step's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// A fork of the job's shell becomes the command, with nothing to do before or after it.
+    /// A fork of the job's shell becomes the timer, with nothing to do before or after it.
     Lone,
     /// A fork of the job's shell.
     Fork,
     /// A shell of its own.
     Shell,
-    /// The shell holds nothing but the command, so its peak memory is the command's.
+    /// The shell holds nothing but the command, so GNU time can tell its peak memory where there is no timer.
     MeasuredShell,
 }
 
@@ -61,13 +62,13 @@ pub fn text(plan: &Plan, index: u32, at: &Whereabouts<'_>) -> Result<Text> {
 
 pub fn build(plan: &Plan, build: u32, at: &Whereabouts<'_>) -> Result<Text> {
     #[derive(Serialize)]
-    struct Context<'a> {
+    struct Context {
         #[serde(flatten)]
-        environment: EnvironmentLines<'a>,
+        environment: EnvironmentLines,
         source: Option<String>,
         product: String,
         variables: String,
-        command: &'a str,
+        command: String,
         command_text: String,
     }
     let setting = plan.build(build)?;
@@ -80,16 +81,16 @@ pub fn build(plan: &Plan, build: u32, at: &Whereabouts<'_>) -> Result<Text> {
         source: recipe.source.map(|source| quote(&at.absolute(&source.folder())).into_owned()),
         product: shell::words(&recipe.product),
         variables: variable_names(&recipe.environment, true).join(" "),
-        command: recipe.command.trim(),
+        command: quote(&command::timed_code(&command::strict(recipe.command.trim()))).into_owned(),
         command_text: quote(recipe.command.trim()).into_owned(),
     };
     Ok(Text { mode: Mode::Shell, body: render("build", &context)? })
 }
 
 #[derive(Serialize)]
-struct RunContext<'a> {
+struct RunContext {
     #[serde(flatten)]
-    environment: EnvironmentLines<'a>,
+    environment: EnvironmentLines,
     preparation: Vec<String>,
     before: Vec<Hook>,
     threads: u32,
@@ -98,13 +99,13 @@ struct RunContext<'a> {
     metric_files: String,
     observers_before: Vec<Hook>,
     variables: String,
-    /// GNU time can start a program, but not a function that the code before it may have defined.
-    maybe_function: Option<&'a str>,
     command: String,
     command_text: String,
+    /// The numbers of ranks and of nodes, where each rank has a timer.
+    timed_ranks: Option<String>,
     captured_exits: Option<u32>,
     plugins_after: Vec<Hook>,
-    after: &'a str,
+    after: Vec<Hook>,
     checks: Vec<String>,
 }
 
@@ -114,6 +115,7 @@ pub struct Run<'a> {
     pub recipe: Recipe<'a>,
     locations: Locations,
     at: &'a Whereabouts<'a>,
+    leaves_ranks_alone: bool,
 }
 
 impl<'a> Run<'a> {
@@ -133,7 +135,9 @@ impl<'a> Run<'a> {
         };
         let locations =
             Locations { binary, build_dir, run_dir: Some(at.absolute(at.dir)), repeat: Some(at.repeat) };
-        let mut run = Self { recipe: plan.recipe(&setting, &locations)?, setting, locations, at };
+        let (recipe, leaves_ranks_alone) =
+            (plan.recipe(&setting, &locations)?, plan.switches_default_probes_off(&setting)?);
+        let mut run = Self { recipe, setting, locations, at, leaves_ranks_alone };
 
         // The study's own variables win over a plugin's.
         let mut added = Environment::default();
@@ -163,62 +167,38 @@ impl<'a> Run<'a> {
         let mode = match (&simple, needs_own_pid) {
             (Some(simple), _) if is_bare && simple.hides_its_program() => Mode::MeasuredShell,
             (Some(_), false) if is_bare && preparation.is_empty() && warmup == 0 => Mode::Lone,
-
             (Some(_), false) => Mode::Fork,
             _ if is_bare => Mode::MeasuredShell,
             _ => Mode::Shell,
         };
-        let (command, warmup_command, command_text) = match &simple {
-            Some(simple) if recipe.is_wrapped() => {
-                let (line, warmup) = (self.line(simple, true)?, self.line(simple, false)?);
-                let whole = |line: &Line| format!("{}{}{}", line.outer, line.launcher, line.inner);
-                (
-                    whole(&line),
-                    whole(&warmup),
-                    format!("{} {} {}", quote(&line.outer), quote(&line.inner), line.launcher),
-                )
-            }
-            _ => {
-                let plain = if simple.is_some() {
-                    written.to_owned()
-                } else {
-                    format!("set -eo pipefail\n{written}")
-                };
-                let measured = simple
-                    .as_ref()
-                    .filter(|simple| simple.starts_a_program())
-                    .map(|simple| format!("\"${{sr_become[@]}}\" {}", simple.text));
-                (measured.unwrap_or_else(|| plain.clone()), plain, format!("'' {}", quote(written)))
-            }
-        };
+        let command = self.command()?;
         let (observers, starters): (Vec<&Applied<'_>>, Vec<&Applied<'_>>) =
             recipe.plugins.iter().partition(|applied| is_observer(applied));
-        let own_before = (!recipe.before.trim().is_empty())
-            .then(|| Hook { phase: "before".to_owned(), code: recipe.before.trim().to_owned() });
+        let shape = self.setting.shape;
         let context = RunContext {
             environment: EnvironmentLines::of(&recipe.environment),
             preparation,
-            before: own_before.into_iter().chain(self.hooks(starters.into_iter(), false)?).collect(),
-            threads: self.setting.shape.threads,
+            before: Hook::of_study("before", &recipe.before)
+                .into_iter()
+                .chain(self.hooks(starters.into_iter(), false)?)
+                .collect(),
+            threads: shape.threads,
             warmup,
+            warmup_command: quote(&command.warm_up).into_owned(),
+            metric_files: shell::words(self.setting.study.analyze.rules.iter().filter_map(Rule::own_file)),
             observers_before: self.hooks(observers.into_iter(), false)?,
             variables: variable_names(&recipe.environment, true).join(" "),
+            command: if mode == Mode::Lone { command.timed } else { quote(&command.timed).into_owned() },
+            command_text: command.noted,
+            timed_ranks: command.times_ranks.then(|| format!("{} {}", shape.ranks, shape.nodes)),
             captured_exits: self.hides_exit_status().then_some(if self.setting.is_launched() {
-                self.setting.shape.ranks
+                shape.ranks
             } else {
                 1
             }),
             plugins_after: self.hooks(recipe.plugins.iter().rev(), true)?,
-            after: recipe.after.trim(),
+            after: Hook::of_study("after", &recipe.after).into_iter().collect(),
             checks: self.checks(),
-            command,
-            warmup_command,
-            maybe_function: simple
-                .as_ref()
-                .map(|simple| simple.first_word)
-                .filter(|word| !stands_alone && shell::quote(word) == *word && !word.starts_with('-')),
-            metric_files: shell::words(self.setting.study.analyze.rules.iter().filter_map(Rule::own_file)),
-            command_text,
         };
         Ok(Text { mode, body: render(if mode == Mode::Lone { "lone" } else { "run" }, &context)? })
     }

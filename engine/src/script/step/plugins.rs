@@ -6,6 +6,7 @@ use super::{Run, variable_names};
 use crate::error::Result;
 use crate::plan::recipe::Applied;
 use crate::plugin::manifest::{Kind, Wraps};
+use crate::script::quoted_code;
 use crate::shell::{self, Simple, quote};
 use crate::spec::Scope;
 use crate::spec::template::Template;
@@ -16,8 +17,17 @@ const CAPTURE_EXIT: &str = r#"bash -c '"$@"; status=$?; echo "$status" >"$0.$(</
 
 #[derive(Serialize)]
 pub struct Hook {
-    pub phase: String,
-    pub code: String,
+    phase: String,
+    /// scalerun's own code, which comes first and runs in a plain shell.
+    ours: String,
+    /// The code of the study or of a plugin that is not built in, as one quoted word.
+    theirs: Option<String>,
+}
+
+impl Hook {
+    pub fn of_study(phase: &str, code: &str) -> Option<Self> {
+        Some(Self { phase: phase.to_owned(), ours: String::new(), theirs: Some(quoted_code(code)?) })
+    }
 }
 
 /// A command line, split around the launcher's words.
@@ -103,17 +113,18 @@ impl Run<'_> {
             {
                 code.push(format!("sr_node_check() {{\n{}\n}}\nsr_check_node", self.fill(applied, check)?));
             }
-            code.extend(
-                if after { &manifest.after } else { &manifest.before }
-                    .as_ref()
-                    .map(|hook| self.fill(applied, hook))
-                    .transpose()?,
-            );
-            if !code.is_empty() {
-                hooks.push(Hook {
-                    phase: quote(&format!("plugin {}", applied.plugin.name)).into_owned(),
-                    code: code.join("\n"),
-                });
+            let hook = if after { &manifest.after } else { &manifest.before };
+            let hook = hook.as_ref().map(|hook| self.fill(applied, hook)).transpose()?;
+            let theirs = match applied.plugin.folder {
+                Some(_) => hook.as_deref().and_then(quoted_code),
+                None => {
+                    code.extend(hook);
+                    None
+                }
+            };
+            if !code.is_empty() || theirs.is_some() {
+                let phase = quote(&format!("plugin {}", applied.plugin.name)).into_owned();
+                hooks.push(Hook { phase, ours: code.join("\n"), theirs });
             }
         }
         Ok(hooks)

@@ -1,0 +1,79 @@
+//! A run's command as the job starts it: what stands around it, and how it is timed.
+
+use super::Run;
+use crate::error::Result;
+use crate::plugin::manifest::Wraps;
+use crate::shell::{Simple, quote};
+
+/// These return within microseconds, so the timer would cost many times what it measures.
+const QUICK_BUILTINS: [&str; 6] = [":", "echo", "false", "printf", "pwd", "true"];
+
+pub struct Command {
+    /// A call of one of the job's `sr_time_` functions.
+    pub timed: String,
+    /// The same without probes, profiler or timer.
+    pub warm_up: String,
+    /// The arguments of `sr_note_command`.
+    pub noted: String,
+    /// Whether each rank gets a timer of its own.
+    pub times_ranks: bool,
+}
+
+/// A call that times any bash code.
+pub fn timed_code(code: &str) -> String {
+    format!("sr_time_code {}", quote(code))
+}
+
+/// Code of several commands stops at the first that fails.
+pub fn strict(code: &str) -> String {
+    format!("set -eo pipefail\n{code}")
+}
+
+/// `line` is one simple command, which ends with the `written` one.
+fn timed_line(line: &str, written: &str) -> String {
+    // The shell would run these before the timer's clock starts.
+    let runs_more = ["$(", "`", "<(", ">("].iter().any(|sign| written.contains(sign));
+    match Simple::of(line) {
+        Some(simple) if !runs_more && QUICK_BUILTINS.contains(&simple.first_word) => {
+            format!("sr_time_in_bash {}", simple.text)
+        }
+        Some(simple) if !runs_more && simple.starts_a_program() => format!("sr_time_program {}", simple.text),
+        _ => timed_code(line),
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn command(&self) -> Result<Command> {
+        let written = self.recipe.command.trim();
+        let plain = |timed: String, warm_up: String| Command {
+            timed,
+            warm_up,
+            noted: format!("'' {}", quote(written)),
+            times_ranks: false,
+        };
+        let Some(simple) = Simple::of(written) else {
+            return Ok(plain(timed_code(&strict(written)), strict(written)));
+        };
+        if !self.recipe.is_wrapped() {
+            return Ok(plain(timed_line(written, written), written.to_owned()));
+        }
+        let (line, unobserved) = (self.line(&simple, true)?, self.line(&simple, false)?);
+        let times_ranks = self.can_time_ranks();
+        // Bash before 4.4 takes an empty array for an unset one.
+        let on_rank = if times_ranks { r#"${sr_on_rank[@]+"${sr_on_rank[@]}"} "# } else { "" };
+        Ok(Command {
+            timed: timed_line(&format!("{}{}{on_rank}{}", line.outer, line.launcher, line.inner), written),
+            warm_up: format!("{}{}{}", unobserved.outer, unobserved.launcher, unobserved.inner),
+            noted: format!("{} {} {}", quote(&line.outer), quote(&line.inner), line.launcher),
+            times_ranks,
+        })
+    }
+
+    /// A tool that starts the launcher looks for the program behind it, and must not find the timer. A study that
+    /// switches the affinity probe off has ranks that may not see the campaign's folder, where the timer is.
+    fn can_time_ranks(&self) -> bool {
+        self.setting.is_launched()
+            && self.recipe.plugins.iter().all(|applied| applied.plugin.manifest.wraps == Wraps::Rank)
+            && !self.leaves_ranks_alone
+    }
+}

@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# Building the timer. Compute nodes often have no compiler, so scalerun also tries this on the login node.
+
+# sr_find_timer ROOT SOURCE_FOLDER: sets sr_timer to a timer that works on this machine, or to nothing.
+sr_find_timer() {
+    local sr_compiler sr_linking sr_made
+    sr_timer=$1/tools/timer-${2##*/}.$HOSTTYPE
+    sr_made=$sr_timer.$HOSTNAME.$BASHPID
+    ! "$sr_timer" &>/dev/null || return 0
+    mkdir -p -- "$1/tools" 2>/dev/null
+    # On a Cray, `cc` would link MPI. A static timer starts sooner, and no LD_PRELOAD of the study's reaches it.
+    for sr_compiler in gcc cc clang; do
+        type -P "$sr_compiler" >/dev/null || continue
+        for sr_linking in -static ''; do
+            if TMPDIR=$1/tools "$sr_compiler" -pipe -pthread $sr_linking -o "$sr_made" "$1/$2/timer.c" </dev/null &&
+                "$sr_made" && mv -f -- "$sr_made" "$sr_timer"; then
+                return 0
+            fi
+        done
+    done &>/dev/null
+    rm -f -- "$sr_made"
+    sr_timer=
+}
