@@ -12,6 +12,7 @@ mod output;
 mod plan;
 mod plugin;
 mod report;
+mod scratch;
 mod script;
 mod shell;
 mod site;

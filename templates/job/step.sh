@@ -180,31 +180,6 @@ sr_check_copies() {
     sr_refuse 'the run changed an input, which all runs share; give it its own with copy = true'
 }
 
-# Products that came along with the source are made old, or make would take them for this variant's.
-sr_copy_source() (
-    cp -Rp -- "$1/." .
-    chmod -R u+w .
-    shopt -s globstar nullglob
-    stale=("${@:2}" ./**/*.{o,a,so,mod})
-    for file in ./**; do
-        [[ -x $file && -f $file ]] && read -r -N 4 magic <"$file" && [[ $magic == ?ELF ]] && stale+=("$file")
-    done
-    while ((${#stale[@]})); do
-        touch -c -h -d @86400 -- "${stale[@]:0:500}"
-        stale=("${stale[@]:500}")
-    done
-)
-
-sr_built() {
-    sr_sum=
-    if (($#)); then
-        [[ -f $1 ]] || sr_refuse "the build succeeded but did not make $1"
-        sr_digest "$1"
-        sr_note binary "$sr_sum"
-    fi
-    echo "$sr_sum" >"$sr_dir.built"
-}
-
 # sr_quote WORD...: sets sr_quoted to a command line from which any shell gets the same words.
 sr_quote() {
     local word

@@ -18,21 +18,48 @@ sr_hash_files() {
     done
 }
 
+# A link that leads to nothing. If it points into the source, it must point into each copy.
+sr_list_link() {
+    local target place
+    target=$(readlink -- "$1")
+    place=$target
+    [[ $place == /* ]] || place=${1%/*}/$place
+    place=$(realpath -m -- "${place%/*}/")/${place##*/}
+    if [[ $place == "$sr_top"/* ]]; then
+        sr_say inner-link "$1" "${1%%/*}/${place#"$sr_top"/}"
+    else
+        sr_say link "$1" "$target"
+    fi
+}
+
+# A colleague who does not own the repository must get the same list. Listing runs none of the repository's
+# programs once its file system monitor is off.
+sr_list_tracked() (
+    unset "${!GIT_@}"
+    command git -C "$1" -c 'safe.directory=*' -c core.fsmonitor= ls-files -z 2>/dev/null |
+        while IFS= read -r -d '' name; do sr_say tracked "$1/$name"; done
+)
+
+# Only in a source do links that cannot be followed count, and what git tracks.
 sr_list_folder() {
     local path above=$1 files=()
-    # A link to a folder above itself adds no content.
     while [[ $above == */* ]]; do
         above=${above%/*}
-        [[ ! $above -ef $1 ]] || return 0
+        [[ $above -ef $1 ]] || continue
+        [[ -z ${sr_is_source-} ]] || sr_say inner-link "$1" "$above"
+        return 0
     done
     sr_say folder "$1"
     [[ ! -f $1/.gitignore ]] || sr_say gitignore "$1" "$(<"$1/.gitignore")"
+    if [[ ${sr_is_source-} && ($1 != */* || -L $1 || -e $1/.git) ]]; then sr_list_tracked "$1"; fi
     for path in "$1"/*; do
         if [[ -f $path ]]; then
             files+=("$path")
             ((${#files[@]} < 500)) || { sr_hash_files "${files[@]}"; files=(); }
         elif [[ -d $path && $path != */.git ]]; then
             sr_list_folder "$path"
+        elif [[ ${sr_is_source-} && -L $path && ! -e $path ]]; then
+            sr_list_link "$path"
         fi
     done
     sr_hash_files "${files[@]}"
@@ -47,6 +74,7 @@ sr_list() (
     fi
     [[ $1 != */* ]] || cd -- "${1%/*}/" || return
     sr_say path "${PWD%/}/$name"
+    [[ -z ${sr_is_source-} ]] || sr_top=$(realpath -- "$name")
     if [[ -d $name ]]; then sr_list_folder "$name"; else sr_hash_files "$name"; fi
 )
 

@@ -18,8 +18,6 @@ sr_run() {
     printf '%s>\0%s\0' "$1" "$status" >&3
 }
 
-# A site's idle limit would also end every `read` that waits, here and in jobs.
-unset TMOUT
 cd 2>/dev/null || cd / || exit
 while read -r sr_mark sr_script_bytes sr_input_bytes; do
     if [[ $sr_script_bytes ]]; then

@@ -84,11 +84,8 @@ fn is_script(extension: &std::ffi::OsStr) -> bool {
 async fn execute(command: &str, dir: &Path) -> Result<std::process::ExitStatus> {
     let log =
         |name: &str| fs::create_dir_all(dir).and_then(|()| File::create(dir.join(name))).on("write in", dir);
-    let mut bash = tokio::process::Command::new("bash");
-    bash.args(["-eo", "pipefail", "-c", command])
-        .stdin(Stdio::null())
-        .stdout(log("stdout")?)
-        .stderr(log("stderr")?);
+    let mut bash = tokio::process::Command::from(crate::site::bash::for_user_code(command));
+    bash.stdin(Stdio::null()).stdout(log("stdout")?).stderr(log("stderr")?);
     let mut child = bash.current_dir(dir).process_group(0).spawn().on("run bash in", dir)?;
     let _group = Group(child.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32)));
     child.wait().await.on("run bash in", dir)

@@ -6,12 +6,11 @@ use std::io::{BufWriter, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
-
 use super::Campaign;
 use super::ledger::{Attempt, AttemptId, Batch, TaskId};
 use super::outputs::{self, Outputs};
 use crate::error::{OnDisk, Result};
+use crate::scratch;
 use crate::shell::{self, quote};
 
 /// For each archive that has been opened, the bytes that hold each step's folder.
@@ -66,7 +65,7 @@ impl Campaign {
         let (root, archive, paths) = (quote(root), path(batch, task.1), shell::words(self.paths_of(task)));
         let script = format!(
             "cd -- {root} 2>/dev/null && [[ -d {} && ! -e {archive} ]] || exit 0\nset -eo pipefail -- {paths}\n\
-             printf '%s\\0' \"$@\" | tar -cf {archive}.partial --ignore-failed-read --null -T -\nmv {archive}.partial {archive}\n\
+             printf '%s\\0' \"$@\" | TAR_OPTIONS= tar -cf {archive}.partial --ignore-failed-read --null -T -\nmv {archive}.partial {archive}\n\
              while (($#)); do rm -rf -- \"${{@:1:3000}}\"; shift $(($# < 3000 ? $# : 3000)); done",
             batch.steps_folder()
         );
@@ -90,7 +89,7 @@ impl Campaign {
         // A step that never started has no logs, of which tar complains.
         let unpack = |((root, archive), paths): (&(&str, String), &Vec<String>)| {
             format!(
-                "(cd -- {} && printf '%s\\0' {} | tar -xf {archive} --null -T -)\n",
+                "(cd -- {} && printf '%s\\0' {} | TAR_OPTIONS= tar -xf {archive} --null -T -)\n",
                 quote(root),
                 shell::words(paths)
             )
@@ -102,18 +101,27 @@ impl Campaign {
     }
 
     /// A step's output out of its job's archive, in a folder that lasts as long as the result.
-    pub fn unarchived(&self, attempt: &Attempt) -> Option<Outputs> {
+    /// `None` if the archive is missing or damaged.
+    pub fn unarchived(&self, attempt: &Attempt) -> Result<Option<Outputs>> {
         let archive = self.dir.join(path(&self.ledger.batches[&attempt.id.batch], attempt.task));
-        let mut file = File::open(&archive).ok()?;
+        if !archive.exists() {
+            return Ok(None);
+        }
+        let mut file = File::open(&archive).on("read", &archive)?;
         let mut indexes = self.archives.0.borrow_mut();
         let dir = PathBuf::from(self.ledger.dir(attempt.id));
-        let bytes = indexes.entry(archive).or_insert_with(|| index(&file).unwrap_or_default()).get(&dir)?;
-        file.seek(SeekFrom::Start(bytes.start)).ok()?;
-        let unpacked = TempDir::new().ok()?;
-        tar::Archive::new(file.take(bytes.end - bytes.start)).unpack(unpacked.path()).ok()?;
+        let index = indexes.entry(archive).or_insert_with(|| index(&file).unwrap_or_default());
+        let Some(bytes) = index.get(&dir) else { return Ok(None) };
+        let (unpacked, is_whole) = scratch::fill(Some(&self.dir), |folder| {
+            file.seek(SeekFrom::Start(bytes.start))?;
+            match tar::Archive::new((&file).take(bytes.end - bytes.start)).unpack(folder) {
+                Err(cause) if scratch::is_out_of_room(&cause) => Err(cause),
+                outcome => Ok(outcome.is_ok()),
+            }
+        })?;
         let mut outputs = Outputs::of(unpacked.path().join(dir));
         outputs.unpacked = Some(unpacked);
-        Some(outputs)
+        Ok(is_whole.then_some(outputs))
     }
 }
 

@@ -89,7 +89,7 @@ impl Collector {
         if let Some(valid) = earlier.filter(|reading| reading.problems.is_empty()) {
             return Ok(Some(valid));
         }
-        let outputs = campaign.outputs(attempt.id);
+        let outputs = campaign.outputs_to_read(attempt.id)?;
         let is_first_reading = attempt.verdict.is_none();
         let shortfall = shortfall(&outputs, record).map(|shortfall| {
             let archive = archive::path(&campaign.ledger.batches[&attempt.id.batch], attempt.task);

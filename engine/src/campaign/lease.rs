@@ -43,15 +43,40 @@ fn born(pid: u32) -> Option<String> {
     fields.get(19).filter(|_| fields[0] != "Z").map(|ticks| (*ticks).to_owned())
 }
 
+/// A lease that may not be read is not thereby free.
+fn unless_gone<T>(outcome: std::io::Result<T>) -> std::io::Result<Option<T>> {
+    match outcome {
+        Err(cause) if cause.kind() == std::io::ErrorKind::PermissionDenied => Err(cause),
+        outcome => Ok(outcome.ok()),
+    }
+}
+
 impl Holder {
     fn is_gone(&self, take_over: bool) -> bool {
-        if self.host == host() { born(self.pid).as_ref() != Some(&self.born) } else { take_over }
+        if self.host != host() {
+            return take_over;
+        }
+        match born(self.pid) {
+            Some(born) => born != self.born,
+            // With hidepid, a colleague's process shows only by refusing a signal.
+            None => {
+                let pid = i32::try_from(self.pid).ok().and_then(rustix::process::Pid::from_raw);
+                let is_hidden = !Path::new(&format!("/proc/{}/stat", self.pid)).exists();
+                !(is_hidden
+                    && pid.map(rustix::process::test_kill_process) == Some(Err(rustix::io::Errno::PERM)))
+            }
+        }
+    }
+
+    pub fn process(&self) -> String {
+        format!("process {} on {}", self.pid, self.host)
     }
 
     pub fn refusal(&self) -> Error {
         let error = Error::unavailable(format!(
-            "`scalerun {}` holds this campaign (process {} on {})",
-            self.command, self.pid, self.host
+            "`scalerun {}` holds this campaign ({})",
+            self.command,
+            self.process()
         ));
         match self.host == host() {
             true => error.help(
@@ -64,18 +89,21 @@ impl Holder {
 
 impl Lease {
     pub fn try_take(dir: &Path, command: &str, take_over: bool) -> Result<Result<Self, Holder>> {
-        let lease = dir.join("lease");
+        Self::try_take_at(&dir.join("lease"), command, take_over)
+    }
+
+    /// `lease` is the folder that stands for it.
+    pub fn try_take_at(lease: &Path, command: &str, take_over: bool) -> Result<Result<Self, Holder>> {
+        let dir = lease.parent().unwrap_or(lease);
         let name = format!("holder-{:016x}", rand::random::<u64>());
         let pid = std::process::id();
         let own =
             Holder { host: host(), pid, born: born(pid).unwrap_or_default(), command: command.to_owned() };
         loop {
             // A dead holder's file goes by its unique name, so two heirs cannot remove each other's.
-            for file in fs::read_dir(&lease).into_iter().flatten().flatten() {
-                match fs::read(file.path())
-                    .ok()
-                    .and_then(|bytes| serde_json::from_slice::<Holder>(&bytes).ok())
-                {
+            for file in unless_gone(fs::read_dir(lease)).on("read", lease)?.into_iter().flatten().flatten() {
+                let bytes = unless_gone(fs::read(file.path())).on("read", &file.path())?;
+                match bytes.and_then(|bytes| serde_json::from_slice::<Holder>(&bytes).ok()) {
                     Some(holder) if !holder.is_gone(take_over) => return Ok(Err(holder)),
                     _ => fs::remove_file(file.path())
                         .or_else(|cause| if file.path().exists() { Err(cause) } else { Ok(()) })
@@ -84,14 +112,14 @@ impl Lease {
             }
             let offer = tempfile::Builder::new().prefix(".lease").tempdir_in(dir).on("write in", dir)?;
             fs::write(offer.path().join(&name), serde_json::json!(own).to_string()).on("write in", dir)?;
-            match fs::rename(offer.path(), &lease) {
+            match fs::rename(offer.path(), lease) {
                 Ok(()) => return Ok(Ok(Self { file: lease.join(name) })),
                 Err(cause)
                     if matches!(
                         cause.kind(),
                         std::io::ErrorKind::DirectoryNotEmpty | std::io::ErrorKind::AlreadyExists
                     ) => {}
-                Err(cause) => return Err(cause).on("create", &lease),
+                Err(cause) => return Err(cause).on("create", lease),
             }
         }
     }

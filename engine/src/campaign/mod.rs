@@ -13,12 +13,14 @@ pub mod journal;
 mod judge;
 pub mod lease;
 pub mod ledger;
+mod moved;
 pub mod observation;
 mod outcome;
 pub mod outputs;
 pub mod packing;
 pub mod preflight;
 pub mod prospect;
+pub mod protected;
 mod rebuild;
 mod reconcile;
 pub mod selection;
@@ -190,10 +192,18 @@ impl Campaign {
         self.dir.join(self.ledger.dir(id))
     }
 
+    /// For showing. Output that cannot be had now is simply not there.
     pub fn outputs(&self, id: AttemptId) -> Outputs {
+        self.outputs_to_read(id).unwrap_or_else(|_| Outputs::of(self.step_dir(id)))
+    }
+
+    /// Fails if archived output cannot be had now, which says nothing about the run.
+    pub fn outputs_to_read(&self, id: AttemptId) -> Result<Outputs> {
         let outputs = Outputs::of(self.step_dir(id));
-        let archived = self.ledger.attempts.get(&id).filter(|_| !outputs.stdout.exists());
-        archived.and_then(|attempt| self.unarchived(attempt)).unwrap_or(outputs)
+        match self.ledger.attempts.get(&id) {
+            Some(attempt) if !outputs.stdout.exists() => Ok(self.unarchived(attempt)?.unwrap_or(outputs)),
+            _ => Ok(outputs),
+        }
     }
 
     pub async fn commit(&mut self, changes: Vec<Change>) -> Result<()> {

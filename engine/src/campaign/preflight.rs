@@ -23,6 +23,8 @@ use crate::spec::template::Template;
 
 /// Keeps the wait short in a study whose every point has its own modules.
 const MOST_CHECKS: usize = 40;
+const SYNTAX_FUNCTIONS: &str = include_str!("../../../templates/site/syntax.sh");
+const BASH_IS_TOO_OLD: i32 = 3;
 
 /// Keys are made with stand-ins for paths, so render one step with real ones, and have bash read the user's code.
 pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
@@ -49,14 +51,18 @@ pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
         job::header(&Allocation::default(), plan.header.as_ref())?;
     }
     for (text, place) in code.into_iter().filter(|(text, _)| !text.trim().is_empty()) {
-        let reply = Transport::Local
-            .exchange(Exchange { script: &format!("set -n\n(\n{text}\n)"), ..Exchange::default() })
-            .await?;
+        let script = format!("{SYNTAX_FUNCTIONS}sr_check_syntax {}", quote(&text));
+        let exchange = Exchange { script: &script, ..Exchange::default() };
+        let mut reply = Transport::Local.exchange(exchange).await?;
+        // The code is meant for the site's bash. If that is out of reach too, the step itself will tell.
+        if reply.status == BASH_IS_TOO_OLD && !site.transport.is_local() {
+            reply = site.transport.exchange(exchange).await.unwrap_or(reply);
+        }
         if let Some((_, complaint)) = reply
             .stderr
             .lines()
             .next()
-            .filter(|_| reply.status != 0)
+            .filter(|_| reply.status == 1)
             .and_then(|line| line.split_once("line "))
         {
             return Err(place.error(format!(

@@ -96,7 +96,11 @@ pub fn locate(target: &Path, site: Option<&str>, dir: Option<&Path>) -> Result<P
             .help("`scalerun run STUDY` starts one")
     };
     if let Some(dir) = dir.or(Some(target).filter(|target| target.is_dir())) {
-        return if store::is_campaign(dir) { absolute(dir) } else { Err(not_run(dir)) };
+        if !store::is_campaign(dir) {
+            return Err(not_run(dir));
+        }
+        refuse_other_target(target, dir)?;
+        return absolute(dir);
     }
     let name = SourceFile::read(target).and_then(|file| spec::name_of(&file));
     let campaigns = folder_of(target)?.join(CAMPAIGNS);
@@ -121,6 +125,38 @@ pub fn locate(target: &Path, site: Option<&str>, dir: Option<&Path>) -> Result<P
         (Some(site), _) => {
             Err(not_run(&all.join(site)).help(format!("this study has run on: {}", sites.join(", "))))
         }
+    }
+}
+
+/// `--dir` must not name another campaign than the command's argument does.
+fn refuse_other_target(target: &Path, dir: &Path) -> Result<()> {
+    let is_other_study = || {
+        let stored = Stored::read_copy(dir).ok()?;
+        let own = SourceFile::new(stored.spec_path.display().to_string(), &stored.spec_text);
+        let names = (spec::name_of(&SourceFile::read(target).ok()?).ok()?, spec::name_of(&own).ok()?);
+        let is_renamed_copy = SourceFile::read(target).ok()?.text == stored.spec_text;
+        Some(names.0 != names.1 && stored.spec_path.file_name() != target.file_name() && !is_renamed_copy)
+    };
+    let is_other_campaign = store::is_campaign(target) && absolute(target)? != absolute(dir)?;
+    if is_other_campaign || target.is_file() && is_other_study() == Some(true) {
+        return Err(Error::input(format!(
+            "--dir {} is not the campaign of {}",
+            dir.display(),
+            target.display()
+        ))
+        .help("name the campaign's folder alone"));
+    }
+    Ok(())
+}
+
+/// Refuses a `--site` that contradicts the campaign in `dir`.
+pub fn check_site(dir: &Path, site: &str) -> Result<()> {
+    match Stored::read_copy(dir) {
+        Ok(stored) if stored.site != site => {
+            Err(Error::input(format!("{} is a campaign on site {}, not {site}", dir.display(), stored.site))
+                .help("leave --site out, or name that site's campaign"))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -176,6 +212,7 @@ impl Proposed {
             return Err(Error::input(format!("{} cannot hold a campaign", dir.display()))
                 .help("give --dir a folder of its own"));
         }
+        super::protected::check_new_campaign(&dir)?;
         let stored = Stored {
             id: format!("{:08x}", rand::random::<u32>()),
             seed: u64::from(rand::random::<u32>()),
@@ -207,11 +244,18 @@ impl Proposed {
         let workdir = draft.study.site.workdir.iter().filter(|_| site.transport.is_local());
         let mut never = vec![stored.spec_path.clone(), spec_dir.join(CAMPAIGNS), dir.clone()];
         never.extend(workdir.map(|workdir| absolute(&workdir.local(&spec_dir))).collect::<Result<Vec<_>>>()?);
-        let previous = earlier.map(|earlier| &earlier.pins).filter(|pins| {
+        let previous = earlier.map(|earlier| &earlier.pins);
+        let has_copies = previous.is_some_and(|pins| {
             pins.kept().iter().all(|bundle| bundle.on_site || dir.join(bundle.folder()).exists())
         });
-        let mut resolver =
-            Resolver { study: &draft.study, spec_dir: &spec_dir, never, previous, checkouts: Vec::new() };
+        let mut resolver = Resolver {
+            study: &draft.study,
+            spec_dir: &spec_dir,
+            never,
+            previous,
+            has_copies,
+            checkouts: Vec::new(),
+        };
         stored.pins = resolver.resolve(draft.requests()?, &site).await?;
         let checkouts = resolver.checkouts;
         let plan = draft.finish(stored.pins.clone())?;

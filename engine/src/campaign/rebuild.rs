@@ -54,7 +54,7 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
     }
     let partial = tempfile::Builder::new().prefix(".database").tempdir_in(dir).on("write in", dir)?;
     let (made, path) = (partial.path().join(DATABASE), dir.join(DATABASE));
-    let store = Store::open(&made).await?;
+    let store = Store::create(&made).await?;
     store
         .write(Writes {
             changes: &changes,

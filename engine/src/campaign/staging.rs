@@ -28,6 +28,9 @@ pub struct Manifest {
     pub batch: Batch,
     pub attempts: Vec<Attempt>,
     pub subjects: Vec<Subject>,
+    /// The campaign's folder on the site at that time.
+    #[serde(default)]
+    pub root: Option<String>,
 }
 
 /// A build or point as it was when it was first submitted. It outlives edits of the spec.
@@ -228,7 +231,8 @@ impl Stage<'_> {
             .into_iter()
             .map(|index| self.subject(index, staged.batch.of_builds))
             .collect::<Result<_>>()?;
-        let manifest = Manifest { batch: staged.batch, attempts: staged.attempts, subjects };
+        let root = Some(self.site.root(self.workplace));
+        let manifest = Manifest { batch: staged.batch, attempts: staged.attempts, subjects, root };
         write_file(&folder.join("manifest.json"), |out, path| {
             serde_json::to_writer(out, &manifest).map_err(std::io::Error::from).on("write", path)
         })?;

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::Campaign;
 use super::dispatch::{self, Due, Wishes};
 use super::drive::Options;
 use super::ledger::{Attempt, Batch, Change, Ledger, Slot, Task};
 use super::packing::{self, Proposal};
 use super::staging::Stage;
+use super::{Campaign, moved};
 use crate::error::{Error, OnDisk, Result};
 use crate::plan::Plan;
 use crate::site::slurm::limits::Limits;
@@ -177,6 +177,10 @@ impl Submitter {
                 packs: proposal.packs.drain(..size).collect(),
             };
             match self.submit(campaign, &part, workplace).await? {
+                Submission::Refused(why) if part.allocation.is_none() => {
+                    return Err(Error::input(format!("site {} cannot run jobs: {why}", campaign.site.name))
+                        .help("put a newer bash first on its PATH, or choose another --site"));
+                }
                 Submission::Refused(why) => {
                     return Err(Error::input(format!("Slurm refused a job:\n{why}"))
                         .help("mend the site's keys, and `run` again"));
@@ -272,8 +276,8 @@ impl Submitter {
     }
 }
 
-/// A scratch folder gets purged, and `clean` removes builds. Sets aside those that due runs still need,
-/// so that they are made again.
+/// A scratch folder gets purged, `clean` removes builds, and a move breaks some. Sets aside those that due runs
+/// still need, so that they are made again.
 pub async fn vanished_builds(
     plan: &Plan,
     ledger: &Ledger,
@@ -289,14 +293,14 @@ pub async fn vanished_builds(
         .filter(|attempt| attempt.state == State::Succeeded)
         .collect();
     let proofs = |attempt: &Attempt| [format!("{}.built", ledger.dir(attempt.id)), ledger.dir(attempt.id)];
-    let missing = files::missing(
-        site,
-        &site.root(workplace),
-        &built.iter().flat_map(|attempt| proofs(attempt)).collect::<Vec<_>>(),
-    )
-    .await?;
-    let vanished =
-        built.into_iter().filter(|attempt| proofs(attempt).iter().any(|path| missing.contains(path)));
+    let root = site.root(workplace);
+    let missing =
+        files::missing(site, &root, &built.iter().flat_map(|attempt| proofs(attempt)).collect::<Vec<_>>())
+            .await?;
+    let vanished = built.into_iter().filter(|attempt| {
+        proofs(attempt).iter().any(|path| missing.contains(path))
+            || moved::is_tied_to_old_place(attempt, ledger, site, &root)
+    });
     Ok(vanished
         .flat_map(|attempt| ledger.current(attempt.slot))
         .map(|attempt| Change::Attempt(Attempt { superseded: true, ..attempt.clone() }))

@@ -39,7 +39,7 @@ impl Watcher {
             ledger.batches.values().filter(move |batch| batch.under_slurm == under_slurm && batch.is_open())
         };
         if ask_slurm || open(true).next().is_some() {
-            match slurm::query(site).await {
+            match slurm::query(site, open(true)).await {
                 Ok(mut queue) => {
                     self.queued_jobs = queue.live;
                     let ours = ledger.batches.values().filter(|batch| batch.under_slurm);

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{note, results, suggestion, warn};
+use super::{Which, note, results, suggestion, warn};
 use crate::analysis::{self, words};
-use crate::campaign::prospect;
 use crate::error::{Error, Exit, Result};
 use crate::output::{self, Format};
 use crate::spec::units;
@@ -32,27 +31,28 @@ pub struct Arguments {
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let locate = |target| prospect::locate(target, arguments.site.as_deref(), None);
-    let (a, b) = (locate(&arguments.a)?, locate(&arguments.b)?);
+    let which = Which { site: arguments.site, dir: None };
+    let dirs = which.locate(&[arguments.a.clone(), arguments.b.clone()])?;
+    let (a, b) = (&dirs[0], &dirs[1]);
     if a == b
         && arguments.a.is_file()
         && arguments.b.is_file()
         && arguments.a.file_name() != arguments.b.file_name()
     {
-        return Err(Error::input(format!("both specs lead to the campaign {}", super::shown(&a)))
+        return Err(Error::input(format!("both specs lead to the campaign {}", super::shown(a)))
             .help("give each spec its own `name`, and run them"));
     }
-    let (old, new) = (results::load(&a, None, false).await?, results::load(&b, None, false).await?);
+    let (old, new) = (results::load(a, None, false).await?, results::load(b, None, false).await?);
     let comparison = analysis::compare(&old, &new, arguments.threshold);
     let path = arguments.output.as_deref();
     let format = arguments.format.unwrap_or_else(|| results::format_of(path));
-    results::deliver(path, format, |out| output::write_comparison(&comparison, format, out))?;
+    results::deliver(path, &dirs, format, |out| output::write_comparison(&comparison, format, out))?;
     output::comparison_notes(&comparison, format).iter().for_each(note);
     if !comparison.failing.is_empty() {
         warn(format_args!(
             "B fails where A succeeded, which does not count as a regression: {}. `{}` shows why",
             words::harmless(&words::some_of(comparison.failing.iter().cloned(), 3)),
-            suggestion("logs --failed", &b)
+            suggestion("logs --failed", b)
         ));
     }
     match comparison.tally.compared {

@@ -20,14 +20,16 @@ pub struct Arguments {
 
 pub fn execute(arguments: &Arguments) -> Result<Exit> {
     let spec = arguments.name.join(FILES[0].0);
-    if spec.exists() {
+    if spec.exists() || spec.is_symlink() {
         return Err(Error::input(format!("{} exists already", spec.display())).help("choose another name"));
     }
     std::fs::create_dir_all(&arguments.name)
         .on("create", &arguments.name)
         .map_err(|error| Error::input(error.message))?;
-    for (path, text) in
-        FILES.map(|(name, text)| (arguments.name.join(name), text)).iter().filter(|(path, _)| !path.exists())
+    for (path, text) in FILES
+        .map(|(name, text)| (arguments.name.join(name), text))
+        .iter()
+        .filter(|(path, _)| !path.exists() && !path.is_symlink())
     {
         std::fs::write(path, text).on("write", path)?;
     }

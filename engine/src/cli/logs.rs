@@ -84,7 +84,7 @@ fn title(campaign: &Campaign, step: &Step<'_>) -> Result<String> {
 }
 
 fn show(campaign: &Campaign, step: &Step<'_>) -> Result<()> {
-    let outputs = campaign.outputs(step.attempt.id);
+    let outputs = campaign.outputs_to_read(step.attempt.id)?;
     let reason = step.reason.map(|reason| format!(", {reason}")).unwrap_or_default();
     say(format_args!(
         "==> {}: {}{reason}\n    {}",

@@ -133,12 +133,20 @@ struct Which {
 }
 
 impl Which {
-    fn locate(&self, target: &std::path::Path) -> Result<PathBuf> {
-        let dir = prospect::locate(target, self.site.as_deref(), self.dir.as_deref())?;
-        if self.dir.is_none() {
-            warn_if_shared(target, &dir);
-        }
-        Ok(dir)
+    /// Where specs stand beside folders, `--site` chooses for the specs. Otherwise it must be true of every folder.
+    fn locate(&self, targets: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let chooses = self.dir.is_none() && targets.iter().any(|target| !target.is_dir());
+        let locate = |target: &PathBuf| {
+            let dir = prospect::locate(target, self.site.as_deref(), self.dir.as_deref())?;
+            if !chooses && let Some(site) = &self.site {
+                prospect::check_site(&dir, site)?;
+            }
+            if self.dir.is_none() {
+                warn_if_shared(target, &dir);
+            }
+            Ok(dir)
+        };
+        targets.iter().map(locate).collect()
     }
 }
 
@@ -157,7 +165,7 @@ fn warn_if_shared(spec: &std::path::Path, dir: &std::path::Path) {
 
 impl CampaignArguments {
     fn locate(&self) -> Result<PathBuf> {
-        self.which.locate(&self.campaign)
+        Ok(self.which.locate(std::slice::from_ref(&self.campaign))?.remove(0))
     }
 }
 

@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::{note, plugins, print, warn};
-use crate::error::{Error, Exit, OnDisk, Result};
+use crate::error::{Error, Exit, Result};
 use crate::plugin::manifest::{Parser, Setting};
 use crate::plugin::parsers::Context;
 use crate::plugin::read::{self, Subject};
@@ -33,7 +33,7 @@ pub fn execute(arguments: &Arguments) -> Result<Exit> {
     path.metadata().map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
 
     let mut context = Context::default();
-    let scratch = tempfile::tempdir().on("make a folder in", &std::env::temp_dir())?;
+    let scratch = crate::scratch::folder()?;
     // A built-in parser would take the default options for what the run had asked for.
     if matches!(parser, Parser::Command(_)) {
         let default = |option: &Setting| Some((option.name.clone(), option.value(&Params::new()).ok()?));

@@ -7,6 +7,7 @@ use clap::Args;
 
 use super::{CampaignArguments, results, say, shown};
 use crate::analysis::dataset::Dataset;
+use crate::campaign::protected;
 use crate::error::{Error, Exit, OnDisk, Result};
 use crate::report;
 
@@ -26,9 +27,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let dataset = results::load(&dir, None, false).await?;
     let path = match arguments.output {
         Some(path) => {
-            std::fs::write(&path, render(&dataset)?)
-                .on("write", &path)
-                .map_err(|error| Error::input(error.message))?;
+            protected::write_export(&path, render(&dataset)?.as_bytes(), &[dir])?;
             path
         }
         None => replace(&dir, &dataset)?,

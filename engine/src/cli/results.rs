@@ -8,8 +8,8 @@ use clap::{Args, ValueEnum};
 use super::{Which, note, print, suggestion, warn};
 use crate::analysis::dataset::Dataset;
 use crate::analysis::{self, View};
-use crate::campaign::Campaign;
 use crate::campaign::selection::Selection;
+use crate::campaign::{Campaign, protected};
 use crate::error::{Error, Exit, OnDisk, Result, SourceFile, count};
 use crate::output::{self, Format};
 
@@ -69,9 +69,10 @@ pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Datas
     Ok(dataset)
 }
 
-/// To the file, or else to stdout.
+/// To the file, or else to stdout. `dirs` are the campaigns that it is about.
 pub fn deliver(
     path: Option<&Path>,
+    dirs: &[PathBuf],
     format: Format,
     write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
 ) -> Result<()> {
@@ -82,10 +83,8 @@ pub fn deliver(
         return print(write);
     };
     let mut bytes = Vec::new();
-    write(&mut bytes)
-        .and_then(|()| std::fs::write(path, bytes))
-        .on("write", path)
-        .map_err(|error| Error::input(error.message))
+    write(&mut bytes).on("write", path).map_err(|error| Error::input(error.message))?;
+    protected::write_export(path, &bytes, dirs)
 }
 
 /// The format that a file's extension names.
@@ -111,20 +110,18 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     if arguments.which.dir.is_some() && arguments.campaigns.len() > 1 {
         return Err(Error::input("--dir names one campaign").help("name the campaigns' folders directly"));
     }
-    let mut datasets = Vec::new();
-    for target in &arguments.campaigns {
-        datasets.push(
-            load(&arguments.which.locate(target)?, arguments.only.as_deref(), arguments.history).await?,
-        );
+    let (dirs, mut datasets) = (arguments.which.locate(&arguments.campaigns)?, Vec::new());
+    for dir in &dirs {
+        datasets.push(load(dir, arguments.only.as_deref(), arguments.history).await?);
     }
     if name == Some(EXTRA_P) {
         let mut bytes = Vec::new();
         output::extrap::write(&datasets, &mut bytes).map_err(Error::input)?;
-        return deliver(path, Format::Json, |out| out.write_all(&bytes)).map(|()| Exit::Done);
+        return deliver(path, &dirs, Format::Json, |out| out.write_all(&bytes)).map(|()| Exit::Done);
     }
     let format = name.and_then(|name| Format::from_str(name, false).ok()).unwrap_or_else(|| format_of(path));
     let table = analysis::view(arguments.view.unwrap_or_default(), &datasets);
-    deliver(path, format, |out| output::write(&table, format, out))?;
+    deliver(path, &dirs, format, |out| output::write(&table, format, out))?;
     table.notes.iter().for_each(note);
     Ok(Exit::Done)
 }

@@ -29,6 +29,8 @@ const STEP_FUNCTIONS: &str = concat!(
     "\n",
     template!("job/step.sh"),
     "\n",
+    template!("job/build.sh"),
+    "\n",
     template!("job/nodes.sh"),
     "\n",
     template!("job/launch.sh")

@@ -8,6 +8,8 @@ use crate::campaign::observation::{Listed, Phase};
 use crate::error::Result;
 
 const FUNCTIONS: &str = include_str!("../../../templates/site/direct.sh");
+/// What `sr_launch` returns on a machine that cannot run steps.
+const UNFIT: i32 = 78;
 
 pub fn submit_command(site: &Site, batch: &Batch) -> String {
     format!("sr_launch {}", site.batch_folder(batch))
@@ -16,6 +18,7 @@ pub fn submit_command(site: &Site, batch: &Batch) -> String {
 pub async fn submit(site: &Site, batch: &Batch) -> Submission {
     match site.run(&format!("{FUNCTIONS}\n{}", submit_command(site, batch))).await {
         Ok(reply) if reply.status == 0 => Submission::Accepted(reply.text().trim().to_owned(), String::new()),
+        Ok(reply) if reply.status == UNFIT => Submission::Refused(reply.complaint_or("its bash is too old")),
         Ok(reply) => Submission::Unknown(reply.complaint_or("the job did not start")),
         Err(error) => Submission::Unknown(error.message),
     }

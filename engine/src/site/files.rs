@@ -2,7 +2,8 @@
 
 use std::fmt::Write as _;
 use std::fs;
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -32,8 +33,27 @@ fn spool(site: &Site) -> Result<NamedTempFile> {
     tempfile::Builder::new()
         .prefix(name)
         .rand_bytes(0)
+        .permissions(fs::Permissions::from_mode(0o666))
         .tempfile_in(&site.campaign_dir)
         .on("write in", &site.campaign_dir)
+}
+
+/// Gives everyone the owner's rights, so that only the umask on the receiving side takes any away.
+pub(super) fn for_everyone(mode: u32) -> u32 {
+    (mode >> 6 & 0o7) * 0o111
+}
+
+fn append(archive: &mut tar::Builder<impl Write>, name: &Path, path: &Path) -> io::Result<()> {
+    let (metadata, mut header) = (path.symlink_metadata()?, tar::Header::new_gnu());
+    header.set_metadata(&metadata);
+    header.set_mode(for_everyone(metadata.permissions().mode()));
+    if metadata.is_symlink() {
+        archive.append_link(&mut header, name, path.read_link()?)
+    } else if metadata.is_file() {
+        archive.append_data(&mut header, name, fs::File::open(path)?)
+    } else {
+        archive.append_data(&mut header, name, io::empty())
+    }
 }
 
 /// Sends the campaign's `folders` to `root` and makes the `empty` ones there. Each appears whole or not at all.
@@ -41,25 +61,36 @@ pub async fn upload(site: &Site, root: &str, folders: &[String], empty: &[String
     let spool = spool(site)?;
     let pack = || {
         let mut archive = tar::Builder::new(BufWriter::new(spool.as_file()));
-        archive.follow_symlinks(false);
-        folders
+        for folder in folders {
+            for found in
+                ignore::WalkBuilder::new(site.campaign_dir.join(folder)).standard_filters(false).build()
+            {
+                let path = found.map_err(io::Error::other)?.into_path();
+                append(
+                    &mut archive,
+                    path.strip_prefix(&site.campaign_dir).map_err(io::Error::other)?,
+                    &path,
+                )?;
+            }
+        }
+        empty
             .iter()
-            .try_for_each(|folder| archive.append_dir_all(folder, site.campaign_dir.join(folder)))?;
-        empty.iter().try_for_each(|folder| archive.append_dir(folder, &site.campaign_dir))?;
+            .try_for_each(|folder| append(&mut archive, Path::new(folder), &site.campaign_dir.join(".")))?;
         archive.into_inner()?.flush()
     };
     pack().on("write", spool.path())?;
     let length = spool.as_file().metadata().on("read", spool.path())?.len();
     let mut script =
         format!("set -eo pipefail\nunset TAR_OPTIONS\nmkdir -p -- {0}\ncd -- {0}\n", quote(root));
-    script.push_str("arriving=$(mktemp -d arriving.XXXXXX)\ntrap 'rm -rf -- \"$arriving\"' EXIT\n");
+    let _ = writeln!(script, "arriving=arriving.{:08x}\nmkdir \"$arriving\"", rand::random::<u32>());
+    script.push_str("trap 'rm -rf -- \"$arriving\"' EXIT\n");
     // Tar takes a stream that is cut between two files for a whole one, so the bytes are counted.
     script.push_str("cat >\"$arriving/tar\"\n");
     let _ = writeln!(
         script,
         "(($(wc -c <\"$arriving/tar\") == {length})) || {{ echo 'the upload was cut off' >&2; exit 1; }}"
     );
-    script.push_str("tar -xf \"$arriving/tar\" --no-same-owner --warning=no-timestamp -C \"$arriving\"\n");
+    script.push_str("tar -xf \"$arriving/tar\" --no-same-owner --no-same-permissions --warning=no-timestamp -C \"$arriving\"\n");
     let parents: std::collections::BTreeSet<&str> =
         empty.iter().filter_map(|folder| Some(folder.rsplit_once('/')?.0)).collect();
     for folder in folders.iter().map(String::as_str).chain(parents) {

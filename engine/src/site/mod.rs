@@ -1,5 +1,6 @@
 //! A place where steps run: a transport to reach it, a folder there, and its schedulers.
 
+pub mod bash;
 pub mod direct;
 pub mod files;
 pub mod records;

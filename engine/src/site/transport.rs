@@ -7,6 +7,7 @@ use std::rc::Rc;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
+use super::bash;
 use super::ssh::Connection;
 use crate::error::{Error, OnDisk, Result};
 use crate::spec::site::Ssh;
@@ -70,7 +71,10 @@ impl Transport {
     pub async fn exchange(&self, exchange: Exchange<'_>) -> Result<Reply> {
         match self {
             Self::Local => local(exchange).await,
-            Self::Ssh(connection) => connection.exchange(exchange).await,
+            Self::Ssh(connection) => {
+                let script = format!("{}{}", bash::PRELUDE, exchange.script);
+                connection.exchange(Exchange { script: &script, ..exchange }).await
+            }
         }
     }
 }
@@ -82,21 +86,16 @@ async fn local(exchange: Exchange<'_>) -> Result<Reply> {
         None => Stdio::piped(),
     };
     // The script comes on stdin, ahead of the input, because an argument is limited to 128 KiB.
-    let bootstrap =
-        format!("LC_ALL=C IFS= read -r -N {} sr_script && eval \"$sr_script\"", exchange.script.len());
-    let mut command = Command::new("bash");
+    // A NUL ends it, since bash 3.2 cannot read a number of bytes.
+    let mut command =
+        Command::from(bash::command("LC_ALL=C IFS= read -r -d '' sr_script && eval \"$sr_script\""));
     // In a group of its own, so that Ctrl-C does not cut a submission in half.
-    command
-        .args(["-c", &bootstrap])
-        .stdin(Stdio::piped())
-        .stdout(stdout)
-        .stderr(Stdio::piped())
-        .process_group(0);
+    command.stdin(Stdio::piped()).stdout(stdout).stderr(Stdio::piped()).process_group(0);
     let mut child = command.spawn().map_err(broken)?;
     let stdin = child.stdin.take();
     let feed = async move {
         let Some(mut stdin) = stdin else { return Ok(()) };
-        stdin.write_all(exchange.script.as_bytes()).await?;
+        stdin.write_all((exchange.script.replace('\0', "") + "\0").as_bytes()).await?;
         if let Some(path) = exchange.input {
             tokio::io::copy(&mut tokio::fs::File::open(path).await?, &mut stdin).await?;
         }

@@ -3,7 +3,9 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::error::{Error, OnDisk, Result};
 use crate::spec::steps::stays_inside;
@@ -32,7 +34,7 @@ pub fn unpack(archive: &Path, root: &Path, into: &Path) -> Result<()> {
         if kind.is_dir() {
             fs::create_dir_all(&here).on("create", &here)?;
         } else if kind.is_file() {
-            entry.unpack_in(into).on("write", &here)?;
+            write(&mut entry, &here).on("write", &here)?;
         } else if kind.is_symlink()
             && let Some(written) = entry.link_name().on("read", archive)?
             && let Some(target) = target_in_step(&path, &written, root)
@@ -41,6 +43,20 @@ pub fn unpack(archive: &Path, root: &Path, into: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The file is made anew, so that it follows this machine's umask and no link in its place is followed.
+fn write(entry: &mut tar::Entry<'_, impl io::Read>, path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let _ = fs::remove_file(path);
+    let mode = super::files::for_everyone(entry.header().mode()?);
+    let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+    if io::copy(entry, &mut file)? != entry.size() {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
+    let modified =
+        entry.header().mtime().ok().and_then(|seconds| UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
+    modified.map_or(Ok(()), |time| file.set_modified(time))
 }
 
 /// The way from the link to its target, if that lies in the same step's folder.

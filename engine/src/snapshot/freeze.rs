@@ -1,7 +1,8 @@
 //! Keeping a read-only copy of a bundle in the campaign's folder. A copy appears whole or not at all.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -35,9 +36,14 @@ pub fn freeze(bundle: &Bundle, campaign_dir: &Path) -> Result<()> {
 
 /// Every file gets one time, so that make regenerates nothing for the order of copying.
 fn copy(entry: &Entry, digest: Digest, path: &Path, mode: u32, time: SystemTime) -> Result<()> {
+    // A mode that is given at creation follows the umask.
+    let mut file =
+        fs::File::options().write(true).create_new(true).mode(mode).open(path).on("create", path)?;
     match &entry.origin {
-        Origin::Path(origin) => drop(fs::copy(origin, path).on("copy", origin)?),
-        Origin::Embedded(bytes) => fs::write(path, bytes).on("write", path)?,
+        Origin::Path(origin) => {
+            io::copy(&mut fs::File::open(origin).on("read", origin)?, &mut file).on("copy", origin)?;
+        }
+        Origin::Embedded(bytes) => file.write_all(bytes).on("write", path)?,
         Origin::Unknown => {
             let error = Error::input(format!("the campaign's copy of `{}` is gone", entry.path));
             return Err(error.help("`scalerun run` on the spec takes it again"));
@@ -48,8 +54,5 @@ fn copy(entry: &Entry, digest: Digest, path: &Path, mode: u32, time: SystemTime)
             Error::input(format!("`{}` changed while it was being copied", entry.path)).help("try again")
         );
     }
-    let file = fs::File::open(path).on("open", path)?;
-    file.set_modified(time)
-        .and_then(|()| file.set_permissions(fs::Permissions::from_mode(mode)))
-        .on("write", path)
+    file.set_modified(time).on("write", path)
 }

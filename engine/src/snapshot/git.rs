@@ -1,24 +1,78 @@
-//! Checking out a git revision into a temporary folder.
+//! Asking git which files it tracks, and checking out a revision into a temporary folder.
 
-use std::path::Path;
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::error::{Error, Result};
+use tempfile::TempDir;
 
-/// Returns the commit. `into` is empty.
-pub fn checkout(url: &str, rev: &str, spec_dir: &Path, into: &Path) -> Result<String> {
+use crate::error::{Error, Result};
+use crate::scratch;
+
+/// Inside a git hook these would point every command at the user's own repository.
+const REPOSITORY_VARIABLES: [&str; 8] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+    "GIT_QUARANTINE_PATH",
+];
+
+fn git_in(folder: &Path) -> Command {
+    let mut command = Command::new("git");
+    for variable in REPOSITORY_VARIABLES {
+        command.env_remove(variable);
+    }
+    command.current_dir(folder).env("LC_ALL", "C").stdin(Stdio::null());
+    command
+}
+
+pub fn is_in_repository(folder: &Path) -> bool {
+    folder.canonicalize().is_ok_and(|real| real.ancestors().any(|dir| dir.join(".git").exists()))
+}
+
+/// The tracked paths below `folder`. There are none outside a repository, or without git.
+pub fn tracked(folder: &Path) -> Vec<PathBuf> {
+    if !is_in_repository(folder) {
+        return Vec::new();
+    }
+    // A colleague who does not own the repository must get the same list. Listing runs none of the repository's
+    // programs once its file system monitor is off.
+    let arguments = ["-c", "safe.directory=*", "-c", "core.fsmonitor=", "ls-files", "-z"];
+    let output = git_in(folder).env_remove("GIT_CEILING_DIRECTORIES").args(arguments).output();
+    let listing = output.map(|output| output.stdout).unwrap_or_default();
+    // A submodule that is not checked out lists itself, as `./`.
+    let names = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty() && *name != b"./");
+    names.map(|name| folder.join(OsStr::from_bytes(name))).collect()
+}
+
+/// Returns the folder and the commit.
+pub fn checkout(url: &str, rev: &str, spec_dir: &Path) -> Result<(TempDir, String)> {
+    let is_out_of_room = |error: &Error| {
+        ["No space left", "uota exceeded", "Out of diskspace", "unable to write", "failed to write"]
+            .iter()
+            .any(|sign| error.message.contains(sign))
+    };
+    let (folder, commit) = scratch::fill(None, |into| match checkout_into(url, rev, spec_dir, into) {
+        Err(error) if is_out_of_room(&error) => Err(ErrorKind::StorageFull.into()),
+        outcome => Ok(outcome),
+    })?;
+    Ok((folder, commit?))
+}
+
+fn checkout_into(url: &str, rev: &str, spec_dir: &Path, into: &Path) -> Result<String> {
     if url.starts_with('-') || rev.starts_with('-') {
         return Err(Error::input("a git URL or revision cannot start with `-`"));
     }
     let local = crate::spec::site::local_path(spec_dir, url);
     let url = if local.exists() { local.to_string_lossy() } else { url.into() };
     let git = |arguments: &[&str]| {
-        let mut command = Command::new("git");
-        // Inside a git hook these would point every command at the user's own repository.
-        for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-            command.env_remove(variable);
-        }
-        let output = command.args(arguments).current_dir(into).stdin(Stdio::null()).output();
+        let output = git_in(into).args(arguments).output();
         let output = output.map_err(|cause| {
             Error::input(format!("cannot run git: {cause}")).help("a git source needs git on this machine")
         })?;

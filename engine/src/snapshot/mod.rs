@@ -5,8 +5,10 @@
 
 pub mod freeze;
 mod git;
+mod links;
 pub mod on_site;
 pub mod resolve;
+pub mod source;
 #[cfg(test)]
 mod tests;
 pub mod walk;
@@ -61,6 +63,12 @@ pub enum Pin {
         /// The `exclude` with which that commit was listed.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         without: Vec<String>,
+        /// Links that cannot be followed were listed, which version 0.1 did not do.
+        #[serde(default)]
+        has_links: bool,
+        /// The digest of a listing with such links, and the one that version 0.1 gave the same files.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        known_as: Option<(Digest, Digest)>,
     },
     Inputs(Vec<Input>),
     Program(Program),
@@ -107,6 +115,10 @@ impl From<Pins> for Vec<(Request, Pin)> {
 }
 
 impl Pin {
+    fn source(files: Bundle, commit: Option<String>, without: Vec<String>) -> Self {
+        Self::Source { files, commit, without, has_links: true, known_as: None }
+    }
+
     pub fn inputs(&self) -> &[Input] {
         if let Self::Inputs(inputs) = self { inputs } else { &[] }
     }
@@ -150,6 +162,9 @@ pub struct Bundle {
     pub entries: Vec<Entry>,
     /// Its originals are on the site, and so is its only copy.
     pub on_site: bool,
+    /// Names its copy, where `digest` is that of an earlier listing with fewer entries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<Digest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -208,12 +223,12 @@ impl Bundle {
                 Content::Folder => write!(listing, "folder\0{path}\0"),
             };
         }
-        Self { digest: Digest::of(listing), entries, on_site: false }
+        Self { digest: Digest::of(listing), entries, on_site: false, copy: None }
     }
 
     /// Relative to the campaign's folder, here and on the site.
     pub fn folder(&self) -> String {
-        format!("files/{}", self.digest.short())
+        format!("files/{}", self.copy.unwrap_or(self.digest).short())
     }
 
     /// Which files differ from `old`, in words.

@@ -1,16 +1,17 @@
 //! Sources, inputs and programs that are already on the site: fingerprinted there, all in one command.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::resolve::refuse_clashes;
-use super::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request, walk};
+use super::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request, links, walk};
 use crate::error::{Error, Place, Result};
 use crate::script;
 use crate::shell::quote;
-use crate::site::Site;
+use crate::site::{Site, bash};
 use crate::spec::steps::stays_inside;
 
 const FUNCTIONS: &str = include_str!("../../../templates/site/fingerprint.sh");
@@ -22,6 +23,8 @@ struct Listing {
     /// Paths start with the listed path's own name.
     entries: Vec<Entry>,
     gitignores: Vec<Gitignore>,
+    /// What git tracks, with the folders above it.
+    tracked: HashSet<PathBuf>,
 }
 
 pub async fn resolve(
@@ -97,16 +100,17 @@ fn command(request: &Request) -> String {
         Request::Program { path, libraries, search, .. } => {
             let libraries =
                 libraries.iter().flatten().map(|library| format!("sr_list_matches {}\n", quote(library)));
+            // The set-up may change folder and options, and only its variables are wanted.
             format!(
-                "{{\n{}:\n}} >&2\nsr_list_program {}\n{}",
+                "sr_folder=$PWD\n{{\n{}:\n}} >&2\n{}cd -- \"$sr_folder\"\nsr_list_program {}\n{}",
                 script::search_path(search),
+                bash::PLAIN,
                 quote(path),
                 libraries.collect::<String>()
             )
         }
-        Request::RemoteSource(path) | Request::RemoteInput(path) => {
-            format!("sr_list_matches {}\n", quote(path))
-        }
+        Request::RemoteSource(path) => format!("sr_is_source=1 sr_list_matches {}\n", quote(path)),
+        Request::RemoteInput(path) => format!("sr_list_matches {}\n", quote(path)),
         _ => ":\n".to_owned(),
     }
 }
@@ -131,6 +135,14 @@ fn parse(text: &str) -> Vec<Result<Vec<Listing>, String>> {
             ("folder", Some(listing), _) => listing.add(first, Content::Folder),
             ("file", Some(listing), Ok(digest)) => listing.add(first, Content::File(digest)),
             ("executable", Some(listing), Ok(digest)) => listing.add(first, Content::Executable(digest)),
+            ("link" | "inner-link", ..) if links::is_editor_lock(Path::new(first)) => {}
+            ("link", Some(listing), _) => listing.add(first, Content::Link(second.to_owned())),
+            ("inner-link", Some(listing), _) => {
+                listing.add(first, Content::Link(links::way(Path::new(first), Path::new(second))))
+            }
+            ("tracked", Some(listing), _) => {
+                listing.tracked.extend(Path::new(first).ancestors().map(Path::to_owned))
+            }
             ("gitignore", Some(listing), _) => {
                 let mut builder = GitignoreBuilder::new(first);
                 second.lines().for_each(|line| drop(builder.add_line(None, line)));
@@ -157,7 +169,8 @@ impl Listing {
         let prefix = format!("{}/", self.name());
         let keep = |mut entry: Entry| {
             let is_dir = entry.content == Content::Folder;
-            if is_ignored(&self.gitignores, Path::new(&entry.path), is_dir) {
+            let path = Path::new(&entry.path);
+            if !self.tracked.contains(path) && is_ignored(&self.gitignores, path, is_dir) {
                 return None;
             }
             entry.path = entry.path.strip_prefix(&prefix).or((!is_dir).then_some(&entry.path))?.to_owned();
@@ -200,11 +213,9 @@ fn pin(request: &Request, listings: Vec<Listing>, exclude: &[String]) -> Result<
                 frozen: libraries.is_some(),
             }))
         }
-        Request::RemoteSource(_) => Ok(Pin::Source {
-            files: merged(listings, walk::exclusions(exclude)?)?,
-            commit: None,
-            without: Vec::new(),
-        }),
+        Request::RemoteSource(_) => {
+            Ok(Pin::source(merged(listings, walk::exclusions(exclude)?)?, None, Vec::new()))
+        }
         _ => {
             let input = |listing: Listing| {
                 Ok(Input {
@@ -229,6 +240,11 @@ pub fn freeze_script(bundle: &Bundle) -> Option<String> {
         let _ =
             writeln!(steps, "mkdir -p -- {}", crate::shell::words(folder.iter().map(|entry| &entry.path)));
     }
+    for entry in &bundle.entries {
+        if let Content::Link(target) = &entry.content {
+            let _ = writeln!(steps, "ln -sT -- {} {}", quote(target), quote(&entry.path));
+        }
+    }
     let files: Vec<&Entry> = bundle.entries.iter().filter(|entry| entry.digest().is_some()).collect();
     let parent =
         |entry: &Entry| Path::new(".").join(&entry.path).parent().map(PathBuf::from).unwrap_or_default();
@@ -245,7 +261,7 @@ pub fn freeze_script(bundle: &Bundle) -> Option<String> {
             );
         }
         let copies = crate::shell::words(siblings.iter().map(|entry| &entry.path));
-        let _ = writeln!(steps, "\ntouch -r ../.time -- {copies}\nchmod a-w -- {copies}");
+        let _ = writeln!(steps, "\ntouch -r ../.time -- {copies}\nchmod +rX,a-w -- {copies}");
     }
     let folder = bundle.folder();
     Some(format!(

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request, git, on_site, walk};
-use crate::error::{Error, OnDisk, Place, Result, SourceFile};
+use super::source::Source;
+use super::{Bundle, Content, Entry, Input, Pin, Pins, Program, Request, git, links, on_site, walk};
+use crate::error::{Error, Place, Result, SourceFile};
 use crate::plugin;
 use crate::site::Site;
 use crate::spec::Study;
@@ -20,6 +21,8 @@ pub struct Resolver<'a> {
     pub never: Vec<PathBuf>,
     /// The campaign's pins so far: a commit that is among them is not fetched again.
     pub previous: Option<&'a Pins>,
+    /// The campaign still has the copies of those pins.
+    pub has_copies: bool,
     /// Must live until the pins are frozen.
     pub checkouts: Vec<TempDir>,
 }
@@ -35,6 +38,11 @@ impl Resolver<'_> {
             }
         }
         pins.0.extend(on_site::resolve(site, for_the_site, self.exclude()).await?);
+        for (request, pin) in &mut pins.0 {
+            if let Some(earlier) = self.previous.and_then(|pins| pins.0.get(request)) {
+                links::keep_earlier_digest(pin, earlier);
+            }
+        }
         Ok(pins)
     }
 
@@ -52,9 +60,7 @@ impl Resolver<'_> {
             Request::Deck(path) => text(&local_path(self.spec_dir, path))?,
             Request::Header => text(&header.map(|header| header.local(self.spec_dir)).unwrap_or_default())?,
             Request::Plugin(name) => plugin::find::pin(name, self.spec_dir)?,
-            Request::Source(paths) => {
-                Pin::Source { files: self.source(paths)?, commit: None, without: Vec::new() }
-            }
+            Request::Source(paths) => Pin::source(self.source(paths)?, None, Vec::new()),
             Request::GitSource { url, rev } => self.git_source(request, url, rev)?,
             Request::Input(pattern) => Pin::Inputs(self.inputs(pattern)?),
             Request::Program { path, remote: false, libraries, .. }
@@ -69,13 +75,8 @@ impl Resolver<'_> {
     /// The files that a path or glob names, each with its path below the spec's folder if it has one.
     fn matches(&self, pattern: &str) -> Result<Vec<(PathBuf, String, Option<String>)>> {
         let literal = local_path(self.spec_dir, pattern);
-        let mut paths = vec![literal.clone()];
-        if !literal.exists() {
-            let escaped = glob::Pattern::escape(&self.spec_dir.to_string_lossy());
-            let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
-            let found = glob::glob_with(&local_path(Path::new(&escaped), pattern).to_string_lossy(), options);
-            paths = found.into_iter().flatten().flatten().filter(|path| !self.never.contains(path)).collect();
-        }
+        let mut paths = expand(self.spec_dir, pattern);
+        paths.retain(|path| *path == literal || !self.never.contains(path));
         if paths.is_empty() || pattern.is_empty() {
             return Err(Error::input(format!("nothing is at {}", literal.display()))
                 .help("paths are relative to the spec's folder"));
@@ -106,15 +107,15 @@ impl Resolver<'_> {
             let path = relative.as_ref().unwrap_or(name);
             if origin.is_dir() {
                 let prefix = if found.len() == 1 { "" } else { path };
-                entries.extend(walk::source(origin, prefix, excluded.clone(), self.never.clone(), true)?);
+                entries.extend(Source::new(origin, excluded.clone(), self.never.clone(), true).list(prefix)?);
             } else if !excluded.matched_path_or_any_parents(path, false).is_ignore() {
-                entries.push(walk::file(origin, path)?);
-                let alias = |target: &String| Entry {
-                    path: name.clone(),
-                    content: Content::Link(target.clone()),
-                    origin: Origin::Unknown,
-                };
-                aliases.extend(relative.iter().map(alias));
+                entries.push(match origin.read_link() {
+                    Ok(target) if target.is_relative() && !origin.exists() => {
+                        links::entry(path.clone(), target.to_string_lossy().into_owned())
+                    }
+                    _ => walk::file(origin, path)?,
+                });
+                aliases.extend(relative.iter().map(|target| links::entry(name.clone(), target.clone())));
             }
         }
         refuse_clashes(&entries)?;
@@ -130,25 +131,27 @@ impl Resolver<'_> {
     }
 
     fn git_source(&mut self, request: &Request, url: &str, rev: &str) -> Result<Pin> {
-        let known = self.previous.and_then(|pins| pins.0.get(request));
-        if let Some(pin @ Pin::Source { commit: Some(commit), without, .. }) = known
-            && without == self.exclude()
-            && rev.len() >= 7
-            && commit.starts_with(rev)
-        {
+        let is_current = |pin: &&Pin| {
+            matches!(pin, Pin::Source { commit: Some(commit), without, .. }
+                if without == self.exclude() && rev.len() >= 7 && commit.starts_with(rev))
+        };
+        let known = self
+            .previous
+            .and_then(|pins| pins.0.get(request))
+            .filter(|pin| self.has_copies && is_current(pin));
+        if let Some(pin @ Pin::Source { has_links: true, .. }) = known {
             return Ok(pin.clone());
         }
-        let checkout = tempfile::tempdir().on("make a folder in", &std::env::temp_dir())?;
-        let commit = git::checkout(url, rev, self.spec_dir, checkout.path())?;
+        let (checkout, commit) = match git::checkout(url, rev, self.spec_dir) {
+            Ok(checked_out) => checked_out,
+            // A listing without links still serves when the repository is out of reach.
+            Err(error) => return known.cloned().ok_or(error),
+        };
         // What a commit holds is wanted, even where its own .gitignore matches it.
         let entries =
-            walk::source(checkout.path(), "", walk::exclusions(self.exclude())?, Vec::new(), false)?;
+            Source::new(checkout.path(), walk::exclusions(self.exclude())?, Vec::new(), false).list("")?;
         self.checkouts.push(checkout);
-        Ok(Pin::Source {
-            files: Bundle::new(entries),
-            commit: Some(commit),
-            without: self.exclude().to_vec(),
-        })
+        Ok(Pin::source(Bundle::new(entries), Some(commit), self.exclude().to_vec()))
     }
 
     fn inputs(&self, pattern: &str) -> Result<Vec<Input>> {
@@ -184,6 +187,18 @@ impl Resolver<'_> {
         let original = original.to_string_lossy().into_owned();
         Ok(Program { name, digest, original, files: Bundle::new(entries), frozen: libraries.is_some() })
     }
+}
+
+/// What a path or glob in a spec names.
+pub fn expand(spec_dir: &Path, pattern: &str) -> Vec<PathBuf> {
+    let literal = local_path(spec_dir, pattern);
+    if literal.exists() {
+        return vec![literal];
+    }
+    let escaped = glob::Pattern::escape(&spec_dir.to_string_lossy());
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+    let found = glob::glob_with(&local_path(Path::new(&escaped), pattern).to_string_lossy(), options);
+    found.into_iter().flatten().flatten().collect()
 }
 
 pub(super) fn refuse_clashes(entries: &[Entry]) -> Result<()> {

@@ -19,8 +19,14 @@ fn resolve(dir: &Path, exclude: &str, request: &Request, previous: Option<&Pins>
         format!("run.command = 'true'\nbuild = {{ command = 'true', source = 'x', exclude = [{exclude}] }}");
     let file = SourceFile::new("study.toml", &spec);
     let study = Study::parse(&file, None, "local").unwrap();
-    let mut resolver =
-        Resolver { study: &study, spec_dir: dir, never: Vec::new(), previous, checkouts: Vec::new() };
+    let mut resolver = Resolver {
+        study: &study,
+        spec_dir: dir,
+        never: Vec::new(),
+        previous,
+        has_copies: true,
+        checkouts: Vec::new(),
+    };
     let (requests, site) =
         (BTreeMap::from([(request.clone(), file.whole())]), Site::new(&study.site, dir, dir));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();

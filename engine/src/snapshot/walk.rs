@@ -1,5 +1,6 @@
 //! Listing and hashing local files. Links are followed, so that a snapshot holds what a build would read.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -45,71 +46,76 @@ pub fn everything(
     prefix: &str,
     skip: impl Fn(&Path) -> bool + Send + Sync + 'static,
 ) -> Result<Vec<Entry>> {
-    collect(WalkBuilder::new(folder).standard_filters(false), folder, prefix, skip)
+    let mut builder = WalkBuilder::new(folder);
+    builder.standard_filters(false).follow_links(true);
+    builder.filter_entry(move |found| !skip(found.path()) && !store::is_campaign(found.path()));
+    collect(&builder, folder, prefix).map(|(entries, _)| entries)
 }
 
-/// A source tree: what git would keep, less `excluded` and the paths in `never`.
-pub fn source(
-    folder: &Path,
-    prefix: &str,
-    excluded: Gitignore,
-    never: Vec<PathBuf>,
-    gitignore: bool,
-) -> Result<Vec<Entry>> {
-    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-    // Outside a repository, a .gitignore further up belongs to something else.
-    let in_repository = folder.ancestors().any(|dir| dir.join(".git").exists());
-    let mut builder = WalkBuilder::new(&folder);
-    builder.standard_filters(false).git_ignore(gitignore).parents(in_repository).require_git(in_repository);
-    let root = folder.clone();
-    let skip = move |path: &Path| {
-        let relative = path.strip_prefix(&root).unwrap_or(path);
-        path.ends_with(".git")
-            || never.iter().any(|other| other == path)
-            || excluded.matched(relative, path.is_dir()).is_ignore()
-    };
-    collect(&mut builder, &folder, prefix, skip)
+pub fn folder(path: String) -> Entry {
+    Entry { path, content: Content::Folder, origin: Origin::Unknown }
 }
 
-fn collect(
-    builder: &mut WalkBuilder,
-    folder: &Path,
-    prefix: &str,
-    skip: impl Fn(&Path) -> bool + Send + Sync + 'static,
-) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    let wanted = move |found: &ignore::DirEntry| !skip(found.path()) && !store::is_campaign(found.path());
-    for found in builder.follow_links(true).filter_entry(wanted).build() {
+/// What `path`, which is below `root`, is called in a listing under `prefix`.
+pub fn name(path: &Path, root: &Path, prefix: &str) -> Result<String> {
+    let relative = Path::new(prefix).join(path.strip_prefix(root).unwrap_or(path));
+    let name = relative.to_str().ok_or_else(|| {
+        Error::input(format!("the name of {} is not UTF-8", path.display())).help("rename or exclude it")
+    })?;
+    Ok(name.trim_end_matches('/').to_owned())
+}
+
+/// A link that leads to nothing, or else to `ancestor`, a folder above itself.
+pub struct Unfollowed {
+    pub link: PathBuf,
+    pub ancestor: Option<PathBuf>,
+}
+
+impl Unfollowed {
+    fn behind(error: &ignore::Error) -> Option<Self> {
+        let leads_nowhere = |path: &Path| {
+            path.is_symlink()
+                && path.metadata().is_err_and(|cause| cause.kind() != ErrorKind::PermissionDenied)
+        };
+        match error {
+            ignore::Error::Loop { ancestor, child } => {
+                Some(Self { link: child.clone(), ancestor: Some(ancestor.clone()) })
+            }
+            ignore::Error::WithPath { path, .. } if leads_nowhere(path) => {
+                Some(Self { link: path.clone(), ancestor: None })
+            }
+            ignore::Error::WithPath { err, .. } | ignore::Error::WithDepth { err, .. } => Self::behind(err),
+            _ => None,
+        }
+    }
+}
+
+pub fn collect(builder: &WalkBuilder, root: &Path, prefix: &str) -> Result<(Vec<Entry>, Vec<Unfollowed>)> {
+    let (mut entries, mut unfollowed) = (Vec::new(), Vec::new());
+    for found in builder.build() {
         let found = match found {
             Ok(found) => found,
-            // A link to nothing, or to a folder above itself, adds no content.
-            Err(cause)
-                if cause.io_error().is_none_or(|cause| cause.kind() == std::io::ErrorKind::NotFound) =>
-            {
+            Err(cause) => {
+                // A file that was removed meanwhile, or a malformed line in a .gitignore, is passed over.
+                let is_harmless = cause.io_error().is_none_or(|cause| cause.kind() == ErrorKind::NotFound);
+                match Unfollowed::behind(&cause) {
+                    Some(link) => unfollowed.push(link),
+                    None if is_harmless => {}
+                    None => return Err(Error::input(format!("cannot read {}: {cause}", root.display()))),
+                }
                 continue;
             }
-            Err(cause) => return Err(Error::input(format!("cannot read {}: {cause}", folder.display()))),
         };
-        let relative = Path::new(prefix).join(found.path().strip_prefix(folder).unwrap_or(found.path()));
-        let path = relative.to_str().ok_or_else(|| {
-            Error::input(format!("the name of {} is not UTF-8", found.path().display()))
-                .help("rename or exclude it")
-        })?;
+        let path = name(found.path(), root, prefix)?;
         match found.file_type() {
-            Some(kind) if kind.is_file() => entries.push(file(found.path(), path)?),
-            Some(kind) if kind.is_dir() && !path.is_empty() => {
-                entries.push(Entry {
-                    path: path.trim_end_matches('/').to_owned(),
-                    content: Content::Folder,
-                    origin: Origin::Unknown,
-                });
-            }
+            Some(kind) if kind.is_file() => entries.push(file(found.path(), &path)?),
+            Some(kind) if kind.is_dir() && !path.is_empty() => entries.push(folder(path)),
             _ => {}
         }
         if entries.len() > MOST_FILES {
-            return Err(Error::input(format!("{} holds more than {MOST_FILES} files", folder.display()))
+            return Err(Error::input(format!("{} holds more than {MOST_FILES} files", root.display()))
                 .help("exclude some"));
         }
     }
-    Ok(entries)
+    Ok((entries, unfollowed))
 }

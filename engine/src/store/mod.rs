@@ -1,5 +1,7 @@
 //! A campaign's SQLite database. Rows are JSON documents under the keys that they are looked up by.
 
+mod turns;
+
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,8 +17,9 @@ use crate::campaign::journal::{JobRecord, Record};
 use crate::campaign::ledger::{AttemptId, Change, Ledger, TaskId};
 use crate::campaign::staging::Subject;
 use crate::digest::Digest;
-use crate::error::{Error, Result};
+use crate::error::{Error, OnDisk, Result};
 use crate::measure::Reading;
+use turns::Turn;
 
 pub const DATABASE: &str = "campaign.db";
 /// A copy of the stored study, from which a lost database is made again.
@@ -24,6 +27,8 @@ pub const STUDY_COPY: &str = "campaign.json";
 static MIGRATOR: Migrator = sqlx::migrate!("engine/migrations");
 /// Rows travel to SQLite in JSON arrays of this many, since each statement is a trip to sqlx's thread.
 const ROWS_AT_ONCE: usize = 2000;
+/// How long to wait for another process that is using the database.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn is_campaign(dir: &Path) -> bool {
     dir.join(STUDY_COPY).is_file() || dir.join(DATABASE).is_file()
@@ -31,7 +36,22 @@ pub fn is_campaign(dir: &Path) -> bool {
 
 pub struct Store {
     path: PathBuf,
-    connection: Mutex<SqliteConnection>,
+    locking: Locking,
+    session: Mutex<Session>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Locking {
+    FileLocks,
+    Turns,
+    /// No other process knows of the file.
+    Private,
+}
+
+struct Session {
+    connection: SqliteConnection,
+    /// Kept here so that it outlasts a use that is interrupted, whose statements still run on sqlx's thread.
+    turn: Option<Turn>,
 }
 
 /// One transaction's worth.
@@ -44,13 +64,16 @@ pub struct Writes<'a> {
     pub settings: &'a [(&'a str, Option<String>)],
 }
 
+/// SQLite's primary result code.
+fn code(cause: &sqlx::Error) -> Option<i32> {
+    cause.as_database_error().and_then(|cause| cause.code()?.parse::<i32>().ok()).map(|code| code & 0xff)
+}
+
 fn explain(path: &Path, cause: &sqlx::Error) -> Error {
-    let code =
-        cause.as_database_error().and_then(|cause| cause.code()?.parse::<i32>().ok()).map(|code| code & 0xff);
     let said =
         cause.as_database_error().map_or_else(|| cause.to_string(), |cause| cause.message().to_owned());
     let error = Error::unavailable(format!("cannot use {}: {said}", path.display()));
-    match code {
+    match code(cause) {
         Some(13 | 10) => {
             error.help("the disk may be full: free some space and resume; finished runs are kept")
         }
@@ -70,15 +93,32 @@ fn json(value: &impl Serialize) -> String {
 }
 
 impl Store {
-    /// Creates the database if need be, and brings an older one up to date.
+    /// Opens a campaign's database, and brings an older one up to date.
     pub async fn open(path: &Path) -> Result<Self> {
+        let has_locks = turns::has_locks(path.parent().unwrap_or(path)).await;
+        Self::connect(path, if has_locks { Locking::FileLocks } else { Locking::Turns }).await
+    }
+
+    /// Makes a database in a place that no other process knows of.
+    pub async fn create(path: &Path) -> Result<Self> {
+        // SQLite would never let the group write, whatever the umask. Its journal takes this file's mode.
+        std::fs::File::create_new(path).on("create", path)?;
+        Self::connect(path, Locking::Private).await
+    }
+
+    async fn connect(path: &Path, locking: Locking) -> Result<Self> {
         // The rollback journal is SQLite's default, and stays: a write-ahead log fails on NFS and Lustre.
-        let options = SqliteConnectOptions::new()
+        let mut options = SqliteConnectOptions::new()
             .filename(path)
-            .create_if_missing(true)
-            .synchronous(SqliteSynchronous::Full);
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("temp_store", "MEMORY")
+            .busy_timeout(PATIENCE);
+        if locking != Locking::FileLocks {
+            options = options.vfs("unix-none");
+        }
+        let _turn = if locking == Locking::Turns { Some(Turn::take(path).await?) } else { None };
         let fail = |cause| explain(path, &cause);
-        let mut connection = options.busy_timeout(Duration::from_secs(60)).connect().await.map_err(fail)?;
+        let mut connection = options.connect().await.map_err(fail)?;
         let tables: i64 =
             sqlx::query_scalar("SELECT count(*) FROM sqlite_schema WHERE name = '_sqlx_migrations'")
                 .fetch_one(&mut connection)
@@ -109,16 +149,33 @@ impl Store {
                 other => damaged(path, &other.to_string()),
             })?;
         }
-        Ok(Self { path: path.to_owned(), connection: Mutex::new(connection) })
+        Ok(Self { path: path.to_owned(), locking, session: Mutex::new(Session { connection, turn: None }) })
     }
 
     pub async fn close(self) -> Result<()> {
-        self.connection.into_inner().close().await.map_err(|cause| explain(&self.path, &cause))
+        let Session { connection, turn: _turn } = self.session.into_inner();
+        connection.close().await.map_err(|cause| explain(&self.path, &cause))
+    }
+
+    async fn with_connection<T>(
+        &self,
+        work: impl AsyncFnOnce(&mut SqliteConnection) -> sqlx::Result<T>,
+    ) -> Result<T> {
+        let mut session = self.session.lock().await;
+        if self.locking == Locking::Turns && session.turn.is_none() {
+            session.turn = Some(Turn::take(&self.path).await?);
+        }
+        let outcome = work(&mut session.connection).await;
+        if session.turn.is_some() {
+            // This waits for the rollback of a transaction that failed.
+            let _ = session.connection.ping().await;
+        }
+        session.turn.take().map_or(Ok(()), |turn| turn.end(&self.path))?;
+        outcome.map_err(|cause| explain(&self.path, &cause))
     }
 
     pub async fn write(&self, writes: Writes<'_>) -> Result<()> {
-        let mut connection = self.connection.lock().await;
-        write_all(&mut connection, writes).await.map_err(|cause| explain(&self.path, &cause))
+        self.with_connection(async |connection| write_all(connection, writes).await).await
     }
 
     fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
@@ -135,10 +192,7 @@ impl Store {
             arguments.iter().fold(sqlx::query_as::<_, (u32, u32, String)>(query), |query, argument| {
                 query.bind(argument.as_str())
             });
-        let rows = query
-            .fetch_all(&mut *self.connection.lock().await)
-            .await
-            .map_err(|cause| explain(&self.path, &cause))?;
+        let rows = self.with_connection(async |connection| query.fetch_all(connection).await).await?;
         rows.into_iter().map(|(first, second, text)| Ok((first, second, self.parse(&text)?))).collect()
     }
 

@@ -21,6 +21,8 @@ const CLEAN_ENVIRONMENT: &str = r#"for name in "${!SLURM_@}" "${!SRUN_@}" "${!SQ
 done
 "#;
 
+const QUEUE_FUNCTION: &str = include_str!("../../../../templates/site/queue.sh");
+
 #[derive(Debug, Default)]
 pub struct Queue {
     /// By job name.
@@ -66,8 +68,9 @@ pub async fn submit(site: &Site, allocation: &Allocation, command: &str) -> Subm
 }
 
 /// One call for all jobs. Only a query that succeeds can show that a job is gone.
-pub async fn query(site: &Site) -> Result<Queue> {
-    let script = format!("{CLEAN_ENVIRONMENT}squeue --me -a -r -h -t all -o '%F|%K|%T|%r|%j'");
+pub async fn query(site: &Site, open: impl Iterator<Item = &Batch>) -> Result<Queue> {
+    let folders: Vec<String> = open.map(|batch| site.batch_folder(batch)).collect();
+    let script = format!("{CLEAN_ENVIRONMENT}{QUEUE_FUNCTION}sr_queue {}", folders.join(" "));
     Ok(replies::queue(&site.ask("ask Slurm for the queue", &script).await?.text()))
 }
 

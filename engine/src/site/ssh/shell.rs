@@ -13,14 +13,16 @@ use tokio::time::timeout;
 
 use super::failure::Failure;
 use crate::error::{OnDisk, Result};
+use crate::site::bash::PLAIN;
 use crate::site::transport::{Exchange, Reply};
 
 /// The account's shell parses this, and may be tcsh or fish: hence one line, no `!` and no backslash.
 /// The profile gets neither end of the connection, so it can neither eat a request nor write into a reply.
 pub const COMMAND: &str = concat!(
     r#"exec sh -c 'exec bash -lc "$0" 7<&0 8>&1 </dev/null >/dev/null' "#,
-    r#"'echo scalerun-is-ready >&8; IFS= read -r -d "" sr_serve <&7 && "#,
-    r#"exec "$BASH" --norc -c "$sr_serve" <&7 >&8 7<&- 8>&-'"#
+    r#"'builtin echo scalerun-is-ready >&8; IFS= builtin read -r -d "" sr_serve <&7 && "#,
+    r#"exec env -u SHELLOPTS -u BASHOPTS -u POSIXLY_CORRECT -u BASH_ENV SCALERUN_BASH_ENV="${BASH_ENV-}" "#,
+    r#""$BASH" --norc -c "$sr_serve" <&7 >&8 7<&- 8>&-'"#
 );
 const GREETING: &[u8] = b"scalerun-is-ready\n";
 const SERVER: &str = include_str!("../../../../templates/site/serve.sh");
@@ -52,7 +54,7 @@ impl Shell {
         let mut shell = Self { input: link.input, output, ending: link.ending, last_heard: Instant::now() };
         let greet = async {
             shell.output.skip_to(GREETING).await?;
-            shell.input.write_all(format!("{SERVER}\0").as_bytes()).await.ok()?;
+            shell.input.write_all(format!("{PLAIN}{SERVER}\0").as_bytes()).await.ok()?;
             shell.ping().await
         };
         match timeout(LOGIN_PATIENCE, greet).await {
