@@ -13,6 +13,7 @@ mod mpi_probes;
 mod numbers;
 mod plugins;
 mod profilers;
+mod real_output;
 mod report;
 mod slurm;
 mod slurm_faults;

@@ -7,6 +7,7 @@ mod cpu_set;
 mod digest;
 mod error;
 mod extract;
+mod interrupt;
 mod measure;
 mod output;
 mod plan;

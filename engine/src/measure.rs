@@ -69,6 +69,8 @@ pub struct Reading {
     pub facts: BTreeMap<String, String>,
     /// What could not be read or does not hold, with file and line. Any entry makes the run invalid.
     pub problems: Vec<String>,
+    /// The version of the code that read a whole run.
+    pub reader: u32,
 }
 
 impl Reading {

@@ -21,6 +21,14 @@ impl Counter {
         self.event.split_once(':').map(|(_, modes)| modes)
     }
 
+    /// For an event of one kind of core, such as `cpu_atom/instructions/`, the cycles of that kind.
+    fn cycles_of_kind<'a>(&self, all: &'a [Self]) -> Option<&'a Self> {
+        let (kind, rest) = self.event.split_once('/')?;
+        let modes = &rest[rest.find([':', '/'])?..];
+        let names = ["cycles", "cpu-cycles"].map(|name| format!("{kind}/{name}{modes}"));
+        all.iter().find(|other| names.contains(&other.event) && other.count > 0.0)
+    }
+
     pub fn is_cycles(&self) -> bool {
         matches!(self.event.split(':').next(), Some("cycles" | "cpu-cycles" | "PAPI_TOT_CYC"))
     }
@@ -44,10 +52,12 @@ pub fn counters(point: &Point) -> Vec<Counter> {
         })
         .collect();
     let cycles = Vec::from_iter(found.iter().filter(|it| it.is_cycles() && it.count > 0.0).cloned());
+    let all = found.clone();
     for counter in &mut found {
         // `cycles` goes before `cycles:k`, which counts only some of them and suits only other `:k` events.
         let best = cycles.iter().min_by_key(|it| (it.modes().is_some(), it.modes() != counter.modes()));
-        counter.per_cycle = best.map(|cycles| counter.count / cycles.count);
+        let of_kind = counter.cycles_of_kind(&all);
+        counter.per_cycle = of_kind.or(best).map(|cycles| counter.count / cycles.count);
     }
     found
 }

@@ -7,19 +7,23 @@ use super::journal::Record;
 use super::ledger::{Attempt, AttemptId, Change, Verdict};
 use super::outputs::{self, Outputs};
 use super::{Campaign, archive, judge, watch};
+use crate::digest::Digest;
 use crate::error::Result;
-use crate::extract::Rule;
+use crate::extract::{self, Rule};
 use crate::measure::Reading;
+use crate::plugin::manifest::Parser;
 use crate::site::files;
 use crate::state::State;
 
 /// Bounds the memory that readings take before they are stored.
-const AT_ONCE: usize = 2000;
+pub(super) const AT_ONCE: usize = 2000;
 
 #[derive(Default)]
 pub struct Collector {
     /// Since when each has had a record but not all of its output.
     awaited: HashMap<AttemptId, Instant>,
+    /// The runs that an earlier scalerun read have been seen to.
+    has_reread: bool,
 }
 
 impl Collector {
@@ -62,23 +66,26 @@ impl Collector {
                     ..campaign.ledger.attempts[id].clone()
                 };
                 if let Some(record) = records.get(id).filter(|_| *unread) {
-                    let Some(reading) = self.read(campaign, &mut attempt, record, earlier.remove(id))? else {
+                    let Some(reading) = self.read(campaign, &mut attempt, record, earlier.remove(id)).await?
+                    else {
                         continue;
                     };
-                    let problem = (!reading.problems.is_empty())
-                        .then(|| reading.problems[..reading.problems.len().min(5)].join("; "));
-                    attempt.verdict = Some(Verdict { analysis: campaign.analysis, problem });
+                    attempt.verdict = Some(verdict(campaign.analysis, &reading));
                     readings.push((*id, reading));
                 }
                 changes.push(Change::Attempt(attempt));
             }
             campaign.commit_with(changes, &[], &readings).await?;
         }
+        if !self.has_reread {
+            campaign.reread().await?;
+            self.has_reread = true;
+        }
         campaign.archive().await
     }
 
     /// `None` while the output may still be on its way through a shared file system.
-    fn read(
+    async fn read(
         &mut self,
         campaign: &Campaign,
         attempt: &mut Attempt,
@@ -100,7 +107,8 @@ impl Collector {
             }
         });
         let is_absent = |rule: &Rule| {
-            !rule.optional && rule.own_file().is_some_and(|file| !outputs.dir.join(file).exists())
+            let exists = |file| extract::files::matching(&outputs.dir, file).iter().any(|path| path.exists());
+            !rule.optional && rule.own_file().is_some_and(|file| !exists(file))
         };
         let may_lag = campaign.ledger.batches[&attempt.id.batch].under_slurm
             && record.end.is_some_and(|end| watch::now() - end.time < 600.0);
@@ -115,7 +123,7 @@ impl Collector {
             }
         }
         self.awaited.remove(&attempt.id);
-        let mut reading = judge::judge(&campaign.plan, point, record, &outputs, &campaign.dir)?;
+        let mut reading = judge::judge(&campaign.plan, point, record, &outputs, &campaign.dir).await?;
         // Output that was whole when it was read, and has been removed since, matters only if it is needed.
         let was_valid = attempt.verdict.as_ref().is_some_and(|verdict| verdict.problem.is_none());
         if let Some(shortfall) =
@@ -128,7 +136,13 @@ impl Collector {
     }
 }
 
-fn shortfall(outputs: &Outputs, record: &Record) -> Option<String> {
+pub(super) fn verdict(analysis: Digest, reading: &Reading) -> Verdict {
+    let first_problems = &reading.problems[..reading.problems.len().min(5)];
+    let problem = (!first_problems.is_empty()).then(|| first_problems.join("; "));
+    Verdict { analysis, reader: reading.reader, problem }
+}
+
+pub(super) fn shortfall(outputs: &Outputs, record: &Record) -> Option<String> {
     let written = record.end?.stdout_bytes;
     match outputs.stdout.metadata() {
         Err(_) => Some("its output is gone".to_owned()),
@@ -140,6 +154,13 @@ fn shortfall(outputs: &Outputs, record: &Record) -> Option<String> {
 }
 
 impl Campaign {
+    pub fn has_parser_command(&self) -> bool {
+        self.plan
+            .plugins
+            .values()
+            .any(|(plugin, _)| matches!(plugin.manifest.parser, Some(Parser::Command(_))))
+    }
+
     /// Copies outputs from a site with a folder of its own. A build's tree stays there.
     pub async fn download(&self, ids: &[AttemptId], with_large: bool) -> Result<()> {
         let paths = |id: AttemptId| {

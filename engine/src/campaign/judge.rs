@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use super::compute::compute;
 use super::journal::Record;
 use super::outputs::Outputs;
 use crate::analysis::dataset::Shape;
@@ -12,15 +13,21 @@ use crate::error::Result;
 use crate::extract::{self, Source};
 use crate::measure::{Measurement, Reading, Warning, shared};
 use crate::plan::Plan;
+use crate::plan::recipe::Applied;
 use crate::plan::setting::Setting;
 use crate::plugin::manifest::Kind;
 use crate::plugin::parsers::Context;
 use crate::plugin::read::{self, Subject};
-use crate::spec::Scope;
-use crate::spec::expr::Expr;
-use crate::value::Value;
 
-/// Covers all that can change a reading of the same output. Built-in parsers count as unchanging.
+/// Raise this whenever the same output is read differently, as after a mend to a built-in parser. Stored runs are
+/// then read again.
+pub const READER_VERSION: u32 = 1;
+
+/// The views take these metrics to be in seconds.
+pub const IN_SECONDS: [&str; 4] =
+    [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::FUNCTION_TIME, shared::FUNCTION_LONGEST_TIME];
+
+/// Covers all in a study that can change a reading of the same output.
 pub fn analysis_key(plan: &Plan) -> Digest {
     let study = &plan.study;
     let mut text = format!("scalerun analysis 1\n{}\n", study.analyze.digest);
@@ -44,7 +51,7 @@ pub fn analysis_key(plan: &Plan) -> Digest {
     Digest::of(text)
 }
 
-pub fn judge(
+pub async fn judge(
     plan: &Plan,
     point: u32,
     record: &Record,
@@ -61,20 +68,18 @@ pub fn judge(
         folder: outputs.dir.clone(),
     };
     for rule in &analyze.rules {
-        let path = whole.file(&rule.file);
-        reading.merge(extract::read(rule, &path));
-        if let Some(bytes) =
-            matches!(rule.source, Source::Regex(_)).then(|| stops_at_a_block(&path)).flatten()
-        {
-            reading.problems.push(format!(
-                "{} stops in the middle of a line at a whole number of disk blocks, as when a disk fills; if it is whole, end it with a line break [{bytes} bytes]",
-                rule.file
-            ));
+        let paths = whole.files(&rule.file);
+        reading.merge(extract::read(rule, &paths));
+        for path in paths.iter().filter(|_| matches!(rule.source, Source::Regex(_))) {
+            if let Some(bytes) = stops_at_a_block(path) {
+                reading.problems.push(format!(
+                    "{} stops in the middle of a line at a whole number of disk blocks, as when a disk fills; if it is whole, end it with a line break [{bytes} bytes]",
+                    extract::files::shown(path, &rule.file)
+                ));
+            }
         }
     }
-    let parsers = analyze.parsers.iter().map(|parser| plan.apply(&parser.name, Kind::Parser, &setting));
-    for applied in plan.plugins_of(&setting)?.into_iter().map(Ok).chain(parsers) {
-        let applied = applied?;
+    for applied in readers_of(plan, &setting)? {
         let plugin = applied.plugin;
         let folder = outputs.dir.join(&plugin.name);
         let own = Subject { path: folder.clone(), folder, ..whole.clone() };
@@ -84,7 +89,7 @@ pub fn judge(
             options: applied.options,
         };
         let subject = if plugin.manifest.kind == Kind::Parser { &whole } else { &own };
-        let read = read::read(plugin, &campaign_dir.join(plugin.files.folder()), subject, &context);
+        let read = read::read(plugin, &campaign_dir.join(plugin.files.folder()), subject, &context).await;
         if plugin.manifest.kind == Kind::Profiler {
             give_way(&mut reading, &read);
         }
@@ -104,7 +109,7 @@ pub fn judge(
             reading.problems.push(format!("the output does not contain `{pattern}`"));
         }
     }
-    compute(plan, &setting, &mut reading);
+    compute(&setting, &mut reading);
     let main = analyze.metric.as_ref().map(|main| &main.name);
     let is_optional = |name: &String| {
         analyze.rules.iter().any(|rule| rule.optional && rule.name == *name)
@@ -124,10 +129,8 @@ pub fn judge(
             .warnings
             .push(Warning::new("missing_metric", format!("this run gave no `{main}`, the main metric{why}")));
     }
-    let in_seconds =
-        [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::FUNCTION_TIME, shared::FUNCTION_LONGEST_TIME];
     if let Some(value) = reading.values.iter().find(|value| {
-        in_seconds.contains(&value.metric.as_str()) && value.unit.as_ref().is_some_and(|unit| unit != "s")
+        IN_SECONDS.contains(&value.metric.as_str()) && value.unit.as_ref().is_some_and(|unit| unit != "s")
     }) {
         reading.problems.push(format!("`{}` must be in seconds, as every view takes it", value.metric));
     }
@@ -139,7 +142,14 @@ pub fn judge(
     {
         reading.problems.push(format!("`{}` was given twice with the same labels", twice.metric));
     }
-    Ok(reading)
+    Ok(Reading { reader: READER_VERSION, ..reading })
+}
+
+/// The plugins that may have something to read in a run at this point.
+pub fn readers_of<'a>(plan: &'a Plan, setting: &Setting<'_>) -> Result<Vec<Applied<'a>>> {
+    let parsers =
+        plan.study.analyze.parsers.iter().map(|parser| plan.apply(&parser.name, Kind::Parser, setting));
+    plan.plugins_of(setting)?.into_iter().map(Ok).chain(parsers).collect()
 }
 
 /// The job looks for a full disk only now and then, and this is the trace of one that it missed.
@@ -194,53 +204,4 @@ fn measured(setting: &Setting<'_>, record: &Record) -> Reading {
         );
     }
     reading
-}
-
-/// The metrics with `expr`, then the checks.
-fn compute(plan: &Plan, setting: &Setting<'_>, reading: &mut Reading) {
-    let evaluate = |expr: &Expr, values: &[Measurement]| {
-        let scope =
-            |name: &str| match values.iter().find(|value| value.metric == name && value.labels.is_empty()) {
-                Some(value) => Ok(Some(Value::Float(value.value))),
-                None => setting.get(name),
-            };
-        let inputs = || {
-            expr.names().iter().map(|name| {
-                format!(
-                    "{name} = {}",
-                    scope(name).ok().flatten().map_or("none".to_owned(), |value| value.literal())
-                )
-            })
-        };
-        (expr.value(&scope).map_err(|error| error.message), inputs().collect::<Vec<_>>().join(", "))
-    };
-    // What follows from a metric that could not be read is no further problem.
-    let was_whole = reading.problems.is_empty();
-    for metric in &plan.study.analyze.computed {
-        match evaluate(&metric.expr, &reading.values) {
-            (Ok(value), _) if let Some(number) = value.as_number() => {
-                reading.values.push(Measurement {
-                    better: metric.better,
-                    ..Measurement::new(&metric.name, number, metric.unit.as_deref())
-                });
-            }
-            _ if metric.optional || !was_whole => {}
-            (outcome, inputs) => {
-                let why =
-                    outcome.map_or_else(|why| why, |value| format!("{} is not a number", value.literal()));
-                reading.problems.push(format!("cannot compute `{}`: {why} [{inputs}]", metric.name));
-            }
-        }
-    }
-    for check in plan.study.analyze.checks.iter().filter(|_| was_whole) {
-        match evaluate(check, &reading.values) {
-            (Ok(Value::Bool(true)), _) => {}
-            (Ok(_), inputs) => {
-                reading.problems.push(format!("the check `{}` does not hold [{inputs}]", check.text))
-            }
-            (Err(why), inputs) => {
-                reading.problems.push(format!("cannot check `{}`: {why} [{inputs}]", check.text))
-            }
-        }
-    }
 }

@@ -91,6 +91,9 @@ pub enum Withdrawal {
 pub struct Verdict {
     /// The analysis key under which the output was read.
     pub analysis: Digest,
+    /// The version of the code that read it.
+    #[serde(default)]
+    pub reader: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub problem: Option<String>,
 }

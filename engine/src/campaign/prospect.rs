@@ -216,6 +216,7 @@ impl Proposed {
         let checkouts = resolver.checkouts;
         let plan = draft.finish(stored.pins.clone())?;
         if earlier.is_none_or(|earlier| earlier.json() != stored.json()) {
+            super::foresight::check_analysis(&plan).await?;
             super::preflight::check_scripts(&plan, &site).await?;
         }
         Ok((Prospect { dir, stored, plan, site }, checkouts))

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::judge::READER_VERSION;
 use super::ledger::{AttemptId, Ledger, Slot};
 use super::{Campaign, TALLY};
 use crate::analysis::adaptive::wanted_repeats;
@@ -70,10 +71,20 @@ pub struct Summary {
     pub failures: Vec<Cause>,
 }
 
+/// A summary as it is stored. It holds only while runs are read as they were then.
+#[derive(Serialize, Deserialize)]
+struct Remembered<S> {
+    #[serde(default)]
+    reader: u32,
+    #[serde(flatten)]
+    summary: S,
+}
+
 impl Summary {
     /// That of a campaign at rest, which need not be loaded to tell it.
     pub async fn remembered(store: &Store) -> Result<Option<Self>> {
-        store.setting(TALLY).await
+        let stored: Option<Remembered<Self>> = store.setting(TALLY).await?;
+        Ok(stored.filter(|stored| stored.reader >= READER_VERSION).map(|stored| stored.summary))
     }
 }
 
@@ -150,7 +161,10 @@ impl Campaign {
         {
             self.store
                 .write(Writes {
-                    settings: &[(TALLY, serde_json::to_string(summary).ok())],
+                    settings: &[(
+                        TALLY,
+                        serde_json::to_string(&Remembered { reader: READER_VERSION, summary }).ok(),
+                    )],
                     ..Writes::default()
                 })
                 .await?;

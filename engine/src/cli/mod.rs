@@ -192,7 +192,7 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Compare(arguments) => compare::execute(arguments).await,
         Command::Doctor(arguments) => doctor::execute(arguments).await,
         Command::Plugins(arguments) => plugins::execute(&arguments),
-        Command::Parse(arguments) => parse::execute(&arguments),
+        Command::Parse(arguments) => parse::execute(&arguments).await,
         Command::Clean(arguments) => clean::execute(arguments).await,
         Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema())).map(|()| Exit::Done),
         Command::Completions { shell } => {

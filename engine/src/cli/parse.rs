@@ -21,7 +21,7 @@ pub struct Arguments {
     path: PathBuf,
 }
 
-pub fn execute(arguments: &Arguments) -> Result<Exit> {
+pub async fn execute(arguments: &Arguments) -> Result<Exit> {
     let (plugin, path) = (plugins::named(&arguments.plugin)?, &arguments.path);
     let Some(parser) = &plugin.manifest.parser else {
         return Err(Error::input(format!(
@@ -40,7 +40,8 @@ pub fn execute(arguments: &Arguments) -> Result<Exit> {
         context.options = plugin.manifest.options.iter().filter_map(default).collect();
         freeze(&plugin.files, scratch.path())?;
     }
-    let reading = read::read(&plugin, &scratch.path().join(plugin.files.folder()), &subject(path), &context);
+    let reading =
+        read::read(&plugin, &scratch.path().join(plugin.files.folder()), &subject(path), &context).await;
 
     // Facts are the answer of a parser that gives no numbers, and remarks beside those of any other.
     let answers_in_facts = reading.values.is_empty() && reading.problems.is_empty();

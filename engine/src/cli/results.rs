@@ -47,7 +47,13 @@ fn formats() -> clap::builder::PossibleValuesParser {
 
 /// What a campaign's database holds, without asking its site.
 pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Dataset> {
-    let campaign = Campaign::open(dir, None).await?;
+    let (campaign, outdated) = Campaign::open_corrected(dir).await?;
+    if outdated > 0 {
+        warn(format_args!(
+            "an earlier scalerun read {}, and a parser was mended since; a copy that can be written to gets them read again",
+            count(outdated, "run")
+        ));
+    }
     let only = Selection::parse("--only", only, &campaign.plan)?;
     let dataset = campaign.dataset(only.as_ref(), history).await?;
     let uncollected =

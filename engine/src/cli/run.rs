@@ -266,6 +266,7 @@ pub async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Res
         signal(kind).map_err(|cause| Error::unavailable(format!("cannot listen for signals: {cause}")))
     };
     let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    crate::interrupt::leave_to_command();
     tokio::select! {
         biased;
         _ = interrupt.recv() => Ok(None),
@@ -302,7 +303,10 @@ async fn stop_here(campaign: &mut Campaign) -> Result<()> {
     if campaign.withdraw(Withdrawal::Release, |attempt| here.contains(&attempt.id.batch)).await? > 0 {
         note("Interrupted: ending the work on this machine.");
         campaign.await_withdrawals(&mut Watcher::default()).await?;
-        Collector::default().collect(campaign, false).await?;
+        // A parser's command may be the very thing that was interrupted.
+        if !campaign.has_parser_command() {
+            Collector::default().collect(campaign, false).await?;
+        }
     }
     if campaign.ledger.live().next().is_some() {
         note(format_args!(

@@ -10,7 +10,6 @@ use serde_json::json;
 
 use super::{CampaignArguments, failures, note, say, suggestion, warn};
 use crate::campaign::collect::Collector;
-use crate::campaign::lease::Lease;
 use crate::campaign::observation::Phase;
 use crate::campaign::tally::Summary;
 use crate::campaign::watch::Watcher;
@@ -66,7 +65,7 @@ pub fn jobs(campaign: &Campaign, watcher: &Watcher) -> Vec<Job> {
 
 /// The campaign as it stands on its site. While another process holds it, or it is read-only, nothing is stored.
 pub async fn refreshed(dir: &Path, command: &str) -> Result<(Campaign, Watcher)> {
-    let lease = Lease::try_take(dir, command, false).ok().and_then(Result::ok);
+    let lease = campaign::lease_if_free(dir, command);
     let (mut campaign, mut watcher) = (Campaign::open(dir, lease).await?, Watcher::default());
     let mut outcome = campaign.settle(&mut watcher).await;
     if outcome.is_ok() {

@@ -41,12 +41,12 @@ impl Pointers<'_> {
                 None if length == rest.len() && !window.is_last() && has_key(rest) => {
                     let limit = SPAN_BYTES >> 20;
                     let message = format!("in output this large, a JSON document is limited to {limit} MiB");
-                    return Err(Fault { line, message });
+                    return Err(Fault::at(line, message));
                 }
                 None if self.is_named_in(&rest[..length]) => {
                     let message = "the JSON is cut off or invalid; if it has decimal commas, \
                                    run the program with LC_ALL=C";
-                    return Err(Fault { line, message: message.to_owned() });
+                    return Err(Fault::at(line, message.to_owned()));
                 }
                 None => {}
             }
@@ -62,10 +62,10 @@ impl Pointers<'_> {
         let label = |(name, pointer): &(String, String)| match document.pointer(pointer) {
             Some(Json::Null) => Ok(None),
             Some(Json::String(text)) => Ok(Some(text.clone())),
-            _ => Err(Fault { line, message: format!("label `{name}` has no number or text at `{pointer}`") }),
+            _ => Err(Fault::at(line, format!("label `{name}` has no number or text at `{pointer}`"))),
         };
         let labels = self.labels.iter().map(label).collect::<Result<_, _>>()?;
-        let not_a_number = || Fault { line, message: format!("`{}` is a list or an object", self.value) };
+        let not_a_number = || Fault::at(line, format!("`{}` is a list or an object", self.value));
         tally.add(value.as_str().ok_or_else(not_a_number)?, labels, line)?;
         Ok(true)
     }

@@ -1,6 +1,7 @@
 //! Reads a spec's `[metrics]` out of a program's output, whatever its size and encoding.
 
 mod clean;
+pub mod files;
 mod json;
 pub mod number;
 mod pattern;
@@ -21,6 +22,7 @@ pub use self::pattern::compile;
 use self::tally::{Fault, Tally};
 use self::window::Window;
 pub use self::window::{Line, lines};
+use crate::error::Place;
 use crate::measure::{Better, Measurement, Reading};
 
 const TAIL_BYTES: u64 = 8 << 10;
@@ -30,18 +32,26 @@ const EXCERPT_CHARS: usize = 80;
 pub struct Rule {
     pub name: String,
     pub source: Source,
-    /// As the spec names it, for messages.
+    /// As the spec names it, which may be a glob.
     pub file: String,
     pub pick: Option<Pick>,
     pub unit: Option<String>,
     pub better: Better,
     pub optional: bool,
+    pub place: Place,
 }
 
 impl Rule {
     /// The file in the run's folder that it reads, unless it reads a log.
     pub fn own_file(&self) -> Option<&str> {
         Some(self.file.as_str()).filter(|file| !matches!(*file, "stdout" | "stderr"))
+    }
+
+    pub fn label_names(&self) -> Vec<&str> {
+        match &self.source {
+            Source::Regex(regex) => pattern::Groups::of(regex).label_names(),
+            Source::Json { labels, .. } => labels.iter().map(|(name, _)| name.as_str()).collect(),
+        }
     }
 }
 
@@ -66,26 +76,39 @@ pub enum Pick {
     Mean,
 }
 
-/// The rule's values, or one problem and no value.
-pub fn read(rule: &Rule, path: &Path) -> Reading {
+/// The rule's values, or one problem and no value. Several files are read as one output.
+pub fn read(rule: &Rule, paths: &[impl AsRef<Path>]) -> Reading {
     let Rule { name, file, .. } = rule;
-    let problem = match gather(rule, path) {
-        Ok(Ok(values)) if rule.optional || !values.is_empty() => {
-            return Reading { values, ..Reading::default() };
-        }
-        Ok(Ok(_)) => match &rule.source {
+    let problem = match gather(rule, paths) {
+        Ok(values) if rule.optional || !values.is_empty() => return Reading { values, ..Reading::default() },
+        Ok(_) => match &rule.source {
             Source::Regex(regex) => format!("nothing in {file} matches {}", excerpt(regex.as_str())),
             Source::Json { pointer, .. } => format!("no JSON in {file} has a value at `{pointer}`"),
         },
-        Ok(Err(Fault { line, message })) => format!("{file}:{line}: {message}"),
-        Err(error) if error.kind() != ErrorKind::NotFound => format!("cannot read {file}: {error}"),
-        Err(_) if rule.optional => return Reading::default(),
-        Err(_) => format!("the run left no file {file}"),
+        Err(problem) => problem,
     };
     Reading { problems: vec![format!("metric `{name}`: {problem}")], ..Reading::default() }
 }
 
-fn gather(rule: &Rule, path: &Path) -> io::Result<Result<Vec<Measurement>, Fault>> {
+fn gather(rule: &Rule, paths: &[impl AsRef<Path>]) -> Result<Vec<Measurement>, String> {
+    let mut tally = Tally::new(rule, rule.label_names());
+    for path in paths.iter().map(AsRef::as_ref) {
+        let file = files::shown(path, &rule.file);
+        tally.file = file.as_str().into();
+        match gather_file(rule, path, &mut tally) {
+            Ok(None) => {}
+            Ok(Some(fault)) => return Err(fault.describe(&file)),
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                return Err(format!("cannot read {file}: {error}"));
+            }
+            Err(_) if rule.optional => {}
+            Err(_) => return Err(format!("the run left no file {file}")),
+        }
+    }
+    tally.finish().map_err(|fault| fault.describe(&rule.file))
+}
+
+fn gather_file(rule: &Rule, path: &Path, tally: &mut Tally) -> io::Result<Option<Fault>> {
     // Opening a pipe that the program left behind would wait for ever.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not an ordinary file"));
@@ -93,26 +116,22 @@ fn gather(rule: &Rule, path: &Path) -> io::Result<Result<Vec<Measurement>, Fault
     match &rule.source {
         Source::Regex(regex) => {
             let groups = pattern::Groups::of(regex);
-            tally_windows(path, Tally::new(rule, groups.label_names()), |window, tally| {
-                groups.gather(window, tally)
-            })
+            first_fault(path, |window| groups.gather(window, tally))
         }
         Source::Json { pointer, labels } => {
             let pointers = json::Pointers { value: pointer, labels };
-            let names = labels.iter().map(|(name, _)| name.as_str()).collect();
-            tally_windows(path, Tally::new(rule, names), |window, tally| pointers.gather(window, tally))
+            first_fault(path, |window| pointers.gather(window, tally))
         }
     }
 }
 
-fn tally_windows(
+fn first_fault(
     path: &Path,
-    mut tally: Tally,
-    find: impl Fn(&mut Window, &mut Tally) -> Result<usize, Fault>,
-) -> io::Result<Result<Vec<Measurement>, Fault>> {
+    mut find: impl FnMut(&mut Window) -> Result<usize, Fault>,
+) -> io::Result<Option<Fault>> {
     let mut fault = None;
-    window::scan(path, |window| find(window, &mut tally).map_err(|found| fault = Some(found)).ok())?;
-    Ok(fault.map_or_else(|| tally.finish(), Err))
+    window::scan(path, |window| find(window).map_err(|found| fault = Some(found)).ok())?;
+    Ok(fault)
 }
 
 pub fn contains(regex: &Regex, path: &Path) -> io::Result<bool> {

@@ -9,6 +9,8 @@ const GROUP_MARKS: [char; 4] = ['\'', '\u{2019}', '\u{a0}', '\u{202f}'];
 pub fn parse(text: &str) -> Result<f64, String> {
     let text = text.trim();
     let refuse = |why: &str| format!("{} {why}", excerpt(text));
+    let lettered = with_exponent_letter(text).map_err(refuse)?;
+    let text = lettered.as_deref().unwrap_or(text);
     let value = match text.parse::<f64>() {
         Ok(value) => value,
         Err(_) => plain(text).map_err(refuse)?.parse().map_err(|_| refuse(MALFORMED))?,
@@ -26,8 +28,30 @@ const MALFORMED: &str = "is not a number";
 const AMBIGUOUS: &str = "is ambiguous: the comma may separate thousands or be a decimal comma; \
                          run the program with LC_ALL=C, or have it print a decimal point";
 
+const MAYBE_A_RANGE: &str = "is ambiguous: it may be a range or have a Fortran exponent; print more decimals";
+
+/// Fortran leaves the letter out of an exponent from 100 on, as in `1.5000-120`. Its mantissa then has a point with
+/// at most one digit before it, which a date, or a range of whole numbers, has not.
+fn with_exponent_letter(text: &str) -> Result<Option<String>, &'static str> {
+    let Some((mantissa, exponent)) = text.len().checked_sub(4).and_then(|at| text.split_at_checked(at))
+    else {
+        return Ok(None);
+    };
+    let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
+    let Some((whole, fraction)) = unsigned.split_once('.') else { return Ok(None) };
+    let is_fortran = exponent.strip_prefix(['-', '+']).is_some_and(is_leading_group)
+        && whole.len() <= 1
+        && all_digits(whole)
+        && !fraction.is_empty()
+        && all_digits(fraction);
+    if is_fortran && fraction.len() == 1 && exponent.starts_with('-') && mantissa == unsigned {
+        return Err(MAYBE_A_RANGE);
+    }
+    Ok(is_fortran.then(|| format!("{mantissa}e{exponent}")))
+}
+
 fn split_exponent(text: &str) -> (&str, Option<&str>) {
-    match text.split_once(['e', 'E', 'd', 'D']) {
+    match text.split_once(['e', 'E', 'd', 'D', 'q', 'Q']) {
         Some((mantissa, exponent)) => (mantissa, Some(exponent)),
         None => (text, None),
     }
@@ -88,6 +112,11 @@ mod tests {
         let cases = [
             ("1.5D+03", 1500.0),
             ("-2d-1", -0.2),
+            ("1.5Q+03", 1500.0),
+            ("1.5000-120", 1.5e-120),
+            ("-0.1234+101", -1.234e100),
+            ("-.5-100", -5e-101),
+            ("0.000-120", 0.0),
             (" +3\r", 3.0),
             (".5", 0.5),
             ("5.", 5.0),
@@ -112,7 +141,8 @@ mod tests {
     #[test]
     fn refuses_the_rest() {
         let texts = "nan -nan NaN inf -Infinity 1e999 1e-999 - . , e5 1e 1d 12, 1.2.3 1,2,3 1,23.4 0,123.4 \
-                     1,234.567,8 1.5s 0x10 --1 +-1 1e1.5 ***** 1_000 1.5-3 ١";
+                     1,234.567,8 1.5s 0x10 --1 +-1 1e1.5 ***** 1_000 1.5-3 ١ \
+                     1.50-12 1.50-012 1.50-1200 10-120 12.50-120 0.5-100 2024-120 2024-01-120 1.2.3-120 1.00+999 1.00-999";
         for text in texts.split(' ').chain(["", "1 2"]) {
             assert!(parse(text).is_err(), "{text} gave {:?}", parse(text));
         }

@@ -44,7 +44,7 @@ impl<'a> Groups<'a> {
                 let message = format!(
                     "the match spans {span} MiB or more, the limit in output over {whole} MiB; narrow the regex"
                 );
-                return Err(Fault { line: window.line_at(found.start()), message });
+                return Err(Fault::at(window.line_at(found.start()), message));
             }
             offset = found.end() + usize::from(found.is_empty());
             let Some((value_start, value_end)) = groups.get(self.value) else { continue };

@@ -1,5 +1,7 @@
 //! Gathers a metric's matches into one value per label set, in memory that does not grow with their number.
 
+use std::rc::Rc;
+
 use indexmap::IndexMap;
 
 use super::{Pick, Rule, number};
@@ -11,8 +13,20 @@ pub const MAX_LABEL_BYTES: usize = 1_000;
 
 /// Why a metric has no value.
 pub struct Fault {
-    pub line: u64,
-    pub message: String,
+    /// `None` for the file that is being read.
+    file: Option<Rc<str>>,
+    line: u64,
+    message: String,
+}
+
+impl Fault {
+    pub fn at(line: u64, message: String) -> Self {
+        Self { file: None, line, message }
+    }
+
+    pub fn describe(&self, current_file: &str) -> String {
+        format!("{}:{}: {}", self.file.as_deref().unwrap_or(current_file), self.line, self.message)
+    }
 }
 
 /// A match's labels as they were printed, in the order of the rule's label names.
@@ -21,11 +35,14 @@ pub type LabelTexts = Vec<Option<String>>;
 struct Entry {
     /// Under `first` and `last`, a malformed number counts only if it is the one picked.
     value: Result<f64, String>,
+    file: Rc<str>,
     line: u64,
     count: u64,
 }
 
 pub struct Tally<'a> {
+    /// The file that the next matches come from.
+    pub file: Rc<str>,
     rule: &'a Rule,
     label_names: Vec<&'a str>,
     entries: IndexMap<LabelTexts, Entry>,
@@ -33,11 +50,11 @@ pub struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     pub fn new(rule: &'a Rule, label_names: Vec<&'a str>) -> Self {
-        Self { rule, label_names, entries: IndexMap::new() }
+        Self { file: rule.file.as_str().into(), rule, label_names, entries: IndexMap::new() }
     }
 
     pub fn add(&mut self, text: &str, labels: LabelTexts, line: u64) -> Result<(), Fault> {
-        let fault = |message| Fault { line, message };
+        let fault = |message| Fault::at(line, message);
         let value = number::parse(text);
         let Some(entry) = self.entries.get_mut(&labels) else {
             if self.entries.len() == MAX_LABEL_SETS {
@@ -46,13 +63,13 @@ impl<'a> Tally<'a> {
             if labels.iter().flatten().any(|label| label.len() > MAX_LABEL_BYTES) {
                 return Err(fault(format!("a label is longer than {MAX_LABEL_BYTES} bytes")));
             }
-            self.entries.insert(labels, Entry { value, line, count: 1 });
+            self.entries.insert(labels, Entry { value, file: self.file.clone(), line, count: 1 });
             return Ok(());
         };
         let combine: fn(f64, f64) -> f64 = match self.rule.pick {
             Some(Pick::First) => return Ok(()),
             Some(Pick::Last) => {
-                *entry = Entry { value, line, count: 1 };
+                *entry = Entry { value, file: self.file.clone(), line, count: 1 };
                 return Ok(());
             }
             Some(Pick::Min) => f64::min,
@@ -62,8 +79,10 @@ impl<'a> Tally<'a> {
         };
         let (earlier, next) = (entry.number()?, value.map_err(fault)?);
         if self.rule.pick.is_none() && earlier != next {
+            let elsewhere =
+                if entry.file == self.file { String::new() } else { format!(" of {}", entry.file) };
             return Err(fault(format!(
-                "found {next}, but {earlier} on line {}; match only one of them, tell them apart with a label, \
+                "found {next}, but {earlier} on line {}{elsewhere}; match only one of them, tell them apart with a label, \
                  or set `pick` to first, last, min, max, sum or mean",
                 entry.line
             )));
@@ -78,7 +97,7 @@ impl<'a> Tally<'a> {
             let divisor = if self.rule.pick == Some(Pick::Mean) { entry.count as f64 } else { 1.0 };
             let value = entry.number()? / divisor;
             if !value.is_finite() {
-                return Err(Fault { line: entry.line, message: "the sum is too large".to_owned() });
+                return Err(entry.fault("the sum is too large".to_owned()));
             }
             let mut measurement = Measurement::new(&self.rule.name, value, self.rule.unit.as_deref());
             measurement.better = self.rule.better;
@@ -93,6 +112,10 @@ impl<'a> Tally<'a> {
 
 impl Entry {
     fn number(&self) -> Result<f64, Fault> {
-        self.value.clone().map_err(|message| Fault { line: self.line, message })
+        self.value.clone().map_err(|message| self.fault(message))
+    }
+
+    fn fault(&self, message: String) -> Fault {
+        Fault { file: Some(self.file.clone()), line: self.line, message }
     }
 }

@@ -9,7 +9,8 @@ use crate::value::Value;
 
 fn rule(source: Source, pick: Option<Pick>) -> Rule {
     let (name, file) = ("t".to_owned(), "stdout".to_owned());
-    Rule { name, source, file, pick, unit: None, better: Better::Lower, optional: false }
+    let place = crate::error::SourceFile::new("study.toml", "").whole();
+    Rule { name, source, file, pick, unit: None, better: Better::Lower, optional: false, place }
 }
 
 fn regex(pattern: &str, pick: Option<Pick>) -> Rule {
@@ -22,13 +23,13 @@ fn json(pointer: &str, labels: &[(&str, &str)]) -> Rule {
 }
 
 fn numbers(rule: &Rule, output: impl AsRef<[u8]>) -> Vec<f64> {
-    let reading = read(rule, file(output).path());
+    let reading = read(rule, &[file(output).path()]);
     assert_eq!(reading.problems, [""; 0]);
     reading.values.iter().map(|value| value.value).collect()
 }
 
 fn problem(rule: &Rule, output: impl AsRef<[u8]>) -> String {
-    let reading = read(rule, file(output).path());
+    let reading = read(rule, &[file(output).path()]);
     assert_eq!((reading.values.len(), reading.problems.len()), (0, 1), "{reading:?}");
     reading.problems.concat()
 }
@@ -51,7 +52,7 @@ fn named_groups_label_the_value_and_pick_works_within_a_label_set() {
     let rule = Rule { unit: Some("us".into()), better: Better::Higher, ..regex(pattern, Some(Pick::Max)) };
     let expected = Measurement { better: Better::Higher, ..Measurement::new("t", 3.0, Some("us")) };
     let expected = expected.labelled("size", Value::Int(8)).labelled("kind", Value::text("a"));
-    assert_eq!(read(&rule, file(output).path()).values[0], expected);
+    assert_eq!(read(&rule, &[file(output).path()]).values[0], expected);
 }
 
 #[test]
@@ -72,11 +73,11 @@ fn only_an_optional_metric_may_be_missing() {
     let folder = tempfile::tempdir().unwrap();
     let absent = folder.path().join("absent");
     assert_eq!(problem(&needed, ""), r"metric `t`: nothing in stdout matches `t=(\S+)`");
-    assert_eq!(read(&needed, &absent).problems, ["metric `t`: the run left no file stdout"]);
-    assert_eq!(read(&optional, &absent), Reading::default());
+    assert_eq!(read(&needed, &[&absent]).problems, ["metric `t`: the run left no file stdout"]);
+    assert_eq!(read(&optional, &[&absent]), Reading::default());
     assert_eq!(numbers(&optional, "other"), [0.0; 0]);
     assert!(problem(&optional, "t=nan").contains("finite"));
-    assert!(read(&optional, folder.path()).problems[0].contains("not an ordinary file"));
+    assert!(read(&optional, &[folder.path()]).problems[0].contains("not an ordinary file"));
 }
 
 #[test]
@@ -89,7 +90,7 @@ fn json_is_found_among_other_lines() {
     let output = "OMP: pid 7 bound to OS proc set {0,1}\n[0] MPI startup(): x\n\
                   * Info: Process launched (host a, process 7){\"pp\": 64, \"tg\": -nan, \"speed\": 1.5}\r\n\
                   [1,0]<stdout>:{\"pp\": 128, \"s\": \"}\\\" nan\", \"tg\": inf, \"speed\": \"2.5\"}\n{\"other\": 1,\n";
-    let reading = read(&json("/speed", &[("pp", "/pp")]), file(output).path());
+    let reading = read(&json("/speed", &[("pp", "/pp")]), &[file(output).path()]);
     let expected = |pp, speed| Measurement::new("t", speed, None).labelled("pp", Value::Int(pp));
     assert_eq!((reading.values, reading.problems), (vec![expected(64, 1.5), expected(128, 2.5)], vec![]));
     assert!(problem(&json("/tg", &[("pp", "/pp")]), output).contains("stdout:3: `-nan`"));
@@ -142,8 +143,8 @@ fn the_edge_of_a_window_is_not_the_edge_of_a_line() {
     let output = file(format!("a{}t=5", "x".repeat(2 * WINDOW_BYTES)));
     let has = |pattern| contains(&compile(pattern).unwrap(), output.path()).unwrap();
     assert_eq!([has("^x"), has("x$"), has("xt=5$")], [false, false, true]);
-    assert_eq!(read(&regex(r"t=(\d)", None), output.path()).values[0].value, 5.0);
-    assert!(read(&regex("a(x+)", None), output.path()).problems[0].contains("narrow the regex"));
+    assert_eq!(read(&regex(r"t=(\d)", None), &[output.path()]).values[0].value, 5.0);
+    assert!(read(&regex("a(x+)", None), &[output.path()]).problems[0].contains("narrow the regex"));
     let long = format!("{{\"t\": 1, \"s\": \"{}\"}}", "x".repeat(WINDOW_BYTES + SPAN_BYTES));
     assert!(problem(&json("/t", &[]), long).contains("limited to 1 MiB"));
 }
@@ -171,7 +172,7 @@ proptest! {
     ) {
         let output = file(output);
         for rule in [json("/t", &[]), json("/0", &[("l", "/1")]), json("", &[]), regex("(1*)(?<l>.?)", None)] {
-            let reading = read(&rule, output.path());
+            let reading = read(&rule, &[output.path()]);
             prop_assert_ne!(reading.values.is_empty(), reading.problems.is_empty());
         }
         prop_assert!(tail(output.path(), 2).lines().count() <= 2);
@@ -181,7 +182,7 @@ proptest! {
     fn printed_json_is_read_back(value in prop::num::f64::NORMAL, name in "\\PC{0,12}", pretty: bool) {
         let document = serde_json::json!({ "run": { "name": name, "t": [value] } });
         let output = if pretty { format!("start\n{document:#}\n") } else { format!("start {document}") };
-        let reading = read(&json("/run/t/0", &[("name", "/run/name")]), file(output).path());
+        let reading = read(&json("/run/t/0", &[("name", "/run/name")]), &[file(output).path()]);
         prop_assert_eq!(reading.values, [Measurement::new("t", value, None).labelled("name", Value::label(&name))]);
     }
 }

@@ -1,6 +1,7 @@
 //! A plugin's plugin.toml, and its options as a study sets them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 
@@ -11,7 +12,7 @@ use crate::extract::Rule;
 use crate::spec::document::{self, Entry, Node, Table};
 use crate::spec::matrix::Layer;
 use crate::spec::template::{Template, each_word};
-use crate::spec::{Scope, analyze};
+use crate::spec::{Scope, analyze, units};
 use crate::value::{Params, Value};
 
 /// The keys that shape a run, and so belong to its identity.
@@ -19,6 +20,7 @@ const SHAPING: [&str; 8] =
     ["wraps", "command", "before", "after", "env", "modules", "passes_exit_status", "kind"];
 const OTHER: [&str; 7] =
     ["description", "options", "check", "node_check", "large", "parser", "on_by_default"];
+const DEFAULT_PARSER_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -76,6 +78,8 @@ pub struct Manifest {
     pub large: Vec<String>,
     pub options: Vec<Setting>,
     pub parser: Option<Parser>,
+    /// How long the parser's command may take for one run.
+    pub parser_timeout: Duration,
     pub shaping_digest: Digest,
 }
 
@@ -150,6 +154,10 @@ impl Manifest {
             large: table.list("large", Node::string)?,
             options: table.section("options")?.iter().map(Setting::declared).collect::<Result<_>>()?,
             parser: table.optional("parser", |node| parser(node.table()?))?,
+            parser_timeout: table
+                .optional("parser", |node| parser_timeout(node.table()?))?
+                .flatten()
+                .unwrap_or(DEFAULT_PARSER_TIMEOUT),
             shaping_digest: Digest::of(
                 serde_json::json!(SHAPING.map(|key| table.get(key).map(Node::json))).to_string(),
             ),
@@ -188,7 +196,7 @@ impl Manifest {
 }
 
 fn parser(table: &Table) -> Result<Parser> {
-    table.only_named(&["builtin", "command", "metrics"])?;
+    table.only_named(&["builtin", "command", "metrics", "timeout"])?;
     match (table.get("builtin"), table.get("command"), table.get("metrics")) {
         (Some(name), None, None) if parsers::NAMES.contains(&name.text()?) => {
             name.string().map(Parser::Builtin)
@@ -203,6 +211,15 @@ fn parser(table: &Table) -> Result<Parser> {
         },
         _ => Err(table.place.error("[parser] takes exactly one of `builtin`, `command` and `metrics`")),
     }
+}
+
+fn parser_timeout(table: &Table) -> Result<Option<Duration>> {
+    table.optional("timeout", |node| {
+        if table.get("command").is_none() {
+            return Err(node.place.error("only a parser with a `command` has a `timeout`"));
+        }
+        units::duration(&node.scalar()?.to_string()).map_err(|why| node.place.error(why))
+    })
 }
 
 impl Setting {

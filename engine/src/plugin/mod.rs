@@ -3,6 +3,7 @@
 pub mod find;
 pub mod manifest;
 pub mod parsers;
+mod process;
 pub mod read;
 
 use std::path::PathBuf;

@@ -1,18 +1,18 @@
 //! Running a plugin's parser over a run's output, here where the CLI runs.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde_json::{Map, Value as Json};
 
 use super::manifest::Parser;
 use super::parsers::findings::Findings;
-use super::{Plugin, parsers};
+use super::{Plugin, parsers, process};
 use crate::error::Result;
 use crate::extract;
 use crate::measure::Reading;
 use crate::spec::template::Template;
-use crate::value::Value;
+use crate::value::{Params, Value};
 
 /// The placeholders of a parser's command, beside `options.NAME`.
 pub const PLACEHOLDERS: [&str; 4] = ["path", "stdout", "stderr", "plugin_dir"];
@@ -36,29 +36,55 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn file(&self, name: &str) -> PathBuf {
+    /// What a rule's `file` stands for.
+    pub fn files(&self, name: &str) -> Vec<PathBuf> {
         match name {
-            "stdout" => self.stdout.clone(),
-            "stderr" => self.stderr.clone(),
-            _ => self.folder.join(name),
+            "stdout" => vec![self.stdout.clone()],
+            "stderr" => vec![self.stderr.clone()],
+            _ => extract::files::matching(&self.folder, name),
         }
     }
 }
 
-pub fn read(plugin: &Plugin, plugin_dir: &Path, subject: &Subject, context: &parsers::Context) -> Reading {
+pub async fn read(
+    plugin: &Plugin,
+    plugin_dir: &Path,
+    subject: &Subject,
+    context: &parsers::Context,
+) -> Reading {
     let mut reading = Reading::default();
     match &plugin.manifest.parser {
         None => {}
         Some(Parser::Builtin(name)) => reading = parsers::parse(name, &subject.path, context),
         Some(Parser::Rules(rules)) => {
-            rules.iter().for_each(|rule| reading.merge(extract::read(rule, &subject.file(&rule.file))))
+            rules.iter().for_each(|rule| reading.merge(extract::read(rule, &subject.files(&rule.file))))
         }
         Some(Parser::Command(command)) => match script(command, plugin_dir, subject, context) {
-            Ok(script) => reading = run_parser(&plugin.name, &script),
+            Ok(script) => reading = run_parser(&plugin.name, &script, plugin.manifest.parser_timeout).await,
             Err(error) => reading.problems.push(error.message),
         },
     }
     reading
+}
+
+/// Refuses a parser's command that bash cannot read. Nothing of it is run.
+pub async fn check_syntax(command: &Template, options: Params) -> Result<()> {
+    let path = PathBuf::from("/path");
+    let subject =
+        Subject { path: path.clone(), stdout: path.clone(), stderr: path.clone(), folder: path.clone() };
+    let script = script(command, &path, &subject, &parsers::Context { options, ..Default::default() })?;
+    // The command may turn extglob on for its later lines.
+    let mut bash = tokio::process::Command::new("bash");
+    match bash.args(["-O", "extglob", "-nc", &script]).output().await {
+        Ok(output) if output.status.code() == Some(2) => {
+            let said = extract::cleaned(&output.stderr);
+            let complaint = said.lines().find_map(|line| line.split_once(": line ")?.1.split_once(": "));
+            Err(command
+                .place
+                .error(format!("bash cannot read this: {}", complaint.map_or(&*said, |pair| pair.1))))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn script(
@@ -75,10 +101,10 @@ fn script(
     })
 }
 
-fn run_parser(name: &str, script: &str) -> Reading {
+async fn run_parser(name: &str, script: &str, limit: Duration) -> Reading {
     let (parser, mut findings) = (format!("the parser of {name}"), Findings::default());
-    match Command::new("bash").args(["-eo", "pipefail", "-c", script]).stdin(Stdio::null()).output() {
-        Err(cause) => findings.problem(format!("cannot start {parser}: {cause}")),
+    match process::run(script, limit).await {
+        Err(why) => findings.problem(format!("{parser} {why}")),
         Ok(output) => {
             add_lines(&parser, &output.stdout, &mut findings);
             if !output.status.success() {

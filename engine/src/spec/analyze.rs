@@ -130,7 +130,8 @@ pub fn metrics(entries: &[Entry]) -> Result<(Vec<Rule>, Vec<Computed>)> {
             _ => return Err(entry.place.error("a metric takes exactly one of `regex`, `json` and `expr`")),
         };
         let file = table.optional("file", file)?.unwrap_or_else(|| "stdout".to_owned());
-        rules.push(Rule { name, source, file, pick: table.optional("pick", pick)?, unit, better, optional });
+        let (pick, place) = (table.optional("pick", pick)?, entry.place.clone());
+        rules.push(Rule { name, source, file, pick, unit, better, optional, place });
     }
     Ok((rules, in_dependency_order(computed)?))
 }
@@ -169,7 +170,7 @@ fn json_source(table: &Table, pointer: &Node) -> Result<Source> {
 fn file(node: &Node) -> Result<String> {
     match node.text()? {
         path if path.contains("{{") => {
-            Err(node.place.error("`file` takes no placeholders").help("give the file one name in every run"))
+            Err(node.place.error("`file` takes no placeholders").help("write a glob, such as out-*.txt"))
         }
         path if stays_inside(path) => Ok(path.to_owned()),
         path => Err(node.place.error(format!("`{path}` is not inside the run's folder"))),

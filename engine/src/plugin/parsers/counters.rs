@@ -1,5 +1,7 @@
 //! Adds the ranks' event counts up to the run's, and says which events were not counted.
 
+use std::collections::HashMap;
+
 use indexmap::{IndexMap, IndexSet};
 
 use super::findings::Findings;
@@ -20,6 +22,8 @@ pub struct Totals {
     events: IndexMap<String, Total>,
     /// Events that were asked for. Those that some rank did not count are reported.
     pub wanted: IndexSet<String>,
+    /// For an event of one kind of core, how many ranks never ran on that kind.
+    elsewhere: HashMap<String, usize>,
     /// How many ranks could be read.
     pub ranks: usize,
 }
@@ -34,11 +38,17 @@ impl Totals {
         self.wanted.insert(event.to_owned());
     }
 
+    /// In place of `add`, for a rank that never ran on the kind of core that counts this event.
+    pub fn add_nothing(&mut self, event: &str) {
+        *self.elsewhere.entry(event.to_owned()).or_default() += 1;
+    }
+
     pub fn finish(self, file: &str, findings: &mut Findings) {
         let mut absent = Vec::new();
         for event in &self.wanted {
+            let elsewhere = self.elsewhere.get(event).copied().unwrap_or_default();
             // A sum over only some ranks would pass for the whole run's.
-            match self.events.get(event).filter(|total| total.ranks == self.ranks) {
+            match self.events.get(event).filter(|total| total.ranks + elsewhere == self.ranks) {
                 Some(total) => {
                     findings.value(file, count(shared::COUNTER, event, total.count, total.unit.as_deref()))
                 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::findings::{Findings, name_of, pattern};
+use super::tags::Tags;
 use crate::extract::{Line, excerpt, number};
 use crate::measure::{Better, Labels, Measurement};
 use crate::value::Value;
@@ -60,6 +61,8 @@ pub struct Table {
     pub settings: Labels,
     pub labels: Labels,
     columns: Vec<Column>,
+    /// The columns are those of the table before, and hold unless this one gets a header of its own.
+    borrows_columns: bool,
     pub has_rows: bool,
     values: Vec<Measurement>,
 }
@@ -80,14 +83,12 @@ impl Curves {
     ) -> Self {
         let path = if path.is_dir() { path.join("stdout") } else { path.to_owned() };
         let mut curves = Self { file: name_of(&path), ..Self::default() };
+        let mut tags = Tags::default();
         findings.each_line(&path, |line, findings| {
             if curves.entries > MAX_ENTRIES {
                 return Ok(());
             }
-            // Open MPI, MPICH and srun can put the rank before each line.
-            let tag = pattern!(r"^(\[\d+,\d+\]<stdout>: ?|\[\d+\] | *\d+: )").find(line.text);
-            let text = line.text[tag.map_or(0, |tag| tag.end())..].trim();
-            visit(&mut curves, &Line { text, ..*line }, findings)?;
+            visit(&mut curves, &Line { text: tags.remove(line.text).trim(), ..*line }, findings)?;
             if curves.entries > MAX_ENTRIES {
                 return Err(format!("over the limit of {MAX_ENTRIES} figures; the rest is not read"));
             }
@@ -104,7 +105,7 @@ impl Curves {
     /// The table that is still being introduced. Once one has its columns, another follows under its title.
     fn upcoming(&mut self, line: u64) -> Option<&mut Table> {
         let last = self.tables.last()?;
-        if !last.columns.is_empty() {
+        if last.has_rows || !(last.columns.is_empty() || last.borrows_columns) {
             let (title, settings) = (last.title.clone(), last.settings.clone());
             self.entries += 1;
             self.tables.push(Table { title, line, settings, ..Table::default() });
@@ -118,8 +119,23 @@ impl Curves {
         }
     }
 
+    /// A setting that may also stand below the header, and then again between the rows, with no new header.
+    pub fn setting_of_rows(&mut self, name: &str, value: &str, line: u64) {
+        let Some(last) = self.tables.last_mut() else { return };
+        if !last.has_rows && !last.settings.contains_key(name) {
+            last.settings.insert(name.to_owned(), Value::label(value));
+            return;
+        }
+        let columns = last.columns.clone();
+        self.setting(name, value, line);
+        if let Some(table) = self.tables.last_mut() {
+            (table.columns, table.borrows_columns) = (columns, true);
+        }
+    }
+
     pub fn columns(&mut self, columns: Vec<Column>, line: u64) -> Result<(), String> {
-        self.upcoming(line).ok_or(UNTITLED)?.columns = columns;
+        let table = self.upcoming(line).ok_or(UNTITLED)?;
+        (table.columns, table.borrows_columns) = (columns, false);
         Ok(())
     }
 

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use indexmap::IndexMap;
+
 use super::curves::{self, Column, Curves, Table};
 use super::findings::{Findings, pattern};
 use super::{Context, Parser};
@@ -25,15 +27,24 @@ pub const PARSER: Parser = Parser {
 };
 
 const PROCESSES: &str = "processes";
+const MAX_SIZES_NAMED: usize = 32;
 
 fn read(path: &Path, _: &Context, findings: &mut Findings) {
     let mut unfinished = None;
+    let mut skipped: IndexMap<(String, &str), Vec<String>> = IndexMap::new();
     let mut curves = Curves::read(path, findings, |curves, line, findings| {
         if let Some(banner) = pattern!(r"^#\s+Intel ?\(R\) MPI Benchmarks (\d[^,]*)").captures(line.text) {
             findings.fact("imb_version", &banner[1]);
             unfinished = unfinished.or(Some(line.number));
         } else if line.text == "# All processes entering MPI_Finalize" {
             unfinished = None;
+        } else if let Some(((size, cause), table)) = skipped_size(line.text).zip(curves.tables.last_mut()) {
+            table.has_rows = true;
+            let sizes = skipped.entry((table.title.clone(), cause)).or_default();
+            if sizes.len() < MAX_SIZES_NAMED && !sizes.iter().any(|known| known == size) {
+                sizes.push(size.to_owned());
+            }
+            return Ok(());
         }
         table_line(curves, line)
     });
@@ -43,6 +54,22 @@ fn read(path: &Path, _: &Context, findings: &mut Findings) {
     }
     label_smaller_groups(&mut curves.tables);
     curves.finish(findings);
+    let gave_nothing = findings.is_empty();
+    for ((test, cause), sizes) in skipped {
+        let message = format!("IMB left out {test} at {} bytes, {cause}", sizes.join(", "));
+        if gave_nothing { findings.problem(message) } else { findings.warn("skipped_sizes", message) }
+    }
+}
+
+/// The size and the cause, if this is the row that IMB prints for a size that it does not measure.
+fn skipped_size(text: &str) -> Option<(&str, &'static str)> {
+    let found = pattern!(r"^(?:\d+\s+)?(\d+)\s+(out-of-mem|time-out|int-overflow)\b").captures(text)?;
+    let cause = match &found[2] {
+        "out-of-mem" => "for lack of memory; raise its -mem",
+        "time-out" => "for lack of time; raise its -time",
+        _ => "where ranks times size overflows an int",
+    };
+    Some((found.get(1)?.as_str(), cause))
 }
 
 fn table_line(curves: &mut Curves, line: &Line) -> Result<(), String> {

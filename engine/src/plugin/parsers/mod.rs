@@ -6,6 +6,7 @@ mod curves;
 mod energy;
 pub(super) mod findings;
 mod hotspots;
+mod hybrid;
 mod imb;
 mod maqao;
 mod osu;
@@ -13,6 +14,7 @@ mod papi;
 mod perf_record;
 mod perf_stat;
 mod ranks;
+mod tags;
 #[cfg(test)]
 mod tests;
 mod threads;

@@ -129,7 +129,8 @@ fn plain_line(curves: &mut Curves, line: &Line) -> Result<(), String> {
 fn settings(curves: &mut Curves, comment: &str, line: u64) -> bool {
     let Some((key, value)) = comment.split_once(": ") else { return false };
     match key {
-        "Datatype" => curves.setting("datatype", value.trim_end_matches('.'), line),
+        // The point-to-point tests of 7.2 and 7.3 print it below the header, and all others above.
+        "Datatype" => curves.setting_of_rows("datatype", value.trim_end_matches('.'), line),
         "Window creation" => curves.setting("window_creation", value, line),
         "Synchronization" => curves.setting("synchronization", value, line),
         _ => {

@@ -8,11 +8,13 @@
 
 use std::path::Path;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::counters::{self, Totals};
 use super::findings::{Findings, name_of, pattern};
+use super::hybrid::{self, Part};
 use super::ranks::{self, RankFile};
+use super::tags::Tags;
 use super::{Context, Parser};
 use crate::extract::{Line, excerpt, number};
 use crate::measure::shared;
@@ -36,6 +38,8 @@ struct Row {
     event: String,
     /// The percentage of the run for which the event had a counter.
     running: String,
+    /// The same in nanoseconds; empty in the plain form.
+    run_time: String,
     /// In the plain form, whose digits are grouped as the locale likes.
     grouped: bool,
 }
@@ -47,6 +51,25 @@ struct Output {
     ended: bool,
     /// After a fault that explains all the lines that follow.
     abandoned: bool,
+    /// perf watched CPUs and not a program.
+    is_system_wide: bool,
+    tags: Tags,
+}
+
+/// One file's counts, added up over its intervals.
+#[derive(Default)]
+struct Counts<'a> {
+    /// The count and the unit of each event.
+    events: IndexMap<String, (f64, &'a str)>,
+    multiplexed: IndexSet<String>,
+    /// The events of a kind of core on which the program did not run, in some interval at least.
+    unused: IndexSet<&'a str>,
+}
+
+impl<'a> Counts<'a> {
+    fn add(&mut self, event: &str, count: f64, unit: &'a str) {
+        self.events.entry(event.to_owned()).or_insert((0.0, unit)).0 += count;
+    }
 }
 
 fn read(path: &Path, context: &Context, findings: &mut Findings) {
@@ -66,14 +89,18 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
 
 impl Output {
     fn line(&mut self, line: &Line) -> Result<(), String> {
-        let text = line.text.trim();
+        let text = self.tags.remove(line.text);
+        let text = text.trim();
+        self.is_system_wide |=
+            pattern!(r"^Performance counter stats for '(system wide'|CPU\(s\) )").is_match(text);
         // Comments, headings, figures derived from the line above, the times of `--table`, and perf's advice.
         let is_remark = pattern!(
-            r#"(?x) ^ (?: $ | \# | [,;]{3} | \{"metric-value" | summary[,;] | Performance\ counter\ stats
+            r#"(?x) ^ (?: $ | \# | summary[,;] | Performance\ counter\ stats
               | \d+[.,]\d+ \ \( [-+] \d+[.,]\d+ \) (?: \ \#+ )? $
-              | Some\ events\ weren't\ counted | echo\ [01]\ > | perf\ stat\ \.\.\. | The\ events\ in\ group )"#
+              | Some\ events\ weren't\ counted | echo\ [01]\ > | perf\ stat\ \.\.\. | The\ events\ in\ group
+              | WARNING:\ events\ were\ regrouped )"#
         );
-        if self.abandoned || is_remark.is_match(text) {
+        if self.abandoned || is_remark.is_match(text) || has_no_count(text) {
             return Ok(());
         }
         if pattern!(r"^\d+[.,]\d+ (\+- \S+ )?seconds ").is_match(text) {
@@ -100,37 +127,96 @@ impl Output {
     }
 
     fn report(&self, file: &RankFile, totals: &mut Totals, findings: &mut Findings) {
-        let mut counts: IndexMap<&str, (f64, &str)> = IndexMap::new();
-        let mut multiplexed = indexmap::IndexSet::new();
-        for row in self.distinct_rows(file) {
-            if row.count.starts_with('<') || KERNEL_EVENTS.contains(&row.event.as_str()) {
-                totals.wanted.insert(row.event.clone());
-                continue;
-            }
-            match self.count(row) {
-                Ok(count) => counts.entry(&row.event).or_insert((0.0, &row.unit)).0 += count,
-                Err(message) => findings.problem_at(&file.name(), row.line, message),
-            }
-            if number::parse(&row.running).is_ok_and(|percent| percent < 100.0) {
-                multiplexed.insert(row.event.as_str());
+        let mut counts = Counts::default();
+        for (common_name, rows) in by_common_name(self.distinct_rows(file)) {
+            let added = match common_name {
+                Some(name) => self.add_kinds(&name, &rows, &mut counts, totals),
+                None => rows.iter().try_for_each(|row| self.add_row(row, &mut counts, totals)),
+            };
+            if let Err((line, message)) = added {
+                findings.problem_at(&file.name(), line, message);
             }
         }
-        if !multiplexed.is_empty() {
-            let events = Vec::from_iter(multiplexed).join(", ");
+        if !counts.multiplexed.is_empty() {
+            let events = Vec::from_iter(counts.multiplexed).join(", ");
             findings.warn(
                 "multiplexed",
                 format!("{events} shared a counter, so perf estimated them; ask for fewer events"),
             );
         }
         totals.ranks += usize::from(!self.rows.is_empty());
-        for (event, (count, unit)) in counts {
+        for event in counts.unused.into_iter().filter(|event| !counts.events.contains_key(*event)) {
+            totals.add_nothing(event);
+        }
+        for (event, (count, unit)) in counts.events {
             let unit = Some(unit).filter(|unit| !unit.is_empty());
-            totals.add(event, count, unit);
+            totals.add(&event, count, unit);
             if let Some(rank) = file.rank {
-                let value = counters::count(shared::RANK_COUNTER, event, count, unit);
+                let value = counters::count(shared::RANK_COUNTER, &event, count, unit);
                 findings.value(&file.name(), value.labelled("rank", Value::Int(rank.into())));
             }
         }
+    }
+
+    /// The error is a line and what is wrong with it.
+    fn add_row<'a>(
+        &self,
+        row: &'a Row,
+        counts: &mut Counts<'a>,
+        totals: &mut Totals,
+    ) -> Result<(), (u64, String)> {
+        if !row.is_counted() || KERNEL_EVENTS.contains(&row.event.as_str()) {
+            totals.wanted.insert(row.event.clone());
+            return Ok(());
+        }
+        counts.add(&row.event, self.count(row).map_err(|message| (row.line, message))?, &row.unit);
+        if row.percent() < 100.0 {
+            counts.multiplexed.insert(row.event.clone());
+        }
+        Ok(())
+    }
+
+    /// Adds one event's rows for several kinds of core, and their total under `name`.
+    fn add_kinds<'a>(
+        &self,
+        name: &str,
+        rows: &[&'a Row],
+        counts: &mut Counts<'a>,
+        totals: &mut Totals,
+    ) -> Result<(), (u64, String)> {
+        let part = |row: &&Row| {
+            let count =
+                if row.is_counted() { self.count(row).map_err(|message| (row.line, message))? } else { 0.0 };
+            Ok(Part { count, running: row.percent(), run_time: row.run_time.parse().ok() })
+        };
+        let parts = rows.iter().map(part).collect::<Result<Vec<_>, _>>()?;
+        let ranks = rows.iter().filter(|row| row.event == rows[0].event).count();
+        let unscaled = hybrid::unscale(&parts, ranks, self.is_system_wide);
+        // A kind that lacks the event leaves a hole in the total, unless the program kept off that kind.
+        let has_hole = (unscaled.is_multiplexed || self.is_system_wide)
+            && rows.iter().any(|row| row.count == "<not supported>");
+        if has_hole || !rows.iter().any(|row| row.is_counted()) {
+            totals.wanted.insert(name.to_owned());
+            return rows
+                .iter()
+                .filter(|row| row.is_counted())
+                .try_for_each(|row| self.add_row(row, counts, totals));
+        }
+        // The same event may have been asked for by its plain name as well.
+        if !self.rows.iter().any(|row| row.event == name) {
+            counts.add(name, unscaled.counts.iter().sum(), &rows[0].unit);
+        }
+        for (row, count) in rows.iter().zip(unscaled.counts) {
+            if row.is_counted() {
+                counts.add(&row.event, count, &row.unit);
+            } else {
+                counts.unused.insert(&row.event);
+            }
+        }
+        if unscaled.is_multiplexed {
+            counts.multiplexed.insert(name.to_owned());
+        }
+        Ok(())
     }
 
     /// The rows to add up. When ranks share a stream, every event comes once for each. Otherwise an event
@@ -164,6 +250,32 @@ impl Output {
     }
 }
 
+/// Groups the rows of one interval that count one event on several kinds of core. Other rows have no common name.
+fn by_common_name(rows: Vec<&Row>) -> impl Iterator<Item = (Option<String>, Vec<&Row>)> {
+    let mut groups: IndexMap<(&str, Result<String, u64>), Vec<&Row>> = IndexMap::new();
+    for row in rows {
+        groups.entry((&row.interval, hybrid::common_name(&row.event).ok_or(row.line))).or_default().push(row);
+    }
+    groups.into_iter().map(|((_, name), rows)| {
+        let has_several_kinds = rows.iter().any(|row| row.event != rows[0].event);
+        (if has_several_kinds { name.ok() } else { None }, rows)
+    })
+}
+
+/// Whether this is a row of figures that perf derived from events that it does not show, as the top-down ones are.
+fn has_no_count(text: &str) -> bool {
+    let plain = pattern!(
+        r"(?x) ^ (?: \d+\.\d{9} \s+ )?
+          (?: (?: [A-Za-z]\w* \s* )? (?: \(\w+\) \s* )? \#
+            | (?: Topdown\w+ \s* (?: \(\w+\) \s* )? )? (?: \( \ *\d+[.,]\d+% \) )? $ )"
+    );
+    let separated = pattern!(r"^(?:\d+\.\d{9}[,;])?[,;]");
+    let json = pattern!(
+        r#"^\{(?:"interval"\s*:\s*[\d.]+,\s*)?"(?:metric-value|metricgroup|event-runtime|variance)""#
+    );
+    [plain, separated, json].iter().any(|form| form.is_match(text))
+}
+
 fn fatal(text: &str) -> Option<String> {
     if text.starts_with("event syntax error") {
         Some(format!("perf refused an event, {}; `perf list` names those it knows", excerpt(text)))
@@ -177,18 +289,28 @@ fn fatal(text: &str) -> Option<String> {
 }
 
 impl Row {
+    fn is_counted(&self) -> bool {
+        !self.count.starts_with('<')
+    }
+
+    /// The plain form leaves out a percentage of 100, and CSV gives 100 for an event that is not supported.
+    fn percent(&self) -> f64 {
+        if self.is_counted() { number::parse(&self.running).unwrap_or(100.0) } else { 0.0 }
+    }
+
     fn of(text: &str, line: u64) -> Option<Self> {
         // Event names can hold commas, so a row is known by the run time and percentage after the name.
         let separated = pattern!(
             r"(?x) ^ (?: (?<interval> \d+\.\d{9} ) [,;] )?
               (?<count> <[a-z\ ]+> | \d+ (?: [.,]\d+ )? ) [,;] (?<unit> [^,;]* ) [,;] (?<event> [^;]+? )
-              (?: [,;] \d+[.,]\d+% )? [,;] \d+ [,;] (?<running> \d+[.,]\d\d ) (?: [,;] | $ )"
+              (?: [,;] \d+[.,]\d+% )? [,;] (?<run_time> \d+ ) [,;] (?<running> \d+[.,]\d\d ) (?: [,;] | $ )"
         );
         // Not read as JSON, which it is not under a decimal comma.
         let json = pattern!(
             r#"(?x) ^ \{ (?: "interval" \s*:\s* (?<interval> \d+\.\d+ ) ,\s* )?
                "counter-value" \s*:\s* "(?<count> [^"]+ )" ,\s* "unit" \s*:\s* "(?<unit> [^"]* )" ,\s*
-               "event" \s*:\s* "(?<event> [^"]+ )" .* "pcnt-running" \s*:\s* (?<running> \d+[.,]\d+ )"#
+               "event" \s*:\s* "(?<event> [^"]+ )" .*? (?: "event-runtime" \s*:\s* (?<run_time> \d+ ) ,\s* )?
+               "pcnt-running" \s*:\s* (?<running> \d+[.,]\d+ )"#
         );
         let plain = pattern!(
             r"(?x) ^ (?: (?<interval> \d+\.\d{9} ) \s+ )?
@@ -205,6 +327,7 @@ impl Row {
             unit: field("unit"),
             event: field("event"),
             running: field("running"),
+            run_time: field("run_time"),
             grouped: found.name("plain").is_some(),
         })
     }

@@ -5,9 +5,10 @@
 use std::path::Path;
 
 use super::curves::Column::{Figure, Ignored, Labelled};
-use super::curves::{self, Curves};
+use super::curves::{self, Curves, Table};
 use super::findings::{Findings, pattern};
 use super::{Context, Parser};
+use crate::error::count;
 use crate::extract::Line;
 use crate::value::Value;
 
@@ -35,31 +36,100 @@ struct Header {
     percentile: Value,
 }
 
+/// The `test` of a client's table, which does not name its test.
+const UNNAMED: &str = "ucx_perftest";
+
+/// The box that names a test and its message size.
+struct Banner {
+    title: String,
+    size: Option<Value>,
+    line: u64,
+}
+
+impl Banner {
+    fn describe(self, table: &mut Table) {
+        table.title = self.title;
+        table.labels.extend(self.size.map(|size| ("size".to_owned(), size)));
+    }
+
+    fn begin_table(self, curves: &mut Curves) {
+        curves.begin(UNNAMED, self.line);
+        if let Some(table) = curves.tables.last_mut() {
+            self.describe(table);
+        }
+    }
+}
+
+/// Between two processes the server prints the banner and the client the table. If they share a log, either may
+/// come first, so they are paired only at the end.
+#[derive(Default)]
+struct Log {
+    header: Option<Header>,
+    /// The banner that is being read.
+    banner: Option<Banner>,
+    servers: Vec<Banner>,
+    /// The index of each client's table.
+    clients: Vec<usize>,
+}
+
 fn read(path: &Path, _: &Context, findings: &mut Findings) {
-    let mut header = None;
-    let curves = Curves::read(path, findings, |curves, line, _| {
-        if let Some(title) = pattern!(r"^\| Test: +(.+?) *\|$").captures(line.text) {
-            curves.begin(&title[1], line.number);
-            header = None;
-        } else if let Some(size) = pattern!(r"^\| Message size: +(\d+) *\|$").captures(line.text) {
-            if let Some(table) = curves.tables.last_mut() {
-                table.labels.insert("size".to_owned(), Value::label(&size[1]));
+    let mut log = Log::default();
+    let mut curves = Curves::read(path, findings, |curves, line, _| log.line(curves, line));
+    if let Some(banner) = log.banner {
+        banner.begin_table(&mut curves);
+    }
+    if log.servers.len() == log.clients.len() {
+        for (banner, index) in log.servers.into_iter().zip(log.clients) {
+            // A batch has named its tests itself.
+            if let Some(table) = curves.tables.get_mut(index).filter(|table| table.title == UNNAMED) {
+                banner.describe(table);
             }
+        }
+    } else if let Some(first) = log.servers.first() {
+        let (banners, tables) = (count(log.servers.len(), "banner"), count(log.clients.len(), "table"));
+        let message =
+            format!("{banners} from a server, but {tables} from a client, which prints the figures");
+        findings.problem_at(curves.file(), first.line, message);
+    }
+    curves.finish(findings);
+}
+
+impl Log {
+    fn line(&mut self, curves: &mut Curves, line: &Line) -> Result<(), String> {
+        if let Some(title) = pattern!(r"^\| Test: +(.+?) *\|$").captures(line.text) {
+            let banner = Banner { title: title[1].to_owned(), size: None, line: line.number };
+            if let Some(without_table) = self.banner.replace(banner) {
+                without_table.begin_table(curves);
+            }
+        } else if let Some(size) = pattern!(r"^\| Message size: +(\d+) *\|$").captures(line.text) {
+            if let Some(banner) = &mut self.banner {
+                banner.size = Some(Value::label(&size[1]));
+            }
+        } else if pattern!(r"^\+-+\+$").is_match(line.text) {
+            // Only a process that prints no table closes its banner with a plain rule.
+            self.servers.extend(self.banner.take());
         } else if let Some(batch) = pattern!(r"^\+([^-+].*?)-*\+-[-+]+$").captures(line.text) {
             begin_batch_test(curves, &batch[1], line);
         } else if line.text.contains("| # iterations |") || line.text.contains(",overall_lat,") {
-            header = Some(Header::of(line.text));
-        } else if let Some(header) = &header {
+            self.header = Some(Header::of(line.text));
+            if let Some(banner) = self.banner.take() {
+                banner.begin_table(curves);
+            } else {
+                self.clients.push(curves.tables.len());
+                curves.begin(UNNAMED, line.number);
+            }
+        } else if let Some(header) = &self.header {
             header.row(curves, line)?;
         }
         Ok(())
-    });
-    curves.finish(findings);
+    }
 }
 
 fn begin_batch_test(curves: &mut Curves, name: &str, line: &Line) {
     // The banner above a batch describes only the defaults that its tests start from.
-    curves.tables.pop_if(|table| !table.has_rows && table.labels.contains_key("size"));
+    curves
+        .tables
+        .pop_if(|table| !table.has_rows && (table.labels.contains_key("size") || table.title == UNNAMED));
     curves.begin(name, line.number);
 }
 
@@ -111,7 +181,12 @@ impl Header {
             let cells = fields.split_off(self.names.min(fields.len()));
             (fields, cells)
         } else if let Some(figures) = text.strip_prefix("Final:") {
-            return Some((String::new(), figures.split_whitespace().collect()));
+            let mut cells: Vec<_> = figures.split_whitespace().collect();
+            // With `-I` the transports follow the figures.
+            if let Some(end @ (THREADED_CELLS | CELLS)) = cells.iter().position(|cell| !is_figure(cell)) {
+                cells.truncate(end);
+            }
+            return Some((String::new(), cells));
         } else {
             let mut words: Vec<_> = text.split_whitespace().collect();
             let named = words.len() == CELLS + 1 || !words.first().is_some_and(is_figure);

@@ -82,7 +82,7 @@ fn contains(whole: &Value, part: &Value) -> Result<bool> {
     }
 }
 
-fn compare(symbol: &str, left: &Value, right: &Value) -> Result<bool> {
+pub(super) fn compare(symbol: &str, left: &Value, right: &Value) -> Result<bool> {
     Ok(match symbol {
         "==" => equal(left, right)?,
         "!=" => !equal(left, right)?,
@@ -112,7 +112,7 @@ fn whole_if_exact(number: f64) -> Result<Value> {
     if number.fract() == 0.0 && number.abs() < 9e15 { Ok(Value::Int(number as i64)) } else { finite(number) }
 }
 
-fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result<Value> {
+pub(super) fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result<Value> {
     match (symbol, left, right) {
         ("+", Value::Text(a), Value::Text(b)) => return Ok(Value::text(format!("{a}{b}"))),
         ("+", Value::List(a), Value::List(b)) => {
@@ -152,7 +152,7 @@ fn integer_arithmetic(symbol: &str, a: i64, b: i64) -> Option<i64> {
     }
 }
 
-fn call(function: &str, arguments: &[Value]) -> Result<Value> {
+pub(super) fn call(function: &str, arguments: &[Value]) -> Result<Value> {
     match (function, arguments) {
         ("min" | "max", [Value::List(items)]) => call(function, items),
         ("min" | "max", [first, rest @ ..]) => rest.iter().try_fold(first.clone(), |best, other| {

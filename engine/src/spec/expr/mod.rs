@@ -4,8 +4,10 @@
 //! without complaint, and a filter that silently keeps the wrong points gives a wrong study.
 
 mod eval;
+mod foresee;
 mod parse;
 
+pub use self::foresee::Foreseen;
 use super::Scope;
 use super::document::Node;
 use crate::error::{Place, Result, SourceFile};

@@ -116,11 +116,7 @@ fn imb_tells_repeats_of_a_test_apart_and_reports_gaps() {
         .has("latency mode=aggregate processes=2 size=8 test=Put", 1.5)
         .has("latency mode=aggregate size=8 test=Put", 2.5)
         .has("latency mode=non-aggregate size=8 test=Put", 3.5)
-        .problems(&[
-            "stdout:2: IMB did not run `Get",
-            "stdout:18: Put: the row `16 out-of-mem",
-            "stops at Put",
-        ]);
+        .problems(&["stdout:2: IMB did not run `Get", "stops at Put"]);
 }
 
 const UCX_BANNER: &str = "| Test:   put |\n| Message size: 8 |\n";

@@ -2,10 +2,12 @@
 
 mod benchmarks;
 mod counters;
+mod hybrid;
 mod maqao;
 mod perf_record;
 mod placement;
 mod threads_energy;
+mod variants;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,62 @@
+//! Finds the files that a metric's `file` names. It may be a glob, with `*`, `?` and `[…]` as in bash.
+
+use std::path::{Component, Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+
+fn is_glob(file: &str) -> bool {
+    file.contains(['*', '?', '['])
+}
+
+/// The pattern as the glob crate writes it, or why it cannot be matched.
+pub fn pattern(file: &str) -> Result<String, String> {
+    if file.contains("**") {
+        return Err("`**` is not supported; write `*/` for each level of folders".to_owned());
+    }
+    if file.contains("[:") && file.contains(":]") {
+        return Err("classes such as `[:digit:]` are not supported; write a range such as `[0-9]`".to_owned());
+    }
+    let pattern = file.replace("[^", "[!");
+    if pattern.split('/').any(|part| Pattern::new(part).is_err()) {
+        return Err("a `[` is not closed; write `[[]` for the character itself".to_owned());
+    }
+    Ok(pattern)
+}
+
+/// The files in `folder` that match, in the order of their names. A file that has the very name goes before
+/// all others, and where nothing matches that name is returned too, so that reading it reports its absence.
+pub fn matching(folder: &Path, file: &str) -> Vec<PathBuf> {
+    let literal = folder.join(file);
+    if !is_glob(file) || literal.exists() {
+        return vec![literal];
+    }
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    let found = pattern(file).ok().and_then(|pattern| {
+        let whole = Path::new(&Pattern::escape(&folder.to_string_lossy())).join(pattern);
+        // The crate's own walk panics on a name that is not UTF-8 when it is told to leave out hidden files.
+        let visible = Pattern::new(&shown(&whole, file)).ok()?;
+        let paths = glob::glob(&whole.to_string_lossy()).ok()?;
+        // A folder that cannot be listed stays among the matches, and is reported when it is read.
+        let paths = paths.filter_map(|found| match found {
+            Ok(path) if path.is_dir() || !visible.matches_with(&shown(&path, file), options) => None,
+            Ok(path) => Some(path),
+            Err(error) => Some(error.path().to_owned()),
+        });
+        Some(paths.collect::<Vec<_>>())
+    });
+    // The logs are moved into the folder some time after the run, so a match with them would come and go.
+    let is_log = |path: &PathBuf| ["stdout", "stderr"].contains(&shown(path, file).as_str());
+    let paths: Vec<PathBuf> = found.into_iter().flatten().filter(|path| !is_log(path)).collect();
+    if paths.is_empty() { vec![literal] } else { paths }
+}
+
+/// The name for messages of a path that `file` led to. It leaves out the run's folder, so that the same fault in
+/// many runs reads the same.
+pub fn shown(path: &Path, file: &str) -> String {
+    if !is_glob(file) {
+        return file.to_owned();
+    }
+    let depth = Path::new(file).components().filter(|part| *part != Component::CurDir).count();
+    let outside = path.components().count().saturating_sub(depth);
+    path.components().skip(outside).collect::<PathBuf>().to_string_lossy().into_owned()
+}
