@@ -139,18 +139,16 @@ fn a_disk_that_fills_gives_no_cut_off_sample_and_the_campaign_goes_on_once_there
 #[test]
 #[ignore = "needs to mount a file system; run tests/run"]
 fn a_disk_that_is_full_only_for_a_while_gives_no_cut_off_sample() {
-    // The first run stops in mid-line and frees the disk at once. The second loses lines in its middle, once.
+    // Each case meets a full disk in its first attempt only, and frees it again before it ends.
     let spec = r#"[run]
         matrix.case = ["end", "middle"]
         command = '''
         echo 1
-        if mkdir "$LEDGER.{{case}}"; then cat /dev/zero >filler || true; fi
+        if mkdir "$LEDGER.{{case}}"; then cat /dev/zero >filler 2>/dev/null || true; fi
         seq 9000 || true
-        if [[ {{case}} == middle ]]; then
-            [[ ! -e filler ]] || { sleep 10; rm filler; until grep -q '^fault' ../../../batches/*/journal.0; do sleep 0.1; done; }
-            echo
-        fi
-        rm -f filler'''
+        [[ ! -e filler ]] || sleep 1
+        rm -f filler
+        [[ {{case}} == end ]] || echo'''
         timeout = "1m"
         [metrics]
         sum = { regex = '^(\d+)$', pick = "sum" }
@@ -159,8 +157,8 @@ fn a_disk_that_is_full_only_for_a_while_gives_no_cut_off_sample() {
     let study = Study::new(spec);
     let said =
         with_mounts(&study, r#"mkdir disk; mount -t tmpfs -o size=4m disk disk; "$SR" run study.toml"#);
-    assert!(said.contains("1 run invalid: stdout stops in the middle of a line"), "{said}");
-    assert_eq!(study.values("sum"), [1.0 + 9000.0 * 9001.0 / 2.0], "{said}");
+    assert_eq!(study.values("sum"), [1.0 + 9000.0 * 9001.0 / 2.0; 2], "{said}");
+    assert!(study.view("runs").iter().all(|run| run["attempts"] == 2), "{said}");
 }
 
 #[test]

@@ -134,7 +134,6 @@ fn a_decimal_comma_locale_does_not_change_a_time() {
 }
 
 #[test]
-#[ignore = "needs GNU time; run tests/run"]
 fn peak_memory_and_cpu_time_are_the_programs() {
     for command in ["./hog", "true; ./hog", "A=1 ./hog", "\"$PWD/hog\""] {
         let study = Study::new(&format!("run = {{ command = '{command}', inputs = 'hog' }}"));

@@ -37,6 +37,7 @@ impl<'a> Earlier<'a> {
         let axes = names(plan).into_iter().filter(|name| names(present).contains(name)).collect();
         let mut earlier = Self { plan, axes, builds: HashMap::new(), points: HashMap::new() };
         earlier.builds = (0..plan.build_keys.len() as u32)
+            .filter(|build| !present.build_keys.contains(&plan.build_keys[*build as usize]))
             .map(|build| Ok((earlier.address(&plan.build(build)?), build)))
             .collect::<Result<_>>()?;
         let kept: std::collections::HashSet<_> = present.point_keys.iter().collect();

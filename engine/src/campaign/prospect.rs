@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::error::{Error, OnDisk, Result, SourceFile};
+use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan};
 use crate::plugin::find::config_dir;
 use crate::site::Site;
 use crate::snapshot::Pins;
 use crate::snapshot::resolve::Resolver;
 use crate::spec::{self, Study};
-use crate::store::{self, STUDY_COPY};
+use crate::store::{self, STUDY_COPY, Store};
 
 const CAMPAIGNS: &str = "campaigns";
 
@@ -28,6 +29,9 @@ pub struct Stored {
     /// The user's sites.toml, by path and text.
     pub sites: Option<(String, String)>,
     pub pins: Pins,
+    /// Format 1 has none.
+    #[serde(default)]
+    pub aliases: Option<Aliases>,
 }
 
 pub struct Prospect {
@@ -221,12 +225,14 @@ impl Proposed {
             spec_text: file.text.clone(),
             sites: sites.map(|file| (file.name.clone(), file.text.clone())),
             pins: Pins::default(),
+            aliases: Some(Aliases::default()),
         };
         Ok(Self { dir, draft, stored })
     }
 
     /// `earlier` is what the campaign holds so far. The checkouts must outlive the storing of the study.
-    pub async fn resolve(self, earlier: Option<&Stored>) -> Result<(Prospect, Vec<TempDir>)> {
+    pub async fn resolve(self, earlier: Option<(&Stored, &Store)>) -> Result<(Prospect, Vec<TempDir>)> {
+        let (earlier, store) = earlier.unzip();
         let Self { dir, draft, mut stored } = self;
         if let Some(earlier) = earlier {
             if earlier.site != stored.site {
@@ -238,6 +244,10 @@ impl Proposed {
                 .help("give that --site, or another --dir"));
             }
             (stored.id, stored.seed) = (earlier.id.clone(), earlier.seed);
+            stored.aliases = match &earlier.aliases {
+                Some(aliases) => Some(aliases.clone()),
+                None => Some(Prospect::of_stored(&dir, earlier.clone())?.plan.aliases),
+            };
         }
         let spec_dir = stored.spec_path.parent().unwrap_or(&dir).to_owned();
         let site = Site::new(&draft.study.site, &spec_dir, &dir);
@@ -258,8 +268,13 @@ impl Proposed {
         };
         stored.pins = resolver.resolve(draft.requests()?, &site).await?;
         let checkouts = resolver.checkouts;
-        let plan = draft.finish(stored.pins.clone())?;
+        let mut plan = draft.finish(stored.pins.clone(), stored.aliases.clone())?;
         if earlier.is_none_or(|earlier| earlier.json() != stored.json()) {
+            if let Some(store) = store {
+                let known = store.subjects().await?;
+                plan.adopt(known.iter().map(|subject| (subject.key, subject.identity.as_str())))?;
+                stored.aliases = Some(plan.aliases.clone());
+            }
             super::foresight::check_analysis(&plan).await?;
             super::preflight::check_scripts(&plan, &site).await?;
         }
@@ -275,8 +290,8 @@ impl Prospect {
     pub fn of_stored(dir: &Path, stored: Stored) -> Result<Self> {
         let file = SourceFile::new(stored.spec_path.display().to_string(), &stored.spec_text);
         let sites = stored.sites.as_ref().map(|(name, text)| SourceFile::new(name, text));
-        let plan =
-            Draft::new(Study::parse(&file, sites.as_ref(), &stored.site)?)?.finish(stored.pins.clone())?;
+        let plan = Draft::new(Study::parse(&file, sites.as_ref(), &stored.site)?)?
+            .finish(stored.pins.clone(), stored.aliases.clone())?;
         Ok(Self {
             site: Site::new(&plan.study.site, &stored.spec_dir(dir), dir),
             dir: dir.to_owned(),

@@ -244,7 +244,7 @@ impl Stage<'_> {
         let (setting, identity) =
             (self.plan.step(index, is_build)?, self.plan.step_identity(index, is_build)?);
         Ok(Subject {
-            key: Digest::of(&identity),
+            key: if is_build { &self.plan.build_keys } else { &self.plan.point_keys }[index as usize],
             shape: setting.shape,
             profiler: setting.profiler.to_string(),
             params: setting.params,

@@ -78,7 +78,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         None
     }
     .unzip();
-    let (prospect, _) = proposed.resolve(earlier.as_ref()).await?;
+    let (prospect, _) = proposed.resolve(earlier.as_ref().zip(store.as_ref())).await?;
     let Prospect { plan, site, stored, dir } = &prospect;
     if arguments.dot {
         return say(plan.graph.dot(|node| label(plan, node).unwrap_or_default())).map(|()| Exit::Done);

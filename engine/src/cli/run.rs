@@ -129,7 +129,7 @@ pub async fn run(arguments: RunArguments) -> Result<Exit> {
     }
     let lease = Lease::take(&proposed.dir, "run", flags.take_over).await?;
     let (store, earlier) = campaign::open_store(&proposed.dir).await?;
-    let (prospect, _checkouts) = proposed.resolve(Some(&earlier)).await?;
+    let (prospect, _checkouts) = proposed.resolve(Some((&earlier, &store))).await?;
     let request = Request::new(&flags, redo.as_deref(), &prospect.plan)?;
     let edited: Option<Stored> = Some(earlier).filter(|earlier| earlier.json() != prospect.stored.json());
     let earlier = edited

@@ -252,7 +252,7 @@ impl Plan {
     }
 
     fn is_used(&self, name: &str) -> bool {
-        self.used.0.contains(name) || SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
+        self.used.names.contains(name) || SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
     }
 
     fn uses(&self, axis: &Axis) -> bool {

@@ -3,16 +3,16 @@
 //! Stored keys depend on every byte here. A setting at its default adds no line, so a new setting can
 //! join without changing the keys of studies that do not use it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::Plan;
-use super::recipe::{Recipe, Resources};
-use super::setting::{CHOICE_NAMES, Locations, Setting};
-use super::shape::SHAPE_NAMES;
+use super::recipe::{Applied, Recipe, Resources};
+use super::setting::{Locations, Setting};
+use super::{Plan, is_meaningful};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::plugin::manifest::Kind;
+use crate::spec::template::Template;
 use crate::value::Value;
 
 struct Identity(String);
@@ -45,19 +45,83 @@ impl Identity {
 impl Plan {
     /// `build` is the key of a point's build.
     pub fn identity(&self, setting: &Setting<'_>, build: Option<Digest>) -> Result<String> {
-        let recipe = self.recipe(setting, &Locations::symbolic())?;
+        let mut identity = self.outline(setting, build, &Locations::symbolic())?;
+        if !setting.is_build() && self.may_exceed_format_1() {
+            self.describe_branches(setting, build, &mut identity)?;
+            self.describe_own_plugins(setting, &mut identity)?;
+        }
+        Ok(identity.0)
+    }
+
+    pub(super) fn may_exceed_format_1(&self) -> bool {
+        !self.used.branching.is_empty() || self.plugins.values().any(|(plugin, _)| plugin.folder.is_some())
+    }
+
+    pub(super) fn key_in_format_1(&self, point: u32) -> Result<Digest> {
+        Ok(Digest::of(self.outline(&self.point(point)?, self.build_key_of(point), &Locations::symbolic())?.0))
+    }
+
+    /// What changes at each repeat where a template may take another branch. It does not depend on how many
+    /// repeats are asked for, so that asking for more keeps those that are done.
+    fn describe_branches(
+        &self,
+        setting: &Setting<'_>,
+        build: Option<Digest>,
+        identity: &mut Identity,
+    ) -> Result<()> {
+        let mut repeats = BTreeSet::new();
+        for template in &self.used.branching {
+            repeats.extend(template.turning_points(setting)?);
+        }
+        let mut before = identity.0.clone();
+        for repeat in repeats {
+            let locations = Locations { repeat: Some(repeat), ..Locations::symbolic() };
+            // A branch that cannot be filled in may lie beyond the last repeat. If not, its run says so.
+            let Ok(Identity(now)) = self.outline(setting, build, &locations) else { continue };
+            for (name, _, value) in differences(&before, &now) {
+                identity.literal(&format!("from repeat {repeat}:"), name, value.unwrap_or("(not set)"));
+            }
+            before = now;
+        }
+        Ok(())
+    }
+
+    /// The parameters that the templates of the user's own plugins name, and their copy of a default probe.
+    fn describe_own_plugins(&self, setting: &Setting<'_>, identity: &mut Identity) -> Result<()> {
+        let mut names = BTreeSet::new();
+        for applied in self.plugins_of(setting)?.iter().filter(|applied| applied.plugin.folder.is_some()) {
+            names.extend(applied.plugin.manifest.shaping_templates().flat_map(Template::mentioned));
+            if self.default_probes.contains(&applied.plugin.name) {
+                describe_plugin(applied, identity);
+            }
+        }
+        for (name, value) in names.into_iter().filter_map(|name| setting.params.get_key_value(name.as_str()))
+        {
+            if !is_meaningful(name) {
+                identity.literal("for plugins", name, value.literal());
+            }
+        }
+        Ok(())
+    }
+
+    /// All of an identity that format 1 had.
+    fn outline(
+        &self,
+        setting: &Setting<'_>,
+        build: Option<Digest>,
+        locations: &Locations,
+    ) -> Result<Identity> {
+        let recipe = self.recipe(setting, locations)?;
         let mut identity = Identity(String::with_capacity(512));
         identity.literal("scalerun", if setting.is_build() { "build" } else { "point" }, 1);
 
         // Derived parameters follow from the axes, and count by what they change. So do a point's
         // meaningful axes, which may then be added to a study at their default value at no cost.
-        let is_meaningful =
-            |name: &str| !setting.is_build() && (SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name));
         let mut axes: Vec<_> = setting
             .step
             .axes
             .iter()
-            .filter(|axis| !is_meaningful(&axis.name))
+            .filter(|axis| setting.is_build() || !is_meaningful(&axis.name))
             .map(|axis| &axis.name)
             .collect();
         axes.sort_unstable();
@@ -82,7 +146,7 @@ impl Plan {
             None => self.describe_run(setting, &recipe, &mut identity),
         }
         self.describe_allocation(setting, &Resources::of(setting)?, &mut identity);
-        Ok(identity.0)
+        Ok(identity)
     }
 
     fn describe_run(&self, setting: &Setting<'_>, recipe: &Recipe<'_>, identity: &mut Identity) {
@@ -125,26 +189,7 @@ impl Plan {
         }
         let asked_for =
             recipe.plugins.iter().filter(|applied| !self.default_probes.contains(&applied.plugin.name));
-        for applied in asked_for {
-            let plugin = applied.plugin;
-            let mut options: BTreeMap<_, _> = applied.chosen.iter().collect();
-            // A built-in plugin's text, defaults included, may improve without making runs stale.
-            let mut version = String::new();
-            if plugin.folder.is_some() {
-                options.extend(&applied.options);
-                version = format!(" {:.16}", plugin.shaping_digest());
-            }
-            let name = if plugin.manifest.kind == Kind::Wrapper || plugin.manifest.kind == Kind::Probe {
-                plugin.name.as_str()
-            } else {
-                ""
-            };
-            identity.literal(
-                plugin.manifest.kind.name(),
-                name,
-                format_args!("{}{version} {}", plugin.name, serde_json::json!(options)),
-            );
-        }
+        asked_for.for_each(|applied| describe_plugin(applied, identity));
     }
 
     fn describe_allocation(&self, setting: &Setting<'_>, resources: &Resources, identity: &mut Identity) {
@@ -159,6 +204,24 @@ impl Plan {
             identity.literal("exclusive", "", false);
         }
     }
+}
+
+fn describe_plugin(applied: &Applied<'_>, identity: &mut Identity) {
+    let plugin = applied.plugin;
+    let mut options: BTreeMap<_, _> = applied.chosen.iter().collect();
+    // A built-in plugin's text, defaults included, may improve without making runs stale.
+    let mut version = String::new();
+    if plugin.folder.is_some() {
+        options.extend(&applied.options);
+        version = format!(" {:.16}", plugin.shaping_digest());
+    }
+    let name =
+        if matches!(plugin.manifest.kind, Kind::Wrapper | Kind::Probe) { plugin.name.as_str() } else { "" };
+    identity.literal(
+        plugin.manifest.kind.name(),
+        name,
+        format_args!("{}{version} {}", plugin.name, serde_json::json!(options)),
+    );
 }
 
 /// The lines that differ, as name, old value and new value.

@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod graph;
 pub mod identity;
+pub mod keys;
 pub mod matrix;
 pub mod names;
 mod placement;
@@ -25,6 +26,7 @@ use crate::spec::Study;
 use crate::spec::steps::Deck;
 use crate::spec::template::Template;
 use graph::Graph;
+use keys::Aliases;
 use matrix::Matrix;
 use setting::{NONE, Setting};
 
@@ -42,6 +44,7 @@ pub struct Plan {
     pub graph: Graph,
     pub build_keys: Vec<Digest>,
     pub point_keys: Vec<Digest>,
+    pub aliases: Aliases,
     /// Each with the options that the study sets.
     pub plugins: BTreeMap<String, (Plugin, Vec<manifest::Setting>)>,
     /// The site's replacement for the batch script's header.
@@ -112,7 +115,9 @@ impl Draft {
         Ok(requests)
     }
 
-    pub fn finish(self, pins: Pins) -> Result<Plan> {
+    /// A study that was stored in format 1 has no `aliases`.
+    pub fn finish(self, pins: Pins, aliases: Option<Aliases>) -> Result<Plan> {
+        let is_format_1 = aliases.is_none();
         let Self { study, matrix, mut used } = self;
         let text = |request: &Request| match pins.0.get(request) {
             Some(Pin::Text { name, text }) => Some(SourceFile::new(name, text)),
@@ -140,6 +145,7 @@ impl Draft {
             header: text(&Request::Header),
             build_keys: Vec::new(),
             point_keys: Vec::new(),
+            aliases: aliases.unwrap_or_default(),
             study,
             matrix,
             pins,
@@ -154,15 +160,18 @@ impl Draft {
             .parsers
             .iter()
             .try_for_each(|parser| plan.apply(&parser.name, Kind::Parser, &first).map(drop))?;
-        plan.build_keys = (0..plan.matrix.builds.len() as u32)
-            .map(|build| plan.build_identity(build).map(Digest::of))
-            .collect::<Result<_>>()?;
-        plan.point_keys = (0..plan.matrix.points.len() as u32)
-            .map(|point| plan.point_identity(point).map(Digest::of))
-            .collect::<Result<_>>()?;
+        plan.make_keys()?;
+        if is_format_1 {
+            plan.keep_keys_of_format_1()?;
+        }
         plan.refuse_twins()?;
         Ok(plan)
     }
+}
+
+/// Whether a run's parameter has a meaning of its own to scalerun.
+fn is_meaningful(name: &str) -> bool {
+    shape::SHAPE_NAMES.contains(&name) || setting::CHOICE_NAMES.contains(&name)
 }
 
 fn load_plugins(
@@ -226,8 +235,11 @@ impl Plan {
             ));
             return Err(error.help("choose a Slurm site with --site, or name the hosts in `launcher_args`"));
         }
-        let build = self.graph.prerequisite(point).map(|build| self.build_keys[build as usize]);
-        self.identity(&setting, build).map_err(|error| error.when(&setting.describe()))
+        self.identity(&setting, self.build_key_of(point)).map_err(|error| error.when(&setting.describe()))
+    }
+
+    fn build_key_of(&self, point: u32) -> Option<Digest> {
+        self.graph.prerequisite(point).map(|build| self.build_keys[build as usize])
     }
 
     /// Two points with one key would share their runs, and count each twice.

@@ -34,7 +34,11 @@ const THREADS: &str = "OMP_NUM_THREADS";
 
 /// The names that a spec uses, gathered while they are checked.
 #[derive(Default)]
-pub struct Used(pub BTreeSet<String>);
+pub struct Used {
+    pub names: BTreeSet<String>,
+    /// The templates in which the repeat's number decides what is written.
+    pub branching: Vec<Template>,
+}
 
 impl Used {
     fn names(&mut self, what: &str, names: &[String], place: &Place, known: &[String]) -> Result<()> {
@@ -48,7 +52,7 @@ impl Used {
                 _ => error,
             });
         }
-        self.0.extend(names.iter().cloned());
+        self.names.extend(names.iter().cloned());
         Ok(())
     }
 
@@ -57,9 +61,13 @@ impl Used {
         templates: impl IntoIterator<Item = &'a Template>,
         known: &[String],
     ) -> Result<()> {
-        templates
-            .into_iter()
-            .try_for_each(|template| self.names("placeholder", template.names(), &template.place, known))
+        for template in templates {
+            self.names("placeholder", template.names(), &template.place, known)?;
+            if template.branches_on("repeat") {
+                self.branching.push(template.clone());
+            }
+        }
+        Ok(())
     }
 
     pub fn expressions<'a>(
@@ -249,7 +257,7 @@ pub fn refuse_misplaced_keys(study: &Study, used: &Used) -> Result<()> {
     let parameters = study
         .steps()
         .flat_map(Step::parameters)
-        .filter(|(name, _)| !used.0.contains(&***name) && !named_variants.contains(name));
+        .filter(|(name, _)| !used.names.contains(&***name) && !named_variants.contains(name));
     let variables = study
         .steps()
         .flat_map(|step| {

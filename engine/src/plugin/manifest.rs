@@ -176,10 +176,12 @@ impl Manifest {
 
     /// What is filled in for each run.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        [&self.command, &self.before, &self.after, &self.check, &self.node_check]
-            .into_iter()
-            .flatten()
-            .chain(self.environment.templates())
+        self.shaping_templates().chain(&self.check).chain(&self.node_check)
+    }
+
+    /// Those that can change a run.
+    pub fn shaping_templates(&self) -> impl Iterator<Item = &Template> {
+        [&self.command, &self.before, &self.after].into_iter().flatten().chain(self.environment.templates())
     }
 
     /// The options that a study's `[plugins.NAME]` sets.

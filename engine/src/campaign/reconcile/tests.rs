@@ -272,7 +272,7 @@ proptest! {
     fn whatever_goes_wrong_every_step_finishes_exactly_once(seed: u64) {
         let study = Study::parse(&SourceFile::new("study.toml", SPEC), None, "slurm").unwrap();
         let site = Site::new(&study.site, "/".as_ref(), "/campaign".as_ref());
-        let plan = Draft::new(study).unwrap().finish(Pins::default()).unwrap();
+        let plan = Draft::new(study).unwrap().finish(Pins::default(), None).unwrap();
         let random = ChaCha8Rng::seed_from_u64(seed);
         let mut simulation = Simulation { plan: &plan, site: &site, ledger: Ledger::default(), cluster: Cluster::default(), random, faults: true };
         for _ in 0..25 {

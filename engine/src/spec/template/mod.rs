@@ -35,7 +35,7 @@ enum Form {
     Flat(Vec<Part>),
     Blocks {
         engine: Arc<Handlebars<'static>>,
-        mentioned: Vec<String>,
+        survey: Arc<Survey>,
     },
 }
 
@@ -90,7 +90,7 @@ impl Template {
                 let mut engine = Handlebars::new();
                 engine.register_helper("marked", Box::new(marked));
                 engine.register_template("text", compiled);
-                Form::Blocks { engine: Arc::new(engine), mentioned: survey.mentioned }
+                Form::Blocks { engine: Arc::new(engine), survey: Arc::new(survey.clone()) }
             }
         };
         Ok(Self { place: place.clone(), names: survey.required, form })
@@ -98,6 +98,43 @@ impl Template {
 
     pub fn names(&self) -> &[String] {
         &self.names
+    }
+
+    /// Also the names inside `each` and `with`, which may or may not be parameters.
+    pub fn mentioned(&self) -> &[String] {
+        match &self.form {
+            Form::Flat(_) => &self.names,
+            Form::Blocks { survey, .. } => &survey.mentioned,
+        }
+    }
+
+    pub fn branches_on(&self, name: &str) -> bool {
+        matches!(&self.form, Form::Blocks { survey, .. } if survey.arguments.iter().any(|argument| argument == name))
+    }
+
+    /// The counts from 1 at which a helper that is given a count may begin to answer differently. Helpers can only
+    /// compare it with another value, or look it up in a list.
+    pub fn turning_points(&self, scope: &dyn Scope) -> Result<Vec<u32>> {
+        let Form::Blocks { survey, .. } = &self.form else { return Ok(Vec::new()) };
+        let mut values = survey.constants.clone();
+        for name in &survey.arguments {
+            values.extend(scope.get(name)?);
+        }
+        let mut numbers = vec![0.0];
+        while let Some(value) = values.pop() {
+            match value {
+                Value::List(items) => {
+                    numbers.extend((0..=items.len()).map(|index| index as f64));
+                    values.extend(items.iter().cloned());
+                }
+                Value::Text(text) => {
+                    numbers.extend(text.parse::<f64>().into_iter().chain([text.len() as f64]))
+                }
+                other => numbers.extend(other.as_number()),
+            }
+        }
+        let around = |number: f64| [number as u32, (number as u32).saturating_add(1)];
+        Ok(numbers.into_iter().flat_map(around).filter(|count| *count > 0).collect())
     }
 
     /// A lone placeholder keeps its value's type, so an array stays an array and unset stays unset.
@@ -165,9 +202,9 @@ impl Template {
                     Part::Name { name, raw: false } => Ok(Piece::Data(name, self.look_up(name, scope)?)),
                 })
                 .collect(),
-            Form::Blocks { engine, mentioned } => {
+            Form::Blocks { engine, survey } => {
                 let mut context = Map::new();
-                for name in mentioned {
+                for name in &survey.mentioned {
                     if let Some(value) = scope.get(name)? {
                         insert_dotted(&mut context, name, serde_json::json!(value));
                     }

@@ -5,6 +5,7 @@ use handlebars::{Context, Handlebars, Helper, HelperResult, Output, Path, Render
 
 use super::Part;
 use crate::error::{Error, Result};
+use crate::value::Value;
 
 fn path_name(parameter: &Parameter) -> Option<String> {
     match parameter {
@@ -74,10 +75,14 @@ pub(super) fn marked(
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Survey {
     pub(super) required: Vec<String>,
     pub(super) mentioned: Vec<String>,
+    /// The names that helpers are given.
+    pub(super) arguments: Vec<String>,
+    /// The constants that helpers are given.
+    pub(super) constants: Vec<Value>,
 }
 
 impl Survey {
@@ -106,10 +111,16 @@ impl Survey {
             return Err(Error::input(format!("`{helper}` is not a Handlebars helper"))
                 .help("a placeholder holds one name; compute values in [run.derive]"));
         }
-        call.params
-            .iter()
-            .chain(call.hash.values())
-            .try_for_each(|parameter| self.parameter(parameter, top))?;
+        for parameter in call.params.iter().chain(call.hash.values()) {
+            self.parameter(parameter, top)?;
+            match parameter {
+                Parameter::Literal(constant) => {
+                    self.constants.extend(serde_json::from_value(constant.clone()))
+                }
+                Parameter::Subexpression(_) => {}
+                _ => self.arguments.extend(self.mentioned.last().cloned()),
+            }
+        }
         let top = top && helper != "each" && helper != "with";
         [&call.template, &call.inverse].into_iter().flatten().try_for_each(|inner| self.template(inner, top))
     }

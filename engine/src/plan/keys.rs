@@ -1,0 +1,165 @@
+//! From identities to keys. A key is its identity's digest, unless the campaign knows the step by an older one.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use crate::digest::Digest;
+use crate::error::Result;
+
+/// The key that stands in for the digest of an identity. It is stored with the study.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Aliases(BTreeMap<Digest, Digest>);
+
+impl Aliases {
+    fn key(&self, identity: &str) -> Digest {
+        let digest = Digest::of(identity);
+        self.0.get(&digest).copied().unwrap_or(digest)
+    }
+}
+
+/// An identity taken apart: the lines that name axes, and the filled-in recipe.
+struct Parts<'a> {
+    axes: BTreeMap<&'a str, &'a str>,
+    recipe: Digest,
+}
+
+impl<'a> Parts<'a> {
+    fn of(identity: &'a str) -> Self {
+        let (axes, rest): (Vec<&str>, Vec<&str>) =
+            identity.lines().partition(|line| line.starts_with("axis "));
+        let axes = axes.into_iter().filter_map(|line| line["axis ".len()..].split_once(" = ")).collect();
+        Self { axes, recipe: Digest::of(rest.join("\n")) }
+    }
+}
+
+/// The steps that a campaign has submitted, by their recipes.
+struct Known<'a> {
+    keys: HashSet<Digest>,
+    by_recipe: HashMap<Digest, Vec<(Digest, Parts<'a>)>>,
+}
+
+impl Plan {
+    /// Builds come first, since their keys are part of their points' identities.
+    pub(super) fn make_keys(&mut self) -> Result<()> {
+        self.build_keys = self.keys_of(true)?;
+        self.point_keys = self.keys_of(false)?;
+        Ok(())
+    }
+
+    fn keys_of(&self, builds: bool) -> Result<Vec<Digest>> {
+        let count = if builds { self.matrix.builds.len() } else { self.matrix.points.len() };
+        (0..count as u32).map(|index| Ok(self.aliases.key(&self.step_identity(index, builds)?))).collect()
+    }
+
+    /// Format 1 left some text out of a point's identity. The points of a study that was stored then keep their
+    /// keys, and a later point whose whole identity happens to be that shorter text must not inherit their runs.
+    pub(super) fn keep_keys_of_format_1(&mut self) -> Result<()> {
+        if !self.may_exceed_format_1() {
+            return Ok(());
+        }
+        for point in self.points() {
+            let (whole, then) = (self.point_keys[point as usize], self.key_in_format_1(point)?);
+            if whole != then {
+                self.aliases.0.extend([(whole, then), (then, Digest::of(format!("whole {then}")))]);
+                self.point_keys[point as usize] = then;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets each new build or point take over the finished work of one that differs only in which of its values
+    /// are axes. `known` has the key and the identity of all that the campaign ever submitted.
+    pub fn adopt<'a>(&mut self, known: impl IntoIterator<Item = (Digest, &'a str)>) -> Result<()> {
+        let mut index = Known { keys: HashSet::new(), by_recipe: HashMap::new() };
+        for (key, identity) in known {
+            index.keys.insert(key);
+            // The identity of such a key is from format 1, and does not tell its whole recipe.
+            if !self.aliases.0.contains_key(&key) {
+                let parts = Parts::of(identity);
+                index.by_recipe.entry(parts.recipe).or_default().push((key, parts));
+            }
+        }
+        for builds in [true, false] {
+            let adopted = self.adoptions(&index, builds)?;
+            if !adopted.is_empty() {
+                // Two identities with one key would be twins if a later edit had both.
+                self.aliases.0.retain(|_, key| !adopted.contains_key(key));
+                self.aliases.0.extend(adopted.into_iter().map(|(key, digest)| (digest, key)));
+                self.make_keys()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For each old key, the digest of the identity that takes it over. Where there is a choice, nothing is taken.
+    fn adoptions(&self, known: &Known<'_>, builds: bool) -> Result<HashMap<Digest, Digest>> {
+        let keys = if builds { &self.build_keys } else { &self.point_keys };
+        let in_use: HashSet<&Digest> = keys.iter().collect();
+        let mut claims: HashMap<Digest, Vec<Digest>> = HashMap::new();
+        for (index, _) in (0..).zip(keys).filter(|(_, key)| !known.keys.contains(key)) {
+            let identity = self.step_identity(index, builds)?;
+            let new = Parts::of(&identity);
+            let is_same = |old: &Parts<'_>| {
+                new.axes.iter().all(|(axis, value)| match old.axes.get(axis) {
+                    Some(old_value) => old_value == value,
+                    None => self.has_effect(axis),
+                })
+            };
+            let mut matches =
+                known.by_recipe.get(&new.recipe).into_iter().flatten().filter(|old| is_same(&old.1));
+            if let (Some((key, _)), None) = (matches.next(), matches.next())
+                && !in_use.contains(key)
+            {
+                claims.entry(*key).or_default().push(Digest::of(&identity));
+            }
+        }
+        let sole =
+            |(key, claimants): (Digest, Vec<Digest>)| (claimants.len() == 1).then(|| (key, claimants[0]));
+        Ok(claims.into_iter().filter_map(sole).collect())
+    }
+
+    /// An axis that nothing uses asks for the same runs again, as a test of the noise.
+    fn has_effect(&self, name: &str) -> bool {
+        let mut axes = self.study.steps().flat_map(|step| &step.axes);
+        axes.find(|axis| &*axis.name == name).is_some_and(|axis| {
+            let mut fields = axis.variants.iter().flat_map(|variant| &variant.fields);
+            self.used.names.contains(name)
+                || axis.name.starts_with("env.")
+                || fields.any(|(field, ..)| self.used.names.contains(&**field) || super::is_meaningful(field))
+                || axis.variants.iter().any(|variant| variant.environment.templates().next().is_some())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Aliases;
+    use crate::digest::Digest;
+    use crate::error::SourceFile;
+    use crate::plan::{Draft, Plan};
+    use crate::snapshot::Pins;
+    use crate::spec::Study;
+
+    fn plan(command: &str, aliases: Option<Aliases>) -> Plan {
+        let file = SourceFile::new("s.toml", &format!("run.command = '{command}'"));
+        Draft::new(Study::parse(&file, None, "local").unwrap())
+            .unwrap()
+            .finish(Pins::default(), aliases)
+            .unwrap()
+    }
+
+    #[test]
+    fn a_point_from_format_1_keeps_its_key_and_lends_it_to_no_other() {
+        let released = [Digest::of("scalerun point = 1\ncommand = \"echo 2\"\n")];
+        let branching = "echo {{#if (lt repeat 3)}}1{{else}}2{{/if}}";
+        let stored = plan(branching, None);
+        assert_eq!(stored.point_keys, released);
+        let later = |command: &str| plan(command, Some(stored.aliases.clone())).point_keys;
+        assert_eq!(later(branching), released);
+        assert_ne!(later(&branching.replace('1', "5")), released);
+        assert_ne!(later("echo 2"), released);
+        assert_eq!(plan("echo 2", Some(Aliases::default())).point_keys, released);
+    }
+}
