@@ -149,14 +149,15 @@ fn with_modules(spec: &str, home: &str) -> Study {
     for version in ["12", "13"] {
         study.write(&format!("m/gcc/{version}"), &format!("#%Module\nsetenv GCC {version}\n"));
     }
-    study.write("m/app/1", "#%Module\nmodule unload gcc\nmodule load gcc/12\n");
+    let quietly = if home.contains("lmod") { "" } else { "--not-req" };
+    study.write("m/app/1", &format!("#%Module\nmodule unload {quietly} gcc\nmodule load gcc/12\n"));
     let path = study.dir.with_file_name("m");
     std::fs::rename(study.dir.join("m"), &path).unwrap();
     study.wrapper = ["env", "-u", "BASH_ENV", "-u", "BASH_FUNC_module%%"].map(str::to_owned).to_vec();
     study.with_env("MODULESHOME", home).with_env("OWN_MODULES", &path.display().to_string())
 }
 
-const MODULE_SYSTEMS: [&str; 2] = ["/usr/share/lmod/lmod", "/usr/share/modules"];
+const MODULE_SYSTEMS: [&str; 2] = ["/usr/share/lmod/lmod", concat!(env!("CARGO_MANIFEST_DIR"), "/target/modules")];
 const USE_OWN: &str = "sites.local.setup = 'module purge; module use $OWN_MODULES'\n";
 
 #[test]

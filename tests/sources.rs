@@ -151,7 +151,8 @@ fn a_tree_that_was_configured_by_hand_never_builds_the_original() {
             );
             study.scalerun("run study.toml").exits(if works { 0 } else { 1 });
             assert_eq!(study.take_ledger().concat(), if works { "v=1" } else { "" }, "{by_hand}: {command}");
-            if !works {
+            // Meson's folder has a .gitignore of its own, and never reaches the copy.
+            if !works && !by_hand.contains("meson") {
                 study.ok("logs study.toml").says("was configured for another folder");
             }
         }
