@@ -1,27 +1,9 @@
 //! From a campaign's values to its answers. Pure: no files, no clock, no randomness.
 
 pub mod adaptive;
-pub mod balance;
-mod closing;
-mod compare;
-pub mod counters;
 pub mod dataset;
-mod differences;
-mod doubts;
 mod findings;
-pub mod fits;
-pub mod functions;
 pub mod grid;
-pub mod hotspots;
-mod listing;
-mod missing;
-pub mod model;
-mod noise;
-mod provenance;
-pub mod ranking;
-pub mod ratio;
-pub mod regression;
-pub mod scaling;
 pub mod series;
 pub mod stats;
 pub mod sweeps;
@@ -30,18 +12,22 @@ pub mod table;
 pub mod testing;
 #[cfg(test)]
 mod tests;
-pub mod threads;
-pub mod variants;
+pub mod views;
 pub mod words;
 
 use std::sync::Arc;
 
-pub use closing::closing_table;
-pub use compare::{Comparison, compare};
 use dataset::{Dataset, Point, Run};
-pub use doubts::doubts;
+pub use findings::doubts::doubts;
 pub use findings::findings;
+use findings::{noise, provenance};
 pub use table::Table;
+pub use views::closing::closing_table;
+pub use views::compare::{Comparison, compare};
+use views::{
+    balance, counters, fits, functions, hotspots, listing, missing, model, ranking, scaling, threads,
+    variants,
+};
 
 use crate::measure::Warning;
 use crate::state::State;

@@ -5,8 +5,8 @@ use std::hash::{Hash, Hasher};
 use indexmap::IndexMap;
 
 use super::dataset::Point;
-use super::ratio::{Estimate, is_rate};
 use super::stats::Moments;
+use crate::analysis::stats::ratio::{Estimate, is_rate};
 use crate::measure::{Better, Labels, Measurement, shared};
 use crate::value::Value;
 

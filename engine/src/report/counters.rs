@@ -7,8 +7,9 @@ use super::chart::rows::{Bar, Body, Chart, Row};
 use super::chart::{Sample, Scale, Spacing};
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
-use crate::analysis::model::{self, Model};
-use crate::analysis::{View, counters, words};
+use crate::analysis::views::counters;
+use crate::analysis::views::model::{self, Model};
+use crate::analysis::{View, words};
 use crate::measure::shared;
 use crate::value::{Params, Value};
 

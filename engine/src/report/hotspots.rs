@@ -9,9 +9,9 @@ use super::facets::Named;
 use super::section::{Html, Limit, Section};
 use super::{Report, across, facets, page};
 use crate::analysis::dataset::Point;
-use crate::analysis::functions::{self, FunctionCurve};
-use crate::analysis::hotspots::{self, Function};
-use crate::analysis::scaling::Curve;
+use crate::analysis::views::functions::{self, FunctionCurve};
+use crate::analysis::views::hotspots::{self, Function};
+use crate::analysis::views::scaling::Curve;
 use crate::analysis::{View, words};
 use crate::measure::{Labels, shared};
 

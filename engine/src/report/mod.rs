@@ -26,8 +26,8 @@ use std::cell::Cell;
 use serde_json::json;
 
 use crate::analysis::dataset::Dataset;
-use crate::analysis::scaling::Curve;
-use crate::analysis::variants::Variant;
+use crate::analysis::views::scaling::Curve;
+use crate::analysis::views::variants::Variant;
 use crate::analysis::{self, words};
 use filter::Filter;
 pub use stamp::of as stamp;
@@ -50,8 +50,8 @@ pub fn render(dataset: &Dataset) -> Result<String, String> {
     let report = &Report {
         dataset,
         filter: Filter::new(dataset),
-        curves: analysis::scaling::curves(dataset),
-        variants: analysis::variants::decisive(dataset),
+        curves: analysis::views::scaling::curves(dataset),
+        variants: analysis::views::variants::decisive(dataset),
         bytes_left: Cell::new(MOST_BYTES),
     };
     // These come last on the page, and must not find the room taken.
@@ -108,7 +108,7 @@ fn about(dataset: &Dataset) -> Vec<String> {
 /// For a study in which nothing can be compared.
 fn plain_result(dataset: &Dataset) -> Vec<String> {
     let metric = &dataset.question.metric;
-    let rankings = analysis::ranking::rankings(dataset);
+    let rankings = analysis::views::ranking::rankings(dataset);
     match rankings.as_slice() {
         [] => vec![format!("No run has given {metric} yet.")],
         [only] => Vec::from_iter(only.places.iter().take(3).map(|place| {

@@ -8,9 +8,9 @@ use super::chart::{self, MOST_DOTS, Sample, Spacing};
 use super::facets::{self, Facet, Member};
 use super::section::{Html, Limit, Section};
 use crate::analysis::dataset::Scaling;
-use crate::analysis::fits::{self, Fit, Law, Quality};
-use crate::analysis::scaling::{Curve, CurvePoint};
 use crate::analysis::series::{self, Series};
+use crate::analysis::views::fits::{self, Fit, Law, Quality};
+use crate::analysis::views::scaling::{Curve, CurvePoint};
 use crate::analysis::{View, words};
 use crate::measure::Better;
 

@@ -10,7 +10,7 @@ use super::chart::{self, Sample, Spacing};
 use super::facets::{self, Facet};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series, differs_by_run, size_of};
-use crate::analysis::variants::Variant;
+use crate::analysis::views::variants::Variant;
 use crate::analysis::{View, words};
 use crate::measure::Labels;
 

@@ -7,10 +7,10 @@ use super::across::{Across, Samples};
 use super::chart::Sample;
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
-use crate::analysis::balance::{self, Balance};
 use crate::analysis::dataset::Point;
 use crate::analysis::series::ValueKey;
-use crate::analysis::threads::{self, Thread};
+use crate::analysis::views::balance::{self, Balance};
+use crate::analysis::views::threads::{self, Thread};
 use crate::analysis::{View, words};
 use crate::value::Value;
 

@@ -1,7 +1,8 @@
 //! Two campaigns against each other.
 
 use super::*;
-use crate::analysis::{Comparison, compare};
+use crate::analysis::Comparison;
+use crate::analysis::views::compare;
 use crate::output::{self, Format};
 
 fn campaign(threads: &[i64], repeat: u32, factor: f64) -> Dataset {

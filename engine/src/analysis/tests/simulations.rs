@@ -3,9 +3,10 @@
 use super::*;
 use crate::analysis::adaptive::wanted_repeats;
 use crate::analysis::dataset::Repeat;
-use crate::analysis::ratio::Estimate;
 use crate::analysis::stats::Moments;
-use crate::analysis::{compare, ranking, regression, variants};
+use crate::analysis::stats::ratio::Estimate;
+use crate::analysis::stats::regression;
+use crate::analysis::views::{compare, ranking, variants};
 use crate::measure::Better;
 
 fn frequency(what: &str, trials: u32, mut happens: impl FnMut() -> bool) -> f64 {

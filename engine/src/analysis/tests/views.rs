@@ -3,7 +3,8 @@
 use clap::ValueEnum;
 
 use super::*;
-use crate::analysis::{closing_table, doubts, view};
+use crate::analysis::findings::doubts;
+use crate::analysis::{closing_table, view};
 use crate::output::Format;
 use crate::state::State;
 

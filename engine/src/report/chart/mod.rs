@@ -9,8 +9,8 @@ mod scale;
 pub use canvas::{NEUTRAL, STYLES};
 pub use scale::{Scale, Spacing};
 
-use crate::analysis::ratio::Ratio;
 use crate::analysis::series::Series;
+use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::words;
 
 /// Of one point's repeats; more would be a smear.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::dataset::{Dataset, Point, Scaling};
-use super::grid::Grid;
-use super::ratio::{Estimate, Ratio};
-use super::series::{self, Series, SeriesKey, ValueKey};
-use super::sweeps::{self, Sweep};
-use super::table::Column::{Detail, Interval, Key, Percent, Plain};
-use super::table::{Column, Row, Table, cells};
-use super::words;
+use crate::analysis::dataset::{Dataset, Point, Scaling};
+use crate::analysis::grid::Grid;
+use crate::analysis::series::{self, Series, SeriesKey, ValueKey};
+use crate::analysis::stats::ratio::{Estimate, Ratio};
+use crate::analysis::sweeps::{self, Sweep};
+use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::words;
 use crate::measure::{Better, Labels, Warning};
 use crate::value::{Params, Value, describe};
 

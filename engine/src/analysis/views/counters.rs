@@ -1,9 +1,9 @@
 //! Hardware and software event counts, and their rates per cycle.
 
-use super::dataset::{Dataset, Point};
-use super::series;
-use super::table::Column::Plain;
-use super::table::{Column, Row, Table, cells};
+use crate::analysis::dataset::{Dataset, Point};
+use crate::analysis::series;
+use crate::analysis::table::Column::Plain;
+use crate::analysis::table::{Column, Row, Table, cells};
 use crate::measure::shared;
 
 #[derive(Clone, Debug, PartialEq)]

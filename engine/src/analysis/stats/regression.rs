@@ -4,7 +4,7 @@ use statrs::distribution::{ContinuousCDF, FisherSnedecor};
 use statrs::function::factorial::binomial;
 
 use super::ratio::SIGNIFICANCE;
-use super::stats;
+use crate::analysis::stats;
 
 const MOST_TERMS: usize = 4;
 const MOST_FOLDS: usize = 10;

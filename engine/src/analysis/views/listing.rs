@@ -1,11 +1,11 @@
 //! The views that list what was measured: `summary`, `runs` and `values`.
 
-use super::dataset::{Dataset, Run};
-use super::series::{self, differs_by_run};
-use super::stats;
-use super::table::Column::{Detail, Interval, Key, Plain};
-use super::table::{Cell, Column, Row, Table, cells};
-use super::words;
+use crate::analysis::dataset::{Dataset, Run};
+use crate::analysis::series::{self, differs_by_run};
+use crate::analysis::stats;
+use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
+use crate::analysis::table::{Cell, Column, Row, Table, cells};
+use crate::analysis::words;
 
 const SUMMARY: &[Column] = &[
     Key("metric"),

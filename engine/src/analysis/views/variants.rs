@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::dataset::{Axis, Dataset, Point};
-use super::grid::Grid;
-use super::ratio::{self, Contrast, Family, Verdict};
-use super::series::{self, Series, ValueKey, differs_by_run, size_of};
-use super::table::Column::{Detail, Interval, Key, Plain};
-use super::table::{Column, Row, Table, cells};
-use super::{sweeps, words};
+use crate::analysis::dataset::{Axis, Dataset, Point};
+use crate::analysis::grid::Grid;
+use crate::analysis::series::{self, Series, ValueKey, differs_by_run, size_of};
+use crate::analysis::stats::ratio::{self, Contrast, Family, Verdict};
+use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::{sweeps, words};
 use crate::measure::{Labels, Measurement};
 use crate::value::Value;
 

@@ -2,11 +2,11 @@
 
 use indexmap::IndexMap;
 
-use super::dataset::{Dataset, Point, Scaling};
-use super::ratio::{Estimate, Ratio, SIGNIFICANCE, Verdict};
-use super::table::Column::{Detail, Interval, Key, Plain};
-use super::table::{Column, Row, Table, cells};
-use super::{series, words};
+use crate::analysis::dataset::{Dataset, Point, Scaling};
+use crate::analysis::stats::ratio::{Estimate, Ratio, SIGNIFICANCE, Verdict};
+use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::{series, words};
 use crate::measure::{Better, Labels};
 
 /// A tie whose means are further apart than this may be one only for lack of repeats.

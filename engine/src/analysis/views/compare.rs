@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::dataset::{Dataset, Point, states};
 use super::differences::{self, Difference};
-use super::ratio::{self, Contrast, Estimate, Family, Verdict};
-use super::series::{self, Series, ValueKey, differs_by_run};
-use super::table::Column::{Detail, Interval, Key, Plain};
-use super::table::{Column, Row, Table, cells};
-use super::{campaign_names, words};
+use crate::analysis::dataset::{Dataset, Point, states};
+use crate::analysis::series::{self, Series, ValueKey, differs_by_run};
+use crate::analysis::stats::ratio::{self, Contrast, Estimate, Family, Verdict};
+use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::{campaign_names, words};
 use crate::measure::{Measurement, Warning};
 use crate::value::describe;
 

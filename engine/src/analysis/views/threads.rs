@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::dataset::{Dataset, Run};
-use super::series::ValueKey;
-use super::table::Column::{Key, Plain};
-use super::table::{Column, Row, Table, cells};
+use crate::analysis::dataset::{Dataset, Run};
+use crate::analysis::series::ValueKey;
+use crate::analysis::table::Column::{Key, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
 use crate::measure::{Labels, shared};
 use crate::value::Value;
 

@@ -1,8 +1,8 @@
 //! `noisy` warnings about the main metric: wide intervals, outliers and drift. No value is ever dropped.
 
-use super::dataset::{Point, Question};
-use super::series::{self, Series};
-use super::{stats, words};
+use crate::analysis::dataset::{Point, Question};
+use crate::analysis::series::{self, Series};
+use crate::analysis::{stats, words};
 use crate::measure::Warning;
 
 const CODE: &str = "noisy";

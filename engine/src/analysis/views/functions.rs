@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::dataset::{Dataset, Point};
 use super::hotspots::{Function, NO_PROFILE, TOP, hotspots, profile};
 use super::scaling::{self, Curve, USEFUL_EFFICIENCY};
-use super::table::Column::{Key, Percent, Plain};
-use super::table::{Column, Row, Table, cells};
+use crate::analysis::dataset::{Dataset, Point};
+use crate::analysis::table::Column::{Key, Percent, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
 use crate::measure::shared;
 
 /// In percent. Below it, a sampled share is mostly chance.

@@ -1,5 +1,8 @@
 //! Statistics of one sample, and Student's distribution.
 
+pub mod ratio;
+pub mod regression;
+
 use std::sync::LazyLock;
 
 use statrs::distribution::{ContinuousCDF, StudentsT};

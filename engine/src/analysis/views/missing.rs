@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::dataset::{Dataset, Point, states};
-use super::table::Table;
-use super::{View, words};
+use crate::analysis::dataset::{Dataset, Point, states};
+use crate::analysis::table::Table;
+use crate::analysis::{View, words};
 
 /// Puts the true cause before the view's own advice, or in its place where the advice would mislead.
 pub fn explain(view: View, dataset: &Dataset, table: &mut Table) {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 
-use super::dataset::Point;
-use super::provenance::{node_facts, origins};
+use crate::analysis::dataset::Point;
+use crate::analysis::findings::provenance::{node_facts, origins};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Difference {

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::dataset::{Dataset, Point};
-use super::stats;
-use super::table::Column::{Detail, Plain};
-use super::table::{Column, Row, Table, cells};
 use super::threads::{NO_THREADS, of_run};
+use crate::analysis::dataset::{Dataset, Point};
+use crate::analysis::stats;
+use crate::analysis::table::Column::{Detail, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
 use crate::measure::Warning;
 
 /// A thread counts as active above this part of the longest one's time.

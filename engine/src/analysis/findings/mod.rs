@@ -1,15 +1,20 @@
 //! The study's answer in a few sentences, each of which repeats a row of a view.
 
+pub mod doubts;
+pub mod noise;
+pub mod provenance;
+
 use indexmap::IndexMap;
 
-use super::dataset::{Dataset, Scaling};
-use super::fits::{self, Law, Quality};
-use super::ratio::Verdict;
-use super::scaling::{self, Curve, USEFUL_EFFICIENCY};
-use super::series::ValueKey;
-use super::variants::{self, Variant};
-use super::words::{self, count, percent};
-use super::{adaptive, functions, ranking};
+use crate::analysis::adaptive;
+use crate::analysis::dataset::{Dataset, Scaling};
+use crate::analysis::series::ValueKey;
+use crate::analysis::stats::ratio::Verdict;
+use crate::analysis::views::fits::{self, Law, Quality};
+use crate::analysis::views::scaling::{self, Curve, USEFUL_EFFICIENCY};
+use crate::analysis::views::variants::{self, Variant};
+use crate::analysis::views::{functions, ranking};
+use crate::analysis::words::{self, count, percent};
 use crate::value::{Params, describe};
 
 /// Sentences of one kind.

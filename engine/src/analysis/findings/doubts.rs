@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::dataset::{Dataset, Point};
-use super::words::{self, count};
+use crate::analysis::dataset::{Dataset, Point};
+use crate::analysis::words::{self, count};
 use crate::state::State;
 
 pub fn doubts(dataset: &Dataset) -> Vec<String> {

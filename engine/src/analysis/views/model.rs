@@ -3,11 +3,11 @@
 use indexmap::IndexMap;
 
 use super::counters;
-use super::dataset::{Dataset, Point};
-use super::regression::{self, Regression};
-use super::table::Column::{Key, Percent, Plain};
-use super::table::{Column, Row, Table, cells};
-use super::{series, words};
+use crate::analysis::dataset::{Dataset, Point};
+use crate::analysis::stats::regression::{self, Regression};
+use crate::analysis::table::Column::{Key, Percent, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::{series, words};
 use crate::measure::{Measurement, shared};
 use crate::value::{Params, Value};
 

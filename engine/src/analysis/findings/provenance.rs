@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::dataset::{Dataset, NodeRecord, Point, Provenance};
-use super::grid::Grid;
-use super::series::ValueKey;
-use super::sweeps::{self, Sweep};
-use super::words;
+use crate::analysis::dataset::{Dataset, NodeRecord, Point, Provenance};
+use crate::analysis::grid::Grid;
+use crate::analysis::series::ValueKey;
+use crate::analysis::sweeps::{self, Sweep};
+use crate::analysis::words;
 use crate::measure::Warning;
 
 /// The facts of a node that describe its hardware. Its name is not one of them.

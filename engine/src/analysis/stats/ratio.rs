@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::series::Series;
-use super::stats::{self, Moments};
+use crate::analysis::series::Series;
+use crate::analysis::stats::{self, Moments};
 use crate::measure::Better;
 
 /// The chance of any false difference in a study.

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::dataset::Dataset;
 use super::scaling::{self, Curve};
-use super::table::Column::{Detail, Key, Plain};
-use super::table::{Column, Row, Table, cells};
-use super::{stats, words};
+use crate::analysis::dataset::Dataset;
+use crate::analysis::table::Column::{Detail, Key, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::{stats, words};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Law {

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::dataset::{Dataset, Point, Scaling};
 use super::scaling::{self, Curve, CurvePoint};
-use super::series::{self, Series};
-use super::table::Column::{Detail, Interval, Key, Percent, Plain};
-use super::table::{Column, Row, Table, cells};
-use super::words;
+use crate::analysis::dataset::{Dataset, Point, Scaling};
+use crate::analysis::series::{self, Series};
+use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
+use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::words;
 use crate::measure::Better;
 
 const MOST_ROWS: usize = 48;

@@ -4,10 +4,10 @@ use std::hash::Hash;
 
 use indexmap::IndexMap;
 
-use super::dataset::{Dataset, Point};
-use super::table::Column::Plain;
-use super::table::{Column, Row, Table, cells};
-use super::{series, stats};
+use crate::analysis::dataset::{Dataset, Point};
+use crate::analysis::table::Column::Plain;
+use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::{series, stats};
 use crate::measure::{Labels, shared};
 use crate::value::Value;
 

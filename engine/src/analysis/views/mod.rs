@@ -1,0 +1,17 @@
+//! The views: each turns a dataset into the rows of one table.
+
+pub mod balance;
+pub mod closing;
+pub mod compare;
+pub mod counters;
+pub mod differences;
+pub mod fits;
+pub mod functions;
+pub mod hotspots;
+pub mod listing;
+pub mod missing;
+pub mod model;
+pub mod ranking;
+pub mod scaling;
+pub mod threads;
+pub mod variants;
