@@ -157,7 +157,8 @@ fn with_modules(spec: &str, home: &str) -> Study {
     study.with_env("MODULESHOME", home).with_env("OWN_MODULES", &path.display().to_string())
 }
 
-const MODULE_SYSTEMS: [&str; 2] = ["/usr/share/lmod/lmod", concat!(env!("CARGO_MANIFEST_DIR"), "/target/modules")];
+const MODULE_SYSTEMS: [&str; 2] =
+    ["/usr/share/lmod/lmod", concat!(env!("CARGO_MANIFEST_DIR"), "/target/modules")];
 const USE_OWN: &str = "sites.local.setup = 'module purge; module use $OWN_MODULES'\n";
 
 #[test]

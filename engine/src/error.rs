@@ -95,14 +95,14 @@ pub struct Error {
     pub exit: Exit,
     pub message: String,
     /// The site did not answer, and may if it is asked again.
-    pub is_passing: bool,
+    pub is_transient: bool,
     place: Option<Place>,
     help: Option<String>,
 }
 
 impl Error {
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, message: message.into(), is_passing: false, place: None, help: None }
+        Self { exit, message: message.into(), is_transient: false, place: None, help: None }
     }
 
     pub fn input(message: impl Into<String>) -> Self {
@@ -113,8 +113,8 @@ impl Error {
         Self::new(Exit::Unavailable, message)
     }
 
-    pub fn passing(message: impl Into<String>) -> Self {
-        Self { is_passing: true, ..Self::unavailable(message) }
+    pub fn transient(message: impl Into<String>) -> Self {
+        Self { is_transient: true, ..Self::unavailable(message) }
     }
 
     /// Keeps a place that is already known, which is the more exact one.

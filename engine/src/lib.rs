@@ -1,28 +1,51 @@
 //! The engine behind the `scalerun` command. Its interface is the command line; see the README.
+//!
+//! Each module imports only those that stand above it here, and a test keeps it so.
+
+mod error;
+
+mod interrupt;
+
+mod scratch;
+
+mod model;
+
+mod shell;
+
+mod readings;
+
+mod spec;
+
+mod plugin;
+
+mod plan;
 
 mod analysis;
-mod campaign;
-mod cli;
-mod cpu_set;
-mod digest;
-mod error;
-mod extract;
-mod interrupt;
-mod measure;
+
 mod output;
-mod plan;
-mod plugin;
+
 mod report;
-mod scratch;
-mod script;
-mod shell;
-mod site;
-mod snapshot;
-mod spec;
-mod state;
+
+mod decide;
+
+mod job;
+
+mod transport;
+
+mod scheduler;
+
 mod store;
+
+mod snapshot;
+
+mod results;
+
+mod campaign;
+
+mod cli;
+
 #[cfg(test)]
 mod testing;
-mod value;
 
 pub use cli::main;
+use model::{measure, state, value};

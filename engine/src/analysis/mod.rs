@@ -1,7 +1,7 @@
 //! From a campaign's values to its answers. Pure: no files, no clock, no randomness.
 
 pub mod adaptive;
-pub mod dataset;
+pub use crate::model::dataset;
 mod findings;
 pub mod grid;
 pub mod series;

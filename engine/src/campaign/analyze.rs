@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use super::Campaign;
-use crate::analysis::dataset::Dataset;
 use crate::analysis::{self, View};
-use crate::digest::Digest;
 use crate::error::{OnDisk, Result};
+use crate::model::dataset::Dataset;
+use crate::model::digest::Digest;
+use crate::model::value::Value;
 use crate::output::{self, Format};
-use crate::value::Value;
 
 /// In the folder of a step that has succeeded. It holds the key of what the step was given.
 const PROOF: &str = ".succeeded";
@@ -94,7 +94,7 @@ fn is_script(extension: &std::ffi::OsStr) -> bool {
 async fn execute(command: &str, dir: &Path) -> Result<std::process::ExitStatus> {
     let log =
         |name: &str| fs::create_dir_all(dir).and_then(|()| File::create(dir.join(name))).on("write in", dir);
-    let mut bash = tokio::process::Command::from(crate::site::bash::for_user_code(command));
+    let mut bash = tokio::process::Command::from(crate::shell::bash::for_user_code(command));
     bash.stdin(Stdio::null()).stdout(log("stdout")?).stderr(log("stderr")?);
     let mut child = bash.current_dir(dir).process_group(0).spawn().on("run bash in", dir)?;
     let _group = Group(child.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32)));

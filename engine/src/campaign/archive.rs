@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::Campaign;
-use super::ledger::{Attempt, AttemptId, Batch, TaskId};
-use super::outputs::{self, Outputs};
 use crate::error::{OnDisk, Result};
+use crate::model::ledger::{Attempt, AttemptId, Batch, TaskId};
+use crate::readings::outputs::{self, Outputs};
 use crate::scratch;
 use crate::shell::{self, quote};
 

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Campaign;
-use super::dispatch::Wishes;
-use super::ledger::{Slot, Withdrawal};
+use crate::decide::ready::RunRequest;
 use crate::error::{OnDisk, Result};
+use crate::model::ledger::{Slot, Withdrawal};
 
 const FOLDER: &str = "requests";
 
@@ -27,7 +27,7 @@ pub fn requests(dir: &Path) -> Vec<PathBuf> {
 }
 
 impl Campaign {
-    pub async fn take_requests(&mut self, wishes: &mut Wishes) -> Result<()> {
+    pub async fn take_requests(&mut self, wishes: &mut RunRequest) -> Result<()> {
         for path in requests(&self.dir) {
             match serde_json::from_slice::<Option<HashSet<Slot>>>(&std::fs::read(&path).on("read", &path)?) {
                 Ok(Some(slots)) => {

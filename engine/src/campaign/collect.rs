@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::journal::Record;
-use super::ledger::{Attempt, AttemptId, Change, Verdict};
-use super::outputs::{self, Outputs};
-use super::{Campaign, archive, judge, watch};
-use crate::digest::Digest;
+use super::{Campaign, archive, reading, watch};
 use crate::error::Result;
-use crate::extract::{self, Rule};
-use crate::measure::Reading;
+use crate::model::digest::Digest;
+use crate::model::ledger::{Attempt, AttemptId, Change, Verdict};
+use crate::model::measure::Reading;
+use crate::model::records::Record;
+use crate::model::state::State;
 use crate::plugin::manifest::Parser;
-use crate::site::files;
-use crate::state::State;
+use crate::readings::extract::{self, Rule};
+use crate::readings::outputs::{self, Outputs};
+use crate::transport::files;
 
 /// Bounds the memory that readings take before they are stored.
 pub(super) const AT_ONCE: usize = 2000;
@@ -123,7 +123,8 @@ impl Collector {
             }
         }
         self.awaited.remove(&attempt.id);
-        let mut reading = judge::judge(&campaign.plan, point, record, &outputs, &campaign.dir).await?;
+        let mut reading =
+            reading::read_output(&campaign.plan, point, record, &outputs, &campaign.dir).await?;
         // Output that was whole when it was read, and has been removed since, matters only if it is needed.
         let was_valid = attempt.verdict.as_ref().is_some_and(|verdict| verdict.problem.is_none());
         if let Some(shortfall) =

@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::collect::Collector;
-use super::dispatch::Wishes;
-use super::ledger::{Attempt, Withdrawal};
 use super::submit::{Submitted, Submitter};
 use super::watch::Watcher;
 use super::{Campaign, cancel};
+use crate::decide::ready::RunRequest;
 use crate::error::{Error, Result, count};
-use crate::site::slurm::limits::Limits;
-use crate::state::State;
+use crate::model::ledger::{Attempt, Withdrawal};
+use crate::model::state::State;
+use crate::scheduler::slurm::limits::Limits;
 
 pub struct Options {
     pub detach: bool,
@@ -20,12 +20,12 @@ pub struct Options {
 
 /// How the loop tells people what is going on.
 pub trait Listener {
-    fn progress(&mut self, campaign: &Campaign, wishes: &Wishes, watcher: &Watcher);
+    fn progress(&mut self, campaign: &Campaign, wishes: &RunRequest, watcher: &Watcher);
     fn remark(&mut self, text: &str);
 }
 
 pub struct Driver {
-    pub wishes: Wishes,
+    pub wishes: RunRequest,
     pub watcher: Watcher,
     /// Of the last attempt to submit.
     pub held_back: usize,
@@ -45,7 +45,7 @@ impl Driver {
     pub fn new(
         campaign: &Campaign,
         watcher: Watcher,
-        wishes: Wishes,
+        wishes: RunRequest,
         limits: Limits,
         options: &Options,
     ) -> Self {
@@ -76,7 +76,7 @@ impl Driver {
                 Ok(false) => failing_since = None,
                 // A site that cannot be asked says nothing about its jobs, so just ask again.
                 Err(error)
-                    if error.is_passing && failing_since.is_none_or(|since| since.elapsed() < patience) =>
+                    if error.is_transient && failing_since.is_none_or(|since| since.elapsed() < patience) =>
                 {
                     if failing_since.is_none() {
                         listener.remark(&format!(

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::dispatch::{Due, Work};
-use super::ledger::{Ledger, Slot};
+use crate::decide::ready::{Due, Work};
 use crate::error::Result;
+use crate::model::files::Bundle;
+use crate::model::ledger::{Ledger, Slot};
+use crate::model::state::State;
 use crate::plan::setting::{Locations, Setting};
 use crate::plan::{Plan, identity};
-use crate::snapshot::Bundle;
-use crate::state::State;
 
 #[derive(Default)]
 pub struct Reasons {
@@ -99,7 +99,7 @@ pub fn explain(plan: &Plan, stored: Option<&Plan>, ledger: &Ledger, due: &Due) -
     let mut reasons = Reasons::default();
     let earlier =
         stored.filter(|_| !due.runs.is_empty()).map(|stored| Earlier::new(stored, plan)).transpose()?;
-    let mut known: HashMap<(bool, u32), Option<(String, crate::digest::Digest)>> = HashMap::new();
+    let mut known: HashMap<(bool, u32), Option<(String, crate::model::digest::Digest)>> = HashMap::new();
     for work @ Work { slot, index, .. } in due.builds.iter().chain(&due.runs) {
         let is_build = slot.is_build();
         let reason = match (ledger.history(*slot).last(), &earlier) {
@@ -141,7 +141,7 @@ fn replaced(
     plan: &Plan,
     earlier: &Earlier<'_>,
     work: &Work,
-) -> Result<Option<(String, crate::digest::Digest)>> {
+) -> Result<Option<(String, crate::model::digest::Digest)>> {
     let is_build = work.slot.is_build();
     let (setting, by_address, keys) = match is_build {
         true => (plan.build(work.index)?, &earlier.builds, &earlier.plan.build_keys),

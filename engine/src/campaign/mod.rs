@@ -1,34 +1,18 @@
 //! A study on one site, with all its history, and the loop that brings it up to date.
 
 pub mod analyze;
-pub mod answer;
 pub mod archive;
 pub mod cancel;
+pub mod closing;
 pub mod collect;
-mod compute;
-pub mod dataset;
-pub mod dispatch;
 pub mod drive;
 pub mod explain;
-mod foresight;
-pub mod journal;
-mod judge;
-pub mod lease;
-pub mod ledger;
-mod measured;
 mod moved;
-pub mod observation;
-mod outcome;
-pub mod outputs;
-pub mod packing;
 pub mod preflight;
-pub mod prospect;
 pub mod protected;
-mod rebuild;
-mod reconcile;
-mod reread;
-pub mod selection;
+pub mod reading;
 pub mod staging;
+pub mod study;
 pub mod submit;
 pub mod tally;
 pub mod watch;
@@ -37,24 +21,24 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::digest::Digest;
+use crate::decide::reconcile::{self, Action};
 use crate::error::{Error, OnDisk, Result};
-use crate::measure::Reading;
+use crate::model::digest::Digest;
+use crate::model::ledger::{self, Attempt, AttemptId, Change, Ledger, Slot};
+use crate::model::measure::Reading;
+use crate::model::state::State;
 use crate::plan::Plan;
-use crate::site::Site;
+use crate::readings::outputs::{self, Outputs};
 use crate::snapshot::{freeze, on_site};
-use crate::state::State;
+use crate::store::lease::Lease;
 use crate::store::{self, Store, Writes};
-pub use judge::analysis_key;
-use lease::Lease;
-use ledger::{Attempt, AttemptId, Change, Ledger, Slot};
-use outputs::Outputs;
-use prospect::{Prospect, Stored};
-use reconcile::Action;
-pub use reread::lease_if_free;
+use crate::transport::Site;
+pub use reading::analysis_key;
+pub use reading::reread::lease_if_free;
+use study::{ResolvedStudy, StoredStudy};
 use watch::Watcher;
 
-const STUDY: &str = "study";
+pub const STUDY: &str = "study";
 /// The summary for `status`, kept only while it cannot change.
 const TALLY: &str = "tally";
 /// What `run` last closed with, kept likewise.
@@ -62,7 +46,7 @@ const ANSWER: &str = "answer";
 
 pub struct Campaign {
     pub dir: PathBuf,
-    pub stored: Stored,
+    pub stored: StoredStudy,
     pub plan: Plan,
     pub site: Site,
     pub store: Store,
@@ -73,7 +57,7 @@ pub struct Campaign {
     points: HashMap<Digest, u32>,
     archives: archive::Indexes,
     /// The records that were seen without the lease.
-    unstored: HashMap<AttemptId, journal::Record>,
+    unstored: HashMap<AttemptId, crate::model::records::Record>,
 }
 
 /// What one look at the site brought.
@@ -86,10 +70,10 @@ pub struct Polled {
 }
 
 /// Opens the database, first making it again from the jobs' records if it is gone.
-pub async fn open_store(dir: &Path) -> Result<(Store, Stored)> {
+pub async fn open_store(dir: &Path) -> Result<(Store, StoredStudy)> {
     let path = dir.join(store::DATABASE);
     if path.metadata().map_or(true, |metadata| metadata.len() == 0) {
-        rebuild::rebuild(dir).await?;
+        store::rebuild::rebuild(dir).await?;
     }
     let store = Store::open(&path).await?;
     let stored = store.setting(STUDY).await?;
@@ -104,11 +88,11 @@ impl Campaign {
     /// With the stored study, whatever was edited since.
     pub async fn open(dir: &Path, lease: Option<Lease>) -> Result<Self> {
         let (store, stored) = open_store(dir).await?;
-        Self::assemble(Prospect::of_stored(dir, stored)?, store, lease).await
+        Self::assemble(ResolvedStudy::of_stored(dir, stored)?, store, lease).await
     }
 
-    pub async fn assemble(prospect: Prospect, store: Store, lease: Option<Lease>) -> Result<Self> {
-        let Prospect { dir, stored, plan, site } = prospect;
+    pub async fn assemble(prospect: ResolvedStudy, store: Store, lease: Option<Lease>) -> Result<Self> {
+        let ResolvedStudy { dir, stored, plan, site } = prospect;
         let points = plan.point_keys.iter().copied().zip(0..).collect();
         Ok(Self {
             ledger: store.ledger().await?,
@@ -126,7 +110,7 @@ impl Campaign {
     }
 
     /// The study's copy comes first: with it alone the folder is a campaign that has run nothing.
-    pub async fn create(prospect: Prospect) -> Result<Self> {
+    pub async fn create(prospect: ResolvedStudy) -> Result<Self> {
         let dir = prospect.dir.clone();
         std::fs::create_dir_all(&dir).on("create", &dir)?;
         let lease = Lease::take(&dir, "run", false).await?;
@@ -163,7 +147,11 @@ impl Campaign {
                 )
                 .await?;
         }
-        if self.store.setting::<Stored>(STUDY).await?.is_none_or(|before| before.json() != self.stored.json())
+        if self
+            .store
+            .setting::<StoredStudy>(STUDY)
+            .await?
+            .is_none_or(|before| before.json() != self.stored.json())
         {
             self.stored.write_copy(&self.dir)?;
             self.store

@@ -6,9 +6,9 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::ledger::{Attempt, Batch, Ledger};
 use super::staging::Manifest;
-use crate::site::Site;
+use crate::model::ledger::{Attempt, Batch, Ledger};
+use crate::transport::Site;
 
 /// Whether a finished build, which is now below `root`, must be made again.
 pub fn is_tied_to_old_place(build: &Attempt, ledger: &Ledger, site: &Site, root: &str) -> bool {

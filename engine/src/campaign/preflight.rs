@@ -5,31 +5,30 @@ use std::fmt::Write;
 
 use base64::Engine;
 
-use super::dispatch::Due;
-use super::packing::{self, Proposal};
+use crate::decide::packing::{self, BatchPlan};
+use crate::decide::ready::Due;
 use crate::error::{Error, Result};
+use crate::job::step::{self, StepPaths};
+use crate::job::{self, script};
+use crate::model::files::Origin;
 use crate::plan::Plan;
 use crate::plan::setting::Locations;
 use crate::plugin::manifest::Manifest;
-use crate::script::step::{self, Whereabouts};
-use crate::script::{self, job};
+use crate::scheduler::slurm::limits::Limits;
+use crate::scheduler::slurm::options::Allocation;
 use crate::shell::quote;
-use crate::site::Site;
-use crate::site::slurm::limits::Limits;
-use crate::site::slurm::options::Allocation;
-use crate::site::transport::{Exchange, Transport};
-use crate::snapshot::Origin;
 use crate::spec::template::Template;
+use crate::transport::{Exchange, Site, Transport};
 
 /// Keeps the wait short in a study whose every point has its own modules.
-const MOST_CHECKS: usize = 40;
+const MAX_CHECKS: usize = 40;
 const SYNTAX_FUNCTIONS: &str = include_str!("../../../templates/site/syntax.sh");
 const BASH_IS_TOO_OLD: i32 = 3;
 
 /// Keys are made with stand-ins for paths, so render one step with real ones, and have bash read the user's code.
 pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
     let root = site.campaign_dir.to_string_lossy();
-    let at = Whereabouts {
+    let at = StepPaths {
         root: if site.is_in_campaign_dir() { &root } else { "/site" },
         dir: "runs/0",
         build_dir: Some("builds/0"),
@@ -48,7 +47,7 @@ pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
         code.push((plan.recipe(&plan.build(0)?, &Locations::symbolic())?.command, &build.step.command.place));
     }
     if plan.header.is_some() {
-        job::header(&Allocation::default(), plan.header.as_ref())?;
+        script::header(&Allocation::default(), plan.header.as_ref())?;
     }
     for (text, place) in code.into_iter().filter(|(text, _)| !text.trim().is_empty()) {
         let script = format!("{SYNTAX_FUNCTIONS}sr_check_syntax {}", quote(&text));
@@ -74,7 +73,7 @@ pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
     Ok(())
 }
 
-pub fn proposals(plan: &Plan, due: Due, limits: &Limits) -> Result<Vec<Proposal>> {
+pub fn proposals(plan: &Plan, due: Due, limits: &Limits) -> Result<Vec<BatchPlan>> {
     let mut proposals = packing::pack(plan, due.builds, limits)?;
     proposals.extend(packing::pack(plan, due.runs, limits)?);
     Ok(proposals)
@@ -107,11 +106,11 @@ pub async fn check_plugins(
 ) -> Result<Vec<Check>> {
     let root = format!("/tmp/scalerun-check-{:016x}", rand::random::<u64>());
     let at =
-        Whereabouts { root: &root, dir: "run", build_dir: Some("unbuilt"), repeat: 1, is_intact: &|_| false };
+        StepPaths { root: &root, dir: "run", build_dir: Some("unbuilt"), repeat: 1, is_intact: &|_| false };
     let mut wanted = BTreeMap::new();
     for point in points {
         let setting = plan.point(point)?;
-        if wanted.len() >= MOST_CHECKS
+        if wanted.len() >= MAX_CHECKS
             || plan
                 .plugins_of(&setting)?
                 .iter()
@@ -136,7 +135,7 @@ pub async fn check_plugins(
                 environment.env.get("PATH").cloned(),
             );
             if let std::collections::btree_map::Entry::Vacant(entry) = wanted.entry(key) {
-                let script = script::in_environment(environment, &code)?;
+                let script = job::in_environment(environment, &code)?;
                 let is_conclusive = run.recipe.before.is_empty()
                     && !(is_for_nodes && plan.study.site.slurm.is_some())
                     && !format!("{code}{:?}", environment.env.get("PATH")).contains("/unbuilt");

@@ -4,13 +4,14 @@ use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::prospect::Stored;
-use crate::digest::Digest;
+use super::study::StoredStudy;
 use crate::error::{Error, Result, SourceFile};
+use crate::model::digest::Digest;
+use crate::model::files::{Pin, Request};
 use crate::plugin::find::config_dir;
 use crate::snapshot::resolve::expand;
 use crate::snapshot::source::Source;
-use crate::snapshot::{Pin, Request, walk};
+use crate::snapshot::walk;
 use crate::spec::Study;
 use crate::store;
 
@@ -147,13 +148,13 @@ fn is_like(file: &Path, bytes: &[u8]) -> bool {
 struct StudyFiles {
     dir: PathBuf,
     spec_dir: PathBuf,
-    stored: Stored,
+    stored: StoredStudy,
     study: Study,
 }
 
 impl StudyFiles {
     fn of(dir: &Path) -> Option<Self> {
-        let stored = Stored::read_copy(dir).ok()?;
+        let stored = StoredStudy::read_copy(dir).ok()?;
         let sites = stored.sites.as_ref().map(|(name, text)| SourceFile::new(name, text));
         let study =
             Study::parse(&SourceFile::new("", &stored.spec_text), sites.as_ref(), &stored.site).ok()?;

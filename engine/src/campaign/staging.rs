@@ -8,19 +8,20 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::dispatch::Work;
-use super::ledger::{Attempt, AttemptId, Batch, Ledger, Slot, Task};
-use super::packing::{self, Proposal};
-use crate::analysis::dataset::Shape;
-use crate::digest::Digest;
+use crate::decide::packing::{self, BatchPlan};
+use crate::decide::ready::Work;
 use crate::error::{OnDisk, Result};
+use crate::job::script::{self, Entry, Job};
+use crate::job::step::{self, StepPaths};
+use crate::model::dataset::Shape;
+use crate::model::digest::Digest;
+use crate::model::files::Program;
+use crate::model::ledger::{Attempt, AttemptId, Batch, Ledger, Slot, Task};
+use crate::model::state::State;
+use crate::model::value::Params;
 use crate::plan::Plan;
-use crate::script::job::{self, Entry, Job};
-use crate::script::step::{self, Whereabouts};
-use crate::site::{Site, direct, slurm};
-use crate::snapshot::Program;
-use crate::state::State;
-use crate::value::Params;
+use crate::scheduler::{direct, slurm};
+use crate::transport::Site;
 
 /// All that the database knows of a batch when it is submitted, so that the database can be made again.
 #[derive(Serialize, Deserialize)]
@@ -92,7 +93,7 @@ impl Stage<'_> {
             || (build.state.is_live() && build.withdrawn.is_none() && same_scheduler && batch.job.is_some())
     }
 
-    pub fn stage(&self, proposal: &Proposal) -> Result<Staged> {
+    pub fn stage(&self, proposal: &BatchPlan) -> Result<Staged> {
         let number = self.ledger.batches.keys().next_back().map_or(1, |last| last + 1);
         let mut batch = Batch {
             number,
@@ -117,7 +118,7 @@ impl Stage<'_> {
         let header = proposal
             .allocation
             .as_ref()
-            .map(|allocation| job::header(allocation, self.plan.header.as_ref()))
+            .map(|allocation| script::header(allocation, self.plan.header.as_ref()))
             .transpose()?
             .unwrap_or_default();
         let earlier = self
@@ -125,7 +126,7 @@ impl Stage<'_> {
             .batches
             .values()
             .filter(|earlier| earlier.is_open() && !earlier.under_slurm && !batch.under_slurm);
-        let script = job::script(&Job {
+        let script = script::script(&Job {
             root: &self.site.root(self.workplace),
             folder: &batch.folder(),
             token: &batch.token,
@@ -187,7 +188,7 @@ impl Stage<'_> {
     pub fn entries<'s>(
         &'s self,
         staged: &'s Staged,
-        proposal: &'s Proposal,
+        proposal: &'s BatchPlan,
         task: usize,
         intact: &'s Intact,
     ) -> impl Iterator<Item = Result<String>> + 's {
@@ -196,7 +197,7 @@ impl Stage<'_> {
             let dir = staged.batch.step_dir(number);
             let build_dir = staged.attempts[number as usize].build.map(|build| self.ledger.dir(build));
             let is_intact = &|program: &Program| intact.check(self.site, program);
-            let at = Whereabouts {
+            let at = StepPaths {
                 root: &root,
                 dir: &dir,
                 build_dir: build_dir.as_deref(),
@@ -206,7 +207,7 @@ impl Stage<'_> {
             let text = step::text(self.plan, work.index, &at)?;
             let memory = work.memory.filter(|_| !staged.batch.under_slurm);
             let budget = packing::budget(self.plan, work);
-            Ok(job::entry(
+            Ok(script::entry(
                 &Entry { number, dir: &dir, timeout: work.timeout, memory, budget, build_dir: at.build_dir },
                 &text,
             ))
@@ -214,7 +215,7 @@ impl Stage<'_> {
     }
 
     /// Writes the batch's folder in the campaign.
-    pub fn write(&self, staged: Staged, proposal: &Proposal) -> Result<Manifest> {
+    pub fn write(&self, staged: Staged, proposal: &BatchPlan) -> Result<Manifest> {
         let folder = self.site.campaign_dir.join(staged.batch.folder());
         fs::create_dir_all(&folder).on("create", &folder)?;
         let intact = Intact::default();

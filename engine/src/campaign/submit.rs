@@ -3,24 +3,27 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::dispatch::{self, Due, Wishes};
 use super::drive::Options;
-use super::ledger::{Attempt, Batch, Change, Ledger, Slot, Task};
-use super::packing::{self, Proposal};
 use super::staging::Stage;
 use super::{Campaign, moved};
+use crate::decide::packing::{self, BatchPlan};
+use crate::decide::ready::{self, Due, RunRequest};
 use crate::error::{Error, OnDisk, Result};
+use crate::job::timer;
+use crate::model::files::Bundle;
+use crate::model::ledger::{Attempt, Batch, Change, Ledger, Slot, Task};
+use crate::model::observation::Submission;
+use crate::model::state::State;
 use crate::plan::Plan;
-use crate::script::timer;
-use crate::site::slurm::limits::Limits;
-use crate::site::{Site, Submission, direct, files, slurm};
-use crate::snapshot::{Bundle, freeze, on_site};
-use crate::state::State;
+use crate::scheduler::slurm::limits::Limits;
+use crate::scheduler::{direct, slurm};
+use crate::snapshot::{freeze, on_site};
+use crate::transport::{Site, files};
 
 /// After this many submissions in a row with no clear answer, the site counts as unreachable.
-const MOST_UNANSWERED: u32 = 6;
+const MAX_UNANSWERED: u32 = 6;
 /// Under `archive`, the most runs in one job on a direct site. A job's folders are packed only once it has ended.
-const MOST_UNARCHIVED: usize = 2000;
+const MAX_UNARCHIVED: usize = 2000;
 
 #[derive(Default)]
 pub struct Submitter {
@@ -55,9 +58,9 @@ impl Submitter {
         Self { limits, lanes, max_fails, detach, ..Self::default() }
     }
 
-    pub async fn submit_due(&mut self, campaign: &mut Campaign, wishes: &Wishes) -> Result<Submitted> {
+    pub async fn submit_due(&mut self, campaign: &mut Campaign, wishes: &RunRequest) -> Result<Submitted> {
         let mut outcome = Submitted::default();
-        let mut due = dispatch::due(&campaign.plan, &campaign.ledger, wishes, campaign.stored.seed)?;
+        let mut due = ready::due(&campaign.plan, &campaign.ledger, wishes, campaign.stored.seed)?;
         if due.runs.is_empty() {
             return Ok(outcome);
         }
@@ -70,7 +73,7 @@ impl Submitter {
                 .await?;
         if !vanished.is_empty() {
             campaign.commit(vanished).await?;
-            due = dispatch::due(&campaign.plan, &campaign.ledger, wishes, campaign.stored.seed)?;
+            due = ready::due(&campaign.plan, &campaign.ledger, wishes, campaign.stored.seed)?;
         }
         outcome.held_back = due.runs.len();
         for proposal in packing::pack(&campaign.plan, due.builds, &self.limits)? {
@@ -81,7 +84,7 @@ impl Submitter {
         let site = &campaign.plan.study.site;
         if site.archive && site.slurm.is_none() && !self.detach {
             due.runs.truncate(
-                MOST_UNARCHIVED.saturating_sub(
+                MAX_UNARCHIVED.saturating_sub(
                     campaign.ledger.live().filter(|attempt| !attempt.slot.is_build()).count(),
                 ),
             );
@@ -144,7 +147,7 @@ impl Submitter {
     }
 
     /// How many more jobs may be queued, and the limit that says so.
-    fn room(&self, campaign: &Campaign, proposal: &Proposal) -> Option<(usize, String)> {
+    fn room(&self, campaign: &Campaign, proposal: &BatchPlan) -> Option<(usize, String)> {
         let (allocation, slurm) =
             proposal.allocation.as_ref().zip(campaign.plan.study.site.slurm.as_ref())?;
         let ours = campaign
@@ -163,7 +166,7 @@ impl Submitter {
     async fn submit_within_limits(
         &mut self,
         campaign: &mut Campaign,
-        mut proposal: Proposal,
+        mut proposal: BatchPlan,
         workplace: Option<&str>,
         outcome: &mut Submitted,
     ) -> Result<()> {
@@ -177,7 +180,7 @@ impl Submitter {
                 outcome.limit = room.map(|room| room.1);
                 break;
             }
-            let part = Proposal {
+            let part = BatchPlan {
                 allocation: proposal.allocation.clone(),
                 packs: proposal.packs.drain(..size).collect(),
             };
@@ -205,7 +208,7 @@ impl Submitter {
                 }
                 Submission::Unknown(why) => {
                     self.unanswered += 1;
-                    if self.unanswered >= MOST_UNANSWERED {
+                    if self.unanswered >= MAX_UNANSWERED {
                         return Err(Error::unavailable(format!(
                             "submitting to site {} keeps failing: {why}",
                             campaign.site.name
@@ -227,7 +230,7 @@ impl Submitter {
     async fn submit(
         &self,
         campaign: &mut Campaign,
-        proposal: &Proposal,
+        proposal: &BatchPlan,
         workplace: Option<&str>,
     ) -> Result<Submission> {
         let stage = self.stage(campaign, workplace);

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::judge::READER_VERSION;
-use super::ledger::{AttemptId, Ledger, Slot};
+use super::reading::READER_VERSION;
 use super::{Campaign, TALLY};
 use crate::analysis::adaptive::wanted_repeats;
-use crate::digest::Digest;
 use crate::error::Result;
+use crate::model::digest::Digest;
+use crate::model::ledger::{AttemptId, Ledger, Slot};
+use crate::model::state::State;
 use crate::plan::Plan;
-use crate::state::State;
 use crate::store::{Store, Writes};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

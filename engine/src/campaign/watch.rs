@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::FileExt;
 
-use super::journal::{Control, Journal, whole_lines};
-use super::ledger::{AttemptId, Batch, Ledger, TaskId};
-use super::observation::{Listed, Observation, Phase};
-use super::reconcile::Action;
+use crate::decide::reconcile::Action;
 use crate::error::{Error, OnDisk, Result};
-use crate::site::records::{self, Marks, Wanted};
-use crate::site::{Site, direct, slurm};
-use crate::state::State;
+use crate::job::journal::whole_lines;
+use crate::model::ledger::{AttemptId, Batch, Ledger, TaskId};
+use crate::model::observation::{Listed, Observation, Phase};
+use crate::model::records::{Control, Journal};
+use crate::model::state::State;
+use crate::scheduler::{direct, slurm};
+use crate::transport::Site;
+use crate::transport::records::{self, Marks, Wanted};
 
 pub fn now() -> f64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()

@@ -6,12 +6,12 @@ use clap::Args;
 
 use super::{CampaignArguments, note, suggestion};
 use crate::campaign::collect::Collector;
-use crate::campaign::dispatch::Wishes;
-use crate::campaign::lease::Lease;
 use crate::campaign::watch::Watcher;
 use crate::campaign::{Campaign, cancel};
+use crate::decide::ready::RunRequest;
 use crate::error::{Exit, Result, count};
-use crate::state::State;
+use crate::model::state::State;
+use crate::store::lease::Lease;
 
 /// How long the process that holds the campaign may take to notice the request.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -50,7 +50,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     };
     let mut campaign = Campaign::open(&dir, lease).await?;
     if campaign.is_writable() {
-        campaign.take_requests(&mut Wishes::default()).await?;
+        campaign.take_requests(&mut RunRequest::default()).await?;
         campaign.await_withdrawals(&mut Watcher::default()).await?;
         Collector::default().collect(&mut campaign, false).await?;
     }

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::Args;
 
 use super::{CampaignArguments, note, suggestion};
+use crate::campaign::Campaign;
 use crate::campaign::collect::Collector;
-use crate::campaign::lease::Lease;
-use crate::campaign::ledger::Attempt;
 use crate::campaign::watch::Watcher;
-use crate::campaign::{Campaign, outputs};
 use crate::error::{Error, Exit, OnDisk, Result, count};
+use crate::model::ledger::Attempt;
+use crate::readings::outputs;
 use crate::shell::{self, quote};
+use crate::store::lease::Lease;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -52,7 +53,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         .kept()
         .into_iter()
         .chain(campaign.plan.plugins.values().map(|(plugin, _)| &plugin.files))
-        .chain([&*crate::script::timer::SOURCE]);
+        .chain([&*crate::job::timer::SOURCE]);
     let kept: BTreeSet<String> = kept.map(|bundle| bundle.folder()).collect();
     let copies = std::fs::read_dir(dir.join("files"))
         .into_iter()

@@ -1,14 +1,14 @@
 //! What `run` and `resume` end with: the answer, what went wrong, and what to type next.
 
 use super::{failures, note, print, report, say, shown, status, suggestion, warn};
-use crate::analysis::dataset::Dataset;
 use crate::campaign::Campaign;
-use crate::campaign::answer::Answer;
+use crate::campaign::closing::Answer;
 use crate::campaign::drive::Driver;
-use crate::campaign::outputs::Outputs;
 use crate::campaign::tally::Summary;
 use crate::error::{Exit, Result, count};
-use crate::state::State;
+use crate::model::dataset::Dataset;
+use crate::model::state::State;
+use crate::readings::outputs::Outputs;
 
 pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result<Exit> {
     let wishes = &driver.wishes;

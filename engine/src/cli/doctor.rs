@@ -9,22 +9,23 @@ use toml::{Table, toml};
 
 use super::progress::Progress;
 use super::{failures, run, say};
-use crate::campaign::dispatch::{self, Wishes};
-use crate::campaign::ledger::{Ledger, Withdrawal};
-use crate::campaign::prospect::{Proposed, Prospect};
-use crate::campaign::{preflight, watch::Watcher};
+use crate::campaign::preflight;
+use crate::campaign::study::{ResolvedStudy, UnresolvedStudy};
+use crate::campaign::watch::Watcher;
+use crate::decide::ready::{self, RunRequest};
 use crate::error::{Error, Exit, OnDisk, Result, SourceFile};
+use crate::model::ledger::{Ledger, Withdrawal};
+use crate::model::state::State;
 use crate::plan::recipe::Resources;
 use crate::plan::setting::{Locations, Setting};
+use crate::scheduler::slurm::limits::Limits;
 use crate::shell::quote;
-use crate::site::slurm::limits::Limits;
-use crate::state::State;
 
 const SITE_CHECKS: &str = include_str!("../../../templates/site/doctor.sh");
 const TRIAL_BUILD: &str = include_str!("../../../templates/site/trial.sh");
 /// How long a trial may wait in the queue and run.
 const PATIENCE: Duration = Duration::from_secs(300);
-const MOST_TRIALS: usize = 4;
+const MAX_TRIALS: usize = 4;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -49,8 +50,8 @@ impl Findings {
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let proposed = match &arguments.study {
-        Some(study) => Proposed::read(study, &arguments.site, None)?,
-        None => Proposed::of(
+        Some(study) => UnresolvedStudy::read(study, &arguments.site, None)?,
+        None => UnresolvedStudy::of(
             &SourceFile::new("doctor", "run.command = 'true'"),
             Path::new("doctor.toml"),
             &arguments.site,
@@ -58,7 +59,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         )?,
     };
     let (prospect, _checkouts) = proposed.resolve(None).await?;
-    let Prospect { plan, site, .. } = &prospect;
+    let ResolvedStudy { plan, site, .. } = &prospect;
     let mut findings = Findings::default();
     if !site.transport.is_local() {
         findings.add("ok", format_args!("logged in to {}", site.transport.describe().await?))?;
@@ -83,8 +84,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
                 limits.version, limits.max_array
             ),
         )?;
-        let wishes = Wishes { repeats: vec![1; plan.point_keys.len()], ..Wishes::default() };
-        match preflight::proposals(plan, dispatch::due(plan, &Ledger::default(), &wishes, 0)?, &limits) {
+        let wishes = RunRequest { repeats: vec![1; plan.point_keys.len()], ..RunRequest::default() };
+        match preflight::proposals(plan, ready::due(plan, &Ledger::default(), &wishes, 0)?, &limits) {
             Ok(_) => findings.add("ok", "every job fits its partition")?,
             Err(error) => findings.add("problem", error.message)?,
         }
@@ -106,7 +107,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         .filter(|_| arguments.study.is_some())
         .try_for_each(|advice| findings.add("note", advice))?;
     for spec in trials(&prospect, arguments.study.is_some())?.into_iter().take(if findings.problems == 0 {
-        MOST_TRIALS
+        MAX_TRIALS
     } else {
         0
     }) {
@@ -116,7 +117,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
 }
 
 /// A two-rank study for each way in which this one launches.
-fn trials(prospect: &Prospect, has_study: bool) -> Result<BTreeSet<String>> {
+fn trials(prospect: &ResolvedStudy, has_study: bool) -> Result<BTreeSet<String>> {
     let plan = &prospect.plan;
     let mut settings = plan.points().take(2000).map(|point| plan.point(point)).collect::<Result<Vec<_>>>()?;
     let nodes = settings.iter().map(|setting| setting.shape.nodes.min(2)).max().unwrap_or(1);
@@ -142,10 +143,10 @@ fn trials(prospect: &Prospect, has_study: bool) -> Result<BTreeSet<String>> {
 }
 
 fn trial(
-    prospect: &Prospect,
+    prospect: &ResolvedStudy,
     setting: &Setting<'_>,
     nodes: u32,
-    options: &crate::value::Params,
+    options: &crate::model::value::Params,
 ) -> Result<String> {
     let broken = |cause: String| Error::input(format!("cannot set up the launcher's trial: {cause}"));
     let plain = |text: &str| text.replace("{{", r"\{{");
@@ -202,13 +203,13 @@ fn trial(
     Ok(spec.to_string())
 }
 
-async fn try_launcher(prospect: &Prospect, spec: &str, findings: &mut Findings) -> Result<()> {
+async fn try_launcher(prospect: &ResolvedStudy, spec: &str, findings: &mut Findings) -> Result<()> {
     let spec_path = &prospect.stored.spec_path;
     // Beside the study, because a job's nodes must see it.
     let beside = spec_path.parent().unwrap_or(&prospect.dir);
     let scratch =
         tempfile::Builder::new().prefix(".scalerun-doctor").tempdir_in(beside).on("write in", beside)?;
-    let proposed = Proposed::of(
+    let proposed = UnresolvedStudy::of(
         &SourceFile::new("the launcher's trial", spec),
         spec_path,
         &prospect.site.name,
@@ -229,8 +230,9 @@ async fn try_launcher(prospect: &Prospect, spec: &str, findings: &mut Findings) 
         campaign.await_withdrawals(&mut Watcher::default()).await?;
     }
     let run = campaign.ledger.attempts.values().find(|attempt| !attempt.slot.is_build());
-    let output =
-        run.map(|run| crate::extract::tail(&campaign.outputs(run.id).stdout, 50)).unwrap_or_default();
+    let output = run
+        .map(|run| crate::readings::extract::tail(&campaign.outputs(run.id).stdout, 50))
+        .unwrap_or_default();
     let ranks: BTreeSet<&str> =
         output.lines().filter(|line| line.starts_with("rank ") && !line.ends_with(" of 1")).collect();
     let failures = failures::show(&failures::describe(&campaign, &[1], |_| true)?, &campaign.dir);

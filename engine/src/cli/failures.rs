@@ -5,12 +5,12 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use crate::campaign::Campaign;
-use crate::campaign::ledger::{AttemptId, Slot};
 use crate::campaign::tally::{Cause, Counts};
 use crate::error::{Result, count};
-use crate::state::State;
+use crate::model::ledger::{AttemptId, Slot};
+use crate::model::state::State;
 
-const MOST_CAUSES: usize = 8;
+const MAX_CAUSES: usize = 8;
 const TAIL_LINES: usize = 8;
 
 struct Group<'a> {
@@ -50,7 +50,7 @@ pub fn describe(campaign: &Campaign, repeats: &[u32], counted: impl Fn(Slot) -> 
         }
     }
     let mut causes = Vec::new();
-    for ((is_build, state, _), Group { reason, members }) in groups.iter().take(MOST_CAUSES) {
+    for ((is_build, state, _), Group { reason, members }) in groups.iter().take(MAX_CAUSES) {
         let (steps, state_name) =
             (count(members.len(), if *is_build { "build" } else { "run" }), state.name().replace('_', " "));
         let mut lines = vec![if *reason == state_name {
@@ -73,8 +73,8 @@ pub fn describe(campaign: &Campaign, repeats: &[u32], counted: impl Fn(Slot) -> 
         }
         causes.push(Cause { text: lines.join("\n"), dir: example.map(|id| campaign.ledger.dir(id)) });
     }
-    causes.extend((groups.len() > MOST_CAUSES).then(|| Cause {
-        text: format!("and {}", count(groups.len() - MOST_CAUSES, "further cause")),
+    causes.extend((groups.len() > MAX_CAUSES).then(|| Cause {
+        text: format!("and {}", count(groups.len() - MAX_CAUSES, "further cause")),
         dir: None,
     }));
     Ok(causes)

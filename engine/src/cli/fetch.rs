@@ -4,10 +4,10 @@ use clap::Args;
 
 use super::{CampaignArguments, note, shown, warn};
 use crate::campaign::Campaign;
-use crate::campaign::lease::Lease;
-use crate::campaign::ledger::AttemptId;
 use crate::error::{Exit, Result, count};
-use crate::site::files;
+use crate::model::ledger::AttemptId;
+use crate::store::lease::Lease;
+use crate::transport::files;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -7,12 +7,12 @@ use clap::Args;
 
 use super::{CampaignArguments, note, print, say, status, warn};
 use crate::campaign::Campaign;
-use crate::campaign::ledger::{Attempt, Slot};
 use crate::campaign::staging::Intact;
 use crate::error::{Error, Exit, Result};
-use crate::script;
-use crate::script::step::{self, Whereabouts};
-use crate::state::State;
+use crate::job;
+use crate::job::step::{self, StepPaths};
+use crate::model::ledger::{Attempt, Slot};
+use crate::model::state::State;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -128,14 +128,9 @@ async fn replay(campaign: &Campaign, step: &Step<'_>) -> Result<Exit> {
         );
     }
     let is_intact = &|program: &_| intact.check(&campaign.site, program);
-    let at = Whereabouts {
-        root: &root,
-        dir: &dir,
-        build_dir: build_dir.as_deref(),
-        repeat: slot.repeat,
-        is_intact,
-    };
+    let at =
+        StepPaths { root: &root, dir: &dir, build_dir: build_dir.as_deref(), repeat: slot.repeat, is_intact };
     let text = step::text(&campaign.plan, step.index, &at)?;
     note(format_args!("This repeats the {}, on site {}.", title(campaign, step)?, campaign.site.name));
-    say(script::replay(&format!("{root}/{dir}"), &text.body)?).map(|()| Exit::Done)
+    say(job::replay(&format!("{root}/{dir}"), &text.body)?).map(|()| Exit::Done)
 }

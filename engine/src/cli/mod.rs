@@ -24,7 +24,7 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::campaign::prospect;
+use crate::campaign::study;
 use crate::error::{Error, Exit, Result};
 
 /// Declare a scalability study in TOML, run it here, through Slurm or over SSH, and get the answer.
@@ -137,9 +137,9 @@ impl Which {
     fn locate(&self, targets: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let chooses = self.dir.is_none() && targets.iter().any(|target| !target.is_dir());
         let locate = |target: &PathBuf| {
-            let dir = prospect::locate(target, self.site.as_deref(), self.dir.as_deref())?;
+            let dir = study::locate(target, self.site.as_deref(), self.dir.as_deref())?;
             if !chooses && let Some(site) = &self.site {
-                prospect::check_site(&dir, site)?;
+                study::check_site(&dir, site)?;
             }
             if self.dir.is_none() {
                 warn_if_shared(target, &dir);
@@ -152,7 +152,7 @@ impl Which {
 
 /// A copy of a spec that sets `name` leads to the campaign of the original.
 fn warn_if_shared(spec: &std::path::Path, dir: &std::path::Path) {
-    let Some(stored) = spec.is_file().then(|| prospect::Stored::read_copy(dir).ok()).flatten() else {
+    let Some(stored) = spec.is_file().then(|| study::StoredStudy::read_copy(dir).ok()).flatten() else {
         return;
     };
     if let Some(other) = stored.spec_path.file_name().filter(|other| Some(*other) != spec.file_name()) {

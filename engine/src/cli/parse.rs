@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::{note, plugins, print, warn};
 use crate::error::{Error, Exit, Result};
+use crate::model::value::Params;
 use crate::plugin::manifest::{Parser, Setting};
-use crate::plugin::parsers::Context;
 use crate::plugin::read::{self, Subject};
+use crate::readings::parsers::Context;
 use crate::snapshot::freeze::freeze;
-use crate::value::Params;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -4,20 +4,20 @@ use clap::Args;
 use serde_json::json;
 
 use super::{StudyArguments, print, say, shown, warn};
-use crate::campaign::dispatch::{self, Wishes};
 use crate::campaign::explain::{self, Reasons};
-use crate::campaign::ledger::{Batch, Change, Ledger};
-use crate::campaign::packing::Proposal;
-use crate::campaign::prospect::{Proposed, Prospect};
 use crate::campaign::staging::{Intact, Stage};
+use crate::campaign::study::{ResolvedStudy, UnresolvedStudy};
 use crate::campaign::{self, preflight, submit, tally};
+use crate::decide::packing::BatchPlan;
+use crate::decide::ready::{self, RunRequest};
 use crate::error::{Exit, Result, count};
+use crate::model::ledger::{Batch, Change, Ledger};
 use crate::plan::Plan;
 use crate::plan::advice::Surroundings;
 use crate::plan::graph::Node;
-use crate::site::Site;
-use crate::site::slurm::limits::Limits;
+use crate::scheduler::slurm::limits::Limits;
 use crate::store;
+use crate::transport::Site;
 
 const POINTS_SHOWN: usize = 24;
 const REASONS_SHOWN: usize = 4;
@@ -71,7 +71,7 @@ pub fn describe_reasons(plan: &Plan, reasons: &Reasons) -> Result<Vec<String>> {
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let proposed =
-        Proposed::read(&arguments.study.study, &arguments.study.site, arguments.study.dir.as_deref())?;
+        UnresolvedStudy::read(&arguments.study.study, &arguments.study.site, arguments.study.dir.as_deref())?;
     let (store, earlier) = if store::is_campaign(&proposed.dir) {
         Some(campaign::open_store(&proposed.dir).await?)
     } else {
@@ -79,7 +79,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     }
     .unzip();
     let (prospect, _) = proposed.resolve(earlier.as_ref().zip(store.as_ref())).await?;
-    let Prospect { plan, site, stored, dir } = &prospect;
+    let ResolvedStudy { plan, site, stored, dir } = &prospect;
     if arguments.dot {
         return say(plan.graph.dot(|node| label(plan, node).unwrap_or_default())).map(|()| Exit::Done);
     }
@@ -87,12 +87,12 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         Some(store) => store.ledger().await?,
         None => Ledger::default(),
     };
-    let mut wishes = Wishes {
+    let mut wishes = RunRequest {
         repeats: tally::repeats(plan, &ledger, campaign::analysis_key(plan), store.as_ref()).await?,
-        ..Wishes::default()
+        ..RunRequest::default()
     };
     wishes.excuse(&ledger);
-    let mut due = dispatch::due(plan, &ledger, &wishes, stored.seed)?;
+    let mut due = ready::due(plan, &ledger, &wishes, stored.seed)?;
     let mut warnings = advice(plan, site)?;
     if !due.runs.is_empty() && ledger.batches.values().any(|batch| batch.of_builds) {
         let vanished = async {
@@ -103,7 +103,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             Ok(changes) if changes.is_empty() => {}
             Ok(changes) => {
                 ledger.apply(changes);
-                due = dispatch::due(plan, &ledger, &wishes, stored.seed)?;
+                due = ready::due(plan, &ledger, &wishes, stored.seed)?;
             }
             Err(error) => warnings.push(format!("the builds are taken to be still there: {}", error.message)),
         }
@@ -117,7 +117,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     }
     let edited = earlier
         .filter(|earlier| earlier.json() != stored.json() && !arguments.json)
-        .map(|earlier| Prospect::of_stored(dir, earlier))
+        .map(|earlier| ResolvedStudy::of_stored(dir, earlier))
         .transpose()?;
     let reasons = if arguments.json {
         Reasons::default()
@@ -181,7 +181,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         ));
         lines.extend(describe_reasons(plan, &reasons)?);
         lines.push(
-            match proposals.iter().flat_map(Proposal::work).filter(|work| work.timeout.is_none()).count() {
+            match proposals.iter().flat_map(BatchPlan::work).filter(|work| work.timeout.is_none()).count() {
                 0 => format!("At most {core_hours:.2} core-hours."),
                 steps => format!(
                     "At most {core_hours:.2} core-hours, beside {} with no timeout.",
@@ -210,8 +210,8 @@ fn label(plan: &Plan, node: Node) -> Result<String> {
 }
 
 /// Stages every batch as `run` would, against a ledger that exists only in memory.
-async fn scripts(prospect: &Prospect, mut ledger: Ledger, proposals: &[Proposal]) -> Result<()> {
-    let Prospect { plan, site, stored, .. } = prospect;
+async fn scripts(prospect: &ResolvedStudy, mut ledger: Ledger, proposals: &[BatchPlan]) -> Result<()> {
+    let ResolvedStudy { plan, site, stored, .. } = prospect;
     let workplace = prospect.workplace().await?;
     let intact = Intact::default();
     for proposal in proposals {

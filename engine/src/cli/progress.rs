@@ -7,11 +7,11 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{note, status, warn};
 use crate::campaign::Campaign;
-use crate::campaign::dispatch::Wishes;
 use crate::campaign::drive::Listener;
 use crate::campaign::watch::Watcher;
+use crate::decide::ready::RunRequest;
+use crate::model::state::State;
 use crate::spec::units;
-use crate::state::State;
 
 const BETWEEN_LINES: Duration = Duration::from_secs(2);
 
@@ -46,7 +46,7 @@ impl Progress {
 }
 
 impl Listener for Progress {
-    fn progress(&mut self, campaign: &Campaign, wishes: &Wishes, watcher: &Watcher) {
+    fn progress(&mut self, campaign: &Campaign, wishes: &RunRequest, watcher: &Watcher) {
         if self.quiet || campaign.ledger.open_tasks().next().is_none() {
             return;
         }

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::{CampaignArguments, results, say, shown};
-use crate::analysis::dataset::Dataset;
 use crate::campaign::protected;
 use crate::error::{Error, Exit, OnDisk, Result};
+use crate::model::dataset::Dataset;
 use crate::report;
 
 const FILE: &str = "report.html";

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 
 use super::{Which, note, print, suggestion, warn};
-use crate::analysis::dataset::Dataset;
 use crate::analysis::{self, View};
-use crate::campaign::selection::Selection;
 use crate::campaign::{Campaign, protected};
 use crate::error::{Error, Exit, OnDisk, Result, SourceFile, count};
+use crate::model::dataset::Dataset;
 use crate::output::{self, Format};
+use crate::results::selection::Selection;
 
 #[derive(Args)]
 pub struct Arguments {

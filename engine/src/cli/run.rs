@@ -8,17 +8,17 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::progress::Progress;
 use super::{CampaignArguments, StudyArguments, closing, note, plan, suggestion, warn};
 use crate::campaign::collect::Collector;
-use crate::campaign::dispatch::{self, Wishes};
 use crate::campaign::drive::{Driver, Options};
-use crate::campaign::lease::Lease;
-use crate::campaign::ledger::{Attempt, Change, Ledger, Withdrawal};
-use crate::campaign::prospect::{Proposed, Prospect, Stored};
-use crate::campaign::selection::Selection;
+use crate::campaign::study::{ResolvedStudy, StoredStudy, UnresolvedStudy};
 use crate::campaign::watch::Watcher;
 use crate::campaign::{self, Campaign, explain, preflight, tally};
+use crate::decide::ready::{self, RunRequest};
 use crate::error::{Error, Exit, Result, count};
+use crate::model::ledger::{Attempt, Change, Ledger, Withdrawal};
 use crate::plan::Plan;
-use crate::site::slurm::limits::Limits;
+use crate::results::selection::Selection;
+use crate::scheduler::slurm::limits::Limits;
+use crate::store::lease::Lease;
 use crate::store::{self, Store};
 
 #[derive(Args)]
@@ -88,15 +88,15 @@ impl<'a> Request<'a> {
         plan: &Plan,
         ledger: &Ledger,
         store: Option<&Store>,
-    ) -> Result<(Wishes, Vec<Change>)> {
+    ) -> Result<(RunRequest, Vec<Change>)> {
         let analysis = campaign::analysis_key(plan);
         let slots = |selection: &Option<Selection>| {
             selection.as_ref().map(|selection| selection.slots(plan, ledger, analysis)).transpose()
         };
-        let mut wishes = Wishes {
+        let mut wishes = RunRequest {
             selected: slots(&self.only)?,
             repeats: tally::repeats(plan, ledger, analysis, store).await?,
-            ..Wishes::default()
+            ..RunRequest::default()
         };
         wishes.excuse(ledger);
         let redone = slots(&self.redo)?
@@ -115,7 +115,7 @@ impl<'a> Request<'a> {
 
 pub async fn run(arguments: RunArguments) -> Result<Exit> {
     let RunArguments { study, flags, redo, yes } = arguments;
-    let proposed = Proposed::read(&study.study, &study.site, study.dir.as_deref())?;
+    let proposed = UnresolvedStudy::read(&study.study, &study.site, study.dir.as_deref())?;
     let mut watcher = Watcher { take_over: flags.take_over, ..Watcher::default() };
     if !store::is_campaign(&proposed.dir) {
         let (prospect, _checkouts) = proposed.resolve(None).await?;
@@ -131,9 +131,10 @@ pub async fn run(arguments: RunArguments) -> Result<Exit> {
     let (store, earlier) = campaign::open_store(&proposed.dir).await?;
     let (prospect, _checkouts) = proposed.resolve(Some((&earlier, &store))).await?;
     let request = Request::new(&flags, redo.as_deref(), &prospect.plan)?;
-    let edited: Option<Stored> = Some(earlier).filter(|earlier| earlier.json() != prospect.stored.json());
+    let edited: Option<StoredStudy> =
+        Some(earlier).filter(|earlier| earlier.json() != prospect.stored.json());
     let earlier = edited
-        .map(|earlier| Prospect::of_stored(&prospect.dir, earlier))
+        .map(|earlier| ResolvedStudy::of_stored(&prospect.dir, earlier))
         .transpose()?
         .map(|earlier| earlier.plan);
     if earlier.is_some() {
@@ -157,11 +158,11 @@ pub async fn resume(arguments: ResumeArguments) -> Result<Exit> {
 }
 
 /// Creates a campaign, once nothing speaks against it.
-async fn begin(prospect: Prospect, request: &Request<'_>) -> Result<(Campaign, Driver)> {
+async fn begin(prospect: ResolvedStudy, request: &Request<'_>) -> Result<(Campaign, Driver)> {
     let (plan, ledger) = (&prospect.plan, Ledger::default());
     let (wishes, _) = request.wishes(plan, &ledger, None).await?;
     let (limits, doubts) =
-        preflight::admit(plan, &prospect.site, dispatch::due(plan, &ledger, &wishes, 0)?).await?;
+        preflight::admit(plan, &prospect.site, ready::due(plan, &ledger, &wishes, 0)?).await?;
     doubts.iter().for_each(warn);
     let mut campaign = Campaign::create(prospect).await?;
     campaign.store_study().await?;
@@ -170,7 +171,7 @@ async fn begin(prospect: Prospect, request: &Request<'_>) -> Result<(Campaign, D
 }
 
 /// A new campaign with every flag at its default, for `doctor`.
-pub async fn begin_plainly(prospect: Prospect) -> Result<(Campaign, Driver)> {
+pub async fn begin_plainly(prospect: ResolvedStudy) -> Result<(Campaign, Driver)> {
     begin(prospect, &Request { flags: &Flags::default(), only: None, redo: None }).await
 }
 
@@ -182,7 +183,7 @@ async fn catch_up(
     earlier: Option<&Plan>,
     yes: bool,
 ) -> Result<Limits> {
-    campaign.take_requests(&mut Wishes::default()).await?;
+    campaign.take_requests(&mut RunRequest::default()).await?;
     campaign.settle(watcher).await?;
     if let Some(trouble) = watcher.trouble.take() {
         return Err(trouble);
@@ -200,7 +201,7 @@ async fn catch_up(
     if !set_aside.is_empty() {
         supposed.to_mut().apply(set_aside);
     }
-    let due = dispatch::due(&campaign.plan, &supposed, &wishes, 0)?;
+    let due = ready::due(&campaign.plan, &supposed, &wishes, 0)?;
     let reasons = explain::explain(&campaign.plan, earlier, &supposed, &due)?;
     plan::describe_reasons(&campaign.plan, &reasons)?.iter().for_each(note);
     let (limits, doubts) = preflight::admit(&campaign.plan, &campaign.site, due).await?;
@@ -298,7 +299,8 @@ async fn follow(mut campaign: Campaign, mut driver: Driver, flags: &Flags) -> Re
 /// Work on this machine ends with its caller. Jobs elsewhere took a queue to get, and stay.
 async fn stop_here(campaign: &mut Campaign) -> Result<()> {
     campaign.ledger = campaign.store.ledger().await?;
-    let is_here = |batch: &&campaign::ledger::Batch| !batch.under_slurm && campaign.site.transport.is_local();
+    let is_here =
+        |batch: &&crate::model::ledger::Batch| !batch.under_slurm && campaign.site.transport.is_local();
     let here: Vec<u32> = campaign.ledger.batches.values().filter(is_here).map(|batch| batch.number).collect();
     if campaign.withdraw(Withdrawal::Release, |attempt| here.contains(&attempt.id.batch)).await? > 0 {
         note("Interrupted: ending the work on this machine.");

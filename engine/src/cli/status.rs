@@ -10,12 +10,12 @@ use serde_json::json;
 
 use super::{CampaignArguments, failures, note, say, suggestion, warn};
 use crate::campaign::collect::Collector;
-use crate::campaign::observation::Phase;
 use crate::campaign::tally::Summary;
 use crate::campaign::watch::Watcher;
 use crate::campaign::{self, Campaign};
 use crate::error::{Exit, Result, count};
-use crate::state::State;
+use crate::model::observation::Phase;
+use crate::model::state::State;
 
 const JOBS_SHOWN: usize = 12;
 

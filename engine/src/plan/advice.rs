@@ -7,9 +7,9 @@ use super::setting::{CHOICE_NAMES, Locations};
 use super::shape::SHAPE_NAMES;
 use super::variables::{self, overrides_threads};
 use crate::error::Result;
+use crate::model::value::Value;
 use crate::plugin::manifest::Kind;
 use crate::spec::matrix::Axis;
-use crate::value::Value;
 
 /// What is known of the machine on which the steps will run.
 #[derive(Default)]
@@ -160,10 +160,10 @@ impl Plan {
 
     /// Several options in one string reach a program as one argument, which a compiler refuses.
     fn glued_options(&self) -> Result<Vec<String>> {
-        const MOST_LOOKED_AT: usize = 200;
-        let builds = (0..self.build_keys.len() as u32).take(MOST_LOOKED_AT).map(|build| self.build(build));
+        const MAX_LOOKED_AT: usize = 200;
+        let builds = (0..self.build_keys.len() as u32).take(MAX_LOOKED_AT).map(|build| self.build(build));
         let mut advice = BTreeMap::new();
-        for setting in builds.chain(self.points().take(MOST_LOOKED_AT).map(|point| self.point(point))) {
+        for setting in builds.chain(self.points().take(MAX_LOOKED_AT).map(|point| self.point(point))) {
             let setting = setting?;
             let command = &setting.step.command;
             for (name, value) in &setting.params {

@@ -9,11 +9,11 @@ use std::fmt::Write;
 use super::recipe::{Applied, Recipe, Resources};
 use super::setting::{Locations, Setting};
 use super::{Plan, is_meaningful};
-use crate::digest::Digest;
 use crate::error::Result;
+use crate::model::digest::Digest;
+use crate::model::value::Value;
 use crate::plugin::manifest::Kind;
 use crate::spec::template::Template;
-use crate::value::Value;
 
 struct Identity(String);
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
-use crate::digest::Digest;
 use crate::error::Result;
+use crate::model::digest::Digest;
 
 /// The key that stands in for the digest of an identity. It is stored with the study.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -136,10 +136,10 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::Aliases;
-    use crate::digest::Digest;
     use crate::error::SourceFile;
+    use crate::model::digest::Digest;
+    use crate::model::files::Pins;
     use crate::plan::{Draft, Plan};
-    use crate::snapshot::Pins;
     use crate::spec::Study;
 
     fn plan(command: &str, aliases: Option<Aliases>) -> Plan {

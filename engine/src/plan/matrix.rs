@@ -6,14 +6,14 @@
 use std::cell::Cell;
 
 use super::shape::{self, SHAPE_NAMES};
-use crate::analysis::dataset::Shape;
 use crate::error::{Error, Place, Result};
-use crate::spec::matrix::{Axis, Layer, MOST_COMBINATIONS};
+use crate::model::dataset::Shape;
+use crate::model::value::{self, Params, Value};
+use crate::spec::matrix::{Axis, Layer, MAX_COMBINATIONS};
 use crate::spec::steps::Step;
 use crate::spec::{Scope, Study};
-use crate::value::{self, Params, Value};
 
-pub const MOST_RUNS: u64 = 5_000_000;
+pub const MAX_RUNS: u64 = 5_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
@@ -83,7 +83,7 @@ impl Matrix {
             kept(&study.run.step, inherited)?.into_iter().map(|combination| Point { build, combination }),
         );
         let runs = self.points.len() as u64 * u64::from(study.run.repeat.max);
-        if runs > MOST_RUNS { Err(too_many_runs(study, runs as f64)) } else { Ok(()) }
+        if runs > MAX_RUNS { Err(too_many_runs(study, runs as f64)) } else { Ok(()) }
     }
 
     pub fn params(&self, study: &Study, point: Point) -> Result<Params> {
@@ -112,15 +112,15 @@ impl Matrix {
 
 fn refuse_too_many(study: &Study) -> Result<()> {
     let combinations: f64 = study.steps().map(size).product();
-    if combinations > MOST_COMBINATIONS as f64 {
+    if combinations > MAX_COMBINATIONS as f64 {
         let message =
-            format!("this study has {combinations:.0} combinations; the limit is {MOST_COMBINATIONS}");
+            format!("this study has {combinations:.0} combinations; the limit is {MAX_COMBINATIONS}");
         return Err(longest_axis(study)
             .error(message)
             .help("sweep fewer values, or zip axes together as variants"));
     }
     let runs = combinations * f64::from(study.run.repeat.max);
-    if runs > MOST_RUNS as f64 && study.steps().all(|step| step.filter.is_none()) {
+    if runs > MAX_RUNS as f64 && study.steps().all(|step| step.filter.is_none()) {
         Err(too_many_runs(study, runs))
     } else {
         Ok(())
@@ -133,8 +133,8 @@ fn longest_axis(study: &Study) -> &Place {
 }
 
 fn too_many_runs(study: &Study, runs: f64) -> Error {
-    let error = longest_axis(study)
-        .error(format!("this study has at least {runs:.0} runs; the limit is {MOST_RUNS}"));
+    let error =
+        longest_axis(study).error(format!("this study has at least {runs:.0} runs; the limit is {MAX_RUNS}"));
     error.help("lower `repeat`, thin the matrix out with `where`, or split the study")
 }
 

@@ -15,13 +15,13 @@ pub mod variables;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::analysis::dataset::{Axis, Question};
-use crate::digest::Digest;
 use crate::error::{Error, Place, Result, SourceFile};
-use crate::measure::shared;
+use crate::model::dataset::{Axis, Question};
+use crate::model::digest::Digest;
+use crate::model::files::{Pin, Pins, Request};
+use crate::model::measure::shared;
 use crate::plugin::manifest::{self, Kind};
 use crate::plugin::{Plugin, find};
-use crate::snapshot::{Pin, Pins, Request};
 use crate::spec::Study;
 use crate::spec::steps::Deck;
 use crate::spec::template::Template;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Plan;
 use super::setting::Locations;
-use crate::cpu_set::CpuSet;
 use crate::error::{Result, count};
+use crate::model::cpu_set::CpuSet;
 
 const RANK_OPTIONS: [&str; 5] = ["-n", "-np", "--n", "--np", "--ntasks"];
 

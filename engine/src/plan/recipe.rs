@@ -6,13 +6,13 @@ use std::time::Duration;
 use super::Plan;
 use super::setting::{Environment, Locations, NONE, Setting};
 use crate::error::{Error, Result};
+use crate::model::files::{Bundle, Input, Pin, Program, Request};
+use crate::model::value::{Params, Value};
 use crate::plugin::Plugin;
 use crate::plugin::manifest::{Kind, Wraps};
 use crate::shell::Simple;
-use crate::snapshot::{Bundle, Input, Pin, Program, Request};
 use crate::spec::template::{Template, each_word};
 use crate::spec::{Scope, units};
-use crate::value::{Params, Value};
 
 #[derive(Default)]
 pub struct Recipe<'a> {
@@ -283,7 +283,7 @@ impl Resources {
             };
             for word in &words {
                 one_line(template, word)?;
-                crate::site::slurm::options::check(word).map_err(|error| error.at(&template.place))?;
+                crate::scheduler::slurm::options::check(word).map_err(|error| error.at(&template.place))?;
             }
             resources.sbatch_args.extend(words);
         }

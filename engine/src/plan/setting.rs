@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::matrix::{self, Matrix, Point};
 use super::shape::{self, RANK_NAMES};
-use crate::analysis::dataset::Shape;
 use crate::error::{Error, Place, Result};
-use crate::snapshot::{Request, Search};
+use crate::model::dataset::Shape;
+use crate::model::files::{Request, Search};
+use crate::model::value::{self, Params, Value};
 use crate::spec::matrix::Layer;
 use crate::spec::steps::{Source, Step};
 use crate::spec::template::{Template, each_word};
 use crate::spec::{Scope, Study};
-use crate::value::{self, Params, Value};
 
 /// The axes that choose how a run is started.
 pub const CHOICE_NAMES: [&str; 3] = ["launcher", "bind", "profiler"];

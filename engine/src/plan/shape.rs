@@ -1,9 +1,9 @@
 //! Nodes, ranks and threads: what follows from what.
 
-use crate::analysis::dataset::Shape;
 use crate::error::{Error, Result};
+use crate::model::dataset::Shape;
+use crate::model::value::Value;
 use crate::spec::Scope;
-use crate::value::Value;
 
 pub const SHAPE_NAMES: [&str; 6] = ["nodes", "ranks", "ranks_per_node", "threads", "gpus", "cores"];
 /// Setting any of these asks for a launcher.

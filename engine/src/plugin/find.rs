@@ -8,7 +8,8 @@ use include_dir::{Dir, include_dir};
 use super::Plugin;
 use super::manifest::Manifest;
 use crate::error::{Error, Result, SourceFile};
-use crate::snapshot::{Bundle, Entry, Pin, walk};
+use crate::model::files::{Bundle, Entry, Pin};
+use crate::snapshot::walk;
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/plugins");
 const MANIFEST: &str = "plugin.toml";

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::parsers;
-use crate::digest::Digest;
 use crate::error::{Error, Result, SourceFile};
-use crate::extract::Rule;
+use crate::model::digest::Digest;
+use crate::model::value::{Params, Value};
+use crate::readings::extract::Rule;
+use crate::readings::parsers;
 use crate::spec::document::{self, Entry, Node, Table};
 use crate::spec::matrix::Layer;
 use crate::spec::template::{Template, each_word};
 use crate::spec::{Scope, analyze, units};
-use crate::value::{Params, Value};
 
 /// The keys that shape a run, and so belong to its identity.
 const SHAPING: [&str; 8] =

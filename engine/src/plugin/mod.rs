@@ -2,14 +2,13 @@
 
 pub mod find;
 pub mod manifest;
-pub mod parsers;
 mod process;
 pub mod read;
 
 use std::path::PathBuf;
 
-use crate::digest::Digest;
-use crate::snapshot::Bundle;
+use crate::model::digest::Digest;
+use crate::model::files::Bundle;
 use manifest::{Manifest, Parser};
 
 #[derive(Debug)]

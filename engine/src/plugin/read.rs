@@ -6,13 +6,13 @@ use std::time::Duration;
 use serde_json::{Map, Value as Json};
 
 use super::manifest::Parser;
-use super::parsers::findings::Findings;
-use super::{Plugin, parsers, process};
+use super::{Plugin, process};
 use crate::error::Result;
-use crate::extract;
-use crate::measure::Reading;
+use crate::model::measure::Reading;
+use crate::model::value::{Params, Value};
+use crate::readings::parsers::findings::Findings;
+use crate::readings::{extract, parsers};
 use crate::spec::template::Template;
-use crate::value::{Params, Value};
 
 /// The placeholders of a parser's command, beside `options.NAME`.
 pub const PLACEHOLDERS: [&str; 4] = ["path", "stdout", "stderr", "plugin_dir"];
@@ -153,7 +153,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::measure::Measurement;
+    use crate::model::measure::Measurement;
     use crate::testing::seeded;
 
     proptest! {

@@ -1,10 +1,11 @@
 //! Keeping data as data in bash text.
 
+pub mod bash;
 mod scan;
 
 use std::borrow::Cow;
 
-use crate::value::Value;
+use crate::model::value::Value;
 use scan::{Quoting, Scanner, is_blank};
 
 const RESERVED: [&str; 22] = [

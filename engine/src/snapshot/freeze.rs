@@ -6,9 +6,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use super::{Bundle, Content, Entry, Origin};
-use crate::digest::Digest;
 use crate::error::{Error, OnDisk, Result};
+use crate::model::digest::Digest;
+use crate::model::files::{Bundle, Content, Entry, Origin};
 
 pub fn freeze(bundle: &Bundle, campaign_dir: &Path) -> Result<()> {
     let target = campaign_dir.join(bundle.folder());

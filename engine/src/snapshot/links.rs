@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Bundle, Content, Entry, Origin, Pin};
+use crate::model::files::{Bundle, Content, Entry, Origin, Pin};
 
 /// Emacs keeps such a link beside each file that has unsaved edits.
 pub fn is_editor_lock(link: &Path) -> bool {

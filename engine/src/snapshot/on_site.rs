@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::resolve::refuse_clashes;
-use super::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request, links, walk};
+use super::{links, walk};
 use crate::error::{Error, Place, Result};
-use crate::script;
-use crate::shell::quote;
-use crate::site::{Site, bash};
+use crate::job;
+use crate::model::files::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request};
+use crate::shell::{bash, quote};
 use crate::spec::steps::stays_inside;
+use crate::transport::Site;
 
 const FUNCTIONS: &str = include_str!("../../../templates/site/fingerprint.sh");
 
@@ -35,7 +36,7 @@ pub async fn resolve(
     if requests.is_empty() {
         return Ok(Vec::new());
     }
-    let mut script = format!("{}\n{FUNCTIONS}", script::MODULE_FUNCTIONS);
+    let mut script = format!("{}\n{FUNCTIONS}", job::MODULE_FUNCTIONS);
     for (request, _) in &requests {
         let _ = writeln!(script, "printf 'request\\0'\n(\n{}) </dev/null", command(request));
     }
@@ -87,7 +88,7 @@ pub async fn stamp_inputs(site: &Site, pins: &Pins, root: &str, place: &Place) -
     if !script.is_empty() {
         let script = format!(
             "{}\nset -e\nmkdir -p -- {1}/files\ncd -- {1}\n{script}",
-            script::STAMP_FUNCTION,
+            job::STAMP_FUNCTION,
             quote(root)
         );
         site.ask("note the state of inputs", &script).await?;
@@ -103,7 +104,7 @@ fn command(request: &Request) -> String {
             // The set-up may change folder and options, and only its variables are wanted.
             format!(
                 "sr_folder=$PWD\n{{\n{}:\n}} >&2\n{}cd -- \"$sr_folder\"\nsr_list_program {}\n{}",
-                script::search_path(search),
+                job::search_path(search),
                 bash::PLAIN,
                 quote(path),
                 libraries.collect::<String>()

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::source::Source;
-use super::{Bundle, Content, Entry, Input, Pin, Pins, Program, Request, git, links, on_site, walk};
+use super::{git, links, on_site, walk};
 use crate::error::{Error, Place, Result, SourceFile};
+use crate::model::files::{Bundle, Content, Entry, Input, Pin, Pins, Program, Request};
 use crate::plugin;
-use crate::site::Site;
 use crate::spec::Study;
 use crate::spec::site::local_path;
 use crate::spec::steps::stays_inside;
+use crate::transport::Site;
 
 pub struct Resolver<'a> {
     pub study: &'a Study,

@@ -7,8 +7,9 @@ use ignore::WalkBuilder;
 use ignore::gitignore::Gitignore;
 
 use super::walk::{self, Unfollowed};
-use super::{Content, Entry, git, links};
+use super::{git, links};
 use crate::error::{Error, Result};
+use crate::model::files::{Content, Entry};
 use crate::store;
 
 #[derive(Clone)]

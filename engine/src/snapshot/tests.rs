@@ -8,11 +8,11 @@ use std::process::Command;
 use proptest::prelude::*;
 
 use super::resolve::Resolver;
-use super::{Pin, Pins, Request};
 use crate::error::SourceFile;
-use crate::site::Site;
+use crate::model::files::{Pin, Pins, Request};
 use crate::spec::Study;
 use crate::testing::seeded;
+use crate::transport::Site;
 
 fn resolve(dir: &Path, exclude: &str, request: &Request, previous: Option<&Pins>) -> Pins {
     let spec =

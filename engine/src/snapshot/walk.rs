@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::{Content, Entry, Origin};
-use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::model::digest::Digest;
+use crate::model::files::{Content, Entry, Origin};
 use crate::store;
 
-const MOST_FILES: usize = 500_000;
+const MAX_FILES: usize = 500_000;
 
 pub fn file(origin: &Path, path: &str) -> Result<Entry> {
     let unreadable = |cause| Error::input(format!("cannot read {}: {cause}", origin.display()));
@@ -112,8 +112,8 @@ pub fn collect(builder: &WalkBuilder, root: &Path, prefix: &str) -> Result<(Vec<
             Some(kind) if kind.is_dir() && !path.is_empty() => entries.push(folder(path)),
             _ => {}
         }
-        if entries.len() > MOST_FILES {
-            return Err(Error::input(format!("{} holds more than {MOST_FILES} files", root.display()))
+        if entries.len() > MAX_FILES {
+            return Err(Error::input(format!("{} holds more than {MAX_FILES} files", root.display()))
                 .help("exclude some"));
         }
     }

@@ -7,12 +7,12 @@ use super::expr::Expr;
 use super::steps::{Named, stays_inside};
 use super::template::Template;
 use super::{keys, matrix};
-use crate::analysis::dataset::Scaling;
-use crate::digest::Digest;
 use crate::error::Result;
-use crate::extract::{self, Pick, Rule, Source};
-use crate::measure::{Better, shared};
-use crate::value::Value;
+use crate::model::dataset::Scaling;
+use crate::model::digest::Digest;
+use crate::model::measure::{Better, shared};
+use crate::model::value::Value;
+use crate::readings::extract::{self, Pick, Rule, Source};
 
 pub const MEASURED: [&str; 4] = [shared::WALL_TIME, shared::USER_TIME, shared::SYSTEM_TIME, shared::MAX_RSS];
 

@@ -7,7 +7,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::keys::Key;
 use crate::error::{Error, Place, Result, SourceFile};
-use crate::value::Value;
+use crate::model::value::Value;
 
 #[derive(Clone, Debug)]
 pub struct Node {

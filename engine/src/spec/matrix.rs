@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::document::{Content, Entry, Node, Table};
 use super::template::Template;
 use crate::error::{Place, Result};
+use crate::model::value::Value;
 use crate::shell;
-use crate::value::Value;
 
 /// The most combinations that a study may have before `where` thins them out.
-pub const MOST_COMBINATIONS: u64 = 20_000_000;
+pub const MAX_COMBINATIONS: u64 = 20_000_000;
 /// Each value of a variable carries an environment, so a range that lacks its `factor` would take gigabytes.
-const MOST_IN_VARIABLES_RANGE: u64 = 1_000_000;
+const MAX_IN_VARIABLES_RANGE: u64 = 1_000_000;
 
 /// Names that scalerun fills in itself.
 const RESERVED: [&str; 7] = ["binary", "build_dir", "run_dir", "repeat", "cores", "state", "env"];
@@ -138,7 +138,7 @@ pub fn axes(entries: &[Entry]) -> Result<Vec<Axis>> {
 
 fn axis(entry: &Entry) -> Result<Axis> {
     let (values, variants) = match &entry.node.content {
-        Content::Table(table) if is_range(table) => (range(table, MOST_COMBINATIONS)?, Vec::new()),
+        Content::Table(table) if is_range(table) => (range(table, MAX_COMBINATIONS)?, Vec::new()),
         Content::Table(table) if !table.entries.is_empty() => {
             let names = table.entries.iter().map(|variant| Value::text(&variant.name)).collect();
             (names, table.entries.iter().map(variant).collect::<Result<_>>()?)
@@ -151,7 +151,7 @@ fn axis(entry: &Entry) -> Result<Axis> {
 fn env_axis(entry: &Entry) -> Result<Axis> {
     let name = variable_name(entry)?;
     let values = match &entry.node.content {
-        Content::Table(table) if table.get("unset").is_none() => range(table, MOST_IN_VARIABLES_RANGE)?,
+        Content::Table(table) if table.get("unset").is_none() => range(table, MAX_IN_VARIABLES_RANGE)?,
         _ => listed(&entry.node, |node| if node.table().is_ok() { env_value(node) } else { node.value() })?,
     };
     let variant = |value: &Value| {

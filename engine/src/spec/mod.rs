@@ -15,7 +15,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Place, Result, SourceFile};
-use crate::value::{Params, Value};
+use crate::model::value::{Params, Value};
 use analyze::Analyze;
 use document::{Entry, Node};
 use site::Site;

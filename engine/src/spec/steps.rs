@@ -8,8 +8,8 @@ use super::expr::Expr;
 use super::matrix::{self, Axis, Layer};
 use super::template::{Template, Words};
 use super::{keys, units};
-use crate::analysis::dataset::Repeat;
 use crate::error::{Place, Result};
+use crate::model::dataset::Repeat;
 
 /// What builds and runs have in common.
 #[derive(Debug)]

@@ -1,5 +1,7 @@
 //! A campaign's SQLite database. Rows are JSON documents under the keys that they are looked up by.
 
+pub mod lease;
+pub mod rebuild;
 mod turns;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,12 +15,12 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection};
 use tokio::sync::Mutex;
 
-use crate::campaign::journal::{JobRecord, Record};
-use crate::campaign::ledger::{AttemptId, Change, Ledger, TaskId};
 use crate::campaign::staging::Subject;
-use crate::digest::Digest;
 use crate::error::{Error, OnDisk, Result};
-use crate::measure::Reading;
+use crate::model::digest::Digest;
+use crate::model::ledger::{AttemptId, Change, Ledger, TaskId};
+use crate::model::measure::Reading;
+use crate::model::records::{JobRecord, Record};
 use turns::Turn;
 
 pub const DATABASE: &str = "campaign.db";

@@ -9,8 +9,8 @@ use std::time::{Instant, SystemTime};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection};
 
+use super::lease::Lease;
 use super::{PATIENCE, STUDY_COPY};
-use crate::campaign::lease::Lease;
 use crate::error::{Error, Result};
 
 pub const FOLDER: &str = "campaign.db.turn";

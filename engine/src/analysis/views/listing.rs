@@ -106,7 +106,7 @@ fn facts(run: &Run) -> std::collections::BTreeMap<&str, String> {
     let origin = run.outcome.provenance.iter();
     let hosts: Vec<&str> =
         origin.clone().flat_map(|origin| &origin.nodes).map(|node| node.host.as_str()).collect();
-    let of_nodes = super::provenance::node_facts(origin)
+    let of_nodes = crate::analysis::provenance::node_facts(origin)
         .into_iter()
         .map(|(name, values)| (name, Vec::from_iter(values).join(" | ")));
     let own = run.facts.iter().map(|(name, text)| (name.as_str(), text.clone()));

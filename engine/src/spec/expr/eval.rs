@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::{Scope, Tree};
 use crate::error::{Error, Result};
-use crate::value::Value;
+use crate::model::value::Value;
 
 pub(super) fn value(tree: &Tree, scope: &dyn Scope) -> Result<Value> {
     let values = |trees: &[Tree]| trees.iter().map(|tree| value(tree, scope)).collect::<Result<Vec<_>>>();

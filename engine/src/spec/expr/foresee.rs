@@ -3,7 +3,7 @@
 use super::eval::{arithmetic, call, compare};
 use super::{Expr, Tree};
 use crate::error::{Error, Result};
-use crate::value::Value;
+use crate::model::value::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Foreseen {

@@ -11,7 +11,7 @@ pub use self::foresee::Foreseen;
 use super::Scope;
 use super::document::Node;
 use crate::error::{Place, Result, SourceFile};
-use crate::value::Value;
+use crate::model::value::Value;
 
 #[derive(Clone, Debug)]
 pub struct Expr {
@@ -69,8 +69,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::model::value::Params;
     use crate::testing::seeded;
-    use crate::value::Params;
 
     fn evaluate(text: &str) -> Result<Value> {
         let pairs = [("n", Value::Int(7)), ("cc", Value::text("gcc")), ("env.A", Value::Unset)];

@@ -2,7 +2,7 @@
 
 use super::Tree;
 use crate::error::{Error, Result};
-use crate::value::Value;
+use crate::model::value::Value;
 
 const FUNCTIONS: [&str; 8] = ["abs", "min", "max", "round", "floor", "ceil", "sqrt", "log2"];
 const SYMBOLS: [&str; 18] =
@@ -10,7 +10,7 @@ const SYMBOLS: [&str; 18] =
 const KEYWORDS: [&str; 6] = ["and", "or", "not", "in", "if", "else"];
 /// These two bound the recursion of parsing and of evaluating.
 const DEEPEST: usize = 40;
-const MOST_OPERATORS: usize = 400;
+const MAX_OPERATORS: usize = 400;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Token {
@@ -22,9 +22,9 @@ enum Token {
 pub(super) fn parse(text: &str) -> Result<(Tree, Vec<String>)> {
     let mut tokens = tokenize(text)?;
     if tokens.iter().filter(|token| matches!(token, Token::Symbol(symbol) if *symbol != ",")).count()
-        > MOST_OPERATORS
+        > MAX_OPERATORS
     {
-        return Err(Error::input(format!("an expression may have at most {MOST_OPERATORS} operators")));
+        return Err(Error::input(format!("an expression may have at most {MAX_OPERATORS} operators")));
     }
     tokens.reverse();
     let mut parser = Parser { tokens, names: Vec::new(), depth: 0 };

@@ -16,10 +16,10 @@ pub use self::words::{Words, each_word};
 use super::Scope;
 use super::document::Node;
 use crate::error::{Place, Result};
+use crate::model::value::Value;
 use crate::shell;
-use crate::value::Value;
 
-const MOST_NESTED: usize = 32;
+const MAX_NESTED: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Template {
@@ -68,9 +68,9 @@ impl Template {
         if !text.contains("{{") {
             return Ok(Self::literal(text, place));
         }
-        if deepest_block(text) > MOST_NESTED {
+        if deepest_block(text) > MAX_NESTED {
             return Err(
-                place.error(format!("blocks are nested more than {MOST_NESTED} deep, which is the limit"))
+                place.error(format!("blocks are nested more than {MAX_NESTED} deep, which is the limit"))
             );
         }
         let mut compiled = handlebars::Template::compile(text).map_err(|cause| {

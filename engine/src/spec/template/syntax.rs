@@ -5,7 +5,7 @@ use handlebars::{Context, Handlebars, Helper, HelperResult, Output, Path, Render
 
 use super::Part;
 use crate::error::{Error, Result};
-use crate::value::Value;
+use crate::model::value::Value;
 
 fn path_name(parameter: &Parameter) -> Option<String> {
     match parameter {

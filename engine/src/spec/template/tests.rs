@@ -4,8 +4,8 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::error::SourceFile;
+use crate::model::value::Params;
 use crate::testing::seeded;
-use crate::value::Params;
 
 fn template(text: &str) -> Template {
     Template::new(text, &SourceFile::new("test", text).whole()).unwrap()

@@ -2,10 +2,10 @@
 
 use super::Template;
 use crate::error::Result;
+use crate::model::value::Value;
 use crate::shell;
 use crate::spec::Scope;
 use crate::spec::document::Node;
-use crate::value::Value;
 
 /// Either shell text, or an array with one word to each item.
 #[derive(Clone, Debug)]

@@ -1,0 +1,182 @@
+//! Reading a finished run's output: its values, and whether it is valid.
+
+mod compute;
+pub mod foresight;
+mod measured;
+pub mod reread;
+
+use std::collections::{BTreeSet, HashSet};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use self::compute::compute;
+use crate::error::Result;
+use crate::model::dataset::Shape;
+use crate::model::digest::Digest;
+use crate::model::measure::{Measurement, Reading, Warning, shared};
+use crate::model::records::Record;
+use crate::plan::Plan;
+use crate::plan::recipe::Applied;
+use crate::plan::setting::Setting;
+use crate::plugin::manifest::Kind;
+use crate::plugin::read::{self, Subject};
+use crate::readings::extract::{self, Source};
+use crate::readings::outputs::Outputs;
+use crate::readings::parsers::Context;
+
+/// Raise this whenever the same output is read differently, as after a mend to a built-in parser. Stored runs are
+/// then read again.
+pub const READER_VERSION: u32 = 1;
+
+/// The views take these metrics to be in seconds.
+pub const IN_SECONDS: [&str; 4] =
+    [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::FUNCTION_TIME, shared::FUNCTION_LONGEST_TIME];
+
+/// Covers all in a study that can change a reading of the same output.
+pub fn analysis_key(plan: &Plan) -> Digest {
+    let study = &plan.study;
+    let mut text = format!("scalerun analysis 1\n{}\n", study.analyze.digest);
+    // Expressions may use parameters that are no part of a point's identity.
+    if !study.analyze.computed.is_empty() || !study.analyze.checks.is_empty() {
+        for step in study.steps() {
+            text.extend(
+                step.derived.iter().map(|derived| format!("{}={}\n", derived.name, derived.expr.text)),
+            );
+            let fields = step.axes.iter().flat_map(|axis| &axis.variants).flat_map(|variant| &variant.fields);
+            text.extend(fields.map(|(name, value, _)| format!("{name}={}\n", value.literal())));
+        }
+    }
+    text.extend(
+        plan.plugins
+            .values()
+            .filter(|(plugin, _)| plugin.folder.is_some())
+            .map(|(plugin, _)| format!("{}\n", plugin.files.digest)),
+    );
+    text.extend(study.plugin_options.iter().map(|entry| format!("{}={}\n", entry.name, entry.node.json())));
+    Digest::of(text)
+}
+
+pub async fn read_output(
+    plan: &Plan,
+    point: u32,
+    record: &Record,
+    outputs: &Outputs,
+    campaign_dir: &Path,
+) -> Result<Reading> {
+    let setting = plan.point(point)?;
+    let analyze = &plan.study.analyze;
+    let mut reading = measured::read(&setting, record)?;
+    let whole = Subject {
+        path: outputs.stdout.clone(),
+        stdout: outputs.stdout.clone(),
+        stderr: outputs.stderr.clone(),
+        folder: outputs.dir.clone(),
+    };
+    for rule in &analyze.rules {
+        let paths = whole.files(&rule.file);
+        reading.merge(extract::read(rule, &paths));
+        for path in paths.iter().filter(|_| matches!(rule.source, Source::Regex(_))) {
+            if let Some(bytes) = stops_at_a_block(path) {
+                reading.problems.push(format!(
+                    "{} stops in the middle of a line at a whole number of disk blocks, as when a disk fills; if it is whole, end it with a line break [{bytes} bytes]",
+                    extract::files::shown(path, &rule.file)
+                ));
+            }
+        }
+    }
+    for applied in readers_of(plan, &setting)? {
+        let plugin = applied.plugin;
+        let folder = outputs.dir.join(&plugin.name);
+        let own = Subject { path: folder.clone(), folder, ..whole.clone() };
+        let context = Context {
+            shape: Some(wrapped_shape(&setting)),
+            wall_time: record.timed.map(|timed| timed.seconds),
+            options: applied.options,
+        };
+        let subject = if plugin.manifest.kind == Kind::Parser { &whole } else { &own };
+        let read = read::read(plugin, &campaign_dir.join(plugin.files.folder()), subject, &context).await;
+        if plugin.manifest.kind == Kind::Profiler {
+            give_way(&mut reading, &read);
+        }
+        reading.merge(read);
+    }
+    if setting.is_launched() {
+        reading.warnings.extend(outputs.complaints());
+    }
+    let mut said = BTreeSet::new();
+    reading.warnings.retain(|warning| said.insert(warning.clone()));
+    reading.problems.dedup();
+    for pattern in &analyze.expect {
+        if ![&outputs.stdout, &outputs.stderr]
+            .into_iter()
+            .any(|path| extract::contains(pattern, path).unwrap_or(false))
+        {
+            reading.problems.push(format!("the output does not contain `{pattern}`"));
+        }
+    }
+    measured::add_ranks(&mut reading, &setting, record);
+    compute(&setting, &mut reading);
+    let main = analyze.metric.as_ref().map(|main| &main.name);
+    let is_optional = |name: &String| {
+        analyze.rules.iter().any(|rule| rule.optional && rule.name == *name)
+            || analyze.computed.iter().any(|metric| metric.optional && metric.name == *name)
+    };
+    if let Some(main) = main.filter(|main| {
+        reading.problems.is_empty()
+            && !is_optional(main)
+            && reading.values.iter().all(|value| value.metric != **main)
+    }) {
+        let why = measured::why_missing(main);
+        reading
+            .warnings
+            .push(Warning::new("missing_metric", format!("this run gave no `{main}`, the main metric{why}")));
+    }
+    if let Some(value) = reading.values.iter().find(|value| {
+        IN_SECONDS.contains(&value.metric.as_str()) && value.unit.as_ref().is_some_and(|unit| unit != "s")
+    }) {
+        reading.problems.push(format!("`{}` must be in seconds, as every view takes it", value.metric));
+    }
+    let mut seen = HashSet::new();
+    if let Some(twice) = reading
+        .values
+        .iter()
+        .find(|value| !seen.insert((&value.metric, serde_json::json!(value.labels).to_string())))
+    {
+        reading.problems.push(format!("`{}` was given twice with the same labels", twice.metric));
+    }
+    Ok(Reading { reader: READER_VERSION, ..reading })
+}
+
+/// The plugins that may have something to read in a run at this point.
+pub fn readers_of<'a>(plan: &'a Plan, setting: &Setting<'_>) -> Result<Vec<Applied<'a>>> {
+    let parsers =
+        plan.study.analyze.parsers.iter().map(|parser| plan.apply(&parser.name, Kind::Parser, setting));
+    plan.plugins_of(setting)?.into_iter().map(Ok).chain(parsers).collect()
+}
+
+/// The job looks for a full disk only now and then, and this is the trace of one that it missed.
+fn stops_at_a_block(path: &Path) -> Option<u64> {
+    let bytes = path.metadata().ok()?.len();
+    let last_offset = bytes.checked_sub(1).filter(|_| bytes % 4096 == 0)?;
+    let mut last = [0];
+    std::fs::File::open(path).ok()?.read_exact_at(&mut last, last_offset).ok()?;
+    (last != *b"\n").then_some(bytes)
+}
+
+/// Without a launcher, plugins wrap the command once, however many ranks it starts itself.
+fn wrapped_shape(setting: &Setting<'_>) -> Shape {
+    if setting.is_launched() {
+        setting.shape
+    } else {
+        Shape { nodes: 1, ranks: 1, ranks_per_node: 1, ..setting.shape }
+    }
+}
+
+/// Where a probe and the profiler both timed a thread, the profiler's time stands: its waiting is a part of that.
+fn give_way(reading: &mut Reading, profiled: &Reading) {
+    let thread = |value: &Measurement| {
+        (value.metric == shared::THREAD_TIME).then(|| serde_json::json!(value.labels).to_string())
+    };
+    let timed: HashSet<String> = profiled.values.iter().filter_map(thread).collect();
+    reading.values.retain(|value| thread(value).is_none_or(|labels| !timed.contains(&labels)));
+}

@@ -1,0 +1,236 @@
+//! A campaign's results in memory: the one input of every view, comparison and report.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::measure::{Measurement, Warning};
+use super::state::State;
+use super::value::{Params, Value};
+
+#[derive(Clone, Debug, Default)]
+pub struct Dataset {
+    pub name: String,
+    pub site: String,
+    pub spec_text: String,
+    pub question: Question,
+    /// Build axes, then run axes, in the spec's order. Derived parameters are not axes.
+    pub axes: Vec<Axis>,
+    pub builds: Vec<Build>,
+    /// In the matrix's order. `where` and `--only` may have left combinations out.
+    pub points: Vec<Point>,
+}
+
+/// What `[analyze]` and `repeat` ask of the results.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    /// The main metric. It may be a labelled one, such as a curve.
+    pub metric: String,
+    pub scaling: Scaling,
+    /// An axis or a derived parameter.
+    pub over: Option<String>,
+    pub baseline: Params,
+    pub repeat: Repeat,
+}
+
+impl Default for Question {
+    fn default() -> Self {
+        Self {
+            metric: crate::model::measure::shared::WALL_TIME.to_owned(),
+            scaling: Scaling::Strong,
+            over: None,
+            baseline: Params::new(),
+            repeat: Repeat { min: 1, max: 1, precision: None },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scaling {
+    Strong,
+    Weak,
+}
+
+/// A fixed count has `min == max` and no precision.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Repeat {
+    pub min: u32,
+    pub max: u32,
+    /// The wanted half-width of the 95% interval, as a fraction of the mean.
+    pub precision: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Axis {
+    /// Also the name of its parameter, as `threads` or `env.OMP_PROC_BIND`.
+    pub name: Arc<str>,
+    /// In the spec's order; for variants, their names.
+    pub values: Vec<Value>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Point {
+    /// Every axis, then variants' fields and derived parameters.
+    pub params: Params,
+    pub shape: Shape,
+    /// `none`, or the plugin's name. Speedup is never computed across profilers.
+    pub profiler: String,
+    /// Replaced by an edit or by `--redo`, and present only with `--history`. Such a point may have
+    /// other parameters than `Dataset::axes`, and takes no part in curves or comparisons.
+    pub superseded: bool,
+    /// Every wanted repeat in order, whatever its state.
+    pub runs: Vec<Run>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    pub nodes: u32,
+    pub ranks: u32,
+    pub ranks_per_node: u32,
+    pub threads: u32,
+    /// Per node.
+    pub gpus: u32,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self { nodes: 1, ranks: 1, ranks_per_node: 1, threads: 1, gpus: 0 }
+    }
+}
+
+impl Shape {
+    pub fn cores(&self) -> u64 {
+        u64::from(self.ranks) * u64::from(self.threads)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// From 1.
+    pub repeat: u32,
+    pub outcome: Outcome,
+    /// Empty unless the run succeeded.
+    pub values: Vec<Measurement>,
+    pub warnings: Vec<Warning>,
+    pub facts: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Build {
+    pub params: Params,
+    pub outcome: Outcome,
+}
+
+/// How a build or run stands, from the attempt that counts.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub state: State,
+    pub attempts: u32,
+    pub reason: Option<String>,
+    pub exit_code: Option<i32>,
+    /// Absolute.
+    pub dir: Option<PathBuf>,
+    /// The end of its output; read only for failures.
+    pub log_tail: Option<String>,
+    /// Absent until an attempt has started.
+    pub provenance: Option<Provenance>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Provenance {
+    pub command: String,
+    /// The spec's variables and the tuning variables, as the program saw them.
+    pub env: BTreeMap<String, String>,
+    /// The tuning variables that the job inherited, before the spec changed any.
+    pub inherited: BTreeMap<String, String>,
+    /// Those that were loaded, and those that the spec names.
+    pub modules: Vec<String>,
+    pub asked_modules: String,
+    pub binary_digest: Option<String>,
+    pub source_digest: Option<String>,
+    pub host: String,
+    pub cpu_model: String,
+    /// Seconds since 1970.
+    pub started: f64,
+    pub ended: Option<f64>,
+    /// How many runs were allowed side by side (`--jobs`).
+    pub jobs: u32,
+    /// The job's nodes, shared by all runs of the job.
+    pub nodes: Vec<Arc<NodeRecord>>,
+}
+
+/// One node's hardware and software, taken once per job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeRecord {
+    pub host: String,
+    /// Short facts by name: `cpu`, `sockets`, `numa_nodes`, `governor`, `kernel`, `compiler`, `mpi`, …
+    pub facts: BTreeMap<String, String>,
+    /// Whole outputs by command: `lstopo`, `numactl -H`, …
+    pub listings: BTreeMap<String, String>,
+}
+
+impl Dataset {
+    /// The points that take part in curves and comparisons, with their indices.
+    pub fn current(&self) -> impl Iterator<Item = (usize, &Point)> {
+        self.points.iter().enumerate().filter(|(_, point)| !point.superseded)
+    }
+
+    pub fn states(&self) -> BTreeMap<State, usize> {
+        states(self.current().map(|(_, point)| point))
+    }
+
+    /// The point's values on the axes that have several: enough to tell it from the others.
+    pub fn coordinates(&self, point: &Point) -> Params {
+        self.swept(&point.params)
+    }
+
+    /// Those of the parameters that are axes with several values.
+    pub fn swept(&self, params: &Params) -> Params {
+        let swept = self.axes.iter().filter(|axis| axis.values.len() > 1);
+        swept.filter_map(|axis| Some((axis.name.clone(), params.get(&axis.name)?.clone()))).collect()
+    }
+}
+
+/// How many of these points' runs are in each state.
+pub fn states<'a>(points: impl IntoIterator<Item = &'a Point>) -> BTreeMap<State, usize> {
+    let mut states = BTreeMap::new();
+    for run in points.into_iter().flat_map(|point| &point.runs) {
+        *states.entry(run.outcome.state).or_default() += 1;
+    }
+    states
+}
+
+impl Point {
+    /// The runs that enter statistics.
+    pub fn successes(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.outcome.state == State::Succeeded)
+    }
+
+    pub fn has_result(&self) -> bool {
+        self.successes().next().is_some()
+    }
+
+    /// Its runs' distinct warnings: a few of each code, since every row about the point repeats them.
+    pub fn warnings(&self) -> Vec<Warning> {
+        const PER_CODE: usize = 8;
+        let mut kept: Vec<Warning> = Vec::new();
+        for warning in self.runs.iter().flat_map(|run| &run.warnings) {
+            if kept.iter().filter(|other| other.code == warning.code).count() < PER_CODE
+                && !kept.contains(warning)
+            {
+                kept.push(warning.clone());
+            }
+        }
+        kept
+    }
+
+    /// Its warnings, worded for the rows of other points that are measured against it.
+    pub fn warnings_as_baseline(&self) -> Vec<Warning> {
+        let mut warnings = self.warnings();
+        warnings.iter_mut().for_each(|warning| warning.message.insert_str(0, "in the baseline: "));
+        warnings
+    }
+}

@@ -1,0 +1,244 @@
+//! Everything outside the spec that a study depends on, pinned by content.
+//!
+//! The plan says what it needs as requests; `resolve` answers each with a pin. Pins are stored with the
+//! campaign, so `resume` sees the same files whatever was edited since.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Deck(String),
+    Header,
+    Plugin(String),
+    Source(Vec<String>),
+    GitSource { url: String, rev: String },
+    RemoteSource(String),
+    Input(String),
+    RemoteInput(String),
+    Program { path: String, remote: bool, libraries: Option<Vec<String>>, search: Search },
+}
+
+/// What decides the site's `PATH` when a program is given by name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Search {
+    pub setup: String,
+    pub site_env: BTreeMap<String, Option<String>>,
+    pub modules: Vec<String>,
+    pub path: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pin {
+    Text {
+        name: String,
+        text: String,
+    },
+    BuiltInPlugin,
+    Plugin {
+        manifest: String,
+        folder: PathBuf,
+        files: Bundle,
+    },
+    Source {
+        files: Bundle,
+        commit: Option<String>,
+        /// The `exclude` with which that commit was listed.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        without: Vec<String>,
+        /// Links that cannot be followed were listed, which version 0.1 did not do.
+        #[serde(default)]
+        has_links: bool,
+        /// The digest of a listing with such links, and the one that version 0.1 gave the same files.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        known_as: Option<(Digest, Digest)>,
+    },
+    Inputs(Vec<Input>),
+    Program(Program),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Input {
+    pub name: String,
+    /// The relative path by which the spec named it, if that is more than its name.
+    pub relative: Option<String>,
+    /// Holds it under `name`.
+    pub files: Bundle,
+    /// Where it already is on the site; such an input is not copied.
+    pub site_path: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    pub digest: Digest,
+    /// Where it was found. It runs from there while it is unchanged, since programs look beside
+    /// themselves for libraries and data.
+    pub original: String,
+    /// The program and its `snapshot` libraries.
+    pub files: Bundle,
+    /// `snapshot` was given: it always runs from the copy.
+    pub frozen: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<(Request, Pin)>", into = "Vec<(Request, Pin)>")]
+pub struct Pins(pub BTreeMap<Request, Pin>);
+
+impl From<Vec<(Request, Pin)>> for Pins {
+    fn from(pairs: Vec<(Request, Pin)>) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+}
+
+impl From<Pins> for Vec<(Request, Pin)> {
+    fn from(pins: Pins) -> Self {
+        pins.0.into_iter().collect()
+    }
+}
+
+impl Pin {
+    pub fn source(files: Bundle, commit: Option<String>, without: Vec<String>) -> Self {
+        Self::Source { files, commit, without, has_links: true, known_as: None }
+    }
+
+    pub fn inputs(&self) -> &[Input] {
+        if let Self::Inputs(inputs) = self { inputs } else { &[] }
+    }
+}
+
+impl Input {
+    /// The file, relative to the campaign's folder on the site, by which a job tells that it is unchanged.
+    pub fn stamp(&self) -> String {
+        format!(
+            "files/{}.stamp",
+            Digest::of(format!("{} {}", self.files.digest, self.site_path.as_deref().unwrap_or_default()))
+                .short()
+        )
+    }
+}
+
+impl Pins {
+    /// The bundles of which a copy is kept.
+    pub fn kept(&self) -> Vec<&Bundle> {
+        let mut bundles = Vec::new();
+        for pin in self.0.values() {
+            match pin {
+                Pin::Plugin { files, .. } | Pin::Source { files, .. } => bundles.push(files),
+                Pin::Inputs(inputs) => bundles.extend(
+                    inputs.iter().filter(|input| input.site_path.is_none()).map(|input| &input.files),
+                ),
+                Pin::Program(program) if program.frozen || !program.files.on_site => {
+                    bundles.push(&program.files)
+                }
+                _ => {}
+            }
+        }
+        bundles
+    }
+}
+
+/// A tree of files, known by its names and contents alone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bundle {
+    pub digest: Digest,
+    pub entries: Vec<Entry>,
+    /// Its originals are on the site, and so is its only copy.
+    pub on_site: bool,
+    /// Names its copy, where `digest` is that of an earlier listing with fewer entries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub copy: Option<Digest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub path: String,
+    pub content: Content,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    File(Digest),
+    Executable(Digest),
+    Link(String),
+    Folder,
+}
+
+/// Where an entry can be copied from. Only the process that resolved it knows.
+#[derive(Clone, Debug, Default)]
+pub enum Origin {
+    #[default]
+    Unknown,
+    Path(PathBuf),
+    Embedded(&'static [u8]),
+}
+
+impl Entry {
+    pub fn embedded(path: &str, bytes: &'static [u8]) -> Self {
+        Self {
+            path: path.to_owned(),
+            content: Content::Executable(Digest::of(bytes)),
+            origin: Origin::Embedded(bytes),
+        }
+    }
+
+    pub fn digest(&self) -> Option<Digest> {
+        match self.content {
+            Content::File(digest) | Content::Executable(digest) => Some(digest),
+            Content::Link(_) | Content::Folder => None,
+        }
+    }
+}
+
+impl Bundle {
+    pub fn new(mut entries: Vec<Entry>) -> Self {
+        entries.sort_by(|a, b| a.path.cmp(&b.path));
+        entries.dedup_by(|a, b| a.path == b.path);
+        let mut listing = String::from("scalerun files 1\n");
+        for Entry { path, content, .. } in &entries {
+            let _ = match content {
+                Content::File(digest) => write!(listing, "file\0{path}\0{digest}\0"),
+                Content::Executable(digest) => write!(listing, "executable\0{path}\0{digest}\0"),
+                Content::Link(target) => write!(listing, "link\0{path}\0{target}\0"),
+                Content::Folder => write!(listing, "folder\0{path}\0"),
+            };
+        }
+        Self { digest: Digest::of(listing), entries, on_site: false, copy: None }
+    }
+
+    /// Relative to the campaign's folder, here and on the site.
+    pub fn folder(&self) -> String {
+        format!("files/{}", self.copy.unwrap_or(self.digest).short())
+    }
+
+    /// Which files differ from `old`, in words.
+    pub fn changes_since(&self, old: &Self) -> Vec<String> {
+        let by_path = |bundle: &'_ Self| {
+            bundle.entries.iter().map(|entry| (entry.path.clone(), entry.clone())).collect()
+        };
+        let (before, after): (BTreeMap<_, _>, BTreeMap<_, _>) = (by_path(old), by_path(self));
+        let changed = after.iter().filter_map(|(path, entry)| match before.get(path) {
+            None => Some(format!("{path} added")),
+            Some(was) if was.content == entry.content => None,
+            Some(was) => Some(match (was.digest(), entry.digest()) {
+                (Some(old), Some(new)) if old != new => format!("{path} {old:.8} → {new:.8}"),
+                _ => format!("{path} changed its mode or kind"),
+            }),
+        });
+        changed
+            .chain(
+                before.keys().filter(|path| !after.contains_key(*path)).map(|path| format!("{path} removed")),
+            )
+            .collect()
+    }
+}

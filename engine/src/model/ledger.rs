@@ -1,0 +1,293 @@
+//! All that is known of a campaign's batches and attempts: the database's contents, in memory.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::digest::Digest;
+use super::observation::Ending;
+use super::records::{JobRecord, Record};
+use super::state::State;
+
+/// A build or a run: what attempts are made at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Slot {
+    pub key: Digest,
+    /// From 1 for a run; 0 for a build.
+    pub repeat: u32,
+}
+
+impl Slot {
+    pub fn build(key: Digest) -> Self {
+        Self { key, repeat: 0 }
+    }
+
+    pub fn is_build(&self) -> bool {
+        self.repeat == 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct AttemptId {
+    pub batch: u32,
+    pub step: u32,
+}
+
+/// A batch's number and a task's index: one job.
+pub type TaskId = (u32, u32);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub task: u32,
+    pub slot: Slot,
+    /// Never `Pending`, `Invalid` or `Blocked`, which are derived. `Succeeded` says only that it returned 0.
+    pub state: State,
+    /// How many times `--redo` had set this slot's attempts aside before this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub generation: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub superseded: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exit_code: Option<i32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub build: Option<AttemptId>,
+    /// Its build had already succeeded when it was submitted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prebuilt: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withdrawn: Option<Withdrawal>,
+    /// It shared a job that ran out of memory, and is to run again alone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspect: bool,
+    /// Its outputs have come back from a site with a folder of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fetched: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verdict: Option<Verdict>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Why a live attempt is no longer wanted. Either way, one that is running ends as cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Withdrawal {
+    /// If it has not started, it ends as cancelled too.
+    Cancel,
+    /// If it has not started, it is forgotten.
+    Release,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// The analysis key under which the output was read.
+    pub analysis: Digest,
+    /// The version of the code that read it.
+    #[serde(default)]
+    pub reader: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Batch {
+    pub number: u32,
+    /// Unique among all campaigns. It is the job's name, by which a lost submission is found again.
+    pub token: String,
+    pub of_builds: bool,
+    pub under_slurm: bool,
+    /// The campaign's folder on the site, unless that is its folder here.
+    pub workplace: Option<String>,
+    /// Absent while nobody knows whether the submission landed.
+    pub job: Option<String>,
+    pub lanes: u32,
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    pub steps: std::ops::Range<u32>,
+    /// Its journal has been seen to begin.
+    pub started: bool,
+    /// When it was first seen to be fenced off, in seconds since 1970.
+    pub fenced_at: Option<f64>,
+    pub ending: Option<Ending>,
+    /// It is over, and none of its attempts is live.
+    pub closed: bool,
+}
+
+impl Batch {
+    fn name(&self) -> String {
+        format!("{:04}-{}", self.number, self.token.rsplit('-').next().unwrap_or_default())
+    }
+
+    pub fn folder(&self) -> String {
+        format!("batches/{}", self.name())
+    }
+
+    pub fn steps_folder(&self) -> String {
+        format!("{}/{}", if self.of_builds { "builds" } else { "runs" }, self.name())
+    }
+
+    pub fn step_dir(&self, step: u32) -> String {
+        format!("{}/{step}", self.steps_folder())
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.tasks.iter().any(|task| !task.closed)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Batch(Batch),
+    Attempt(Attempt),
+    /// The attempt never started, and leaves no trace.
+    Release(AttemptId),
+    Record(AttemptId, Box<Record>),
+    Job(TaskId, JobRecord),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    pub batches: BTreeMap<u32, Batch>,
+    pub attempts: BTreeMap<AttemptId, Attempt>,
+    by_slot: HashMap<Slot, Vec<AttemptId>>,
+}
+
+impl Ledger {
+    pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
+        for change in changes {
+            match change {
+                Change::Batch(batch) => drop(self.batches.insert(batch.number, batch)),
+                Change::Attempt(attempt) => {
+                    let (slot, id) = (attempt.slot, attempt.id);
+                    if self.attempts.insert(id, attempt).is_none() {
+                        self.by_slot.entry(slot).or_default().push(id);
+                    }
+                }
+                Change::Release(id) => {
+                    if let Some(ids) =
+                        self.attempts.remove(&id).and_then(|attempt| self.by_slot.get_mut(&attempt.slot))
+                    {
+                        ids.retain(|other| *other != id);
+                    }
+                }
+                Change::Record(..) | Change::Job(..) => {}
+            }
+        }
+    }
+
+    /// Oldest first, with the superseded ones.
+    pub fn history(&self, slot: Slot) -> impl Iterator<Item = &Attempt> + Clone {
+        self.by_slot.get(&slot).into_iter().flatten().filter_map(|id| self.attempts.get(id))
+    }
+
+    pub fn current(&self, slot: Slot) -> impl Iterator<Item = &Attempt> + Clone {
+        self.history(slot).filter(|attempt| !attempt.superseded)
+    }
+
+    /// The attempt that stands for the slot. If a lost one turns out to have finished beside its retry,
+    /// only the earlier counts.
+    pub fn counting(&self, slot: Slot) -> Option<&Attempt> {
+        let mut last = None;
+        self.current(slot).find(|attempt| last.insert(*attempt).state == State::Succeeded).or(last)
+    }
+
+    pub fn of_task(&self, (batch, task): TaskId) -> impl Iterator<Item = &Attempt> + Clone {
+        let steps = self
+            .batches
+            .get(&batch)
+            .and_then(|batch| batch.tasks.get(task as usize))
+            .map_or(0..0, |task| task.steps.clone());
+        self.attempts
+            .range(AttemptId { batch, step: steps.start }..AttemptId { batch, step: steps.end })
+            .map(|(_, attempt)| attempt)
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Attempt> {
+        self.open_tasks().flat_map(|task| self.of_task(task)).filter(|attempt| attempt.state.is_live())
+    }
+
+    pub fn open_tasks(&self) -> impl Iterator<Item = TaskId> {
+        let open = |batch: &Batch| {
+            (0..)
+                .zip(&batch.tasks)
+                .filter(|(_, task)| !task.closed)
+                .map(|(index, _)| (batch.number, index))
+                .collect::<Vec<_>>()
+        };
+        self.batches.values().flat_map(open)
+    }
+
+    /// Relative to the campaign's folder.
+    pub fn dir(&self, id: AttemptId) -> String {
+        self.batches.get(&id.batch).map(|batch| batch.step_dir(id.step)).unwrap_or_default()
+    }
+
+    pub fn workplace(&self, id: AttemptId) -> Option<&str> {
+        self.batches.get(&id.batch)?.workplace.as_deref()
+    }
+
+    /// Its outputs are still only in a folder of the site's own.
+    pub fn is_away(&self, attempt: &Attempt) -> bool {
+        !attempt.fetched && self.workplace(attempt.id).is_some()
+    }
+
+    /// Those of `ids` that ran in a folder of the site's own, by that folder.
+    pub fn by_workplace(&self, ids: &[AttemptId]) -> BTreeMap<&str, Vec<AttemptId>> {
+        let mut groups: BTreeMap<&str, Vec<AttemptId>> = BTreeMap::new();
+        for (id, root) in ids.iter().filter_map(|id| Some((*id, self.workplace(*id)?))) {
+            groups.entry(root).or_default().push(id);
+        }
+        groups
+    }
+
+    /// It waits in a job for a build that has ended without success.
+    pub fn is_doomed(&self, attempt: &Attempt) -> bool {
+        attempt.state == State::Queued
+            && attempt
+                .build
+                .is_some_and(|id| self.attempts.get(&id).is_none_or(|build| build.state.is_failure()))
+    }
+
+    /// The state that users see, with its reason. `analysis` is the present analysis key.
+    pub fn standing(&self, slot: Slot, build: Option<Digest>, analysis: Digest) -> (State, Option<&str>) {
+        let attempt = self.counting(slot);
+        if attempt.is_none_or(|attempt| attempt.state == State::Queued) {
+            let build = build.and_then(|key| self.counting(Slot::build(key)));
+            if build.is_some_and(|build| build.state.is_failure() && build.withdrawn.is_none()) {
+                return (State::Blocked, Some("its build did not succeed"));
+            }
+        }
+        attempt.map_or((State::Pending, None), |attempt| attempt.standing(Some(analysis)))
+    }
+}
+
+impl Attempt {
+    /// Without an analysis key, any verdict will do.
+    pub fn standing(&self, analysis: Option<Digest>) -> (State, Option<&str>) {
+        if self.state != State::Succeeded || self.slot.is_build() {
+            return (self.state, self.reason.as_deref());
+        }
+        match self
+            .verdict
+            .as_ref()
+            .filter(|verdict| analysis.is_none_or(|analysis| verdict.analysis == analysis))
+        {
+            None => (State::Running, Some("it has ended, and its output is still to be read")),
+            Some(Verdict { problem: Some(problem), .. }) => (State::Invalid, Some(problem)),
+            Some(_) => (State::Succeeded, None),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What a run yields: numbers with labels, warnings, and facts in words.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::value::Value;
+
+pub type Labels = BTreeMap<String, Value>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    #[default]
+    Lower,
+    Higher,
+}
+
+/// One finite number from one run. `(metric, labels)` is unique within the run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub metric: String,
+    pub value: f64,
+    #[serde(default)]
+    pub unit: Option<String>,
+    #[serde(default)]
+    pub labels: Labels,
+    #[serde(default)]
+    pub better: Better,
+}
+
+impl Measurement {
+    pub fn new(metric: &str, value: f64, unit: Option<&str>) -> Self {
+        Self {
+            metric: metric.to_owned(),
+            value,
+            unit: unit.map(str::to_owned),
+            labels: Labels::new(),
+            better: Better::Lower,
+        }
+    }
+
+    pub fn labelled(mut self, name: &str, value: Value) -> Self {
+        self.labels.insert(name.to_owned(), value);
+        self
+    }
+}
+
+/// A reason to doubt a number. `code` is stable; `message` is for people.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: String,
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.to_owned(), message: message.into() }
+    }
+}
+
+/// All that was read from a run's output.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reading {
+    pub values: Vec<Measurement>,
+    pub warnings: Vec<Warning>,
+    /// Observations that are not numbers, such as the transports that UCX chose.
+    pub facts: BTreeMap<String, String>,
+    /// What could not be read or does not hold, with file and line. Any entry makes the run invalid.
+    pub problems: Vec<String>,
+    /// The version of the code that read a whole run.
+    pub reader: u32,
+}
+
+impl Reading {
+    pub fn merge(&mut self, other: Self) {
+        self.values.extend(other.values);
+        self.warnings.extend(other.warnings);
+        self.facts.extend(other.facts);
+        self.problems.extend(other.problems);
+    }
+}
+
+/// Metrics that plugins and specs share, so that every source feeds the same views.
+pub mod shared {
+    pub const WALL_TIME: &str = "wall_time";
+    pub const USER_TIME: &str = "user_time";
+    pub const SYSTEM_TIME: &str = "system_time";
+    pub const MAX_RSS: &str = "max_rss";
+    /// The sum of the ranks' peaks.
+    pub const TOTAL_RSS: &str = "total_rss";
+    /// CPU seconds, labelled `node`, `rank`, `pid` and `tid` as far as they are known.
+    pub const THREAD_TIME: &str = "thread_time";
+    /// The part of `thread_time` spent inside MPI and OpenMP, with the same labels.
+    pub const THREAD_WAIT_TIME: &str = "thread_wait_time";
+    /// How many CPUs a thread may use, with `thread_time`'s labels and `cpus` (text, as `0-3,8`).
+    pub const THREAD_CPUS: &str = "thread_cpus";
+    /// Seconds, labelled `module` and `function`.
+    pub const FUNCTION_TIME: &str = "function_time";
+    /// A function's seconds on the thread that spent longest in it, labelled `module` and `function`.
+    pub const FUNCTION_LONGEST_TIME: &str = "function_longest_time";
+    /// Percent, labelled `module` and `function`.
+    pub const FUNCTION_SHARE: &str = "function_share";
+    /// Percent, labelled `category`: `program`, `mpi`, `openmp`, `system` or a profiler's finer one.
+    pub const TIME_SHARE: &str = "time_share";
+    /// A count for the whole run, labelled `event`.
+    pub const COUNTER: &str = "counter";
+    /// One rank's count, labelled `event`, `rank` and perhaps `region`.
+    pub const RANK_COUNTER: &str = "rank_counter";
+    /// Joules, labelled `domain`.
+    pub const ENERGY: &str = "energy";
+    /// Mean watts, labelled `domain`.
+    pub const POWER: &str = "power";
+}

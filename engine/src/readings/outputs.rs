@@ -1,0 +1,76 @@
+//! Where a step's output is, in the campaign's folder.
+//!
+//! A job writes `N.stdout` and `N.stderr` beside the folder `N`, so that the step starts in an empty
+//! folder and cannot remove its own logs. Once the job is over they are moved in.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::parsers::ucx;
+use crate::model::measure::Warning;
+
+const STREAMS: [&str; 2] = ["stdout", "stderr"];
+
+pub struct Outputs {
+    pub dir: PathBuf,
+    pub stdout: PathBuf,
+    pub stderr: PathBuf,
+    /// Holds all three, if they came out of an archive.
+    pub unpacked: Option<tempfile::TempDir>,
+}
+
+impl Outputs {
+    pub fn of(dir: PathBuf) -> Self {
+        let [stdout, stderr] = STREAMS.map(|stream| {
+            Some(dir.with_extension(stream))
+                .filter(|beside| beside.exists())
+                .unwrap_or_else(|| dir.join(stream))
+        });
+        Self { dir, stdout, stderr, unpacked: None }
+    }
+
+    /// The settings that UCX or Intel MPI said they could not follow.
+    pub fn complaints(&self) -> BTreeSet<Warning> {
+        [&self.stdout, &self.stderr].into_iter().flat_map(|path| ucx::complaints(path)).collect()
+    }
+
+    /// The end of stderr, or of stdout where the step said nothing there.
+    pub fn tail(&self, lines: usize) -> String {
+        let tails = [&self.stderr, &self.stdout].into_iter().map(|path| excerpt(path, lines));
+        tails.into_iter().find(|tail| !tail.trim().is_empty()).unwrap_or_default()
+    }
+}
+
+/// Launchers end with boxes of stock text, and the cause is in what came first.
+fn excerpt(path: &Path, lines: usize) -> String {
+    let is_rule = |line: &str| line.starts_with("--------") || line.starts_with("========");
+    let tail = crate::readings::extract::tail(path, lines);
+    if !tail.lines().any(is_rule)
+        || !["mpirun", "mpiexec", "BAD TERMINATION", "APPLICATION TERMINATED"]
+            .iter()
+            .any(|sign| tail.contains(sign))
+    {
+        return tail;
+    }
+    let longer = crate::readings::extract::tail(path, 60);
+    let all: Vec<&str> = longer.lines().collect();
+    let first_box = all.iter().position(|line| is_rule(line)).unwrap_or(0);
+    let from_cause = all[first_box.saturating_sub(lines / 2)..].iter().copied();
+    from_cause
+        .filter(|line| !is_rule(line) && !line.trim().is_empty())
+        .take(lines)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// A step's folder and logs, as a job names them.
+pub fn paths(dir: &str) -> [String; 3] {
+    [dir.to_owned(), format!("{dir}.stdout"), format!("{dir}.stderr")]
+}
+
+/// A log that cannot be moved, or whose name the step used itself, is still found where it is.
+pub fn move_logs_in(dir: &Path) {
+    for stream in STREAMS.into_iter().filter(|stream| dir.join(stream).symlink_metadata().is_err()) {
+        let _ = std::fs::rename(dir.with_extension(stream), dir.join(stream));
+    }
+}

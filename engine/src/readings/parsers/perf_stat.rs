@@ -1,0 +1,334 @@
+//! `perf stat`: each rank's counters and their sum. The plugin runs, on each rank:
+//!
+//! ```text
+//! LC_ALL=C perf stat -x ';' -e EVENTS -o FOLDER/rank-RANK.NODE.csv -- PROGRAM
+//! ```
+//!
+//! A single file may also come from `-x,`, `-j` or the plain form, with or without `-r`, `--table` and `-I`.
+
+use std::path::Path;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::counters::{self, Totals};
+use super::findings::{Findings, name_of, pattern};
+use super::hybrid::{self, Part};
+use super::ranks::{self, RankFile};
+use super::tags::Tags;
+use super::{Context, Parser};
+use crate::model::measure::shared;
+use crate::model::value::Value;
+use crate::readings::extract::{Line, excerpt, number};
+
+pub const PARSER: Parser = Parser {
+    read,
+    metrics: &[shared::COUNTER, shared::RANK_COUNTER],
+    subject: "counter from perf stat (in a folder, files are named rank-RANK.NODE.csv)",
+};
+
+/// They happen in the kernel, so with `:u`, which perf adds for ordinary users, they read 0 whatever happened.
+const KERNEL_EVENTS: [&str; 4] = ["context-switches:u", "cs:u", "cpu-migrations:u", "migrations:u"];
+
+struct Row {
+    line: u64,
+    /// The time stamp of `-I`.
+    interval: String,
+    count: String,
+    unit: String,
+    event: String,
+    /// The percentage of the run for which the event had a counter.
+    running: String,
+    /// The same in nanoseconds; empty in the plain form.
+    run_time: String,
+    /// In the plain form, whose digits are grouped as the locale likes.
+    grouped: bool,
+}
+
+#[derive(Default)]
+struct Output {
+    rows: Vec<Row>,
+    /// The elapsed time that ends the plain form was seen.
+    ended: bool,
+    /// After a fault that explains all the lines that follow.
+    abandoned: bool,
+    /// perf watched CPUs and not a program.
+    is_system_wide: bool,
+    tags: Tags,
+}
+
+/// One file's counts, added up over its intervals.
+#[derive(Default)]
+struct Counts<'a> {
+    /// The count and the unit of each event.
+    events: IndexMap<String, (f64, &'a str)>,
+    multiplexed: IndexSet<String>,
+    /// The events of a kind of core on which the program did not run, in some interval at least.
+    unused: IndexSet<&'a str>,
+}
+
+impl<'a> Counts<'a> {
+    fn add(&mut self, event: &str, count: f64, unit: &'a str) {
+        self.events.entry(event.to_owned()).or_insert((0.0, unit)).0 += count;
+    }
+}
+
+fn read(path: &Path, context: &Context, findings: &mut Findings) {
+    let mut files = ranks::list(path, "csv", findings);
+    ranks::check(&mut files, context, findings);
+    let mut totals = Totals::default();
+    for file in &files {
+        let mut output = Output::default();
+        findings.each_line(&file.path, |line, _| output.line(line));
+        if output.rows.is_empty() && !output.abandoned {
+            findings.problem(format!("{}: perf stat wrote no counter", file.name()));
+        }
+        output.report(file, &mut totals, findings);
+    }
+    totals.finish(&name_of(path), findings);
+}
+
+impl Output {
+    fn line(&mut self, line: &Line) -> Result<(), String> {
+        let text = self.tags.remove(line.text);
+        let text = text.trim();
+        self.is_system_wide |=
+            pattern!(r"^Performance counter stats for '(system wide'|CPU\(s\) )").is_match(text);
+        // Comments, headings, figures derived from the line above, the times of `--table`, and perf's advice.
+        let is_remark = pattern!(
+            r#"(?x) ^ (?: $ | \# | summary[,;] | Performance\ counter\ stats
+              | \d+[.,]\d+ \ \( [-+] \d+[.,]\d+ \) (?: \ \#+ )? $
+              | Some\ events\ weren't\ counted | echo\ [01]\ > | perf\ stat\ \.\.\. | The\ events\ in\ group
+              | WARNING:\ events\ were\ regrouped )"#
+        );
+        if self.abandoned || is_remark.is_match(text) || has_no_count(text) {
+            return Ok(());
+        }
+        if pattern!(r"^\d+[.,]\d+ (\+- \S+ )?seconds ").is_match(text) {
+            self.ended = true;
+            return Ok(());
+        }
+        if let Some(cause) = fatal(text) {
+            self.abandoned = true;
+            return Err(cause);
+        }
+        if pattern!(
+            r": (Segmentation fault|Aborted|Killed|Terminated|Bus error|Illegal instr|Floating point)"
+        )
+        .is_match(text)
+        {
+            return Err(format!("the program died under perf: {}", excerpt(text)));
+        }
+        let row = Row::of(text, line.number).ok_or_else(|| format!("cannot read {}", excerpt(text)))?;
+        if !line.complete {
+            return Err(format!("the line for {} is cut off", excerpt(&row.event)));
+        }
+        self.rows.push(row);
+        Ok(())
+    }
+
+    fn report(&self, file: &RankFile, totals: &mut Totals, findings: &mut Findings) {
+        let mut counts = Counts::default();
+        for (common_name, rows) in by_common_name(self.distinct_rows(file)) {
+            let added = match common_name {
+                Some(name) => self.add_kinds(&name, &rows, &mut counts, totals),
+                None => rows.iter().try_for_each(|row| self.add_row(row, &mut counts, totals)),
+            };
+            if let Err((line, message)) = added {
+                findings.problem_at(&file.name(), line, message);
+            }
+        }
+        if !counts.multiplexed.is_empty() {
+            let events = Vec::from_iter(counts.multiplexed).join(", ");
+            findings.warn(
+                "multiplexed",
+                format!("{events} shared a counter, so perf estimated them; ask for fewer events"),
+            );
+        }
+        totals.ranks += usize::from(!self.rows.is_empty());
+        for event in counts.unused.into_iter().filter(|event| !counts.events.contains_key(*event)) {
+            totals.add_nothing(event);
+        }
+        for (event, (count, unit)) in counts.events {
+            let unit = Some(unit).filter(|unit| !unit.is_empty());
+            totals.add(&event, count, unit);
+            if let Some(rank) = file.rank {
+                let value = counters::count(shared::RANK_COUNTER, &event, count, unit);
+                findings.value(&file.name(), value.labelled("rank", Value::Int(rank.into())));
+            }
+        }
+    }
+
+    /// The error is a line and what is wrong with it.
+    fn add_row<'a>(
+        &self,
+        row: &'a Row,
+        counts: &mut Counts<'a>,
+        totals: &mut Totals,
+    ) -> Result<(), (u64, String)> {
+        if !row.is_counted() || KERNEL_EVENTS.contains(&row.event.as_str()) {
+            totals.wanted.insert(row.event.clone());
+            return Ok(());
+        }
+        counts.add(&row.event, self.count(row).map_err(|message| (row.line, message))?, &row.unit);
+        if row.percent() < 100.0 {
+            counts.multiplexed.insert(row.event.clone());
+        }
+        Ok(())
+    }
+
+    /// Adds one event's rows for several kinds of core, and their total under `name`.
+    fn add_kinds<'a>(
+        &self,
+        name: &str,
+        rows: &[&'a Row],
+        counts: &mut Counts<'a>,
+        totals: &mut Totals,
+    ) -> Result<(), (u64, String)> {
+        let part = |row: &&Row| {
+            let count =
+                if row.is_counted() { self.count(row).map_err(|message| (row.line, message))? } else { 0.0 };
+            Ok(Part { count, running: row.percent(), run_time: row.run_time.parse().ok() })
+        };
+        let parts = rows.iter().map(part).collect::<Result<Vec<_>, _>>()?;
+        let ranks = rows.iter().filter(|row| row.event == rows[0].event).count();
+        let unscaled = hybrid::unscale(&parts, ranks, self.is_system_wide);
+        // A kind that lacks the event leaves a hole in the total, unless the program kept off that kind.
+        let has_hole = (unscaled.is_multiplexed || self.is_system_wide)
+            && rows.iter().any(|row| row.count == "<not supported>");
+        if has_hole || !rows.iter().any(|row| row.is_counted()) {
+            totals.wanted.insert(name.to_owned());
+            return rows
+                .iter()
+                .filter(|row| row.is_counted())
+                .try_for_each(|row| self.add_row(row, counts, totals));
+        }
+        // The same event may have been asked for by its plain name as well.
+        if !self.rows.iter().any(|row| row.event == name) {
+            counts.add(name, unscaled.counts.iter().sum(), &rows[0].unit);
+        }
+        for (row, count) in rows.iter().zip(unscaled.counts) {
+            if row.is_counted() {
+                counts.add(&row.event, count, &row.unit);
+            } else {
+                counts.unused.insert(&row.event);
+            }
+        }
+        if unscaled.is_multiplexed {
+            counts.multiplexed.insert(name.to_owned());
+        }
+        Ok(())
+    }
+
+    /// The rows to add up. When ranks share a stream, every event comes once for each. Otherwise an event
+    /// comes twice because two groups name it, and counts once.
+    fn distinct_rows(&self, file: &RankFile) -> Vec<&Row> {
+        let mut same: IndexMap<(&str, &str), Vec<&Row>> = IndexMap::new();
+        // `--summary` repeats what the intervals add up to.
+        let has_intervals = self.rows.iter().any(|row| !row.interval.is_empty());
+        for row in self.rows.iter().filter(|row| row.interval.is_empty() != has_intervals) {
+            same.entry((&row.interval, &row.event)).or_default().push(row);
+        }
+        let most = same.values().map(Vec::len).max().unwrap_or_default();
+        let shared = file.rank.is_none() && same.values().all(|rows| rows.len() == most);
+        same.into_values().flat_map(|rows| rows.into_iter().take(if shared { most } else { 1 })).collect()
+    }
+
+    fn count(&self, row: &Row) -> Result<f64, String> {
+        if !row.grouped {
+            return number::parse(&row.count.replace(',', "."));
+        }
+        if !self.ended && row.interval.is_empty() {
+            return Err("the output is cut off before `seconds time elapsed`".to_owned());
+        }
+        // In any locale, a count has two decimals or none, and its last group of digits has more than two.
+        let digits: String = row.count.chars().filter(|c| c.is_numeric()).collect();
+        let has_decimals = pattern!(r"[.,]\d\d$").is_match(&row.count);
+        if !has_decimals && !pattern!(r"(^\d+|\d{3})$").is_match(&row.count) {
+            return Err(format!("{} is not a count as perf prints it", excerpt(&row.count)));
+        }
+        number::parse(&if has_decimals { digits + "e-2" } else { digits })
+    }
+}
+
+/// Groups the rows of one interval that count one event on several kinds of core. Other rows have no common name.
+fn by_common_name(rows: Vec<&Row>) -> impl Iterator<Item = (Option<String>, Vec<&Row>)> {
+    let mut groups: IndexMap<(&str, Result<String, u64>), Vec<&Row>> = IndexMap::new();
+    for row in rows {
+        groups.entry((&row.interval, hybrid::common_name(&row.event).ok_or(row.line))).or_default().push(row);
+    }
+    groups.into_iter().map(|((_, name), rows)| {
+        let has_several_kinds = rows.iter().any(|row| row.event != rows[0].event);
+        (if has_several_kinds { name.ok() } else { None }, rows)
+    })
+}
+
+/// Whether this is a row of figures that perf derived from events that it does not show, as the top-down ones are.
+fn has_no_count(text: &str) -> bool {
+    let plain = pattern!(
+        r"(?x) ^ (?: \d+\.\d{9} \s+ )?
+          (?: (?: [A-Za-z]\w* \s* )? (?: \(\w+\) \s* )? \#
+            | (?: Topdown\w+ \s* (?: \(\w+\) \s* )? )? (?: \( \ *\d+[.,]\d+% \) )? $ )"
+    );
+    let separated = pattern!(r"^(?:\d+\.\d{9}[,;])?[,;]");
+    let json = pattern!(
+        r#"^\{(?:"interval"\s*:\s*[\d.]+,\s*)?"(?:metric-value|metricgroup|event-runtime|variance)""#
+    );
+    [plain, separated, json].iter().any(|form| form.is_match(text))
+}
+
+fn fatal(text: &str) -> Option<String> {
+    if text.starts_with("event syntax error") {
+        Some(format!("perf refused an event, {}; `perf list` names those it knows", excerpt(text)))
+    } else if pattern!(r"^[^;{]*,\d+,\d{1,3},\d\d,").is_match(text) {
+        Some("decimal commas make this CSV ambiguous; run perf with LC_ALL=C".to_owned())
+    } else if pattern!(r#"^(CPU\d|S\d+[-,; ]|\{"(cpu|core|socket|thread)")"#).is_match(text) {
+        Some("counts for each CPU or thread are not read; run perf stat without -A and --per-*".to_owned())
+    } else {
+        None
+    }
+}
+
+impl Row {
+    fn is_counted(&self) -> bool {
+        !self.count.starts_with('<')
+    }
+
+    /// The plain form leaves out a percentage of 100, and CSV gives 100 for an event that is not supported.
+    fn percent(&self) -> f64 {
+        if self.is_counted() { number::parse(&self.running).unwrap_or(100.0) } else { 0.0 }
+    }
+
+    fn of(text: &str, line: u64) -> Option<Self> {
+        // Event names can hold commas, so a row is known by the run time and percentage after the name.
+        let separated = pattern!(
+            r"(?x) ^ (?: (?<interval> \d+\.\d{9} ) [,;] )?
+              (?<count> <[a-z\ ]+> | \d+ (?: [.,]\d+ )? ) [,;] (?<unit> [^,;]* ) [,;] (?<event> [^;]+? )
+              (?: [,;] \d+[.,]\d+% )? [,;] (?<run_time> \d+ ) [,;] (?<running> \d+[.,]\d\d ) (?: [,;] | $ )"
+        );
+        // Not read as JSON, which it is not under a decimal comma.
+        let json = pattern!(
+            r#"(?x) ^ \{ (?: "interval" \s*:\s* (?<interval> \d+\.\d+ ) ,\s* )?
+               "counter-value" \s*:\s* "(?<count> [^"]+ )" ,\s* "unit" \s*:\s* "(?<unit> [^"]* )" ,\s*
+               "event" \s*:\s* "(?<event> [^"]+ )" .*? (?: "event-runtime" \s*:\s* (?<run_time> \d+ ) ,\s* )?
+               "pcnt-running" \s*:\s* (?<running> \d+[.,]\d+ )"#
+        );
+        let plain = pattern!(
+            r"(?x) ^ (?: (?<interval> \d+\.\d{9} ) \s+ )?
+              (?<count> <[a-z\ ]+> | \d [\d.,'\u{2019}\u{202f}\u{a0}]* ) \ + (?: (?<unit> [A-Za-z]+ ) \ + )?
+              (?<event> [A-Za-z]\S* ) (?<plain> ) \ * (?: \# [^(]* )? (?: \( \ *\+- [^)]* \) \ * )?
+              (?: \( (?<running> \d+[.,]\d+ ) %\) )? $"
+        );
+        let found = [json, separated, plain].into_iter().find_map(|form| form.captures(text))?;
+        let field = |name| found.name(name).map(|field| field.as_str().to_owned()).unwrap_or_default();
+        Some(Self {
+            line,
+            interval: field("interval"),
+            count: field("count"),
+            unit: field("unit"),
+            event: field("event"),
+            running: field("running"),
+            run_time: field("run_time"),
+            grouped: found.name("plain").is_some(),
+        })
+    }
+}

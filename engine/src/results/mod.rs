@@ -1,0 +1,4 @@
+//! A campaign's results as a `Dataset`.
+
+mod dataset;
+pub mod selection;

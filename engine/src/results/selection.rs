@@ -1,0 +1,71 @@
+//! `--only` and `--redo`: the runs for which an expression holds.
+
+use std::collections::HashSet;
+
+use crate::campaign::Campaign;
+use crate::error::{Error, Result};
+use crate::model::digest::Digest;
+use crate::model::ledger::{Ledger, Slot};
+use crate::model::state::State;
+use crate::model::value::Value;
+use crate::plan::{Plan, names};
+use crate::spec::Scope;
+use crate::spec::expr::Expr;
+
+pub struct Selection(Expr);
+
+impl Selection {
+    pub fn parse(flag: &str, text: Option<&str>, plan: &Plan) -> Result<Option<Self>> {
+        let Some(text) = text else { return Ok(None) };
+        let expr = Expr::of_flag(flag, text)?;
+        let known = [names::of_point(&plan.study), vec!["state".to_owned(), "repeat".to_owned()]].concat();
+        names::Used::default().expressions([&expr], &known)?;
+        Ok(Some(Self(expr)))
+    }
+
+    pub fn holds(&self, point: &dyn Scope, repeat: u32, state: State) -> Result<bool> {
+        self.0.holds(&|name: &str| match name {
+            "state" => Ok(Some(Value::text(state.name()))),
+            "repeat" => Ok(Some(Value::Int(repeat.into()))),
+            _ => point.get(name),
+        })
+    }
+
+    /// Every matching repeat, up to the most that a point may get.
+    pub fn slots(&self, plan: &Plan, ledger: &Ledger, analysis: Digest) -> Result<HashSet<Slot>> {
+        let mut slots = HashSet::new();
+        for point in plan.points() {
+            let setting = plan.point(point)?;
+            for repeat in 1..=plan.study.run.repeat.max {
+                if self.holds(
+                    &setting,
+                    repeat,
+                    crate::campaign::standing(plan, ledger, analysis, point, repeat).0,
+                )? {
+                    slots.insert(Slot { key: plan.point_keys[point as usize], repeat });
+                }
+            }
+        }
+        if slots.is_empty() { Err(self.matches_nothing()) } else { Ok(slots) }
+    }
+
+    pub fn asks_for_state(&self) -> bool {
+        self.0.names().iter().any(|name| name == "state")
+    }
+
+    pub fn matches_nothing(&self) -> Error {
+        let error = self.0.place.error("this selects no run");
+        match self.asks_for_state() {
+            true => error.help(format!("the states are {}", State::ALL.map(State::name).join(", "))),
+            false => error,
+        }
+    }
+}
+
+impl Campaign {
+    /// The runs that `--only` selects, if it was given.
+    pub fn select(&self, only: Option<&str>) -> Result<Option<HashSet<Slot>>> {
+        let only = Selection::parse("--only", only, &self.plan)?;
+        only.map(|only| only.slots(&self.plan, &self.ledger, self.analysis)).transpose()
+    }
+}

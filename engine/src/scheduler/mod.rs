@@ -1,0 +1,4 @@
+//! Who starts the jobs.
+
+pub mod direct;
+pub mod slurm;

@@ -1,0 +1,205 @@
+//! Reading what Slurm's commands print.
+
+use std::collections::BTreeMap;
+
+use super::Queue;
+use crate::model::observation::{Ending, Listed, Phase, Submission};
+use crate::transport::Reply;
+
+pub fn submission(reply: &Reply) -> Submission {
+    // `123` or `123;cluster`, perhaps between the lines of a site's banner.
+    let id = |line: &str| {
+        let id = line.trim().trim_start_matches("Submitted batch job ").split([';', ' ']).next()?;
+        let alone = line.trim() == id || line.contains(&format!("{id};")) || line.starts_with("Submitted");
+        (alone && id.parse::<u64>().is_ok()).then(|| id.to_owned())
+    };
+    let said = reply.complaint_or("");
+    let mentions = |signs: &[&str]| signs.iter().any(|sign| reply.stderr.contains(sign));
+    let ids: Vec<String> = reply.text().lines().filter_map(id).collect();
+    match (reply.status, ids.as_slice()) {
+        (0, [id]) => Submission::Accepted(id.clone(), said),
+        // The queue will show the job under its name.
+        (0, _) => Submission::Unknown(String::new()),
+        // The last line is the same for limits that never lift, so only the first tells them apart.
+        _ if mentions(&["MaxSubmit", "GrpSubmit", "temporarily un", "MaxJobCount", "queue full"]) => {
+            Submission::Deferred(said)
+        }
+        _ if mentions(&[
+            "timed out",
+            "Unable to contact",
+            "Zero Bytes",
+            "Connection",
+            "Communication",
+            "standby mode",
+            "munge",
+            "Munge",
+        ]) =>
+        {
+            Submission::Unknown(said)
+        }
+        (1 | 255, _) if !said.is_empty() => Submission::Refused(said),
+        (status, _) => Submission::Unknown(reply.complaint_or(&format!("sbatch ended with status {status}"))),
+    }
+}
+
+/// `None` for a job that lives, which is also the safe reading of a state that is new to us.
+fn ending(state: &str) -> Option<Ending> {
+    Some(match state.split([' ', '+']).next()? {
+        "COMPLETED" => Ending::Completed,
+        "FAILED" => Ending::Failed,
+        "CANCELLED" => Ending::Cancelled,
+        "TIMEOUT" | "DEADLINE" => Ending::TimeLimit,
+        "OUT_OF_MEMORY" => Ending::OutOfMemory,
+        "NODE_FAIL" | "BOOT_FAIL" => Ending::NodeFailure,
+        "PREEMPTED" => Ending::Preempted,
+        _ => return None,
+    })
+}
+
+/// `7`, or `2-9,20%2` for tasks that never started.
+fn tasks(text: &str) -> impl Iterator<Item = u32> {
+    let ranges = text.trim_matches(['[', ']']).split('%').next().unwrap_or_default().split(',');
+    let range = |range: &str| {
+        let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
+        // Slurm's own ceiling for an index.
+        Some((first..=last.min(4_000_000)).step_by(step.parse().ok().filter(|step| *step > 0)?))
+    };
+    ranges.filter_map(range).flatten()
+}
+
+pub fn queue(text: &str) -> Queue {
+    let mut queue = Queue::default();
+    for line in text.lines() {
+        let &[job, index, state, reason, name] = line.splitn(5, '|').collect::<Vec<_>>().as_slice() else {
+            continue;
+        };
+        let phase = match ending(state) {
+            Some(ending) => Phase::Ended(ending),
+            None if state == "PENDING" || state.starts_with("REQUEUE") || state == "SPECIAL_EXIT" => {
+                Phase::Waiting(reason.to_owned())
+            }
+            None => Phase::Running,
+        };
+        queue.live += usize::from(!matches!(phase, Phase::Ended(_)));
+        let listed =
+            tasks(index).map(|task| Listed { task, job: job.trim().to_owned(), phase: phase.clone() });
+        queue.jobs.entry(name.trim().to_owned()).or_default().extend(listed);
+    }
+    queue
+}
+
+pub fn accounts(text: &str) -> BTreeMap<(String, u32), Ending> {
+    let mut endings = BTreeMap::new();
+    for line in text.lines() {
+        let &[id, state, name] = line.splitn(3, '|').collect::<Vec<_>>().as_slice() else { continue };
+        if let (Some((_, index)), Some(ending)) = (id.split_once('_'), ending(state)) {
+            endings.extend(tasks(index).map(|task| ((name.trim().to_owned(), task), ending)));
+        }
+    }
+    endings
+}
+
+/// To a job's script every ending looks the same. Slurm writes the cause into its log, which outlasts the queue.
+pub fn ending_in_log(log: &str) -> Option<Ending> {
+    let signs = [
+        ("oom-kill event", Ending::OutOfMemory),
+        ("oom_kill event", Ending::OutOfMemory),
+        ("Exceeded job memory limit", Ending::OutOfMemory),
+        ("exceeded memory limit", Ending::OutOfMemory),
+        ("DUE TO TIME LIMIT", Ending::TimeLimit),
+        ("DUE TO NODE FAILURE", Ending::NodeFailure),
+        ("DUE TO PREEMPTION", Ending::Preempted),
+        ("DUE TO JOB REQUEUE", Ending::Requeued),
+        (" CANCELLED AT ", Ending::Cancelled),
+    ];
+    let from_slurm = || log.lines().filter(|line| line.contains("slurmstepd") || line.contains("error:"));
+    signs.into_iter().find(|(sign, _)| from_slurm().any(|line| line.contains(sign))).map(|(_, ending)| ending)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn outcome(status: i32, stdout: &str, stderr: &str) -> String {
+        match submission(&Reply { status, stdout: stdout.into(), stderr: stderr.into() }) {
+            Submission::Accepted(id, _) => id,
+            Submission::Deferred(_) => "deferred".to_owned(),
+            Submission::Refused(_) => "refused".to_owned(),
+            Submission::Unknown(_) => "unknown".to_owned(),
+        }
+    }
+
+    #[test]
+    fn the_id_is_found_among_banners_and_refusals_are_told_apart() {
+        assert_eq!(outcome(0, "123;cluster\n", ""), "123");
+        assert_eq!(
+            outcome(0, "Welcome, quota 93%\n7 days to maintenance\n123\nBye\n", "sbatch: Warning: x"),
+            "123"
+        );
+        assert_eq!(outcome(0, "Welcome, quota 93%3\n", ""), "unknown");
+        let policy = "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)";
+        assert_eq!(
+            outcome(1, "", &format!("sbatch: error: QOSMaxSubmitJobPerUserLimit\n{policy}")),
+            "deferred"
+        );
+        assert_eq!(
+            outcome(1, "", &format!("sbatch: error: QOSMaxWallDurationPerJobLimit\n{policy}")),
+            "refused"
+        );
+        assert_eq!(
+            outcome(
+                1,
+                "",
+                "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation"
+            ),
+            "unknown"
+        );
+        assert_eq!(outcome(255, "", "sbatch: unrecognized option '--bogus'"), "refused");
+    }
+
+    #[test]
+    fn unknown_states_live_and_ranges_of_tasks_are_expanded() {
+        let queue =
+            queue("CLUSTER: lab\n4|0|EXPEDITING|None|a|b\n4|1|PENDING|Priority|a|b\n5|N/A|FAILED|x|other\n");
+        assert_eq!(queue.live, 2);
+        let phases: Vec<&Phase> = queue.jobs["a|b"].iter().map(|listed| &listed.phase).collect();
+        assert_eq!(phases, [&Phase::Running, &Phase::Waiting("Priority".to_owned())]);
+        let endings = accounts("11_0|TIMEOUT|a\n11_[2-3,7%2]|CANCELLED by 0|a\n11_1|RUNNING|a\n");
+        assert_eq!(endings.keys().map(|key| key.1).collect::<Vec<_>>(), [0, 2, 3, 7]);
+        assert_eq!(endings[&("a".to_owned(), 7)], Ending::Cancelled);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn printed_jobs_are_read_back(
+            (id, name) in (1..1u32 << 26, "[a-z][a-z|_ é]{0,8}[a-z]"),
+            ranges in prop::collection::vec((0..999u32, 0..9u32, 1..4usize), 1..4),
+            banner in "([A-Z][a-z0-9 %]{0,12}\n){0,2}",
+        ) {
+            prop_assert_eq!(outcome(0, &format!("{banner}{id};lab\n{banner}"), ""), id.to_string());
+            let written: Vec<_> = ranges.iter().map(|(first, more, step)| format!("{first}-{}:{step}", first + more)).collect();
+            let written = written.join(",") + "%2";
+            let tasks: Vec<u32> = ranges.iter().flat_map(|&(first, more, step)| (first..=first + more).step_by(step)).collect();
+            let waiting = |&task: &u32| Listed { task, job: id.to_string(), phase: Phase::Waiting("Priority".to_owned()) };
+            let listed = queue(&format!("{banner}{id}|{written}|PENDING|Priority|{name}\n")).jobs;
+            prop_assert_eq!(listed, BTreeMap::from([(name.clone(), tasks.iter().map(waiting).collect())]));
+            let ended = tasks.iter().map(|task| ((name.clone(), *task), Ending::Cancelled));
+            prop_assert_eq!(accounts(&format!("{banner}{id}_[{written}]|CANCELLED by 7|{name}\n")), ended.collect());
+            let log = format!("{banner}slurmstepd: error: *** JOB {id} ON n1 CANCELLED AT 12:00 DUE TO TIME LIMIT ***\n");
+            prop_assert_eq!((ending_in_log(&log), ending_in_log(&banner)), (Some(Ending::TimeLimit), None));
+        }
+
+        #[test]
+        fn no_reply_invents_a_job(text in r"([|_\[\]%:,\n-]|[0-9]{1,3},|PENDING|FAILED|é){0,30}") {
+            prop_assert!(queue(&text).live <= text.lines().count());
+            prop_assert!(accounts(&text).is_empty() || text.contains("FAILED"));
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Making a database from the study's copy and the batches' manifests.
+//!
+//! Every batch comes back as it was submitted. The next poll then reads the journals as it would
+//! after any long absence, so nothing here knows how an attempt ends.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::{DATABASE, Store, Writes};
+use crate::campaign::staging::Manifest;
+use crate::campaign::study::StoredStudy;
+use crate::campaign::{STUDY, archive};
+use crate::error::{OnDisk, Result};
+use crate::model::ledger::{Attempt, Change, Slot};
+
+pub async fn rebuild(dir: &Path) -> Result<()> {
+    let stored = StoredStudy::read_copy(dir)?;
+    let folders = std::fs::read_dir(dir.join("batches")).into_iter().flatten().flatten();
+    // A manifest that is not whole was never submitted.
+    let read = |folder: std::fs::DirEntry| {
+        serde_json::from_slice(&std::fs::read(folder.path().join("manifest.json")).ok()?).ok()
+    };
+    let mut manifests: Vec<Manifest> = folders.filter_map(read).collect();
+    // A process that died before it committed leaves a number that the next batch takes again.
+    let has_journal = |manifest: &Manifest| {
+        (0..manifest.batch.tasks.len())
+            .any(|task| dir.join(manifest.batch.folder()).join(format!("journal.{task}")).exists())
+    };
+    manifests.sort_by_cached_key(|manifest| (manifest.batch.number, !has_journal(manifest)));
+    manifests.dedup_by_key(|manifest| manifest.batch.number);
+
+    let mut generations: HashMap<Slot, u32> = HashMap::new();
+    for attempt in manifests.iter().flat_map(|manifest| &manifest.attempts) {
+        generations.insert(attempt.slot, attempt.generation);
+    }
+    let (mut changes, mut subjects) = (Vec::new(), Vec::new());
+    for manifest in manifests {
+        let batch = &manifest.batch;
+        changes.push(Change::Batch(batch.clone()));
+        // Logs are moved into a step's folder, or archived, only once all of it has come back.
+        let is_here = |attempt: &Attempt| {
+            dir.join(batch.step_dir(attempt.id.step)).join("stdout").exists()
+                || dir.join(archive::path(batch, attempt.task)).exists()
+        };
+        let restore = |attempt: Attempt| {
+            Change::Attempt(Attempt {
+                superseded: attempt.generation < generations[&attempt.slot],
+                fetched: batch.workplace.is_some() && is_here(&attempt),
+                ..attempt
+            })
+        };
+        changes.extend(manifest.attempts.into_iter().map(restore));
+        subjects.extend(manifest.subjects);
+    }
+    let partial = tempfile::Builder::new().prefix(".database").tempdir_in(dir).on("write in", dir)?;
+    let (made, path) = (partial.path().join(DATABASE), dir.join(DATABASE));
+    let store = Store::create(&made).await?;
+    store
+        .write(Writes {
+            changes: &changes,
+            subjects: &subjects,
+            readings: None,
+            settings: &[(STUDY, Some(stored.json()))],
+        })
+        .await?;
+    store.close().await?;
+    if path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+        // Another process was quicker.
+        return Ok(());
+    }
+    // The journal of the database that is gone would be played back onto this one.
+    let _ = std::fs::remove_file(dir.join(format!("{DATABASE}-journal")));
+    std::fs::rename(&made, &path).on("write", &path)
+}
