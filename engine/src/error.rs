@@ -96,13 +96,15 @@ pub struct Error {
     pub message: String,
     /// The site did not answer, and may if it is asked again.
     pub is_transient: bool,
+    /// The parameter at fault, for a caller that knows where the spec sets it.
+    pub parameter: Option<&'static str>,
     place: Option<Place>,
     help: Option<String>,
 }
 
 impl Error {
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, message: message.into(), is_transient: false, place: None, help: None }
+        Self { exit, message: message.into(), is_transient: false, parameter: None, place: None, help: None }
     }
 
     pub fn input(message: impl Into<String>) -> Self {
@@ -121,6 +123,10 @@ impl Error {
     pub fn at(mut self, place: &Place) -> Self {
         self.place.get_or_insert_with(|| place.clone());
         self
+    }
+
+    pub fn about(self, parameter: &'static str) -> Self {
+        Self { parameter: Some(parameter), ..self }
     }
 
     pub fn help(mut self, help: impl Into<String>) -> Self {

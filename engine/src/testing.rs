@@ -12,3 +12,8 @@ pub fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
     std::fs::write(&file, content).unwrap();
     file
 }
+
+pub fn study(spec: &str, site: &str) -> crate::error::Result<crate::spec::Study> {
+    let file = crate::error::SourceFile::new("study.toml", spec);
+    crate::spec::Study::parse(&file, None, site, &crate::scheduler::rules())
+}

@@ -19,6 +19,8 @@ pub struct Dataset {
     /// Build axes, then run axes, in the spec's order. Derived parameters are not axes.
     pub axes: Vec<Axis>,
     pub builds: Vec<Build>,
+    /// Each with the NAME of its `[prepare.NAME]`.
+    pub prepared: Vec<(Arc<str>, Build)>,
     /// In the matrix's order. `where` and `--only` may have left combinations out.
     pub points: Vec<Point>,
 }
@@ -149,6 +151,8 @@ pub struct Provenance {
     /// Those that were loaded, and those that the spec names.
     pub modules: Vec<String>,
     pub asked_modules: String,
+    /// The same two for each build or prepare step that it used.
+    pub modules_of_needs: Vec<(Vec<String>, String)>,
     pub binary_digest: Option<String>,
     pub source_digest: Option<String>,
     pub host: String,

@@ -20,9 +20,39 @@ pub enum Request {
     Source(Vec<String>),
     GitSource { url: String, rev: String },
     RemoteSource(String),
+    DownloadedSource(Download),
+    /// A prepare step's source, which has an `exclude` of its own. The bare requests have that of `[build]`.
+    Excluding { source: Box<Request>, exclude: Vec<String> },
+    DownloadedInput(Download),
     Input(String),
     RemoteInput(String),
     Program { path: String, remote: bool, libraries: Option<Vec<String>>, search: Search },
+}
+
+impl Request {
+    /// The request itself, and the patterns that it leaves out.
+    pub fn with_exclusions<'a>(&'a self, of_build: &'a [String]) -> (&'a Self, &'a [String]) {
+        match self {
+            Self::Excluding { source, exclude } => (source, exclude),
+            _ => (self, of_build),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Download {
+    pub url: String,
+    pub sha256: Digest,
+}
+
+/// How a bundle is made from a download.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fetch {
+    pub download: Download,
+    /// The file's name, for as long as it is one file.
+    pub name: String,
+    /// For a source: unpack it if it is an archive, and leave out what these patterns match.
+    pub unpack_without: Option<Vec<String>>,
 }
 
 /// What decides the site's `PATH` when a program is given by name.
@@ -155,6 +185,9 @@ pub struct Bundle {
     /// Names its copy, where `digest` is that of an earlier listing with fewer entries.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copy: Option<Digest>,
+    /// It is known by the digest that the spec gives, and is fetched only when its copy is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetch: Option<Fetch>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -213,7 +246,7 @@ impl Bundle {
                 Content::Folder => write!(listing, "folder\0{path}\0"),
             };
         }
-        Self { digest: Digest::of(listing), entries, on_site: false, copy: None }
+        Self { digest: Digest::of(listing), entries, on_site: false, copy: None, fetch: None }
     }
 
     /// Relative to the campaign's folder, here and on the site.
@@ -223,6 +256,11 @@ impl Bundle {
 
     /// Which files differ from `old`, in words.
     pub fn changes_since(&self, old: &Self) -> Vec<String> {
+        if let (Some(before), Some(after)) = (&old.fetch, &self.fetch)
+            && before.download.sha256 != after.download.sha256
+        {
+            return vec![format!("{} {:.8} → {:.8}", after.name, before.download.sha256, after.download.sha256)];
+        }
         let by_path = |bundle: &'_ Self| {
             bundle.entries.iter().map(|entry| (entry.path.clone(), entry.clone())).collect()
         };

@@ -4,28 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
+use super::format_1;
+use super::step::{Slot, StepKind};
 use super::digest::Digest;
 use super::observation::Ending;
 use super::records::{JobRecord, Record};
 use super::state::State;
 
-/// A build or a run: what attempts are made at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Slot {
-    pub key: Digest,
-    /// From 1 for a run; 0 for a build.
-    pub repeat: u32,
-}
-
-impl Slot {
-    pub fn build(key: Digest) -> Self {
-        Self { key, repeat: 0 }
-    }
-
-    pub fn is_build(&self) -> bool {
-        self.repeat == 0
-    }
-}
+/// The name of the scheduler that has no queue, and starts a batch at once on the machine that it is asked on.
+pub const NO_QUEUE: &str = "direct";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AttemptId {
@@ -56,11 +43,12 @@ pub struct Attempt {
     pub timeout_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<u64>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub build: Option<AttemptId>,
-    /// Its build had already succeeded when it was submitted.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub prebuilt: bool,
+    /// The attempts whose folders it uses, directly or through others.
+    #[serde(default, skip_serializing_if = "is_default", alias = "build", deserialize_with = "format_1::needs")]
+    pub needs: Vec<AttemptId>,
+    /// All of those had already succeeded when it was submitted.
+    #[serde(default, skip_serializing_if = "is_default", alias = "prebuilt")]
+    pub needs_were_met: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub withdrawn: Option<Withdrawal>,
     /// It shared a job that ran out of memory, and is to run again alone.
@@ -103,8 +91,10 @@ pub struct Batch {
     pub number: u32,
     /// Unique among all campaigns. It is the job's name, by which a lost submission is found again.
     pub token: String,
-    pub of_builds: bool,
-    pub under_slurm: bool,
+    #[serde(alias = "of_builds", deserialize_with = "format_1::kind")]
+    pub kind: StepKind,
+    #[serde(alias = "under_slurm", deserialize_with = "format_1::scheduler")]
+    pub scheduler: String,
     /// The campaign's folder on the site, unless that is its folder here.
     pub workplace: Option<String>,
     /// Absent while nobody knows whether the submission landed.
@@ -136,11 +126,16 @@ impl Batch {
     }
 
     pub fn steps_folder(&self) -> String {
-        format!("{}/{}", if self.of_builds { "builds" } else { "runs" }, self.name())
+        format!("{}/{}", self.kind.folder(), self.name())
     }
 
     pub fn step_dir(&self, step: u32) -> String {
         format!("{}/{step}", self.steps_folder())
+    }
+
+    /// Its jobs wait in a scheduler's queue, and run on other machines than the one that reads their records.
+    pub fn is_queued(&self) -> bool {
+        self.scheduler != NO_QUEUE
     }
 
     pub fn is_open(&self) -> bool {
@@ -253,31 +248,30 @@ impl Ledger {
         groups
     }
 
-    /// It waits in a job for a build that has ended without success.
+    /// It waits in a job for a step that has ended without success, or that is doomed itself.
     pub fn is_doomed(&self, attempt: &Attempt) -> bool {
-        attempt.state == State::Queued
-            && attempt
-                .build
-                .is_some_and(|id| self.attempts.get(&id).is_none_or(|build| build.state.is_failure()))
+        // `needs` also lists what is needed through others, so one look at each is enough.
+        let is_lost = |id: &AttemptId| self.attempts.get(id).is_none_or(|need| need.state.is_failure());
+        attempt.state == State::Queued && attempt.needs.iter().any(is_lost)
     }
 
-    /// The state that users see, with its reason. `analysis` is the present analysis key.
-    pub fn standing(&self, slot: Slot, build: Option<Digest>, analysis: Digest) -> (State, Option<&str>) {
-        let attempt = self.counting(slot);
-        if attempt.is_none_or(|attempt| attempt.state == State::Queued) {
-            let build = build.and_then(|key| self.counting(Slot::build(key)));
-            if build.is_some_and(|build| build.state.is_failure() && build.withdrawn.is_none()) {
-                return (State::Blocked, Some("its build did not succeed"));
-            }
-        }
-        attempt.map_or((State::Pending, None), |attempt| attempt.standing(Some(analysis)))
+    /// The changes that mark these live attempts as no longer wanted. The next look at the site acts on them.
+    pub fn withdrawals(&self, how: Withdrawal, is_unwanted: impl Fn(&Attempt) -> bool) -> Vec<Change> {
+        let marked = self.live().filter(|attempt| attempt.withdrawn.is_none() && is_unwanted(attempt));
+        marked.map(|attempt| Change::Attempt(Attempt { withdrawn: Some(how), ..attempt.clone() })).collect()
     }
 }
 
 impl Attempt {
+    /// The change that makes its slot due again. It stays in the history.
+    pub fn set_aside(&self) -> Change {
+        let withdrawn = self.withdrawn.or(self.state.is_live().then_some(Withdrawal::Release));
+        Change::Attempt(Self { superseded: true, withdrawn, ..self.clone() })
+    }
+
     /// Without an analysis key, any verdict will do.
     pub fn standing(&self, analysis: Option<Digest>) -> (State, Option<&str>) {
-        if self.state != State::Succeeded || self.slot.is_build() {
+        if self.state != State::Succeeded || !self.slot.is_run() {
             return (self.state, self.reason.as_deref());
         }
         match self

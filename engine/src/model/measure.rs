@@ -69,6 +69,9 @@ pub struct Reading {
     pub facts: BTreeMap<String, String>,
     /// What could not be read or does not hold, with file and line. Any entry makes the run invalid.
     pub problems: Vec<String>,
+    /// Those of the problems that are checks which do not hold, although all that they need could be read.
+    #[serde(skip)]
+    pub failed_checks: Vec<String>,
     /// The version of the code that read a whole run.
     pub reader: u32,
 }

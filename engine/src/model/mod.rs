@@ -1,12 +1,17 @@
 //! The data that all other modules share. Nothing here decides anything or touches the world, but for hashing a file.
 
+pub mod allocation;
 pub mod cpu_set;
 pub mod dataset;
 pub mod digest;
 pub mod files;
+mod format_1;
+pub mod graph;
 pub mod ledger;
 pub mod measure;
 pub mod observation;
+pub mod outline;
 pub mod records;
 pub mod state;
+pub mod step;
 pub mod value;

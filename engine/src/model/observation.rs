@@ -19,6 +19,8 @@ pub struct Observation {
     pub endings: BTreeMap<TaskId, Ending>,
     pub controls: BTreeMap<u32, Control>,
     pub journals: BTreeMap<TaskId, Journal>,
+    /// The user's unfinished jobs in the queue, ours and others.
+    pub queued_jobs: usize,
 }
 
 /// A line of the queue. A batch that was submitted twice has two for a task.
@@ -31,8 +33,8 @@ pub struct Listed {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
-    /// With the scheduler's reason.
-    Waiting(String),
+    /// With the scheduler's reason, if it gives one.
+    Waiting(Option<String>),
     Running,
     Ended(Ending),
 }

@@ -13,7 +13,7 @@ pub struct Journal {
     pub offset: u64,
     pub job: Option<JobRecord>,
     pub records: BTreeMap<u32, Record>,
-    /// Steps passed over because their build was not there.
+    /// Steps passed over because a step that they need had not succeeded.
     pub unbuilt: BTreeSet<u32>,
     /// Some step started or was passed over, even if its record has since been dropped from here.
     pub progressed: bool,

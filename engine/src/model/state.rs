@@ -1,4 +1,4 @@
-//! The states of a build or run, as users see them.
+//! The states of a step, as users see them.
 
 use std::fmt;
 
@@ -21,7 +21,7 @@ pub enum State {
     Cancelled,
     /// The site ended or forgot the attempt, through no fault of the program.
     Lost,
-    /// Its build did not succeed.
+    /// A step that it needs did not succeed.
     Blocked,
 }
 

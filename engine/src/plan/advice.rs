@@ -55,6 +55,7 @@ impl Plan {
                 format!("nothing uses the variants' field `{name}`; it only labels the results")
             }));
         advice.extend(self.program_advice());
+        advice.extend(self.prepare_advice());
         advice.extend(self.glued_options()?);
         advice.extend(self.idle_settings()?);
         let is_set =
@@ -66,7 +67,7 @@ impl Plan {
                     .to_owned(),
             );
         }
-        if study.site.slurm.is_some() && study.run.step.timeouts.is_empty() {
+        if study.site.queue.is_some() && study.run.step.timeouts.is_empty() {
             advice.push("no `timeout` is set, so each run gets 1h and a job of its own; a shorter one lets runs share jobs".to_owned());
         }
         advice.extend(self.thread_advice(surroundings)?);
@@ -97,6 +98,29 @@ impl Plan {
         Ok(advice)
     }
 
+    /// Prepare steps that nothing needs, and those that take a variant's field without its variables and modules.
+    fn prepare_advice(&self) -> Vec<String> {
+        let (study, mut advice) = (&self.study, Vec::new());
+        let needed = study.definitions.all_needed_by(&study.run.step);
+        for (definition, uses) in study.definitions.0.iter().zip(&self.prerequisites.uses) {
+            let name = &definition.name;
+            if needed.iter().all(|other| other.name != *name) {
+                advice.push(format!("nothing needs the step `{name}`, so it is never done; add it to the `needs` of [build] or [run]"));
+            }
+            for axis in study.steps().flat_map(|step| &step.axes).filter(|axis| !uses.all.contains(&axis.name)) {
+                let mut fields = axis.variants.iter().flat_map(|variant| &variant.fields).map(|(field, ..)| field);
+                let has_software = axis.variants.iter().any(|variant| variant.environment.templates().next().is_some());
+                if let Some(field) = fields.find(|field| has_software && uses.own.contains(*field) && !super::is_meaningful(field)) {
+                    advice.push(format!(
+                        "the step `{name}` uses `{field}`, but does not get the `env` and `modules` of its variant; for those, add per = [\"{}\"]",
+                        axis.name
+                    ));
+                }
+            }
+        }
+        advice
+    }
+
     /// Variables that make a library ignore `threads`, as far as they are known before the site has had its say.
     fn thread_advice(&self, surroundings: &Surroundings) -> Result<Vec<String>> {
         let study = &self.study;
@@ -119,7 +143,7 @@ impl Plan {
                 break;
             }
             let setting = self.point(point)?;
-            let environment = setting.environment(&setting.located(&Locations::symbolic()))?;
+            let environment = setting.environment(&setting.located(&Locations::symbolic(&self.study)))?;
             suspects.retain(|name| {
                 let (value, origin) = match environment.env.get(*name).or(environment.site_env.get(*name)) {
                     Some(value) => (value.as_ref(), "set"),
@@ -161,7 +185,7 @@ impl Plan {
     /// Several options in one string reach a program as one argument, which a compiler refuses.
     fn glued_options(&self) -> Result<Vec<String>> {
         const MAX_LOOKED_AT: usize = 200;
-        let builds = (0..self.build_keys.len() as u32).take(MAX_LOOKED_AT).map(|build| self.build(build));
+        let builds = self.graph.prerequisite_indices().take(MAX_LOOKED_AT).map(|index| self.prerequisite(index));
         let mut advice = BTreeMap::new();
         for setting in builds.chain(self.points().take(MAX_LOOKED_AT).map(|point| self.point(point))) {
             let setting = setting?;
@@ -174,7 +198,7 @@ impl Plan {
                 {
                     continue;
                 }
-                let words = shlex::split(&command.shell(&setting.located(&Locations::symbolic()))?)
+                let words = shlex::split(&command.shell(&setting.located(&Locations::symbolic(&self.study)))?)
                     .unwrap_or_default();
                 if words.iter().any(|word| **word == **text) {
                     advice.entry(name.clone()).or_insert_with(|| {
@@ -252,7 +276,7 @@ impl Plan {
     }
 
     fn is_used(&self, name: &str) -> bool {
-        self.used.names.contains(name) || SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
+        self.used.names.contains(name) || self.used.for_prepare_steps.contains(name) || SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
     }
 
     fn uses(&self, axis: &Axis) -> bool {

@@ -1,11 +1,15 @@
-//! The canonical text of a build or point. Its digest is the key, and its diff says why a step runs again.
+//! The canonical text of a step. Its digest is the key, and its diff says why a step runs again.
 //!
 //! Stored keys depend on every byte here. A setting at its default adds no line, so a new setting can
 //! join without changing the keys of studies that do not use it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::sync::Arc;
 
+use crate::model::graph::Node;
+use crate::model::step::StepKind;
+use crate::spec::prerequisites::Definition;
 use super::recipe::{Applied, Recipe, Resources};
 use super::setting::{Locations, Setting};
 use super::{Plan, is_meaningful};
@@ -43,11 +47,10 @@ impl Identity {
 }
 
 impl Plan {
-    /// `build` is the key of a point's build.
-    pub fn identity(&self, setting: &Setting<'_>, build: Option<Digest>) -> Result<String> {
-        let mut identity = self.outline(setting, build, &Locations::symbolic())?;
-        if !setting.is_build() && self.may_exceed_format_1() {
-            self.describe_branches(setting, build, &mut identity)?;
+    pub(super) fn identity(&self, setting: &Setting<'_>) -> Result<String> {
+        let mut identity = self.basic_identity(setting, &self.symbolic_locations(setting))?;
+        if self.may_exceed_format_1() {
+            self.describe_branches(setting, &mut identity)?;
             self.describe_own_plugins(setting, &mut identity)?;
         }
         Ok(identity.0)
@@ -58,7 +61,8 @@ impl Plan {
     }
 
     pub(super) fn key_in_format_1(&self, point: u32) -> Result<Digest> {
-        Ok(Digest::of(self.outline(&self.point(point)?, self.build_key_of(point), &Locations::symbolic())?.0))
+        let setting = self.point(point)?;
+        Ok(Digest::of(self.basic_identity(&setting, &self.symbolic_locations(&setting))?.0))
     }
 
     /// What changes at each repeat where a template may take another branch. It does not depend on how many
@@ -66,18 +70,19 @@ impl Plan {
     fn describe_branches(
         &self,
         setting: &Setting<'_>,
-        build: Option<Digest>,
+       
         identity: &mut Identity,
     ) -> Result<()> {
         let mut repeats = BTreeSet::new();
-        for template in &self.used.branching {
+        let branching = if setting.kind() == StepKind::Run { self.used.branching.as_slice() } else { &[] };
+        for template in branching {
             repeats.extend(template.turning_points(setting)?);
         }
         let mut before = identity.0.clone();
         for repeat in repeats {
-            let locations = Locations { repeat: Some(repeat), ..Locations::symbolic() };
+            let locations = Locations { repeat: Some(repeat), ..self.symbolic_locations(setting) };
             // A branch that cannot be filled in may lie beyond the last repeat. If not, its run says so.
-            let Ok(Identity(now)) = self.outline(setting, build, &locations) else { continue };
+            let Ok(Identity(now)) = self.basic_identity(setting, &locations) else { continue };
             for (name, _, value) in differences(&before, &now) {
                 identity.literal(&format!("from repeat {repeat}:"), name, value.unwrap_or("(not set)"));
             }
@@ -104,26 +109,24 @@ impl Plan {
         Ok(())
     }
 
-    /// All of an identity that format 1 had.
-    fn outline(
+    /// For a study that format 1 could express, this is the whole text that it had.
+    fn basic_identity(
         &self,
         setting: &Setting<'_>,
-        build: Option<Digest>,
+       
         locations: &Locations,
     ) -> Result<Identity> {
         let recipe = self.recipe(setting, locations)?;
         let mut identity = Identity(String::with_capacity(512));
-        identity.literal("scalerun", if setting.is_build() { "build" } else { "point" }, 1);
-
         // Derived parameters follow from the axes, and count by what they change. So do a point's
         // meaningful axes, which may then be added to a study at their default value at no cost.
-        let mut axes: Vec<_> = setting
-            .step
-            .axes
-            .iter()
-            .filter(|axis| setting.is_build() || !is_meaningful(&axis.name))
-            .map(|axis| &axis.name)
-            .collect();
+        let own_axes = setting.step.axes.iter().map(|axis| &axis.name);
+        let (kind, mut axes): (&str, Vec<&Arc<str>>) = match setting.kind() {
+            StepKind::Run => ("point", own_axes.filter(|name| !is_meaningful(name)).collect()),
+            StepKind::Build => ("build", own_axes.collect()),
+            StepKind::Prepare => ("prepare", self.own_uses(setting).collect()),
+        };
+        identity.literal("scalerun", kind, 1);
         axes.sort_unstable();
         for (name, value) in axes.into_iter().filter_map(|name| setting.params.get_key_value(name)) {
             identity.literal("axis", name, value.literal());
@@ -133,20 +136,31 @@ impl Plan {
         identity.variables("site env", &recipe.environment.site_env);
         identity.list("modules", &recipe.environment.modules);
         identity.variables("env", &recipe.environment.env);
-        if let Some(build) = build {
-            identity.literal("build", "", build);
-        }
-        match self.study.build.as_ref().filter(|_| setting.is_build()) {
-            Some(build) => {
-                recipe.source.iter().for_each(|source| identity.literal("source", "", source.digest));
-                identity.text("binary", recipe.product.as_deref().unwrap_or_default());
-                identity.text("on", if build.on_login_node { "login" } else { "" });
-                identity.literal("cores", "", build.cores);
+        let mut needs: Vec<_> = self.graph.needs(setting.node).map(|need| self.graph.prerequisite(need)).collect();
+        needs.sort_by_key(|need| &need.name);
+        for need in needs {
+            match need.kind {
+                StepKind::Build => identity.literal("build", "", need.key),
+                _ => identity.literal("needs", &need.name, need.key),
             }
+        }
+        for (name, code) in &recipe.environment.activations {
+            identity.text(&format!("activate {name}"), code.trim());
+        }
+        match setting.definition {
+            Some(definition) => describe_prerequisite(definition, setting, &recipe, &mut identity),
             None => self.describe_run(setting, &recipe, &mut identity),
         }
-        self.describe_allocation(setting, &Resources::of(setting)?, &mut identity);
+        self.describe_allocation(setting, &Resources::of(self, setting)?, &mut identity);
         Ok(identity)
+    }
+
+    fn own_uses<'a>(&'a self, setting: &Setting<'_>) -> impl Iterator<Item = &'a Arc<str>> + use<'a> {
+        let instance = match setting.node {
+            Node::Prerequisite(index) => self.prerequisites.instances.get(index as usize),
+            _ => None,
+        };
+        instance.into_iter().flat_map(|instance| &self.prerequisites.uses[instance.definition].own)
     }
 
     fn describe_run(&self, setting: &Setting<'_>, recipe: &Recipe<'_>, identity: &mut Identity) {
@@ -193,16 +207,32 @@ impl Plan {
     }
 
     fn describe_allocation(&self, setting: &Setting<'_>, resources: &Resources, identity: &mut Identity) {
-        let Some(slurm) = &self.study.site.slurm else { return };
-        identity.text("scheduler", "slurm");
+        let Some(queue) = &self.study.site.queue else { return };
+        identity.text("scheduler", self.study.site.scheduler.name);
         for key in ["partition", "constraint"] {
-            identity.text(key, resources.slurm_options.get(key).map_or("", String::as_str));
+            identity.text(key, resources.options.get(key).map_or("", String::as_str));
         }
-        identity.list("sbatch_args", &resources.sbatch_args);
+        identity.list("sbatch_args", &resources.submit_args);
         self.header.iter().for_each(|header| identity.literal("template", "", Digest::of(&header.text)));
-        if !slurm.exclusive && !setting.is_build() {
+        if !queue.exclusive && setting.kind() == StepKind::Run {
             identity.literal("exclusive", "", false);
         }
+    }
+}
+
+fn describe_prerequisite(definition: &Definition, setting: &Setting<'_>, recipe: &Recipe<'_>, identity: &mut Identity) {
+    recipe.source.iter().for_each(|source| identity.literal("source", "", source.digest));
+    identity.text("binary", recipe.product.as_deref().unwrap_or_default());
+    identity.text("on", if definition.on_login_node { "login" } else { "" });
+    identity.literal("cores", "", setting.shape.threads);
+    if definition.kind == StepKind::Prepare {
+        // Two steps with the same recipe still have a folder each.
+        identity.text("name", &definition.name);
+    }
+    if setting.is_launched() {
+        identity.literal("launch", "", serde_json::json!([setting.shape.nodes, setting.shape.ranks]));
+        identity.text("launcher_args", &recipe.launcher_args);
+        recipe.plugins.iter().for_each(|applied| describe_plugin(applied, identity));
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::graph::Node;
 use super::Plan;
 use crate::error::Result;
 use crate::model::digest::Digest;
@@ -41,16 +42,37 @@ struct Known<'a> {
 }
 
 impl Plan {
-    /// Builds come first, since their keys are part of their points' identities.
     pub(super) fn make_keys(&mut self) -> Result<()> {
-        self.build_keys = self.keys_of(true)?;
-        self.point_keys = self.keys_of(false)?;
+        self.layers().into_iter().try_for_each(|nodes| self.make_keys_of(&nodes))
+    }
+
+    /// The steps that run on a site, in groups whose identities hold only the keys of earlier groups.
+    fn layers(&self) -> Vec<Vec<Node>> {
+        let mut layers: BTreeMap<u32, Vec<Node>> = BTreeMap::new();
+        for index in self.graph.prerequisite_indices() {
+            layers.entry(self.graph.depth(index)).or_default().push(Node::Prerequisite(index));
+        }
+        layers.into_values().chain([self.points().map(Node::Point).collect()]).collect()
+    }
+
+    fn make_keys_of(&mut self, nodes: &[Node]) -> Result<()> {
+        for node in nodes {
+            let key = self.aliases.key(&self.identity_of(*node)?);
+            match *node {
+                Node::Prerequisite(index) => self.graph.prerequisites[index as usize].key = key,
+                Node::Point(index) => self.graph.point_keys[index as usize] = key,
+                Node::Results | Node::Analyze(_) => {}
+            }
+        }
         Ok(())
     }
 
-    fn keys_of(&self, builds: bool) -> Result<Vec<Digest>> {
-        let count = if builds { self.matrix.builds.len() } else { self.matrix.points.len() };
-        (0..count as u32).map(|index| Ok(self.aliases.key(&self.step_identity(index, builds)?))).collect()
+    pub fn key(&self, node: Node) -> Digest {
+        match node {
+            Node::Prerequisite(index) => self.graph.prerequisite(index).key,
+            Node::Point(index) => self.graph.point_keys[index as usize],
+            Node::Results | Node::Analyze(_) => Digest::default(),
+        }
     }
 
     /// Format 1 left some text out of a point's identity. The points of a study that was stored then keep their
@@ -60,16 +82,16 @@ impl Plan {
             return Ok(());
         }
         for point in self.points() {
-            let (whole, then) = (self.point_keys[point as usize], self.key_in_format_1(point)?);
+            let (whole, then) = (self.graph.point_keys[point as usize], self.key_in_format_1(point)?);
             if whole != then {
                 self.aliases.0.extend([(whole, then), (then, Digest::of(format!("whole {then}")))]);
-                self.point_keys[point as usize] = then;
+                self.graph.point_keys[point as usize] = then;
             }
         }
         Ok(())
     }
 
-    /// Lets each new build or point take over the finished work of one that differs only in which of its values
+    /// Lets each new step take over the finished work of one that differs only in which of its values
     /// are axes. `known` has the key and the identity of all that the campaign ever submitted.
     pub fn adopt<'a>(&mut self, known: impl IntoIterator<Item = (Digest, &'a str)>) -> Result<()> {
         let mut index = Known { keys: HashSet::new(), by_recipe: HashMap::new() };
@@ -81,8 +103,8 @@ impl Plan {
                 index.by_recipe.entry(parts.recipe).or_default().push((key, parts));
             }
         }
-        for builds in [true, false] {
-            let adopted = self.adoptions(&index, builds)?;
+        for nodes in self.layers() {
+            let adopted = self.adoptions(&index, &nodes)?;
             if !adopted.is_empty() {
                 // Two identities with one key would be twins if a later edit had both.
                 self.aliases.0.retain(|_, key| !adopted.contains_key(key));
@@ -94,12 +116,11 @@ impl Plan {
     }
 
     /// For each old key, the digest of the identity that takes it over. Where there is a choice, nothing is taken.
-    fn adoptions(&self, known: &Known<'_>, builds: bool) -> Result<HashMap<Digest, Digest>> {
-        let keys = if builds { &self.build_keys } else { &self.point_keys };
-        let in_use: HashSet<&Digest> = keys.iter().collect();
+    fn adoptions(&self, known: &Known<'_>, nodes: &[Node]) -> Result<HashMap<Digest, Digest>> {
+        let in_use: HashSet<Digest> = nodes.iter().map(|node| self.key(*node)).collect();
         let mut claims: HashMap<Digest, Vec<Digest>> = HashMap::new();
-        for (index, _) in (0..).zip(keys).filter(|(_, key)| !known.keys.contains(key)) {
-            let identity = self.step_identity(index, builds)?;
+        for node in nodes.iter().filter(|node| !known.keys.contains(&self.key(**node))) {
+            let identity = self.identity_of(*node)?;
             let new = Parts::of(&identity);
             let is_same = |old: &Parts<'_>| {
                 new.axes.iter().all(|(axis, value)| match old.axes.get(axis) {
@@ -123,7 +144,7 @@ impl Plan {
     /// An axis that nothing uses asks for the same runs again, as a test of the noise.
     fn has_effect(&self, name: &str) -> bool {
         let mut axes = self.study.steps().flat_map(|step| &step.axes);
-        axes.find(|axis| &*axis.name == name).is_some_and(|axis| {
+        axes.find(|axis| &*axis.name == name).is_none_or(|axis| {
             let mut fields = axis.variants.iter().flat_map(|variant| &variant.fields);
             self.used.names.contains(name)
                 || axis.name.starts_with("env.")
@@ -136,18 +157,13 @@ impl Plan {
 #[cfg(test)]
 mod tests {
     use super::Aliases;
-    use crate::error::SourceFile;
     use crate::model::digest::Digest;
     use crate::model::files::Pins;
     use crate::plan::{Draft, Plan};
-    use crate::spec::Study;
 
     fn plan(command: &str, aliases: Option<Aliases>) -> Plan {
-        let file = SourceFile::new("s.toml", &format!("run.command = '{command}'"));
-        Draft::new(Study::parse(&file, None, "local").unwrap())
-            .unwrap()
-            .finish(Pins::default(), aliases)
-            .unwrap()
+        let study = crate::testing::study(&format!("run.command = '{command}'"), "local").unwrap();
+        Draft::new(study, &[]).unwrap().finish(Pins::default(), aliases).unwrap()
     }
 
     #[test]
@@ -155,11 +171,11 @@ mod tests {
         let released = [Digest::of("scalerun point = 1\ncommand = \"echo 2\"\n")];
         let branching = "echo {{#if (lt repeat 3)}}1{{else}}2{{/if}}";
         let stored = plan(branching, None);
-        assert_eq!(stored.point_keys, released);
-        let later = |command: &str| plan(command, Some(stored.aliases.clone())).point_keys;
+        assert_eq!(stored.graph.point_keys, released);
+        let later = |command: &str| plan(command, Some(stored.aliases.clone())).graph.point_keys;
         assert_eq!(later(branching), released);
         assert_ne!(later(&branching.replace('1', "5")), released);
         assert_ne!(later("echo 2"), released);
-        assert_eq!(plan("echo 2", Some(Aliases::default())).point_keys, released);
+        assert_eq!(plan("echo 2", Some(Aliases::default())).graph.point_keys, released);
     }
 }

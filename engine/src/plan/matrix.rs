@@ -9,7 +9,7 @@ use super::shape::{self, SHAPE_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::dataset::Shape;
 use crate::model::value::{self, Params, Value};
-use crate::spec::matrix::{Axis, Layer, MAX_COMBINATIONS};
+use crate::spec::matrix::{Axis, Layer, MAX_COMBINATIONS, Variant};
 use crate::spec::steps::Step;
 use crate::spec::{Scope, Study};
 
@@ -33,32 +33,89 @@ pub struct Matrix {
     /// Only those that some point uses.
     pub builds: Vec<Build>,
     pub points: Vec<Point>,
+    /// The points that were added to the spec's own, each as a value for every axis. A combination beyond the last
+    /// that its step's axes give stands for one of these.
+    pub added: Vec<Params>,
 }
 
 fn size(step: &Step) -> f64 {
     step.axes.iter().map(|axis| axis.values.len() as f64).product()
 }
 
+/// An axis with the value that a combination gives it, and that value's variant if it has one.
+type Choice<'a> = (&'a Axis, Value, Option<&'a Variant>);
+
 /// The last axis changes fastest.
-fn choices(step: &Step, combination: u32) -> impl Iterator<Item = (&Axis, usize)> {
-    let mut stride = size(step) as usize;
-    step.axes.iter().map(move |axis| {
-        stride /= axis.values.len();
-        (axis, combination as usize / stride % axis.values.len())
+fn choices<'a>(step: &'a Step, combination: u32, added: &[Params]) -> impl Iterator<Item = Choice<'a>> + Clone {
+    let size = size(step) as usize;
+    let added = (combination as usize).checked_sub(size).and_then(|index| added.get(index));
+    step.axes.iter().scan(size, move |stride, axis| {
+        *stride /= axis.values.len();
+        Some(match added.and_then(|point| point.get(&axis.name)) {
+            Some(value) => {
+                let position = axis.values.iter().position(|other| other == value);
+                (axis, value.clone(), position.and_then(|position| axis.variants.get(position)))
+            }
+            None => {
+                let position = combination as usize / *stride % axis.values.len();
+                (axis, axis.values[position].clone(), axis.variants.get(position))
+            }
+        })
     })
 }
 
-fn layers(step: &Step, combination: u32) -> impl Iterator<Item = &Layer> {
-    choices(step, combination)
-        .filter_map(|(axis, choice)| axis.variants.get(choice))
-        .map(|variant| &variant.environment)
+/// The number of the combination with these values, if the axes list them all.
+fn combination_of(step: &Step, point: &Params) -> Option<u32> {
+    step.axes.iter().try_fold(0, |number, axis| {
+        let position = axis.values.iter().position(|value| Some(value) == point.get(&axis.name))?;
+        Some(number * axis.values.len() as u32 + position as u32)
+    })
+}
+
+/// Refuses an added point that does not give each axis a value that it can take, or that `where` removes.
+pub fn check_added(study: &Study, point: &Params) -> Result<()> {
+    let axes = || study.steps().flat_map(|step| &step.axes);
+    if let Some(name) = point.keys().find(|name| axes().all(|axis| axis.name != **name)) {
+        return Err(Error::unknown("axis", name, axes().map(|axis| &axis.name)));
+    }
+    for axis in axes() {
+        match point.get(&axis.name) {
+            None => return Err(axis.place.error("an added point needs a value for this axis")),
+            Some(value) if !axis.variants.is_empty() && !axis.values.contains(value) => {
+                return Err(axis.place.error(format!("this axis has no variant {}", value.literal())));
+            }
+            Some(_) => {}
+        }
+    }
+    let mut inherited = Params::new();
+    for step in study.steps() {
+        let scope = Derivation::new(step, &inherited, choices(step, size(step) as u32, std::slice::from_ref(point)));
+        if let Some(filter) = &step.filter
+            && !filter.holds(&scope)?
+        {
+            return Err(filter.place.error("this filter removes the added point").when(&value::describe(point)));
+        }
+        inherited = scope.finish()?;
+    }
+    Ok(())
+}
+
+/// Whether the `where` of a step without axes holds for these parameters.
+pub fn keeps(step: &Step, params: &Params) -> Result<bool> {
+    step.filter.as_ref().map_or(Ok(true), |filter| filter.holds(&Derivation::new(step, params, std::iter::empty())))
+}
+
+/// The parameters, and those that a step without axes derives from them.
+pub fn derive(step: &Step, params: &Params) -> Result<Params> {
+    Derivation::new(step, params, std::iter::empty()).finish()
 }
 
 impl Matrix {
-    pub fn expand(study: &Study) -> Result<Self> {
+    /// An added point that no longer fits the spec is left out, as an edit leaves out any other.
+    pub fn expand(study: &Study, added: &[Params]) -> Result<Self> {
         refuse_too_many(study)?;
         let mut matrix = Self::default();
-        match &study.build {
+        match study.build() {
             None => matrix.add_points(study, None, &Params::new())?,
             Some(build) => {
                 let kept = kept(&build.step, &Params::new())?;
@@ -66,7 +123,7 @@ impl Matrix {
                     return Err(keeps_nothing(&build.step));
                 }
                 for combination in kept {
-                    let params = Derivation::new(&build.step, &Params::new(), combination).finish()?;
+                    let params = Derivation::new(&build.step, &Params::new(), choices(&build.step, combination, &[])).finish()?;
                     let before = matrix.points.len();
                     matrix.add_points(study, Some(matrix.builds.len() as u32), &params)?;
                     if matrix.points.len() > before {
@@ -75,7 +132,29 @@ impl Matrix {
                 }
             }
         }
+        for point in added.iter().filter(|point| check_added(study, point).is_ok()) {
+            matrix.add_point(study, point)?;
+        }
         if matrix.points.is_empty() { Err(keeps_nothing(&study.run.step)) } else { Ok(matrix) }
+    }
+
+    fn add_point(&mut self, study: &Study, point: &Params) -> Result<()> {
+        let is_listed = study.steps().all(|step| combination_of(step, point).is_some());
+        if is_listed || self.added.contains(point) {
+            return Ok(());
+        }
+        let beyond = |step: &Step| size(step) as u32 + self.added.len() as u32;
+        let (run, of_build) = (beyond(&study.run.step), study.build().map(|build| (&build.step, beyond(&build.step))));
+        self.added.push(point.clone());
+        let mut build = None;
+        if let Some((step, combination)) = of_build {
+            let params = Derivation::new(step, &Params::new(), choices(step, combination, &self.added)).finish()?;
+            let known = self.builds.iter().position(|build| build.params == params);
+            build = Some(known.unwrap_or(self.builds.len()) as u32);
+            self.builds.extend(known.is_none().then_some(Build { combination, params }));
+        }
+        self.points.push(Point { build, combination: run });
+        Ok(())
     }
 
     fn add_points(&mut self, study: &Study, build: Option<u32>, inherited: &Params) -> Result<()> {
@@ -89,24 +168,19 @@ impl Matrix {
     pub fn params(&self, study: &Study, point: Point) -> Result<Params> {
         let none = Params::new();
         let inherited = point.build.map_or(&none, |build| &self.builds[build as usize].params);
-        Derivation::new(&study.run.step, inherited, point.combination).finish()
+        let step = &study.run.step;
+        Derivation::new(step, inherited, choices(step, point.combination, &self.added)).finish()
     }
 
-    pub fn build_layers<'a>(
-        &self,
-        study: &'a Study,
-        build: u32,
-    ) -> impl Iterator<Item = &'a Layer> + use<'a> {
-        let combination = self.builds[build as usize].combination;
-        study.build.iter().flat_map(move |build| layers(&build.step, combination))
-    }
-
-    pub fn run_layers<'a>(
-        &self,
-        study: &'a Study,
-        point: Point,
-    ) -> impl Iterator<Item = &'a Layer> + use<'a> {
-        layers(&study.run.step, point.combination)
+    /// The variables and modules of a point's variants, each with its axis: those of the build, and those of the run.
+    pub fn layers<'a>(&self, study: &'a Study, point: Point) -> [Vec<(&'a Axis, &'a Layer)>; 2] {
+        let layers = |step: &'a Step, combination: u32| {
+            let chosen = choices(step, combination, &self.added);
+            chosen.filter_map(|(axis, _, variant)| Some((axis, &variant?.environment))).collect()
+        };
+        let build = study.build().zip(point.build);
+        let of_build = build.map(|(build, index)| layers(&build.step, self.builds[index as usize].combination));
+        [of_build.unwrap_or_default(), layers(&study.run.step, point.combination)]
     }
 }
 
@@ -150,7 +224,7 @@ fn kept(step: &Step, inherited: &Params) -> Result<Vec<u32>> {
     let Some(filter) = &step.filter else { return Ok(all.collect()) };
     let mut kept = Vec::new();
     for combination in all {
-        let scope = Derivation::new(step, inherited, combination);
+        let scope = Derivation::new(step, inherited, choices(step, combination, &[]));
         if filter.holds(&scope).map_err(|error| error.when(&value::describe(&scope.params)))? {
             kept.push(combination);
         }
@@ -167,15 +241,11 @@ struct Derivation<'a> {
 }
 
 impl<'a> Derivation<'a> {
-    fn new(step: &'a Step, inherited: &Params, combination: u32) -> Self {
+    fn new(step: &'a Step, inherited: &Params, chosen: impl Iterator<Item = Choice<'a>> + Clone) -> Self {
         let mut params = Params::with_capacity(inherited.len() + step.axes.len() + step.derived.len());
         params.extend(inherited.iter().map(|(name, value)| (name.clone(), value.clone())));
-        params.extend(
-            choices(step, combination).map(|(axis, choice)| (axis.name.clone(), axis.values[choice].clone())),
-        );
-        let fields = choices(step, combination)
-            .filter_map(|(axis, choice)| axis.variants.get(choice))
-            .flat_map(|variant| &variant.fields);
+        params.extend(chosen.clone().map(|(axis, value, _)| (axis.name.clone(), value)));
+        let fields = chosen.filter_map(|(_, _, variant)| variant).flat_map(|variant| &variant.fields);
         params.extend(fields.map(|(name, value, _)| (name.clone(), value.clone())));
         Self { step, params, depth: Cell::new(0) }
     }

@@ -1,12 +1,13 @@
-//! From a study to its builds and points, each with its key. Pure: files arrive as pins.
+//! From a study to its prerequisites and points, each with its key. Pure: files arrive as pins.
 
 pub mod advice;
-pub mod graph;
 pub mod identity;
 pub mod keys;
 pub mod matrix;
 pub mod names;
+mod outline;
 mod placement;
+mod prerequisites;
 pub mod recipe;
 pub mod setting;
 pub mod shape;
@@ -16,16 +17,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::error::{Error, Place, Result, SourceFile};
-use crate::model::dataset::{Axis, Question};
-use crate::model::digest::Digest;
 use crate::model::files::{Pin, Pins, Request};
-use crate::model::measure::shared;
+use crate::model::graph::{Graph, Node};
+use crate::model::value::Params;
 use crate::plugin::manifest::{self, Kind};
 use crate::plugin::{Plugin, find};
 use crate::spec::Study;
 use crate::spec::steps::Deck;
 use crate::spec::template::Template;
-use graph::Graph;
+use prerequisites::Prerequisites;
 use keys::Aliases;
 use matrix::Matrix;
 use setting::{NONE, Setting};
@@ -34,6 +34,8 @@ use setting::{NONE, Setting};
 pub struct Draft {
     pub study: Study,
     matrix: Matrix,
+    prerequisites: Prerequisites,
+    graph: Graph,
     used: names::Used,
 }
 
@@ -42,21 +44,23 @@ pub struct Plan {
     pub matrix: Matrix,
     pub pins: Pins,
     pub graph: Graph,
-    pub build_keys: Vec<Digest>,
-    pub point_keys: Vec<Digest>,
     pub aliases: Aliases,
     /// Each with the options that the study sets.
     pub plugins: BTreeMap<String, (Plugin, Vec<manifest::Setting>)>,
     /// The site's replacement for the batch script's header.
     pub header: Option<Arc<SourceFile>>,
+    prerequisites: Prerequisites,
     decks: Vec<(String, Template)>,
     default_probes: Vec<String>,
     used: names::Used,
 }
 
 impl Draft {
-    pub fn new(study: Study) -> Result<Self> {
-        Ok(Self { used: names::check(&study)?, matrix: Matrix::expand(&study)?, study })
+    /// `added` are the points that the campaign got beside those of its spec.
+    pub fn new(study: Study, added: &[Params]) -> Result<Self> {
+        let (used, matrix) = (names::check(&study)?, Matrix::expand(&study, added)?);
+        let (prerequisites, graph) = Prerequisites::expand(&study, &matrix, &[])?;
+        Ok(Self { study, matrix, prerequisites, graph, used })
     }
 
     pub fn requests(&self) -> Result<BTreeMap<Request, Place>> {
@@ -70,7 +74,7 @@ impl Draft {
                 need(Request::Deck(file.name.clone()), &file.place);
             }
         }
-        if let Some(header) = study.site.slurm.as_ref().and_then(|slurm| slurm.header.as_ref()) {
+        if let Some(header) = study.site.queue.as_ref().and_then(|queue| queue.header.as_ref()) {
             need(Request::Header, &header.written.place);
         }
         for named in [&study.run.probes, &study.run.wrappers, &study.analyze.parsers]
@@ -81,10 +85,9 @@ impl Draft {
             need(Request::Plugin(named.name.clone()), &named.place);
         }
         study.plugin_options.iter().for_each(|entry| need(Request::Plugin(entry.name.clone()), &entry.place));
-        for build in
-            (0..matrix.builds.len() as u32).filter_map(|build| Setting::of_build(study, matrix, build))
-        {
-            build.source_request()?.into_iter().for_each(|(request, place)| need(request, place));
+        for index in self.graph.prerequisite_indices() {
+            let setting = Setting::of_prerequisite(study, matrix, &self.prerequisites, index)?;
+            setting.source_request()?.into_iter().for_each(|(request, place)| need(request, place));
         }
         let mut plugins: Vec<Arc<str>> = vec![NONE.into()];
         let chooses_plugins =
@@ -92,8 +95,8 @@ impl Draft {
         let points_ask = !study.run.inputs.is_empty()
             || study.run.program.is_some()
             || study.steps().flat_map(|step| step.parameters()).any(|(name, _)| chooses_plugins(name));
-        for point in matrix.points.iter().filter(|_| points_ask) {
-            let setting = Setting::of_point(study, matrix, *point)?;
+        for point in if points_ask { self.graph.points() } else { 0..0 } {
+            let setting = Setting::of_point(study, matrix, point)?;
             let at_point = |error: Error| error.when(&setting.describe());
             setting
                 .input_requests()
@@ -118,7 +121,7 @@ impl Draft {
     /// A study that was stored in format 1 has no `aliases`.
     pub fn finish(self, pins: Pins, aliases: Option<Aliases>) -> Result<Plan> {
         let is_format_1 = aliases.is_none();
-        let Self { study, matrix, mut used } = self;
+        let Self { study, matrix, mut prerequisites, mut graph, mut used } = self;
         let text = |request: &Request| match pins.0.get(request) {
             Some(Pin::Text { name, text }) => Some(SourceFile::new(name, text)),
             _ => None,
@@ -140,11 +143,13 @@ impl Draft {
         let plugins = load_plugins(&study, &pins, &default_probes, &mut used)?;
         names::check_analysis(&study, plugins.values().map(|(plugin, _)| plugin), &mut used)?;
         names::refuse_misplaced_keys(&study, &used)?;
+        if study.definitions.0.iter().any(|definition| definition.launch) {
+            (prerequisites, graph) = Prerequisites::expand(&study, &matrix, &read_by_launchers(&plugins))?;
+        }
         let mut plan = Plan {
-            graph: Graph::new(&matrix, study.analyze.steps.len()),
+            graph,
+            prerequisites,
             header: text(&Request::Header),
-            build_keys: Vec::new(),
-            point_keys: Vec::new(),
             aliases: aliases.unwrap_or_default(),
             study,
             matrix,
@@ -174,6 +179,17 @@ fn is_meaningful(name: &str) -> bool {
     shape::SHAPE_NAMES.contains(&name) || setting::CHOICE_NAMES.contains(&name)
 }
 
+/// The parameters that the options and templates of launchers name, beside the shape that every launcher is given.
+fn read_by_launchers(plugins: &BTreeMap<String, (Plugin, Vec<manifest::Setting>)>) -> Vec<String> {
+    let mut names = Vec::new();
+    for (plugin, chosen) in plugins.values().filter(|(plugin, _)| plugin.manifest.kind == Kind::Launcher) {
+        let options = plugin.manifest.options.iter().chain(chosen).flat_map(manifest::Setting::templates);
+        let own = plugin.manifest.shaping_templates().flat_map(Template::mentioned).filter(|name| !is_meaningful(name));
+        names.extend(options.flat_map(Template::mentioned).chain(own).cloned());
+    }
+    names
+}
+
 fn load_plugins(
     study: &Study,
     pins: &Pins,
@@ -197,58 +213,59 @@ fn load_plugins(
 }
 
 impl Plan {
-    pub fn build(&self, build: u32) -> Result<Setting<'_>> {
-        Setting::of_build(&self.study, &self.matrix, build)
-            .ok_or_else(|| Error::input("this study has no such build"))
+    pub fn prerequisite(&self, index: u32) -> Result<Setting<'_>> {
+        Setting::of_prerequisite(&self.study, &self.matrix, &self.prerequisites, index)
     }
 
     pub fn point(&self, point: u32) -> Result<Setting<'_>> {
-        Setting::of_point(&self.study, &self.matrix, self.matrix.points[point as usize])
+        Setting::of_point(&self.study, &self.matrix, point)
     }
 
-    pub fn step(&self, index: u32, is_build: bool) -> Result<Setting<'_>> {
-        if is_build { self.build(index) } else { self.point(index) }
-    }
-
-    pub fn step_identity(&self, index: u32, is_build: bool) -> Result<String> {
-        if is_build { self.build_identity(index) } else { self.point_identity(index) }
+    pub fn setting(&self, node: Node) -> Result<Setting<'_>> {
+        match node {
+            Node::Prerequisite(index) => self.prerequisite(index),
+            Node::Point(index) => self.point(index),
+            Node::Results | Node::Analyze(_) => Err(Error::input("this step does not run on a site")),
+        }
     }
 
     pub fn points(&self) -> std::ops::Range<u32> {
-        0..self.matrix.points.len() as u32
+        self.graph.points()
     }
 
-    fn build_identity(&self, build: u32) -> Result<String> {
-        let setting = self.build(build)?;
-        self.identity(&setting, None).map_err(|error| error.when(&setting.describe()))
+    /// The first point that needs a prerequisite.
+    pub fn first_user(&self, prerequisite: u32) -> u32 {
+        self.prerequisites.instances[prerequisite as usize].point
     }
 
-    fn point_identity(&self, point: u32) -> Result<String> {
-        let setting = self.point(point)?;
-        let site = &self.study.site;
-        let names_hosts = !(site.launcher_args.templates().is_empty()
-            && self.study.run.launcher_args.templates().is_empty());
-        if setting.shape.nodes > 1 && site.slurm.is_none() && &*setting.launcher == "mpirun" && !names_hosts {
-            let error = self.study.place_of("nodes").error(format!(
-                "site {} has one node, but this point needs {}",
-                site.name, setting.shape.nodes
-            ));
-            return Err(error.help("choose a Slurm site with --site, or name the hosts in `launcher_args`"));
+    /// Whether a step goes through the site's queue, as opposed to running on the machine that scalerun logs in to.
+    pub fn is_queued(&self, node: Node) -> bool {
+        let is_on_login_node = |index: u32| {
+            self.study.definitions.0[self.prerequisites.instances[index as usize].definition].on_login_node
+        };
+        self.study.site.queue.is_some() && !matches!(node, Node::Prerequisite(index) if is_on_login_node(index))
+    }
+
+    /// The text that a step's key is the digest of.
+    pub fn identity_of(&self, node: Node) -> Result<String> {
+        let (setting, site) = (self.setting(node)?, &self.study.site);
+        let names_hosts =
+            !(site.launcher_args.templates().is_empty() && self.study.run.launcher_args.templates().is_empty());
+        if setting.shape.nodes > 1 && site.queue.is_none() && &*setting.launcher == "mpirun" && !names_hosts {
+            let message = format!("site {} has one node, but this point needs {}", site.name, setting.shape.nodes);
+            let help = "choose a cluster with --site, or name the hosts in `launcher_args`";
+            return Err(self.study.place_of("nodes").error(message).help(help));
         }
-        self.identity(&setting, self.build_key_of(point)).map_err(|error| error.when(&setting.describe()))
-    }
-
-    fn build_key_of(&self, point: u32) -> Option<Digest> {
-        self.graph.prerequisite(point).map(|build| self.build_keys[build as usize])
+        self.identity(&setting).map_err(|error| error.when(&setting.describe()))
     }
 
     /// Two points with one key would share their runs, and count each twice.
     fn refuse_twins(&self) -> Result<()> {
         let mut order: Vec<u32> = self.points().collect();
-        order.sort_unstable_by_key(|point| &self.point_keys[*point as usize]);
+        order.sort_unstable_by_key(|point| &self.graph.point_keys[*point as usize]);
         match order
             .windows(2)
-            .find(|pair| self.point_keys[pair[0] as usize] == self.point_keys[pair[1] as usize])
+            .find(|pair| self.graph.point_keys[pair[0] as usize] == self.graph.point_keys[pair[1] as usize])
         {
             Some(pair) => {
                 let (first, second) = (self.point(pair[0])?, self.point(pair[1])?);
@@ -261,26 +278,4 @@ impl Plan {
         }
     }
 
-    pub fn axes(&self) -> Vec<Axis> {
-        self.study
-            .steps()
-            .flat_map(|step| &step.axes)
-            .map(|axis| Axis { name: axis.name.clone(), values: axis.values.clone() })
-            .collect()
-    }
-
-    pub fn question(&self) -> Question {
-        let analyze = &self.study.analyze;
-        Question {
-            metric: analyze.metric.as_ref().map_or(shared::WALL_TIME, |metric| &metric.name).to_owned(),
-            scaling: analyze.scaling,
-            over: analyze.over.as_ref().map(|over| over.name.clone()),
-            baseline: analyze
-                .baseline
-                .iter()
-                .map(|(axis, value)| (axis.name.as_str().into(), value.clone()))
-                .collect(),
-            repeat: self.study.run.repeat,
-        }
-    }
 }

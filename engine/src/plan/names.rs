@@ -15,7 +15,9 @@ use crate::readings::parsers;
 use crate::spec::analyze::MEASURED;
 use crate::spec::expr::Expr;
 use crate::spec::matrix::Layer;
-use crate::spec::steps::{Deck, Source, Step};
+use crate::model::step::StepKind;
+use crate::spec::prerequisites::{Definition, Source};
+use crate::spec::steps::{Deck, Input, Step};
 use crate::spec::template::Template;
 use crate::spec::{Study, keys};
 
@@ -37,8 +39,12 @@ const THREADS: &str = "OMP_NUM_THREADS";
 #[derive(Default)]
 pub struct Used {
     pub names: BTreeSet<String>,
+    /// The axes that a `per` names.
+    pub for_prepare_steps: BTreeSet<String>,
     /// The templates in which the repeat's number decides what is written.
     pub branching: Vec<Template>,
+    /// The names of the study's prepare steps, to tell a forgotten `needs` from a slip.
+    prepare_steps: Vec<String>,
 }
 
 impl Used {
@@ -50,6 +56,11 @@ impl Used {
                     error.help("it needs `binary` in [build] or [run], and is not known before a step starts")
                 }
                 "build_dir" | "run_dir" | "repeat" => error.help("it is not known in this place"),
+                _ if let Some(step) = name.strip_prefix("prepare.")
+                    && self.prepare_steps.iter().any(|other| other == step) =>
+                {
+                    error.help(format!("it is known in the commands, hooks, files and `env` of a step with needs = [\"{step}\"]"))
+                }
                 _ => error,
             });
         }
@@ -99,10 +110,63 @@ pub fn of_point(study: &Study) -> Vec<String> {
 /// Those, and where and when it runs.
 pub fn of_run(study: &Study) -> Vec<String> {
     let has_binary =
-        study.run.program.is_some() || study.build.as_ref().is_some_and(|build| build.binary.is_some());
+        study.run.program.is_some() || study.build().is_some_and(|build| build.binary.is_some());
     let located =
-        [("binary", has_binary), ("build_dir", study.build.is_some()), ("run_dir", true), ("repeat", true)];
-    with(&of_point(study), &located.iter().filter(|entry| entry.1).map(|entry| entry.0).collect::<Vec<_>>())
+        [("binary", has_binary), ("build_dir", study.build().is_some()), ("run_dir", true), ("repeat", true)];
+    let located: Vec<&str> = located.iter().filter(|entry| entry.1).map(|entry| entry.0).collect();
+    with(&[of_point(study), folders_known_to(study, &study.run.step)].concat(), &located)
+}
+
+/// The placeholders for the folders of the prepare steps that a step needs, directly or through others.
+fn folders_known_to(study: &Study, step: &Step) -> Vec<String> {
+    let needed = study.definitions.all_needed_by(step).into_iter();
+    needed.filter(|definition| definition.kind == StepKind::Prepare).map(Definition::placeholder).collect()
+}
+
+fn check_definition(study: &Study, definition: &Definition, used: &mut Used) -> Result<()> {
+    let (step, site) = (&definition.step, &study.site);
+    let mut params: Vec<String> = parameters(step).collect();
+    let mut folders = folders_known_to(study, step);
+    if definition.kind == StepKind::Prepare {
+        let of_point = of_point(study);
+        if let Some(derived) = step.derived.iter().find(|derived| of_point.iter().any(|name| **name == *derived.name)) {
+            let message = format!("the parameter `{}` is set in two places", derived.name);
+            return Err(derived.place.error(message).help("give this one another name"));
+        }
+        for named in &definition.per {
+            if !of_point.contains(&named.name) {
+                return Err(Error::unknown("axis", &named.name, &of_point).at(&named.place));
+            }
+            used.for_prepare_steps.insert(named.name.clone());
+        }
+        params.extend(of_point);
+        folders.push(definition.placeholder());
+    }
+    used.expressions(expressions(step), &params)?;
+    let fixed = with(&params, &["cores"]);
+    let source = definition.source.iter().flat_map(Source::templates);
+    used.templates(source.chain(&definition.binary).chain(&step.timeouts).chain(&step.memories), &fixed)?;
+    let with_folders = [fixed, folders].concat();
+    used.templates(&definition.activate, &with_folders)?;
+    let needed = study.definitions.all_needed_by(step);
+    let build = needed.iter().find(|other| other.kind == StepKind::Build);
+    let has_binary = definition.binary.is_some() || build.is_some_and(|build| build.binary.is_some());
+    let located = with(&with_folders, if has_binary { &["build_dir", "binary"] } else { &["build_dir"] });
+    let layers = step.variant_layers().chain([&step.environment, &site.environment]).flat_map(Layer::templates);
+    used.templates(layers.chain([&step.command]).chain(&site.setup), &located)
+}
+
+/// A program that is given by name is looked for while the study is planned, when nothing has been prepared yet.
+fn refuse_program_behind_activate(study: &Study) -> Result<()> {
+    let mut needed = study.definitions.needed_by(&study.run.step).map(|index| &study.definitions.0[index]);
+    let (Some(program), Some(step)) = (&study.run.program, needed.find(|step| step.activate.is_some())) else {
+        return Ok(());
+    };
+    if program.path.place.text().contains('/') {
+        return Ok(());
+    }
+    let message = format!("this program is looked for before `{}` is prepared, so its `activate` cannot choose it", step.name);
+    Err(program.path.place.error(message).help("write the program's name in the command, or give `binary` a path"))
 }
 
 fn expressions(step: &Step) -> impl Iterator<Item = &Expr> {
@@ -112,42 +176,23 @@ fn expressions(step: &Step) -> impl Iterator<Item = &Expr> {
 pub fn check(study: &Study) -> Result<Used> {
     refuse_twice_set(study)?;
     refuse_setting_threads(study)?;
-    let mut used = Used::default();
+    refuse_program_behind_activate(study)?;
+    let prepare_steps = study.definitions.0.iter().map(|definition| definition.name.to_string()).collect();
+    let mut used = Used { prepare_steps, ..Used::default() };
     let (site, run) = (&study.site, &study.run);
     let (of_point, of_run) = (of_point(study), of_run(study));
     let site_templates = || site.setup.iter().chain(site.environment.templates());
-    if let Some(build) = &study.build {
-        let step = &build.step;
-        let params: Vec<String> = parameters(step).collect();
-        used.expressions(expressions(step), &params)?;
-        let source: Vec<&Template> = match &build.source {
-            Some(Source::Paths(paths)) => paths.iter().collect(),
-            Some(Source::Git { url, rev }) => vec![url, rev],
-            Some(Source::Remote(path)) => vec![path],
-            None => Vec::new(),
-        };
-        let fixed = with(&params, &["cores"]);
-        used.templates(
-            source.into_iter().chain(&build.binary).chain(&step.timeouts).chain(&step.memories),
-            &fixed,
-        )?;
-        let located =
-            with(&fixed, if build.binary.is_some() { &["build_dir", "binary"] } else { &["build_dir"] });
-        let layers = step.variant_layers().chain([&step.environment]).flat_map(Layer::templates);
-        used.templates(layers.chain([&step.command]).chain(site_templates()), &located)?;
+    for definition in &study.definitions.0 {
+        check_definition(study, definition, &mut used)?;
     }
     let step = &run.step;
     let of_combination: Vec<String> =
         with(&study.steps().flat_map(parameters).collect::<Vec<_>>(), &SHAPE_NAMES);
     used.expressions(expressions(step), &of_combination)?;
-    let paths =
-        run.program.iter().chain(run.inputs.iter().map(|input| &input.location)).map(|located| &located.path);
-    let slurm = site
-        .slurm
-        .iter()
-        .flat_map(|slurm| slurm.options.iter().map(|option| &option.1).chain(slurm.sbatch_args.templates()));
+    let paths = run.program.iter().map(|program| &program.path).chain(run.inputs.iter().flat_map(Input::templates));
+    let job_options = site.queue.iter().flat_map(|queue| queue.templates());
     used.templates(
-        paths.chain(run.snapshot.iter().flatten()).chain(&step.timeouts).chain(&step.memories).chain(slurm),
+        paths.chain(run.snapshot.iter().flatten()).chain(&step.timeouts).chain(&step.memories).chain(job_options),
         &of_point,
     )?;
     let words = [&run.prefix, &run.launcher_args, &site.launcher_args]
@@ -251,7 +296,7 @@ pub fn check_analysis<'a>(
 /// A key added at the end of a file lands in whatever table came last.
 pub fn refuse_misplaced_keys(study: &Study, used: &Used) -> Result<()> {
     let is_key =
-        |name: &str| [keys::RUN, keys::BUILD].iter().flat_map(|keys| keys.iter()).any(|key| key.name == name);
+        |name: &str| [keys::RUN, keys::BUILD].iter().flat_map(|keys| keys.iter()).any(|key| key.name == name) && !keys::NEWER_STEP_KEYS.contains(&name);
     let axes = study.steps().flat_map(|step| &step.axes);
     let named_variants: Vec<_> =
         axes.filter(|axis| !axis.variants.is_empty()).map(|axis| &axis.name).collect();
@@ -282,8 +327,8 @@ fn refuse_twice_set(study: &Study) -> Result<()> {
     }
     // A fixed value would silently flatten an axis that comes before it in the order of layers.
     let build_layers = study
-        .build
-        .iter()
+        .build()
+        .into_iter()
         .flat_map(|build| &build.step.axes)
         .filter_map(|axis| axis.name.strip_prefix("env."));
     let swept: Vec<&str> = build_layers.collect();

@@ -1,8 +1,13 @@
 //! A setting with every template filled in: all that a script, or an identity, is made from.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::shape;
+use crate::model::graph::Node;
+use crate::model::step::StepKind;
+use crate::spec::prerequisites::Definition;
 use super::Plan;
 use super::setting::{Environment, Locations, NONE, Setting};
 use crate::error::{Error, Result};
@@ -11,7 +16,7 @@ use crate::model::value::{Params, Value};
 use crate::plugin::Plugin;
 use crate::plugin::manifest::{Kind, Wraps};
 use crate::shell::Simple;
-use crate::spec::template::{Template, each_word};
+use crate::spec::template::{Template, Words, each_word};
 use crate::spec::{Scope, units};
 
 #[derive(Default)]
@@ -23,7 +28,7 @@ pub struct Recipe<'a> {
     pub prefix: String,
     pub launcher_args: String,
     pub source: Option<&'a Bundle>,
-    /// A build's product, relative to its folder.
+    /// A prerequisite's product, relative to its folder.
     pub product: Option<String>,
     pub program: Option<&'a Program>,
     pub inputs: Vec<Placed<'a>>,
@@ -54,8 +59,9 @@ pub struct Resources {
     pub timeouts: Vec<Duration>,
     /// In MiB per node, likewise.
     pub memories: Vec<u64>,
-    pub slurm_options: BTreeMap<&'static str, String>,
-    pub sbatch_args: Vec<String>,
+    /// The site's keys that become a job's options.
+    pub options: BTreeMap<&'static str, String>,
+    pub submit_args: Vec<String>,
 }
 
 impl Plan {
@@ -80,53 +86,69 @@ impl Plan {
             command: setting.step.command.shell(scope)?,
             ..Recipe::default()
         };
-        if setting.is_build() {
-            if let Some(Pin::Source { files, .. }) =
-                setting.source_request()?.map(|(request, _)| self.pin(&request)).transpose()?
-            {
-                recipe.source = Some(files);
-            }
-            recipe.product = self.product(setting)?;
-            return Ok(recipe);
-        }
+        recipe.environment.activations = self.activations(setting, locations)?;
+        recipe.plugins = self.plugins_of(setting)?;
         let run = &self.study.run;
-        let shell = |template: &Option<Template>| {
-            template.as_ref().map_or(Ok(String::new()), |template| template.shell(scope))
-        };
-        recipe.before = shell(&run.before)?;
-        recipe.after = shell(&run.after)?;
-        recipe.prefix = run.prefix.shell(scope)?;
         if setting.is_launched() {
             let both = [self.study.site.launcher_args.shell(scope)?, run.launcher_args.shell(scope)?];
             recipe.launcher_args = both.join(" ").trim().to_owned();
         }
-        recipe.program = self.program(setting)?;
-        recipe.decks = self
-            .decks
-            .iter()
-            .map(|(name, deck)| Ok((name.as_str(), deck.text(scope)?)))
-            .collect::<Result<_>>()?;
-        recipe.inputs = self.inputs(setting)?;
-        recipe.plugins = self.plugins_of(setting)?;
+        if setting.kind() == StepKind::Run {
+            let shell = |template: &Option<Template>| {
+                template.as_ref().map_or(Ok(String::new()), |template| template.shell(scope))
+            };
+            recipe.before = shell(&run.before)?;
+            recipe.after = shell(&run.after)?;
+            recipe.prefix = run.prefix.shell(scope)?;
+            recipe.program = self.program(setting)?;
+            let deck = |(name, deck): &'a (String, Template)| Ok((name.as_str(), deck.text(scope)?));
+            recipe.decks = self.decks.iter().map(deck).collect::<Result<_>>()?;
+            recipe.inputs = self.inputs(setting)?;
+        } else {
+            (recipe.source, recipe.product) = (self.source(setting)?, setting.product()?);
+        }
         if recipe.is_wrapped() && Simple::of(&recipe.command).is_none() {
-            let error = run.step.command.place.error(
-                "under a launcher, prefix, wrapper or profiler the command must be one simple command",
-            );
-            return Err(error.help("move the rest to `before` and `after`, or into a script"));
+            let message = "under a launcher, prefix, wrapper or profiler the command must be one simple command";
+            return Err(setting.step.command.place.error(message).help(match setting.kind() {
+                StepKind::Run => "move the rest to `before` and `after`, or into a script",
+                _ => "move the rest into a step of its own, or into a script",
+            }));
         }
         Ok(recipe)
     }
 
-    pub fn product(&self, build: &Setting<'_>) -> Result<Option<String>> {
-        let binary = self.study.build.as_ref().and_then(|build| build.binary.as_ref());
-        let product = |binary: &Template| match binary.text(build)? {
-            path if crate::spec::steps::stays_inside(&path) => Ok(path.trim_start_matches("./").to_owned()),
-            path => Err(binary
-                .place
-                .error(format!("`{path}` is not inside the build's folder"))
-                .help("give a relative path")),
-        };
-        binary.map(product).transpose()
+    pub fn source(&self, setting: &Setting<'_>) -> Result<Option<&Bundle>> {
+        match setting.source_request()?.map(|(request, _)| self.pin(&request)).transpose()? {
+            Some(Pin::Source { files, .. }) => Ok(Some(files)),
+            _ => Ok(None),
+        }
+    }
+
+    /// Stand-ins for the paths that a step knows. It knows no folder of a step that `where` has left out.
+    pub fn symbolic_locations(&self, setting: &Setting<'_>) -> Locations {
+        let mut locations = Locations::symbolic(&self.study);
+        if !locations.prepared.is_empty() {
+            let needs = self.graph.all_needs([setting.node]);
+            let known = needs.iter().map(|need| &self.graph.prerequisite(*need).name);
+            let known: Vec<_> = known.chain(setting.definition.map(|definition| &definition.name)).collect();
+            locations.prepared.retain(|(name, _)| known.contains(&name));
+        }
+        locations
+    }
+
+    /// Each `activate` is filled in with the parameters of its own step.
+    fn activations(&self, setting: &Setting<'_>, locations: &Locations) -> Result<Vec<(Arc<str>, String)>> {
+        let mut activations = Vec::new();
+        if self.study.definitions.0.iter().all(|definition| definition.activate.is_none()) {
+            return Ok(activations);
+        }
+        for need in self.graph.needs(setting.node) {
+            let need = self.prerequisite(need)?;
+            if let Some(Definition { name, activate: Some(code), .. }) = need.definition {
+                activations.push((name.clone(), code.shell(&need.located(locations))?));
+            }
+        }
+        Ok(activations)
     }
 
     fn inputs<'a>(&'a self, setting: &Setting<'a>) -> Result<Vec<Placed<'a>>> {
@@ -173,6 +195,10 @@ impl Plan {
     }
 
     pub fn plugins_of<'a>(&'a self, setting: &Setting<'_>) -> Result<Vec<Applied<'a>>> {
+        if setting.kind() != StepKind::Run {
+            let launcher = setting.is_launched().then(|| self.apply(&setting.launcher, Kind::Launcher, setting));
+            return launcher.into_iter().collect();
+        }
         let run = &self.study.run;
         let mut probes: Vec<&str> = run.probes.iter().map(|probe| probe.name.as_str()).collect();
         // A profiler that starts on each rank comes after the probes, and never sees them.
@@ -212,7 +238,10 @@ impl Plan {
 
     /// Whether the study says `enabled = false` for a probe that would otherwise join each rank.
     pub fn switches_default_probes_off(&self, setting: &Setting<'_>) -> Result<bool> {
-        for name in self.default_probes.iter().filter(|_| setting.is_launched()) {
+        if !setting.is_launched() || setting.kind() != StepKind::Run {
+            return Ok(false);
+        }
+        for name in &self.default_probes {
             if self.apply(name, Kind::Probe, setting)?.is_switched_off() {
                 return Ok(true);
             }
@@ -257,43 +286,57 @@ impl Recipe<'_> {
 }
 
 impl Resources {
-    pub fn of(setting: &Setting<'_>) -> Result<Self> {
+    pub fn of(plan: &Plan, setting: &Setting<'_>) -> Result<Self> {
+        // A prepare step's limits may use parameters that it does not exist for. Its first point gives those.
+        let first_user = match (setting.node, setting.kind()) {
+            (Node::Prerequisite(index), StepKind::Prepare) => Some(plan.point(plan.first_user(index))?),
+            _ => None,
+        };
+        let for_limits = |name: &str| match &first_user {
+            Some(point) if !setting.params.contains_key(name) && name != "cores" => point.get(name),
+            _ => setting.get(name),
+        };
         let mut resources = Self {
-            timeouts: ladder(&setting.step.timeouts, setting, units::duration)?,
-            memories: ladder(&setting.step.memories, setting, units::memory)?,
+            timeouts: ladder(&setting.step.timeouts, &for_limits, units::duration)?,
+            memories: ladder(&setting.step.memories, &for_limits, units::memory)?,
             ..Self::default()
         };
-        let Some(slurm) = &setting.study.site.slurm else { return Ok(resources) };
-        let one_line =
-            |template: &Template, text: &str| match text.contains(|c: char| c.is_control() || c == '\\') {
-                true => Err(template
-                    .place
-                    .error(format!("{text:?} cannot be a Slurm option: it holds a line break or backslash"))),
-                false => Ok(()),
-            };
-        for (key, template) in slurm.options.iter().filter(|(_, template)| applies(template, setting)) {
-            let text = template.text(setting)?;
+        let site = &setting.study.site;
+        let Some(queue) = &site.queue else { return Ok(resources) };
+        // The job's options follow the step's own shape, not that of the runs that it prepares for.
+        let scope = |name: &str| match setting.kind() {
+            StepKind::Prepare if let Some(value) = shape::field(&setting.shape, name) => Ok(Some(value)),
+            _ => setting.get(name),
+        };
+        // An option that names a run's parameter says nothing about a step that lacks it.
+        let applies = |template: &Template| {
+            setting.kind() == StepKind::Run || template.names().iter().all(|name| matches!(scope(name), Ok(Some(_))))
+        };
+        let one_line = |template: &Template, text: &str| {
+            if !text.contains(|c: char| c.is_control() || c == '\\') {
+                return Ok(());
+            }
+            let title = site.scheduler.title;
+            Err(template.place.error(format!("{text:?} cannot be a {title} option: it holds a line break or backslash")))
+        };
+        for (key, template) in queue.options.iter().filter(|(_, template)| applies(template)) {
+            let text = template.text(&scope)?;
             one_line(template, &text)?;
-            resources.slurm_options.extend((!text.is_empty()).then_some((*key, text)));
+            resources.options.extend((!text.is_empty()).then_some((*key, text)));
         }
-        for template in slurm.sbatch_args.templates().iter().filter(|template| applies(template, setting)) {
-            let words = match &slurm.sbatch_args {
-                crate::spec::template::Words::Items(_) => each_word([template], setting)?,
-                text => shlex::split(&text.shell(setting)?).unwrap_or_default(),
+        for template in queue.submit_args.templates().iter().filter(|template| applies(template)) {
+            let words = match &queue.submit_args {
+                Words::Items(_) => each_word([template], &scope)?,
+                text => shlex::split(&text.shell(&scope)?).unwrap_or_default(),
             };
             for word in &words {
                 one_line(template, word)?;
-                crate::scheduler::slurm::options::check(word).map_err(|error| error.at(&template.place))?;
+                (site.scheduler.check_argument)(word).map_err(|error| error.at(&template.place))?;
             }
-            resources.sbatch_args.extend(words);
+            resources.submit_args.extend(words);
         }
         Ok(resources)
     }
-}
-
-/// A Slurm key that names a run's parameter says nothing about builds.
-fn applies(template: &Template, setting: &Setting<'_>) -> bool {
-    !setting.is_build() || template.names().iter().all(|name| matches!(setting.get(name), Ok(Some(_))))
 }
 
 fn ladder<T: PartialOrd>(

@@ -1,16 +1,20 @@
-//! One build or point with its parameters worked out: what its placeholders mean, and what it needs.
+//! One prerequisite or point with its parameters worked out: what its placeholders mean, and what it needs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::matrix::{self, Matrix, Point};
+use super::matrix::{self, Matrix};
+use super::prerequisites::Prerequisites;
 use super::shape::{self, RANK_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::dataset::Shape;
-use crate::model::files::{Request, Search};
+use crate::model::files::{self, Request, Search};
+use crate::model::graph::Node;
+use crate::model::step::StepKind;
 use crate::model::value::{self, Params, Value};
 use crate::spec::matrix::Layer;
-use crate::spec::steps::{Source, Step};
+use crate::spec::prerequisites::{Definition, Source};
+use crate::spec::steps::{Download, InputOrigin, Step, stays_inside};
 use crate::spec::template::{Template, each_word};
 use crate::spec::{Scope, Study};
 
@@ -20,16 +24,18 @@ pub const NONE: &str = "none";
 
 pub struct Setting<'a> {
     pub study: &'a Study,
+    pub node: Node,
     pub step: &'a Step,
+    /// `None` for a point.
+    pub definition: Option<&'a Definition>,
     pub params: Params,
-    /// A build's is one rank with a thread for each of its `cores`.
+    /// Unless it is launched, a prerequisite has one rank with a thread for each of its `cores`.
     pub shape: Shape,
     pub launcher: Arc<str>,
     pub bind: Arc<str>,
     pub profiler: Arc<str>,
     /// Later layers win. The site's comes before them all.
     pub layers: Vec<&'a Layer>,
-    is_build: bool,
 }
 
 /// The values of the placeholders that depend on where and when a step runs.
@@ -39,6 +45,8 @@ pub struct Locations {
     pub build_dir: Option<String>,
     pub run_dir: Option<String>,
     pub repeat: Option<u32>,
+    /// The folders of prepare steps, by name.
+    pub prepared: Vec<(Arc<str>, String)>,
 }
 
 /// A step's environment, in the order in which it is applied.
@@ -49,6 +57,8 @@ pub struct Environment {
     pub modules: Vec<String>,
     /// How many of the first modules are the site's, which the study may replace.
     pub site_modules: usize,
+    /// The `activate` of each step that this one needs, with that step's name.
+    pub activations: Vec<(Arc<str>, String)>,
     pub env: BTreeMap<String, Option<String>>,
 }
 
@@ -69,67 +79,85 @@ impl Environment {
 }
 
 impl<'a> Setting<'a> {
-    pub fn of_build(study: &'a Study, matrix: &Matrix, index: u32) -> Option<Self> {
-        let build = study.build.as_ref()?;
-        let mut layers: Vec<&Layer> = matrix.build_layers(study, index).collect();
-        layers.push(&build.step.environment);
+    pub fn of_prerequisite(study: &'a Study, matrix: &Matrix, all: &Prerequisites, index: u32) -> Result<Self> {
+        let instance = &all.instances[index as usize];
+        let (definition, uses) = (&study.definitions.0[instance.definition], &all.uses[instance.definition].all);
+        let variants = matrix.layers(study, matrix.points[instance.point as usize]).into_iter().flatten();
+        let layers = variants.filter(|(axis, _)| uses.contains(&axis.name)).map(|(_, layer)| layer);
         let none: Arc<str> = NONE.into();
-        Some(Self {
+        let mut setting = Self {
             study,
-            step: &build.step,
-            params: matrix.builds.get(index as usize)?.params.clone(),
-            shape: Shape { threads: build.cores, ..Shape::default() },
+            node: Node::Prerequisite(index),
+            step: &definition.step,
+            definition: Some(definition),
+            params: instance.params.clone(),
+            shape: Shape { threads: definition.cores.unwrap_or(1), ..Shape::default() },
             launcher: none.clone(),
             bind: none.clone(),
             profiler: none,
-            layers,
-            is_build: true,
-        })
+            layers: layers.chain([&definition.step.environment]).collect(),
+        };
+        if definition.launch {
+            // What the step does not use may differ between the points that share it.
+            let point = Self::of_point(study, matrix, instance.point)?;
+            let threads = if uses.contains("threads") { point.shape.threads } else { setting.shape.threads };
+            let gpus = if uses.contains("gpus") { point.shape.gpus } else { 0 };
+            (setting.shape, setting.launcher) = (Shape { threads, gpus, ..point.shape }, point.launcher);
+            if uses.contains("bind") {
+                setting.bind = point.bind;
+            }
+        }
+        Ok(setting)
     }
 
-    pub fn of_point(study: &'a Study, matrix: &Matrix, point: Point) -> Result<Self> {
+    pub fn of_point(study: &'a Study, matrix: &Matrix, index: u32) -> Result<Self> {
+        let point = matrix.points[index as usize];
         let params = matrix.params(study, point)?;
         let blame = |error: Error| {
-            let name = error.message.split('`').nth(1).unwrap_or_default().to_owned();
-            error.at(study.place_of(&name)).when(&value::describe(&params))
+            let place = study.place_of(error.parameter.unwrap_or_default());
+            error.at(place).when(&value::describe(&params))
         };
-        let choice = |name: &str, default: &str| match params.get(name) {
+        let choice = |name: &'static str, default: &str| match params.get(name) {
             None => Ok(default.into()),
             Some(Value::Text(text)) => Ok(text.clone()),
             Some(other) => {
-                Err(blame(Error::input(format!("`{name}` must be a name, not {}", other.literal()))))
+                Err(blame(Error::input(format!("`{name}` must be a name, not {}", other.literal())).about(name)))
             }
         };
-        let site_launcher = match (&study.site.launcher, &study.site.slurm) {
-            (Some(launcher), _) => launcher.name.as_str(),
-            (None, Some(_)) => "srun",
-            (None, None) => "mpirun",
-        };
+        let site_launcher = study.site.launcher.as_ref().map_or(study.site.scheduler.launcher, |named| &named.name);
         let has_ranks = RANK_NAMES.iter().any(|name| params.contains_key(*name));
         let bind: Arc<str> = choice("bind", "cores")?;
         const BINDINGS: [&str; 3] = ["cores", "none", "launcher"];
         if !BINDINGS.contains(&&*bind) {
             return Err(Error::unknown("binding", &bind, BINDINGS).at(study.place_of("bind")));
         }
-        let build_layers = point.build.into_iter().flat_map(|build| matrix.build_layers(study, build));
+        let [of_build, of_run] = matrix.layers(study, point).map(|layers| layers.into_iter().map(|(_, layer)| layer));
         Ok(Self {
             study,
+            node: Node::Point(index),
             step: &study.run.step,
+            definition: None,
             shape: shape::of(&params).map_err(blame)?,
             launcher: choice("launcher", if has_ranks { site_launcher } else { NONE })?,
             profiler: choice("profiler", NONE)?,
             bind,
-            layers: build_layers
-                .chain([&study.run.step.environment])
-                .chain(matrix.run_layers(study, point))
-                .collect(),
+            layers: of_build.chain([&study.run.step.environment]).chain(of_run).collect(),
             params,
-            is_build: false,
         })
     }
 
-    pub fn is_build(&self) -> bool {
-        self.is_build
+    pub fn kind(&self) -> StepKind {
+        self.definition.map_or(StepKind::Run, |definition| definition.kind)
+    }
+
+    /// The step in a few words, as `build opt=-O2` or `prepare mesh ranks=4`.
+    pub fn title(&self) -> String {
+        let kind = match self.definition {
+            None => "run".to_owned(),
+            Some(Definition { kind: StepKind::Prepare, name, .. }) => format!("prepare {name}"),
+            Some(_) => "build".to_owned(),
+        };
+        format!("{kind} {}", self.describe()).trim_end().to_owned()
     }
 
     pub fn is_launched(&self) -> bool {
@@ -148,6 +176,9 @@ impl<'a> Setting<'a> {
                 "build_dir" => Ok(text(&locations.build_dir)),
                 "run_dir" => Ok(text(&locations.run_dir)),
                 "repeat" => Ok(locations.repeat.map(|repeat| Value::Int(repeat.into()))),
+                _ if let Some(step) = name.strip_prefix("prepare.") => {
+                    Ok(locations.prepared.iter().find(|(name, _)| &**name == step).map(|(_, dir)| Value::text(dir)))
+                }
                 _ => self.get(name),
             }
         }
@@ -164,30 +195,59 @@ impl<'a> Setting<'a> {
         Ok(environment)
     }
 
+    /// The file that a prerequisite must make, relative to its folder.
+    pub fn product(&self) -> Result<Option<String>> {
+        let Some(binary) = self.definition.and_then(|definition| definition.binary.as_ref()) else { return Ok(None) };
+        match binary.text(self)? {
+            path if stays_inside(&path) => Ok(Some(path.trim_start_matches("./").to_owned())),
+            path => {
+                let message = format!("`{path}` is not inside the {}'s folder", self.kind().noun());
+                Err(binary.place.error(message).help("give a relative path"))
+            }
+        }
+    }
+
     pub fn source_request(&self) -> Result<Option<(Request, &'a Place)>> {
-        let Some(source) = self.study.build.as_ref().and_then(|build| build.source.as_ref()) else {
+        let Some((definition, Some(source))) = self.definition.map(|definition| (definition, &definition.source)) else {
             return Ok(None);
         };
-        Ok(match source {
+        let (request, place) = match source {
             Source::Paths(paths) => match paths.first() {
-                Some(first) => Some((Request::Source(each_word(paths, self)?), &first.place)),
-                None => None,
+                Some(first) => (Request::Source(each_word(paths, self)?), &first.place),
+                None => return Ok(None),
             },
-            Source::Git { url, rev } => {
-                Some((Request::GitSource { url: url.text(self)?, rev: rev.text(self)? }, &url.place))
-            }
-            Source::Remote(path) => Some((Request::RemoteSource(path.text(self)?), &path.place)),
-        })
+            Source::Git { url, rev } => (Request::GitSource { url: url.text(self)?, rev: rev.text(self)? }, &url.place),
+            Source::Remote(path) => (Request::RemoteSource(path.text(self)?), &path.place),
+            Source::Download(download) => (Request::DownloadedSource(self.download(download)?), &download.url.place),
+        };
+        Ok(Some(match definition.kind {
+            StepKind::Build => (request, place),
+            _ => (Request::Excluding { source: Box::new(request), exclude: definition.exclude.clone() }, place),
+        }))
+    }
+
+    fn download(&self, Download { url, sha256 }: &Download) -> Result<files::Download> {
+        let written = sha256.text(self)?;
+        let digest = written.trim().trim_start_matches("sha256:").parse().map_err(|_| {
+            sha256.place.error(format!("`{written}` is not a SHA-256 digest")).help("it has 64 hexadecimal digits")
+        })?;
+        Ok(files::Download { url: url.text(self)?, sha256: digest })
     }
 
     /// Each with whether the run gets a writable copy.
     pub fn input_requests(&self) -> Result<Vec<(Request, &'a Place, bool)>> {
         let mut requests = Vec::new();
         for input in &self.study.run.inputs {
-            let kind = if input.location.remote { Request::RemoteInput } else { Request::Input };
-            let paths = each_word([&input.location.path], self)?;
-            requests
-                .extend(paths.into_iter().map(|path| (kind(path), &input.location.path.place, input.copy)));
+            match &input.origin {
+                InputOrigin::Path(located) => {
+                    let kind = if located.remote { Request::RemoteInput } else { Request::Input };
+                    let paths = each_word([&located.path], self)?.into_iter();
+                    requests.extend(paths.map(|path| (kind(path), &located.path.place, input.copy)));
+                }
+                InputOrigin::Download(download) => {
+                    requests.push((Request::DownloadedInput(self.download(download)?), &download.url.place, input.copy));
+                }
+            }
         }
         Ok(requests)
     }
@@ -198,7 +258,7 @@ impl<'a> Setting<'a> {
         let path = program.path.text(self)?;
         let mut search = Search::default();
         if !path.contains('/') {
-            let nowhere = Locations::symbolic();
+            let nowhere = Locations::symbolic(self.study);
             let Environment { setup, site_env, modules, mut env, .. } =
                 self.environment(&self.located(&nowhere))?;
             search = Search { setup, site_env, modules, path: env.remove("PATH").flatten() };
@@ -211,10 +271,16 @@ impl<'a> Setting<'a> {
 
 impl Scope for Setting<'_> {
     fn get(&self, name: &str) -> Result<Option<Value>> {
-        let choice = match name {
-            _ if self.is_build => {
-                return Ok(self.params.get(name).cloned().or_else(|| shape::field(&self.shape, name)));
+        if let Some(definition) = self.definition {
+            let value = match (name, definition.cores) {
+                ("cores", Some(cores)) => Some(Value::Int(cores.into())),
+                _ => self.params.get(name).cloned(),
+            };
+            if value.is_some() || !definition.launch {
+                return Ok(value.or_else(|| shape::field(&self.shape, name)));
             }
+        }
+        let choice = match name {
             "launcher" => &self.launcher,
             "bind" => &self.bind,
             "profiler" => &self.profiler,
@@ -226,13 +292,15 @@ impl Scope for Setting<'_> {
 
 impl Locations {
     /// Stand-ins for what identity leaves out. They are part of every key, so they never change.
-    pub fn symbolic() -> Self {
+    pub fn symbolic(study: &Study) -> Self {
+        let prepares = study.definitions.0.iter().filter(|definition| definition.kind == StepKind::Prepare);
         let symbol = |name: &str| Some(format!("@{name}@"));
         Self {
             binary: symbol("binary"),
             build_dir: symbol("build_dir"),
             run_dir: symbol("run_dir"),
             repeat: Some(u32::MAX),
+            prepared: prepares.map(|step| (step.name.clone(), format!("@{}@", step.placeholder()))).collect(),
         }
     }
 }

@@ -10,15 +10,14 @@ pub const SHAPE_NAMES: [&str; 6] = ["nodes", "ranks", "ranks_per_node", "threads
 pub const RANK_NAMES: [&str; 3] = ["nodes", "ranks", "ranks_per_node"];
 const LARGEST: f64 = 1e9;
 
-/// An error's message starts with the name at fault in backticks, so that the caller can point at it.
-fn count(name: &str, written: &dyn Scope) -> Result<Option<u32>> {
+fn count(name: &'static str, written: &dyn Scope) -> Result<Option<u32>> {
     let least = if name == "gpus" { 0.0 } else { 1.0 };
     let check = |value: Value| match value.as_number() {
         Some(number) if number.fract() == 0.0 && (least..=LARGEST).contains(&number) => Ok(number as u32),
         _ => Err(Error::input(format!(
             "`{name}` must be a whole number from {least} to a billion, not {}",
             value.literal()
-        ))),
+        )).about(name)),
     };
     written.get(name)?.map(check).transpose()
 }
@@ -34,13 +33,13 @@ fn layout(written: &dyn Scope) -> Result<(u32, u32)> {
     };
     match (f64::from(layout.0) * f64::from(layout.1), ranks) {
         (total, _) if total > LARGEST => {
-            Err(Error::input("`nodes` times `ranks_per_node` is over a billion"))
+            Err(Error::input("`nodes` times `ranks_per_node` is over a billion").about("nodes"))
         }
         (total, Some(ranks)) if total != f64::from(ranks) => {
             let error = Error::input(format!(
                 "`ranks` = {ranks} is inconsistent: it must be `nodes` times `ranks_per_node`"
             ));
-            Err(error.help(
+            Err(error.about("ranks").help(
                 "filter such points out with `where`, or derive one, as ranks_per_node = \"min(ranks, 64)\"",
             ))
         }

@@ -11,6 +11,8 @@ pub enum Form {
     Flag,
     Count,
     Choice(&'static [&'static str]),
+    /// The name of a registered scheduler.
+    Scheduler,
     Table(&'static [Key]),
     /// A table whose keys the user names.
     Named(&'static Form),
@@ -37,9 +39,23 @@ const MEMORY: Key = key("memory", Many(&Text), "Per node, as 4G; a list escalate
 const RETRIES: Key = key("retries", Count, "New attempts after a fault of the site (default 2)");
 const LAUNCHER_ARGS: Key = key("launcher_args", Many(&Any), "Shell words after the launcher");
 const REMOTE: Key = key("remote", Text, "A path on the site");
+const URL: Key = key("url", Text, "An https, http or file URL, fetched once on this machine");
+const SHA256: Key = key("sha256", Text, "The SHA-256 digest that the download must have");
+const NEEDS: Key = key("needs", Many(&Text), "The prepare steps, or `build`, that must have succeeded first");
+const COMMAND: Key = key("command", Text, "Bash, run in a copy of the source");
+const BINARY: Key = key("binary", Text, "The step's product, relative to its folder");
+const SOURCE_KEY: Key = key(
+    "source",
+    Either(&Many(&Text), &Table(SOURCE)),
+    "A folder, files, a git revision, a download or a path on the site",
+);
+const EXCLUDE: Key = key("exclude", Many(&Text), "Patterns, as in .gitignore, to leave out of the source");
+const ON: Key = key("on", Choice(&["job", "login"]), "Where it runs on a cluster");
+const CORES: Key = key("cores", Count, "CPUs for the step");
 
 pub const STUDY: &[Key] = &[
     key("name", Text, "Names the campaign's folder (default: the file's stem)"),
+    key("prepare", Named(&Table(PREPARE)), "Steps that builds or runs need first, as a library or a mesh"),
     key("build", Table(BUILD), "How to make the program"),
     key("run", Table(RUN), "What to measure"),
     key("metrics", Named(&Table(METRIC)), "Numbers to read from each run"),
@@ -48,21 +64,23 @@ pub const STUDY: &[Key] = &[
     key("sites", Named(&Table(SITE)), "Places to run, chosen with --site"),
 ];
 
-pub const BUILD: &[Key] = &[
-    key("command", Text, "Bash, run in a copy of the source"),
-    key("binary", Text, "The build's product, relative to its folder"),
-    key(
-        "source",
-        Either(&Many(&Text), &Table(SOURCE)),
-        "A folder, files, a git revision or a path on the site",
-    ),
-    key("exclude", Many(&Text), "Patterns, as in .gitignore, to leave out of the source"),
-    key("on", Choice(&["job", "login"]), "Where to build on a cluster"),
-    key("cores", Count, "CPUs for the build"),
+pub const BUILD: &[Key] =
+    &[COMMAND, BINARY, SOURCE_KEY, EXCLUDE, ON, CORES, NEEDS, ENV, MODULES, MATRIX, WHERE, DERIVE, TIMEOUT, MEMORY, RETRIES];
+
+pub const PREPARE: &[Key] = &[
+    COMMAND,
+    BINARY,
+    SOURCE_KEY,
+    EXCLUDE,
+    ON,
+    CORES,
+    NEEDS,
+    key("per", Many(&Text), "Axes for each of whose values the step is done, with their variants' env and modules"),
+    key("launch", Flag, "Run it under the point's launcher, on the point's nodes and ranks"),
+    key("activate", Text, "Bash that each step which names this one in `needs` runs first"),
     ENV,
     MODULES,
-    MATRIX,
-    WHERE,
+    key("where", Text, "The step is left out at the points for which this expression does not hold"),
     DERIVE,
     TIMEOUT,
     MEMORY,
@@ -70,7 +88,10 @@ pub const BUILD: &[Key] = &[
 ];
 
 pub const SOURCE: &[Key] =
-    &[key("git", Text, "A repository's URL or path"), key("rev", Text, "A commit, tag or branch"), REMOTE];
+    &[key("git", Text, "A repository's URL or path"), key("rev", Text, "A commit, tag or branch"), URL, SHA256, REMOTE];
+
+/// The keys of `[build]` and `[run]` that format 1 lacked. An older study may have a parameter of such a name.
+pub const NEWER_STEP_KEYS: [&str; 1] = ["needs"];
 
 pub const RUN: &[Key] = &[
     key("command", Text, "Bash, run in an empty folder"),
@@ -93,6 +114,7 @@ pub const RUN: &[Key] = &[
     key("warmup", Count, "Unmeasured executions before each run"),
     key("probes", Many(&Text), "Plugins that observe the run"),
     key("wrappers", Many(&Text), "Plugins that set up each rank"),
+    NEEDS,
     LAUNCHER_ARGS,
     ENV,
     MODULES,
@@ -107,6 +129,8 @@ pub const RUN: &[Key] = &[
 pub const INPUT: &[Key] = &[
     key("path", Text, "A file, folder or glob"),
     key("copy", Flag, "Give each run a writable copy"),
+    URL,
+    SHA256,
     REMOTE,
 ];
 
@@ -146,7 +170,7 @@ pub const ANALYZE: &[Key] = &[
 ];
 
 pub const SITE: &[Key] = &[
-    key("scheduler", Choice(&["direct", "slurm"]), "Who starts the jobs"),
+    key("scheduler", Form::Scheduler, "Who starts the jobs"),
     key("ssh", Text, "An SSH alias, or user@host"),
     key("ssh_config", Text, "A file in place of ~/.ssh/config"),
     key("ssh_client", Choice(&["auto", "builtin", "openssh"]), "Which SSH client to use"),
@@ -157,12 +181,13 @@ pub const SITE: &[Key] = &[
     LAUNCHER_ARGS,
     ENV,
     MODULES,
-    key("partition", Text, "Slurm's partition"),
-    key("account", Text, "Slurm's account"),
-    key("qos", Text, "Slurm's quality of service"),
-    key("constraint", Text, "Slurm's node features"),
-    key("reservation", Text, "Slurm's reservation"),
-    key("sbatch_args", Many(&Text), "Further options for sbatch"),
+    key("partition", Text, "The partition or queue"),
+    key("account", Text, "The account to charge"),
+    key("qos", Text, "The quality of service"),
+    key("constraint", Text, "The features that nodes must have"),
+    key("reservation", Text, "The reservation to run in"),
+    key("submit_args", Many(&Text), "Further options for the command that submits a job"),
+    key("sbatch_args", Many(&Text), "Another name for submit_args"),
     key("template", Text, "A Handlebars file that replaces the batch script's header"),
     key("exclusive", Flag, "Whole nodes for measured runs (default true)"),
     key("pack", Either(&Count, &Choice(&["auto"])), "Runs per job"),

@@ -5,6 +5,7 @@ pub mod document;
 pub mod expr;
 pub mod keys;
 pub mod matrix;
+pub mod prerequisites;
 pub mod schema;
 pub mod site;
 pub mod steps;
@@ -18,8 +19,9 @@ use crate::error::{Place, Result, SourceFile};
 use crate::model::value::{Params, Value};
 use analyze::Analyze;
 use document::{Entry, Node};
-use site::Site;
-use steps::{Build, Run, Step};
+use prerequisites::{Definition, Definitions};
+use site::{SchedulerRules, Site};
+use steps::{Run, Step};
 
 /// Where placeholders and expressions find their names.
 pub trait Scope {
@@ -42,7 +44,7 @@ impl<F: Fn(&str) -> Result<Option<Value>>> Scope for F {
 #[derive(Debug)]
 pub struct Study {
     pub name: String,
-    pub build: Option<Build>,
+    pub definitions: Definitions,
     pub run: Run,
     pub analyze: Analyze,
     /// `[plugins.NAME]`, to be checked against each plugin's manifest.
@@ -52,16 +54,15 @@ pub struct Study {
 
 impl Study {
     /// `shared_sites` is the user's sites.toml.
-    pub fn parse(file: &Arc<SourceFile>, shared_sites: Option<&Arc<SourceFile>>, site: &str) -> Result<Self> {
+    pub fn parse(file: &Arc<SourceFile>, shared_sites: Option<&Arc<SourceFile>>, site: &str, schedulers: &[&'static SchedulerRules]) -> Result<Self> {
         let root = document::parse(file)?;
         root.only(keys::STUDY)?;
         let run = root
             .required("run", "a study")
             .map_err(|error| error.help("the smallest study is [run] with a `command`"))?;
-        let build = root.optional("build", |node| Build::of(node.table()?))?;
-        let run = Run::of(run.table()?)?;
-        if let (Some(_), Some(program)) =
-            (build.as_ref().and_then(|build| build.binary.as_ref()), &run.program)
+        let mut run = Run::of(run.table()?)?;
+        let definitions = Definitions::of(&root, &mut run.step)?;
+        if let (Some(_), Some(program)) = (definitions.build().and_then(|build| build.binary.as_ref()), &run.program)
         {
             return Err(program
                 .path
@@ -73,14 +74,19 @@ impl Study {
             name: name(file, &root)?,
             analyze: Analyze::of(&root)?,
             plugin_options: root.section("plugins")?.to_vec(),
-            site: Site::choose(site, &root, shared_sites)?,
-            build,
+            site: Site::choose(site, &root, shared_sites, schedulers)?,
+            definitions,
             run,
         })
     }
 
+    pub fn build(&self) -> Option<&Definition> {
+        self.definitions.build()
+    }
+
+    /// The two steps that have axes: the build, if there is one, and the run.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.build.iter().map(|build| &build.step).chain([&self.run.step])
+        self.build().into_iter().map(|build| &build.step).chain([&self.run.step])
     }
 
     /// Where a parameter is set, or failing that the run's command.
@@ -142,12 +148,12 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::testing::seeded;
+    use crate::testing::{seeded, study};
 
     const STARTER: &str = include_str!("../../../templates/starter/study.toml");
 
     fn first_axis(spec: &str) -> matrix::Axis {
-        Study::parse(&SourceFile::new("study.toml", spec), None, "local").unwrap().run.step.axes.remove(0)
+        study(spec, "local").unwrap().run.step.axes.remove(0)
     }
 
     #[test]
@@ -159,7 +165,7 @@ mod tests {
     #[test]
     fn a_variables_range_that_lacks_its_factor_is_refused() {
         let spec = "[run]\ncommand = 'x'\nmatrix.env.SIZE = { from = 1, to = 16777216 }";
-        let error = Study::parse(&SourceFile::new("study.toml", spec), None, "local").unwrap_err();
+        let error = study(spec, "local").unwrap_err();
         assert!(error.message.ends_with("16777216 values; the limit is 1000000"), "{error}");
     }
 
@@ -191,7 +197,7 @@ mod tests {
         fn a_damaged_spec_is_read_or_refused_with_its_place(at: prop::sample::Index, cut in 0..20usize, text in "[ -~é\n]{0,4}") {
             let start = at.index(STARTER.len());
             let damaged = format!("{}{text}{}", &STARTER[..start], STARTER.get(start + cut..).unwrap_or_default());
-            let draft = Study::parse(&SourceFile::new("study.toml", &damaged), None, "local").and_then(crate::plan::Draft::new);
+            let draft = study(&damaged, "local").and_then(|study| crate::plan::Draft::new(study, &[]));
             if let Err(error) = draft {
                 prop_assert!(error.to_string().contains("study.toml:"), "{}", error);
             }

@@ -2,25 +2,30 @@
 
 use serde_json::{Value as Json, json};
 
+use super::site::SchedulerRules;
 use super::keys::{self, Form};
 
-pub fn schema() -> Json {
-    let mut schema = describe(&Form::Table(keys::STUDY));
+pub fn schema(schedulers: &[&SchedulerRules]) -> Json {
+    let names: Vec<&str> = schedulers.iter().map(|rules| rules.name).collect();
+    let mut schema = describe(&Form::Table(keys::STUDY), &names);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "scalerun study".into();
     schema["required"] = json!(["run"]);
     for step in ["build", "run"] {
         schema["properties"][step]["required"] = json!(["command"]);
     }
+    schema["properties"]["prepare"]["additionalProperties"]["required"] = json!(["command"]);
     schema
 }
 
-fn describe(form: &Form) -> Json {
+fn describe(form: &Form, schedulers: &[&str]) -> Json {
+    let describe = |form: &Form| describe(form, schedulers);
     match form {
         Form::Text => json!({ "type": "string" }),
         Form::Flag => json!({ "type": "boolean" }),
         Form::Count => json!({ "type": "integer", "minimum": 0 }),
         Form::Choice(choices) => json!({ "enum": choices }),
+        Form::Scheduler => json!({ "enum": schedulers }),
         Form::Named(inner) => json!({ "type": "object", "additionalProperties": describe(inner) }),
         Form::Many(inner) => {
             json!({ "anyOf": [describe(inner), { "type": "array", "items": describe(inner) }] })

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::model::ledger::NO_QUEUE;
 use super::document::{self, Content, Entry, Node, Table};
 use super::matrix::Layer;
 use super::steps::Named;
@@ -11,14 +12,32 @@ use super::template::{Template, Words};
 use super::{keys, units};
 use crate::error::{Error, Result, SourceFile};
 
-/// The keys that become `--KEY=value` for sbatch.
-pub const SBATCH_KEYS: [&str; 5] = ["partition", "account", "qos", "constraint", "reservation"];
+/// The keys whose values a scheduler passes on as options of a job.
+pub const JOB_OPTIONS: [&str; 5] = ["partition", "account", "qos", "constraint", "reservation"];
+/// The other keys that only a scheduler with a queue has.
+const QUEUE_KEYS: [&str; 7] = ["submit_args", "sbatch_args", "template", "exclusive", "pack", "job_time", "max_jobs"];
+
+/// What a spec must know of a scheduler. Each scheduler supplies its own.
+#[derive(Debug)]
+pub struct SchedulerRules {
+    /// As `scheduler` names it. With a queue, this is also the name of a site that needs no entry.
+    pub name: &'static str,
+    /// For messages.
+    pub title: &'static str,
+    /// The plugin that starts ranks unless the site names another.
+    pub launcher: &'static str,
+    /// Those of `JOB_OPTIONS` that it has.
+    pub options: &'static [&'static str],
+    /// Refuses a word of `submit_args` that would replace one of scalerun's own.
+    pub check_argument: fn(&str) -> Result<()>,
+}
 
 #[derive(Debug)]
 pub struct Site {
     pub name: String,
+    pub scheduler: &'static SchedulerRules,
     /// `None` on a direct site.
-    pub slurm: Option<Slurm>,
+    pub queue: Option<Queue>,
     pub ssh: Option<Ssh>,
     pub workdir: Option<FilePath>,
     pub archive: bool,
@@ -29,16 +48,23 @@ pub struct Site {
     pub poll: Duration,
 }
 
+/// The keys of a site whose jobs wait in a queue.
 #[derive(Debug)]
-pub struct Slurm {
+pub struct Queue {
     pub options: Vec<(&'static str, Template)>,
-    pub sbatch_args: Words,
+    pub submit_args: Words,
     pub header: Option<FilePath>,
     pub exclusive: bool,
     /// `None` packs as many runs as fit `job_time`.
     pub pack: Option<u32>,
     pub job_time: Duration,
     pub max_jobs: Option<u32>,
+}
+
+impl Queue {
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.options.iter().map(|(_, template)| template).chain(self.submit_args.templates())
+    }
 }
 
 #[derive(Debug)]
@@ -79,7 +105,7 @@ pub fn local_path(base: &Path, written: &str) -> PathBuf {
 
 impl Site {
     /// Checks every site of the study, so that a slip shows before the day it is needed.
-    pub fn choose(name: &str, study: &Table, shared: Option<&Arc<SourceFile>>) -> Result<Self> {
+    pub fn choose(name: &str, study: &Table, shared: Option<&Arc<SourceFile>>, schedulers: &[&'static SchedulerRules]) -> Result<Self> {
         let shared = shared.map(document::parse).transpose()?.unwrap_or_else(|| Table::empty(&study.place));
         let own_sites = study.section("sites")?;
         let shared_sites = shared.only_named(&["sites"])?.section("sites")?;
@@ -94,36 +120,26 @@ impl Site {
                     .iter()
                     .for_each(|entry| fill_in(&mut merged, entry));
             }
-            Self::of(name, &merged)
+            Self::of(name, &merged, schedulers)
         };
         own_sites.iter().try_for_each(|site| read(&site.name).map(drop))?;
-        let mut known = vec!["local", "slurm"];
+        let mut known = vec!["local"];
+        known.extend(schedulers.iter().map(|rules| rules.name).filter(|name| *name != NO_QUEUE));
         known.extend(own_sites.iter().chain(shared_sites).map(|site| site.name.as_str()));
         if known.contains(&name) { read(name) } else { Err(Error::unknown("site", name, known)) }
     }
 
-    fn of(name: &str, table: &Table) -> Result<Self> {
-        let schedulers = [("direct", false), ("slurm", true)];
-        let is_slurm = table
-            .optional("scheduler", |node| node.choice("scheduler", &schedulers))?
-            .unwrap_or(name == "slurm");
-        let slurm_keys = SBATCH_KEYS.iter().chain(&[
-            "sbatch_args",
-            "template",
-            "exclusive",
-            "pack",
-            "job_time",
-            "max_jobs",
-        ]);
-        if let Some(entry) = slurm_keys.filter(|_| !is_slurm).find_map(|key| table.entry(key)) {
-            return Err(entry
-                .place
-                .error(format!("`{}` is for Slurm, but this site is direct", entry.name))
-                .help("add scheduler = \"slurm\""));
-        }
+    fn of(name: &str, table: &Table, schedulers: &[&'static SchedulerRules]) -> Result<Self> {
+        let choices: Vec<_> = schedulers.iter().map(|rules| (rules.name, *rules)).collect();
+        let named = |name: &str| schedulers.iter().copied().find(|rules| rules.name == name);
+        let chosen = table.optional("scheduler", |node| node.choice("scheduler", &choices))?;
+        let scheduler = chosen.or(named(name)).or(named(NO_QUEUE));
+        let scheduler = scheduler.ok_or_else(|| table.place.error("this site needs a `scheduler`"))?;
+        refuse_foreign_keys(table, scheduler, schedulers)?;
         Ok(Self {
             name: name.to_owned(),
-            slurm: is_slurm.then(|| slurm(table)).transpose()?,
+            scheduler,
+            queue: (scheduler.name != NO_QUEUE).then(|| queue(table)).transpose()?,
             ssh: ssh(table)?,
             workdir: file_path(table, "workdir")?,
             archive: table.optional("archive", Node::flag)?.unwrap_or(false),
@@ -134,6 +150,19 @@ impl Site {
             poll: table.optional("poll", duration)?.unwrap_or(Duration::from_secs(30)),
         })
     }
+}
+
+fn refuse_foreign_keys(table: &Table, scheduler: &SchedulerRules, all: &[&SchedulerRules]) -> Result<()> {
+    let has = |rules: &SchedulerRules, key: &str| {
+        rules.options.contains(&key) || (rules.name != NO_QUEUE && QUEUE_KEYS.contains(&key))
+    };
+    for entry in table.entries.iter().filter(|entry| !has(scheduler, &entry.name)) {
+        if let Some(other) = all.iter().find(|rules| has(rules, &entry.name)) {
+            let message = format!("`{}` is for {}, but this site is {}", entry.name, other.title, scheduler.name);
+            return Err(entry.place.error(message).help(format!("add scheduler = \"{}\"", other.name)));
+        }
+    }
+    Ok(())
 }
 
 /// Adds what `table` lacks. Variables merge one by one, so a study can add to a site's `env`.
@@ -164,15 +193,23 @@ fn duration(node: &Node) -> Result<Duration> {
     units::duration(&node.scalar()?.to_string()).map_err(|why| node.place.error(why))
 }
 
-fn slurm(table: &Table) -> Result<Slurm> {
+fn queue(table: &Table) -> Result<Queue> {
+    // The study's own entry comes first, and wins over that of sites.toml under either name.
+    let mut arguments = table.entries.iter().filter(|entry| entry.name == "submit_args" || entry.name == "sbatch_args");
+    let (submit_args, second) = (arguments.next(), arguments.next());
+    if let (Some(first), Some(second)) = (submit_args, second)
+        && Arc::ptr_eq(&first.place.file, &second.place.file)
+    {
+        return Err(second.place.error("`sbatch_args` and `submit_args` are two names for one key").help("keep one"));
+    }
     let option = |key: &'static str| table.get(key).map(|node| Ok((key, Template::of_scalar(node)?)));
     let pack = |node: &Node| match node.text() {
         Ok(_) => node.choice("way to pack", &[("auto", None)]),
         Err(_) => node.count(1).map(Some),
     };
-    Ok(Slurm {
-        options: SBATCH_KEYS.into_iter().filter_map(option).collect::<Result<_>>()?,
-        sbatch_args: Words::of(table.get("sbatch_args"))?,
+    Ok(Queue {
+        options: JOB_OPTIONS.into_iter().filter_map(option).collect::<Result<_>>()?,
+        submit_args: Words::of(submit_args.map(|entry| &entry.node))?,
         header: file_path(table, "template")?,
         exclusive: table.optional("exclusive", Node::flag)?.unwrap_or(true),
         pack: table.optional("pack", pack)?.flatten(),

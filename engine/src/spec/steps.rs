@@ -1,4 +1,4 @@
-//! `[build]` and `[run]`.
+//! `[run]`, and what it has in common with builds and prepare steps.
 
 use std::path::{Component, Path};
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use super::{keys, units};
 use crate::error::{Place, Result};
 use crate::model::dataset::Repeat;
 
-/// What builds and runs have in common.
 #[derive(Debug)]
 pub struct Step {
     pub command: Template,
+    pub needs: Vec<Named>,
     pub axes: Vec<Axis>,
     pub filter: Option<Expr>,
     pub derived: Vec<Derived>,
@@ -29,23 +29,6 @@ pub struct Derived {
     pub name: Arc<str>,
     pub place: Place,
     pub expr: Expr,
-}
-
-#[derive(Debug)]
-pub struct Build {
-    pub step: Step,
-    pub binary: Option<Template>,
-    pub source: Option<Source>,
-    pub exclude: Vec<String>,
-    pub on_login_node: bool,
-    pub cores: u32,
-}
-
-#[derive(Debug)]
-pub enum Source {
-    Paths(Vec<Template>),
-    Git { url: Template, rev: Template },
-    Remote(Template),
 }
 
 #[derive(Debug)]
@@ -74,8 +57,44 @@ pub struct Located {
 
 #[derive(Debug)]
 pub struct Input {
-    pub location: Located,
+    pub origin: InputOrigin,
     pub copy: bool,
+}
+
+#[derive(Debug)]
+pub enum InputOrigin {
+    Path(Located),
+    Download(Download),
+}
+
+impl Input {
+    pub fn templates(&self) -> Vec<&Template> {
+        match &self.origin {
+            InputOrigin::Path(located) => vec![&located.path],
+            InputOrigin::Download(Download { url, sha256 }) => vec![url, sha256],
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Download {
+    pub url: Template,
+    pub sha256: Template,
+}
+
+impl Download {
+    /// `None` for a table that has neither key.
+    pub fn of(table: &Table) -> Result<Option<Self>> {
+        match (table.get("url"), table.get("sha256")) {
+            (None, None) => Ok(None),
+            (Some(url), Some(sha256)) => Ok(Some(Self { url: Template::of(url)?, sha256: Template::of(sha256)? })),
+            (Some(url), None) => Err(url
+                .place
+                .error("a download needs its `sha256`, so that the study always means the same bytes")
+                .help("`sha256sum FILE` prints it")),
+            (None, Some(sha256)) => Err(sha256.place.error("`sha256` needs a `url`")),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -110,7 +129,7 @@ impl Named {
 }
 
 impl Step {
-    fn of(table: &Table, owner: &str) -> Result<Self> {
+    pub fn of(table: &Table, owner: &str) -> Result<Self> {
         let command = table.required("command", owner)?;
         if command.text()?.trim().is_empty() {
             return Err(command.place.error("the command is empty"));
@@ -124,6 +143,7 @@ impl Step {
         };
         Ok(Self {
             command: Template::of(command)?,
+            needs: Named::distinct(table, "needs")?,
             axes: matrix::axes(table.section("matrix")?)?,
             filter: table.optional("where", Expr::of)?,
             derived: table.section("derive")?.iter().map(derived).collect::<Result<_>>()?,
@@ -152,42 +172,6 @@ impl Step {
 
     pub fn variant_layers(&self) -> impl Iterator<Item = &Layer> {
         self.axes.iter().flat_map(|axis| &axis.variants).map(|variant| &variant.environment)
-    }
-}
-
-impl Build {
-    pub fn of(table: &Table) -> Result<Self> {
-        table.only(keys::BUILD)?;
-        let source = table.optional("source", source)?;
-        if let (None, Some(exclude)) = (&source, table.entry("exclude")) {
-            return Err(exclude.place.error("`exclude` needs a `source`"));
-        }
-        Ok(Self {
-            step: Step::of(table, "[build]")?,
-            binary: table.optional("binary", Template::of)?,
-            exclude: table.list("exclude", Node::string)?,
-            on_login_node: table
-                .optional("on", |node| node.choice("place", &[("job", false), ("login", true)]))?
-                .unwrap_or(false),
-            cores: table.optional("cores", |node| node.count(1))?.unwrap_or(1),
-            source,
-        })
-    }
-}
-
-fn source(node: &Node) -> Result<Source> {
-    let Content::Table(table) = &node.content else {
-        return node.items().iter().map(Template::of).collect::<Result<_>>().map(Source::Paths);
-    };
-    table.only(keys::SOURCE)?;
-    match (table.get("git"), table.get("rev"), table.get("remote")) {
-        (Some(url), rev, None) => {
-            let rev =
-                rev.map(Template::of).transpose()?.unwrap_or_else(|| Template::literal("HEAD", &url.place));
-            Ok(Source::Git { url: Template::of(url)?, rev })
-        }
-        (None, None, Some(path)) => Template::of(path).map(Source::Remote),
-        _ => Err(node.place.error("expected { git = \"…\", rev = \"…\" } or { remote = \"…\" }")),
     }
 }
 
@@ -225,16 +209,18 @@ impl Run {
 }
 
 fn input(node: &Node) -> Result<Input> {
+    let path = |node: &Node, remote: bool| Ok(InputOrigin::Path(Located { path: Template::of(node)?, remote }));
     let Content::Table(table) = &node.content else {
-        return Ok(Input { location: Located { path: Template::of(node)?, remote: false }, copy: false });
+        return Ok(Input { origin: path(node, false)?, copy: false });
     };
     table.only(keys::INPUT)?;
-    let location = match (table.get("path"), table.get("remote")) {
-        (Some(path), None) => Located { path: Template::of(path)?, remote: false },
-        (None, Some(path)) => Located { path: Template::of(path)?, remote: true },
-        _ => return Err(node.place.error("an input takes either `path` or `remote`")),
+    let origin = match (table.get("path"), table.get("remote"), Download::of(table)?) {
+        (Some(here), None, None) => path(here, false)?,
+        (None, Some(there), None) => path(there, true)?,
+        (None, None, Some(download)) => InputOrigin::Download(download),
+        _ => return Err(node.place.error("an input takes either `path` or `remote`, or `url` and `sha256`")),
     };
-    Ok(Input { location, copy: table.optional("copy", Node::flag)?.unwrap_or(false) })
+    Ok(Input { origin, copy: table.optional("copy", Node::flag)?.unwrap_or(false) })
 }
 
 /// A path that cannot leave the folder it is joined to.

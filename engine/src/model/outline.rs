@@ -1,0 +1,61 @@
+//! A study as its results need it: every step with its key and parameters, and the question that it asks.
+//!
+//! It is stored with the campaign, so that results open without the spec being parsed again.
+
+use serde::{Deserialize, Serialize};
+
+use super::dataset::{Axis, Question, Shape};
+use super::digest::Digest;
+use super::graph::{Graph, Prerequisite};
+use super::value::Params;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outline {
+    pub name: String,
+    pub site: String,
+    pub spec_text: String,
+    pub question: Question,
+    pub axes: Vec<Axis>,
+    /// The names that `--only` may use.
+    pub names: Vec<String>,
+    /// The key under which runs are read.
+    pub analysis: Digest,
+    /// Some of the reading is done by scalerun's own code, which a later version may mend.
+    pub has_built_in_readers: bool,
+    pub prerequisites: Vec<PrerequisiteOutline>,
+    /// The database has a row for each.
+    #[serde(skip)]
+    pub points: Vec<PointOutline>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PrerequisiteOutline {
+    pub step: Prerequisite,
+    pub needs: Vec<u32>,
+    pub params: Params,
+    pub source: Option<Digest>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PointOutline {
+    pub key: Digest,
+    pub needs: Vec<u32>,
+    pub params: Params,
+    pub shape: Shape,
+    pub launcher: String,
+    pub bind: String,
+    pub profiler: String,
+    /// The digest of a prebuilt program.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub program: Option<Digest>,
+}
+
+impl Outline {
+    pub fn graph(&self) -> Graph {
+        let mut graph = Graph::default();
+        self.prerequisites.iter().for_each(|entry| graph.add_prerequisite(entry.step.clone(), &entry.needs));
+        self.points.iter().for_each(|entry| graph.add_point(entry.key, &entry.needs));
+        graph.close(0);
+        graph
+    }
+}
