@@ -16,6 +16,9 @@ fn an_export_replaces_an_earlier_one_and_nothing_else() {
     for file in ["src/notes.txt", "data/in.csv", "deck.txt", "plot.py", "../config/scalerun/sites.toml"] {
         study.write(file, "# mine\n");
     }
+    study.write("summarize", "#!/bin/sh\n");
+    study.write("Makefile", "all:\n");
+    study.write("job.slurm", "srun true\n");
     study.ok("run study.toml");
     study.ok("run other.toml");
     study.write("src/newer.txt", "mine");
@@ -28,6 +31,9 @@ fn an_export_replaces_an_earlier_one_and_nothing_else() {
         "data/in.csv",
         "deck.txt",
         "plot.py",
+        "summarize",
+        "Makefile",
+        "job.slurm",
         "soft.html",
         "hard.csv",
         "../config/scalerun/sites.toml",

@@ -193,3 +193,48 @@ fn a_default_module_that_changes_within_a_curve_is_mixed_provenance() {
         assert_eq!(study.ledger(), ["13", "14"]);
     }
 }
+
+#[test]
+#[ignore = "needs Lmod; run tests/run"]
+fn so_is_one_that_changes_between_builds_that_are_compared() {
+    let spec = "[build]\ncommand = 'echo {{o}}'\nmodules = ['gcc']\nmatrix.o = [1]\n[run]\ncommand = 'true'";
+    let study = with_modules(&format!("{USE_OWN}{spec}"), MODULE_SYSTEMS[0]);
+    assert!(!study.ok("run study.toml").stderr.contains("mixed_provenance"));
+    study.write("../m/gcc/14", "#%Module\nsetenv GCC 14\n");
+    study.edit("[1]", "[1, 2]");
+    study.ok("run study.toml").says("mixed_provenance").says("gcc/14");
+}
+
+#[test]
+fn a_slow_filter_of_the_output_gets_to_its_end() {
+    let study = Study::new(
+        r#"[run]
+        before = 'sleep 100 & exec > >(while read -r line; do sleep 0.05 </dev/null; echo "$line"; done)'
+        command = "seq -f t=%g 20"
+        [metrics]
+        t = { regex = 't=(\d+)', pick = "last" }"#,
+    );
+    study.ok("run study.toml");
+    assert_eq!(study.values("t"), [20.0]);
+}
+
+#[test]
+fn warm_ups_leave_nothing_in_a_file_that_a_hook_began() {
+    let study = Study::new(
+        r#"[run]
+        before = 'echo t=100 >appended; exec > >(tee copied)'
+        command = "echo t=1 >>appended; echo u=2"
+        warmup = 2
+        [metrics]
+        t = { regex = 't=(\d+)', file = "appended", pick = "sum" }
+        u = { regex = 'u=(\d+)', file = "copied", pick = "sum" }"#,
+    );
+    study.ok("run study.toml");
+    assert_eq!((study.values("t"), study.values("u")), (vec![101.0], vec![2.0]));
+}
+
+#[test]
+fn a_limit_on_open_files_that_is_too_low_for_the_job_is_named() {
+    let study = Study::new("run = { before = 'ulimit -n 200', command = 'true' }");
+    study.scalerun("run study.toml").exits(1).says("ulimit -n");
+}

@@ -232,3 +232,13 @@ fn rates_on_a_hybrid_cpu_use_the_true_cycles() {
     let rate = |event: &str| rows.iter().find(|row| row["event"] == event).unwrap()["per_cycle"].as_f64();
     assert_eq!([rate("instructions"), rate("cpu_atom/instructions/")], [Some(2.0), Some(0.5)]);
 }
+
+#[test]
+fn numbered_files_are_read_in_the_order_of_their_numbers() {
+    let study = Study::new(
+        r#"run.command = 'for n in 2 9 10; do echo t=$n >step.$n; done'
+        metrics.t = { regex = 't=(\d+)', file = "step.*", pick = "last" }"#,
+    );
+    study.ok("run study.toml");
+    assert_eq!(study.values("t"), [10.0]);
+}

@@ -195,3 +195,17 @@ fn a_setup_that_changes_folder_and_options_does_not_misdirect_the_search_for_a_p
     study.write("../other/bin/tool", "#!/bin/sh\necho other >>\"$LEDGER\"\n");
     assert_eq!(built(&study), "asked");
 }
+
+#[test]
+fn a_generated_file_that_is_out_of_date_is_made_again_and_no_other() {
+    for source in ["'src'", "{ remote = 'src' }"] {
+        let study = Study::new(&spec(source, "make -s stale fresh; cat stale fresh >out"));
+        study.write("src/Makefile", "%: %.in\n\tcp $< $@\n");
+        for (file, text) in [("stale", "old"), ("stale.in", "new"), ("fresh", "kept"), ("fresh.in", "remade")]
+        {
+            study.write(&format!("src/{file}"), &format!("{text}\n"));
+        }
+        shell(&study, "cd src; touch -d @1000 stale; touch -d @5000.01 fresh; touch -d @5000.02 fresh.in");
+        assert_eq!(built(&study), "new kept", "{source}");
+    }
+}

@@ -142,3 +142,15 @@ fn the_timer_compiles_without_a_warning() {
     let output = study.program("cc").args(flags).arg(source).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
+
+#[test]
+fn cpu_time_of_a_child_that_nobody_waits_for_is_warned_of() {
+    let work = "import os, time\npid = os.fork()\nwhile pid == 0 and time.process_time() < 0.5: pass\n";
+    for (ending, is_missing) in
+        [("os.waitpid(pid, 0)", false), ("os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)", true)]
+    {
+        let study = Study::new("run = { inputs = ['work.py'], command = 'python3 work.py' }");
+        study.write("work.py", &format!("{work}if pid: {ending}\n"));
+        assert_eq!(study.ok("run study.toml").stderr.contains("uncounted_cpu"), is_missing, "{ending}");
+    }
+}

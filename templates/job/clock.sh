@@ -9,6 +9,7 @@ sr_measure() {
     local sr_code=$1
     [[ -z ${sr_phased-} ]] || sr_phase command
     set +e --
+    : 2>/dev/null 236>&2 || sr_refuse 'the job needs 256 descriptors, so lower "ulimit -n" in the command and not before it'
     # What bash says of a crash quotes this script, so only the command itself keeps stderr.
     { (exec 2>&236 236>&-; SCALERUN_STEP+='command'; sr_begin_command; eval "$sr_code"); } 236>&2 2>/dev/null
     sr_status=$?
@@ -130,12 +131,18 @@ sr_add_up_ranks() {
     sr_rank_usage="$sr_total $sr_user $sr_system $sr_largest $sr_stopped $sr_waited"
 }
 
-# sr_warm_up ROUNDS CODE FILE...: what only the warm-ups made of a FILE is removed, or a program that appends would
-# report them. A FILE may be a pattern.
+# sr_warm_up ROUNDS CODE FILE...: each FILE is put back as it was, or a program that appends would report its
+# warm-ups. A FILE may be a pattern.
 sr_warm_up() {
-    local sr_round sr_file sr_before
+    local sr_round sr_file sr_before sr_kept
+    # A `tee` that `before` started needs a moment to open its file.
+    [[ ! -p /dev/fd/1 && ! -p /dev/fd/2 ]] || sleep 0.2
     sr_match_files "${@:3}"
-    printf -v sr_before '/%s/' "${sr_matches[@]-}"
+    sr_kept=("${sr_matches[@]-}")
+    printf -v sr_before '/%s/' "${sr_kept[@]}"
+    for sr_file in "${!sr_kept[@]}"; do
+        [[ ! -f ${sr_kept[sr_file]} ]] || cat -- "${sr_kept[sr_file]}" >"$sr_dir.kept.$sr_file"
+    done
     for ((sr_round = 0; sr_round < $1; sr_round++)); do
         sr_phase warm-up
         set +e
@@ -148,6 +155,12 @@ sr_warm_up() {
     done
     sr_match_files "${@:3}"
     for sr_file in "${sr_matches[@]-}"; do [[ ! -f $sr_file || $sr_before == *"/$sr_file/"* ]] || rm -f -- "$sr_file"; done
+    for sr_file in "${!sr_kept[@]}"; do
+        [[ -f $sr_dir.kept.$sr_file ]] || continue
+        [[ $(cksum <"$sr_dir.kept.$sr_file") == "$(cksum <"${sr_kept[sr_file]}")" ]] 2>/dev/null ||
+            cat -- "$sr_dir.kept.$sr_file" >"${sr_kept[sr_file]}"
+        rm -f -- "$sr_dir.kept.$sr_file"
+    done
 }
 
 sr_match_files() {

@@ -103,7 +103,44 @@ sr_end_strays() {
     sr_members=()
     sr_find "$@" /proc/[0-9]* || return 0
     sr_warn_of_strays "$2"
+    sr_let_filters_finish "$@"
     sr_end "$@"
+}
+
+# Sets sr_filters to the members that read from a pipe, and all that they started. The timer's relay is one.
+sr_find_filters() {
+    local pid above name
+    sr_filters=()
+    for pid in "${!sr_members[@]}"; do
+        above=$pid
+        while [[ ${sr_members[above]-} ]] && read -r name 2>/dev/null <"/proc/$above/comm"; do
+            [[ ! -p /proc/$above/fd/0 && $name != scalerun-relay ]] || { sr_filters[pid]=1; break; }
+            sr_read_stat "$above" || break
+            above=${sr_stat[1]}
+        done
+    done
+    ((${#sr_filters[@]}))
+}
+
+# sr_let_filters_finish GROUP MARK SINCE. After `exec > >(filter)` the end of the output is still in the pipe when the
+# step ends. A filter ends by itself once nothing can write to it, so it is given time for as long as it reads.
+sr_let_filters_finish() {
+    local pid bytes progress before='' round=0 idle=0
+    while sr_find_filters && ((idle < 30)); do
+        if ((++round > 600)); then
+            sr_warn output_cut 'a filter was still reading its pipe a minute after the step, and was ended'
+            break
+        fi
+        progress=
+        for pid in "${!sr_members[@]}"; do
+            [[ ${sr_filters[pid]-} ]] || { kill -TERM "$pid" 2>/dev/null; continue; }
+            read -r _ bytes 2>/dev/null <"/proc/$pid/io"
+            progress+="$pid $bytes "
+        done
+        if [[ $progress == "$before" ]]; then ((++idle)); else idle=0 before=$progress; fi
+        sleep 0.1
+        sr_find "$@" /proc/[0-9]*
+    done
 }
 
 # Work that a command left in the background is missing from its time. What `before` or a plugin started lacks

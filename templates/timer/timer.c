@@ -141,6 +141,17 @@ static void report_rank(const char *file, const char *usage) {
     if (out >= 0) dprintf(out, "%s .\n", usage);
 }
 
+/* The kernel adds a process's CPU time to its parent's only if the parent waits for it. */
+static void warn_of_uncounted_time(const char *step, const struct rusage *used) {
+    Time counted = (used->ru_utime.tv_sec + used->ru_stime.tv_sec) * SECOND + used->ru_utime.tv_usec + used->ru_stime.tv_usec;
+    Time missing = all_ran - counted;
+    if (missing > counted / 10 + 50 * MILLISECOND)
+        dprintf(JOURNAL,
+                "warning %s uncounted_cpu=user_time, system_time and max_rss leave out processes that nobody waited for, "
+                "which used at least %lld ms of CPU time\n",
+                step, missing / MILLISECOND);
+}
+
 /* A launcher tells a crash from an exit status, and says which rank it was. */
 static void die_as(int number) {
     struct rlimit no_core = {0, 0};
@@ -196,6 +207,7 @@ int main(int count, char **words) {
         return code;
     }
     close_relay();
+    warn_of_uncounted_time(words[2], &used);
     if (lost_output) dprintf(JOURNAL, "unwritten %s %s\n", words[2], strerror(lost_output));
     dprintf(JOURNAL, "timer %s %lld %d %s .\n", words[2], wall, code, usage);
     return code;

@@ -17,10 +17,10 @@ use crate::store;
 
 /// The digests of exports that were written into a source folder, which may be written over.
 const EXPORTS: &str = "exports.sha256";
-const OWN_FOLDERS: [&str; 6] = ["batches", "builds", "files", "lease", "requests", "runs"];
+const OWN_FOLDERS: [&str; 7] = ["batches", "builds", "files", "lease", "requests", "runs", "tools"];
 /// No export has one of these, so they also protect other studies and the scripts of analyze steps.
-const CODE_EXTENSIONS: [&str; 16] =
-    ["toml", "hbs", "sh", "bash", "py", "r", "jl", "pl", "c", "h", "cc", "cpp", "hpp", "cu", "f", "f90"];
+const CODE_EXTENSIONS: &str = "toml hbs sh bash py r jl pl awk gp gnuplot m ipynb c h cc cpp cxx hpp cu f f90 rs mk cmake slurm sbatch pbs job";
+const CODE_NAMES: [&str; 4] = ["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
 
 /// Refuses a folder for a new campaign if the campaign would replace or remove something in it.
 pub fn check_new_campaign(dir: &Path) -> Result<()> {
@@ -85,11 +85,16 @@ fn role(real: &Path, bytes: &[u8], studies: &[StudyFiles]) -> Option<&'static st
     if studies.iter().any(|study| study.is_in_source(real)) {
         return Some("part of the study's source");
     }
-    let extension = real.extension().unwrap_or_default();
-    CODE_EXTENSIONS
-        .iter()
-        .any(|code| extension.eq_ignore_ascii_case(code))
-        .then_some("a spec or a program's text")
+    is_code(real).then_some("a spec, a script or a program")
+}
+
+fn is_code(file: &Path) -> bool {
+    let (name, extension) = (file.file_name().unwrap_or_default(), file.extension().unwrap_or_default());
+    let start = start_of(file);
+    CODE_EXTENSIONS.split(' ').any(|code| extension.eq_ignore_ascii_case(code))
+        || CODE_NAMES.iter().any(|code| name == *code)
+        || start.starts_with(b"#!")
+        || start.starts_with(b"\x7fELF")
 }
 
 /// Where a write to `path` would land, also through a link to a file that is not there yet.

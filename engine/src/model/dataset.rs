@@ -149,6 +149,8 @@ pub struct Provenance {
     /// Those that were loaded, and those that the spec names.
     pub modules: Vec<String>,
     pub asked_modules: String,
+    /// The same two for each build or prepare step that it used.
+    pub modules_of_needs: Vec<(Vec<String>, String)>,
     pub binary_digest: Option<String>,
     pub source_digest: Option<String>,
     pub host: String,

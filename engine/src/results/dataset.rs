@@ -209,6 +209,9 @@ impl Loader<'_> {
                 inherited: job.inherited.clone(),
                 modules: record.modules,
                 asked_modules: record.asked_modules,
+                modules_of_needs: Vec::from_iter(
+                    build.map(|build| (build.modules.clone(), build.asked_modules.clone())),
+                ),
                 binary_digest: record.binary.or(built).or_else(|| origin.binary.clone()),
                 source_digest: origin.source.clone(),
                 host: job.host.clone(),

@@ -20,21 +20,41 @@ pub fn freeze(bundle: &Bundle, campaign_dir: &Path) -> Result<()> {
         fs::remove_dir_all(&partial).on("remove", &partial)?;
     }
     fs::create_dir_all(&partial).on("create", &partial)?;
-    let now = SystemTime::now() - Duration::from_secs(60);
-    for entry in &bundle.entries {
+    let newest = SystemTime::now() - Duration::from_secs(60);
+    for (entry, age) in bundle.entries.iter().zip(ages(&bundle.entries)) {
+        let time = newest - Duration::from_secs(age);
         let path = partial.join(&entry.path);
         fs::create_dir_all(path.parent().unwrap_or(&partial)).on("create", &path)?;
         match &entry.content {
             Content::Folder => fs::create_dir_all(&path).on("create", &path)?,
             Content::Link(to) => std::os::unix::fs::symlink(to, &path).on("create", &path)?,
-            Content::File(digest) => copy(entry, *digest, &path, 0o444, now)?,
-            Content::Executable(digest) => copy(entry, *digest, &path, 0o555, now)?,
+            Content::File(digest) => copy(entry, *digest, &path, 0o444, time)?,
+            Content::Executable(digest) => copy(entry, *digest, &path, 0o555, time)?,
         }
     }
     fs::rename(&partial, &target).on("create", &target)
 }
 
-/// Every file gets one time, so that make regenerates nothing for the order of copying.
+/// For each entry, how many seconds older than the newest its copy is made. Copies keep the order of their originals'
+/// times, so that make regenerates what is out of date. Files that were written in one go, as by a checkout or a
+/// copy, get one time, since their order means nothing. templates/site/freeze.sh does the same on a site.
+fn ages(entries: &[Entry]) -> Vec<u64> {
+    const ONE_GO: Duration = Duration::from_millis(200);
+    let modified = |(index, entry): (usize, &Entry)| match &entry.origin {
+        Origin::Path(origin) => Some((origin.metadata().ok()?.modified().ok()?, index)),
+        _ => None,
+    };
+    let mut oldest_first: Vec<(SystemTime, usize)> =
+        entries.iter().enumerate().filter_map(modified).collect();
+    oldest_first.sort();
+    let mut ages = vec![0; entries.len()];
+    for pair in oldest_first.windows(2).rev() {
+        let ((earlier, older), (later, newer)) = (pair[0], pair[1]);
+        ages[older] = ages[newer] + u64::from(later.duration_since(earlier).is_ok_and(|gap| gap > ONE_GO));
+    }
+    ages
+}
+
 fn copy(entry: &Entry, digest: Digest, path: &Path, mode: u32, time: SystemTime) -> Result<()> {
     // A mode that is given at creation follows the umask.
     let mut file =

@@ -233,41 +233,34 @@ fn pin(request: &Request, listings: Vec<Listing>, exclude: &[String]) -> Result<
 
 /// Bash that copies a bundle from its originals on the site, and checks the copy. `None` if they are unknown.
 pub fn freeze_script(bundle: &Bundle) -> Option<String> {
-    let mut steps = String::new();
-    let mut sums = String::new();
-    for folder in
-        bundle.entries.iter().filter(|entry| entry.content == Content::Folder).collect::<Vec<_>>().chunks(200)
-    {
-        let _ =
-            writeln!(steps, "mkdir -p -- {}", crate::shell::words(folder.iter().map(|entry| &entry.path)));
+    const PATHS_AT_ONCE: usize = 200;
+    let mut calls = vec![vec!["sr_begin_copy".to_owned(), bundle.folder()]];
+    let folders: Vec<&Entry> =
+        bundle.entries.iter().filter(|entry| entry.content == Content::Folder).collect();
+    for some in folders.chunks(PATHS_AT_ONCE) {
+        let paths = some.iter().map(|entry| entry.path.clone());
+        calls.push(["sr_make_folders".to_owned()].into_iter().chain(paths).collect());
     }
     for entry in &bundle.entries {
         if let Content::Link(target) = &entry.content {
-            let _ = writeln!(steps, "ln -sT -- {} {}", quote(target), quote(&entry.path));
+            calls.push(vec!["sr_make_link".to_owned(), target.clone(), entry.path.clone()]);
         }
     }
     let files: Vec<&Entry> = bundle.entries.iter().filter(|entry| entry.digest().is_some()).collect();
     let parent =
         |entry: &Entry| Path::new(".").join(&entry.path).parent().map(PathBuf::from).unwrap_or_default();
-    for siblings in files.chunk_by(|a, b| parent(a) == parent(b)).flat_map(|siblings| siblings.chunks(200)) {
-        let _ = write!(steps, "cp -L -t {} --", quote(&parent(siblings[0]).to_string_lossy()));
+    let mut sums = String::new();
+    for siblings in files.chunk_by(|a, b| parent(a) == parent(b)).flat_map(|all| all.chunks(PATHS_AT_ONCE)) {
+        let mut call = vec!["sr_copy_files".to_owned(), parent(siblings[0]).to_string_lossy().into_owned()];
         for entry in siblings {
             let Origin::Path(origin) = &entry.origin else { return None };
-            let _ = write!(steps, " {}", quote(&origin.to_string_lossy()));
-            let _ = writeln!(
-                sums,
-                "\\{}  ./{}",
-                entry.digest()?,
-                entry.path.replace('\\', "\\\\").replace('\n', "\\n")
-            );
+            call.push(origin.to_string_lossy().into_owned());
+            let escaped = entry.path.replace('\\', "\\\\").replace('\n', "\\n");
+            let _ = writeln!(sums, "\\{}  ./{escaped}", entry.digest()?);
         }
-        let copies = crate::shell::words(siblings.iter().map(|entry| &entry.path));
-        let _ = writeln!(steps, "\ntouch -r ../.time -- {copies}\nchmod +rX,a-w -- {copies}");
+        calls.push(call);
     }
-    let folder = bundle.folder();
-    Some(format!(
-        "if [[ ! -d {folder} ]]; then\nrm -rf {folder}.partial\nmkdir -p {folder}.partial\ntouch files/.time\n(\ncd {folder}.partial\n\
-         {steps}printf %s {} | sha256sum --quiet -c - >&2\n)\nmv -T {folder}.partial {folder}\nfi\n",
-        quote(&sums)
-    ))
+    calls.push(vec!["sr_end_copy".to_owned(), bundle.folder(), sums]);
+    let calls: Vec<String> = calls.iter().map(crate::shell::words).collect();
+    Some(format!("{}\n(\n{}\n)\n", include_str!("../../../templates/site/freeze.sh"), calls.join("\n")))
 }

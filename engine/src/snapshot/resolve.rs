@@ -1,14 +1,16 @@
 //! Answering a plan's requests from this machine's files. Writes nothing but temporary git checkouts.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use tempfile::TempDir;
 
 use super::source::Source;
 use super::{git, links, on_site, walk};
-use crate::error::{Error, Place, Result, SourceFile};
-use crate::model::files::{Bundle, Content, Entry, Input, Pin, Pins, Program, Request};
+use crate::error::{Error, OnDisk, Place, Result, SourceFile};
+use crate::model::files::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request};
 use crate::plugin;
 use crate::spec::Study;
 use crate::spec::site::local_path;
@@ -151,6 +153,14 @@ impl Resolver<'_> {
         // What a commit holds is wanted, even where its own .gitignore matches it.
         let entries =
             Source::new(checkout.path(), walk::exclusions(self.exclude())?, Vec::new(), false).list("")?;
+        // A commit has no times, and a slow checkout must not give its files an order.
+        for entry in &entries {
+            if let Origin::Path(path) = &entry.origin
+                && path.canonicalize().is_ok_and(|real| real == *path)
+            {
+                File::open(path).and_then(|file| file.set_modified(UNIX_EPOCH)).on("write", path)?;
+            }
+        }
         self.checkouts.push(checkout);
         Ok(Pin::source(Bundle::new(entries), Some(commit), self.exclude().to_vec()))
     }

@@ -97,9 +97,16 @@ impl<'a> Judge<'a> {
         let mixed = facts.into_iter().filter(|(_, values)| values.len() > 1);
         let listed = |values: BTreeSet<&str>| Vec::from_iter(values.into_iter().take(4)).join(", ");
         let mut found: Vec<_> = mixed.map(|(name, values)| format!("{name} ({})", listed(values))).collect();
-        let modules =
-            module_versions(origins(), is_one_software).into_values().filter(|versions| versions.len() > 1);
-        found.extend(modules.map(|versions| format!("modules ({})", listed(versions))));
+        let own = origins().map(|origin| (origin.modules.as_slice(), origin.asked_modules.as_str()));
+        let of_needs = origins().flat_map(|origin| &origin.modules_of_needs);
+        let of_needs = of_needs.map(|(loaded, asked)| (loaded.as_slice(), asked.as_str()));
+        for (what, versions) in [
+            ("modules", module_versions(own, is_one_software)),
+            ("the modules that built them", module_versions(of_needs, false)),
+        ] {
+            let mixed = versions.into_values().filter(|versions| versions.len() > 1);
+            found.extend(mixed.map(|versions| format!("{what} ({})", listed(versions))));
+        }
         let jobs: BTreeSet<u32> = origins().map(|origin| origin.jobs).collect();
         if jobs.len() > 1 {
             found.push("how many ran side by side (--jobs)".to_owned());
@@ -128,14 +135,14 @@ impl<'a> Judge<'a> {
 /// The versions that were loaded of each module. Unless `all` are wanted, only of those that runs named in the same
 /// words, since a site may change its default version between two jobs.
 fn module_versions<'a>(
-    origins: impl Iterator<Item = &'a Provenance>,
+    loaded_and_asked: impl Iterator<Item = (&'a [String], &'a str)>,
     all: bool,
 ) -> BTreeMap<(&'a str, &'a str), BTreeSet<&'a str>> {
     let package = |module: &'a str| module.rsplit_once('/').map_or(module, |(package, _)| package);
     let mut versions: BTreeMap<_, BTreeSet<&str>> = BTreeMap::new();
-    for origin in origins {
-        let asked = if all { "" } else { origin.asked_modules.as_str() };
-        for module in &origin.modules {
+    for (loaded, asked) in loaded_and_asked {
+        let asked = if all { "" } else { asked };
+        for module in loaded {
             if all || asked.split(' ').any(|name| name == package(module) || package(name) == package(module))
             {
                 versions.entry((asked, package(module))).or_default().insert(module);

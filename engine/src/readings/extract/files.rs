@@ -46,8 +46,22 @@ pub fn matching(folder: &Path, file: &str) -> Vec<PathBuf> {
     });
     // The logs are moved into the folder some time after the run, so a match with them would come and go.
     let is_log = |path: &PathBuf| ["stdout", "stderr"].contains(&shown(path, file).as_str());
-    let paths: Vec<PathBuf> = found.into_iter().flatten().filter(|path| !is_log(path)).collect();
+    let mut paths: Vec<PathBuf> = found.into_iter().flatten().filter(|path| !is_log(path)).collect();
+    paths.sort_by_cached_key(|path| with_padded_numbers(&shown(path, file)));
     if paths.is_empty() { vec![literal] } else { paths }
+}
+
+/// Sorts `step.9` before `step.10`, so that `pick = "last"` takes the last that a program wrote.
+fn with_padded_numbers(name: &str) -> Vec<u8> {
+    const WIDTH: usize = 40;
+    let mut padded = Vec::new();
+    for part in name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        if part[0].is_ascii_digit() {
+            padded.resize(padded.len() + WIDTH.saturating_sub(part.len()), b'0');
+        }
+        padded.extend(part);
+    }
+    padded
 }
 
 /// The name for messages of a path that `file` led to. It leaves out the run's folder, so that the same fault in

@@ -31,7 +31,8 @@ const AMBIGUOUS: &str = "is ambiguous: the comma may separate thousands or be a 
 const MAYBE_A_RANGE: &str = "is ambiguous: it may be a range or have a Fortran exponent; print more decimals";
 
 /// Fortran leaves the letter out of an exponent from 100 on, as in `1.5000-120`. Its mantissa then has a point with
-/// at most one digit before it, which a date, or a range of whole numbers, has not.
+/// at most one digit before it, which a date, or a range of whole numbers, has not. The `EN` format puts up to three
+/// there, and is believed only with at least three decimals.
 fn with_exponent_letter(text: &str) -> Result<Option<String>, &'static str> {
     let Some((mantissa, exponent)) = text.len().checked_sub(4).and_then(|at| text.split_at_checked(at))
     else {
@@ -40,9 +41,9 @@ fn with_exponent_letter(text: &str) -> Result<Option<String>, &'static str> {
     let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
     let Some((whole, fraction)) = unsigned.split_once('.') else { return Ok(None) };
     let is_fortran = exponent.strip_prefix(['-', '+']).is_some_and(is_leading_group)
-        && whole.len() <= 1
+        && (whole.len() <= 1 || whole.len() <= 3 && fraction.len() >= 3)
         && all_digits(whole)
-        && !fraction.is_empty()
+        && unsigned != "."
         && all_digits(fraction);
     if is_fortran && fraction.len() == 1 && exponent.starts_with('-') && mantissa == unsigned {
         return Err(MAYBE_A_RANGE);
@@ -117,6 +118,8 @@ mod tests {
             ("-0.1234+101", -1.234e100),
             ("-.5-100", -5e-101),
             ("0.000-120", 0.0),
+            ("150.000-123", 1.5e-121),
+            ("2.-120", 2e-120),
             (" +3\r", 3.0),
             (".5", 0.5),
             ("5.", 5.0),
