@@ -18,6 +18,8 @@ pub enum Exit {
     BadInput = 2,
     /// The site, the disk or the campaign cannot be had now. Nothing is lost.
     Unavailable = 3,
+    /// `compare --strict` could neither show a regression nor rule one out.
+    Inconclusive = 4,
     Interrupted = 130,
 }
 

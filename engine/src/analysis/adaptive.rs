@@ -1,49 +1,84 @@
-//! How many repeats a point needs under `repeat = { min, max, precision }`.
+//! How many repeats a point needs under `repeat = { min, max, precision }`, and whether they need jobs of their own.
 
-use super::dataset::{Dataset, Point, Repeat};
+use super::dataset::{Dataset, Point, Question, Repeat, Statistic};
 use super::series::{self, Series, differs_by_run};
-use super::stats::{self, Moments};
+use super::stats::estimate::{Estimate, Origin};
+use super::stats::median::RUNS_FOR_AN_INTERVAL;
+use super::stats::t_95;
 use crate::measure::Measurement;
 
-/// How many repeats the point should have in all, given that repeats `1..=finished` have ended and
-/// `samples` holds the values of those that succeeded. `finished` means that no more are wanted.
-pub fn wanted_repeats(repeat: Repeat, finished: u32, samples: &[&[Measurement]], metric: &str) -> u32 {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WantedRepeats {
+    /// In all.
+    pub count: u32,
+    /// It is jobs that the interval lacks, so each further repeat should get a new one.
+    pub in_separate_jobs: bool,
+}
+
+/// Repeats `1..=finished` have ended, and `samples` holds the values of those that succeeded.
+/// A count of `finished` means that no more are wanted.
+pub fn wanted_repeats(
+    question: &Question,
+    finished: u32,
+    samples: &[(Origin, &[Measurement])],
+) -> WantedRepeats {
+    let (repeat, metric) = (question.repeat, &question.metric);
     let Some(precision) = repeat.precision.filter(|_| (repeat.min..repeat.max).contains(&finished)) else {
-        return finished.max(repeat.min);
+        return WantedRepeats { count: finished.max(repeat.min), in_separate_jobs: false };
     };
-    let wanted = |value: &Measurement| value.metric == metric && !differs_by_run(metric, &value.labels);
+    let wanted = |value: &Measurement| value.metric == *metric && !differs_by_run(metric, &value.labels);
     let series = series::gather(samples.iter().copied(), wanted);
     // A spread estimated from few runs is often far too large, so a round at most doubles the runs.
     let most = finished.max(2);
     // Without a single sample the point is failing, and more repeats would fail too.
-    let lacking = series.iter().filter_map(Series::moments).map(|moments| lacking(moments, precision, most));
-    match lacking.max() {
-        None | Some(0) => finished,
-        // Each round waits in the queue, so it should be worth the wait.
-        Some(lacking) => finished.saturating_add(lacking.max(2).max(finished / 4)).min(repeat.max),
+    match series.iter().filter_map(|series| lacking(series, question.statistic, precision, most)).max() {
+        None | Some((0, _)) => WantedRepeats { count: finished, in_separate_jobs: false },
+        Some((lacking, in_separate_jobs)) => {
+            // Each round waits in the queue, so it should be worth the wait.
+            let count = finished.saturating_add(lacking.max(2).max(finished / 4)).min(repeat.max);
+            WantedRepeats { count, in_separate_jobs }
+        }
     }
 }
 
-/// The further samples, up to `most`, after which the interval would be tight if the spread stayed as it is.
-fn lacking(moments: Moments, precision: f64, most: u32) -> u32 {
-    let Some(stddev) = moments.stddev else { return 1 };
-    let is_tight = |more: &u32| {
-        let n = moments.n as f64 + f64::from(*more);
-        stats::t_95(n - 1.0) * stddev / n.sqrt() <= precision * moments.mean.abs()
+/// The further samples, up to `most`, after which the interval would be tight if the spread stayed as it is;
+/// and whether each must come from a job of its own for that.
+fn lacking(series: &Series, statistic: Statistic, precision: f64, most: u32) -> Option<(u32, bool)> {
+    let estimate = series.plain_estimate(statistic)?;
+    let Some(reached) = estimate.precision() else {
+        let needed = if statistic == Statistic::Median { RUNS_FOR_AN_INTERVAL } else { 2 };
+        return Some((needed.saturating_sub(estimate.n).max(1) as u32, false));
     };
-    (0..most).find(is_tight).unwrap_or(most)
+    let jobs = estimate.jobs().len();
+    let lacks_jobs = jobs > 1 && lacks_jobs(series, &estimate, precision);
+    let units = if lacks_jobs { jobs } else { estimate.n } as f64;
+    let width = |units: f64| t_95(units - 1.0) / units.sqrt();
+    let is_tight = |more: &u32| reached * (width(units + f64::from(*more)) / width(units)) <= precision;
+    Some(((0..most).find(is_tight).unwrap_or(most), lacks_jobs))
+}
+
+/// The spread lies between jobs, or the runs would be enough if they were not crowded into so few.
+fn lacks_jobs(series: &Series, estimate: &Estimate, precision: f64) -> bool {
+    let mut independent = series.clone();
+    independent.origins.iter_mut().for_each(|origin| origin.job = None);
+    let would_reach = independent.plain_estimate(estimate.statistic).and_then(|it| it.precision());
+    estimate.jobs().len() == estimate.n
+        || estimate.uncertainty().is_some_and(|uncertainty| uncertainty.is_between_jobs)
+        || would_reach.is_some_and(|reached| reached <= precision)
 }
 
 /// The points that used all their repeats without reaching the precision, with the one they reached.
 pub fn exhausted(dataset: &Dataset) -> Vec<(&Point, f64)> {
-    let Repeat { max, precision: Some(wanted), .. } = dataset.question.repeat else { return Vec::new() };
+    let Question { repeat: Repeat { max, precision, .. }, statistic, .. } = dataset.question;
+    let Some(wanted) = precision else { return Vec::new() };
     let at_max = dataset.current().filter(|(_, point)| {
-        point.successes().count() + point.runs.iter().filter(|run| run.outcome.state.is_failure()).count()
-            >= max as usize
+        let failed = point.runs.iter().filter(|run| run.outcome.state.is_failure()).count();
+        point.samples().count() + point.excluded() + failed >= max as usize
     });
     let reached = at_max.filter_map(|(_, point)| {
         let series = series::of_metric(point, &dataset.question.metric);
-        Some((point, series.iter().filter_map(|series| series.moments()?.precision()).reduce(f64::max)?))
+        let widths = series.iter().filter_map(|series| series.plain_estimate(statistic)?.precision());
+        Some((point, widths.reduce(f64::max)?))
     });
     reached.filter(|(_, reached)| *reached > wanted).collect()
 }

@@ -1,6 +1,7 @@
 //! A campaign's results in memory: the one input of every view, comparison and report.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -33,6 +34,17 @@ pub struct Question {
     pub over: Option<String>,
     pub baseline: Params,
     pub repeat: Repeat,
+    #[serde(default)]
+    pub statistic: Statistic,
+    /// The axes that change the amount of work.
+    #[serde(default)]
+    pub workload: Vec<String>,
+    /// An expression for the runs to leave out.
+    #[serde(default)]
+    pub exclude: Option<String>,
+    /// The derived parameters that look like a problem size which grows with the cores.
+    #[serde(default)]
+    pub growing_sizes: Vec<String>,
 }
 
 impl Default for Question {
@@ -43,7 +55,31 @@ impl Default for Question {
             over: None,
             baseline: Params::new(),
             repeat: Repeat { min: 1, max: 1, precision: None },
+            statistic: Statistic::Mean,
+            workload: Vec::new(),
+            exclude: None,
+            growing_sizes: Vec::new(),
         }
+    }
+}
+
+/// What stands for a point's repeats.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Statistic {
+    #[default]
+    Mean,
+    Median,
+}
+
+/// Tells a scheduler's job from all others, also from those of other campaigns and clusters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(u64);
+
+impl JobId {
+    /// `batch` is the submission's token, and `task` the job's place in it.
+    pub fn new(batch: &str, task: u32) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one((batch, task)))
     }
 }
 
@@ -116,6 +152,26 @@ pub struct Run {
     pub values: Vec<Measurement>,
     pub warnings: Vec<Warning>,
     pub facts: BTreeMap<String, String>,
+    /// It succeeded, but `exclude` in `[analyze]` holds for it.
+    pub is_excluded: bool,
+}
+
+impl Run {
+    /// Whether it enters statistics.
+    pub fn is_sample(&self) -> bool {
+        self.outcome.state == State::Succeeded && !self.is_excluded
+    }
+
+    pub fn job(&self) -> Option<JobId> {
+        self.outcome.provenance.as_ref()?.job
+    }
+
+    /// Where it started, and then its job's other nodes.
+    pub fn hosts(&self) -> Vec<&str> {
+        let Some(origin) = &self.outcome.provenance else { return Vec::new() };
+        let others = origin.nodes.iter().map(|node| &node.host).filter(|host| **host != origin.host);
+        [&origin.host].into_iter().chain(others).map(String::as_str).filter(|host| !host.is_empty()).collect()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -156,6 +212,8 @@ pub struct Provenance {
     /// Seconds since 1970.
     pub started: f64,
     pub ended: Option<f64>,
+    /// Absent on a site without a scheduler, where all runs share the one machine.
+    pub job: Option<JobId>,
     /// How many runs were allowed side by side (`--jobs`).
     pub jobs: u32,
     /// The job's nodes, shared by all runs of the job.
@@ -205,19 +263,27 @@ pub fn states<'a>(points: impl IntoIterator<Item = &'a Point>) -> BTreeMap<State
 
 impl Point {
     /// The runs that enter statistics.
-    pub fn successes(&self) -> impl Iterator<Item = &Run> {
-        self.runs.iter().filter(|run| run.outcome.state == State::Succeeded)
+    pub fn samples(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().filter(|run| run.is_sample())
+    }
+
+    pub fn excluded(&self) -> usize {
+        self.runs.iter().filter(|run| run.is_excluded).count()
     }
 
     pub fn has_result(&self) -> bool {
-        self.successes().next().is_some()
+        self.samples().next().is_some()
     }
 
     /// Its runs' distinct warnings: a few of each code, since every row about the point repeats them.
     pub fn warnings(&self) -> Vec<Warning> {
         const PER_CODE: usize = 8;
         let mut kept: Vec<Warning> = Vec::new();
-        for warning in self.runs.iter().flat_map(|run| &run.warnings) {
+        if let excluded @ 1.. = self.excluded() {
+            let message = format!("`exclude` leaves out {excluded} of this point's {} runs", self.runs.len());
+            kept.push(Warning::new("excluded", message));
+        }
+        for warning in self.runs.iter().filter(|run| !run.is_excluded).flat_map(|run| &run.warnings) {
             if kept.iter().filter(|other| other.code == warning.code).count() < PER_CODE
                 && !kept.contains(warning)
             {

@@ -1,9 +1,12 @@
 //! From a campaign's values to its answers. Pure: no files, no clock, no randomness.
 
 pub mod adaptive;
+pub mod compare;
 pub mod dataset;
+pub mod exclusion;
 mod findings;
 pub mod grid;
+mod jobs;
 pub mod series;
 pub mod stats;
 pub mod sweeps;
@@ -17,20 +20,22 @@ pub mod words;
 
 use std::sync::Arc;
 
+pub use compare::{Comparison, compare};
 use dataset::{Dataset, Point, Run};
 pub use findings::doubts::doubts;
 pub use findings::findings;
-use findings::{noise, provenance};
+use findings::{noise, provenance, workload};
 pub use table::Table;
 pub use views::closing::closing_table;
-pub use views::compare::{Comparison, compare};
 use views::{
-    balance, counters, fits, functions, hotspots, listing, missing, model, ranking, scaling, threads,
-    variants,
+    balance, counters, effects, fits, functions, hotspots, listing, missing, model, ranking, scaling,
+    threads, variants,
 };
 
 use crate::measure::Warning;
-use crate::state::State;
+
+/// Goes up when the same values give other figures or sentences, so that stored answers and reports are made anew.
+pub const REVISION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum View {
@@ -43,10 +48,12 @@ pub enum View {
     Values,
     /// Speedup and efficiency along each curve
     Scaling,
-    /// Amdahl, USL and Gustafson fits of each curve
+    /// Amdahl and USL fits of each curve, and Gustafson fits in weak scaling
     Fits,
     /// Each variant against the baseline of its axis
     Variants,
+    /// The same, pooled over all points
+    Effects,
     /// The points from best to worst, with ties
     Ranking,
     /// Each thread's CPU time and allowed CPUs
@@ -72,6 +79,7 @@ impl View {
             Self::Scaling => scaling::table(dataset),
             Self::Fits => fits::table(dataset),
             Self::Variants => variants::table(dataset),
+            Self::Effects => effects::table(dataset),
             Self::Ranking => ranking::table(dataset),
             Self::Threads => threads::table(dataset),
             Self::Balance => balance::table(dataset),
@@ -81,6 +89,7 @@ impl View {
             Self::Model => model::table(dataset),
         };
         missing::explain(self, dataset, &mut table);
+        table.notes.extend(exclusion::note(dataset));
         table
     }
 }
@@ -110,31 +119,27 @@ pub fn campaign_names<'a>(datasets: impl IntoIterator<Item = &'a Dataset>) -> Ve
     distinct.collect()
 }
 
-/// Adds the warnings that take more than one run to see: `noisy` and `mixed_provenance`.
+/// Marks the runs that `exclude` leaves out, and adds the warnings that take more than one run to see.
 pub fn annotate(dataset: &mut Dataset) {
+    exclusion::mark(dataset);
+    let slow_hosts = jobs::slow_hosts(dataset);
     for point in &mut dataset.points {
-        let warnings = noise::warnings(point, &dataset.question);
-        if !warnings.is_empty() {
-            let mut runs = Vec::from_iter(successes(point));
-            for (place, warning) in warnings {
-                let concerned = place.map_or(0..runs.len(), |place| place..place + 1);
-                runs[concerned].iter_mut().for_each(|run| warn(run, &warning));
-            }
+        for (repeat, warning) in noise::warnings(point, &dataset.question) {
+            warn(point, |run| repeat.is_none_or(|repeat| repeat == run.repeat), &warning);
+        }
+        for (host, warning) in &slow_hosts {
+            warn(point, |run| run.hosts().contains(&host.as_str()), warning);
         }
     }
-    for (points, warning) in provenance::warnings(dataset) {
-        for index in points {
-            successes(&mut dataset.points[index]).for_each(|run| warn(run, &warning));
-        }
+    for (points, warning) in [provenance::warnings(dataset), workload::growing_sizes(dataset)].concat() {
+        points.into_iter().for_each(|index| warn(&mut dataset.points[index], |_| true, &warning));
     }
 }
 
-fn successes(point: &mut Point) -> impl Iterator<Item = &mut Run> {
-    point.runs.iter_mut().filter(|run| run.outcome.state == State::Succeeded)
-}
-
-fn warn(run: &mut Run, warning: &Warning) {
-    if !run.warnings.contains(warning) {
-        run.warnings.push(warning.clone());
+fn warn(point: &mut Point, is_concerned: impl Fn(&Run) -> bool, warning: &Warning) {
+    for run in point.runs.iter_mut().filter(|run| run.is_sample() && is_concerned(run)) {
+        if !run.warnings.contains(warning) {
+            run.warnings.push(warning.clone());
+        }
     }
 }

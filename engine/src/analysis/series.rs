@@ -4,9 +4,9 @@ use std::hash::{Hash, Hasher};
 
 use indexmap::IndexMap;
 
-use super::dataset::Point;
+use super::dataset::{Point, Statistic};
 use super::stats::Moments;
-use crate::analysis::stats::ratio::{Estimate, is_rate};
+use super::stats::estimate::{Estimate, Origin};
 use crate::measure::{Better, Labels, Measurement, shared};
 use crate::value::Value;
 
@@ -43,8 +43,8 @@ impl Hash for ValueKey<'_> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SeriesKey<'a> {
-    metric: &'a str,
-    labels: &'a Labels,
+    pub metric: &'a str,
+    pub labels: &'a Labels,
 }
 
 impl Eq for SeriesKey<'_> {}
@@ -64,8 +64,8 @@ pub struct Series<'a> {
     pub better: Better,
     /// In the order of the repeats; never empty.
     pub values: Vec<f64>,
-    /// For each value, which of the successful runs gave it, from 0.
-    pub runs: Vec<usize>,
+    /// One for each value.
+    pub origins: Vec<Origin>,
 }
 
 impl<'a> Series<'a> {
@@ -77,17 +77,19 @@ impl<'a> Series<'a> {
         Moments::of(self.values.iter().copied())
     }
 
-    pub fn estimate(&self) -> Option<Estimate> {
-        Estimate::of(&self.values, self.better)
+    /// What comparisons use. The mean of a rate is harmonic.
+    pub fn estimate(&self, statistic: Statistic) -> Option<Estimate> {
+        Estimate::of(&self.values, &self.origins, self.better, statistic)
     }
 
-    /// The 95% interval around [`Self::estimate`]. A rate's has no upper end if that of its time reaches zero.
-    pub fn interval(&self) -> Option<(f64, f64)> {
-        if !is_rate(&self.values, self.better) {
-            return self.moments()?.interval();
-        }
-        let (short, long) = Moments::of(self.values.iter().map(|rate| rate.recip()))?.interval()?;
-        Some((long.recip(), if short > 0.0 { short.recip() } else { f64::INFINITY }))
+    /// What `summary` lists and `precision` is about. The mean is arithmetic, also that of a rate.
+    pub fn plain_estimate(&self, statistic: Statistic) -> Option<Estimate> {
+        Estimate::of(&self.values, &self.origins, Better::Lower, statistic)
+    }
+
+    /// A run took no time by this metric, so its clock is too coarse to tell how long.
+    pub fn has_zero_time(&self) -> bool {
+        self.better == Better::Lower && self.values.contains(&0.0) && is_time(self.metric, self.unit)
     }
 
     /// Its place on a message-size curve.
@@ -100,6 +102,29 @@ pub fn size_of(labels: &Labels) -> Option<f64> {
     labels.get("size")?.as_number()
 }
 
+/// The labels that all sizes of a curve share, as the key of a map.
+pub fn labels_but_size(labels: &Labels) -> Vec<(&String, ValueKey<'_>)> {
+    let is_kept = |name: &str| name != "size" || size_of(labels).is_none();
+    labels.iter().filter(|(name, _)| is_kept(name)).map(|(name, value)| (name, ValueKey(value))).collect()
+}
+
+pub fn without_size(labels: &Labels) -> Labels {
+    labels_but_size(labels).into_iter().map(|(name, value)| (name.clone(), value.0.clone())).collect()
+}
+
+/// Whether a metric is a duration, as far as its unit or else its name tells.
+pub fn is_time(metric: &str, unit: Option<&str>) -> bool {
+    const UNITS: [&str; 14] =
+        ["s", "sec", "secs", "second", "seconds", "ms", "msec", "us", "µs", "μs", "usec", "ns", "min", "h"];
+    match unit {
+        Some(unit) => UNITS.contains(&unit.split('/').next().unwrap_or(unit).trim()),
+        None => {
+            metric == "t"
+                || ["time", "latency", "seconds", "elapsed"].iter().any(|word| metric.contains(word))
+        }
+    }
+}
+
 /// Labelled by something that the next run will not share, so there is nothing to average or compare.
 pub fn differs_by_run(metric: &str, labels: &Labels) -> bool {
     [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::THREAD_CPUS].contains(&metric)
@@ -109,11 +134,11 @@ pub fn differs_by_run(metric: &str, labels: &Labels) -> bool {
 
 /// The wanted values of these runs, in the order in which they first appear.
 pub fn gather<'a>(
-    runs: impl Iterator<Item = &'a [Measurement]>,
+    runs: impl Iterator<Item = (Origin, &'a [Measurement])>,
     wanted: impl Fn(&Measurement) -> bool,
 ) -> Vec<Series<'a>> {
     let mut found: IndexMap<SeriesKey, Series> = IndexMap::new();
-    for (run, values) in runs.enumerate() {
+    for (origin, values) in runs {
         for (place, value) in values.iter().filter(|value| wanted(value)).enumerate() {
             let key = SeriesKey { metric: &value.metric, labels: &value.labels };
             // Repeats nearly always list their values in the same order, which saves hashing.
@@ -125,18 +150,20 @@ pub fn gather<'a>(
                     unit: value.unit.as_deref(),
                     better: value.better,
                     values: Vec::new(),
-                    runs: Vec::new(),
+                    origins: Vec::new(),
                 }),
             };
             series.values.push(value.value);
-            series.runs.push(run);
+            series.origins.push(origin);
         }
     }
     found.into_values().collect()
 }
 
 pub fn of_point(point: &Point, wanted: impl Fn(&Measurement) -> bool) -> Vec<Series<'_>> {
-    gather(point.successes().map(|run| run.values.as_slice()), wanted)
+    let runs =
+        point.samples().map(|run| (Origin { repeat: run.repeat, job: run.job() }, run.values.as_slice()));
+    gather(runs, wanted)
 }
 
 /// A metric's series that can be followed from run to run: one, or one for each set of labels.

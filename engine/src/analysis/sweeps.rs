@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::dataset::{Dataset, Point};
+use super::dataset::{Axis, Dataset, Point};
 use super::grid::Grid;
 use crate::value::{Params, Value};
 
@@ -35,12 +35,28 @@ pub fn find(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
     let Some(over) = dataset.question.over.as_deref() else {
         return swept().flat_map(|axis| along(&dataset.axes[axis].name, vec![axis], "cores")).collect();
     };
+    if over == "cores" {
+        return over_all_layouts(dataset, grid);
+    }
     let name = over.into();
     let axes = match dataset.axes.iter().position(|axis| axis.name == name) {
         Some(axis) => vec![axis],
         None => swept().filter(|&axis| !along(&name, vec![axis], over).is_empty()).collect(),
     };
     along(&name, axes, over)
+}
+
+/// The points that differ only in their layout of nodes, ranks and threads, however many axes it takes to say it.
+pub fn over_all_layouts(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
+    let changes_cores = |line: &Vec<usize>| varies(dataset, line, "cores");
+    let is_layout = |axis: &usize| {
+        let Axis { name, values } = &dataset.axes[*axis];
+        let names_layout = ["nodes", "ranks", "ranks_per_node", "threads"].contains(&&**name);
+        values.len() > 1 && (names_layout || grid.lines(&[*axis], true).iter().any(changes_cores))
+    };
+    let axes = Vec::from_iter((0..dataset.axes.len()).filter(is_layout));
+    let lines = grid.lines(&axes, true).into_iter().filter(changes_cores);
+    lines.map(|points| Sweep { over: "cores".into(), axes: axes.clone(), points }).collect()
 }
 
 pub fn varies(dataset: &Dataset, points: &[usize], name: &str) -> bool {

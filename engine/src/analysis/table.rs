@@ -53,6 +53,8 @@ pub enum Column {
     /// Says what the row is about; moves above the table when all rows agree.
     Key(&'static str),
     Plain(&'static str),
+    /// Shown as yes or no, where `Plain` leaves false blank.
+    Flag(&'static str),
     /// A fraction, shown as a percentage.
     Percent(&'static str),
     /// The lower end of an interval, shown together with the next column.
@@ -61,10 +63,14 @@ pub enum Column {
     Detail(&'static str),
 }
 
+/// Says whether the row's `mean` and intervals are of the mean or the median.
+pub const STATISTIC: Column = Column::Detail("statistic");
+
 impl Column {
     pub fn name(self) -> &'static str {
         let (Self::Key(name)
         | Self::Plain(name)
+        | Self::Flag(name)
         | Self::Percent(name)
         | Self::Interval(name)
         | Self::Detail(name)) = self;

@@ -104,7 +104,7 @@ fn run(repeat: u32, values: Vec<Measurement>) -> Run {
         log_tail: failed.then(|| "solver: did not converge".to_owned()),
         provenance: Some(provenance),
     };
-    Run { repeat, outcome, values, warnings: Vec::new(), facts: Default::default() }
+    Run { repeat, outcome, values, warnings: Vec::new(), facts: Default::default(), is_excluded: false }
 }
 
 pub fn time(seconds: f64) -> Measurement {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::dataset::{Dataset, Point};
+use super::series::is_time;
 pub use crate::error::count;
-use crate::measure::Labels;
+use crate::measure::{Better, Labels};
 use crate::state::State;
 use crate::value::{Value, describe};
 
@@ -42,12 +43,76 @@ fn percent_to(decimals: usize, fraction: f64) -> String {
     format!("{}%", if decimals > 0 { text.trim_end_matches('0').trim_end_matches('.') } else { &text })
 }
 
-/// With its interval, and with enough digits that a ratio which is not 1 does not read as 1.
-pub fn ratio(value: f64, interval: Option<(f64, f64)>) -> String {
-    let shows_gap = |significant: &usize| (value - 1.0).abs() >= 10f64.powi(1 - *significant as i32);
-    let shown = |number| digits(number, (3..=5).find(shows_gap).unwrap_or(3));
-    let ends = interval.map(|(low, high)| format!(" ({} to {})", shown(low), shown(high)));
-    shown(value) + &ends.unwrap_or_default()
+/// A factor, as `8.8×`, `11.7×` or `120×`.
+pub fn factor(value: f64) -> String {
+    match value {
+        _ if !(0.095..99.95).contains(&value) => format!("{}×", digits(value, 2)),
+        _ if (0.005..0.1).contains(&(value - 1.0).abs()) => format!("{value:.2}×"),
+        _ if value < 9.95 => format!("{value:.1}×"),
+        _ => format!("{}×", format!("{value:.1}").trim_end_matches(".0")),
+    }
+}
+
+/// How to say that a metric changed: a time or a rate is faster or slower, anything else better or worse.
+#[derive(Clone, Copy, Debug)]
+pub struct Wording {
+    better: Better,
+    is_speed: bool,
+}
+
+impl Wording {
+    /// From here on a factor is easier to picture than a percentage.
+    const LARGE: f64 = 1.5;
+
+    pub fn of(metric: &str, unit: Option<&str>, better: Better) -> Self {
+        let is_rate = |unit: &str| unit.ends_with("/s") || unit.to_lowercase().contains("flop");
+        let is_speed =
+            if better == Better::Lower { is_time(metric, unit) } else { unit.is_some_and(is_rate) };
+        Self { better, is_speed }
+    }
+
+    pub fn is_gain(self, ratio: f64) -> bool {
+        (ratio < 1.0) == (self.better == Better::Lower)
+    }
+
+    /// As `slower`.
+    pub fn direction(self, ratio: f64) -> &'static str {
+        match (self.is_speed, self.is_gain(ratio)) {
+            (true, true) => "faster",
+            (true, false) => "slower",
+            (false, true) => "better",
+            (false, false) => "worse",
+        }
+    }
+
+    /// As `10%` or `2.8×`.
+    pub fn amount(ratio: f64) -> String {
+        match ratio.max(ratio.recip()) {
+            large if large >= Self::LARGE => factor(large),
+            _ => percent((ratio - 1.0).abs()),
+        }
+    }
+
+    /// As `10% slower`.
+    pub fn change(self, ratio: f64) -> String {
+        format!("{} {}", Self::amount(ratio), self.direction(ratio))
+    }
+
+    /// As `8% to 12%` for two ratios on one side of 1, and otherwise as `2% faster to 3% slower`.
+    pub fn range(self, (low, high): (f64, f64)) -> String {
+        let (near, far) = if high < 1.0 { (high, low) } else { (low, high) };
+        if (low..=high).contains(&1.0) {
+            format!("{} to {}", self.change(low), self.change(high))
+        } else {
+            format!("{} to {}", Self::amount(near), Self::amount(far))
+        }
+    }
+
+    /// The interval in brackets, after a space; nothing if there is none or it is a single value.
+    pub fn interval(self, interval: Option<(f64, f64)>) -> String {
+        let wide = interval.filter(|(low, high)| self.change(*low) != self.change(*high));
+        wide.map(|ends| format!(" ({})", self.range(ends))).unwrap_or_default()
+    }
 }
 
 pub fn quantity(number: f64, unit: Option<&str>) -> String {
@@ -86,6 +151,14 @@ pub fn labels(labels: &Labels) -> String {
 /// A metric with its labels.
 pub fn series(metric: &str, with: &Labels) -> String {
     if with.is_empty() { metric.to_owned() } else { format!("{metric} [{}]", labels(with)) }
+}
+
+/// The warning about a derived size, before the runs and after.
+pub fn growing_size(name: &str) -> String {
+    format!(
+        "{name} grows with the cores, but the study is read as strong scaling, where the problem is fixed; \
+         if {name} is the problem's size, add `scaling = \"weak\"` to [analyze]"
+    )
 }
 
 pub fn point(dataset: &Dataset, point: &Point) -> String {

@@ -21,8 +21,10 @@ pub struct Answer {
     pub doubts: Vec<String>,
     /// Of the report that goes with it.
     pub stamp: String,
-    /// It holds for these two only, and until the next change to the campaign removes it.
+    /// It holds for these three only, and until the next change to the campaign removes it.
     version: String,
+    #[serde(default)]
+    revision: u32,
     dir: PathBuf,
 }
 
@@ -38,6 +40,7 @@ impl Campaign {
             doubts: analysis::doubts(dataset),
             stamp: report::stamp(dataset),
             version: VERSION.to_owned(),
+            revision: analysis::REVISION,
             dir: self.dir.clone(),
         };
         if self.is_writable() {
@@ -50,6 +53,7 @@ impl Campaign {
     /// One that cannot be read, as another version may have left it, is only worked out again.
     pub async fn remembered_answer(&self) -> Option<Answer> {
         let answer: Answer = self.store.setting(ANSWER).await.ok()??;
-        (answer.version == VERSION && answer.dir == self.dir).then_some(answer)
+        (answer.version == VERSION && answer.revision == analysis::REVISION && answer.dir == self.dir)
+            .then_some(answer)
     }
 }

@@ -161,7 +161,7 @@ impl Loader<'_> {
             warnings.extend(self.campaign.outputs(attempt.id).complaints());
         }
         let values = if standing.0 == State::Succeeded { values } else { Vec::new() };
-        Run { repeat, outcome, values, warnings, facts }
+        Run { repeat, outcome, values, warnings, facts, is_excluded: false }
     }
 
     fn outcome(
@@ -215,6 +215,7 @@ impl Loader<'_> {
                 cpu_model: job.cpu_model.clone(),
                 started: record.started,
                 ended: record.end.map(|end| end.time),
+                job: campaign.ledger.job_of(attempt),
                 jobs: campaign.ledger.batches[&attempt.id.batch].lanes,
                 nodes: nodes.clone(),
             }

@@ -8,8 +8,8 @@ use std::path::{Component, Path};
 use super::judge::{IN_SECONDS, readers_of};
 use crate::error::{Error, Place, Result};
 use crate::extract::{Rule, files};
-use crate::plan::Plan;
 use crate::plan::setting::Setting;
+use crate::plan::{Plan, names};
 use crate::plugin::manifest::Parser;
 use crate::plugin::{Plugin, parsers, read};
 use crate::spec::Scope;
@@ -136,7 +136,22 @@ fn check_labels<'a>(plan: &'a Plan, rules: impl Iterator<Item = &'a Rule>) -> Re
     Ok(())
 }
 
+/// Refuses an `exclude` that no run could answer, such as one that sets a host against a number.
+fn check_exclusion(plan: &Plan) -> Result<()> {
+    let Some(exclude) = &plan.study.analyze.exclude else { return Ok(()) };
+    let setting = plan.point(0)?;
+    let like = |name: &str| match (setting.get(name), name) {
+        (Ok(Some(value)), _) if value != Value::Unset => Foreseen::like(value),
+        (_, "host") => Foreseen::Like(Value::text("")),
+        (_, "hosts") => Foreseen::Like(Value::List([Value::text("")].into())),
+        _ if names::of_point(&plan.study).iter().any(|parameter| parameter == name) => Foreseen::Anything,
+        _ => Foreseen::NUMBER,
+    };
+    exclude.may_hold(&like).map(drop)
+}
+
 fn check_expressions(plan: &Plan) -> Result<()> {
+    check_exclusion(plan)?;
     let analyze = &plan.study.analyze;
     let names =
         || analyze.computed.iter().map(|metric| &metric.expr).chain(&analyze.checks).flat_map(Expr::names);

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::journal::{JobRecord, Record};
 use super::observation::Ending;
+use crate::analysis::dataset::JobId;
 use crate::digest::Digest;
 use crate::state::State;
 
@@ -166,6 +167,12 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// The scheduler's job in which it ran. Without a scheduler, all runs share the one machine.
+    pub fn job_of(&self, attempt: &Attempt) -> Option<JobId> {
+        let batch = self.batches.get(&attempt.id.batch)?;
+        batch.under_slurm.then(|| JobId::new(&batch.token, attempt.task))
+    }
+
     pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
         for change in changes {
             match change {

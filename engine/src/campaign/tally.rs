@@ -8,6 +8,7 @@ use super::judge::READER_VERSION;
 use super::ledger::{AttemptId, Ledger, Slot};
 use super::{Campaign, TALLY};
 use crate::analysis::adaptive::wanted_repeats;
+use crate::analysis::stats::estimate::Origin;
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::plan::Plan;
@@ -111,9 +112,12 @@ pub async fn repeats(
         // Runs that exist count, whatever asked for them.
         *wanted = (rule.min..=rule.max).rfind(|repeat| counting(*repeat).is_some()).unwrap_or(rule.min);
         if (1..=*wanted).all(|repeat| state(repeat) == State::Succeeded || state(repeat).is_failure()) {
-            let samples: Vec<&[_]> =
-                ids.iter().filter_map(|id| Some(readings.get(id)?.values.as_slice())).collect();
-            *wanted = wanted_repeats(rule, *wanted, &samples, &question.metric);
+            let samples = Vec::from_iter(ids.iter().filter_map(|id| {
+                let attempt = ledger.attempts.get(id)?;
+                let origin = Origin { repeat: attempt.slot.repeat, job: ledger.job_of(attempt) };
+                Some((origin, readings.get(id)?.values.as_slice()))
+            }));
+            *wanted = wanted_repeats(&question, *wanted, &samples).count;
         }
     }
     Ok(repeats)

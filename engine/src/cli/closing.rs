@@ -8,6 +8,7 @@ use crate::campaign::drive::Driver;
 use crate::campaign::outputs::Outputs;
 use crate::campaign::tally::Summary;
 use crate::error::{Exit, Result, count};
+use crate::output;
 use crate::state::State;
 
 pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result<Exit> {
@@ -33,7 +34,8 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
         print(|out| out.write_all(answer.table.as_bytes()))?;
         answer.notes.iter().for_each(note);
         if !answer.findings.is_empty() {
-            say(format_args!("\n{}", answer.findings.join("\n")))?;
+            let lines = Vec::from_iter(answer.findings.iter().map(|finding| fitted(finding)));
+            say(format_args!("\n{}", lines.join("\n")))?;
         }
         answer.doubts.iter().for_each(warn);
         if let Some(dataset) = dataset.as_ref().filter(|_| wishes.halted.is_none()) {
@@ -75,6 +77,13 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
     }
     let is_complete = selected.runs.of(|state| state != State::Succeeded) == 0 && !steps_failed;
     Ok(if is_complete { Exit::Done } else { Exit::Failed })
+}
+
+/// Wrapped to `COLUMNS` or the terminal. In a pipe or a log a finding stays one line, to be searched.
+fn fitted(sentence: &str) -> String {
+    let columns = std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).filter(|width| *width > 0);
+    let terminal = || terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into());
+    columns.or_else(terminal).map_or_else(|| sentence.to_owned(), |width| output::wrapped(sentence, width))
 }
 
 /// Returns whether every step succeeded.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Which, note, results, suggestion, warn};
+use crate::analysis::compare::matching;
 use crate::analysis::{self, words};
 use crate::error::{Error, Exit, Result};
 use crate::output::{self, Format};
@@ -22,6 +23,12 @@ pub struct Arguments {
     /// The least change that counts
     #[arg(long, default_value = "5%", value_parser = units::percentage)]
     threshold: f64,
+    /// Exit with 4 when the data can neither show a regression nor rule one out
+    #[arg(long)]
+    strict: bool,
+    /// Match points without this parameter; may be given several times
+    #[arg(long, value_name = "PARAM", value_delimiter = ',')]
+    ignore: Vec<String>,
     /// [default: by the extension of -o, else table]
     #[arg(long, value_enum)]
     format: Option<Format>,
@@ -43,7 +50,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             .help("give each spec its own `name`, and run them"));
     }
     let (old, new) = (results::load(a, None, false).await?, results::load(b, None, false).await?);
-    let comparison = analysis::compare(&old, &new, arguments.threshold);
+    matching::check_ignored(&old, &new, &arguments.ignore)?;
+    let comparison = analysis::compare(&old, &new, arguments.threshold, &arguments.ignore);
     let path = arguments.output.as_deref();
     let format = arguments.format.unwrap_or_else(|| results::format_of(path));
     results::deliver(path, &dirs, format, |out| output::write_comparison(&comparison, format, out))?;
@@ -56,8 +64,16 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         ));
     }
     match comparison.tally.compared {
-        0 => Err(Error::input("no point has a result in both campaigns, so nothing was compared")),
+        0 => {
+            let error = Error::input("no point has a result in both campaigns, so nothing was compared");
+            Err(match matching::never_equal(&old, &new, &arguments.ignore).join(",") {
+                names if names.is_empty() => error,
+                names => error
+                    .help(format!("they share no value of {names}; --ignore {names} matches them anyway")),
+            })
+        }
         _ if comparison.regressed() => Ok(Exit::Failed),
+        _ if arguments.strict && comparison.is_inconclusive() => Ok(Exit::Inconclusive),
         _ => Ok(Exit::Done),
     }
 }

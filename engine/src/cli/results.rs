@@ -123,6 +123,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     if name == Some(EXTRA_P) {
         let mut bytes = Vec::new();
         output::extrap::write(&datasets, &mut bytes).map_err(Error::input)?;
+        datasets.iter().filter_map(analysis::exclusion::note).for_each(note);
         return deliver(path, &dirs, Format::Json, |out| out.write_all(&bytes)).map(|()| Exit::Done);
     }
     let format = name.and_then(|name| Format::from_str(name, false).ok()).unwrap_or_else(|| format_of(path));

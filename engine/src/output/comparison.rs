@@ -4,10 +4,15 @@ use std::io::{self, Write};
 
 use super::Format;
 use super::text::markdown_text;
+use crate::analysis::compare::Overall;
+use crate::analysis::compare::undecided::{MAX_REPEATS, Needed};
+use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::{Comparison, words};
 
 /// Lines of a list in Markdown, since a pull request's comment is limited in size.
 const MOST_IN_MARKDOWN: usize = 50;
+/// Sentences about pooled metrics; a benchmark suite has dozens.
+const MAX_OVERALL: usize = 4;
 
 /// CSV, JSON and xlsx hold only the rows; [`comparison_notes`] has the rest, for stderr.
 pub fn write_comparison(comparison: &Comparison, format: Format, out: &mut dyn Write) -> io::Result<()> {
@@ -16,7 +21,10 @@ pub fn write_comparison(comparison: &Comparison, format: Format, out: &mut dyn W
         Format::Markdown => ("### ", MOST_IN_MARKDOWN, |text| markdown_text(&words::harmless(text))),
         Format::Csv | Format::Json | Format::Xlsx => return super::write(&comparison.table, format, out),
     };
-    writeln!(out, "{heading}{}\n\n{}", headline(comparison), text(&legend(comparison)))?;
+    writeln!(out, "{heading}{}", headline(comparison))?;
+    for sentence in explanation(comparison).iter().chain([&legend(comparison)]) {
+        writeln!(out, "\n{}", text(sentence))?;
+    }
     if !comparison.table.rows.is_empty() {
         writeln!(out)?;
         super::write(&comparison.table, format, out)?;
@@ -39,7 +47,8 @@ pub fn comparison_notes(comparison: &Comparison, format: Format) -> Vec<String> 
     let titled = |(title, lines): (&'static str, Vec<String>)| {
         lines.into_iter().map(move |line| words::harmless(&format!("{title}: {line}")))
     };
-    lists(comparison).into_iter().flat_map(titled).chain([headline(comparison)]).collect()
+    let explanation = explanation(comparison).into_iter().map(|sentence| words::harmless(&sentence));
+    lists(comparison).into_iter().flat_map(titled).chain([headline(comparison)]).chain(explanation).collect()
 }
 
 /// A point that fails comes first, lest "No regression" be all that is read.
@@ -60,6 +69,19 @@ fn verdict(comparison: &Comparison) -> String {
         _ if tally.untested == tally.compared => {
             return format!("Untested: {among} without repeats that vary");
         }
+        0 if comparison.regressed() => {
+            format!("A regression beyond {threshold}, over {among} taken together")
+        }
+        0 if tally.undecided > 0 => {
+            let which = if tally.undecided < tally.compared {
+                format!("{} of ", tally.undecided)
+            } else {
+                String::new()
+            };
+            format!(
+                "Inconclusive: the data cannot rule out a regression beyond {threshold} in {which}{among}"
+            )
+        }
         0 => format!("No regression beyond {threshold} in {among}"),
         n => format!("{} beyond {threshold} in {among}", words::count(n, "regression")),
     };
@@ -67,6 +89,48 @@ fn verdict(comparison: &Comparison) -> String {
         text.extend((n > 0).then(|| format!(", {n} {what}")));
     }
     text
+}
+
+/// What stands under the headline: the pooled effects, what would settle the rest, and the caveats.
+fn explanation(comparison: &Comparison) -> Vec<String> {
+    let overall = comparison.overall.iter().take(MAX_OVERALL).map(overall);
+    let needed = if comparison.regressed() { None } else { comparison.needed.map(advice) };
+    overall.chain(needed).chain(comparison.caveats.iter().cloned()).collect()
+}
+
+fn overall(Overall { metric, wording, pool, .. }: &Overall) -> String {
+    let (change, interval) = (wording.change(pool.ratio.value), wording.interval(pool.ratio.interval()));
+    let conclusion = match pool.verdict {
+        Verdict::Better | Verdict::Worse => format!("B is {change} than A{interval}"),
+        Verdict::Untested if pool.ratio.value == 1.0 => "B seems the same as A (untested)".to_owned(),
+        Verdict::Untested => format!("B seems {change} than A (untested)"),
+        Verdict::Indistinguishable if pool.ratio.may_be_one() => format!("B cannot be told from A{interval}"),
+        Verdict::Indistinguishable => format!("B may be {change} than A"),
+    };
+    let uneven =
+        if pool.is_consistent == Some(false) { " The effect is not consistent between them." } else { "" };
+    format!(
+        "{conclusion} in {metric}, pooled over {}.{uneven}",
+        words::count(pool.members.len(), "comparison")
+    )
+}
+
+fn advice(needed: Needed) -> String {
+    const SETTLES: &str = "would rule one out, if there is none.";
+    match needed {
+        Needed::Unknown => {
+            "To show a regression or rule one out takes positive values that vary, from at least \
+                            2 repeats a side; 5 repeats are a good start."
+                .to_owned()
+        }
+        Needed::Repeats(count) => format!("About {count} repeats a side {SETTLES}"),
+        Needed::Jobs(count) => {
+            format!("About {count} repeats a side, with `allocations = {count}`, {SETTLES}")
+        }
+        Needed::TooMany => {
+            format!("Not even {MAX_REPEATS} repeats a side would rule one out; raise --threshold.")
+        }
+    }
 }
 
 fn legend(comparison: &Comparison) -> String {

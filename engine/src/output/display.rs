@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use crate::analysis::Table;
-use crate::analysis::table::{Cell, Column, Row};
+use crate::analysis::table::{Cell, Column, Row, STATISTIC};
 use crate::analysis::words;
 use crate::value::Value;
 
@@ -51,11 +51,14 @@ impl Display {
         taken.extend(params.iter().map(|name| &***name));
         let labels_after = table.columns.iter().position(|column| column.name() == "metric");
         for (index, &column) in table.columns.iter().enumerate() {
-            display.add_field(column, index, &rows);
+            if !repeats_another(table, index, &rows) {
+                display.add_field(column, index, &rows);
+            }
             if labels_after == Some(index) {
                 display.add_labels(&rows, &taken);
             }
         }
+        display.name_medians(table, &rows);
         display.add(
             "superseded",
             rows.iter().map(|row| if row.superseded { "yes" } else { "" }.to_owned()),
@@ -64,6 +67,22 @@ impl Display {
         );
         display.add("warnings", rows.iter().map(|row| warning_codes(row)), false, false);
         display
+    }
+
+    /// The fields keep their names whatever the statistic, but a heading must say what stands under it.
+    fn name_medians(&mut self, table: &Table, rows: &[&Row]) {
+        let Some(index) = table.columns.iter().position(|column| *column == STATISTIC) else { return };
+        let medians = rows.iter().filter(|row| row.cells[index] == "median").count();
+        if medians == 0 {
+            return;
+        }
+        let lists_both = table.columns.iter().any(|column| column.name() == "median");
+        if medians == rows.len() && !lists_both {
+            let means =
+                self.columns.iter_mut().filter(|it| ["mean", "mean_a", "mean_b"].contains(&&*it.heading));
+            means.for_each(|column| column.heading = column.heading.replace("mean", "median"));
+        }
+        self.add("statistic", rows.iter().map(|row| shown(&row.cells[index])), false, true);
     }
 
     fn add(&mut self, heading: &str, cells: impl Iterator<Item = String>, is_numeric: bool, may_fold: bool) {
@@ -110,12 +129,22 @@ impl Display {
             Column::Detail(_) => {}
             Column::Key(name) => self.add(name, cells().map(shown), is_numeric, true),
             Column::Plain(name) => self.add(name, cells().map(shown), is_numeric, false),
+            Column::Flag(name) => {
+                let word = |flag| if flag { "yes" } else { "no" }.to_owned();
+                self.add(
+                    name,
+                    cells().map(|cell| cell.as_bool().map(word).unwrap_or_default()),
+                    false,
+                    false,
+                );
+            }
             Column::Percent(name) => {
                 let percents = cells().map(|cell| cell.as_f64().map(|part| format!("{:.1}%", part * 100.0)));
                 self.add(name, percents.map(Option::unwrap_or_default), true, false);
             }
             Column::Interval(_) => {
                 let ends = rows.iter().map(|row| match &row.cells[index..] {
+                    [low @ Cell::Number(_), Cell::Null, ..] => format!("{} or more", shown(low)),
                     [low @ Cell::Number(_), high, ..] => format!("{} to {}", shown(low), shown(high)),
                     _ => String::new(),
                 });
@@ -123,6 +152,13 @@ impl Display {
             }
         }
     }
+}
+
+/// With one axis of cores, `overall_speedup` and `overall_efficiency` only say the same again.
+fn repeats_another(table: &Table, index: usize, rows: &[&Row]) -> bool {
+    let Some(name) = table.columns[index].name().strip_prefix("overall_") else { return false };
+    let other = table.columns.iter().position(|column| column.name() == name);
+    other.is_some_and(|other| rows.iter().all(|row| row.cells[index] == row.cells[other]))
 }
 
 fn fixed_headings(table: &Table) -> Vec<&str> {
@@ -141,6 +177,7 @@ fn shown(cell: &Cell) -> String {
         (Cell::Null | Cell::Bool(false), _) => String::new(),
         (Cell::Bool(true), _) => "yes".to_owned(),
         (Cell::String(text), _) => shortened(text.clone()),
+        (Cell::Array(_), _) => shortened(cell.to_string()),
         (_, Some(number)) if cell.is_f64() => words::digits(number, DIGITS),
         (other, _) => other.to_string(),
     }

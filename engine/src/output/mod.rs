@@ -30,6 +30,15 @@ pub enum Format {
     Xlsx,
 }
 
+/// Breaks a sentence between words, and indents what it carries over.
+pub fn wrapped(sentence: &str, width: usize) -> String {
+    let options = textwrap::Options::new(width)
+        .subsequent_indent("  ")
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(sentence, options)
+}
+
 /// Writes the rows; the notes are left to the caller.
 pub fn write(table: &Table, format: Format, out: &mut dyn Write) -> io::Result<()> {
     let mut out = BufWriter::new(out);

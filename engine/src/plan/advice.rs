@@ -54,6 +54,7 @@ impl Plan {
             .extend(idle.iter().map(|name| {
                 format!("nothing uses the variants' field `{name}`; it only labels the results")
             }));
+        advice.extend(self.growth_advice());
         advice.extend(self.program_advice());
         advice.extend(self.glued_options()?);
         advice.extend(self.idle_settings()?);

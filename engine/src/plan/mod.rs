@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod graph;
+mod growth;
 pub mod identity;
 pub mod keys;
 pub mod matrix;
@@ -281,6 +282,10 @@ impl Plan {
                 .map(|(axis, value)| (axis.name.as_str().into(), value.clone()))
                 .collect(),
             repeat: self.study.run.repeat,
+            statistic: analyze.statistic,
+            workload: analyze.workload.iter().map(|axis| axis.name.clone()).collect(),
+            exclude: analyze.exclude.as_ref().map(|expr| expr.text.clone()),
+            growing_sizes: self.growing_sizes(),
         }
     }
 }

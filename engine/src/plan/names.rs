@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::setting::CHOICE_NAMES;
 use super::shape::SHAPE_NAMES;
+use crate::analysis::exclusion;
 use crate::error::{Error, Place, Result};
 use crate::measure::shared;
 use crate::plugin::manifest::{Parser, Setting};
@@ -207,7 +208,7 @@ pub fn check_analysis<'a>(
         metrics.push(shared::TOTAL_RSS.to_owned());
     }
     let expressions = || analyze.computed.iter().map(|metric| &metric.expr).chain(&analyze.checks);
-    if let Some((expr, name)) = expressions().find_map(|expr| {
+    if let Some((expr, name)) = expressions().chain(&analyze.exclude).find_map(|expr| {
         Some((expr, expr.names().iter().find(|name| metrics.contains(name) && params.contains(name))?))
     }) {
         return Err(expr
@@ -219,15 +220,21 @@ pub fn check_analysis<'a>(
     // Only running a parser's command tells which metrics it gives.
     if !open_ended {
         used.expressions(expressions(), &[&metrics[..], &params[..]].concat())?;
+        // Choosing runs by a parameter is no use of it: its values still run the same thing.
+        let of_runs = with(&[&metrics[..], &params[..]].concat(), &exclusion::RUN_NAMES);
+        Used::default().expressions(&analyze.exclude, &of_runs)?;
         if let Some(main) = analyze.metric.as_ref().filter(|main| !metrics.contains(&main.name)) {
             return Err(Error::unknown("metric", &main.name, &metrics).at(&main.place));
         }
     }
-    let written: Vec<String> = study.steps().flat_map(parameters).collect();
+    let written = with(&study.steps().flat_map(parameters).collect::<Vec<_>>(), &["cores"]);
     if let Some(over) = analyze.over.as_ref().filter(|over| !written.contains(&over.name)) {
         return Err(Error::unknown("axis", &over.name, &written).at(&over.place));
     }
     let axes = || study.steps().flat_map(|step| &step.axes);
+    if let Some(named) = analyze.workload.iter().find(|named| axes().all(|axis| *axis.name != named.name)) {
+        return Err(Error::unknown("axis", &named.name, axes().map(|axis| &axis.name)).at(&named.place));
+    }
     for (named, value) in &analyze.baseline {
         match axes().find(|axis| *axis.name == named.name) {
             Some(axis) if axis.values.contains(value) => {}

@@ -129,7 +129,7 @@ impl<'r> Across<'r> {
                 found
                     .entry(series.key())
                     .or_default()
-                    .extend(Sample::of(&series).map(|sample| (index, sample)));
+                    .extend(Sample::of(&series, self.report.dataset).map(|sample| (index, sample)));
             }
         }
         found.retain(|_, samples| samples.len() >= fewest_points);

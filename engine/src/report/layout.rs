@@ -6,6 +6,7 @@ use super::chart::heat::{self, Cell};
 use super::chart::{self, Sample};
 use super::section::{Html, Limit, Section};
 use super::{Report, facets};
+use crate::analysis::dataset::Statistic;
 use crate::analysis::grid::Grid;
 use crate::analysis::{series, sweeps, words};
 use crate::measure::Better;
@@ -13,14 +14,15 @@ use crate::measure::Better;
 const LIMIT: Limit = Limit { most: 9, bytes: 500_000, noun: "map", rest: "results" };
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
-    let introduction = "The mean of the main metric. Brighter is better; a blank cell has no result.";
+    let centre = if report.dataset.question.statistic == Statistic::Median { "median" } else { "mean" };
+    let introduction =
+        &format!("The {centre} of the main metric. Brighter is better; a blank cell has no result.");
     let mut section = Section::new(report, "layout", "Ranks × threads", introduction);
     let maps: Vec<_> = maps(report).into_iter().filter(|points| has_results(report, points)).collect();
-    let means = maps
-        .iter()
-        .take(LIMIT.most)
-        .flatten()
-        .filter_map(|&index| Some(result(report, index)?.estimate()?.value));
+    let means =
+        maps.iter().take(LIMIT.most).flatten().filter_map(|&index| {
+            Some(result(report, index)?.estimate(report.dataset.question.statistic)?.value)
+        });
     let range = means
         .fold((f64::INFINITY, f64::NEG_INFINITY), |(least, most), mean| (least.min(mean), most.max(mean)));
     section.list("figures", LIMIT, maps.iter().map(|points| figure(report, points, range)))?;
@@ -77,7 +79,7 @@ fn figure(report: &Report, points: &[usize], range: (f64, f64)) -> Html {
             x: point.shape.threads,
             y: point.shape.ranks,
             at: report.filter.tag(&point.params),
-            sample: Sample::of(series)?,
+            sample: Sample::of(series, report.dataset)?,
             about: format!(
                 "{} ({})",
                 words::point(dataset, point),

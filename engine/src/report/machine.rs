@@ -22,7 +22,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let kinds = kinds_of_node(dataset);
     section.list("records", NODES, kinds.iter().map(|(facts, kind)| nodes(facts, kind)))?;
     let started = Vec::from_iter(dataset.current().filter_map(|(_, point)| {
-        let run = point.successes().chain(&point.runs).find(|run| run.outcome.provenance.is_some())?;
+        let run = point.samples().chain(&point.runs).find(|run| run.outcome.provenance.is_some())?;
         Some((point, run, run.outcome.provenance.as_ref()?))
     }));
     let facts = kinds.keys().flatten();

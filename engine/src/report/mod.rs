@@ -29,6 +29,7 @@ use crate::analysis::dataset::Dataset;
 use crate::analysis::views::scaling::Curve;
 use crate::analysis::views::variants::Variant;
 use crate::analysis::{self, words};
+use crate::state::State;
 use filter::Filter;
 pub use stamp::of as stamp;
 
@@ -51,7 +52,7 @@ pub fn render(dataset: &Dataset) -> Result<String, String> {
         dataset,
         filter: Filter::new(dataset),
         curves: analysis::views::scaling::curves(dataset),
-        variants: analysis::views::variants::decisive(dataset),
+        variants: analysis::views::variants::decisive(dataset).each,
         bytes_left: Cell::new(MOST_BYTES),
     };
     // These come last on the page, and must not find the room taken.
@@ -89,7 +90,7 @@ pub fn render(dataset: &Dataset) -> Result<String, String> {
 
 fn about(dataset: &Dataset) -> Vec<String> {
     let runs = || dataset.current().flat_map(|(_, point)| &point.runs);
-    let succeeded = dataset.current().flat_map(|(_, point)| point.successes()).count();
+    let succeeded = runs().filter(|run| run.outcome.state == State::Succeeded).count();
     let starts = || runs().filter_map(|run| Some(run.outcome.provenance.as_ref()?.started));
     let day =
         |seconds: f64| Some(jiff::Timestamp::from_second(seconds as i64).ok()?.strftime("%F").to_string());

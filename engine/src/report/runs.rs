@@ -52,7 +52,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let is_named = points.len() <= MOST_NAMED;
     // Should the grid be cut, what is left out is what went well.
     if points.iter().map(|point| point.runs.len()).sum::<usize>() > MOST_REPEATS {
-        points.sort_by_key(|point| point.successes().count() == point.runs.len());
+        points.sort_by_key(|point| point.samples().count() == point.runs.len());
     }
     let class = if is_named { "grid named" } else { "grid" };
     section.list(class, GRID, points.iter().map(|point| squares(report, point, is_named)))?;

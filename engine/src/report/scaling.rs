@@ -7,7 +7,7 @@ use super::chart::lines::{self, Guide, Line, Mark};
 use super::chart::{self, MOST_DOTS, Sample, Spacing};
 use super::facets::{self, Facet, Member};
 use super::section::{Html, Limit, Section};
-use crate::analysis::dataset::Scaling;
+use crate::analysis::dataset::{Scaling, Statistic};
 use crate::analysis::series::{self, Series};
 use crate::analysis::views::fits::{self, Fit, Law, Quality};
 use crate::analysis::views::scaling::{Curve, CurvePoint};
@@ -44,7 +44,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 
 pub fn how_to_read(report: &Report) -> String {
     let points = || report.dataset.current().map(|(_, point)| point);
-    let most = points().map(|point| point.successes().count()).max().unwrap_or(0);
+    let most = points().map(|point| point.samples().count()).max().unwrap_or(0);
     if most < 2 {
         return "Each marker is one run, so there are no intervals.".to_owned();
     }
@@ -52,8 +52,11 @@ pub fn how_to_read(report: &Report) -> String {
         .flat_map(|point| &point.runs)
         .flat_map(|run| &run.values)
         .find(|value| value.metric == report.dataset.question.metric);
-    let means =
-        if main.is_some_and(|value| value.better == Better::Higher) { "harmonic means" } else { "means" };
+    let means = match report.dataset.question.statistic {
+        Statistic::Median => "medians",
+        Statistic::Mean if main.is_some_and(|value| value.better == Better::Higher) => "harmonic means",
+        Statistic::Mean => "means",
+    };
     let fewer = format!(": at most {MOST_DOTS} of each point, evenly from the least to the greatest");
     format!(
         "Markers are {means}, bars 95% intervals, and small dots the repeats{}.",
@@ -109,7 +112,7 @@ fn line(report: &Report, member: &Member<&Curve>, quantity: Quantity) -> Line {
     let curve = member.item;
     let marks = curve.points.iter().filter_map(|point| {
         let sample = match quantity {
-            Quantity::Metric => Sample::of(&series_at(curve, point)?)?,
+            Quantity::Metric => Sample::of(&series_at(curve, point)?, report.dataset)?,
             Quantity::Speedup => Sample::ratio(point.speedup?),
             Quantity::Efficiency => Sample::ratio(point.speedup?.times(point.p.recip())).percent(),
         };
@@ -142,6 +145,7 @@ fn guide(report: &Report, curve: &Curve, quantity: Quantity, steps: u32, law: im
 }
 
 /// Gustafson's law for weak scaling; otherwise Amdahl's, unless the USL's second parameter earns its place.
+/// A poor fit is not drawn, since its line would suggest a law that the points do not follow.
 fn best_fit(report: &Report, curve: &Curve) -> Option<Fit> {
     const WORTHWHILE: f64 = 0.005;
     let merit = |fit: &Fit| match (fit.law, report.dataset.question.scaling) {
@@ -151,7 +155,8 @@ fn best_fit(report: &Report, curve: &Curve) -> Option<Fit> {
         (Law::Usl { .. }, Scaling::Strong) => Some(fit.r2? - WORTHWHILE),
         _ => None,
     };
-    let rated = fits::fit(curve).into_iter().filter_map(|fit| Some((merit(&fit)?, fit)));
+    let usable = fits::fit(curve).into_iter().filter(|fit| fit.quality != Quality::Poor);
+    let rated = usable.filter_map(|fit| Some((merit(&fit)?, fit)));
     rated.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, fit)| fit)
 }
 
@@ -166,7 +171,7 @@ fn describe(fit: Fit) -> (String, String) {
             format!("contention {}, coherency {}", words::digits(contention, 3), words::digits(coherency, 3)),
         ),
     };
-    let name = format!("{law} fit{}", if fit.quality == Quality::Poor { " (poor)" } else { "" });
+    let name = format!("{law} fit");
     let r2 = fit.r2.map(|r2| format!(", R² {r2:.3}")).unwrap_or_default();
     let tip = format!("{name}: {parameters}{r2}");
     (name, tip)

@@ -65,7 +65,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     report.variants.iter().for_each(|variant| by_point.entry(variant.index).or_default().push(variant));
     let (mut dots_left, mut lacks_dots) = (DOTS, false);
     let drawn = charts.iter().map(|(_, facet)| {
-        let rest = dots_left.checked_sub(dots(facet));
+        let rest = dots_left.checked_sub(dots(report, facet));
         dots_left = rest.unwrap_or(dots_left);
         lacks_dots |= rest.is_none();
         figures(report, facet, &by_point, rest.is_some())
@@ -81,6 +81,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     }
     // Otherwise the section on variants has this table.
     if !section.is_empty() && report.variants.iter().all(|variant| size_of(variant.labels).is_some()) {
+        section.table(View::Effects, "Effects over all sizes and points")?;
         section.table(View::Variants, "Against the baselines")?;
     }
     Ok(section)
@@ -93,9 +94,9 @@ fn test_of(labels: &Labels) -> String {
     Vec::from_iter(test.into_iter().chain(others.map(|(name, value)| words::setting(name, value)))).join(" ")
 }
 
-fn dots(facet: &Facet<Curve>) -> usize {
+fn dots(report: &Report, facet: &Facet<Curve>) -> usize {
     let steps = facet.members.iter().flat_map(|member| &member.item.steps);
-    steps.filter_map(|(_, series)| Sample::of(series)).map(|sample| sample.dots().len()).sum()
+    steps.filter_map(|(_, series)| Sample::of(series, report.dataset)).map(|sample| sample.dots().len()).sum()
 }
 
 fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint, has_dots: bool) -> Html {
@@ -119,7 +120,7 @@ fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint, has_dots: 
             about: format!("{} size {}", member.name, words::bytes(x)).trim_start().to_owned(),
         };
         let mean = |(size, series): &(f64, Series)| {
-            let sample = Sample::of(series)?;
+            let sample = Sample::of(series, report.dataset)?;
             Some(mark(*size, if has_dots { sample } else { Sample { repeats: Vec::new(), ..sample } }))
         };
         measured.push(line(member.item.steps.iter().filter_map(mean).collect()));

@@ -2,13 +2,14 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use crate::analysis;
 use crate::analysis::dataset::{Dataset, Outcome};
 use crate::analysis::series::ValueKey;
 
 /// The hash may change with the compiler, which costs no more than one report drawn anew.
 pub fn of(dataset: &Dataset) -> String {
     let mut hasher = DefaultHasher::new();
-    (&dataset.name, &dataset.site, &dataset.spec_text).hash(&mut hasher);
+    (analysis::REVISION, &dataset.name, &dataset.site, &dataset.spec_text).hash(&mut hasher);
     dataset.builds.iter().for_each(|build| add(&build.outcome, &mut hasher));
     for run in dataset.points.iter().flat_map(|point| &point.runs) {
         add(&run.outcome, &mut hasher);

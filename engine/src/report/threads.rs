@@ -70,7 +70,7 @@ fn longest<'t>(threads: impl IntoIterator<Item = &'t Thread<'t>>) -> f64 {
 fn tree(report: &Report, point: &Point, balance: &Balance, is_open: bool) -> Html {
     let mut runs = Vec::from_iter(
         point
-            .successes()
+            .samples()
             .map(|run| (run.repeat, threads::of_run(run)))
             .filter(|(_, threads)| !threads.is_empty()),
     );

@@ -56,6 +56,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         section.table(View::Ranking, "Ranking")?;
     }
     if !section.is_empty() {
+        section.table(View::Effects, "Effects over all points")?;
         section.table(View::Variants, "Against the baselines")?;
     }
     Ok(section)
@@ -72,7 +73,13 @@ fn side_by_side(report: &Report, ranking: &Ranking) -> Html {
                 .pop()?;
         let about = format!("{} (rank {})", words::point(dataset, place.point), place.rank);
         let style = if place.rank == 1 { 0 } else { NEUTRAL };
-        Some(Row::mean(name, report.filter.tag(&place.point.params), Sample::of(&series)?, style, about))
+        Some(Row::mean(
+            name,
+            report.filter.tag(&place.point.params),
+            Sample::of(&series, dataset)?,
+            style,
+            about,
+        ))
     }));
     let is_tie = places.get(1).is_some_and(|second| second.rank == 1);
     let legend =

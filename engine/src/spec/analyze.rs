@@ -7,7 +7,7 @@ use super::expr::Expr;
 use super::steps::{Named, stays_inside};
 use super::template::Template;
 use super::{keys, matrix};
-use crate::analysis::dataset::Scaling;
+use crate::analysis::dataset::{Scaling, Statistic};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::extract::{self, Pick, Rule, Source};
@@ -28,6 +28,9 @@ pub struct Analyze {
     pub scaling: Scaling,
     pub over: Option<Named>,
     pub baseline: Vec<(Named, Value)>,
+    pub statistic: Statistic,
+    pub workload: Vec<Named>,
+    pub exclude: Option<Expr>,
     pub steps: Vec<(String, Template)>,
     /// Of all that decides a run's values and validity. When it changes, outputs are read again.
     pub digest: Digest,
@@ -55,6 +58,7 @@ impl Analyze {
             table.get("metric"),
         ];
         let scalings = [("strong", Scaling::Strong), ("weak", Scaling::Weak)];
+        let statistics = [("mean", Statistic::Mean), ("median", Statistic::Median)];
         let step =
             |entry: &Entry| Ok((super::folder_name(&entry.name, &entry.place)?, Template::of(&entry.node)?));
         Ok(Self {
@@ -69,6 +73,11 @@ impl Analyze {
                 .unwrap_or(Scaling::Strong),
             over: table.optional("over", Named::of)?,
             baseline: baseline(table.section("baseline")?)?,
+            statistic: table
+                .optional("statistic", |node| node.choice("statistic", &statistics))?
+                .unwrap_or_default(),
+            workload: Named::distinct(table, "workload")?,
+            exclude: table.optional("exclude", Expr::of)?,
             steps: table.section("steps")?.iter().map(step).collect::<Result<_>>()?,
             digest: Digest::of(serde_json::json!(judging.map(|node| node.map(Node::json))).to_string()),
         })

@@ -140,8 +140,11 @@ pub const ANALYZE: &[Key] = &[
     key("expect", Many(&Text), "Regexes that the output must contain"),
     key("checks", Many(&Text), "Expressions that must hold"),
     key("scaling", Choice(&["strong", "weak"]), "Whether the problem is fixed or grows with the cores"),
-    key("over", Text, "The axis along a scaling curve"),
+    key("over", Text, "The axis along a scaling curve, or cores for one curve through all layouts"),
     key("baseline", Named(&Any), "The value of each axis to compare against"),
+    key("statistic", Choice(&["mean", "median"]), "What stands for a point's repeats (default mean)"),
+    key("workload", Many(&Text), "Axes that change the amount of work, and so are no variants"),
+    key("exclude", Text, "Leaves the runs for which this expression holds out of the statistics"),
     key("steps", Named(&Text), "Bash to run here once the runs have ended"),
 ];
 

@@ -1,27 +1,71 @@
-//! What casts doubt on the findings: runs without a result, and warnings by code.
+//! What casts doubt on the findings: runs without a result, baselines that are missing, and warnings by code.
 
 use indexmap::IndexMap;
 
+use super::noise::NOISY;
 use crate::analysis::dataset::{Dataset, Point};
-use crate::analysis::words::{self, count};
+use crate::analysis::views::{scaling, variants};
+use crate::analysis::words::{self, count, percent};
+use crate::analysis::{adaptive, exclusion};
+use crate::measure::Warning;
 use crate::state::State;
 
 pub fn doubts(dataset: &Dataset) -> Vec<String> {
-    let states = dataset.states();
-    let mut warned: IndexMap<&str, (Vec<&Point>, &str)> = IndexMap::new();
-    let (mut empty, mut single) = (Vec::new(), 0);
-    for (_, point) in dataset.current() {
-        for warning in point.runs.iter().flat_map(|run| &run.warnings) {
-            let (points, _) = warned.entry(&warning.code).or_insert((Vec::new(), &warning.message));
-            if !points.last().is_some_and(|last| std::ptr::eq(*last, point)) {
-                points.push(point);
-            }
-        }
-        match point.successes().count() {
-            0 => empty.push(point),
-            n => single += usize::from(n == 1),
+    let mut sentences = missing_results(dataset);
+    sentences.extend(exclusion::note(dataset));
+    sentences.extend(short_of_precision(dataset));
+    let mut warned = Warned::default();
+    let ((curves, notes), variants) = (scaling::curves_and_notes(dataset), variants::decisive(dataset));
+    sentences.extend(notes.into_iter().chain(variants.notes()));
+    for curve in &curves {
+        for member in &curve.points {
+            curve.warnings(member).iter().for_each(|warning| warned.add(member.index, warning, false));
         }
     }
+    for variant in &variants.each {
+        variant.warnings().iter().for_each(|warning| warned.add(variant.index, warning, false));
+    }
+    for (index, point) in dataset.current() {
+        for warning in point.runs.iter().filter(|run| !run.is_excluded).flat_map(|run| &run.warnings) {
+            warned.add(index, warning, stands_alone(point, warning));
+        }
+    }
+    sentences.extend(warned.sentences(dataset));
+    sentences.iter().map(|sentence| words::harmless(sentence)).collect()
+}
+
+/// An outlier's warning, which only its own run carries, must not hide behind the wide interval that it causes.
+fn stands_alone(point: &Point, warning: &Warning) -> bool {
+    warning.code == NOISY && point.samples().any(|run| !run.warnings.contains(warning))
+}
+
+/// For each kind of warning, its first message and the points that have it.
+#[derive(Default)]
+struct Warned(IndexMap<(String, bool), (String, Vec<usize>)>);
+
+impl Warned {
+    fn add(&mut self, index: usize, warning: &Warning, stands_alone: bool) {
+        let kind = self.0.entry((warning.code.clone(), stands_alone));
+        let (_, points) = kind.or_insert_with(|| (warning.message.clone(), Vec::new()));
+        if points.last() != Some(&index) {
+            points.push(index);
+        }
+    }
+
+    fn sentences(self, dataset: &Dataset) -> impl Iterator<Item = String> {
+        self.0.into_iter().map(|((code, _), (message, mut points))| {
+            let first = words::point(dataset, &dataset.points[points[0]]);
+            points.sort_unstable();
+            points.dedup();
+            let place =
+                if points.len() == 1 { first } else { format!("{} points, first {first}", points.len()) };
+            format!("{code} at {place}: {}.", message.trim_end_matches('.'))
+        })
+    }
+}
+
+fn missing_results(dataset: &Dataset) -> Vec<String> {
+    let states = dataset.states();
     let total: usize = states.values().sum();
     let mut sentences = Vec::new();
     for (is_failure, what) in [(true, "gave no result"), (false, "did not end yet")] {
@@ -30,20 +74,33 @@ pub fn doubts(dataset: &Dataset) -> Vec<String> {
         let (n, kinds) = (chosen.values().sum::<usize>(), words::states(&chosen));
         sentences.extend((n > 0).then(|| format!("{n} of {} {what}: {kinds}.", count(total, "run"))));
     }
-    if !empty.is_empty() && dataset.points.len() > 1 {
-        let which = words::some_of(empty.iter().map(|point| words::point(dataset, point)), 3);
-        sentences.push(format!("No successful run at {}: {which}.", count(empty.len(), "point")));
+    let points = || dataset.current().map(|(_, point)| point);
+    for (is_excluded, what) in [(false, "No successful run"), (true, "Every successful run is excluded")] {
+        let empty =
+            Vec::from_iter(points().filter(|it| !it.has_result() && (it.excluded() > 0) == is_excluded));
+        if !empty.is_empty() && dataset.points.len() > 1 {
+            let which = words::some_of(empty.iter().map(|point| words::point(dataset, point)), 3);
+            sentences.push(format!("{what} at {}: {which}.", count(empty.len(), "point")));
+        }
     }
-    if single > 0 {
+    if let single @ 1.. = points().filter(|point| point.samples().count() == 1).count() {
         let points = count(single, "point");
         sentences.push(format!(
             "Only one sample at {points}, and so no interval or test; `repeat` in [run] gives more."
         ));
     }
-    for (code, (points, message)) in warned {
-        let first = words::point(dataset, points[0]);
-        let place = if points.len() == 1 { first } else { format!("{} points, first {first}", points.len()) };
-        sentences.push(format!("{code} at {place}: {}.", message.trim_end_matches('.')));
+    sentences
+}
+
+fn short_of_precision(dataset: &Dataset) -> Option<String> {
+    let (repeat, points) = (dataset.question.repeat, adaptive::exhausted(dataset));
+    if points.is_empty() {
+        return None;
     }
-    sentences.iter().map(|sentence| words::harmless(sentence)).collect()
+    let named = points
+        .iter()
+        .map(|(point, reached)| format!("{} (±{})", words::point(dataset, point), percent(*reached)));
+    let wanted = words::exact_percent(repeat.precision?);
+    let (how_many, which) = (count(points.len(), "point"), words::some_of(named, 4));
+    Some(format!("{how_many} hit max = {} repeats before a precision of {wanted}: {which}.", repeat.max))
 }

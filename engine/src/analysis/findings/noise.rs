@@ -1,11 +1,14 @@
-//! `noisy` warnings about the main metric: wide intervals, outliers and drift. No value is ever dropped.
+//! Warnings about how a point's main metric is spread: wide intervals, outliers, drift, skew and two modes.
 
-use crate::analysis::dataset::{Point, Question};
+use std::collections::HashMap;
+
+use crate::analysis::dataset::{Point, Question, Statistic};
 use crate::analysis::series::{self, Series};
-use crate::analysis::{stats, words};
+use crate::analysis::stats::{self, shape};
+use crate::analysis::words;
 use crate::measure::Warning;
 
-const CODE: &str = "noisy";
+pub const NOISY: &str = "noisy";
 /// The half-width that counts as wide when the study names no precision.
 const WIDE: f64 = 0.1;
 /// An outlier is both this many robust standard deviations and this fraction away from the median.
@@ -15,37 +18,86 @@ const OUTLIER_GAP: f64 = 0.1;
 const DRIFT_LEVEL: f64 = 0.01;
 const DRIFT_GAP: f64 = 0.03;
 
-/// Warnings with the successful run that they are about (from 0), or none for all of them.
-pub fn warnings(point: &Point, question: &Question) -> Vec<(Option<usize>, Warning)> {
+/// Warnings with the repeat that they are about, or none for all of them.
+pub fn warnings(point: &Point, question: &Question) -> Vec<(Option<u32>, Warning)> {
     let all = series::of_metric(point, &question.metric);
-    let name = |series: &Series| words::series(series.metric, series.labels);
-    let mut found = Vec::new();
+    let of_point =
+        [wide(&all, question), drifting(&all), misshapen(&all, question.statistic), zero_time(&all)];
+    of_point.into_iter().flatten().map(|warning| (None, warning)).chain(outlying(point, &all)).collect()
+}
 
+fn name(series: &Series) -> String {
+    words::series(series.metric, series.labels)
+}
+
+fn wide(all: &[Series], question: &Question) -> Option<Warning> {
     let limit = question.repeat.precision.unwrap_or(WIDE);
-    let widths = all.iter().filter_map(|series| Some((series, series.moments()?.precision()?)));
-    if let Some((series, width, others)) = worst(widths.filter(|(_, width)| *width > limit).collect()) {
-        let width =
-            if width.is_finite() { format!("±{} of", words::percent(width)) } else { "zero is".into() };
-        found.push((None, format!("the 95% interval of {} is wide: {width} the mean{others}", name(series))));
+    let widths = all.iter().filter_map(|it| Some((it, it.plain_estimate(question.statistic)?.precision()?)));
+    let (series, width, others) = worst(widths.filter(|(_, width)| *width > limit).collect())?;
+    let width = if width.is_finite() { format!("±{} of", words::percent(width)) } else { "zero is".into() };
+    let centre = if question.statistic == Statistic::Mean { "mean" } else { "median" };
+    let message = format!("the 95% interval of {} is wide: {width} the {centre}{others}", name(series));
+    Some(Warning::new(NOISY, message))
+}
+
+fn drifting(all: &[Series]) -> Option<Warning> {
+    let (series, change, others) = worst(all.iter().filter_map(|it| Some((it, drift(it)?))).collect())?;
+    let (way, change) = (if change > 0.0 { "up" } else { "down" }, words::percent(change.abs()));
+    Some(Warning::new(NOISY, format!("{} drifts {way} by {change} over the repeats{others}", name(series))))
+}
+
+/// Two modes mislead whatever the statistic. Skew does no harm to a median.
+fn misshapen(all: &[Series], statistic: Statistic) -> Option<Warning> {
+    if let Some((series, modes)) = all.iter().find_map(|it| Some((it, shape::two_modes(&it.values)?))) {
+        let [low, high] =
+            modes.map(|mode| format!("{} runs near {}", mode.n, words::quantity(mode.mean, series.unit)));
+        let message =
+            format!("{} has two modes, so no one figure describes it: {low} and {high}", name(series));
+        return Some(Warning::new("two_modes", message));
     }
-    if let Some((series, change, others)) = worst(all.iter().filter_map(|s| Some((s, drift(s)?))).collect()) {
-        let (way, change) = (if change > 0.0 { "up" } else { "down" }, words::percent(change.abs()));
-        found.push((None, format!("{} drifts {way} by {change} over the repeats{others}", name(series))));
+    if statistic == Statistic::Median {
+        return None;
     }
-    let mut by_run = vec![Vec::new(); point.runs.len()];
-    for series in &all {
-        outliers(series).into_iter().for_each(|(run, gap)| by_run[run].push((series, gap)));
+    let (series, gap, others) =
+        worst(all.iter().filter_map(|it| Some((it, shape::skew(&it.values)?))).collect())?;
+    let (way, gap) = (if gap > 0.0 { "above" } else { "below" }, words::percent(gap.abs()));
+    let message = format!(
+        "{} is skewed, with its mean {gap} {way} its median{others}; `statistic = \"median\"` in [analyze] allows for that",
+        name(series)
+    );
+    Some(Warning::new("skewed", message))
+}
+
+fn zero_time(all: &[Series]) -> Option<Warning> {
+    let series = all.iter().find(|series| series.has_zero_time())?;
+    let message =
+        format!("{} is 0, so the run is too short for its clock; it gets no speedup or rank", name(series));
+    Some(Warning::new("zero_time", message))
+}
+
+fn outlying(point: &Point, all: &[Series]) -> Vec<(Option<u32>, Warning)> {
+    let mut by_repeat: HashMap<u32, Vec<_>> = HashMap::new();
+    for series in all {
+        for (repeat, gap) in outliers(series) {
+            by_repeat.entry(repeat).or_default().push((series, gap));
+        }
     }
-    for ((place, gaps), run) in by_run.into_iter().enumerate().zip(point.successes()) {
-        let Some((series, gap, others)) = worst(gaps) else { continue };
+    let warnings = point.samples().filter_map(|run| {
+        let (series, gap, others) = worst(by_repeat.remove(&run.repeat)?)?;
         let (way, gap) = (if gap > 0.0 { "above" } else { "below" }, words::percent(gap.abs()));
-        let (repeat, name) = (run.repeat, name(series));
-        found.push((
-            Some(place),
-            format!("repeat {repeat} is an outlier, and is kept: {name} is {gap} {way} the median{others}"),
-        ));
-    }
-    found.into_iter().map(|(run, message)| (run, Warning::new(CODE, message))).collect()
+        let hosts = match run.hosts().as_slice() {
+            [] => String::new(),
+            [host] => format!(" on host {host}"),
+            [host, rest @ ..] => format!(" on host {host} and {}", words::count(rest.len(), "other")),
+        };
+        let message = format!(
+            "repeat {}{hosts} is an outlier, and is kept: {} is {gap} {way} the median{others}; `exclude` in [analyze] can leave it out",
+            run.repeat,
+            name(series),
+        );
+        Some((Some(run.repeat), Warning::new(NOISY, message)))
+    });
+    warnings.collect()
 }
 
 /// One warning stands for all the sizes of a curve: the worst, and words for the rest.
@@ -56,8 +108,8 @@ fn worst<'s, 'a>(cases: Vec<(&'s Series<'a>, f64)>) -> Option<(&'s Series<'a>, f
     Some((series, amount, others))
 }
 
-/// Each outlier's run, and its distance from the median as a fraction of it.
-fn outliers(series: &Series) -> Vec<(usize, f64)> {
+/// Each outlier's repeat, and its distance from the median as a fraction of it.
+fn outliers(series: &Series) -> Vec<(u32, f64)> {
     if series.values.len() < 4 {
         return Vec::new();
     }
@@ -68,8 +120,8 @@ fn outliers(series: &Series) -> Vec<(usize, f64)> {
     let spread =
         1.4826 * stats::median(series.values.iter().map(|value| (value - median).abs())).unwrap_or(0.0);
     let limit = (OUTLIER_SCORE * spread).max(OUTLIER_GAP * median.abs());
-    let far = series.runs.iter().zip(&series.values).filter(|(_, value)| (*value - median).abs() > limit);
-    far.map(|(&run, value)| (run, (value - median) / median.abs())).collect()
+    let far = series.origins.iter().zip(&series.values).filter(|(_, value)| (*value - median).abs() > limit);
+    far.map(|(origin, value)| (origin.repeat, (value - median) / median.abs())).collect()
 }
 
 /// The change along a straight line through the repeats, as a fraction of the mean.

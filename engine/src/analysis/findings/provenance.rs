@@ -47,7 +47,7 @@ pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
 }
 
 pub fn origins(point: &Point) -> impl Iterator<Item = &Provenance> {
-    point.successes().filter_map(|run| run.outcome.provenance.as_ref())
+    point.samples().filter_map(|run| run.outcome.provenance.as_ref())
 }
 
 /// The values that each fact takes on the nodes of these runs.

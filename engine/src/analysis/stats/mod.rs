@@ -1,11 +1,18 @@
-//! Statistics of one sample, and Student's distribution.
+//! The statistics behind the views. This file has those of one sample, and the distributions.
 
+pub mod blocks;
+pub mod estimate;
+pub mod median;
+pub mod pooled;
 pub mod ratio;
 pub mod regression;
+pub mod shape;
+mod variance;
+pub mod verdicts;
 
 use std::sync::LazyLock;
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::distribution::{ContinuousCDF, FisherSnedecor, StudentsT};
 
 /// Above this many degrees of freedom a series is exact to ten digits, and faster than a search.
 const MANY_DEGREES: usize = 100;
@@ -35,20 +42,6 @@ impl Moments {
     pub fn standard_error(&self) -> Option<f64> {
         Some(self.stddev? / (self.n as f64).sqrt())
     }
-
-    /// Of the mean's 95% interval.
-    pub fn half_width(&self) -> Option<f64> {
-        Some(self.standard_error()? * t_95((self.n - 1) as f64))
-    }
-
-    pub fn interval(&self) -> Option<(f64, f64)> {
-        self.half_width().map(|half| (self.mean - half, self.mean + half))
-    }
-
-    /// The half-width as a fraction of the mean.
-    pub fn precision(&self) -> Option<f64> {
-        self.half_width().map(|half| if half == 0.0 { 0.0 } else { half / self.mean.abs() })
-    }
 }
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
@@ -56,8 +49,7 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let mut sorted: Vec<f64> = values.into_iter().collect();
-    sorted.sort_unstable_by(f64::total_cmp);
+    let sorted = median::sorted(values);
     let upper = *sorted.get(sorted.len() / 2)?;
     Some(sorted[(sorted.len() - 1) / 2].midpoint(upper))
 }
@@ -78,8 +70,8 @@ pub fn t_95(degrees: f64) -> f64 {
             ((((79.0 * s + 776.0) * s + 1482.0) * s - 1920.0) * s - 945.0) / 92160.0,
         ];
         z * terms.iter().rev().fold(0.0, |sum, term| sum / degrees + term)
-    } else if degrees.fract() == 0.0 {
-        WHOLE[degrees as usize]
+    } else if (degrees - degrees.round()).abs() < 1e-12 {
+        WHOLE[degrees.round() as usize]
     } else {
         search_t_95(degrees)
     }
@@ -93,6 +85,12 @@ fn search_t_95(degrees: f64) -> f64 {
 pub fn t_test(statistic: f64, degrees: f64) -> Option<f64> {
     let student = StudentsT::new(0.0, 1.0, degrees).ok().filter(|_| !statistic.is_nan())?;
     Some(if statistic.abs() > 1e100 { 0.0 } else { 2.0 * student.sf(statistic.abs()) })
+}
+
+/// The chance of a ratio of two variances that is at least this large.
+pub fn f_test(ratio: f64, upper_degrees: f64, lower_degrees: f64) -> Option<f64> {
+    let fisher = FisherSnedecor::new(upper_degrees, lower_degrees).ok()?;
+    (ratio >= 0.0).then(|| if ratio > 1e100 { 0.0 } else { fisher.sf(ratio) })
 }
 
 /// Holm's step-down adjustment: the chance of any false alarm stays at the level that the results are held to.

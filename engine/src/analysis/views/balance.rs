@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::threads::{NO_THREADS, of_run};
+use super::threads::{NO_THREADS, Thread, of_run};
 use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::stats;
 use crate::analysis::table::Column::{Detail, Plain};
@@ -11,6 +11,11 @@ use crate::measure::Warning;
 
 /// A thread counts as active above this part of the longest one's time.
 const ACTIVE: f64 = 0.01;
+
+/// A thread beyond those that the study asked for is a helper, as MPI libraries start, unless it works for this
+/// part of a typical worker's time. Where the study asked for one thread, the program chooses, and less will do.
+const WORKER: f64 = 0.5;
+const UNDECLARED_WORKER: f64 = 0.1;
 
 const SPIN_WAIT: &str = "a thread that spins while it waits looks busy, so the balance may be worse than shown; \
                          the perf-record profiler tells waiting apart";
@@ -30,9 +35,8 @@ pub struct Balance {
 pub fn of_point(point: &Point) -> Option<Balance> {
     let (mut observed, mut active, mut balances, mut without_waiting) =
         (Vec::new(), Vec::new(), Vec::new(), true);
-    for threads in point.successes().map(of_run).filter(|threads| !threads.is_empty()) {
-        let longest = threads.iter().map(|thread| thread.time).fold(0.0, f64::max);
-        let busy = threads.iter().filter(|thread| thread.time > ACTIVE * longest);
+    for threads in point.samples().map(of_run).filter(|threads| !threads.is_empty()) {
+        let busy = workers(&threads, point.shape.cores() as usize).into_iter();
         let work: Vec<f64> = busy.map(|thread| (thread.time - thread.wait.unwrap_or(0.0)).max(0.0)).collect();
         let most = work.iter().copied().fold(0.0, f64::max);
         balances.extend(stats::mean(work.iter().copied()).filter(|_| most > 0.0).map(|mean| mean / most));
@@ -53,6 +57,18 @@ pub fn of_point(point: &Point) -> Option<Balance> {
     })
 }
 
+/// The active threads, without the helpers.
+fn workers<'t, 'a>(threads: &'t [Thread<'a>], cores: usize) -> Vec<&'t Thread<'a>> {
+    let longest = threads.iter().map(|thread| thread.time).fold(0.0, f64::max);
+    let mut active = Vec::from_iter(threads.iter().filter(|thread| thread.time > ACTIVE * longest));
+    active.sort_by(|a, b| b.time.total_cmp(&a.time));
+    let typical = stats::median(active.iter().take(cores).map(|thread| thread.time)).unwrap_or(0.0);
+    let least = typical * if cores == 1 { UNDECLARED_WORKER } else { WORKER };
+    let surplus = active.iter().skip(cores).take_while(|thread| thread.time >= least).count();
+    active.truncate(cores + surplus);
+    active
+}
+
 /// A study that declares no threads leaves their number to the program.
 fn stray_threads(active: usize, cores: usize) -> Option<Warning> {
     match active.cmp(&cores) {
@@ -64,7 +80,7 @@ fn stray_threads(active: usize, cores: usize) -> Option<Warning> {
         )),
         Ordering::Greater => Some(Warning::new(
             "extra_threads",
-            format!("{active} threads worked where {cores} were asked for; MPI's own may lower the balance"),
+            format!("{active} threads worked where {cores} were asked for, and all count in the balance"),
         )),
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::scaling::{self, Curve, CurvePoint};
-use crate::analysis::dataset::{Dataset, Point, Scaling};
+use super::listing;
+use super::scaling::{self, Curve, CurvePoint, Overall};
+use crate::analysis::dataset::{Dataset, Point, Scaling, Statistic};
 use crate::analysis::series::{self, Series};
 use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
 use crate::analysis::words;
 use crate::measure::Better;
 
@@ -21,12 +22,17 @@ const COLUMNS: &[Column] = &[
     Plain("n"),
     Plain("speedup"),
     Percent("efficiency"),
+    Percent("overall_efficiency"),
     Key("baseline"),
+    STATISTIC,
 ];
 
 pub fn closing_table(dataset: &Dataset) -> Table {
     let metric = &dataset.question.metric;
     let (curves, mut notes) = scaling::curves_and_notes(dataset);
+    let mut overall = scaling::overall_curves(dataset);
+    overall.retain(|curve| curve.moving_axes > 1);
+    let overall = Overall::of(&overall);
     let shown: Vec<_> = dataset.current().take(MOST_ROWS).collect();
     let on_curves = longest_curves(&curves, shown.last().map_or(0, |(index, _)| *index));
     let series: Vec<_> = shown.iter().map(|(_, point)| series::of_metric(point, metric)).collect();
@@ -35,12 +41,13 @@ pub fn closing_table(dataset: &Dataset) -> Table {
     for (&(index, point), series) in shown.iter().zip(&series) {
         let kept = if crowded { extremes(series, MOST_ROWS / shown.len()) } else { series.iter().collect() };
         if kept.is_empty() {
-            rows.push(row(dataset, point, None, None));
+            rows.push(row(dataset, point, None, None, None));
         }
         for series in kept {
             let mut places = on_curves.get(&index).into_iter().flatten();
             let place = places.find(|(curve, _)| curve.labels == series.labels);
-            rows.push(row(dataset, point, Some(series), place.copied()));
+            let overall = overall.at(index, series.key()).and_then(|(_, member)| member.efficiency());
+            rows.push(row(dataset, point, Some(series), place.copied(), overall));
         }
     }
     fill_failed(&mut rows);
@@ -59,7 +66,8 @@ pub fn closing_table(dataset: &Dataset) -> Table {
     }
     if curves.iter().any(|curve| curve.over != curves[0].over) {
         notes.push(
-            "Each speedup is along the point's longest curve; `scalerun results --view scaling` has all."
+            "Speedup and efficiency are along the point's longest curve, and the overall efficiency is against \
+             the fewest cores of any layout."
                 .into(),
         );
     }
@@ -72,11 +80,10 @@ pub fn closing_table(dataset: &Dataset) -> Table {
         );
     }
     let is_repeated_rate = |series: &Series| series.better == Better::Higher && series.values.len() > 1;
-    if points > 1 && series.iter().flatten().any(is_repeated_rate) {
-        notes.push(
-            "These means are arithmetic. Speedups and ratios of a rate come from its harmonic mean.".into(),
-        );
+    if dataset.question.statistic == Statistic::Mean && series.iter().flatten().any(is_repeated_rate) {
+        notes.push("A rate has its harmonic mean here; `scalerun results` lists the arithmetic one.".into());
     }
+    notes.extend(listing::too_few_for_a_median(dataset));
     Table::new("results", COLUMNS, rows).with_notes(notes)
 }
 
@@ -116,20 +123,28 @@ fn extremes<'s, 'a>(series: &'s [Series<'a>], room: usize) -> Vec<&'s Series<'a>
     }
 }
 
-fn row(dataset: &Dataset, point: &Point, series: Option<&Series>, place: Option<OnCurve>) -> Row {
-    let moments = series.and_then(Series::moments);
-    let (low, high) = moments.and_then(|moments| moments.interval()).unzip();
+fn row(
+    dataset: &Dataset,
+    point: &Point,
+    series: Option<&Series>,
+    place: Option<OnCurve>,
+    overall_efficiency: Option<f64>,
+) -> Row {
+    let estimate = series.and_then(|series| series.estimate(dataset.question.statistic));
+    let (low, high) = estimate.as_ref().and_then(|estimate| estimate.interval()).unzip();
     let mut row = Row::of(dataset.coordinates(point)).warned(&point.warnings()).with(cells![
         dataset.question.metric,
         series.and_then(|series| series.unit),
-        moments.map(|moments| moments.mean),
+        estimate.as_ref().map(|estimate| estimate.value),
         low,
         high,
-        moments.map_or(0, |moments| moments.n),
+        estimate.as_ref().map_or(0, |estimate| estimate.n),
         place.and_then(|(_, member)| member.speedup).map(|speedup| speedup.value),
         place.and_then(|(_, member)| member.efficiency()),
+        overall_efficiency,
         place.map(|(curve, _)| curve.place(curve.base())),
+        dataset.question.statistic,
     ]);
     row.labels = Some(series.map(|series| series.labels.clone()).unwrap_or_default());
-    row.warned(place.map_or(&[], |(curve, _)| curve.moved_baseline.as_slice()))
+    row.warned(&place.map(|(curve, member)| curve.warnings(member)).unwrap_or_default())
 }

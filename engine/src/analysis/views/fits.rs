@@ -77,6 +77,7 @@ pub struct Fit {
 type Data = [(f64, f64)];
 
 /// The laws that the curve has enough sizes for: one more than the baseline and their parameters.
+/// Gustafson's is about a problem that grows, and so only for weak scaling.
 pub fn fit(curve: &Curve) -> Vec<Fit> {
     let data: Vec<_> =
         curve.points.iter().filter_map(|point| Some((point.p, point.speedup?.value))).collect();
@@ -88,6 +89,8 @@ pub fn fit(curve: &Curve) -> Vec<Fit> {
             let [contention, coherency] = fit_usl(&data, [1.0, f64::MAX]);
             laws.push(Law::Usl { contention, coherency });
         }
+    }
+    if sizes >= 3 && curve.is_weak {
         let rows = data.iter().map(|&(p, speedup)| ([p - 1.0, 0.0], p - speedup));
         laws.push(Law::Gustafson { serial_fraction: bounded_least_squares(rows, [1.0, 0.0])[0] });
     }
@@ -186,11 +189,15 @@ pub fn table(dataset: &Dataset) -> Table {
     let (mut rows, mut short) = (Vec::new(), 0);
     for curve in &curves {
         let fits = fit(curve);
-        short += usize::from(fits.len() < 3);
-        let mut warnings: Vec<_> = curve.points.iter().flat_map(|member| member.point.warnings()).collect();
+        short += usize::from(!fits.iter().any(|fit| matches!(fit.law, Law::Usl { .. })));
+        let mut warnings: Vec<_> = curve
+            .points
+            .iter()
+            .flat_map(|member| [member.point.warnings(), curve.warnings(member)].concat())
+            .collect();
         warnings.sort();
         warnings.dedup_by(|a, b| a.code == b.code);
-        let about = Row::of(curve.fixed.clone()).warned(&warnings).warned(curve.moved_baseline.as_slice());
+        let about = Row::of(curve.fixed.clone()).warned(&warnings);
         for fit in fits {
             let (serial, contention, coherency) = match fit.law {
                 Law::Amdahl { serial_fraction } | Law::Gustafson { serial_fraction } => {
@@ -218,9 +225,7 @@ pub fn table(dataset: &Dataset) -> Table {
     }
     if short > 0 {
         let curves = words::count(short, "curve");
-        notes.push(format!(
-            "Too few points on {curves}: Amdahl and Gustafson need results at 3 sizes, USL at 4."
-        ));
+        notes.push(format!("Too few points on {curves}: a fit needs results at 3 sizes, and the USL at 4."));
     }
     Table::new("fits", COLUMNS, rows).with_notes(notes).or_note(scaling::NO_CURVE)
 }

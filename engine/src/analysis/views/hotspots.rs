@@ -47,13 +47,16 @@ pub fn profile<Name: Hash + Eq>(
     name: impl Fn(&Labels) -> Option<Name>,
     combine: impl Fn(&[f64]) -> f64,
 ) -> IndexMap<Name, f64> {
-    let mut parts: IndexMap<Name, Vec<(usize, f64)>> = IndexMap::new();
+    let mut parts: IndexMap<Name, Vec<(u32, f64)>> = IndexMap::new();
     for series in series::of_point(point, |value| value.metric == metric) {
         let Some(name) = name(series.labels) else { continue };
-        parts.entry(name).or_default().extend(series.runs.into_iter().zip(series.values));
+        parts
+            .entry(name)
+            .or_default()
+            .extend(series.origins.iter().map(|origin| origin.repeat).zip(series.values));
     }
-    let runs = point.successes().filter(|run| run.values.iter().any(|value| value.metric == metric)).count();
-    let mean = |mut parts: Vec<(usize, f64)>| {
+    let runs = point.samples().filter(|run| run.values.iter().any(|value| value.metric == metric)).count();
+    let mean = |mut parts: Vec<(u32, f64)>| {
         parts.sort_by_key(|(run, _)| *run);
         let by_run = parts.chunk_by(|a, b| a.0 == b.0);
         let figures = by_run.map(|parts| combine(&Vec::from_iter(parts.iter().map(|(_, value)| *value))));

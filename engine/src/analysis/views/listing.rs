@@ -1,10 +1,12 @@
 //! The views that list what was measured: `summary`, `runs` and `values`.
 
-use crate::analysis::dataset::{Dataset, Run};
+use crate::analysis::dataset::{Dataset, Point, Run, Statistic};
+use crate::analysis::findings::provenance;
 use crate::analysis::series::{self, differs_by_run};
-use crate::analysis::stats;
-use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Cell, Column, Row, Table, cells};
+use crate::analysis::stats::median::RUNS_FOR_AN_INTERVAL;
+use crate::analysis::stats::{self, blocks};
+use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
+use crate::analysis::table::{Cell, Column, Row, STATISTIC, Table, cells};
 use crate::analysis::words;
 
 const SUMMARY: &[Column] = &[
@@ -18,6 +20,10 @@ const SUMMARY: &[Column] = &[
     Plain("max"),
     Interval("ci_low"),
     Detail("ci_high"),
+    STATISTIC,
+    Detail("excluded"),
+    Key("allocations"),
+    Percent("between_jobs"),
 ];
 
 pub fn summary(dataset: &Dataset) -> Table {
@@ -27,7 +33,10 @@ pub fn summary(dataset: &Dataset) -> Table {
         for series in series::of_point(point, |_| true) {
             let values = || series.values.iter().copied();
             let moments = series.moments();
-            let (low, high) = moments.and_then(|moments| moments.interval()).unzip();
+            let estimate = series.plain_estimate(dataset.question.statistic);
+            let (low, high) = estimate.as_ref().and_then(|estimate| estimate.interval()).unzip();
+            let jobs = estimate.as_ref().map_or(0, |estimate| estimate.jobs().len());
+            let mean = if jobs > 1 { series.plain_estimate(Statistic::Mean) } else { None };
             let mut row = about.with(cells![
                 series.metric,
                 series.unit,
@@ -39,15 +48,27 @@ pub fn summary(dataset: &Dataset) -> Table {
                 values().reduce(f64::max),
                 low,
                 high,
+                dataset.question.statistic,
+                point.excluded(),
+                (jobs > 0).then_some(jobs),
+                mean.and_then(|mean| blocks::share_between_jobs(&[&mean.draws])),
             ]);
             row.minor = differs_by_run(series.metric, series.labels);
             rows.push(row.labelled(series.labels));
         }
     }
-    let empty = dataset.current().filter(|(_, point)| !point.has_result()).count();
+    let empty = dataset.current().filter(|(_, point)| !point.has_result() && point.excluded() == 0).count();
     let note =
         format!("No successful run, and so no row, for {}; see `--view runs`.", words::count(empty, "point"));
-    Table::new("summary", SUMMARY, rows).with_notes(Vec::from_iter((empty > 0).then_some(note)))
+    let notes = (empty > 0).then_some(note).into_iter().chain(too_few_for_a_median(dataset));
+    Table::new("summary", SUMMARY, rows).with_notes(notes.collect())
+}
+
+/// Says why a table has medians without intervals.
+pub fn too_few_for_a_median(dataset: &Dataset) -> Option<String> {
+    let has_too_few = |point: &Point| (1..RUNS_FOR_AN_INTERVAL).contains(&point.samples().count());
+    (dataset.question.statistic == Statistic::Median && dataset.points.iter().any(has_too_few))
+        .then(|| format!("A median has an interval from {RUNS_FOR_AN_INTERVAL} repeats on."))
 }
 
 const RUNS: &[Column] = &[
@@ -67,6 +88,7 @@ const RUNS: &[Column] = &[
     Detail("ended"),
     Detail("jobs"),
     Detail("facts"),
+    Plain("excluded"),
 ];
 
 pub fn runs(dataset: &Dataset) -> Table {
@@ -98,6 +120,7 @@ fn run_cells(run: &Run) -> Vec<Cell> {
         origin.and_then(|origin| timestamp(origin.ended?)),
         origin.map(|origin| origin.jobs),
         facts(run),
+        run.is_excluded,
     ]
 }
 
@@ -106,7 +129,7 @@ fn facts(run: &Run) -> std::collections::BTreeMap<&str, String> {
     let origin = run.outcome.provenance.iter();
     let hosts: Vec<&str> =
         origin.clone().flat_map(|origin| &origin.nodes).map(|node| node.host.as_str()).collect();
-    let of_nodes = super::provenance::node_facts(origin)
+    let of_nodes = provenance::node_facts(origin)
         .into_iter()
         .map(|(name, values)| (name, Vec::from_iter(values).join(" | ")));
     let own = run.facts.iter().map(|(name, text)| (name.as_str(), text.clone()));
@@ -124,7 +147,7 @@ pub fn values(dataset: &Dataset) -> Table {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
-        for run in point.successes() {
+        for run in point.samples() {
             let about = about.about_run(run);
             rows.extend(run.values.iter().map(|value| {
                 about.with(cells![run.repeat, value.metric, value.value, value.unit]).labelled(&value.labels)

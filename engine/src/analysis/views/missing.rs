@@ -36,7 +36,9 @@ pub fn explain(view: View, dataset: &Dataset, table: &mut Table) {
 fn cause(place: &str, points: &[&Point]) -> String {
     let (place, states) = (words::harmless(place), states(points.iter().copied()));
     let counts = words::states(&states);
-    if states.keys().any(|state| state.is_failure()) {
+    if points.iter().any(|point| point.excluded() > 0) {
+        format!("No run{place} is left: `exclude` in [analyze] holds for all that succeeded.")
+    } else if states.keys().any(|state| state.is_failure()) {
         format!("No run{place} has succeeded: {counts}. `scalerun logs --failed` shows why.")
     } else {
         format!("No run{place} has ended yet: {counts}.")

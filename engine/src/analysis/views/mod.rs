@@ -2,15 +2,15 @@
 
 pub mod balance;
 pub mod closing;
-pub mod compare;
 pub mod counters;
-pub mod differences;
+pub mod effects;
 pub mod fits;
 pub mod functions;
 pub mod hotspots;
 pub mod listing;
 pub mod missing;
 pub mod model;
+pub mod parting;
 pub mod ranking;
 pub mod scaling;
 pub mod threads;

@@ -3,16 +3,18 @@
 use indexmap::IndexMap;
 
 use crate::analysis::dataset::{Dataset, Point, Scaling};
-use crate::analysis::stats::ratio::{Estimate, Ratio, SIGNIFICANCE, Verdict};
+use crate::analysis::series::ValueKey;
+use crate::analysis::stats::estimate::Estimate;
+use crate::analysis::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
-use crate::analysis::{series, words};
+use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
+use crate::analysis::{jobs, series, words};
 use crate::measure::{Better, Labels};
 
 /// A tie whose means are further apart than this may be one only for lack of repeats.
 const WIDE_TIE: f64 = 0.05;
 
-/// Points that compete: one profiler, one set of labels and, for times in weak scaling, one size.
+/// Points that compete: one profiler, one set of labels, one workload and, for times in weak scaling, one size.
 #[derive(Clone, Debug)]
 pub struct Ranking<'a> {
     pub labels: &'a Labels,
@@ -41,7 +43,7 @@ impl Ranking<'_> {
 
 /// Says so if the repeats were too few to tell means apart that are far from equal.
 pub fn weak_tie(tie: &[Place]) -> Option<String> {
-    let ratio = tie.first()?.mean.over(&tie.last()?.mean)?.value;
+    let ratio = Ratio::of(&tie.first()?.mean, &tie.last()?.mean)?.value;
     let gap = Some(ratio.max(ratio.recip()) - 1.0).filter(|gap| *gap > WIDE_TIE)?;
     Some(format!(
         "{} points tie although their means differ by up to {}: more than {} would separate those that really differ.",
@@ -52,13 +54,23 @@ pub fn weak_tie(tie: &[Place]) -> Option<String> {
 }
 
 pub fn rankings(dataset: &Dataset) -> Vec<Ranking<'_>> {
+    for_each_workload(dataset, &dataset.question.workload)
+}
+
+/// Points compete only if they agree on the `workload` axes. A time of zero is unknown, and wins nothing.
+pub fn for_each_workload<'a>(dataset: &'a Dataset, workload: &[String]) -> Vec<Ranking<'a>> {
     let mut groups: IndexMap<_, Ranking> = IndexMap::new();
     for (_, point) in dataset.current() {
         for series in series::of_metric(point, &dataset.question.metric) {
-            let Some(mean) = series.estimate() else { continue };
+            let Some(mean) = series.estimate(dataset.question.statistic) else { continue };
+            if series.has_zero_time() {
+                continue;
+            }
+            let work =
+                Vec::from_iter(workload.iter().map(|name| point.params.get(name.as_str()).map(ValueKey)));
             let (labels, unit, better) = (series.labels, series.unit, series.better);
             let work_grows = dataset.question.scaling == Scaling::Weak && better == Better::Lower;
-            let key = (&point.profiler, series.key(), work_grows.then(|| point.shape.cores()));
+            let key = (&point.profiler, series.key(), work, work_grows.then(|| point.shape.cores()));
             let group = groups.entry(key).or_insert(Ranking { labels, unit, better, places: Vec::new() });
             group.places.push(Place { point, mean, rank: 1, ratio: None, verdict: None });
         }
@@ -73,19 +85,19 @@ fn rank(ranking: &mut Ranking) {
     places.sort_by(|a, b| (sign * a.mean.value).total_cmp(&(sign * b.mean.value)));
     // Sorting has looked at every pair, so every pair counts as a comparison.
     let level = SIGNIFICANCE / (places.len() as f64 * (places.len() - 1) as f64 / 2.0);
-    let verdict = |this: &Estimate, other: &Estimate| match this.over(other) {
+    let verdict = |this: &Estimate, other: &Estimate| match Ratio::of(this, other) {
         Some(ratio) => ratio.verdict(ratio.cautious_p_value().or(ratio.p_without_spread()), level, better),
         None => Verdict::Untested,
     };
-    let best = places[0].mean;
-    places[0].ratio = best.over(&best).map(|_| Ratio::unity(&best));
-    let (mut leader, mut rank) = (best, 1);
+    let best = places[0].mean.clone();
+    places[0].ratio = Ratio::unity(&best);
+    let (mut leader, mut rank) = (best.clone(), 1);
     for (index, place) in places.iter_mut().enumerate().skip(1) {
         if place.mean.value != leader.value && verdict(&place.mean, &leader) != Verdict::Indistinguishable {
-            (leader, rank) = (place.mean, index + 1);
+            (leader, rank) = (place.mean.clone(), index + 1);
         }
         place.rank = rank;
-        place.ratio = place.mean.over(&best);
+        place.ratio = Ratio::of(&place.mean, &best);
         place.verdict = Some(verdict(&place.mean, &best));
     }
 }
@@ -101,6 +113,7 @@ const COLUMNS: &[Column] = &[
     Interval("ratio_low"),
     Detail("ratio_high"),
     Plain("verdict"),
+    STATISTIC,
 ];
 
 pub fn table(dataset: &Dataset) -> Table {
@@ -121,12 +134,20 @@ pub fn table(dataset: &Dataset) -> Table {
                     low,
                     high,
                     place.verdict,
+                    place.mean.statistic,
                 ]);
-                row.labelled(ranking.labels)
+                let one_job = jobs::one_allocation(&place.mean, &ranking.places[0].mean);
+                row.labelled(ranking.labels).warned(one_job.as_slice())
             }));
         }
     }
+    let has_zero_time = |point: &Point| {
+        series::of_metric(point, &dataset.question.metric).iter().any(series::Series::has_zero_time)
+    };
+    let untimed = dataset.current().filter(|(_, point)| has_zero_time(point)).count();
+    let untimed =
+        (untimed > 0).then(|| format!("Left out {} with a time of zero.", words::count(untimed, "point")));
     Table::new("ranking", COLUMNS, rows)
-        .with_notes(Vec::from_iter(note))
+        .with_notes(note.into_iter().chain(untimed).collect())
         .or_note("No successful run has the main metric.")
 }

@@ -1,5 +1,6 @@
 //! Speedup, efficiency and the Karp–Flatt metric along each scaling curve.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -7,11 +8,12 @@ use indexmap::IndexMap;
 use crate::analysis::dataset::{Dataset, Point, Scaling};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, Series, SeriesKey, ValueKey};
-use crate::analysis::stats::ratio::{Estimate, Ratio};
+use crate::analysis::stats::estimate::Estimate;
+use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
-use crate::analysis::words;
+use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
+use crate::analysis::{jobs, words};
 use crate::measure::{Better, Labels, Warning};
 use crate::value::{Params, Value, describe};
 
@@ -25,6 +27,8 @@ pub const NO_CURVE: &str = "No scaling curve: it takes results at two points tha
 #[derive(Clone, Debug)]
 pub struct Curve<'a> {
     pub over: Arc<str>,
+    /// How many axes move along it.
+    pub moving_axes: usize,
     /// The other axes.
     pub fixed: Params,
     pub metric: &'a str,
@@ -38,7 +42,7 @@ pub struct Curve<'a> {
     pub baseline: usize,
     /// The work grows with the size.
     pub is_weak: bool,
-    /// Set when the smallest point has no result, so that a larger one is the baseline.
+    /// Set when the point that should be the baseline has no result, so that another stands in.
     pub moved_baseline: Option<Warning>,
 }
 
@@ -51,7 +55,9 @@ pub struct CurvePoint<'a> {
     /// The size over the baseline's, which is also the ideal speedup.
     pub p: f64,
     pub mean: Estimate,
-    /// Absent where a mean is not positive.
+    /// Some run took no time at all, so nothing is known of its speedup.
+    pub has_zero_time: bool,
+    /// Absent where a mean is not positive, or a time is zero.
     pub speedup: Option<Ratio>,
 }
 
@@ -67,6 +73,10 @@ impl CurvePoint<'_> {
 }
 
 impl<'a> Curve<'a> {
+    pub fn key(&self) -> SeriesKey<'a> {
+        SeriesKey { metric: self.metric, labels: self.labels }
+    }
+
     pub fn base(&self) -> &CurvePoint<'a> {
         &self.points[self.baseline]
     }
@@ -74,6 +84,14 @@ impl<'a> Curve<'a> {
     /// As `threads=4`.
     pub fn place(&self, point: &CurvePoint) -> String {
         words::setting(&self.over, &sweeps::parameter(point.point, &self.over).unwrap_or(Value::Unset))
+    }
+
+    /// Those about a point's speedup, beside the point's own and the baseline's.
+    pub fn warnings(&self, point: &CurvePoint) -> Vec<Warning> {
+        let base = self.base();
+        let one_job =
+            if point.index == base.index { None } else { jobs::one_allocation(&point.mean, &base.mean) };
+        self.moved_baseline.iter().cloned().chain(one_job).collect()
     }
 
     /// The largest measured point that keeps half of the ideal speedup.
@@ -89,15 +107,38 @@ pub fn curves(dataset: &Dataset) -> Vec<Curve<'_>> {
 
 /// Also says which curves had to be left out.
 pub fn curves_and_notes(dataset: &Dataset) -> (Vec<Curve<'_>>, Vec<String>) {
+    along(dataset, sweeps::find(dataset, &Grid::new(dataset)), true)
+}
+
+/// The curves through all layouts, each from its fewest cores.
+pub fn overall_curves(dataset: &Dataset) -> Vec<Curve<'_>> {
+    along(dataset, sweeps::over_all_layouts(dataset, &Grid::new(dataset)), false).0
+}
+
+/// Finds a point's place on the curves through all layouts.
+pub struct Overall<'c, 'a>(HashMap<(usize, SeriesKey<'a>), (&'c Curve<'a>, &'c CurvePoint<'a>)>);
+
+impl<'c, 'a> Overall<'c, 'a> {
+    pub fn of(curves: &'c [Curve<'a>]) -> Self {
+        let places = curves.iter().flat_map(|curve| curve.points.iter().map(move |point| (curve, point)));
+        Self(places.map(|(curve, point)| ((point.index, curve.key()), (curve, point))).collect())
+    }
+
+    pub fn at(&self, index: usize, series: SeriesKey<'a>) -> Option<(&'c Curve<'a>, &'c CurvePoint<'a>)> {
+        self.0.get(&(index, series)).copied()
+    }
+}
+
+fn along(dataset: &Dataset, sweeps: Vec<Sweep>, heeds_baseline: bool) -> (Vec<Curve<'_>>, Vec<String>) {
     let (mut curves, mut baseless) = (Vec::new(), Vec::new());
-    for sweep in sweeps::find(dataset, &Grid::new(dataset)) {
+    for sweep in sweeps {
         let mut by_labels: IndexMap<SeriesKey, Vec<(usize, Series)>> = IndexMap::new();
         for &index in &sweep.points {
             for series in series::of_metric(&dataset.points[index], &dataset.question.metric) {
                 by_labels.entry(series.key()).or_default().push((index, series));
             }
         }
-        let layout = Layout::new(dataset, &sweep);
+        let layout = Layout::new(dataset, &sweep, heeds_baseline);
         let measured = by_labels.values().filter(|members| members.len() > 1);
         let found: Vec<_> = measured.map(|members| layout.curve(members)).collect();
         if found.iter().any(Option::is_none) {
@@ -124,7 +165,7 @@ struct Layout<'a, 's> {
 }
 
 impl<'a, 's> Layout<'a, 's> {
-    fn new(dataset: &'a Dataset, sweep: &'s Sweep) -> Self {
+    fn new(dataset: &'a Dataset, sweep: &'s Sweep, heeds_baseline: bool) -> Self {
         let sizes = |name: &'s str| sweep.points.iter().map(move |&index| size(&dataset.points[index], name));
         let counts_over =
             !sweeps::varies(dataset, &sweep.points, "cores") && sizes(&sweep.over).all(|s| s > 0.0);
@@ -135,7 +176,9 @@ impl<'a, 's> Layout<'a, 's> {
             sweep,
             fixed: sweep.fixed(dataset),
             size_name: size_name.into(),
-            wanted: wanted.filter(|(name, _)| sweeps::varies(dataset, &sweep.points, name)).collect(),
+            wanted: wanted
+                .filter(|(name, _)| heeds_baseline && sweeps::varies(dataset, &sweep.points, name))
+                .collect(),
             smallest: sizes(size_name).fold(f64::INFINITY, f64::min),
         }
     }
@@ -151,32 +194,44 @@ impl<'a, 's> Layout<'a, 's> {
         let points = members.iter().map(|(index, series)| {
             let point = &self.dataset.points[*index];
             let size = size(point, &self.size_name);
-            Some(CurvePoint { index: *index, point, size, p: 1.0, mean: series.estimate()?, speedup: None })
+            let (mean, has_zero_time) =
+                (series.estimate(self.dataset.question.statistic)?, series.has_zero_time());
+            Some(CurvePoint { index: *index, point, size, p: 1.0, mean, has_zero_time, speedup: None })
         });
         let mut points: Vec<_> = points.collect::<Option<_>>()?;
         points.sort_by(|a, b| a.size.total_cmp(&b.size));
-        let baseline = points.iter().position(|member| self.is_wanted(member.point))?;
+        // A baseline that is not even in the sweep is a slip to point out, and no failure to work around.
+        self.sweep.points.iter().find(|&&index| self.is_wanted(&self.dataset.points[index]))?;
+        let wanted = points.iter().position(|member| self.is_wanted(member.point));
+        let baseline = wanted.unwrap_or(0);
         let base = points[baseline].clone();
         for member in &mut points {
             member.p = member.size / base.size;
             member.speedup = match (first.better, self.dataset.question.scaling) {
-                _ if member.index == base.index => {
-                    base.mean.over(&base.mean).map(|_| Ratio::unity(&base.mean))
+                _ if member.has_zero_time || base.has_zero_time => None,
+                _ if member.index == base.index => Ratio::unity(&base.mean),
+                (Better::Higher, _) => Ratio::of(&member.mean, &base.mean),
+                (Better::Lower, Scaling::Strong) => Ratio::of(&base.mean, &member.mean),
+                (Better::Lower, Scaling::Weak) => {
+                    Ratio::of(&base.mean, &member.mean).map(|r| r.times(member.p))
                 }
-                (Better::Higher, _) => member.mean.over(&base.mean),
-                (Better::Lower, Scaling::Strong) => base.mean.over(&member.mean),
-                (Better::Lower, Scaling::Weak) => base.mean.over(&member.mean).map(|r| r.times(member.p)),
             };
         }
-        let moved_baseline = (self.wanted.is_empty() && base.size > self.smallest).then(|| {
-            let (name, smallest, used) = (&self.size_name, self.smallest, base.size);
-            Warning::new(
-                "moved_baseline",
-                format!("no result at {name}={smallest}, so speedup is from {name}={used}"),
-            )
+        let missing = match wanted {
+            None => Some(describe(self.wanted.iter().copied())),
+            Some(_) if self.wanted.is_empty() && base.size > self.smallest => {
+                Some(format!("{}={}", self.size_name, self.smallest))
+            }
+            Some(_) => None,
+        };
+        let moved_baseline = missing.map(|missing| {
+            let (name, used) = (&self.size_name, base.size);
+            let message = format!("the baseline {missing} has no result, so speedup is from {name}={used}");
+            Warning::new("moved_baseline", message)
         });
         Some(Curve {
             over: self.sweep.over.clone(),
+            moving_axes: self.sweep.axes.len(),
             fixed: self.fixed.clone(),
             metric: first.metric,
             labels: first.labels,
@@ -210,10 +265,15 @@ const COLUMNS: &[Column] = &[
     Key("baseline"),
     Detail("baseline_cores"),
     Key("baseline_mean"),
+    Plain("overall_speedup"),
+    Percent("overall_efficiency"),
+    STATISTIC,
 ];
 
 pub fn table(dataset: &Dataset) -> Table {
     let (curves, notes) = curves_and_notes(dataset);
+    let overall = overall_curves(dataset);
+    let overall = Overall::of(&overall);
     let mut rows = Vec::new();
     for curve in &curves {
         let base = curve.base();
@@ -221,6 +281,7 @@ pub fn table(dataset: &Dataset) -> Table {
         let inherited = base.point.warnings_as_baseline();
         for member in &curve.points {
             let (low, high) = member.speedup.and_then(|speedup| speedup.interval()).unzip();
+            let overall = overall.at(member.index, curve.key());
             let row = Row::about(member.point).with(cells![
                 curve.over,
                 curve.metric,
@@ -236,8 +297,11 @@ pub fn table(dataset: &Dataset) -> Table {
                 baseline,
                 base.point.shape.cores(),
                 base.mean.value,
+                overall.and_then(|(_, point)| Some(point.speedup?.value)),
+                overall.and_then(|(_, point)| point.efficiency()),
+                member.mean.statistic,
             ]);
-            let row = row.labelled(curve.labels).warned(curve.moved_baseline.as_slice());
+            let row = row.labelled(curve.labels).warned(&curve.warnings(member));
             rows.push(if member.index == base.index { row } else { row.warned(&inherited) });
         }
     }

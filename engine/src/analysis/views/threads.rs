@@ -104,7 +104,7 @@ pub fn table(dataset: &Dataset) -> Table {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
-        for run in point.successes() {
+        for run in point.samples() {
             let about = about.about_run(run);
             rows.extend(of_run(run).iter().map(|thread| {
                 let Thread { node, rank, pid, tid, time, wait, cpus } = thread;

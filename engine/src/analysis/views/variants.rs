@@ -4,18 +4,19 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
+use super::parting::{self, Apart};
 use crate::analysis::dataset::{Axis, Dataset, Point};
 use crate::analysis::grid::Grid;
-use crate::analysis::series::{self, Series, ValueKey, differs_by_run, size_of};
-use crate::analysis::stats::ratio::{self, Contrast, Family, Verdict};
+use crate::analysis::series::{self, Series, ValueKey, differs_by_run, labels_but_size, size_of};
+use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
-use crate::analysis::{sweeps, words};
-use crate::measure::{Labels, Measurement};
+use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
+use crate::analysis::{jobs, sweeps, words};
+use crate::measure::{Labels, Measurement, Warning};
 use crate::value::Value;
 
-/// Curves closer than this count as one.
-const PARTING_GAP: f64 = 0.1;
+pub const NO_VARIANTS: &str = "No variants: it takes results at two points that differ in one axis, other than a \
+                               scaling curve's or a workload's.";
 
 #[derive(Clone, Debug)]
 pub struct Variant<'a> {
@@ -28,14 +29,10 @@ pub struct Variant<'a> {
     pub labels: &'a Labels,
     pub unit: Option<&'a str>,
     pub contrast: Contrast,
-    /// On a message-size curve: the sizes over which it stays apart from the baseline's.
-    pub parting: Option<Parting>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Parting {
-    pub from: f64,
-    pub to: f64,
+    /// On a message-size curve: where it stays apart from the baseline's.
+    pub apart: Option<Apart>,
+    /// The axis's own baseline, if that has no result here and another value stands in.
+    pub missing_baseline: Option<&'a Value>,
 }
 
 impl<'a> Variant<'a> {
@@ -46,76 +43,134 @@ impl<'a> Variant<'a> {
     pub fn baseline_value(&self) -> &'a Value {
         self.baseline.params.get(&self.axis.name).unwrap_or(&Value::Unset)
     }
+
+    /// Those about the comparison itself, beside the two points' own.
+    pub fn warnings(&self) -> Vec<Warning> {
+        let moved = self.missing_baseline.map(|missing| {
+            let [missing, used] =
+                [missing, self.baseline_value()].map(|it| words::setting(&self.axis.name, it));
+            let message =
+                format!("the baseline {missing} has no result, so the others are compared with {used}");
+            Warning::new("moved_baseline", message)
+        });
+        moved.into_iter().chain(jobs::one_allocation(&self.contrast.this, &self.contrast.baseline)).collect()
+    }
 }
 
-/// For the main metric and the curves only, ordered by axis. The verdicts are those of the whole view.
-pub fn decisive(dataset: &Dataset) -> Vec<Variant<'_>> {
-    of_values(dataset, |value| value.metric == dataset.question.metric || size_of(&value.labels).is_some()).0
+/// All of a study's comparisons along its axes, judged together.
+#[derive(Clone, Debug)]
+pub struct Variants<'a> {
+    /// Ordered by axis.
+    pub each: Vec<Variant<'a>>,
+    /// One for each value of an axis and deciding metric. Their members are places in `each`.
+    pub effects: Vec<Pool>,
+    /// The points whose baseline is not in the study, as when `where` or `--only` took it out.
+    baseless: usize,
 }
 
-/// Also counts the points whose baseline is missing or has no result.
-pub(super) fn of_values(
-    dataset: &Dataset,
-    wanted: impl Fn(&Measurement) -> bool,
-) -> (Vec<Variant<'_>>, usize) {
-    let grid = Grid::new(dataset);
+impl Variants<'_> {
+    pub fn notes(&self) -> Vec<String> {
+        let left_out = words::count(self.baseless, "comparison");
+        let note = format!(
+            "Left out {left_out} whose baseline has no result; `baseline` in [analyze] can name another."
+        );
+        Vec::from_iter((self.baseless > 0).then_some(note))
+    }
+}
+
+/// For the main metric and the curves only. The verdicts are those of the whole view.
+pub fn decisive(dataset: &Dataset) -> Variants<'_> {
+    of_values(dataset, |value| value.metric == dataset.question.metric || size_of(&value.labels).is_some())
+}
+
+/// The numbers of the axes whose values are alternatives.
+pub fn axes(dataset: &Dataset, grid: &Grid) -> Vec<usize> {
     let mut on_curves = vec![false; dataset.axes.len()];
-    sweeps::find(dataset, &grid)
-        .iter()
-        .flat_map(|sweep| &sweep.axes)
-        .for_each(|&axis| on_curves[axis] = true);
-    let comparable = |value: &Measurement| wanted(value) && !differs_by_run(&value.metric, &value.labels);
-    let series: Vec<Vec<Series>> =
-        dataset.points.iter().map(|point| series::of_point(point, comparable)).collect();
-    let (mut found, mut baseless) = (Vec::new(), 0);
-    for (number, axis) in dataset.axes.iter().enumerate() {
+    sweeps::find(dataset, grid).iter().flat_map(|sweep| &sweep.axes).for_each(|&axis| on_curves[axis] = true);
+    let offers_choice = |number: &usize| {
+        let axis = &dataset.axes[*number];
         // Numbers along a scaling curve are sizes, not alternatives; named variants are both.
-        let is_size = on_curves[number] && axis.values.iter().all(|value| value.as_number().is_some());
-        let [first, _, ..] = axis.values.as_slice() else { continue };
-        if is_size {
-            continue;
-        }
-        let base_value = ValueKey(dataset.question.baseline.get(&axis.name).unwrap_or(first));
+        let is_size = on_curves[*number] && axis.values.iter().all(|value| value.as_number().is_some());
+        axis.values.len() > 1
+            && !is_size
+            && !dataset.question.workload.iter().any(|name| **name == *axis.name)
+    };
+    (0..dataset.axes.len()).filter(offers_choice).collect()
+}
+
+pub fn of_values(dataset: &Dataset, wanted: impl Fn(&Measurement) -> bool) -> Variants<'_> {
+    let grid = Grid::new(dataset);
+    let (mut each, mut baseless) = (Vec::new(), 0);
+    let comparable = |value: &Measurement| wanted(value) && !differs_by_run(&value.metric, &value.labels);
+    for number in axes(dataset, &grid) {
+        let axis = &dataset.axes[number];
         for line in grid.lines(&[number], false) {
-            let is_base = |&&index: &&usize| {
-                dataset.points[index].params.get(&axis.name).map(ValueKey) == Some(base_value)
-            };
-            let Some(&base) = line.iter().find(is_base).filter(|&&base| !series[base].is_empty()) else {
-                baseless += line.iter().filter(|&&index| !series[index].is_empty()).count();
-                continue;
-            };
-            let counterparts: HashMap<_, _> =
-                series[base].iter().filter_map(|series| Some((series.key(), series.estimate()?))).collect();
-            for &index in line.iter().filter(|&&index| index != base) {
-                found.extend(series[index].iter().filter_map(|own| {
-                    let family = Family::of(own, &dataset.question.metric);
-                    Some(Variant {
-                        axis,
-                        index,
-                        point: &dataset.points[index],
-                        baseline: &dataset.points[base],
-                        metric: own.metric,
-                        labels: own.labels,
-                        unit: own.unit,
-                        contrast: Contrast::new(
-                            family,
-                            own.better,
-                            own.estimate()?,
-                            *counterparts.get(&own.key())?,
-                        ),
-                        parting: None,
-                    })
-                }));
+            let series = |index: usize| (index, series::of_point(&dataset.points[index], comparable));
+            let line = Vec::from_iter(line.into_iter().map(series));
+            match along(dataset, axis, &line) {
+                Some(found) => each.extend(found),
+                None => baseless += line.iter().filter(|(_, series)| !series.is_empty()).count(),
             }
         }
     }
-    ratio::judge(found.iter_mut().map(|variant| &mut variant.contrast));
-    for curve in size_curves(&found) {
-        let parting =
-            parting(&curve.iter().map(|&(size, row)| (size, &found[row].contrast)).collect::<Vec<_>>());
-        curve.iter().for_each(|&(_, row)| found[row].parting = parting);
+    let groups = effect_groups(&each);
+    let effects =
+        verdicts::judge(each.iter_mut().map(|variant| &mut variant.contrast).collect(), groups, false);
+    for curve in size_curves(&each) {
+        let apart =
+            parting::find(&Vec::from_iter(curve.iter().map(|&(size, row)| (size, &each[row].contrast))));
+        curve.iter().for_each(|&(_, row)| each[row].apart = apart);
     }
-    (found, baseless)
+    Variants { each, effects, baseless }
+}
+
+/// The comparisons among points that differ only along `axis`. If the baseline has no result, the first that has one stands in.
+fn along<'a>(
+    dataset: &'a Dataset,
+    axis: &'a Axis,
+    line: &[(usize, Vec<Series<'a>>)],
+) -> Option<Vec<Variant<'a>>> {
+    let question = &dataset.question;
+    let wanted = question.baseline.get(&axis.name).or(axis.values.first())?;
+    let value = |index: usize| dataset.points[index].params.get(&axis.name).map(ValueKey);
+    let own = line.iter().find(|(index, _)| value(*index) == Some(ValueKey(wanted)))?;
+    let (base, of_base) = [own].into_iter().chain(line).find(|(_, series)| !series.is_empty())?;
+    if *base != own.0 && line.iter().filter(|(_, series)| !series.is_empty()).count() < 2 {
+        return None;
+    }
+    let counterparts: HashMap<_, _> = of_base
+        .iter()
+        .filter_map(|series| Some((series.key(), series.estimate(question.statistic)?)))
+        .collect();
+    let others = line.iter().filter(|(index, _)| index != base);
+    let all = others.flat_map(|(index, series)| series.iter().map(move |series| (*index, series)));
+    let variants = all.filter_map(|(index, series)| {
+        let (this, baseline) =
+            (series.estimate(question.statistic)?, counterparts.get(&series.key())?.clone());
+        Some(Variant {
+            axis,
+            index,
+            point: &dataset.points[index],
+            baseline: &dataset.points[*base],
+            metric: series.metric,
+            labels: series.labels,
+            unit: series.unit,
+            contrast: Contrast::new(Family::of(series, &question.metric), series.better, this, baseline),
+            apart: None,
+            missing_baseline: (*base != own.0).then_some(wanted),
+        })
+    });
+    Some(variants.collect())
+}
+
+fn effect_groups(variants: &[Variant]) -> Vec<Vec<Pooled>> {
+    let mut groups: IndexMap<_, Vec<Pooled>> = IndexMap::new();
+    for (place, variant) in variants.iter().enumerate().filter(|(_, it)| it.contrast.family.decides()) {
+        let sides = (&variant.axis.name, ValueKey(variant.value()), ValueKey(variant.baseline_value()));
+        let measured = (variant.metric, variant.contrast.family as u8, labels_but_size(variant.labels));
+        groups.entry((sides, measured)).or_default().push(Pooled { place, pair: variant.index });
+    }
+    groups.into_values().collect()
 }
 
 /// The rows that form message-size curves, as (size, place in `variants`) by size.
@@ -123,36 +178,11 @@ pub fn size_curves(variants: &[Variant]) -> Vec<Vec<(f64, usize)>> {
     let mut curves: IndexMap<_, Vec<(f64, usize)>> = IndexMap::new();
     for (row, variant) in variants.iter().enumerate() {
         let Some(size) = size_of(variant.labels) else { continue };
-        let others = variant.labels.iter().filter(|(name, _)| *name != "size");
-        let others: Vec<_> = others.map(|(name, value)| (name, ValueKey(value))).collect();
-        curves
-            .entry((&variant.axis.name, variant.index, variant.metric, others))
-            .or_default()
-            .push((size, row));
+        let key = (&variant.axis.name, variant.index, variant.metric, labels_but_size(variant.labels));
+        curves.entry(key).or_default().push((size, row));
     }
     curves.values_mut().for_each(|curve| curve.sort_by(|a, b| a.0.total_cmp(&b.0)));
     curves.into_values().collect()
-}
-
-/// The longest stretch of sizes that are clearly apart in one direction, if it is more than a blip.
-fn parting(curve: &[(f64, &Contrast)]) -> Option<Parting> {
-    let side = |contrast: &Contrast| {
-        let ratio = contrast.value()?;
-        let in_doubt = contrast.interval().is_some_and(|(low, high)| (low..=high).contains(&1.0));
-        ((ratio - 1.0).abs() > PARTING_GAP && !in_doubt).then_some(ratio > 1.0)
-    };
-    let sides: Vec<_> =
-        curve.iter().map(|&(size, contrast)| (size, side(contrast), contrast.verdict)).collect();
-    let largest = curve.last()?.0;
-    let lasting = sides.chunk_by(|a, b| a.1 == b.1).filter(|stretch| {
-        let proven = stretch.iter().any(|place| place.2.is_difference());
-        let untested = stretch.iter().all(|place| place.2 == Verdict::Untested);
-        let reaches_end = stretch[stretch.len() - 1].0 == largest;
-        let long = stretch.len() >= if reaches_end { 2 } else { 3 };
-        stretch[0].1.is_some() && (proven || (untested && long))
-    });
-    let longest = lasting.max_by_key(|stretch| stretch.len())?;
-    Some(Parting { from: longest.first()?.0, to: longest.last()?.0 })
 }
 
 const COLUMNS: &[Column] = &[
@@ -169,12 +199,13 @@ const COLUMNS: &[Column] = &[
     Detail("p_adjusted"),
     Plain("verdict"),
     Key("parts_at"),
+    STATISTIC,
 ];
 
 pub fn table(dataset: &Dataset) -> Table {
-    let (variants, baseless) = of_values(dataset, |_| true);
+    let variants = of_values(dataset, |_| true);
     let mut rows = Vec::new();
-    for pair in variants.chunk_by(|a, b| a.index == b.index && std::ptr::eq(a.baseline, b.baseline)) {
+    for pair in variants.each.chunk_by(|a, b| a.index == b.index && std::ptr::eq(a.baseline, b.baseline)) {
         let about = Row::about(pair[0].point).warned(&pair[0].baseline.warnings_as_baseline());
         rows.extend(pair.iter().map(|variant| {
             let contrast = &variant.contrast;
@@ -192,20 +223,19 @@ pub fn table(dataset: &Dataset) -> Table {
                 contrast.ratio.and_then(|ratio| ratio.p_value()),
                 contrast.p_adjusted,
                 contrast.verdict,
-                variant.parting.map(|parting| whole_or_real(parting.from)),
+                variant.apart.and_then(parts_at),
+                contrast.this.statistic,
             ]);
-            row.labelled(variant.labels)
+            row.labelled(variant.labels).warned(&variant.warnings())
         }));
     }
-    let note = (baseless > 0).then(|| {
-        let left_out = words::count(baseless, "comparison");
-        format!("Left out {left_out} whose baseline has no result; `baseline` in [analyze] can name another.")
-    });
-    Table::new("variants", COLUMNS, rows).with_notes(Vec::from_iter(note)).or_note(
-        "No variants: it takes results at two points that differ in one axis, other than a scaling curve's.",
-    )
+    Table::new("variants", COLUMNS, rows).with_notes(variants.notes()).or_note(NO_VARIANTS)
 }
 
-fn whole_or_real(size: f64) -> Value {
-    if size.fract() == 0.0 { Value::Int(size as i64) } else { Value::Float(size) }
+fn parts_at(apart: Apart) -> Option<Value> {
+    match apart {
+        Apart::Everywhere => None,
+        Apart::Between { from, .. } if from.fract() == 0.0 => Some(Value::Int(from as i64)),
+        Apart::Between { from, .. } => Some(Value::Float(from)),
+    }
 }

@@ -9,6 +9,7 @@ mod scale;
 pub use canvas::{NEUTRAL, STYLES};
 pub use scale::{Scale, Spacing};
 
+use crate::analysis::dataset::Dataset;
 use crate::analysis::series::Series;
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::words;
@@ -30,10 +31,11 @@ impl Sample {
         Self { value, ..Self::default() }
     }
 
-    pub fn of(series: &Series) -> Option<Self> {
+    pub fn of(series: &Series, dataset: &Dataset) -> Option<Self> {
+        let estimate = series.estimate(dataset.question.statistic)?;
         Some(Self {
-            value: series.estimate()?.value,
-            interval: series.interval(),
+            value: estimate.value,
+            interval: estimate.interval(),
             repeats: series.values.clone(),
             unit: series.unit.map(str::to_owned),
         })

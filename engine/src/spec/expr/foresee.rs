@@ -29,7 +29,7 @@ impl Foreseen {
         }
     }
 
-    fn like(value: Value) -> Self {
+    pub fn like(value: Value) -> Self {
         match value {
             Value::Int(_) | Value::Float(_) => Self::NUMBER,
             Value::Bool(_) => Self::FLAG,

@@ -1,0 +1,104 @@
+//! Which point of campaign A goes with which of B.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::analysis::dataset::{Dataset, Point};
+use crate::analysis::series::ValueKey;
+use crate::analysis::words;
+use crate::error::{Error, Result};
+use crate::value::describe;
+
+pub fn line(point: &Point, why: &str) -> String {
+    match describe(&point.params) {
+        name if name.is_empty() => format!("the only point: {why}"),
+        name => format!("{name}: {why}"),
+    }
+}
+
+/// Each pair is A's point and B's.
+pub struct Matched<'a> {
+    /// Both have results.
+    pub pairs: Vec<(&'a Point, &'a Point)>,
+    pub failing: Vec<(&'a Point, &'a Point)>,
+    /// A line for each other point.
+    pub unmatched: Vec<String>,
+}
+
+fn parameters(dataset: &Dataset) -> BTreeSet<&Arc<str>> {
+    dataset.current().flat_map(|(_, point)| point.params.keys()).collect()
+}
+
+/// A parameter that only one campaign has is ignored, unless it is needed to tell that campaign's points apart.
+fn matching_parameters<'a>(a: &'a Dataset, b: &'a Dataset, ignored: &[String]) -> BTreeSet<&'a Arc<str>> {
+    let mut names = &parameters(a) & &parameters(b);
+    names.extend(a.axes.iter().chain(&b.axes).filter(|axis| axis.values.len() > 1).map(|axis| &axis.name));
+    names.retain(|name| !ignored.iter().any(|other| **other == ***name));
+    names
+}
+
+/// Refuses a name that neither campaign has, and names without which two points of one campaign are the same.
+pub fn check_ignored(a: &Dataset, b: &Dataset, ignored: &[String]) -> Result<()> {
+    let known = &parameters(a) | &parameters(b);
+    if let Some(name) = ignored.iter().find(|name| !known.iter().any(|other| ***other == ***name)) {
+        return Err(Error::unknown("parameter", name, known));
+    }
+    if ignored.is_empty() {
+        return Ok(());
+    }
+    let names = matching_parameters(a, b, ignored);
+    for (side, dataset) in [("A", a), ("B", b)] {
+        let mut seen = HashMap::new();
+        for (_, point) in dataset.current() {
+            if let Some(twin) = seen.insert(key(point, &names), point) {
+                let [twin, point] = [twin, point].map(|point| words::point(dataset, point));
+                let message = format!(
+                    "without {}, {twin} and {point} are the same point in {side}",
+                    ignored.join(" and ")
+                );
+                return Err(
+                    Error::input(words::harmless(&message)).help("ignore only what differs between A and B")
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The parameters of which the two campaigns share no value, so that no points can match.
+pub fn never_equal(a: &Dataset, b: &Dataset, ignored: &[String]) -> Vec<String> {
+    fn values<'a>(dataset: &'a Dataset, name: &str) -> HashSet<Option<ValueKey<'a>>> {
+        dataset.current().map(|(_, point)| point.params.get(name).map(ValueKey)).collect()
+    }
+    let names = matching_parameters(a, b, ignored).into_iter();
+    names.filter(|name| values(a, name).is_disjoint(&values(b, name))).map(|name| name.to_string()).collect()
+}
+
+fn key<'a>(point: &'a Point, names: &BTreeSet<&Arc<str>>) -> Vec<Option<ValueKey<'a>>> {
+    names.iter().map(|name| point.params.get(*name).map(ValueKey)).collect()
+}
+
+pub fn match_points<'a>(a: &'a Dataset, b: &'a Dataset, ignored: &[String]) -> Matched<'a> {
+    let names = matching_parameters(a, b, ignored);
+    let key = |point: &'a Point| key(point, &names);
+    let mut waiting: HashMap<_, _> = a.current().map(|(_, point)| (key(point), point)).collect();
+    let (mut pairs, mut failing, mut unmatched) = (Vec::new(), Vec::new(), Vec::new());
+    for (_, new) in b.current() {
+        let has_succeeded = new.has_result() || new.excluded() > 0;
+        let fails = !has_succeeded && new.runs.iter().any(|run| run.outcome.state.is_failure());
+        match waiting.remove(&key(new)) {
+            None => unmatched.push(line(new, "only in B")),
+            Some(old) if fails && old.has_result() => failing.push((old, new)),
+            Some(_) if !new.has_result() => unmatched.push(line(new, &format!("{} in B", lack(new)))),
+            Some(old) if !old.has_result() => unmatched.push(line(new, &format!("{} in A", lack(old)))),
+            Some(old) => pairs.push((old, new)),
+        }
+    }
+    let left = a.current().filter(|(_, point)| waiting.contains_key(&key(point)));
+    unmatched.extend(left.map(|(_, point)| line(point, "only in A")));
+    Matched { pairs, failing, unmatched }
+}
+
+fn lack(point: &Point) -> &'static str {
+    if point.excluded() > 0 { "every successful run is excluded" } else { "no successful run" }
+}

@@ -1,0 +1,302 @@
+//! Campaign B against campaign A, point by point and pooled over all points.
+
+mod differences;
+pub mod matching;
+pub mod undecided;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::dataset::{Dataset, Point, Question, states};
+use super::series::{self, Series, differs_by_run};
+use super::stats::estimate::Estimate;
+use super::stats::ratio::Verdict;
+use super::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
+use super::table::Column::{Detail, Interval, Key, Plain};
+use super::table::{Column, Row, STATISTIC, Table, cells};
+use super::{campaign_names, exclusion, jobs, words};
+use crate::measure::{Measurement, Warning};
+use differences::Difference;
+use matching::{Matched, line, match_points};
+use undecided::Needed;
+
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// Of A and B.
+    pub names: [Arc<str>; 2],
+    /// A fraction.
+    pub threshold: f64,
+    /// A row for each point, metric and labels that both have, after those of the failing points.
+    pub table: Table,
+    /// These count the rows that decide: the main metric's and the message-size curves'.
+    pub tally: Tally,
+    /// For each deciding metric that has several rows. Regressions come first, then the largest changes.
+    pub overall: Vec<Overall>,
+    /// What it would take to decide the rows that are undecided.
+    pub needed: Option<Needed>,
+    /// What the verdict rests on and the reader should know.
+    pub caveats: Vec<String>,
+    /// The points that succeeded in A, and in B failed and never succeeded. They are not regressions.
+    pub failing: Vec<String>,
+    /// What else could not be compared, each with the reason.
+    pub unmatched: Vec<String>,
+    pub differences: Vec<Difference>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub compared: usize,
+    pub regressions: usize,
+    pub improvements: usize,
+    pub untested: usize,
+    /// They neither show a regression nor rule one out.
+    pub undecided: usize,
+}
+
+/// One metric, pooled over all matched points.
+#[derive(Clone, Debug)]
+pub struct Overall {
+    /// With the labels that its rows share.
+    pub metric: String,
+    pub wording: words::Wording,
+    pub pool: Pool,
+    pub is_regression: bool,
+}
+
+impl Comparison {
+    pub fn regressed(&self) -> bool {
+        self.tally.regressions > 0 || self.overall.iter().any(|overall| overall.is_regression)
+    }
+
+    /// The data neither show a regression nor rule one out. Where B fails, there are none to do so.
+    pub fn is_inconclusive(&self) -> bool {
+        !self.regressed() && (self.tally.undecided > 0 || !self.failing.is_empty())
+    }
+}
+
+const COLUMNS: &[Column] = &[
+    Key("metric"),
+    Key("unit"),
+    Plain("mean_a"),
+    Plain("mean_b"),
+    Detail("n_a"),
+    Detail("n_b"),
+    Plain("ratio"),
+    Interval("ratio_low"),
+    Detail("ratio_high"),
+    Detail("p_adjusted"),
+    Plain("verdict"),
+    Plain("regression"),
+    Detail("undecided"),
+    Detail("pooled_ratio"),
+    Detail("pooled_low"),
+    Detail("pooled_high"),
+    Detail("pooled_verdict"),
+    Detail("pooled_regression"),
+    STATISTIC,
+];
+
+/// With more rows that decide, those within the threshold are minor: a pull request's comment is limited in size.
+const MANY_ROWS: usize = 100;
+
+/// A series that both campaigns have at a point.
+struct Compared<'a> {
+    /// The place of its two points among the matched ones.
+    pair: usize,
+    about: Row,
+    series: Series<'a>,
+    contrast: Contrast,
+}
+
+impl Compared<'_> {
+    fn is_beyond(&self, threshold: f64) -> bool {
+        self.contrast.value().is_some_and(|ratio| is_beyond(ratio, threshold))
+    }
+
+    /// It decides, has this verdict, and is beyond the threshold.
+    fn has_changed(&self, verdict: Verdict, threshold: f64) -> bool {
+        self.contrast.family.decides() && self.contrast.verdict == verdict && self.is_beyond(threshold)
+    }
+
+    /// Absent unless it is undecided.
+    fn needed(&self, threshold: f64) -> Option<Needed> {
+        let is_open = self.contrast.family.decides() && !self.has_changed(Verdict::Worse, threshold);
+        if is_open { undecided::needed(&self.contrast, threshold) } else { None }
+    }
+}
+
+fn is_beyond(ratio: f64, threshold: f64) -> bool {
+    (ratio - 1.0).abs() > threshold + 1e-12
+}
+
+fn is_regression(pool: &Pool, threshold: f64) -> bool {
+    pool.verdict == Verdict::Worse && is_beyond(pool.ratio.value, threshold)
+}
+
+/// `threshold` is a fraction: 0.05 for 5%. Points match without the `ignored` parameters.
+/// B's main metric and statistic are the comparison's.
+pub fn compare(a: &Dataset, b: &Dataset, threshold: f64, ignored: &[String]) -> Comparison {
+    let Matched { pairs, failing, mut unmatched } = match_points(a, b, ignored);
+    let mut found: Vec<Compared> = Vec::new();
+    for (pair, &(old, new)) in pairs.iter().enumerate() {
+        let about = Row::about(new).warned(&old.warnings_as_baseline());
+        let (contrasts, lone) = match_series(old, new, &b.question);
+        for (series, contrast) in contrasts {
+            let about =
+                about.clone().warned(jobs::one_allocation(&contrast.this, &contrast.baseline).as_slice());
+            found.push(Compared { pair, about, series, contrast });
+        }
+        if !lone.is_empty() {
+            unmatched.push(format!("{}: {}", words::point(b, new), words::some_of(lone.into_iter(), 3)));
+        }
+    }
+    let groups = pool_groups(&found);
+    let pools = verdicts::judge(found.iter_mut().map(|it| &mut it.contrast).collect(), groups, true);
+    let needs = Vec::from_iter(found.iter().map(|it| it.needed(threshold)));
+    let deciding = || found.iter().filter(|it| it.contrast.family.decides());
+    let tally = Tally {
+        compared: deciding().count(),
+        regressions: deciding().filter(|it| it.has_changed(Verdict::Worse, threshold)).count(),
+        improvements: deciding().filter(|it| it.has_changed(Verdict::Better, threshold)).count(),
+        untested: deciding().filter(|it| it.contrast.verdict == Verdict::Untested).count(),
+        undecided: needs.iter().flatten().count(),
+    };
+    let pool_of: HashMap<usize, &Pool> =
+        pools.iter().flat_map(|pool| pool.members.iter().map(move |&place| (place, pool))).collect();
+    let mut rows = Vec::from_iter(failing.iter().flat_map(|(old, new)| failing_rows(old, new, &b.question)));
+    for (place, compared) in found.iter().enumerate() {
+        let mut row = row(compared, needs[place].is_some(), pool_of.get(&place).copied(), threshold);
+        row.minor = match compared.contrast.family.decides() {
+            true => tally.compared > MANY_ROWS && !compared.is_beyond(threshold),
+            false => !(compared.is_beyond(threshold) && compared.contrast.verdict.is_difference()),
+        };
+        rows.push(row);
+    }
+    let names = campaign_names([a, b]);
+    Comparison {
+        names: [names[0].clone(), names[1].clone()],
+        threshold,
+        table: Table::new("compare", COLUMNS, rows),
+        tally,
+        needed: needs.into_iter().flatten().max(),
+        caveats: caveats(a, b, &found),
+        overall: overall(pools, &found, threshold),
+        failing: failing.iter().map(|(_, new)| line(new, &words::states(&states([*new])))).collect(),
+        unmatched,
+        differences: differences::between(&pairs),
+    }
+}
+
+fn pool_groups(found: &[Compared]) -> Vec<Vec<Pooled>> {
+    let mut groups: IndexMap<_, Vec<Pooled>> = IndexMap::new();
+    for (place, it) in found.iter().enumerate().filter(|(_, it)| it.contrast.family.decides()) {
+        let key = (it.series.metric, series::labels_but_size(it.series.labels));
+        groups.entry(key).or_default().push(Pooled { place, pair: it.pair });
+    }
+    groups.into_values().collect()
+}
+
+fn overall(pools: Vec<Pool>, found: &[Compared], threshold: f64) -> Vec<Overall> {
+    let mut all = Vec::from_iter(pools.into_iter().filter(|pool| pool.members.len() > 1).map(|pool| {
+        let series = &found[pool.members[0]].series;
+        Overall {
+            metric: words::series(series.metric, &series::without_size(series.labels)),
+            wording: words::Wording::of(series.metric, series.unit, series.better),
+            is_regression: is_regression(&pool, threshold),
+            pool,
+        }
+    }));
+    let size = |overall: &Overall| overall.pool.ratio.value.ln().abs();
+    all.sort_by(|a, b| b.is_regression.cmp(&a.is_regression).then(size(b).total_cmp(&size(a))));
+    all
+}
+
+fn caveats(a: &Dataset, b: &Dataset, found: &[Compared]) -> Vec<String> {
+    let deciding = found.iter().map(|it| &it.contrast).filter(|contrast| contrast.family.decides());
+    let one_job =
+        deciding.filter_map(|contrast| jobs::one_allocation(&contrast.this, &contrast.baseline)).next();
+    let excluded =
+        [("A", a), ("B", b)].map(|(side, of)| Some(format!("In {side}, {}", exclusion::note(of)?)));
+    let one_job = one_job.map(|warning| format!("{}: {}.", warning.code, warning.message));
+    one_job.into_iter().chain(excluded.into_iter().flatten()).collect()
+}
+
+/// The series that both points have, and words for each deciding one that only one has.
+fn match_series<'a>(
+    old: &'a Point,
+    new: &'a Point,
+    question: &Question,
+) -> (Vec<(Series<'a>, Contrast)>, Vec<String>) {
+    let (metric, statistic) = (&question.metric, question.statistic);
+    let comparable = |value: &Measurement| !differs_by_run(&value.metric, &value.labels);
+    let before = series::of_point(old, comparable);
+    let mut counterparts: HashMap<_, _> = before.iter().map(|series| (series.key(), series)).collect();
+    let (mut contrasts, mut lone) = (Vec::new(), Vec::new());
+    for series in series::of_point(new, comparable) {
+        let family = Family::of(&series, metric);
+        // A ratio of milliseconds to seconds would be a wrong number.
+        let same_unit = |old: &&&Series| old.unit.zip(series.unit).is_none_or(|(old, new)| old == new);
+        let old = counterparts.get(&series.key()).filter(same_unit);
+        // Both sides get the same kind of mean, even if only B's spec says that higher is better.
+        let old = old.and_then(|old| Estimate::of(&old.values, &old.origins, series.better, statistic));
+        if let Some((this, old)) = series.estimate(statistic).zip(old) {
+            counterparts.remove(&series.key());
+            let contrast = Contrast::new(family, series.better, this, old);
+            contrasts.push((series, contrast));
+        } else if family.decides() {
+            lone.push(format!("{} only in B", name(&series)));
+        }
+    }
+    let lost =
+        before.iter().filter(|it| counterparts.contains_key(&it.key()) && Family::of(it, metric).decides());
+    lone.extend(lost.map(|series| format!("{} only in A", name(series))));
+    (contrasts, lone)
+}
+
+fn name(series: &Series) -> String {
+    words::series(series.metric, series.labels)
+        + &series.unit.map(|unit| format!(" ({unit})")).unwrap_or_default()
+}
+
+fn row(compared: &Compared, is_undecided: bool, pool: Option<&Pool>, threshold: f64) -> Row {
+    let Compared { about, series, contrast, .. } = compared;
+    let (low, high) = contrast.interval().unzip();
+    let (pooled_low, pooled_high) = pool.and_then(|pool| pool.ratio.interval()).unzip();
+    let row = about.with(cells![
+        series.metric,
+        series.unit,
+        contrast.baseline.value,
+        contrast.this.value,
+        contrast.baseline.n,
+        contrast.this.n,
+        contrast.value(),
+        low,
+        high,
+        contrast.p_adjusted,
+        contrast.verdict,
+        compared.has_changed(Verdict::Worse, threshold),
+        is_undecided,
+        pool.map(|pool| pool.ratio.value),
+        pooled_low,
+        pooled_high,
+        pool.map(|pool| pool.verdict),
+        pool.is_some_and(|pool| is_regression(pool, threshold)),
+        contrast.this.statistic,
+    ]);
+    row.labelled(series.labels)
+}
+
+/// A's side alone, so that the formats which hold nothing but rows show the point too.
+fn failing_rows(old: &Point, new: &Point, question: &Question) -> Vec<Row> {
+    let (metric, statistic) = (&question.metric, question.statistic);
+    let message = format!("succeeded in A, but not in B: {}", words::states(&states([new])));
+    let about = Row::about(new).warned(&[Warning::new("fails_in_b", message)]);
+    let row = |series: &Series| {
+        let (mean, n) = (series.estimate(statistic).map(|mean| mean.value), series.values.len());
+        let own = cells![metric, series.unit, mean, (), n, 0, (), (), (), (), Verdict::Untested, false, true];
+        about.with([own, cells![(), (), (), (), false, statistic]].concat()).labelled(series.labels)
+    };
+    series::of_metric(old, metric).iter().map(row).collect()
+}

@@ -1,0 +1,163 @@
+//! Gives verdicts to all the comparisons of a study at once, so that the chance of any false one stays at 5%.
+
+use super::estimate::Estimate;
+use super::pooled::{self, Member};
+use super::ratio::{Ratio, SIGNIFICANCE, Verdict};
+use crate::analysis::series::Series;
+use crate::measure::Better;
+
+/// The part of a family's false alarms that its pooled effects get, where it has any.
+const POOLED_SHARE: f64 = 0.375;
+
+/// Comparisons that are corrected together. Each family has a fixed share of the allowed false alarms, so
+/// that a thousand profiled functions cannot hide a difference in the main metric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Main,
+    Curves,
+    Others,
+}
+
+impl Family {
+    pub fn of(series: &Series, main_metric: &str) -> Self {
+        match series.size() {
+            _ if series.metric == main_metric => Self::Main,
+            Some(_) => Self::Curves,
+            None => Self::Others,
+        }
+    }
+
+    /// Whether it is pooled, and `compare` can call it a regression.
+    pub fn decides(self) -> bool {
+        self != Self::Others
+    }
+
+    fn share(self) -> f64 {
+        if self == Self::Main { 0.8 } else { 0.1 }
+    }
+}
+
+/// A series against its counterpart in a baseline.
+#[derive(Clone, Debug)]
+pub struct Contrast {
+    pub family: Family,
+    pub better: Better,
+    pub this: Estimate,
+    pub baseline: Estimate,
+    pub ratio: Option<Ratio>,
+    /// Set, with the verdict, by [`judge`].
+    pub p_adjusted: Option<f64>,
+    pub verdict: Verdict,
+}
+
+impl Contrast {
+    pub fn new(family: Family, better: Better, this: Estimate, baseline: Estimate) -> Self {
+        let ratio = Ratio::of(&this, &baseline);
+        Self { family, better, this, baseline, ratio, p_adjusted: None, verdict: Verdict::Untested }
+    }
+
+    pub fn value(&self) -> Option<f64> {
+        self.ratio.map(|ratio| ratio.value)
+    }
+
+    pub fn interval(&self) -> Option<(f64, f64)> {
+        self.ratio?.interval()
+    }
+}
+
+/// The contrasts that measure one effect, taken together.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    /// Places among the contrasts that were judged; never empty.
+    pub members: Vec<usize>,
+    /// How many pairs of points they come from.
+    pub points: usize,
+    pub better: Better,
+    pub ratio: Ratio,
+    pub p_adjusted: Option<f64>,
+    pub verdict: Verdict,
+    /// Absent without repeats to tell.
+    pub is_consistent: Option<bool>,
+}
+
+/// A contrast to be pooled.
+#[derive(Clone, Copy, Debug)]
+pub struct Pooled {
+    /// Among the contrasts that are judged.
+    pub place: usize,
+    /// The same for all that come from one pair of points.
+    pub pair: usize,
+}
+
+/// Sets each contrast's verdict, and returns a pool for each of the `groups` that has a ratio.
+pub fn judge(
+    mut contrasts: Vec<&mut Contrast>,
+    groups: impl IntoIterator<Item = Vec<Pooled>>,
+    is_across_campaigns: bool,
+) -> Vec<Pool> {
+    let usable = |group| pooled::usable(group, |member: &Pooled| &*contrasts[member.place]);
+    let groups = Vec::from_iter(groups.into_iter().map(usable).filter(|group| !group.is_empty()));
+    let mut pools = Vec::new();
+    for family in [Family::Main, Family::Curves, Family::Others] {
+        let own = Vec::from_iter(groups.iter().filter(|group| contrasts[group[0].place].family == family));
+        let pooled_share = if own.iter().any(|group| group.len() > 1) { POOLED_SHARE } else { 0.0 };
+        let single =
+            contrasts.iter_mut().filter(|contrast| contrast.family == family).filter_map(|contrast| {
+                let Contrast { ratio, better, p_adjusted, verdict, .. } = &mut **contrast;
+                Some(Test { ratio: (*ratio)?, better: *better, p_adjusted, verdict })
+            });
+        correct(single, family, 1.0 - pooled_share);
+        let first = pools.len();
+        pools.extend(own.into_iter().filter_map(|group| pool(&contrasts, group, is_across_campaigns)));
+        let several = pools[first..].iter_mut().filter(|pool| pool.members.len() > 1).map(|pool| {
+            let Pool { ratio, better, p_adjusted, verdict, .. } = pool;
+            Test { ratio: *ratio, better: *better, p_adjusted, verdict }
+        });
+        correct(several, family, pooled_share);
+    }
+    pools
+}
+
+/// A pool of one is no further test, and has its member's verdict. The others are yet to be judged.
+fn pool(contrasts: &[&mut Contrast], group: &[Pooled], is_across_campaigns: bool) -> Option<Pool> {
+    let members: Vec<Member> = group.iter().map(|member| (member.pair, &*contrasts[member.place])).collect();
+    let (_, first) = members.first()?;
+    let (p_adjusted, verdict) =
+        if members.len() == 1 { (first.p_adjusted, first.verdict) } else { (None, Verdict::Untested) };
+    Some(Pool {
+        members: group.iter().map(|member| member.place).collect(),
+        points: std::collections::HashSet::<usize>::from_iter(group.iter().map(|member| member.pair)).len(),
+        better: first.better,
+        ratio: pooled::ratio(&members, is_across_campaigns)?,
+        p_adjusted,
+        verdict,
+        is_consistent: pooled::is_consistent(&members),
+    })
+}
+
+/// A ratio, and where its outcome goes.
+struct Test<'a> {
+    ratio: Ratio,
+    better: Better,
+    p_adjusted: &'a mut Option<f64>,
+    verdict: &'a mut Verdict,
+}
+
+/// Holm's correction, within `share` of the family's false alarms.
+fn correct<'a>(tests: impl Iterator<Item = Test<'a>>, family: Family, share: f64) {
+    let (mut tested, mut p_values) = (Vec::new(), Vec::new());
+    for test in tests {
+        // Outside the main metric, equal repeats mostly mean a coarse clock or few samples, and prove nothing.
+        let steady = test.ratio.p_without_spread().filter(|_| family == Family::Main);
+        if steady == Some(0.0) {
+            *test.verdict = test.ratio.verdict(steady, SIGNIFICANCE, test.better);
+        } else if let Some(p_value) = test.ratio.cautious_p_value().or(steady) {
+            tested.push(test);
+            p_values.push(p_value);
+        }
+    }
+    for (test, p_value) in tested.into_iter().zip(super::holm(&p_values)) {
+        *test.p_adjusted = Some((p_value / (family.share() * share)).min(1.0));
+        *test.verdict = test.ratio.verdict(*test.p_adjusted, SIGNIFICANCE, test.better);
+    }
+}

@@ -1,0 +1,73 @@
+//! Finds the derived parameters that look like a problem size which grows with the cores.
+
+use std::cell::Cell;
+
+use super::Plan;
+use super::setting::Setting;
+use super::shape::SHAPE_NAMES;
+use crate::analysis::dataset::Scaling;
+use crate::analysis::words;
+use crate::error::Result;
+use crate::spec::Scope;
+use crate::spec::steps::Derived;
+use crate::value::Value;
+
+/// A cube, so that a size which follows the cube root of the cores grows even when it is rounded.
+const GROWTH: i64 = 8;
+/// A smaller number that follows the ranks or threads is more likely the side of a process grid.
+const SMALLEST_SIZE: f64 = 32.0;
+
+/// A point as it would be on a larger machine.
+struct Enlarged<'a> {
+    setting: &'a Setting<'a>,
+    derived: &'a [Derived],
+    asked_for_cores: Cell<bool>,
+}
+
+impl Scope for Enlarged<'_> {
+    fn get(&self, name: &str) -> Result<Option<Value>> {
+        self.asked_for_cores.set(self.asked_for_cores.get() || name == "cores");
+        match (self.setting.get(name)?, self.derived.iter().find(|derived| *derived.name == *name)) {
+            (Some(Value::Int(count)), _) if ["cores", "nodes", "ranks", "threads"].contains(&name) => {
+                Ok(Some(Value::Int(count.saturating_mul(GROWTH))))
+            }
+            (_, Some(derived)) if !SHAPE_NAMES.contains(&name) => derived.expr.value(self).map(Some),
+            (value, _) => Ok(value),
+        }
+    }
+}
+
+impl Plan {
+    /// None in weak scaling, where such a size is the point.
+    pub(super) fn growing_sizes(&self) -> Vec<String> {
+        let derived = &self.study.run.step.derived;
+        if derived.is_empty() || self.study.analyze.scaling == Scaling::Weak {
+            return Vec::new();
+        }
+        let Ok(setting) = self.point(0) else { return Vec::new() };
+        let grows = |name: &str| {
+            let enlarged = Enlarged { setting: &setting, derived, asked_for_cores: Cell::new(false) };
+            let (size, later) =
+                (setting.params.get(name)?.as_number()?, enlarged.get(name).ok()??.as_number()?);
+            let cores = setting.shape.cores() as f64;
+            let is_count = size == cores || size == f64::from(setting.shape.ranks);
+            let is_large = size >= SMALLEST_SIZE || (enlarged.asked_for_cores.get() && size > cores);
+            Some(later > size && is_large && !is_count)
+        };
+        let names = derived.iter().map(|derived| &*derived.name).filter(|name| !SHAPE_NAMES.contains(name));
+        names.filter(|name| grows(name) == Some(true)).map(str::to_owned).collect()
+    }
+
+    /// Said before the runs too, since a user who meant a fixed problem would waste them.
+    pub(super) fn growth_advice(&self) -> Option<String> {
+        let (names, first) = (self.growing_sizes(), self.point(0).ok()?);
+        let varies = |name: &&String| {
+            let mut others = self.points().filter_map(|point| self.point(point).ok());
+            others.any(|other| {
+                other.shape.cores() != first.shape.cores()
+                    && other.params.get(name.as_str()) != first.params.get(name.as_str())
+            })
+        };
+        names.iter().find(varies).map(|name| words::growing_size(name))
+    }
+}
