@@ -1,11 +1,11 @@
 //! How many repeats a point needs under `repeat = { min, max, precision }`, and whether they need jobs of their own.
 
-use super::dataset::{Dataset, Point, Question, Repeat, Statistic};
 use super::series::{self, Series, differs_by_run};
 use super::stats::estimate::{Estimate, Origin};
 use super::stats::median::RUNS_FOR_AN_INTERVAL;
 use super::stats::t_95;
-use crate::measure::Measurement;
+use crate::model::dataset::{Dataset, Point, Question, Repeat, Statistic};
+use crate::model::measure::Measurement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WantedRepeats {

@@ -1,15 +1,12 @@
 //! `exclude` in `[analyze]`: marks the successful runs that are to stay out of the statistics.
 
-use super::dataset::{Dataset, Point, Run};
 use super::{sweeps, words};
 use crate::error::Result;
-use crate::measure::{Labels, Warning};
+use crate::model::dataset::{Dataset, Point, Run};
+use crate::model::measure::{Labels, Warning};
+use crate::model::state::State;
+use crate::model::value::Value;
 use crate::spec::expr::Expr;
-use crate::state::State;
-use crate::value::Value;
-
-/// What the expression may name beside parameters and metrics.
-pub const RUN_NAMES: [&str; 3] = ["repeat", "host", "hosts"];
 
 pub fn mark(dataset: &mut Dataset) {
     let Some(text) = &dataset.question.exclude else { return };

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::dataset::Dataset;
 use super::series::ValueKey;
-use crate::value::Value;
+use crate::model::dataset::Dataset;
+use crate::model::value::Value;
 
 pub struct Grid<'a> {
     dataset: &'a Dataset,

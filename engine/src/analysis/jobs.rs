@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::dataset::{Dataset, JobId, Point, Run, Statistic};
 use super::stats::estimate::Estimate;
 use super::stats::ratio::{SIGNIFICANCE, rests_on_one_job};
 use super::stats::{self, Moments, blocks, pooled};
 use super::{series, words};
-use crate::measure::{Better, Warning};
+use crate::model::dataset::{Dataset, JobId, Point, Run, Statistic};
+use crate::model::measure::{Better, Warning};
 
 /// A host is named only if it is slower by this factor.
 const SLOW: f64 = 1.05;

@@ -2,7 +2,6 @@
 
 pub mod adaptive;
 pub mod compare;
-pub mod dataset;
 pub mod exclusion;
 mod findings;
 pub mod grid;
@@ -21,7 +20,6 @@ pub mod words;
 use std::sync::Arc;
 
 pub use compare::{Comparison, compare};
-use dataset::{Dataset, Point, Run};
 pub use findings::doubts::doubts;
 pub use findings::findings;
 use findings::{noise, provenance, workload};
@@ -32,7 +30,8 @@ use views::{
     threads, variants,
 };
 
-use crate::measure::Warning;
+use crate::model::dataset::{Dataset, Point, Run};
+use crate::model::measure::Warning;
 
 /// Goes up when the same values give other figures or sentences, so that stored answers and reports are made anew.
 pub const REVISION: u32 = 1;

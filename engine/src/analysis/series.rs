@@ -4,11 +4,11 @@ use std::hash::{Hash, Hasher};
 
 use indexmap::IndexMap;
 
-use super::dataset::{Point, Statistic};
 use super::stats::Moments;
 use super::stats::estimate::{Estimate, Origin};
-use crate::measure::{Better, Labels, Measurement, shared};
-use crate::value::Value;
+use crate::model::dataset::{Point, Statistic};
+use crate::model::measure::{Better, Labels, Measurement, shared};
+use crate::model::value::Value;
 
 /// Lets values be the keys of a map. They are always finite, so equality is total; `2` and `2.0` are equal.
 #[derive(Clone, Copy, Debug)]

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::dataset::{Axis, Dataset, Point};
 use super::grid::Grid;
-use crate::value::{Params, Value};
+use crate::model::dataset::{Axis, Dataset, Point};
+use crate::model::value::{Params, Value};
 
 /// Points that differ only along `over`, all under one profiler.
 #[derive(Clone, Debug)]

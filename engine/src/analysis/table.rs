@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::dataset::{Point, Run};
-use crate::measure::{Labels, Warning};
-use crate::value::Params;
+use crate::model::dataset::{Point, Run};
+use crate::model::measure::{Labels, Warning};
+use crate::model::value::Params;
 
 pub type Cell = serde_json::Value;
 

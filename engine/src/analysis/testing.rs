@@ -3,12 +3,12 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::dataset::{Axis, Dataset, Outcome, Point, Provenance, Repeat, Run, Shape};
 use super::{Table, View};
-use crate::measure::{Better, Measurement};
+use crate::model::dataset::{Axis, Dataset, Outcome, Point, Provenance, Repeat, Run, Shape};
+use crate::model::measure::{Better, Measurement};
+use crate::model::state::State;
+use crate::model::value::Value;
 use crate::output::{self, Format};
-use crate::state::State;
-use crate::value::Value;
 
 pub struct Study {
     dataset: Dataset,

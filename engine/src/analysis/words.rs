@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::dataset::{Dataset, Point};
 use super::series::is_time;
 pub use crate::error::count;
-use crate::measure::{Better, Labels};
-use crate::state::State;
-use crate::value::{Value, describe};
+use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::{Better, Labels};
+use crate::model::state::State;
+use crate::model::value::{Value, describe};
 
 /// Rounded to so many significant digits, but never before the decimal point; whole numbers stay whole.
 pub fn digits(number: f64, significant: usize) -> String {
@@ -151,14 +151,6 @@ pub fn labels(labels: &Labels) -> String {
 /// A metric with its labels.
 pub fn series(metric: &str, with: &Labels) -> String {
     if with.is_empty() { metric.to_owned() } else { format!("{metric} [{}]", labels(with)) }
-}
-
-/// The warning about a derived size, before the runs and after.
-pub fn growing_size(name: &str) -> String {
-    format!(
-        "{name} grows with the cores, but the study is read as strong scaling, where the problem is fixed; \
-         if {name} is the problem's size, add `scaling = \"weak\"` to [analyze]"
-    )
 }
 
 pub fn point(dataset: &Dataset, point: &Point) -> String {

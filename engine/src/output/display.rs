@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use crate::analysis::Table;
 use crate::analysis::table::{Cell, Column, Row, STATISTIC};
 use crate::analysis::words;
-use crate::value::Value;
+use crate::model::value::Value;
 
 const DIGITS: usize = 4;
 /// Enough for a compiler's flags; a C++ function's name can run to thousands of letters.

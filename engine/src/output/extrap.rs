@@ -5,10 +5,10 @@ use std::io::{BufWriter, Write};
 use indexmap::IndexMap;
 use serde_json::json;
 
-use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::series::{self, differs_by_run};
 use crate::analysis::{campaign_names, words};
-use crate::value::Value;
+use crate::model::dataset::{Dataset, Point};
+use crate::model::value::Value;
 
 /// Numeric axes become Extra-P's parameters. The other axes and the labels become the call path, so
 /// that each variant and function gets a model of its own.

@@ -8,7 +8,7 @@ use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 
 use crate::analysis::Table;
 use crate::analysis::table::{Cell, Row};
-use crate::value::Value;
+use crate::model::value::Value;
 
 const XLSX_ROWS: usize = 1_048_575;
 const XLSX_COLUMNS: usize = 16_384;

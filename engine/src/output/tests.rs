@@ -2,11 +2,11 @@
 
 use super::{Format, extrap};
 use crate::analysis::View;
-use crate::analysis::dataset::Dataset;
 use crate::analysis::testing::*;
 use crate::analysis::words::{self, digits};
-use crate::measure::Measurement;
-use crate::value::Value;
+use crate::model::dataset::Dataset;
+use crate::model::measure::Measurement;
+use crate::model::value::Value;
 
 const TEXTS: [&str; 8] = ["=1+1", "+x", "@x", "-2+3|cmd", "-O3", "a,\"b\"\nc", "\u{1b}[2J", "日本 <b>*|"];
 

@@ -5,12 +5,11 @@ use std::cell::Cell;
 use super::Plan;
 use super::setting::Setting;
 use super::shape::SHAPE_NAMES;
-use crate::analysis::dataset::Scaling;
-use crate::analysis::words;
 use crate::error::Result;
+use crate::model::dataset::{Scaling, growing_size_warning};
+use crate::model::value::Value;
 use crate::spec::Scope;
 use crate::spec::steps::Derived;
-use crate::value::Value;
 
 /// A cube, so that a size which follows the cube root of the cores grows even when it is rounded.
 const GROWTH: i64 = 8;
@@ -68,6 +67,6 @@ impl Plan {
                     && other.params.get(name.as_str()) != first.params.get(name.as_str())
             })
         };
-        names.iter().find(varies).map(|name| words::growing_size(name))
+        names.iter().find(varies).map(|name| growing_size_warning(name))
     }
 }

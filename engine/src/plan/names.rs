@@ -7,11 +7,11 @@ use regex::Regex;
 
 use super::setting::CHOICE_NAMES;
 use super::shape::SHAPE_NAMES;
-use crate::analysis::exclusion;
 use crate::error::{Error, Place, Result};
-use crate::measure::shared;
+use crate::model::measure::shared;
 use crate::plugin::manifest::{Parser, Setting};
-use crate::plugin::{Plugin, parsers, read};
+use crate::plugin::{Plugin, read};
+use crate::readings::parsers;
 use crate::spec::analyze::MEASURED;
 use crate::spec::expr::Expr;
 use crate::spec::matrix::Layer;
@@ -221,7 +221,7 @@ pub fn check_analysis<'a>(
     if !open_ended {
         used.expressions(expressions(), &[&metrics[..], &params[..]].concat())?;
         // Choosing runs by a parameter is no use of it: its values still run the same thing.
-        let of_runs = with(&[&metrics[..], &params[..]].concat(), &exclusion::RUN_NAMES);
+        let of_runs = with(&[&metrics[..], &params[..]].concat(), &["repeat", "host", "hosts"]);
         Used::default().expressions(&analyze.exclude, &of_runs)?;
         if let Some(main) = analyze.metric.as_ref().filter(|main| !metrics.contains(&main.name)) {
             return Err(Error::unknown("metric", &main.name, &metrics).at(&main.place));

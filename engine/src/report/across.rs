@@ -13,7 +13,7 @@ use super::{Report, facets};
 use crate::analysis::grid::Grid;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::{series, words};
-use crate::measure::Measurement;
+use crate::model::measure::Measurement;
 
 const LIMIT: Limit = Limit { most: 9, bytes: 400_000, noun: "metric", rest: "results" };
 const MOST_FACETS: usize = 3;

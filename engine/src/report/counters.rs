@@ -10,8 +10,8 @@ use super::{Report, page};
 use crate::analysis::views::counters;
 use crate::analysis::views::model::{self, Model};
 use crate::analysis::{View, words};
-use crate::measure::shared;
-use crate::value::{Params, Value};
+use crate::model::measure::shared;
+use crate::model::value::{Params, Value};
 
 const EVENTS: Limit = Limit { most: 24, bytes: 500_000, noun: "event", rest: "results --view counters" };
 const MODELS: Limit = Limit { most: 9, bytes: 100_000, noun: "model", rest: "results --view model" };

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::chart::STYLES;
-use crate::analysis::dataset::Dataset;
 use crate::analysis::series::ValueKey;
-use crate::measure::Labels;
-use crate::value::{Params, Value, describe};
+use crate::model::dataset::Dataset;
+use crate::model::measure::Labels;
+use crate::model::value::{Params, Value, describe};
 
 pub struct Facet<T> {
     /// What its members have in common.

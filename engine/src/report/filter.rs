@@ -4,9 +4,9 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::page;
-use crate::analysis::dataset::Dataset;
 use crate::analysis::series::ValueKey;
-use crate::value::{Params, Value};
+use crate::model::dataset::Dataset;
+use crate::model::value::{Params, Value};
 
 /// A longer menu is of no use.
 const MOST_CHOICES: usize = 500;

@@ -8,12 +8,12 @@ use super::chart::{NEUTRAL, STYLES, Sample, Scale, Spacing};
 use super::facets::Named;
 use super::section::{Html, Limit, Section};
 use super::{Report, across, facets, page};
-use crate::analysis::dataset::Point;
 use crate::analysis::views::functions::{self, FunctionCurve};
 use crate::analysis::views::hotspots::{self, Function};
 use crate::analysis::views::scaling::Curve;
 use crate::analysis::{View, words};
-use crate::measure::{Labels, shared};
+use crate::model::dataset::Point;
+use crate::model::measure::{Labels, shared};
 
 const SHARES: Limit = Limit { most: 2, bytes: 400_000, noun: "chart", rest: "results --view hotspots" };
 const CURVES: Limit = Limit { most: 6, bytes: 200_000, noun: "curve", rest: "results --view functions" };

@@ -6,10 +6,10 @@ use super::chart::heat::{self, Cell};
 use super::chart::{self, Sample};
 use super::section::{Html, Limit, Section};
 use super::{Report, facets};
-use crate::analysis::dataset::Statistic;
 use crate::analysis::grid::Grid;
 use crate::analysis::{series, sweeps, words};
-use crate::measure::Better;
+use crate::model::dataset::Statistic;
+use crate::model::measure::Better;
 
 const LIMIT: Limit = Limit { most: 9, bytes: 500_000, noun: "map", rest: "results" };
 

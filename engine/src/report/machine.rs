@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
-use crate::analysis::dataset::{Dataset, NodeRecord, Point, Provenance, Run};
 use crate::analysis::words;
+use crate::model::dataset::{Dataset, NodeRecord, Point, Provenance, Run};
 
 const NODES: Limit = Limit { most: 8, bytes: 900_000, noun: "node record", rest: "results --view runs" };
 const POINTS: Limit = Limit { most: 120, bytes: 300_000, noun: "command", rest: "results --view runs" };

@@ -25,11 +25,11 @@ use std::cell::Cell;
 
 use serde_json::json;
 
-use crate::analysis::dataset::Dataset;
 use crate::analysis::views::scaling::Curve;
 use crate::analysis::views::variants::Variant;
 use crate::analysis::{self, words};
-use crate::state::State;
+use crate::model::dataset::Dataset;
+use crate::model::state::State;
 use filter::Filter;
 pub use stamp::of as stamp;
 

@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
-use crate::analysis::dataset::{Dataset, Outcome, Point};
 use crate::analysis::{View, words};
-use crate::state::State;
-use crate::value::{Params, describe};
+use crate::model::dataset::{Dataset, Outcome, Point};
+use crate::model::state::State;
+use crate::model::value::{Params, describe};
 
 const GRID: Limit = Limit { most: usize::MAX, bytes: 1_600_000, noun: "point", rest: "results --view runs" };
 const FAILURES: Limit = Limit { most: 60, bytes: 600_000, noun: "failure", rest: "logs --failed" };

@@ -7,12 +7,12 @@ use super::chart::lines::{self, Guide, Line, Mark};
 use super::chart::{self, MOST_DOTS, Sample, Spacing};
 use super::facets::{self, Facet, Member};
 use super::section::{Html, Limit, Section};
-use crate::analysis::dataset::{Scaling, Statistic};
 use crate::analysis::series::{self, Series};
 use crate::analysis::views::fits::{self, Fit, Law, Quality};
 use crate::analysis::views::scaling::{Curve, CurvePoint};
 use crate::analysis::{View, words};
-use crate::measure::Better;
+use crate::model::dataset::{Scaling, Statistic};
+use crate::model::measure::Better;
 
 const LIMIT: Limit = Limit { most: 6, bytes: 600_000, noun: "chart row", rest: "results --view scaling" };
 const FIT_STEPS: u32 = 48;

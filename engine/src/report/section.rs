@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::chart::rows::{self, Chart, Row};
 use super::{Report, page};
 use crate::analysis::words;
-use crate::value::{Params, describe};
+use crate::model::value::{Params, describe};
 
 pub type Html = Result<String, String>;
 

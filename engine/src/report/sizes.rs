@@ -12,7 +12,7 @@ use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series, differs_by_run, size_of};
 use crate::analysis::views::variants::Variant;
 use crate::analysis::{View, words};
-use crate::measure::Labels;
+use crate::model::measure::Labels;
 
 const LIMIT: Limit = Limit { most: 150, bytes: 2_600_000, noun: "chart", rest: "results" };
 /// In all charts together. They take about 600 kB, for which `LIMIT` has room.

@@ -3,8 +3,8 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::analysis;
-use crate::analysis::dataset::{Dataset, Outcome};
 use crate::analysis::series::ValueKey;
+use crate::model::dataset::{Dataset, Outcome};
 
 /// The hash may change with the compiler, which costs no more than one report drawn anew.
 pub fn of(dataset: &Dataset) -> String {

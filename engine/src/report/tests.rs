@@ -11,10 +11,10 @@ use proptest::prelude::*;
 
 use super::chart::{Scale, Spacing};
 use super::{render, stamp};
-use crate::analysis::dataset::{Dataset, NodeRecord, Scaling};
 use crate::analysis::testing::{self, Noise, Study, number, rate, time};
-use crate::measure::Measurement;
-use crate::value::Value;
+use crate::model::dataset::{Dataset, NodeRecord, Scaling};
+use crate::model::measure::Measurement;
+use crate::model::value::Value;
 use browser::Browser;
 
 fn section(dataset: &Dataset, id: &str) -> String {

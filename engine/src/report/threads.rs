@@ -7,12 +7,12 @@ use super::across::{Across, Samples};
 use super::chart::Sample;
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
-use crate::analysis::dataset::Point;
 use crate::analysis::series::ValueKey;
 use crate::analysis::views::balance::{self, Balance};
 use crate::analysis::views::threads::{self, Thread};
 use crate::analysis::{View, words};
-use crate::value::Value;
+use crate::model::dataset::Point;
+use crate::model::value::Value;
 
 const CHARTS: Limit = Limit { most: 1, bytes: 200_000, noun: "chart", rest: "results --view balance" };
 const TREES: Limit = Limit { most: 64, bytes: 1_000_000, noun: "tree", rest: "results --view threads" };

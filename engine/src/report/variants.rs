@@ -10,8 +10,8 @@ use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::views::ranking::{self, Ranking};
 use crate::analysis::views::variants::Variant;
 use crate::analysis::{View, words};
-use crate::measure::Better;
-use crate::value::Params;
+use crate::model::measure::Better;
+use crate::model::value::Params;
 
 const RANKINGS: Limit = Limit { most: 9, bytes: 700_000, noun: "ranking", rest: "results --view ranking" };
 const AXES: Limit = Limit { most: 9, bytes: 400_000, noun: "baseline", rest: "results --view variants" };

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 
-use crate::analysis::dataset::Point;
 use crate::analysis::findings::provenance::{node_facts, origins};
+use crate::model::dataset::Point;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Difference {

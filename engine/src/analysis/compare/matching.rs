@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::series::ValueKey;
 use crate::analysis::words;
 use crate::error::{Error, Result};
-use crate::value::describe;
+use crate::model::dataset::{Dataset, Point};
+use crate::model::value::describe;
 
 pub fn line(point: &Point, why: &str) -> String {
     match describe(&point.params) {

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::dataset::{Dataset, Point, Question, states};
 use super::series::{self, Series, differs_by_run};
 use super::stats::estimate::Estimate;
 use super::stats::ratio::Verdict;
@@ -17,7 +16,8 @@ use super::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
 use super::table::Column::{Detail, Interval, Key, Plain};
 use super::table::{Column, Row, STATISTIC, Table, cells};
 use super::{campaign_names, exclusion, jobs, words};
-use crate::measure::{Measurement, Warning};
+use crate::model::dataset::{Dataset, Point, Question, states};
+use crate::model::measure::{Measurement, Warning};
 use differences::Difference;
 use matching::{Matched, line, match_points};
 use undecided::Needed;

@@ -3,7 +3,7 @@
 use crate::analysis::stats::ratio::independent_units;
 use crate::analysis::stats::t_95;
 use crate::analysis::stats::verdicts::Contrast;
-use crate::measure::Better;
+use crate::model::measure::Better;
 
 /// Nobody would run more, so the search ends here.
 pub const MAX_REPEATS: usize = 1000;

@@ -3,12 +3,12 @@
 use indexmap::IndexMap;
 
 use super::noise::NOISY;
-use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::views::{scaling, variants};
 use crate::analysis::words::{self, count, percent};
 use crate::analysis::{adaptive, exclusion};
-use crate::measure::Warning;
-use crate::state::State;
+use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::Warning;
+use crate::model::state::State;
 
 pub fn doubts(dataset: &Dataset) -> Vec<String> {
     let mut sentences = missing_results(dataset);

@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 
 use super::{Finding, with};
-use crate::analysis::dataset::Dataset;
 use crate::analysis::series::{size_of, without_size};
 use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::stats::verdicts::Pool;
 use crate::analysis::views::parting::Apart;
 use crate::analysis::views::variants::{Variant, Variants};
 use crate::analysis::words::{self, Wording, count};
+use crate::model::dataset::Dataset;
 
 /// More variants of one axis that show no difference are told in one sentence.
 const MAX_UNDECIDED: usize = 2;

@@ -7,12 +7,12 @@ pub mod provenance;
 mod scaling;
 pub mod workload;
 
-use crate::analysis::dataset::Dataset;
 use crate::analysis::jobs;
 use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::views::{ranking, variants};
 use crate::analysis::words::{self, percent};
-use crate::value::{Params, describe};
+use crate::model::dataset::Dataset;
+use crate::model::value::{Params, describe};
 
 const MAX_FINDINGS: usize = 5;
 

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::analysis::dataset::{Point, Question, Statistic};
 use crate::analysis::series::{self, Series};
 use crate::analysis::stats::{self, shape};
 use crate::analysis::words;
-use crate::measure::Warning;
+use crate::model::dataset::{Point, Question, Statistic};
+use crate::model::measure::Warning;
 
 pub const NOISY: &str = "noisy";
 /// The half-width that counts as wide when the study names no precision.

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::analysis::dataset::{Dataset, NodeRecord, Point, Provenance};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::ValueKey;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::words;
-use crate::measure::Warning;
+use crate::model::dataset::{Dataset, NodeRecord, Point, Provenance};
+use crate::model::measure::Warning;
 
 /// The facts of a node that describe its hardware. Its name is not one of them.
 const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];

@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 
 use super::{Finding, with, workload};
-use crate::analysis::dataset::Dataset;
 use crate::analysis::sweeps;
 use crate::analysis::views::fits::{self, Law, Quality};
 use crate::analysis::views::functions;
 use crate::analysis::views::scaling::{self, Curve, CurvePoint, USEFUL_EFFICIENCY};
 use crate::analysis::words::{self, count, factor, percent};
-use crate::value::describe;
+use crate::model::dataset::Dataset;
+use crate::model::value::describe;
 
 /// Speedups closer than this factor are the same for the purpose of advice.
 const ALIKE: f64 = 1.05;

@@ -1,12 +1,12 @@
 //! Signs that a study asks the wrong question: a problem size that it takes for a variant, or lets grow with the cores.
 
-use crate::analysis::dataset::{Dataset, Point, Scaling};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, ValueKey};
+use crate::analysis::stats;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::views::variants;
-use crate::analysis::{stats, words};
-use crate::measure::{Better, Warning};
+use crate::model::dataset::{Dataset, Point, Scaling, growing_size_warning};
+use crate::model::measure::{Better, Warning};
 
 /// What people call the size of a problem.
 const SIZE_NAMES: [&str; 12] = [
@@ -95,7 +95,7 @@ pub fn growing_sizes(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
         return Vec::new();
     }
     let warned = |sweep: Sweep| {
-        let message = words::growing_size(growing_size(dataset, &sweep.points)?);
+        let message = growing_size_warning(growing_size(dataset, &sweep.points)?);
         Some((sweep.points, Warning::new("size_grows", message)))
     };
     sweeps::find(dataset, &Grid::new(dataset)).into_iter().filter_map(warned).collect()

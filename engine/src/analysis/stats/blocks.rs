@@ -10,7 +10,7 @@ use petgraph::unionfind::UnionFind;
 
 use super::f_test;
 use super::variance::JobVariance;
-use crate::analysis::dataset::{JobId, Statistic};
+use crate::model::dataset::{JobId, Statistic};
 
 /// What is left of equal numbers after rounding. A smaller error is none.
 const ROUNDING: f64 = 1e-12;

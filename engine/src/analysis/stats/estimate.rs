@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::blocks::{self, Draw, Term, Uncertainty};
 use super::{Moments, median, t_95};
-use crate::analysis::dataset::{JobId, Statistic};
-use crate::measure::Better;
+use crate::model::dataset::{JobId, Statistic};
+use crate::model::measure::Better;
 
 /// Which run gave a value.
 #[derive(Clone, Copy, Debug, PartialEq)]

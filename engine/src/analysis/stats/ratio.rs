@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::blocks::{self, Uncertainty};
 use super::estimate::Estimate;
 use super::{t_95, t_test};
-use crate::measure::Better;
+use crate::model::measure::Better;
 
 /// The chance of any false difference in a study.
 pub const SIGNIFICANCE: f64 = 0.05;

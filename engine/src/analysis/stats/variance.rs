@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::blocks::{Part, Term};
-use crate::analysis::dataset::Statistic;
+use crate::model::dataset::Statistic;
 
 /// Of estimates that are linked by the jobs they share. Variances are those of one run's relative deviation.
 #[derive(Clone, Copy, Debug)]

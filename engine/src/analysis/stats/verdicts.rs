@@ -4,7 +4,7 @@ use super::estimate::Estimate;
 use super::pooled::{self, Member};
 use super::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use crate::analysis::series::Series;
-use crate::measure::Better;
+use crate::model::measure::Better;
 
 /// The part of a family's false alarms that its pooled effects get, where it has any.
 const POOLED_SHARE: f64 = 0.375;

@@ -11,11 +11,11 @@ mod warnings;
 
 use serde_json::{Value as Json, json};
 
-use super::dataset::Dataset;
 use super::testing::*;
 use super::{View, annotate, findings};
-use crate::measure::Measurement;
-use crate::value::Value;
+use crate::model::dataset::Dataset;
+use crate::model::measure::Measurement;
+use crate::model::value::Value;
 
 fn field(rows: &[Json], name: &str) -> Json {
     rows.iter().map(|row| row[name].clone()).collect()

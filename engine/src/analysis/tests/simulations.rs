@@ -2,12 +2,12 @@
 
 use super::*;
 use crate::analysis::adaptive::wanted_repeats;
-use crate::analysis::dataset::Repeat;
 use crate::analysis::stats::Moments;
 use crate::analysis::stats::ratio::Estimate;
 use crate::analysis::stats::regression;
 use crate::analysis::views::{compare, ranking, variants};
-use crate::measure::Better;
+use crate::model::dataset::Repeat;
+use crate::model::measure::Better;
 
 fn frequency(what: &str, trials: u32, mut happens: impl FnMut() -> bool) -> f64 {
     let frequency = (0..trials).filter(|_| happens()).count() as f64 / f64::from(trials);

@@ -5,8 +5,8 @@ use clap::ValueEnum;
 use super::*;
 use crate::analysis::findings::doubts;
 use crate::analysis::{closing_table, view};
+use crate::model::state::State;
 use crate::output::Format;
-use crate::state::State;
 
 #[test]
 fn awkward_numbers_never_panic_or_print_as_nan() {

@@ -3,11 +3,11 @@
 use std::cmp::Ordering;
 
 use super::threads::{NO_THREADS, Thread, of_run};
-use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::stats;
 use crate::analysis::table::Column::{Detail, Plain};
 use crate::analysis::table::{Column, Row, Table, cells};
-use crate::measure::Warning;
+use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::Warning;
 
 /// A thread counts as active above this part of the longest one's time.
 const ACTIVE: f64 = 0.01;

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use super::listing;
 use super::scaling::{self, Curve, CurvePoint, Overall};
-use crate::analysis::dataset::{Dataset, Point, Scaling, Statistic};
 use crate::analysis::series::{self, Series};
 use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
 use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
 use crate::analysis::words;
-use crate::measure::Better;
+use crate::model::dataset::{Dataset, Point, Scaling, Statistic};
+use crate::model::measure::Better;
 
 const MOST_ROWS: usize = 48;
 

@@ -1,10 +1,10 @@
 //! Hardware and software event counts, and their rates per cycle.
 
-use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::series;
 use crate::analysis::table::Column::Plain;
 use crate::analysis::table::{Column, Row, Table, cells};
-use crate::measure::shared;
+use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::shared;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Counter {

@@ -1,12 +1,12 @@
 //! Each variant against the baseline of its axis, pooled over all the points at which they meet.
 
 use super::variants::{self, NO_VARIANTS};
-use crate::analysis::dataset::Dataset;
 use crate::analysis::table::Column::{Detail, Flag, Interval, Key, Plain};
 use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
 use crate::analysis::{series, words};
-use crate::measure::Warning;
-use crate::value::Params;
+use crate::model::dataset::Dataset;
+use crate::model::measure::Warning;
+use crate::model::value::Params;
 
 const COLUMNS: &[Column] = &[
     Key("axis"),

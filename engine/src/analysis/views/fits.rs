@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::scaling::{self, Curve};
-use crate::analysis::dataset::Dataset;
 use crate::analysis::table::Column::{Detail, Key, Plain};
 use crate::analysis::table::{Column, Row, Table, cells};
 use crate::analysis::{stats, words};
+use crate::model::dataset::Dataset;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Law {

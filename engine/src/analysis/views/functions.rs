@@ -6,10 +6,10 @@ use indexmap::IndexMap;
 
 use super::hotspots::{Function, NO_PROFILE, TOP, hotspots, profile};
 use super::scaling::{self, Curve, USEFUL_EFFICIENCY};
-use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::table::Column::{Key, Percent, Plain};
 use crate::analysis::table::{Column, Row, Table, cells};
-use crate::measure::shared;
+use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::shared;
 
 /// In percent. Below it, a sampled share is mostly chance.
 const NOTABLE_SHARE: f64 = 1.0;

@@ -4,12 +4,12 @@ use std::hash::Hash;
 
 use indexmap::IndexMap;
 
-use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::table::Column::Plain;
 use crate::analysis::table::{Column, Row, Table, cells};
 use crate::analysis::{series, stats};
-use crate::measure::{Labels, shared};
-use crate::value::Value;
+use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::{Labels, shared};
+use crate::model::value::Value;
 
 /// How many functions of a point people are shown.
 pub const TOP: usize = 15;

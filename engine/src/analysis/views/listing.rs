@@ -1,6 +1,5 @@
 //! The views that list what was measured: `summary`, `runs` and `values`.
 
-use crate::analysis::dataset::{Dataset, Point, Run, Statistic};
 use crate::analysis::findings::provenance;
 use crate::analysis::series::{self, differs_by_run};
 use crate::analysis::stats::median::RUNS_FOR_AN_INTERVAL;
@@ -8,6 +7,7 @@ use crate::analysis::stats::{self, blocks};
 use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
 use crate::analysis::table::{Cell, Column, Row, STATISTIC, Table, cells};
 use crate::analysis::words;
+use crate::model::dataset::{Dataset, Point, Run, Statistic};
 
 const SUMMARY: &[Column] = &[
     Key("metric"),

@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use crate::analysis::dataset::{Dataset, Point, states};
 use crate::analysis::table::Table;
 use crate::analysis::{View, words};
+use crate::model::dataset::{Dataset, Point, states};
 
 /// Puts the true cause before the view's own advice, or in its place where the advice would mislead.
 pub fn explain(view: View, dataset: &Dataset, table: &mut Table) {

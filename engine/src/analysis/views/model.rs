@@ -3,13 +3,13 @@
 use indexmap::IndexMap;
 
 use super::counters;
-use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::stats::regression::{self, Regression};
 use crate::analysis::table::Column::{Key, Percent, Plain};
 use crate::analysis::table::{Column, Row, Table, cells};
 use crate::analysis::{series, words};
-use crate::measure::{Measurement, shared};
-use crate::value::{Params, Value};
+use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::{Measurement, shared};
+use crate::model::value::{Params, Value};
 
 const FEWEST_POINTS: usize = 6;
 

@@ -2,14 +2,14 @@
 
 use indexmap::IndexMap;
 
-use crate::analysis::dataset::{Dataset, Point, Scaling};
 use crate::analysis::series::ValueKey;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
 use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
 use crate::analysis::{jobs, series, words};
-use crate::measure::{Better, Labels};
+use crate::model::dataset::{Dataset, Point, Scaling};
+use crate::model::measure::{Better, Labels};
 
 /// A tie whose means are further apart than this may be one only for lack of repeats.
 const WIDE_TIE: f64 = 0.05;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::analysis::dataset::{Dataset, Point, Scaling};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, Series, SeriesKey, ValueKey};
 use crate::analysis::stats::estimate::Estimate;
@@ -14,8 +13,9 @@ use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
 use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
 use crate::analysis::{jobs, words};
-use crate::measure::{Better, Labels, Warning};
-use crate::value::{Params, Value, describe};
+use crate::model::dataset::{Dataset, Point, Scaling};
+use crate::model::measure::{Better, Labels, Warning};
+use crate::model::value::{Params, Value, describe};
 
 /// The efficiency down to which a program counts as scaling.
 pub const USEFUL_EFFICIENCY: f64 = 0.5;

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::analysis::dataset::{Dataset, Run};
 use crate::analysis::series::ValueKey;
 use crate::analysis::table::Column::{Key, Plain};
 use crate::analysis::table::{Column, Row, Table, cells};
-use crate::measure::{Labels, shared};
-use crate::value::Value;
+use crate::model::dataset::{Dataset, Run};
+use crate::model::measure::{Labels, shared};
+use crate::model::value::Value;
 
 pub const NO_THREADS: &str =
     "No run has `thread_time`: add `probes = [\"threads\"]` to [run], or a profiler that sees threads.";

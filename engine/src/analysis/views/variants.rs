@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::parting::{self, Apart};
-use crate::analysis::dataset::{Axis, Dataset, Point};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, Series, ValueKey, differs_by_run, labels_but_size, size_of};
 use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
 use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
 use crate::analysis::{jobs, sweeps, words};
-use crate::measure::{Labels, Measurement, Warning};
-use crate::value::Value;
+use crate::model::dataset::{Axis, Dataset, Point};
+use crate::model::measure::{Labels, Measurement, Warning};
+use crate::model::value::Value;
 
 pub const NO_VARIANTS: &str = "No variants: it takes results at two points that differ in one axis, other than a \
                                scaling curve's or a workload's.";

@@ -9,10 +9,10 @@ mod scale;
 pub use canvas::{NEUTRAL, STYLES};
 pub use scale::{Scale, Spacing};
 
-use crate::analysis::dataset::Dataset;
 use crate::analysis::series::Series;
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::words;
+use crate::model::dataset::Dataset;
 
 /// Of one point's repeats; more would be a smear.
 pub const MOST_DOTS: usize = 40;
