@@ -48,4 +48,3 @@ mod cli;
 mod testing;
 
 pub use cli::main;
-use model::{measure, state, value};

@@ -15,6 +15,12 @@ pub struct WantedRepeats {
     pub in_separate_jobs: bool,
 }
 
+impl WantedRepeats {
+    pub fn exactly(count: u32) -> Self {
+        Self { count, in_separate_jobs: false }
+    }
+}
+
 /// Repeats `1..=finished` have ended, and `samples` holds the values of those that succeeded.
 /// A count of `finished` means that no more are wanted.
 pub fn wanted_repeats(
@@ -23,8 +29,9 @@ pub fn wanted_repeats(
     samples: &[(Origin, &[Measurement])],
 ) -> WantedRepeats {
     let (repeat, metric) = (question.repeat, &question.metric);
-    let Some(precision) = repeat.precision.filter(|_| (repeat.min..repeat.max).contains(&finished)) else {
-        return WantedRepeats { count: finished.max(repeat.min), in_separate_jobs: false };
+    let precision = match repeat.precision {
+        Some(precision) if (repeat.min..repeat.max).contains(&finished) => precision,
+        _ => return WantedRepeats::exactly(finished.max(repeat.min)),
     };
     let wanted = |value: &Measurement| value.metric == *metric && !differs_by_run(metric, &value.labels);
     let series = series::gather(samples.iter().copied(), wanted);
@@ -32,7 +39,7 @@ pub fn wanted_repeats(
     let most = finished.max(2);
     // Without a single sample the point is failing, and more repeats would fail too.
     match series.iter().filter_map(|series| lacking(series, question.statistic, precision, most)).max() {
-        None | Some((0, _)) => WantedRepeats { count: finished, in_separate_jobs: false },
+        None | Some((0, _)) => WantedRepeats::exactly(finished),
         Some((lacking, in_separate_jobs)) => {
             // Each round waits in the queue, so it should be worth the wait.
             let count = finished.saturating_add(lacking.max(2).max(finished / 4)).min(repeat.max);

@@ -19,7 +19,7 @@ pub fn mark(dataset: &mut Dataset) {
                 Ok(is_excluded) => run.is_excluded = is_excluded,
                 Err(why) => run.warnings.push(Warning::new(
                     "exclude_failed",
-                    format!("`exclude` has no answer for this run, which is kept: {why}"),
+                    format!("`exclude` cannot be evaluated for this run, which is kept: {why}"),
                 )),
             }
         }

@@ -23,7 +23,7 @@ pub use compare::{Comparison, compare};
 pub use findings::doubts::doubts;
 pub use findings::findings;
 use findings::{noise, provenance, workload};
-pub use table::Table;
+pub use table::ViewTable;
 pub use views::closing::closing_table;
 use views::{
     balance, counters, effects, fits, functions, hotspots, listing, missing, model, ranking, scaling,
@@ -70,7 +70,7 @@ pub enum View {
 }
 
 impl View {
-    fn table(self, dataset: &Dataset) -> Table {
+    fn table(self, dataset: &Dataset) -> ViewTable {
         let mut table = match self {
             Self::Summary => listing::summary(dataset),
             Self::Runs => listing::runs(dataset),
@@ -94,7 +94,7 @@ impl View {
 }
 
 /// Each campaign is analysed on its own, and the rows follow one another.
-pub fn view(view: View, datasets: &[Dataset]) -> Table {
+pub fn view(view: View, datasets: &[Dataset]) -> ViewTable {
     if let [only] = datasets {
         return view.table(only);
     }

@@ -87,9 +87,13 @@ impl<'a> Series<'a> {
         Estimate::of(&self.values, &self.origins, Better::Lower, statistic)
     }
 
+    pub fn is_duration(&self) -> bool {
+        self.better == Better::Lower && is_time(self.metric, self.unit)
+    }
+
     /// A run took no time by this metric, so its clock is too coarse to tell how long.
     pub fn has_zero_time(&self) -> bool {
-        self.better == Better::Lower && self.values.contains(&0.0) && is_time(self.metric, self.unit)
+        self.values.contains(&0.0) && self.is_duration()
     }
 
     /// Its place on a message-size curve.

@@ -15,7 +15,7 @@ macro_rules! cells {
 pub(super) use cells;
 
 #[derive(Clone, Debug)]
-pub struct Table {
+pub struct ViewTable {
     pub name: &'static str,
     /// The fields besides `params`, `labels`, `warnings`, `campaign` and `superseded`.
     pub columns: &'static [Column],
@@ -24,7 +24,7 @@ pub struct Table {
     pub notes: Vec<String>,
 }
 
-impl Table {
+impl ViewTable {
     pub fn new(name: &'static str, columns: &'static [Column], rows: Vec<Row>) -> Self {
         Self { name, columns, rows, notes: Vec::new() }
     }

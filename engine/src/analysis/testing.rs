@@ -3,7 +3,7 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Table, View};
+use super::{View, ViewTable};
 use crate::model::dataset::{Axis, Dataset, Outcome, Point, Provenance, Repeat, Run, Shape};
 use crate::model::measure::{Better, Measurement};
 use crate::model::state::State;
@@ -143,13 +143,13 @@ impl Noise {
     }
 }
 
-pub fn written(table: &Table, format: Format) -> String {
+pub fn written(table: &ViewTable, format: Format) -> String {
     let mut out = Vec::new();
     output::write(table, format, &mut out).unwrap();
     String::from_utf8(out).unwrap()
 }
 
-pub fn table(view: View, dataset: &Dataset) -> Table {
+pub fn table(view: View, dataset: &Dataset) -> ViewTable {
     super::view(view, std::slice::from_ref(dataset))
 }
 

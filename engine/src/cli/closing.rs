@@ -1,4 +1,4 @@
-//! What `run` and `resume` end with: the answer, what went wrong, and what to type next.
+//! What `run` and `resume` end with: the findings, what went wrong, and what to type next.
 
 use super::{failures, note, print, report, say, shown, status, suggestion, warn};
 use crate::campaign::Campaign;
@@ -18,12 +18,12 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
         return Ok(Exit::Done);
     }
     let Summary { tally: whole, failures } = status::summarize(campaign, &wishes.repeats).await?;
-    let is_enough = |answer: &Answer| {
+    let is_enough = |closing: &Answer| {
         campaign.plan.study.analyze.steps.is_empty()
-            && report::current(&campaign.dir, &answer.stamp).is_some()
+            && report::current(&campaign.dir, &closing.stamp).is_some()
     };
-    let (answer, dataset) = match campaign.remembered_answer().await.filter(is_enough) {
-        Some(answer) => (answer, None),
+    let (closing, dataset) = match campaign.remembered_answer().await.filter(is_enough) {
+        Some(closing) => (closing, None),
         None => {
             let dataset = campaign.dataset(None, false).await?;
             (campaign.answer(&dataset).await?, Some(dataset))
@@ -31,14 +31,16 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
     };
     let mut steps_failed = false;
     if whole.runs.of(|state| state == State::Succeeded) > 0 {
-        print(|out| out.write_all(answer.table.as_bytes()))?;
-        answer.notes.iter().for_each(note);
-        if !answer.findings.is_empty() {
-            let lines = Vec::from_iter(answer.findings.iter().map(|finding| fitted(finding)));
+        print(|out| out.write_all(closing.table.as_bytes()))?;
+        closing.notes.iter().for_each(note);
+        if !closing.findings.is_empty() {
+            let lines = Vec::from_iter(closing.findings.iter().map(|finding| fitted(finding)));
             say(format_args!("\n{}", lines.join("\n")))?;
         }
-        answer.doubts.iter().for_each(warn);
-        if let Some(dataset) = dataset.as_ref().filter(|_| wishes.halted.is_none()) {
+        closing.doubts.iter().for_each(warn);
+        if wishes.halted.is_none()
+            && let Some(dataset) = &dataset
+        {
             steps_failed = !analyze(campaign, dataset).await?;
         }
     }
@@ -55,7 +57,7 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
     let stopped = wishes.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
     note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));
     // The runs are safe, and their outcome is what the exit status tells.
-    let written = report::current(&campaign.dir, &answer.stamp).map(Ok);
+    let written = report::current(&campaign.dir, &closing.stamp).map(Ok);
     match written.or_else(|| Some(report::replace(&campaign.dir, dataset.as_ref()?))) {
         Some(Ok(path)) => note(format_args!("Report: {}", shown(&path))),
         Some(Err(error)) => warn(format_args!("no report: {}", error.message)),

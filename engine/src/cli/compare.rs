@@ -63,7 +63,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             suggestion("logs --failed", b)
         ));
     }
-    match comparison.tally.compared {
+    match comparison.counts.compared {
         0 => {
             let error = Error::input("no point has a result in both campaigns, so nothing was compared");
             Err(match matching::never_equal(&old, &new, &arguments.ignore).join(",") {

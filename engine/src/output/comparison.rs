@@ -10,7 +10,7 @@ use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::{Comparison, words};
 
 /// Lines of a list in Markdown, since a pull request's comment is limited in size.
-const MOST_IN_MARKDOWN: usize = 50;
+const MAX_IN_MARKDOWN: usize = 50;
 /// Sentences about pooled metrics; a benchmark suite has dozens.
 const MAX_OVERALL: usize = 4;
 
@@ -18,7 +18,7 @@ const MAX_OVERALL: usize = 4;
 pub fn write_comparison(comparison: &Comparison, format: Format, out: &mut dyn Write) -> io::Result<()> {
     let (heading, most, text): (_, _, fn(&str) -> String) = match format {
         Format::Table => ("", usize::MAX, words::harmless),
-        Format::Markdown => ("### ", MOST_IN_MARKDOWN, |text| markdown_text(&words::harmless(text))),
+        Format::Markdown => ("### ", MAX_IN_MARKDOWN, |text| markdown_text(&words::harmless(text))),
         Format::Csv | Format::Json | Format::Xlsx => return super::write(&comparison.table, format, out),
     };
     writeln!(out, "{heading}{}", headline(comparison))?;
@@ -60,21 +60,21 @@ fn headline(comparison: &Comparison) -> String {
 }
 
 fn verdict(comparison: &Comparison) -> String {
-    let (tally, threshold) = (comparison.tally, words::exact_percent(comparison.threshold));
-    let among = words::count(tally.compared, "comparison");
-    let mut text = match tally.regressions {
-        _ if tally.compared == 0 => {
+    let (counts, threshold) = (comparison.counts, words::exact_percent(comparison.threshold));
+    let among = words::count(counts.compared, "comparison");
+    let mut text = match counts.regressions {
+        _ if counts.compared == 0 => {
             return "Nothing to compare: no point has the main metric in both".to_owned();
         }
-        _ if tally.untested == tally.compared => {
+        _ if counts.untested == counts.compared => {
             return format!("Untested: {among} without repeats that vary");
         }
         0 if comparison.regressed() => {
             format!("A regression beyond {threshold}, over {among} taken together")
         }
-        0 if tally.undecided > 0 => {
-            let which = if tally.undecided < tally.compared {
-                format!("{} of ", tally.undecided)
+        0 if counts.undecided > 0 => {
+            let which = if counts.undecided < counts.compared {
+                format!("{} of ", counts.undecided)
             } else {
                 String::new()
             };
@@ -85,7 +85,7 @@ fn verdict(comparison: &Comparison) -> String {
         0 => format!("No regression beyond {threshold} in {among}"),
         n => format!("{} beyond {threshold} in {among}", words::count(n, "regression")),
     };
-    for (n, what) in [(tally.improvements, "improved"), (tally.untested, "untested")] {
+    for (n, what) in [(counts.improvements, "improved"), (counts.untested, "untested")] {
         text.extend((n > 0).then(|| format!(", {n} {what}")));
     }
     text

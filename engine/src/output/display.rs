@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use crate::analysis::Table;
+use crate::analysis::ViewTable;
 use crate::analysis::table::{Cell, Column, Row, STATISTIC};
 use crate::analysis::words;
 use crate::model::value::Value;
@@ -28,7 +28,7 @@ pub struct Shown {
 }
 
 impl Display {
-    pub fn of(table: &Table) -> Self {
+    pub fn of(table: &ViewTable) -> Self {
         let rows: Vec<&Row> = table.rows.iter().filter(|row| !row.minor).collect();
         let hidden = table.rows.len() - rows.len();
         let footer = (hidden > 0)
@@ -70,7 +70,7 @@ impl Display {
     }
 
     /// The fields keep their names whatever the statistic, but a heading must say what stands under it.
-    fn name_medians(&mut self, table: &Table, rows: &[&Row]) {
+    fn name_medians(&mut self, table: &ViewTable, rows: &[&Row]) {
         let Some(index) = table.columns.iter().position(|column| *column == STATISTIC) else { return };
         let medians = rows.iter().filter(|row| row.cells[index] == "median").count();
         if medians == 0 {
@@ -155,13 +155,13 @@ impl Display {
 }
 
 /// With one axis of cores, `overall_speedup` and `overall_efficiency` only say the same again.
-fn repeats_another(table: &Table, index: usize, rows: &[&Row]) -> bool {
+fn repeats_another(table: &ViewTable, index: usize, rows: &[&Row]) -> bool {
     let Some(name) = table.columns[index].name().strip_prefix("overall_") else { return false };
     let other = table.columns.iter().position(|column| column.name() == name);
     other.is_some_and(|other| rows.iter().all(|row| row.cells[index] == row.cells[other]))
 }
 
-fn fixed_headings(table: &Table) -> Vec<&str> {
+fn fixed_headings(table: &ViewTable) -> Vec<&str> {
     let shown =
         table.columns.iter().filter(|column| !matches!(column, Column::Detail(_) | Column::Interval(_)));
     shown.map(|column| column.name()).chain(["campaign", "labels", "superseded", "warnings"]).collect()

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use serde::ser::{SerializeMap, Serializer};
 
-use crate::analysis::Table;
+use crate::analysis::ViewTable;
 
-pub fn write(table: &Table, out: &mut impl Write) -> io::Result<()> {
+pub fn write(table: &ViewTable, out: &mut impl Write) -> io::Result<()> {
     let has_superseded = table.has_superseded();
     out.write_all(b"[")?;
     for (index, row) in table.rows.iter().enumerate() {

@@ -13,7 +13,7 @@ use std::io::{self, BufWriter, Write};
 
 pub use comparison::{comparison_notes, write_comparison};
 
-use crate::analysis::Table;
+use crate::analysis::ViewTable;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -40,7 +40,7 @@ pub fn wrapped(sentence: &str, width: usize) -> String {
 }
 
 /// Writes the rows; the notes are left to the caller.
-pub fn write(table: &Table, format: Format, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(table: &ViewTable, format: Format, out: &mut dyn Write) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     match format {
         Format::Table => text::write_terminal(table, &mut out),

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use indexmap::IndexSet;
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 
-use crate::analysis::Table;
+use crate::analysis::ViewTable;
 use crate::analysis::table::{Cell, Row};
 use crate::model::value::Value;
 
@@ -17,7 +17,7 @@ const XLSX_LETTERS: usize = 32_767;
 const XLSX_WHOLE: u64 = 1_000_000_000_000_000;
 
 struct Sheet<'a> {
-    table: &'a Table,
+    table: &'a ViewTable,
     has_campaign: bool,
     has_superseded: bool,
     params: IndexSet<&'a str>,
@@ -25,7 +25,7 @@ struct Sheet<'a> {
 }
 
 impl<'a> Sheet<'a> {
-    fn new(table: &'a Table) -> Self {
+    fn new(table: &'a ViewTable) -> Self {
         let rows = || table.rows.iter();
         Self {
             table,
@@ -70,7 +70,7 @@ impl<'a> Sheet<'a> {
     }
 }
 
-pub fn write_csv(table: &Table, out: &mut impl Write) -> io::Result<()> {
+pub fn write_csv(table: &ViewTable, out: &mut impl Write) -> io::Result<()> {
     let sheet = Sheet::new(table);
     let mut csv = csv::Writer::from_writer(out);
     csv.write_record(sheet.header()).map_err(io_error)?;
@@ -99,7 +99,7 @@ fn is_formula(text: &str) -> bool {
     text.starts_with(['=', '+', '@']) || (text.starts_with('-') && text.contains(['(', '|', '!']))
 }
 
-pub fn write_xlsx(table: &Table, out: &mut impl Write) -> io::Result<()> {
+pub fn write_xlsx(table: &ViewTable, out: &mut impl Write) -> io::Result<()> {
     let sheet = Sheet::new(table);
     let (rows, columns) = (table.rows.len(), sheet.header().len());
     if rows > XLSX_ROWS || columns > XLSX_COLUMNS {

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use super::display::{Display, Shown};
-use crate::analysis::Table;
+use crate::analysis::ViewTable;
 
-pub fn write_terminal(table: &Table, out: &mut impl Write) -> io::Result<()> {
+pub fn write_terminal(table: &ViewTable, out: &mut impl Write) -> io::Result<()> {
     let display = Display::of(table);
     if !display.shared.is_empty() {
         writeln!(out, "{}\n", display.shared.join(", "))?;
@@ -22,7 +22,7 @@ pub fn write_terminal(table: &Table, out: &mut impl Write) -> io::Result<()> {
     display.footer.map_or(Ok(()), |footer| writeln!(out, "\n{footer}"))
 }
 
-pub fn write_markdown(table: &Table, out: &mut impl Write) -> io::Result<()> {
+pub fn write_markdown(table: &ViewTable, out: &mut impl Write) -> io::Result<()> {
     let mut display = Display::of(table);
     if !display.shared.is_empty() {
         writeln!(out, "{}\n", markdown_text(&display.shared.join(", ")))?;

@@ -16,7 +16,7 @@ use crate::analysis::{series, words};
 use crate::model::measure::Measurement;
 
 const LIMIT: Limit = Limit { most: 9, bytes: 400_000, noun: "metric", rest: "results" };
-const MOST_FACETS: usize = 3;
+const MAX_FACETS: usize = 3;
 
 /// By index of the point, in the matrix's order.
 pub type Samples = IndexMap<usize, Sample>;
@@ -58,7 +58,7 @@ impl<'r> Across<'r> {
         let facets = facets::split(
             sweeps.iter().map(|sweep| (dataset.swept(&sweep.fixed(dataset)), *sweep)).collect(),
         );
-        let facets = &facets[..facets.len().min(MOST_FACETS)];
+        let facets = &facets[..facets.len().min(MAX_FACETS)];
         let members = facets.iter().flat_map(|facet| &facet.members);
         let shown = members
             .flat_map(|member| &member.item.points)

@@ -27,7 +27,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let mut events: IndexMap<(String, bool), Samples> = IndexMap::new();
     for (index, point) in report.dataset.current() {
         for counter in counters::counters(point) {
-            let rate = counter.per_cycle.filter(|_| !counter.is_cycles());
+            let rate = if counter.is_cycles() { None } else { counter.per_cycle };
             events
                 .entry((counter.event, rate.is_some()))
                 .or_default()

@@ -46,7 +46,7 @@ pub fn split<T>(items: Vec<(Params, T)>) -> Vec<Facet<T>> {
         let taken = indices.iter().filter_map(|&index| items[index].take());
         let members = Vec::from_iter(taken.enumerate().map(|(place, (params, item))| {
             let name = name(&params);
-            let style = all.get_index_of(&name).filter(|_| all.len() <= STYLES).unwrap_or(place);
+            let style = if all.len() <= STYLES { all.get_index_of(&name).unwrap_or(place) } else { place };
             Member { name, style, params, item }
         }));
         Facet { shared: shared(members.iter().map(|member| &member.params)), members }

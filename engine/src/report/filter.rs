@@ -9,7 +9,7 @@ use crate::model::dataset::Dataset;
 use crate::model::value::{Params, Value};
 
 /// A longer menu is of no use.
-const MOST_CHOICES: usize = 500;
+const MAX_CHOICES: usize = 500;
 
 pub struct Filter<'a> {
     axes: Vec<(&'a str, IndexMap<ValueKey<'a>, usize>)>,
@@ -17,7 +17,7 @@ pub struct Filter<'a> {
 
 impl<'a> Filter<'a> {
     pub fn new(dataset: &'a Dataset) -> Self {
-        let swept = dataset.axes.iter().filter(|axis| (2..=MOST_CHOICES).contains(&axis.values.len()));
+        let swept = dataset.axes.iter().filter(|axis| (2..=MAX_CHOICES).contains(&axis.values.len()));
         Self {
             axes: swept
                 .map(|axis| (&*axis.name, axis.values.iter().map(ValueKey).zip(0..).collect()))

@@ -62,7 +62,7 @@ fn maps(report: &Report) -> Vec<Vec<usize>> {
 /// A curve has no one figure for a cell.
 fn result<'r>(report: &'r Report, index: usize) -> Option<series::Series<'r>> {
     let mut all = series::of_metric(&report.dataset.points[index], &report.dataset.question.metric);
-    all.pop().filter(|_| all.is_empty())
+    if all.len() == 1 { all.pop() } else { None }
 }
 
 fn has_results(report: &Report, points: &[usize]) -> bool {

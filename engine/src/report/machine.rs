@@ -13,8 +13,8 @@ use crate::model::dataset::{Dataset, NodeRecord, Point, Provenance, Run};
 
 const NODES: Limit = Limit { most: 8, bytes: 900_000, noun: "node record", rest: "results --view runs" };
 const POINTS: Limit = Limit { most: 120, bytes: 300_000, noun: "command", rest: "results --view runs" };
-const MOST_LISTINGS: usize = 400_000;
-const MOST_SPEC: usize = 100_000;
+const MAX_LISTINGS: usize = 400_000;
+const MAX_SPEC: usize = 100_000;
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let dataset = report.dataset;
@@ -33,7 +33,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     section.fold("Command, environment and digests of each point", |section| {
         section.list("records", POINTS, commands)
     })?;
-    let spec = json!({ "name": "", "text": page::head(&dataset.spec_text, MOST_SPEC) });
+    let spec = json!({ "name": "", "text": page::head(&dataset.spec_text, MAX_SPEC) });
     section.push(&record("Spec", "", true, [], vec![spec])?);
     Ok(section)
 }
@@ -91,7 +91,7 @@ fn kinds_of_node(dataset: &Dataset) -> IndexMap<Facts<'_>, Kind<'_>> {
 }
 
 fn nodes(facts: &Facts, Kind { first, hosts }: &Kind) -> Html {
-    let each = MOST_LISTINGS / first.listings.len().max(4);
+    let each = MAX_LISTINGS / first.listings.len().max(4);
     let listings = first.listings.iter().map(|(name, text)| {
         json!({ "name": page::line(&format!("{name} on {}", first.host), 200), "text": page::head(text, each) })
     });

@@ -34,8 +34,8 @@ use filter::Filter;
 pub use stamp::of as stamp;
 
 /// For all sections together, which leaves the frame of the page room under 10 MB.
-const MOST_BYTES: usize = 9_000_000;
-const MOST_SENTENCES: usize = 40;
+const MAX_BYTES: usize = 9_000_000;
+const MAX_SENTENCES: usize = 40;
 
 /// What the sections are made from.
 struct Report<'a> {
@@ -53,7 +53,7 @@ pub fn render(dataset: &Dataset) -> Result<String, String> {
         filter: Filter::new(dataset),
         curves: analysis::views::scaling::curves(dataset),
         variants: analysis::views::variants::decisive(dataset).each,
-        bytes_left: Cell::new(MOST_BYTES),
+        bytes_left: Cell::new(MAX_BYTES),
     };
     // These come last on the page, and must not find the room taken.
     let (machine, runs) = (machine::section(report)?, runs::section(report)?);
@@ -70,9 +70,9 @@ pub fn render(dataset: &Dataset) -> Result<String, String> {
         machine,
     ];
     let sentences = |all: Vec<String>| {
-        let rest = all.len().saturating_sub(MOST_SENTENCES);
+        let rest = all.len().saturating_sub(MAX_SENTENCES);
         let more = (rest > 0).then(|| format!("And {rest} more; see `scalerun results --view runs`."));
-        Vec::from_iter(all.into_iter().take(MOST_SENTENCES).chain(more).map(|text| page::sentence(&text)))
+        Vec::from_iter(all.into_iter().take(MAX_SENTENCES).chain(more).map(|text| page::sentence(&text)))
     };
     let findings = Some(analysis::findings(dataset)).filter(|findings| !findings.is_empty());
     page::whole(json!({

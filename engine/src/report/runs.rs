@@ -14,8 +14,8 @@ use crate::model::value::{Params, describe};
 const GRID: Limit = Limit { most: usize::MAX, bytes: 1_600_000, noun: "point", rest: "results --view runs" };
 const FAILURES: Limit = Limit { most: 60, bytes: 600_000, noun: "failure", rest: "logs --failed" };
 /// With more points, their names show only on hover.
-const MOST_NAMED: usize = 120;
-const MOST_REPEATS: usize = 10_000;
+const MAX_NAMED: usize = 120;
+const MAX_REPEATS: usize = 10_000;
 const OPEN_FAILURES: usize = 3;
 
 struct Failure<'a> {
@@ -49,15 +49,15 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let states = dataset.states().into_iter().map(|(state, count)| json!({ "state": state, "count": count }));
     section.push(&page::part("states", &json!({ "states": Vec::from_iter(states) }))?);
     let mut points: Vec<&Point> = dataset.current().map(|(_, point)| point).collect();
-    let is_named = points.len() <= MOST_NAMED;
+    let is_named = points.len() <= MAX_NAMED;
     // Should the grid be cut, what is left out is what went well.
-    if points.iter().map(|point| point.runs.len()).sum::<usize>() > MOST_REPEATS {
+    if points.iter().map(|point| point.runs.len()).sum::<usize>() > MAX_REPEATS {
         points.sort_by_key(|point| point.samples().count() == point.runs.len());
     }
     let class = if is_named { "grid named" } else { "grid" };
     section.list(class, GRID, points.iter().map(|point| squares(report, point, is_named)))?;
-    if points.iter().any(|point| point.runs.len() > MOST_REPEATS) {
-        section.note(&format!("Left out: the squares after the first {MOST_REPEATS} repeats of a point."));
+    if points.iter().any(|point| point.runs.len() > MAX_REPEATS) {
+        section.note(&format!("Left out: the squares after the first {MAX_REPEATS} repeats of a point."));
     }
     let failures = failures(dataset);
     section.list(
@@ -73,7 +73,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 }
 
 fn squares(report: &Report, point: &Point, is_named: bool) -> Html {
-    let runs = point.runs.iter().take(MOST_REPEATS).map(|run| {
+    let runs = point.runs.iter().take(MAX_REPEATS).map(|run| {
         json!({ "state": run.outcome.state, "reason": run.outcome.reason.as_ref().map(|reason| page::line(reason, 60)) })
     });
     let name = page::line(&words::point(report.dataset, point), 200);

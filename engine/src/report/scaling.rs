@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::Report;
 use super::chart::lines::{self, Guide, Line, Mark};
-use super::chart::{self, MOST_DOTS, Sample, Spacing};
+use super::chart::{self, MAX_DOTS, Sample, Spacing};
 use super::facets::{self, Facet, Member};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series};
@@ -57,10 +57,10 @@ pub fn how_to_read(report: &Report) -> String {
         Statistic::Mean if main.is_some_and(|value| value.better == Better::Higher) => "harmonic means",
         Statistic::Mean => "means",
     };
-    let fewer = format!(": at most {MOST_DOTS} of each point, evenly from the least to the greatest");
+    let fewer = format!(": at most {MAX_DOTS} of each point, evenly from the least to the greatest");
     format!(
         "Markers are {means}, bars 95% intervals, and small dots the repeats{}.",
-        if most > MOST_DOTS { &fewer } else { "" }
+        if most > MAX_DOTS { &fewer } else { "" }
     )
 }
 

@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::page;
 use super::section::Section;
-use crate::analysis::{self, Table, View, words};
+use crate::analysis::{self, View, ViewTable, words};
 use crate::output::display::{Display, Shown};
 use crate::output::{self, Format};
 
-const MOST_ROWS: usize = 500;
-const MOST_HTML: usize = 150_000;
-const MOST_CSV: usize = 900_000;
+const MAX_ROWS: usize = 500;
+const MAX_HTML: usize = 150_000;
+const MAX_CSV: usize = 900_000;
 /// A longer table starts folded.
 const OPEN_ROWS: usize = 24;
 
@@ -25,11 +25,11 @@ impl Section<'_> {
             return Ok(());
         }
         let left = self.report.bytes_left.get();
-        let major = table.rows.iter().filter(|row| !row.minor).take(MOST_ROWS).cloned().collect();
-        let shown = Table::new(table.name, table.columns, major);
-        let csv = csv(&mut table, MOST_CSV.min(left / 6))?;
+        let major = table.rows.iter().filter(|row| !row.minor).take(MAX_ROWS).cloned().collect();
+        let shown = ViewTable::new(table.name, table.columns, major);
+        let csv = csv(&mut table, MAX_CSV.min(left / 6))?;
         let display = Display::of(&shown);
-        let mut room = MOST_HTML.min(left / 6);
+        let mut room = MAX_HTML.min(left / 6);
         // Handlebars takes several times as long over thousands of cells as all the rest of the page.
         let cells = |row: usize| -> String {
             let cell = |column: &Shown| {
@@ -73,7 +73,7 @@ impl Section<'_> {
 }
 
 /// Drops rows from the table's end until it fits.
-fn csv(table: &mut Table, room: usize) -> Result<Vec<u8>, String> {
+fn csv(table: &mut ViewTable, room: usize) -> Result<Vec<u8>, String> {
     const SHORTEST_ROW: usize = 30;
     table.rows.truncate(room / SHORTEST_ROW);
     loop {

@@ -17,7 +17,7 @@ use crate::model::value::Value;
 const CHARTS: Limit = Limit { most: 1, bytes: 200_000, noun: "chart", rest: "results --view balance" };
 const TREES: Limit = Limit { most: 64, bytes: 1_000_000, noun: "tree", rest: "results --view threads" };
 /// In one tree. A larger one shows the threads with the longest and the shortest times.
-const MOST_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 /// All trees start unfolded if they have no more threads than this.
 const FEW_THREADS: usize = 24;
 
@@ -131,9 +131,9 @@ fn tree(report: &Report, point: &Point, balance: &Balance, is_open: bool) -> Htm
 /// In the order of ranks; none is empty.
 fn processes<'t>(threads: &'t [Thread<'t>]) -> Vec<Vec<&'t Thread<'t>>> {
     let mut by_time: Vec<&Thread> = threads.iter().collect();
-    if by_time.len() > MOST_THREADS {
+    if by_time.len() > MAX_THREADS {
         by_time.sort_by(|a, b| a.time.total_cmp(&b.time));
-        by_time.drain(MOST_THREADS / 2..threads.len() - MOST_THREADS / 2);
+        by_time.drain(MAX_THREADS / 2..threads.len() - MAX_THREADS / 2);
     }
     let number = |value: Option<&Value>| value.and_then(Value::as_number).map(|number| number as i64);
     by_time.sort_by_key(|thread| (number(thread.rank), number(thread.pid), number(thread.tid)));

@@ -16,7 +16,7 @@ use crate::model::value::Params;
 const RANKINGS: Limit = Limit { most: 9, bytes: 700_000, noun: "ranking", rest: "results --view ranking" };
 const AXES: Limit = Limit { most: 9, bytes: 400_000, noun: "baseline", rest: "results --view variants" };
 /// Three charts.
-const MOST_ROWS: usize = 102;
+const MAX_ROWS: usize = 102;
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let dataset = report.dataset;
@@ -43,14 +43,14 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         section.list("figures", RANKINGS, figures)?;
         section.list("figures", AXES, ratios)?;
     }
-    if rankings.iter().any(|ranking| ranking.places.len() > MOST_ROWS) {
+    if rankings.iter().any(|ranking| ranking.places.len() > MAX_ROWS) {
         section.note(&format!(
-            "Left out of the charts: all but the best {MOST_ROWS} points. `scalerun {}` has all.",
+            "Left out of the charts: all but the best {MAX_ROWS} points. `scalerun {}` has all.",
             RANKINGS.rest
         ));
     }
-    if axes.iter().any(|variants| variants.len() > MOST_ROWS) {
-        section.note(&format!("Left out of the charts: all but the {MOST_ROWS} largest differences on each axis. `scalerun {}` has all.", AXES.rest));
+    if axes.iter().any(|variants| variants.len() > MAX_ROWS) {
+        section.note(&format!("Left out of the charts: all but the {MAX_ROWS} largest differences on each axis. `scalerun {}` has all.", AXES.rest));
     }
     if rankings.iter().any(|ranking| ranking.places.len() > 1) {
         section.table(View::Ranking, "Ranking")?;
@@ -64,7 +64,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 
 fn side_by_side(report: &Report, ranking: &Ranking) -> Html {
     let (dataset, metric) = (report.dataset, &report.dataset.question.metric);
-    let places = &ranking.places[..ranking.places.len().min(MOST_ROWS)];
+    let places = &ranking.places[..ranking.places.len().min(MAX_ROWS)];
     let Named { shared, headings, rows: names } =
         facets::named(&Vec::from_iter(places.iter().map(|place| dataset.coordinates(place.point))));
     let rows = Vec::from_iter(places.iter().zip(names).filter_map(|(place, name)| {
@@ -110,10 +110,10 @@ fn against_baseline(report: &Report, variants: &[&Variant]) -> Html {
     let dataset = report.dataset;
     let Some(first) = variants.first() else { return Ok(String::new()) };
     let mut kept: Vec<&Variant> = variants.to_vec();
-    if kept.len() > MOST_ROWS {
+    if kept.len() > MAX_ROWS {
         let gap = |variant: &Variant| variant.contrast.value().map_or(0.0, |ratio| ratio.ln().abs());
         kept.sort_by(|a, b| gap(b).total_cmp(&gap(a)));
-        kept.truncate(MOST_ROWS);
+        kept.truncate(MAX_ROWS);
     }
     kept.sort_by_key(|variant| variant.axis.values.iter().position(|value| value == variant.value()));
     let params: Vec<Params> =

@@ -50,7 +50,7 @@ impl Analyze {
         let empty = Table::empty(&root.place);
         let table = root.optional("analyze", Node::table)?.unwrap_or(&empty).only(keys::ANALYZE)?;
         let (rules, computed) = metrics(root.section("metrics")?)?;
-        let judging = [
+        let deciding = [
             root.get("metrics"),
             table.get("parsers"),
             table.get("expect"),
@@ -79,7 +79,7 @@ impl Analyze {
             workload: Named::distinct(table, "workload")?,
             exclude: table.optional("exclude", Expr::of)?,
             steps: table.section("steps")?.iter().map(step).collect::<Result<_>>()?,
-            digest: Digest::of(serde_json::json!(judging.map(|node| node.map(Node::json))).to_string()),
+            digest: Digest::of(serde_json::json!(deciding.map(|node| node.map(Node::json))).to_string()),
         })
     }
 }

@@ -14,7 +14,7 @@ use super::stats::estimate::Estimate;
 use super::stats::ratio::Verdict;
 use super::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
 use super::table::Column::{Detail, Interval, Key, Plain};
-use super::table::{Column, Row, STATISTIC, Table, cells};
+use super::table::{Column, Row, STATISTIC, ViewTable, cells};
 use super::{campaign_names, exclusion, jobs, words};
 use crate::model::dataset::{Dataset, Point, Question, states};
 use crate::model::measure::{Measurement, Warning};
@@ -29,9 +29,9 @@ pub struct Comparison {
     /// A fraction.
     pub threshold: f64,
     /// A row for each point, metric and labels that both have, after those of the failing points.
-    pub table: Table,
+    pub table: ViewTable,
     /// These count the rows that decide: the main metric's and the message-size curves'.
-    pub tally: Tally,
+    pub counts: RowCounts,
     /// For each deciding metric that has several rows. Regressions come first, then the largest changes.
     pub overall: Vec<Overall>,
     /// What it would take to decide the rows that are undecided.
@@ -46,7 +46,7 @@ pub struct Comparison {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct RowCounts {
     pub compared: usize,
     pub regressions: usize,
     pub improvements: usize,
@@ -67,12 +67,12 @@ pub struct Overall {
 
 impl Comparison {
     pub fn regressed(&self) -> bool {
-        self.tally.regressions > 0 || self.overall.iter().any(|overall| overall.is_regression)
+        self.counts.regressions > 0 || self.overall.iter().any(|overall| overall.is_regression)
     }
 
     /// The data neither show a regression nor rule one out. Where B fails, there are none to do so.
     pub fn is_inconclusive(&self) -> bool {
-        !self.regressed() && (self.tally.undecided > 0 || !self.failing.is_empty())
+        !self.regressed() && (self.counts.undecided > 0 || !self.failing.is_empty())
     }
 }
 
@@ -153,10 +153,10 @@ pub fn compare(a: &Dataset, b: &Dataset, threshold: f64, ignored: &[String]) -> 
         }
     }
     let groups = pool_groups(&found);
-    let pools = verdicts::judge(found.iter_mut().map(|it| &mut it.contrast).collect(), groups, true);
+    let pools = verdicts::assign(found.iter_mut().map(|it| &mut it.contrast).collect(), groups, true);
     let needs = Vec::from_iter(found.iter().map(|it| it.needed(threshold)));
     let deciding = || found.iter().filter(|it| it.contrast.family.decides());
-    let tally = Tally {
+    let counts = RowCounts {
         compared: deciding().count(),
         regressions: deciding().filter(|it| it.has_changed(Verdict::Worse, threshold)).count(),
         improvements: deciding().filter(|it| it.has_changed(Verdict::Better, threshold)).count(),
@@ -169,7 +169,7 @@ pub fn compare(a: &Dataset, b: &Dataset, threshold: f64, ignored: &[String]) -> 
     for (place, compared) in found.iter().enumerate() {
         let mut row = row(compared, needs[place].is_some(), pool_of.get(&place).copied(), threshold);
         row.minor = match compared.contrast.family.decides() {
-            true => tally.compared > MANY_ROWS && !compared.is_beyond(threshold),
+            true => counts.compared > MANY_ROWS && !compared.is_beyond(threshold),
             false => !(compared.is_beyond(threshold) && compared.contrast.verdict.is_difference()),
         };
         rows.push(row);
@@ -178,8 +178,8 @@ pub fn compare(a: &Dataset, b: &Dataset, threshold: f64, ignored: &[String]) -> 
     Comparison {
         names: [names[0].clone(), names[1].clone()],
         threshold,
-        table: Table::new("compare", COLUMNS, rows),
-        tally,
+        table: ViewTable::new("compare", COLUMNS, rows),
+        counts,
         needed: needs.into_iter().flatten().max(),
         caveats: caveats(a, b, &found),
         overall: overall(pools, &found, threshold),
@@ -243,7 +243,7 @@ fn match_series<'a>(
         let old = old.and_then(|old| Estimate::of(&old.values, &old.origins, series.better, statistic));
         if let Some((this, old)) = series.estimate(statistic).zip(old) {
             counterparts.remove(&series.key());
-            let contrast = Contrast::new(family, series.better, this, old);
+            let contrast = Contrast::new(family, &series, this, old);
             contrasts.push((series, contrast));
         } else if family.decides() {
             lone.push(format!("{} only in B", name(&series)));

@@ -34,7 +34,8 @@ pub fn needed(contrast: &Contrast, threshold: f64) -> Option<Needed> {
     let Some(ratio) = contrast.ratio else {
         // Values that are not positive have no ratio, but may plainly be the same in every run.
         let is_steady = [&contrast.this, &contrast.baseline].iter().all(|side| side.precision() == Some(0.0));
-        return (!is_steady || contrast.this.value != contrast.baseline.value).then_some(Needed::Unknown);
+        let is_same = is_steady && contrast.this.value == contrast.baseline.value && !contrast.has_zero_time;
+        return if is_same { None } else { Some(Needed::Unknown) };
     };
     let Some(spread) = ratio.spread else { return Some(Needed::Unknown) };
     let Some((low, high)) = ratio.interval() else { return Some(Needed::TooMany) };

@@ -70,8 +70,10 @@ fn misshapen(all: &[Series], statistic: Statistic) -> Option<Warning> {
 
 fn zero_time(all: &[Series]) -> Option<Warning> {
     let series = all.iter().find(|series| series.has_zero_time())?;
-    let message =
-        format!("{} is 0, so the run is too short for its clock; it gets no speedup or rank", name(series));
+    let message = format!(
+        "{} is 0, so the run is too short for its clock; it gets no speedup, ratio or rank",
+        name(series)
+    );
     Some(Warning::new("zero_time", message))
 }
 

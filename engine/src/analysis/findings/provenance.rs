@@ -15,16 +15,16 @@ const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "a
 
 /// Warnings for all successful runs of these points.
 pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
-    let judge = Judge::new(dataset);
+    let checker = Checker::new(dataset);
     let all: Vec<usize> = (0..dataset.points.len()).collect();
     // The usual case, in one pass.
-    if judge.differences(&all, true).is_empty() {
+    if checker.differences(&all, true).is_empty() {
         return Vec::new();
     }
     let grid = Grid::new(dataset);
     let mixed = |points: Vec<usize>, which: &str, is_one_software: bool| {
         let differences =
-            Some(judge.differences(&points, is_one_software)).filter(|found| !found.is_empty())?;
+            Some(checker.differences(&points, is_one_software)).filter(|found| !found.is_empty())?;
         let message = format!("{which} differ in {}", words::some_of(differences.into_iter(), 4));
         Some((points, Warning::new("mixed_provenance", message)))
     };
@@ -65,13 +65,13 @@ pub fn node_facts<'a>(origins: impl Iterator<Item = &'a Provenance>) -> BTreeMap
     facts
 }
 
-struct Judge<'a> {
+struct Checker<'a> {
     dataset: &'a Dataset,
     /// `binary` has a placeholder, as where each rank count has its own program.
     binary_per_point: bool,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Checker<'a> {
     fn new(dataset: &'a Dataset) -> Self {
         let spec = dataset.spec_text.parse::<toml::Table>().unwrap_or_default();
         let binary = spec.get("run").and_then(|run| run.get("binary")?.as_str());

@@ -36,7 +36,9 @@ pub fn findings(dataset: &Dataset) -> (Vec<Finding>, Option<String>) {
     let told = Vec::from_iter(alike.into_values());
     let mut found =
         Vec::from_iter(told.iter().take(MAX_CURVES).map(|(reading, alike)| reading.finding(alike - 1)));
-    if let Some(last) = found.last_mut().filter(|_| told.len() > MAX_CURVES) {
+    if told.len() > MAX_CURVES
+        && let Some(last) = found.last_mut()
+    {
         last.text += " `--view scaling` has more.";
     }
     found.extend(curves.iter().find_map(|curve| stalled_function(dataset, curve)));

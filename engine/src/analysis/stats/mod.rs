@@ -83,7 +83,10 @@ fn search_t_95(degrees: f64) -> f64 {
 
 /// The two-sided p-value of a t statistic.
 pub fn t_test(statistic: f64, degrees: f64) -> Option<f64> {
-    let student = StudentsT::new(0.0, 1.0, degrees).ok().filter(|_| !statistic.is_nan())?;
+    if statistic.is_nan() {
+        return None;
+    }
+    let student = StudentsT::new(0.0, 1.0, degrees).ok()?;
     Some(if statistic.abs() > 1e100 { 0.0 } else { 2.0 * student.sf(statistic.abs()) })
 }
 

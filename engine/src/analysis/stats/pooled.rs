@@ -96,13 +96,18 @@ pub fn is_consistent(members: &[Member]) -> Option<bool> {
     if values().reduce(f64::max)? <= DISAGREEMENT_GAP * values().reduce(f64::min)? {
         return Some(true);
     }
-    // This is the Brown–Forsythe test with Mehrotra's degrees of freedom, which allows for unequal spreads.
-    let (count, noise) = (ratios.len() as f64, blocks::combined(&errors));
+    Some(chance_of_disagreement(&Vec::from_iter(values().map(f64::ln)), &errors)? >= DISAGREEMENT_LEVEL)
+}
+
+/// The p-value of the Brown–Forsythe test with Mehrotra's degrees of freedom, which allows for unequal spreads.
+/// `errors` has the variance of each of the `values`.
+pub fn chance_of_disagreement(values: &[f64], errors: &[Part]) -> Option<f64> {
+    let (count, noise) = (values.len() as f64, blocks::combined(errors));
     if noise.variance == 0.0 {
-        return Some(false);
+        return Some(0.0);
     }
-    let observed = Moments::of(values().map(f64::ln))?.stddev?.powi(2);
+    let observed = Moments::of(values.iter().copied())?.stddev?.powi(2);
     let unevenness: f64 = errors.iter().map(|part| (part.variance / noise.variance).powi(2)).sum();
     let degrees = (count - 1.0).powi(2) / (1.0 + count * (count - 2.0) * unevenness);
-    Some(f_test(observed * count / noise.variance, degrees, noise.degrees)? >= DISAGREEMENT_LEVEL)
+    f_test(observed * count / noise.variance, degrees, noise.degrees)
 }

@@ -6,8 +6,8 @@ use statrs::function::factorial::binomial;
 use super::ratio::SIGNIFICANCE;
 use crate::analysis::stats;
 
-const MOST_TERMS: usize = 4;
-const MOST_FOLDS: usize = 10;
+const MAX_TERMS: usize = 4;
+const MAX_FOLDS: usize = 10;
 /// An unexplained fraction of the variance below this is rounding.
 const EXACT: f64 = 1e-11;
 
@@ -35,7 +35,7 @@ pub fn fit(candidates: &[Vec<f64>], target: &[f64]) -> Regression {
 /// The mean miss on points left out, as a fraction of the target's mean size. The terms are chosen anew
 /// for each fold, since choosing them on all points would flatter the model.
 pub fn cross_validate(candidates: &[Vec<f64>], target: &[f64]) -> Option<f64> {
-    let folds = target.len().min(MOST_FOLDS);
+    let folds = target.len().min(MAX_FOLDS);
     let mut missed = 0.0;
     for fold in 0..folds {
         let (held_out, training): (Vec<_>, Vec<_>) = (0..target.len()).partition(|row| row % folds == fold);
@@ -103,7 +103,7 @@ impl Problem {
     /// The best subset of each size in turn, taken when it beats the last one taken by more than chance.
     fn choose(&self, rows: usize) -> Subset {
         let mut chosen = Subset { terms: Vec::new(), weights: Vec::new(), unexplained: 1.0 };
-        for size in 1..=MOST_TERMS.min(rows.saturating_sub(1) / 2) {
+        for size in 1..=MAX_TERMS.min(rows.saturating_sub(1) / 2) {
             let Some(best) = self.best_of_size(size) else { break };
             let (added, free) = (size - chosen.terms.len(), (rows - size - 1) as f64);
             let gain = (chosen.unexplained - best.unexplained) / added as f64 / (best.unexplained / free);
@@ -135,10 +135,10 @@ impl Problem {
     /// By Gauss–Jordan elimination; absent when a term is constant or follows from the others.
     fn solve(&self, terms: Vec<usize>) -> Option<Subset> {
         let size = terms.len();
-        let mut system = [[0.0; MOST_TERMS + 1]; MOST_TERMS];
+        let mut system = [[0.0; MAX_TERMS + 1]; MAX_TERMS];
         for (equation, &term) in system.iter_mut().zip(&terms) {
             equation.iter_mut().zip(&terms).for_each(|(cell, &other)| *cell = self.among[term][other]);
-            equation[MOST_TERMS] = self.with_target[term];
+            equation[MAX_TERMS] = self.with_target[term];
         }
         for step in 0..size {
             let pivot = Some(system[step][step]).filter(|pivot| *pivot > 1e-8)?;
@@ -149,7 +149,7 @@ impl Problem {
             }
             system[step] = scaled;
         }
-        let weights: Vec<f64> = system[..size].iter().map(|equation| equation[MOST_TERMS]).collect();
+        let weights: Vec<f64> = system[..size].iter().map(|equation| equation[MAX_TERMS]).collect();
         let explained: f64 =
             terms.iter().zip(&weights).map(|(&term, weight)| weight * self.with_target[term]).sum();
         Some(Subset { terms, weights, unexplained: (1.0 - explained).max(EXACT) })

@@ -44,16 +44,29 @@ pub struct Contrast {
     pub better: Better,
     pub this: Estimate,
     pub baseline: Estimate,
+    /// A run on either side was too short for the main metric's clock, so there is no ratio.
+    pub has_zero_time: bool,
     pub ratio: Option<Ratio>,
-    /// Set, with the verdict, by [`judge`].
+    /// Set, with the verdict, by [`assign`].
     pub p_adjusted: Option<f64>,
     pub verdict: Verdict,
 }
 
 impl Contrast {
-    pub fn new(family: Family, better: Better, this: Estimate, baseline: Estimate) -> Self {
-        let ratio = Ratio::of(&this, &baseline);
-        Self { family, better, this, baseline, ratio, p_adjusted: None, verdict: Verdict::Untested }
+    pub fn new(family: Family, series: &Series, this: Estimate, baseline: Estimate) -> Self {
+        let has_zero_time =
+            family == Family::Main && series.is_duration() && (this.least == 0.0 || baseline.least == 0.0);
+        let ratio = if has_zero_time { None } else { Ratio::of(&this, &baseline) };
+        Self {
+            family,
+            better: series.better,
+            this,
+            baseline,
+            has_zero_time,
+            ratio,
+            p_adjusted: None,
+            verdict: Verdict::Untested,
+        }
     }
 
     pub fn value(&self) -> Option<f64> {
@@ -68,7 +81,7 @@ impl Contrast {
 /// The contrasts that measure one effect, taken together.
 #[derive(Clone, Debug)]
 pub struct Pool {
-    /// Places among the contrasts that were judged; never empty.
+    /// Places among the contrasts that were given verdicts; never empty.
     pub members: Vec<usize>,
     /// How many pairs of points they come from.
     pub points: usize,
@@ -83,14 +96,14 @@ pub struct Pool {
 /// A contrast to be pooled.
 #[derive(Clone, Copy, Debug)]
 pub struct Pooled {
-    /// Among the contrasts that are judged.
+    /// Among the contrasts that get verdicts.
     pub place: usize,
     /// The same for all that come from one pair of points.
     pub pair: usize,
 }
 
 /// Sets each contrast's verdict, and returns a pool for each of the `groups` that has a ratio.
-pub fn judge(
+pub fn assign(
     mut contrasts: Vec<&mut Contrast>,
     groups: impl IntoIterator<Item = Vec<Pooled>>,
     is_across_campaigns: bool,
@@ -118,7 +131,7 @@ pub fn judge(
     pools
 }
 
-/// A pool of one is no further test, and has its member's verdict. The others are yet to be judged.
+/// A pool of one is no further test, and has its member's verdict. The others get theirs later.
 fn pool(contrasts: &[&mut Contrast], group: &[Pooled], is_across_campaigns: bool) -> Option<Pool> {
     let members: Vec<Member> = group.iter().map(|member| (member.pair, &*contrasts[member.place])).collect();
     let (_, first) = members.first()?;
@@ -148,7 +161,7 @@ fn correct<'a>(tests: impl Iterator<Item = Test<'a>>, family: Family, share: f64
     let (mut tested, mut p_values) = (Vec::new(), Vec::new());
     for test in tests {
         // Outside the main metric, equal repeats mostly mean a coarse clock or few samples, and prove nothing.
-        let steady = test.ratio.p_without_spread().filter(|_| family == Family::Main);
+        let steady = if family == Family::Main { test.ratio.p_without_spread() } else { None };
         if steady == Some(0.0) {
             *test.verdict = test.ratio.verdict(steady, SIGNIFICANCE, test.better);
         } else if let Some(p_value) = test.ratio.cautious_p_value().or(steady) {

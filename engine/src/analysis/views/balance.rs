@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::threads::{NO_THREADS, Thread, of_run};
 use crate::analysis::stats;
 use crate::analysis::table::Column::{Detail, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::table::{Column, Row, ViewTable, cells};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::Warning;
 
@@ -39,7 +39,9 @@ pub fn of_point(point: &Point) -> Option<Balance> {
         let busy = workers(&threads, point.shape.cores() as usize).into_iter();
         let work: Vec<f64> = busy.map(|thread| (thread.time - thread.wait.unwrap_or(0.0)).max(0.0)).collect();
         let most = work.iter().copied().fold(0.0, f64::max);
-        balances.extend(stats::mean(work.iter().copied()).filter(|_| most > 0.0).map(|mean| mean / most));
+        if most > 0.0 {
+            balances.extend(stats::mean(work.iter().copied()).map(|mean| mean / most));
+        }
         observed.push(threads.len());
         active.push(work.len());
         without_waiting &= threads.iter().any(|thread| thread.wait.is_some());
@@ -88,7 +90,7 @@ fn stray_threads(active: usize, cores: usize) -> Option<Warning> {
 const COLUMNS: &[Column] =
     &[Detail("n"), Plain("observed_threads"), Plain("active_threads"), Plain("load_balance")];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let rows = dataset.points.iter().filter_map(|point| {
         let Balance { runs, observed_threads, active_threads, load_balance, without_waiting } =
             of_point(point)?;
@@ -97,5 +99,5 @@ pub fn table(dataset: &Dataset) -> Table {
         let stray = stray_threads(active_threads, point.shape.cores() as usize);
         Some(row.warned(spin_wait.as_slice()).warned(stray.as_slice()))
     });
-    Table::new("balance", COLUMNS, rows.collect()).or_note(NO_THREADS)
+    ViewTable::new("balance", COLUMNS, rows.collect()).or_note(NO_THREADS)
 }

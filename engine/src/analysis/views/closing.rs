@@ -6,12 +6,12 @@ use super::listing;
 use super::scaling::{self, Curve, CurvePoint, Overall};
 use crate::analysis::series::{self, Series};
 use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
+use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, Point, Scaling, Statistic};
 use crate::model::measure::Better;
 
-const MOST_ROWS: usize = 48;
+const MAX_ROWS: usize = 48;
 
 const COLUMNS: &[Column] = &[
     Key("metric"),
@@ -27,19 +27,19 @@ const COLUMNS: &[Column] = &[
     STATISTIC,
 ];
 
-pub fn closing_table(dataset: &Dataset) -> Table {
+pub fn closing_table(dataset: &Dataset) -> ViewTable {
     let metric = &dataset.question.metric;
     let (curves, mut notes) = scaling::curves_and_notes(dataset);
     let mut overall = scaling::overall_curves(dataset);
     overall.retain(|curve| curve.moving_axes > 1);
     let overall = Overall::of(&overall);
-    let shown: Vec<_> = dataset.current().take(MOST_ROWS).collect();
+    let shown: Vec<_> = dataset.current().take(MAX_ROWS).collect();
     let on_curves = longest_curves(&curves, shown.last().map_or(0, |(index, _)| *index));
     let series: Vec<_> = shown.iter().map(|(_, point)| series::of_metric(point, metric)).collect();
-    let crowded = series.iter().map(|series| series.len().max(1)).sum::<usize>() > MOST_ROWS;
+    let crowded = series.iter().map(|series| series.len().max(1)).sum::<usize>() > MAX_ROWS;
     let mut rows = Vec::new();
     for (&(index, point), series) in shown.iter().zip(&series) {
-        let kept = if crowded { extremes(series, MOST_ROWS / shown.len()) } else { series.iter().collect() };
+        let kept = if crowded { extremes(series, MAX_ROWS / shown.len()) } else { series.iter().collect() };
         if kept.is_empty() {
             rows.push(row(dataset, point, None, None, None));
         }
@@ -84,7 +84,7 @@ pub fn closing_table(dataset: &Dataset) -> Table {
         notes.push("A rate has its harmonic mean here; `scalerun results` lists the arithmetic one.".into());
     }
     notes.extend(listing::too_few_for_a_median(dataset));
-    Table::new("results", COLUMNS, rows).with_notes(notes)
+    ViewTable::new("results", COLUMNS, rows).with_notes(notes)
 }
 
 /// Gives points without a result the unit and baseline that all others share, so that both are said once.

@@ -2,7 +2,7 @@
 
 use crate::analysis::series;
 use crate::analysis::table::Column::Plain;
-use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::table::{Column, Row, ViewTable, cells};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::shared;
 
@@ -64,7 +64,7 @@ pub fn counters(point: &Point) -> Vec<Counter> {
 
 const COLUMNS: &[Column] = &[Plain("event"), Plain("count"), Plain("per_cycle"), Plain("unit")];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
@@ -72,6 +72,6 @@ pub fn table(dataset: &Dataset) -> Table {
             counters(point).iter().map(|it| about.with(cells![it.event, it.count, it.per_cycle, it.unit])),
         );
     }
-    Table::new("counters", COLUMNS, rows)
+    ViewTable::new("counters", COLUMNS, rows)
         .or_note("No run has `counter`: add the `perf-stat` or `papi` profiler to [run.matrix].")
 }

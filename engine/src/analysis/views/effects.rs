@@ -2,7 +2,7 @@
 
 use super::variants::{self, NO_VARIANTS};
 use crate::analysis::table::Column::{Detail, Flag, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
+use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
 use crate::analysis::{series, words};
 use crate::model::dataset::Dataset;
 use crate::model::measure::Warning;
@@ -24,7 +24,7 @@ const COLUMNS: &[Column] = &[
     STATISTIC,
 ];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let variants = variants::decisive(dataset);
     let rows = variants.effects.iter().map(|effect| {
         let members = Vec::from_iter(effect.members.iter().map(|&place| &variants.each[place]));
@@ -60,5 +60,5 @@ pub fn table(dataset: &Dataset) -> Table {
     });
     let why_empty =
         if variants.each.is_empty() { NO_VARIANTS } else { "No effect: a ratio takes positive values." };
-    Table::new("effects", COLUMNS, rows.collect()).with_notes(variants.notes()).or_note(why_empty)
+    ViewTable::new("effects", COLUMNS, rows.collect()).with_notes(variants.notes()).or_note(why_empty)
 }

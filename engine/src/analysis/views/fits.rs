@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::scaling::{self, Curve};
 use crate::analysis::table::Column::{Detail, Key, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::table::{Column, Row, ViewTable, cells};
 use crate::analysis::{stats, words};
 use crate::model::dataset::Dataset;
 
@@ -184,7 +184,7 @@ const COLUMNS: &[Column] = &[
     Key("baseline"),
 ];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, mut notes) = scaling::curves_and_notes(dataset);
     let (mut rows, mut short) = (Vec::new(), 0);
     for curve in &curves {
@@ -227,5 +227,5 @@ pub fn table(dataset: &Dataset) -> Table {
         let curves = words::count(short, "curve");
         notes.push(format!("Too few points on {curves}: a fit needs results at 3 sizes, and the USL at 4."));
     }
-    Table::new("fits", COLUMNS, rows).with_notes(notes).or_note(scaling::NO_CURVE)
+    ViewTable::new("fits", COLUMNS, rows).with_notes(notes).or_note(scaling::NO_CURVE)
 }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::hotspots::{Function, NO_PROFILE, TOP, hotspots, profile};
 use super::scaling::{self, Curve, USEFUL_EFFICIENCY};
 use crate::analysis::table::Column::{Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::table::{Column, Row, ViewTable, cells};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::shared;
 
@@ -93,7 +93,7 @@ const COLUMNS: &[Column] = &[
     Key("baseline"),
 ];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, notes) = scaling::curves_and_notes(dataset);
     let mut rows = Vec::new();
     // A profile covers the whole run, so it says nothing about one label of the main metric.
@@ -126,5 +126,5 @@ pub fn table(dataset: &Dataset) -> Table {
     } else {
         "No curve has a profile: it takes a profiler along a curve of a main metric without labels."
     };
-    Table::new("functions", COLUMNS, rows).with_notes(notes).or_note(why_empty)
+    ViewTable::new("functions", COLUMNS, rows).with_notes(notes).or_note(why_empty)
 }

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use indexmap::IndexMap;
 
 use crate::analysis::table::Column::Plain;
-use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::table::{Column, Row, ViewTable, cells};
 use crate::analysis::{series, stats};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Labels, shared};
@@ -78,7 +78,7 @@ pub fn hotspots(point: &Point) -> Vec<Hotspot> {
     let functions = times.keys().chain(shares.keys().filter(|function| !times.contains_key(*function)));
     let spots = functions.map(|function| {
         let time = times.get(function).copied();
-        let by_time = time.filter(|_| total > 0.0).map(|time| 100.0 * time / total);
+        let by_time = if total > 0.0 { time.map(|time| 100.0 * time / total) } else { None };
         Hotspot { function: function.clone(), time, share: shares.get(function).copied().or(by_time) }
     });
     let mut spots: Vec<_> = spots.collect();
@@ -88,7 +88,7 @@ pub fn hotspots(point: &Point) -> Vec<Hotspot> {
 
 const COLUMNS: &[Column] = &[Plain("module"), Plain("function"), Plain("time"), Plain("share")];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
@@ -97,5 +97,5 @@ pub fn table(dataset: &Dataset) -> Table {
             ..about.with(cells![spot.function.module, spot.function.name, spot.time, spot.share])
         }));
     }
-    Table::new("hotspots", COLUMNS, rows).or_note(NO_PROFILE)
+    ViewTable::new("hotspots", COLUMNS, rows).or_note(NO_PROFILE)
 }

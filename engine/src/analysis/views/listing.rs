@@ -5,7 +5,7 @@ use crate::analysis::series::{self, differs_by_run};
 use crate::analysis::stats::median::RUNS_FOR_AN_INTERVAL;
 use crate::analysis::stats::{self, blocks};
 use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
-use crate::analysis::table::{Cell, Column, Row, STATISTIC, Table, cells};
+use crate::analysis::table::{Cell, Column, Row, STATISTIC, ViewTable, cells};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, Point, Run, Statistic};
 
@@ -26,7 +26,7 @@ const SUMMARY: &[Column] = &[
     Percent("between_jobs"),
 ];
 
-pub fn summary(dataset: &Dataset) -> Table {
+pub fn summary(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
@@ -61,7 +61,7 @@ pub fn summary(dataset: &Dataset) -> Table {
     let note =
         format!("No successful run, and so no row, for {}; see `--view runs`.", words::count(empty, "point"));
     let notes = (empty > 0).then_some(note).into_iter().chain(too_few_for_a_median(dataset));
-    Table::new("summary", SUMMARY, rows).with_notes(notes.collect())
+    ViewTable::new("summary", SUMMARY, rows).with_notes(notes.collect())
 }
 
 /// Says why a table has medians without intervals.
@@ -91,13 +91,13 @@ const RUNS: &[Column] = &[
     Plain("excluded"),
 ];
 
-pub fn runs(dataset: &Dataset) -> Table {
+pub fn runs(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
         rows.extend(point.runs.iter().map(|run| about.about_run(run).with(run_cells(run))));
     }
-    Table::new("runs", RUNS, rows)
+    ViewTable::new("runs", RUNS, rows)
 }
 
 fn run_cells(run: &Run) -> Vec<Cell> {
@@ -143,7 +143,7 @@ fn timestamp(seconds: f64) -> Option<String> {
 
 const VALUES: &[Column] = &[Plain("repeat"), Key("metric"), Plain("value"), Key("unit")];
 
-pub fn values(dataset: &Dataset) -> Table {
+pub fn values(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
@@ -154,5 +154,5 @@ pub fn values(dataset: &Dataset) -> Table {
             }));
         }
     }
-    Table::new("values", VALUES, rows)
+    ViewTable::new("values", VALUES, rows)
 }

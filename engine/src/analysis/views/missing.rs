@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 
-use crate::analysis::table::Table;
+use crate::analysis::table::ViewTable;
 use crate::analysis::{View, words};
 use crate::model::dataset::{Dataset, Point, states};
 
 /// Puts the true cause before the view's own advice, or in its place where the advice would mislead.
-pub fn explain(view: View, dataset: &Dataset, table: &mut Table) {
+pub fn explain(view: View, dataset: &Dataset, table: &mut ViewTable) {
     let points = || dataset.current().map(|(_, point)| point);
     let lacking = Vec::from_iter(points().filter(|point| !point.has_result()));
     if !table.rows.is_empty() || lacking.is_empty() {

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::counters;
 use crate::analysis::stats::regression::{self, Regression};
 use crate::analysis::table::Column::{Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::table::{Column, Row, ViewTable, cells};
 use crate::analysis::{series, words};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Measurement, shared};
@@ -97,7 +97,7 @@ const COLUMNS: &[Column] = &[
     Key("points"),
 ];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let (models, notes) = models(dataset);
     let mut rows = Vec::new();
     for model in models {
@@ -111,7 +111,7 @@ pub fn table(dataset: &Dataset) -> Table {
         }
         rows.push(row("intercept", regression.intercept, None, None));
     }
-    Table::new("model", COLUMNS, rows).with_notes(notes).or_note(&format!(
+    ViewTable::new("model", COLUMNS, rows).with_notes(notes).or_note(&format!(
         "Too little data for a model: it takes {FEWEST_POINTS} points that count `cycles` or `PAPI_TOT_CYC` and another event."
     ))
 }

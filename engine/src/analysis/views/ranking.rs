@@ -6,7 +6,7 @@ use crate::analysis::series::ValueKey;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
+use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
 use crate::analysis::{jobs, series, words};
 use crate::model::dataset::{Dataset, Point, Scaling};
 use crate::model::measure::{Better, Labels};
@@ -116,7 +116,7 @@ const COLUMNS: &[Column] = &[
     STATISTIC,
 ];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let (mut rows, mut note) = (Vec::new(), None);
     for ranking in rankings(dataset) {
         for tie in ranking.ties() {
@@ -147,7 +147,7 @@ pub fn table(dataset: &Dataset) -> Table {
     let untimed = dataset.current().filter(|(_, point)| has_zero_time(point)).count();
     let untimed =
         (untimed > 0).then(|| format!("Left out {} with a time of zero.", words::count(untimed, "point")));
-    Table::new("ranking", COLUMNS, rows)
+    ViewTable::new("ranking", COLUMNS, rows)
         .with_notes(note.into_iter().chain(untimed).collect())
         .or_note("No successful run has the main metric.")
 }

@@ -11,7 +11,7 @@ use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
+use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
 use crate::analysis::{jobs, words};
 use crate::model::dataset::{Dataset, Point, Scaling};
 use crate::model::measure::{Better, Labels, Warning};
@@ -67,7 +67,10 @@ impl CurvePoint<'_> {
     }
 
     pub fn karp_flatt(&self) -> Option<f64> {
-        let speedup = self.speedup.filter(|_| self.p != 1.0)?.value;
+        if self.p == 1.0 {
+            return None;
+        }
+        let speedup = self.speedup?.value;
         Some((speedup.recip() - self.p.recip()) / (1.0 - self.p.recip()))
     }
 }
@@ -270,7 +273,7 @@ const COLUMNS: &[Column] = &[
     STATISTIC,
 ];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, notes) = curves_and_notes(dataset);
     let overall = overall_curves(dataset);
     let overall = Overall::of(&overall);
@@ -305,5 +308,5 @@ pub fn table(dataset: &Dataset) -> Table {
             rows.push(if member.index == base.index { row } else { row.warned(&inherited) });
         }
     }
-    Table::new("scaling", COLUMNS, rows).with_notes(notes).or_note(NO_CURVE)
+    ViewTable::new("scaling", COLUMNS, rows).with_notes(notes).or_note(NO_CURVE)
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::analysis::series::ValueKey;
 use crate::analysis::table::Column::{Key, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::table::{Column, Row, ViewTable, cells};
 use crate::model::dataset::{Dataset, Run};
 use crate::model::measure::{Labels, shared};
 use crate::model::value::Value;
@@ -100,7 +100,7 @@ const COLUMNS: &[Column] = &[
     Plain("cpus"),
 ];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
@@ -112,5 +112,5 @@ pub fn table(dataset: &Dataset) -> Table {
             }));
         }
     }
-    Table::new("threads", COLUMNS, rows).or_note(NO_THREADS)
+    ViewTable::new("threads", COLUMNS, rows).or_note(NO_THREADS)
 }

@@ -9,7 +9,7 @@ use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, Series, ValueKey, differs_by_run, labels_but_size, size_of};
 use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, Table, cells};
+use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
 use crate::analysis::{jobs, sweeps, words};
 use crate::model::dataset::{Axis, Dataset, Point};
 use crate::model::measure::{Labels, Measurement, Warning};
@@ -57,7 +57,7 @@ impl<'a> Variant<'a> {
     }
 }
 
-/// All of a study's comparisons along its axes, judged together.
+/// All of a study's comparisons along its axes, corrected together.
 #[derive(Clone, Debug)]
 pub struct Variants<'a> {
     /// Ordered by axis.
@@ -115,7 +115,7 @@ pub fn of_values(dataset: &Dataset, wanted: impl Fn(&Measurement) -> bool) -> Va
     }
     let groups = effect_groups(&each);
     let effects =
-        verdicts::judge(each.iter_mut().map(|variant| &mut variant.contrast).collect(), groups, false);
+        verdicts::assign(each.iter_mut().map(|variant| &mut variant.contrast).collect(), groups, false);
     for curve in size_curves(&each) {
         let apart =
             parting::find(&Vec::from_iter(curve.iter().map(|&(size, row)| (size, &each[row].contrast))));
@@ -155,7 +155,7 @@ fn along<'a>(
             metric: series.metric,
             labels: series.labels,
             unit: series.unit,
-            contrast: Contrast::new(Family::of(series, &question.metric), series.better, this, baseline),
+            contrast: Contrast::new(Family::of(series, &question.metric), series, this, baseline),
             apart: None,
             missing_baseline: (*base != own.0).then_some(wanted),
         })
@@ -202,7 +202,7 @@ const COLUMNS: &[Column] = &[
     STATISTIC,
 ];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let variants = of_values(dataset, |_| true);
     let mut rows = Vec::new();
     for pair in variants.each.chunk_by(|a, b| a.index == b.index && std::ptr::eq(a.baseline, b.baseline)) {
@@ -229,7 +229,7 @@ pub fn table(dataset: &Dataset) -> Table {
             row.labelled(variant.labels).warned(&variant.warnings())
         }));
     }
-    Table::new("variants", COLUMNS, rows).with_notes(variants.notes()).or_note(NO_VARIANTS)
+    ViewTable::new("variants", COLUMNS, rows).with_notes(variants.notes()).or_note(NO_VARIANTS)
 }
 
 fn parts_at(apart: Apart) -> Option<Value> {

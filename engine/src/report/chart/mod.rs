@@ -15,7 +15,7 @@ use crate::analysis::words;
 use crate::model::dataset::Dataset;
 
 /// Of one point's repeats; more would be a smear.
-pub const MOST_DOTS: usize = 40;
+pub const MAX_DOTS: usize = 40;
 
 /// A figure with what is known about its spread.
 #[derive(Clone, Debug, Default)]
@@ -62,7 +62,9 @@ impl Sample {
     pub fn tip(&self, about: &str) -> String {
         let mut text = format!("{}\n{}", super::page::line(about, 300), self.quantity());
         if let Some((low, high)) = self.interval {
-            text += &format!(" (95%: {} to {})", words::digits(low, 4), words::digits(high, 4));
+            let end =
+                if high.is_finite() { format!("to {}", words::digits(high, 4)) } else { "or more".into() };
+            text += &format!(" (95%: {} {end})", words::digits(low, 4));
         }
         if !self.repeats.is_empty() {
             text += &format!(", {}", words::count(self.repeats.len(), "repeat"));
@@ -74,11 +76,11 @@ impl Sample {
     pub fn dots(&self) -> Vec<f64> {
         match self.repeats.len() {
             1 => Vec::new(),
-            count if count <= MOST_DOTS => self.repeats.clone(),
+            count if count <= MAX_DOTS => self.repeats.clone(),
             count => {
                 let mut sorted = self.repeats.clone();
                 sorted.sort_by(f64::total_cmp);
-                (0..MOST_DOTS).map(|place| sorted[place * (count - 1) / (MOST_DOTS - 1)]).collect()
+                (0..MAX_DOTS).map(|place| sorted[place * (count - 1) / (MAX_DOTS - 1)]).collect()
             }
         }
     }

@@ -73,7 +73,8 @@ impl Names {
             let (mut edge, mut columns) = (4.0, Vec::new());
             for column in 0..count {
                 // The last heading may reach over the plot.
-                let heading = headings.get(column).filter(|_| has_aligned_headings && column + 1 < count);
+                let heading =
+                    if has_aligned_headings && column + 1 < count { headings.get(column) } else { None };
                 let texts = rows.iter().filter_map(|row| row.names.get(column)).chain(heading);
                 columns.push(edge);
                 edge += texts.map(|text| width_of(&page::line(text, 100))).fold(0.0, f64::max) + 8.0;

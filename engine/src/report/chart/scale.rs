@@ -173,7 +173,7 @@ impl Ranged for Scale {
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
         let is_minor = hint.weight().allow_light_points();
-        self.ticks.iter().filter(|_| !is_minor).map(|(tick, _)| *tick).collect()
+        if is_minor { Vec::new() } else { self.ticks.iter().map(|(tick, _)| *tick).collect() }
     }
 
     fn range(&self) -> Range<f64> {
