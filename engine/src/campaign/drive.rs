@@ -114,7 +114,7 @@ impl Driver {
         {
             // Rounds stay rounds: the next one starts when this one is over.
             if is_idle {
-                self.wishes.repeats = campaign.repeats().await?;
+                self.wishes.set_repeats(&campaign.wanted_repeats().await?);
             }
             self.submitter.queued_jobs = self.watcher.queued_jobs;
             let submitted = self.submitter.submit_due(campaign, &self.wishes).await?;

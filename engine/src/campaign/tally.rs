@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reading::READER_VERSION;
 use super::{Campaign, TALLY};
-use crate::analysis::adaptive::wanted_repeats;
+use crate::analysis::adaptive::{WantedRepeats, wanted_repeats};
 use crate::analysis::stats::estimate::Origin;
 use crate::error::Result;
 use crate::model::digest::Digest;
@@ -95,10 +95,10 @@ pub async fn repeats(
     ledger: &Ledger,
     analysis: Digest,
     store: Option<&Store>,
-) -> Result<Vec<u32>> {
+) -> Result<Vec<WantedRepeats>> {
     let question = plan.question();
     let rule = question.repeat;
-    let mut repeats = vec![rule.min; plan.point_keys.len()];
+    let mut repeats = vec![WantedRepeats::exactly(rule.min); plan.point_keys.len()];
     let Some(store) = store.filter(|_| rule.precision.is_some()) else { return Ok(repeats) };
     for (point, wanted) in (0..).zip(&mut repeats) {
         let counting = |repeat: u32| ledger.counting(Slot { key: plan.point_keys[point as usize], repeat });
@@ -110,14 +110,14 @@ pub async fn repeats(
         let readings =
             if ids.is_empty() { Default::default() } else { store.readings(&ids, analysis).await? };
         // Runs that exist count, whatever asked for them.
-        *wanted = (rule.min..=rule.max).rfind(|repeat| counting(*repeat).is_some()).unwrap_or(rule.min);
-        if (1..=*wanted).all(|repeat| state(repeat) == State::Succeeded || state(repeat).is_failure()) {
+        wanted.count = (rule.min..=rule.max).rfind(|repeat| counting(*repeat).is_some()).unwrap_or(rule.min);
+        if (1..=wanted.count).all(|repeat| state(repeat) == State::Succeeded || state(repeat).is_failure()) {
             let samples = Vec::from_iter(ids.iter().filter_map(|id| {
                 let attempt = ledger.attempts.get(id)?;
                 let origin = Origin { repeat: attempt.slot.repeat, job: ledger.job_of(attempt) };
                 Some((origin, readings.get(id)?.values.as_slice()))
             }));
-            *wanted = wanted_repeats(&question, *wanted, &samples).count;
+            *wanted = wanted_repeats(&question, wanted.count, &samples);
         }
     }
     Ok(repeats)
@@ -125,6 +125,10 @@ pub async fn repeats(
 
 impl Campaign {
     pub async fn repeats(&self) -> Result<Vec<u32>> {
+        Ok(self.wanted_repeats().await?.iter().map(|wanted| wanted.count).collect())
+    }
+
+    pub async fn wanted_repeats(&self) -> Result<Vec<WantedRepeats>> {
         repeats(&self.plan, &self.ledger, self.analysis, Some(&self.store)).await
     }
 

@@ -87,10 +87,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         Some(store) => store.ledger().await?,
         None => Ledger::default(),
     };
-    let mut wishes = RunRequest {
-        repeats: tally::repeats(plan, &ledger, campaign::analysis_key(plan), store.as_ref()).await?,
-        ..RunRequest::default()
-    };
+    let mut wishes = RunRequest::default();
+    wishes.set_repeats(&tally::repeats(plan, &ledger, campaign::analysis_key(plan), store.as_ref()).await?);
     wishes.excuse(&ledger);
     let mut due = ready::due(plan, &ledger, &wishes, stored.seed)?;
     let mut warnings = advice(plan, site)?;

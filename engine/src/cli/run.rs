@@ -93,11 +93,8 @@ impl<'a> Request<'a> {
         let slots = |selection: &Option<Selection>| {
             selection.as_ref().map(|selection| selection.slots(plan, ledger, analysis)).transpose()
         };
-        let mut wishes = RunRequest {
-            selected: slots(&self.only)?,
-            repeats: tally::repeats(plan, ledger, analysis, store).await?,
-            ..RunRequest::default()
-        };
+        let mut wishes = RunRequest { selected: slots(&self.only)?, ..RunRequest::default() };
+        wishes.set_repeats(&tally::repeats(plan, ledger, analysis, store).await?);
         wishes.excuse(ledger);
         let redone = slots(&self.redo)?
             .into_iter()

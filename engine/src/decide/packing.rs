@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::allocations::Split;
 use super::ready::Work;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
@@ -70,6 +71,7 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &Limits) -> Result<Vec<BatchPl
         return Ok(vec![BatchPlan { allocation: None, packs: vec![work] }]);
     };
     let mut groups: IndexMap<Allocation, Vec<Work>> = IndexMap::new();
+    let split = Split::of(plan)?;
     for work in work {
         let needs = &work.needs;
         let shared = Allocation {
@@ -85,7 +87,7 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &Limits) -> Result<Vec<BatchPl
     }
     let mut proposals = Vec::new();
     for (shared, work) in groups {
-        proposals.extend(pack_group(plan, slurm, shared, work, limits)?);
+        proposals.extend(pack_group(plan, slurm, shared, work, split, limits)?);
     }
     Ok(proposals)
 }
@@ -94,7 +96,8 @@ fn pack_group(
     plan: &Plan,
     slurm: &Slurm,
     shared: Allocation,
-    work: Vec<Work>,
+    mut work: Vec<Work>,
+    split: Split,
     limits: &Limits,
 ) -> Result<Vec<BatchPlan>> {
     let longest =
@@ -105,6 +108,8 @@ fn pack_group(
     };
     let mut packs: Vec<Vec<Work>> = Vec::new();
     let mut filled = None;
+    let part = |work: &Work| split.part(work.slot.repeat, work.in_separate_jobs);
+    work.sort_by_key(part);
     for mut work in work {
         if work.timeout.is_none() {
             work.timeout = Some(DEFAULT_TIMEOUT.min(longest.saturating_sub(MARGIN)));
@@ -117,7 +122,12 @@ fn pack_group(
         }
         let (budget, shares) = (budget(plan, &work), !work.alone && !work.slot.is_build());
         match (packs.last_mut(), filled) {
-            (Some(pack), Some(time)) if shares && pack.len() < most_steps && time + budget <= most_time => {
+            (Some(pack), Some(time))
+                if shares
+                    && part(&pack[0]) == part(&work)
+                    && pack.len() < most_steps
+                    && time + budget <= most_time =>
+            {
                 pack.push(work);
                 filled = Some(time + budget);
             }

@@ -8,6 +8,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
+use crate::analysis::adaptive::WantedRepeats;
 use crate::error::Result;
 use crate::model::dataset::Shape;
 use crate::model::ledger::{Attempt, AttemptId, Ledger, Slot};
@@ -29,6 +30,8 @@ pub struct RunRequest {
     pub halted: Option<String>,
     /// How many repeats each point should have.
     pub repeats: Vec<u32>,
+    /// The points whose further adaptive repeats each need a new job.
+    pub in_separate_jobs: HashSet<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +43,8 @@ pub struct Work {
     pub memory: Option<u64>,
     /// It needs a job of its own.
     pub alone: bool,
+    /// It must not share a job with another repeat of its point.
+    pub in_separate_jobs: bool,
     pub needs: Rc<Needs>,
 }
 
@@ -57,6 +62,13 @@ pub struct Due {
 }
 
 impl RunRequest {
+    /// `wanted` has an entry for each point.
+    pub fn set_repeats(&mut self, wanted: &[WantedRepeats]) {
+        self.repeats = wanted.iter().map(|wanted| wanted.count).collect();
+        let separate = (0..).zip(wanted).filter(|(_, wanted)| wanted.in_separate_jobs);
+        self.in_separate_jobs = separate.map(|(point, _)| point).collect();
+    }
+
     pub fn wants(&self, slot: Slot) -> bool {
         slot.is_build() || self.selected.as_ref().is_none_or(|selected| selected.contains(&slot))
     }
@@ -114,7 +126,8 @@ impl RunRequest {
             },
         };
         let alone = attempts.clone().any(|attempt| attempt.suspect || attempt.state == State::OutOfMemory);
-        Ok(is_due.then_some(Work { index, slot, timeout, memory, alone, needs }))
+        let in_separate_jobs = !slot.is_build() && self.in_separate_jobs.contains(&index);
+        Ok(is_due.then_some(Work { index, slot, timeout, memory, alone, in_separate_jobs, needs }))
     }
 }
 

@@ -90,6 +90,7 @@ pub const RUN: &[Key] = &[
     key("after", Text, "Bash after the command, not timed"),
     key("prefix", Many(&Any), "Shell words before the program on each rank"),
     key("repeat", Either(&Count, &Table(REPEAT)), "Measured runs per point"),
+    key("allocations", Count, "Jobs to spread the repeats over (default 3 with several node counts, else 1)"),
     key("warmup", Count, "Unmeasured executions before each run"),
     key("probes", Many(&Text), "Plugins that observe the run"),
     key("wrappers", Many(&Text), "Plugins that set up each rank"),

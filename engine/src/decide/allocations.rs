@@ -1,0 +1,81 @@
+//! Which of a point's repeats may share a job.
+//!
+//! The runs of one job share its nodes and its neighbours. Points that cannot share a job can therefore only be
+//! compared if each has run in several.
+
+use crate::error::Result;
+use crate::plan::Plan;
+
+/// The fewest jobs whose spread gives a usable interval.
+const FOR_SEVERAL_NODE_COUNTS: u32 = 3;
+
+/// How a study's repeats are divided among jobs.
+#[derive(Clone, Copy, Debug)]
+pub struct Split {
+    /// The least number of jobs for each point that has so many repeats.
+    pub allocations: u32,
+    /// The repeats that every point gets.
+    pub repeats: u32,
+}
+
+impl Split {
+    pub fn of(plan: &Plan) -> Result<Self> {
+        let run = &plan.study.run;
+        let allocations = match run.allocations {
+            Some(allocations) => allocations,
+            None if run.repeat.max > 1 && has_several_node_counts(plan)? => FOR_SEVERAL_NODE_COUNTS,
+            None => 1,
+        };
+        Ok(Self { allocations, repeats: run.repeat.min })
+    }
+
+    /// Runs may share a job only if they are in the same part. A part holds whole rounds, so that the points
+    /// which fit one job meet in each of them. A build, whose repeat is 0, is in the first part.
+    ///
+    /// An adaptive round is submitted on its own, and so is one part unless it asks for separate jobs.
+    pub fn part(self, repeat: u32, in_separate_jobs: bool) -> u32 {
+        let planned = self.repeats.max(self.allocations);
+        if repeat <= planned {
+            (u64::from(repeat.saturating_sub(1)) * u64::from(self.allocations) / u64::from(planned)) as u32
+        } else if in_separate_jobs {
+            repeat
+        } else {
+            self.allocations - 1
+        }
+    }
+}
+
+fn has_several_node_counts(plan: &Plan) -> Result<bool> {
+    let mut first = None;
+    for point in plan.points() {
+        let nodes = plan.point(point)?.shape.nodes;
+        if *first.get_or_insert(nodes) != nodes {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Split;
+
+    fn parts(allocations: u32, repeats: u32, last: u32, in_separate_jobs: bool) -> Vec<u32> {
+        (1..=last).map(|repeat| Split { allocations, repeats }.part(repeat, in_separate_jobs)).collect()
+    }
+
+    #[test]
+    fn repeats_are_split_evenly_and_in_order() {
+        assert_eq!(parts(1, 4, 4, false), [0, 0, 0, 0]);
+        assert_eq!(parts(3, 5, 5, false), [0, 0, 1, 1, 2]);
+        assert_eq!(parts(3, 6, 6, false), [0, 0, 1, 1, 2, 2]);
+        assert_eq!(parts(u32::MAX, 3, 3, false), [0, 1, 2]);
+    }
+
+    #[test]
+    fn adaptive_repeats_share_a_job_unless_jobs_are_lacking() {
+        assert_eq!(parts(1, 2, 5, false), [0, 0, 0, 0, 0]);
+        assert_eq!(parts(1, 2, 5, true), [0, 0, 3, 4, 5]);
+        assert_eq!(parts(4, 2, 6, false), [0, 1, 2, 3, 3, 3]);
+    }
+}
