@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::dataset::{Point, Run};
-use crate::measure::{Labels, Warning};
-use crate::value::Params;
+use crate::model::dataset::{Point, Run};
+use crate::model::measure::{Labels, Warning};
+use crate::model::value::Params;
 
 pub type Cell = serde_json::Value;
 
@@ -15,7 +15,7 @@ macro_rules! cells {
 pub(super) use cells;
 
 #[derive(Clone, Debug)]
-pub struct Table {
+pub struct ViewTable {
     pub name: &'static str,
     /// The fields besides `params`, `labels`, `warnings`, `campaign` and `superseded`.
     pub columns: &'static [Column],
@@ -24,7 +24,7 @@ pub struct Table {
     pub notes: Vec<String>,
 }
 
-impl Table {
+impl ViewTable {
     pub fn new(name: &'static str, columns: &'static [Column], rows: Vec<Row>) -> Self {
         Self { name, columns, rows, notes: Vec::new() }
     }
@@ -53,6 +53,8 @@ pub enum Column {
     /// Says what the row is about; moves above the table when all rows agree.
     Key(&'static str),
     Plain(&'static str),
+    /// Shown as yes or no, where `Plain` leaves false blank.
+    Flag(&'static str),
     /// A fraction, shown as a percentage.
     Percent(&'static str),
     /// The lower end of an interval, shown together with the next column.
@@ -61,10 +63,14 @@ pub enum Column {
     Detail(&'static str),
 }
 
+/// Says whether the row's `mean` and intervals are of the mean or the median.
+pub const STATISTIC: Column = Column::Detail("statistic");
+
 impl Column {
     pub fn name(self) -> &'static str {
         let (Self::Key(name)
         | Self::Plain(name)
+        | Self::Flag(name)
         | Self::Percent(name)
         | Self::Interval(name)
         | Self::Detail(name)) = self;

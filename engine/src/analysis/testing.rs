@@ -3,12 +3,12 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::dataset::{Axis, Dataset, Outcome, Point, Provenance, Repeat, Run, Shape};
-use super::{Table, View};
-use crate::measure::{Better, Measurement};
+use super::{View, ViewTable};
+use crate::model::dataset::{Axis, Dataset, Outcome, Point, Provenance, Repeat, Run, Shape};
+use crate::model::measure::{Better, Measurement};
+use crate::model::state::State;
+use crate::model::value::Value;
 use crate::output::{self, Format};
-use crate::state::State;
-use crate::value::Value;
 
 pub struct Study {
     dataset: Dataset,
@@ -104,7 +104,7 @@ fn run(repeat: u32, values: Vec<Measurement>) -> Run {
         log_tail: failed.then(|| "solver: did not converge".to_owned()),
         provenance: Some(provenance),
     };
-    Run { repeat, outcome, values, warnings: Vec::new(), facts: Default::default() }
+    Run { repeat, outcome, values, warnings: Vec::new(), facts: Default::default(), is_excluded: false }
 }
 
 pub fn time(seconds: f64) -> Measurement {
@@ -143,13 +143,13 @@ impl Noise {
     }
 }
 
-pub fn written(table: &Table, format: Format) -> String {
+pub fn written(table: &ViewTable, format: Format) -> String {
     let mut out = Vec::new();
     output::write(table, format, &mut out).unwrap();
     String::from_utf8(out).unwrap()
 }
 
-pub fn table(view: View, dataset: &Dataset) -> Table {
+pub fn table(view: View, dataset: &Dataset) -> ViewTable {
     super::view(view, std::slice::from_ref(dataset))
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::format_1;
 use super::step::{Slot, StepKind};
+use super::dataset::JobId;
 use super::digest::Digest;
 use super::observation::Ending;
 use super::records::{JobRecord, Record};
@@ -161,6 +162,12 @@ pub struct Ledger {
 }
 
 impl Ledger {
+    /// The scheduler's job in which it ran. Without a scheduler, all runs share the one machine.
+    pub fn job_of(&self, attempt: &Attempt) -> Option<JobId> {
+        let batch = self.batches.get(&attempt.id.batch)?;
+        batch.is_queued().then(|| JobId::new(&batch.token, attempt.task))
+    }
+
     pub fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
         for change in changes {
             match change {

@@ -1,6 +1,7 @@
 //! From a study to its prerequisites and points, each with its key. Pure: files arrive as pins.
 
 pub mod advice;
+mod growth;
 pub mod identity;
 pub mod keys;
 pub mod matrix;

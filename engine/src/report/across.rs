@@ -13,10 +13,10 @@ use super::{Report, facets};
 use crate::analysis::grid::Grid;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::{series, words};
-use crate::measure::Measurement;
+use crate::model::measure::Measurement;
 
 const LIMIT: Limit = Limit { most: 9, bytes: 400_000, noun: "metric", rest: "results" };
-const MOST_FACETS: usize = 3;
+const MAX_FACETS: usize = 3;
 
 /// By index of the point, in the matrix's order.
 pub type Samples = IndexMap<usize, Sample>;
@@ -58,7 +58,7 @@ impl<'r> Across<'r> {
         let facets = facets::split(
             sweeps.iter().map(|sweep| (dataset.swept(&sweep.fixed(dataset)), *sweep)).collect(),
         );
-        let facets = &facets[..facets.len().min(MOST_FACETS)];
+        let facets = &facets[..facets.len().min(MAX_FACETS)];
         let members = facets.iter().flat_map(|facet| &facet.members);
         let shown = members
             .flat_map(|member| &member.item.points)
@@ -129,7 +129,7 @@ impl<'r> Across<'r> {
                 found
                     .entry(series.key())
                     .or_default()
-                    .extend(Sample::of(&series).map(|sample| (index, sample)));
+                    .extend(Sample::of(&series, self.report.dataset).map(|sample| (index, sample)));
             }
         }
         found.retain(|_, samples| samples.len() >= fewest_points);

@@ -10,8 +10,8 @@ use super::{Report, page};
 use crate::analysis::views::counters;
 use crate::analysis::views::model::{self, Model};
 use crate::analysis::{View, words};
-use crate::measure::shared;
-use crate::value::{Params, Value};
+use crate::model::measure::shared;
+use crate::model::value::{Params, Value};
 
 const EVENTS: Limit = Limit { most: 24, bytes: 500_000, noun: "event", rest: "results --view counters" };
 const MODELS: Limit = Limit { most: 9, bytes: 100_000, noun: "model", rest: "results --view model" };
@@ -27,7 +27,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let mut events: IndexMap<(String, bool), Samples> = IndexMap::new();
     for (index, point) in report.dataset.current() {
         for counter in counters::counters(point) {
-            let rate = counter.per_cycle.filter(|_| !counter.is_cycles());
+            let rate = if counter.is_cycles() { None } else { counter.per_cycle };
             events
                 .entry((counter.event, rate.is_some()))
                 .or_default()

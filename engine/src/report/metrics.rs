@@ -4,7 +4,7 @@ use super::Report;
 use super::across::Across;
 use super::section::Section;
 use crate::analysis::View;
-use crate::measure::{Measurement, shared};
+use crate::model::measure::{Measurement, shared};
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let mut section = Section::new(report, "metrics", "All metrics", "");

@@ -91,7 +91,7 @@ pub const SOURCE: &[Key] =
     &[key("git", Text, "A repository's URL or path"), key("rev", Text, "A commit, tag or branch"), URL, SHA256, REMOTE];
 
 /// The keys of `[build]` and `[run]` that format 1 lacked. An older study may have a parameter of such a name.
-pub const NEWER_STEP_KEYS: [&str; 1] = ["needs"];
+pub const NEWER_STEP_KEYS: [&str; 2] = ["allocations", "needs"];
 
 pub const RUN: &[Key] = &[
     key("command", Text, "Bash, run in an empty folder"),
@@ -111,6 +111,7 @@ pub const RUN: &[Key] = &[
     key("after", Text, "Bash after the command, not timed"),
     key("prefix", Many(&Any), "Shell words before the program on each rank"),
     key("repeat", Either(&Count, &Table(REPEAT)), "Measured runs per point"),
+    key("allocations", Count, "Jobs to spread the repeats over (default 3 with several node counts, else 1)"),
     key("warmup", Count, "Unmeasured executions before each run"),
     key("probes", Many(&Text), "Plugins that observe the run"),
     key("wrappers", Many(&Text), "Plugins that set up each rank"),
@@ -164,8 +165,11 @@ pub const ANALYZE: &[Key] = &[
     key("expect", Many(&Text), "Regexes that the output must contain"),
     key("checks", Many(&Text), "Expressions that must hold"),
     key("scaling", Choice(&["strong", "weak"]), "Whether the problem is fixed or grows with the cores"),
-    key("over", Text, "The axis along a scaling curve"),
+    key("over", Text, "The axis along a scaling curve, or cores for one curve through all layouts"),
     key("baseline", Named(&Any), "The value of each axis to compare against"),
+    key("statistic", Choice(&["mean", "median"]), "What stands for a point's repeats (default mean)"),
+    key("workload", Many(&Text), "Axes that change the amount of work, and so are no variants"),
+    key("exclude", Text, "Leaves the runs for which this expression holds out of the statistics"),
     key("steps", Named(&Text), "Bash to run here once the runs have ended"),
 ];
 

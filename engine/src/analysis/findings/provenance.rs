@@ -3,28 +3,28 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::analysis::dataset::{Dataset, NodeRecord, Point, Provenance};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::ValueKey;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::words;
-use crate::measure::Warning;
+use crate::model::dataset::{Dataset, NodeRecord, Point, Provenance};
+use crate::model::measure::Warning;
 
 /// The facts of a node that describe its hardware. Its name is not one of them.
 const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];
 
 /// Warnings for all successful runs of these points.
 pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
-    let judge = Judge::new(dataset);
+    let checker = Checker::new(dataset);
     let all: Vec<usize> = (0..dataset.points.len()).collect();
     // The usual case, in one pass.
-    if judge.differences(&all, true).is_empty() {
+    if checker.differences(&all, true).is_empty() {
         return Vec::new();
     }
     let grid = Grid::new(dataset);
     let mixed = |points: Vec<usize>, which: &str, is_one_software: bool| {
         let differences =
-            Some(judge.differences(&points, is_one_software)).filter(|found| !found.is_empty())?;
+            Some(checker.differences(&points, is_one_software)).filter(|found| !found.is_empty())?;
         let message = format!("{which} differ in {}", words::some_of(differences.into_iter(), 4));
         Some((points, Warning::new("mixed_provenance", message)))
     };
@@ -47,7 +47,7 @@ pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
 }
 
 pub fn origins(point: &Point) -> impl Iterator<Item = &Provenance> {
-    point.successes().filter_map(|run| run.outcome.provenance.as_ref())
+    point.samples().filter_map(|run| run.outcome.provenance.as_ref())
 }
 
 /// The values that each fact takes on the nodes of these runs.
@@ -65,13 +65,13 @@ pub fn node_facts<'a>(origins: impl Iterator<Item = &'a Provenance>) -> BTreeMap
     facts
 }
 
-struct Judge<'a> {
+struct Checker<'a> {
     dataset: &'a Dataset,
     /// `binary` has a placeholder, as where each rank count has its own program.
     binary_per_point: bool,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Checker<'a> {
     fn new(dataset: &'a Dataset) -> Self {
         let spec = dataset.spec_text.parse::<toml::Table>().unwrap_or_default();
         let binary = spec.get("run").and_then(|run| run.get("binary")?.as_str());

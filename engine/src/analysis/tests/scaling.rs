@@ -1,7 +1,7 @@
 //! Which points form curves, and the figures along them.
 
 use super::*;
-use crate::analysis::dataset::{Point, Scaling};
+use crate::model::dataset::{Point, Scaling};
 
 fn ideal(point: &Point, _: u32) -> f64 {
     64.0 / point.shape.cores() as f64
@@ -12,7 +12,7 @@ fn overs(dataset: &Dataset) -> Vec<String> {
     curves
         .iter()
         .map(|curve| {
-            format!("{} {} {}", curve.over, curve.points.len(), crate::value::describe(&curve.fixed))
+            format!("{} {} {}", curve.over, curve.points.len(), crate::model::value::describe(&curve.fixed))
         })
         .collect()
 }

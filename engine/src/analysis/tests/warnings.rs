@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::analysis::dataset::{Build, NodeRecord, Provenance};
 use crate::analysis::findings::doubts;
-use crate::state::State;
+use crate::model::dataset::{Build, NodeRecord, Provenance};
+use crate::model::state::State;
 
 /// Each run's messages.
 fn annotated(mut dataset: Dataset) -> Vec<String> {

@@ -4,12 +4,12 @@ use std::hash::Hash;
 
 use indexmap::IndexMap;
 
-use crate::analysis::dataset::{Dataset, Point};
 use crate::analysis::table::Column::Plain;
-use crate::analysis::table::{Column, Row, Table, cells};
+use crate::analysis::table::{Column, Row, ViewTable, cells};
 use crate::analysis::{series, stats};
-use crate::measure::{Labels, shared};
-use crate::value::Value;
+use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::{Labels, shared};
+use crate::model::value::Value;
 
 /// How many functions of a point people are shown.
 pub const TOP: usize = 15;
@@ -47,13 +47,16 @@ pub fn profile<Name: Hash + Eq>(
     name: impl Fn(&Labels) -> Option<Name>,
     combine: impl Fn(&[f64]) -> f64,
 ) -> IndexMap<Name, f64> {
-    let mut parts: IndexMap<Name, Vec<(usize, f64)>> = IndexMap::new();
+    let mut parts: IndexMap<Name, Vec<(u32, f64)>> = IndexMap::new();
     for series in series::of_point(point, |value| value.metric == metric) {
         let Some(name) = name(series.labels) else { continue };
-        parts.entry(name).or_default().extend(series.runs.into_iter().zip(series.values));
+        parts
+            .entry(name)
+            .or_default()
+            .extend(series.origins.iter().map(|origin| origin.repeat).zip(series.values));
     }
-    let runs = point.successes().filter(|run| run.values.iter().any(|value| value.metric == metric)).count();
-    let mean = |mut parts: Vec<(usize, f64)>| {
+    let runs = point.samples().filter(|run| run.values.iter().any(|value| value.metric == metric)).count();
+    let mean = |mut parts: Vec<(u32, f64)>| {
         parts.sort_by_key(|(run, _)| *run);
         let by_run = parts.chunk_by(|a, b| a.0 == b.0);
         let figures = by_run.map(|parts| combine(&Vec::from_iter(parts.iter().map(|(_, value)| *value))));
@@ -75,7 +78,7 @@ pub fn hotspots(point: &Point) -> Vec<Hotspot> {
     let functions = times.keys().chain(shares.keys().filter(|function| !times.contains_key(*function)));
     let spots = functions.map(|function| {
         let time = times.get(function).copied();
-        let by_time = time.filter(|_| total > 0.0).map(|time| 100.0 * time / total);
+        let by_time = if total > 0.0 { time.map(|time| 100.0 * time / total) } else { None };
         Hotspot { function: function.clone(), time, share: shares.get(function).copied().or(by_time) }
     });
     let mut spots: Vec<_> = spots.collect();
@@ -85,7 +88,7 @@ pub fn hotspots(point: &Point) -> Vec<Hotspot> {
 
 const COLUMNS: &[Column] = &[Plain("module"), Plain("function"), Plain("time"), Plain("share")];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
@@ -94,5 +97,5 @@ pub fn table(dataset: &Dataset) -> Table {
             ..about.with(cells![spot.function.module, spot.function.name, spot.time, spot.share])
         }));
     }
-    Table::new("hotspots", COLUMNS, rows).or_note(NO_PROFILE)
+    ViewTable::new("hotspots", COLUMNS, rows).or_note(NO_PROFILE)
 }

@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 
-use crate::analysis::dataset::{Dataset, Point, states};
-use crate::analysis::table::Table;
+use crate::analysis::table::ViewTable;
 use crate::analysis::{View, words};
+use crate::model::dataset::{Dataset, Point, states};
 
 /// Puts the true cause before the view's own advice, or in its place where the advice would mislead.
-pub fn explain(view: View, dataset: &Dataset, table: &mut Table) {
+pub fn explain(view: View, dataset: &Dataset, table: &mut ViewTable) {
     let points = || dataset.current().map(|(_, point)| point);
     let lacking = Vec::from_iter(points().filter(|point| !point.has_result()));
     if !table.rows.is_empty() || lacking.is_empty() {
@@ -36,7 +36,9 @@ pub fn explain(view: View, dataset: &Dataset, table: &mut Table) {
 fn cause(place: &str, points: &[&Point]) -> String {
     let (place, states) = (words::harmless(place), states(points.iter().copied()));
     let counts = words::states(&states);
-    if states.keys().any(|state| state.is_failure()) {
+    if points.iter().any(|point| point.excluded() > 0) {
+        format!("No run{place} is left: `exclude` in [analyze] holds for all that succeeded.")
+    } else if states.keys().any(|state| state.is_failure()) {
         format!("No run{place} has succeeded: {counts}. `scalerun logs --failed` shows why.")
     } else {
         format!("No run{place} has ended yet: {counts}.")

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::analysis::dataset::{Dataset, Run};
 use crate::analysis::series::ValueKey;
 use crate::analysis::table::Column::{Key, Plain};
-use crate::analysis::table::{Column, Row, Table, cells};
-use crate::measure::{Labels, shared};
-use crate::value::Value;
+use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::model::dataset::{Dataset, Run};
+use crate::model::measure::{Labels, shared};
+use crate::model::value::Value;
 
 pub const NO_THREADS: &str =
     "No run has `thread_time`: add `probes = [\"threads\"]` to [run], or a profiler that sees threads.";
@@ -100,11 +100,11 @@ const COLUMNS: &[Column] = &[
     Plain("cpus"),
 ];
 
-pub fn table(dataset: &Dataset) -> Table {
+pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
-        for run in point.successes() {
+        for run in point.samples() {
             let about = about.about_run(run);
             rows.extend(of_run(run).iter().map(|thread| {
                 let Thread { node, rank, pid, tid, time, wait, cpus } = thread;
@@ -112,5 +112,5 @@ pub fn table(dataset: &Dataset) -> Table {
             }));
         }
     }
-    Table::new("threads", COLUMNS, rows).or_note(NO_THREADS)
+    ViewTable::new("threads", COLUMNS, rows).or_note(NO_THREADS)
 }
