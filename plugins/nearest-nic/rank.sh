@@ -60,6 +60,6 @@ read -r -d '' nic_status </proc/self/status
 read -r nic_host </proc/sys/kernel/hostname
 nic_choose "${SCALERUN_SYSFS:-/sys}" "$nic_cpus" "${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${PALS_LOCAL_RANKID:-${SLURM_LOCALID:-0}}}}"
 [[ -z $nic_chosen ]] || export "$1=$nic_chosen"
-echo "${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${PMIX_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}} ${nic_chosen:-none}" 2>/dev/null >>"$3/node.$nic_host"
+echo "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}} ${nic_chosen:-none}" 2>/dev/null >>"$3/node.$nic_host"
 shift 3
 exec -- "$@"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2030,SC2031,SC2154
-# Giving a build a clean copy of its source, and checking what it made.
+# Giving a build or a prepare step a clean copy of its source, and checking what it made.
 
 # A campaign often lies in the study's repository. There `git apply` would skip every path, `git describe` would
 # describe the study, and `git clean` would remove the user's files.
@@ -112,7 +112,7 @@ sr_builds_in() {
 sr_built() {
     sr_sum=
     if (($#)); then
-        [[ -f $sr_dir/$1 ]] || sr_refuse "the build succeeded but did not make $1"
+        [[ -f $sr_dir/$1 ]] || sr_refuse "the command succeeded but did not make $1"
         sr_digest "$sr_dir/$1"
         sr_note binary "$sr_sum"
     fi

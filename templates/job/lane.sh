@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # Executing a table of steps, one after another, each with its own limits and clean-up.
-# A step in the table is a line "# step NUMBER FOLDER MODE TIMEOUT MEMORY SECONDS BUILD", its text, and a NUL.
+# A step in the table is a line "# step NUMBER FOLDER MODE TIMEOUT MEMORY SECONDS NEEDS", its text, and a NUL.
+# NEEDS are the folders of the steps that must have succeeded, with commas between them, or "-".
 #
 # Steps are forks of this shell, so a variable here without the prefix would replace one of the user's.
 # Bash copies a function's whole body for each call, so what seldom happens has functions of its own.
@@ -11,11 +12,11 @@ sr_lane() {
     exec 235<> <(:)
     exec 233<"$sr_batch/steps.$sr_task" 232> >(sr_watchdog)
     sr_uptime
-    while read -r -d '' -u 233 _ _ sr_step sr_dir sr_mode sr_timeout sr_memory sr_seconds sr_build sr_text; do
+    while read -r -d '' -u 233 _ _ sr_step sr_dir sr_mode sr_timeout sr_memory sr_seconds sr_needs sr_text; do
         [[ ! -e $sr_dir.stdout ]] || continue
         ! sr_must_stop || break
         ((!sr_job_seconds)) || ((!sr_started || sr_ticks - sr_job_began + sr_seconds * 100 < sr_job_seconds * 100)) || break
-        if [[ $sr_build != - && ! -e $sr_build.built ]]; then
+        if [[ $sr_needs != - ]] && ! sr_has_its_needs; then
             sr_note unbuilt ''
             continue
         fi
@@ -30,6 +31,11 @@ sr_lane() {
     done
     printf '0;\n' >&232
     sr_step=-
+}
+
+sr_has_its_needs() {
+    local sr_need
+    for sr_need in ${sr_needs//,/ }; do [[ -e $sr_need.built ]] || return; done
 }
 
 sr_execute() {
@@ -64,10 +70,7 @@ sr_conclude() {
 }
 
 sr_find_how_it_ended() {
-    if ((sr_exit != 0 && sr_under_slurm)); then
-        # Slurm signals a job's processes one by one, and this shell's turn may be still to come.
-        sleep 0.3
-    fi
+    ((sr_exit == 0)) || sr_await_signal
     if [[ -e $sr_batch/ended.$sr_step ]]; then
         read -r sr_how <"$sr_batch/ended.$sr_step" || sr_how=timeout
     elif [[ $sr_signalled ]]; then

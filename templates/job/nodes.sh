@@ -23,9 +23,9 @@ sr_read_distinct() {
     done
 }
 
-# The lines of several nodes pass through one srun, which keeps only short lines whole.
+# The lines of several nodes pass through one pipe, which keeps only short lines whole.
 sr_node_line() {
-    [[ -z $3 && $1 == node ]] || printf '%s - %s %s=%s\n' "$1" "${SLURMD_NODENAME:-$HOSTNAME}" "$2" "${3:0:800}"
+    [[ -z $3 && $1 == node ]] || printf '%s - %s %s=%s\n' "$1" "$sr_node_name" "$2" "${3:0:800}"
 }
 
 sr_node_devices() {
@@ -91,7 +91,7 @@ sr_node_listing() {
 sr_node_listings() {
     sr_node_listing lstopo lstopo-no-graphics
     sr_node_listing 'numactl -H' numactl -H
-    [[ -d $sr_sysfs/class/infiniband || ${SLURM_JOB_NUM_NODES:-1} != 1 ]] || return 0
+    [[ -d $sr_sysfs/class/infiniband || $sr_node_count != 1 ]] || return 0
     sr_node_listing ibstat ibstat
     sr_node_listing 'ucx_info -d' ucx_info -d
 }
@@ -99,16 +99,21 @@ sr_node_listings() {
 # Listings are long, and a wide job's nodes are alike or differ in their facts.
 sr_describe_node() {
     sr_node_facts
-    ((${SLURM_NODEID:-0} >= 8)) || sr_node_listings
+    ((sr_node_index >= 8)) || sr_node_listings
 }
 
 sr_describe_nodes() {
-    local boot kept text nodes=${SLURM_JOB_NUM_NODES:-1}
-    if ((sr_under_slurm && nodes > 1)); then
-        text=$(timeout -k 1 60 srun --nodes="$nodes" --ntasks="$nodes" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none --export=ALL \
-            --job-name=describe-nodes bash "$sr_batch/job.sh" --node </dev/null 231>&-)
-        if [[ $text ]]; then printf '%s\n' "$text"; else sr_describe_node; fi
-    elif ((sr_under_slurm)); then
+    local boot kept text node
+    if ((sr_node_count > 1)); then
+        text=$(sr_on_each_node bash "$sr_batch/job.sh" --node </dev/null 231>&-)
+        if [[ $text ]]; then
+            printf '%s\n' "$text"
+        else
+            sr_describe_node
+            # Of the others, at least the names are kept.
+            for node in $(sr_list_nodes 2>/dev/null); do sr_node_name=$node sr_node_line listing none ''; done
+        fi
+    elif [[ -z $sr_is_only_machine ]]; then
         sr_describe_node
     else
         # The tools can take a second, and what they list changes only with a boot.

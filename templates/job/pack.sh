@@ -7,7 +7,7 @@ sr_main() {
         --step) sr_own_shell "$@" ;;
         --node) sr_describe_node ;;
         --sweep) sr_end -1 "$sr_token/$2/" 0 ;;
-        *) sr_run_task "${1:-${SLURM_ARRAY_TASK_ID:-0}}" ;;
+        *) sr_run_task "${1:-$sr_task_index}" ;;
     esac
 }
 
@@ -16,17 +16,14 @@ sr_run_task() {
     sr_task=$1 sr_mark=$sr_token/$1/ sr_step=- sr_signalled=
     cd -- "$sr_root" || exit
     trap 'sr_signalled=1' TERM HUP INT
-    if ((!sr_under_slurm)); then
-        sr_read_stat $$
-        echo "$HOSTNAME $$ ${sr_stat[19]}" >"$sr_batch/process.$sr_task"
-    fi
+    sr_announce_job
     # A batch may be submitted twice, or requeued. Only one copy of a task gets past this line.
     mkdir -- "$sr_batch/claim.$sr_task" 2>/dev/null || exit 0
     exec 231>>"$sr_batch/journal.$sr_task" || exit
     sr_uptime
     sr_job_began=$sr_ticks
     sr_describe_host || exit
-    sr_wait_for_earlier_batches
+    sr_await_turn
     # The first job on a site has the timer to compile meanwhile.
     sr_describe_nodes &
     sr_find_tools
@@ -47,7 +44,7 @@ sr_run_task() {
 }
 
 sr_describe_host() {
-    sr_note hello "${SLURMD_NODENAME:-$HOSTNAME}" || return
+    sr_note hello "$sr_node_name" || return
     sr_find_cpu_model
     sr_note model "$sr_cpu_model"
     sr_find_tuning
@@ -58,32 +55,13 @@ sr_must_stop() {
     [[ $sr_signalled || -e $sr_batch/stop.$sr_task ]]
 }
 
-# Without a scheduler, this is what keeps measured runs away from builds and from each other.
-sr_wait_for_earlier_batches() {
-    local batch host pid since looks=0
-    for batch in "${sr_after[@]}"; do
-        read -r host pid since 2>/dev/null <"$batch/process.0" || continue
-        while [[ $host == "$HOSTNAME" ]] && sr_read_stat "$pid" && ((sr_stat[19] == since)) && ! sr_must_stop; do
-            if ((looks++ < 100)); then sleep 0.03; else sleep 1; fi
-        done
-    done
-}
-
 sr_find_tools() {
-    local controllers path
+    local path
     sr_timer='' sr_gnu_time_path=''
     [[ -z $sr_timer_source ]] || sr_find_timer "$sr_root" "$sr_timer_source"
     if [[ $sr_timer_source && -z $sr_timer ]] && path=$(type -P time) && [[ $("$path" --version 2>&1) == *GNU* ]]; then
         sr_gnu_time_path=$path
     fi
     sr_oom_file='' sr_oom_kills=0
-    ((sr_under_slurm)) || return 0
-    while IFS=: read -r _ controllers path; do
-        [[ $path =~ ^(.*/job_[0-9]+)/ ]] || continue
-        case $controllers in
-            '') path=/sys/fs/cgroup${BASH_REMATCH[1]}/memory.events ;;
-            *memory*) path=/sys/fs/cgroup/memory$path/memory.oom_control ;;
-        esac
-        [[ ! -f $path ]] || sr_oom_file=$path
-    done </proc/self/cgroup
+    sr_find_oom_file
 }

@@ -78,13 +78,13 @@ sr_fault() {
     exit 1
 }
 
-# Some profilers return 0 for a program that crashed, so each rank leaves its own status in a file.
+# sr_check_exits RANKS NODES. Some profilers return 0 for a program that crashed, so each rank leaves its own status in a file.
 sr_check_exits() {
     local ranks=$1 file status files tries=0
     while files=("$sr_dir".exit.*); ((sr_status == 0 && tries++ < 30)); do
         [[ ! -e ${files[0]} ]] || ((${#files[@]} < ranks)) || break
         # A rank on another node may be seen late.
-        [[ ${SLURM_JOB_NUM_NODES:-1} != 1 ]] || break
+        (($2 > 1)) || break
         sleep 1
     done
     [[ -e ${files[0]} ]] || files=()

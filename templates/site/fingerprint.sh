@@ -96,3 +96,26 @@ sr_list_program() {
     path=$(type -P -- "${1/#\~\//$HOME/}") || { sr_say missing "$1" program; exit; }
     sr_list "$path"
 }
+
+# sr_answer WORD...: begins the answer to one request, and has a command give it.
+sr_answer() {
+    printf 'request\0'
+    ("$@") </dev/null
+}
+
+sr_list_source() { sr_is_source=1 sr_list_matches "$1"; }
+
+# sr_search SETUP PLAIN PROGRAM LIBRARY...: the set-up may change folder and options, and only its variables are wanted.
+sr_search() {
+    local sr_folder=$PWD sr_words=("$@") sr_library
+    eval "${sr_words[0]}" >&2
+    builtin eval "${sr_words[1]}"
+    cd -- "$sr_folder" || return
+    sr_list_program "${sr_words[2]}"
+    for sr_library in "${sr_words[@]:3}"; do sr_list_matches "$sr_library"; done
+}
+
+# sr_keep_stamp FILE PATH: notes how an input looks now, for sr_check_input in a job.
+sr_keep_stamp() {
+    { mkdir -p -- "${1%/*}" && sr_stamp "$2" >"$1.new" && mv -- "$1.new" "$1"; } || exit
+}

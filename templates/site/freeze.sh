@@ -1,13 +1,14 @@
 # shellcheck shell=bash
 # Keeping a read-only copy of files that are on the site already. A copy appears whole or not at all.
-# These run under `set -e`, in the campaign's folder on the site.
 
-# sr_begin_copy FOLDER: enters the unfinished copy, or ends the shell if there is a finished one.
+set -eo pipefail
+
+# sr_begin_copy ROOT FOLDER: enters the unfinished copy, or ends the shell if there is a finished one.
 sr_begin_copy() {
-    [[ ! -d $1 ]] || exit 0
-    rm -rf -- "$1.partial"
-    mkdir -p -- "$1.partial"
-    cd -- "$1.partial" || exit
+    [[ ! -d $1/$2 ]] || exit 0
+    rm -rf -- "$1/$2.partial"
+    mkdir -p -- "$1/$2.partial"
+    cd -- "$1/$2.partial"
 }
 
 sr_make_folders() { mkdir -p -- "$@"; }

@@ -1,6 +1,10 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash
 # Reading a batch's records, and the few things that scalerun itself writes beside them.
 # Each function takes the batch's folder first. What it did goes into the file `control`.
+
+set -e
+
+sr_separate_with() { sr_separator=$1; }
 
 # sr_send FOLDER FILE OFFSET: prints what is new in the file, after a line that no file holds.
 sr_send() {
@@ -23,6 +27,11 @@ sr_fence() {
         bash "$1/job.sh" --sweep "$2"
     fi
     echo "fenced $2 $outcome" >>"$1/control"
+}
+
+# sr_stop FOLDER TASK: asks a task to start nothing more, and to end what it is doing.
+sr_stop() {
+    [[ ! -d $1 ]] || : >"$1/stop.$2"
 }
 
 # sr_drop FOLDER STEP STEP_FOLDER: claims a step before its job does, or else has the job end it.

@@ -17,7 +17,7 @@ END
 else
     cat >trial <<'END'
 #!/bin/sh
-echo "rank ${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${SLURM_PROCID:-$$}}}} started, without MPI"
+echo "rank ${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-$$}}}}} started, without MPI"
 END
     chmod +x trial
 fi

@@ -30,7 +30,7 @@ impl Split {
     }
 
     /// Runs may share a job only if they are in the same part. A part holds whole rounds, so that the points
-    /// which fit one job meet in each of them. A build, whose repeat is 0, is in the first part.
+    /// which fit one job meet in each of them. Other steps than runs are in the first part.
     ///
     /// An adaptive round is submitted on its own, and so is one part unless it asks for separate jobs.
     pub fn part(self, repeat: u32, in_separate_jobs: bool) -> u32 {

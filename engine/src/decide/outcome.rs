@@ -26,7 +26,7 @@ impl Attempt {
         let failed = |reason: String| Self { exit_code: Some(status), ..self.ended(State::Failed, reason) };
         Some(match (end.how, &record.fault, &record.refusal) {
             (How::Signalled, ..) => return None,
-            (How::Exited | How::Timeout, ..) if !self.slot.is_build() && record.was_stopped() => {
+            (How::Exited | How::Timeout, ..) if self.slot.is_run() && record.was_stopped() => {
                 let reason =
                     format!("it was stopped for {:.2} s, as when a job is suspended", record.stopped);
                 self.ended(State::Lost, reason)

@@ -1,26 +1,26 @@
-//! Grouping due work into batches, and a batch's work into jobs. Pure.
+//! Grouping due work into batches, and a batch's work into jobs.
 
 use std::time::Duration;
 
 use indexmap::IndexMap;
 
 use super::allocations::Split;
-use super::ready::Work;
-use crate::error::{Error, Result};
+use super::ready::{Due, Work};
+use crate::error::{Error, Place, Result};
 use crate::plan::Plan;
-use crate::scheduler::slurm::limits::Limits;
-use crate::scheduler::slurm::options::Allocation;
-use crate::spec::site::Slurm;
+use crate::model::allocation::{Allocation, Limits};
+use crate::spec::site::Queue;
 use crate::spec::units;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A job's time beyond its steps' timeouts, for starting and for ending a step that hangs.
 const MARGIN: Duration = Duration::from_secs(30);
 
-/// One submission: an array under Slurm, otherwise one process with one pack.
+/// One submission: an array of jobs for a queue, or else one process.
 #[derive(Clone, Debug)]
 pub struct BatchPlan {
     pub allocation: Option<Allocation>,
+    /// The steps of each job.
     pub packs: Vec<Vec<Work>>,
 }
 
@@ -29,82 +29,83 @@ impl BatchPlan {
         self.packs.iter().flatten()
     }
 
-    pub fn of_builds(&self) -> bool {
-        self.work().any(|work| work.slot.is_build())
-    }
-
-    /// If every step reached its timeout. One that has none counts nothing.
-    pub fn core_hours(&self, plan: &Plan, limits: &Limits) -> f64 {
+    /// The cost if every step reached its timeout. One that has none counts nothing.
+    pub fn core_hours(&self, plan: &Plan, limits: &dyn Limits) -> f64 {
         let Some(allocation) = &self.allocation else {
             return self
                 .work()
-                .map(|work| work.needs.shape.cores() as f64 * budget(plan, work).as_secs_f64() / 3600.0)
+                .map(|work| work.demands.shape.cores() as f64 * budget(plan, work).as_secs_f64() / 3600.0)
                 .sum();
         };
-        let cpus = limits
-            .node_cpus(allocation)
-            .filter(|_| allocation.exclusive)
-            .unwrap_or(allocation.cpus_per_node());
+        let whole_node = if allocation.exclusive { limits.node_cpus(allocation) } else { None };
+        let cpus = whole_node.unwrap_or(allocation.cpus_per_node());
         self.packs.len() as f64 * f64::from(allocation.nodes) * cpus as f64 * allocation.minutes as f64 / 60.0
     }
 }
 
 /// The longest that a step's executions of its command may take together.
 fn command_budget(plan: &Plan, work: &Work) -> Duration {
-    let executions = if work.slot.is_build() { 1 } else { plan.study.run.warmup.saturating_add(1) };
+    let executions = if !work.slot.is_run() { 1 } else { plan.study.run.warmup.saturating_add(1) };
     work.timeout.unwrap_or_default().saturating_mul(executions)
 }
 
 /// The same with `before` and `after`, each of which has the whole timeout too.
 pub fn budget(plan: &Plan, work: &Work) -> Duration {
     let run = &plan.study.run;
-    let hooks = if work.slot.is_build() { 0 } else { run.before.iter().chain(&run.after).count() as u32 };
+    let hooks = if !work.slot.is_run() { 0 } else { run.before.iter().chain(&run.after).count() as u32 };
     command_budget(plan, work).saturating_add(work.timeout.unwrap_or_default().saturating_mul(hooks))
 }
 
-/// `work` is all builds or all runs.
-pub fn pack(plan: &Plan, work: Vec<Work>, limits: &Limits) -> Result<Vec<BatchPlan>> {
+/// All the batches that the due work would take.
+pub fn pack_all(plan: &Plan, due: Due, limits: &dyn Limits) -> Result<Vec<BatchPlan>> {
+    let mut batches = Vec::new();
+    for wave in due.into_waves() {
+        batches.extend(pack(plan, wave, limits)?);
+    }
+    Ok(batches)
+}
+
+/// `work` is one wave.
+pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<BatchPlan>> {
     let Some(first) = work.first() else { return Ok(Vec::new()) };
-    let on_login_node =
-        first.slot.is_build() && plan.study.build.as_ref().is_some_and(|build| build.on_login_node);
-    let Some(slurm) = plan.study.site.slurm.as_ref().filter(|_| !on_login_node) else {
+    let (Some(queue), true) = (&plan.study.site.queue, plan.is_queued(first.node)) else {
         return Ok(vec![BatchPlan { allocation: None, packs: vec![work] }]);
     };
     let mut groups: IndexMap<Allocation, Vec<Work>> = IndexMap::new();
     let split = Split::of(plan)?;
     for work in work {
-        let needs = &work.needs;
+        let demands = &work.demands;
         let shared = Allocation {
-            nodes: needs.shape.nodes,
-            gpus: needs.shape.gpus,
+            nodes: demands.shape.nodes,
+            gpus: demands.shape.gpus,
             memory: work.memory,
-            exclusive: slurm.exclusive && !work.slot.is_build(),
-            options: needs.resources.slurm_options.clone(),
-            extra: needs.resources.sbatch_args.clone(),
+            exclusive: queue.exclusive && work.slot.is_run(),
+            options: demands.resources.options.clone(),
+            extra: demands.resources.submit_args.clone(),
             ..Allocation::default()
         };
         groups.entry(shared).or_default().push(work);
     }
-    let mut proposals = Vec::new();
+    let mut batches = Vec::new();
     for (shared, work) in groups {
-        proposals.extend(pack_group(plan, slurm, shared, work, split, limits)?);
+        batches.extend(pack_group(plan, queue, shared, work, split, limits)?);
     }
-    Ok(proposals)
+    Ok(batches)
 }
 
 fn pack_group(
     plan: &Plan,
-    slurm: &Slurm,
+    queue: &Queue,
     shared: Allocation,
     mut work: Vec<Work>,
     split: Split,
-    limits: &Limits,
+    limits: &dyn Limits,
 ) -> Result<Vec<BatchPlan>> {
     let longest =
-        limits.longest_minutes(&shared).map_or(Duration::MAX, |minutes| Duration::from_secs(minutes * 60));
-    let (most_steps, most_time) = match slurm.pack {
+        limits.max_minutes(&shared).map_or(Duration::MAX, |minutes| Duration::from_secs(minutes * 60));
+    let (max_steps, max_time) = match queue.pack {
         Some(steps) => (steps as usize, longest),
-        None => (usize::MAX, slurm.job_time.min(longest)),
+        None => (usize::MAX, queue.job_time.min(longest)),
     };
     let mut packs: Vec<Vec<Work>> = Vec::new();
     let mut filled = None;
@@ -118,15 +119,16 @@ fn pack_group(
             let (needed, longest) = (units::show(command_budget(plan, &work)), units::show(longest));
             let error =
                 Error::input(format!("a step may take {needed}, but a job here may last at most {longest}"));
-            return Err(blame(plan, &work, error.help("shorten `timeout`, or choose another `partition`"))?);
+            let timeout = plan.setting(work.node)?.step.timeouts.last().map(|timeout| &timeout.place);
+            return Err(blame(plan, &work, timeout, error.help("shorten `timeout`, or choose another `partition`"))?);
         }
-        let (budget, shares) = (budget(plan, &work), !work.alone && !work.slot.is_build());
+        let (budget, shares) = (budget(plan, &work), !work.alone && work.slot.is_run());
         match (packs.last_mut(), filled) {
             (Some(pack), Some(time))
                 if shares
                     && part(&pack[0]) == part(&work)
-                    && pack.len() < most_steps
-                    && time + budget <= most_time =>
+                    && pack.len() < max_steps
+                    && time + budget <= max_time =>
             {
                 pack.push(work);
                 filled = Some(time + budget);
@@ -137,11 +139,11 @@ fn pack_group(
             }
         }
     }
-    let proposal = |packs: &[Vec<Work>]| {
+    let batch = |packs: &[Vec<Work>]| {
         let minutes = |pack: &Vec<Work>| {
             let budgets = || pack.iter().map(|work| budget(plan, work));
             let needed = budgets().sum::<Duration>() + MARGIN + Duration::from_secs(pack.len() as u64);
-            let allowed = most_time.max(budgets().max().unwrap_or_default() + MARGIN).min(longest);
+            let allowed = max_time.max(budgets().max().unwrap_or_default() + MARGIN).min(longest);
             needed.min(allowed).as_secs().div_ceil(60)
         };
         let (tasks_per_node, cpus_per_task, widest) = width(packs);
@@ -153,16 +155,16 @@ fn pack_group(
         };
         match limits.admit(&allocation) {
             Ok(()) => Ok(BatchPlan { allocation: Some(allocation), packs: packs.to_vec() }),
-            Err(error) => Err(blame(plan, widest, error)?),
+            Err(error) => Err(blame(plan, widest, None, error)?),
         }
     };
-    packs.chunks(limits.max_array.max(1)).map(proposal).collect()
+    packs.chunks(limits.max_array().max(1)).map(batch).collect()
 }
 
 /// Tasks per node and CPUs per task that hold every step. Mixed shapes get a task for each CPU,
 /// which any of them can regroup.
 fn width(packs: &[Vec<Work>]) -> (u32, u32, &Work) {
-    let layout = |work: &Work| (work.needs.shape.ranks_per_node, work.needs.shape.threads);
+    let layout = |work: &Work| (work.demands.shape.ranks_per_node, work.demands.shape.threads);
     let cpus = |work: &Work| layout(work).0.saturating_mul(layout(work).1);
     let all = || packs.iter().flatten();
     let widest =
@@ -174,14 +176,10 @@ fn width(packs: &[Vec<Work>]) -> (u32, u32, &Work) {
     }
 }
 
-fn blame(plan: &Plan, work: &Work, error: Error) -> Result<Error> {
-    let setting = plan.step(work.index, work.slot.is_build())?;
-    let partition =
-        plan.study.site.slurm.iter().flat_map(|slurm| &slurm.options).find(|(key, _)| *key == "partition");
-    let place = match (setting.step.timeouts.last(), partition) {
-        (Some(timeout), _) if error.message.starts_with("a step") => Some(&timeout.place),
-        (_, partition) => partition.map(|(_, template)| &template.place),
-    };
-    let error = error.when(&setting.describe());
-    Ok(place.into_iter().fold(error, Error::at))
+/// Points the error at `place`, or else at the site's partition.
+fn blame(plan: &Plan, work: &Work, place: Option<&Place>, error: Error) -> Result<Error> {
+    let mut options = plan.study.site.queue.iter().flat_map(|queue| &queue.options);
+    let partition = options.find(|(key, _)| *key == "partition").map(|(_, template)| &template.place);
+    let error = error.when(&plan.setting(work.node)?.describe());
+    Ok(place.or(partition).into_iter().fold(error, Error::at))
 }

@@ -1,6 +1,6 @@
-//! Which builds and runs are due, under which limits, and in what order. Pure.
+//! Which steps are due, under which limits, and in what order. It all follows from the graph and the ledger.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -11,11 +11,12 @@ use rand_chacha::ChaCha8Rng;
 use crate::analysis::adaptive::WantedRepeats;
 use crate::error::Result;
 use crate::model::dataset::Shape;
-use crate::model::ledger::{Attempt, AttemptId, Ledger, Slot};
+use crate::model::graph::{Graph, Node};
+use crate::model::ledger::{Attempt, AttemptId, Change, Ledger, Withdrawal};
+use crate::model::step::Slot;
 use crate::model::state::State;
 use crate::plan::Plan;
 use crate::plan::recipe::Resources;
-use crate::plan::setting::Setting;
 
 /// What one `run` or `resume` has been asked for.
 #[derive(Clone, Debug, Default)]
@@ -36,8 +37,7 @@ pub struct RunRequest {
 
 #[derive(Clone, Debug)]
 pub struct Work {
-    /// Of the build or the point.
-    pub index: u32,
+    pub node: Node,
     pub slot: Slot,
     pub timeout: Option<Duration>,
     pub memory: Option<u64>,
@@ -45,20 +45,37 @@ pub struct Work {
     pub alone: bool,
     /// It must not share a job with another repeat of its point.
     pub in_separate_jobs: bool,
-    pub needs: Rc<Needs>,
+    pub demands: Rc<Demands>,
 }
 
+/// What a step asks of the site.
 #[derive(Debug, PartialEq)]
-pub struct Needs {
+pub struct Demands {
     pub shape: Shape,
     pub resources: Resources,
 }
 
 #[derive(Debug, Default)]
 pub struct Due {
-    pub builds: Vec<Work>,
+    /// In waves. A wave holds steps of one kind, and they need only steps of earlier waves.
+    pub prerequisites: Vec<Vec<Work>>,
     /// In rounds, each shuffled.
     pub runs: Vec<Work>,
+}
+
+impl Due {
+    pub fn work(&self) -> impl Iterator<Item = &Work> {
+        self.prerequisites.iter().flatten().chain(&self.runs)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.work().next().is_none()
+    }
+
+    /// The runs are the last wave.
+    pub fn into_waves(self) -> impl Iterator<Item = Vec<Work>> {
+        self.prerequisites.into_iter().chain([self.runs])
+    }
 }
 
 impl RunRequest {
@@ -70,7 +87,18 @@ impl RunRequest {
     }
 
     pub fn wants(&self, slot: Slot) -> bool {
-        slot.is_build() || self.selected.as_ref().is_none_or(|selected| selected.contains(&slot))
+        !slot.is_run() || self.selected.as_ref().is_none_or(|selected| selected.contains(&slot))
+    }
+
+    /// Takes in what `cancel` asked for, which is everything if there are no `slots`. Returns the changes to commit.
+    pub fn cancel(&mut self, ledger: &Ledger, slots: Option<HashSet<Slot>>) -> Vec<Change> {
+        let is_named = |attempt: &Attempt| slots.as_ref().is_none_or(|slots| slots.contains(&attempt.slot));
+        let changes = ledger.withdrawals(Withdrawal::Cancel, is_named);
+        match slots {
+            Some(slots) => self.declined.extend(slots),
+            None => self.halted = Some("it was cancelled".to_owned()),
+        }
+        changes
     }
 
     /// A job that is fenced off has ended, even if the grace for its records has not.
@@ -89,10 +117,9 @@ impl RunRequest {
     fn work(
         &self,
         ledger: &Ledger,
-        index: u32,
-        slot: Slot,
+        (node, slot): (Node, Slot),
         retries: u32,
-        needs: &mut impl FnMut() -> Result<Rc<Needs>>,
+        demands: impl FnOnce() -> Result<Rc<Demands>>,
     ) -> Result<Option<Work>> {
         let attempts = ledger.current(slot);
         if self.halted.is_some()
@@ -102,16 +129,16 @@ impl RunRequest {
         {
             return Ok(None);
         }
-        let needs = needs()?;
+        let demands = demands()?;
         let highest = |state: State, limit: fn(&Attempt) -> Option<u64>| {
             attempts.clone().filter(|attempt| attempt.state == state).filter_map(limit).max()
         };
         let (timeout, longer) = rung(
-            &needs.resources.timeouts,
+            &demands.resources.timeouts,
             highest(State::TimedOut, |attempt| attempt.timeout_ms).map(Duration::from_millis),
         );
         let (memory, larger) =
-            rung(&needs.resources.memories, highest(State::OutOfMemory, |attempt| attempt.memory));
+            rung(&demands.resources.memories, highest(State::OutOfMemory, |attempt| attempt.memory));
         let is_fault = |attempt: &&Attempt| {
             attempt.state == State::Lost && !attempt.suspect && !self.excused.contains(&attempt.id)
         };
@@ -126,8 +153,8 @@ impl RunRequest {
             },
         };
         let alone = attempts.clone().any(|attempt| attempt.suspect || attempt.state == State::OutOfMemory);
-        let in_separate_jobs = !slot.is_build() && self.in_separate_jobs.contains(&index);
-        Ok(is_due.then_some(Work { index, slot, timeout, memory, alone, in_separate_jobs, needs }))
+        let in_separate_jobs = matches!(node, Node::Point(point) if self.in_separate_jobs.contains(&point));
+        Ok(is_due.then_some(Work { node, slot, timeout, memory, alone, in_separate_jobs, demands }))
     }
 }
 
@@ -137,50 +164,85 @@ fn rung<T: PartialOrd + Copy>(ladder: &[T], too_small: Option<T>) -> (Option<T>,
     (above.or(ladder.last()).copied(), above.is_some())
 }
 
-/// Neighbouring points mostly need the same, and then share one value.
-fn needs_of(setting: &Setting<'_>, previous: &mut Option<Rc<Needs>>) -> Result<Rc<Needs>> {
-    let needs = Needs { shape: setting.shape, resources: Resources::of(setting)? };
-    Ok(previous
-        .insert(previous.clone().filter(|previous| **previous == needs).unwrap_or_else(|| Rc::new(needs)))
-        .clone())
+/// Works out a step's demands once for all its repeats. Neighbours mostly have the same, and then share one value.
+#[derive(Default)]
+struct LastDemands(Option<(Node, Rc<Demands>)>);
+
+impl LastDemands {
+    fn of(&mut self, plan: &Plan, node: Node) -> Result<Rc<Demands>> {
+        if let Some((last, demands)) = &self.0
+            && *last == node
+        {
+            return Ok(demands.clone());
+        }
+        let setting = plan.setting(node)?;
+        let own = Demands { shape: setting.shape, resources: Resources::of(plan, &setting)? };
+        let demands = match self.0.take() {
+            Some((_, last)) if *last == own => last,
+            _ => Rc::new(own),
+        };
+        Ok(self.0.insert((node, demands)).1.clone())
+    }
 }
 
-pub fn due(plan: &Plan, ledger: &Ledger, wishes: &RunRequest, seed: u64) -> Result<Due> {
-    let mut due = Due::default();
-    let mut previous = None;
-    for point in plan.points() {
-        let mut known = None;
-        let mut needs = || match known.clone() {
-            Some(needs) => Ok(needs),
-            None => Ok(known.insert(needs_of(&plan.point(point)?, &mut previous)?).clone()),
-        };
-        for repeat in 1..=wishes.repeats[point as usize] {
-            let slot = Slot { key: plan.point_keys[point as usize], repeat };
-            due.runs.extend(wishes.work(ledger, point, slot, plan.study.run.step.retries, &mut needs)?);
-        }
+/// `seed` decides the order of runs within each round.
+pub fn due(plan: &Plan, ledger: &Ledger, request: &RunRequest, seed: u64) -> Result<Due> {
+    let (graph, mut demands) = (&plan.graph, LastDemands::default());
+    let mut runs = Vec::new();
+    for (point, slot) in graph.runs(&request.repeats) {
+        let node = Node::Point(point);
+        runs.extend(request.work(ledger, (node, slot), plan.study.run.step.retries, || demands.of(plan, node))?);
     }
-    let needed: BTreeSet<u32> =
-        due.runs.iter().filter_map(|run| plan.graph.prerequisite(run.index)).collect();
-    let mut failed = BTreeSet::new();
-    for build in needed {
-        let (slot, setting) = (Slot::build(plan.build_keys[build as usize]), plan.build(build)?);
-        match wishes
-            .work(ledger, build, slot, setting.step.retries, &mut || needs_of(&setting, &mut previous))?
-        {
-            Some(work) => due.builds.push(work),
+
+    // A prerequisite is hopeless if it, or one before it, has failed and gets no further try.
+    let mut hopeless = HashSet::new();
+    let mut waves: BTreeMap<_, Vec<Work>> = BTreeMap::new();
+    for index in graph.all_needs(runs.iter().map(|run| run.node)) {
+        let (node, slot) = (Node::Prerequisite(index), graph.slot_of_prerequisite(index));
+        if graph.needs(node).any(|need| hopeless.contains(&need)) {
+            hopeless.insert(index);
+            continue;
+        }
+        let retries = plan.prerequisite(index)?.step.retries;
+        match request.work(ledger, (node, slot), retries, || demands.of(plan, node))? {
+            Some(work) => waves.entry((graph.depth(index), slot.kind, plan.is_queued(node))).or_default().push(work),
             None if ledger.counting(slot).is_none_or(|attempt| attempt.state.is_failure()) => {
-                failed.insert(build);
+                hopeless.insert(index);
             }
             None => {}
         }
     }
-    due.runs.retain(|run| plan.graph.prerequisite(run.index).is_none_or(|build| !failed.contains(&build)));
+    runs.retain(|run| !graph.needs(run.node).any(|need| hopeless.contains(&need)));
 
-    // So that drift, and differences between nodes, do not look like effects of the parameters.
-    due.runs.sort_by_key(|run| run.slot.repeat);
-    for round in due.runs.chunk_by_mut(|a, b| a.slot.repeat == b.slot.repeat) {
-        let mut random = ChaCha8Rng::seed_from_u64(seed ^ u64::from(round[0].slot.repeat));
-        round.shuffle(&mut random);
+    // Runs are shuffled so that drift, and differences between nodes, do not look like effects of the parameters.
+    runs.sort_by_key(|run| run.slot.repeat);
+    for round in runs.chunk_by_mut(|a, b| a.slot.repeat == b.slot.repeat) {
+        round.shuffle(&mut ChaCha8Rng::seed_from_u64(seed ^ u64::from(round[0].slot.repeat)));
     }
-    Ok(due)
+    Ok(Due { prerequisites: waves.into_values().collect(), runs })
+}
+
+/// The finished prerequisites whose folders the due work would use.
+pub fn finished_needs<'a>(graph: &Graph, ledger: &'a Ledger, due: &Due) -> Vec<&'a Attempt> {
+    let needs = graph.all_needs(due.work().map(|work| work.node)).into_iter();
+    let attempts = needs.filter_map(|need| ledger.counting(graph.slot_of_prerequisite(need)));
+    attempts.filter(|attempt| attempt.state == State::Succeeded).collect()
+}
+
+/// Sets aside those of the `finished` whose folders have `vanished`, so that they are made again. So it does with the
+/// ones that were made from a folder which no longer counts, since they may hold its path.
+pub fn set_aside_unusable(ledger: &Ledger, finished: &[&Attempt], vanished: &HashSet<AttemptId>) -> Vec<Change> {
+    let is_gone = |id: &AttemptId| {
+        let is_disowned = |need: &Attempt| need.superseded || need.state == State::OutOfMemory;
+        vanished.contains(id) || ledger.attempts.get(id).is_some_and(is_disowned)
+    };
+    let unusable = finished.iter().filter(|attempt| is_gone(&attempt.id) || attempt.needs.iter().any(is_gone));
+    unusable.flat_map(|attempt| ledger.current(attempt.slot)).map(Attempt::set_aside).collect()
+}
+
+/// The next analyze step whose predecessors have all `succeeded`. The results count as there.
+pub fn next_analyze_step(graph: &Graph, succeeded: &[u32], failed: &[u32]) -> Option<u32> {
+    let has_succeeded = |node: Node| !matches!(node, Node::Analyze(step) if !succeeded.contains(&step));
+    let untried = graph.analyze_order().into_iter().filter(|step| !succeeded.contains(step) && !failed.contains(step));
+    untried.into_iter().find(|step| graph.before(Node::Analyze(*step)).all(has_succeeded))
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::outcome::describe_ending;
+use crate::plan::Plan;
 use crate::model::ledger::{Attempt, AttemptId, Batch, Change, Ledger, Task, TaskId, Withdrawal};
 use crate::model::observation::{Ending, Listed, Observation, Phase};
 use crate::model::records::{Control, Journal};
@@ -23,7 +24,11 @@ pub enum Action {
     Drop(AttemptId),
 }
 
-/// `grace` is how many seconds a fenced Slurm task's last records may take to show on a shared disk.
+/// How many seconds the last records of a fenced job from a queue may take to show on a shared disk.
+pub fn grace(plan: &Plan) -> f64 {
+    (plan.study.site.poll * 2).as_secs_f64().clamp(2.0, 20.0)
+}
+
 pub fn reconcile(ledger: &Ledger, seen: &Observation, grace: f64) -> (Vec<Change>, Vec<Action>) {
     let (mut changes, mut actions) = (Vec::new(), Vec::new());
     let (no_journal, no_control) = (Journal::default(), Control::default());
@@ -37,7 +42,7 @@ pub fn reconcile(ledger: &Ledger, seen: &Observation, grace: f64) -> (Vec<Change
             let mut review = Review {
                 ledger,
                 id,
-                under_slurm: batch.under_slurm,
+                is_queued: batch.is_queued(),
                 journal: seen.journals.get(&id).unwrap_or(&no_journal),
                 control: seen.controls.get(&batch.number).unwrap_or(&no_control),
                 attempts: BTreeMap::new(),
@@ -49,7 +54,7 @@ pub fn reconcile(ledger: &Ledger, seen: &Observation, grace: f64) -> (Vec<Change
                 let listed = queue.get(&index).map(Vec::as_slice).unwrap_or_default();
                 review.dequeue_copies(task, listed);
                 if !task.closed
-                    && review.is_over(task, listed, seen, if batch.under_slurm { grace } else { 0.0 })
+                    && review.is_over(task, listed, seen, if batch.is_queued() { grace } else { 0.0 })
                 {
                     review.close(task, batch.job.is_some() || first_listed.is_some());
                 }
@@ -66,7 +71,7 @@ pub fn reconcile(ledger: &Ledger, seen: &Observation, grace: f64) -> (Vec<Change
 struct Review<'a> {
     ledger: &'a Ledger,
     id: TaskId,
-    under_slurm: bool,
+    is_queued: bool,
     journal: &'a Journal,
     control: &'a Control,
     /// The attempts changed so far, by step; `None` for one that is released.
@@ -126,8 +131,8 @@ impl Review<'_> {
         }
         for step in self.journal.unbuilt.union(&self.control.dropped) {
             match self.stored(*step).filter(|attempt| attempt.state == State::Queued) {
-                Some(attempt) if attempt.prebuilt && attempt.withdrawn.is_none() => {
-                    self.set(attempt.ended(State::Lost, "its build's folder is gone"))
+                Some(attempt) if attempt.needs_were_met && attempt.withdrawn.is_none() => {
+                    self.set(attempt.ended(State::Lost, "the folder of a step that it needs is gone"))
                 }
                 Some(attempt) => self.let_go(&attempt),
                 None => {}
@@ -138,7 +143,10 @@ impl Review<'_> {
     /// A task runs once. A copy that still waits, requeued or submitted twice, would only waste its nodes.
     fn dequeue_copies(&mut self, task: &mut Task, listed: &[&Listed]) {
         let is_waiting = |listed: &&&Listed| matches!(listed.phase, Phase::Waiting(_));
-        for copy in listed.iter().filter(is_waiting).filter(|_| task.started || task.closed) {
+        if !task.started && !task.closed {
+            return;
+        }
+        for copy in listed.iter().filter(is_waiting) {
             self.actions.push(Action::Dequeue(self.id, copy.job.clone()));
             if listed.len() == 1 && !task.closed {
                 task.ending = task.ending.max(Some(Ending::Requeued));
@@ -186,7 +194,7 @@ impl Review<'_> {
     fn close(&mut self, task: &mut Task, was_accepted: bool) {
         task.closed = true;
         let ending =
-            task.ending.or((self.journal.signalled && !self.under_slurm).then_some(Ending::Cancelled));
+            task.ending.or((self.journal.signalled && !self.is_queued).then_some(Ending::Cancelled));
         let attempts: Vec<Attempt> = self.attempts().cloned().collect();
         let (waiting, began): (Vec<Attempt>, Vec<Attempt>) =
             attempts.into_iter().partition(|attempt| attempt.state == State::Queued);
@@ -214,7 +222,7 @@ impl Review<'_> {
         }
     }
 
-    /// Slurm blames the job, and a step may return 0 although one of its processes was killed.
+    /// A scheduler blames the job, and a step may return 0 although one of its processes was killed.
     fn blame_memory(&mut self, began: &[Attempt]) {
         let suspects: Vec<&Attempt> = began
             .iter()
@@ -234,7 +242,7 @@ impl Review<'_> {
 
     fn finish(self, task: &mut Task) {
         let has_news = !self.attempts.is_empty() || !task.started;
-        if let Some(job) = self.journal.job.as_ref().filter(|_| has_news) {
+        if has_news && let Some(job) = &self.journal.job {
             task.started = true;
             self.changes.push(Change::Job(self.id, job.clone()));
         }

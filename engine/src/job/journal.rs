@@ -1,4 +1,4 @@
-//! What a job wrote about itself: lines of `KIND STEP TEXT`, appended as things happened.
+//! What a job wrote about itself: lines of `KIND STEP TEXT`, appended as things happened. docs/journal.md lists them.
 //!
 //! A line without its line break is not there yet, and a malformed one is passed over, so a torn
 //! journal can lose a success but never invent one.
@@ -11,6 +11,19 @@ use crate::model::records::{Control, End, JobRecord, Journal, Ranks, Record, Tim
 pub fn whole_lines(bytes: &[u8]) -> &[u8] {
     let arrived = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
     &arrived[..arrived.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)]
+}
+
+/// The text for a log. Lines that may hold the user's variables or code keep only their kind and step.
+pub fn without_secrets(text: &str) -> String {
+    const HARMLESS: &str =
+        "hello model node signalled bye start unbuilt phase timer ranks uptime timed cpu rss end binary inner fenced dropped";
+    let line = |line: &str| match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
+        [kind, ..] if HARMLESS.split(' ').any(|harmless| harmless == kind) => Some(line.to_owned()),
+        ["listing", ..] | [_] => None,
+        [kind, step, _] if step == "-" || step.parse::<u32>().is_ok() => Some(format!("{kind} {step} ***")),
+        _ => Some("***".to_owned()),
+    };
+    Vec::from_iter(text.lines().filter_map(line)).join("\n")
 }
 
 fn each_line(offset: &mut u64, bytes: &[u8], mut take: impl FnMut(&str, &str, &str) -> Option<()>) {

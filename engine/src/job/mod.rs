@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use handlebars::Handlebars;
 use serde::Serialize;
 
+use self::step::plugins::Hook;
 use crate::error::{Error, Result};
 use crate::model::files::Search;
 use crate::plan::setting::Environment;
@@ -26,6 +27,8 @@ pub const MODULE_FUNCTIONS: &str = template!("job/modules.sh");
 pub const STAMP_FUNCTION: &str = template!("job/stamp.sh");
 const STEP_FUNCTIONS: &str = concat!(
     template!("job/shell.sh"),
+    "\n",
+    template!("job/scheduler.sh"),
     "\n",
     template!("job/clock.sh"),
     "\n",
@@ -65,12 +68,12 @@ static ENGINE: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(|| 
     let mut engine = engine();
     let templates = [
         ("job", template!("job.sh.hbs")),
-        ("header", template!("slurm-header.hbs")),
         ("environment", template!("environment.sh.hbs")),
         ("hook", template!("hook.sh.hbs")),
-        ("build", template!("build.sh.hbs")),
+        ("prerequisite", template!("prerequisite.sh.hbs")),
         ("run", template!("run.sh.hbs")),
         ("lone", template!("lone.sh.hbs")),
+        ("check", template!("check.sh.hbs")),
         ("replay", template!("replay.sh.hbs")),
     ];
     templates
@@ -95,6 +98,7 @@ struct EnvironmentLines {
     site_env: Vec<String>,
     modules: String,
     site_modules: usize,
+    activations: Vec<Hook>,
     env: Vec<String>,
 }
 
@@ -105,6 +109,9 @@ impl EnvironmentLines {
             site_env: exports(&environment.site_env),
             modules: shell::words(&environment.modules),
             site_modules: environment.site_modules,
+            activations: Vec::from_iter(environment.activations.iter().filter_map(|(name, code)| {
+                Hook::of_study(&quote(&format!("the activate of {name}")), code)
+            })),
             env: exports(&environment.env),
         }
     }
@@ -133,14 +140,15 @@ pub fn search_path(search: &Search) -> String {
     lines.join("\n") + "\n"
 }
 
-/// A script that needs no job around it, and runs `body` in `dir`.
-pub fn replay(dir: &str, body: &str) -> Result<String> {
-    render("replay", &serde_json::json!({ "dir": quote(dir), "library": STEP_FUNCTIONS, "body": body }))
+/// A script that needs no job around it, and runs `body` in `dir`. `scheduler` is the scheduler's part of a job.
+pub fn replay(dir: &str, body: &str, scheduler: &str) -> Result<String> {
+    let library = format!("{STEP_FUNCTIONS}\n{scheduler}");
+    render("replay", &serde_json::json!({ "dir": quote(dir), "library": library, "body": body }))
 }
 
-/// Runs `code` in a step's environment, outside any job and with nothing recorded.
+/// Bash that runs `code` in a step's environment, outside any job and with nothing recorded.
 pub fn in_environment(environment: &Environment, code: &str) -> Result<String> {
-    let lines = render("environment", &EnvironmentLines::of(environment))?;
-    let prologue = "exec 231>/dev/null 232>/dev/null\nsr_dir=$PWD sr_step=0";
-    Ok(format!("(\n{prologue}\n{STEP_FUNCTIONS}\nset -e\n{lines}{code}\n) </dev/null"))
+    let mut context = serde_json::json!(EnvironmentLines::of(environment));
+    (context["library"], context["code"]) = (STEP_FUNCTIONS.into(), code.into());
+    render("check", &context)
 }

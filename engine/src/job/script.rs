@@ -1,22 +1,25 @@
 //! A batch's script, which is the same size for any number of steps, and the table of its steps.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::step::{Mode, Text};
 use super::{PACK_FUNCTIONS, STEP_FUNCTIONS, engine, render, timer};
-use crate::error::{Result, SourceFile};
+use crate::error::{Place, Result, SourceFile};
 use crate::plan::variables::{THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
-use crate::scheduler::slurm::options::{self, Allocation};
+use crate::model::allocation::Allocation;
+use crate::spec::site::JOB_OPTIONS;
 use crate::shell::{self, quote};
 
 pub struct Job<'a> {
     pub root: &'a str,
     pub folder: &'a str,
     pub token: &'a str,
-    /// Empty without Slurm.
+    /// The scheduler's directives, and its functions for the job's side.
     pub header: &'a str,
+    pub scheduler: &'a str,
     pub allocation: Option<&'a Allocation>,
     pub lanes: u32,
     pub has_runs: bool,
@@ -31,14 +34,13 @@ pub fn script(job: &Job<'_>) -> Result<String> {
         "root": quote(job.root),
         "folder": job.folder,
         "token": job.token,
-        "under_slurm": u8::from(job.allocation.is_some()),
         "lanes": job.lanes,
         "seconds": job.allocation.map_or(0, |allocation| allocation.minutes * 60),
         "max_fails": job.max_fails.unwrap_or(0),
         "after": shell::words(job.after),
         "tuning": recorded_variables(),
         "timer_source": if job.has_runs { timer::SOURCE.folder() } else { String::new() },
-        "library": format!("{STEP_FUNCTIONS}\n{PACK_FUNCTIONS}").replace("# shellcheck shell=bash disable=SC2154\n", "").replace("# shellcheck shell=bash\n", ""),
+        "library": format!("{STEP_FUNCTIONS}\n{PACK_FUNCTIONS}\n{}", job.scheduler).replace("# shellcheck shell=bash disable=SC2154\n", "").replace("# shellcheck shell=bash\n", ""),
     });
     render("job", &context)
 }
@@ -51,10 +53,16 @@ fn recorded_variables() -> String {
     by_prefix.chain(by_name.map(|name| format!("${{{name}+\"{name}\"}}"))).collect::<Vec<_>>().join(" ")
 }
 
-/// The `#SBATCH` lines, from our template or from the site's.
-pub fn header(allocation: &Allocation, custom: Option<&std::sync::Arc<SourceFile>>) -> Result<String> {
+/// Fills in a site's own header. `options` are the lines that scalerun would write, and `quoted` makes one word of a
+/// value as the scheduler reads it.
+pub fn own_header(
+    file: &Arc<SourceFile>,
+    allocation: &Allocation,
+    options: &[String],
+    quoted: fn(&str) -> String,
+) -> Result<String> {
     let mut context = json!({
-        "options": allocation.directives(),
+        "options": options,
         "nodes": allocation.nodes,
         "ranks": allocation.nodes * allocation.tasks_per_node,
         "ranks_per_node": allocation.tasks_per_node,
@@ -64,30 +72,20 @@ pub fn header(allocation: &Allocation, custom: Option<&std::sync::Arc<SourceFile
         "time": allocation.time(),
         "exclusive": allocation.exclusive,
     });
-    for key in crate::spec::site::SBATCH_KEYS {
-        context[key] = json!(allocation.options.get(key).map(|value| options::quoted(value)));
+    for key in JOB_OPTIONS {
+        context[key] = json!(allocation.options.get(key).map(|value| quoted(value)));
     }
-    let Some(file) = custom else { return render("header", &context) };
     let text = engine().render_template(&file.text, &context).map_err(|cause| {
         let names: Vec<&str> =
             context.as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
         let line =
             file.text.split_inclusive('\n').take(cause.line_no.unwrap_or(1) - 1).map(str::len).sum::<usize>();
-        let place = crate::error::Place { file: file.clone(), span: line..file.text.len() };
+        let place = Place { file: file.clone(), span: line..file.text.len() };
         place
             .error(format!("cannot fill in this header: {}", cause.reason()))
             .help(format!("it can use: {}", names.join(", ")))
     })?;
-    let lines: Vec<&str> = text.lines().filter(|line| !line.starts_with("#!")).collect();
-    for word in lines
-        .iter()
-        .filter_map(|line| line.strip_prefix("#SBATCH"))
-        .flat_map(|line| shlex::split(line).unwrap_or_default())
-    {
-        options::refuse_ours(&word)
-            .map_err(|error| error.at(&file.whole().narrowed(word.split('=').next().unwrap_or_default())))?;
-    }
-    Ok(lines.join("\n"))
+    Ok(Vec::from_iter(text.lines().filter(|line| !line.starts_with("#!"))).join("\n"))
 }
 
 pub struct Entry<'a> {
@@ -98,7 +96,8 @@ pub struct Entry<'a> {
     pub memory: Option<u64>,
     /// The time that must be left in the job for it to start.
     pub budget: Duration,
-    pub build_dir: Option<&'a str>,
+    /// The folders of the steps that must have succeeded.
+    pub needs: &'a [String],
 }
 
 /// The NUL at the end tells a whole entry from one that was cut off.
@@ -116,7 +115,7 @@ pub fn entry(entry: &Entry<'_>, text: &Text) -> String {
         entry.timeout.map_or(0, |timeout| timeout.as_millis().div_ceil(10)),
         entry.memory.unwrap_or(0),
         entry.budget.as_secs(),
-        entry.build_dir.unwrap_or("-"),
+        if entry.needs.is_empty() { "-".to_owned() } else { entry.needs.join(",") },
         text.body
     )
 }

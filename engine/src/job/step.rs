@@ -1,12 +1,14 @@
-//! The text of one build or run.
+//! The text of one step, as a job evaluates it.
 
 mod command;
 mod folder;
-mod plugins;
+pub(super) mod plugins;
 
 use serde::Serialize;
 
 use super::{EnvironmentLines, render};
+use crate::model::graph::Node;
+use crate::model::step::StepKind;
 use crate::error::Result;
 use crate::model::files::Program;
 use crate::plan::Plan;
@@ -19,15 +21,15 @@ use plugins::{Hook, is_observer};
 /// Where a step's files are, as the site sees them.
 pub struct StepPaths<'a> {
     pub root: &'a str,
-    /// These two are relative to `root`.
+    /// The step's own folder, and that of each prerequisite that it needs. Both are relative to `root`.
     pub dir: &'a str,
-    pub build_dir: Option<&'a str>,
+    pub dir_of: &'a dyn Fn(u32) -> String,
     pub repeat: u32,
     /// Whether a prebuilt program is still what it was, and on a disk that the site sees.
     pub is_intact: &'a dyn Fn(&Program) -> bool,
 }
 
-/// How the pack starts a step's text.
+/// How the job starts a step's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// A fork of the job's shell becomes the timer, with nothing to do before or after it.
@@ -53,38 +55,51 @@ impl StepPaths<'_> {
     fn runs_in_place(&self, program: &Program) -> bool {
         !program.frozen && (program.files.on_site || (self.is_intact)(program))
     }
-}
 
-/// `index` is that of a build where `at.repeat` is 0, and otherwise that of a point.
-pub fn text(plan: &Plan, index: u32, at: &StepPaths<'_>) -> Result<Text> {
-    if at.repeat == 0 { build(plan, index, at) } else { Run::new(plan, index, at)?.text() }
-}
-
-pub fn build(plan: &Plan, build: u32, at: &StepPaths<'_>) -> Result<Text> {
-    #[derive(Serialize)]
-    struct Context {
-        #[serde(flatten)]
-        environment: EnvironmentLines,
-        source: Option<String>,
-        product: String,
-        variables: String,
-        command: String,
-        command_text: String,
+    /// The values of the placeholders that are paths.
+    fn locations(&self, plan: &Plan, setting: &Setting<'_>) -> Result<Locations> {
+        let (mut locations, own_dir) = (Locations::default(), self.absolute(self.dir));
+        for need in plan.graph.all_needs([setting.node]) {
+            let (step, dir) = (plan.graph.prerequisite(need), self.absolute(&(self.dir_of)(need)));
+            if step.kind == StepKind::Build {
+                locations.binary = plan.prerequisite(need)?.product()?.map(|product| format!("{dir}/{product}"));
+                locations.build_dir = Some(dir);
+            } else {
+                locations.prepared.push((step.name.clone(), dir));
+            }
+        }
+        if let Some(definition) = setting.definition {
+            locations.binary = setting.product()?.map(|product| format!("{own_dir}/{product}")).or(locations.binary);
+            locations.prepared.push((definition.name.clone(), own_dir.clone()));
+            locations.build_dir.get_or_insert(own_dir);
+            return Ok(locations);
+        }
+        let prebuilt = plan.program(setting)?.map(|program| match self.runs_in_place(program) {
+            true => program.original.clone(),
+            false => format!("{}/{}", self.absolute(&program.files.folder()), program.name),
+        });
+        let binary = prebuilt.or(locations.binary);
+        Ok(Locations { binary, run_dir: Some(own_dir), repeat: Some(self.repeat), ..locations })
     }
-    let setting = plan.build(build)?;
-    let dir = at.absolute(at.dir);
-    let binary = plan.product(&setting)?.map(|product| format!("{dir}/{product}"));
-    let recipe =
-        plan.recipe(&setting, &Locations { binary, build_dir: Some(dir), ..Locations::default() })?;
-    let context = Context {
-        environment: EnvironmentLines::of(&recipe.environment),
-        source: recipe.source.map(|source| quote(&at.absolute(&source.folder())).into_owned()),
-        product: shell::words(&recipe.product),
-        variables: variable_names(&recipe.environment, true).join(" "),
-        command: quote(&command::timed_code(&command::strict(recipe.command.trim()))).into_owned(),
-        command_text: quote(recipe.command.trim()).into_owned(),
-    };
-    Ok(Text { mode: Mode::Shell, body: render("build", &context)? })
+}
+
+pub fn text(plan: &Plan, node: Node, at: &StepPaths<'_>) -> Result<Text> {
+    Step::new(plan, node, at)?.text()
+}
+
+#[derive(Serialize)]
+struct PrerequisiteContext {
+    #[serde(flatten)]
+    environment: EnvironmentLines,
+    source: Option<String>,
+    product: String,
+    before: Vec<Hook>,
+    variables: String,
+    command: String,
+    command_text: String,
+    /// The command as it was written, in which its compiler is looked for.
+    written: String,
+    plugins_after: Vec<Hook>,
 }
 
 #[derive(Serialize)]
@@ -103,14 +118,15 @@ struct RunContext {
     command_text: String,
     /// The numbers of ranks and of nodes, where each rank has a timer.
     timed_ranks: Option<String>,
-    captured_exits: Option<u32>,
+    /// The same two numbers, where each rank leaves its exit status in a file.
+    captured_exits: Option<String>,
     plugins_after: Vec<Hook>,
     after: Vec<Hook>,
     checks: Vec<String>,
 }
 
-/// One run, with all that its plugins' templates can see.
-pub struct Run<'a> {
+/// One step, with all that its plugins' templates can see.
+pub struct Step<'a> {
     setting: Setting<'a>,
     pub recipe: Recipe<'a>,
     locations: Locations,
@@ -118,44 +134,59 @@ pub struct Run<'a> {
     leaves_ranks_alone: bool,
 }
 
-impl<'a> Run<'a> {
-    pub fn new(plan: &'a Plan, point: u32, at: &'a StepPaths<'a>) -> Result<Self> {
-        let setting = plan.point(point)?;
-        let build_dir = at.build_dir.map(|dir| at.absolute(dir));
-        let product = plan
-            .graph
-            .prerequisite(point)
-            .map(|build| plan.product(&plan.build(build)?))
-            .transpose()?
-            .flatten();
-        let binary = match plan.program(&setting)? {
-            Some(program) if at.runs_in_place(program) => Some(program.original.clone()),
-            Some(program) => Some(format!("{}/{}", at.absolute(&program.files.folder()), program.name)),
-            None => build_dir.as_ref().zip(product).map(|(dir, product)| format!("{dir}/{product}")),
-        };
-        let locations =
-            Locations { binary, build_dir, run_dir: Some(at.absolute(at.dir)), repeat: Some(at.repeat) };
+impl<'a> Step<'a> {
+    pub fn new(plan: &'a Plan, node: Node, at: &'a StepPaths<'a>) -> Result<Self> {
+        let setting = plan.setting(node)?;
+        let locations = at.locations(plan, &setting)?;
         let (recipe, leaves_ranks_alone) =
             (plan.recipe(&setting, &locations)?, plan.switches_default_probes_off(&setting)?);
-        let mut run = Self { recipe, setting, locations, at, leaves_ranks_alone };
+        let mut step = Self { recipe, setting, locations, at, leaves_ranks_alone };
 
         // The study's own variables win over a plugin's.
         let mut added = Environment::default();
-        for applied in &run.recipe.plugins {
-            added.add(&applied.plugin.manifest.environment, &run.scope(applied, ""))?;
+        for applied in &step.recipe.plugins {
+            added.add(&applied.plugin.manifest.environment, &step.scope(applied, ""))?;
         }
-        let environment = &mut run.recipe.environment;
+        let environment = &mut step.recipe.environment;
         added.env.append(&mut environment.env);
         environment.env = added.env;
         environment.modules.append(&mut added.modules);
-        environment.env.insert("OMP_NUM_THREADS".to_owned(), Some(run.setting.shape.threads.to_string()));
-        Ok(run)
+        if step.is_run() || step.setting.is_launched() {
+            let threads = step.setting.shape.threads.to_string();
+            step.recipe.environment.env.insert("OMP_NUM_THREADS".to_owned(), Some(threads));
+        }
+        Ok(step)
+    }
+
+    fn is_run(&self) -> bool {
+        self.setting.kind() == StepKind::Run
     }
 
     pub fn text(&self) -> Result<Text> {
+        if self.is_run() { self.text_of_run() } else { self.text_of_prerequisite() }
+    }
+
+    fn text_of_prerequisite(&self) -> Result<Text> {
+        let (recipe, command) = (&self.recipe, self.command()?);
+        let context = PrerequisiteContext {
+            environment: EnvironmentLines::of(&recipe.environment),
+            source: recipe.source.map(|source| quote(&self.at.absolute(&source.folder())).into_owned()),
+            product: shell::words(&recipe.product),
+            before: self.hooks(recipe.plugins.iter(), false)?,
+            variables: variable_names(&recipe.environment, true).join(" "),
+            command: quote(&command.timed).into_owned(),
+            command_text: command.noted,
+            written: quote(recipe.command.trim()).into_owned(),
+            plugins_after: self.hooks(recipe.plugins.iter(), true)?,
+        };
+        Ok(Text { mode: Mode::Shell, body: render("prerequisite", &context)? })
+    }
+
+    fn text_of_run(&self) -> Result<Text> {
         let recipe = &self.recipe;
         let written = recipe.command.trim();
-        let around = [recipe.environment.setup.trim(), recipe.before.trim(), recipe.after.trim()];
+        let mut around = vec![recipe.environment.setup.trim(), recipe.before.trim(), recipe.after.trim()];
+        around.extend(recipe.environment.activations.iter().map(|(_, code)| code.trim()));
         let simple = Simple::of(written);
         let needs_own_pid =
             around.iter().chain([&written]).any(|code| code.contains("$$") || code.contains("PPID"));
@@ -191,10 +222,9 @@ impl<'a> Run<'a> {
             command: if mode == Mode::Lone { command.timed } else { quote(&command.timed).into_owned() },
             command_text: command.noted,
             timed_ranks: command.times_ranks.then(|| format!("{} {}", shape.ranks, shape.nodes)),
-            captured_exits: self.hides_exit_status().then_some(if self.setting.is_launched() {
-                shape.ranks
-            } else {
-                1
+            captured_exits: self.hides_exit_status().then(|| match self.setting.is_launched() {
+                true => format!("{} {}", shape.ranks, shape.nodes),
+                false => "1 1".to_owned(),
             }),
             plugins_after: self.hooks(recipe.plugins.iter().rev(), true)?,
             after: Hook::of_study("after", &recipe.after).into_iter().collect(),

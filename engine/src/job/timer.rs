@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use crate::model::files::{Bundle, Entry};
-use crate::shell;
 
 pub static SOURCE: LazyLock<Bundle> = LazyLock::new(|| {
     Bundle::new(vec![
@@ -13,7 +12,5 @@ pub static SOURCE: LazyLock<Bundle> = LazyLock::new(|| {
     ])
 });
 
-/// Builds it outside a job, in a campaign's folder on the site that already has the source.
-pub fn build_script(root: &str) -> String {
-    format!("{}\nsr_find_timer {}", template!("job/timer.sh"), shell::words([root, &SOURCE.folder()]))
-}
+/// Defines `sr_find_timer`, which builds it.
+pub const FUNCTIONS: &str = template!("job/timer.sh");

@@ -190,6 +190,15 @@ impl Ledger {
         }
     }
 
+    pub fn next_batch(&self) -> u32 {
+        self.batches.keys().next_back().map_or(1, |last| last + 1)
+    }
+
+    /// No job of the campaign is open.
+    pub fn is_idle(&self) -> bool {
+        !self.batches.values().any(Batch::is_open)
+    }
+
     /// Oldest first, with the superseded ones.
     pub fn history(&self, slot: Slot) -> impl Iterator<Item = &Attempt> + Clone {
         self.by_slot.get(&slot).into_iter().flatten().filter_map(|id| self.attempts.get(id))
@@ -230,6 +239,20 @@ impl Ledger {
                 .collect::<Vec<_>>()
         };
         self.batches.values().flat_map(open)
+    }
+
+    /// The open jobs that these changes close.
+    pub fn closed_by(&self, changes: &[Change]) -> Vec<TaskId> {
+        let mut closed = Vec::new();
+        for change in changes {
+            if let Change::Batch(new) = change
+                && let Some(old) = self.batches.get(&new.number)
+            {
+                let tasks = (0..).zip(old.tasks.iter().zip(&new.tasks));
+                closed.extend(tasks.filter(|(_, (old, new))| new.closed && !old.closed).map(|(task, _)| (new.number, task)));
+            }
+        }
+        closed
     }
 
     /// Relative to the campaign's folder.

@@ -13,6 +13,8 @@ pub enum StepKind {
 }
 
 impl StepKind {
+    pub const ALL: [Self; 3] = [Self::Prepare, Self::Build, Self::Run];
+
     pub fn noun(self) -> &'static str {
         match self {
             Self::Prepare => "prepare step",

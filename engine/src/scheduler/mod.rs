@@ -1,4 +1,95 @@
-//! Who starts the jobs.
+//! Who starts the jobs: the interface, and the list of schedulers behind it.
+//!
+//! A scheduler is a folder here, a folder in templates/schedulers/, and a line in `ALL`. Nothing else names it.
 
-pub mod direct;
-pub mod slurm;
+mod direct;
+mod slurm;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::error::{Error, Result, SourceFile};
+use crate::model::allocation::{Allocation, Limits, NoLimits};
+use crate::model::ledger::Batch;
+use crate::model::observation::{Ending, Listed, Submission};
+use crate::spec::site::SchedulerRules;
+use crate::transport::{Reply, Script, Site};
+
+static ALL: &[&dyn Scheduler] = &[&direct::Direct, &slurm::Slurm];
+
+pub fn rules() -> Vec<&'static SchedulerRules> {
+    ALL.iter().map(|scheduler| scheduler.rules()).collect()
+}
+
+pub fn named(name: &str) -> Result<&'static dyn Scheduler> {
+    let found = ALL.iter().copied().find(|scheduler| scheduler.rules().name == name);
+    found.ok_or_else(|| Error::unknown("scheduler", name, rules().iter().map(|rules| rules.name)))
+}
+
+/// A batch that is ready on the site. Its script is `job.sh` in its folder, and task N must log to `log.N` there.
+pub struct JobRequest<'a> {
+    pub batch: &'a Batch,
+    /// Empty where there is no queue.
+    pub allocation: &'a Allocation,
+    pub header: &'a str,
+    /// The ids of the jobs that must end first, with or without success.
+    pub after: &'a [&'a str],
+}
+
+/// What one look at a queue shows.
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// By the batch's token.
+    pub jobs: BTreeMap<String, Vec<Listed>>,
+    /// The batches that can only be seen from another host, each with that host.
+    pub elsewhere: BTreeMap<String, String>,
+    /// The user's unfinished jobs, ours and others, as limits on submissions count them.
+    pub live: usize,
+}
+
+/// An error from any of these means that nothing was learnt, never that a job is gone.
+#[async_trait(?Send)]
+pub trait Scheduler: Sync {
+    fn rules(&self) -> &'static SchedulerRules;
+
+    /// Bash that replaces the defaults of templates/job/scheduler.sh in each job.
+    fn job_functions(&self) -> &'static str;
+
+    /// The directives at the top of a job's script. `own` is the site's replacement for them.
+    fn header(&self, _: &Allocation, _own: Option<&Arc<SourceFile>>) -> Result<String> {
+        Ok(String::new())
+    }
+
+    /// Submits all of a batch's tasks under its token, by which `list` finds them even if the reply is lost.
+    fn submission(&self, site: &Site, request: &JobRequest<'_>) -> Script;
+
+    fn read_submission(&self, reply: &Reply) -> Submission;
+
+    /// Must show every job of the `open` batches that waits or runs.
+    async fn list(&self, site: &Site, open: &[&Batch]) -> Result<Listing>;
+
+    /// `tasks` pairs a job's id with a task. The next look at the queue tells whether it worked.
+    async fn cancel(&self, site: &Site, batch: &Batch, tasks: &[(&str, u32)], only_waiting: bool) -> Result<()>;
+
+    /// What users would give the scheduler's own commands to name this job.
+    fn job_name(&self, listed: &Listed) -> String {
+        listed.job.clone()
+    }
+
+    /// Why a job ended, from the end of its log.
+    fn ending_in_log(&self, _log: &str) -> Option<Ending> {
+        None
+    }
+
+    /// Why jobs ended that have left the queue, by token and task.
+    async fn past_endings(&self, _: &Site, _jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
+        Ok(BTreeMap::new())
+    }
+
+    async fn limits(&self, _: &Site) -> Result<Rc<dyn Limits>> {
+        Ok(Rc::new(NoLimits))
+    }
+}

@@ -1,6 +1,6 @@
 //! Moving files between the campaign's folder and a site's own folder, as tar through the transport.
 
-use std::fmt::Write as _;
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -8,20 +8,40 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
-use super::{Exchange, Site};
+use super::{Script, Site};
 use crate::error::{OnDisk, Result};
-use crate::shell::{self, quote};
+
+pub(super) const FUNCTIONS: &str = include_str!("../../../templates/site/files.sh");
+
+/// Calls one of those functions with the first arguments, and then the paths.
+fn call(script: Script, function: &str, first: &[&str], paths: &[String]) -> Script {
+    script.call(function, first.iter().copied().chain(paths.iter().map(String::as_str)))
+}
+
+fn script(function: &str, first: &[&str], paths: &[String]) -> Script {
+    call(Script::new(&[FUNCTIONS]), function, first, paths)
+}
+
+pub async fn remove(site: &Site, root: &str, paths: &[String]) -> Result<()> {
+    site.ask("remove files", &script("sr_remove", &[root], paths)).await.map(drop)
+}
+
+/// Replaces `paths` below `root` by one tar file there.
+pub async fn archive(site: &Site, root: &str, archive: &str, paths: &[String]) -> Result<()> {
+    site.ask("archive run folders", &script("sr_archive", &[root, archive], paths)).await.map(drop)
+}
+
+/// Puts those of `paths` back that the archive has.
+pub async fn unarchive(site: &Site, root: &str, archive: &str, paths: &[String]) -> Result<()> {
+    site.run("unpack run folders", &script("sr_unarchive", &[root, archive], paths)).await.map(drop)
+}
 
 /// Those of `paths`, relative to `root`, that do not exist there.
 pub async fn missing(site: &Site, root: &str, paths: &[String]) -> Result<Vec<String>> {
     if paths.is_empty() {
         return Ok(Vec::new());
     }
-    let script = format!(
-        "for path in {}; do [[ -e {}/$path ]] || echo \"$path\"; done",
-        shell::words(paths),
-        quote(root)
-    );
+    let script = script("sr_list_missing", &[root], paths);
     Ok(site.ask("look for files", &script).await?.text().lines().map(str::to_owned).collect())
 }
 
@@ -79,40 +99,16 @@ pub async fn upload(site: &Site, root: &str, folders: &[String], empty: &[String
     };
     pack().on("write", spool.path())?;
     let length = spool.as_file().metadata().on("read", spool.path())?.len();
-    let mut script =
-        format!("set -eo pipefail\nunset TAR_OPTIONS\nmkdir -p -- {0}\ncd -- {0}\n", quote(root));
-    let _ = writeln!(script, "arriving=arriving.{:08x}\nmkdir \"$arriving\"", rand::random::<u32>());
-    script.push_str("trap 'rm -rf -- \"$arriving\"' EXIT\n");
-    // Tar takes a stream that is cut between two files for a whole one, so the bytes are counted.
-    script.push_str("cat >\"$arriving/tar\"\n");
-    let _ = writeln!(
-        script,
-        "(($(wc -c <\"$arriving/tar\") == {length})) || {{ echo 'the upload was cut off' >&2; exit 1; }}"
-    );
-    script.push_str("tar -xf \"$arriving/tar\" --no-same-owner --no-same-permissions --warning=no-timestamp -C \"$arriving\"\n");
-    let parents: std::collections::BTreeSet<&str> =
-        empty.iter().filter_map(|folder| Some(folder.rsplit_once('/')?.0)).collect();
-    for folder in folders.iter().map(String::as_str).chain(parents) {
-        let top = folder.split('/').next().unwrap_or_default();
-        let _ =
-            writeln!(script, "mkdir -p {top}; [[ -d {folder} ]] || mv -T \"$arriving\"/{folder} {folder}");
-    }
-    site.demand("store files", Exchange { script: &script, input: Some(spool.path()), output: None })
-        .await
-        .map(drop)
+    let parents: BTreeSet<&str> = empty.iter().filter_map(|folder| Some(folder.rsplit_once('/')?.0)).collect();
+    let wanted: Vec<String> = folders.iter().cloned().chain(parents.into_iter().map(str::to_owned)).collect();
+    let script = script("sr_receive", &[root, &length.to_string()], &wanted);
+    site.transfer("store files", &script, Some(spool.path()), None).await
 }
 
 /// Brings `paths` back from `root`, less the files whose names match `left_behind`.
 pub async fn download(site: &Site, root: &str, paths: &[String], left_behind: &[String]) -> Result<()> {
     let spool = spool(site)?;
-    let excludes = shell::words(left_behind.iter().map(|glob| format!("--exclude={glob}")));
-    // Status 1 is for a file that changed while it was read, which the sizes in the records catch.
-    let script = format!(
-        "cd -- {} 2>/dev/null || exit 0\nunset TAR_OPTIONS\nprintf '%s\\0' {} | tar -cf - --ignore-failed-read --hard-dereference {excludes} --null -T - || (($? == 1))",
-        quote(root),
-        shell::words(paths)
-    );
-    site.demand("fetch outputs", Exchange { script: &script, input: None, output: Some(spool.path()) })
-        .await?;
+    let script = call(script("sr_leave_behind", &[], left_behind), "sr_send_files", &[root], paths);
+    site.transfer("fetch outputs", &script, None, Some(spool.path())).await?;
     super::unpack::unpack(spool.path(), Path::new(root), &site.campaign_dir)
 }

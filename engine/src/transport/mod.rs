@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod records;
+mod script;
 mod site;
 mod ssh;
 mod unpack;
@@ -18,6 +19,7 @@ use crate::error::{Error, OnDisk, Result};
 use crate::shell::bash;
 use crate::spec::site::Ssh;
 
+pub use script::{Script, without_secrets};
 pub use site::Site;
 
 #[derive(Clone, Copy, Default)]

@@ -1,11 +1,9 @@
 //! Reading what jobs wrote, and leaving them the marks that they look for. One round trip each.
 
-use std::fmt::Write;
-
-use super::Site;
+use super::{Script, Site};
 use crate::error::{Error, Result};
+use crate::job::journal;
 use crate::model::ledger::Batch;
-use crate::shell::quote;
 
 const FUNCTIONS: &str = include_str!("../../../templates/site/records.sh");
 
@@ -22,13 +20,14 @@ pub async fn read(site: &Site, wanted: &[Wanted<'_>]) -> Result<Vec<Vec<u8>>> {
         return Ok(Vec::new());
     }
     let separator = format!("next-{:032x}", rand::random::<u128>());
-    let mut script = format!("set -e\nsr_separator={separator}\n{FUNCTIONS}");
+    let mut script =
+        Script::new(&[FUNCTIONS]).with_reply_filter(journal::without_secrets).call("sr_separate_with", [&separator]);
     for Wanted { batch, file, offset } in wanted {
         let folder = site.batch_folder(batch);
-        let _ = match offset {
-            Some(offset) => writeln!(script, "sr_send {folder} {file} {offset}"),
-            None => writeln!(script, "sr_send_end {folder} {file}"),
-        };
+        match offset {
+            Some(offset) => script.add("sr_send", [&folder, file, &offset.to_string()]),
+            None => script.add("sr_send_end", [&folder, file]),
+        }
     }
     let reply = site.ask("read the jobs' records", &script).await?;
     let garbled = || Error::transient(format!("site {} sent garbled records", site.name));
@@ -37,26 +36,33 @@ pub async fn read(site: &Site, wanted: &[Wanted<'_>]) -> Result<Vec<Vec<u8>>> {
     if files.len() == wanted.len() { Ok(files) } else { Err(garbled()) }
 }
 
-#[derive(Default)]
-pub struct Marks(String);
+/// The marks to leave in the jobs' folders, gathered so that they take one round trip.
+pub struct Marks<'a> {
+    site: &'a Site,
+    script: Script,
+}
 
-impl Marks {
-    pub fn fence(&mut self, site: &Site, batch: &Batch, task: u32) {
-        let _ = writeln!(self.0, "sr_fence {} {task}", site.batch_folder(batch));
+impl<'a> Marks<'a> {
+    pub fn new(site: &'a Site) -> Self {
+        Self { site, script: Script::new(&[FUNCTIONS]) }
     }
 
-    pub fn stop(&mut self, site: &Site, batch: &Batch, task: u32) {
-        let _ = writeln!(self.0, "[[ ! -d {0} ]] || : >{0}/stop.{task}", site.batch_folder(batch));
+    pub fn fence(&mut self, batch: &Batch, task: u32) {
+        self.script.add("sr_fence", [self.site.batch_folder(batch), task.to_string()]);
     }
 
-    pub fn drop_step(&mut self, site: &Site, batch: &Batch, step: u32) {
-        let dir = format!("{}/{}", site.root(batch.workplace.as_deref()), batch.step_dir(step));
-        let _ = writeln!(self.0, "sr_drop {} {step} {}", site.batch_folder(batch), quote(&dir));
+    pub fn stop(&mut self, batch: &Batch, task: u32) {
+        self.script.add("sr_stop", [self.site.batch_folder(batch), task.to_string()]);
     }
 
-    pub async fn leave(self, site: &Site) -> Result<()> {
-        if !self.0.is_empty() {
-            site.ask("write to the jobs' folders", &format!("set -e\n{FUNCTIONS}{}", self.0)).await?;
+    pub fn drop_step(&mut self, batch: &Batch, step: u32) {
+        let dir = format!("{}/{}", self.site.root(batch.workplace.as_deref()), batch.step_dir(step));
+        self.script.add("sr_drop", [self.site.batch_folder(batch), step.to_string(), dir]);
+    }
+
+    pub async fn leave(self) -> Result<()> {
+        if self.script.has_calls() {
+            self.site.ask("write to the jobs' folders", &self.script).await?;
         }
         Ok(())
     }

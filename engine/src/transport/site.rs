@@ -1,12 +1,13 @@
 //! A place where steps run: a transport to reach it, and a folder there.
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use tokio::sync::OnceCell;
 
-use super::{Exchange, Reply, Transport};
+use super::{Exchange, Reply, Script, Transport, files, without_secrets};
 use crate::error::{Error, Result};
-use crate::shell::quote;
+use crate::model::ledger::Batch;
 use crate::spec;
 
 pub struct Site {
@@ -45,9 +46,8 @@ impl Site {
             return Ok(Some(format!("{workdir}/{folder_name}")));
         }
         let ask = || async {
-            self.ask("find the home folder", "printf %s \"$HOME\"")
-                .await
-                .map(|reply| reply.text().into_owned())
+            let script = Script::new(&[files::FUNCTIONS]).call("sr_print_home", [""; 0]);
+            self.ask("find the home folder", &script).await.map(|reply| reply.text().into_owned())
         };
         let below = if workdir == "~" { "." } else { workdir.strip_prefix("~/").unwrap_or(workdir) };
         Ok(Some(format!("{}/{below}/{folder_name}", self.home.get_or_try_init(ask).await?)))
@@ -61,22 +61,27 @@ impl Site {
         workplace.map_or_else(|| self.campaign_dir.to_string_lossy().into_owned(), str::to_owned)
     }
 
-    /// A batch's folder on the site, quoted for the shell.
-    pub fn batch_folder(&self, batch: &crate::model::ledger::Batch) -> String {
-        quote(&format!("{}/{}", self.root(batch.workplace.as_deref()), batch.folder())).into_owned()
+    /// A batch's folder on the site.
+    pub fn batch_folder(&self, batch: &Batch) -> String {
+        format!("{}/{}", self.root(batch.workplace.as_deref()), batch.folder())
     }
 
-    pub async fn run(&self, script: &str) -> Result<Reply> {
-        self.transport.exchange(Exchange { script, ..Exchange::default() }).await
+    /// For a script whose status is part of its answer. `action` completes "cannot …", and names it in the log.
+    pub async fn run(&self, action: &str, script: &Script) -> Result<Reply> {
+        self.exchange(action, script, None, None).await
     }
 
-    /// For a script that has no business failing. `action` completes "cannot …".
-    pub async fn ask(&self, action: &str, script: &str) -> Result<Reply> {
-        self.demand(action, Exchange { script, ..Exchange::default() }).await
+    /// For a script that has no business failing.
+    pub async fn ask(&self, action: &str, script: &Script) -> Result<Reply> {
+        self.demand(action, self.run(action, script).await?)
     }
 
-    pub async fn demand(&self, action: &str, exchange: Exchange<'_>) -> Result<Reply> {
-        let reply = self.transport.exchange(exchange).await?;
+    /// The same with a file for the script's standard input or output.
+    pub async fn transfer(&self, action: &str, script: &Script, input: Option<&Path>, output: Option<&Path>) -> Result<()> {
+        self.demand(action, self.exchange(action, script, input, output).await?).map(drop)
+    }
+
+    fn demand(&self, action: &str, reply: Reply) -> Result<Reply> {
         match reply.status {
             0 => Ok(reply),
             status => {
@@ -84,5 +89,28 @@ impl Site {
                 Err(Error::transient(format!("cannot {action} on site {}: {why}", self.name)))
             }
         }
+    }
+
+    /// All that is sent to a site passes through here, and is logged before it goes, in case it never returns.
+    async fn exchange(&self, action: &str, script: &Script, input: Option<&Path>, output: Option<&Path>) -> Result<Reply> {
+        tracing::info!("{} <- {action}: {}", self.name, script.for_log());
+        let began = Instant::now();
+        let reply = self.transport.exchange(Exchange { script: script.text(), input, output }).await;
+        let seconds = began.elapsed().as_secs_f64();
+        match &reply {
+            Ok(reply) => tracing::info!("{} -> {action}: status {} after {seconds:.3} s", self.name, reply.status),
+            Err(error) => {
+                let why = without_secrets(&error.message);
+                tracing::info!("{} -> {action}: no answer after {seconds:.3} s: {why}", self.name);
+            }
+        }
+        if tracing::enabled!(tracing::Level::DEBUG)
+            && let Ok(reply) = &reply
+        {
+            for line in script.reply_for_log(&reply.text(), &reply.stderr).lines().filter(|line| !line.is_empty()) {
+                tracing::debug!("{}  | {line:.500}", self.name);
+            }
+        }
+        reply
     }
 }

@@ -1,5 +1,5 @@
-//! Unpacking the outputs that a site sent. Its archive is not trusted: nothing lands outside `runs` and
-//! `builds`, nothing is written through a link, and no link leads out of its own step's folder.
+//! Unpacking the outputs that a site sent. Its archive is not trusted: nothing lands outside the steps'
+//! folders, nothing is written through a link, and no link leads out of its own step's folder.
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind};
@@ -7,6 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
+use crate::model::step::StepKind;
 use crate::error::{Error, OnDisk, Result};
 use crate::spec::steps::stays_inside;
 
@@ -25,7 +26,7 @@ pub fn unpack(archive: &Path, root: &Path, into: &Path) -> Result<()> {
                 path.display()
             )));
         }
-        let is_output = path.starts_with("runs") || path.starts_with("builds");
+        let is_output = StepKind::ALL.iter().any(|kind| path.starts_with(kind.folder()));
         let mut above = path.ancestors().skip(1).filter(|folder| folder.iter().count() > STEP_DEPTH);
         if !is_output || above.any(|folder| into.join(folder).is_symlink()) {
             continue;

@@ -1,6 +1,6 @@
-//! A run's command as the job starts it: what stands around it, and how it is timed.
+//! A step's command as the job starts it: what stands around it, and how it is timed.
 
-use super::Run;
+use super::Step;
 use crate::error::Result;
 use crate::plugin::manifest::Wraps;
 use crate::shell::{Simple, quote};
@@ -20,12 +20,12 @@ pub struct Command {
 }
 
 /// A call that times any bash code.
-pub fn timed_code(code: &str) -> String {
+fn timed_code(code: &str) -> String {
     format!("sr_time_code {}", quote(code))
 }
 
 /// Code of several commands stops at the first that fails.
-pub fn strict(code: &str) -> String {
+fn strict(code: &str) -> String {
     format!("set -eo pipefail\n{code}")
 }
 
@@ -42,7 +42,7 @@ fn timed_line(line: &str, written: &str) -> String {
     }
 }
 
-impl Run<'_> {
+impl Step<'_> {
     pub(super) fn command(&self) -> Result<Command> {
         let written = self.recipe.command.trim();
         let plain = |timed: String, warm_up: String| Command {
@@ -51,7 +51,7 @@ impl Run<'_> {
             noted: format!("'' {}", quote(written)),
             times_ranks: false,
         };
-        let Some(simple) = Simple::of(written) else {
+        let (Some(simple), true) = (Simple::of(written), self.is_run() || self.recipe.is_wrapped()) else {
             return Ok(plain(timed_code(&strict(written)), strict(written)));
         };
         if !self.recipe.is_wrapped() {
@@ -72,7 +72,8 @@ impl Run<'_> {
     /// A tool that starts the launcher looks for the program behind it, and must not find the timer. A study that
     /// switches the affinity probe off has ranks that may not see the campaign's folder, where the timer is.
     fn can_time_ranks(&self) -> bool {
-        self.setting.is_launched()
+        self.is_run()
+            && self.setting.is_launched()
             && self.recipe.plugins.iter().all(|applied| applied.plugin.manifest.wraps == Wraps::Rank)
             && !self.leaves_ranks_alone
     }

@@ -1,9 +1,9 @@
 //! Furnishing a run's folder, and checking that what it reads is what was planned.
 
-use super::Run;
+use super::Step;
 use crate::shell::{self, quote};
 
-impl Run<'_> {
+impl Step<'_> {
     /// Before and after the command: a run that read other data than its key says must not count.
     pub(super) fn checks(&self) -> Vec<String> {
         let on_site = self
@@ -29,10 +29,8 @@ impl Run<'_> {
     pub(super) fn preparation(&self) -> Vec<String> {
         let mut lines = Vec::new();
         let shape = self.setting.shape;
-        if self.setting.study.site.slurm.is_some() && !self.setting.is_launched() {
-            // For a command that calls srun itself: the job's own figures are those of its widest run.
-            let (ranks, per_node, threads) = (shape.ranks, shape.ranks_per_node, shape.threads);
-            lines.push(format!("export SLURM_NTASKS={ranks} SLURM_NPROCS={ranks} SLURM_NTASKS_PER_NODE={per_node} SLURM_CPUS_PER_TASK={threads}"));
+        if self.setting.study.site.queue.is_some() && !self.setting.is_launched() {
+            lines.push(format!("sr_tell_shape {} {} {}", shape.ranks, shape.ranks_per_node, shape.threads));
         }
         if let Some(program) = self.recipe.program.filter(|program| program.frozen) {
             let folder = self.at.absolute(&program.files.folder());

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Run, variable_names};
+use super::{Step, variable_names};
 use crate::error::Result;
 use crate::job::quoted_code;
 use crate::model::value::Value;
@@ -38,7 +38,7 @@ pub struct Line {
     pub inner: String,
 }
 
-impl Run<'_> {
+impl Step<'_> {
     fn out_dir(&self, applied: &Applied<'_>) -> String {
         format!("{}/{}", self.at.absolute(self.at.dir), applied.plugin.name)
     }
@@ -108,9 +108,7 @@ impl Run<'_> {
             {
                 code.push(format!("mkdir -p -- {}", quote(&self.out_dir(applied))));
             }
-            if let Some(check) =
-                manifest.node_check.as_ref().filter(|_| !after && self.setting.study.site.slurm.is_some())
-            {
+            if !after && self.setting.study.site.queue.is_some() && let Some(check) = &manifest.node_check {
                 code.push(format!("sr_node_check() {{\n{}\n}}\nsr_check_node", self.fill(applied, check)?));
             }
             let hook = if after { &manifest.after } else { &manifest.before };

@@ -1,43 +1,65 @@
 //! The scheduler of a machine that has none: a batch is one detached process, known by its id and start time.
 
-use std::fmt::Write;
+use async_trait::async_trait;
 
+use super::{JobRequest, Listing, Scheduler};
 use crate::error::Result;
-use crate::model::ledger::Batch;
+use crate::model::ledger::{Batch, NO_QUEUE};
 use crate::model::observation::{Listed, Phase, Submission};
-use crate::transport::Site;
+use crate::spec::site::SchedulerRules;
+use crate::transport::{Reply, Script, Site};
 
-const FUNCTIONS: &str = include_str!("../../../../templates/site/direct.sh");
+const FUNCTIONS: &str = include_str!("../../../../templates/schedulers/direct/driver.sh");
 /// What `sr_launch` returns on a machine that cannot run steps.
 const UNFIT: i32 = 78;
 
-pub fn submit_command(site: &Site, batch: &Batch) -> String {
-    format!("sr_launch {}", site.batch_folder(batch))
-}
+static RULES: SchedulerRules =
+    SchedulerRules { name: NO_QUEUE, title: "a direct site", launcher: "mpirun", options: &[], check_argument: |_| Ok(()) };
 
-pub async fn submit(site: &Site, batch: &Batch) -> Submission {
-    match site.run(&format!("{FUNCTIONS}\n{}", submit_command(site, batch))).await {
-        Ok(reply) if reply.status == 0 => Submission::Accepted(reply.text().trim().to_owned(), String::new()),
-        Ok(reply) if reply.status == UNFIT => Submission::Refused(reply.complaint_or("its bash is too old")),
-        Ok(reply) => Submission::Unknown(reply.complaint_or("the job did not start")),
-        Err(error) => Submission::Unknown(error.message),
+pub struct Direct;
+
+#[async_trait(?Send)]
+impl Scheduler for Direct {
+    fn rules(&self) -> &'static SchedulerRules {
+        &RULES
     }
-}
 
-/// For each batch its process, if it lives, or the other host on which alone that can be told.
-pub async fn query(site: &Site, batches: &[&Batch]) -> Result<Vec<Result<Option<Listed>, String>>> {
-    let mut script = FUNCTIONS.to_owned();
-    for batch in batches {
-        let _ = writeln!(script, "sr_look {}", site.batch_folder(batch));
+    fn job_functions(&self) -> &'static str {
+        include_str!("../../../../templates/schedulers/direct/job.sh")
     }
-    let sighting = |line: &str| match line.split_once(' ') {
-        Some(("alive", pid)) => Ok(Some(Listed { task: 0, job: pid.to_owned(), phase: Phase::Running })),
-        Some(("elsewhere", host)) => Err(host.to_owned()),
-        _ => Ok(None),
-    };
-    Ok(site.ask("look for running jobs", &script).await?.text().lines().map(sighting).collect())
-}
 
-pub async fn cancel(site: &Site, batch: &Batch) -> Result<()> {
-    site.ask("stop a job", &format!("{FUNCTIONS}\nsr_terminate {}", site.batch_folder(batch))).await.map(drop)
+    /// The job itself waits for those before it.
+    fn submission(&self, site: &Site, request: &JobRequest<'_>) -> Script {
+        Script::new(&[FUNCTIONS]).call("sr_launch", [site.batch_folder(request.batch)])
+    }
+
+    fn read_submission(&self, reply: &Reply) -> Submission {
+        match reply.status {
+            0 => Submission::Accepted(reply.text().trim().to_owned(), String::new()),
+            UNFIT => Submission::Refused(reply.complaint_or("its bash is too old")),
+            _ => Submission::Unknown(reply.complaint_or("the job did not start")),
+        }
+    }
+
+    async fn list(&self, site: &Site, open: &[&Batch]) -> Result<Listing> {
+        let (mut script, mut listing) = (Script::new(&[FUNCTIONS]), Listing::default());
+        open.iter().for_each(|batch| script.add("sr_look", [site.batch_folder(batch)]));
+        let reply = site.ask("look for running jobs", &script).await?;
+        for (batch, line) in open.iter().zip(reply.text().lines()) {
+            match line.split_once(' ') {
+                Some(("alive", pid)) => {
+                    let process = Listed { task: 0, job: pid.to_owned(), phase: Phase::Running };
+                    listing.jobs.insert(batch.token.clone(), vec![process]);
+                }
+                Some(("elsewhere", host)) => drop(listing.elsewhere.insert(batch.token.clone(), host.to_owned())),
+                _ => {}
+            }
+        }
+        Ok(listing)
+    }
+
+    async fn cancel(&self, site: &Site, batch: &Batch, _: &[(&str, u32)], _: bool) -> Result<()> {
+        let script = Script::new(&[FUNCTIONS]).call("sr_terminate", [site.batch_folder(batch)]);
+        site.ask("stop a job", &script).await.map(drop)
+    }
 }

@@ -2,26 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::CLEAN_ENVIRONMENT;
-use super::options::Allocation;
 use crate::error::{Error, Result};
-use crate::transport::Site;
-
-const SCRIPT: &str = r#"type -P sbatch >/dev/null || { echo 'sbatch is not on the PATH' >&2; exit 1; }
-scontrol show config || exit
-scontrol -a -o show partition || exit
-sinfo -a -e -h -o 'Node|%R|%c|%m'
-account=${SBATCH_ACCOUNT:-$(sacctmgr -nP show user "$(id -un)" format=DefaultAccount 2>/dev/null)}
-echo "Default|${SBATCH_PARTITION-}|$account|${SBATCH_QOS-}"
-sacctmgr -nP show assoc where "user=$(id -un)" format=Account,MaxSubmit,MaxWall,DefaultQOS,QOS 2>/dev/null | while read -r line; do echo "Association|$line"; done
-sacctmgr -nP show qos format=Name,MaxSubmitPU,MaxWall 2>/dev/null | while read -r line; do echo "Qos|$line"; done
-"#;
+use crate::model::allocation::{Allocation, Limits};
 
 #[derive(Clone, Debug)]
-pub struct Limits {
-    pub version: String,
-    pub accounting: bool,
-    pub max_array: usize,
+pub struct ClusterLimits {
+    version: String,
+    accounting: bool,
+    max_array: usize,
     partitions: BTreeMap<String, Partition>,
     /// Partition, account and QOS where a job names none.
     defaults: [String; 3],
@@ -46,7 +34,7 @@ struct Policy {
     minutes: Option<u64>,
 }
 
-impl Default for Limits {
+impl Default for ClusterLimits {
     fn default() -> Self {
         let (partitions, associations, qos) = Default::default();
         Self {
@@ -65,11 +53,7 @@ fn minutes(text: &str) -> Option<u64> {
     crate::spec::units::duration(text).ok().map(|duration| duration.as_secs() / 60)
 }
 
-impl Limits {
-    pub async fn read(site: &Site) -> Result<Self> {
-        Ok(Self::parse(&site.ask("reach Slurm", &format!("{CLEAN_ENVIRONMENT}{SCRIPT}")).await?.text()))
-    }
-
+impl ClusterLimits {
     pub fn parse(text: &str) -> Self {
         let mut limits = Self::default();
         let policy = |submitted: &str, wall: &str| Policy {
@@ -156,10 +140,8 @@ impl Limits {
     fn partitions_of<'a>(&'a self, allocation: &'a Allocation) -> impl Iterator<Item = &'a Partition> {
         let elsewhere =
             allocation.extra.iter().any(|word| word.starts_with("-p") || word.starts_with("--partition"));
-        self.chosen(allocation, "partition")
-            .split(',')
-            .filter(move |_| !elsewhere)
-            .filter_map(|name| self.partitions.get(name))
+        let names = if elsewhere { "" } else { self.chosen(allocation, "partition") };
+        names.split(',').filter_map(|name| self.partitions.get(name))
     }
 
     /// The partition's QOS overrides the job's, which overrides the association.
@@ -176,8 +158,23 @@ impl Limits {
             .chain(association.map(|association| &association.1))
             .find_map(limit)
     }
+}
 
-    pub fn longest_minutes(&self, allocation: &Allocation) -> Option<u64> {
+impl Limits for ClusterLimits {
+    fn describe(&self) -> Option<String> {
+        let (version, accounting) = (&self.version, if self.accounting { "with" } else { "without" });
+        Some(format!("Slurm {version} answers, {accounting} accounting; arrays take up to {} jobs", self.max_array))
+    }
+
+    fn max_array(&self) -> usize {
+        self.max_array
+    }
+
+    fn counts_jobs(&self) -> bool {
+        self.accounting
+    }
+
+    fn max_minutes(&self, allocation: &Allocation) -> Option<u64> {
         let partition =
             self.partitions_of(allocation).map(|partition| partition.minutes.unwrap_or(u64::MAX)).max();
         partition
@@ -187,16 +184,15 @@ impl Limits {
             .min()
     }
 
-    pub fn most_submitted(&self, allocation: &Allocation) -> Option<usize> {
+    fn max_queued(&self, allocation: &Allocation) -> Option<usize> {
         self.policy(allocation, |policy| policy.submitted)
     }
 
-    pub fn node_cpus(&self, allocation: &Allocation) -> Option<u64> {
+    fn node_cpus(&self, allocation: &Allocation) -> Option<u64> {
         self.partitions_of(allocation).map(|partition| partition.cpus).max().filter(|cpus| *cpus > 0)
     }
 
-    /// Refuses what could never start.
-    pub fn admit(&self, allocation: &Allocation) -> Result<()> {
+    fn admit(&self, allocation: &Allocation) -> Result<()> {
         let name = self.chosen(allocation, "partition");
         if let Some(unknown) = name.split(',').find(|name| {
             !name.is_empty() && !self.partitions.is_empty() && !self.partitions.contains_key(*name)
@@ -244,7 +240,7 @@ mod tests {
                 0 => format!("{:02}:{:02}:00", minutes / 60, minutes % 60),
                 days => format!("{days}-{:02}:{:02}:00", minutes / 60 % 24, minutes % 60),
             };
-            let limits = Limits::parse(&format!(
+            let limits = ClusterLimits::parse(&format!(
                 "Welcome | quota=93%\nMaxArraySize    = {array}\nSchedulerParameters = defer,max_array_tasks={tasks}\n\
                  PartitionName={name} Default=YES QoS=N/A MaxNodes=UNLIMITED MaxTime={} TotalNodes=2\n\
                  PartitionName=Other Default=NO MaxTime=00:01:00\nNode|{name}|{cpus}+|1000\nNode|{name}|1|10\n\
@@ -254,8 +250,8 @@ mod tests {
             ));
             let job = |nodes, cpus_per_task| Allocation { nodes, tasks_per_node: 1, cpus_per_task, ..Allocation::default() };
             prop_assert_eq!(limits.max_array, array.min(tasks));
-            prop_assert_eq!(limits.longest_minutes(&job(1, 1)), partition.into_iter().chain(qos).min());
-            prop_assert_eq!(limits.most_submitted(&job(1, 1)), Some(submitted));
+            prop_assert_eq!(limits.max_minutes(&job(1, 1)), partition.into_iter().chain(qos).min());
+            prop_assert_eq!(limits.max_queued(&job(1, 1)), Some(submitted));
             let admitted = [job(2, cpus), job(3, cpus), job(2, cpus + 1)].map(|job| limits.admit(&job).is_ok());
             prop_assert_eq!(admitted, [true, false, false]);
         }

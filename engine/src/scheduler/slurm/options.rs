@@ -1,7 +1,6 @@
 //! What a job asks Slurm for, and which of sbatch's options a study may not touch.
 
-use std::collections::BTreeMap;
-
+use crate::model::allocation::Allocation;
 use crate::error::{Error, Result};
 
 /// Replacing one of these would hide a job from scalerun, or break the order of builds and runs.
@@ -29,19 +28,8 @@ const DERIVED: [(&str, &str, &str); 5] = [
     ("cpus-per-task", "c", "`threads`"),
 ];
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Allocation {
-    pub nodes: u32,
-    pub tasks_per_node: u32,
-    pub cpus_per_task: u32,
-    pub gpus: u32,
-    /// MiB per node.
-    pub memory: Option<u64>,
-    pub minutes: u64,
-    pub exclusive: bool,
-    pub options: BTreeMap<&'static str, String>,
-    pub extra: Vec<String>,
-}
+/// An allocation in the words of sbatch.
+pub struct Sbatch<'a>(pub &'a Allocation);
 
 /// sbatch takes any unambiguous start of a long option, and a value glued to a short one.
 fn spells(word: &str, long: &str, short: &str) -> bool {
@@ -88,33 +76,30 @@ pub fn quoted(value: &str) -> String {
     }
 }
 
-impl Allocation {
-    pub fn time(&self) -> String {
-        format!("{:02}:{:02}:00", self.minutes / 60, self.minutes % 60)
-    }
+/// The words on a header's `#SBATCH` lines.
+pub fn stated_in(header: &str) -> Vec<String> {
+    header.lines().filter_map(|line| shlex::split(line.strip_prefix("#SBATCH")?)).flatten().collect()
+}
 
-    pub fn cpus_per_node(&self) -> u64 {
-        u64::from(self.tasks_per_node) * u64::from(self.cpus_per_task)
-    }
-
+impl Sbatch<'_> {
     /// Long name, short name and value.
     fn settings(&self) -> Vec<(&str, &str, Option<String>)> {
         let mut settings = vec![
-            ("nodes", "N", Some(self.nodes.to_string())),
-            ("ntasks-per-node", "n", Some(self.tasks_per_node.to_string())),
-            ("cpus-per-task", "c", Some(self.cpus_per_task.to_string())),
-            ("time", "t", Some(self.time())),
+            ("nodes", "N", Some(self.0.nodes.to_string())),
+            ("ntasks-per-node", "n", Some(self.0.tasks_per_node.to_string())),
+            ("cpus-per-task", "c", Some(self.0.cpus_per_task.to_string())),
+            ("time", "t", Some(self.0.time())),
         ];
-        settings.extend(self.memory.map(|mebibytes| ("mem", "", Some(format!("{mebibytes}M")))));
-        settings.extend((self.gpus > 0).then(|| ("gres", "G", Some(format!("gpu:{}", self.gpus)))));
-        settings.extend(self.exclusive.then_some(("exclusive", "", None)));
+        settings.extend(self.0.memory.map(|mebibytes| ("mem", "", Some(format!("{mebibytes}M")))));
+        settings.extend((self.0.gpus > 0).then(|| ("gres", "G", Some(format!("gpu:{}", self.0.gpus)))));
+        settings.extend(self.0.exclusive.then_some(("exclusive", "", None)));
         let short = |key: &str| {
             [("partition", "p"), ("account", "A"), ("qos", "q"), ("constraint", "C")]
                 .into_iter()
                 .find(|pair| pair.0 == key)
         };
         settings.extend(
-            self.options
+            self.0.options
                 .iter()
                 .map(|(key, value)| (*key, short(key).map_or("", |pair| pair.1), Some(value.clone()))),
         );
@@ -143,13 +128,12 @@ impl Allocation {
             }
             _ => vec![word.clone()],
         };
-        self.extra.iter().flat_map(split).collect()
+        self.0.extra.iter().flat_map(split).collect()
     }
 
     /// What a site's own header leaves out goes on the command line, so that no key is silently lost.
     pub fn arguments_beside(&self, header: &str) -> Vec<String> {
-        let words: Vec<String> =
-            header.lines().filter_map(|line| shlex::split(line.strip_prefix("#SBATCH")?)).flatten().collect();
+        let words = stated_in(header);
         let is_stated = |long: &str, short: &str| {
             let states = |word: &String| {
                 spells(word, long, short)
@@ -173,11 +157,11 @@ impl Allocation {
     /// The variables that would beat a line of the header. A site's other defaults are left alone.
     pub fn overriding_variables(&self) -> Vec<String> {
         let mut names = vec!["ARRAY_INX", "WAIT", "TIMELIMIT", "EXPORT", "ERROR", "SIGNAL", "REQUEUE"];
-        names.extend(self.memory.iter().flat_map(|_| ["MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU"]));
-        names.extend((self.gpus > 0).then_some("GRES"));
+        names.extend(self.0.memory.iter().flat_map(|_| ["MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU"]));
+        names.extend((self.0.gpus > 0).then_some("GRES"));
         names
             .into_iter()
-            .chain(self.options.keys().copied())
+            .chain(self.0.options.keys().copied())
             .map(|name| format!("SBATCH_{}", name.to_uppercase()))
             .collect()
     }
@@ -200,9 +184,9 @@ mod tests {
                 extra: vec![format!("--comment={value}")],
                 ..Allocation::default()
             };
-            let lines: Vec<_> = allocation.directives().iter().map(|line| format!("#SBATCH {line}\n")).collect();
-            prop_assert_eq!(allocation.arguments_beside(&lines.concat()), [""; 0]);
-            let without_both = allocation.arguments_beside(&lines[..lines.len() - 2].concat());
+            let lines: Vec<_> = Sbatch(&allocation).directives().iter().map(|line| format!("#SBATCH {line}\n")).collect();
+            prop_assert_eq!(Sbatch(&allocation).arguments_beside(&lines.concat()), [""; 0]);
+            let without_both = Sbatch(&allocation).arguments_beside(&lines[..lines.len() - 2].concat());
             prop_assert_eq!(without_both, [format!("--constraint={value}"), format!("--comment={value}")]);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Queue;
+use crate::scheduler::Listing;
 use crate::model::observation::{Ending, Listed, Phase, Submission};
 use crate::transport::Reply;
 
@@ -69,8 +69,8 @@ fn tasks(text: &str) -> impl Iterator<Item = u32> {
     ranges.filter_map(range).flatten()
 }
 
-pub fn queue(text: &str) -> Queue {
-    let mut queue = Queue::default();
+pub fn queue(text: &str) -> Listing {
+    let mut queue = Listing::default();
     for line in text.lines() {
         let &[job, index, state, reason, name] = line.splitn(5, '|').collect::<Vec<_>>().as_slice() else {
             continue;
@@ -78,7 +78,7 @@ pub fn queue(text: &str) -> Queue {
         let phase = match ending(state) {
             Some(ending) => Phase::Ended(ending),
             None if state == "PENDING" || state.starts_with("REQUEUE") || state == "SPECIAL_EXIT" => {
-                Phase::Waiting(reason.to_owned())
+                Phase::Waiting((reason != "None").then(|| reason.to_owned()))
             }
             None => Phase::Running,
         };
@@ -168,7 +168,7 @@ mod tests {
             queue("CLUSTER: lab\n4|0|EXPEDITING|None|a|b\n4|1|PENDING|Priority|a|b\n5|N/A|FAILED|x|other\n");
         assert_eq!(queue.live, 2);
         let phases: Vec<&Phase> = queue.jobs["a|b"].iter().map(|listed| &listed.phase).collect();
-        assert_eq!(phases, [&Phase::Running, &Phase::Waiting("Priority".to_owned())]);
+        assert_eq!(phases, [&Phase::Running, &Phase::Waiting(Some("Priority".to_owned()))]);
         let endings = accounts("11_0|TIMEOUT|a\n11_[2-3,7%2]|CANCELLED by 0|a\n11_1|RUNNING|a\n");
         assert_eq!(endings.keys().map(|key| key.1).collect::<Vec<_>>(), [0, 2, 3, 7]);
         assert_eq!(endings[&("a".to_owned(), 7)], Ending::Cancelled);
@@ -187,7 +187,7 @@ mod tests {
             let written: Vec<_> = ranges.iter().map(|(first, more, step)| format!("{first}-{}:{step}", first + more)).collect();
             let written = written.join(",") + "%2";
             let tasks: Vec<u32> = ranges.iter().flat_map(|&(first, more, step)| (first..=first + more).step_by(step)).collect();
-            let waiting = |&task: &u32| Listed { task, job: id.to_string(), phase: Phase::Waiting("Priority".to_owned()) };
+            let waiting = |&task: &u32| Listed { task, job: id.to_string(), phase: Phase::Waiting(Some("Priority".to_owned())) };
             let listed = queue(&format!("{banner}{id}|{written}|PENDING|Priority|{name}\n")).jobs;
             prop_assert_eq!(listed, BTreeMap::from([(name.clone(), tasks.iter().map(waiting).collect())]));
             let ended = tasks.iter().map(|task| ((name.clone(), *task), Ending::Cancelled));

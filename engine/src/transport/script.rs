@@ -1,0 +1,123 @@
+//! What is sent to a site: functions from templates/, and calls of them whose every word is quoted.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::shell;
+
+/// A look at a thousand jobs has a call for each, which would drown the log.
+const MAX_LOGGED_CALLS: usize = 12;
+const MAX_LOGGED_WORDS: usize = 40;
+
+#[derive(Clone)]
+pub struct Script {
+    text: String,
+    calls: usize,
+    /// The first calls, as the log shows them.
+    logged: Vec<String>,
+    /// What the log shows of the reply. `None` shows nothing, because it may hold anything of the user's.
+    reply_filter: Option<fn(&str) -> String>,
+}
+
+impl Script {
+    pub fn new(libraries: &[&str]) -> Self {
+        Self { text: libraries.join("\n") + "\n", calls: 0, logged: Vec::new(), reply_filter: Some(str::to_owned) }
+    }
+
+    pub fn call(mut self, command: &str, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.add(command, words);
+        self
+    }
+
+    pub fn add(&mut self, command: &str, words: impl IntoIterator<Item = impl AsRef<str>>) {
+        let words: Vec<_> = words.into_iter().collect();
+        self.push(command, &words, || {
+            let shown = words.iter().take(MAX_LOGGED_WORDS).map(|word| hide_values(word.as_ref()));
+            let more = if words.len() > MAX_LOGGED_WORDS { " …" } else { "" };
+            shell::words(shown) + more
+        });
+    }
+
+    /// For words that hold the user's code or variables. Neither they nor the reply are logged.
+    pub fn add_private(&mut self, command: &str, words: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.push(command, &Vec::from_iter(words), || "***".to_owned());
+        self.reply_filter = None;
+    }
+
+    fn push(&mut self, command: &str, words: &[impl AsRef<str>], shown: impl FnOnce() -> String) {
+        self.text.extend([command, " ", &shell::words(words), "\n"]);
+        self.calls += 1;
+        if self.calls <= MAX_LOGGED_CALLS && tracing::enabled!(tracing::Level::INFO) {
+            self.logged.push(format!("{command} {}", shown()).trim_end().to_owned());
+        }
+    }
+
+    pub fn with_reply_filter(self, filter: fn(&str) -> String) -> Self {
+        Self { reply_filter: Some(filter), ..self }
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.calls > 0
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The last call, which is the one that does the work.
+    pub fn last_call(&self) -> &str {
+        self.text.lines().next_back().unwrap_or_default()
+    }
+
+    pub(super) fn for_log(&self) -> String {
+        let more = self.calls - self.logged.len();
+        let more = (more > 0).then(|| format!("and {more} more"));
+        Vec::from_iter(self.logged.iter().cloned().chain(more)).join("; ")
+    }
+
+    pub(super) fn reply_for_log(&self, stdout: &str, stderr: &str) -> String {
+        match self.reply_filter {
+            Some(filter) => without_secrets(&format!("{}\n{stderr}", filter(stdout))).replace('\0', " "),
+            None => format!("({} bytes, not shown since the study's own code ran)", stdout.len() + stderr.len()),
+        }
+    }
+}
+
+fn replace(text: &str, pattern: &Result<Regex, regex::Error>, with: &str) -> String {
+    pattern.as_ref().map_or_else(|_| "***".to_owned(), |pattern| pattern.replace_all(text, with).into_owned())
+}
+
+/// Hides what follows `NAME=` in one word, as in `--export=ALL,LICENSE=…`, and all of a secret that has spaces.
+fn hide_values(word: &str) -> String {
+    static VALUE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+        Regex::new(r"(?s)((?:^|[,= ])[A-Za-z_]\w*=|(?i:^-[\w-]*(?:pass|token|secret|key|jwt|auth)[\w-]*=)).*")
+    });
+    without_secrets(&replace(word, &VALUE, "$1***"))
+}
+
+/// Hides the credentials and the query of a URL, and the value of anything whose name suggests a secret.
+pub fn without_secrets(text: &str) -> String {
+    static SECRET: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
+        Regex::new(concat!(
+            r"(?<before>://)[^/\s]+(?<after>@)",
+            r"|(?<name>(?i:pass|token|secret|key|jwt|credential|auth)\w*[ \t]*=[ \t]*)\S+"
+        ))
+    });
+    static QUERY: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(r"(://[^\s?]*\?)\S+"));
+    replace(&replace(text, &QUERY, "$1***"), &SECRET, "${before}${name}***${after}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{hide_values, without_secrets};
+
+    #[test]
+    fn secrets_are_hidden_and_the_rest_is_kept() {
+        assert_eq!(without_secrets("get https://me:pw@host/a.tgz?sig=1 now"), "get https://***@host/a.tgz?*** now");
+        assert_eq!(without_secrets("StoragePass  = pw\nMaxArraySize = 9"), "StoragePass  = ***\nMaxArraySize = 9");
+        assert_eq!(hide_values("--export=ALL,LICENSE=a b"), "--export=ALL,LICENSE=***");
+        assert_eq!(hide_values("--api-key=a b"), "--api-key=***");
+        assert_eq!(hide_values("--dependency=afterany:7"), "--dependency=afterany:7");
+    }
+}

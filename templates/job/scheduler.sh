@@ -1,0 +1,32 @@
+# shellcheck shell=bash disable=SC2034,SC2317
+# All that a job asks of its scheduler, with the answers for a job on one node.
+# templates/schedulers/NAME/job.sh comes later in the script, and replaces what differs.
+
+# The job's index in its batch, unless that is the script's argument.
+sr_task_index=0
+# This node's name as the scheduler knows it, its place among the job's nodes, and their number.
+sr_node_name=$HOSTNAME sr_node_index=0 sr_node_count=1
+# Set where every job runs on the same machine, so that its description can be kept.
+sr_is_only_machine=
+
+# Prints the names of the job's nodes, one on each line.
+sr_list_nodes() { echo "$sr_node_name"; }
+
+# sr_on_each_node WORD...: runs a command once on every node, and passes its output on.
+sr_on_each_node() { "$@"; }
+
+# Called before the task is claimed.
+sr_announce_job() { :; }
+
+# Returns once the batches in sr_after have ended.
+sr_await_turn() { :; }
+
+# Called after a step has failed, in case the scheduler is ending the job and this shell's signal is still to come.
+sr_await_signal() { :; }
+
+# Sets sr_oom_file to the cgroup's file that counts the job's kills for lack of memory, if there is one.
+sr_find_oom_file() { :; }
+
+# sr_tell_shape RANKS RANKS_PER_NODE THREADS: for a command that starts its own ranks. The job's own figures are those
+# of its widest run.
+sr_tell_shape() { :; }
