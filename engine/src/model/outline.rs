@@ -51,6 +51,13 @@ pub struct PointOutline {
 }
 
 impl Outline {
+    /// Each step needs only prerequisites that come before it.
+    pub fn is_whole(&self) -> bool {
+        let are_below = |needs: &[u32], count: usize| needs.iter().all(|need| (*need as usize) < count);
+        self.prerequisites.iter().enumerate().all(|(index, entry)| are_below(&entry.needs, index))
+            && self.points.iter().all(|point| are_below(&point.needs, self.prerequisites.len()))
+    }
+
     pub fn graph(&self) -> Graph {
         let mut graph = Graph::default();
         self.prerequisites.iter().for_each(|entry| graph.add_prerequisite(entry.step.clone(), &entry.needs));

@@ -82,7 +82,7 @@ impl Plan {
                 inherited.join(", ")
             ));
         }
-        if let Some(cpus) = surroundings.cpus.filter(|_| SHAPE_NAMES.iter().any(|name| is_set(name))) {
+        if let Some(cpus) = surroundings.cpus && SHAPE_NAMES.iter().any(|name| is_set(name)) {
             let mut widths = Vec::new();
             for point in self.points() {
                 let shape = self.point(point)?.shape;

@@ -9,10 +9,9 @@ use super::Plugin;
 use super::manifest::Manifest;
 use crate::error::{Error, Result, SourceFile};
 use crate::model::files::{Bundle, Entry, Pin};
-use crate::snapshot::walk;
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/plugins");
-const MANIFEST: &str = "plugin.toml";
+pub const MANIFEST: &str = "plugin.toml";
 
 pub fn config_dir() -> Option<PathBuf> {
     let configured = std::env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
@@ -41,19 +40,13 @@ pub fn default_probes() -> Vec<String> {
     built_in_names().filter(|name| built_in(name).is_ok_and(|plugin| plugin.manifest.on_by_default)).collect()
 }
 
-pub fn pin(name: &str, spec_dir: &Path) -> Result<Pin> {
+/// The folder of the user's own plugin of this name, or `None` for one that is built in.
+pub fn folder(name: &str, spec_dir: &Path) -> Result<Option<PathBuf>> {
     let known = names(spec_dir);
     if !known.contains(name) {
         return Err(Error::unknown("plugin", name, known));
     }
-    match search_path(spec_dir).map(|dir| dir.join(name)).find(|folder| folder.join(MANIFEST).is_file()) {
-        Some(folder) => {
-            let manifest = SourceFile::read(&folder.join(MANIFEST))?.text.clone();
-            let is_cache = |path: &Path| path.ends_with("__pycache__");
-            Ok(Pin::Plugin { manifest, files: Bundle::new(walk::everything(&folder, "", is_cache)?), folder })
-        }
-        None => Ok(Pin::BuiltInPlugin),
-    }
+    Ok(search_path(spec_dir).map(|dir| dir.join(name)).find(|folder| folder.join(MANIFEST).is_file()))
 }
 
 pub fn load(name: &str, pin: &Pin) -> Result<Plugin> {

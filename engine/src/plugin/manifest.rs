@@ -164,7 +164,7 @@ impl Manifest {
         };
         let uses_launch = manifest.command.iter().flat_map(Template::names).any(|name| name == "launch");
         if let Some(wraps) =
-            table.get("wraps").filter(|_| manifest.wraps == Wraps::LauncherArgument && !uses_launch)
+            table.get("wraps") && manifest.wraps == Wraps::LauncherArgument && !uses_launch
         {
             return Err(wraps
                 .place

@@ -3,3 +3,7 @@
 pub mod extract;
 pub mod outputs;
 pub mod parsers;
+
+/// Raise this whenever the same output is read differently, as after a mend to a built-in parser. Stored runs are
+/// then read again.
+pub const READER_VERSION: u32 = 1;

@@ -81,15 +81,17 @@ fn squares(report: &Report, point: &Point, is_named: bool) -> Html {
     page::part("runs", &json!({ "name": name, "is_named": is_named, "at": at, "runs": Vec::from_iter(runs) }))
 }
 
-/// Builds, then runs; the first of each cause before the second of any.
+/// Prepare steps, builds, then runs; the first of each cause before the second of any.
 fn failures(dataset: &Dataset) -> Vec<Failure<'_>> {
-    let builds =
-        dataset.builds.iter().filter(|build| build.outcome.state.is_failure()).map(|build| Failure {
-            what: format!("build {}", describe(&build.params)),
-            params: &build.params,
-            outcome: &build.outcome,
-            is_first_of_cause: false,
-        });
+    let prepared = dataset.prepared.iter().map(|(name, step)| (format!("prepare {name}"), step));
+    let prerequisites = prepared.chain(dataset.builds.iter().map(|build| ("build".to_owned(), build)));
+    let has_failed = |outcome: &Outcome| outcome.state.is_failure() && outcome.state != State::Blocked;
+    let builds = prerequisites.filter(|(_, step)| has_failed(&step.outcome)).map(|(name, step)| Failure {
+        what: format!("{name} {}", describe(&step.params)),
+        params: &step.params,
+        outcome: &step.outcome,
+        is_first_of_cause: false,
+    });
     let runs = dataset.current().flat_map(|(_, point)| {
         // A blocked run never started: its build has the story.
         let failed = point

@@ -10,6 +10,7 @@ use crate::model::dataset::{Dataset, Outcome};
 pub fn of(dataset: &Dataset) -> String {
     let mut hasher = DefaultHasher::new();
     (analysis::REVISION, &dataset.name, &dataset.site, &dataset.spec_text).hash(&mut hasher);
+    dataset.prepared.iter().for_each(|(_, step)| add(&step.outcome, &mut hasher));
     dataset.builds.iter().for_each(|build| add(&build.outcome, &mut hasher));
     for run in dataset.points.iter().flat_map(|point| &point.runs) {
         add(&run.outcome, &mut hasher);

@@ -3,28 +3,44 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::repeats;
 use super::selection::Selection;
 use crate::analysis;
-use crate::campaign::Campaign;
+use crate::decide::standing::Standings;
 use crate::error::Result;
 use crate::model::dataset::{Build, Dataset, NodeRecord, Outcome, Point, Provenance, Run};
 use crate::model::digest::Digest;
-use crate::model::files::Pin;
-use crate::model::ledger::{Attempt, AttemptId, Slot, TaskId};
+use crate::model::graph::{Graph, Node};
+use crate::model::ledger::{Attempt, AttemptId, Ledger, TaskId};
 use crate::model::measure::Reading;
+use crate::model::outline::{Outline, PointOutline};
 use crate::model::records::{JobRecord, Record};
 use crate::model::state::State;
+use crate::model::step::StepKind;
+use crate::model::value::Value;
 use crate::plan::matrix::look_up;
+use crate::store::Store;
+use crate::store::archive::StepFiles;
 
 const TAIL_LINES: usize = 12;
 /// Reading the log of every failure would make a campaign that went wholly wrong slow to look at.
 const MAX_TAILS: usize = 500;
 const POINTS_AT_ONCE: usize = 500;
 
+/// All that a dataset is made from.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub outline: &'a Outline,
+    pub graph: &'a Graph,
+    pub store: &'a Store,
+    pub ledger: &'a Ledger,
+    pub files: &'a StepFiles,
+}
+
 struct Loader<'a> {
-    campaign: &'a Campaign,
+    campaign: Source<'a>,
     jobs: BTreeMap<TaskId, JobRecord>,
-    build_records: HashMap<AttemptId, Record>,
+    prerequisite_records: HashMap<AttemptId, Record>,
     records: HashMap<AttemptId, Record>,
     readings: HashMap<AttemptId, Reading>,
     tails: usize,
@@ -41,88 +57,80 @@ struct Origin {
     source: Option<String>,
 }
 
-impl Campaign {
-    pub async fn dataset(&self, only: Option<&Selection>, history: bool) -> Result<Dataset> {
-        let (plan, ledger) = (&self.plan, &self.ledger);
-        let builds: Vec<AttemptId> = ledger
-            .attempts
-            .values()
-            .filter(|attempt| attempt.slot.is_build())
-            .map(|attempt| attempt.id)
-            .collect();
-        let build_records = self.store.records(&builds).await?;
-        let (records, readings) = (build_records.clone(), HashMap::new());
+impl Source<'_> {
+    /// `history` adds the results that edits and `--redo` have replaced.
+    pub async fn dataset(self, only: Option<&Selection>, history: bool) -> Result<Dataset> {
+        let Self { outline, graph, store, ledger, .. } = self;
+        let prerequisites = ledger.attempts.values().filter(|attempt| !attempt.slot.is_run());
+        let records = store.records(&Vec::from_iter(prerequisites.map(|attempt| attempt.id))).await?;
         let mut loader = Loader {
             campaign: self,
-            jobs: self.store.jobs().await?,
-            build_records,
+            jobs: store.jobs().await?,
+            prerequisite_records: records.clone(),
             records,
-            readings,
+            readings: HashMap::new(),
             tails: 0,
             nodes: HashMap::new(),
         };
         let mut dataset = Dataset {
-            name: plan.study.name.clone(),
-            site: self.site.name.clone(),
-            spec_text: self.stored.spec_text.clone(),
-            question: plan.question(),
-            axes: plan.axes(),
+            name: outline.name.clone(),
+            site: outline.site.clone(),
+            spec_text: outline.spec_text.clone(),
+            question: outline.question.clone(),
+            axes: outline.axes.clone(),
             ..Dataset::default()
         };
-        let mut sources = Vec::new();
-        for (build, key) in (0..).zip(&plan.build_keys) {
-            let (setting, slot) = (plan.build(build)?, Slot::build(*key));
-            let source = match setting.source_request()?.map(|(request, _)| plan.pin(&request)).transpose()? {
-                Some(Pin::Source { files, .. }) => Some(files.digest.to_string()),
-                _ => None,
-            };
-            let origin = Origin { binary: None, source: source.clone() };
-            let outcome =
-                loader.outcome(ledger.counting(slot), ledger.standing(slot, None, self.analysis), &origin);
-            dataset.builds.push(Build { params: setting.params, outcome });
-            sources.push(source);
+        let standings = Standings::new(graph, ledger, outline.analysis);
+        for (index, entry) in (0..).zip(&outline.prerequisites) {
+            let origin = Origin { binary: None, source: entry.source.map(|digest| digest.to_string()) };
+            let attempt = ledger.counting(graph.slot_of_prerequisite(index));
+            let outcome = loader.outcome(attempt, standings.of_prerequisite(index), &origin);
+            let step = Build { params: entry.params.clone(), outcome };
+            match entry.step.kind {
+                StepKind::Build => dataset.builds.push(step),
+                _ => dataset.prepared.push((entry.step.name.clone(), step)),
+            }
         }
-        let repeats = self.repeats().await?;
-        for points in plan.points().collect::<Vec<_>>().chunks(POINTS_AT_ONCE) {
-            let slots = |point: u32| {
-                (1..=repeats[point as usize])
-                    .map(move |repeat| Slot { key: plan.point_keys[point as usize], repeat })
-            };
-            loader
-                .load(points.iter().flat_map(|point| slots(*point)).filter_map(|slot| ledger.counting(slot)))
-                .await?;
-            for point in points.iter().copied() {
-                let setting = plan.point(point)?;
-                let source = plan.graph.prerequisite(point).and_then(|build| sources[build as usize].clone());
-                let origin = Origin {
-                    binary: plan.program(&setting)?.map(|program| program.digest.to_string()),
-                    source,
-                };
-                let mut runs = Vec::new();
+        let wanted = repeats::wanted((graph, &outline.question), ledger, outline.analysis, Some(store)).await?;
+        let repeats = repeats::counts(&wanted);
+        for points in Vec::from_iter(graph.points()).chunks(POINTS_AT_ONCE) {
+            let slots = |point: u32| (1..=repeats[point as usize]).map(move |repeat| graph.slot_of_run(point, repeat));
+            loader.load(points.iter().flat_map(|point| slots(*point)).filter_map(|slot| ledger.counting(slot))).await?;
+            for &point in points {
+                let entry = &outline.points[point as usize];
+                let source = graph.build_of(Node::Point(point)).and_then(|build| outline.prerequisites[build as usize].source);
+                let [binary, source] = [entry.program, source].map(|digest| digest.map(|digest| digest.to_string()));
+                let (origin, mut runs) = (Origin { binary, source }, Vec::new());
                 for slot in slots(point) {
-                    let standing = self.standing(point, slot.repeat);
-                    if only.map_or(Ok(true), |only| only.holds(&setting, slot.repeat, standing.0))? {
+                    let standing = standings.of_run(point, slot.repeat);
+                    let scope = |name: &str| Ok(parameter(entry, name));
+                    if only.map_or(Ok(true), |only| only.holds(&scope, slot.repeat, standing.0))? {
                         runs.push(loader.run(slot.repeat, ledger.counting(slot), standing, &origin));
                     }
                 }
-                let profiler = setting.profiler.to_string();
-                dataset.points.extend((!runs.is_empty()).then_some(Point {
-                    shape: setting.shape,
-                    params: setting.params,
-                    profiler,
-                    superseded: false,
-                    runs,
-                }));
+                if !runs.is_empty() {
+                    let (params, profiler) = (entry.params.clone(), entry.profiler.clone());
+                    dataset.points.push(Point { shape: entry.shape, params, profiler, superseded: false, runs });
+                }
             }
         }
         if history {
             dataset.points.extend(loader.superseded(only, &repeats).await?);
         }
-        if let Some(only) = only.filter(|_| dataset.points.is_empty()) {
+        if let (Some(only), true) = (only, dataset.points.is_empty()) {
             return Err(only.matches_nothing());
         }
         analysis::annotate(&mut dataset);
         Ok(dataset)
+    }
+}
+
+fn parameter(point: &PointOutline, name: &str) -> Option<Value> {
+    match name {
+        "launcher" => Some(Value::text(&point.launcher)),
+        "bind" => Some(Value::text(&point.bind)),
+        "profiler" => Some(Value::text(&point.profiler)),
+        _ => look_up(&point.params, &point.shape, name),
     }
 }
 
@@ -150,15 +158,16 @@ impl Loader<'_> {
         standing: (State, Option<&str>),
         origin: &Origin,
     ) -> Run {
-        let reading = attempt
-            .and_then(|attempt| self.readings.remove(&attempt.id))
-            .filter(|_| matches!(standing.0, State::Succeeded | State::Invalid));
+        let reading = match standing.0 {
+            State::Succeeded | State::Invalid => attempt.and_then(|attempt| self.readings.remove(&attempt.id)),
+            _ => None,
+        };
         let Reading { values, mut warnings, facts, .. } = reading.unwrap_or_default();
         let outcome = self.outcome(attempt, standing, origin);
         // A missing device is named long before the failure that it causes, and so not in the log's tail.
-        if let Some(attempt) = attempt.filter(|_| standing.0 != State::Invalid && outcome.log_tail.is_some())
+        if let Some(attempt) = attempt && standing.0 != State::Invalid && outcome.log_tail.is_some()
         {
-            warnings.extend(self.campaign.outputs(attempt.id).complaints());
+            warnings.extend(self.campaign.files.outputs(self.campaign.ledger, attempt.id).complaints());
         }
         let values = if standing.0 == State::Succeeded { values } else { Vec::new() };
         Run { repeat, outcome, values, warnings, facts, is_excluded: false }
@@ -180,22 +189,26 @@ impl Loader<'_> {
             log_tail: None,
             provenance: None,
         };
-        let Some(attempt) = attempt.filter(|_| state != State::Blocked) else { return outcome };
+        let (Some(attempt), false) = (attempt, state == State::Blocked) else { return outcome };
         outcome.attempts = campaign
             .ledger
             .history(attempt.slot)
             .filter(|other| other.generation == attempt.generation)
             .count() as u32;
         outcome.exit_code = attempt.exit_code;
-        outcome.dir = Some(campaign.step_dir(attempt.id));
+        outcome.dir = Some(campaign.files.dir(campaign.ledger, attempt.id));
         if state.is_failure() && self.tails < MAX_TAILS {
             self.tails += 1;
-            outcome.log_tail = Some(campaign.outputs(attempt.id).tail(TAIL_LINES));
+            outcome.log_tail = Some(campaign.files.outputs(campaign.ledger, attempt.id).tail(TAIL_LINES));
         }
         outcome.provenance = self.records.remove(&attempt.id).map(|record| {
             let (task, unknown) = ((attempt.id.batch, attempt.task), JobRecord::default());
             let job = self.jobs.get(&task).unwrap_or(&unknown);
-            let build = attempt.build.and_then(|build| self.build_records.get(&build));
+            let record_of = |need: &AttemptId| self.prerequisite_records.get(need);
+            let is_build = |need: &&AttemptId| campaign.ledger.batches[&need.batch].kind == StepKind::Build;
+            let build = attempt.needs.iter().find(is_build).and_then(record_of);
+            let modules = |need: &Record| (need.modules.clone(), need.asked_modules.clone());
+            let modules_of_needs = attempt.needs.iter().filter_map(record_of).map(modules).collect();
             let built = build.and_then(|build| build.binary.clone());
             let software = build.into_iter().flat_map(|build| build.software.clone()).chain(record.software);
             let nodes = self.nodes.entry((task, software.collect())).or_insert_with_key(|(_, software)| {
@@ -209,9 +222,7 @@ impl Loader<'_> {
                 inherited: job.inherited.clone(),
                 modules: record.modules,
                 asked_modules: record.asked_modules,
-                modules_of_needs: Vec::from_iter(
-                    build.map(|build| (build.modules.clone(), build.asked_modules.clone())),
-                ),
+                modules_of_needs,
                 binary_digest: record.binary.or(built).or_else(|| origin.binary.clone()),
                 source_digest: origin.source.clone(),
                 host: job.host.clone(),
@@ -229,11 +240,9 @@ impl Loader<'_> {
     /// Results that an edit or `--redo` replaced: a point for each key and generation.
     async fn superseded(&mut self, only: Option<&Selection>, repeats: &[u32]) -> Result<Vec<Point>> {
         let campaign = self.campaign;
+        let wanted: HashMap<&Digest, &u32> = campaign.graph.point_keys.iter().zip(repeats).collect();
         let is_past = |attempt: &&Attempt| {
-            attempt.superseded
-                || campaign
-                    .point_of(attempt.slot)
-                    .is_none_or(|point| attempt.slot.repeat > repeats[point as usize])
+            attempt.superseded || wanted.get(&attempt.slot.key).is_none_or(|wanted| attempt.slot.repeat > **wanted)
         };
         let mut groups: HashMap<Digest, BTreeMap<u32, BTreeMap<u32, &Attempt>>> = HashMap::new();
         let mut succeeded = HashSet::new();
@@ -241,7 +250,7 @@ impl Loader<'_> {
             .ledger
             .attempts
             .values()
-            .filter(|attempt| !attempt.slot.is_build() && !attempt.state.is_live())
+            .filter(|attempt| attempt.slot.is_run() && !attempt.state.is_live())
             .filter(is_past)
         {
             if !succeeded.contains(&(attempt.slot, attempt.generation)) {
@@ -258,9 +267,9 @@ impl Loader<'_> {
         }
         self.load(groups.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values).copied()).await?;
         let mut points = Vec::new();
-        for subject in campaign.store.subjects().await? {
-            let scope = |name: &str| Ok(look_up(&subject.params, &subject.shape, name));
-            for attempts in groups.remove(&subject.key).into_iter().flat_map(BTreeMap::into_values) {
+        for past in campaign.store.keys().await? {
+            let scope = |name: &str| Ok(look_up(&past.params, &past.shape, name));
+            for attempts in groups.remove(&past.key).into_iter().flat_map(BTreeMap::into_values) {
                 let is_selected = |attempt: &&Attempt| {
                     only.is_none_or(|only| {
                         only.holds(&scope, attempt.slot.repeat, attempt.standing(None).0).unwrap_or(false)
@@ -276,10 +285,10 @@ impl Loader<'_> {
                     self.run(attempt.slot.repeat, Some(attempt), standing, &Origin::default())
                 };
                 let runs: Vec<Run> = attempts.into_values().filter(is_selected).map(run).collect();
-                let (params, profiler) = (subject.params.clone(), subject.profiler.clone());
+                let (params, profiler) = (past.params.clone(), past.profiler.clone());
                 points.extend((!runs.is_empty()).then_some(Point {
                     params,
-                    shape: subject.shape,
+                    shape: past.shape,
                     profiler,
                     superseded: true,
                     runs,

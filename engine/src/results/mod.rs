@@ -1,4 +1,59 @@
-//! A campaign's results as a `Dataset`.
+//! From what a campaign has stored to a `Dataset`. Nothing here needs the spec, the plan or the site.
 
 mod dataset;
+pub mod repeats;
 pub mod selection;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+pub use self::dataset::Source;
+use crate::error::Result;
+use crate::model::digest::Digest;
+use crate::model::graph::Graph;
+use crate::model::ledger::{Attempt, AttemptId, Ledger};
+use crate::model::outline::Outline;
+use crate::readings::READER_VERSION;
+use crate::store::Store;
+use crate::store::archive::StepFiles;
+
+/// A campaign that is opened only to be read.
+pub struct Results {
+    pub outline: Outline,
+    graph: Graph,
+    store: Store,
+    ledger: Ledger,
+    files: StepFiles,
+}
+
+impl Results {
+    pub async fn open(dir: &Path) -> Result<Self> {
+        let store = Store::open(dir).await?;
+        let outline = match store.outline().await? {
+            Some(outline) => outline,
+            // The next command that holds the campaign stores one.
+            None => store.study().await?.plan()?.outline()?,
+        };
+        Ok(Self { graph: outline.graph(), ledger: store.ledger().await?, files: StepFiles::new(dir), outline, store })
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        let Self { outline, graph, store, ledger, files } = self;
+        Source { outline, graph, store, ledger, files }
+    }
+
+    /// How many runs were read by code that has since been mended.
+    pub fn outdated(&self) -> usize {
+        if self.outline.has_built_in_readers { outdated(&self.graph, &self.ledger, self.outline.analysis).len() } else { 0 }
+    }
+}
+
+/// The runs of the graph's points that an earlier version of the reading code has read.
+pub fn outdated(graph: &Graph, ledger: &Ledger, analysis: Digest) -> Vec<AttemptId> {
+    let keys: HashSet<&Digest> = graph.point_keys.iter().collect();
+    let is_outdated = |attempt: &&Attempt| {
+        attempt.verdict.as_ref().is_some_and(|verdict| verdict.reader < READER_VERSION && verdict.analysis == analysis)
+            && keys.contains(&attempt.slot.key)
+    };
+    ledger.attempts.values().filter(is_outdated).map(|attempt| attempt.id).collect()
+}

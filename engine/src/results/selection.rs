@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::campaign::Campaign;
+use crate::decide::standing::Standings;
 use crate::error::{Error, Result};
 use crate::model::digest::Digest;
-use crate::model::ledger::{Ledger, Slot};
+use crate::model::ledger::Ledger;
+use crate::model::step::Slot;
 use crate::model::state::State;
 use crate::model::value::Value;
 use crate::plan::{Plan, names};
@@ -15,10 +16,11 @@ use crate::spec::expr::Expr;
 pub struct Selection(Expr);
 
 impl Selection {
-    pub fn parse(flag: &str, text: Option<&str>, plan: &Plan) -> Result<Option<Self>> {
+    /// `of_point` are the names of a point's parameters.
+    pub fn parse(flag: &str, text: Option<&str>, of_point: &[String]) -> Result<Option<Self>> {
         let Some(text) = text else { return Ok(None) };
         let expr = Expr::of_flag(flag, text)?;
-        let known = [names::of_point(&plan.study), vec!["state".to_owned(), "repeat".to_owned()]].concat();
+        let known = [of_point, &["state".to_owned(), "repeat".to_owned()]].concat();
         names::Used::default().expressions([&expr], &known)?;
         Ok(Some(Self(expr)))
     }
@@ -33,16 +35,16 @@ impl Selection {
 
     /// Every matching repeat, up to the most that a point may get.
     pub fn slots(&self, plan: &Plan, ledger: &Ledger, analysis: Digest) -> Result<HashSet<Slot>> {
-        let mut slots = HashSet::new();
+        let (mut slots, standings) = (HashSet::new(), Standings::new(&plan.graph, ledger, analysis));
         for point in plan.points() {
             let setting = plan.point(point)?;
             for repeat in 1..=plan.study.run.repeat.max {
                 if self.holds(
                     &setting,
                     repeat,
-                    crate::campaign::standing(plan, ledger, analysis, point, repeat).0,
+                    standings.of_run(point, repeat).0,
                 )? {
-                    slots.insert(Slot { key: plan.point_keys[point as usize], repeat });
+                    slots.insert(plan.graph.slot_of_run(point, repeat));
                 }
             }
         }
@@ -59,13 +61,5 @@ impl Selection {
             true => error.help(format!("the states are {}", State::ALL.map(State::name).join(", "))),
             false => error,
         }
-    }
-}
-
-impl Campaign {
-    /// The runs that `--only` selects, if it was given.
-    pub fn select(&self, only: Option<&str>) -> Result<Option<HashSet<Slot>>> {
-        let only = Selection::parse("--only", only, &self.plan)?;
-        only.map(|only| only.slots(&self.plan, &self.ledger, self.analysis)).transpose()
     }
 }

@@ -1,5 +1,6 @@
 //! Finding, fetching and freezing the files that a study depends on.
 
+pub mod download;
 pub mod freeze;
 mod git;
 mod links;
@@ -8,4 +9,5 @@ pub mod resolve;
 pub mod source;
 #[cfg(test)]
 mod tests;
+mod unpack;
 pub mod walk;

@@ -11,9 +11,9 @@ use super::{links, walk};
 use crate::error::{Error, Place, Result};
 use crate::job;
 use crate::model::files::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request};
-use crate::shell::{bash, quote};
+use crate::shell::bash;
 use crate::spec::steps::stays_inside;
-use crate::transport::Site;
+use crate::transport::{Script, Site};
 
 const FUNCTIONS: &str = include_str!("../../../templates/site/fingerprint.sh");
 
@@ -36,10 +36,8 @@ pub async fn resolve(
     if requests.is_empty() {
         return Ok(Vec::new());
     }
-    let mut script = format!("{}\n{FUNCTIONS}", job::MODULE_FUNCTIONS);
-    for (request, _) in &requests {
-        let _ = writeln!(script, "printf 'request\\0'\n(\n{}) </dev/null", command(request));
-    }
+    let mut script = Script::new(&[job::MODULE_FUNCTIONS, FUNCTIONS]).with_reply_filter(|_| String::new());
+    requests.iter().for_each(|(request, _)| add_request(&mut script, request.with_exclusions(exclude).0));
     let reply = site.ask("fingerprint files", &script).await?;
     let text = String::from_utf8_lossy(&reply.stdout);
     let mut answers = parse(&text).into_iter();
@@ -48,7 +46,8 @@ pub async fn resolve(
         let listings = listings.map_err(|why| {
             place.error(format!("{why} on site {}", site.name)).help(reply.complaint_or("check the path"))
         })?;
-        let pin = pin(&request, listings, exclude).map_err(|error| error.at(&place))?;
+        let (bare, exclude) = request.with_exclusions(exclude);
+        let pin = pin(bare, listings, exclude).map_err(|error| error.at(&place))?;
         Ok((request, pin))
     };
     requests.into_iter().map(answer).collect()
@@ -56,12 +55,11 @@ pub async fn resolve(
 
 /// Makes sure that the inputs which stay where they are still match their pins, and leaves their stamps in `root`.
 pub async fn stamp_inputs(site: &Site, pins: &Pins, root: &str, place: &Place) -> Result<()> {
-    let mut script = String::new();
+    let mut script = Script::new(&[job::STAMP_FUNCTION, FUNCTIONS]);
     let mut doubted = Vec::new();
     for (request, pin) in pins.0.iter().filter(|(request, _)| matches!(request, Request::RemoteInput(_))) {
         for input in pin.inputs() {
-            let (path, stamp) = (quote(input.site_path.as_deref().unwrap_or_default()), input.stamp());
-            let _ = writeln!(script, "sr_stamp {path} >{stamp}.new && mv {stamp}.new {stamp}");
+            script.add("sr_keep_stamp", [&format!("{root}/{}", input.stamp()), input.site_path.as_deref().unwrap_or_default()]);
         }
         // Entries that know their origin were hashed by this very process.
         let is_stored = |entry: &Entry| matches!(entry.origin, Origin::Unknown);
@@ -85,34 +83,22 @@ pub async fn stamp_inputs(site: &Site, pins: &Pins, root: &str, place: &Place) -
             .help("put it back, or `scalerun run` the spec to measure with the new one"));
         }
     }
-    if !script.is_empty() {
-        let script = format!(
-            "{}\nset -e\nmkdir -p -- {1}/files\ncd -- {1}\n{script}",
-            job::STAMP_FUNCTION,
-            quote(root)
-        );
+    if script.has_calls() {
         site.ask("note the state of inputs", &script).await?;
     }
     Ok(())
 }
 
-fn command(request: &Request) -> String {
+fn add_request(script: &mut Script, request: &Request) {
     match request {
         Request::Program { path, libraries, search, .. } => {
-            let libraries =
-                libraries.iter().flatten().map(|library| format!("sr_list_matches {}\n", quote(library)));
-            // The set-up may change folder and options, and only its variables are wanted.
-            format!(
-                "sr_folder=$PWD\n{{\n{}:\n}} >&2\n{}cd -- \"$sr_folder\"\nsr_list_program {}\n{}",
-                job::search_path(search),
-                bash::PLAIN,
-                quote(path),
-                libraries.collect::<String>()
-            )
+            let setup = job::search_path(search);
+            let libraries = libraries.iter().flatten().map(String::as_str);
+            script.add_private("sr_answer", ["sr_search", &setup, bash::PLAIN, path].into_iter().chain(libraries));
         }
-        Request::RemoteSource(path) => format!("sr_is_source=1 sr_list_matches {}\n", quote(path)),
-        Request::RemoteInput(path) => format!("sr_list_matches {}\n", quote(path)),
-        _ => ":\n".to_owned(),
+        Request::RemoteSource(path) => script.add("sr_answer", ["sr_list_source", path]),
+        Request::RemoteInput(path) => script.add("sr_answer", ["sr_list_matches", path]),
+        _ => script.add("sr_answer", [":"]),
     }
 }
 
@@ -231,19 +217,26 @@ fn pin(request: &Request, listings: Vec<Listing>, exclude: &[String]) -> Result<
     }
 }
 
-/// Bash that copies a bundle from its originals on the site, and checks the copy. `None` if they are unknown.
-pub fn freeze_script(bundle: &Bundle) -> Option<String> {
+/// Copies a bundle from its originals on the site into `root`, and checks the copy.
+pub async fn freeze(site: &Site, bundle: &Bundle, root: &str) -> Result<()> {
+    match freeze_script(bundle, root) {
+        Some(script) => site.ask("copy files", &script).await.map(drop),
+        None => Ok(()),
+    }
+}
+
+/// `None` for a bundle that an earlier process listed, and so has copied.
+fn freeze_script(bundle: &Bundle, root: &str) -> Option<Script> {
     const PATHS_AT_ONCE: usize = 200;
-    let mut calls = vec![vec!["sr_begin_copy".to_owned(), bundle.folder()]];
-    let folders: Vec<&Entry> =
-        bundle.entries.iter().filter(|entry| entry.content == Content::Folder).collect();
+    let mut script = Script::new(&[include_str!("../../../templates/site/freeze.sh")]);
+    script.add("sr_begin_copy", [root, &bundle.folder()]);
+    let folders: Vec<&Entry> = bundle.entries.iter().filter(|entry| entry.content == Content::Folder).collect();
     for some in folders.chunks(PATHS_AT_ONCE) {
-        let paths = some.iter().map(|entry| entry.path.clone());
-        calls.push(["sr_make_folders".to_owned()].into_iter().chain(paths).collect());
+        script.add("sr_make_folders", some.iter().map(|entry| &entry.path));
     }
     for entry in &bundle.entries {
         if let Content::Link(target) = &entry.content {
-            calls.push(vec!["sr_make_link".to_owned(), target.clone(), entry.path.clone()]);
+            script.add("sr_make_link", [target, &entry.path]);
         }
     }
     let files: Vec<&Entry> = bundle.entries.iter().filter(|entry| entry.digest().is_some()).collect();
@@ -251,16 +244,15 @@ pub fn freeze_script(bundle: &Bundle) -> Option<String> {
         |entry: &Entry| Path::new(".").join(&entry.path).parent().map(PathBuf::from).unwrap_or_default();
     let mut sums = String::new();
     for siblings in files.chunk_by(|a, b| parent(a) == parent(b)).flat_map(|all| all.chunks(PATHS_AT_ONCE)) {
-        let mut call = vec!["sr_copy_files".to_owned(), parent(siblings[0]).to_string_lossy().into_owned()];
+        let mut words = vec![parent(siblings[0]).to_string_lossy().into_owned()];
         for entry in siblings {
             let Origin::Path(origin) = &entry.origin else { return None };
-            call.push(origin.to_string_lossy().into_owned());
+            words.push(origin.to_string_lossy().into_owned());
             let escaped = entry.path.replace('\\', "\\\\").replace('\n', "\\n");
             let _ = writeln!(sums, "\\{}  ./{escaped}", entry.digest()?);
         }
-        calls.push(call);
+        script.add("sr_copy_files", words);
     }
-    calls.push(vec!["sr_end_copy".to_owned(), bundle.folder(), sums]);
-    let calls: Vec<String> = calls.iter().map(crate::shell::words).collect();
-    Some(format!("{}\n(\n{}\n)\n", include_str!("../../../templates/site/freeze.sh"), calls.join("\n")))
+    script.add_private("sr_end_copy", [bundle.folder(), sums]);
+    Some(script)
 }

@@ -8,10 +8,10 @@ use std::time::UNIX_EPOCH;
 use tempfile::TempDir;
 
 use super::source::Source;
-use super::{git, links, on_site, walk};
+use super::{download, git, links, on_site, walk};
 use crate::error::{Error, OnDisk, Place, Result, SourceFile};
 use crate::model::files::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request};
-use crate::plugin;
+use crate::plugin::find;
 use crate::spec::Study;
 use crate::spec::site::local_path;
 use crate::spec::steps::stays_inside;
@@ -40,7 +40,7 @@ impl Resolver<'_> {
                 None => for_the_site.push((request, place)),
             }
         }
-        pins.0.extend(on_site::resolve(site, for_the_site, self.exclude()).await?);
+        pins.0.extend(on_site::resolve(site, for_the_site, self.study.build_exclusions()).await?);
         for (request, pin) in &mut pins.0 {
             if let Some(earlier) = self.previous.and_then(|pins| pins.0.get(request)) {
                 links::keep_earlier_digest(pin, earlier);
@@ -49,29 +49,32 @@ impl Resolver<'_> {
         Ok(pins)
     }
 
-    fn exclude(&self) -> &[String] {
-        self.study.build.as_ref().map(|build| build.exclude.as_slice()).unwrap_or_default()
-    }
-
     /// `None` when only the site can answer.
     fn local(&mut self, request: &Request) -> Result<Option<Pin>> {
         let text = |path: &Path| {
             SourceFile::read(path).map(|file| Pin::Text { name: file.name.clone(), text: file.text.clone() })
         };
-        let header = self.study.site.slurm.as_ref().and_then(|slurm| slurm.header.as_ref());
-        Ok(Some(match request {
+        let header = self.study.site.queue.as_ref().and_then(|queue| queue.header.as_ref());
+        let (bare, exclude) = request.with_exclusions(self.study.build_exclusions());
+        Ok(Some(match bare {
             Request::Deck(path) => text(&local_path(self.spec_dir, path))?,
             Request::Header => text(&header.map(|header| header.local(self.spec_dir)).unwrap_or_default())?,
-            Request::Plugin(name) => plugin::find::pin(name, self.spec_dir)?,
-            Request::Source(paths) => Pin::source(self.source(paths)?, None, Vec::new()),
-            Request::GitSource { url, rev } => self.git_source(request, url, rev)?,
+            Request::Plugin(name) => pin_plugin(name, self.spec_dir)?,
+            Request::Source(paths) => Pin::source(self.source(paths, exclude)?, None, Vec::new()),
+            Request::GitSource { url, rev } => self.git_source(request, (url, rev), exclude)?,
+            Request::DownloadedSource(file) => Pin::source(download::bundle(file, Some(exclude))?, None, Vec::new()),
+            Request::DownloadedInput(file) => {
+                let files = download::bundle(file, None)?;
+                let name = files.fetch.as_ref().map(|fetch| fetch.name.clone()).unwrap_or_default();
+                Pin::Inputs(vec![Input { name, relative: None, files, site_path: None }])
+            }
             Request::Input(pattern) => Pin::Inputs(self.inputs(pattern)?),
             Request::Program { path, remote: false, libraries, .. }
                 if path.contains('/') || self.spec_dir.join(path).is_file() =>
             {
                 Pin::Program(self.program(path, libraries.as_deref())?)
             }
-            Request::Program { .. } | Request::RemoteSource(_) | Request::RemoteInput(_) => return Ok(None),
+            Request::Program { .. } | Request::RemoteSource(_) | Request::RemoteInput(_) | Request::Excluding { .. } => return Ok(None),
         }))
     }
 
@@ -91,7 +94,7 @@ impl Resolver<'_> {
                 path.canonicalize().unwrap_or_default()
             };
             let name = named.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let below = path.strip_prefix(self.spec_dir).ok().filter(|_| stays_inside(pattern));
+            let below = if stays_inside(pattern) { path.strip_prefix(self.spec_dir).ok() } else { None };
             let relative =
                 below.map(|below| below.components().collect::<PathBuf>().to_string_lossy().into_owned());
             let relative = relative.filter(|relative| *relative != name && stays_inside(relative));
@@ -100,8 +103,8 @@ impl Resolver<'_> {
         Ok(paths.into_iter().map(describe).collect())
     }
 
-    fn source(&self, patterns: &[String]) -> Result<Bundle> {
-        let excluded = walk::exclusions(self.exclude())?;
+    fn source(&self, patterns: &[String], exclude: &[String]) -> Result<Bundle> {
+        let excluded = walk::exclusions(exclude)?;
         let found =
             patterns.iter().map(|pattern| self.matches(pattern)).collect::<Result<Vec<_>>>()?.concat();
         let mut entries = Vec::new();
@@ -133,10 +136,10 @@ impl Resolver<'_> {
         Ok(Bundle::new([entries, aliases].concat()))
     }
 
-    fn git_source(&mut self, request: &Request, url: &str, rev: &str) -> Result<Pin> {
+    fn git_source(&mut self, request: &Request, (url, rev): (&str, &str), exclude: &[String]) -> Result<Pin> {
         let is_current = |pin: &&Pin| {
             matches!(pin, Pin::Source { commit: Some(commit), without, .. }
-                if without == self.exclude() && rev.len() >= 7 && commit.starts_with(rev))
+                if without == exclude && rev.len() >= 7 && commit.starts_with(rev))
         };
         let known = self
             .previous
@@ -152,7 +155,7 @@ impl Resolver<'_> {
         };
         // What a commit holds is wanted, even where its own .gitignore matches it.
         let entries =
-            Source::new(checkout.path(), walk::exclusions(self.exclude())?, Vec::new(), false).list("")?;
+            Source::new(checkout.path(), walk::exclusions(exclude)?, Vec::new(), false).list("")?;
         // A commit has no times, and a slow checkout must not give its files an order.
         for entry in &entries {
             if let Origin::Path(path) = &entry.origin
@@ -162,7 +165,7 @@ impl Resolver<'_> {
             }
         }
         self.checkouts.push(checkout);
-        Ok(Pin::source(Bundle::new(entries), Some(commit), self.exclude().to_vec()))
+        Ok(Pin::source(Bundle::new(entries), Some(commit), exclude.to_vec()))
     }
 
     fn inputs(&self, pattern: &str) -> Result<Vec<Input>> {
@@ -198,6 +201,13 @@ impl Resolver<'_> {
         let original = original.to_string_lossy().into_owned();
         Ok(Program { name, digest, original, files: Bundle::new(entries), frozen: libraries.is_some() })
     }
+}
+
+pub fn pin_plugin(name: &str, spec_dir: &Path) -> Result<Pin> {
+    let Some(folder) = find::folder(name, spec_dir)? else { return Ok(Pin::BuiltInPlugin) };
+    let manifest = SourceFile::read(&folder.join(find::MANIFEST))?.text.clone();
+    let is_cache = |path: &Path| path.ends_with("__pycache__");
+    Ok(Pin::Plugin { manifest, files: Bundle::new(walk::everything(&folder, "", is_cache)?), folder })
 }
 
 /// What a path or glob in a spec names.

@@ -10,7 +10,6 @@ use proptest::prelude::*;
 use super::resolve::Resolver;
 use crate::error::SourceFile;
 use crate::model::files::{Pin, Pins, Request};
-use crate::spec::Study;
 use crate::testing::seeded;
 use crate::transport::Site;
 
@@ -18,7 +17,7 @@ fn resolve(dir: &Path, exclude: &str, request: &Request, previous: Option<&Pins>
     let spec =
         format!("run.command = 'true'\nbuild = {{ command = 'true', source = 'x', exclude = [{exclude}] }}");
     let file = SourceFile::new("study.toml", &spec);
-    let study = Study::parse(&file, None, "local").unwrap();
+    let study = crate::testing::study(&spec, "local").unwrap();
     let mut resolver = Resolver {
         study: &study,
         spec_dir: dir,

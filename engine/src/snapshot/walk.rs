@@ -12,7 +12,7 @@ use crate::model::digest::Digest;
 use crate::model::files::{Content, Entry, Origin};
 use crate::store;
 
-const MAX_FILES: usize = 500_000;
+pub(super) const MAX_FILES: usize = 500_000;
 
 pub fn file(origin: &Path, path: &str) -> Result<Entry> {
     let unreadable = |cause| Error::input(format!("cannot read {}: {cause}", origin.display()));

@@ -84,6 +84,11 @@ impl Study {
         self.definitions.build()
     }
 
+    /// The `exclude` of `[build]`.
+    pub fn build_exclusions(&self) -> &[String] {
+        self.build().map_or(&[], |build| &build.exclude)
+    }
+
     /// The two steps that have axes: the build, if there is one, and the run.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.build().into_iter().map(|build| &build.step).chain([&self.run.step])

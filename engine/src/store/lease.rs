@@ -40,7 +40,7 @@ fn born(pid: u32) -> Option<String> {
     }
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    fields.get(19).filter(|_| fields[0] != "Z").map(|ticks| (*ticks).to_owned())
+    if fields[0] == "Z" { None } else { fields.get(19).map(|ticks| (*ticks).to_owned()) }
 }
 
 /// A lease that may not be read is not thereby free.

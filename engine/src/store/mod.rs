@@ -1,7 +1,11 @@
 //! A campaign's SQLite database. Rows are JSON documents under the keys that they are looked up by.
 
+pub mod archive;
 pub mod lease;
-pub mod rebuild;
+pub mod manifest;
+mod rebuild;
+mod rows;
+pub mod study;
 mod turns;
 
 use std::collections::{BTreeMap, HashMap};
@@ -10,25 +14,31 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::migrate::Migrator;
+use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection};
 use tokio::sync::Mutex;
 
-use crate::campaign::staging::Subject;
 use crate::error::{Error, OnDisk, Result};
 use crate::model::digest::Digest;
 use crate::model::ledger::{AttemptId, Change, Ledger, TaskId};
 use crate::model::measure::Reading;
 use crate::model::records::{JobRecord, Record};
+use manifest::KeyRecord;
+use study::StoredStudy;
 use turns::Turn;
+use crate::model::outline::Outline;
 
 pub const DATABASE: &str = "campaign.db";
 /// A copy of the stored study, from which a lost database is made again.
 pub const STUDY_COPY: &str = "campaign.json";
+/// The names of the settings. The two caches hold what `status` and `run` last said, and any change removes them.
+pub const STUDY: &str = "study";
+const OUTLINE: &str = "outline";
+pub const STATUS_CACHE: &str = "tally";
+pub const CLOSING_CACHE: &str = "answer";
+pub const NO_CACHES: [(&str, Option<String>); 2] = [(STATUS_CACHE, None), (CLOSING_CACHE, None)];
 static MIGRATOR: Migrator = sqlx::migrate!("engine/migrations");
-/// Rows travel to SQLite in JSON arrays of this many, since each statement is a trip to sqlx's thread.
-const ROWS_AT_ONCE: usize = 2000;
 /// How long to wait for another process that is using the database.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -39,6 +49,7 @@ pub fn is_campaign(dir: &Path) -> bool {
 pub struct Store {
     path: PathBuf,
     locking: Locking,
+    is_outdated: bool,
     session: Mutex<Session>,
 }
 
@@ -60,7 +71,9 @@ struct Session {
 #[derive(Default)]
 pub struct Writes<'a> {
     pub changes: &'a [Change],
-    pub subjects: &'a [Subject],
+    pub keys: &'a [KeyRecord],
+    /// Replaces the stored one.
+    pub outline: Option<&'a Outline>,
     pub readings: Option<(Digest, &'a [(AttemptId, Reading)])>,
     /// `None` removes a setting.
     pub settings: &'a [(&'a str, Option<String>)],
@@ -95,17 +108,36 @@ fn json(value: &impl Serialize) -> String {
 }
 
 impl Store {
-    /// Opens a campaign's database, and brings an older one up to date.
-    pub async fn open(path: &Path) -> Result<Self> {
-        let has_locks = turns::has_locks(path.parent().unwrap_or(path)).await;
-        Self::connect(path, if has_locks { Locking::FileLocks } else { Locking::Turns }).await
+    /// Opens a campaign's database, first making it again from the jobs' records if it is gone.
+    pub async fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join(DATABASE);
+        if path.metadata().map_or(true, |metadata| metadata.len() == 0) {
+            rebuild::rebuild(dir).await?;
+        }
+        let has_locks = turns::has_locks(dir).await;
+        Self::connect(&path, if has_locks { Locking::FileLocks } else { Locking::Turns }).await
+    }
+
+    /// Brings an older database up to date, in one transaction for each format. That takes the lease, since an older
+    /// scalerun may still be driving the campaign. Everyone else reads it as it is.
+    pub async fn upgrade(&mut self) -> Result<()> {
+        if self.is_outdated {
+            let migrate = async |connection: &mut SqliteConnection| match MIGRATOR.run(connection).await {
+                Err(MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _)) => Err(cause),
+                outcome => Ok(outcome?),
+            };
+            self.with_connection(migrate).await?;
+            self.is_outdated = false;
+        }
+        Ok(())
     }
 
     /// Makes a database in a place that no other process knows of.
-    pub async fn create(path: &Path) -> Result<Self> {
+    async fn create(path: &Path) -> Result<Self> {
         // SQLite would never let the group write, whatever the umask. Its journal takes this file's mode.
         std::fs::File::create_new(path).on("create", path)?;
-        Self::connect(path, Locking::Private).await
+        let mut store = Self::connect(path, Locking::Private).await?;
+        store.upgrade().await.map(|()| store)
     }
 
     async fn connect(path: &Path, locking: Locking) -> Result<Self> {
@@ -143,15 +175,8 @@ impl Store {
             ))
             .help("upgrade scalerun"));
         }
-        // Only then, so that a read-only campaign opens.
-        if version < newest {
-            MIGRATOR.run(&mut connection).await.map_err(|cause| match cause {
-                sqlx::migrate::MigrateError::Execute(cause)
-                | sqlx::migrate::MigrateError::ExecuteMigration(cause, _) => fail(cause),
-                other => damaged(path, &other.to_string()),
-            })?;
-        }
-        Ok(Self { path: path.to_owned(), locking, session: Mutex::new(Session { connection, turn: None }) })
+        let session = Mutex::new(Session { connection, turn: None });
+        Ok(Self { path: path.to_owned(), locking, is_outdated: version < newest, session })
     }
 
     pub async fn close(self) -> Result<()> {
@@ -177,7 +202,7 @@ impl Store {
     }
 
     pub async fn write(&self, writes: Writes<'_>) -> Result<()> {
-        self.with_connection(async |connection| write_all(connection, writes).await).await
+        self.with_connection(async |connection| rows::write_all(connection, writes).await).await
     }
 
     fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
@@ -236,12 +261,38 @@ impl Store {
         };
         let is_whole = ledger.attempts.values().all(|attempt| {
             has_task(attempt.id.batch, attempt.task)
-                && attempt.build.is_none_or(|build| has_task(build.batch, 0))
+                && attempt.needs.iter().all(|need| has_task(need.batch, 0))
         });
         if is_whole { Ok(ledger) } else { Err(damaged(&self.path, "an attempt has no batch")) }
     }
 
-    pub async fn subjects(&self) -> Result<Vec<Subject>> {
+    pub async fn study(&self) -> Result<StoredStudy> {
+        self.setting(STUDY).await?.ok_or_else(|| {
+            Error::unavailable(format!("{} holds no study", self.path.display())).help("remove it, and it is made again")
+        })
+    }
+
+    /// A database has none while it is in format 1, or has just been made again.
+    pub async fn has_outline(&self) -> Result<bool> {
+        Ok(!self.rows::<u32>("SELECT 0, 0, '0' FROM settings WHERE name = ?", &[OUTLINE.to_owned()]).await?.is_empty())
+    }
+
+    pub async fn outline(&self) -> Result<Option<Outline>> {
+        if self.is_outdated {
+            return Ok(None);
+        }
+        // One statement, so that a `run` that stores an edit meanwhile cannot give us half of each study.
+        let query = "SELECT -1, value FROM settings WHERE name = ? UNION ALL SELECT number, point FROM points ORDER BY 1";
+        let query = sqlx::query_as::<_, (i64, String)>(query).bind(OUTLINE);
+        let rows = self.with_connection(async |connection| query.fetch_all(connection).await).await?;
+        let [(-1, head), points @ ..] = rows.as_slice() else { return Ok(None) };
+        let points = points.iter().map(|(_, text)| self.parse(text)).collect::<Result<_>>()?;
+        let outline = Outline { points, ..self.parse(head)? };
+        if outline.is_whole() { Ok(Some(outline)) } else { Err(damaged(&self.path, "a step needs one that is missing")) }
+    }
+
+    /// Every step that was ever submitted.
+    pub async fn keys(&self) -> Result<Vec<KeyRecord>> {
         Ok(self
             .rows("SELECT 0, 0, subject FROM subjects ORDER BY rowid", &[])
             .await?
@@ -274,78 +325,3 @@ fn pairs(ids: &[AttemptId]) -> String {
     json(&ids.iter().map(|id| (id.batch, id.step)).collect::<Vec<_>>())
 }
 
-async fn write_all(connection: &mut SqliteConnection, writes: Writes<'_>) -> sqlx::Result<()> {
-    let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
-    let of_kind = |pick: fn(&Change) -> Option<String>| writes.changes.iter().filter_map(pick);
-    let statements: [(&'static str, &mut dyn Iterator<Item = String>); 8] = [
-        (
-            "REPLACE INTO batches SELECT value ->> 0, value -> 1 FROM json_each(?)",
-            &mut of_kind(|change| {
-                if let Change::Batch(batch) = change { Some(json(&(batch.number, batch))) } else { None }
-            }),
-        ),
-        (
-            "REPLACE INTO attempts SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
-            &mut of_kind(|change| {
-                if let Change::Attempt(attempt) = change {
-                    Some(json(&(attempt.id.batch, attempt.id.step, attempt)))
-                } else {
-                    None
-                }
-            }),
-        ),
-        (
-            "DELETE FROM attempts WHERE (batch, step) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))",
-            &mut of_kind(|change| {
-                if let Change::Release(id) = change { Some(json(&(id.batch, id.step))) } else { None }
-            }),
-        ),
-        (
-            "REPLACE INTO records SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
-            &mut of_kind(|change| {
-                if let Change::Record(id, record) = change {
-                    Some(json(&(id.batch, id.step, record)))
-                } else {
-                    None
-                }
-            }),
-        ),
-        (
-            "REPLACE INTO jobs SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
-            &mut of_kind(|change| {
-                if let Change::Job((batch, task), record) = change {
-                    Some(json(&(batch, task, record)))
-                } else {
-                    None
-                }
-            }),
-        ),
-        (
-            "INSERT OR IGNORE INTO subjects SELECT value ->> 0, value -> 1 FROM json_each(?)",
-            &mut writes.subjects.iter().map(|subject| json(&(subject.key, subject))),
-        ),
-        (
-            "REPLACE INTO readings SELECT value ->> 0, value ->> 1, value ->> 2, value -> 3 FROM json_each(?)",
-            &mut writes.readings.iter().flat_map(|(analysis, readings)| {
-                readings.iter().map(move |(id, reading)| json(&(id.batch, id.step, analysis, reading)))
-            }),
-        ),
-        (
-            "REPLACE INTO settings SELECT value ->> 0, value ->> 1 FROM json_each(?)",
-            &mut writes
-                .settings
-                .iter()
-                .map(|(name, value)| json(&(name, value.as_deref().unwrap_or("null")))),
-        ),
-    ];
-    for (statement, rows) in statements {
-        loop {
-            let chunk: Vec<String> = (&mut *rows).take(ROWS_AT_ONCE).collect();
-            if chunk.is_empty() {
-                break;
-            }
-            sqlx::query(statement).bind(format!("[{}]", chunk.join(","))).execute(&mut *transaction).await?;
-        }
-    }
-    transaction.commit().await
-}

@@ -6,21 +6,18 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::{DATABASE, Store, Writes};
-use crate::campaign::staging::Manifest;
-use crate::campaign::study::StoredStudy;
-use crate::campaign::{STUDY, archive};
+use super::manifest::Manifest;
+use super::study::StoredStudy;
+use super::{DATABASE, STUDY, Store, Writes, archive};
 use crate::error::{OnDisk, Result};
-use crate::model::ledger::{Attempt, Change, Slot};
+use crate::model::ledger::{Attempt, Change};
+use crate::model::step::Slot;
 
 pub async fn rebuild(dir: &Path) -> Result<()> {
     let stored = StoredStudy::read_copy(dir)?;
     let folders = std::fs::read_dir(dir.join("batches")).into_iter().flatten().flatten();
     // A manifest that is not whole was never submitted.
-    let read = |folder: std::fs::DirEntry| {
-        serde_json::from_slice(&std::fs::read(folder.path().join("manifest.json")).ok()?).ok()
-    };
-    let mut manifests: Vec<Manifest> = folders.filter_map(read).collect();
+    let mut manifests: Vec<Manifest> = folders.filter_map(|folder| Manifest::read(&folder.path())).collect();
     // A process that died before it committed leaves a number that the next batch takes again.
     let has_journal = |manifest: &Manifest| {
         (0..manifest.batch.tasks.len())
@@ -33,7 +30,7 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
     for attempt in manifests.iter().flat_map(|manifest| &manifest.attempts) {
         generations.insert(attempt.slot, attempt.generation);
     }
-    let (mut changes, mut subjects) = (Vec::new(), Vec::new());
+    let (mut changes, mut keys) = (Vec::new(), Vec::new());
     for manifest in manifests {
         let batch = &manifest.batch;
         changes.push(Change::Batch(batch.clone()));
@@ -50,7 +47,7 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
             })
         };
         changes.extend(manifest.attempts.into_iter().map(restore));
-        subjects.extend(manifest.subjects);
+        keys.extend(manifest.keys);
     }
     let partial = tempfile::Builder::new().prefix(".database").tempdir_in(dir).on("write in", dir)?;
     let (made, path) = (partial.path().join(DATABASE), dir.join(DATABASE));
@@ -58,9 +55,9 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
     store
         .write(Writes {
             changes: &changes,
-            subjects: &subjects,
-            readings: None,
+            keys: &keys,
             settings: &[(STUDY, Some(stored.json()))],
+..Writes::default()
         })
         .await?;
     store.close().await?;

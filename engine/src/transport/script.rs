@@ -65,7 +65,7 @@ impl Script {
         &self.text
     }
 
-    /// The last call, which is the one that does the work.
+    /// The last call. In a submission, that is the command that submits.
     pub fn last_call(&self) -> &str {
         self.text.lines().next_back().unwrap_or_default()
     }

@@ -24,10 +24,6 @@ use crate::readings::extract::{self, Source};
 use crate::readings::outputs::Outputs;
 use crate::readings::parsers::Context;
 
-/// Raise this whenever the same output is read differently, as after a mend to a built-in parser. Stored runs are
-/// then read again.
-pub const READER_VERSION: u32 = 1;
-
 /// The views take these metrics to be in seconds.
 pub const IN_SECONDS: [&str; 4] =
     [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::FUNCTION_TIME, shared::FUNCTION_LONGEST_TIME];

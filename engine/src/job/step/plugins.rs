@@ -132,7 +132,7 @@ impl Step<'_> {
     pub(super) fn line(&self, program: &Simple<'_>, observed: bool) -> Result<Line> {
         let mut line = Line::default();
         let add = |words: &mut String, more: &str| {
-            words.extend([more, " "].into_iter().filter(|_| !more.is_empty()))
+            if !more.is_empty() { words.extend([more, " "]); }
         };
         add(
             &mut line.inner,

@@ -64,7 +64,7 @@ pub fn scan(path: &Path, mut visit: impl FnMut(&mut Window) -> Option<usize>) ->
         let end = if last { text.len() } else { text.len() - SPAN_BYTES };
         let mut window =
             Window { text: &text, start, end, whole: last && start == 0, counted: (start, line) };
-        let Some(used) = visit(&mut window).filter(|_| !last) else {
+        let (Some(used), false) = (visit(&mut window), last) else {
             return Ok(());
         };
         let next = used.clamp(end, text.len());

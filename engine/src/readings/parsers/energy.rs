@@ -99,7 +99,7 @@ fn figure(metric: &str, value: f64, unit: &str, domain: &str) -> Measurement {
 fn accounted(path: &Path, context: &Context, findings: &mut Findings) {
     findings.each_line(path, |line, findings| {
         let text = if line.text.is_empty() { "0" } else { line.text };
-        let joules = text.parse::<u64>().ok().filter(|_| line.complete);
+        let joules = if line.complete { text.parse::<u64>().ok() } else { None };
         let joules = joules.ok_or_else(|| format!("{} is not a whole number of joules", excerpt(text)))?;
         if (1..NO_VALUE).contains(&joules) {
             let watts =
@@ -120,7 +120,7 @@ impl Node {
         if sound && !node.ended {
             findings.problem(format!("{}: cut off before its last line, `end`", name_of(path)));
         }
-        let Some((first, last)) = node.times.filter(|_| sound && node.ended) else { return Vec::new() };
+        let (Some((first, last)), true) = (node.times, sound && node.ended) else { return Vec::new() };
         let mut joules = BTreeMap::<String, f64>::new();
         for zone in node.zones.into_iter().filter(|zone| zone.joules > 0.0) {
             *joules.entry(zone.domain).or_default() += zone.joules;

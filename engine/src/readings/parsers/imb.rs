@@ -123,6 +123,7 @@ fn label_smaller_groups(tables: &mut [Table]) {
     }
     for table in tables {
         let is_smaller = most.get(&table.title).is_some_and(|&largest| count(table) < largest);
-        table.labels.extend(table.settings.remove_entry(PROCESSES).filter(|_| is_smaller));
+        let processes = table.settings.remove_entry(PROCESSES);
+if is_smaller { table.labels.extend(processes); }
     }
 }

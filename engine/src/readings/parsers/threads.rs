@@ -76,7 +76,7 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
 
 impl Rank {
     fn line(&mut self, line: &Line) -> Result<(), String> {
-        let known = Some(line.text).filter(|_| line.complete).and_then(|text| self.add(text));
+        let known = if line.complete { self.add(line.text) } else { None };
         known.ok_or_else(|| format!("cannot read {}", excerpt(line.text)))
     }
 

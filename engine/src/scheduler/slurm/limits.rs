@@ -147,7 +147,7 @@ impl ClusterLimits {
     /// The partition's QOS overrides the job's, which overrides the association.
     fn policy<T>(&self, allocation: &Allocation, limit: impl Fn(&Policy) -> Option<T>) -> Option<T> {
         let account = self.chosen(allocation, "account");
-        let sole = self.associations.first().filter(|_| self.associations.len() == 1);
+        let sole = if let [only] = self.associations.as_slice() { Some(only) } else { None };
         let association = self.associations.iter().find(|association| association.0 == account).or(sole);
         let job_qos = Some(self.chosen(allocation, "qos"))
             .filter(|qos| !qos.is_empty())

@@ -17,7 +17,7 @@ fn path_name(parameter: &Parameter) -> Option<String> {
 }
 
 fn lone_name(call: &HelperTemplate) -> Option<String> {
-    path_name(&call.name).filter(|_| call.params.is_empty() && call.hash.is_empty())
+    if call.params.is_empty() && call.hash.is_empty() { path_name(&call.name) } else { None }
 }
 
 pub(super) fn flat_part(element: &TemplateElement) -> Option<Part> {

@@ -32,7 +32,7 @@ struct Login<'a> {
 
 /// With `may_fall_back`, gives way to ssh before asking for a password that ssh might not need.
 pub fn log_in(session: &Session, host: &Host, may_fall_back: bool) -> Result<(), Failure> {
-    let terminal = Terminal::open().filter(|_| !host.is_on("BatchMode"));
+    let terminal = if host.is_on("BatchMode") { None } else { Terminal::open() };
     let mut login = Login { session, host, terminal, offered: String::new(), rejections: 0 };
     login.ask_for_methods()?;
     login.try_agent()?;

@@ -67,7 +67,8 @@ fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>, findings: &mut 
     if paths.iter().any(|path| is_whole_run(path)) {
         found.push(folder.to_owned());
     }
-    for path in paths.iter().filter(|_| depth > 0) {
+    let below = if depth > 0 { paths.as_slice() } else { &[] };
+    for path in below {
         search(path, depth - 1, found, findings);
     }
 }

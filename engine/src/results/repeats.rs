@@ -1,0 +1,47 @@
+//! How many repeats each point should have.
+
+use crate::analysis::adaptive::{WantedRepeats, wanted_repeats};
+use crate::analysis::stats::estimate::Origin;
+use crate::decide::standing::Standings;
+use crate::error::Result;
+use crate::model::dataset::Question;
+use crate::model::digest::Digest;
+use crate::model::graph::Graph;
+use crate::model::ledger::{Attempt, Ledger};
+use crate::model::state::State;
+use crate::store::Store;
+
+/// Adaptive rounds follow from the samples alone, so every process works out the same ones.
+pub async fn wanted(
+    (graph, question): (&Graph, &Question),
+    ledger: &Ledger,
+    analysis: Digest,
+    store: Option<&Store>,
+) -> Result<Vec<WantedRepeats>> {
+    let rule = question.repeat;
+    let mut repeats = vec![WantedRepeats::exactly(rule.min); graph.point_keys.len()];
+    let (Some(store), Some(_)) = (store, rule.precision) else { return Ok(repeats) };
+    let standings = Standings::new(graph, ledger, analysis);
+    for (point, wanted) in (0..).zip(&mut repeats) {
+        let counting = |repeat: u32| ledger.counting(graph.slot_of_run(point, repeat));
+        let state = |repeat: u32| standings.of_run(point, repeat).0;
+        // Runs that exist count, whatever asked for them.
+        wanted.count = (rule.min..=rule.max).rfind(|repeat| counting(*repeat).is_some()).unwrap_or(rule.min);
+        if !(1..=wanted.count).all(|repeat| state(repeat) == State::Succeeded || state(repeat).is_failure()) {
+            continue;
+        }
+        let succeeded: Vec<&Attempt> =
+            (1..=wanted.count).filter(|repeat| state(*repeat) == State::Succeeded).filter_map(counting).collect();
+        let readings = store.readings(&Vec::from_iter(succeeded.iter().map(|attempt| attempt.id)), analysis).await?;
+        let samples = Vec::from_iter(succeeded.iter().filter_map(|attempt| {
+            let origin = Origin { repeat: attempt.slot.repeat, job: ledger.job_of(attempt) };
+            Some((origin, readings.get(&attempt.id)?.values.as_slice()))
+        }));
+        *wanted = wanted_repeats(question, wanted.count, &samples);
+    }
+    Ok(repeats)
+}
+
+pub fn counts(wanted: &[WantedRepeats]) -> Vec<u32> {
+    wanted.iter().map(|wanted| wanted.count).collect()
+}

@@ -1,0 +1,41 @@
+//! What a batch's folder says of the batch, so that a lost database can be made again.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::dataset::Shape;
+use crate::model::digest::Digest;
+use crate::model::ledger::{Attempt, Batch};
+use crate::model::value::Params;
+
+pub const FILE: &str = "manifest.json";
+
+/// All that the database knows of a batch when it is submitted.
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub batch: Batch,
+    pub attempts: Vec<Attempt>,
+    #[serde(rename = "subjects")]
+    pub keys: Vec<KeyRecord>,
+    /// The campaign's folder on the site at that time.
+    #[serde(default)]
+    pub root: Option<String>,
+}
+
+/// What a key stood for when it was first submitted. It outlives edits of the spec.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KeyRecord {
+    pub key: Digest,
+    pub params: Params,
+    pub shape: Shape,
+    pub profiler: String,
+    pub identity: String,
+}
+
+impl Manifest {
+    /// `None` for one that is missing or not whole.
+    pub fn read(batch_folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(batch_folder.join(FILE)).ok()?).ok()
+    }
+}

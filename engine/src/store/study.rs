@@ -1,0 +1,78 @@
+//! The study as a campaign keeps it: its text, and its files by their digests.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::STUDY_COPY;
+use crate::error::{Error, OnDisk, Result, SourceFile};
+use crate::model::files::Pins;
+use crate::model::value::Params;
+use crate::plan::keys::Aliases;
+use crate::plan::{Draft, Plan};
+use crate::scheduler;
+use crate::spec::Study;
+
+/// All that it takes to plan the study again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredStudy {
+    pub id: String,
+    /// Seeds the order of runs within each round.
+    pub seed: u64,
+    pub site: String,
+    pub spec_path: PathBuf,
+    pub spec_text: String,
+    /// The user's sites.toml, by path and text.
+    pub sites: Option<(String, String)>,
+    pub pins: Pins,
+    /// Format 1 has none.
+    #[serde(default)]
+    pub aliases: Option<Aliases>,
+    /// The points that it got beside those of its spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub added: Vec<Params>,
+}
+
+impl StoredStudy {
+    pub fn parse(&self) -> Result<Study> {
+        let file = SourceFile::new(self.spec_path.display().to_string(), &self.spec_text);
+        let sites = self.sites.as_ref().map(|(name, text)| SourceFile::new(name, text));
+        Study::parse(&file, sites.as_ref(), &self.site, &scheduler::rules())
+    }
+
+    pub fn plan(&self) -> Result<Plan> {
+        Draft::new(self.parse()?, &self.added)?.finish(self.pins.clone(), self.aliases.clone())
+    }
+
+    pub fn json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub fn read_copy(dir: &Path) -> Result<Self> {
+        let path = dir.join(STUDY_COPY);
+        serde_json::from_slice(&std::fs::read(&path).on("read", &path)?)
+            .map_err(|cause| Error::unavailable(format!("{} is damaged: {cause}", path.display())))
+    }
+
+    pub fn write_copy(&self, dir: &Path) -> Result<()> {
+        let (path, partial) = (dir.join(STUDY_COPY), dir.join("campaign.partial"));
+        std::fs::write(&partial, self.json())
+            .and_then(|()| std::fs::File::open(&partial)?.sync_all())
+            .on("write", &partial)?;
+        std::fs::rename(&partial, &path).on("write", &path)
+    }
+
+    pub fn folder_on_site(&self, name: &str) -> String {
+        format!("{}-{}", name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"), self.id)
+    }
+
+    /// A campaign that was moved along with its spec finds it in the new place.
+    pub fn spec_dir(&self, campaign_dir: &Path) -> PathBuf {
+        let beside = campaign_dir
+            .ancestors()
+            .nth(3)
+            .filter(|dir| self.spec_path.file_name().is_some_and(|name| dir.join(name).is_file()));
+        beside.or(self.spec_path.parent()).unwrap_or(campaign_dir).to_owned()
+    }
+}
+
