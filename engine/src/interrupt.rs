@@ -1,18 +1,13 @@
-//! What Ctrl-C and TERM do in a command that does not listen for them itself.
+//! What Ctrl-C and TERM do.
 
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::error::Exit;
+use crate::error::{Error, Exit, Result};
 
 static COMMAND_LISTENS: AtomicBool = AtomicBool::new(false);
-
-/// Says that from now on the command itself decides how an interruption ends.
-pub fn leave_to_command() {
-    COMMAND_LISTENS.store(true, Ordering::SeqCst);
-}
 
 /// From now on either signal ends the process with the status for an interruption, unless the command listens.
 ///
@@ -39,4 +34,19 @@ fn await_signal() -> std::io::Result<()> {
         }
         Ok(())
     })
+}
+
+/// Runs `work` unless Ctrl-C or TERM comes first.
+pub async fn unless_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<Option<T>> {
+    let listen = |kind| {
+        signal(kind).map_err(|cause| Error::unavailable(format!("cannot listen for signals: {cause}")))
+    };
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    COMMAND_LISTENS.store(true, Ordering::SeqCst);
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => Ok(None),
+        _ = terminate.recv() => Ok(None),
+        outcome = work => outcome.map(Some),
+    }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use super::Campaign;
+use crate::decide::ready;
 use crate::analysis::{self, View};
 use crate::error::{OnDisk, Result};
 use crate::model::dataset::Dataset;
@@ -45,9 +46,9 @@ impl Campaign {
             .on("write", &results)?;
         let mut key = Digest::of_file(&results).on("read", &results)?;
         let mut outcomes = Vec::new();
-        let order = self.plan.graph.analyze_order();
-        for (position, step) in order.iter().enumerate() {
-            let (name, template) = &steps[*step as usize];
+        let (graph, mut succeeded, mut failed) = (&self.plan.graph, Vec::new(), Vec::new());
+        while let Some(step) = ready::next_analyze_step(graph, &succeeded, &failed) {
+            let (name, template) = &steps[step as usize];
             let command = template.shell(&|name: &str| {
                 Ok(Some(Value::text(if name == "results" { &results } else { &spec_dir }.to_string_lossy())))
             })?;
@@ -68,17 +69,15 @@ impl Campaign {
             let mut status = None;
             if fs::read_to_string(&proof).ok() != Some(key.to_string()) {
                 // What later steps made came from this step's old files.
-                for later in &order[position..] {
-                    let _ = fs::remove_file(folder.join(&steps[*later as usize].0).join(PROOF));
+                for later in graph.analyze_order().into_iter().filter(|later| !succeeded.contains(later)) {
+                    let _ = fs::remove_file(folder.join(&steps[later as usize].0).join(PROOF));
                 }
                 if status.insert(execute(&command, &dir).await?).success() {
                     fs::write(&proof, key.to_string()).on("write", &proof)?;
                 }
             }
             outcomes.push(Analyzed { name: name.clone(), dir, status });
-            if status.is_some_and(|status| !status.success()) {
-                break;
-            }
+            if status.is_none_or(|status| status.success()) { succeeded.push(step) } else { failed.push(step) }
         }
         Ok(outcomes)
     }

@@ -2,16 +2,59 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::Campaign;
+use super::collect::Collector;
+use super::watch::Watcher;
 use crate::decide::ready::RunRequest;
-use crate::error::{OnDisk, Result};
-use crate::model::ledger::{Slot, Withdrawal};
+use crate::error::{Error, OnDisk, Result};
+use crate::model::ledger::{Attempt, AttemptId};
+use crate::model::state::State;
+use crate::model::step::Slot;
+use crate::store::lease::Lease;
 
 const FOLDER: &str = "requests";
+/// How long the process that holds the campaign may take to notice a request.
+const PATIENCE_WITH_HOLDER: Duration = Duration::from_secs(90);
+/// How long jobs may take to end once they are told to.
+const PATIENCE_WITH_JOBS: Duration = Duration::from_secs(120);
+
+/// Cancels the runs for which `only` holds, or else everything. Returns how many steps that stopped.
+pub async fn cancel(dir: &Path, only: Option<&str>) -> Result<usize> {
+    let (campaign, _) = Campaign::refreshed(dir, "cancel").await?;
+    let slots = campaign.select(only)?;
+    let is_named = |attempt: &&Attempt| slots.as_ref().is_none_or(|slots| slots.contains(&attempt.slot));
+    let live: Vec<AttemptId> = campaign.ledger.live().filter(is_named).map(|attempt| attempt.id).collect();
+    drop(campaign);
+
+    let (request, began) = (request(dir, slots.as_ref())?, Instant::now());
+    let lease = loop {
+        match Lease::try_take(dir, "cancel", false)? {
+            Ok(lease) => break Some(lease),
+            Err(_) if !request.exists() => break None,
+            Err(holder) if began.elapsed() > PATIENCE_WITH_HOLDER => {
+                return Err(holder.refusal().help("the request stays, for whoever holds the campaign next"));
+            }
+            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    };
+    let mut campaign = Campaign::open(dir, lease).await?;
+    if campaign.is_writable() {
+        campaign.take_requests(&mut RunRequest::default()).await?;
+        campaign.await_withdrawals().await?;
+        Collector::default().collect(&mut campaign, false).await?;
+    }
+    while campaign.ledger.live().any(|attempt| attempt.withdrawn.is_some()) && began.elapsed() < PATIENCE_WITH_HOLDER {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        campaign.ledger = campaign.store.ledger().await?;
+    }
+    let ended = live.iter().filter_map(|id| campaign.ledger.attempts.get(id));
+    Ok(ended.filter(|attempt| attempt.state == State::Cancelled).count())
+}
 
 /// `None` asks for everything. The file is gone once the request is in the database.
-pub fn request(dir: &Path, slots: Option<&HashSet<Slot>>) -> Result<PathBuf> {
+fn request(dir: &Path, slots: Option<&HashSet<Slot>>) -> Result<PathBuf> {
     let folder = dir.join(FOLDER);
     let name = format!("cancel-{:016x}", rand::random::<u64>());
     let (partial, path) = (dir.join(format!(".{name}")), folder.join(name));
@@ -22,26 +65,40 @@ pub fn request(dir: &Path, slots: Option<&HashSet<Slot>>) -> Result<PathBuf> {
     Ok(path)
 }
 
-pub fn requests(dir: &Path) -> Vec<PathBuf> {
+pub(super) fn requests(dir: &Path) -> Vec<PathBuf> {
     std::fs::read_dir(dir.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 impl Campaign {
-    pub async fn take_requests(&mut self, wishes: &mut RunRequest) -> Result<()> {
+    pub(super) async fn take_requests(&mut self, request: &mut RunRequest) -> Result<()> {
         for path in requests(&self.dir) {
-            match serde_json::from_slice::<Option<HashSet<Slot>>>(&std::fs::read(&path).on("read", &path)?) {
-                Ok(Some(slots)) => {
-                    self.withdraw(Withdrawal::Cancel, |attempt| slots.contains(&attempt.slot)).await?;
-                    wishes.declined.extend(slots);
-                }
-                Ok(None) => {
-                    self.withdraw(Withdrawal::Cancel, |_| true).await?;
-                    wishes.halted = Some("it was cancelled".to_owned());
-                }
-                Err(_) => {}
+            if let Ok(slots) = serde_json::from_slice(&std::fs::read(&path).on("read", &path)?) {
+                self.commit(request.cancel(&self.ledger, slots)).await?;
             }
             std::fs::remove_file(&path).on("remove", &path)?;
         }
         Ok(())
+    }
+
+    /// Looks until no withdrawn attempt is live, and the jobs that held only such attempts have ended.
+    pub(super) async fn await_withdrawals(&mut self) -> Result<()> {
+        let (began, mut watcher) = (Instant::now(), Watcher::default());
+        while began.elapsed() < PATIENCE_WITH_JOBS {
+            self.settle(&mut watcher).await?;
+            if let Some(trouble) = watcher.trouble.take() {
+                return Err(trouble.help("the request is stored: `scalerun cancel` again once the site answers"));
+            }
+            let is_leaving = |task| {
+                let attempts = || self.ledger.of_task(task);
+                let is_wanted = |attempt: &Attempt| attempt.state.is_live() && attempt.withdrawn.is_none();
+                attempts().any(|attempt| attempt.withdrawn.is_some() && attempt.state.is_live())
+                    || (attempts().any(|attempt| attempt.withdrawn.is_some()) && !attempts().any(is_wanted))
+            };
+            if !self.ledger.open_tasks().any(is_leaving) {
+                return Ok(());
+            }
+            tokio::time::sleep((began.elapsed() / 3).clamp(Duration::from_millis(100), Duration::from_secs(5))).await;
+        }
+        Err(Error::unavailable("some jobs were told to stop but have not ended yet").help("`scalerun status` shows them"))
     }
 }

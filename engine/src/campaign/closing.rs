@@ -1,21 +1,23 @@
 //! The analysis that `run` closes with. It is stored, so that a `run` with nothing to do need not load every value.
 
-use std::path::PathBuf;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ANSWER, Campaign};
+use super::Campaign;
 use crate::analysis;
-use crate::error::{Error, Result};
+use crate::error::{Error, OnDisk, Result};
 use crate::model::dataset::Dataset;
 use crate::output::{self, Format};
 use crate::report;
-use crate::store::Writes;
+use crate::store::{CLOSING_CACHE, Writes};
 
+const REPORT: &str = "report.html";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize, Deserialize)]
-pub struct Answer {
+pub struct ClosingSummary {
     pub table: String,
     pub notes: Vec<String>,
     pub findings: Vec<String>,
@@ -30,11 +32,23 @@ pub struct Answer {
 }
 
 impl Campaign {
-    pub async fn answer(&self, dataset: &Dataset) -> Result<Answer> {
+    /// Also returns the dataset, unless neither the report nor an analyze step needs it.
+    pub async fn close(&self) -> Result<(ClosingSummary, Option<Dataset>)> {
+        if self.plan.study.analyze.steps.is_empty()
+            && let Some(summary) = self.cached_summary().await
+            && current_report(&self.dir, &summary.stamp).is_some()
+        {
+            return Ok((summary, None));
+        }
+        let dataset = self.dataset().await?;
+        Ok((self.closing_summary(&dataset).await?, Some(dataset)))
+    }
+
+    async fn closing_summary(&self, dataset: &Dataset) -> Result<ClosingSummary> {
         let (table, mut text) = (analysis::closing_table(dataset), Vec::new());
         output::write(&table, Format::Table, &mut text)
             .map_err(|cause| Error::unavailable(format!("cannot make the table: {cause}")))?;
-        let answer = Answer {
+        let summary = ClosingSummary {
             table: String::from_utf8_lossy(&text).into_owned(),
             notes: table.notes,
             findings: analysis::findings(dataset),
@@ -45,16 +59,41 @@ impl Campaign {
             dir: self.dir.clone(),
         };
         if self.is_writable() {
-            let settings = &[(ANSWER, serde_json::to_string(&answer).ok())];
+            let settings = &[(CLOSING_CACHE, serde_json::to_string(&summary).ok())];
             self.store.write(Writes { settings, ..Writes::default() }).await?;
         }
-        Ok(answer)
+        Ok(summary)
     }
 
     /// One that cannot be read, as another version may have left it, is only worked out again.
-    pub async fn remembered_answer(&self) -> Option<Answer> {
-        let answer: Answer = self.store.setting(ANSWER).await.ok()??;
-        (answer.version == VERSION && answer.revision == analysis::REVISION && answer.dir == self.dir)
-            .then_some(answer)
+    async fn cached_summary(&self) -> Option<ClosingSummary> {
+        let summary: ClosingSummary = self.store.setting(CLOSING_CACHE).await.ok()??;
+        (summary.version == VERSION && summary.revision == analysis::REVISION && summary.dir == self.dir)
+            .then_some(summary)
     }
+}
+
+/// The campaign's own report, if it has this stamp.
+pub fn current_report(dir: &Path, stamp: &str) -> Option<PathBuf> {
+    let (path, mut start) = (dir.join(REPORT), Vec::new());
+    std::fs::File::open(&path).and_then(|file| file.take(1024).read_to_end(&mut start)).ok()?;
+    memchr::memmem::find(&start, stamp.as_bytes()).map(|_| path)
+}
+
+/// In one step: half a file would pass for an up-to-date one.
+pub fn replace_report(dir: &Path, dataset: &Dataset) -> Result<PathBuf> {
+    let (path, page) = (dir.join(REPORT), render_report(dataset)?);
+    let draft = dir.join(format!(".{REPORT}.{}", std::process::id()));
+    let written = std::fs::write(&draft, page).and_then(|()| std::fs::rename(&draft, &path));
+    if written.is_err() {
+        let _ = std::fs::remove_file(&draft);
+    }
+    written.on("write", &path).map(|()| path)
+}
+
+pub fn render_report(dataset: &Dataset) -> Result<String> {
+    report::render(dataset).map_err(|cause| {
+        Error::unavailable(format!("cannot make the report: {cause}"))
+            .help("`scalerun results` has the same figures")
+    })
 }

@@ -1,9 +1,11 @@
-//! Bringing back the outputs of attempts that have ended, and judging those that returned 0.
+//! Bringing back the outputs of attempts that have ended, and reading those that returned 0.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::{Campaign, archive, reading, watch};
+use super::{Campaign, reading, watch};
+use crate::store::archive;
+use crate::model::step::StepKind;
 use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::ledger::{Attempt, AttemptId, Change, Verdict};
@@ -65,7 +67,7 @@ impl Collector {
                     fetched: campaign.ledger.workplace(*id).is_some(),
                     ..campaign.ledger.attempts[id].clone()
                 };
-                if let Some(record) = records.get(id).filter(|_| *unread) {
+                if *unread && let Some(record) = records.get(id) {
                     let Some(reading) = self.read(campaign, &mut attempt, record, earlier.remove(id)).await?
                     else {
                         continue;
@@ -96,7 +98,7 @@ impl Collector {
         if let Some(valid) = earlier.filter(|reading| reading.problems.is_empty()) {
             return Ok(Some(valid));
         }
-        let outputs = campaign.outputs_to_read(attempt.id)?;
+        let outputs = campaign.files.outputs_to_read(&campaign.ledger, attempt.id)?;
         let is_first_reading = attempt.verdict.is_none();
         let shortfall = shortfall(&outputs, record).map(|shortfall| {
             let archive = archive::path(&campaign.ledger.batches[&attempt.id.batch], attempt.task);
@@ -110,7 +112,7 @@ impl Collector {
             let exists = |file| extract::files::matching(&outputs.dir, file).iter().any(|path| path.exists());
             !rule.optional && rule.own_file().is_some_and(|file| !exists(file))
         };
-        let may_lag = campaign.ledger.batches[&attempt.id.batch].under_slurm
+        let may_lag = campaign.ledger.batches[&attempt.id.batch].is_queued()
             && record.end.is_some_and(|end| watch::now() - end.time < 600.0);
         if is_first_reading
             && may_lag
@@ -128,7 +130,7 @@ impl Collector {
         // Output that was whole when it was read, and has been removed since, matters only if it is needed.
         let was_valid = attempt.verdict.as_ref().is_some_and(|verdict| verdict.problem.is_none());
         if let Some(shortfall) =
-            shortfall.filter(|_| !was_valid || !reading.problems.is_empty() || outputs.stdout.exists())
+            shortfall && (!was_valid || !reading.problems.is_empty() || outputs.stdout.exists())
         {
             reading.problems = vec![shortfall];
             attempt.fetched = attempt.fetched && !is_first_reading;
@@ -155,17 +157,17 @@ pub(super) fn shortfall(outputs: &Outputs, record: &Record) -> Option<String> {
 }
 
 impl Campaign {
-    pub fn has_parser_command(&self) -> bool {
+    pub(super) fn has_parser_command(&self) -> bool {
         self.plan
             .plugins
             .values()
             .any(|(plugin, _)| matches!(plugin.manifest.parser, Some(Parser::Command(_))))
     }
 
-    /// Copies outputs from a site with a folder of its own. A build's tree stays there.
-    pub async fn download(&self, ids: &[AttemptId], with_large: bool) -> Result<()> {
+    /// Copies outputs from a site with a folder of its own. Of other steps than runs, only the logs come.
+    pub(super) async fn download(&self, ids: &[AttemptId], with_large: bool) -> Result<()> {
         let paths = |id: AttemptId| {
-            let skipped = usize::from(self.ledger.batches[&id.batch].of_builds);
+            let skipped = usize::from(self.ledger.batches[&id.batch].kind != StepKind::Run);
             let has_logs =
                 with_large && self.ledger.attempts[&id].fetched && self.outputs(id).stdout.exists();
             outputs::paths(&self.ledger.dir(id)).into_iter().take(if has_logs { 1 } else { 3 }).skip(skipped)
@@ -173,15 +175,14 @@ impl Campaign {
         if with_large {
             self.unarchive_on_site(ids).await?;
         }
-        let plugins = self.plan.plugins.values().filter(|_| !with_large);
-        let large: Vec<String> = plugins
+        let large: Vec<String> = self.plan.plugins.values()
             .flat_map(|(plugin, _)| {
                 plugin.manifest.large.iter().map(|glob| format!("runs/*/{}/{glob}", plugin.name))
             })
             .collect();
         for (root, ids) in self.ledger.by_workplace(ids) {
             let paths: Vec<String> = ids.into_iter().flat_map(paths).collect();
-            files::download(&self.site, root, &paths, &large).await?;
+            files::download(&self.site, root, &paths, if with_large { &[] } else { &large }).await?;
         }
         for id in ids.iter().filter(|id| self.ledger.workplace(**id).is_some()) {
             let dir = self.step_dir(*id);

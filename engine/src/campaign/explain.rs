@@ -1,153 +1,203 @@
-//! Why each due step is due: the difference between its identity and the one that it replaces.
+//! Why each due step is due: the difference between its identity and that of the step which it replaces.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use crate::decide::ready::{Due, Work};
-use crate::error::Result;
+use crate::error::{Result, count};
+use crate::model::digest::Digest;
 use crate::model::files::Bundle;
-use crate::model::ledger::{Ledger, Slot};
+use crate::model::graph::Node;
+use crate::model::ledger::Ledger;
 use crate::model::state::State;
+use crate::model::step::{Slot, StepKind};
 use crate::plan::setting::{Locations, Setting};
 use crate::plan::{Plan, identity};
 
+const MAX_REASONS: usize = 4;
+const MAX_FILES: usize = 5;
+
+/// The kind of a step, and for a prerequisite its name.
+type Section = (StepKind, Arc<str>);
+
 #[derive(Default)]
 pub struct Reasons {
-    /// Each with its count and the index of its first build or point.
-    pub builds: IndexMap<String, (usize, u32)>,
-    pub runs: IndexMap<String, (usize, u32)>,
+    /// For each section of the spec its reasons, each with a count and the first step that it holds for.
+    by_section: IndexMap<Section, IndexMap<String, (usize, Node)>>,
     /// Finished runs that an edit makes run again.
     pub repeated: usize,
 }
 
-/// Finds the builds and points of the stored study by the axes that both studies have.
-struct Earlier<'a> {
-    plan: &'a Plan,
-    axes: Vec<std::sync::Arc<str>>,
-    builds: HashMap<String, u32>,
-    points: HashMap<String, u32>,
+/// What an edit did to one step.
+#[derive(Clone)]
+struct Edit {
+    reason: String,
+    /// The key of the step that it replaces.
+    old_key: Digest,
 }
 
-impl<'a> Earlier<'a> {
-    fn new(plan: &'a Plan, present: &Plan) -> Result<Self> {
-        let names = |plan: &Plan| {
-            plan.study.steps().flat_map(|step| &step.axes).map(|axis| axis.name.clone()).collect::<Vec<_>>()
-        };
-        let axes = names(plan).into_iter().filter(|name| names(present).contains(name)).collect();
-        let mut earlier = Self { plan, axes, builds: HashMap::new(), points: HashMap::new() };
-        earlier.builds = (0..plan.build_keys.len() as u32)
-            .filter(|build| !present.build_keys.contains(&plan.build_keys[*build as usize]))
-            .map(|build| Ok((earlier.address(&plan.build(build)?), build)))
-            .collect::<Result<_>>()?;
-        let kept: std::collections::HashSet<_> = present.point_keys.iter().collect();
-        let replaced = plan.points().filter(|point| !kept.contains(&plan.point_keys[*point as usize]));
-        earlier.points =
-            replaced.map(|point| Ok((earlier.address(&plan.point(point)?), point))).collect::<Result<_>>()?;
-        Ok(earlier)
+fn section_of(plan: &Plan, node: Node) -> Section {
+    match node {
+        Node::Prerequisite(index) => (plan.graph.prerequisite(index).kind, plan.graph.prerequisite(index).name.clone()),
+        _ => (StepKind::Run, "run".into()),
+    }
+}
+
+fn nodes(plan: &Plan) -> impl Iterator<Item = Node> {
+    plan.graph.prerequisite_indices().map(Node::Prerequisite).chain(plan.points().map(Node::Point))
+}
+
+/// Pairs the steps of an edited study with those that they replace, by the axes that both studies have.
+struct Comparison<'a> {
+    old: &'a Plan,
+    new: &'a Plan,
+    axes: Vec<Arc<str>>,
+    /// The old steps whose keys are gone.
+    replaced: HashMap<(Section, String), Node>,
+    edits: HashMap<Node, Option<Edit>>,
+    /// For each changed prerequisite, the names from the step that was edited down to it.
+    chains: HashMap<u32, String>,
+}
+
+impl<'a> Comparison<'a> {
+    fn new(old: &'a Plan, new: &'a Plan) -> Result<Self> {
+        let names = |plan: &Plan| Vec::from_iter(plan.study.steps().flat_map(|step| &step.axes).map(|axis| axis.name.clone()));
+        let axes = names(old).into_iter().filter(|name| names(new).contains(name)).collect();
+        let mut comparison = Self { old, new, axes, replaced: HashMap::new(), edits: HashMap::new(), chains: HashMap::new() };
+        let kept: HashSet<Digest> = nodes(new).map(|node| new.key(node)).collect();
+        for node in nodes(old).filter(|node| !kept.contains(&old.key(*node))) {
+            comparison.replaced.insert(comparison.address(old, node)?, node);
+        }
+        // These come in the graph's order, so each finds the chains of those before it.
+        for index in new.graph.prerequisite_indices() {
+            comparison.edit(Node::Prerequisite(index))?;
+        }
+        Ok(comparison)
     }
 
-    fn address(&self, setting: &Setting<'_>) -> String {
-        serde_json::json!(self.axes.iter().map(|axis| setting.params.get(axis)).collect::<Vec<_>>())
-            .to_string()
+    fn address(&self, plan: &Plan, node: Node) -> Result<(Section, String)> {
+        let setting = plan.setting(node)?;
+        let values = Vec::from_iter(self.axes.iter().map(|axis| setting.params.get(axis)));
+        Ok((section_of(plan, node), serde_json::json!(values).to_string()))
+    }
+
+    /// `None` for a step that replaces none.
+    fn edit(&mut self, node: Node) -> Result<Option<Edit>> {
+        if !self.edits.contains_key(&node) {
+            let old = self.replaced.get(&self.address(self.new, node)?).copied();
+            let edit = old.map(|old| self.compare(old, node)).transpose()?;
+            self.edits.insert(node, edit);
+        }
+        Ok(self.edits[&node].clone())
+    }
+
+    fn compare(&mut self, old: Node, new: Node) -> Result<Edit> {
+        let (old_text, new_text) = (self.old.identity_of(old)?, self.new.identity_of(new)?);
+        let (old_setting, new_setting) = (self.old.setting(old)?, self.new.setting(new)?);
+        let (old_files, new_files) = (bundles(self.old, &old_setting)?, bundles(self.new, &new_setting)?);
+        let (graph, own_name) = (&self.new.graph, section_of(self.new, new).1);
+        let (mut reasons, mut longest) = (Vec::new(), own_name.to_string());
+        for (name, before, after) in identity::differences(&old_text, &new_text) {
+            let need_with = |plan: &Plan, node: Node, key: Option<&str>| {
+                plan.graph.needs(node).find(|need| Some(plan.graph.prerequisite(*need).key.to_string().as_str()) == key)
+            };
+            let reason = match (need_with(self.old, old, before), need_with(self.new, new, after)) {
+                (Some(_), Some(need)) => {
+                    let step = graph.prerequisite(need);
+                    let chain = format!("{} → {own_name}", self.chains.get(&need).map_or(&*step.name, String::as_str));
+                    let what = if step.kind == StepKind::Build { "its build".to_owned() } else { format!("`{}`", step.name) };
+                    let reason = if chain == "build → run" { format!("{what} changed") } else { format!("{what} changed: {chain}") };
+                    longest = std::cmp::max_by_key(longest, chain, |chain| chain.matches('→').count());
+                    reason
+                }
+                (None, Some(need)) => format!("it now needs `{}`", graph.prerequisite(need).name),
+                (Some(need), None) => format!("it no longer needs `{}`", self.old.graph.prerequisite(need).name),
+                (None, None) => match find(&old_files, before).zip(find(&new_files, after)) {
+                    Some((before, after)) => format!("{name} changed: {}", list(after.changes_since(before))),
+                    None => format!("{name} changed: {:.200} → {:.200}", shown(self.old, before), shown(self.new, after)),
+                },
+            };
+            reasons.push(reason);
+        }
+        if let Node::Prerequisite(index) = new {
+            self.chains.insert(index, longest);
+        }
+        Ok(Edit { reason: reasons.join("; "), old_key: self.old.key(old) })
     }
 }
 
 fn bundles<'a>(plan: &'a Plan, setting: &Setting<'a>) -> Result<Vec<&'a Bundle>> {
-    let recipe = plan.recipe(setting, &Locations::symbolic())?;
-    Ok(recipe
-        .source
-        .into_iter()
-        .chain(recipe.program.map(|program| &program.files))
-        .chain(recipe.inputs.iter().map(|placed| &placed.input.files))
-        .collect())
+    let recipe = plan.recipe(setting, &plan.symbolic_locations(setting))?;
+    let inputs = recipe.inputs.iter().map(|placed| &placed.input.files);
+    Ok(recipe.source.into_iter().chain(recipe.program.map(|program| &program.files)).chain(inputs).collect())
 }
 
-fn changes(old: (&Plan, u32), new: (&Plan, u32), is_build: bool) -> Result<String> {
-    let (old_text, new_text) = (old.0.step_identity(old.1, is_build)?, new.0.step_identity(new.1, is_build)?);
-    let old_files = bundles(old.0, &old.0.step(old.1, is_build)?)?;
-    let new_files = bundles(new.0, &new.0.step(new.1, is_build)?)?;
-    let describe = |(name, before, after): (&str, Option<&str>, Option<&str>)| {
-        let find = |files: &[&'_ Bundle], digest: Option<&str>| {
-            files.iter().position(|bundle| Some(bundle.digest.to_string().as_str()) == digest)
-        };
-        if let Some((before, after)) = find(&old_files, before).zip(find(&new_files, after)) {
-            let changed = new_files[after].changes_since(old_files[before]);
-            let more =
-                if changed.len() > 5 { format!(" and {} more", changed.len() - 5) } else { String::new() };
-            return format!("{name} changed: {}{more}", changed[..changed.len().min(5)].join(", "));
-        }
-        let shown = |text: Option<&str>| {
-            text.map_or("(not set)".to_owned(), |text| {
-                ["binary", "build_dir", "run_dir"]
-                    .iter()
-                    .fold(text.replace(&u32::MAX.to_string(), "{{repeat}}"), |text, name| {
-                        text.replace(&format!("@{name}@"), &format!("{{{{{name}}}}}"))
-                    })
-            })
-        };
-        if name == "build" {
-            "its build changed".to_owned()
-        } else {
-            format!("{name} changed: {:.200} → {:.200}", shown(before), shown(after))
-        }
-    };
-    Ok(identity::differences(&old_text, &new_text).into_iter().map(describe).collect::<Vec<_>>().join("; "))
+fn find<'a>(bundles: &[&'a Bundle], digest: Option<&str>) -> Option<&'a Bundle> {
+    bundles.iter().copied().find(|bundle| Some(bundle.digest.to_string().as_str()) == digest)
 }
 
+fn list(mut files: Vec<String>) -> String {
+    let more = files.split_off(files.len().min(MAX_FILES)).len();
+    if more > 0 { format!("{} and {more} more", files.join(", ")) } else { files.join(", ") }
+}
+
+/// A value from an identity, with placeholders where that has stand-ins.
+fn shown(plan: &Plan, text: Option<&str>) -> String {
+    let Some(text) = text else { return "(not set)".to_owned() };
+    let Locations { binary, build_dir, run_dir, prepared, .. } = Locations::symbolic(&plan.study);
+    let stand_ins = [binary, build_dir, run_dir].into_iter().flatten().chain(prepared.into_iter().map(|(_, dir)| dir));
+    stand_ins.fold(text.replace(&u32::MAX.to_string(), "{{repeat}}"), |text, stand_in| {
+        text.replace(&stand_in, &format!("{{{{{}}}}}", stand_in.trim_matches('@')))
+    })
+}
+
+/// `stored` is the study as it was before an edit.
 pub fn explain(plan: &Plan, stored: Option<&Plan>, ledger: &Ledger, due: &Due) -> Result<Reasons> {
     let mut reasons = Reasons::default();
-    let earlier =
-        stored.filter(|_| !due.runs.is_empty()).map(|stored| Earlier::new(stored, plan)).transpose()?;
-    let mut known: HashMap<(bool, u32), Option<(String, crate::model::digest::Digest)>> = HashMap::new();
-    for work @ Work { slot, index, .. } in due.builds.iter().chain(&due.runs) {
-        let is_build = slot.is_build();
-        let reason = match (ledger.history(*slot).last(), &earlier) {
+    if due.is_empty() {
+        return Ok(reasons);
+    }
+    let mut comparison = stored.map(|stored| Comparison::new(stored, plan)).transpose()?;
+    for Work { slot, node, .. } in due.work() {
+        let is_further_repeat = slot.repeat > stored.unwrap_or(plan).study.run.repeat.min
+            && ledger.history(Slot { repeat: 1, ..*slot }).next().is_some();
+        let reason = match (ledger.history(*slot).last(), &mut comparison) {
             (Some(last), _) if last.superseded => "to be done again".to_owned(),
             (Some(last), _) => format!("last time: {}", last.state.name().replace('_', " ")),
-            _ if slot.repeat > stored.unwrap_or(plan).study.run.repeat.min
-                && ledger.history(Slot { repeat: 1, ..*slot }).next().is_some() =>
-            {
-                "more repeats".to_owned()
-            }
+            _ if is_further_repeat => "more repeats".to_owned(),
             (None, None) if ledger.attempts.is_empty() => "new".to_owned(),
             (None, None) => "not run yet".to_owned(),
-            (None, Some(earlier)) => {
-                if let std::collections::hash_map::Entry::Vacant(entry) = known.entry((is_build, *index)) {
-                    entry.insert(replaced(plan, earlier, work)?);
+            (None, Some(comparison)) => match comparison.edit(*node)? {
+                Some(Edit { reason, old_key }) => {
+                    let old = ledger.counting(Slot { key: old_key, ..*slot });
+                    reasons.repeated += usize::from(slot.is_run() && old.is_some_and(|old| old.state == State::Succeeded));
+                    reason
                 }
-                match &known[&(is_build, *index)] {
-                    Some((reason, key)) => {
-                        let was_finished = ledger
-                            .counting(Slot { key: *key, ..*slot })
-                            .is_some_and(|attempt| attempt.state == State::Succeeded);
-                        reasons.repeated += usize::from(was_finished && !is_build);
-                        reason.clone()
-                    }
-                    None => "new".to_owned(),
-                }
-            }
+                None => "new".to_owned(),
+            },
         };
-        if is_build { &mut reasons.builds } else { &mut reasons.runs }
-            .entry(reason)
-            .or_insert((0, *index))
-            .0 += 1;
+        reasons.by_section.entry(section_of(plan, *node)).or_default().entry(reason).or_insert((0, *node)).0 += 1;
     }
     Ok(reasons)
 }
 
-/// What changed against the step that this one replaces, and that step's key.
-fn replaced(
-    plan: &Plan,
-    earlier: &Earlier<'_>,
-    work: &Work,
-) -> Result<Option<(String, crate::model::digest::Digest)>> {
-    let is_build = work.slot.is_build();
-    let (setting, by_address, keys) = match is_build {
-        true => (plan.build(work.index)?, &earlier.builds, &earlier.plan.build_keys),
-        false => (plan.point(work.index)?, &earlier.points, &earlier.plan.point_keys),
-    };
-    let old = by_address.get(&earlier.address(&setting)).filter(|old| keys[**old as usize] != work.slot.key);
-    old.map(|old| Ok((changes((earlier.plan, *old), (plan, work.index), is_build)?, keys[*old as usize])))
-        .transpose()
+impl Reasons {
+    pub fn describe(&self, plan: &Plan) -> Result<Vec<String>> {
+        let mut lines = Vec::new();
+        for ((kind, name), reasons) in &self.by_section {
+            let name = if *kind == StepKind::Prepare { format!(" `{name}`") } else { String::new() };
+            for (reason, (number, first)) in reasons.iter().take(MAX_REASONS) {
+                let example = plan.setting(*first)?.describe();
+                let is_plain = example.is_empty() || reason == "new" && *number > 1;
+                let example = if is_plain { String::new() } else { format!(" (as at {example})") };
+                lines.push(format!("  {}{name} to do, {reason}{example}", count(*number, kind.noun())));
+            }
+            if reasons.len() > MAX_REASONS {
+                lines.push(format!("  and {}s{name} for {}", kind.noun(), count(reasons.len() - MAX_REASONS, "further reason")));
+            }
+        }
+        Ok(lines)
+    }
 }

@@ -1,170 +1,162 @@
-//! A study on one site, with all its history, and the loop that brings it up to date.
+//! A study on one site, with all its history. Each command's work is here, and the CLI only prints what it returns.
 
 pub mod analyze;
-pub mod archive;
+mod archive;
 pub mod cancel;
+pub mod clean;
 pub mod closing;
-pub mod collect;
+mod collect;
+pub mod doctor;
 pub mod drive;
 pub mod explain;
-mod moved;
-pub mod preflight;
+pub mod failures;
+pub mod fetch;
+pub mod load;
+pub mod locate;
+pub mod logs;
+mod points;
+mod preflight;
+pub mod preview;
 pub mod protected;
-pub mod reading;
-pub mod staging;
+mod reading;
+mod staging;
+pub mod start;
+pub mod status;
 pub mod study;
-pub mod submit;
-pub mod tally;
+mod submit;
+mod vanished;
 pub mod watch;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use crate::decide::reconcile::{self, Action};
+use crate::analysis::adaptive::WantedRepeats;
+use crate::decide::standing::Standings;
 use crate::error::{Error, OnDisk, Result};
+use crate::job::timer;
 use crate::model::digest::Digest;
-use crate::model::ledger::{self, Attempt, AttemptId, Change, Ledger, Slot};
+use crate::model::files::Bundle;
+use crate::model::ledger::{AttemptId, Change, Ledger};
 use crate::model::measure::Reading;
-use crate::model::state::State;
-use crate::plan::Plan;
-use crate::readings::outputs::{self, Outputs};
+use crate::model::records::Record;
+use crate::model::step::Slot;
+use crate::plan::{Plan, names};
+use crate::readings::outputs::Outputs;
+use crate::results::repeats;
+use crate::results::selection::Selection;
 use crate::snapshot::{freeze, on_site};
+use crate::store::archive::StepFiles;
 use crate::store::lease::Lease;
-use crate::store::{self, Store, Writes};
+use crate::store::manifest::KeyRecord;
+use crate::store::study::StoredStudy;
+use crate::store::{self, NO_CACHES, STUDY, Store, Writes};
 use crate::transport::Site;
-pub use reading::analysis_key;
-pub use reading::reread::lease_if_free;
-use study::{ResolvedStudy, StoredStudy};
-use watch::Watcher;
-
-pub const STUDY: &str = "study";
-/// The summary for `status`, kept only while it cannot change.
-const TALLY: &str = "tally";
-/// What `run` last closed with, kept likewise.
-const ANSWER: &str = "answer";
+use study::ResolvedStudy;
 
 pub struct Campaign {
     pub dir: PathBuf,
     pub stored: StoredStudy,
     pub plan: Plan,
     pub site: Site,
-    pub store: Store,
     pub ledger: Ledger,
-    pub analysis: Digest,
+    store: Store,
+    /// The key under which runs are read.
+    analysis: Digest,
     /// Without it, changes stay in memory and nothing is done on the site.
     lease: Option<Lease>,
     points: HashMap<Digest, u32>,
-    archives: archive::Indexes,
+    files: StepFiles,
     /// The records that were seen without the lease.
-    unstored: HashMap<AttemptId, crate::model::records::Record>,
+    unstored: HashMap<AttemptId, Record>,
 }
 
-/// What one look at the site brought.
-#[derive(Default)]
-pub struct Polled {
-    pub changed: bool,
-    pub closed_a_job: bool,
-    /// A job seems gone, and the next look will tell.
-    pub fencing: bool,
-}
-
-/// Opens the database, first making it again from the jobs' records if it is gone.
-pub async fn open_store(dir: &Path) -> Result<(Store, StoredStudy)> {
-    let path = dir.join(store::DATABASE);
-    if path.metadata().map_or(true, |metadata| metadata.len() == 0) {
-        store::rebuild::rebuild(dir).await?;
+/// `None` if another process holds the campaign, or it is read-only.
+fn lease_if_free(dir: &Path, command: &str) -> Option<Lease> {
+    let database = dir.join(store::DATABASE);
+    if database.exists() && rustix::fs::access(&database, rustix::fs::Access::WRITE_OK).is_err() {
+        return None;
     }
-    let store = Store::open(&path).await?;
-    let stored = store.setting(STUDY).await?;
-    let stored = stored.ok_or_else(|| {
-        Error::unavailable(format!("{} holds no study", path.display()))
-            .help("remove it, and it is made again")
-    })?;
-    Ok((store, stored))
+    Lease::try_take(dir, command, false).ok()?.ok()
+}
+
+fn points_by_key(plan: &Plan) -> HashMap<Digest, u32> {
+    plan.graph.point_keys.iter().copied().zip(0..).collect()
 }
 
 impl Campaign {
-    /// With the stored study, whatever was edited since.
-    pub async fn open(dir: &Path, lease: Option<Lease>) -> Result<Self> {
-        let (store, stored) = open_store(dir).await?;
-        Self::assemble(ResolvedStudy::of_stored(dir, stored)?, store, lease).await
+    /// Opens it with the stored study, whatever was edited since.
+    async fn open(dir: &Path, lease: Option<Lease>) -> Result<Self> {
+        let store = Store::open(dir).await?;
+        let campaign = Self::assemble(ResolvedStudy::of_stored(dir, store.study().await?)?, store, lease).await?;
+        if campaign.is_writable() && !campaign.store.has_outline().await? {
+            campaign.store.write(Writes { outline: Some(&campaign.plan.outline()?), ..Writes::default() }).await?;
+        }
+        Ok(campaign)
     }
 
-    pub async fn assemble(prospect: ResolvedStudy, store: Store, lease: Option<Lease>) -> Result<Self> {
-        let ResolvedStudy { dir, stored, plan, site } = prospect;
-        let points = plan.point_keys.iter().copied().zip(0..).collect();
+    async fn assemble(study: ResolvedStudy, mut store: Store, lease: Option<Lease>) -> Result<Self> {
+        let ResolvedStudy { dir, stored, plan, site } = study;
+        if lease.is_some() {
+            store.upgrade().await?;
+        }
         Ok(Self {
             ledger: store.ledger().await?,
-            analysis: analysis_key(&plan),
+            analysis: plan.analysis_key(),
+            points: points_by_key(&plan),
+            files: StepFiles::new(&dir),
+            unstored: HashMap::new(),
             dir,
             stored,
             plan,
             site,
             store,
             lease,
-            points,
-            archives: Default::default(),
-            unstored: HashMap::new(),
         })
     }
 
     /// The study's copy comes first: with it alone the folder is a campaign that has run nothing.
-    pub async fn create(prospect: ResolvedStudy) -> Result<Self> {
-        let dir = prospect.dir.clone();
+    async fn create(study: ResolvedStudy) -> Result<Self> {
+        let dir = study.dir.clone();
         std::fs::create_dir_all(&dir).on("create", &dir)?;
         let lease = Lease::take(&dir, "run", false).await?;
         if store::is_campaign(&dir) {
-            return Err(
-                Error::unavailable("another process has just created this campaign").help("try again")
-            );
+            return Err(Error::unavailable("another process has just created this campaign").help("try again"));
         }
-        prospect.plan.pins.kept().into_iter().try_for_each(|bundle| freeze::freeze(bundle, &dir))?;
-        prospect.stored.write_copy(&dir)?;
-        Self::assemble(prospect, open_store(&dir).await?.0, Some(lease)).await
+        study.plan.pins.kept().into_iter().try_for_each(|bundle| freeze::freeze(bundle, &dir))?;
+        study.stored.write_copy(&dir)?;
+        let mut campaign = Self::assemble(study, Store::open(&dir).await?, Some(lease)).await?;
+        campaign.store_study().await.map(|()| campaign)
     }
 
     /// Makes this the study that `resume` and `results` use, once its files are safe from edits.
-    pub async fn store_study(&mut self) -> Result<()> {
-        self.plan.pins.kept().into_iter().try_for_each(|bundle| freeze::freeze(bundle, &self.dir))?;
-        let copies: String = self
-            .plan
-            .pins
-            .kept()
-            .into_iter()
-            .filter(|bundle| bundle.on_site)
-            .filter_map(on_site::freeze_script)
-            .collect();
-        if !copies.is_empty() {
-            let root = self.site.root(self.workplace().await?.as_deref());
-            self.site
-                .ask(
-                    "copy files",
-                    &format!(
-                        "set -eo pipefail\nmkdir -p -- {0}\ncd -- {0}\n{copies}",
-                        crate::shell::quote(&root)
-                    ),
-                )
-                .await?;
+    async fn store_study(&mut self) -> Result<()> {
+        for bundle in self.plan.pins.kept() {
+            if bundle.on_site {
+                on_site::freeze(&self.site, bundle, &self.site.root(self.workplace().await?.as_deref())).await?;
+            } else {
+                freeze::freeze(bundle, &self.dir)?;
+            }
         }
-        if self
-            .store
-            .setting::<StoredStudy>(STUDY)
-            .await?
-            .is_none_or(|before| before.json() != self.stored.json())
-        {
+        let text = self.stored.json();
+        let is_edited = self.store.study().await?.json() != text;
+        if is_edited {
             self.stored.write_copy(&self.dir)?;
-            self.store
-                .write(Writes {
-                    settings: &[(STUDY, Some(self.stored.json())), (TALLY, None), (ANSWER, None)],
-                    ..Writes::default()
-                })
-                .await?;
+        }
+        if is_edited || !self.store.has_outline().await? {
+            let settings = [&[(STUDY, Some(text))], &NO_CACHES[..]].concat();
+            let outline = self.plan.outline()?;
+            self.store.write(Writes { settings: &settings, outline: Some(&outline), ..Writes::default() }).await?;
         }
         Ok(())
     }
 
-    pub async fn workplace(&self) -> Result<Option<String>> {
+    /// All the files that jobs need on the site.
+    fn bundles(&self) -> Vec<&Bundle> {
+        let of_plugins = self.plan.plugins.values().map(|(plugin, _)| &plugin.files);
+        self.plan.pins.kept().into_iter().chain(of_plugins).chain([&*timer::SOURCE]).collect()
+    }
+
+    async fn workplace(&self) -> Result<Option<String>> {
         self.site.workplace(&self.stored.folder_on_site(&self.plan.study.name)).await
     }
 
@@ -177,129 +169,69 @@ impl Campaign {
         self.lease = None;
     }
 
-    pub fn point_of(&self, slot: Slot) -> Option<u32> {
+    fn point_of(&self, slot: Slot) -> Option<u32> {
         self.points.get(&slot.key).copied()
     }
 
-    pub fn step_dir(&self, id: AttemptId) -> PathBuf {
-        self.dir.join(self.ledger.dir(id))
+    /// Whether the study still has this step, or an edit has removed it.
+    fn step_exists(&self) -> impl Fn(Slot) -> bool {
+        let prerequisites: HashSet<Digest> = self.plan.graph.prerequisites.iter().map(|step| step.key).collect();
+        move |slot| self.points.contains_key(&slot.key) || prerequisites.contains(&slot.key)
     }
 
-    /// For showing. Output that cannot be had now is simply not there.
-    pub fn outputs(&self, id: AttemptId) -> Outputs {
-        self.outputs_to_read(id).unwrap_or_else(|_| Outputs::of(self.step_dir(id)))
+    fn standings(&self) -> Standings<'_> {
+        Standings::new(&self.plan.graph, &self.ledger, self.analysis)
     }
 
-    /// Fails if archived output cannot be had now, which says nothing about the run.
-    pub fn outputs_to_read(&self, id: AttemptId) -> Result<Outputs> {
-        let outputs = Outputs::of(self.step_dir(id));
-        match self.ledger.attempts.get(&id) {
-            Some(attempt) if !outputs.stdout.exists() => Ok(self.unarchived(attempt)?.unwrap_or(outputs)),
-            _ => Ok(outputs),
-        }
+    async fn wanted_repeats(&self) -> Result<Vec<WantedRepeats>> {
+        repeats::wanted((&self.plan.graph, &self.plan.question()), &self.ledger, self.analysis, Some(&self.store)).await
     }
 
-    pub async fn commit(&mut self, changes: Vec<Change>) -> Result<()> {
+    /// How many repeats each point should have.
+    pub async fn repeats(&self) -> Result<Vec<u32>> {
+        Ok(repeats::counts(&self.wanted_repeats().await?))
+    }
+
+    /// The runs that `--only` selects, if it was given.
+    fn select(&self, only: Option<&str>) -> Result<Option<HashSet<Slot>>> {
+        let only = Selection::parse("--only", only, &names::of_point(&self.plan.study))?;
+        only.map(|only| only.slots(&self.plan, &self.ledger, self.analysis)).transpose()
+    }
+
+    fn step_dir(&self, id: AttemptId) -> PathBuf {
+        self.files.dir(&self.ledger, id)
+    }
+
+    fn outputs(&self, id: AttemptId) -> Outputs {
+        self.files.outputs(&self.ledger, id)
+    }
+
+    async fn commit(&mut self, changes: Vec<Change>) -> Result<()> {
         self.commit_with(changes, &[], &[]).await
     }
 
     async fn commit_with(
         &mut self,
         changes: Vec<Change>,
-        subjects: &[staging::Subject],
+        keys: &[KeyRecord],
         readings: &[(AttemptId, Reading)],
     ) -> Result<()> {
-        if let Some(lease) = self.lease.as_ref().filter(|_| !changes.is_empty()) {
-            lease.confirm()?;
-            self.store
-                .write(Writes {
-                    changes: &changes,
-                    subjects,
-                    readings: Some((self.analysis, readings)),
-                    settings: &[(TALLY, None), (ANSWER, None)],
-                })
-                .await?;
-        }
-        for change in changes.iter().filter(|_| self.lease.is_none()) {
-            if let Change::Record(id, record) = change {
-                self.unstored.insert(*id, (**record).clone());
+        match &self.lease {
+            _ if changes.is_empty() => {}
+            Some(lease) => {
+                lease.confirm()?;
+                let readings = Some((self.analysis, readings));
+                self.store.write(Writes { changes: &changes, keys, readings, settings: &NO_CACHES, outline: None }).await?;
+            }
+            None => {
+                for change in &changes {
+                    if let Change::Record(id, record) = change {
+                        self.unstored.insert(*id, (**record).clone());
+                    }
+                }
             }
         }
         self.ledger.apply(changes);
         Ok(())
     }
-
-    /// Looks at the site once, commits what it shows, and then acts on it.
-    pub async fn poll(&mut self, watcher: &mut Watcher, ask_slurm: bool) -> Result<Polled> {
-        watcher.mirror = self.is_writable();
-        watcher.look(&self.site, &self.ledger, ask_slurm).await?;
-        let grace = (self.plan.study.site.poll * 2).clamp(Duration::from_secs(2), Duration::from_secs(20));
-        let (changes, actions) = reconcile::reconcile(&self.ledger, &watcher.seen, grace.as_secs_f64());
-        let (changed, was_open): (bool, Vec<_>) = (!changes.is_empty(), self.ledger.open_tasks().collect());
-        self.commit(changes).await?;
-        watcher.forget_settled(&self.ledger);
-        let closed: Vec<_> = was_open
-            .into_iter()
-            .filter(|(batch, task)| self.ledger.batches[batch].tasks[*task as usize].closed)
-            .collect();
-        if self.is_writable() {
-            watch::act(&self.site, &self.ledger, &actions).await?;
-            closed.iter().for_each(|task| self.tidy(*task));
-        }
-        Ok(Polled {
-            changed,
-            closed_a_job: !closed.is_empty(),
-            fencing: actions.iter().any(|action| matches!(action, Action::Fence(_))),
-        })
-    }
-
-    fn tidy(&self, (batch, task): ledger::TaskId) {
-        let batch = &self.ledger.batches[&batch];
-        for step in batch.tasks[task as usize].steps.clone().filter(|_| batch.workplace.is_none()) {
-            let dir = self.dir.join(batch.step_dir(step));
-            match self.ledger.attempts.get(&AttemptId { batch: batch.number, step }) {
-                Some(_) => outputs::move_logs_in(&dir),
-                None => drop(std::fs::remove_dir(dir)),
-            }
-        }
-    }
-
-    /// Polls until no job is in doubt that a second look would settle.
-    pub async fn settle(&mut self, watcher: &mut Watcher) -> Result<()> {
-        for _ in 0..3 {
-            if !self.poll(watcher, false).await?.fencing || !self.is_writable() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Marks live attempts as no longer wanted; the next poll acts on it.
-    pub async fn withdraw(
-        &mut self,
-        how: ledger::Withdrawal,
-        unwanted: impl Fn(&Attempt) -> bool,
-    ) -> Result<usize> {
-        let marked = self.ledger.live().filter(|attempt| attempt.withdrawn.is_none() && unwanted(attempt));
-        let changes: Vec<Change> = marked
-            .map(|attempt| Change::Attempt(Attempt { withdrawn: Some(how), ..attempt.clone() }))
-            .collect();
-        let count = changes.len();
-        self.commit(changes).await.map(|()| count)
-    }
-
-    pub fn standing(&self, point: u32, repeat: u32) -> (State, Option<&str>) {
-        standing(&self.plan, &self.ledger, self.analysis, point, repeat)
-    }
-}
-
-pub fn standing<'a>(
-    plan: &Plan,
-    ledger: &'a Ledger,
-    analysis: Digest,
-    point: u32,
-    repeat: u32,
-) -> (State, Option<&'a str>) {
-    let build = plan.graph.prerequisite(point).map(|build| plan.build_keys[build as usize]);
-    ledger.standing(Slot { key: plan.point_keys[point as usize], repeat }, build, analysis)
 }

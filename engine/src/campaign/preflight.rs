@@ -1,28 +1,32 @@
 //! What can be found out before anything is written or queued.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Write;
+use std::rc::Rc;
 
 use base64::Engine;
 
-use crate::decide::packing::{self, BatchPlan};
+use crate::decide::packing;
 use crate::decide::ready::Due;
-use crate::error::{Error, Result};
-use crate::job::step::{self, StepPaths};
-use crate::job::{self, script};
-use crate::model::files::Origin;
+use crate::error::{Error, Place, Result};
+use crate::job;
+use crate::job::step::{Step, StepPaths};
+use crate::model::allocation::{Allocation, Limits};
+use crate::model::files::{Entry, Origin};
+use crate::model::graph::Node;
 use crate::plan::Plan;
-use crate::plan::setting::Locations;
+use crate::plan::advice::Surroundings;
+use crate::plugin::Plugin;
 use crate::plugin::manifest::Manifest;
-use crate::scheduler::slurm::limits::Limits;
-use crate::scheduler::slurm::options::Allocation;
-use crate::shell::quote;
+use crate::scheduler;
 use crate::spec::template::Template;
-use crate::transport::{Exchange, Site, Transport};
+use crate::transport::{Exchange, Script, Site, Transport};
 
 /// Keeps the wait short in a study whose every point has its own modules.
 const MAX_CHECKS: usize = 40;
 const SYNTAX_FUNCTIONS: &str = include_str!("../../../templates/site/syntax.sh");
+const CHECK_FUNCTIONS: &str = include_str!("../../../templates/site/plugins.sh");
+/// Stands for the folder of a step that has not been made yet.
+const UNMADE: &str = "unbuilt";
 const BASH_IS_TOO_OLD: i32 = 3;
 
 /// Keys are made with stand-ins for paths, so render one step with real ones, and have bash read the user's code.
@@ -31,52 +35,67 @@ pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
     let at = StepPaths {
         root: if site.is_in_campaign_dir() { &root } else { "/site" },
         dir: "runs/0",
-        build_dir: Some("builds/0"),
+        dir_of: &|_| "builds/0".to_owned(),
         repeat: 1,
         is_intact: &|_| true,
     };
-    let run = step::Run::new(plan, 0, &at)?;
+    let run = Step::new(plan, Node::Point(0), &at)?;
     run.text()?;
     let (study, recipe) = (&plan.study, &run.recipe);
     let mut code = vec![(recipe.command.clone(), &study.run.step.command.place)];
     code.extend(study.run.before.iter().map(|before| (recipe.before.clone(), &before.place)));
     code.extend(study.run.after.iter().map(|after| (recipe.after.clone(), &after.place)));
     code.extend(study.site.setup.first().map(|setup| (recipe.environment.setup.clone(), &setup.place)));
-    if let Some(build) = &study.build {
-        step::build(plan, 0, &at)?;
-        code.push((plan.recipe(&plan.build(0)?, &Locations::symbolic())?.command, &build.step.command.place));
+    for definition in &study.definitions.0 {
+        let graph = &plan.graph;
+        let Some(first) = graph.prerequisite_indices().find(|index| graph.prerequisite(*index).name == definition.name) else {
+            continue;
+        };
+        let step = Step::new(plan, Node::Prerequisite(first), &at)?;
+        step.text()?;
+        code.push((step.recipe.command, &definition.step.command.place));
+        if let Some(activate) = &definition.activate {
+            let setting = plan.prerequisite(first)?;
+            code.push((activate.shell(&setting.located(&plan.symbolic_locations(&setting)))?, &activate.place));
+        }
     }
     if plan.header.is_some() {
-        script::header(&Allocation::default(), plan.header.as_ref())?;
+        scheduler::of(plan)?.header(&Allocation::default(), plan.header.as_ref())?;
     }
     for (text, place) in code.into_iter().filter(|(text, _)| !text.trim().is_empty()) {
-        let script = format!("{SYNTAX_FUNCTIONS}sr_check_syntax {}", quote(&text));
-        let exchange = Exchange { script: &script, ..Exchange::default() };
-        let mut reply = Transport::Local.exchange(exchange).await?;
-        // The code is meant for the site's bash. If that is out of reach too, the step itself will tell.
-        if reply.status == BASH_IS_TOO_OLD && !site.transport.is_local() {
-            reply = site.transport.exchange(exchange).await.unwrap_or(reply);
-        }
-        if let Some((_, complaint)) = reply
-            .stderr
-            .lines()
-            .next()
-            .filter(|_| reply.status == 1)
-            .and_then(|line| line.split_once("line "))
-        {
-            return Err(place.error(format!(
-                "bash cannot read this: {}",
-                complaint.split_once(": ").map_or(complaint, |pair| pair.1)
-            )));
-        }
+        check_syntax(&text, place, site).await?;
     }
     Ok(())
 }
 
-pub fn proposals(plan: &Plan, due: Due, limits: &Limits) -> Result<Vec<BatchPlan>> {
-    let mut proposals = packing::pack(plan, due.builds, limits)?;
-    proposals.extend(packing::pack(plan, due.runs, limits)?);
-    Ok(proposals)
+async fn check_syntax(code: &str, place: &Place, site: &Site) -> Result<()> {
+    let mut script = Script::new(&[SYNTAX_FUNCTIONS]);
+    script.add_private("sr_check_syntax", [code]);
+    let mut reply = Transport::Local.exchange(Exchange { script: script.text(), ..Exchange::default() }).await?;
+    // The code is meant for the site's bash. If that is out of reach too, the step itself will tell.
+    if reply.status == BASH_IS_TOO_OLD && !site.transport.is_local() {
+        reply = site.run("check the study's bash", &script).await.unwrap_or(reply);
+    }
+    match reply.stderr.lines().next().and_then(|line| line.split_once("line ")) {
+        Some((_, complaint)) if reply.status == 1 => {
+            let complaint = complaint.split_once(": ").map_or(complaint, |pair| pair.1);
+            Err(place.error(format!("bash cannot read this: {complaint}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// What is odd about a study without being wrong.
+pub fn advice(plan: &Plan, site: &Site) -> Result<Vec<String>> {
+    let mut surroundings = Surroundings::default();
+    if site.transport.is_local() {
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        surroundings.variables = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+        if plan.study.site.queue.is_none() {
+            surroundings.cpus = std::thread::available_parallelism().ok().map(|cpus| cpus.get() as u64);
+        }
+    }
+    plan.advice(&surroundings)
 }
 
 pub struct Check {
@@ -85,7 +104,7 @@ pub struct Check {
     pub complaint: Option<String>,
     /// What it said if it passed, such as which counters will be absent.
     pub remark: Option<String>,
-    /// The run's own `before`, its build or its nodes may supply what the check missed.
+    /// The run's own `before`, the steps that it needs or its nodes may supply what the check missed.
     pub is_conclusive: bool,
 }
 
@@ -106,7 +125,7 @@ pub async fn check_plugins(
 ) -> Result<Vec<Check>> {
     let root = format!("/tmp/scalerun-check-{:016x}", rand::random::<u64>());
     let at =
-        StepPaths { root: &root, dir: "run", build_dir: Some("unbuilt"), repeat: 1, is_intact: &|_| false };
+        StepPaths { root: &root, dir: "run", dir_of: &|_| UNMADE.to_owned(), repeat: 1, is_intact: &|_| false };
     let mut wanted = BTreeMap::new();
     for point in points {
         let setting = plan.point(point)?;
@@ -118,7 +137,9 @@ pub async fn check_plugins(
         {
             continue;
         }
-        let run = step::Run::new(plan, point, &at)?;
+        let mut run = Step::new(plan, Node::Point(point), &at)?;
+        // Nothing has been prepared yet, so there is nothing to activate.
+        let lacks_activations = !std::mem::take(&mut run.recipe.environment.activations).is_empty();
         let environment = &run.recipe.environment;
         for (applied, (check, is_for_nodes)) in run
             .recipe
@@ -137,8 +158,9 @@ pub async fn check_plugins(
             if let std::collections::btree_map::Entry::Vacant(entry) = wanted.entry(key) {
                 let script = job::in_environment(environment, &code)?;
                 let is_conclusive = run.recipe.before.is_empty()
-                    && !(is_for_nodes && plan.study.site.slurm.is_some())
-                    && !format!("{code}{:?}", environment.env.get("PATH")).contains("/unbuilt");
+                    && !lacks_activations
+&& !(is_for_nodes && plan.study.site.queue.is_some())
+                    && !format!("{code}{:?}", environment.env.get("PATH")).contains(&format!("/{UNMADE}"));
                 entry.insert((script, is_conclusive));
             }
         }
@@ -146,36 +168,15 @@ pub async fn check_plugins(
     if wanted.is_empty() {
         return Ok(Vec::new());
     }
-    let mut script =
-        format!("mkdir -m 700 {root} {root}/run && cd {root}/run || exit\ntrap 'rm -rf {root}' EXIT\n");
-    for (plugin, _) in wanted
-        .keys()
-        .map(|key| &key.0)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .filter_map(|name| plan.plugins.get(name))
-    {
+    let mut script = Script::new(&[CHECK_FUNCTIONS]).call("sr_begin_checks", [&root]);
+    let names: BTreeSet<&String> = wanted.keys().map(|key| &key.0).collect();
+    for (plugin, _) in names.into_iter().filter_map(|name| plan.plugins.get(name)) {
         for entry in plugin.files.entries.iter().filter(|entry| entry.digest().is_some()) {
-            let bytes = match &entry.origin {
-                Origin::Embedded(bytes) => bytes.to_vec(),
-                Origin::Path(path) => std::fs::read(path).unwrap_or_default(),
-                Origin::Unknown => {
-                    std::fs::read(site.campaign_dir.join(plugin.files.folder()).join(&entry.path))
-                        .unwrap_or_default()
-                }
-            };
             let path = format!("{root}/{}/{}", plugin.files.folder(), entry.path);
-            let _ = writeln!(
-                script,
-                "base64 -d <<<'{}' | install -D /dev/stdin {}",
-                base64::prelude::BASE64_STANDARD.encode(bytes),
-                quote(&path)
-            );
+            script.add_private("sr_install", [path, base64::prelude::BASE64_STANDARD.encode(contents(plugin, entry, site))]);
         }
     }
-    for (check, _) in wanted.values() {
-        let _ = writeln!(script, "{check} 2>&1 >/dev/null\nprintf '\\0%s\\0' $?");
-    }
+    wanted.values().for_each(|(check, _)| script.add_private("sr_check", [check]));
     let reply = site.ask("check the plugins", &script).await?;
     let text = reply.text();
     let mut fields = text.split('\0');
@@ -189,14 +190,24 @@ pub async fn check_plugins(
     Ok(wanted.into_iter().map(check).collect())
 }
 
-/// Refuses work that the site can never do. Returns its limits, and doubts that are no more than that.
-pub async fn admit(plan: &Plan, site: &Site, due: Due) -> Result<(Limits, Vec<String>)> {
-    if due.runs.is_empty() {
+/// A file that cannot be read is empty, and the check that needs it fails.
+fn contents(plugin: &Plugin, entry: &Entry, site: &Site) -> Vec<u8> {
+    match &entry.origin {
+        Origin::Embedded(bytes) => bytes.to_vec(),
+        Origin::Path(path) => std::fs::read(path).unwrap_or_default(),
+        Origin::Unknown => std::fs::read(site.campaign_dir.join(plugin.files.folder()).join(&entry.path)).unwrap_or_default(),
+    }
+}
+
+/// Refuses work that the site can never do. Returns its limits if they were needed, and doubts that are no more than that.
+pub async fn admit(plan: &Plan, site: &Site, due: Due) -> Result<(Option<Rc<dyn Limits>>, Vec<String>)> {
+    if due.is_empty() {
         return Ok(Default::default());
     }
-    let limits = if plan.study.site.slurm.is_some() { Limits::read(site).await? } else { Limits::default() };
-    let points: BTreeSet<u32> = due.runs.iter().map(|work| work.index).collect();
-    proposals(plan, due, &limits)?;
+    let limits = scheduler::of(plan)?.limits(site).await?;
+    let point = |node: Node| if let Node::Point(point) = node { Some(point) } else { None };
+    let points: BTreeSet<u32> = due.runs.iter().filter_map(|work| point(work.node)).collect();
+    packing::pack_all(plan, due, &*limits)?;
     let mut doubts = Vec::new();
     for Check { plugin, complaint, is_conclusive, .. } in check_plugins(plan, site, points).await? {
         let Some(complaint) = complaint else { continue };
@@ -207,5 +218,5 @@ pub async fn admit(plan: &Plan, site: &Site, due: Due) -> Result<(Limits, Vec<St
         }
         doubts.push(message);
     }
-    Ok((limits, doubts))
+    Ok((Some(limits), doubts))
 }

@@ -4,8 +4,8 @@ use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::study::StoredStudy;
-use crate::error::{Error, Result, SourceFile};
+use crate::store::study::StoredStudy;
+use crate::error::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::files::{Pin, Request};
 use crate::plugin::find::config_dir;
@@ -17,7 +17,7 @@ use crate::store;
 
 /// The digests of exports that were written into a source folder, which may be written over.
 const EXPORTS: &str = "exports.sha256";
-const OWN_FOLDERS: [&str; 7] = ["batches", "builds", "files", "lease", "requests", "runs", "tools"];
+const OWN_FOLDERS: [&str; 9] = ["batches", "builds", "downloads", "files", "lease", "prepared", "requests", "runs", "tools"];
 /// No export has one of these, so they also protect other studies and the scripts of analyze steps.
 const CODE_EXTENSIONS: &str = "toml hbs sh bash py r jl pl awk gp gnuplot m ipynb c h cc cpp cxx hpp cu f f90 rs mk cmake slurm sbatch pbs job";
 const CODE_NAMES: [&str; 4] = ["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
@@ -59,7 +59,7 @@ pub fn write_export(path: &Path, bytes: &[u8], dirs: &[PathBuf]) -> Result<()> {
     std::fs::write(path, bytes)
         .map_err(|cause| Error::input(format!("cannot write {}: {cause}", path.display())))?;
     for study in &studies {
-        if study.sources().iter().any(|(folder, _)| real.starts_with(real_path(folder))) {
+        if study.sources().iter().any(|(folder, ..)| real.starts_with(real_path(folder))) {
             // In a read-only campaign, a later export is known only by its first line.
             let list = std::fs::File::options().create(true).append(true).open(study.dir.join(EXPORTS));
             let _ = list.and_then(|mut list| writeln!(list, "{}", Digest::of(bytes)));
@@ -160,9 +160,7 @@ struct StudyFiles {
 impl StudyFiles {
     fn of(dir: &Path) -> Option<Self> {
         let stored = StoredStudy::read_copy(dir).ok()?;
-        let sites = stored.sites.as_ref().map(|(name, text)| SourceFile::new(name, text));
-        let study =
-            Study::parse(&SourceFile::new("", &stored.spec_text), sites.as_ref(), &stored.site).ok()?;
+        let study = stored.parse().ok()?;
         Some(Self { dir: dir.to_owned(), spec_dir: stored.spec_dir(dir), stored, study })
     }
 
@@ -171,7 +169,7 @@ impl StudyFiles {
     }
 
     fn is_in_workdir(&self, real: &Path) -> bool {
-        let workdir = self.study.site.workdir.as_ref().filter(|_| self.is_local());
+        let workdir = if self.is_local() { self.study.site.workdir.as_ref() } else { None };
         let folder = self.stored.folder_on_site(&self.study.name);
         workdir
             .is_some_and(|workdir| real.starts_with(real_path(&workdir.local(&self.spec_dir).join(folder))))
@@ -212,10 +210,11 @@ impl StudyFiles {
         named.into_iter().find(|(_, paths)| paths.iter().any(has_file)).map(|(role, _)| role)
     }
 
-    /// The files and folders that sources name, each with its pin.
-    fn sources(&self) -> Vec<(PathBuf, &Pin)> {
+    /// The files and folders that sources name, each with its pin and its `exclude`.
+    fn sources(&self) -> Vec<(PathBuf, &Pin, &[String])> {
         let mut sources = Vec::new();
         for (request, pin) in &self.stored.pins.0 {
+            let (request, exclude) = request.with_exclusions(self.study.build_exclusions());
             let patterns = match request {
                 Request::Source(patterns) => patterns.as_slice(),
                 Request::GitSource { url, .. } => std::slice::from_ref(url),
@@ -223,16 +222,15 @@ impl StudyFiles {
                 _ => continue,
             };
             sources.extend(
-                patterns.iter().flat_map(|pattern| expand(&self.spec_dir, pattern)).map(|path| (path, pin)),
+                patterns.iter().flat_map(|pattern| expand(&self.spec_dir, pattern)).map(|path| (path, pin, exclude)),
             );
         }
         sources
     }
 
     fn is_in_source(&self, file: &Path) -> bool {
-        let exclude = self.study.build.as_ref().map(|build| build.exclude.as_slice()).unwrap_or_default();
-        let Ok(excluded) = walk::exclusions(exclude) else { return false };
-        self.sources().into_iter().any(|(path, pin)| {
+        self.sources().into_iter().any(|(path, pin, exclude)| {
+            let Ok(excluded) = walk::exclusions(exclude) else { return false };
             // The pin also knows the files that git tracks although it ignores them.
             let was_listed = matches!(pin, Pin::Source { files, .. }
                 if files.entries.iter().any(|entry| is_same_file(&path.join(&entry.path), file)));

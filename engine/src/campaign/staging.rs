@@ -1,4 +1,4 @@
-//! From a proposal to a batch: its attempts, its scripts, and the command that submits it.
+//! The files of a new batch: its script, a table of steps for each job, and its manifest.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -6,59 +6,29 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-use crate::decide::packing::{self, BatchPlan};
-use crate::decide::ready::Work;
+use crate::decide::batch::NewBatch;
+use crate::decide::packing;
 use crate::error::{OnDisk, Result};
 use crate::job::script::{self, Entry, Job};
 use crate::job::step::{self, StepPaths};
-use crate::model::dataset::Shape;
 use crate::model::digest::Digest;
 use crate::model::files::Program;
-use crate::model::ledger::{Attempt, AttemptId, Batch, Ledger, Slot, Task};
-use crate::model::state::State;
-use crate::model::value::Params;
+use crate::model::graph::Node;
+use crate::model::ledger::Ledger;
+use crate::model::step::StepKind;
 use crate::plan::Plan;
-use crate::scheduler::{direct, slurm};
-use crate::transport::Site;
+use crate::scheduler::{self, JobRequest};
+use crate::store::manifest::{self, KeyRecord, Manifest};
+use crate::transport::{Script, Site};
 
-/// All that the database knows of a batch when it is submitted, so that the database can be made again.
-#[derive(Serialize, Deserialize)]
-pub struct Manifest {
-    pub batch: Batch,
-    pub attempts: Vec<Attempt>,
-    pub subjects: Vec<Subject>,
-    /// The campaign's folder on the site at that time.
-    #[serde(default)]
-    pub root: Option<String>,
-}
-
-/// A build or point as it was when it was first submitted. It outlives edits of the spec.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Subject {
-    pub key: Digest,
-    pub params: Params,
-    pub shape: Shape,
-    pub profiler: String,
-    pub identity: String,
-}
-
-pub struct Stage<'a> {
-    pub plan: &'a Plan,
-    pub ledger: &'a Ledger,
-    pub site: &'a Site,
-    pub campaign_id: &'a str,
-    pub workplace: Option<&'a str>,
-    pub lanes: u32,
-    pub max_fails: Option<u32>,
-}
-
-pub struct Staged {
-    pub batch: Batch,
-    pub attempts: Vec<Attempt>,
-    pub script: String,
-    pub command: String,
+pub struct Staged<'a> {
+    plan: &'a Plan,
+    ledger: &'a Ledger,
+    site: &'a Site,
+    new: &'a NewBatch,
+    intact: Intact,
+    pub job_script: String,
+    pub submission: Script,
 }
 
 /// Hashes each prebuilt program once.
@@ -74,182 +44,92 @@ impl Intact {
     }
 }
 
-impl Stage<'_> {
-    /// The build attempt that a run would use.
-    pub fn build_of(&self, work: &Work) -> Option<&Attempt> {
-        let build = self.plan.graph.prerequisite(work.index).filter(|_| !work.slot.is_build())?;
-        self.ledger.counting(Slot::build(self.plan.build_keys[build as usize]))
-    }
+/// The folder of the attempt that stands for a prerequisite, relative to the campaign's.
+pub fn dir_of_prerequisite(plan: &Plan, ledger: &Ledger, index: u32) -> Option<String> {
+    ledger.counting(plan.graph.slot_of_prerequisite(index)).map(|attempt| ledger.dir(attempt.id))
+}
 
-    /// Whether a run can be queued now: its build is done, or is a job that the run's job can wait for.
-    pub fn can_follow_build(&self, work: &Work) -> bool {
-        let Some(build) = self.build_of(work) else {
-            return self.plan.graph.prerequisite(work.index).is_none();
-        };
-        let batch = &self.ledger.batches[&build.id.batch];
-        let same_scheduler = batch.under_slurm == self.plan.study.site.slurm.is_some()
-            && batch.workplace.as_deref() == self.workplace;
-        build.state == State::Succeeded
-            || (build.state.is_live() && build.withdrawn.is_none() && same_scheduler && batch.job.is_some())
-    }
-
-    pub fn stage(&self, proposal: &BatchPlan) -> Result<Staged> {
-        let number = self.ledger.batches.keys().next_back().map_or(1, |last| last + 1);
-        let mut batch = Batch {
-            number,
-            token: format!("scalerun-{}-{number}-{:06x}", self.campaign_id, rand::random::<u32>() >> 8),
-            of_builds: proposal.of_builds(),
-            under_slurm: proposal.allocation.is_some(),
-            workplace: self.workplace.map(str::to_owned),
-            job: None,
-            lanes: if proposal.allocation.is_some() { 1 } else { self.lanes },
-            tasks: Vec::new(),
-        };
-        let mut attempts = Vec::new();
-        for (task, pack) in (0..).zip(&proposal.packs) {
-            let first = attempts.len() as u32;
-            attempts.extend(
-                (first..)
-                    .zip(pack)
-                    .map(|(step, work)| self.attempt(AttemptId { batch: number, step }, task, work)),
-            );
-            batch.tasks.push(Task { steps: first..attempts.len() as u32, ..Task::default() });
-        }
-        let header = proposal
-            .allocation
-            .as_ref()
-            .map(|allocation| script::header(allocation, self.plan.header.as_ref()))
-            .transpose()?
-            .unwrap_or_default();
-        let earlier = self
-            .ledger
-            .batches
-            .values()
-            .filter(|earlier| earlier.is_open() && !earlier.under_slurm && !batch.under_slurm);
-        let script = script::script(&Job {
-            root: &self.site.root(self.workplace),
+impl<'a> Staged<'a> {
+    pub fn new(plan: &'a Plan, ledger: &'a Ledger, site: &'a Site, new: &'a NewBatch, max_fails: Option<u32>) -> Result<Self> {
+        let (batch, scheduler) = (&new.batch, scheduler::named(&new.batch.scheduler)?);
+        let allocation = &new.plan.allocation.clone().unwrap_or_default();
+        let header = &scheduler.header(allocation, plan.header.as_ref())?;
+        let earlier = || new.after.iter().map(|number| &ledger.batches[number]);
+        let has_runs = batch.kind == StepKind::Run;
+        let job_script = script::script(&Job {
+            root: &site.root(batch.workplace.as_deref()),
             folder: &batch.folder(),
             token: &batch.token,
-            header: &header,
-            allocation: proposal.allocation.as_ref(),
-            lanes: batch.lanes.min(attempts.len() as u32),
-            has_runs: !batch.of_builds,
-            max_fails: self.max_fails.filter(|_| !batch.of_builds),
-            after: &earlier
-                .map(|earlier| {
-                    format!("{}/{}", self.site.root(earlier.workplace.as_deref()), earlier.folder())
-                })
-                .collect::<Vec<_>>(),
+            header,
+            scheduler: scheduler.job_functions(),
+            allocation: new.plan.allocation.as_ref(),
+            lanes: batch.lanes.min(new.attempts.len() as u32),
+            has_runs,
+            max_fails: if has_runs { max_fails } else { None },
+            after: &Vec::from_iter(earlier().map(|earlier| site.batch_folder(earlier))),
         })?;
-        let command = match &proposal.allocation {
-            Some(allocation) => {
-                let builds =
-                    attempts.iter().filter(|attempt| !attempt.prebuilt).filter_map(|attempt| attempt.build);
-                let jobs: BTreeSet<&String> =
-                    builds.filter_map(|build| self.ledger.batches[&build.batch].job.as_ref()).collect();
-                slurm::submit_command(
-                    self.site,
-                    &batch,
-                    allocation,
-                    &header,
-                    &jobs.into_iter().cloned().collect::<Vec<_>>(),
-                )
-            }
-            None => direct::submit_command(self.site, &batch),
-        };
-        Ok(Staged { batch, attempts, script, command })
+        let after = &Vec::from_iter(earlier().filter_map(|earlier| earlier.job.as_deref()));
+        let submission = scheduler.submission(site, &JobRequest { batch, allocation, header, after });
+        Ok(Self { plan, ledger, site, new, intact: Intact::default(), job_script, submission })
     }
 
-    fn attempt(&self, id: AttemptId, task: u32, work: &Work) -> Attempt {
-        let build = self.build_of(work);
-        let generations =
-            self.ledger.history(work.slot).map(|earlier| earlier.generation + u32::from(earlier.superseded));
-        Attempt {
-            id,
-            task,
-            slot: work.slot,
-            state: State::Queued,
-            generation: generations.max().unwrap_or(0),
-            superseded: false,
-            reason: None,
-            exit_code: None,
-            timeout_ms: work.timeout.map(|timeout| timeout.as_millis() as u64),
-            memory: work.memory,
-            build: build.map(|build| build.id),
-            prebuilt: build.is_some_and(|build| build.state == State::Succeeded),
-            withdrawn: None,
-            suspect: false,
-            fetched: false,
-            verdict: None,
-        }
-    }
-
-    /// The entries of one task's table.
-    pub fn entries<'s>(
-        &'s self,
-        staged: &'s Staged,
-        proposal: &'s BatchPlan,
-        task: usize,
-        intact: &'s Intact,
-    ) -> impl Iterator<Item = Result<String>> + 's {
-        let root = self.site.root(self.workplace);
-        staged.batch.tasks[task].steps.clone().zip(&proposal.packs[task]).map(move |(number, work)| {
-            let dir = staged.batch.step_dir(number);
-            let build_dir = staged.attempts[number as usize].build.map(|build| self.ledger.dir(build));
-            let is_intact = &|program: &Program| intact.check(self.site, program);
+    /// The entries of one job's table.
+    pub fn entries(&self, task: usize) -> impl Iterator<Item = Result<String>> {
+        let Self { plan, ledger, site, new, .. } = *self;
+        let root = site.root(new.batch.workplace.as_deref());
+        new.batch.tasks[task].steps.clone().zip(&new.plan.packs[task]).map(move |(number, work)| {
+            let dir = &new.batch.step_dir(number);
             let at = StepPaths {
                 root: &root,
-                dir: &dir,
-                build_dir: build_dir.as_deref(),
+                dir,
+                dir_of: &|need| dir_of_prerequisite(plan, ledger, need).unwrap_or_default(),
                 repeat: work.slot.repeat,
-                is_intact,
+                is_intact: &|program| self.intact.check(site, program),
             };
-            let text = step::text(self.plan, work.index, &at)?;
-            let memory = work.memory.filter(|_| !staged.batch.under_slurm);
-            let budget = packing::budget(self.plan, work);
-            Ok(script::entry(
-                &Entry { number, dir: &dir, timeout: work.timeout, memory, budget, build_dir: at.build_dir },
-                &text,
-            ))
+            let entry = Entry {
+                number,
+                dir,
+                timeout: work.timeout,
+                memory: if new.batch.is_queued() { None } else { work.memory },
+                budget: packing::budget(plan, work),
+                needs: &Vec::from_iter(new.attempts[number as usize].needs.iter().map(|need| ledger.dir(*need))),
+            };
+            Ok(script::entry(&entry, &step::text(plan, work.node, &at)?))
         })
     }
 
-    /// Writes the batch's folder in the campaign.
-    pub fn write(&self, staged: Staged, proposal: &BatchPlan) -> Result<Manifest> {
-        let folder = self.site.campaign_dir.join(staged.batch.folder());
+    /// Writes the batch's folder in the campaign, and returns what its keys stand for.
+    pub fn write(&self) -> Result<Vec<KeyRecord>> {
+        let NewBatch { batch, attempts, plan, .. } = self.new;
+        let folder = self.site.campaign_dir.join(batch.folder());
         fs::create_dir_all(&folder).on("create", &folder)?;
-        let intact = Intact::default();
-        for task in 0..proposal.packs.len() {
+        for task in 0..plan.packs.len() {
             write_file(&folder.join(format!("steps.{task}")), |out, path| {
-                self.entries(&staged, proposal, task, &intact)
-                    .try_for_each(|entry| out.write_all(entry?.as_bytes()).on("write", path))
+                self.entries(task).try_for_each(|entry| out.write_all(entry?.as_bytes()).on("write", path))
             })?;
         }
-        write_file(&folder.join("job.sh"), |out, path| {
-            out.write_all(staged.script.as_bytes()).on("write", path)
-        })?;
-        let indices: BTreeSet<u32> = proposal.work().map(|work| work.index).collect();
-        let subjects = indices
-            .into_iter()
-            .map(|index| self.subject(index, staged.batch.of_builds))
-            .collect::<Result<_>>()?;
-        let root = Some(self.site.root(self.workplace));
-        let manifest = Manifest { batch: staged.batch, attempts: staged.attempts, subjects, root };
-        write_file(&folder.join("manifest.json"), |out, path| {
+        write_file(&folder.join("job.sh"), |out, path| out.write_all(self.job_script.as_bytes()).on("write", path))?;
+        let nodes: BTreeSet<Node> = plan.work().map(|work| work.node).collect();
+        let manifest = Manifest {
+            batch: batch.clone(),
+            attempts: attempts.clone(),
+            keys: nodes.into_iter().map(|node| self.key_record(node)).collect::<Result<_>>()?,
+            root: Some(self.site.root(batch.workplace.as_deref())),
+        };
+        write_file(&folder.join(manifest::FILE), |out, path| {
             serde_json::to_writer(out, &manifest).map_err(std::io::Error::from).on("write", path)
         })?;
-        Ok(manifest)
+        Ok(manifest.keys)
     }
 
-    fn subject(&self, index: u32, is_build: bool) -> Result<Subject> {
-        let (setting, identity) =
-            (self.plan.step(index, is_build)?, self.plan.step_identity(index, is_build)?);
-        Ok(Subject {
-            key: if is_build { &self.plan.build_keys } else { &self.plan.point_keys }[index as usize],
+    fn key_record(&self, node: Node) -> Result<KeyRecord> {
+        let setting = self.plan.setting(node)?;
+        Ok(KeyRecord {
+            key: self.plan.key(node),
+            identity: self.plan.identity_of(node)?,
             shape: setting.shape,
             profiler: setting.profiler.to_string(),
             params: setting.params,
-            identity,
         })
     }
 }

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::FileExt;
 
-use crate::decide::reconcile::Action;
+use super::Campaign;
+use crate::decide::reconcile::{self, Action};
 use crate::error::{Error, OnDisk, Result};
 use crate::job::journal::whole_lines;
-use crate::model::ledger::{AttemptId, Batch, Ledger, TaskId};
+use crate::model::ledger::{AttemptId, Batch, Change, Ledger, NO_QUEUE, TaskId};
 use crate::model::observation::{Listed, Observation, Phase};
 use crate::model::records::{Control, Journal};
 use crate::model::state::State;
-use crate::scheduler::{direct, slurm};
+use crate::readings::outputs;
+use crate::scheduler;
 use crate::transport::Site;
 use crate::transport::records::{self, Marks, Wanted};
 
@@ -24,55 +26,50 @@ pub struct Watcher {
     pub seen: Observation,
     /// Why the last look could not ask the scheduler.
     pub trouble: Option<Error>,
-    /// The user's unfinished Slurm jobs at the last look.
-    pub queued_jobs: usize,
     /// Take a job on another host, which cannot be asked about, for gone.
     pub take_over: bool,
     /// Keep a copy of a distant site's records in the campaign's folder.
-    pub mirror: bool,
+    mirror: bool,
 }
 
 impl Watcher {
-    /// `ask_slurm` asks for the queue even when no batch of ours is in it.
-    pub async fn look(&mut self, site: &Site, ledger: &Ledger, ask_slurm: bool) -> Result<()> {
+    pub fn new(take_over: bool) -> Self {
+        Self { take_over, ..Self::default() }
+    }
+
+    /// Asks each scheduler that has an open batch, and also the one named in `counted`.
+    async fn look(&mut self, site: &Site, ledger: &Ledger, counted: Option<&str>) -> Result<()> {
         self.trouble = None;
         self.seen.queue.clear();
-        let open = |under_slurm: bool| {
-            ledger.batches.values().filter(move |batch| batch.under_slurm == under_slurm && batch.is_open())
-        };
-        if ask_slurm || open(true).next().is_some() {
-            match slurm::query(site, open(true)).await {
-                Ok(mut queue) => {
-                    self.queued_jobs = queue.live;
-                    let ours = ledger.batches.values().filter(|batch| batch.under_slurm);
-                    self.seen.queue.extend(
-                        ours.map(|batch| (batch.number, queue.jobs.remove(&batch.token).unwrap_or_default())),
-                    );
-                }
-                Err(error) => self.trouble = Some(error),
-            }
-        }
-        let direct: Vec<&Batch> = open(false).collect();
-        if !direct.is_empty() {
-            for (batch, sighting) in direct.iter().zip(direct::query(site, &direct).await?) {
-                match sighting {
-                    Err(host) if !self.take_over => {
-                        let error = Error::unavailable(format!(
-                            "a job of this campaign was started on {host}, and can only be seen from there"
-                        ));
-                        self.trouble = Some(
-                            error.help("resume it on that host; or, if the job is over, add --take-over"),
-                        );
-                    }
-                    sighting => {
-                        drop(self.seen.queue.insert(batch.number, sighting.into_iter().flatten().collect()))
-                    }
-                }
+        let open = ledger.batches.values().filter(|batch| batch.is_open());
+        for name in open.map(|batch| batch.scheduler.as_str()).chain(counted).collect::<BTreeSet<_>>() {
+            if let Err(error) = self.list(site, ledger, name).await {
+                self.trouble = Some(error);
             }
         }
         self.read_records(site, ledger).await?;
         self.seen.now = now();
         Ok(())
+    }
+
+    async fn list(&mut self, site: &Site, ledger: &Ledger, name: &str) -> Result<()> {
+        let ours = || ledger.batches.values().filter(|batch| batch.scheduler == name);
+        let mut listing = scheduler::named(name)?.list(site, &Vec::from_iter(ours().filter(|batch| batch.is_open()))).await?;
+        if name != NO_QUEUE {
+            self.seen.queued_jobs = listing.live;
+        }
+        let mut outcome = Ok(());
+        // A closed batch may still have a copy waiting in a queue.
+        for batch in ours().filter(|batch| batch.is_open() || batch.is_queued()) {
+            match listing.elsewhere.get(&batch.token) {
+                Some(host) if !self.take_over => {
+                    let message = format!("a job of this campaign was started on {host}, and can only be seen from there");
+                    outcome = Err(Error::unavailable(message).help("resume it on that host; or, if the job is over, add --take-over"));
+                }
+                _ => drop(self.seen.queue.insert(batch.number, listing.jobs.remove(&batch.token).unwrap_or_default())),
+            }
+        }
+        outcome
     }
 
     async fn read_records(&mut self, site: &Site, ledger: &Ledger) -> Result<()> {
@@ -98,7 +95,7 @@ impl Watcher {
             .filter(|id| !only_waits(id) || !self.seen.journals.contains_key(id))
             .collect();
         let is_over = |id: &TaskId| {
-            ledger.batches[&id.0].under_slurm
+            ledger.batches[&id.0].is_queued()
                 && lines(*id).is_some_and(|lines| !lines.iter().any(|listed| listed.is_alive()))
         };
         let over: Vec<TaskId> = ledger.open_tasks().filter(is_over).collect();
@@ -156,31 +153,34 @@ impl Watcher {
             .iter()
             .zip(&mut contents)
             .for_each(|(id, bytes)| seen.journals.entry(*id).or_default().extend(bytes));
-        seen.endings = over
-            .iter()
-            .zip(contents)
-            .filter_map(|(id, log)| Some((*id, slurm::ending_in_log(&String::from_utf8_lossy(log))?)))
-            .collect();
+        seen.endings.clear();
+        for (id, log) in over.iter().zip(contents) {
+            let ending = scheduler::named(&batches[&id.0].scheduler)?.ending_in_log(&String::from_utf8_lossy(log));
+            seen.endings.extend(ending.map(|ending| (*id, ending)));
+        }
+        self.explain(site, ledger, &purged).await
+    }
 
-        let unexplained = purged.into_iter().filter(|id| {
-            !seen.endings.contains_key(id) && batches[&id.0].tasks[id.1 as usize].ending.is_none()
-        });
-        let unexplained: Vec<TaskId> = unexplained.collect();
-        let jobs: BTreeSet<&str> =
-            unexplained.iter().filter_map(|id| batches[&id.0].job.as_deref()).collect();
-        if !jobs.is_empty() {
-            let accounts = slurm::accounts(site, &jobs.into_iter().collect::<Vec<_>>()).await?;
-            seen.endings.extend(
-                unexplained
-                    .into_iter()
-                    .filter_map(|id| Some((id, *accounts.get(&(batches[&id.0].token.clone(), id.1))?))),
-            );
+    /// Asks why jobs ended that the queue no longer shows, where nothing else has told.
+    async fn explain(&mut self, site: &Site, ledger: &Ledger, purged: &[TaskId]) -> Result<()> {
+        let mut unexplained: BTreeMap<&str, Vec<(&Batch, u32)>> = BTreeMap::new();
+        for id @ (batch, task) in purged {
+            let batch = &ledger.batches[batch];
+            if !self.seen.endings.contains_key(id) && batch.tasks[*task as usize].ending.is_none() && batch.job.is_some() {
+                unexplained.entry(&batch.scheduler).or_default().push((batch, *task));
+            }
+        }
+        for (name, tasks) in unexplained {
+            let jobs: BTreeSet<&str> = tasks.iter().filter_map(|(batch, _)| batch.job.as_deref()).collect();
+            let endings = scheduler::named(name)?.past_endings(site, &Vec::from_iter(jobs)).await?;
+            let ending = |(batch, task): (&Batch, u32)| Some(((batch.number, task), *endings.get(&(batch.token.clone(), task))?));
+            self.seen.endings.extend(tasks.into_iter().filter_map(ending));
         }
         Ok(())
     }
 
     /// Drops the records that the database now holds, so that memory follows the news and not the history.
-    pub fn forget_settled(&mut self, ledger: &Ledger) {
+    fn forget_settled(&mut self, ledger: &Ledger) {
         for ((batch, _), journal) in &mut self.seen.journals {
             let state = |step: &u32| {
                 ledger.attempts.get(&AttemptId { batch: *batch, step: *step }).map(|attempt| attempt.state)
@@ -200,15 +200,15 @@ fn mirrored(site: &Site, batch: &Batch, file: &str) -> Vec<u8> {
     batch.workplace.as_ref().and_then(|_| std::fs::read(path).ok()).unwrap_or_default()
 }
 
-pub async fn act(site: &Site, ledger: &Ledger, actions: &[Action]) -> Result<()> {
-    let mut marks = Marks::default();
+async fn act(site: &Site, ledger: &Ledger, actions: &[Action]) -> Result<()> {
+    let mut marks = Marks::new(site);
     let mut cancels: BTreeMap<(u32, bool), Vec<(&str, u32)>> = BTreeMap::new();
     for action in actions {
         match action {
-            Action::Fence((batch, task)) => marks.fence(site, &ledger.batches[batch], *task),
-            Action::Drop(id) => marks.drop_step(site, &ledger.batches[&id.batch], id.step),
+            Action::Fence((batch, task)) => marks.fence(&ledger.batches[batch], *task),
+            Action::Drop(id) => marks.drop_step(&ledger.batches[&id.batch], id.step),
             Action::Stop((batch, task), job) => {
-                marks.stop(site, &ledger.batches[batch], *task);
+                marks.stop(&ledger.batches[batch], *task);
                 cancels.entry((*batch, false)).or_default().push((job, *task));
             }
             Action::Dequeue((batch, task), job) => {
@@ -216,12 +216,58 @@ pub async fn act(site: &Site, ledger: &Ledger, actions: &[Action]) -> Result<()>
             }
         }
     }
-    marks.leave(site).await?;
+    marks.leave().await?;
     for ((batch, only_waiting), tasks) in cancels {
-        match &ledger.batches[&batch] {
-            batch if batch.under_slurm => slurm::cancel(site, &batch.token, &tasks, only_waiting).await?,
-            batch => direct::cancel(site, batch).await?,
-        }
+        let batch = &ledger.batches[&batch];
+        scheduler::named(&batch.scheduler)?.cancel(site, batch, &tasks, only_waiting).await?;
     }
     Ok(())
+}
+
+impl Campaign {
+    /// `counts_jobs` asks for the site's queue even when no batch of ours is in it.
+    pub(super) async fn look(&self, watcher: &mut Watcher, counts_jobs: bool) -> Result<()> {
+        watcher.mirror = self.is_writable();
+        watcher.look(&self.site, &self.ledger, counts_jobs.then_some(self.plan.study.site.scheduler.name)).await
+    }
+
+    /// Commits the changes first, since an action is asked for again until its effect is seen.
+    pub(super) async fn apply(&mut self, watcher: &mut Watcher, changes: Vec<Change>, actions: &[Action]) -> Result<()> {
+        let closed = self.ledger.closed_by(&changes);
+        self.commit(changes).await?;
+        watcher.forget_settled(&self.ledger);
+        if self.is_writable() {
+            act(&self.site, &self.ledger, actions).await?;
+            closed.into_iter().for_each(|task| self.tidy(task));
+        }
+        Ok(())
+    }
+
+    /// Moves the logs of an ended job into its steps' folders, and removes the folders that were never used.
+    fn tidy(&self, (batch, task): TaskId) {
+        let batch = &self.ledger.batches[&batch];
+        if batch.workplace.is_some() {
+            return;
+        }
+        for step in batch.tasks[task as usize].steps.clone() {
+            let dir = self.dir.join(batch.step_dir(step));
+            match self.ledger.attempts.get(&AttemptId { batch: batch.number, step }) {
+                Some(_) => outputs::move_logs_in(&dir),
+                None => drop(std::fs::remove_dir(dir)),
+            }
+        }
+    }
+
+    /// Learns what has happened on the site, and submits nothing. It looks again while that would settle a doubt.
+    pub(super) async fn settle(&mut self, watcher: &mut Watcher) -> Result<()> {
+        for _ in 0..3 {
+            self.look(watcher, false).await?;
+            let (changes, actions) = reconcile::reconcile(&self.ledger, &watcher.seen, reconcile::grace(&self.plan));
+            self.apply(watcher, changes, &actions).await?;
+            if !self.is_writable() || !actions.iter().any(|action| matches!(action, Action::Fence(_))) {
+                break;
+            }
+        }
+        Ok(())
+    }
 }

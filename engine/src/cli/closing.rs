@@ -1,34 +1,25 @@
 //! What `run` and `resume` end with: the findings, what went wrong, and what to type next.
 
-use super::{failures, note, print, report, say, shown, status, suggestion, warn};
+use super::{failures, note, print, say, shown, suggestion, warn};
+use crate::model::step::StepKind;
 use crate::campaign::Campaign;
-use crate::campaign::closing::Answer;
+use crate::campaign::closing::{current_report, replace_report};
 use crate::campaign::drive::Driver;
-use crate::campaign::tally::Summary;
+use crate::campaign::status::Summary;
 use crate::error::{Exit, Result, count};
 use crate::model::dataset::Dataset;
 use crate::model::state::State;
 use crate::output;
 use crate::readings::outputs::Outputs;
 
-pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result<Exit> {
-    let wishes = &driver.wishes;
-    if detach && (campaign.ledger.live().next().is_some() || driver.held_back > 0) {
+pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
+    let (campaign, request) = (&driver.campaign, &driver.decisions.request);
+    if detach && (campaign.ledger.live().next().is_some() || driver.decisions.held_back.steps > 0) {
         detached(campaign, driver);
         return Ok(Exit::Done);
     }
-    let Summary { tally: whole, failures } = status::summarize(campaign, &wishes.repeats).await?;
-    let is_enough = |closing: &Answer| {
-        campaign.plan.study.analyze.steps.is_empty()
-            && report::current(&campaign.dir, &closing.stamp).is_some()
-    };
-    let (closing, dataset) = match campaign.remembered_answer().await.filter(is_enough) {
-        Some(closing) => (closing, None),
-        None => {
-            let dataset = campaign.dataset(None, false).await?;
-            (campaign.answer(&dataset).await?, Some(dataset))
-        }
-    };
+    let Summary { tally: whole, failures } = campaign.summarize(&request.repeats).await?;
+    let (closing, dataset) = campaign.close().await?;
     let mut steps_failed = false;
     if whole.runs.of(|state| state == State::Succeeded) > 0 {
         print(|out| out.write_all(closing.table.as_bytes()))?;
@@ -38,27 +29,27 @@ pub async fn close(campaign: &Campaign, driver: &Driver, detach: bool) -> Result
             say(format_args!("\n{}", lines.join("\n")))?;
         }
         closing.doubts.iter().for_each(warn);
-        if wishes.halted.is_none()
+        if request.halted.is_none()
             && let Some(dataset) = &dataset
         {
             steps_failed = !analyze(campaign, dataset).await?;
         }
     }
-    let (selected, failures) = match wishes.selected {
+    let (selected, failures) = match request.selected {
         None => (whole.clone(), failures),
         Some(_) => (
-            campaign.tally(&wishes.repeats, |slot| wishes.wants(slot)),
-            failures::describe(campaign, &wishes.repeats, |slot| wishes.wants(slot))?,
+            campaign.tally(&request.repeats, |slot| request.wants(slot)),
+            campaign.failures(&request.repeats, |slot| request.wants(slot))?,
         ),
     };
     if !failures.is_empty() {
         note(format_args!("\n{}", failures::show(&failures, &campaign.dir)));
     }
-    let stopped = wishes.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
+    let stopped = request.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
     note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));
     // The runs are safe, and their outcome is what the exit status tells.
-    let written = report::current(&campaign.dir, &closing.stamp).map(Ok);
-    match written.or_else(|| Some(report::replace(&campaign.dir, dataset.as_ref()?))) {
+    let written = current_report(&campaign.dir, &closing.stamp).map(Ok);
+    match written.or_else(|| Some(replace_report(&campaign.dir, dataset.as_ref()?))) {
         Some(Ok(path)) => note(format_args!("Report: {}", shown(&path))),
         Some(Err(error)) => warn(format_args!("no report: {}", error.message)),
         None => {}
@@ -103,18 +94,18 @@ async fn analyze(campaign: &Campaign, dataset: &Dataset) -> Result<bool> {
 }
 
 fn detached(campaign: &Campaign, driver: &Driver) {
-    let (builds, runs): (Vec<_>, Vec<_>) =
-        campaign.ledger.live().partition(|attempt| attempt.slot.is_build());
+    let live = |kind: StepKind| campaign.ledger.live().filter(|attempt| attempt.slot.kind == kind).count();
+    let held_back = &driver.decisions.held_back;
     let jobs = count(campaign.ledger.open_tasks().count(), "job");
     note(format_args!(
         "{} and {} are under way on site {}, in {jobs}.",
-        count(builds.len(), "build"),
-        count(runs.len(), "run"),
+        super::prerequisites(live(StepKind::Prepare), live(StepKind::Build)),
+        count(live(StepKind::Run), "run"),
         campaign.site.name
     ));
     let study = &campaign.plan.study;
     let needs = [
-        (driver.held_back > 0, format!("{} over the submit limit", count(driver.held_back, "run"))),
+        (held_back.steps > 0, format!("{} over the submit limit", count(held_back.runs, "run"))),
         (study.run.repeat.precision.is_some(), "further adaptive rounds".to_owned()),
         (!study.analyze.steps.is_empty(), "the analyze steps".to_owned()),
         (true, "any retries".to_owned()),

@@ -23,9 +23,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
-use crate::campaign::study;
-use crate::error::{Error, Exit, Result};
+use crate::campaign::locate;
+use crate::error::{Error, Exit, Result, count};
 
 /// Declare a scalability study in TOML, run it here, through Slurm or over SSH, and get the answer.
 #[derive(Parser)]
@@ -43,6 +46,9 @@ Exit status:
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Show each command that is sent to the site, with its duration and status; twice, also the replies
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
@@ -62,7 +68,7 @@ enum Command {
     /// Ask the site, collect finished runs and show how things stand; submits nothing
     #[command(after_help = "Example:\n  scalerun status study.toml --watch")]
     Status(status::Arguments),
-    /// Show the output of builds and runs
+    /// Show the output of runs, and of the steps before them
     #[command(after_help = "Example:\n  scalerun logs study.toml --failed")]
     Logs(logs::Arguments),
     /// Stop this campaign's jobs, and no others
@@ -91,7 +97,7 @@ enum Command {
     /// Run a plugin's parser on a file or folder, and print a JSON value a line
     #[command(after_help = "Example:\n  scalerun parse osu latency.log")]
     Parse(parse::Arguments),
-    /// Remove builds and superseded raw files, never results
+    /// Remove builds, prepared files and superseded raw files, never results
     #[command(after_help = "Example:\n  scalerun clean study.toml")]
     Clean(clean::Arguments),
     /// Print the JSON Schema of a spec, for editors
@@ -136,30 +142,17 @@ impl Which {
     /// Where specs stand beside folders, `--site` chooses for the specs. Otherwise it must be true of every folder.
     fn locate(&self, targets: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let chooses = self.dir.is_none() && targets.iter().any(|target| !target.is_dir());
-        let locate = |target: &PathBuf| {
-            let dir = study::locate(target, self.site.as_deref(), self.dir.as_deref())?;
+        let find = |target: &PathBuf| {
+            let dir = locate::locate(target, self.site.as_deref(), self.dir.as_deref())?;
             if !chooses && let Some(site) = &self.site {
-                study::check_site(&dir, site)?;
+                locate::check_site(&dir, site)?;
             }
             if self.dir.is_none() {
-                warn_if_shared(target, &dir);
+                locate::warning_if_shared(target, &dir).into_iter().for_each(warn);
             }
             Ok(dir)
         };
-        targets.iter().map(locate).collect()
-    }
-}
-
-/// A copy of a spec that sets `name` leads to the campaign of the original.
-fn warn_if_shared(spec: &std::path::Path, dir: &std::path::Path) {
-    let Some(stored) = spec.is_file().then(|| study::StoredStudy::read_copy(dir).ok()).flatten() else {
-        return;
-    };
-    if let Some(other) = stored.spec_path.file_name().filter(|other| Some(*other) != spec.file_name()) {
-        let (other, spec) = (other.display(), spec.display());
-        warn(format_args!(
-            "this campaign was last run from {other}, which has the same `name` as {spec}; give each its own to keep them apart"
-        ));
+        targets.iter().map(find).collect()
     }
 }
 
@@ -170,7 +163,8 @@ impl CampaignArguments {
 }
 
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let Cli { command, verbose } = Cli::parse();
+    start_log(verbose);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome =
         runtime.map_err(|cause| Error::unavailable(format!("cannot start: {cause}"))).and_then(|runtime| {
@@ -183,6 +177,18 @@ pub fn main() -> ExitCode {
         note(&error);
         error.exit
     }) as u8)
+}
+
+/// Only scalerun's own events are shown, since those of its libraries are not checked for secrets.
+fn start_log(verbose: u8) {
+    let level = match verbose {
+        0 => return,
+        1 => Level::INFO,
+        _ => Level::DEBUG,
+    };
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_level(false);
+    let lines = lines.with_timer(tracing_subscriber::fmt::time::uptime());
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)).init();
 }
 
 async fn execute(command: Command) -> Result<Exit> {
@@ -202,7 +208,7 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Plugins(arguments) => plugins::execute(&arguments),
         Command::Parse(arguments) => parse::execute(&arguments).await,
         Command::Clean(arguments) => clean::execute(arguments).await,
-        Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema())).map(|()| Exit::Done),
+        Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema(&crate::scheduler::rules()))).map(|()| Exit::Done),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "scalerun", &mut script);
@@ -232,6 +238,14 @@ fn note(line: impl std::fmt::Display) {
 
 fn warn(text: impl std::fmt::Display) {
     note(format_args!("warning: {text}"));
+}
+
+/// `2 builds`, or `3 prepare steps, 2 builds` in a study that has those.
+fn prerequisites(prepared: usize, builds: usize) -> String {
+    match prepared {
+        0 => count(builds, "build"),
+        _ => format!("{}, {}", count(prepared, "prepare step"), count(builds, "build")),
+    }
 }
 
 /// A path as short as the working folder allows.

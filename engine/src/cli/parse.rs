@@ -9,7 +9,7 @@ use super::{note, plugins, print, warn};
 use crate::error::{Error, Exit, Result};
 use crate::model::value::Params;
 use crate::plugin::manifest::{Parser, Setting};
-use crate::plugin::read::{self, Subject};
+use crate::plugin::read::{self, OutputToRead};
 use crate::readings::parsers::Context;
 use crate::snapshot::freeze::freeze;
 
@@ -41,7 +41,7 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
         freeze(&plugin.files, scratch.path())?;
     }
     let reading =
-        read::read(&plugin, &scratch.path().join(plugin.files.folder()), &subject(path), &context).await;
+        read::read(&plugin, &scratch.path().join(plugin.files.folder()), &output(path), &context).await;
 
     // Facts are the answer of a parser that gives no numbers, and remarks beside those of any other.
     let answers_in_facts = reading.values.is_empty() && reading.problems.is_empty();
@@ -49,9 +49,9 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
         .values
         .iter()
         .map(|it| json!({ "metric": it.metric, "value": it.value, "unit": it.unit, "labels": it.labels }));
-    let facts = reading.facts.iter().filter(|_| answers_in_facts);
-    let facts = facts.map(|(name, text)| json!({ "fact": name, "text": text }));
-    print(|out| values.chain(facts).try_for_each(|line| writeln!(out, "{line}")))?;
+    let facts = reading.facts.iter().map(|(name, text)| json!({ "fact": name, "text": text }));
+    let lines: Vec<_> = if answers_in_facts { facts.collect() } else { values.collect() };
+    print(|out| lines.iter().try_for_each(|line| writeln!(out, "{line}")))?;
     if !answers_in_facts {
         reading.facts.iter().for_each(|(name, text)| note(format_args!("{name}: {text}")));
     }
@@ -61,10 +61,10 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
 }
 
 /// A lone file stands for both of a run's streams, and a folder for the run's or the plugin's.
-fn subject(path: &Path) -> Subject {
+fn output(path: &Path) -> OutputToRead {
     let stream = |name| if path.is_dir() { path.join(name) } else { path.to_owned() };
     let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
-    Subject {
+    OutputToRead {
         path: path.to_owned(),
         stdout: stream("stdout"),
         stderr: stream("stderr"),

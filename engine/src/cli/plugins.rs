@@ -6,6 +6,7 @@ use std::path::Path;
 use clap::Args;
 
 use super::{note, say, shown};
+use crate::snapshot::resolve::pin_plugin;
 use crate::error::{Exit, Result};
 use crate::plugin::{Plugin, find};
 
@@ -41,7 +42,7 @@ pub fn execute(arguments: &Arguments) -> Result<Exit> {
 
 /// As a study in the working folder would find it.
 pub fn named(name: &str) -> Result<Plugin> {
-    find::load(name, &find::pin(name, Path::new(""))?)
+    find::load(name, &pin_plugin(name, Path::new(""))?)
 }
 
 fn origin(plugin: &Plugin) -> String {

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{note, status, warn};
+use super::{note, shown, warn};
+use crate::error::count;
 use crate::campaign::Campaign;
 use crate::campaign::drive::Listener;
 use crate::campaign::watch::Watcher;
@@ -18,50 +19,47 @@ const BETWEEN_LINES: Duration = Duration::from_secs(2);
 pub struct Progress {
     bar: Option<ProgressBar>,
     quiet: bool,
-    heading: Option<String>,
+    /// Edits need no confirmation.
+    yes: bool,
+    has_begun: bool,
     /// When runs began to end, and how many had ended before.
     pace: Option<(Instant, usize)>,
     last_line: (String, Option<Instant>),
 }
 
 impl Progress {
-    pub fn new(campaign: &Campaign, quiet: bool) -> Self {
-        let style = ProgressStyle::with_template("{bar:24} {pos}/{len} runs {wide_msg}")
-            .ok()
-            .filter(|_| std::io::stderr().is_terminal() && !quiet);
-        let heading = format!(
-            "Running {} on site {}, in {}",
-            campaign.plan.study.name,
-            campaign.site.name,
-            super::shown(&campaign.dir)
-        );
-        Self {
-            bar: style.map(|style| ProgressBar::new(0).with_style(style)),
-            quiet,
-            heading: Some(heading),
-            pace: None,
-            last_line: Default::default(),
+    pub fn new(quiet: bool, yes: bool) -> Self {
+        Self { bar: None, quiet, yes, has_begun: false, pace: None, last_line: Default::default() }
+    }
+
+    fn begin(&mut self, campaign: &Campaign) {
+        note(format_args!("Running {} on site {}, in {}", campaign.plan.study.name, campaign.site.name, shown(&campaign.dir)));
+        // A bar would tear the lines of the log.
+        if std::io::stderr().is_terminal() && !tracing::enabled!(tracing::Level::INFO) {
+            let style = ProgressStyle::with_template("{bar:24} {pos}/{len} runs {wide_msg}");
+            self.bar = style.ok().map(|style| ProgressBar::new(0).with_style(style));
         }
+        self.has_begun = true;
     }
 }
 
 impl Listener for Progress {
-    fn progress(&mut self, campaign: &Campaign, wishes: &RunRequest, watcher: &Watcher) {
-        if self.quiet || campaign.ledger.open_tasks().next().is_none() {
+    fn progress(&mut self, campaign: &Campaign, request: &RunRequest, watcher: &Watcher) {
+        if self.quiet || campaign.ledger.is_idle() {
             return;
         }
-        self.heading.take().into_iter().for_each(note);
-        let tally = campaign.tally(&wishes.repeats, |slot| wishes.wants(slot));
+        if !self.has_begun { self.begin(campaign); }
+        let tally = campaign.tally(&request.repeats, |slot| request.wants(slot));
         let (failed, total) = (tally.runs.of(State::is_failure), tally.runs.total());
         let ended = failed + tally.runs.of(|state| state == State::Succeeded);
-        let building = tally.builds.of(State::is_live);
         let mut parts = Vec::new();
-        parts.extend(
-            (building > 0)
-                .then(|| format!("building {}/{}", tally.builds.total() - building, tally.builds.total())),
-        );
+        for (doing, counts) in [("preparing", &tally.prepared), ("building", &tally.builds)] {
+            if let live @ 1.. = counts.of(State::is_live) {
+                parts.push(format!("{doing} {}/{}", counts.total() - live, counts.total()));
+            }
+        }
         parts.extend((failed > 0).then(|| format!("{failed} without a result")));
-        let jobs = status::jobs(campaign, watcher);
+        let jobs = campaign.jobs(watcher);
         let reasons: std::collections::BTreeSet<&str> =
             jobs.iter().filter_map(|job| job.reason.as_deref()).collect();
         parts.extend(
@@ -89,7 +87,21 @@ impl Listener for Progress {
         bar.set_message(parts.join(", "));
     }
 
-    fn remark(&mut self, text: &str) {
+    fn note(&mut self, text: &str) {
+        note(text);
+    }
+
+    fn may_repeat(&mut self, runs: usize) -> bool {
+        if self.yes || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
+            return true;
+        }
+        eprint!("This edit makes {} run again; the old results stay in the history. Go on? [y/N] ", count(runs, "finished run"));
+        let mut answer = String::new();
+        let _ = std::io::stdin().read_line(&mut answer);
+        matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    }
+
+    fn warn(&mut self, text: &str) {
         match &self.bar {
             Some(bar) => bar.suspend(|| warn(text)),
             None => warn(text),

@@ -7,11 +7,11 @@ use clap::{Args, ValueEnum};
 
 use super::{Which, note, print, suggestion, warn};
 use crate::analysis::{self, View};
-use crate::campaign::{Campaign, protected};
-use crate::error::{Error, Exit, OnDisk, Result, SourceFile, count};
+use crate::campaign::load::{self, Loaded};
+use crate::campaign::protected;
+use crate::error::{Error, Exit, OnDisk, Result, count};
 use crate::model::dataset::Dataset;
 use crate::output::{self, Format};
-use crate::results::selection::Selection;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -47,15 +47,13 @@ fn formats() -> clap::builder::PossibleValuesParser {
 
 /// What a campaign's database holds, without asking its site.
 pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Dataset> {
-    let (campaign, outdated) = Campaign::open_corrected(dir).await?;
+    let Loaded { dataset, outdated, edited_spec } = load::load(dir, only, history).await?;
     if outdated > 0 {
         warn(format_args!(
             "an earlier scalerun read {}, and a parser was mended since; a copy that can be written to gets them read again",
             count(outdated, "run")
         ));
     }
-    let only = Selection::parse("--only", only, &campaign.plan)?;
-    let dataset = campaign.dataset(only.as_ref(), history).await?;
     let uncollected =
         dataset.points.iter().flat_map(|point| &point.runs).filter(|run| run.outcome.state.is_live()).count();
     if uncollected > 0 {
@@ -65,8 +63,7 @@ pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Datas
             suggestion("status", dir)
         ));
     }
-    let spec = campaign.stored.spec_dir(dir).join(campaign.stored.spec_path.file_name().unwrap_or_default());
-    if SourceFile::read(&spec).is_ok_and(|file| file.text != campaign.stored.spec_text) {
+    if let Some(spec) = edited_spec {
         warn(format_args!(
             "{} was edited since these results; `scalerun run` brings them up to date",
             super::shown(&spec)

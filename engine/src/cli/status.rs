@@ -5,16 +5,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use serde::Serialize;
 use serde_json::json;
 
 use super::{CampaignArguments, failures, note, say, suggestion, warn};
-use crate::campaign::collect::Collector;
-use crate::campaign::tally::Summary;
-use crate::campaign::watch::Watcher;
-use crate::campaign::{self, Campaign};
+use crate::campaign::Campaign;
+use crate::campaign::status::{Job, Summary, at_a_glance};
 use crate::error::{Exit, Result, count};
-use crate::model::observation::Phase;
 use crate::model::state::State;
 
 const JOBS_SHOWN: usize = 12;
@@ -31,63 +27,9 @@ pub struct Arguments {
     watch: bool,
 }
 
-#[derive(Serialize)]
-pub struct Job {
-    id: String,
-    state: State,
-    pub reason: Option<String>,
-}
-
-/// The jobs that had not ended at the last look.
-pub fn jobs(campaign: &Campaign, watcher: &Watcher) -> Vec<Job> {
-    let mut jobs = Vec::new();
-    for batch in campaign.ledger.batches.values().filter(|batch| batch.is_open()) {
-        for listed in
-            watcher.seen.queue.get(&batch.number).into_iter().flatten().filter(|listed| listed.is_alive())
-        {
-            let id = if batch.under_slurm {
-                format!("{}_{}", listed.job, listed.task)
-            } else {
-                listed.job.clone()
-            };
-            jobs.push(match &listed.phase {
-                Phase::Waiting(reason) => Job {
-                    id,
-                    state: State::Queued,
-                    reason: Some(reason.clone()).filter(|reason| reason != "None"),
-                },
-                _ => Job { id, state: State::Running, reason: None },
-            });
-        }
-    }
-    jobs
-}
-
-/// The campaign as it stands on its site. While another process holds it, or it is read-only, nothing is stored.
-pub async fn refreshed(dir: &Path, command: &str) -> Result<(Campaign, Watcher)> {
-    let lease = campaign::lease_if_free(dir, command);
-    let (mut campaign, mut watcher) = (Campaign::open(dir, lease).await?, Watcher::default());
-    let mut outcome = campaign.settle(&mut watcher).await;
-    if outcome.is_ok() {
-        outcome = Collector::default().collect(&mut campaign, false).await;
-    }
-    watcher.trouble = outcome.err().or(watcher.trouble);
-    Ok((campaign, watcher))
-}
-
-pub async fn summarize(campaign: &Campaign, repeats: &[u32]) -> Result<Summary> {
-    let summary = Summary {
-        tally: campaign.tally(repeats, |_| true),
-        failures: failures::describe(campaign, repeats, |_| true)?,
-    };
-    campaign.remember(&summary).await.map(|()| summary)
-}
-
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let dir = arguments.campaign.locate()?;
-    let (store, stored) = campaign::open_store(&dir).await?;
-    let at_rest = Summary::remembered(&store).await?;
-    store.close().await?;
+    let (site, at_rest) = at_a_glance(&dir).await?;
     let advise = |summary: &Summary| {
         if arguments.json {
             return;
@@ -98,15 +40,15 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         }
     };
     if let Some(summary) = at_rest {
-        say(text(&arguments, &dir, &stored.site, &summary, &[]))?;
+        say(text(&arguments, &dir, &site, &summary, &[]))?;
         advise(&summary);
         return Ok(Exit::Done);
     }
     let (began, mut last) = (Instant::now(), String::new());
     loop {
-        let (campaign, mut watcher) = refreshed(&dir, "status").await?;
-        let summary = summarize(&campaign, &campaign.repeats().await?).await?;
-        let text = text(&arguments, &dir, &stored.site, &summary, &jobs(&campaign, &watcher));
+        let (campaign, mut watcher) = Campaign::refreshed(&dir, "status").await?;
+        let summary = campaign.summarize(&campaign.repeats().await?).await?;
+        let text = text(&arguments, &dir, &site, &summary, &campaign.jobs(&watcher));
         if text != last {
             let clear = if arguments.watch && !arguments.json && std::io::stdout().is_terminal() {
                 "\x1b[H\x1b[2J"
@@ -119,7 +61,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             warn("this is what was last known");
             return Err(trouble);
         }
-        let is_idle = campaign.ledger.open_tasks().next().is_none();
+        let is_idle = campaign.ledger.is_idle();
         if is_idle && campaign.is_writable() {
             advise(&summary);
         }
@@ -136,13 +78,14 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
 fn text(arguments: &Arguments, dir: &Path, site: &str, summary: &Summary, jobs: &[Job]) -> String {
     let Summary { tally, failures } = summary;
     if arguments.json {
-        return json!({ "builds": tally.builds, "runs": tally.runs, "jobs": jobs }).to_string();
+        return json!({ "prepared": tally.prepared, "builds": tally.builds, "runs": tally.runs, "jobs": jobs }).to_string();
     }
     let mut lines = Vec::new();
-    lines.extend(
-        (tally.builds.total() > 0)
-            .then(|| format!("{}: {}", count(tally.builds.total(), "build"), tally.builds.describe())),
-    );
+    for (noun, counts) in [("prepare step", &tally.prepared), ("build", &tally.builds)] {
+        if counts.total() > 0 {
+            lines.push(format!("{}: {}", count(counts.total(), noun), counts.describe()));
+        }
+    }
     lines.push(format!("{} on site {site}: {}", count(tally.runs.total(), "run"), tally.runs.describe()));
     let job = |job: &Job| {
         format!(

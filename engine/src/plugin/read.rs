@@ -26,7 +26,7 @@ const LINE_KEYS: [&[&str]; 4] = [
 ];
 
 #[derive(Clone)]
-pub struct Subject {
+pub struct OutputToRead {
     /// The run's stdout for a plugin of kind `parser`; for any other, the folder that it wrote into.
     pub path: PathBuf,
     pub stdout: PathBuf,
@@ -35,7 +35,7 @@ pub struct Subject {
     pub folder: PathBuf,
 }
 
-impl Subject {
+impl OutputToRead {
     /// What a rule's `file` stands for.
     pub fn files(&self, name: &str) -> Vec<PathBuf> {
         match name {
@@ -49,17 +49,17 @@ impl Subject {
 pub async fn read(
     plugin: &Plugin,
     plugin_dir: &Path,
-    subject: &Subject,
+    output: &OutputToRead,
     context: &parsers::Context,
 ) -> Reading {
     let mut reading = Reading::default();
     match &plugin.manifest.parser {
         None => {}
-        Some(Parser::Builtin(name)) => reading = parsers::parse(name, &subject.path, context),
+        Some(Parser::Builtin(name)) => reading = parsers::parse(name, &output.path, context),
         Some(Parser::Rules(rules)) => {
-            rules.iter().for_each(|rule| reading.merge(extract::read(rule, &subject.files(&rule.file))))
+            rules.iter().for_each(|rule| reading.merge(extract::read(rule, &output.files(&rule.file))))
         }
-        Some(Parser::Command(command)) => match script(command, plugin_dir, subject, context) {
+        Some(Parser::Command(command)) => match script(command, plugin_dir, output, context) {
             Ok(script) => reading = run_parser(&plugin.name, &script, plugin.manifest.parser_timeout).await,
             Err(error) => reading.problems.push(error.message),
         },
@@ -70,9 +70,9 @@ pub async fn read(
 /// Refuses a parser's command that bash cannot read. Nothing of it is run.
 pub async fn check_syntax(command: &Template, options: Params) -> Result<()> {
     let path = PathBuf::from("/path");
-    let subject =
-        Subject { path: path.clone(), stdout: path.clone(), stderr: path.clone(), folder: path.clone() };
-    let script = script(command, &path, &subject, &parsers::Context { options, ..Default::default() })?;
+    let output =
+        OutputToRead { path: path.clone(), stdout: path.clone(), stderr: path.clone(), folder: path.clone() };
+    let script = script(command, &path, &output, &parsers::Context { options, ..Default::default() })?;
     // The command may turn extglob on for its later lines.
     let mut bash = tokio::process::Command::new("bash");
     match bash.args(["-O", "extglob", "-nc", &script]).output().await {
@@ -90,10 +90,10 @@ pub async fn check_syntax(command: &Template, options: Params) -> Result<()> {
 fn script(
     command: &Template,
     plugin_dir: &Path,
-    subject: &Subject,
+    output: &OutputToRead,
     context: &parsers::Context,
 ) -> Result<String> {
-    let paths = [subject.path.as_path(), &subject.stdout, &subject.stderr, plugin_dir];
+    let paths = [output.path.as_path(), &output.stdout, &output.stderr, plugin_dir];
     command.shell(&|name: &str| {
         let path = PLACEHOLDERS.iter().zip(paths).find(|(placeholder, _)| **placeholder == name);
         let option = || context.options.get(name.strip_prefix("options.")?).cloned();

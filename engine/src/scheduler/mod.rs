@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use crate::plan::Plan;
 use crate::error::{Error, Result, SourceFile};
 use crate::model::allocation::{Allocation, Limits, NoLimits};
 use crate::model::ledger::Batch;
@@ -27,6 +28,11 @@ pub fn rules() -> Vec<&'static SchedulerRules> {
 pub fn named(name: &str) -> Result<&'static dyn Scheduler> {
     let found = ALL.iter().copied().find(|scheduler| scheduler.rules().name == name);
     found.ok_or_else(|| Error::unknown("scheduler", name, rules().iter().map(|rules| rules.name)))
+}
+
+/// The scheduler of the plan's site.
+pub fn of(plan: &Plan) -> Result<&'static dyn Scheduler> {
+    named(plan.study.site.scheduler.name)
 }
 
 /// A batch that is ready on the site. Its script is `job.sh` in its folder, and task N must log to `log.N` there.

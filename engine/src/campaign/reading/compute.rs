@@ -8,13 +8,6 @@ use crate::plan::setting::Setting;
 use crate::spec::Scope;
 use crate::spec::expr::Expr;
 
-const FAILED_CHECK: &str = "the check";
-
-/// Whether a problem is a check that does not hold, which shows that all of the output could be read.
-pub fn is_failed_check(problem: &str) -> bool {
-    problem.starts_with(FAILED_CHECK)
-}
-
 /// Adds the computed metrics, and a problem for each expression that fails or check that does not hold.
 pub fn compute(setting: &Setting<'_>, reading: &mut Reading) {
     let analyze = &setting.study.analyze;
@@ -44,15 +37,19 @@ pub fn compute(setting: &Setting<'_>, reading: &mut Reading) {
         return;
     }
     for check in &analyze.checks {
-        let problem = |case: &Case| {
-            let what = match case.evaluate(check, setting) {
-                Ok(Value::Bool(true)) => return None,
-                Ok(_) => format!("{FAILED_CHECK} `{}` does not hold", check.text),
-                Err(why) => format!("cannot check `{}`: {why}", check.text),
-            };
-            Some(format!("{what} [{}]", case.describe(check, setting)))
-        };
-        reading.problems.extend(cases(check, &reading.values).iter().find_map(problem));
+        for case in cases(check, &reading.values) {
+            let inputs = || case.describe(check, setting);
+            match case.evaluate(check, setting) {
+                Ok(Value::Bool(true)) => continue,
+                Ok(_) => {
+                    let problem = format!("the check `{}` does not hold [{}]", check.text, inputs());
+                    reading.failed_checks.push(problem.clone());
+                    reading.problems.push(problem);
+                }
+                Err(why) => reading.problems.push(format!("cannot check `{}`: {why} [{}]", check.text, inputs())),
+            }
+            break;
+        }
     }
 }
 

@@ -87,7 +87,7 @@ fn overridden_threads(setting: &Setting<'_>, record: &Record) -> Result<Option<W
     if found.is_empty() {
         return Ok(None);
     }
-    let own = setting.environment(&setting.located(&Locations::symbolic()))?.env;
+    let own = setting.environment(&setting.located(&Locations::symbolic(setting.study)))?.env;
     found.retain(|(name, _)| !own.contains_key(*name));
     if found.is_empty() {
         return Ok(None);

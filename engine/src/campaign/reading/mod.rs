@@ -3,23 +3,23 @@
 mod compute;
 pub mod foresight;
 mod measured;
-pub mod reread;
+mod reread;
 
 use std::collections::{BTreeSet, HashSet};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use self::compute::compute;
+use crate::readings::READER_VERSION;
 use crate::error::Result;
 use crate::model::dataset::Shape;
-use crate::model::digest::Digest;
 use crate::model::measure::{Measurement, Reading, Warning, shared};
 use crate::model::records::Record;
 use crate::plan::Plan;
 use crate::plan::recipe::Applied;
 use crate::plan::setting::Setting;
 use crate::plugin::manifest::Kind;
-use crate::plugin::read::{self, Subject};
+use crate::plugin::read::{self, OutputToRead};
 use crate::readings::extract::{self, Source};
 use crate::readings::outputs::Outputs;
 use crate::readings::parsers::Context;
@@ -38,7 +38,7 @@ pub async fn read_output(
     let setting = plan.point(point)?;
     let analyze = &plan.study.analyze;
     let mut reading = measured::read(&setting, record)?;
-    let whole = Subject {
+    let whole = OutputToRead {
         path: outputs.stdout.clone(),
         stdout: outputs.stdout.clone(),
         stderr: outputs.stderr.clone(),
@@ -59,14 +59,14 @@ pub async fn read_output(
     for applied in readers_of(plan, &setting)? {
         let plugin = applied.plugin;
         let folder = outputs.dir.join(&plugin.name);
-        let own = Subject { path: folder.clone(), folder, ..whole.clone() };
+        let own = OutputToRead { path: folder.clone(), folder, ..whole.clone() };
         let context = Context {
             shape: Some(wrapped_shape(&setting)),
             wall_time: record.timed.map(|timed| timed.seconds),
             options: applied.options,
         };
-        let subject = if plugin.manifest.kind == Kind::Parser { &whole } else { &own };
-        let read = read::read(plugin, &campaign_dir.join(plugin.files.folder()), subject, &context).await;
+        let output = if plugin.manifest.kind == Kind::Parser { &whole } else { &own };
+        let read = read::read(plugin, &campaign_dir.join(plugin.files.folder()), output, &context).await;
         if plugin.manifest.kind == Kind::Profiler {
             give_way(&mut reading, &read);
         }

@@ -1,0 +1,91 @@
+//! Failures grouped by cause, each with an example and the end of its log.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::Campaign;
+use crate::error::{Result, count};
+use crate::model::graph::Node;
+use crate::model::ledger::AttemptId;
+use crate::model::state::State;
+use crate::model::step::{Slot, StepKind};
+
+const MAX_CAUSES: usize = 8;
+const MAX_EXAMPLES: usize = 3;
+const TAIL_LINES: usize = 8;
+
+/// Failures that are alike, in words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub text: String,
+    /// Of an example, relative to the campaign's folder.
+    pub dir: Option<String>,
+}
+
+struct Group<'a> {
+    reason: &'a str,
+    /// Each step, with its attempt if there was one.
+    members: Vec<(Node, Option<AttemptId>)>,
+}
+
+/// The numbers in a reason belong to one run, not to its cause; an exit status is the cause.
+fn cause(state: State, reason: &str) -> String {
+    match state {
+        State::Invalid => {
+            reason.split(" [").next().unwrap_or(reason).replace(|c: char| c.is_ascii_digit(), "")
+        }
+        _ => reason.to_owned(),
+    }
+}
+
+impl Campaign {
+    /// Of the runs, only the `counted` ones.
+    pub fn failures(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Result<Vec<Cause>> {
+        let (graph, standings) = (&self.plan.graph, self.standings());
+        let prerequisites = graph.prerequisite_indices().map(|index| (Node::Prerequisite(index), graph.slot_of_prerequisite(index)));
+        let runs = graph.runs(repeats).filter(|(_, slot)| counted(*slot)).map(|(point, slot)| (Node::Point(point), slot));
+        let mut groups: IndexMap<(StepKind, &str, State, String), Group<'_>> = IndexMap::new();
+        for (node, slot) in prerequisites.chain(runs) {
+            let (state, reason) = standings.of(node, slot);
+            if !state.is_failure() {
+                continue;
+            }
+            let name = if let Node::Prerequisite(index) = node { &graph.prerequisite(index).name } else { "" };
+            let reason = reason.unwrap_or_default();
+            let attempt = if state == State::Blocked { None } else { self.ledger.counting(slot) };
+            let group = groups.entry((slot.kind, name, state, cause(state, reason)));
+            group.or_insert(Group { reason, members: Vec::new() }).members.push((node, attempt.map(|attempt| attempt.id)));
+        }
+        // What is only blocked must not crowd out the failures that block it.
+        groups.sort_by_cached_key(|(_, _, state, _), _| *state == State::Blocked);
+        let mut causes = Vec::new();
+        for ((kind, name, state, _), group) in groups.iter().take(MAX_CAUSES) {
+            let steps = count(group.members.len(), kind.noun());
+            let steps = if *kind == StepKind::Prepare { format!("{steps} `{name}`") } else { steps };
+            causes.push(self.describe_failure(&steps, *state, group)?);
+        }
+        if groups.len() > MAX_CAUSES {
+            causes.push(Cause { text: format!("and {}", count(groups.len() - MAX_CAUSES, "further cause")), dir: None });
+        }
+        Ok(causes)
+    }
+
+    fn describe_failure(&self, steps: &str, state: State, Group { reason, members }: &Group<'_>) -> Result<Cause> {
+        let state_name = state.name().replace('_', " ");
+        let reason = if *reason == state_name { String::new() } else { format!(": {reason}") };
+        let mut lines = vec![format!("{steps} {state_name}{reason}")];
+        let mut nodes: Vec<Node> = members.iter().map(|member| member.0).collect();
+        nodes.dedup();
+        for node in nodes.iter().take(MAX_EXAMPLES) {
+            let setting = self.plan.setting(*node)?;
+            lines.extend((!setting.params.is_empty()).then(|| format!("  at {}", setting.describe())));
+        }
+        lines.extend((nodes.len() > MAX_EXAMPLES).then(|| format!("  and at {} more", nodes.len() - MAX_EXAMPLES)));
+        let example = if state == State::Cancelled { None } else { members[0].1 };
+        if let Some(outputs) = example.map(|id| self.outputs(id)) {
+            lines.extend(outputs.tail(TAIL_LINES).lines().map(|line| format!("  | {line:.300}")));
+            lines.extend(outputs.complaints().iter().map(|said| format!("  {}: {}", said.code, said.message)));
+        }
+        Ok(Cause { text: lines.join("\n"), dir: example.map(|id| self.ledger.dir(id)) })
+    }
+}

@@ -1,0 +1,89 @@
+//! Adding points to a campaign as it goes. They stay through `resume`, and through edits that they still fit.
+
+use super::study::never_in_a_source;
+use super::{Campaign, points_by_key, preflight};
+use crate::decide::ready::{self, RunRequest};
+use crate::error::{Error, Result, SourceFile};
+use crate::model::value::{Params, Value};
+use crate::plan::{Draft, matrix};
+use crate::snapshot::resolve::Resolver;
+use crate::spec::document::{self, Content, Node};
+use crate::store::study::StoredStudy;
+
+impl Campaign {
+    /// Reads `threads = 6, opt = "-O3"`. An axis with only one value may be left out.
+    pub(super) fn parse_point(&self, text: &str) -> Result<Params> {
+        let root = document::parse(&SourceFile::new("--add", &format!("point = {{ {text} }}")))?;
+        let mut given = Params::new();
+        for entry in root.section("point")? {
+            match &entry.node.content {
+                Content::Table(variables) if entry.name == "env" => {
+                    for variable in &variables.entries {
+                        given.insert(format!("env.{}", variable.name).into(), variable_value(&variable.node)?);
+                    }
+                }
+                _ => drop(given.insert(entry.name.as_str().into(), entry.node.value()?)),
+            }
+        }
+        let mut point = Params::new();
+        for axis in self.plan.study.steps().flat_map(|step| &step.axes) {
+            let value = match (given.shift_remove(&axis.name), axis.values.as_slice()) {
+                // `2` is the value `2.0` or `"2"` where the axis lists that.
+                (Some(value), listed) => Some(listed.iter().find(|other| is_alike(other, &value)).cloned().unwrap_or(value)),
+                (None, [only]) => Some(only.clone()),
+                (None, _) => None,
+            };
+            point.extend(value.map(|value| (axis.name.clone(), value)));
+        }
+        point.append(&mut given);
+        Ok(point)
+    }
+
+    /// Each point has a value for every axis. The files that the campaign has are kept as they are, whatever was edited.
+    pub(super) async fn add_points(&mut self, points: Vec<Params>) -> Result<()> {
+        let mut stored: StoredStudy = self.stored.clone();
+        for point in points {
+            matrix::check_added(&self.plan.study, &point)?;
+            if !stored.added.contains(&point) {
+                stored.added.push(point);
+            }
+        }
+        let (draft, spec_dir) = (Draft::new(stored.parse()?, &stored.added)?, stored.spec_dir(&self.dir));
+        let mut requests = draft.requests()?;
+        requests.retain(|request, _| !stored.pins.0.contains_key(request));
+        let mut resolver = Resolver {
+            study: &draft.study,
+            spec_dir: &spec_dir,
+            never: never_in_a_source(&stored, &draft.study, &spec_dir, &self.dir)?,
+            previous: None,
+            has_copies: false,
+            checkouts: Vec::new(),
+        };
+        stored.pins.0.extend(resolver.resolve(requests, &self.site).await?.0);
+        let _checkouts = resolver.checkouts;
+        stored.aliases = Some(self.plan.aliases.clone());
+        let plan = draft.finish(stored.pins.clone(), stored.aliases.clone())?;
+
+        // A point that the site can never run would keep every later `resume` from starting.
+        let is_new = |key| u32::from(!self.points.contains_key(key));
+        let request = RunRequest { repeats: plan.graph.point_keys.iter().map(is_new).collect(), ..RunRequest::default() };
+        preflight::admit(&plan, &self.site, ready::due(&plan, &self.ledger, &request, 0)?).await?;
+        (self.points, self.plan, self.stored) = (points_by_key(&plan), plan, stored);
+        self.store_study().await
+    }
+}
+
+fn variable_value(node: &Node) -> Result<Value> {
+    match &node.content {
+        Content::Table(table) if table.optional("unset", Node::flag)? == Some(true) => Ok(Value::Unset),
+        Content::Table(_) => Err(Error::input("expected a value, or { unset = true }").at(&node.place)),
+        _ => node.scalar(),
+    }
+}
+
+fn is_alike(listed: &Value, given: &Value) -> bool {
+    match listed.as_number().zip(given.as_number()) {
+        Some((listed, given)) => listed == given,
+        None => listed.literal().trim_matches('"') == given.literal().trim_matches('"'),
+    }
+}

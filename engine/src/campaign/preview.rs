@@ -1,0 +1,154 @@
+//! `plan`: what `run` would do, found without writing anything.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::explain::{self, Reasons};
+use super::staging::Staged;
+use super::study::{ResolvedStudy, UnresolvedStudy};
+use super::{preflight, start, vanished};
+use crate::decide::batch::Batcher;
+use crate::decide::packing::{self, BatchPlan};
+use crate::decide::ready::{self, Due, RunRequest};
+use crate::error::Result;
+use crate::model::allocation::{Limits, NoLimits};
+use crate::model::graph::Node;
+use crate::model::ledger::{Batch, Change, Ledger};
+use crate::model::step::StepKind;
+use crate::scheduler;
+use crate::store::study::StoredStudy;
+use crate::store::{self, Store};
+
+pub struct Preview {
+    pub study: ResolvedStudy,
+    /// The campaign so far.
+    earlier: Option<(StoredStudy, Store)>,
+}
+
+pub struct Outlook {
+    pub runs: usize,
+    /// Steps that were under way at the last look.
+    pub live: usize,
+    pub batches: Vec<BatchPlan>,
+    /// If every step reached its timeout.
+    pub core_hours: f64,
+    pub reasons: Reasons,
+    pub warnings: Vec<String>,
+    ledger: Ledger,
+}
+
+impl Outlook {
+    pub fn due(&self, kind: StepKind) -> usize {
+        self.batches.iter().flat_map(BatchPlan::work).filter(|work| work.slot.kind == kind).count()
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.batches.iter().map(|batch| batch.packs.len()).sum()
+    }
+}
+
+impl Preview {
+    pub async fn open(spec: &Path, site: &str, dir: Option<&Path>) -> Result<Self> {
+        let (unresolved, mut earlier) = (UnresolvedStudy::read(spec, site, dir)?, None);
+        if store::is_campaign(&unresolved.dir) {
+            let store = Store::open(&unresolved.dir).await?;
+            earlier = Some((store.study().await?, store));
+        }
+        let (study, _) = unresolved.resolve(earlier.as_ref().map(|(stored, store)| (stored, store))).await?;
+        Ok(Self { study, earlier })
+    }
+
+    /// The graph of steps, for Graphviz.
+    pub fn dot(&self) -> String {
+        let plan = &self.study.plan;
+        let describe = |node: Node| plan.setting(node).map(|setting| setting.describe()).unwrap_or_default();
+        plan.graph.dot(|node| match node {
+            Node::Prerequisite(index) => match plan.graph.prerequisite(index) {
+                step if step.kind == StepKind::Build => format!("build\n{}", describe(node)),
+                step => format!("prepare {}\n{}", step.name, describe(node)),
+            },
+            Node::Point(_) => format!("run × {}\n{}", plan.study.run.repeat.min, describe(node)),
+            Node::Results => "results".to_owned(),
+            Node::Analyze(step) => format!("analyze\n{}", plan.study.analyze.steps[step as usize].0),
+        })
+    }
+
+    /// A site that cannot be asked gives a warning, and is taken to be as it was.
+    pub async fn outlook(&self, with_reasons: bool) -> Result<Outlook> {
+        let ResolvedStudy { plan, site, stored, .. } = &self.study;
+        let (earlier, store) = self.earlier.as_ref().map(|(stored, store)| (stored, store)).unzip();
+        let mut ledger = match store {
+            Some(store) => store.ledger().await?,
+            None => Ledger::default(),
+        };
+        let request = start::request_for_all(plan, &ledger, store).await?;
+        let mut warnings = preflight::advice(plan, site)?;
+        let due = self.due(&mut ledger, &request, &mut warnings).await?;
+        let mut limits: Rc<dyn Limits> = Rc::new(NoLimits);
+        if !due.is_empty() {
+            match scheduler::of(plan)?.limits(site).await {
+                Ok(read) => limits = read,
+                Err(error) => warnings.push(format!("the site's limits are not checked: {}", error.message)),
+            }
+        }
+        let mut reasons = Reasons::default();
+        if with_reasons {
+            let before_edit = earlier.filter(|earlier| earlier.json() != stored.json()).map(StoredStudy::plan).transpose()?;
+            reasons = explain::explain(plan, before_edit.as_ref(), &ledger, &due)?;
+        }
+        let batches = packing::pack_all(plan, due, &*limits)?;
+        Ok(Outlook {
+            runs: request.repeats.iter().map(|repeats| *repeats as usize).sum(),
+            live: ledger.live().count(),
+            core_hours: batches.iter().fold(0.0, |sum, batch| sum + batch.core_hours(plan, &*limits)),
+            batches,
+            reasons,
+            warnings,
+            ledger,
+        })
+    }
+
+    /// Also counts the finished steps that must be made again, and sets them aside in this copy of the ledger.
+    async fn due(&self, ledger: &mut Ledger, request: &RunRequest, warnings: &mut Vec<String>) -> Result<Due> {
+        let ResolvedStudy { plan, site, stored, .. } = &self.study;
+        let due = ready::due(plan, ledger, request, stored.seed)?;
+        let finished = ready::finished_needs(&plan.graph, ledger, &due);
+        if finished.is_empty() {
+            return Ok(due);
+        }
+        let ids = Vec::from_iter(finished.iter().map(|attempt| attempt.id));
+        let vanished = async { vanished::among(&ids, ledger, site, self.study.workplace().await?.as_deref()).await };
+        let vanished = vanished.await.unwrap_or_else(|error| {
+            warnings.push(format!("the builds are taken to be still there: {}", error.message));
+            Default::default()
+        });
+        let changes = ready::set_aside_unusable(ledger, &finished, &vanished);
+        if changes.is_empty() {
+            return Ok(due);
+        }
+        ledger.apply(changes);
+        ready::due(plan, ledger, request, stored.seed)
+    }
+
+    /// Stages every batch as `run` would, against a ledger that exists only in memory, and gives each text to `show`.
+    pub async fn scripts(&self, outlook: Outlook, show: impl Fn(&str) -> Result<()>) -> Result<()> {
+        let ResolvedStudy { plan, site, stored, .. } = &self.study;
+        let (workplace, mut ledger) = (self.study.workplace().await?, outlook.ledger);
+        for batch in outlook.batches {
+            let batcher = Batcher { plan, ledger: &ledger, campaign_id: &stored.id, workplace: workplace.as_deref(), lanes: 1 };
+            let new = batcher.make(batch, rand::random());
+            let (staged, folder) = (Staged::new(plan, &ledger, site, &new, None)?, new.batch.folder());
+            show(&format!("#### submitted with\n{}\n#### {folder}/job.sh\n{}", staged.submission.last_call(), staged.job_script))?;
+            for task in 0..new.batch.tasks.len() {
+                show(&format!("#### {folder}/steps.{task}"))?;
+                staged.entries(task).try_for_each(|entry| show(entry?.trim_end_matches('\0')))?;
+            }
+            let job = match new.batch.kind {
+                StepKind::Build => "BUILD_JOB".to_owned(),
+                _ => format!("JOB_OF_BATCH_{}", new.batch.number),
+            };
+            ledger.apply(new.intent().into_iter().chain([Change::Batch(Batch { job: Some(job), ..new.batch })]));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,179 @@
+//! The start of `run` and `resume`: all that comes before the loop.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::collect::Collector;
+use super::drive::{Driver, Listener};
+use super::study::{ResolvedStudy, UnresolvedStudy};
+use super::watch::Watcher;
+use super::{Campaign, explain, locate, preflight};
+use crate::decide::ready::{self, RunRequest};
+use crate::decide::turn::Options;
+use crate::error::{Error, Result, count};
+use crate::model::allocation::Limits;
+use crate::model::ledger::{Attempt, Change, Ledger, Withdrawal};
+use crate::plan::{Plan, names};
+use crate::results::repeats;
+use crate::results::selection::Selection;
+use crate::store::lease::Lease;
+use crate::store::{self, Store};
+
+/// The flags of `run` and `resume`.
+#[derive(Default)]
+pub struct Flags {
+    pub detach: bool,
+    pub jobs: Option<u32>,
+    pub only: Option<String>,
+    pub redo: Option<String>,
+    pub max_fails: Option<u32>,
+    pub take_over: bool,
+}
+
+/// What was asked for, checked against the plan.
+struct Asked<'a> {
+    flags: &'a Flags,
+    only: Option<Selection>,
+    redo: Option<Selection>,
+}
+
+impl<'a> Asked<'a> {
+    fn new(flags: &'a Flags, plan: &Plan) -> Result<Self> {
+        let site = &plan.study.site;
+        if flags.jobs.is_some_and(|jobs| jobs > 1) && site.queue.is_some() {
+            let help = format!("under {}, `pack` and `max_jobs` decide what runs side by side", site.scheduler.title);
+            return Err(Error::input("--jobs is for direct sites").help(help));
+        }
+        let names = names::of_point(&plan.study);
+        Ok(Self {
+            flags,
+            only: Selection::parse("--only", flags.only.as_deref(), &names)?,
+            redo: Selection::parse("--redo", flags.redo.as_deref(), &names)?,
+        })
+    }
+
+    /// Also returns the changes by which `--redo` sets attempts aside.
+    async fn request(&self, plan: &Plan, ledger: &Ledger, store: Option<&Store>) -> Result<(RunRequest, Vec<Change>)> {
+        let slots = |selection: &Option<Selection>| {
+            selection.as_ref().map(|selection| selection.slots(plan, ledger, plan.analysis_key())).transpose()
+        };
+        let request = RunRequest { selected: slots(&self.only)?, ..request_for_all(plan, ledger, store).await? };
+        let redone = slots(&self.redo)?.into_iter().flatten().filter(|slot| request.wants(*slot));
+        let changes = redone.flat_map(|slot| ledger.current(slot)).map(Attempt::set_aside).collect();
+        Ok((request, changes))
+    }
+}
+
+/// What `run` asks for when no flag is given.
+pub(super) async fn request_for_all(plan: &Plan, ledger: &Ledger, store: Option<&Store>) -> Result<RunRequest> {
+    let mut request = RunRequest::default();
+    request.set_repeats(&repeats::wanted((&plan.graph, &plan.question()), ledger, plan.analysis_key(), store).await?);
+    request.excuse(ledger);
+    Ok(request)
+}
+
+/// Brings the campaign's study up to date with the spec, and returns the driver that does the rest.
+pub async fn run(spec: &Path, site: &str, dir: Option<&Path>, flags: &Flags, listener: &mut dyn Listener) -> Result<Driver> {
+    let unresolved = UnresolvedStudy::read(spec, site, dir)?;
+    if !store::is_campaign(&unresolved.dir) {
+        let (study, _checkouts) = unresolved.resolve(None).await?;
+        Asked::new(flags, &study.plan)?;
+        preflight::advice(&study.plan, &study.site)?.iter().for_each(|advice| listener.warn(advice));
+        return create(study, flags, listener).await;
+    }
+    if dir.is_none() && let Some(warning) = locate::warning_if_shared(spec, &unresolved.dir) {
+        listener.warn(&warning);
+    }
+    let lease = Lease::take(&unresolved.dir, "run", flags.take_over).await?;
+    let store = Store::open(&unresolved.dir).await?;
+    let earlier = store.study().await?;
+    let (study, _checkouts) = unresolved.resolve(Some((&earlier, &store))).await?;
+    let asked = Asked::new(flags, &study.plan)?;
+    let mut before_edit = None;
+    if earlier.json() != study.stored.json() {
+        before_edit = Some(earlier.plan()?);
+        preflight::advice(&study.plan, &study.site)?.iter().for_each(|advice| listener.warn(advice));
+    }
+    go_on(Campaign::assemble(study, store, Some(lease)).await?, &asked, before_edit.as_ref(), listener).await
+}
+
+/// Goes on with the stored study, and with the points that `added` describes.
+pub async fn resume(dir: &Path, added: &[String], flags: &Flags, listener: &mut dyn Listener) -> Result<Driver> {
+    let mut campaign = Campaign::open(dir, Some(Lease::take(dir, "resume", flags.take_over).await?)).await?;
+    let asked = Asked::new(flags, &campaign.plan)?;
+    if !added.is_empty() {
+        let points = added.iter().map(|text| campaign.parse_point(text)).collect::<Result<Vec<_>>>()?;
+        campaign.add_points(points).await?;
+    }
+    go_on(campaign, &asked, None, listener).await
+}
+
+/// Creates a campaign, once nothing speaks against it.
+pub(super) async fn create(study: ResolvedStudy, flags: &Flags, listener: &mut dyn Listener) -> Result<Driver> {
+    let (plan, ledger) = (&study.plan, Ledger::default());
+    let asked = Asked::new(flags, plan)?;
+    let (request, _) = asked.request(plan, &ledger, None).await?;
+    let (limits, doubts) = preflight::admit(plan, &study.site, ready::due(plan, &ledger, &request, 0)?).await?;
+    doubts.iter().for_each(|doubt| listener.warn(doubt));
+    begin(Campaign::create(study).await?, Watcher::default(), &asked, limits, listener).await
+}
+
+/// Learns what happened meanwhile, checks what is due, and only then stores an edited study.
+async fn go_on(mut campaign: Campaign, asked: &Asked<'_>, before_edit: Option<&Plan>, listener: &mut dyn Listener) -> Result<Driver> {
+    let mut watcher = Watcher::new(asked.flags.take_over);
+    campaign.take_requests(&mut RunRequest::default()).await?;
+    campaign.settle(&mut watcher).await?;
+    if let Some(trouble) = watcher.trouble.take() {
+        return Err(trouble);
+    }
+    let rereads = before_edit.is_some_and(|before| before.analysis_key() != campaign.analysis);
+    // Which runs are invalid under edited metrics is known only once the edit is in force.
+    if rereads && [&asked.only, &asked.redo].into_iter().flatten().any(Selection::asks_for_state) {
+        campaign.store_study().await?;
+        Collector::default().collect(&mut campaign, true).await?;
+    } else if !rereads {
+        Collector::default().collect(&mut campaign, true).await?;
+    }
+    let plan = &campaign.plan;
+    let (request, set_aside) = asked.request(plan, &campaign.ledger, Some(&campaign.store)).await?;
+    let mut supposed = Cow::Borrowed(&campaign.ledger);
+    if !set_aside.is_empty() {
+        supposed.to_mut().apply(set_aside);
+    }
+    let due = ready::due(plan, &supposed, &request, 0)?;
+    let reasons = explain::explain(plan, before_edit, &supposed, &due)?;
+    reasons.describe(plan)?.iter().for_each(|line| listener.note(line));
+    let (limits, doubts) = preflight::admit(plan, &campaign.site, due).await?;
+    doubts.iter().for_each(|doubt| listener.warn(doubt));
+    if reasons.repeated > 0 && !listener.may_repeat(reasons.repeated) {
+        return Err(Error::input("nothing was changed").help("`scalerun resume` goes on with the study as it was"));
+    }
+    campaign.store_study().await?;
+    if rereads {
+        Collector::default().collect(&mut campaign, true).await?;
+    }
+    begin(campaign, watcher, asked, limits, listener).await
+}
+
+/// Sets aside what `--redo` names, and withdraws the steps that an edit has removed.
+async fn begin(
+    mut campaign: Campaign,
+    watcher: Watcher,
+    asked: &Asked<'_>,
+    limits: Option<Rc<dyn Limits>>,
+    listener: &mut dyn Listener,
+) -> Result<Driver> {
+    let (request, set_aside) = asked.request(&campaign.plan, &campaign.ledger, Some(&campaign.store)).await?;
+    campaign.commit(set_aside).await?;
+    let removed = {
+        let (exists, max) = (campaign.step_exists(), campaign.plan.study.run.repeat.max);
+        campaign.ledger.withdrawals(Withdrawal::Release, |attempt| !exists(attempt.slot) || attempt.slot.repeat > max)
+    };
+    if !removed.is_empty() {
+        listener.note(&format!("Cancelling {} that the edit removed.", count(removed.len(), "queued step")));
+    }
+    campaign.commit(removed).await?;
+    let Flags { detach, jobs, max_fails, .. } = *asked.flags;
+    Ok(Driver::new(campaign, watcher, request, limits, Options { detach, lanes: jobs.unwrap_or(1), max_fails }))
+}

@@ -1,0 +1,157 @@
+//! How a campaign stands: its steps by state, its failures and its jobs.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::collect::Collector;
+use super::failures::Cause;
+use super::watch::Watcher;
+use super::{Campaign, lease_if_free};
+use crate::error::Result;
+use crate::model::observation::{Listed, Phase};
+use crate::model::state::State;
+use crate::model::step::{Slot, StepKind};
+use crate::readings::READER_VERSION;
+use crate::scheduler;
+use crate::store::{STATUS_CACHE, Store, Writes};
+
+/// How many steps are in each state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts(pub BTreeMap<State, usize>);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    #[serde(default)]
+    pub prepared: Counts,
+    pub builds: Counts,
+    pub runs: Counts,
+}
+
+impl Counts {
+    pub fn of(&self, wanted: impl Fn(State) -> bool) -> usize {
+        self.0.iter().filter(|(state, _)| wanted(**state)).map(|(_, count)| count).sum()
+    }
+
+    pub fn total(&self) -> usize {
+        self.of(|_| true)
+    }
+
+    /// `3 succeeded, 1 failed`
+    pub fn describe(&self) -> String {
+        let order = self
+            .0
+            .iter()
+            .filter(|(state, _)| **state == State::Succeeded)
+            .chain(self.0.iter().filter(|(state, _)| **state != State::Succeeded));
+        order
+            .map(|(state, count)| format!("{count} {}", state.name().replace('_', " ")))
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+}
+
+impl FromIterator<State> for Counts {
+    fn from_iter<I: IntoIterator<Item = State>>(states: I) -> Self {
+        let mut counts = BTreeMap::new();
+        states.into_iter().for_each(|state| *counts.entry(state).or_default() += 1);
+        Self(counts)
+    }
+}
+
+/// What `status` says of a campaign's steps.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub tally: Tally,
+    #[serde(default)]
+    pub failures: Vec<Cause>,
+}
+
+/// A summary as it is stored. It holds only while runs are read as they were then.
+#[derive(Serialize, Deserialize)]
+struct Cached<S> {
+    #[serde(default)]
+    reader: u32,
+    #[serde(flatten)]
+    summary: S,
+}
+
+/// A job that had not ended at the last look.
+#[derive(Serialize)]
+pub struct Job {
+    pub id: String,
+    pub state: State,
+    pub reason: Option<String>,
+}
+
+async fn cached(store: &Store) -> Result<Option<Summary>> {
+    let stored: Option<Cached<Summary>> = store.setting(STATUS_CACHE).await?;
+    Ok(stored.filter(|stored| stored.reader >= READER_VERSION).map(|stored| stored.summary))
+}
+
+/// The name of a campaign's site, and its summary if it is at rest. It need not be loaded to tell those.
+pub async fn at_a_glance(dir: &Path) -> Result<(String, Option<Summary>)> {
+    let store = Store::open(dir).await?;
+    let glance = (store.study().await?.site, cached(&store).await?);
+    store.close().await.map(|()| glance)
+}
+
+impl Campaign {
+    /// The campaign as it stands on its site. While another process holds it, or it is read-only, nothing is stored.
+    pub async fn refreshed(dir: &Path, command: &str) -> Result<(Self, Watcher)> {
+        let (mut campaign, mut watcher) = (Self::open(dir, lease_if_free(dir, command)).await?, Watcher::default());
+        let mut outcome = campaign.settle(&mut watcher).await;
+        if outcome.is_ok() {
+            outcome = Collector::default().collect(&mut campaign, false).await;
+        }
+        watcher.trouble = outcome.err().or(watcher.trouble);
+        Ok((campaign, watcher))
+    }
+
+    pub fn jobs(&self, watcher: &Watcher) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        for batch in self.ledger.batches.values().filter(|batch| batch.is_open()) {
+            let Ok(scheduler) = scheduler::named(&batch.scheduler) else { continue };
+            let job = |listed: &Listed| match &listed.phase {
+                Phase::Waiting(reason) => Some(Job { id: scheduler.job_name(listed), state: State::Queued, reason: reason.clone() }),
+                Phase::Running => Some(Job { id: scheduler.job_name(listed), state: State::Running, reason: None }),
+                Phase::Ended(_) => None,
+            };
+            jobs.extend(watcher.seen.queue.get(&batch.number).into_iter().flatten().filter_map(job));
+        }
+        jobs
+    }
+
+    /// Of the runs, only the `counted` ones.
+    pub fn tally(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Tally {
+        let (graph, standings) = (&self.plan.graph, self.standings());
+        let of_kind = |kind: StepKind| {
+            let indices = graph.prerequisite_indices().filter(|index| graph.prerequisite(*index).kind == kind);
+            indices.map(|index| standings.of_prerequisite(index).0).collect()
+        };
+        let runs = graph.runs(repeats).filter(|(_, slot)| counted(*slot));
+        Tally {
+            prepared: of_kind(StepKind::Prepare),
+            builds: of_kind(StepKind::Build),
+            runs: runs.map(|(point, slot)| standings.of_run(point, slot.repeat).0).collect(),
+        }
+    }
+
+    /// It is also stored, if no look at the site could change it. Any later change removes it.
+    pub async fn summarize(&self, repeats: &[u32]) -> Result<Summary> {
+        let summary = Summary { tally: self.tally(repeats, |_| true), failures: self.failures(repeats, |_| true)? };
+        let Tally { prepared, builds, runs } = &summary.tally;
+        // A lost attempt may yet turn out to have finished.
+        let may_change = |state: State| state.is_live() || state == State::Lost;
+        let is_at_rest = [prepared, builds, runs].iter().all(|counts| counts.of(may_change) == 0)
+            && self.ledger.is_idle()
+            && !self.ledger.attempts.values().any(|attempt| self.ledger.is_away(attempt));
+        if is_at_rest && self.is_writable() && cached(&self.store).await?.as_ref() != Some(&summary) {
+            let text = serde_json::to_string(&Cached { reader: READER_VERSION, summary: &summary }).ok();
+            self.store.write(Writes { settings: &[(STATUS_CACHE, text)], ..Writes::default() }).await?;
+        }
+        Ok(summary)
+    }
+}

@@ -1,0 +1,78 @@
+//! Finished builds and prepare steps whose folders can no longer be used.
+//!
+//! A scratch folder gets purged, and `clean` removes some. Others were made before their campaign was moved or copied,
+//! and hold their own path, in an RPATH, a wrapper script or a link. After a move such a step's files would fail, and
+//! in a copy they would run the original's.
+
+use std::collections::HashSet;
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::error::Result;
+use crate::model::ledger::{AttemptId, Batch, Ledger};
+use crate::store::manifest::Manifest;
+use crate::transport::{Site, files};
+
+pub async fn among(finished: &[AttemptId], ledger: &Ledger, site: &Site, workplace: Option<&str>) -> Result<HashSet<AttemptId>> {
+    let proofs = |id: &AttemptId| [format!("{}.built", ledger.dir(*id)), ledger.dir(*id)];
+    let root = site.root(workplace);
+    let missing = files::missing(site, &root, &Vec::from_iter(finished.iter().flat_map(proofs))).await?;
+    let has_vanished =
+        |id: &AttemptId| proofs(id).iter().any(|path| missing.contains(path)) || is_tied_to_old_place(*id, ledger, site, &root);
+    Ok(finished.iter().copied().filter(has_vanished).collect())
+}
+
+/// Whether a finished step, which is now below `root`, must be made again.
+fn is_tied_to_old_place(id: AttemptId, ledger: &Ledger, site: &Site, root: &str) -> bool {
+    let batch = &ledger.batches[&id.batch];
+    let Some(old) = batch.workplace.clone().or_else(|| root_at_submission(batch, &site.campaign_dir)) else {
+        return false;
+    };
+    if old == root {
+        return false;
+    }
+    if !site.transport.is_local() {
+        return true;
+    }
+    let real = |path: &str| Path::new(path).canonicalize().ok();
+    // A batch's name is unique, and is the part of an old path that no quoting or link changes.
+    let makers = ledger.attempts[&id].needs.iter().chain([&id]).map(|id| ledger.batches[&id.batch].steps_folder());
+    let folder = Path::new(root).join(ledger.dir(id));
+    real(&old) != real(root) && makers.into_iter().any(|name| mentions(&folder, name.as_bytes()).unwrap_or(true))
+}
+
+fn root_at_submission(batch: &Batch, campaign_dir: &Path) -> Option<String> {
+    let folder = campaign_dir.join(batch.folder());
+    // Version 0.1 wrote it only in the job's script.
+    Manifest::read(&folder).and_then(|manifest| manifest.root).or_else(|| {
+        shlex::split(std::fs::read_to_string(folder.join("job.sh")).ok()?.lines().find_map(|line| line.strip_prefix("sr_root="))?)?.pop()
+    })
+}
+
+/// Whether any file or link in a build's folder holds `text`. Its logs do not count.
+fn mentions(folder: &Path, text: &[u8]) -> io::Result<bool> {
+    for found in ignore::WalkBuilder::new(folder).standard_filters(false).build() {
+        let found = found.map_err(io::Error::other)?;
+        let is_log = found.depth() == 1 && (found.file_name() == "stdout" || found.file_name() == "stderr");
+        let holds = if found.path_is_symlink() {
+            memchr::memmem::find(found.path().read_link()?.as_os_str().as_encoded_bytes(), text).is_some()
+        } else {
+            !is_log && found.path().is_file() && file_holds(found.path(), text)?
+        };
+        if holds {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn file_holds(path: &Path, text: &[u8]) -> io::Result<bool> {
+    let (mut file, mut window) = (std::fs::File::open(path)?, Vec::new());
+    while (&mut file).take(1 << 20).read_to_end(&mut window)? > 0 {
+        if memchr::memmem::find(&window, text).is_some() {
+            return Ok(true);
+        }
+        window.drain(..window.len().saturating_sub(text.len()));
+    }
+    Ok(false)
+}
