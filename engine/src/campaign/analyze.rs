@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use super::Campaign;
-use crate::decide::ready;
 use crate::analysis::{self, View};
+use crate::decide::ready;
 use crate::error::{OnDisk, Result};
 use crate::model::dataset::Dataset;
 use crate::model::digest::Digest;
@@ -77,7 +77,11 @@ impl Campaign {
                 }
             }
             outcomes.push(Analyzed { name: name.clone(), dir, status });
-            if status.is_none_or(|status| status.success()) { succeeded.push(step) } else { failed.push(step) }
+            if status.is_none_or(|status| status.success()) {
+                succeeded.push(step)
+            } else {
+                failed.push(step)
+            }
         }
         Ok(outcomes)
     }

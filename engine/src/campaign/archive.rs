@@ -58,7 +58,9 @@ impl Campaign {
         let mut members: BTreeMap<(&str, String), Vec<String>> = BTreeMap::new();
         for attempt in ids.iter().filter_map(|id| self.ledger.attempts.get(id)) {
             let batch = &self.ledger.batches[&attempt.id.batch];
-            if let Some(root) = &batch.workplace && self.dir.join(path(batch, attempt.task)).exists() {
+            if let Some(root) = &batch.workplace
+                && self.dir.join(path(batch, attempt.task)).exists()
+            {
                 members
                     .entry((root, path(batch, attempt.task)))
                     .or_default()
@@ -70,5 +72,4 @@ impl Campaign {
         }
         Ok(())
     }
-
 }

@@ -45,7 +45,9 @@ pub async fn cancel(dir: &Path, only: Option<&str>) -> Result<usize> {
         campaign.await_withdrawals().await?;
         Collector::default().collect(&mut campaign, false).await?;
     }
-    while campaign.ledger.live().any(|attempt| attempt.withdrawn.is_some()) && began.elapsed() < PATIENCE_WITH_HOLDER {
+    while campaign.ledger.live().any(|attempt| attempt.withdrawn.is_some())
+        && began.elapsed() < PATIENCE_WITH_HOLDER
+    {
         tokio::time::sleep(Duration::from_millis(200)).await;
         campaign.ledger = campaign.store.ledger().await?;
     }
@@ -86,7 +88,9 @@ impl Campaign {
         while began.elapsed() < PATIENCE_WITH_JOBS {
             self.settle(&mut watcher).await?;
             if let Some(trouble) = watcher.trouble.take() {
-                return Err(trouble.help("the request is stored: `scalerun cancel` again once the site answers"));
+                return Err(
+                    trouble.help("the request is stored: `scalerun cancel` again once the site answers")
+                );
             }
             let is_leaving = |task| {
                 let attempts = || self.ledger.of_task(task);
@@ -97,8 +101,12 @@ impl Campaign {
             if !self.ledger.open_tasks().any(is_leaving) {
                 return Ok(());
             }
-            tokio::time::sleep((began.elapsed() / 3).clamp(Duration::from_millis(100), Duration::from_secs(5))).await;
+            tokio::time::sleep(
+                (began.elapsed() / 3).clamp(Duration::from_millis(100), Duration::from_secs(5)),
+            )
+            .await;
         }
-        Err(Error::unavailable("some jobs were told to stop but have not ended yet").help("`scalerun status` shows them"))
+        Err(Error::unavailable("some jobs were told to stop but have not ended yet")
+            .help("`scalerun status` shows them"))
     }
 }

@@ -27,7 +27,8 @@ pub async fn clean(dir: &Path) -> Result<BTreeMap<StepKind, usize>> {
     let ledger = &campaign.ledger;
     // Builds and prepare steps are made again when a run needs them.
     let is_spare = |attempt: &&Attempt| attempt.superseded || campaign.point_of(attempt.slot).is_none();
-    let has_files = |attempt: &&Attempt| campaign.step_dir(attempt.id).exists() || ledger.workplace(attempt.id).is_some();
+    let has_files =
+        |attempt: &&Attempt| campaign.step_dir(attempt.id).exists() || ledger.workplace(attempt.id).is_some();
     let mut spare: BTreeMap<Option<&str>, Vec<String>> = BTreeMap::new();
     let mut counts = BTreeMap::new();
     for attempt in ledger.attempts.values().filter(is_spare).filter(has_files) {
@@ -46,7 +47,8 @@ pub async fn clean(dir: &Path) -> Result<BTreeMap<StepKind, usize>> {
     spare.entry(None).or_default().push("replays".to_owned());
     let downloads = std::fs::read_dir(dir.join(download::FOLDER)).into_iter().flatten().flatten();
     let downloads = downloads.map(|entry| entry.file_name().to_string_lossy().into_owned());
-    let ours = downloads.filter(|name| hex::decode(name.trim_end_matches(".partial")).is_ok_and(|digest| digest.len() == 32));
+    let ours = downloads
+        .filter(|name| hex::decode(name.trim_end_matches(".partial")).is_ok_and(|digest| digest.len() == 32));
     spare.entry(None).or_default().extend(ours.map(|name| format!("{}/{name}", download::FOLDER)));
     spare.values_mut().for_each(|paths| paths.extend(stale.iter().cloned()));
 

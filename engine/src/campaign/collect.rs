@@ -4,17 +4,17 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::{Campaign, reading, watch};
-use crate::store::archive;
-use crate::model::step::StepKind;
 use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::ledger::{Attempt, AttemptId, Change, Verdict};
 use crate::model::measure::Reading;
 use crate::model::records::Record;
 use crate::model::state::State;
+use crate::model::step::StepKind;
 use crate::plugin::manifest::Parser;
 use crate::readings::extract::{self, Rule};
 use crate::readings::outputs::{self, Outputs};
+use crate::store::archive;
 use crate::transport::files;
 
 /// Bounds the memory that readings take before they are stored.
@@ -129,8 +129,8 @@ impl Collector {
             reading::read_output(&campaign.plan, point, record, &outputs, &campaign.dir).await?;
         // Output that was whole when it was read, and has been removed since, matters only if it is needed.
         let was_valid = attempt.verdict.as_ref().is_some_and(|verdict| verdict.problem.is_none());
-        if let Some(shortfall) =
-            shortfall && (!was_valid || !reading.problems.is_empty() || outputs.stdout.exists())
+        if let Some(shortfall) = shortfall
+            && (!was_valid || !reading.problems.is_empty() || outputs.stdout.exists())
         {
             reading.problems = vec![shortfall];
             attempt.fetched = attempt.fetched && !is_first_reading;
@@ -175,7 +175,10 @@ impl Campaign {
         if with_large {
             self.unarchive_on_site(ids).await?;
         }
-        let large: Vec<String> = self.plan.plugins.values()
+        let large: Vec<String> = self
+            .plan
+            .plugins
+            .values()
             .flat_map(|(plugin, _)| {
                 plugin.manifest.large.iter().map(|glob| format!("runs/*/{}/{glob}", plugin.name))
             })

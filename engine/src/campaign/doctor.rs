@@ -64,7 +64,12 @@ pub async fn examine(
 ) -> Result<()> {
     let unresolved = match spec {
         Some(spec) => UnresolvedStudy::read(spec, site, None)?,
-        None => UnresolvedStudy::of(&SourceFile::new("doctor", "run.command = 'true'"), Path::new("doctor.toml"), site, None)?,
+        None => UnresolvedStudy::of(
+            &SourceFile::new("doctor", "run.command = 'true'"),
+            Path::new("doctor.toml"),
+            site,
+            None,
+        )?,
     };
     let (study, _checkouts) = unresolved.resolve(None).await?;
     let ResolvedStudy { plan, site, .. } = &study;
@@ -72,7 +77,8 @@ pub async fn examine(
     if !site.transport.is_local() {
         findings.add(Severity::Ok, format_args!("logged in to {}", site.transport.describe().await?))?;
     }
-    let script = Script::new(&[SITE_CHECKS]).call("sr_check_site", [site.root(site.workplace("").await?.as_deref())]);
+    let script =
+        Script::new(&[SITE_CHECKS]).call("sr_check_site", [site.root(site.workplace("").await?.as_deref())]);
     for line in site.ask("check the site", &script).await?.text().lines() {
         match line.split_once('|') {
             Some(("ok", text)) => findings.add(Severity::Ok, text)?,
@@ -95,7 +101,9 @@ pub async fn examine(
             None if let Some(remark) = &check.remark => {
                 findings.add(Severity::Note, format_args!("the plugin {}: {remark}", check.plugin))?
             }
-            None => findings.add(Severity::Ok, format_args!("the plugin {} passes its check", check.plugin))?,
+            None => {
+                findings.add(Severity::Ok, format_args!("the plugin {} passes its check", check.plugin))?
+            }
             Some(complaint) => findings.add(
                 if check.is_conclusive { Severity::Problem } else { Severity::Note },
                 format_args!("the plugin {}: {complaint}", check.plugin),
@@ -206,7 +214,12 @@ fn trial(
     Ok(spec.to_string())
 }
 
-async fn try_launcher(study: &ResolvedStudy, spec: &str, findings: &mut Findings<'_>, listener: &mut dyn Listener) -> Result<()> {
+async fn try_launcher(
+    study: &ResolvedStudy,
+    spec: &str,
+    findings: &mut Findings<'_>,
+    listener: &mut dyn Listener,
+) -> Result<()> {
     let spec_path = &study.stored.spec_path;
     // Beside the study, because a job's nodes must see it.
     let beside = spec_path.parent().unwrap_or(&study.dir);
@@ -218,11 +231,17 @@ async fn try_launcher(study: &ResolvedStudy, spec: &str, findings: &mut Findings
         &study.site.name,
         Some(scratch.path()),
     )?;
-    let mut driver = match start::create(unresolved.resolve(None).await?.0, &start::Flags::default(), listener).await {
-        Err(error) if error.exit == Exit::BadInput => return findings.add(Severity::Problem, error.message),
-        begun => begun?,
-    };
-    let driven = unless_interrupted(async { tokio::time::timeout(PATIENCE, driver.drive(listener)).await.ok().transpose() }).await;
+    let mut driver =
+        match start::create(unresolved.resolve(None).await?.0, &start::Flags::default(), listener).await {
+            Err(error) if error.exit == Exit::BadInput => {
+                return findings.add(Severity::Problem, error.message);
+            }
+            begun => begun?,
+        };
+    let driven = unless_interrupted(async {
+        tokio::time::timeout(PATIENCE, driver.drive(listener)).await.ok().transpose()
+    })
+    .await;
     let mut campaign = driver.campaign;
     let launcher = campaign.plan.point(0)?.launcher;
     campaign.ledger = campaign.store.ledger().await?;

@@ -4,8 +4,8 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::submit::Submitter;
 use super::collect::Collector;
+use super::submit::Submitter;
 use super::watch::Watcher;
 use super::{Campaign, cancel};
 use crate::decide::ready::RunRequest;
@@ -34,7 +34,13 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub(super) fn new(campaign: Campaign, watcher: Watcher, request: RunRequest, limits: Option<Rc<dyn Limits>>, options: Options) -> Self {
+    pub(super) fn new(
+        campaign: Campaign,
+        watcher: Watcher,
+        request: RunRequest,
+        limits: Option<Rc<dyn Limits>>,
+        options: Options,
+    ) -> Self {
         let submitter = Submitter::new(limits, options.max_fails);
         let decisions = Loop::new(&campaign.ledger, request, submitter.known_limits(), options);
         Self { campaign, decisions, watcher, collector: Collector::default(), submitter, finished_jobs: 0 }
@@ -58,7 +64,9 @@ impl Driver {
             decisions.remarks.drain(..).for_each(|remark| listener.warn(&remark));
             let outcome = match order? {
                 Order::Look { counts_jobs } => match campaign.take_requests(&mut decisions.request).await {
-                    Ok(()) => campaign.look(watcher, counts_jobs).await.map(|()| Event::Looked(&watcher.seen)),
+                    Ok(()) => {
+                        campaign.look(watcher, counts_jobs).await.map(|()| Event::Looked(&watcher.seen))
+                    }
                     Err(error) => Err(error),
                 },
                 Order::Apply(changes, actions) => {
@@ -73,7 +81,9 @@ impl Driver {
                 Order::CountRepeats => campaign.wanted_repeats().await.map(Event::Counted),
                 Order::Check(finished) => submitter.check(campaign, &finished).await,
                 Order::Submit(new) => submitter.submit(campaign, &new).await.map(Event::Answered),
-                Order::TakeBack(batch, changes) => campaign.take_back(batch, changes).await.map(|()| Event::Done),
+                Order::TakeBack(batch, changes) => {
+                    campaign.take_back(batch, changes).await.map(|()| Event::Done)
+                }
                 Order::Wait(longest) => {
                     listener.progress(campaign, &decisions.request, watcher);
                     Ok(wait(campaign, longest, finished_jobs).await)
@@ -90,7 +100,9 @@ impl Driver {
         campaign.ledger = campaign.store.ledger().await?;
         let is_local = campaign.site.transport.is_local();
         let ledger = &campaign.ledger;
-        let changes = ledger.withdrawals(Withdrawal::Release, |attempt| is_local && !ledger.batches[&attempt.id.batch].is_queued());
+        let changes = ledger.withdrawals(Withdrawal::Release, |attempt| {
+            is_local && !ledger.batches[&attempt.id.batch].is_queued()
+        });
         if changes.is_empty() {
             return Ok(());
         }
@@ -98,7 +110,11 @@ impl Driver {
         listener.note("Interrupted: ending the work on this machine.");
         campaign.await_withdrawals().await?;
         // A parser's command may be the very thing that was interrupted.
-        if campaign.has_parser_command() { Ok(()) } else { Collector::default().collect(campaign, false).await }
+        if campaign.has_parser_command() {
+            Ok(())
+        } else {
+            Collector::default().collect(campaign, false).await
+        }
     }
 }
 
@@ -107,8 +123,10 @@ async fn wait(campaign: &Campaign, longest: Duration, finished_before: &mut usiz
     const WATCHED_JOBS: usize = 16;
     let batches = &campaign.ledger.batches;
     let is_here = |(batch, _): &TaskId| campaign.site.transport.is_local() && batches[batch].job.is_some();
-    let mark = |(batch, task): TaskId| format!("{}/done.{task}", campaign.site.batch_folder(&batches[&batch]));
-    let marks: Vec<String> = campaign.ledger.open_tasks().filter(is_here).take(WATCHED_JOBS).map(mark).collect();
+    let mark =
+        |(batch, task): TaskId| format!("{}/done.{task}", campaign.site.batch_folder(&batches[&batch]));
+    let marks: Vec<String> =
+        campaign.ledger.open_tasks().filter(is_here).take(WATCHED_JOBS).map(mark).collect();
     // Waits grow with the time since anything happened, and so may the pauses within one.
     let pause = (longest / 100).clamp(Duration::from_millis(4), Duration::from_millis(250));
     let deadline = Instant::now() + longest;

@@ -40,7 +40,9 @@ struct Edit {
 
 fn section_of(plan: &Plan, node: Node) -> Section {
     match node {
-        Node::Prerequisite(index) => (plan.graph.prerequisite(index).kind, plan.graph.prerequisite(index).name.clone()),
+        Node::Prerequisite(index) => {
+            (plan.graph.prerequisite(index).kind, plan.graph.prerequisite(index).name.clone())
+        }
         _ => (StepKind::Run, "run".into()),
     }
 }
@@ -63,9 +65,12 @@ struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     fn new(old: &'a Plan, new: &'a Plan) -> Result<Self> {
-        let names = |plan: &Plan| Vec::from_iter(plan.study.steps().flat_map(|step| &step.axes).map(|axis| axis.name.clone()));
+        let names = |plan: &Plan| {
+            Vec::from_iter(plan.study.steps().flat_map(|step| &step.axes).map(|axis| axis.name.clone()))
+        };
         let axes = names(old).into_iter().filter(|name| names(new).contains(name)).collect();
-        let mut comparison = Self { old, new, axes, replaced: HashMap::new(), edits: HashMap::new(), chains: HashMap::new() };
+        let mut comparison =
+            Self { old, new, axes, replaced: HashMap::new(), edits: HashMap::new(), chains: HashMap::new() };
         let kept: HashSet<Digest> = nodes(new).map(|node| new.key(node)).collect();
         for node in nodes(old).filter(|node| !kept.contains(&old.key(*node))) {
             comparison.replaced.insert(comparison.address(old, node)?, node);
@@ -101,22 +106,41 @@ impl<'a> Comparison<'a> {
         let (mut reasons, mut longest) = (Vec::new(), own_name.to_string());
         for (name, before, after) in identity::differences(&old_text, &new_text) {
             let need_with = |plan: &Plan, node: Node, key: Option<&str>| {
-                plan.graph.needs(node).find(|need| Some(plan.graph.prerequisite(*need).key.to_string().as_str()) == key)
+                plan.graph
+                    .needs(node)
+                    .find(|need| Some(plan.graph.prerequisite(*need).key.to_string().as_str()) == key)
             };
             let reason = match (need_with(self.old, old, before), need_with(self.new, new, after)) {
                 (Some(_), Some(need)) => {
                     let step = graph.prerequisite(need);
-                    let chain = format!("{} → {own_name}", self.chains.get(&need).map_or(&*step.name, String::as_str));
-                    let what = if step.kind == StepKind::Build { "its build".to_owned() } else { format!("`{}`", step.name) };
-                    let reason = if chain == "build → run" { format!("{what} changed") } else { format!("{what} changed: {chain}") };
+                    let chain = format!(
+                        "{} → {own_name}",
+                        self.chains.get(&need).map_or(&*step.name, String::as_str)
+                    );
+                    let what = if step.kind == StepKind::Build {
+                        "its build".to_owned()
+                    } else {
+                        format!("`{}`", step.name)
+                    };
+                    let reason = if chain == "build → run" {
+                        format!("{what} changed")
+                    } else {
+                        format!("{what} changed: {chain}")
+                    };
                     longest = std::cmp::max_by_key(longest, chain, |chain| chain.matches('→').count());
                     reason
                 }
                 (None, Some(need)) => format!("it now needs `{}`", graph.prerequisite(need).name),
-                (Some(need), None) => format!("it no longer needs `{}`", self.old.graph.prerequisite(need).name),
+                (Some(need), None) => {
+                    format!("it no longer needs `{}`", self.old.graph.prerequisite(need).name)
+                }
                 (None, None) => match find(&old_files, before).zip(find(&new_files, after)) {
                     Some((before, after)) => format!("{name} changed: {}", list(after.changes_since(before))),
-                    None => format!("{name} changed: {:.200} → {:.200}", shown(self.old, before), shown(self.new, after)),
+                    None => format!(
+                        "{name} changed: {:.200} → {:.200}",
+                        shown(self.old, before),
+                        shown(self.new, after)
+                    ),
                 },
             };
             reasons.push(reason);
@@ -147,7 +171,8 @@ fn list(mut files: Vec<String>) -> String {
 fn shown(plan: &Plan, text: Option<&str>) -> String {
     let Some(text) = text else { return "(not set)".to_owned() };
     let Locations { binary, build_dir, run_dir, prepared, .. } = Locations::symbolic(&plan.study);
-    let stand_ins = [binary, build_dir, run_dir].into_iter().flatten().chain(prepared.into_iter().map(|(_, dir)| dir));
+    let stand_ins =
+        [binary, build_dir, run_dir].into_iter().flatten().chain(prepared.into_iter().map(|(_, dir)| dir));
     stand_ins.fold(text.replace(&u32::MAX.to_string(), "{{repeat}}"), |text, stand_in| {
         text.replace(&stand_in, &format!("{{{{{}}}}}", stand_in.trim_matches('@')))
     })
@@ -172,13 +197,20 @@ pub fn explain(plan: &Plan, stored: Option<&Plan>, ledger: &Ledger, due: &Due) -
             (None, Some(comparison)) => match comparison.edit(*node)? {
                 Some(Edit { reason, old_key }) => {
                     let old = ledger.counting(Slot { key: old_key, ..*slot });
-                    reasons.repeated += usize::from(slot.is_run() && old.is_some_and(|old| old.state == State::Succeeded));
+                    reasons.repeated +=
+                        usize::from(slot.is_run() && old.is_some_and(|old| old.state == State::Succeeded));
                     reason
                 }
                 None => "new".to_owned(),
             },
         };
-        reasons.by_section.entry(section_of(plan, *node)).or_default().entry(reason).or_insert((0, *node)).0 += 1;
+        reasons
+            .by_section
+            .entry(section_of(plan, *node))
+            .or_default()
+            .entry(reason)
+            .or_insert((0, *node))
+            .0 += 1;
     }
     Ok(reasons)
 }
@@ -195,7 +227,11 @@ impl Reasons {
                 lines.push(format!("  {}{name} to do, {reason}{example}", count(*number, kind.noun())));
             }
             if reasons.len() > MAX_REASONS {
-                lines.push(format!("  and {}s{name} for {}", kind.noun(), count(reasons.len() - MAX_REASONS, "further reason")));
+                lines.push(format!(
+                    "  and {}s{name} for {}",
+                    kind.noun(),
+                    count(reasons.len() - MAX_REASONS, "further reason")
+                ));
             }
         }
         Ok(lines)

@@ -42,19 +42,28 @@ impl Campaign {
     /// Of the runs, only the `counted` ones.
     pub fn failures(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Result<Vec<Cause>> {
         let (graph, standings) = (&self.plan.graph, self.standings());
-        let prerequisites = graph.prerequisite_indices().map(|index| (Node::Prerequisite(index), graph.slot_of_prerequisite(index)));
-        let runs = graph.runs(repeats).filter(|(_, slot)| counted(*slot)).map(|(point, slot)| (Node::Point(point), slot));
+        let prerequisites = graph
+            .prerequisite_indices()
+            .map(|index| (Node::Prerequisite(index), graph.slot_of_prerequisite(index)));
+        let runs = graph
+            .runs(repeats)
+            .filter(|(_, slot)| counted(*slot))
+            .map(|(point, slot)| (Node::Point(point), slot));
         let mut groups: IndexMap<(StepKind, &str, State, String), Group<'_>> = IndexMap::new();
         for (node, slot) in prerequisites.chain(runs) {
             let (state, reason) = standings.of(node, slot);
             if !state.is_failure() {
                 continue;
             }
-            let name = if let Node::Prerequisite(index) = node { &graph.prerequisite(index).name } else { "" };
+            let name =
+                if let Node::Prerequisite(index) = node { &graph.prerequisite(index).name } else { "" };
             let reason = reason.unwrap_or_default();
             let attempt = if state == State::Blocked { None } else { self.ledger.counting(slot) };
             let group = groups.entry((slot.kind, name, state, cause(state, reason)));
-            group.or_insert(Group { reason, members: Vec::new() }).members.push((node, attempt.map(|attempt| attempt.id)));
+            group
+                .or_insert(Group { reason, members: Vec::new() })
+                .members
+                .push((node, attempt.map(|attempt| attempt.id)));
         }
         // What is only blocked must not crowd out the failures that block it.
         groups.sort_by_cached_key(|(_, _, state, _), _| *state == State::Blocked);
@@ -65,12 +74,20 @@ impl Campaign {
             causes.push(self.describe_failure(&steps, *state, group)?);
         }
         if groups.len() > MAX_CAUSES {
-            causes.push(Cause { text: format!("and {}", count(groups.len() - MAX_CAUSES, "further cause")), dir: None });
+            causes.push(Cause {
+                text: format!("and {}", count(groups.len() - MAX_CAUSES, "further cause")),
+                dir: None,
+            });
         }
         Ok(causes)
     }
 
-    fn describe_failure(&self, steps: &str, state: State, Group { reason, members }: &Group<'_>) -> Result<Cause> {
+    fn describe_failure(
+        &self,
+        steps: &str,
+        state: State,
+        Group { reason, members }: &Group<'_>,
+    ) -> Result<Cause> {
         let state_name = state.name().replace('_', " ");
         let reason = if *reason == state_name { String::new() } else { format!(": {reason}") };
         let mut lines = vec![format!("{steps} {state_name}{reason}")];
@@ -80,11 +97,14 @@ impl Campaign {
             let setting = self.plan.setting(*node)?;
             lines.extend((!setting.params.is_empty()).then(|| format!("  at {}", setting.describe())));
         }
-        lines.extend((nodes.len() > MAX_EXAMPLES).then(|| format!("  and at {} more", nodes.len() - MAX_EXAMPLES)));
+        lines.extend(
+            (nodes.len() > MAX_EXAMPLES).then(|| format!("  and at {} more", nodes.len() - MAX_EXAMPLES)),
+        );
         let example = if state == State::Cancelled { None } else { members[0].1 };
         if let Some(outputs) = example.map(|id| self.outputs(id)) {
             lines.extend(outputs.tail(TAIL_LINES).lines().map(|line| format!("  | {line:.300}")));
-            lines.extend(outputs.complaints().iter().map(|said| format!("  {}: {}", said.code, said.message)));
+            lines
+                .extend(outputs.complaints().iter().map(|said| format!("  {}: {}", said.code, said.message)));
         }
         Ok(Cause { text: lines.join("\n"), dir: example.map(|id| self.ledger.dir(id)) })
     }

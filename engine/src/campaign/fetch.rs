@@ -21,7 +21,8 @@ pub async fn fetch(dir: &Path, only: Option<&str>) -> Result<Fetched> {
     let slots = campaign.plan.graph.runs(&repeats).map(|(_, slot)| slot);
     let slots = slots.filter(|slot| only.as_ref().is_none_or(|only| only.contains(slot)));
     let ended = slots.filter_map(|slot| ledger.counting(slot)).filter(|attempt| !attempt.state.is_live());
-    let away: Vec<AttemptId> = ended.map(|attempt| attempt.id).filter(|id| ledger.workplace(*id).is_some()).collect();
+    let away: Vec<AttemptId> =
+        ended.map(|attempt| attempt.id).filter(|id| ledger.workplace(*id).is_some()).collect();
     campaign.download(&away, true).await?;
 
     let mut purged = 0;

@@ -27,8 +27,11 @@ pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Loade
     }
     let only = Selection::parse("--only", only, &results.outline.names)?;
     let dataset = results.source().dataset(only.as_ref(), history).await?;
-    let spec = StoredStudy::read_copy(dir).ok().map(|stored| stored.spec_dir(dir).join(stored.spec_path.file_name().unwrap_or_default()));
-    let edited_spec = spec.filter(|spec| SourceFile::read(spec).is_ok_and(|file| file.text != dataset.spec_text));
+    let spec = StoredStudy::read_copy(dir)
+        .ok()
+        .map(|stored| stored.spec_dir(dir).join(stored.spec_path.file_name().unwrap_or_default()));
+    let edited_spec =
+        spec.filter(|spec| SourceFile::read(spec).is_ok_and(|file| file.text != dataset.spec_text));
     Ok(Loaded { dataset, outdated, edited_spec })
 }
 
@@ -41,6 +44,8 @@ async fn correct(dir: &Path) -> Result<bool> {
 impl Campaign {
     pub async fn dataset(&self) -> Result<Dataset> {
         let Self { plan, store, ledger, files, .. } = self;
-        Source { outline: &plan.outline()?, graph: &plan.graph, store, ledger, files }.dataset(None, false).await
+        Source { outline: &plan.outline()?, graph: &plan.graph, store, ledger, files }
+            .dataset(None, false)
+            .await
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::Campaign;
 use super::staging::{Intact, dir_of_prerequisite};
 use crate::error::Result;
-use crate::job::step::{self, StepPaths};
 use crate::job;
+use crate::job::step::{self, StepPaths};
 use crate::model::graph::Node;
 use crate::model::ledger::Attempt;
 use crate::model::state::State;
@@ -33,10 +33,12 @@ impl Campaign {
     /// The runs for which `only` holds, after all that they need.
     pub async fn started_steps(&self, only: Option<&str>) -> Result<Vec<StartedStep<'_>>> {
         let (graph, only, repeats) = (&self.plan.graph, self.select(only)?, self.repeats().await?);
-        let runs = graph.runs(&repeats).filter(|(_, slot)| only.as_ref().is_none_or(|only| only.contains(slot)));
+        let runs =
+            graph.runs(&repeats).filter(|(_, slot)| only.as_ref().is_none_or(|only| only.contains(slot)));
         let runs: Vec<(Node, Slot)> = runs.map(|(point, slot)| (Node::Point(point), slot)).collect();
         let needs = graph.all_needs(runs.iter().map(|run| run.0)).into_iter();
-        let steps = needs.map(|need| (Node::Prerequisite(need), graph.slot_of_prerequisite(need))).chain(runs);
+        let steps =
+            needs.map(|need| (Node::Prerequisite(need), graph.slot_of_prerequisite(need))).chain(runs);
         let started = |(node, slot): (Node, Slot)| {
             let attempt = self.ledger.counting(slot).filter(|attempt| attempt.state != State::Queued)?;
             let (state, reason) = attempt.standing(Some(self.analysis));
@@ -76,12 +78,17 @@ impl StartedStep<'_> {
         let dir = format!("replays/{:.12}-{}", slot.key, slot.repeat);
         // One that has been set aside and not yet made again has only its old folder.
         let dir_of = |need: u32| {
-            let last = || ledger.history(plan.graph.slot_of_prerequisite(need)).last().map(|old| ledger.dir(old.id));
+            let last =
+                || ledger.history(plan.graph.slot_of_prerequisite(need)).last().map(|old| ledger.dir(old.id));
             dir_of_prerequisite(plan, ledger, need).or_else(last).unwrap_or_default()
         };
         let is_gone = |need: u32| site.transport.is_local() && !Path::new(&root).join(dir_of(need)).exists();
         let is_intact = &|program: &_| intact.check(site, program);
-        let text = step::text(plan, self.node, &StepPaths { root: &root, dir: &dir, dir_of: &dir_of, repeat: slot.repeat, is_intact })?;
+        let text = step::text(
+            plan,
+            self.node,
+            &StepPaths { root: &root, dir: &dir, dir_of: &dir_of, repeat: slot.repeat, is_intact },
+        )?;
         Ok(Replay {
             script: job::replay(&format!("{root}/{dir}"), &text.body, scheduler::of(plan)?.job_functions())?,
             lacks_a_folder: plan.graph.all_needs([self.node]).into_iter().any(is_gone),

@@ -87,9 +87,13 @@ impl Campaign {
     /// Opens it with the stored study, whatever was edited since.
     async fn open(dir: &Path, lease: Option<Lease>) -> Result<Self> {
         let store = Store::open(dir).await?;
-        let campaign = Self::assemble(ResolvedStudy::of_stored(dir, store.study().await?)?, store, lease).await?;
+        let campaign =
+            Self::assemble(ResolvedStudy::of_stored(dir, store.study().await?)?, store, lease).await?;
         if campaign.is_writable() && !campaign.store.has_outline().await? {
-            campaign.store.write(Writes { outline: Some(&campaign.plan.outline()?), ..Writes::default() }).await?;
+            campaign
+                .store
+                .write(Writes { outline: Some(&campaign.plan.outline()?), ..Writes::default() })
+                .await?;
         }
         Ok(campaign)
     }
@@ -120,7 +124,9 @@ impl Campaign {
         std::fs::create_dir_all(&dir).on("create", &dir)?;
         let lease = Lease::take(&dir, "run", false).await?;
         if store::is_campaign(&dir) {
-            return Err(Error::unavailable("another process has just created this campaign").help("try again"));
+            return Err(
+                Error::unavailable("another process has just created this campaign").help("try again")
+            );
         }
         study.plan.pins.kept().into_iter().try_for_each(|bundle| freeze::freeze(bundle, &dir))?;
         study.stored.write_copy(&dir)?;
@@ -132,7 +138,8 @@ impl Campaign {
     async fn store_study(&mut self) -> Result<()> {
         for bundle in self.plan.pins.kept() {
             if bundle.on_site {
-                on_site::freeze(&self.site, bundle, &self.site.root(self.workplace().await?.as_deref())).await?;
+                on_site::freeze(&self.site, bundle, &self.site.root(self.workplace().await?.as_deref()))
+                    .await?;
             } else {
                 freeze::freeze(bundle, &self.dir)?;
             }
@@ -145,7 +152,9 @@ impl Campaign {
         if is_edited || !self.store.has_outline().await? {
             let settings = [&[(STUDY, Some(text))], &NO_CACHES[..]].concat();
             let outline = self.plan.outline()?;
-            self.store.write(Writes { settings: &settings, outline: Some(&outline), ..Writes::default() }).await?;
+            self.store
+                .write(Writes { settings: &settings, outline: Some(&outline), ..Writes::default() })
+                .await?;
         }
         Ok(())
     }
@@ -175,7 +184,8 @@ impl Campaign {
 
     /// Whether the study still has this step, or an edit has removed it.
     fn step_exists(&self) -> impl Fn(Slot) -> bool {
-        let prerequisites: HashSet<Digest> = self.plan.graph.prerequisites.iter().map(|step| step.key).collect();
+        let prerequisites: HashSet<Digest> =
+            self.plan.graph.prerequisites.iter().map(|step| step.key).collect();
         move |slot| self.points.contains_key(&slot.key) || prerequisites.contains(&slot.key)
     }
 
@@ -184,7 +194,13 @@ impl Campaign {
     }
 
     async fn wanted_repeats(&self) -> Result<Vec<WantedRepeats>> {
-        repeats::wanted((&self.plan.graph, &self.plan.question()), &self.ledger, self.analysis, Some(&self.store)).await
+        repeats::wanted(
+            (&self.plan.graph, &self.plan.question()),
+            &self.ledger,
+            self.analysis,
+            Some(&self.store),
+        )
+        .await
     }
 
     /// How many repeats each point should have.
@@ -221,7 +237,9 @@ impl Campaign {
             Some(lease) => {
                 lease.confirm()?;
                 let readings = Some((self.analysis, readings));
-                self.store.write(Writes { changes: &changes, keys, readings, settings: &NO_CACHES, outline: None }).await?;
+                self.store
+                    .write(Writes { changes: &changes, keys, readings, settings: &NO_CACHES, outline: None })
+                    .await?;
             }
             None => {
                 for change in &changes {

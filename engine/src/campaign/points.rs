@@ -19,7 +19,8 @@ impl Campaign {
             match &entry.node.content {
                 Content::Table(variables) if entry.name == "env" => {
                     for variable in &variables.entries {
-                        given.insert(format!("env.{}", variable.name).into(), variable_value(&variable.node)?);
+                        given
+                            .insert(format!("env.{}", variable.name).into(), variable_value(&variable.node)?);
                     }
                 }
                 _ => drop(given.insert(entry.name.as_str().into(), entry.node.value()?)),
@@ -29,7 +30,9 @@ impl Campaign {
         for axis in self.plan.study.steps().flat_map(|step| &step.axes) {
             let value = match (given.shift_remove(&axis.name), axis.values.as_slice()) {
                 // `2` is the value `2.0` or `"2"` where the axis lists that.
-                (Some(value), listed) => Some(listed.iter().find(|other| is_alike(other, &value)).cloned().unwrap_or(value)),
+                (Some(value), listed) => {
+                    Some(listed.iter().find(|other| is_alike(other, &value)).cloned().unwrap_or(value))
+                }
                 (None, [only]) => Some(only.clone()),
                 (None, _) => None,
             };
@@ -66,7 +69,10 @@ impl Campaign {
 
         // A point that the site can never run would keep every later `resume` from starting.
         let is_new = |key| u32::from(!self.points.contains_key(key));
-        let request = RunRequest { repeats: plan.graph.point_keys.iter().map(is_new).collect(), ..RunRequest::default() };
+        let request = RunRequest {
+            repeats: plan.graph.point_keys.iter().map(is_new).collect(),
+            ..RunRequest::default()
+        };
         preflight::admit(&plan, &self.site, ready::due(&plan, &self.ledger, &request, 0)?).await?;
         (self.points, self.plan, self.stored) = (points_by_key(&plan), plan, stored);
         self.store_study().await

@@ -48,7 +48,9 @@ pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
     code.extend(study.site.setup.first().map(|setup| (recipe.environment.setup.clone(), &setup.place)));
     for definition in &study.definitions.0 {
         let graph = &plan.graph;
-        let Some(first) = graph.prerequisite_indices().find(|index| graph.prerequisite(*index).name == definition.name) else {
+        let Some(first) =
+            graph.prerequisite_indices().find(|index| graph.prerequisite(*index).name == definition.name)
+        else {
             continue;
         };
         let step = Step::new(plan, Node::Prerequisite(first), &at)?;
@@ -56,7 +58,10 @@ pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
         code.push((step.recipe.command, &definition.step.command.place));
         if let Some(activate) = &definition.activate {
             let setting = plan.prerequisite(first)?;
-            code.push((activate.shell(&setting.located(&plan.symbolic_locations(&setting)))?, &activate.place));
+            code.push((
+                activate.shell(&setting.located(&plan.symbolic_locations(&setting)))?,
+                &activate.place,
+            ));
         }
     }
     if plan.header.is_some() {
@@ -71,7 +76,8 @@ pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
 async fn check_syntax(code: &str, place: &Place, site: &Site) -> Result<()> {
     let mut script = Script::new(&[SYNTAX_FUNCTIONS]);
     script.add_private("sr_check_syntax", [code]);
-    let mut reply = Transport::Local.exchange(Exchange { script: script.text(), ..Exchange::default() }).await?;
+    let mut reply =
+        Transport::Local.exchange(Exchange { script: script.text(), ..Exchange::default() }).await?;
     // The code is meant for the site's bash. If that is out of reach too, the step itself will tell.
     if reply.status == BASH_IS_TOO_OLD && !site.transport.is_local() {
         reply = site.run("check the study's bash", &script).await.unwrap_or(reply);
@@ -124,8 +130,13 @@ pub async fn check_plugins(
     points: impl IntoIterator<Item = u32>,
 ) -> Result<Vec<Check>> {
     let root = format!("/tmp/scalerun-check-{:016x}", rand::random::<u64>());
-    let at =
-        StepPaths { root: &root, dir: "run", dir_of: &|_| UNMADE.to_owned(), repeat: 1, is_intact: &|_| false };
+    let at = StepPaths {
+        root: &root,
+        dir: "run",
+        dir_of: &|_| UNMADE.to_owned(),
+        repeat: 1,
+        is_intact: &|_| false,
+    };
     let mut wanted = BTreeMap::new();
     for point in points {
         let setting = plan.point(point)?;
@@ -159,7 +170,7 @@ pub async fn check_plugins(
                 let script = job::in_environment(environment, &code)?;
                 let is_conclusive = run.recipe.before.is_empty()
                     && !lacks_activations
-&& !(is_for_nodes && plan.study.site.queue.is_some())
+                    && !(is_for_nodes && plan.study.site.queue.is_some())
                     && !format!("{code}{:?}", environment.env.get("PATH")).contains(&format!("/{UNMADE}"));
                 entry.insert((script, is_conclusive));
             }
@@ -173,7 +184,10 @@ pub async fn check_plugins(
     for (plugin, _) in names.into_iter().filter_map(|name| plan.plugins.get(name)) {
         for entry in plugin.files.entries.iter().filter(|entry| entry.digest().is_some()) {
             let path = format!("{root}/{}/{}", plugin.files.folder(), entry.path);
-            script.add_private("sr_install", [path, base64::prelude::BASE64_STANDARD.encode(contents(plugin, entry, site))]);
+            script.add_private(
+                "sr_install",
+                [path, base64::prelude::BASE64_STANDARD.encode(contents(plugin, entry, site))],
+            );
         }
     }
     wanted.values().for_each(|(check, _)| script.add_private("sr_check", [check]));
@@ -195,7 +209,9 @@ fn contents(plugin: &Plugin, entry: &Entry, site: &Site) -> Vec<u8> {
     match &entry.origin {
         Origin::Embedded(bytes) => bytes.to_vec(),
         Origin::Path(path) => std::fs::read(path).unwrap_or_default(),
-        Origin::Unknown => std::fs::read(site.campaign_dir.join(plugin.files.folder()).join(&entry.path)).unwrap_or_default(),
+        Origin::Unknown => {
+            std::fs::read(site.campaign_dir.join(plugin.files.folder()).join(&entry.path)).unwrap_or_default()
+        }
     }
 }
 

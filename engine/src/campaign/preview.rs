@@ -93,7 +93,10 @@ impl Preview {
         }
         let mut reasons = Reasons::default();
         if with_reasons {
-            let before_edit = earlier.filter(|earlier| earlier.json() != stored.json()).map(StoredStudy::plan).transpose()?;
+            let before_edit = earlier
+                .filter(|earlier| earlier.json() != stored.json())
+                .map(StoredStudy::plan)
+                .transpose()?;
             reasons = explain::explain(plan, before_edit.as_ref(), &ledger, &due)?;
         }
         let batches = packing::pack_all(plan, due, &*limits)?;
@@ -109,7 +112,12 @@ impl Preview {
     }
 
     /// Also counts the finished steps that must be made again, and sets them aside in this copy of the ledger.
-    async fn due(&self, ledger: &mut Ledger, request: &RunRequest, warnings: &mut Vec<String>) -> Result<Due> {
+    async fn due(
+        &self,
+        ledger: &mut Ledger,
+        request: &RunRequest,
+        warnings: &mut Vec<String>,
+    ) -> Result<Due> {
         let ResolvedStudy { plan, site, stored, .. } = &self.study;
         let due = ready::due(plan, ledger, request, stored.seed)?;
         let finished = ready::finished_needs(&plan.graph, ledger, &due);
@@ -117,7 +125,8 @@ impl Preview {
             return Ok(due);
         }
         let ids = Vec::from_iter(finished.iter().map(|attempt| attempt.id));
-        let vanished = async { vanished::among(&ids, ledger, site, self.study.workplace().await?.as_deref()).await };
+        let vanished =
+            async { vanished::among(&ids, ledger, site, self.study.workplace().await?.as_deref()).await };
         let vanished = vanished.await.unwrap_or_else(|error| {
             warnings.push(format!("the builds are taken to be still there: {}", error.message));
             Default::default()
@@ -135,10 +144,20 @@ impl Preview {
         let ResolvedStudy { plan, site, stored, .. } = &self.study;
         let (workplace, mut ledger) = (self.study.workplace().await?, outlook.ledger);
         for batch in outlook.batches {
-            let batcher = Batcher { plan, ledger: &ledger, campaign_id: &stored.id, workplace: workplace.as_deref(), lanes: 1 };
+            let batcher = Batcher {
+                plan,
+                ledger: &ledger,
+                campaign_id: &stored.id,
+                workplace: workplace.as_deref(),
+                lanes: 1,
+            };
             let new = batcher.make(batch, rand::random());
             let (staged, folder) = (Staged::new(plan, &ledger, site, &new, None)?, new.batch.folder());
-            show(&format!("#### submitted with\n{}\n#### {folder}/job.sh\n{}", staged.submission.last_call(), staged.job_script))?;
+            show(&format!(
+                "#### submitted with\n{}\n#### {folder}/job.sh\n{}",
+                staged.submission.last_call(),
+                staged.job_script
+            ))?;
             for task in 0..new.batch.tasks.len() {
                 show(&format!("#### {folder}/steps.{task}"))?;
                 staged.entries(task).try_for_each(|entry| show(entry?.trim_end_matches('\0')))?;
@@ -147,7 +166,9 @@ impl Preview {
                 StepKind::Build => "BUILD_JOB".to_owned(),
                 _ => format!("JOB_OF_BATCH_{}", new.batch.number),
             };
-            ledger.apply(new.intent().into_iter().chain([Change::Batch(Batch { job: Some(job), ..new.batch })]));
+            ledger.apply(
+                new.intent().into_iter().chain([Change::Batch(Batch { job: Some(job), ..new.batch })]),
+            );
         }
         Ok(())
     }

@@ -4,7 +4,6 @@ use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::store::study::StoredStudy;
 use crate::error::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::files::{Pin, Request};
@@ -14,10 +13,12 @@ use crate::snapshot::source::Source;
 use crate::snapshot::walk;
 use crate::spec::Study;
 use crate::store;
+use crate::store::study::StoredStudy;
 
 /// The digests of exports that were written into a source folder, which may be written over.
 const EXPORTS: &str = "exports.sha256";
-const OWN_FOLDERS: [&str; 9] = ["batches", "builds", "downloads", "files", "lease", "prepared", "requests", "runs", "tools"];
+const OWN_FOLDERS: [&str; 9] =
+    ["batches", "builds", "downloads", "files", "lease", "prepared", "requests", "runs", "tools"];
 /// No export has one of these, so they also protect other studies and the scripts of analyze steps.
 const CODE_EXTENSIONS: &str = "toml hbs sh bash py r jl pl awk gp gnuplot m ipynb c h cc cpp cxx hpp cu f f90 rs mk cmake slurm sbatch pbs job";
 const CODE_NAMES: [&str; 4] = ["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
@@ -222,7 +223,10 @@ impl StudyFiles {
                 _ => continue,
             };
             sources.extend(
-                patterns.iter().flat_map(|pattern| expand(&self.spec_dir, pattern)).map(|path| (path, pin, exclude)),
+                patterns
+                    .iter()
+                    .flat_map(|pattern| expand(&self.spec_dir, pattern))
+                    .map(|path| (path, pin, exclude)),
             );
         }
         sources

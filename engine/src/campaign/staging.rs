@@ -50,7 +50,13 @@ pub fn dir_of_prerequisite(plan: &Plan, ledger: &Ledger, index: u32) -> Option<S
 }
 
 impl<'a> Staged<'a> {
-    pub fn new(plan: &'a Plan, ledger: &'a Ledger, site: &'a Site, new: &'a NewBatch, max_fails: Option<u32>) -> Result<Self> {
+    pub fn new(
+        plan: &'a Plan,
+        ledger: &'a Ledger,
+        site: &'a Site,
+        new: &'a NewBatch,
+        max_fails: Option<u32>,
+    ) -> Result<Self> {
         let (batch, scheduler) = (&new.batch, scheduler::named(&new.batch.scheduler)?);
         let allocation = &new.plan.allocation.clone().unwrap_or_default();
         let header = &scheduler.header(allocation, plan.header.as_ref())?;
@@ -92,7 +98,9 @@ impl<'a> Staged<'a> {
                 timeout: work.timeout,
                 memory: if new.batch.is_queued() { None } else { work.memory },
                 budget: packing::budget(plan, work),
-                needs: &Vec::from_iter(new.attempts[number as usize].needs.iter().map(|need| ledger.dir(*need))),
+                needs: &Vec::from_iter(
+                    new.attempts[number as usize].needs.iter().map(|need| ledger.dir(*need)),
+                ),
             };
             Ok(script::entry(&entry, &step::text(plan, work.node, &at)?))
         })
@@ -108,7 +116,9 @@ impl<'a> Staged<'a> {
                 self.entries(task).try_for_each(|entry| out.write_all(entry?.as_bytes()).on("write", path))
             })?;
         }
-        write_file(&folder.join("job.sh"), |out, path| out.write_all(self.job_script.as_bytes()).on("write", path))?;
+        write_file(&folder.join("job.sh"), |out, path| {
+            out.write_all(self.job_script.as_bytes()).on("write", path)
+        })?;
         let nodes: BTreeSet<Node> = plan.work().map(|work| work.node).collect();
         let manifest = Manifest {
             batch: batch.clone(),

@@ -42,7 +42,10 @@ impl<'a> Asked<'a> {
     fn new(flags: &'a Flags, plan: &Plan) -> Result<Self> {
         let site = &plan.study.site;
         if flags.jobs.is_some_and(|jobs| jobs > 1) && site.queue.is_some() {
-            let help = format!("under {}, `pack` and `max_jobs` decide what runs side by side", site.scheduler.title);
+            let help = format!(
+                "under {}, `pack` and `max_jobs` decide what runs side by side",
+                site.scheduler.title
+            );
             return Err(Error::input("--jobs is for direct sites").help(help));
         }
         let names = names::of_point(&plan.study);
@@ -54,11 +57,17 @@ impl<'a> Asked<'a> {
     }
 
     /// Also returns the changes by which `--redo` sets attempts aside.
-    async fn request(&self, plan: &Plan, ledger: &Ledger, store: Option<&Store>) -> Result<(RunRequest, Vec<Change>)> {
+    async fn request(
+        &self,
+        plan: &Plan,
+        ledger: &Ledger,
+        store: Option<&Store>,
+    ) -> Result<(RunRequest, Vec<Change>)> {
         let slots = |selection: &Option<Selection>| {
             selection.as_ref().map(|selection| selection.slots(plan, ledger, plan.analysis_key())).transpose()
         };
-        let request = RunRequest { selected: slots(&self.only)?, ..request_for_all(plan, ledger, store).await? };
+        let request =
+            RunRequest { selected: slots(&self.only)?, ..request_for_all(plan, ledger, store).await? };
         let redone = slots(&self.redo)?.into_iter().flatten().filter(|slot| request.wants(*slot));
         let changes = redone.flat_map(|slot| ledger.current(slot)).map(Attempt::set_aside).collect();
         Ok((request, changes))
@@ -66,15 +75,27 @@ impl<'a> Asked<'a> {
 }
 
 /// What `run` asks for when no flag is given.
-pub(super) async fn request_for_all(plan: &Plan, ledger: &Ledger, store: Option<&Store>) -> Result<RunRequest> {
+pub(super) async fn request_for_all(
+    plan: &Plan,
+    ledger: &Ledger,
+    store: Option<&Store>,
+) -> Result<RunRequest> {
     let mut request = RunRequest::default();
-    request.set_repeats(&repeats::wanted((&plan.graph, &plan.question()), ledger, plan.analysis_key(), store).await?);
+    request.set_repeats(
+        &repeats::wanted((&plan.graph, &plan.question()), ledger, plan.analysis_key(), store).await?,
+    );
     request.excuse(ledger);
     Ok(request)
 }
 
 /// Brings the campaign's study up to date with the spec, and returns the driver that does the rest.
-pub async fn run(spec: &Path, site: &str, dir: Option<&Path>, flags: &Flags, listener: &mut dyn Listener) -> Result<Driver> {
+pub async fn run(
+    spec: &Path,
+    site: &str,
+    dir: Option<&Path>,
+    flags: &Flags,
+    listener: &mut dyn Listener,
+) -> Result<Driver> {
     let unresolved = UnresolvedStudy::read(spec, site, dir)?;
     if !store::is_campaign(&unresolved.dir) {
         let (study, _checkouts) = unresolved.resolve(None).await?;
@@ -82,7 +103,9 @@ pub async fn run(spec: &Path, site: &str, dir: Option<&Path>, flags: &Flags, lis
         preflight::advice(&study.plan, &study.site)?.iter().for_each(|advice| listener.warn(advice));
         return create(study, flags, listener).await;
     }
-    if dir.is_none() && let Some(warning) = locate::warning_if_shared(spec, &unresolved.dir) {
+    if dir.is_none()
+        && let Some(warning) = locate::warning_if_shared(spec, &unresolved.dir)
+    {
         listener.warn(&warning);
     }
     let lease = Lease::take(&unresolved.dir, "run", flags.take_over).await?;
@@ -99,7 +122,12 @@ pub async fn run(spec: &Path, site: &str, dir: Option<&Path>, flags: &Flags, lis
 }
 
 /// Goes on with the stored study, and with the points that `added` describes.
-pub async fn resume(dir: &Path, added: &[String], flags: &Flags, listener: &mut dyn Listener) -> Result<Driver> {
+pub async fn resume(
+    dir: &Path,
+    added: &[String],
+    flags: &Flags,
+    listener: &mut dyn Listener,
+) -> Result<Driver> {
     let mut campaign = Campaign::open(dir, Some(Lease::take(dir, "resume", flags.take_over).await?)).await?;
     let asked = Asked::new(flags, &campaign.plan)?;
     if !added.is_empty() {
@@ -110,17 +138,27 @@ pub async fn resume(dir: &Path, added: &[String], flags: &Flags, listener: &mut 
 }
 
 /// Creates a campaign, once nothing speaks against it.
-pub(super) async fn create(study: ResolvedStudy, flags: &Flags, listener: &mut dyn Listener) -> Result<Driver> {
+pub(super) async fn create(
+    study: ResolvedStudy,
+    flags: &Flags,
+    listener: &mut dyn Listener,
+) -> Result<Driver> {
     let (plan, ledger) = (&study.plan, Ledger::default());
     let asked = Asked::new(flags, plan)?;
     let (request, _) = asked.request(plan, &ledger, None).await?;
-    let (limits, doubts) = preflight::admit(plan, &study.site, ready::due(plan, &ledger, &request, 0)?).await?;
+    let (limits, doubts) =
+        preflight::admit(plan, &study.site, ready::due(plan, &ledger, &request, 0)?).await?;
     doubts.iter().for_each(|doubt| listener.warn(doubt));
     begin(Campaign::create(study).await?, Watcher::default(), &asked, limits, listener).await
 }
 
 /// Learns what happened meanwhile, checks what is due, and only then stores an edited study.
-async fn go_on(mut campaign: Campaign, asked: &Asked<'_>, before_edit: Option<&Plan>, listener: &mut dyn Listener) -> Result<Driver> {
+async fn go_on(
+    mut campaign: Campaign,
+    asked: &Asked<'_>,
+    before_edit: Option<&Plan>,
+    listener: &mut dyn Listener,
+) -> Result<Driver> {
     let mut watcher = Watcher::new(asked.flags.take_over);
     campaign.take_requests(&mut RunRequest::default()).await?;
     campaign.settle(&mut watcher).await?;
@@ -147,7 +185,9 @@ async fn go_on(mut campaign: Campaign, asked: &Asked<'_>, before_edit: Option<&P
     let (limits, doubts) = preflight::admit(plan, &campaign.site, due).await?;
     doubts.iter().for_each(|doubt| listener.warn(doubt));
     if reasons.repeated > 0 && !listener.may_repeat(reasons.repeated) {
-        return Err(Error::input("nothing was changed").help("`scalerun resume` goes on with the study as it was"));
+        return Err(
+            Error::input("nothing was changed").help("`scalerun resume` goes on with the study as it was")
+        );
     }
     campaign.store_study().await?;
     if rereads {
@@ -168,12 +208,20 @@ async fn begin(
     campaign.commit(set_aside).await?;
     let removed = {
         let (exists, max) = (campaign.step_exists(), campaign.plan.study.run.repeat.max);
-        campaign.ledger.withdrawals(Withdrawal::Release, |attempt| !exists(attempt.slot) || attempt.slot.repeat > max)
+        campaign
+            .ledger
+            .withdrawals(Withdrawal::Release, |attempt| !exists(attempt.slot) || attempt.slot.repeat > max)
     };
     if !removed.is_empty() {
         listener.note(&format!("Cancelling {} that the edit removed.", count(removed.len(), "queued step")));
     }
     campaign.commit(removed).await?;
     let Flags { detach, jobs, max_fails, .. } = *asked.flags;
-    Ok(Driver::new(campaign, watcher, request, limits, Options { detach, lanes: jobs.unwrap_or(1), max_fails }))
+    Ok(Driver::new(
+        campaign,
+        watcher,
+        request,
+        limits,
+        Options { detach, lanes: jobs.unwrap_or(1), max_fails },
+    ))
 }

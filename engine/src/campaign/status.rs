@@ -101,7 +101,8 @@ pub async fn at_a_glance(dir: &Path) -> Result<(String, Option<Summary>)> {
 impl Campaign {
     /// The campaign as it stands on its site. While another process holds it, or it is read-only, nothing is stored.
     pub async fn refreshed(dir: &Path, command: &str) -> Result<(Self, Watcher)> {
-        let (mut campaign, mut watcher) = (Self::open(dir, lease_if_free(dir, command)).await?, Watcher::default());
+        let (mut campaign, mut watcher) =
+            (Self::open(dir, lease_if_free(dir, command)).await?, Watcher::default());
         let mut outcome = campaign.settle(&mut watcher).await;
         if outcome.is_ok() {
             outcome = Collector::default().collect(&mut campaign, false).await;
@@ -115,8 +116,12 @@ impl Campaign {
         for batch in self.ledger.batches.values().filter(|batch| batch.is_open()) {
             let Ok(scheduler) = scheduler::named(&batch.scheduler) else { continue };
             let job = |listed: &Listed| match &listed.phase {
-                Phase::Waiting(reason) => Some(Job { id: scheduler.job_name(listed), state: State::Queued, reason: reason.clone() }),
-                Phase::Running => Some(Job { id: scheduler.job_name(listed), state: State::Running, reason: None }),
+                Phase::Waiting(reason) => {
+                    Some(Job { id: scheduler.job_name(listed), state: State::Queued, reason: reason.clone() })
+                }
+                Phase::Running => {
+                    Some(Job { id: scheduler.job_name(listed), state: State::Running, reason: None })
+                }
                 Phase::Ended(_) => None,
             };
             jobs.extend(watcher.seen.queue.get(&batch.number).into_iter().flatten().filter_map(job));
@@ -128,7 +133,8 @@ impl Campaign {
     pub fn tally(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Tally {
         let (graph, standings) = (&self.plan.graph, self.standings());
         let of_kind = |kind: StepKind| {
-            let indices = graph.prerequisite_indices().filter(|index| graph.prerequisite(*index).kind == kind);
+            let indices =
+                graph.prerequisite_indices().filter(|index| graph.prerequisite(*index).kind == kind);
             indices.map(|index| standings.of_prerequisite(index).0).collect()
         };
         let runs = graph.runs(repeats).filter(|(_, slot)| counted(*slot));
@@ -141,7 +147,8 @@ impl Campaign {
 
     /// It is also stored, if no look at the site could change it. Any later change removes it.
     pub async fn summarize(&self, repeats: &[u32]) -> Result<Summary> {
-        let summary = Summary { tally: self.tally(repeats, |_| true), failures: self.failures(repeats, |_| true)? };
+        let summary =
+            Summary { tally: self.tally(repeats, |_| true), failures: self.failures(repeats, |_| true)? };
         let Tally { prepared, builds, runs } = &summary.tally;
         // A lost attempt may yet turn out to have finished.
         let may_change = |state: State| state.is_live() || state == State::Lost;

@@ -4,19 +4,18 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::locate::{CAMPAIGNS, absolute, folder_of};
 use crate::error::{Error, Result, SourceFile};
 use crate::model::files::Pins;
 use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan};
 use crate::plugin::find::config_dir;
-use crate::snapshot::resolve::Resolver;
 use crate::scheduler;
+use crate::snapshot::resolve::Resolver;
 use crate::spec::Study;
 use crate::store::study::StoredStudy;
 use crate::store::{self, Store};
-use super::locate::{CAMPAIGNS, absolute, folder_of};
 use crate::transport::Site;
-
 
 pub struct ResolvedStudy {
     pub dir: PathBuf,
@@ -139,7 +138,12 @@ impl UnresolvedStudy {
 }
 
 /// The spec, and the folders where campaigns keep their files.
-pub(super) fn never_in_a_source(stored: &StoredStudy, study: &Study, spec_dir: &Path, dir: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn never_in_a_source(
+    stored: &StoredStudy,
+    study: &Study,
+    spec_dir: &Path,
+    dir: &Path,
+) -> Result<Vec<PathBuf>> {
     let mut never = vec![stored.spec_path.clone(), spec_dir.join(CAMPAIGNS), dir.to_owned()];
     if let (None, Some(workdir)) = (&study.site.ssh, &study.site.workdir) {
         never.push(absolute(&workdir.local(spec_dir))?);

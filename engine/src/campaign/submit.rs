@@ -62,7 +62,9 @@ impl Submitter {
         });
         let (keys, submission) = (staged.write()?, staged.submission);
         campaign.commit_with(new.intent(), &keys, &[]).await?;
-        making_folders.await.map_err(|cause| Error::unavailable(format!("cannot create the steps' folders: {cause}")))??;
+        making_folders
+            .await
+            .map_err(|cause| Error::unavailable(format!("cannot create the steps' folders: {cause}")))??;
         if let Some(root) = &batch.workplace {
             files::upload(&campaign.site, root, &[batch.folder()], &dirs).await?;
         }
@@ -78,7 +80,8 @@ async fn send_files(campaign: &Campaign, workplace: Option<&str>) -> Result<()> 
     let (plan, site, bundles) = (&campaign.plan, &campaign.site, campaign.bundles());
     bundles.iter().try_for_each(|bundle| freeze::freeze(bundle, &campaign.dir))?;
     if let Some(root) = workplace {
-        let folders: BTreeSet<String> = bundles.iter().filter(|bundle| !bundle.on_site).map(|bundle| bundle.folder()).collect();
+        let folders: BTreeSet<String> =
+            bundles.iter().filter(|bundle| !bundle.on_site).map(|bundle| bundle.folder()).collect();
         let missing = files::missing(site, root, &Vec::from_iter(folders)).await?;
         if !missing.is_empty() {
             files::upload(site, root, &missing, &[]).await?;

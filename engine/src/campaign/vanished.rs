@@ -13,12 +13,18 @@ use crate::model::ledger::{AttemptId, Batch, Ledger};
 use crate::store::manifest::Manifest;
 use crate::transport::{Site, files};
 
-pub async fn among(finished: &[AttemptId], ledger: &Ledger, site: &Site, workplace: Option<&str>) -> Result<HashSet<AttemptId>> {
+pub async fn among(
+    finished: &[AttemptId],
+    ledger: &Ledger,
+    site: &Site,
+    workplace: Option<&str>,
+) -> Result<HashSet<AttemptId>> {
     let proofs = |id: &AttemptId| [format!("{}.built", ledger.dir(*id)), ledger.dir(*id)];
     let root = site.root(workplace);
     let missing = files::missing(site, &root, &Vec::from_iter(finished.iter().flat_map(proofs))).await?;
-    let has_vanished =
-        |id: &AttemptId| proofs(id).iter().any(|path| missing.contains(path)) || is_tied_to_old_place(*id, ledger, site, &root);
+    let has_vanished = |id: &AttemptId| {
+        proofs(id).iter().any(|path| missing.contains(path)) || is_tied_to_old_place(*id, ledger, site, &root)
+    };
     Ok(finished.iter().copied().filter(has_vanished).collect())
 }
 
@@ -36,16 +42,24 @@ fn is_tied_to_old_place(id: AttemptId, ledger: &Ledger, site: &Site, root: &str)
     }
     let real = |path: &str| Path::new(path).canonicalize().ok();
     // A batch's name is unique, and is the part of an old path that no quoting or link changes.
-    let makers = ledger.attempts[&id].needs.iter().chain([&id]).map(|id| ledger.batches[&id.batch].steps_folder());
+    let makers =
+        ledger.attempts[&id].needs.iter().chain([&id]).map(|id| ledger.batches[&id.batch].steps_folder());
     let folder = Path::new(root).join(ledger.dir(id));
-    real(&old) != real(root) && makers.into_iter().any(|name| mentions(&folder, name.as_bytes()).unwrap_or(true))
+    real(&old) != real(root)
+        && makers.into_iter().any(|name| mentions(&folder, name.as_bytes()).unwrap_or(true))
 }
 
 fn root_at_submission(batch: &Batch, campaign_dir: &Path) -> Option<String> {
     let folder = campaign_dir.join(batch.folder());
     // Version 0.1 wrote it only in the job's script.
     Manifest::read(&folder).and_then(|manifest| manifest.root).or_else(|| {
-        shlex::split(std::fs::read_to_string(folder.join("job.sh")).ok()?.lines().find_map(|line| line.strip_prefix("sr_root="))?)?.pop()
+        shlex::split(
+            std::fs::read_to_string(folder.join("job.sh"))
+                .ok()?
+                .lines()
+                .find_map(|line| line.strip_prefix("sr_root="))?,
+        )?
+        .pop()
     })
 }
 

@@ -54,7 +54,9 @@ impl Watcher {
 
     async fn list(&mut self, site: &Site, ledger: &Ledger, name: &str) -> Result<()> {
         let ours = || ledger.batches.values().filter(|batch| batch.scheduler == name);
-        let mut listing = scheduler::named(name)?.list(site, &Vec::from_iter(ours().filter(|batch| batch.is_open()))).await?;
+        let mut listing = scheduler::named(name)?
+            .list(site, &Vec::from_iter(ours().filter(|batch| batch.is_open())))
+            .await?;
         if name != NO_QUEUE {
             self.seen.queued_jobs = listing.live;
         }
@@ -63,10 +65,17 @@ impl Watcher {
         for batch in ours().filter(|batch| batch.is_open() || batch.is_queued()) {
             match listing.elsewhere.get(&batch.token) {
                 Some(host) if !self.take_over => {
-                    let message = format!("a job of this campaign was started on {host}, and can only be seen from there");
-                    outcome = Err(Error::unavailable(message).help("resume it on that host; or, if the job is over, add --take-over"));
+                    let message = format!(
+                        "a job of this campaign was started on {host}, and can only be seen from there"
+                    );
+                    outcome = Err(Error::unavailable(message)
+                        .help("resume it on that host; or, if the job is over, add --take-over"));
                 }
-                _ => drop(self.seen.queue.insert(batch.number, listing.jobs.remove(&batch.token).unwrap_or_default())),
+                _ => drop(
+                    self.seen
+                        .queue
+                        .insert(batch.number, listing.jobs.remove(&batch.token).unwrap_or_default()),
+                ),
             }
         }
         outcome
@@ -155,7 +164,8 @@ impl Watcher {
             .for_each(|(id, bytes)| seen.journals.entry(*id).or_default().extend(bytes));
         seen.endings.clear();
         for (id, log) in over.iter().zip(contents) {
-            let ending = scheduler::named(&batches[&id.0].scheduler)?.ending_in_log(&String::from_utf8_lossy(log));
+            let ending =
+                scheduler::named(&batches[&id.0].scheduler)?.ending_in_log(&String::from_utf8_lossy(log));
             seen.endings.extend(ending.map(|ending| (*id, ending)));
         }
         self.explain(site, ledger, &purged).await
@@ -166,14 +176,19 @@ impl Watcher {
         let mut unexplained: BTreeMap<&str, Vec<(&Batch, u32)>> = BTreeMap::new();
         for id @ (batch, task) in purged {
             let batch = &ledger.batches[batch];
-            if !self.seen.endings.contains_key(id) && batch.tasks[*task as usize].ending.is_none() && batch.job.is_some() {
+            if !self.seen.endings.contains_key(id)
+                && batch.tasks[*task as usize].ending.is_none()
+                && batch.job.is_some()
+            {
                 unexplained.entry(&batch.scheduler).or_default().push((batch, *task));
             }
         }
         for (name, tasks) in unexplained {
             let jobs: BTreeSet<&str> = tasks.iter().filter_map(|(batch, _)| batch.job.as_deref()).collect();
             let endings = scheduler::named(name)?.past_endings(site, &Vec::from_iter(jobs)).await?;
-            let ending = |(batch, task): (&Batch, u32)| Some(((batch.number, task), *endings.get(&(batch.token.clone(), task))?));
+            let ending = |(batch, task): (&Batch, u32)| {
+                Some(((batch.number, task), *endings.get(&(batch.token.clone(), task))?))
+            };
             self.seen.endings.extend(tasks.into_iter().filter_map(ending));
         }
         Ok(())
@@ -228,11 +243,18 @@ impl Campaign {
     /// `counts_jobs` asks for the site's queue even when no batch of ours is in it.
     pub(super) async fn look(&self, watcher: &mut Watcher, counts_jobs: bool) -> Result<()> {
         watcher.mirror = self.is_writable();
-        watcher.look(&self.site, &self.ledger, counts_jobs.then_some(self.plan.study.site.scheduler.name)).await
+        watcher
+            .look(&self.site, &self.ledger, counts_jobs.then_some(self.plan.study.site.scheduler.name))
+            .await
     }
 
     /// Commits the changes first, since an action is asked for again until its effect is seen.
-    pub(super) async fn apply(&mut self, watcher: &mut Watcher, changes: Vec<Change>, actions: &[Action]) -> Result<()> {
+    pub(super) async fn apply(
+        &mut self,
+        watcher: &mut Watcher,
+        changes: Vec<Change>,
+        actions: &[Action],
+    ) -> Result<()> {
         let closed = self.ledger.closed_by(&changes);
         self.commit(changes).await?;
         watcher.forget_settled(&self.ledger);
@@ -262,7 +284,8 @@ impl Campaign {
     pub(super) async fn settle(&mut self, watcher: &mut Watcher) -> Result<()> {
         for _ in 0..3 {
             self.look(watcher, false).await?;
-            let (changes, actions) = reconcile::reconcile(&self.ledger, &watcher.seen, reconcile::grace(&self.plan));
+            let (changes, actions) =
+                reconcile::reconcile(&self.ledger, &watcher.seen, reconcile::grace(&self.plan));
             self.apply(watcher, changes, &actions).await?;
             if !self.is_writable() || !actions.iter().any(|action| matches!(action, Action::Fence(_))) {
                 break;

@@ -1,7 +1,6 @@
 //! What `run` and `resume` end with: the findings, what went wrong, and what to type next.
 
 use super::{failures, note, print, say, shown, suggestion, warn};
-use crate::model::step::StepKind;
 use crate::campaign::Campaign;
 use crate::campaign::closing::{current_report, replace_report};
 use crate::campaign::drive::Driver;
@@ -9,6 +8,7 @@ use crate::campaign::status::Summary;
 use crate::error::{Exit, Result, count};
 use crate::model::dataset::Dataset;
 use crate::model::state::State;
+use crate::model::step::StepKind;
 use crate::output;
 use crate::readings::outputs::Outputs;
 

@@ -34,6 +34,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         };
         say(format_args!("{word:<8} {}", text.replace('\n', "\n         ")))
     };
-    doctor::examine(arguments.study.as_deref(), &arguments.site, &mut show, &mut Progress::new(true, true)).await?;
+    doctor::examine(arguments.study.as_deref(), &arguments.site, &mut show, &mut Progress::new(true, true))
+        .await?;
     Ok(exit)
 }

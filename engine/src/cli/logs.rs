@@ -31,10 +31,13 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     steps.retain(|step| step.state.is_failure() || !arguments.failed);
     if arguments.script {
         let first = steps.iter().find(|step| step.is_run() || step.state.is_failure());
-        let step = first.ok_or_else(|| Error::input("no such run has started, so there is nothing to repeat"))?;
+        let step =
+            first.ok_or_else(|| Error::input("no such run has started, so there is nothing to repeat"))?;
         let replay = step.replay()?;
         if replay.lacks_a_folder {
-            warn("a build or prepare step that this needs has been removed, so the script will fail; `--redo` on the run makes it again");
+            warn(
+                "a build or prepare step that this needs has been removed, so the script will fail; `--redo` on the run makes it again",
+            );
         }
         note(format_args!("This repeats the {}, on site {}.", step.title()?, campaign.site.name));
         return say(replay.script).map(|()| Exit::Done);

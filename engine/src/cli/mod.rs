@@ -186,9 +186,13 @@ fn start_log(verbose: u8) {
         1 => Level::INFO,
         _ => Level::DEBUG,
     };
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_level(false);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).with_level(false);
     let lines = lines.with_timer(tracing_subscriber::fmt::time::uptime());
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level)).init();
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level))
+        .init();
 }
 
 async fn execute(command: Command) -> Result<Exit> {
@@ -208,7 +212,8 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Plugins(arguments) => plugins::execute(&arguments),
         Command::Parse(arguments) => parse::execute(&arguments).await,
         Command::Clean(arguments) => clean::execute(arguments).await,
-        Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema(&crate::scheduler::rules()))).map(|()| Exit::Done),
+        Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema(&crate::scheduler::rules())))
+            .map(|()| Exit::Done),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "scalerun", &mut script);

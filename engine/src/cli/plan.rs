@@ -46,12 +46,17 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     if arguments.scripts {
         preview.scripts(outlook, |text| say(text)).await?;
     } else {
-        say([describe_study(&preview.study, &outlook)?, describe_work(&preview.study, &outlook)?].concat().join("\n"))?;
+        say([describe_study(&preview.study, &outlook)?, describe_work(&preview.study, &outlook)?]
+            .concat()
+            .join("\n"))?;
     }
     Ok(Exit::Done)
 }
 
-fn describe_study(ResolvedStudy { plan, site, .. }: &ResolvedStudy, outlook: &Outlook) -> Result<Vec<String>> {
+fn describe_study(
+    ResolvedStudy { plan, site, .. }: &ResolvedStudy,
+    outlook: &Outlook,
+) -> Result<Vec<String>> {
     let (points, repeat) = (plan.graph.point_keys.len(), plan.study.run.repeat);
     let mut lines = vec![format!(
         "{} on site {}: {}, {}, {}",
@@ -92,7 +97,9 @@ fn describe_work(ResolvedStudy { plan, dir, .. }: &ResolvedStudy, outlook: &Outl
     lines.extend(outlook.reasons.describe(plan)?);
     lines.push(match work().filter(|work| work.timeout.is_none()).count() {
         0 => format!("At most {core_hours:.2} core-hours."),
-        steps => format!("At most {core_hours:.2} core-hours, beside {} with no timeout.", count(steps, "step")),
+        steps => {
+            format!("At most {core_hours:.2} core-hours, beside {} with no timeout.", count(steps, "step"))
+        }
     });
     let files = 3 * work().count() + 8 * outlook.jobs();
     lines.push(format!("About {files} files and folders in {}, beside what the steps write.", shown(dir)));

@@ -6,9 +6,9 @@ use std::path::Path;
 use clap::Args;
 
 use super::{note, say, shown};
-use crate::snapshot::resolve::pin_plugin;
 use crate::error::{Exit, Result};
 use crate::plugin::{Plugin, find};
+use crate::snapshot::resolve::pin_plugin;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{note, shown, warn};
-use crate::error::count;
 use crate::campaign::Campaign;
 use crate::campaign::drive::Listener;
 use crate::campaign::watch::Watcher;
 use crate::decide::ready::RunRequest;
+use crate::error::count;
 use crate::model::state::State;
 use crate::spec::units;
 
@@ -33,7 +33,12 @@ impl Progress {
     }
 
     fn begin(&mut self, campaign: &Campaign) {
-        note(format_args!("Running {} on site {}, in {}", campaign.plan.study.name, campaign.site.name, shown(&campaign.dir)));
+        note(format_args!(
+            "Running {} on site {}, in {}",
+            campaign.plan.study.name,
+            campaign.site.name,
+            shown(&campaign.dir)
+        ));
         // A bar would tear the lines of the log.
         if std::io::stderr().is_terminal() && !tracing::enabled!(tracing::Level::INFO) {
             let style = ProgressStyle::with_template("{bar:24} {pos}/{len} runs {wide_msg}");
@@ -48,7 +53,9 @@ impl Listener for Progress {
         if self.quiet || campaign.ledger.is_idle() {
             return;
         }
-        if !self.has_begun { self.begin(campaign); }
+        if !self.has_begun {
+            self.begin(campaign);
+        }
         let tally = campaign.tally(&request.repeats, |slot| request.wants(slot));
         let (failed, total) = (tally.runs.of(State::is_failure), tally.runs.total());
         let ended = failed + tally.runs.of(|state| state == State::Succeeded);
@@ -95,7 +102,10 @@ impl Listener for Progress {
         if self.yes || !std::io::stdin().is_terminal() || !std::io::stderr().is_terminal() {
             return true;
         }
-        eprint!("This edit makes {} run again; the old results stay in the history. Go on? [y/N] ", count(runs, "finished run"));
+        eprint!(
+            "This edit makes {} run again; the old results stay in the history. Go on? [y/N] ",
+            count(runs, "finished run")
+        );
         let mut answer = String::new();
         let _ = std::io::stdin().read_line(&mut answer);
         matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")

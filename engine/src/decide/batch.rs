@@ -46,7 +46,10 @@ impl Batcher<'_> {
     /// The attempt that stands for each step that this one needs, directly or through others.
     fn needs(&self, work: &Work) -> impl Iterator<Item = Option<&Attempt>> {
         let graph = &self.plan.graph;
-        graph.all_needs([work.node]).into_iter().map(|need| self.ledger.counting(graph.slot_of_prerequisite(need)))
+        graph
+            .all_needs([work.node])
+            .into_iter()
+            .map(|need| self.ledger.counting(graph.slot_of_prerequisite(need)))
     }
 
     /// Whether a step can be submitted now: all that it needs is done, or is in a job that its own can wait for.
@@ -60,7 +63,8 @@ impl Batcher<'_> {
                 && batch.scheduler == self.scheduler(work)
                 && batch.workplace.as_deref() == self.workplace
         };
-        self.needs(work).all(|need| need.is_some_and(|need| need.state == State::Succeeded || can_be_awaited(need)))
+        self.needs(work)
+            .all(|need| need.is_some_and(|need| need.state == State::Succeeded || can_be_awaited(need)))
     }
 
     /// `nonce` is random, and tells the batch from one of the same number in a copy of the campaign.
@@ -89,7 +93,8 @@ impl Batcher<'_> {
             needs.filter(|need| self.ledger.attempts[need].state.is_live()).map(|need| need.batch).collect()
         } else {
             // Without a queue, only this keeps measured runs away from builds and from each other.
-            let earlier = self.ledger.batches.values().filter(|earlier| earlier.is_open() && !earlier.is_queued());
+            let earlier =
+                self.ledger.batches.values().filter(|earlier| earlier.is_open() && !earlier.is_queued());
             earlier.map(|earlier| earlier.number).collect()
         };
         NewBatch { batch, attempts, plan, after }

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use super::allocations::Split;
 use super::ready::{Due, Work};
 use crate::error::{Error, Place, Result};
-use crate::plan::Plan;
 use crate::model::allocation::{Allocation, Limits};
+use crate::plan::Plan;
 use crate::spec::site::Queue;
 use crate::spec::units;
 
@@ -120,7 +120,12 @@ fn pack_group(
             let error =
                 Error::input(format!("a step may take {needed}, but a job here may last at most {longest}"));
             let timeout = plan.setting(work.node)?.step.timeouts.last().map(|timeout| &timeout.place);
-            return Err(blame(plan, &work, timeout, error.help("shorten `timeout`, or choose another `partition`"))?);
+            return Err(blame(
+                plan,
+                &work,
+                timeout,
+                error.help("shorten `timeout`, or choose another `partition`"),
+            )?);
         }
         let (budget, shares) = (budget(plan, &work), !work.alone && work.slot.is_run());
         match (packs.last_mut(), filled) {

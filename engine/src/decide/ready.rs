@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::model::dataset::Shape;
 use crate::model::graph::{Graph, Node};
 use crate::model::ledger::{Attempt, AttemptId, Change, Ledger, Withdrawal};
-use crate::model::step::Slot;
 use crate::model::state::State;
+use crate::model::step::Slot;
 use crate::plan::Plan;
 use crate::plan::recipe::Resources;
 
@@ -191,7 +191,9 @@ pub fn due(plan: &Plan, ledger: &Ledger, request: &RunRequest, seed: u64) -> Res
     let mut runs = Vec::new();
     for (point, slot) in graph.runs(&request.repeats) {
         let node = Node::Point(point);
-        runs.extend(request.work(ledger, (node, slot), plan.study.run.step.retries, || demands.of(plan, node))?);
+        runs.extend(
+            request.work(ledger, (node, slot), plan.study.run.step.retries, || demands.of(plan, node))?,
+        );
     }
 
     // A prerequisite is hopeless if it, or one before it, has failed and gets no further try.
@@ -205,7 +207,9 @@ pub fn due(plan: &Plan, ledger: &Ledger, request: &RunRequest, seed: u64) -> Res
         }
         let retries = plan.prerequisite(index)?.step.retries;
         match request.work(ledger, (node, slot), retries, || demands.of(plan, node))? {
-            Some(work) => waves.entry((graph.depth(index), slot.kind, plan.is_queued(node))).or_default().push(work),
+            Some(work) => {
+                waves.entry((graph.depth(index), slot.kind, plan.is_queued(node))).or_default().push(work)
+            }
             None if ledger.counting(slot).is_none_or(|attempt| attempt.state.is_failure()) => {
                 hopeless.insert(index);
             }
@@ -231,18 +235,24 @@ pub fn finished_needs<'a>(graph: &Graph, ledger: &'a Ledger, due: &Due) -> Vec<&
 
 /// Sets aside those of the `finished` whose folders have `vanished`, so that they are made again. So it does with the
 /// ones that were made from a folder which no longer counts, since they may hold its path.
-pub fn set_aside_unusable(ledger: &Ledger, finished: &[&Attempt], vanished: &HashSet<AttemptId>) -> Vec<Change> {
+pub fn set_aside_unusable(
+    ledger: &Ledger,
+    finished: &[&Attempt],
+    vanished: &HashSet<AttemptId>,
+) -> Vec<Change> {
     let is_gone = |id: &AttemptId| {
         let is_disowned = |need: &Attempt| need.superseded || need.state == State::OutOfMemory;
         vanished.contains(id) || ledger.attempts.get(id).is_some_and(is_disowned)
     };
-    let unusable = finished.iter().filter(|attempt| is_gone(&attempt.id) || attempt.needs.iter().any(is_gone));
+    let unusable =
+        finished.iter().filter(|attempt| is_gone(&attempt.id) || attempt.needs.iter().any(is_gone));
     unusable.flat_map(|attempt| ledger.current(attempt.slot)).map(Attempt::set_aside).collect()
 }
 
 /// The next analyze step whose predecessors have all `succeeded`. The results count as there.
 pub fn next_analyze_step(graph: &Graph, succeeded: &[u32], failed: &[u32]) -> Option<u32> {
     let has_succeeded = |node: Node| !matches!(node, Node::Analyze(step) if !succeeded.contains(&step));
-    let untried = graph.analyze_order().into_iter().filter(|step| !succeeded.contains(step) && !failed.contains(step));
+    let untried =
+        graph.analyze_order().into_iter().filter(|step| !succeeded.contains(step) && !failed.contains(step));
     untried.into_iter().find(|step| graph.before(Node::Analyze(*step)).all(has_succeeded))
 }

@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 
 use super::outcome::describe_ending;
-use crate::plan::Plan;
 use crate::model::ledger::{Attempt, AttemptId, Batch, Change, Ledger, Task, TaskId, Withdrawal};
 use crate::model::observation::{Ending, Listed, Observation, Phase};
 use crate::model::records::{Control, Journal};
 use crate::model::state::State;
+use crate::plan::Plan;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Action {
@@ -193,8 +193,7 @@ impl Review<'_> {
 
     fn close(&mut self, task: &mut Task, was_accepted: bool) {
         task.closed = true;
-        let ending =
-            task.ending.or((self.journal.signalled && !self.is_queued).then_some(Ending::Cancelled));
+        let ending = task.ending.or((self.journal.signalled && !self.is_queued).then_some(Ending::Cancelled));
         let attempts: Vec<Attempt> = self.attempts().cloned().collect();
         let (waiting, began): (Vec<Attempt>, Vec<Attempt>) =
             attempts.into_iter().partition(|attempt| attempt.state == State::Queued);

@@ -20,7 +20,8 @@ impl<'a> Standings<'a> {
         let mut standings = Self { graph, ledger, analysis, obstacles: Vec::new() };
         for index in graph.prerequisite_indices() {
             let attempt = ledger.counting(graph.slot_of_prerequisite(index));
-            let has_failed = attempt.is_some_and(|attempt| attempt.state.is_failure() && attempt.withdrawn.is_none());
+            let has_failed =
+                attempt.is_some_and(|attempt| attempt.state.is_failure() && attempt.withdrawn.is_none());
             let step = graph.prerequisite(index);
             let own = has_failed.then(|| match step.kind {
                 StepKind::Build => "its build did not succeed".to_owned(),

@@ -36,7 +36,8 @@ impl QueueKnowledge {
     fn room(&self, plan: &Plan, ledger: &Ledger, batch: &BatchPlan) -> Option<(usize, String)> {
         let (allocation, queue) = batch.allocation.as_ref().zip(plan.study.site.queue.as_ref())?;
         let ours = ledger.open_tasks().filter(|(batch, _)| ledger.batches[batch].is_queued()).count();
-        let of_study = queue.max_jobs.map(|max| ((max as usize).saturating_sub(ours), format!("max_jobs = {max}")));
+        let of_study =
+            queue.max_jobs.map(|max| ((max as usize).saturating_sub(ours), format!("max_jobs = {max}")));
         let title = plan.study.site.scheduler.title;
         let of_scheduler = self.limits.max_queued(allocation).map(|max| {
             (max.saturating_sub(self.queued_jobs), format!("{title}'s limit of {max} submitted jobs"))
@@ -129,7 +130,10 @@ impl Round {
             Submission::Unknown(why) => {
                 queue.unanswered += 1;
                 if queue.unanswered >= MAX_UNANSWERED {
-                    return Err(Error::unavailable(format!("submitting to site {} keeps failing: {why}", site.name)));
+                    return Err(Error::unavailable(format!(
+                        "submitting to site {} keeps failing: {why}",
+                        site.name
+                    )));
                 }
                 self.held_back.is_in_doubt = true;
                 let remark = format!("a submission may not have landed, so the queue will be asked: {why}");
@@ -140,7 +144,8 @@ impl Round {
                 queue.learned_size = Some(size.div_ceil(2));
                 if size == 1 {
                     let first_line = why.lines().next().unwrap_or_default();
-                    self.held_back.limit = Some(format!("{}'s submit limit ({first_line})", site.scheduler.title));
+                    self.held_back.limit =
+                        Some(format!("{}'s submit limit ({first_line})", site.scheduler.title));
                 }
                 let changes = undoing(&new);
                 self.batches.push_front(new.plan);

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::batch::{Batcher, NewBatch};
 use super::ready::{self, Due, RunRequest};
 use super::reconcile::{self, Action};
-use super::submitting::{HeldBack, QueueKnowledge, Round, Consequence};
+use super::submitting::{Consequence, HeldBack, QueueKnowledge, Round};
 use crate::analysis::adaptive::WantedRepeats;
 use crate::error::{Error, Result, count};
 use crate::model::allocation::Limits;
@@ -49,7 +49,9 @@ pub struct World<'a> {
 pub enum Order {
     /// Take in what `cancel` asked for, and look at the site: `Looked`. `counts_jobs` asks for the queue even if no
     /// job of ours is in it.
-    Look { counts_jobs: bool },
+    Look {
+        counts_jobs: bool,
+    },
     /// Commit the changes, and then take the actions: `Done`.
     Apply(Vec<Change>, Vec<Action>),
     /// Fetch and read the output of what has ended: `Collected`.
@@ -71,9 +73,15 @@ pub enum Event<'a> {
     /// This also begins the loop.
     Done,
     Looked(&'a Observation),
-    Collected { awaits_output: bool },
+    Collected {
+        awaits_output: bool,
+    },
     Counted(Vec<WantedRepeats>),
-    Checked { vanished: HashSet<AttemptId>, limits: Rc<dyn Limits>, workplace: Option<String> },
+    Checked {
+        vanished: HashSet<AttemptId>,
+        limits: Rc<dyn Limits>,
+        workplace: Option<String>,
+    },
     Answered(Submission),
     /// The jobs have said that they are done, which cut a wait short.
     JobsEnded,
@@ -150,7 +158,9 @@ impl Loop {
         match (event, mem::replace(&mut self.stage, Stage::Waiting)) {
             (Event::Failed(error), _) => self.wait_or_give_up(world, error),
             (Event::Looked(seen), _) => Ok(self.reconcile(world, seen)),
-            (Event::Done, Stage::Reconciling) if self.news.changed || self.awaits_output || self.may_be_due => {
+            (Event::Done, Stage::Reconciling)
+                if self.news.changed || self.awaits_output || self.may_be_due =>
+            {
                 Ok(Order::Collect)
             }
             (Event::Collected { awaits_output }, _) => {
@@ -179,7 +189,8 @@ impl Loop {
     }
 
     fn look(&self) -> Order {
-        let counts_jobs = self.held_back.limit.is_some() || (self.may_be_due && self.queue.limits.counts_jobs());
+        let counts_jobs =
+            self.held_back.limit.is_some() || (self.may_be_due && self.queue.limits.counts_jobs());
         Order::Look { counts_jobs }
     }
 
@@ -239,7 +250,12 @@ impl Loop {
         Ok(Order::Check(finished.iter().map(|attempt| attempt.id).collect()))
     }
 
-    fn replace_vanished(&mut self, world: &World<'_>, due: Due, vanished: &HashSet<AttemptId>) -> Result<Order> {
+    fn replace_vanished(
+        &mut self,
+        world: &World<'_>,
+        due: Due,
+        vanished: &HashSet<AttemptId>,
+    ) -> Result<Order> {
         let finished = ready::finished_needs(&world.plan.graph, world.ledger, &due);
         let changes = ready::set_aside_unusable(world.ledger, &finished, vanished);
         if changes.is_empty() {
@@ -307,7 +323,8 @@ impl Loop {
             let batch = &ledger.batches[&batch];
             batch.job.is_some() && batch.tasks[task as usize].fenced_at.is_none()
         };
-        let is_stopping = self.request.halted.is_some() && ledger.live().any(|attempt| attempt.withdrawn.is_some());
+        let is_stopping =
+            self.request.halted.is_some() && ledger.live().any(|attempt| attempt.withdrawn.is_some());
         (self.held_back.steps == 0 || self.held_back.limit.is_some())
             && !self.news.fencing
             && !is_stopping

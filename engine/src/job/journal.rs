@@ -15,8 +15,7 @@ pub fn whole_lines(bytes: &[u8]) -> &[u8] {
 
 /// The text for a log. Lines that may hold the user's variables or code keep only their kind and step.
 pub fn without_secrets(text: &str) -> String {
-    const HARMLESS: &str =
-        "hello model node signalled bye start unbuilt phase timer ranks uptime timed cpu rss end binary inner fenced dropped";
+    const HARMLESS: &str = "hello model node signalled bye start unbuilt phase timer ranks uptime timed cpu rss end binary inner fenced dropped";
     let line = |line: &str| match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
         [kind, ..] if HARMLESS.split(' ').any(|harmless| harmless == kind) => Some(line.to_owned()),
         ["listing", ..] | [_] => None,

@@ -109,9 +109,11 @@ impl EnvironmentLines {
             site_env: exports(&environment.site_env),
             modules: shell::words(&environment.modules),
             site_modules: environment.site_modules,
-            activations: Vec::from_iter(environment.activations.iter().filter_map(|(name, code)| {
-                Hook::of_study(&quote(&format!("the activate of {name}")), code)
-            })),
+            activations: Vec::from_iter(
+                environment.activations.iter().filter_map(|(name, code)| {
+                    Hook::of_study(&quote(&format!("the activate of {name}")), code)
+                }),
+            ),
             env: exports(&environment.env),
         }
     }

@@ -8,10 +8,10 @@ use serde_json::json;
 use super::step::{Mode, Text};
 use super::{PACK_FUNCTIONS, STEP_FUNCTIONS, engine, render, timer};
 use crate::error::{Place, Result, SourceFile};
-use crate::plan::variables::{THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
 use crate::model::allocation::Allocation;
-use crate::spec::site::JOB_OPTIONS;
+use crate::plan::variables::{THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
 use crate::shell::{self, quote};
+use crate::spec::site::JOB_OPTIONS;
 
 pub struct Job<'a> {
     pub root: &'a str,

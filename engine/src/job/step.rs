@@ -7,10 +7,10 @@ pub(super) mod plugins;
 use serde::Serialize;
 
 use super::{EnvironmentLines, render};
-use crate::model::graph::Node;
-use crate::model::step::StepKind;
 use crate::error::Result;
 use crate::model::files::Program;
+use crate::model::graph::Node;
+use crate::model::step::StepKind;
 use crate::plan::Plan;
 use crate::plan::recipe::{Applied, Recipe};
 use crate::plan::setting::{Environment, Locations, Setting};
@@ -62,14 +62,16 @@ impl StepPaths<'_> {
         for need in plan.graph.all_needs([setting.node]) {
             let (step, dir) = (plan.graph.prerequisite(need), self.absolute(&(self.dir_of)(need)));
             if step.kind == StepKind::Build {
-                locations.binary = plan.prerequisite(need)?.product()?.map(|product| format!("{dir}/{product}"));
+                locations.binary =
+                    plan.prerequisite(need)?.product()?.map(|product| format!("{dir}/{product}"));
                 locations.build_dir = Some(dir);
             } else {
                 locations.prepared.push((step.name.clone(), dir));
             }
         }
         if let Some(definition) = setting.definition {
-            locations.binary = setting.product()?.map(|product| format!("{own_dir}/{product}")).or(locations.binary);
+            locations.binary =
+                setting.product()?.map(|product| format!("{own_dir}/{product}")).or(locations.binary);
             locations.prepared.push((definition.name.clone(), own_dir.clone()));
             locations.build_dir.get_or_insert(own_dir);
             return Ok(locations);

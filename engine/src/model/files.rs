@@ -18,15 +18,26 @@ pub enum Request {
     Header,
     Plugin(String),
     Source(Vec<String>),
-    GitSource { url: String, rev: String },
+    GitSource {
+        url: String,
+        rev: String,
+    },
     RemoteSource(String),
     DownloadedSource(Download),
     /// A prepare step's source, which has an `exclude` of its own. The bare requests have that of `[build]`.
-    Excluding { source: Box<Request>, exclude: Vec<String> },
+    Excluding {
+        source: Box<Request>,
+        exclude: Vec<String>,
+    },
     DownloadedInput(Download),
     Input(String),
     RemoteInput(String),
-    Program { path: String, remote: bool, libraries: Option<Vec<String>>, search: Search },
+    Program {
+        path: String,
+        remote: bool,
+        libraries: Option<Vec<String>>,
+        search: Search,
+    },
 }
 
 impl Request {
@@ -259,7 +270,10 @@ impl Bundle {
         if let (Some(before), Some(after)) = (&old.fetch, &self.fetch)
             && before.download.sha256 != after.download.sha256
         {
-            return vec![format!("{} {:.8} → {:.8}", after.name, before.download.sha256, after.download.sha256)];
+            return vec![format!(
+                "{} {:.8} → {:.8}",
+                after.name, before.download.sha256, after.download.sha256
+            )];
         }
         let by_path = |bundle: &'_ Self| {
             bundle.entries.iter().map(|entry| (entry.path.clone(), entry.clone())).collect()

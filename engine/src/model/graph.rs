@@ -123,7 +123,8 @@ impl Graph {
 
     /// The prerequisites that a step names itself.
     pub fn needs(&self, node: Node) -> impl Iterator<Item = u32> + '_ {
-        self.before(node).filter_map(|node| if let Node::Prerequisite(index) = node { Some(index) } else { None })
+        self.before(node)
+            .filter_map(|node| if let Node::Prerequisite(index) = node { Some(index) } else { None })
     }
 
     /// The prerequisites that any of these steps needs, directly or through others.
@@ -157,7 +158,9 @@ impl Graph {
     /// The analyze steps, each after all that it depends on.
     pub fn analyze_order(&self) -> Vec<u32> {
         let order = toposort(&self.edges, None).unwrap_or_default().into_iter();
-        order.filter_map(|node| if let Node::Analyze(step) = self.edges[node] { Some(step) } else { None }).collect()
+        order
+            .filter_map(|node| if let Node::Analyze(step) = self.edges[node] { Some(step) } else { None })
+            .collect()
     }
 
     pub fn dot(&self, label: impl Fn(Node) -> String) -> String {

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::format_1;
-use super::step::{Slot, StepKind};
 use super::dataset::JobId;
 use super::digest::Digest;
+use super::format_1;
 use super::observation::Ending;
 use super::records::{JobRecord, Record};
 use super::state::State;
+use super::step::{Slot, StepKind};
 
 /// The name of the scheduler that has no queue, and starts a batch at once on the machine that it is asked on.
 pub const NO_QUEUE: &str = "direct";
@@ -45,7 +45,12 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<u64>,
     /// The attempts whose folders it uses, directly or through others.
-    #[serde(default, skip_serializing_if = "is_default", alias = "build", deserialize_with = "format_1::needs")]
+    #[serde(
+        default,
+        skip_serializing_if = "is_default",
+        alias = "build",
+        deserialize_with = "format_1::needs"
+    )]
     pub needs: Vec<AttemptId>,
     /// All of those had already succeeded when it was submitted.
     #[serde(default, skip_serializing_if = "is_default", alias = "prebuilt")]
@@ -249,7 +254,11 @@ impl Ledger {
                 && let Some(old) = self.batches.get(&new.number)
             {
                 let tasks = (0..).zip(old.tasks.iter().zip(&new.tasks));
-                closed.extend(tasks.filter(|(_, (old, new))| new.closed && !old.closed).map(|(task, _)| (new.number, task)));
+                closed.extend(
+                    tasks
+                        .filter(|(_, (old, new))| new.closed && !old.closed)
+                        .map(|(task, _)| (new.number, task)),
+                );
             }
         }
         closed

@@ -82,7 +82,9 @@ impl Plan {
                 inherited.join(", ")
             ));
         }
-        if let Some(cpus) = surroundings.cpus && SHAPE_NAMES.iter().any(|name| is_set(name)) {
+        if let Some(cpus) = surroundings.cpus
+            && SHAPE_NAMES.iter().any(|name| is_set(name))
+        {
             let mut widths = Vec::new();
             for point in self.points() {
                 let shape = self.point(point)?.shape;
@@ -108,10 +110,16 @@ impl Plan {
             if needed.iter().all(|other| other.name != *name) {
                 advice.push(format!("nothing needs the step `{name}`, so it is never done; add it to the `needs` of [build] or [run]"));
             }
-            for axis in study.steps().flat_map(|step| &step.axes).filter(|axis| !uses.all.contains(&axis.name)) {
-                let mut fields = axis.variants.iter().flat_map(|variant| &variant.fields).map(|(field, ..)| field);
-                let has_software = axis.variants.iter().any(|variant| variant.environment.templates().next().is_some());
-                if let Some(field) = fields.find(|field| has_software && uses.own.contains(*field) && !super::is_meaningful(field)) {
+            for axis in
+                study.steps().flat_map(|step| &step.axes).filter(|axis| !uses.all.contains(&axis.name))
+            {
+                let mut fields =
+                    axis.variants.iter().flat_map(|variant| &variant.fields).map(|(field, ..)| field);
+                let has_software =
+                    axis.variants.iter().any(|variant| variant.environment.templates().next().is_some());
+                if let Some(field) = fields
+                    .find(|field| has_software && uses.own.contains(*field) && !super::is_meaningful(field))
+                {
                     advice.push(format!(
                         "the step `{name}` uses `{field}`, but does not get the `env` and `modules` of its variant; for those, add per = [\"{}\"]",
                         axis.name
@@ -186,7 +194,8 @@ impl Plan {
     /// Several options in one string reach a program as one argument, which a compiler refuses.
     fn glued_options(&self) -> Result<Vec<String>> {
         const MAX_LOOKED_AT: usize = 200;
-        let builds = self.graph.prerequisite_indices().take(MAX_LOOKED_AT).map(|index| self.prerequisite(index));
+        let builds =
+            self.graph.prerequisite_indices().take(MAX_LOOKED_AT).map(|index| self.prerequisite(index));
         let mut advice = BTreeMap::new();
         for setting in builds.chain(self.points().take(MAX_LOOKED_AT).map(|point| self.point(point))) {
             let setting = setting?;
@@ -199,8 +208,9 @@ impl Plan {
                 {
                     continue;
                 }
-                let words = shlex::split(&command.shell(&setting.located(&Locations::symbolic(&self.study)))?)
-                    .unwrap_or_default();
+                let words =
+                    shlex::split(&command.shell(&setting.located(&Locations::symbolic(&self.study)))?)
+                        .unwrap_or_default();
                 if words.iter().any(|word| **word == **text) {
                     advice.entry(name.clone()).or_insert_with(|| {
                         format!("{{{{{name}}}}} passes {text:?} as one argument; for several, write {{{{{{{name}}}}}}} or make each value an array of words")
@@ -277,7 +287,10 @@ impl Plan {
     }
 
     fn is_used(&self, name: &str) -> bool {
-        self.used.names.contains(name) || self.used.for_prepare_steps.contains(name) || SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
+        self.used.names.contains(name)
+            || self.used.for_prepare_steps.contains(name)
+            || SHAPE_NAMES.contains(&name)
+            || CHOICE_NAMES.contains(&name)
     }
 
     fn uses(&self, axis: &Axis) -> bool {

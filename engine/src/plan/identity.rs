@@ -7,16 +7,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
-use crate::model::graph::Node;
-use crate::model::step::StepKind;
-use crate::spec::prerequisites::Definition;
 use super::recipe::{Applied, Recipe, Resources};
 use super::setting::{Locations, Setting};
 use super::{Plan, is_meaningful};
 use crate::error::Result;
 use crate::model::digest::Digest;
+use crate::model::graph::Node;
+use crate::model::step::StepKind;
 use crate::model::value::Value;
 use crate::plugin::manifest::Kind;
+use crate::spec::prerequisites::Definition;
 use crate::spec::template::Template;
 
 struct Identity(String);
@@ -67,12 +67,7 @@ impl Plan {
 
     /// What changes at each repeat where a template may take another branch. It does not depend on how many
     /// repeats are asked for, so that asking for more keeps those that are done.
-    fn describe_branches(
-        &self,
-        setting: &Setting<'_>,
-       
-        identity: &mut Identity,
-    ) -> Result<()> {
+    fn describe_branches(&self, setting: &Setting<'_>, identity: &mut Identity) -> Result<()> {
         let mut repeats = BTreeSet::new();
         let branching = if setting.kind() == StepKind::Run { self.used.branching.as_slice() } else { &[] };
         for template in branching {
@@ -110,12 +105,7 @@ impl Plan {
     }
 
     /// For a study that format 1 could express, this is the whole text that it had.
-    fn basic_identity(
-        &self,
-        setting: &Setting<'_>,
-       
-        locations: &Locations,
-    ) -> Result<Identity> {
+    fn basic_identity(&self, setting: &Setting<'_>, locations: &Locations) -> Result<Identity> {
         let recipe = self.recipe(setting, locations)?;
         let mut identity = Identity(String::with_capacity(512));
         // Derived parameters follow from the axes, and count by what they change. So do a point's
@@ -136,7 +126,8 @@ impl Plan {
         identity.variables("site env", &recipe.environment.site_env);
         identity.list("modules", &recipe.environment.modules);
         identity.variables("env", &recipe.environment.env);
-        let mut needs: Vec<_> = self.graph.needs(setting.node).map(|need| self.graph.prerequisite(need)).collect();
+        let mut needs: Vec<_> =
+            self.graph.needs(setting.node).map(|need| self.graph.prerequisite(need)).collect();
         needs.sort_by_key(|need| &need.name);
         for need in needs {
             match need.kind {
@@ -220,7 +211,12 @@ impl Plan {
     }
 }
 
-fn describe_prerequisite(definition: &Definition, setting: &Setting<'_>, recipe: &Recipe<'_>, identity: &mut Identity) {
+fn describe_prerequisite(
+    definition: &Definition,
+    setting: &Setting<'_>,
+    recipe: &Recipe<'_>,
+    identity: &mut Identity,
+) {
     recipe.source.iter().for_each(|source| identity.literal("source", "", source.digest));
     identity.text("binary", recipe.product.as_deref().unwrap_or_default());
     identity.text("on", if definition.on_login_node { "login" } else { "" });

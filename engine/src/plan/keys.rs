@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::graph::Node;
 use super::Plan;
 use crate::error::Result;
 use crate::model::digest::Digest;
+use crate::model::graph::Node;
 
 /// The key that stands in for the digest of an identity. It is stored with the study.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -46,7 +46,11 @@ fn size(step: &Step) -> f64 {
 type Choice<'a> = (&'a Axis, Value, Option<&'a Variant>);
 
 /// The last axis changes fastest.
-fn choices<'a>(step: &'a Step, combination: u32, added: &[Params]) -> impl Iterator<Item = Choice<'a>> + Clone {
+fn choices<'a>(
+    step: &'a Step,
+    combination: u32,
+    added: &[Params],
+) -> impl Iterator<Item = Choice<'a>> + Clone {
     let size = size(step) as usize;
     let added = (combination as usize).checked_sub(size).and_then(|index| added.get(index));
     step.axes.iter().scan(size, move |stride, axis| {
@@ -89,11 +93,15 @@ pub fn check_added(study: &Study, point: &Params) -> Result<()> {
     }
     let mut inherited = Params::new();
     for step in study.steps() {
-        let scope = Derivation::new(step, &inherited, choices(step, size(step) as u32, std::slice::from_ref(point)));
+        let scope =
+            Derivation::new(step, &inherited, choices(step, size(step) as u32, std::slice::from_ref(point)));
         if let Some(filter) = &step.filter
             && !filter.holds(&scope)?
         {
-            return Err(filter.place.error("this filter removes the added point").when(&value::describe(point)));
+            return Err(filter
+                .place
+                .error("this filter removes the added point")
+                .when(&value::describe(point)));
         }
         inherited = scope.finish()?;
     }
@@ -102,7 +110,9 @@ pub fn check_added(study: &Study, point: &Params) -> Result<()> {
 
 /// Whether the `where` of a step without axes holds for these parameters.
 pub fn keeps(step: &Step, params: &Params) -> Result<bool> {
-    step.filter.as_ref().map_or(Ok(true), |filter| filter.holds(&Derivation::new(step, params, std::iter::empty())))
+    step.filter
+        .as_ref()
+        .map_or(Ok(true), |filter| filter.holds(&Derivation::new(step, params, std::iter::empty())))
 }
 
 /// The parameters, and those that a step without axes derives from them.
@@ -123,7 +133,9 @@ impl Matrix {
                     return Err(keeps_nothing(&build.step));
                 }
                 for combination in kept {
-                    let params = Derivation::new(&build.step, &Params::new(), choices(&build.step, combination, &[])).finish()?;
+                    let params =
+                        Derivation::new(&build.step, &Params::new(), choices(&build.step, combination, &[]))
+                            .finish()?;
                     let before = matrix.points.len();
                     matrix.add_points(study, Some(matrix.builds.len() as u32), &params)?;
                     if matrix.points.len() > before {
@@ -144,11 +156,13 @@ impl Matrix {
             return Ok(());
         }
         let beyond = |step: &Step| size(step) as u32 + self.added.len() as u32;
-        let (run, of_build) = (beyond(&study.run.step), study.build().map(|build| (&build.step, beyond(&build.step))));
+        let (run, of_build) =
+            (beyond(&study.run.step), study.build().map(|build| (&build.step, beyond(&build.step))));
         self.added.push(point.clone());
         let mut build = None;
         if let Some((step, combination)) = of_build {
-            let params = Derivation::new(step, &Params::new(), choices(step, combination, &self.added)).finish()?;
+            let params =
+                Derivation::new(step, &Params::new(), choices(step, combination, &self.added)).finish()?;
             let known = self.builds.iter().position(|build| build.params == params);
             build = Some(known.unwrap_or(self.builds.len()) as u32);
             self.builds.extend(known.is_none().then_some(Build { combination, params }));
@@ -179,7 +193,8 @@ impl Matrix {
             chosen.filter_map(|(axis, _, variant)| Some((axis, &variant?.environment))).collect()
         };
         let build = study.build().zip(point.build);
-        let of_build = build.map(|(build, index)| layers(&build.step, self.builds[index as usize].combination));
+        let of_build =
+            build.map(|(build, index)| layers(&build.step, self.builds[index as usize].combination));
         [of_build.unwrap_or_default(), layers(&study.run.step, point.combination)]
     }
 }

@@ -26,9 +26,9 @@ use crate::plugin::{Plugin, find};
 use crate::spec::Study;
 use crate::spec::steps::Deck;
 use crate::spec::template::Template;
-use prerequisites::Prerequisites;
 use keys::Aliases;
 use matrix::Matrix;
+use prerequisites::Prerequisites;
 use setting::{NONE, Setting};
 
 /// A study whose names are checked and whose matrix is expanded, but whose files are not yet known.
@@ -185,7 +185,11 @@ fn read_by_launchers(plugins: &BTreeMap<String, (Plugin, Vec<manifest::Setting>)
     let mut names = Vec::new();
     for (plugin, chosen) in plugins.values().filter(|(plugin, _)| plugin.manifest.kind == Kind::Launcher) {
         let options = plugin.manifest.options.iter().chain(chosen).flat_map(manifest::Setting::templates);
-        let own = plugin.manifest.shaping_templates().flat_map(Template::mentioned).filter(|name| !is_meaningful(name));
+        let own = plugin
+            .manifest
+            .shaping_templates()
+            .flat_map(Template::mentioned)
+            .filter(|name| !is_meaningful(name));
         names.extend(options.flat_map(Template::mentioned).chain(own).cloned());
     }
     names
@@ -244,16 +248,18 @@ impl Plan {
         let is_on_login_node = |index: u32| {
             self.study.definitions.0[self.prerequisites.instances[index as usize].definition].on_login_node
         };
-        self.study.site.queue.is_some() && !matches!(node, Node::Prerequisite(index) if is_on_login_node(index))
+        self.study.site.queue.is_some()
+            && !matches!(node, Node::Prerequisite(index) if is_on_login_node(index))
     }
 
     /// The text that a step's key is the digest of.
     pub fn identity_of(&self, node: Node) -> Result<String> {
         let (setting, site) = (self.setting(node)?, &self.study.site);
-        let names_hosts =
-            !(site.launcher_args.templates().is_empty() && self.study.run.launcher_args.templates().is_empty());
+        let names_hosts = !(site.launcher_args.templates().is_empty()
+            && self.study.run.launcher_args.templates().is_empty());
         if setting.shape.nodes > 1 && site.queue.is_none() && &*setting.launcher == "mpirun" && !names_hosts {
-            let message = format!("site {} has one node, but this point needs {}", site.name, setting.shape.nodes);
+            let message =
+                format!("site {} has one node, but this point needs {}", site.name, setting.shape.nodes);
             let help = "choose a cluster with --site, or name the hosts in `launcher_args`";
             return Err(self.study.place_of("nodes").error(message).help(help));
         }
@@ -278,5 +284,4 @@ impl Plan {
             None => Ok(()),
         }
     }
-
 }

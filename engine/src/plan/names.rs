@@ -9,13 +9,13 @@ use super::setting::CHOICE_NAMES;
 use super::shape::SHAPE_NAMES;
 use crate::error::{Error, Place, Result};
 use crate::model::measure::shared;
+use crate::model::step::StepKind;
 use crate::plugin::manifest::{Parser, Setting};
 use crate::plugin::{Plugin, read};
 use crate::readings::parsers;
 use crate::spec::analyze::MEASURED;
 use crate::spec::expr::Expr;
 use crate::spec::matrix::Layer;
-use crate::model::step::StepKind;
 use crate::spec::prerequisites::{Definition, Source};
 use crate::spec::steps::{Deck, Input, Step};
 use crate::spec::template::Template;
@@ -109,8 +109,7 @@ pub fn of_point(study: &Study) -> Vec<String> {
 
 /// Those, and where and when it runs.
 pub fn of_run(study: &Study) -> Vec<String> {
-    let has_binary =
-        study.run.program.is_some() || study.build().is_some_and(|build| build.binary.is_some());
+    let has_binary = study.run.program.is_some() || study.build().is_some_and(|build| build.binary.is_some());
     let located =
         [("binary", has_binary), ("build_dir", study.build().is_some()), ("run_dir", true), ("repeat", true)];
     let located: Vec<&str> = located.iter().filter(|entry| entry.1).map(|entry| entry.0).collect();
@@ -129,7 +128,9 @@ fn check_definition(study: &Study, definition: &Definition, used: &mut Used) -> 
     let mut folders = folders_known_to(study, step);
     if definition.kind == StepKind::Prepare {
         let of_point = of_point(study);
-        if let Some(derived) = step.derived.iter().find(|derived| of_point.iter().any(|name| **name == *derived.name)) {
+        if let Some(derived) =
+            step.derived.iter().find(|derived| of_point.iter().any(|name| **name == *derived.name))
+        {
             let message = format!("the parameter `{}` is set in two places", derived.name);
             return Err(derived.place.error(message).help("give this one another name"));
         }
@@ -152,21 +153,30 @@ fn check_definition(study: &Study, definition: &Definition, used: &mut Used) -> 
     let build = needed.iter().find(|other| other.kind == StepKind::Build);
     let has_binary = definition.binary.is_some() || build.is_some_and(|build| build.binary.is_some());
     let located = with(&with_folders, if has_binary { &["build_dir", "binary"] } else { &["build_dir"] });
-    let layers = step.variant_layers().chain([&step.environment, &site.environment]).flat_map(Layer::templates);
+    let layers =
+        step.variant_layers().chain([&step.environment, &site.environment]).flat_map(Layer::templates);
     used.templates(layers.chain([&step.command]).chain(&site.setup), &located)
 }
 
 /// A program that is given by name is looked for while the study is planned, when nothing has been prepared yet.
 fn refuse_program_behind_activate(study: &Study) -> Result<()> {
     let mut needed = study.definitions.needed_by(&study.run.step).map(|index| &study.definitions.0[index]);
-    let (Some(program), Some(step)) = (&study.run.program, needed.find(|step| step.activate.is_some())) else {
+    let (Some(program), Some(step)) = (&study.run.program, needed.find(|step| step.activate.is_some()))
+    else {
         return Ok(());
     };
     if program.path.place.text().contains('/') {
         return Ok(());
     }
-    let message = format!("this program is looked for before `{}` is prepared, so its `activate` cannot choose it", step.name);
-    Err(program.path.place.error(message).help("write the program's name in the command, or give `binary` a path"))
+    let message = format!(
+        "this program is looked for before `{}` is prepared, so its `activate` cannot choose it",
+        step.name
+    );
+    Err(program
+        .path
+        .place
+        .error(message)
+        .help("write the program's name in the command, or give `binary` a path"))
 }
 
 fn expressions(step: &Step) -> impl Iterator<Item = &Expr> {
@@ -189,10 +199,15 @@ pub fn check(study: &Study) -> Result<Used> {
     let of_combination: Vec<String> =
         with(&study.steps().flat_map(parameters).collect::<Vec<_>>(), &SHAPE_NAMES);
     used.expressions(expressions(step), &of_combination)?;
-    let paths = run.program.iter().map(|program| &program.path).chain(run.inputs.iter().flat_map(Input::templates));
+    let paths =
+        run.program.iter().map(|program| &program.path).chain(run.inputs.iter().flat_map(Input::templates));
     let job_options = site.queue.iter().flat_map(|queue| queue.templates());
     used.templates(
-        paths.chain(run.snapshot.iter().flatten()).chain(&step.timeouts).chain(&step.memories).chain(job_options),
+        paths
+            .chain(run.snapshot.iter().flatten())
+            .chain(&step.timeouts)
+            .chain(&step.memories)
+            .chain(job_options),
         &of_point,
     )?;
     let words = [&run.prefix, &run.launcher_args, &site.launcher_args]
@@ -301,8 +316,10 @@ pub fn check_analysis<'a>(
 
 /// A key added at the end of a file lands in whatever table came last.
 pub fn refuse_misplaced_keys(study: &Study, used: &Used) -> Result<()> {
-    let is_key =
-        |name: &str| [keys::RUN, keys::BUILD].iter().flat_map(|keys| keys.iter()).any(|key| key.name == name) && !keys::NEWER_STEP_KEYS.contains(&name);
+    let is_key = |name: &str| {
+        [keys::RUN, keys::BUILD].iter().flat_map(|keys| keys.iter()).any(|key| key.name == name)
+            && !keys::NEWER_STEP_KEYS.contains(&name)
+    };
     let axes = study.steps().flat_map(|step| &step.axes);
     let named_variants: Vec<_> =
         axes.filter(|axis| !axis.variants.is_empty()).map(|axis| &axis.name).collect();

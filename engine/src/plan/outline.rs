@@ -87,29 +87,30 @@ impl Plan {
             || parsers.any(|parser| !matches!(parser, Parser::Command(_)))
     }
 
-/// Covers all in a study that can change a reading of the same output.
-pub fn analysis_key(&self) -> Digest {
-    let study = &self.study;
-    let mut text = format!("scalerun analysis 1\n{}\n", study.analyze.digest);
-    // Expressions may use parameters that are no part of a point's identity.
-    if !study.analyze.computed.is_empty() || !study.analyze.checks.is_empty() {
-        for step in study.steps() {
-            text.extend(
-                step.derived.iter().map(|derived| format!("{}={}\n", derived.name, derived.expr.text)),
-            );
-            let fields = step.axes.iter().flat_map(|axis| &axis.variants).flat_map(|variant| &variant.fields);
-            text.extend(fields.map(|(name, value, _)| format!("{name}={}\n", value.literal())));
+    /// Covers all in a study that can change a reading of the same output.
+    pub fn analysis_key(&self) -> Digest {
+        let study = &self.study;
+        let mut text = format!("scalerun analysis 1\n{}\n", study.analyze.digest);
+        // Expressions may use parameters that are no part of a point's identity.
+        if !study.analyze.computed.is_empty() || !study.analyze.checks.is_empty() {
+            for step in study.steps() {
+                text.extend(
+                    step.derived.iter().map(|derived| format!("{}={}\n", derived.name, derived.expr.text)),
+                );
+                let fields =
+                    step.axes.iter().flat_map(|axis| &axis.variants).flat_map(|variant| &variant.fields);
+                text.extend(fields.map(|(name, value, _)| format!("{name}={}\n", value.literal())));
+            }
         }
+        text.extend(
+            self.plugins
+                .values()
+                .filter(|(plugin, _)| plugin.folder.is_some())
+                .map(|(plugin, _)| format!("{}\n", plugin.files.digest)),
+        );
+        text.extend(
+            study.plugin_options.iter().map(|entry| format!("{}={}\n", entry.name, entry.node.json())),
+        );
+        Digest::of(text)
     }
-    text.extend(
-        self.plugins
-            .values()
-            .filter(|(plugin, _)| plugin.folder.is_some())
-            .map(|(plugin, _)| format!("{}\n", plugin.files.digest)),
-    );
-    text.extend(study.plugin_options.iter().map(|entry| format!("{}={}\n", entry.name, entry.node.json())));
-    Digest::of(text)
-}
-
-
 }

@@ -22,7 +22,8 @@ impl Plan {
         {
             return Ok(advice);
         }
-        let (nowhere, mut crowded, mut options) = (Locations::symbolic(&self.study), Vec::new(), BTreeSet::new());
+        let (nowhere, mut crowded, mut options) =
+            (Locations::symbolic(&self.study), Vec::new(), BTreeSet::new());
         for point in self.points() {
             let setting = self.point(point)?;
             let scope = setting.located(&nowhere);

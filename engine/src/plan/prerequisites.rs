@@ -62,14 +62,22 @@ impl Prerequisites {
         let of_build: Vec<&Arc<str>> =
             study.build().iter().flat_map(|build| build.step.parameters()).map(|(name, _)| name).collect();
         // Working out a point's parameters is most of the cost of a plan, and most studies do not need them here.
-        let varies_within_a_build =
-            uses.iter().flat_map(|uses| uses.all.iter().chain(&uses.beside)).any(|name| !of_build.contains(&name));
-        let mut search =
-            Search { study, found: Self { instances: Vec::new(), uses }, known: HashMap::new(), graph: Graph::default() };
+        let varies_within_a_build = uses
+            .iter()
+            .flat_map(|uses| uses.all.iter().chain(&uses.beside))
+            .any(|name| !of_build.contains(&name));
+        let mut search = Search {
+            study,
+            found: Self { instances: Vec::new(), uses },
+            known: HashMap::new(),
+            graph: Graph::default(),
+        };
         let mut needs_of_points: Vec<Arc<[u32]>> = Vec::with_capacity(matrix.points.len());
         for (index, point) in matrix.points.iter().enumerate() {
             let needs = match needs_of_points.last() {
-                Some(last) if !varies_within_a_build && matrix.points[index - 1].build == point.build => last.clone(),
+                Some(last) if !varies_within_a_build && matrix.points[index - 1].build == point.build => {
+                    last.clone()
+                }
                 _ => search.needs_of_point(&Setting::of_point(study, matrix, index as u32)?, index as u32)?,
             };
             needs_of_points.push(needs);
@@ -82,7 +90,12 @@ impl Prerequisites {
 }
 
 impl Uses {
-    fn of(study: &Study, definition: &Definition, inherited: Vec<Arc<str>>, for_launchers: &[String]) -> Self {
+    fn of(
+        study: &Study,
+        definition: &Definition,
+        inherited: Vec<Arc<str>>,
+        for_launchers: &[String],
+    ) -> Self {
         let step = &definition.step;
         let mut named: Vec<&str> = Vec::new();
         if definition.kind == StepKind::Build {
@@ -90,14 +103,18 @@ impl Uses {
         } else {
             named.extend(definition.per.iter().map(|named| named.name.as_str()));
             named.extend(step.derived.iter().flat_map(|derived| derived.expr.names()).map(String::as_str));
-            named.extend(shaping_templates(study, definition).flat_map(Template::mentioned).map(String::as_str));
+            named.extend(
+                shaping_templates(study, definition).flat_map(Template::mentioned).map(String::as_str),
+            );
         }
         if definition.cores.is_some() {
             named.retain(|name| *name != "cores");
         }
         if definition.launch {
             let threads = named.contains(&"cores").then_some("threads");
-            named.extend(LAUNCH_NAMES.into_iter().chain(threads).chain(for_launchers.iter().map(String::as_str)));
+            named.extend(
+                LAUNCH_NAMES.into_iter().chain(threads).chain(for_launchers.iter().map(String::as_str)),
+            );
         }
         // A variant's variables come along with its axis, and may have placeholders of their own.
         for axis in study.steps().flat_map(|step| &step.axes) {
@@ -115,7 +132,9 @@ impl Uses {
         let mut beside: Vec<&str> = Vec::new();
         if definition.kind == StepKind::Prepare {
             beside.extend(step.filter.iter().flat_map(|filter| filter.names()).map(String::as_str));
-            beside.extend(step.timeouts.iter().chain(&step.memories).flat_map(Template::mentioned).map(String::as_str));
+            beside.extend(
+                step.timeouts.iter().chain(&step.memories).flat_map(Template::mentioned).map(String::as_str),
+            );
         }
         Self { own, all: in_order(&named), beside: in_order(&beside).into_iter().collect() }
     }
@@ -124,7 +143,8 @@ impl Uses {
 /// The templates that can change what a prepare step makes, or what the steps behind it get.
 fn shaping_templates<'a>(study: &'a Study, definition: &'a Definition) -> impl Iterator<Item = &'a Template> {
     let (site, step) = (&study.site, &definition.step);
-    let mut templates: Vec<&Template> = definition.source.iter().flat_map(|source| source.templates()).collect();
+    let mut templates: Vec<&Template> =
+        definition.source.iter().flat_map(|source| source.templates()).collect();
     templates.extend([&step.command].into_iter().chain(&definition.binary).chain(&definition.activate));
     templates.extend([&step.environment, &site.environment].into_iter().flat_map(Layer::templates));
     templates.extend(&site.setup);
@@ -167,7 +187,9 @@ impl Search<'_> {
         let (definitions, uses) = (&self.study.definitions, &self.found.uses[position]);
         let definition = &definitions.0[position];
         let is_prepare = definition.kind == StepKind::Prepare;
-        if is_prepare && !matrix::keeps(&definition.step, &values(point, uses.all.iter().chain(&uses.beside))?)? {
+        if is_prepare
+            && !matrix::keeps(&definition.step, &values(point, uses.all.iter().chain(&uses.beside))?)?
+        {
             return Ok(*visited[position].insert(None));
         }
         let params = values(point, uses.all.iter())?;

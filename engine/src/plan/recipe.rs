@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::shape;
-use crate::model::graph::Node;
-use crate::model::step::StepKind;
-use crate::spec::prerequisites::Definition;
 use super::Plan;
 use super::setting::{Environment, Locations, NONE, Setting};
+use super::shape;
 use crate::error::{Error, Result};
 use crate::model::files::{Bundle, Input, Pin, Program, Request};
+use crate::model::graph::Node;
+use crate::model::step::StepKind;
 use crate::model::value::{Params, Value};
 use crate::plugin::Plugin;
 use crate::plugin::manifest::{Kind, Wraps};
 use crate::shell::Simple;
+use crate::spec::prerequisites::Definition;
 use crate::spec::template::{Template, Words, each_word};
 use crate::spec::{Scope, units};
 
@@ -108,7 +108,8 @@ impl Plan {
             (recipe.source, recipe.product) = (self.source(setting)?, setting.product()?);
         }
         if recipe.is_wrapped() && Simple::of(&recipe.command).is_none() {
-            let message = "under a launcher, prefix, wrapper or profiler the command must be one simple command";
+            let message =
+                "under a launcher, prefix, wrapper or profiler the command must be one simple command";
             return Err(setting.step.command.place.error(message).help(match setting.kind() {
                 StepKind::Run => "move the rest to `before` and `after`, or into a script",
                 _ => "move the rest into a step of its own, or into a script",
@@ -196,7 +197,8 @@ impl Plan {
 
     pub fn plugins_of<'a>(&'a self, setting: &Setting<'_>) -> Result<Vec<Applied<'a>>> {
         if setting.kind() != StepKind::Run {
-            let launcher = setting.is_launched().then(|| self.apply(&setting.launcher, Kind::Launcher, setting));
+            let launcher =
+                setting.is_launched().then(|| self.apply(&setting.launcher, Kind::Launcher, setting));
             return launcher.into_iter().collect();
         }
         let run = &self.study.run;
@@ -310,14 +312,17 @@ impl Resources {
         };
         // An option that names a run's parameter says nothing about a step that lacks it.
         let applies = |template: &Template| {
-            setting.kind() == StepKind::Run || template.names().iter().all(|name| matches!(scope(name), Ok(Some(_))))
+            setting.kind() == StepKind::Run
+                || template.names().iter().all(|name| matches!(scope(name), Ok(Some(_))))
         };
         let one_line = |template: &Template, text: &str| {
             if !text.contains(|c: char| c.is_control() || c == '\\') {
                 return Ok(());
             }
             let title = site.scheduler.title;
-            Err(template.place.error(format!("{text:?} cannot be a {title} option: it holds a line break or backslash")))
+            Err(template
+                .place
+                .error(format!("{text:?} cannot be a {title} option: it holds a line break or backslash")))
         };
         for (key, template) in queue.options.iter().filter(|(_, template)| applies(template)) {
             let text = template.text(&scope)?;

@@ -79,9 +79,15 @@ impl Environment {
 }
 
 impl<'a> Setting<'a> {
-    pub fn of_prerequisite(study: &'a Study, matrix: &Matrix, all: &Prerequisites, index: u32) -> Result<Self> {
+    pub fn of_prerequisite(
+        study: &'a Study,
+        matrix: &Matrix,
+        all: &Prerequisites,
+        index: u32,
+    ) -> Result<Self> {
         let instance = &all.instances[index as usize];
-        let (definition, uses) = (&study.definitions.0[instance.definition], &all.uses[instance.definition].all);
+        let (definition, uses) =
+            (&study.definitions.0[instance.definition], &all.uses[instance.definition].all);
         let variants = matrix.layers(study, matrix.points[instance.point as usize]).into_iter().flatten();
         let layers = variants.filter(|(axis, _)| uses.contains(&axis.name)).map(|(_, layer)| layer);
         let none: Arc<str> = NONE.into();
@@ -120,18 +126,20 @@ impl<'a> Setting<'a> {
         let choice = |name: &'static str, default: &str| match params.get(name) {
             None => Ok(default.into()),
             Some(Value::Text(text)) => Ok(text.clone()),
-            Some(other) => {
-                Err(blame(Error::input(format!("`{name}` must be a name, not {}", other.literal())).about(name)))
-            }
+            Some(other) => Err(blame(
+                Error::input(format!("`{name}` must be a name, not {}", other.literal())).about(name),
+            )),
         };
-        let site_launcher = study.site.launcher.as_ref().map_or(study.site.scheduler.launcher, |named| &named.name);
+        let site_launcher =
+            study.site.launcher.as_ref().map_or(study.site.scheduler.launcher, |named| &named.name);
         let has_ranks = RANK_NAMES.iter().any(|name| params.contains_key(*name));
         let bind: Arc<str> = choice("bind", "cores")?;
         const BINDINGS: [&str; 3] = ["cores", "none", "launcher"];
         if !BINDINGS.contains(&&*bind) {
             return Err(Error::unknown("binding", &bind, BINDINGS).at(study.place_of("bind")));
         }
-        let [of_build, of_run] = matrix.layers(study, point).map(|layers| layers.into_iter().map(|(_, layer)| layer));
+        let [of_build, of_run] =
+            matrix.layers(study, point).map(|layers| layers.into_iter().map(|(_, layer)| layer));
         Ok(Self {
             study,
             node: Node::Point(index),
@@ -176,9 +184,11 @@ impl<'a> Setting<'a> {
                 "build_dir" => Ok(text(&locations.build_dir)),
                 "run_dir" => Ok(text(&locations.run_dir)),
                 "repeat" => Ok(locations.repeat.map(|repeat| Value::Int(repeat.into()))),
-                _ if let Some(step) = name.strip_prefix("prepare.") => {
-                    Ok(locations.prepared.iter().find(|(name, _)| &**name == step).map(|(_, dir)| Value::text(dir)))
-                }
+                _ if let Some(step) = name.strip_prefix("prepare.") => Ok(locations
+                    .prepared
+                    .iter()
+                    .find(|(name, _)| &**name == step)
+                    .map(|(_, dir)| Value::text(dir))),
                 _ => self.get(name),
             }
         }
@@ -197,7 +207,9 @@ impl<'a> Setting<'a> {
 
     /// The file that a prerequisite must make, relative to its folder.
     pub fn product(&self) -> Result<Option<String>> {
-        let Some(binary) = self.definition.and_then(|definition| definition.binary.as_ref()) else { return Ok(None) };
+        let Some(binary) = self.definition.and_then(|definition| definition.binary.as_ref()) else {
+            return Ok(None);
+        };
         match binary.text(self)? {
             path if stays_inside(&path) => Ok(Some(path.trim_start_matches("./").to_owned())),
             path => {
@@ -208,7 +220,9 @@ impl<'a> Setting<'a> {
     }
 
     pub fn source_request(&self) -> Result<Option<(Request, &'a Place)>> {
-        let Some((definition, Some(source))) = self.definition.map(|definition| (definition, &definition.source)) else {
+        let Some((definition, Some(source))) =
+            self.definition.map(|definition| (definition, &definition.source))
+        else {
             return Ok(None);
         };
         let (request, place) = match source {
@@ -216,20 +230,29 @@ impl<'a> Setting<'a> {
                 Some(first) => (Request::Source(each_word(paths, self)?), &first.place),
                 None => return Ok(None),
             },
-            Source::Git { url, rev } => (Request::GitSource { url: url.text(self)?, rev: rev.text(self)? }, &url.place),
+            Source::Git { url, rev } => {
+                (Request::GitSource { url: url.text(self)?, rev: rev.text(self)? }, &url.place)
+            }
             Source::Remote(path) => (Request::RemoteSource(path.text(self)?), &path.place),
-            Source::Download(download) => (Request::DownloadedSource(self.download(download)?), &download.url.place),
+            Source::Download(download) => {
+                (Request::DownloadedSource(self.download(download)?), &download.url.place)
+            }
         };
         Ok(Some(match definition.kind {
             StepKind::Build => (request, place),
-            _ => (Request::Excluding { source: Box::new(request), exclude: definition.exclude.clone() }, place),
+            _ => {
+                (Request::Excluding { source: Box::new(request), exclude: definition.exclude.clone() }, place)
+            }
         }))
     }
 
     fn download(&self, Download { url, sha256 }: &Download) -> Result<files::Download> {
         let written = sha256.text(self)?;
         let digest = written.trim().trim_start_matches("sha256:").parse().map_err(|_| {
-            sha256.place.error(format!("`{written}` is not a SHA-256 digest")).help("it has 64 hexadecimal digits")
+            sha256
+                .place
+                .error(format!("`{written}` is not a SHA-256 digest"))
+                .help("it has 64 hexadecimal digits")
         })?;
         Ok(files::Download { url: url.text(self)?, sha256: digest })
     }
@@ -245,7 +268,11 @@ impl<'a> Setting<'a> {
                     requests.extend(paths.map(|path| (kind(path), &located.path.place, input.copy)));
                 }
                 InputOrigin::Download(download) => {
-                    requests.push((Request::DownloadedInput(self.download(download)?), &download.url.place, input.copy));
+                    requests.push((
+                        Request::DownloadedInput(self.download(download)?),
+                        &download.url.place,
+                        input.copy,
+                    ));
                 }
             }
         }

@@ -17,7 +17,8 @@ fn count(name: &'static str, written: &dyn Scope) -> Result<Option<u32>> {
         _ => Err(Error::input(format!(
             "`{name}` must be a whole number from {least} to a billion, not {}",
             value.literal()
-        )).about(name)),
+        ))
+        .about(name)),
     };
     written.get(name)?.map(check).transpose()
 }

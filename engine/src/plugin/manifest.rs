@@ -163,8 +163,9 @@ impl Manifest {
             ),
         };
         let uses_launch = manifest.command.iter().flat_map(Template::names).any(|name| name == "launch");
-        if let Some(wraps) =
-            table.get("wraps") && manifest.wraps == Wraps::LauncherArgument && !uses_launch
+        if let Some(wraps) = table.get("wraps")
+            && manifest.wraps == Wraps::LauncherArgument
+            && !uses_launch
         {
             return Err(wraps
                 .place

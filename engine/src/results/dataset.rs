@@ -91,15 +91,23 @@ impl Source<'_> {
                 _ => dataset.prepared.push((entry.step.name.clone(), step)),
             }
         }
-        let wanted = repeats::wanted((graph, &outline.question), ledger, outline.analysis, Some(store)).await?;
+        let wanted =
+            repeats::wanted((graph, &outline.question), ledger, outline.analysis, Some(store)).await?;
         let repeats = repeats::counts(&wanted);
         for points in Vec::from_iter(graph.points()).chunks(POINTS_AT_ONCE) {
-            let slots = |point: u32| (1..=repeats[point as usize]).map(move |repeat| graph.slot_of_run(point, repeat));
-            loader.load(points.iter().flat_map(|point| slots(*point)).filter_map(|slot| ledger.counting(slot))).await?;
+            let slots = |point: u32| {
+                (1..=repeats[point as usize]).map(move |repeat| graph.slot_of_run(point, repeat))
+            };
+            loader
+                .load(points.iter().flat_map(|point| slots(*point)).filter_map(|slot| ledger.counting(slot)))
+                .await?;
             for &point in points {
                 let entry = &outline.points[point as usize];
-                let source = graph.build_of(Node::Point(point)).and_then(|build| outline.prerequisites[build as usize].source);
-                let [binary, source] = [entry.program, source].map(|digest| digest.map(|digest| digest.to_string()));
+                let source = graph
+                    .build_of(Node::Point(point))
+                    .and_then(|build| outline.prerequisites[build as usize].source);
+                let [binary, source] =
+                    [entry.program, source].map(|digest| digest.map(|digest| digest.to_string()));
                 let (origin, mut runs) = (Origin { binary, source }, Vec::new());
                 for slot in slots(point) {
                     let standing = standings.of_run(point, slot.repeat);
@@ -110,7 +118,13 @@ impl Source<'_> {
                 }
                 if !runs.is_empty() {
                     let (params, profiler) = (entry.params.clone(), entry.profiler.clone());
-                    dataset.points.push(Point { shape: entry.shape, params, profiler, superseded: false, runs });
+                    dataset.points.push(Point {
+                        shape: entry.shape,
+                        params,
+                        profiler,
+                        superseded: false,
+                        runs,
+                    });
                 }
             }
         }
@@ -159,13 +173,17 @@ impl Loader<'_> {
         origin: &Origin,
     ) -> Run {
         let reading = match standing.0 {
-            State::Succeeded | State::Invalid => attempt.and_then(|attempt| self.readings.remove(&attempt.id)),
+            State::Succeeded | State::Invalid => {
+                attempt.and_then(|attempt| self.readings.remove(&attempt.id))
+            }
             _ => None,
         };
         let Reading { values, mut warnings, facts, .. } = reading.unwrap_or_default();
         let outcome = self.outcome(attempt, standing, origin);
         // A missing device is named long before the failure that it causes, and so not in the log's tail.
-        if let Some(attempt) = attempt && standing.0 != State::Invalid && outcome.log_tail.is_some()
+        if let Some(attempt) = attempt
+            && standing.0 != State::Invalid
+            && outcome.log_tail.is_some()
         {
             warnings.extend(self.campaign.files.outputs(self.campaign.ledger, attempt.id).complaints());
         }
@@ -242,7 +260,8 @@ impl Loader<'_> {
         let campaign = self.campaign;
         let wanted: HashMap<&Digest, &u32> = campaign.graph.point_keys.iter().zip(repeats).collect();
         let is_past = |attempt: &&Attempt| {
-            attempt.superseded || wanted.get(&attempt.slot.key).is_none_or(|wanted| attempt.slot.repeat > **wanted)
+            attempt.superseded
+                || wanted.get(&attempt.slot.key).is_none_or(|wanted| attempt.slot.repeat > **wanted)
         };
         let mut groups: HashMap<Digest, BTreeMap<u32, BTreeMap<u32, &Attempt>>> = HashMap::new();
         let mut succeeded = HashSet::new();

@@ -34,7 +34,13 @@ impl Results {
             // The next command that holds the campaign stores one.
             None => store.study().await?.plan()?.outline()?,
         };
-        Ok(Self { graph: outline.graph(), ledger: store.ledger().await?, files: StepFiles::new(dir), outline, store })
+        Ok(Self {
+            graph: outline.graph(),
+            ledger: store.ledger().await?,
+            files: StepFiles::new(dir),
+            outline,
+            store,
+        })
     }
 
     pub fn source(&self) -> Source<'_> {
@@ -44,7 +50,11 @@ impl Results {
 
     /// How many runs were read by code that has since been mended.
     pub fn outdated(&self) -> usize {
-        if self.outline.has_built_in_readers { outdated(&self.graph, &self.ledger, self.outline.analysis).len() } else { 0 }
+        if self.outline.has_built_in_readers {
+            outdated(&self.graph, &self.ledger, self.outline.analysis).len()
+        } else {
+            0
+        }
     }
 }
 
@@ -52,7 +62,10 @@ impl Results {
 pub fn outdated(graph: &Graph, ledger: &Ledger, analysis: Digest) -> Vec<AttemptId> {
     let keys: HashSet<&Digest> = graph.point_keys.iter().collect();
     let is_outdated = |attempt: &&Attempt| {
-        attempt.verdict.as_ref().is_some_and(|verdict| verdict.reader < READER_VERSION && verdict.analysis == analysis)
+        attempt
+            .verdict
+            .as_ref()
+            .is_some_and(|verdict| verdict.reader < READER_VERSION && verdict.analysis == analysis)
             && keys.contains(&attempt.slot.key)
     };
     ledger.attempts.values().filter(is_outdated).map(|attempt| attempt.id).collect()

@@ -30,9 +30,12 @@ pub async fn wanted(
         if !(1..=wanted.count).all(|repeat| state(repeat) == State::Succeeded || state(repeat).is_failure()) {
             continue;
         }
-        let succeeded: Vec<&Attempt> =
-            (1..=wanted.count).filter(|repeat| state(*repeat) == State::Succeeded).filter_map(counting).collect();
-        let readings = store.readings(&Vec::from_iter(succeeded.iter().map(|attempt| attempt.id)), analysis).await?;
+        let succeeded: Vec<&Attempt> = (1..=wanted.count)
+            .filter(|repeat| state(*repeat) == State::Succeeded)
+            .filter_map(counting)
+            .collect();
+        let readings =
+            store.readings(&Vec::from_iter(succeeded.iter().map(|attempt| attempt.id)), analysis).await?;
         let samples = Vec::from_iter(succeeded.iter().filter_map(|attempt| {
             let origin = Origin { repeat: attempt.slot.repeat, job: ledger.job_of(attempt) };
             Some((origin, readings.get(&attempt.id)?.values.as_slice()))

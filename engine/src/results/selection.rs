@@ -6,8 +6,8 @@ use crate::decide::standing::Standings;
 use crate::error::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::ledger::Ledger;
-use crate::model::step::Slot;
 use crate::model::state::State;
+use crate::model::step::Slot;
 use crate::model::value::Value;
 use crate::plan::{Plan, names};
 use crate::spec::Scope;
@@ -39,11 +39,7 @@ impl Selection {
         for point in plan.points() {
             let setting = plan.point(point)?;
             for repeat in 1..=plan.study.run.repeat.max {
-                if self.holds(
-                    &setting,
-                    repeat,
-                    standings.of_run(point, repeat).0,
-                )? {
+                if self.holds(&setting, repeat, standings.of_run(point, repeat).0)? {
                     slots.insert(plan.graph.slot_of_run(point, repeat));
                 }
             }

@@ -11,11 +11,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::plan::Plan;
 use crate::error::{Error, Result, SourceFile};
 use crate::model::allocation::{Allocation, Limits, NoLimits};
 use crate::model::ledger::Batch;
 use crate::model::observation::{Ending, Listed, Submission};
+use crate::plan::Plan;
 use crate::spec::site::SchedulerRules;
 use crate::transport::{Reply, Script, Site};
 
@@ -78,7 +78,13 @@ pub trait Scheduler: Sync {
     async fn list(&self, site: &Site, open: &[&Batch]) -> Result<Listing>;
 
     /// `tasks` pairs a job's id with a task. The next look at the queue tells whether it worked.
-    async fn cancel(&self, site: &Site, batch: &Batch, tasks: &[(&str, u32)], only_waiting: bool) -> Result<()>;
+    async fn cancel(
+        &self,
+        site: &Site,
+        batch: &Batch,
+        tasks: &[(&str, u32)],
+        only_waiting: bool,
+    ) -> Result<()>;
 
     /// What users would give the scheduler's own commands to name this job.
     fn job_name(&self, listed: &Listed) -> String {

@@ -25,26 +25,32 @@ const PATIENCE: Duration = Duration::from_secs(120);
 fn parse(download: &Download) -> Result<Url> {
     let shown = without_secrets(&download.url);
     let url = Url::parse(&download.url).map_err(|cause| {
-        Error::input(format!("`{shown}` is not a URL: {cause}")).help("start it with https://, http:// or file:///")
+        Error::input(format!("`{shown}` is not a URL: {cause}"))
+            .help("start it with https://, http:// or file:///")
     })?;
     match url.scheme() {
         "http" | "https" => Ok(url),
         "file" if url.to_file_path().is_ok() => Ok(url),
         "file" => Err(Error::input(format!("`{shown}` is not an absolute path"))
             .help("write file:///path, with three slashes, or give a plain path in place of `url`")),
-        other => Err(Error::input(format!("scalerun cannot fetch {other}:// URLs")).help("use https, http or file")),
+        other => {
+            Err(Error::input(format!("scalerun cannot fetch {other}:// URLs"))
+                .help("use https, http or file"))
+        }
     }
 }
 
 /// `unpack_without` is the `exclude` of a source. An input has none, and stays as it is.
 pub fn bundle(download: &Download, unpack_without: Option<&[String]>) -> Result<Bundle> {
     let url = parse(download)?;
-    let last = url.path_segments().and_then(|mut parts| parts.rfind(|part| !part.is_empty())).unwrap_or("download");
+    let last =
+        url.path_segments().and_then(|mut parts| parts.rfind(|part| !part.is_empty())).unwrap_or("download");
     let name = percent_encoding::percent_decode_str(last).decode_utf8_lossy().replace(['/', '\0'], "_");
     // Moving to a mirror must not run anything again, so the name counts only where the steps see it.
     let seen_name = if unpack_without.is_some() && unpack::names_an_archive(&name) { "" } else { &name };
     let identity = serde_json::json!(["scalerun download 1", download.sha256, seen_name, unpack_without]);
-    let fetch = Fetch { download: download.clone(), name, unpack_without: unpack_without.map(<[String]>::to_vec) };
+    let fetch =
+        Fetch { download: download.clone(), name, unpack_without: unpack_without.map(<[String]>::to_vec) };
     Ok(Bundle { digest: Digest::of(identity.to_string()), fetch: Some(fetch), ..Bundle::new(Vec::new()) })
 }
 
@@ -68,7 +74,8 @@ fn checked(download: &Download, folder: &Path) -> Result<PathBuf> {
     }
     let (url, shown, began) = (parse(download)?, without_secrets(&download.url), Instant::now());
     tracing::info!("here <- download {shown}");
-    let source = open(&url).map_err(|error| Error::new(error.exit, format!("cannot fetch {shown}: {}", error.message)))?;
+    let source = open(&url)
+        .map_err(|error| Error::new(error.exit, format!("cannot fetch {shown}: {}", error.message)))?;
     let partial = path.with_extension("partial");
     let mut file = fs::create_dir_all(folder).and_then(|()| File::create(&partial)).on("write in", folder)?;
     let (bytes, interruption) = receive(source, &mut file).on("write", &partial)?;
@@ -80,10 +87,14 @@ fn checked(download: &Download, folder: &Path) -> Result<PathBuf> {
     fs::remove_file(&partial).on("remove", &partial)?;
     let digests = format!("\n  expected sha256 {}\n  received sha256 {found}", download.sha256);
     Err(match interruption {
-        Some(cause) => Error::unavailable(format!("the download of {shown} was cut off after {bytes} bytes ({cause}){digests}"))
-            .help("nothing of it was kept; try again"),
-        None => Error::input(format!("the {bytes} bytes from {shown} are not the file that the study names{digests}"))
-            .help("nothing of it was kept; if the file is meant to have changed, put its new digest in `sha256`"),
+        Some(cause) => Error::unavailable(format!(
+            "the download of {shown} was cut off after {bytes} bytes ({cause}){digests}"
+        ))
+        .help("nothing of it was kept; try again"),
+        None => Error::input(format!(
+            "the {bytes} bytes from {shown} are not the file that the study names{digests}"
+        ))
+        .help("nothing of it was kept; if the file is meant to have changed, put its new digest in `sha256`"),
     })
 }
 
@@ -92,7 +103,8 @@ fn open(url: &Url) -> Result<Box<dyn Read + Send>> {
         return Ok(Box::new(File::open(path).map_err(|cause| Error::input(cause.to_string()))?));
     }
     // The system's certificates include those that a site adds for its proxy.
-    let tls = TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
+    let tls =
+        TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
     let config = ureq::Agent::config_builder()
         .tls_config(tls)
         .user_agent(concat!("scalerun/", env!("CARGO_PKG_VERSION")))

@@ -21,7 +21,8 @@ pub fn freeze(bundle: &Bundle, campaign_dir: &Path) -> Result<()> {
     }
     fs::create_dir_all(&partial).on("create", &partial)?;
     if let Some(fetch) = &bundle.fetch {
-        super::download::fill(fetch, campaign_dir, &partial).inspect_err(|_| drop(fs::remove_dir_all(&partial)))?;
+        super::download::fill(fetch, campaign_dir, &partial)
+            .inspect_err(|_| drop(fs::remove_dir_all(&partial)))?;
     }
     let newest = SystemTime::now() - Duration::from_secs(60);
     for (entry, age) in bundle.entries.iter().zip(ages(&bundle.entries)) {

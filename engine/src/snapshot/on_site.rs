@@ -59,7 +59,10 @@ pub async fn stamp_inputs(site: &Site, pins: &Pins, root: &str, place: &Place) -
     let mut doubted = Vec::new();
     for (request, pin) in pins.0.iter().filter(|(request, _)| matches!(request, Request::RemoteInput(_))) {
         for input in pin.inputs() {
-            script.add("sr_keep_stamp", [&format!("{root}/{}", input.stamp()), input.site_path.as_deref().unwrap_or_default()]);
+            script.add(
+                "sr_keep_stamp",
+                [&format!("{root}/{}", input.stamp()), input.site_path.as_deref().unwrap_or_default()],
+            );
         }
         // Entries that know their origin were hashed by this very process.
         let is_stored = |entry: &Entry| matches!(entry.origin, Origin::Unknown);
@@ -94,7 +97,10 @@ fn add_request(script: &mut Script, request: &Request) {
         Request::Program { path, libraries, search, .. } => {
             let setup = job::search_path(search);
             let libraries = libraries.iter().flatten().map(String::as_str);
-            script.add_private("sr_answer", ["sr_search", &setup, bash::PLAIN, path].into_iter().chain(libraries));
+            script.add_private(
+                "sr_answer",
+                ["sr_search", &setup, bash::PLAIN, path].into_iter().chain(libraries),
+            );
         }
         Request::RemoteSource(path) => script.add("sr_answer", ["sr_list_source", path]),
         Request::RemoteInput(path) => script.add("sr_answer", ["sr_list_matches", path]),
@@ -230,7 +236,8 @@ fn freeze_script(bundle: &Bundle, root: &str) -> Option<Script> {
     const PATHS_AT_ONCE: usize = 200;
     let mut script = Script::new(&[include_str!("../../../templates/site/freeze.sh")]);
     script.add("sr_begin_copy", [root, &bundle.folder()]);
-    let folders: Vec<&Entry> = bundle.entries.iter().filter(|entry| entry.content == Content::Folder).collect();
+    let folders: Vec<&Entry> =
+        bundle.entries.iter().filter(|entry| entry.content == Content::Folder).collect();
     for some in folders.chunks(PATHS_AT_ONCE) {
         script.add("sr_make_folders", some.iter().map(|entry| &entry.path));
     }

@@ -62,7 +62,9 @@ impl Resolver<'_> {
             Request::Plugin(name) => pin_plugin(name, self.spec_dir)?,
             Request::Source(paths) => Pin::source(self.source(paths, exclude)?, None, Vec::new()),
             Request::GitSource { url, rev } => self.git_source(request, (url, rev), exclude)?,
-            Request::DownloadedSource(file) => Pin::source(download::bundle(file, Some(exclude))?, None, Vec::new()),
+            Request::DownloadedSource(file) => {
+                Pin::source(download::bundle(file, Some(exclude))?, None, Vec::new())
+            }
             Request::DownloadedInput(file) => {
                 let files = download::bundle(file, None)?;
                 let name = files.fetch.as_ref().map(|fetch| fetch.name.clone()).unwrap_or_default();
@@ -74,7 +76,10 @@ impl Resolver<'_> {
             {
                 Pin::Program(self.program(path, libraries.as_deref())?)
             }
-            Request::Program { .. } | Request::RemoteSource(_) | Request::RemoteInput(_) | Request::Excluding { .. } => return Ok(None),
+            Request::Program { .. }
+            | Request::RemoteSource(_)
+            | Request::RemoteInput(_)
+            | Request::Excluding { .. } => return Ok(None),
         }))
     }
 
@@ -154,8 +159,7 @@ impl Resolver<'_> {
             Err(error) => return known.cloned().ok_or(error),
         };
         // What a commit holds is wanted, even where its own .gitignore matches it.
-        let entries =
-            Source::new(checkout.path(), walk::exclusions(exclude)?, Vec::new(), false).list("")?;
+        let entries = Source::new(checkout.path(), walk::exclusions(exclude)?, Vec::new(), false).list("")?;
         // A commit has no times, and a slow checkout must not give its files an order.
         for entry in &entries {
             if let Origin::Path(path) = &entry.origin

@@ -32,10 +32,14 @@ pub fn unpack(file: &Path, name: &str, into: &Path, excluded: &Gitignore) -> Res
     match extract(file, name, &whole) {
         Err(cause) if scratch::is_out_of_room(&cause) => Err(cause).on("write in", into),
         Err(cause) => Err(Error::input(format!("cannot unpack {name}: {cause}"))),
-        Ok(false) if names_an_archive(name) => Err(Error::input(format!("{name} is not a tar or zip archive"))
-            .help("see whether the URL leads to a web page about the file")),
+        Ok(false) if names_an_archive(name) => {
+            Err(Error::input(format!("{name} is not a tar or zip archive"))
+                .help("see whether the URL leads to a web page about the file"))
+        }
         Ok(false) => fs::remove_dir(&whole).on("remove", &whole).map(|()| false),
-        Ok(true) => lift(&whole, into).and_then(|()| tidy(into, into, excluded)).on("write in", into).map(|()| true),
+        Ok(true) => {
+            lift(&whole, into).and_then(|()| tidy(into, into, excluded)).on("write in", into).map(|()| true)
+        }
     }
 }
 
@@ -48,11 +52,15 @@ fn start_of(reader: &mut dyn Read) -> io::Result<Vec<u8>> {
 fn extract(file: &Path, name: &str, into: &Path) -> io::Result<bool> {
     let packed = BufReader::new(File::open(file)?);
     let mut reader: Box<dyn Read> = match start_of(&mut File::open(file)?)?.as_slice() {
-        [b'P', b'K', 3, 4, ..] if !has_ending(name, PACKAGE_ENDINGS) => return extract_zip(packed, into).map(|()| true),
+        [b'P', b'K', 3, 4, ..] if !has_ending(name, PACKAGE_ENDINGS) => {
+            return extract_zip(packed, into).map(|()| true);
+        }
         [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(packed)),
         [b'B', b'Z', b'h', ..] => Box::new(bzip2::read::MultiBzDecoder::new(packed)),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(packed, true)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            Box::new(ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?)
+        }
         _ => Box::new(packed),
     };
     let start = start_of(&mut reader)?;
@@ -129,7 +137,8 @@ fn lift(whole: &Path, into: &Path) -> io::Result<()> {
 fn tidy(root: &Path, folder: &Path, excluded: &Gitignore) -> io::Result<()> {
     for path in children(folder)? {
         let kind = path.symlink_metadata()?.file_type();
-        let is_excluded = excluded.matched(path.strip_prefix(root).unwrap_or(&path), kind.is_dir()).is_ignore();
+        let is_excluded =
+            excluded.matched(path.strip_prefix(root).unwrap_or(&path), kind.is_dir()).is_ignore();
         match (is_excluded, kind.is_dir()) {
             (true, true) => fs::remove_dir_all(&path)?,
             (true, false) => fs::remove_file(&path)?,

@@ -64,8 +64,10 @@ pub const STUDY: &[Key] = &[
     key("sites", Named(&Table(SITE)), "Places to run, chosen with --site"),
 ];
 
-pub const BUILD: &[Key] =
-    &[COMMAND, BINARY, SOURCE_KEY, EXCLUDE, ON, CORES, NEEDS, ENV, MODULES, MATRIX, WHERE, DERIVE, TIMEOUT, MEMORY, RETRIES];
+pub const BUILD: &[Key] = &[
+    COMMAND, BINARY, SOURCE_KEY, EXCLUDE, ON, CORES, NEEDS, ENV, MODULES, MATRIX, WHERE, DERIVE, TIMEOUT,
+    MEMORY, RETRIES,
+];
 
 pub const PREPARE: &[Key] = &[
     COMMAND,
@@ -75,7 +77,11 @@ pub const PREPARE: &[Key] = &[
     ON,
     CORES,
     NEEDS,
-    key("per", Many(&Text), "Axes for each of whose values the step is done, with their variants' env and modules"),
+    key(
+        "per",
+        Many(&Text),
+        "Axes for each of whose values the step is done, with their variants' env and modules",
+    ),
     key("launch", Flag, "Run it under the point's launcher, on the point's nodes and ranks"),
     key("activate", Text, "Bash that each step which names this one in `needs` runs first"),
     ENV,
@@ -87,8 +93,13 @@ pub const PREPARE: &[Key] = &[
     RETRIES,
 ];
 
-pub const SOURCE: &[Key] =
-    &[key("git", Text, "A repository's URL or path"), key("rev", Text, "A commit, tag or branch"), URL, SHA256, REMOTE];
+pub const SOURCE: &[Key] = &[
+    key("git", Text, "A repository's URL or path"),
+    key("rev", Text, "A commit, tag or branch"),
+    URL,
+    SHA256,
+    REMOTE,
+];
 
 /// The keys of `[build]` and `[run]` that format 1 lacked. An older study may have a parameter of such a name.
 pub const NEWER_STEP_KEYS: [&str; 2] = ["allocations", "needs"];

@@ -54,7 +54,12 @@ pub struct Study {
 
 impl Study {
     /// `shared_sites` is the user's sites.toml.
-    pub fn parse(file: &Arc<SourceFile>, shared_sites: Option<&Arc<SourceFile>>, site: &str, schedulers: &[&'static SchedulerRules]) -> Result<Self> {
+    pub fn parse(
+        file: &Arc<SourceFile>,
+        shared_sites: Option<&Arc<SourceFile>>,
+        site: &str,
+        schedulers: &[&'static SchedulerRules],
+    ) -> Result<Self> {
         let root = document::parse(file)?;
         root.only(keys::STUDY)?;
         let run = root
@@ -62,7 +67,8 @@ impl Study {
             .map_err(|error| error.help("the smallest study is [run] with a `command`"))?;
         let mut run = Run::of(run.table()?)?;
         let definitions = Definitions::of(&root, &mut run.step)?;
-        if let (Some(_), Some(program)) = (definitions.build().and_then(|build| build.binary.as_ref()), &run.program)
+        if let (Some(_), Some(program)) =
+            (definitions.build().and_then(|build| build.binary.as_ref()), &run.program)
         {
             return Err(program
                 .path

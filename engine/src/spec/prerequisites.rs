@@ -70,7 +70,8 @@ impl Source {
 impl Definition {
     fn of(kind: StepKind, entry: &Entry) -> Result<Self> {
         let table = entry.node.table()?;
-        let owner = if kind == StepKind::Build { "[build]".to_owned() } else { format!("[prepare.{}]", entry.name) };
+        let owner =
+            if kind == StepKind::Build { "[build]".to_owned() } else { format!("[prepare.{}]", entry.name) };
         if let (StepKind::Prepare, Some(matrix)) = (kind, table.entry("matrix")) {
             let help = "put the axis in [build.matrix] or [run.matrix], and use it here or name it in `per`";
             return Err(matrix.place.error("a prepare step has no axes of its own").help(help));
@@ -96,9 +97,10 @@ impl Definition {
             source,
         };
         match table.entry("launch") {
-            Some(launch) if definition.launch && definition.on_login_node => {
-                Err(launch.place.error("a step on the login node has no nodes to launch on").help("remove `on`"))
-            }
+            Some(launch) if definition.launch && definition.on_login_node => Err(launch
+                .place
+                .error("a step on the login node has no nodes to launch on")
+                .help("remove `on`")),
             _ => Ok(definition),
         }
     }
@@ -118,7 +120,9 @@ impl Definitions {
     pub fn of(root: &Table, run: &mut Step) -> Result<Self> {
         let prepares = root.section("prepare")?;
         if let Some(surplus) = prepares.get(MAX_PREPARE_STEPS) {
-            return Err(surplus.place.error(format!("a study may have at most {MAX_PREPARE_STEPS} prepare steps")));
+            return Err(surplus
+                .place
+                .error(format!("a study may have at most {MAX_PREPARE_STEPS} prepare steps")));
         }
         let mut all = Vec::new();
         for entry in prepares {
@@ -156,7 +160,9 @@ impl Definitions {
 
     /// The positions of the definitions that a step names in `needs`, in its own order.
     pub fn needed_by<'a>(&'a self, step: &'a Step) -> impl Iterator<Item = usize> + 'a {
-        step.needs.iter().filter_map(|need| self.0.iter().position(|definition| *definition.name == need.name))
+        step.needs
+            .iter()
+            .filter_map(|need| self.0.iter().position(|definition| *definition.name == need.name))
     }
 
     /// The definitions that a step needs, directly or through others.
@@ -174,7 +180,10 @@ impl Definitions {
 fn check_name(entry: &Entry) -> Result<()> {
     let name = entry.name.as_str();
     if keys::PREPARE.iter().any(|key| key.name == name) && entry.node.table().is_err() {
-        return Err(entry.place.error("a prepare step needs a name").help("write [prepare.NAME], as in [prepare.mesh]"));
+        return Err(entry
+            .place
+            .error("a prepare step needs a name")
+            .help("write [prepare.NAME], as in [prepare.mesh]"));
     }
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
@@ -194,8 +203,10 @@ fn visit(all: &[Definition], index: usize, path: &mut Vec<usize>, order: &mut Ve
     for need in &all[index].step.needs {
         let Some(next) = all.iter().position(|definition| *definition.name == need.name) else { continue };
         if let Some(start) = path.iter().position(|earlier| *earlier == next) {
-            let names: Vec<&str> = path[start..].iter().chain([&next]).map(|index| &*all[*index].name).collect();
-            let error = need.place.error(format!("these steps need each other in a cycle: {}", names.join(" → ")));
+            let names: Vec<&str> =
+                path[start..].iter().chain([&next]).map(|index| &*all[*index].name).collect();
+            let error =
+                need.place.error(format!("these steps need each other in a cycle: {}", names.join(" → ")));
             return Err(error.help("remove one of these from its `needs`"));
         }
         visit(all, next, path, order)?;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
-use super::site::SchedulerRules;
 use super::keys::{self, Form};
+use super::site::SchedulerRules;
 
 pub fn schema(schedulers: &[&SchedulerRules]) -> Json {
     let names: Vec<&str> = schedulers.iter().map(|rules| rules.name).collect();

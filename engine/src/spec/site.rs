@@ -4,18 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::ledger::NO_QUEUE;
 use super::document::{self, Content, Entry, Node, Table};
 use super::matrix::Layer;
 use super::steps::Named;
 use super::template::{Template, Words};
 use super::{keys, units};
 use crate::error::{Error, Result, SourceFile};
+use crate::model::ledger::NO_QUEUE;
 
 /// The keys whose values a scheduler passes on as options of a job.
 pub const JOB_OPTIONS: [&str; 5] = ["partition", "account", "qos", "constraint", "reservation"];
 /// The other keys that only a scheduler with a queue has.
-const QUEUE_KEYS: [&str; 7] = ["submit_args", "sbatch_args", "template", "exclusive", "pack", "job_time", "max_jobs"];
+const QUEUE_KEYS: [&str; 7] =
+    ["submit_args", "sbatch_args", "template", "exclusive", "pack", "job_time", "max_jobs"];
 
 /// What a spec must know of a scheduler. Each scheduler supplies its own.
 #[derive(Debug)]
@@ -105,7 +106,12 @@ pub fn local_path(base: &Path, written: &str) -> PathBuf {
 
 impl Site {
     /// Checks every site of the study, so that a slip shows before the day it is needed.
-    pub fn choose(name: &str, study: &Table, shared: Option<&Arc<SourceFile>>, schedulers: &[&'static SchedulerRules]) -> Result<Self> {
+    pub fn choose(
+        name: &str,
+        study: &Table,
+        shared: Option<&Arc<SourceFile>>,
+        schedulers: &[&'static SchedulerRules],
+    ) -> Result<Self> {
         let shared = shared.map(document::parse).transpose()?.unwrap_or_else(|| Table::empty(&study.place));
         let own_sites = study.section("sites")?;
         let shared_sites = shared.only_named(&["sites"])?.section("sites")?;
@@ -158,7 +164,8 @@ fn refuse_foreign_keys(table: &Table, scheduler: &SchedulerRules, all: &[&Schedu
     };
     for entry in table.entries.iter().filter(|entry| !has(scheduler, &entry.name)) {
         if let Some(other) = all.iter().find(|rules| has(rules, &entry.name)) {
-            let message = format!("`{}` is for {}, but this site is {}", entry.name, other.title, scheduler.name);
+            let message =
+                format!("`{}` is for {}, but this site is {}", entry.name, other.title, scheduler.name);
             return Err(entry.place.error(message).help(format!("add scheduler = \"{}\"", other.name)));
         }
     }
@@ -195,12 +202,16 @@ fn duration(node: &Node) -> Result<Duration> {
 
 fn queue(table: &Table) -> Result<Queue> {
     // The study's own entry comes first, and wins over that of sites.toml under either name.
-    let mut arguments = table.entries.iter().filter(|entry| entry.name == "submit_args" || entry.name == "sbatch_args");
+    let mut arguments =
+        table.entries.iter().filter(|entry| entry.name == "submit_args" || entry.name == "sbatch_args");
     let (submit_args, second) = (arguments.next(), arguments.next());
     if let (Some(first), Some(second)) = (submit_args, second)
         && Arc::ptr_eq(&first.place.file, &second.place.file)
     {
-        return Err(second.place.error("`sbatch_args` and `submit_args` are two names for one key").help("keep one"));
+        return Err(second
+            .place
+            .error("`sbatch_args` and `submit_args` are two names for one key")
+            .help("keep one"));
     }
     let option = |key: &'static str| table.get(key).map(|node| Ok((key, Template::of_scalar(node)?)));
     let pack = |node: &Node| match node.text() {

@@ -88,7 +88,9 @@ impl Download {
     pub fn of(table: &Table) -> Result<Option<Self>> {
         match (table.get("url"), table.get("sha256")) {
             (None, None) => Ok(None),
-            (Some(url), Some(sha256)) => Ok(Some(Self { url: Template::of(url)?, sha256: Template::of(sha256)? })),
+            (Some(url), Some(sha256)) => {
+                Ok(Some(Self { url: Template::of(url)?, sha256: Template::of(sha256)? }))
+            }
             (Some(url), None) => Err(url
                 .place
                 .error("a download needs its `sha256`, so that the study always means the same bytes")
@@ -211,7 +213,8 @@ impl Run {
 }
 
 fn input(node: &Node) -> Result<Input> {
-    let path = |node: &Node, remote: bool| Ok(InputOrigin::Path(Located { path: Template::of(node)?, remote }));
+    let path =
+        |node: &Node, remote: bool| Ok(InputOrigin::Path(Located { path: Template::of(node)?, remote }));
     let Content::Table(table) = &node.content else {
         return Ok(Input { origin: path(node, false)?, copy: false });
     };

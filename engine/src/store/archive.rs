@@ -44,7 +44,9 @@ impl StepFiles {
     pub fn outputs_to_read(&self, ledger: &Ledger, id: AttemptId) -> Result<Outputs> {
         let outputs = Outputs::of(self.dir(ledger, id));
         match ledger.attempts.get(&id) {
-            Some(attempt) if !outputs.stdout.exists() => Ok(self.unarchived(ledger, attempt)?.unwrap_or(outputs)),
+            Some(attempt) if !outputs.stdout.exists() => {
+                Ok(self.unarchived(ledger, attempt)?.unwrap_or(outputs))
+            }
             _ => Ok(outputs),
         }
     }

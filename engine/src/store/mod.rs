@@ -23,11 +23,11 @@ use crate::error::{Error, OnDisk, Result};
 use crate::model::digest::Digest;
 use crate::model::ledger::{AttemptId, Change, Ledger, TaskId};
 use crate::model::measure::Reading;
+use crate::model::outline::Outline;
 use crate::model::records::{JobRecord, Record};
 use manifest::KeyRecord;
 use study::StoredStudy;
 use turns::Turn;
-use crate::model::outline::Outline;
 
 pub const DATABASE: &str = "campaign.db";
 /// A copy of the stored study, from which a lost database is made again.
@@ -268,13 +268,17 @@ impl Store {
 
     pub async fn study(&self) -> Result<StoredStudy> {
         self.setting(STUDY).await?.ok_or_else(|| {
-            Error::unavailable(format!("{} holds no study", self.path.display())).help("remove it, and it is made again")
+            Error::unavailable(format!("{} holds no study", self.path.display()))
+                .help("remove it, and it is made again")
         })
     }
 
     /// A database has none while it is in format 1, or has just been made again.
     pub async fn has_outline(&self) -> Result<bool> {
-        Ok(!self.rows::<u32>("SELECT 0, 0, '0' FROM settings WHERE name = ?", &[OUTLINE.to_owned()]).await?.is_empty())
+        Ok(!self
+            .rows::<u32>("SELECT 0, 0, '0' FROM settings WHERE name = ?", &[OUTLINE.to_owned()])
+            .await?
+            .is_empty())
     }
 
     pub async fn outline(&self) -> Result<Option<Outline>> {
@@ -288,7 +292,11 @@ impl Store {
         let [(-1, head), points @ ..] = rows.as_slice() else { return Ok(None) };
         let points = points.iter().map(|(_, text)| self.parse(text)).collect::<Result<_>>()?;
         let outline = Outline { points, ..self.parse(head)? };
-        if outline.is_whole() { Ok(Some(outline)) } else { Err(damaged(&self.path, "a step needs one that is missing")) }
+        if outline.is_whole() {
+            Ok(Some(outline))
+        } else {
+            Err(damaged(&self.path, "a step needs one that is missing"))
+        }
     }
 
     /// Every step that was ever submitted.
@@ -324,4 +332,3 @@ impl Store {
 fn pairs(ids: &[AttemptId]) -> String {
     json(&ids.iter().map(|id| (id.batch, id.step)).collect::<Vec<_>>())
 }
-

@@ -57,7 +57,7 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
             changes: &changes,
             keys: &keys,
             settings: &[(STUDY, Some(stored.json()))],
-..Writes::default()
+            ..Writes::default()
         })
         .await?;
     store.close().await?;

@@ -64,7 +64,10 @@ pub async fn write_all(connection: &mut SqliteConnection, writes: Writes<'_>) ->
         ),
         (
             "INSERT INTO points SELECT value ->> 0, value -> 1 FROM json_each(?)",
-            &mut writes.outline.iter().flat_map(|outline| outline.points.iter().enumerate().map(|row| json(&row))),
+            &mut writes
+                .outline
+                .iter()
+                .flat_map(|outline| outline.points.iter().enumerate().map(|row| json(&row))),
         ),
         (
             "REPLACE INTO settings SELECT value ->> 0, value -> 1 FROM json_each(?)",

@@ -75,4 +75,3 @@ impl StoredStudy {
         beside.or(self.spec_path.parent()).unwrap_or(campaign_dir).to_owned()
     }
 }
-

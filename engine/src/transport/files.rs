@@ -99,7 +99,8 @@ pub async fn upload(site: &Site, root: &str, folders: &[String], empty: &[String
     };
     pack().on("write", spool.path())?;
     let length = spool.as_file().metadata().on("read", spool.path())?.len();
-    let parents: BTreeSet<&str> = empty.iter().filter_map(|folder| Some(folder.rsplit_once('/')?.0)).collect();
+    let parents: BTreeSet<&str> =
+        empty.iter().filter_map(|folder| Some(folder.rsplit_once('/')?.0)).collect();
     let wanted: Vec<String> = folders.iter().cloned().chain(parents.into_iter().map(str::to_owned)).collect();
     let script = script("sr_receive", &[root, &length.to_string()], &wanted);
     site.transfer("store files", &script, Some(spool.path()), None).await

@@ -20,8 +20,9 @@ pub async fn read(site: &Site, wanted: &[Wanted<'_>]) -> Result<Vec<Vec<u8>>> {
         return Ok(Vec::new());
     }
     let separator = format!("next-{:032x}", rand::random::<u128>());
-    let mut script =
-        Script::new(&[FUNCTIONS]).with_reply_filter(journal::without_secrets).call("sr_separate_with", [&separator]);
+    let mut script = Script::new(&[FUNCTIONS])
+        .with_reply_filter(journal::without_secrets)
+        .call("sr_separate_with", [&separator]);
     for Wanted { batch, file, offset } in wanted {
         let folder = site.batch_folder(batch);
         match offset {

@@ -22,7 +22,12 @@ pub struct Script {
 
 impl Script {
     pub fn new(libraries: &[&str]) -> Self {
-        Self { text: libraries.join("\n") + "\n", calls: 0, logged: Vec::new(), reply_filter: Some(str::to_owned) }
+        Self {
+            text: libraries.join("\n") + "\n",
+            calls: 0,
+            logged: Vec::new(),
+            reply_filter: Some(str::to_owned),
+        }
     }
 
     pub fn call(mut self, command: &str, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
@@ -79,7 +84,9 @@ impl Script {
     pub(super) fn reply_for_log(&self, stdout: &str, stderr: &str) -> String {
         match self.reply_filter {
             Some(filter) => without_secrets(&format!("{}\n{stderr}", filter(stdout))).replace('\0', " "),
-            None => format!("({} bytes, not shown since the study's own code ran)", stdout.len() + stderr.len()),
+            None => {
+                format!("({} bytes, not shown since the study's own code ran)", stdout.len() + stderr.len())
+            }
         }
     }
 }
@@ -114,8 +121,14 @@ mod tests {
 
     #[test]
     fn secrets_are_hidden_and_the_rest_is_kept() {
-        assert_eq!(without_secrets("get https://me:pw@host/a.tgz?sig=1 now"), "get https://***@host/a.tgz?*** now");
-        assert_eq!(without_secrets("StoragePass  = pw\nMaxArraySize = 9"), "StoragePass  = ***\nMaxArraySize = 9");
+        assert_eq!(
+            without_secrets("get https://me:pw@host/a.tgz?sig=1 now"),
+            "get https://***@host/a.tgz?*** now"
+        );
+        assert_eq!(
+            without_secrets("StoragePass  = pw\nMaxArraySize = 9"),
+            "StoragePass  = ***\nMaxArraySize = 9"
+        );
         assert_eq!(hide_values("--export=ALL,LICENSE=a b"), "--export=ALL,LICENSE=***");
         assert_eq!(hide_values("--api-key=a b"), "--api-key=***");
         assert_eq!(hide_values("--dependency=afterany:7"), "--dependency=afterany:7");

@@ -77,7 +77,13 @@ impl Site {
     }
 
     /// The same with a file for the script's standard input or output.
-    pub async fn transfer(&self, action: &str, script: &Script, input: Option<&Path>, output: Option<&Path>) -> Result<()> {
+    pub async fn transfer(
+        &self,
+        action: &str,
+        script: &Script,
+        input: Option<&Path>,
+        output: Option<&Path>,
+    ) -> Result<()> {
         self.demand(action, self.exchange(action, script, input, output).await?).map(drop)
     }
 
@@ -92,13 +98,21 @@ impl Site {
     }
 
     /// All that is sent to a site passes through here, and is logged before it goes, in case it never returns.
-    async fn exchange(&self, action: &str, script: &Script, input: Option<&Path>, output: Option<&Path>) -> Result<Reply> {
+    async fn exchange(
+        &self,
+        action: &str,
+        script: &Script,
+        input: Option<&Path>,
+        output: Option<&Path>,
+    ) -> Result<Reply> {
         tracing::info!("{} <- {action}: {}", self.name, script.for_log());
         let began = Instant::now();
         let reply = self.transport.exchange(Exchange { script: script.text(), input, output }).await;
         let seconds = began.elapsed().as_secs_f64();
         match &reply {
-            Ok(reply) => tracing::info!("{} -> {action}: status {} after {seconds:.3} s", self.name, reply.status),
+            Ok(reply) => {
+                tracing::info!("{} -> {action}: status {} after {seconds:.3} s", self.name, reply.status)
+            }
             Err(error) => {
                 let why = without_secrets(&error.message);
                 tracing::info!("{} -> {action}: no answer after {seconds:.3} s: {why}", self.name);
@@ -107,7 +121,9 @@ impl Site {
         if tracing::enabled!(tracing::Level::DEBUG)
             && let Ok(reply) = &reply
         {
-            for line in script.reply_for_log(&reply.text(), &reply.stderr).lines().filter(|line| !line.is_empty()) {
+            for line in
+                script.reply_for_log(&reply.text(), &reply.stderr).lines().filter(|line| !line.is_empty())
+            {
                 tracing::debug!("{}  | {line:.500}", self.name);
             }
         }

@@ -7,8 +7,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::model::step::StepKind;
 use crate::error::{Error, OnDisk, Result};
+use crate::model::step::StepKind;
 use crate::spec::steps::stays_inside;
 
 /// A step's folder is `runs/BATCH/STEP`.

@@ -46,7 +46,9 @@ pub fn compute(setting: &Setting<'_>, reading: &mut Reading) {
                     reading.failed_checks.push(problem.clone());
                     reading.problems.push(problem);
                 }
-                Err(why) => reading.problems.push(format!("cannot check `{}`: {why} [{}]", check.text, inputs())),
+                Err(why) => {
+                    reading.problems.push(format!("cannot check `{}`: {why} [{}]", check.text, inputs()))
+                }
             }
             break;
         }

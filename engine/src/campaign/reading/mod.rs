@@ -10,7 +10,6 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use self::compute::compute;
-use crate::readings::READER_VERSION;
 use crate::error::Result;
 use crate::model::dataset::Shape;
 use crate::model::measure::{Measurement, Reading, Warning, shared};
@@ -20,6 +19,7 @@ use crate::plan::recipe::Applied;
 use crate::plan::setting::Setting;
 use crate::plugin::manifest::Kind;
 use crate::plugin::read::{self, OutputToRead};
+use crate::readings::READER_VERSION;
 use crate::readings::extract::{self, Source};
 use crate::readings::outputs::Outputs;
 use crate::readings::parsers::Context;

@@ -108,7 +108,10 @@ impl Step<'_> {
             {
                 code.push(format!("mkdir -p -- {}", quote(&self.out_dir(applied))));
             }
-            if !after && self.setting.study.site.queue.is_some() && let Some(check) = &manifest.node_check {
+            if !after
+                && self.setting.study.site.queue.is_some()
+                && let Some(check) = &manifest.node_check
+            {
                 code.push(format!("sr_node_check() {{\n{}\n}}\nsr_check_node", self.fill(applied, check)?));
             }
             let hook = if after { &manifest.after } else { &manifest.before };
@@ -132,7 +135,9 @@ impl Step<'_> {
     pub(super) fn line(&self, program: &Simple<'_>, observed: bool) -> Result<Line> {
         let mut line = Line::default();
         let add = |words: &mut String, more: &str| {
-            if !more.is_empty() { words.extend([more, " "]); }
+            if !more.is_empty() {
+                words.extend([more, " "]);
+            }
         };
         add(
             &mut line.inner,

@@ -159,7 +159,9 @@ fn last_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
     // The first line has lost its start; it stays only if there is no other.
-    if skipped > 0 && let Some(newline) = memchr::memchr(b'\n', bytes.trim_ascii_end()) {
+    if skipped > 0
+        && let Some(newline) = memchr::memchr(b'\n', bytes.trim_ascii_end())
+    {
         bytes.drain(..=newline);
     }
     Ok(bytes)

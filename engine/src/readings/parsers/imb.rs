@@ -124,6 +124,8 @@ fn label_smaller_groups(tables: &mut [Table]) {
     for table in tables {
         let is_smaller = most.get(&table.title).is_some_and(|&largest| count(table) < largest);
         let processes = table.settings.remove_entry(PROCESSES);
-if is_smaller { table.labels.extend(processes); }
+        if is_smaller {
+            table.labels.extend(processes);
+        }
     }
 }

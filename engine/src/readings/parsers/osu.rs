@@ -91,7 +91,9 @@ fn read(path: &Path, _: &Context, findings: &mut Findings) {
             matrix = Some(curves::BANDWIDTH);
         } else if comment == "Message Rate Profile" {
             matrix = Some(curves::MESSAGE_RATE);
-        } else if let Some(metric) = matrix && pattern!(r"^\d+(\s+\d+)*$").is_match(comment) {
+        } else if let Some(metric) = matrix
+            && pattern!(r"^\d+(\s+\d+)*$").is_match(comment)
+        {
             let windows =
                 comment.split_whitespace().map(|size| Labelled(metric, "window", Value::label(size)));
             curves.columns([Label("size")].into_iter().chain(windows).collect(), line.number)?;

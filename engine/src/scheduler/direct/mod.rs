@@ -13,8 +13,13 @@ const FUNCTIONS: &str = include_str!("../../../../templates/schedulers/direct/dr
 /// What `sr_launch` returns on a machine that cannot run steps.
 const UNFIT: i32 = 78;
 
-static RULES: SchedulerRules =
-    SchedulerRules { name: NO_QUEUE, title: "a direct site", launcher: "mpirun", options: &[], check_argument: |_| Ok(()) };
+static RULES: SchedulerRules = SchedulerRules {
+    name: NO_QUEUE,
+    title: "a direct site",
+    launcher: "mpirun",
+    options: &[],
+    check_argument: |_| Ok(()),
+};
 
 pub struct Direct;
 
@@ -51,7 +56,9 @@ impl Scheduler for Direct {
                     let process = Listed { task: 0, job: pid.to_owned(), phase: Phase::Running };
                     listing.jobs.insert(batch.token.clone(), vec![process]);
                 }
-                Some(("elsewhere", host)) => drop(listing.elsewhere.insert(batch.token.clone(), host.to_owned())),
+                Some(("elsewhere", host)) => {
+                    drop(listing.elsewhere.insert(batch.token.clone(), host.to_owned()))
+                }
                 _ => {}
             }
         }

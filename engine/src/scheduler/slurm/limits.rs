@@ -163,7 +163,10 @@ impl ClusterLimits {
 impl Limits for ClusterLimits {
     fn describe(&self) -> Option<String> {
         let (version, accounting) = (&self.version, if self.accounting { "with" } else { "without" });
-        Some(format!("Slurm {version} answers, {accounting} accounting; arrays take up to {} jobs", self.max_array))
+        Some(format!(
+            "Slurm {version} answers, {accounting} accounting; arrays take up to {} jobs",
+            self.max_array
+        ))
     }
 
     fn max_array(&self) -> usize {

@@ -63,7 +63,8 @@ impl Scheduler for Slurm {
         let folder = site.batch_folder(batch);
         // These are arguments, because SBATCH_* variables beat the header. Requeueing would run a script again
         // in the same folders, so retries are ours.
-        let mut words = ["--parsable", "--no-requeue", "--open-mode=append", "--chdir=/"].map(str::to_owned).to_vec();
+        let mut words =
+            ["--parsable", "--no-requeue", "--open-mode=append", "--chdir=/"].map(str::to_owned).to_vec();
         words.push(format!("--job-name={}", batch.token));
         words.push(format!("--array=0-{}", batch.tasks.len().saturating_sub(1)));
         words.push(format!("--output={}/log.%a", folder.replace('%', "%%")));
@@ -88,7 +89,13 @@ impl Scheduler for Slurm {
     }
 
     /// The name must match too, because Slurm can reuse an id. scancel also complains of a job that has just ended.
-    async fn cancel(&self, site: &Site, batch: &Batch, tasks: &[(&str, u32)], only_waiting: bool) -> Result<()> {
+    async fn cancel(
+        &self,
+        site: &Site,
+        batch: &Batch,
+        tasks: &[(&str, u32)],
+        only_waiting: bool,
+    ) -> Result<()> {
         let mut words = vec!["--quiet".to_owned(), format!("--name={}", batch.token)];
         words.extend(only_waiting.then(|| "--state=PENDING".to_owned()));
         words.extend(tasks.iter().map(|(job, task)| format!("{job}_{task}")));
@@ -105,7 +112,8 @@ impl Scheduler for Slurm {
 
     /// There are none where there is no accounting.
     async fn past_endings(&self, site: &Site, jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
-        let script = new_script().call("sr_in_full", ["sacct", "-nXP", "-o", "JobID,State,JobName", "-j", &jobs.join(",")]);
+        let script = new_script()
+            .call("sr_in_full", ["sacct", "-nXP", "-o", "JobID,State,JobName", "-j", &jobs.join(",")]);
         Ok(replies::accounts(&site.run("ask how jobs ended", &script).await?.text()))
     }
 

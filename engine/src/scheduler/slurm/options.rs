@@ -1,7 +1,7 @@
 //! What a job asks Slurm for, and which of sbatch's options a study may not touch.
 
-use crate::model::allocation::Allocation;
 use crate::error::{Error, Result};
+use crate::model::allocation::Allocation;
 
 /// Replacing one of these would hide a job from scalerun, or break the order of builds and runs.
 const OURS: [(&str, &str); 13] = [
@@ -99,7 +99,8 @@ impl Sbatch<'_> {
                 .find(|pair| pair.0 == key)
         };
         settings.extend(
-            self.0.options
+            self.0
+                .options
                 .iter()
                 .map(|(key, value)| (*key, short(key).map_or("", |pair| pair.1), Some(value.clone()))),
         );

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::scheduler::Listing;
 use crate::model::observation::{Ending, Listed, Phase, Submission};
+use crate::scheduler::Listing;
 use crate::transport::Reply;
 
 pub fn submission(reply: &Reply) -> Submission {

@@ -94,7 +94,9 @@ async fn listen(stderr: ChildStderr, log: watch::Sender<Log>, terminal: Option<T
                 log.said.clear();
             } else if !CHATTER.iter().any(|start| line.starts_with(start)) {
                 // The instructions for a second factor come this way.
-                if !log.is_logged_in { terminal.iter().for_each(|terminal| terminal.say(&line)); }
+                if !log.is_logged_in {
+                    terminal.iter().for_each(|terminal| terminal.say(&line));
+                }
                 log.said.drain(..log.said.len().saturating_sub(40));
                 log.said.push(line);
             }
@@ -120,7 +122,9 @@ impl Drop for Process {
     /// Once logged in, ssh may be the master of the user's other sessions, and leaves when its input closes.
     fn drop(&mut self) {
         let pid = self.child.id().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
-        if let Some(pid) = pid && !self.log.borrow().is_logged_in {
+        if let Some(pid) = pid
+            && !self.log.borrow().is_logged_in
+        {
             // TERM lets it turn the terminal's echo back on.
             let _ = kill_process(pid, Signal::TERM);
         }
