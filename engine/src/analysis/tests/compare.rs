@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::analysis::Comparison;
-use crate::analysis::views::compare;
+use crate::analysis::compare;
 use crate::output::{self, Format};
 
 fn campaign(threads: &[i64], repeat: u32, factor: f64) -> Dataset {

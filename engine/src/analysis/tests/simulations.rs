@@ -2,11 +2,12 @@
 
 use super::*;
 use crate::analysis::adaptive::wanted_repeats;
+use crate::analysis::compare;
 use crate::analysis::dataset::Repeat;
 use crate::analysis::stats::Moments;
 use crate::analysis::stats::ratio::Estimate;
 use crate::analysis::stats::regression;
-use crate::analysis::views::{compare, ranking, variants};
+use crate::analysis::views::{ranking, variants};
 use crate::measure::Better;
 
 fn frequency(what: &str, trials: u32, mut happens: impl FnMut() -> bool) -> f64 {

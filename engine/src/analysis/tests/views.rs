@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use super::*;
-use crate::analysis::findings::doubts;
+use crate::analysis::doubts;
 use crate::analysis::{closing_table, view};
 use crate::output::Format;
 use crate::state::State;

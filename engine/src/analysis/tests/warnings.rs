@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::analysis::dataset::{Build, NodeRecord, Provenance};
-use crate::analysis::findings::doubts;
+use crate::analysis::doubts;
 use crate::state::State;
 
 /// Each run's messages.

@@ -54,10 +54,7 @@ pub fn decisive(dataset: &Dataset) -> Vec<Variant<'_>> {
 }
 
 /// Also counts the points whose baseline is missing or has no result.
-pub(super) fn of_values(
-    dataset: &Dataset,
-    wanted: impl Fn(&Measurement) -> bool,
-) -> (Vec<Variant<'_>>, usize) {
+pub fn of_values(dataset: &Dataset, wanted: impl Fn(&Measurement) -> bool) -> (Vec<Variant<'_>>, usize) {
     let grid = Grid::new(dataset);
     let mut on_curves = vec![false; dataset.axes.len()];
     sweeps::find(dataset, &grid)
