@@ -206,6 +206,6 @@ fn a_generated_file_that_is_out_of_date_is_made_again_and_no_other() {
             study.write(&format!("src/{file}"), &format!("{text}\n"));
         }
         shell(&study, "cd src; touch -d @1000 stale; touch -d @5000.01 fresh; touch -d @5000.02 fresh.in");
-        assert_eq!(built(&study), "new kept", "{source}");
+        assert_eq!(built(&study), "kept new", "{source}");
     }
 }
