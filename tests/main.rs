@@ -27,3 +27,4 @@ mod ssh_login;
 mod ssh_outage;
 mod support;
 mod timer;
+mod verdicts;

@@ -71,7 +71,7 @@ fn sorting_filtering_hovering_and_downloads_work_without_a_network() {
     let study = Study::new(SCALING);
     study.ok("run study.toml");
     let mut browser = opened(&study);
-    assert!(browser.text("#findings").contains("compiler=clang is worse than compiler=gcc"));
+    assert!(browser.text("#findings").contains("slower than compiler=gcc"));
     assert_eq!(browser.count("#unfinished, #threads, #sizes, #counters"), 0);
 
     let threads = "#view-scaling td:nth-child(2)";

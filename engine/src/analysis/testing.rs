@@ -4,7 +4,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{View, ViewTable};
-use crate::model::dataset::{Axis, Dataset, Outcome, Point, Provenance, Repeat, Run, Shape};
+use crate::model::dataset::{Axis, Dataset, JobId, Outcome, Point, Provenance, Repeat, Run, Shape};
 use crate::model::measure::{Better, Measurement};
 use crate::model::state::State;
 use crate::model::value::Value;
@@ -107,6 +107,18 @@ fn run(repeat: u32, values: Vec<Measurement>) -> Run {
     Run { repeat, outcome, values, warnings: Vec::new(), facts: Default::default(), is_excluded: false }
 }
 
+/// Puts each run into the job of this number. The jobs of different `campaign`s are never the same.
+pub fn in_jobs(mut dataset: Dataset, campaign: &str, job: impl Fn(&Point, u32) -> u32) -> Dataset {
+    for point in &mut dataset.points {
+        let jobs = Vec::from_iter(point.runs.iter().map(|run| job(point, run.repeat)));
+        for (run, job) in point.runs.iter_mut().zip(jobs) {
+            let origin = run.outcome.provenance.as_mut().unwrap();
+            (origin.job, origin.host) = (Some(JobId::new(campaign, job)), format!("node{job}"));
+        }
+    }
+    dataset
+}
+
 pub fn time(seconds: f64) -> Measurement {
     Measurement::new("wall_time", seconds, Some("s"))
 }
@@ -134,6 +146,11 @@ impl Noise {
 
     pub fn between(&mut self, low: f64, high: f64) -> f64 {
         low + (high - low) * self.0.random::<f64>()
+    }
+
+    /// With a median of 1, and this standard deviation of its logarithm.
+    pub fn log_normal(&mut self, spread: f64) -> f64 {
+        (self.around(1.0, spread) - 1.0).exp()
     }
 
     /// Normal, with a standard deviation of `spread` times the mean.

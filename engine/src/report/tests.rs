@@ -47,6 +47,21 @@ fn a_scaling_curve_has_its_figures_the_ideal_and_the_fit() {
 }
 
 #[test]
+fn a_poor_fit_is_not_drawn() {
+    let mut times = [10.0, 2.0, 9.0, 1.5, 12.0].into_iter();
+    let erratic = Study::new().numbers("threads", [1, 2, 4, 8, 16]).times(|_, _| times.next().unwrap());
+    let html = section(&erratic, "scaling");
+    assert!(html.contains(">ideal<") && !html.contains("Amdahl fit") && !html.contains("USL fit"), "{html}");
+}
+
+#[test]
+fn a_rate_whose_interval_has_no_upper_end_is_drawn() {
+    let study = Study::new().numbers("threads", [1, 2]).metric("fom").repeat(2);
+    let html = section(&study.measure(|_, repeat| vec![rate("fom", f64::from(repeat))]), "scaling");
+    assert!(html.contains(" or more)") && !html.contains("to inf") && !html.contains("NaN"), "{html}");
+}
+
+#[test]
 fn weak_scaling_has_a_level_ideal_and_gustafsons_law() {
     let mut dataset =
         Study::new().numbers("ranks", [1, 2, 4, 8]).times(|point, _| 9.0 + number(point, "ranks").log2());

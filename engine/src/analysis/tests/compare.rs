@@ -1,19 +1,11 @@
 //! Two campaigns against each other.
 
 use super::*;
-use crate::analysis::Comparison;
-use crate::analysis::views::compare;
-use crate::output::{self, Format};
+use crate::analysis::compare::undecided::Needed;
 
 fn campaign(threads: &[i64], repeat: u32, factor: f64) -> Dataset {
     let study = Study::new().numbers("threads", threads.to_vec()).repeat(repeat);
     study.times(|point, repeat| factor * jitter(repeat) / number(point, "threads"))
-}
-
-fn text(comparison: &Comparison, format: Format) -> String {
-    let mut out = Vec::new();
-    output::write_comparison(comparison, format, &mut out).unwrap();
-    String::from_utf8(out).unwrap()
 }
 
 #[test]
@@ -118,4 +110,40 @@ fn among_many_rows_people_see_only_the_changes() {
     };
     let markdown = text(&compare(&campaign(1.0), &campaign(1.5), 0.05), Format::Markdown);
     assert!(markdown.contains("block: 150") && markdown.contains("Not shown: 199 minor rows"), "{markdown}");
+}
+
+#[test]
+fn a_slowdown_that_no_single_point_proves_is_a_regression_when_pooled() {
+    let campaign = |factor: f64| {
+        let study = Study::new().numbers("threads", [1, 2, 4, 8, 16, 32, 64]).repeat(2);
+        study.times(|point, repeat| factor * (1.0 + 0.03 * f64::from(repeat)) / number(point, "threads"))
+    };
+    let comparison = compare(&campaign(1.0), &campaign(1.3), 0.05);
+    assert!(comparison.regressed() && comparison.counts.regressions == 0);
+    let said = text(&comparison, Format::Table);
+    assert!(said.starts_with("A regression beyond 5%") && said.contains("B is 30% slower than A"), "{said}");
+    let rows: Vec<Json> = serde_json::from_str(&text(&comparison, Format::Json)).unwrap();
+    assert_eq!((&rows[0]["regression"], &rows[0]["pooled_regression"]), (&json!(false), &json!(true)));
+    assert!(!compare(&campaign(1.0), &campaign(1.3), 0.4).regressed());
+}
+
+#[test]
+fn no_regression_is_said_only_where_the_data_rule_one_out() {
+    let noisy = |repeat| Study::new().repeat(repeat).times(|_, repeat| jitter(repeat).powi(25));
+    let few = compare(&noisy(3), &noisy(3), 0.05);
+    let said = text(&few, Format::Table);
+    assert!(few.is_inconclusive() && said.starts_with("Inconclusive"), "{said}");
+    let Some(Needed::Repeats(advised)) = few.needed else { panic!("{said}") };
+    assert!(said.contains(&format!("About {advised} repeats a side would rule one out")), "{said}");
+    let enough = compare(&noisy(advised as u32), &noisy(advised as u32), 0.05);
+    assert!(!enough.is_inconclusive() && text(&enough, Format::Table).starts_with("No regression"));
+    assert!(compare(&noisy(1), &noisy(1), 0.05).is_inconclusive());
+}
+
+#[test]
+fn times_of_zero_neither_show_a_regression_nor_rule_one_out() {
+    for (a, b) in [([0.0; 4], [0.0; 4]), ([0.0, 0.01, 0.01, 0.01], [0.09; 4])] {
+        let comparison = compare(&sample(&a), &sample(&b), 0.05);
+        assert!(comparison.is_inconclusive(), "{}", text(&comparison, Format::Table));
+    }
 }

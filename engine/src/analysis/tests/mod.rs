@@ -1,9 +1,14 @@
 //! The analysis as its callers see it: datasets in, rows and sentences out.
 
 mod compare;
+mod effects;
+mod jobs;
 mod profiles;
+mod questions;
 mod scaling;
 mod scipy;
+mod shapes;
+mod simulated_jobs;
 mod simulations;
 mod variants;
 mod views;
@@ -12,10 +17,11 @@ mod warnings;
 use serde_json::{Value as Json, json};
 
 use super::testing::*;
-use super::{View, annotate, findings};
-use crate::model::dataset::Dataset;
+use super::{Comparison, View, annotate, doubts, findings};
+use crate::model::dataset::{Dataset, Point, Statistic};
 use crate::model::measure::Measurement;
 use crate::model::value::Value;
+use crate::output::{self, Format};
 
 fn field(rows: &[Json], name: &str) -> Json {
     rows.iter().map(|row| row[name].clone()).collect()
@@ -24,6 +30,48 @@ fn field(rows: &[Json], name: &str) -> Json {
 /// A factor close to 1 that differs by repeat and has no trend.
 fn jitter(repeat: u32) -> f64 {
     [1.0, 1.002, 0.998, 0.999, 1.001][(repeat as usize - 1) % 5]
+}
+
+fn compare(a: &Dataset, b: &Dataset, threshold: f64) -> Comparison {
+    super::compare(a, b, threshold, &[])
+}
+
+fn text(comparison: &Comparison, format: Format) -> String {
+    let mut out = Vec::new();
+    output::write_comparison(comparison, format, &mut out).unwrap();
+    String::from_utf8(out).unwrap()
+}
+
+/// One point with these times.
+fn sample(times: &[f64]) -> Dataset {
+    Study::new().repeat(times.len() as u32).times(|_, repeat| times[repeat as usize - 1])
+}
+
+fn with_median(mut dataset: Dataset) -> Dataset {
+    dataset.question.statistic = Statistic::Median;
+    dataset
+}
+
+/// Those of a row's warnings.
+fn codes(row: &Json) -> Vec<&str> {
+    row["warnings"].as_array().unwrap().iter().map(|warning| warning["code"].as_str().unwrap()).collect()
+}
+
+fn frequency(what: &str, trials: u32, mut happens: impl FnMut() -> bool) -> f64 {
+    let frequency = (0..trials).map(|_| f64::from(happens())).sum::<f64>() / f64::from(trials);
+    println!("{what}: {:.1}% of {trials}", 100.0 * frequency);
+    frequency
+}
+
+fn covers(interval: Option<(f64, f64)>, truth: f64) -> bool {
+    interval.is_some_and(|(low, high)| (low..=high).contains(&truth))
+}
+
+/// Any verdict of the study is `better` or `worse`, whether of a point or pooled.
+fn shows_a_difference(dataset: &Dataset) -> bool {
+    let variants = super::variants::of_values(dataset, |_| true);
+    let single = variants.each.iter().map(|variant| variant.contrast.verdict);
+    single.chain(variants.effects.iter().map(|effect| effect.verdict)).any(|verdict| verdict.is_difference())
 }
 
 #[track_caller]

@@ -28,6 +28,20 @@ fn amg_helper_threads_do_not_count_as_active() {
 }
 
 #[test]
+fn a_thread_beyond_those_asked_for_counts_only_if_it_works_like_the_others() {
+    let balance = |third: f64| {
+        let dataset = Study::new().numbers("threads", [2]).measure(|_, _| {
+            let times = [("1", 0.5), ("2", 0.5), ("3", third)];
+            times.map(|(tid, time)| thread("thread_time", time, &[("tid", tid)])).into()
+        });
+        rows(View::Balance, &dataset).remove(0)
+    };
+    assert_eq!((&balance(0.02)["load_balance"], codes(&balance(0.02))), (&json!(1.0), vec!["spin_wait"]));
+    assert_near(balance(0.35)["load_balance"].clone(), 0.9, 1e-9);
+    assert!(codes(&balance(0.35)).contains(&"extra_threads"));
+}
+
+#[test]
 fn a_probe_and_a_profiler_see_each_thread_once() {
     let dataset = Study::new().measure(|_, _| {
         let mut values = Vec::new();
@@ -90,7 +104,7 @@ fn the_serial_function_is_the_one_that_stops_scaling() {
     assert_near(functions[7]["speedup"].clone(), 8.0, 1e-12);
     assert_says(
         &findings(&dataset),
-        "stops scaling is setup: under 50% efficiency from threads=4, and 67% of the time at threads=8",
+        "setup is the largest function that stops scaling: under 50% efficient from threads=4, and 67% of the time at threads=8",
     );
 }
 
@@ -102,7 +116,10 @@ fn a_function_that_stops_scaling_is_found_behind_curves_without_a_profile() {
             is(point, "profiler", "perf").then(|| thread("function_time", 1.0, &[("function", "f")]));
         [time(1.0)].into_iter().chain(profile).collect()
     });
-    assert_says(&findings(&dataset), "stops scaling with profiler=perf case=0 is f");
+    assert_says(
+        &findings(&dataset),
+        "f is the largest function that stops scaling with profiler=perf case=0",
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Which points form curves, and the figures along them.
 
 use super::*;
-use crate::model::dataset::{Point, Scaling};
+use crate::model::dataset::Scaling;
 
 fn ideal(point: &Point, _: u32) -> f64 {
     64.0 / point.shape.cores() as f64
@@ -39,12 +39,15 @@ fn amg_has_its_published_figures() {
     assert_near(fits[1]["contention"].clone(), 0.0546, 5e-5);
     assert_near(fits[1]["coherency"].clone(), 0.000248, 5e-7);
     assert_near(fits[1]["peak_cores"].clone(), 2.0 * 61.8, 0.1);
-    assert_eq!(field(&fits, "quality"), json!(["good", "good", "poor"]));
+    assert_eq!(field(&fits, "quality"), json!(["good", "good"]));
     assert_eq!(fits[0]["efficient_cores"], 32.0);
 
     let sentences = findings(&amg());
-    assert_says(&sentences, "from wall_time = 173.3 s at threads=1: the best speedup is 11.7 at threads=96");
-    assert_says(&sentences, "under 50% beyond threads=16");
+    assert_eq!(
+        sentences[0],
+        "Scales well to 16 threads (8.8× faster, 55% efficient). Going on to 96 threads gives only 11.7× \
+         (12% efficient). Use 16 threads. Baseline: 173.3 s at 1 thread."
+    );
     assert_says(&sentences, "peaks at 124 cores");
 }
 
@@ -109,16 +112,15 @@ fn weak_scaling_of_times_and_rates() {
 }
 
 #[test]
-fn a_named_baseline_is_used_or_missed_but_never_replaced() {
+fn a_named_baseline_is_used_and_another_stands_in_if_it_has_no_result() {
     let mut dataset = Study::new().numbers("threads", [1, 2, 4]).times(ideal);
     dataset.question.baseline.insert("threads".into(), Value::Int(2));
     let scaling = rows(View::Scaling, &dataset);
     assert_eq!(field(&scaling, "speedup"), json!([0.5, 1.0, 2.0]));
     assert_eq!(field(&scaling, "efficiency"), json!([1.0, 1.0, 1.0]));
     dataset.points[1].runs.clear();
-    let table = table(View::Scaling, &dataset);
-    assert!(table.rows.is_empty());
-    assert_says(&table.notes, "has no result");
+    assert_eq!(field(&rows(View::Scaling, &dataset), "speedup"), json!([1.0, 4.0]));
+    assert_says(&doubts(&dataset), "the baseline threads=2 has no result, so speedup is from cores=1");
 }
 
 #[test]
@@ -137,10 +139,10 @@ fn few_points_give_no_fit_and_erratic_ones_a_poor_fit() {
         field(&rows(View::Fits, &Study::new().numbers("threads", threads.to_vec()).times(ideal)), "model")
     };
     assert_eq!(models(&[1, 2]), json!([]));
-    assert_eq!(models(&[1, 2, 4]), json!(["amdahl", "gustafson"]));
+    assert_eq!(models(&[1, 2, 4]), json!(["amdahl"]));
     let mut times = [10.0, 2.0, 9.0, 1.5, 12.0].into_iter();
     let erratic = Study::new().numbers("threads", [1, 2, 4, 8, 16]).times(|_, _| times.next().unwrap());
-    assert_eq!(field(&rows(View::Fits, &erratic), "quality"), json!(["poor", "poor", "poor"]));
+    assert_eq!(field(&rows(View::Fits, &erratic), "quality"), json!(["poor", "poor"]));
     assert!(!findings(&erratic).concat().contains("fit"));
     let perfect = rows(View::Fits, &Study::new().numbers("threads", [1, 2, 4, 8]).times(ideal));
     assert!(perfect.iter().all(|row| row["peak_cores"].is_null() && row["half_efficiency_cores"].is_null()));

@@ -2,21 +2,20 @@
 
 use super::*;
 use crate::analysis::adaptive::wanted_repeats;
-use crate::analysis::stats::Moments;
-use crate::analysis::stats::ratio::Estimate;
+use crate::analysis::stats::estimate::{Estimate, Origin};
+use crate::analysis::stats::ratio::{Ratio, Verdict};
 use crate::analysis::stats::regression;
-use crate::analysis::views::{compare, ranking, variants};
-use crate::model::dataset::Repeat;
+use crate::analysis::views::{ranking, variants};
+use crate::model::dataset::{Question, Repeat};
 use crate::model::measure::Better;
 
-fn frequency(what: &str, trials: u32, mut happens: impl FnMut() -> bool) -> f64 {
-    let frequency = (0..trials).filter(|_| happens()).count() as f64 / f64::from(trials);
-    println!("{what}: {:.1}% of {trials}", 100.0 * frequency);
-    frequency
+fn estimate(values: &[f64], better: Better, statistic: Statistic) -> Estimate {
+    let origins = Vec::from_iter((1..=values.len() as u32).map(|repeat| Origin { repeat, job: None }));
+    Estimate::of(values, &origins, better, statistic).unwrap()
 }
 
-fn covers(interval: Option<(f64, f64)>, truth: f64) -> bool {
-    interval.is_some_and(|(low, high)| (low..=high).contains(&truth))
+fn interval(values: &[f64], statistic: Statistic) -> Option<(f64, f64)> {
+    estimate(values, Better::Lower, statistic).interval()
 }
 
 #[test]
@@ -25,7 +24,7 @@ fn intervals_cover_93_to_97_percent() {
     for n in [3, 5, 10, 30] {
         let mut sample = |mean, spread| Vec::from_iter((0..n).map(|_| noise.around(mean, spread)));
         let mean = frequency(&format!("mean, n = {n}"), 10_000, || {
-            covers(Moments::of(sample(10.0, 0.05)).unwrap().interval(), 10.0)
+            covers(interval(&sample(10.0, 0.05), Statistic::Mean), 10.0)
         });
         let mut ratio = |better, what: &str| {
             frequency(&format!("ratio of {what}, n = {n}"), 10_000, || {
@@ -33,9 +32,12 @@ fn intervals_cover_93_to_97_percent() {
                     let values = sample(mean, spread)
                         .into_iter()
                         .map(|t| if better == Better::Lower { t } else { 1.0 / t });
-                    Estimate::of(&Vec::from_iter(values), better).unwrap()
+                    estimate(&Vec::from_iter(values), better, Statistic::Mean)
                 });
-                covers(slow.over(&fast).unwrap().interval(), if better == Better::Lower { 4.0 } else { 0.25 })
+                covers(
+                    Ratio::of(&slow, &fast).unwrap().interval(),
+                    if better == Better::Lower { 4.0 } else { 0.25 },
+                )
             })
         };
         for coverage in [mean, ratio(Better::Lower, "times"), ratio(Better::Higher, "rates")] {
@@ -58,11 +60,7 @@ fn identical_variants_differ_in_at_most_5_percent_of_studies() {
     let mut noise = Noise::new(2);
     for repeat in [3, 5, 10] {
         let wrong = frequency(&format!("false difference, n = {repeat}"), 2000, || {
-            let dataset = identical_variants(&mut noise, repeat);
-            variants::of_values(&dataset, |_| true)
-                .0
-                .iter()
-                .any(|variant| variant.contrast.verdict.is_difference())
+            shows_a_difference(&identical_variants(&mut noise, repeat))
         });
         assert!(wrong <= 0.05, "{wrong} at n = {repeat}");
     }
@@ -78,7 +76,7 @@ fn unequal_repeats_give_no_more_false_differences() {
                     let ran = f64::from(repeat) <= number(point, "runs");
                     Vec::from_iter(ran.then(|| time(noise.around(1.0, 0.03))))
                 });
-            variants::decisive(&dataset)[0].contrast.verdict.is_difference()
+            shows_a_difference(&dataset)
         });
         assert!(wrong <= 0.05, "{wrong} at {few} against {many}");
     }
@@ -91,7 +89,7 @@ fn rounding_makes_no_difference_between_identical_variants() {
         let wrong = frequency(&format!("false difference by rounding, n = {repeat}"), 2000, || {
             let study = Study::new().names("flags", &["a", "b"]).repeat(repeat);
             let dataset = study.times(|_, _| noise.around(15.5, 0.01).round() / 100.0);
-            variants::decisive(&dataset)[0].contrast.verdict.is_difference()
+            shows_a_difference(&dataset)
         });
         assert!(wrong <= 0.05, "{wrong} at n = {repeat}");
     }
@@ -117,15 +115,97 @@ fn a_real_difference_is_found() {
         let study = Study::new().names("flags", &["a", "b"]).repeat(5);
         let dataset =
             study.times(|point, _| noise.around(if is(point, "flags", "a") { 1.0 } else { 1.1 }, 0.02));
-        variants::decisive(&dataset)[0].contrast.verdict.is_difference()
+        shows_a_difference(&dataset)
     });
     assert!(found > 0.95);
+}
+
+/// Two compilers at seven thread counts with three repeats and 3% noise.
+fn seven_points(noise: &mut Noise, slowdown: f64) -> Dataset {
+    let study = Study::new().names("cc", &["a", "b"]).numbers("threads", [1, 2, 4, 8, 16, 32, 64]).repeat(3);
+    study.times(|point, _| {
+        noise.around(if is(point, "cc", "a") { 1.0 } else { slowdown } / number(point, "threads"), 0.03)
+    })
+}
+
+#[test]
+fn pooling_finds_a_small_uniform_slowdown_and_invents_none() {
+    let mut noise = Noise::new(10);
+    let found = frequency("5% over 7 points found when pooled", 1000, || {
+        variants::decisive(&seven_points(&mut noise, 1.05)).effects[0].verdict == Verdict::Worse
+    });
+    let wrong = frequency("false difference over 7 points", 2000, || {
+        shows_a_difference(&seven_points(&mut noise, 1.0))
+    });
+    assert!(found >= 0.9 && wrong <= 0.05);
+}
+
+type Draw = fn(&mut Noise) -> f64;
+
+/// Each kind of noise with its name and its median. A spike triples one run in ten.
+fn kinds_of_noise() -> [(&'static str, Draw, f64); 3] {
+    let spiky =
+        |noise: &mut Noise| noise.around(1.0, 0.02) * if noise.between(0.0, 1.0) < 0.1 { 3.0 } else { 1.0 };
+    // Half of all runs are the lowest five ninths of those without a spike, and Φ(0.13971) is 5/9.
+    [
+        ("normal", |noise| noise.around(1.0, 0.05), 1.0),
+        ("log-normal", |noise| noise.log_normal(0.5), 1.0),
+        ("spiky", spiky, 1.0 + 0.02 * 0.13971),
+    ]
+}
+
+#[test]
+fn the_median_is_covered_whatever_the_noise() {
+    let mut noise = Noise::new(11);
+    for (kind, draw, median) in kinds_of_noise() {
+        for n in [6, 7, 10, 17, 30] {
+            let coverage = frequency(&format!("median, {kind} noise, n = {n}"), 4000, || {
+                covers(interval(&Vec::from_iter((0..n).map(|_| draw(&mut noise))), Statistic::Median), median)
+            });
+            assert!(coverage >= 0.94, "{coverage} under {kind} noise at n = {n}");
+        }
+    }
+}
+
+#[test]
+fn medians_of_identical_variants_rarely_differ() {
+    let mut noise = Noise::new(12);
+    for (kind, draw, _) in kinds_of_noise() {
+        for n in [3, 6, 15] {
+            let wrong =
+                frequency(&format!("false difference of medians, {kind} noise, n = {n}"), 1000, || {
+                    let study = Study::new().names("cc", &["a", "b"]).numbers("threads", [1, 2, 4]).repeat(n);
+                    shows_a_difference(&with_median(study.times(|_, _| draw(&mut noise))))
+                });
+            assert!(wrong <= 0.05, "{wrong} under {kind} noise at n = {n}");
+        }
+    }
+}
+
+#[test]
+fn skew_and_two_modes_are_told_from_normal_noise() {
+    let mut noise = Noise::new(13);
+    let mut warned = |what: &str, wanted: &[&str], draw: Draw| {
+        frequency(&format!("{wanted:?} at {what}, n = 20"), 1000, || {
+            let mut dataset = Study::new().repeat(20).times(|_, _| draw(&mut noise));
+            annotate(&mut dataset);
+            dataset.points[0].warnings().iter().any(|warning| wanted.contains(&&*warning.code))
+        })
+    };
+    let [(_, normal, _), (_, log_normal, _), _] = kinds_of_noise();
+    let split =
+        |noise: &mut Noise| noise.around(1.0, 0.01) * if noise.between(0.0, 1.0) < 0.5 { 1.2 } else { 1.0 };
+    assert!(warned("normal noise", &["skewed", "two_modes"], normal) < 0.02);
+    assert!(warned("log-normal noise", &["skewed"], log_normal) > 0.4);
+    assert!(warned("modes 20% apart", &["two_modes"], split) > 0.95);
 }
 
 const ADAPTIVE: Repeat = Repeat { min: 5, max: 30, precision: Some(0.02) };
 
 fn wanted(finished: u32, runs: &[Vec<Measurement>]) -> u32 {
-    wanted_repeats(ADAPTIVE, finished, &Vec::from_iter(runs.iter().map(Vec::as_slice)), "wall_time")
+    let samples = (1..).zip(runs).map(|(repeat, run)| (Origin { repeat, job: None }, run.as_slice()));
+    wanted_repeats(&Question { repeat: ADAPTIVE, ..Question::default() }, finished, &Vec::from_iter(samples))
+        .count
 }
 
 #[test]
@@ -140,7 +220,7 @@ fn adaptive_repeats_cover_90_percent_with_under_half_the_runs() {
             rounds += 1;
         }
         total += runs.len() as u32;
-        covers(Moments::of(runs.iter().map(|run| run[0].value)).unwrap().interval(), 10.0)
+        covers(interval(&Vec::from_iter(runs.iter().map(|run| run[0].value)), Statistic::Mean), 10.0)
     });
     let (runs, rounds) = (f64::from(total) / f64::from(trials), f64::from(rounds) / f64::from(trials));
     println!("adaptive: {runs:.1} runs in {rounds:.1} rounds");

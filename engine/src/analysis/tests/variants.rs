@@ -15,7 +15,7 @@ fn ucx_curves_part_at_32_kib() {
     assert_near(variants[5]["ratio"].clone(), 0.545, 5e-4);
     assert_says(
         &findings(&ucx()),
-        "ucx=one-rail parts from ucx=default at size 32 KiB: at 4 MiB its bandwidth [test=bibw] is 0.545",
+        "ucx=one-rail is slower than ucx=default in bandwidth [test=bibw] from size 32 KiB on, by up to 1.8× (untested)",
     );
 }
 
@@ -47,7 +47,7 @@ fn verdicts() {
     }
     assert_says(
         &findings(&flags(5, 2.0, 1.0)),
-        "flags=b is better than flags=a: its wall_time is 0.500 (0.499 to 0.501)",
+        "flags=b is 2.0× faster than flags=a: 1 s against 2 s. Use flags=b.",
     );
 }
 
@@ -84,11 +84,8 @@ fn axes_are_compared_one_at_a_time_and_thread_ids_never() {
     let variants = rows(View::Variants, &dataset);
     assert_eq!(field(&variants, "baseline"), json!([["cc=clang"; 4], ["profiler=none"; 4]].concat()));
     let sentences = findings(&dataset);
-    assert_says(
-        &sentences,
-        "Profiler overhead: profiler=perf is worse than profiler=none in all 4 comparisons: its wall_time is 1.25 times",
-    );
-    assert_says(&sentences, "cc=gcc cannot be told from cc=clang in all 4 comparisons");
+    assert_says(&sentences, "Profiler overhead: profiler=perf is 25% slower than profiler=none");
+    assert_says(&sentences, "cc=gcc cannot be told from cc=clang");
 }
 
 #[test]
@@ -101,15 +98,15 @@ fn the_ranking_shows_ties_as_ties() {
     let ranking = rows(View::Ranking, &dataset);
     assert_eq!(field(&ranking, "rank"), json!([1, 1, 3, 3, 5]));
     assert_eq!(field(&ranking, "tied"), json!([true, true, true, true, false]));
-    assert_says(&findings(&dataset), "at block=2, tied with block=1.");
+    assert_says(&findings(&dataset), "The best point is block=2, where wall_time is 1 s, tied with block=1.");
     let rates = Study::new()
         .numbers("block", 1..=3)
         .metric("fom")
         .measure(|point, _| vec![rate("fom", number(point, "block"))]);
     assert_eq!(field(&rows(View::Ranking, &rates), "mean"), json!([3.0, 2.0, 1.0]));
-    assert_says(&findings(&rates), "at block=3 (untested).");
+    assert_says(&findings(&rates), "The best point is block=3, where fom is 3 MB/s (untested).");
     let many = Study::new().numbers("block", [1, 2, 3, 4, 5, 6, 7]).measure(|_, _| vec![time(1.0)]);
-    assert_says(&findings(&many), "All 6 variants are untested");
+    assert_says(&findings(&many), "6 variants of block are untested");
 }
 
 #[test]
@@ -121,7 +118,7 @@ fn a_tie_of_unequal_means_asks_for_more_repeats_and_they_separate_it() {
     let advice =
         "100 points tie although their means differ by up to 50%: more than 2 repeats would separate";
     assert_says(&table(View::Ranking, &study(2)).notes, advice);
-    assert_says(&findings(&study(2)), advice);
+    assert_says(&findings(&study(2)), "More repeats may separate them.");
     assert_eq!(table(View::Ranking, &study(20)).notes, [""; 0]);
-    assert!(!findings(&study(20)).concat().contains("would separate"));
+    assert!(!findings(&study(20)).concat().contains("may separate"));
 }

@@ -3,10 +3,8 @@
 use clap::ValueEnum;
 
 use super::*;
-use crate::analysis::findings::doubts;
 use crate::analysis::{closing_table, view};
 use crate::model::state::State;
-use crate::output::Format;
 
 #[test]
 fn awkward_numbers_never_panic_or_print_as_nan() {
@@ -29,6 +27,12 @@ fn awkward_numbers_never_panic_or_print_as_nan() {
             ];
             if pick() == 2.0 { Vec::new() } else { values }
         });
+        if trial % 3 == 0 {
+            dataset = in_jobs(dataset, "a", |_, repeat| repeat / 2);
+        }
+        if trial % 7 < 2 {
+            dataset = with_median(dataset);
+        }
         annotate(&mut dataset);
         let tables =
             View::value_variants().iter().map(|&view| table(view, &dataset)).chain([closing_table(&dataset)]);
@@ -36,6 +40,7 @@ fn awkward_numbers_never_panic_or_print_as_nan() {
             .map(|table| written(&table, Format::Csv))
             .chain(findings(&dataset))
             .chain(doubts(&dataset))
+            .chain([super::text(&compare(&dataset, &dataset, 0.05), Format::Table)])
             .collect();
         assert!(!text.contains("NaN") && !text.contains("inf"), "{text}");
     }
@@ -73,7 +78,7 @@ fn runs_carry_their_provenance() {
             "params": { "ranks": 2, "threads": 1 }, "repeat": 1, "attempts": 1, "state": "succeeded", "reason": null,
             "exit_code": 0, "dir": "/campaign/runs/1", "command": "./solver", "env": {}, "modules": [],
             "binary_digest": "b1", "host": "node1", "cpu_model": "Example 9000", "started": "2023-11-14T22:13:21.000000Z",
-            "ended": "2023-11-14T22:13:21.500000Z", "jobs": 1, "facts": {}, "warnings": [],
+            "ended": "2023-11-14T22:13:21.500000Z", "jobs": 1, "facts": {}, "excluded": false, "warnings": [],
         })
     );
 }
@@ -109,6 +114,17 @@ threads    mean      95% interval  n  speedup  efficiency
 }
 
 #[test]
+fn a_rate_has_one_mean_in_the_closing_table_and_the_findings() {
+    let study = Study::new().numbers("threads", [1, 2]).metric("fom").repeat(2);
+    let dataset = study.measure(|point, repeat| {
+        vec![rate("fom", number(point, "threads") * if repeat == 1 { 120.0 } else { 80.0 })]
+    });
+    let table = written(&closing_table(&dataset), Format::Table);
+    assert!(table.contains(" 96") && !table.contains(" 100 "), "{table}");
+    assert_says(&findings(&dataset), "Baseline: 96");
+}
+
+#[test]
 fn the_closing_table_says_when_ratios_use_another_mean() {
     let notes = |repeat| {
         let study = Study::new().names("flags", &["a", "b"]).metric("fom").repeat(repeat);
@@ -127,7 +143,7 @@ fn the_closing_table_and_the_findings_stay_short() {
     let table = closing_table(&many);
     assert_eq!(table.rows.len(), 48);
     assert_says(&table.notes, "first 48 of 1000 points");
-    assert!(findings(&many).len() <= 12);
+    assert!(findings(&many).len() <= 5);
     let curves = Study::new().names("ucx", &["a", "b"]).metric("bandwidth");
     let curves = curves.measure(|_, _| {
         (0..30).map(|size| rate("bandwidth", 1.0).labelled("size", Value::Int(size))).collect()

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::analysis::findings::doubts;
 use crate::model::dataset::{Build, NodeRecord, Provenance};
 use crate::model::state::State;
 
@@ -12,10 +11,6 @@ fn annotated(mut dataset: Dataset) -> Vec<String> {
     annotate(&mut dataset);
     let runs = dataset.points.iter().flat_map(|point| &point.runs);
     runs.map(|run| run.warnings.iter().map(|it| format!("{}: {}\n", it.code, it.message)).collect()).collect()
-}
-
-fn sample(times: &[f64]) -> Dataset {
-    Study::new().repeat(times.len() as u32).times(|_, repeat| times[repeat as usize - 1])
 }
 
 #[test]
@@ -32,10 +27,10 @@ fn wide_intervals_outliers_and_drift_are_noisy() {
     let spiked = sample(&[1.0, 1.01, 1.2, 0.99, 1.0, 1.0, 1.01, 0.99]);
     assert_eq!(rows(View::Summary, &spiked)[0]["n"], 8);
     let messages = annotated(spiked);
-    assert_eq!(messages.concat(), messages[2]);
-    assert_eq!(
-        messages[2],
-        "noisy: repeat 3 is an outlier, and is kept: wall_time is 20% above the median\n"
+    assert_eq!(messages.concat().matches("outlier").count(), 1);
+    assert_says(
+        &messages[2..3],
+        "noisy: repeat 3 on host node1 is an outlier, and is kept: wall_time is 20% above the median",
     );
 }
 
@@ -44,9 +39,9 @@ fn points_that_hit_max_are_named() {
     let study = Study::new().numbers("block", [1, 2]).repeat(5);
     let mut dataset = study.times(|point, repeat| jitter(repeat).powf(number(point, "block").powi(6)));
     dataset.question.repeat.precision = Some(0.02);
-    assert_says(&findings(&dataset), "1 point hit max = 5 repeats before a precision of 2%: block=2 (±13%).");
+    assert_says(&doubts(&dataset), "1 point hit max = 5 repeats before a precision of 2%: block=2 (±13%).");
     dataset.question.repeat.max = 30;
-    assert!(!findings(&dataset).concat().contains("hit max"));
+    assert!(!doubts(&dataset).concat().contains("hit max"));
 }
 
 /// Two curves over threads, with the last point's run changed.
