@@ -87,8 +87,7 @@ fn small_percentages_and_ratios_near_one_keep_their_digits() {
     let shown = [0.0, 1e-12, 0.000_412, 0.005, 0.0714, 0.1, 0.666, 1.0].map(words::percent);
     assert_eq!(shown, ["0%", "0%", "0.041%", "0.5%", "7.1%", "10%", "67%", "100%"]);
     assert_eq!([0.0, 0.1, 0.125].map(words::exact_percent), ["0%", "10%", "12.5%"]);
-    assert_eq!(words::ratio(1.0042, Some((1.0031, 1.0053))), "1.004 (1.003 to 1.005)");
-    assert_eq!(words::ratio(1.2512, None), "1.25");
+    assert_eq!([1.04, 1.2512, 11.73, 120.4].map(words::factor), ["1.04×", "1.3×", "11.7×", "120×"]);
 }
 
 #[test]
