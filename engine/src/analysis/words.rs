@@ -104,14 +104,21 @@ impl Wording {
         if (low..=high).contains(&1.0) {
             format!("{} to {}", self.change(low), self.change(high))
         } else {
-            format!("{} to {}", Self::amount(near), Self::amount(far))
+            Self::amounts(near, far).join(" to ")
         }
+    }
+
+    /// Two ratios on one side of 1, both as percentages or both as factors. `far` is the further from 1.
+    pub fn amounts(near: f64, far: f64) -> [String; 2] {
+        let size = |ratio: f64| ratio.max(ratio.recip());
+        [near, far].map(|end| if size(far) >= Self::LARGE { factor(size(end)) } else { Self::amount(end) })
     }
 
     /// The interval in brackets, after a space; nothing if there is none or it is a single value.
     pub fn interval(self, interval: Option<(f64, f64)>) -> String {
-        let wide = interval.filter(|(low, high)| self.change(*low) != self.change(*high));
-        wide.map(|ends| format!(" ({})", self.range(ends))).unwrap_or_default()
+        let range = interval.map(|ends| self.range(ends));
+        let wide = range.filter(|range| range.split_once(" to ").is_some_and(|(from, to)| from != to));
+        wide.map(|range| format!(" ({range})")).unwrap_or_default()
     }
 }
 

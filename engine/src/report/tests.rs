@@ -55,13 +55,6 @@ fn a_poor_fit_is_not_drawn() {
 }
 
 #[test]
-fn a_rate_whose_interval_has_no_upper_end_is_drawn() {
-    let study = Study::new().numbers("threads", [1, 2]).metric("fom").repeat(2);
-    let html = section(&study.measure(|_, repeat| vec![rate("fom", f64::from(repeat))]), "scaling");
-    assert!(html.contains(" or more)") && !html.contains("to inf") && !html.contains("NaN"), "{html}");
-}
-
-#[test]
 fn weak_scaling_has_a_level_ideal_and_gustafsons_law() {
     let mut dataset =
         Study::new().numbers("ranks", [1, 2, 4, 8]).times(|point, _| 9.0 + number(point, "ranks").log2());
@@ -110,7 +103,7 @@ fn a_rate_is_drawn_at_the_mean_that_the_findings_use() {
         Study::new().metric("fom").repeat(2).measure(|_, repeat| vec![rate("fom", f64::from(repeat) * 30.0)]);
     assert_has(
         &section(&dataset, "variants"),
-        &["harmonic means", "\n40 MB/s (95%: 7.640 to inf)", "one repeat: 60 MB/s"],
+        &["harmonic means", "\n40 MB/s (95%: 7.640 or more)", "one repeat: 60 MB/s"],
     );
 }
 

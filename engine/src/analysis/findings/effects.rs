@@ -247,7 +247,7 @@ impl<'e, 'a> Effect<'e, 'a> {
             && apart.iter().all(|member| self.wording.direction(ratio(member)) == direction);
         if is_everywhere {
             let narrowest = apart.iter().min_by(|a, b| gap(a).total_cmp(&gap(b)))?;
-            let [least, most] = [narrowest, &widest].map(|member| Wording::amount(ratio(member)));
+            let [least, most] = Wording::amounts(ratio(narrowest), ratio(widest));
             let by = if least == most { most } else { format!("{least} to {most}") };
             return Some(format!("{this} is {direction} than {baseline} at every size, by {by}{untested}."));
         }

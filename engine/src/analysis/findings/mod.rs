@@ -80,9 +80,11 @@ fn best_point(dataset: &Dataset, suspects: &[String]) -> Option<String> {
 fn between_jobs(dataset: &Dataset) -> Option<String> {
     let share = jobs::share_between_jobs(dataset)?;
     let (conclusion, advice) = match share > 0.5 {
-        true => ("Jobs differ more than repeats do", " To narrow the intervals, raise `allocations`."),
-        false => ("Jobs differ less than repeats do", ""),
+        true => {
+            ("Jobs seem to differ more than repeats do", " More `allocations` would narrow the intervals.")
+        }
+        false => ("Jobs seem to differ less than repeats do", ""),
     };
     let (share, metric) = (percent((100.0 * share).round() / 100.0), &dataset.question.metric);
-    Some(format!("{conclusion}: {share} of the spread of {metric} is between jobs.{advice}"))
+    Some(format!("{conclusion}: about {share} of the variance of {metric} is between jobs.{advice}"))
 }

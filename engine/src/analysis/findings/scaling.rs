@@ -1,8 +1,11 @@
 //! How far a program scales, and how many cores to use.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 
 use super::{Finding, with, workload};
+use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::sweeps;
 use crate::analysis::views::fits::{self, Law, Quality};
 use crate::analysis::views::functions;
@@ -30,10 +33,14 @@ pub fn findings(dataset: &Dataset) -> (Vec<Finding>, Option<String>) {
     // Curves that lead to one conclusion are told once.
     let mut alike: IndexMap<_, (Reading, usize)> = IndexMap::new();
     for reading in all.filter_map(|(curve, advises)| Reading::of(dataset, curve, advises)) {
-        let key = (&reading.curve.over, reading.course, reading.choice.size.to_bits());
+        let key = (&reading.curve.over, reading.course, reading.amount(reading.choice));
         alike.entry(key).or_insert((reading, 0)).1 += 1;
     }
-    let told = Vec::from_iter(alike.into_values());
+    // Each axis is told of once before any is told of twice.
+    let mut seen = HashSet::new();
+    let (mut told, further): (Vec<_>, Vec<_>) =
+        alike.into_values().partition(|(reading, _)| seen.insert(&reading.curve.over));
+    told.extend(further);
     let mut found =
         Vec::from_iter(told.iter().take(MAX_CURVES).map(|(reading, alike)| reading.finding(alike - 1)));
     if told.len() > MAX_CURVES
@@ -224,7 +231,10 @@ impl<'c, 'a> Reading<'c, 'a> {
         let larger = || self.steps.iter().copied().filter(|point| point.size > self.choice.size);
         let Some((best, last)) = fastest(larger()).zip(larger().next_back()) else { return String::new() };
         let reach = |point: &CurvePoint| format!("{} ({})", factor(speedup(point)), efficient(point));
-        let falls = |from: &CurvePoint| speedup(last) * ALIKE < speedup(from);
+        let falls = |from: &CurvePoint| {
+            let is_clear = Ratio::of(&last.mean, &from.mean).is_some_and(|ratio| !ratio.may_be_one());
+            is_clear && speedup(last) * ALIKE < speedup(from)
+        };
         match (speedup(best) > ALIKE * speedup(self.choice), falls(best), falls(self.choice)) {
             (true, true, _) => {
                 let (peak, end) = (self.amount(best), self.amount(last));
@@ -232,6 +242,9 @@ impl<'c, 'a> Reading<'c, 'a> {
             }
             (false, _, true) => {
                 format!(" Going on to {} makes it slower again: {}.", self.amount(last), reach(last))
+            }
+            _ if speedup(best) <= speedup(self.choice) => {
+                format!(" Going on to {} shows no gain: {}.", self.amount(last), reach(last))
             }
             _ => format!(" Going on to {} gives only {}.", self.amount(last), reach(last)),
         }

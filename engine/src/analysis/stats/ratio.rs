@@ -65,7 +65,8 @@ impl Ratio {
     pub fn interval(&self) -> Option<(f64, f64)> {
         let Uncertainty { error, degrees, .. } = self.spread?.uncertainty;
         let factor = if error == 0.0 { 1.0 } else { (t_95(degrees) * error).exp() };
-        (self.value * factor).is_finite().then(|| (self.value / factor, self.value * factor))
+        let (low, high) = (self.value / factor, self.value * factor);
+        (low.is_normal() && high.is_finite()).then_some((low, high))
     }
 
     /// It has an interval, and that holds 1.

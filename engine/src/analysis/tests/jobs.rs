@@ -34,8 +34,9 @@ fn the_spread_between_jobs_is_reported() {
     let summary = &rows(View::Summary, &uneven)[0];
     assert_eq!(summary["allocations"], 3);
     assert_near(summary["between_jobs"].clone(), 1.0, 0.01);
-    assert_says(&findings(&uneven), "Jobs differ more than repeats do");
-    assert_says(&findings(&nodes(6, job, |_| 1.0)), "Jobs differ less than repeats do");
+    assert_says(&findings(&uneven), "Jobs seem to differ more than repeats do");
+    let even = in_jobs(sample(&[1.0, 1.1, 1.0, 1.1]), "a", |_, repeat| (repeat - 1) / 2);
+    assert_says(&findings(&even), "Jobs seem to differ less than repeats do");
     assert!(rows(View::Summary, &sample(&[1.0, 1.1]))[0]["between_jobs"].is_null());
 }
 

@@ -47,6 +47,20 @@ fn a_speedup_within_the_noise_gives_no_advice() {
 }
 
 #[test]
+fn a_fall_beyond_the_best_size_is_told_only_if_the_repeats_show_it() {
+    let sentence = |spread| {
+        let study = Study::new().numbers("threads", [1, 2, 4]).repeat(5);
+        let dataset = study.times(|point, repeat| match point.shape.threads {
+            4 => 0.6 * jitter(repeat).powi(spread),
+            threads => jitter(repeat) / f64::from(threads),
+        });
+        findings(&dataset).remove(0)
+    };
+    assert!(sentence(1).contains("Going on to 4 threads makes it slower again"), "{}", sentence(1));
+    assert!(sentence(200).contains("Going on to 4 threads shows no gain"), "{}", sentence(200));
+}
+
+#[test]
 fn nothing_is_claimed_from_a_time_of_zero() {
     let times = [[0.04; 3], [0.02; 3], [0.0, 0.01, 0.0]];
     let time = |place: u32, repeat: u32| times[place as usize][repeat as usize - 1];

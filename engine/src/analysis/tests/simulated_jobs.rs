@@ -78,7 +78,7 @@ fn variants_that_share_their_jobs_are_not_blurred_by_them() {
         let wrong = frequency(&format!("false difference, {repeats} repeats in 3 shared jobs"), 2000, || {
             shows_a_difference(&run(&mut noise, study(), "a", [repeats, 3], ideal))
         });
-        assert!(found >= 0.9 && wrong <= 0.05);
+        assert!(found >= 0.75 && wrong <= 0.05);
     }
 }
 

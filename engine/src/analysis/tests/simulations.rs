@@ -140,6 +140,22 @@ fn pooling_finds_a_small_uniform_slowdown_and_invents_none() {
     assert!(found >= 0.9 && wrong <= 0.05);
 }
 
+#[test]
+fn busy_spells_that_slow_whole_rounds_rarely_pass_for_a_regression() {
+    let mut noise = Noise::new(14);
+    let mut campaign = || {
+        let rounds = [(); 5].map(|()| noise.around(1.0, 0.05));
+        Study::new()
+            .numbers("block", 1..=6)
+            .repeat(5)
+            .times(|_, round| noise.around(rounds[round as usize - 1], 0.02))
+    };
+    let wrong = frequency("false regression at threshold 0, rounds 5% apart", 1000, || {
+        compare(&campaign(), &campaign(), 0.0).regressed()
+    });
+    assert!(wrong <= 0.05);
+}
+
 type Draw = fn(&mut Noise) -> f64;
 
 /// Each kind of noise with its name and its median. A spike triples one run in ten.

@@ -47,7 +47,7 @@ fn verdicts() {
     }
     assert_says(
         &findings(&flags(5, 2.0, 1.0)),
-        "flags=b is 2.0× faster than flags=a: 1 s against 2 s. Use flags=b.",
+        "flags=b is 2.0× faster than flags=a: 1.000 s against 2.000 s. Use flags=b.",
     );
 }
 
@@ -98,7 +98,10 @@ fn the_ranking_shows_ties_as_ties() {
     let ranking = rows(View::Ranking, &dataset);
     assert_eq!(field(&ranking, "rank"), json!([1, 1, 3, 3, 5]));
     assert_eq!(field(&ranking, "tied"), json!([true, true, true, true, false]));
-    assert_says(&findings(&dataset), "The best point is block=2, where wall_time is 1 s, tied with block=1.");
+    assert_says(
+        &findings(&dataset),
+        "The best point is block=2, where wall_time is 1.000 s, tied with block=1.",
+    );
     let rates = Study::new()
         .numbers("block", 1..=3)
         .metric("fom")
