@@ -33,7 +33,8 @@ pub fn findings(dataset: &Dataset) -> (Vec<Finding>, Option<String>) {
     // Curves that lead to one conclusion are told once.
     let mut alike: IndexMap<_, (Reading, usize)> = IndexMap::new();
     for reading in all.filter_map(|(curve, advises)| Reading::of(dataset, curve, advises)) {
-        let key = (&reading.curve.over, reading.course, reading.amount(reading.choice));
+        let choice = (reading.course != Course::Unclear).then(|| reading.amount(reading.choice));
+        let key = (&reading.curve.over, reading.course, choice);
         alike.entry(key).or_insert((reading, 0)).1 += 1;
     }
     // Each axis is told of once before any is told of twice.
