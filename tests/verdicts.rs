@@ -41,7 +41,7 @@ fn slips_in_those_keys_are_refused_before_anything_runs() {
         ("", "statistic = 'mode'", "median"),
         ("", "exclude = 'hots == 1'", "hots"),
         ("", "exclude = 'host > 1'", "host"),
-        ("allocations = 0", "", "at least 1"),
+        ("allocations = 0", "", "from 1 up"),
     ] {
         let study = timed("n", &format!("matrix.n = [1, 2]\n{run}"), analyze);
         study.scalerun("run study.toml").exits(2).says(why);

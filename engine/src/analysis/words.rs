@@ -87,10 +87,13 @@ impl Wording {
 
     /// As `10%` or `2.8×`.
     pub fn amount(ratio: f64) -> String {
-        match ratio.max(ratio.recip()) {
-            large if large >= Self::LARGE => factor(large),
-            _ => percent((ratio - 1.0).abs()),
-        }
+        Self::amount_like(ratio, ratio)
+    }
+
+    /// As a percentage or as a factor, whichever `model` is given as, so that the two can be read together.
+    pub fn amount_like(ratio: f64, model: f64) -> String {
+        let size = |ratio: f64| ratio.max(ratio.recip());
+        if size(model) >= Self::LARGE { factor(size(ratio)) } else { percent((ratio - 1.0).abs()) }
     }
 
     /// As `10% slower`.
@@ -98,27 +101,22 @@ impl Wording {
         format!("{} {}", Self::amount(ratio), self.direction(ratio))
     }
 
-    /// As `8% to 12%` for two ratios on one side of 1, and otherwise as `2% faster to 3% slower`.
+    /// As `2% faster to 3% slower`.
     pub fn range(self, (low, high): (f64, f64)) -> String {
-        let (near, far) = if high < 1.0 { (high, low) } else { (low, high) };
-        if (low..=high).contains(&1.0) {
-            format!("{} to {}", self.change(low), self.change(high))
-        } else {
-            Self::amounts(near, far).join(" to ")
-        }
+        format!("{} to {}", self.change(low), self.change(high))
     }
 
-    /// Two ratios on one side of 1, both as percentages or both as factors. `far` is the further from 1.
-    pub fn amounts(near: f64, far: f64) -> [String; 2] {
-        let size = |ratio: f64| ratio.max(ratio.recip());
-        [near, far].map(|end| if size(far) >= Self::LARGE { factor(size(end)) } else { Self::amount(end) })
-    }
-
-    /// The interval in brackets, after a space; nothing if there is none or it is a single value.
-    pub fn interval(self, interval: Option<(f64, f64)>) -> String {
-        let range = interval.map(|ends| self.range(ends));
-        let wide = range.filter(|range| range.split_once(" to ").is_some_and(|(from, to)| from != to));
-        wide.map(|range| format!(" ({range})")).unwrap_or_default()
+    /// A ratio's interval in brackets, after a space; nothing if there is none or its ends read the same.
+    pub fn interval(self, ratio: f64, interval: Option<(f64, f64)>) -> String {
+        let [from, to] = match interval {
+            None => return String::new(),
+            Some((low, high)) if (low..=high).contains(&1.0) => [low, high].map(|end| self.change(end)),
+            Some((low, high)) => {
+                let nearest_first = if high < 1.0 { [high, low] } else { [low, high] };
+                nearest_first.map(|end| Self::amount_like(end, ratio))
+            }
+        };
+        if from == to { String::new() } else { format!(" ({from} to {to})") }
     }
 }
 

@@ -99,7 +99,8 @@ fn explanation(comparison: &Comparison) -> Vec<String> {
 }
 
 fn overall(Overall { metric, wording, pool, .. }: &Overall) -> String {
-    let (change, interval) = (wording.change(pool.ratio.value), wording.interval(pool.ratio.interval()));
+    let (change, interval) =
+        (wording.change(pool.ratio.value), wording.interval(pool.ratio.value, pool.ratio.interval()));
     let conclusion = match pool.verdict {
         Verdict::Better | Verdict::Worse => format!("B is {change} than A{interval}"),
         Verdict::Untested if pool.ratio.value == 1.0 => "B seems the same as A (untested)".to_owned(),

@@ -89,9 +89,9 @@ fn small_percentages_and_ratios_near_one_keep_their_digits() {
     assert_eq!([0.0, 0.1, 0.125].map(words::exact_percent), ["0%", "10%", "12.5%"]);
     assert_eq!([1.04, 1.2512, 11.73, 120.4].map(words::factor), ["1.04×", "1.3×", "11.7×", "120×"]);
     let of_time = words::Wording::of("t", Some("s"), crate::model::measure::Better::Lower);
-    let intervals =
-        [(1.1, 1.2), (1.2, 2.0), (1.499, 1.501), (0.98, 1.03)].map(|it| of_time.interval(Some(it)));
-    assert_eq!(intervals, [" (10% to 20%)", " (1.2× to 2.0×)", "", " (2% faster to 3% slower)"]);
+    let intervals = [(1.2, 1.6), (1.2, 2.0), (1.599, 1.601), (0.98, 1.03)]
+        .map(|(low, high)| of_time.interval(f64::midpoint(low, high), Some((low, high))));
+    assert_eq!(intervals, [" (20% to 60%)", " (1.2× to 2.0×)", "", " (2% faster to 3% slower)"]);
 }
 
 #[test]

@@ -220,7 +220,22 @@ fn caveats(a: &Dataset, b: &Dataset, found: &[Compared]) -> Vec<String> {
     let excluded =
         [("A", a), ("B", b)].map(|(side, of)| Some(format!("In {side}, {}", exclusion::note(of)?)));
     let one_job = one_job.map(|warning| format!("{}: {}.", warning.code, warning.message));
-    one_job.into_iter().chain(excluded.into_iter().flatten()).collect()
+    [one_job, disturbance(a, b)].into_iter().chain(excluded).flatten().collect()
+}
+
+/// Other work that comes and goes between two campaigns looks like a true difference, however many repeats there are.
+fn disturbance(a: &Dataset, b: &Dataset) -> Option<String> {
+    let [(in_a, of_a), (in_b, of_b)] = [a, b].map(|dataset| {
+        let runs = || dataset.current().flat_map(|(_, point)| point.samples());
+        let disturbed = runs().filter(|run| run.warnings.iter().any(|warning| warning.code == "disturbed"));
+        (disturbed.count(), runs().count())
+    });
+    (in_a + in_b > 0).then(|| {
+        format!(
+            "{in_a} of {of_a} runs in A and {in_b} of {of_b} in B were disturbed, so a difference may come from \
+             other work on the machine."
+        )
+    })
 }
 
 /// The series that both points have, and words for each deciding one that only one has.

@@ -172,7 +172,8 @@ impl<'e, 'a> Effect<'e, 'a> {
 
     fn pooled(&self) -> String {
         let (this, baseline, ratio) = (self.this(), self.baseline() + &self.in_metric(), self.pool.ratio);
-        let (change, interval) = (self.wording.change(ratio.value), self.wording.interval(ratio.interval()));
+        let (change, interval) =
+            (self.wording.change(ratio.value), self.wording.interval(ratio.value, ratio.interval()));
         let evidence = match self.members.as_slice() {
             [only] => {
                 let sides = [&only.contrast.this, &only.contrast.baseline];
@@ -247,7 +248,7 @@ impl<'e, 'a> Effect<'e, 'a> {
             && apart.iter().all(|member| self.wording.direction(ratio(member)) == direction);
         if is_everywhere {
             let narrowest = apart.iter().min_by(|a, b| gap(a).total_cmp(&gap(b)))?;
-            let [least, most] = Wording::amounts(ratio(narrowest), ratio(widest));
+            let [least, most] = [*narrowest, widest].map(|it| Wording::amount_like(ratio(it), ratio(widest)));
             let by = if least == most { most } else { format!("{least} to {most}") };
             return Some(format!("{this} is {direction} than {baseline} at every size, by {by}{untested}."));
         }

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::analysis::compare::undecided::Needed;
+use crate::model::measure::Warning;
 
 fn campaign(threads: &[i64], repeat: u32, factor: f64) -> Dataset {
     let study = Study::new().numbers("threads", threads.to_vec()).repeat(repeat);
@@ -146,4 +147,13 @@ fn times_of_zero_neither_show_a_regression_nor_rule_one_out() {
         let comparison = compare(&sample(&a), &sample(&b), 0.05);
         assert!(comparison.is_inconclusive(), "{}", text(&comparison, Format::Table));
     }
+}
+
+#[test]
+fn disturbed_runs_are_counted_under_the_verdict() {
+    let (quiet, mut busy) = (campaign(&[1], 5, 1.0), campaign(&[1], 5, 1.2));
+    assert_eq!(compare(&quiet, &busy, 0.05).caveats, [""; 0]);
+    busy.points[0].runs[1].warnings.push(Warning::new("disturbed", "it waited for a CPU"));
+    let said = text(&compare(&quiet, &busy, 0.05), Format::Table);
+    assert!(said.contains("0 of 5 runs in A and 1 of 5 in B were disturbed"), "{said}");
 }
