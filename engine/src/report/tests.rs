@@ -47,6 +47,14 @@ fn a_scaling_curve_has_its_figures_the_ideal_and_the_fit() {
 }
 
 #[test]
+fn a_poor_fit_is_not_drawn() {
+    let mut times = [10.0, 2.0, 9.0, 1.5, 12.0].into_iter();
+    let erratic = Study::new().numbers("threads", [1, 2, 4, 8, 16]).times(|_, _| times.next().unwrap());
+    let html = section(&erratic, "scaling");
+    assert!(html.contains(">ideal<") && !html.contains("Amdahl fit") && !html.contains("USL fit"), "{html}");
+}
+
+#[test]
 fn weak_scaling_has_a_level_ideal_and_gustafsons_law() {
     let mut dataset =
         Study::new().numbers("ranks", [1, 2, 4, 8]).times(|point, _| 9.0 + number(point, "ranks").log2());
@@ -95,7 +103,7 @@ fn a_rate_is_drawn_at_the_mean_that_the_findings_use() {
         Study::new().metric("fom").repeat(2).measure(|_, repeat| vec![rate("fom", f64::from(repeat) * 30.0)]);
     assert_has(
         &section(&dataset, "variants"),
-        &["harmonic means", "\n40 MB/s (95%: 7.640 to inf)", "one repeat: 60 MB/s"],
+        &["harmonic means", "\n40 MB/s (95%: 7.640 or more)", "one repeat: 60 MB/s"],
     );
 }
 
