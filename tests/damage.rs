@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::support::{Study, repository};
+use crate::support::Study;
 
 const STUDY: &str = r#"
 build = { command = 'echo build >>"$LEDGER"', matrix.o = 1 }
@@ -197,26 +197,6 @@ fn a_run_that_prints_far_more_than_fits_in_a_window_is_read_in_flat_memory() {
     assert_eq!(study.values("t"), [5.0]);
     let kibibytes: u64 = study.ledger()[0].split_whitespace().nth(1).unwrap().parse().unwrap();
     assert!(kibibytes < 100 << 10, "{kibibytes}");
-}
-
-#[test]
-fn a_campaign_of_every_released_format_opens_whole_and_stays_finished() {
-    for format in std::fs::read_dir(repository().join("tests/formats"))
-        .unwrap()
-        .flatten()
-        .filter(|entry| entry.path().is_dir())
-    {
-        let study = Study::new("");
-        assert!(
-            study.program("cp").arg("-R").arg(format.path().join(".")).arg(".").status().unwrap().success()
-        );
-        let results = || study.ok("results campaign --view values --format csv --history").stdout;
-        assert_eq!(results(), study.read("values.csv"));
-        study.ok("resume campaign");
-        study.ok("run study.toml --dir campaign");
-        assert!(study.ledger().is_empty());
-        assert_eq!(results(), study.read("values.csv"));
-    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! scalerun is killed at random moments on every kind of site. No run may be lost or done twice.
+//! scalerun is killed at random moments on every kind of site, in a graph four deep. No step may be lost or done twice.
 //!
 //! `SOAK_KILLS=100 tests/run soak` is the long form: that many kills on each site.
 
@@ -16,9 +16,17 @@ fn setting(name: &str, default: u64) -> u64 {
 
 /// Each campaign is killed until one `run` gets through, so every stage of its life is hit.
 fn soak(site: &str, prepare: impl Fn(Study) -> Study) {
-    let spec = r#"build = { command = 'echo "build {{o}}" >>"$LEDGER"', matrix.o = [1, 2] }
-        run = { command = 'echo "run {{o}} {{n}} {{repeat}}" >>"$LEDGER"; echo t={{n}}', repeat = 2, timeout = "1m", retries = 0, matrix.n = [1, 2, 3] }
-        metrics.t.regex = 't=(\d)'"#;
+    let spec = r#"prepare.lib.command = 'echo "lib {{o}}" >>"$LEDGER"; echo 0 >lib'
+        build = { needs = ["lib"], command = 'echo "build {{o}}" >>"$LEDGER"; cp {{prepare.lib}}/lib .', matrix.o = [1, 2] }
+        prepare.mesh = { needs = ["build"], command = 'echo "mesh {{o}}" >>"$LEDGER"; cp {{build_dir}}/lib mesh' }
+        metrics.t.regex = 't=(\d)'
+        [run]
+        needs = ["mesh"]
+        command = 'echo "run {{o}} {{n}} {{repeat}}" >>"$LEDGER"; echo t=$(({{n}} + $(<{{prepare.mesh}}/mesh)))'
+        repeat = 2
+        timeout = "1m"
+        retries = 0
+        matrix.n = [1, 2, 3]"#;
     let mut random = ChaCha8Rng::seed_from_u64(setting("SOAK_SEED", 1));
     let mut kills = 0;
     while kills < setting("SOAK_KILLS", 8) {
@@ -35,9 +43,9 @@ fn soak(site: &str, prepare: impl Fn(Study) -> Study) {
             kills += 1;
         }
         let mut ledger = study.take_ledger();
-        assert_eq!(ledger.len(), 2 + 12, "{ledger:?}");
+        assert_eq!(ledger.len(), 3 * 2 + 12, "{ledger:?}");
         ledger.dedup();
-        assert_eq!(ledger.len(), 2 + 12);
+        assert_eq!(ledger.len(), 3 * 2 + 12);
         assert_eq!(study.values("t"), [1.0, 1.0, 2.0, 2.0, 3.0, 3.0].repeat(2));
     }
 }

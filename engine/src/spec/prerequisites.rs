@@ -7,7 +7,7 @@ use super::document::{Content, Entry, Node, Table};
 use super::keys;
 use super::steps::{Download, Named, Step};
 use super::template::Template;
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Result};
 use crate::model::step::StepKind;
 
 pub const BUILD: &str = "build";
@@ -18,7 +18,6 @@ const MAX_PREPARE_STEPS: usize = 200;
 pub struct Definition {
     pub kind: StepKind,
     pub name: Arc<str>,
-    pub place: Place,
     pub step: Step,
     pub binary: Option<Template>,
     pub source: Option<Source>,
@@ -85,7 +84,6 @@ impl Definition {
         let definition = Self {
             kind,
             name: entry.name.as_str().into(),
-            place: entry.place.clone(),
             step: Step::of(table, &owner)?,
             binary: table.optional("binary", Template::of)?,
             exclude: table.list("exclude", Node::string)?,

@@ -1,295 +1,266 @@
-//! `reconcile` and `dispatch` against a simulated scheduler that misbehaves, with scalerun
-//! crashing between any two of its actions.
+//! The real loop on random graphs, against a simulated cluster that misbehaves, with scalerun crashing between any
+//! two of its actions.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod cluster;
+
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Write;
+use std::rc::Rc;
+use std::time::Duration;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::packing;
-use super::ready::{self, RunRequest};
-use super::reconcile::*;
-use crate::campaign::staging::Stage;
-use crate::error::SourceFile;
+use self::cluster::{Cluster, Mishap};
+use super::batch::NewBatch;
+use super::ready::RunRequest;
+use super::standing::Standings;
+use super::turn::{Event, Loop, Options, Order, World};
+use crate::analysis::adaptive::WantedRepeats;
+use crate::error::Error;
+use crate::model::allocation::NoLimits;
+use crate::model::digest::Digest;
 use crate::model::files::Pins;
-use crate::model::ledger::*;
-use crate::model::observation::*;
+use crate::model::graph::Node;
+use crate::model::ledger::{Attempt, Change, Ledger, Verdict};
+use crate::model::observation::{Observation, Submission};
 use crate::model::state::State;
+use crate::model::step::Slot;
 use crate::plan::{Draft, Plan};
-use crate::scheduler::slurm::limits::Limits;
-use crate::spec::Study;
-use crate::transport::Site;
+use crate::testing::{seeded, study};
 
-const SPEC: &str = "build = { command = 'make {{o}}', matrix.o = [1, 2] }
-run = { command = 'x {{n}}', repeat = 2, timeout = '1m', matrix.n = [1, 2, 3] }
-sites.slurm.pack = 4";
+const REPEATS: u32 = 2;
 
-struct Job {
-    id: String,
-    task: TaskId,
-    phase: Phase,
-    /// It has claimed its task, and goes on even if the scheduler forgets it.
-    working: bool,
-    listed: bool,
-    next: usize,
-    current: Option<Attempt>,
-}
-
-#[derive(Default)]
-struct Cluster {
-    jobs: Vec<Job>,
-    tables: BTreeMap<TaskId, Vec<Attempt>>,
-    claimed: BTreeSet<TaskId>,
-    stopped: BTreeSet<TaskId>,
-    taken: BTreeSet<AttemptId>,
-    built: BTreeSet<AttemptId>,
-    journals: BTreeMap<TaskId, String>,
-    controls: BTreeMap<u32, String>,
-    /// Submissions that timed out, and land later.
-    in_flight: Vec<Batch>,
-    finished: HashMap<Slot, u32>,
-    clock: f64,
-}
-
-impl Cluster {
-    fn land(&mut self, batch: &Batch) -> String {
-        let id = self.jobs.len().to_string();
-        for task in 0..batch.tasks.len() as u32 {
-            let phase = Phase::Waiting("Priority".to_owned());
-            self.jobs.push(Job {
-                id: id.clone(),
-                task: (batch.number, task),
-                phase,
-                working: false,
-                listed: true,
-                next: 0,
-                current: None,
-            });
-        }
-        id
-    }
-
-    /// One job takes one step, or with `faults` something goes wrong with it.
-    fn tick(&mut self, random: &mut ChaCha8Rng, faults: bool) {
-        if let Some(batch) = self.in_flight.pop_if(|_| random.random_bool(0.1)) {
-            self.land(&batch);
-        }
-        let active: Vec<usize> = (0..self.jobs.len())
-            .filter(|index| self.jobs[*index].listed || self.jobs[*index].working)
-            .collect();
-        let Some(index) = (!active.is_empty()).then(|| active[random.random_range(0..active.len())]) else {
-            return;
+/// A build among up to four prepare steps, each of which needs some of those before it.
+fn random_plan(random: &mut ChaCha8Rng, has_bottlenecks: bool) -> Plan {
+    let mut names = Vec::from_iter((0..random.random_range(0..=4)).map(|index| format!("p{index}")));
+    names.insert(random.random_range(0..=names.len()), "build".to_owned());
+    let mut some_of = |names: &[String]| Vec::from_iter(names.iter().filter(|_| random.random_bool(0.6)).cloned());
+    let needs = Vec::from_iter((0..=names.len()).map(|index| some_of(&names[..index])));
+    let limits = "timeout = ['1m', '2m']\nmemory = ['1G', '2G']";
+    let mut spec = format!("[run]\ncommand = 'x'\nrepeat = {REPEATS}\nmatrix.n = [1, 2]\nneeds = {:?}\n{limits}\n", needs[names.len()]);
+    for (name, needs) in names.iter().zip(&needs) {
+        let head = match name.as_str() {
+            "build" => "[build]\nmatrix.o = [1, 2]".to_owned(),
+            _ => format!("[prepare.{name}]\nper = {}", ["[]", "['o']", "['n']"].choose(random).unwrap()),
         };
-        let job = &mut self.jobs[index];
-        match (random.random_range(0..if faults { 40 } else { 1 }), &job.phase) {
-            (1, Phase::Running | Phase::Waiting(_)) => {
-                (job.phase, job.working) = (Phase::Ended(Ending::Preempted), false)
-            }
-            (2, Phase::Running) => job.phase = Phase::Ended(Ending::NodeFailure),
-            (3, Phase::Running) => (job.phase, job.working) = (Phase::Waiting("BeginTime".to_owned()), false),
-            (4, _) => (job.listed, job.phase) = (false, Phase::Ended(Ending::Failed)),
-            (5, Phase::Running | Phase::Waiting(_)) => {
-                (job.phase, job.working) = (Phase::Ended(Ending::Cancelled), false)
-            }
-            _ if job.working => self.work(index),
-            (_, Phase::Waiting(_)) if self.claimed.insert(job.task) => {
-                (job.phase, job.working) = (Phase::Running, true);
-                self.journals.insert(job.task, "hello - node\n".to_owned());
-            }
-            (_, Phase::Waiting(_) | Phase::Running) => job.phase = Phase::Ended(Ending::Completed),
-            (_, Phase::Ended(_)) => job.listed = random.random_bool(0.7),
-        }
+        let place = if has_bottlenecks && random.random_bool(0.15) { "login" } else { "job" };
+        writeln!(spec, "{head}\ncommand = 'x'\nneeds = {needs:?}\non = '{place}'\n{limits}").unwrap();
     }
-
-    /// As templates/job/pack.sh does.
-    fn work(&mut self, index: usize) {
-        let job = &mut self.jobs[index];
-        let (journal, is_stopped) =
-            (self.journals.get_mut(&job.task).unwrap(), self.stopped.contains(&job.task));
-        if let Some(attempt) = job.current.take() {
-            let step = attempt.id.step;
-            if is_stopped {
-                return writeln!(journal, "end {step} 2.0 143 cancelled 0 .").unwrap();
-            }
-            *self.finished.entry(attempt.slot).or_default() += 1;
-            self.built.insert(attempt.id);
-            return writeln!(journal, "timed {step} 1.0 2.0 0\nend {step} 2.0 0 exited 0 .").unwrap();
-        }
-        let Some(attempt) = self.tables[&job.task].get(job.next).filter(|_| !is_stopped) else {
-            job.working = false;
-            return journal.push_str("bye - \n");
-        };
-        job.next += 1;
-        if attempt.build.is_some_and(|build| !self.built.contains(&build)) {
-            writeln!(journal, "unbuilt {} ", attempt.id.step).unwrap();
-        } else if self.taken.insert(attempt.id) {
-            writeln!(journal, "start {} 1.0", attempt.id.step).unwrap();
-            job.current = Some(attempt.clone());
-        }
-    }
-
-    fn act(&mut self, action: &Action) {
-        match action {
-            Action::Fence(task) => {
-                self.stopped.insert(*task);
-                let outcome = if self.claimed.insert(*task) { "unclaimed" } else { "claimed" };
-                writeln!(self.controls.entry(task.0).or_default(), "fenced {} {outcome}", task.1).unwrap();
-            }
-            Action::Drop(id) if self.taken.insert(*id) => {
-                writeln!(self.controls.entry(id.batch).or_default(), "dropped {}", id.step).unwrap()
-            }
-            Action::Drop(_) => {}
-            Action::Stop(task, id) | Action::Dequeue(task, id) => {
-                let stops = matches!(action, Action::Stop(..));
-                self.stopped.extend(stops.then_some(*task));
-                let hit = |job: &&mut Job| {
-                    job.task == *task
-                        && job.id == *id
-                        && (matches!(job.phase, Phase::Waiting(_)) || stops && job.phase == Phase::Running)
-                };
-                self.jobs
-                    .iter_mut()
-                    .filter(hit)
-                    .for_each(|job| (job.phase, job.working) = (Phase::Ended(Ending::Cancelled), false));
-            }
-        }
-    }
-
-    /// Jobs go on between the look at the queue and the reading of the records.
-    fn observe(&mut self, ledger: &Ledger, random: &mut ChaCha8Rng, faults: bool) -> Observation {
-        self.clock += 1.0;
-        let mut seen = Observation { now: self.clock, ..Observation::default() };
-        if !(faults && random.random_bool(0.1)) {
-            for batch in ledger.batches.keys() {
-                let ours = self.jobs.iter().filter(|job| job.listed && job.task.0 == *batch);
-                seen.queue.insert(
-                    *batch,
-                    ours.map(|job| Listed {
-                        task: job.task.1,
-                        job: job.id.clone(),
-                        phase: job.phase.clone(),
-                    })
-                    .collect(),
-                );
-            }
-        }
-        self.tick(random, faults);
-        self.controls
-            .iter()
-            .for_each(|(batch, text)| seen.controls.entry(*batch).or_default().extend(text.as_bytes()));
-        self.journals
-            .iter()
-            .for_each(|(task, text)| seen.journals.entry(*task).or_default().extend(text.as_bytes()));
-        seen
-    }
+    let max_jobs = if has_bottlenecks && random.random_bool(0.3) { 2 } else { 1000 };
+    writeln!(spec, "[sites.slurm]\npoll = '1s'\npack = {}\nmax_jobs = {max_jobs}", random.random_range(1..6)).unwrap();
+    let site = if random.random_bool(0.25) { "local" } else { "slurm" };
+    Draft::new(study(&spec, site).unwrap(), &[]).unwrap().finish(Pins::default(), None).unwrap()
 }
 
-struct Simulation<'a> {
-    plan: &'a Plan,
-    site: &'a Site,
+struct Simulation {
+    plan: Plan,
     ledger: Ledger,
     cluster: Cluster,
     random: ChaCha8Rng,
     faults: bool,
+    clock: Duration,
 }
 
-impl Simulation<'_> {
+impl Simulation {
+    fn new(seed: u64, has_bottlenecks: bool) -> Self {
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
+        let plan = random_plan(&mut random, has_bottlenecks);
+        Self { plan, ledger: Ledger::default(), cluster: Cluster::default(), random, faults: false, clock: Duration::ZERO }
+    }
+
+    fn steps(&self) -> Vec<(Node, Slot)> {
+        let graph = &self.plan.graph;
+        let prerequisites = graph.prerequisite_indices().map(|index| (Node::Prerequisite(index), graph.slot_of_prerequisite(index)));
+        let repeats = vec![REPEATS; graph.point_keys.len()];
+        prerequisites.chain(graph.runs(&repeats).map(|(point, slot)| (Node::Point(point), slot))).collect()
+    }
+
+    /// All that a step needs, found without the code under test.
+    fn needs(&self, node: Node) -> BTreeSet<Slot> {
+        let with_its_own = |need: u32| self.needs(Node::Prerequisite(need)).into_iter().chain([self.plan.graph.slot_of_prerequisite(need)]);
+        self.plan.graph.needs(node).flat_map(with_its_own).collect()
+    }
+
+    fn happens(&mut self, chance: f64) -> bool {
+        self.faults && self.random.random_bool(chance)
+    }
+
     /// Time passes, and scalerun may die here.
     fn survive(&mut self) -> Option<()> {
         for _ in 0..self.random.random_range(0..4) {
             self.cluster.tick(&mut self.random, self.faults);
         }
-        (!(self.faults && self.random.random_bool(0.08))).then_some(())
+        (!self.happens(0.02)).then_some(())
     }
 
-    /// One `resume`. `None` if it was killed.
-    fn resume(&mut self) -> Option<()> {
-        let mut wishes = RunRequest { repeats: vec![2; self.plan.point_keys.len()], ..RunRequest::default() };
-        wishes.excuse(&self.ledger);
-        for _ in 0..2000 {
-            let seen = self.cluster.observe(&self.ledger, &mut self.random, self.faults);
-            let (changes, actions) = reconcile(&self.ledger, &seen, 2.0);
+    /// One `resume`, as campaign/drive.rs carries it out. `None` if it was killed or gave up.
+    fn resume(&mut self, detach: bool) -> Option<()> {
+        let mut request = RunRequest { repeats: vec![REPEATS; self.plan.points().len()], ..RunRequest::default() };
+        request.excuse(&self.ledger);
+        let max_fails = self.happens(0.1).then_some(1);
+        let mut decisions = Loop::new(&self.ledger, request, Rc::new(NoLimits), Options { detach, lanes: 1, max_fails });
+        let (mut seen, mut event): (Observation, _);
+        event = Event::Done;
+        for _ in 0..20_000 {
+            let (plan, ledger, analysis) = (&self.plan, &self.ledger, Digest::default());
+            let world = World { plan, ledger, analysis, campaign_id: "id", seed: 0, now: self.clock, nonce: 0 };
+            let order = decisions.next(&world, event).ok()?;
             self.survive()?;
-            self.ledger.apply(changes);
-            for action in &actions {
-                self.survive()?;
-                self.cluster.act(action);
-            }
-            if seen.queue.len() == self.ledger.batches.len() {
-                self.submit(&wishes)?;
-                if self.ledger.open_tasks().next().is_none() && actions.is_empty() {
-                    return Some(());
+            event = match order {
+                Order::Look { .. } if self.happens(0.05) => Event::Failed(Error::transient("no answer")),
+                Order::Look { .. } => {
+                    self.maybe_cancel(&mut decisions.request);
+                    seen = self.cluster.observe(&self.ledger, self.clock.as_secs_f64(), &mut self.random, self.faults);
+                    Event::Looked(&seen)
                 }
-            }
+                Order::Apply(changes, actions) => {
+                    self.ledger.apply(changes);
+                    for action in &actions {
+                        self.survive()?;
+                        self.cluster.act(action);
+                    }
+                    Event::Done
+                }
+                Order::Collect => self.collect(),
+                Order::CountRepeats => Event::Counted(vec![WantedRepeats::exactly(REPEATS); self.plan.points().len()]),
+                Order::Check(finished) => {
+                    let vanished = finished.into_iter().filter(|id| !self.cluster.built.contains(id)).collect();
+                    Event::Checked { vanished, limits: Rc::new(NoLimits), workplace: None }
+                }
+                Order::Submit(new) => Event::Answered(self.submit(new)?),
+                Order::TakeBack(_, changes) => {
+                    self.ledger.apply(changes);
+                    Event::Done
+                }
+                Order::Wait(time) => {
+                    self.clock += time.max(Duration::from_millis(500));
+                    Event::Done
+                }
+                Order::Finish => return Some(()),
+            };
         }
         panic!("the campaign never came to rest");
     }
 
-    fn submit(&mut self, wishes: &RunRequest) -> Option<()> {
-        let due = ready::due(self.plan, &self.ledger, wishes, 0).unwrap();
-        for mut work in [due.builds, due.runs] {
-            let stage = Stage {
-                plan: self.plan,
-                ledger: &self.ledger,
-                site: self.site,
-                campaign_id: "id",
-                workplace: None,
-                lanes: 1,
-                max_fails: None,
-            };
-            work.retain(|work| work.slot.is_build() || stage.can_follow_build(work));
-            let Some(proposal) = packing::pack(self.plan, work, &Limits::default()).unwrap().pop() else {
-                continue;
-            };
-            let staged = stage.stage(&proposal).unwrap();
-            let batch = staged.batch;
-            self.ledger.apply(
-                [Change::Batch(batch.clone())]
-                    .into_iter()
-                    .chain(staged.attempts.iter().cloned().map(Change::Attempt)),
-            );
-            self.survive()?;
-            staged.attempts.into_iter().for_each(|attempt| {
-                self.cluster.tables.entry((batch.number, attempt.task)).or_default().push(attempt)
-            });
-            if self.faults && self.random.random_bool(0.2) {
-                self.cluster.in_flight.push(batch);
-                return Some(());
-            }
-            let job = Some(self.cluster.land(&batch));
-            self.survive()?;
-            self.ledger.apply([Change::Batch(Batch { job, ..batch })]);
+    fn maybe_cancel(&mut self, request: &mut RunRequest) {
+        if self.happens(0.02) {
+            let runs = self.steps().into_iter().map(|(_, slot)| slot).filter(Slot::is_run);
+            let some: HashSet<Slot> = Vec::from_iter(runs).into_iter().filter(|_| self.random.random_bool(0.4)).collect();
+            let slots = self.random.random_bool(0.7).then_some(some);
+            self.ledger.apply(request.cancel(&self.ledger, slots));
         }
-        Some(())
+    }
+
+    fn collect(&mut self) -> Event<'static> {
+        let verdict = Some(Verdict { analysis: Digest::default(), reader: 0, problem: None });
+        let unread = self.ledger.attempts.values().filter(|attempt| attempt.state == State::Succeeded && attempt.verdict.is_none());
+        let changes = Vec::from_iter(unread.map(|attempt| Change::Attempt(Attempt { verdict: verdict.clone(), ..attempt.clone() })));
+        self.ledger.apply(changes);
+        Event::Collected { awaits_output: false }
+    }
+
+    fn submit(&mut self, new: Rc<NewBatch>) -> Option<Submission> {
+        self.ledger.apply(new.intent());
+        self.survive()?;
+        if self.happens(0.05) {
+            return Some(Submission::Deferred("too many jobs".to_owned()));
+        }
+        if self.happens(0.1) {
+            self.cluster.in_flight.extend(self.random.random_bool(0.7).then_some(new));
+            return Some(Submission::Unknown(String::new()));
+        }
+        Some(Submission::Accepted(self.cluster.land(&new), String::new()))
+    }
+
+    fn successes(&self, slot: Slot) -> usize {
+        self.cluster.history.iter().filter(|event| **event == (slot, true)).count()
+    }
+
+    /// Each step has succeeded once, unless it is broken or behind one that is. None began before all that it needs.
+    fn check(&self) -> Result<(), TestCaseError> {
+        let (standings, history) = (Standings::new(&self.plan.graph, &self.ledger, Digest::default()), &self.cluster.history);
+        for (node, slot) in self.steps() {
+            let (needs, state) = (self.needs(node), standings.of(node, slot).0);
+            if let Some(start) = history.iter().position(|event| event.0 == slot) {
+                prop_assert!(needs.iter().all(|need| history[..start].contains(&(*need, true))), "{:?} began early", node);
+            }
+            if !needs.is_disjoint(&self.cluster.broken) {
+                prop_assert!(matches!(state, State::Blocked | State::Cancelled | State::Lost), "{:?} is {}", node, state);
+                prop_assert_eq!(self.successes(slot), 0);
+            } else if self.cluster.broken.contains(&slot) {
+                prop_assert_eq!((self.successes(slot), state), (0, State::Failed), "{:?}", node);
+            } else {
+                prop_assert_eq!((self.successes(slot), state), (1, State::Succeeded), "{:?}", node);
+            }
+        }
+        Ok(())
     }
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 150, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded(100))]
 
     #[test]
     fn whatever_goes_wrong_every_step_finishes_exactly_once(seed: u64) {
-        let study = Study::parse(&SourceFile::new("study.toml", SPEC), None, "slurm").unwrap();
-        let site = Site::new(&study.site, "/".as_ref(), "/campaign".as_ref());
-        let plan = Draft::new(study).unwrap().finish(Pins::default(), None).unwrap();
-        let random = ChaCha8Rng::seed_from_u64(seed);
-        let mut simulation = Simulation { plan: &plan, site: &site, ledger: Ledger::default(), cluster: Cluster::default(), random, faults: true };
-        for _ in 0..25 {
-            simulation.resume();
+        let mut simulation = Simulation::new(seed, true);
+        let kinds = [Mishap::Fails, Mishap::TimesOut, Mishap::RunsOutOfMemory, Mishap::IsKilledForMemory];
+        for (_, slot) in simulation.steps() {
+            let Simulation { random, cluster, .. } = &mut simulation;
+            cluster.broken.extend(random.random_bool(0.04).then_some(slot));
+            // A job that is killed for memory casts doubt on the runs that it had finished, which then run again.
+            let possible = if slot.is_run() { &kinds[..3] } else { &kinds[..] };
+            let count = [0, 0, 0, 0, 1, 2].choose(random).unwrap();
+            cluster.mishaps.insert(slot, Vec::from_iter((0..*count).map(|_| *possible.choose(random).unwrap())));
+        }
+        simulation.faults = true;
+        for _ in 0..12 {
+            let detach = simulation.happens(0.2);
+            simulation.resume(detach);
         }
         // The first calm resume may meet the damage of earlier faults, which the second mends.
         simulation.faults = false;
-        prop_assert!(simulation.resume().and_then(|()| simulation.resume()).is_some());
+        simulation.cluster.mishaps.clear();
+        prop_assert!(simulation.resume(false).and_then(|()| simulation.resume(false)).is_some());
+        simulation.check()?;
+    }
 
-        let Simulation { ledger, cluster, .. } = simulation;
-        let runs = plan.point_keys.iter().flat_map(|key| [1, 2].map(|repeat| Slot { key: *key, repeat }));
-        for slot in runs.chain(plan.build_keys.iter().map(|key| Slot::build(*key))) {
-            prop_assert_eq!(cluster.finished.get(&slot), Some(&1));
-            prop_assert_eq!(ledger.current(slot).filter(|attempt| attempt.state == State::Succeeded).count(), 1);
+    #[test]
+    fn a_limit_that_proves_too_small_is_raised_without_being_asked(seed: u64) {
+        let mut simulation = Simulation::new(seed, true);
+        for (_, slot) in simulation.steps() {
+            let choices = [vec![], vec![], vec![Mishap::TimesOut], vec![Mishap::RunsOutOfMemory, Mishap::TimesOut]];
+            simulation.cluster.mishaps.insert(slot, choices.choose(&mut simulation.random).unwrap().clone());
         }
-        prop_assert!(cluster.jobs.iter().all(|job| job.current.is_none() || !job.working || cluster.stopped.contains(&job.task)));
+        prop_assert!(simulation.resume(false).is_some());
+        simulation.check()?;
+    }
+
+    #[test]
+    fn one_detached_run_queues_the_whole_graph(seed: u64) {
+        let mut simulation = Simulation::new(seed, false);
+        prop_assert!(simulation.resume(true).is_some());
+        while simulation.cluster.is_busy() {
+            simulation.cluster.tick(&mut simulation.random, false);
+        }
+        prop_assert!(simulation.steps().iter().all(|(_, slot)| simulation.successes(*slot) == 1));
+    }
+
+    #[test]
+    fn a_folder_that_vanished_is_made_again_with_those_made_from_it(seed: u64) {
+        let mut simulation = Simulation::new(seed, false);
+        prop_assert!(simulation.resume(false).is_some());
+        let (steps, graph) = (simulation.steps(), &simulation.plan.graph);
+        let gone = graph.slot_of_prerequisite(simulation.random.random_range(graph.prerequisite_indices()));
+        simulation.cluster.built.remove(&simulation.ledger.counting(gone).unwrap().id);
+        let redone = Vec::from_iter(simulation.ledger.attempts.values().filter(|old| old.slot.is_run()).map(Attempt::set_aside));
+        simulation.ledger.apply(redone);
+        prop_assert!(simulation.resume(false).is_some());
+        for (node, slot) in steps {
+            let is_repeated = slot.is_run() || slot == gone || simulation.needs(node).contains(&gone);
+            prop_assert_eq!(simulation.successes(slot), 1 + usize::from(is_repeated), "{:?}", node);
+        }
     }
 }
