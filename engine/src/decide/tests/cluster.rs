@@ -86,7 +86,9 @@ impl Cluster {
         if let Some(new) = self.in_flight.pop_if(|_| random.random_bool(0.1)) {
             self.land(&new);
         }
-        let active = Vec::from_iter((0..self.jobs.len()).filter(|index| self.jobs[*index].listed || self.jobs[*index].working));
+        let active = Vec::from_iter(
+            (0..self.jobs.len()).filter(|index| self.jobs[*index].listed || self.jobs[*index].working),
+        );
         if active.is_empty() {
             return;
         }
@@ -94,11 +96,15 @@ impl Cluster {
         let may_start = self.may_start(&self.jobs[index]);
         let job = &mut self.jobs[index];
         match (random.random_range(0..if faults { 80 } else { 1 }), &job.phase) {
-            (1, Phase::Running | Phase::Waiting(_)) => (job.phase, job.working) = (Phase::Ended(Ending::Preempted), false),
+            (1, Phase::Running | Phase::Waiting(_)) => {
+                (job.phase, job.working) = (Phase::Ended(Ending::Preempted), false)
+            }
             (2, Phase::Running) => job.phase = Phase::Ended(Ending::NodeFailure),
             (3, Phase::Running) => (job.phase, job.working) = (Phase::Waiting(None), false),
             (4, _) => (job.listed, job.phase) = (false, Phase::Ended(Ending::Failed)),
-            (5, Phase::Running | Phase::Waiting(_)) => (job.phase, job.working) = (Phase::Ended(Ending::Cancelled), false),
+            (5, Phase::Running | Phase::Waiting(_)) => {
+                (job.phase, job.working) = (Phase::Ended(Ending::Cancelled), false)
+            }
             _ if job.working => self.work(index),
             (_, Phase::Waiting(_)) if !may_start => {}
             (_, Phase::Waiting(_)) if self.claimed.insert(job.task) => {
@@ -117,7 +123,8 @@ impl Cluster {
         }
         let job = &mut self.jobs[index];
         let journal = self.journals.get_mut(&job.task).unwrap();
-        if self.stopped.contains(&job.task) || job.next == job.new.batch.tasks[job.task.1 as usize].steps.end {
+        if self.stopped.contains(&job.task) || job.next == job.new.batch.tasks[job.task.1 as usize].steps.end
+        {
             job.working = false;
             return journal.push_str("bye - \n");
         }
@@ -136,7 +143,9 @@ impl Cluster {
         let (job, step) = (&mut self.jobs[index], attempt.id.step);
         let mishap = self.mishaps.get_mut(&attempt.slot).and_then(Vec::pop);
         let (status, how) = match mishap.or(self.broken.contains(&attempt.slot).then_some(Mishap::Fails)) {
-            _ if self.stopped.contains(&job.task) || self.cancelled.contains(&attempt.id) => (143, "cancelled"),
+            _ if self.stopped.contains(&job.task) || self.cancelled.contains(&attempt.id) => {
+                (143, "cancelled")
+            }
             Some(Mishap::Fails) => (1, "exited"),
             Some(Mishap::TimesOut) => (143, "timeout"),
             Some(Mishap::RunsOutOfMemory) => (137, "memory"),
@@ -178,7 +187,13 @@ impl Cluster {
     }
 
     /// Jobs go on between the look at the queue and the reading of the records.
-    pub fn observe(&mut self, ledger: &Ledger, now: f64, random: &mut ChaCha8Rng, faults: bool) -> Observation {
+    pub fn observe(
+        &mut self,
+        ledger: &Ledger,
+        now: f64,
+        random: &mut ChaCha8Rng,
+        faults: bool,
+    ) -> Observation {
         let mut seen = Observation { now, ..Observation::default() };
         seen.queue.extend(ledger.batches.keys().map(|batch| (*batch, Vec::new())));
         for job in self.jobs.iter().filter(|job| job.listed) {

@@ -37,10 +37,14 @@ const REPEATS: u32 = 2;
 fn random_plan(random: &mut ChaCha8Rng, has_bottlenecks: bool) -> Plan {
     let mut names = Vec::from_iter((0..random.random_range(0..=4)).map(|index| format!("p{index}")));
     names.insert(random.random_range(0..=names.len()), "build".to_owned());
-    let mut some_of = |names: &[String]| Vec::from_iter(names.iter().filter(|_| random.random_bool(0.6)).cloned());
+    let mut some_of =
+        |names: &[String]| Vec::from_iter(names.iter().filter(|_| random.random_bool(0.6)).cloned());
     let needs = Vec::from_iter((0..=names.len()).map(|index| some_of(&names[..index])));
     let limits = "timeout = ['1m', '2m']\nmemory = ['1G', '2G']";
-    let mut spec = format!("[run]\ncommand = 'x'\nrepeat = {REPEATS}\nmatrix.n = [1, 2]\nneeds = {:?}\n{limits}\n", needs[names.len()]);
+    let mut spec = format!(
+        "[run]\ncommand = 'x'\nrepeat = {REPEATS}\nmatrix.n = [1, 2]\nneeds = {:?}\n{limits}\n",
+        needs[names.len()]
+    );
     for (name, needs) in names.iter().zip(&needs) {
         let head = match name.as_str() {
             "build" => "[build]\nmatrix.o = [1, 2]".to_owned(),
@@ -50,7 +54,8 @@ fn random_plan(random: &mut ChaCha8Rng, has_bottlenecks: bool) -> Plan {
         writeln!(spec, "{head}\ncommand = 'x'\nneeds = {needs:?}\non = '{place}'\n{limits}").unwrap();
     }
     let max_jobs = if has_bottlenecks && random.random_bool(0.3) { 2 } else { 1000 };
-    writeln!(spec, "[sites.slurm]\npoll = '1s'\npack = {}\nmax_jobs = {max_jobs}", random.random_range(1..6)).unwrap();
+    writeln!(spec, "[sites.slurm]\npoll = '1s'\npack = {}\nmax_jobs = {max_jobs}", random.random_range(1..6))
+        .unwrap();
     let site = if random.random_bool(0.25) { "local" } else { "slurm" };
     Draft::new(study(&spec, site).unwrap(), &[]).unwrap().finish(Pins::default(), None).unwrap()
 }
@@ -68,19 +73,32 @@ impl Simulation {
     fn new(seed: u64, has_bottlenecks: bool) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let plan = random_plan(&mut random, has_bottlenecks);
-        Self { plan, ledger: Ledger::default(), cluster: Cluster::default(), random, faults: false, clock: Duration::ZERO }
+        Self {
+            plan,
+            ledger: Ledger::default(),
+            cluster: Cluster::default(),
+            random,
+            faults: false,
+            clock: Duration::ZERO,
+        }
     }
 
     fn steps(&self) -> Vec<(Node, Slot)> {
         let graph = &self.plan.graph;
-        let prerequisites = graph.prerequisite_indices().map(|index| (Node::Prerequisite(index), graph.slot_of_prerequisite(index)));
+        let prerequisites = graph
+            .prerequisite_indices()
+            .map(|index| (Node::Prerequisite(index), graph.slot_of_prerequisite(index)));
         let repeats = vec![REPEATS; graph.point_keys.len()];
         prerequisites.chain(graph.runs(&repeats).map(|(point, slot)| (Node::Point(point), slot))).collect()
     }
 
     /// All that a step needs, found without the code under test.
     fn needs(&self, node: Node) -> BTreeSet<Slot> {
-        let with_its_own = |need: u32| self.needs(Node::Prerequisite(need)).into_iter().chain([self.plan.graph.slot_of_prerequisite(need)]);
+        let with_its_own = |need: u32| {
+            self.needs(Node::Prerequisite(need))
+                .into_iter()
+                .chain([self.plan.graph.slot_of_prerequisite(need)])
+        };
         self.plan.graph.needs(node).flat_map(with_its_own).collect()
     }
 
@@ -98,22 +116,30 @@ impl Simulation {
 
     /// One `resume`, as campaign/drive.rs carries it out. `None` if it was killed or gave up.
     fn resume(&mut self, detach: bool) -> Option<()> {
-        let mut request = RunRequest { repeats: vec![REPEATS; self.plan.points().len()], ..RunRequest::default() };
+        let mut request =
+            RunRequest { repeats: vec![REPEATS; self.plan.points().len()], ..RunRequest::default() };
         request.excuse(&self.ledger);
         let max_fails = self.happens(0.1).then_some(1);
-        let mut decisions = Loop::new(&self.ledger, request, Rc::new(NoLimits), Options { detach, lanes: 1, max_fails });
+        let mut decisions =
+            Loop::new(&self.ledger, request, Rc::new(NoLimits), Options { detach, lanes: 1, max_fails });
         let (mut seen, mut event): (Observation, _);
         event = Event::Done;
         for _ in 0..20_000 {
             let (plan, ledger, analysis) = (&self.plan, &self.ledger, Digest::default());
-            let world = World { plan, ledger, analysis, campaign_id: "id", seed: 0, now: self.clock, nonce: 0 };
+            let world =
+                World { plan, ledger, analysis, campaign_id: "id", seed: 0, now: self.clock, nonce: 0 };
             let order = decisions.next(&world, event).ok()?;
             self.survive()?;
             event = match order {
                 Order::Look { .. } if self.happens(0.05) => Event::Failed(Error::transient("no answer")),
                 Order::Look { .. } => {
                     self.maybe_cancel(&mut decisions.request);
-                    seen = self.cluster.observe(&self.ledger, self.clock.as_secs_f64(), &mut self.random, self.faults);
+                    seen = self.cluster.observe(
+                        &self.ledger,
+                        self.clock.as_secs_f64(),
+                        &mut self.random,
+                        self.faults,
+                    );
                     Event::Looked(&seen)
                 }
                 Order::Apply(changes, actions) => {
@@ -125,9 +151,12 @@ impl Simulation {
                     Event::Done
                 }
                 Order::Collect => self.collect(),
-                Order::CountRepeats => Event::Counted(vec![WantedRepeats::exactly(REPEATS); self.plan.points().len()]),
+                Order::CountRepeats => {
+                    Event::Counted(vec![WantedRepeats::exactly(REPEATS); self.plan.points().len()])
+                }
                 Order::Check(finished) => {
-                    let vanished = finished.into_iter().filter(|id| !self.cluster.built.contains(id)).collect();
+                    let vanished =
+                        finished.into_iter().filter(|id| !self.cluster.built.contains(id)).collect();
                     Event::Checked { vanished, limits: Rc::new(NoLimits), workplace: None }
                 }
                 Order::Submit(new) => Event::Answered(self.submit(new)?),
@@ -148,7 +177,8 @@ impl Simulation {
     fn maybe_cancel(&mut self, request: &mut RunRequest) {
         if self.happens(0.02) {
             let runs = self.steps().into_iter().map(|(_, slot)| slot).filter(Slot::is_run);
-            let some: HashSet<Slot> = Vec::from_iter(runs).into_iter().filter(|_| self.random.random_bool(0.4)).collect();
+            let some: HashSet<Slot> =
+                Vec::from_iter(runs).into_iter().filter(|_| self.random.random_bool(0.4)).collect();
             let slots = self.random.random_bool(0.7).then_some(some);
             self.ledger.apply(request.cancel(&self.ledger, slots));
         }
@@ -156,8 +186,14 @@ impl Simulation {
 
     fn collect(&mut self) -> Event<'static> {
         let verdict = Some(Verdict { analysis: Digest::default(), reader: 0, problem: None });
-        let unread = self.ledger.attempts.values().filter(|attempt| attempt.state == State::Succeeded && attempt.verdict.is_none());
-        let changes = Vec::from_iter(unread.map(|attempt| Change::Attempt(Attempt { verdict: verdict.clone(), ..attempt.clone() })));
+        let unread = self
+            .ledger
+            .attempts
+            .values()
+            .filter(|attempt| attempt.state == State::Succeeded && attempt.verdict.is_none());
+        let changes = Vec::from_iter(
+            unread.map(|attempt| Change::Attempt(Attempt { verdict: verdict.clone(), ..attempt.clone() })),
+        );
         self.ledger.apply(changes);
         Event::Collected { awaits_output: false }
     }
@@ -181,14 +217,24 @@ impl Simulation {
 
     /// Each step has succeeded once, unless it is broken or behind one that is. None began before all that it needs.
     fn check(&self) -> Result<(), TestCaseError> {
-        let (standings, history) = (Standings::new(&self.plan.graph, &self.ledger, Digest::default()), &self.cluster.history);
+        let (standings, history) =
+            (Standings::new(&self.plan.graph, &self.ledger, Digest::default()), &self.cluster.history);
         for (node, slot) in self.steps() {
             let (needs, state) = (self.needs(node), standings.of(node, slot).0);
             if let Some(start) = history.iter().position(|event| event.0 == slot) {
-                prop_assert!(needs.iter().all(|need| history[..start].contains(&(*need, true))), "{:?} began early", node);
+                prop_assert!(
+                    needs.iter().all(|need| history[..start].contains(&(*need, true))),
+                    "{:?} began early",
+                    node
+                );
             }
             if !needs.is_disjoint(&self.cluster.broken) {
-                prop_assert!(matches!(state, State::Blocked | State::Cancelled | State::Lost), "{:?} is {}", node, state);
+                prop_assert!(
+                    matches!(state, State::Blocked | State::Cancelled | State::Lost),
+                    "{:?} is {}",
+                    node,
+                    state
+                );
                 prop_assert_eq!(self.successes(slot), 0);
             } else if self.cluster.broken.contains(&slot) {
                 prop_assert_eq!((self.successes(slot), state), (0, State::Failed), "{:?}", node);

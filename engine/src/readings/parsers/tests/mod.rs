@@ -87,7 +87,7 @@ fn key(value: &Measurement) -> String {
 }
 
 fn sample(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/samples").join(name)
 }
 
 fn folder(files: &[(&str, impl AsRef<[u8]>)]) -> TempDir {

@@ -1,0 +1,102 @@
+//! The rules for the project's own text.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use regex::Regex;
+
+use crate::support::repository;
+
+/// Each file below a folder, relative to it, without its comments and unit tests.
+fn code_below(folder: &str) -> Vec<(PathBuf, String)> {
+    let (root, tests) = (repository().join(folder), Regex::new(r"#\[cfg\(test\)\]\s*mod \w+ \{").unwrap());
+    let files = ignore::WalkBuilder::new(&root)
+        .standard_filters(false)
+        .build()
+        .flatten()
+        .filter(|found| found.path().is_file());
+    let files = files.map(|found| found.path().strip_prefix(&root).unwrap().to_owned());
+    let is_test =
+        |path: &PathBuf| path.with_extension("").iter().any(|part| part == "tests" || part == "testing");
+    let code = |path: PathBuf| {
+        let text = std::fs::read_to_string(root.join(&path)).unwrap();
+        let lines = tests.split(&text).next().unwrap().lines();
+        let code = Vec::from_iter(
+            lines.filter(|line| !["//", "# "].iter().any(|mark| line.trim_start().starts_with(mark))),
+        );
+        (path, code.join("\n"))
+    };
+    files.filter(|path| !is_test(path)).map(code).collect()
+}
+
+fn all(pattern: &str, text: &str) -> Vec<String> {
+    Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
+}
+
+#[test]
+fn each_module_imports_only_those_above_it() {
+    let layers = all(r"(?m)^mod (\w+);", include_str!("../../engine/src/lib.rs"));
+    let depth = |name: &str| layers.iter().position(|layer| layer == name);
+    let mut imports = 0;
+    for (path, code) in code_below("engine/src") {
+        let Some(own) = depth(path.with_extension("").iter().next().unwrap().to_str().unwrap()) else {
+            continue;
+        };
+        let grouped = all(r"crate::\{([^;]*)\};", &code).join(",");
+        for name in [all(r"crate::(\w+)", &code), all(r"(?:^|,)\s*(\w+)", &grouped)].concat() {
+            assert!(depth(&name).is_none_or(|other| other <= own), "{} imports {name}", path.display());
+            imports += 1;
+        }
+    }
+    assert!(imports > 500, "{imports}");
+}
+
+#[test]
+fn only_the_cli_prints() {
+    let prints = Regex::new(r"\be?print(ln)?!|io::stdout\(").unwrap();
+    for (path, code) in code_below("engine/src") {
+        assert!(path.starts_with("cli") || !prints.is_match(&code), "{}", path.display());
+    }
+}
+
+#[test]
+fn no_code_outside_its_folders_depends_on_slurm() {
+    let names_it =
+        Regex::new(r#"slurm::|"slurm"|SLURM|#SBATCH|\b(sbatch|squeue|scancel|sacct|scontrol)\b"#).unwrap();
+    let allowed =
+        ["scheduler/slurm", "scheduler/mod.rs", "schedulers/slurm", "model/format_1.rs", "site/trial.sh"];
+    for (path, code) in [code_below("engine/src"), code_below("templates")].concat() {
+        assert!(
+            allowed.iter().any(|place| path.starts_with(place)) || !names_it.is_match(&code),
+            "{}",
+            path.display()
+        );
+    }
+}
+
+/// Each rank's script stands alone, since it may run where it can read no other.
+#[test]
+fn every_script_finds_a_ranks_number_in_the_same_order() {
+    let mut scripts = 0;
+    for (path, code) in [code_below("plugins"), code_below("templates")].concat() {
+        for line in code.lines().filter(|line| line.contains("PMI_RANK")) {
+            let order = all(r"(\w+_RANK|PALS_RANKID|SLURM_PROCID)\b", line);
+            assert_eq!(
+                order,
+                ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"],
+                "{}",
+                path.display()
+            );
+            scripts += 1;
+        }
+    }
+    assert!(scripts > 0);
+}
+
+#[test]
+fn the_manual_lists_the_journal_lines_that_are_read() {
+    let reader = include_str!("../../engine/src/job/journal.rs").split("#[cfg(test)]").next().unwrap();
+    let arms = all(r#"(?m)^\s*("\w+"(?: \| "\w+")*)(?: if .*)? =>"#, reader).join(" ");
+    let listed = all(r"(?m)^\| `(\w+) ", include_str!("../../docs/journal.md"));
+    assert_eq!(BTreeSet::from_iter(all(r"(\w+)", &arms)), BTreeSet::from_iter(listed));
+}
