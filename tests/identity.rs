@@ -156,6 +156,7 @@ const KEYS: &[Edit] = &[
     ("run.after", "'true'", "':'", true),
     ("run.prefix", "'env'", "'nice'", true),
     ("run.repeat", "2", "1", false),
+    ("run.allocations", "1", "2", false),
     ("run.warmup", "0", "1", true),
     ("run.probes", "[]", "['own-probe']", true),
     ("run.wrappers", "[]", "['own-wrapper']", true),

@@ -6,15 +6,15 @@ use super::threads::{NO_THREADS, Thread, of_run};
 use crate::analysis::stats;
 use crate::analysis::table::Column::{Detail, Plain};
 use crate::analysis::table::{Column, Row, ViewTable, cells};
-use crate::model::dataset::{Dataset, Point};
+use crate::model::dataset::{Dataset, Point, Shape};
 use crate::model::measure::Warning;
 
 /// A thread counts as active above this part of the longest one's time.
 const ACTIVE: f64 = 0.01;
 
 /// A thread beyond those that the study asked for is a helper, as MPI libraries start, unless it works for this
-/// part of a typical worker's time. Where the study asked for one thread, the program chooses, and less will do.
-const WORKER: f64 = 0.5;
+/// part of a typical worker's time. With one thread for each rank, the program may choose its own, and less will do.
+const WORKER: f64 = 0.25;
 const UNDECLARED_WORKER: f64 = 0.1;
 
 const SPIN_WAIT: &str = "a thread that spins while it waits looks busy, so the balance may be worse than shown; \
@@ -36,7 +36,7 @@ pub fn of_point(point: &Point) -> Option<Balance> {
     let (mut observed, mut active, mut balances, mut without_waiting) =
         (Vec::new(), Vec::new(), Vec::new(), true);
     for threads in point.samples().map(of_run).filter(|threads| !threads.is_empty()) {
-        let busy = workers(&threads, point.shape.cores() as usize).into_iter();
+        let busy = workers(&threads, point.shape).into_iter();
         let work: Vec<f64> = busy.map(|thread| (thread.time - thread.wait.unwrap_or(0.0)).max(0.0)).collect();
         let most = work.iter().copied().fold(0.0, f64::max);
         if most > 0.0 {
@@ -60,12 +60,13 @@ pub fn of_point(point: &Point) -> Option<Balance> {
 }
 
 /// The active threads, without the helpers.
-fn workers<'t, 'a>(threads: &'t [Thread<'a>], cores: usize) -> Vec<&'t Thread<'a>> {
+fn workers<'t, 'a>(threads: &'t [Thread<'a>], shape: Shape) -> Vec<&'t Thread<'a>> {
+    let cores = shape.cores() as usize;
     let longest = threads.iter().map(|thread| thread.time).fold(0.0, f64::max);
     let mut active = Vec::from_iter(threads.iter().filter(|thread| thread.time > ACTIVE * longest));
     active.sort_by(|a, b| b.time.total_cmp(&a.time));
     let typical = stats::median(active.iter().take(cores).map(|thread| thread.time)).unwrap_or(0.0);
-    let least = typical * if cores == 1 { UNDECLARED_WORKER } else { WORKER };
+    let least = typical * if shape.threads == 1 { UNDECLARED_WORKER } else { WORKER };
     let surplus = active.iter().skip(cores).take_while(|thread| thread.time >= least).count();
     active.truncate(cores + surplus);
     active
