@@ -52,8 +52,8 @@ fn a_campaign_of_every_released_format_opens_whole_and_stays_finished() {
         is_whole_and_finished(&study);
         assert_eq!(format_of(&study), 2);
         std::fs::remove_file(study.dir.join("campaign/campaign.db")).unwrap();
-        study.ok("status campaign");
-        is_whole_and_finished(&study);
+        study.ok("resume campaign");
+        assert!(study.ledger().is_empty());
     }
 }
 

@@ -39,7 +39,7 @@ timeout = "1m"
 
 [run]
 needs = ["mesh", "table"]
-command = 'echo "run $CC {{n}}" >>"$LEDGER"; echo "v=$(($(<{{prepare.mesh}}/mesh) + $(<{{prepare.table}}/table)))"'
+command = 'echo "run $CC {{n}}" >>"$LEDGER"; m=$(<{{prepare.mesh}}/mesh) t=$(<{{prepare.table}}/table); echo v=$((m + t))'
 repeat = 2
 timeout = "1m"
 matrix.n = [1, 2]

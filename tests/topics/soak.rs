@@ -22,7 +22,7 @@ fn soak(site: &str, prepare: impl Fn(Study) -> Study) {
         metrics.t.regex = 't=(\d)'
         [run]
         needs = ["mesh"]
-        command = 'echo "run {{o}} {{n}} {{repeat}}" >>"$LEDGER"; echo t=$(({{n}} + $(<{{prepare.mesh}}/mesh)))'
+        command = 'echo "run {{o}} {{n}} {{repeat}}" >>"$LEDGER"; m=$(<{{prepare.mesh}}/mesh); echo t=$(({{n}} + m))'
         repeat = 2
         timeout = "1m"
         retries = 0
