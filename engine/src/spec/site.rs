@@ -21,8 +21,11 @@ const QUEUE_KEYS: [&str; 7] =
 /// What a spec must know of a scheduler. Each scheduler supplies its own.
 #[derive(Debug)]
 pub struct SchedulerRules {
-    /// As `scheduler` names it. With a queue, this is also the name of a site that needs no entry.
+    /// As `scheduler` names it.
     pub name: &'static str,
+    /// Whether a site of that name has this scheduler unasked, and needs no entry. A new scheduler must say no,
+    /// because a study may already have a direct site of its name.
+    pub is_a_site: bool,
     /// For messages.
     pub title: &'static str,
     /// The plugin that starts ranks unless the site names another.
@@ -130,7 +133,7 @@ impl Site {
         };
         own_sites.iter().try_for_each(|site| read(&site.name).map(drop))?;
         let mut known = vec!["local"];
-        known.extend(schedulers.iter().map(|rules| rules.name).filter(|name| *name != NO_QUEUE));
+        known.extend(schedulers.iter().filter(|rules| rules.is_a_site).map(|rules| rules.name));
         known.extend(own_sites.iter().chain(shared_sites).map(|site| site.name.as_str()));
         if known.contains(&name) { read(name) } else { Err(Error::unknown("site", name, known)) }
     }
@@ -139,7 +142,7 @@ impl Site {
         let choices: Vec<_> = schedulers.iter().map(|rules| (rules.name, *rules)).collect();
         let named = |name: &str| schedulers.iter().copied().find(|rules| rules.name == name);
         let chosen = table.optional("scheduler", |node| node.choice("scheduler", &choices))?;
-        let scheduler = chosen.or(named(name)).or(named(NO_QUEUE));
+        let scheduler = chosen.or(named(name).filter(|rules| rules.is_a_site)).or(named(NO_QUEUE));
         let scheduler = scheduler.ok_or_else(|| table.place.error("this site needs a `scheduler`"))?;
         refuse_foreign_keys(table, scheduler, schedulers)?;
         Ok(Self {

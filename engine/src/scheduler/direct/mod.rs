@@ -15,6 +15,7 @@ const UNFIT: i32 = 78;
 
 static RULES: SchedulerRules = SchedulerRules {
     name: NO_QUEUE,
+    is_a_site: false,
     title: "a direct site",
     launcher: "mpirun",
     options: &[],

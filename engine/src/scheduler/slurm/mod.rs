@@ -23,6 +23,7 @@ use options::Sbatch;
 
 static RULES: SchedulerRules = SchedulerRules {
     name: "slurm",
+    is_a_site: true,
     title: "Slurm",
     launcher: "srun",
     options: &JOB_OPTIONS,
