@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod lab;
+pub mod qsub;
 pub mod sshd;
 
 use std::collections::BTreeMap;

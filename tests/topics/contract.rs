@@ -35,7 +35,7 @@ const PROGRAM: &str = r#"#!/bin/bash
 echo "run $1" >>"$LEDGER"
 echo "sum $(($1 + $(<data.txt) + $(<there.txt)))"
 printf %s "$2" >word
-echo "$PWD ${SLURM_JOB_ID:+under Slurm}" >place
+echo "$PWD ${SLURM_JOB_ID:+under slurm}${PBS_JOBID:+under pbs}${SGE_TASK_ID:+under gridengine}" >place
 case $1 in
     3) echo 'out of luck' >&2; exit 7 ;;
     4 | 5) (until [[ -e $LEDGER.go$1 ]]; do sleep 0.1; done) & echo $! >"$LEDGER.pid$1"; wait ;;
@@ -55,12 +55,12 @@ struct Pair {
     lab: Lab,
     scratch: PathBuf,
     is_remote: bool,
-    under_slurm: bool,
+    scheduler: String,
 }
 
 impl Pair {
     fn new(client: Option<&str>, scheduler: &str) -> Self {
-        let (lab, mut study) = (Lab::up(&[]), Study::new(""));
+        let (lab, mut study) = (Lab::with(scheduler), Study::new(""));
         let scratch = lab.dir.join("it's \"my\" $cratch");
         let table = site(&study, &scratch, client.map(|client| ("lab-login", &*lab.dir, client)));
         let spec = SPEC.replace("\"SCRATCH/there.txt\"", &format!("{:?}", scratch.join("there.txt")));
@@ -79,7 +79,7 @@ impl Pair {
         } else {
             study = lab.serve(study);
         }
-        Self { study, lab, scratch, is_remote: client.is_some(), under_slurm: scheduler == "slurm" }
+        Self { study, lab, scratch, is_remote: client.is_some(), scheduler: scheduler.to_owned() }
     }
 
     fn here(&self, name: &str) -> Vec<PathBuf> {
@@ -101,7 +101,7 @@ impl Pair {
         assert_eq!(self.study.read(&self.here("word")[0]), "it's \"$(a b)\" é");
         let place = self.study.read(&self.here("place")[0]);
         assert!(place.starts_with(self.scratch.to_str().unwrap()), "{place}");
-        assert_eq!(place.contains("under Slurm"), self.under_slurm);
+        assert_eq!(place.split_once(" under ").map_or("direct", |(_, name)| name.trim()), self.scheduler);
         self.study.ok("run study.toml --site far");
         assert_eq!(self.study.take_ledger(), [""; 0]);
     }
@@ -137,7 +137,7 @@ impl Pair {
         self.study.edit("n = [1, 4]", "n = [1, 5]");
         let run = self.study.start("run study.toml --site far");
         let child = self.child_of_run(5);
-        if self.is_remote || self.under_slurm {
+        if self.is_remote || self.scheduler != "direct" {
             signal("INT", &[run.pid()]);
             run.finish().exits(130).says("scalerun resume").says("scalerun cancel");
         } else {
@@ -174,7 +174,7 @@ fn contract(client: Option<&str>, scheduler: &str) {
 macro_rules! pairs {
     ($($name:ident: $client:expr, $scheduler:literal;)*) => {$(
         #[test]
-        #[ignore = "needs Slurm and sshd; run tests/run"]
+        #[ignore = "needs its scheduler and sshd; run tests/run"]
         fn $name() {
             contract($client, $scheduler);
         }
@@ -188,4 +188,10 @@ pairs! {
     builtin_slurm: Some("builtin"), "slurm";
     openssh_direct: Some("openssh"), "direct";
     openssh_slurm: Some("openssh"), "slurm";
+    local_gridengine: None, "gridengine";
+    builtin_gridengine: Some("builtin"), "gridengine";
+    openssh_gridengine: Some("openssh"), "gridengine";
+    local_real_pbs: None, "pbs";
+    builtin_real_pbs: Some("builtin"), "pbs";
+    openssh_real_pbs: Some("openssh"), "pbs";
 }

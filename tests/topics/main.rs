@@ -20,6 +20,7 @@ mod numbers;
 mod plugins;
 mod prepare;
 mod profilers;
+mod qsub;
 mod real_output;
 mod report;
 mod slurm;

@@ -127,6 +127,30 @@ fn a_graph_through_slurm_over_ssh() {
     graph_on(Some(&Lab::up(&[])), true, "slurm");
 }
 
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn a_graph_through_gridengine() {
+    graph_on(Some(&Lab::with("gridengine")), false, "gridengine");
+}
+
+#[test]
+#[ignore = "needs Grid Engine and sshd; run tests/run"]
+fn a_graph_through_gridengine_over_ssh() {
+    graph_on(Some(&Lab::with("gridengine")), true, "gridengine");
+}
+
+#[test]
+#[ignore = "needs the PBS that TEST_PBS names"]
+fn a_graph_through_real_pbs() {
+    graph_on(Some(&Lab::with("pbs")), false, "pbs");
+}
+
+#[test]
+#[ignore = "needs the PBS that TEST_PBS names"]
+fn a_graph_through_real_pbs_over_ssh() {
+    graph_on(Some(&Lab::with("pbs")), true, "pbs");
+}
+
 fn local() -> Study {
     let study = Study::new(SPEC);
     study.write("lib/factor", "3\n");

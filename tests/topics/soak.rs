@@ -63,18 +63,56 @@ fn through_slurm() {
     assert!(lab.queue_is_empty());
 }
 
-#[test]
-#[ignore = "needs sshd; run tests/run"]
-fn over_ssh() {
-    let lab = Lab::up(&[]);
+fn soak_over_ssh(lab: &Lab, site: &str) {
     let dir = lab.dir.display();
     soak(
         &format!(
-            "ssh = 'lab-login'\nssh_config = '{dir}/ssh_config'\nworkdir = '{dir}/work'\nenv.LEDGER = 'THE_LEDGER'"
+            "ssh = 'lab-login'\nssh_config = '{dir}/ssh_config'\nworkdir = '{dir}/work'\nenv.LEDGER = 'THE_LEDGER'\n{site}"
         ),
         |study| {
             study.edit("THE_LEDGER", &study.env["LEDGER"]);
             study
         },
     );
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn over_ssh() {
+    soak_over_ssh(&Lab::up(&[]), "");
+}
+
+fn soak_through(scheduler: &str, over_ssh: bool) {
+    let (lab, site) =
+        (Lab::with(scheduler), format!("scheduler = {scheduler:?}\npack = 5\nexclusive = false"));
+    if over_ssh {
+        soak_over_ssh(&lab, &site)
+    } else {
+        soak(&site, |study| lab.serve(study))
+    }
+    assert_eq!(lab.slurm("qstat"), "");
+}
+
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn through_gridengine() {
+    soak_through("gridengine", false);
+}
+
+#[test]
+#[ignore = "needs Grid Engine and sshd; run tests/run"]
+fn through_gridengine_over_ssh() {
+    soak_through("gridengine", true);
+}
+
+#[test]
+#[ignore = "needs the PBS that TEST_PBS names"]
+fn through_real_pbs() {
+    soak_through("pbs", false);
+}
+
+#[test]
+#[ignore = "needs the PBS that TEST_PBS names"]
+fn through_real_pbs_over_ssh() {
+    soak_through("pbs", true);
 }

@@ -3,6 +3,9 @@
 //! A scheduler is a folder here, a folder in templates/schedulers/, and a line in `ALL`. Nothing else names it.
 
 mod direct;
+mod gridengine;
+mod pbs;
+mod qsub;
 mod slurm;
 
 use std::collections::BTreeMap;
@@ -19,7 +22,7 @@ use crate::plan::Plan;
 use crate::spec::site::SchedulerRules;
 use crate::transport::{Reply, Script, Site};
 
-static ALL: &[&dyn Scheduler] = &[&direct::Direct, &slurm::Slurm];
+static ALL: &[&dyn Scheduler] = &[&direct::Direct, &slurm::Slurm, &pbs::Pbs, &gridengine::GridEngine];
 
 pub fn rules() -> Vec<&'static SchedulerRules> {
     ALL.iter().map(|scheduler| scheduler.rules()).collect()

@@ -1,0 +1,184 @@
+//! Grid Engine as a scheduler. Every batch is an array, whose tasks count from 1.
+
+mod replies;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::qsub::options::{Dialect, Setting, names_of, setting, words_beside};
+use super::{JobRequest, Listing, Scheduler, qsub};
+use crate::error::{Error, Result, SourceFile};
+use crate::model::allocation::{Allocation, Limits};
+use crate::model::ledger::Batch;
+use crate::model::observation::{Ending, Listed, Submission};
+use crate::spec::site::SchedulerRules;
+use crate::transport::{Reply, Script, Site};
+
+static RULES: SchedulerRules = SchedulerRules {
+    name: "gridengine",
+    is_a_site: false,
+    title: "Grid Engine",
+    launcher: "mpirun",
+    options: &["partition", "account", "constraint", "reservation"],
+    check_argument: |item| DIALECT.check(item),
+};
+
+static DIALECT: Dialect = Dialect {
+    prefix: "#$",
+    has_letters: false,
+    ours: &[
+        "-N",
+        "-t",
+        "-o",
+        "-e",
+        "-j",
+        "-S",
+        "-b",
+        "-r",
+        "-C",
+        "-wd",
+        "-cwd",
+        "-hold_jid",
+        "-hold_jid_ad",
+        "-sync",
+        "-now",
+        "-notify",
+        "-verify",
+        "-clear",
+        "-terse",
+    ],
+    derived: &[("h_rt", "`timeout` and `job_time`")],
+};
+
+pub struct GridEngine;
+
+fn new_script() -> Script {
+    Script::new(&[
+        qsub::DRIVER_FUNCTIONS,
+        include_str!("../../../../templates/schedulers/gridengine/driver.sh"),
+    ])
+}
+
+/// Those whose names are the same at every site. `sr_qsub` finds the others.
+fn settings(allocation: &Allocation) -> Vec<Setting> {
+    let options = [("partition", "-q"), ("account", "-A"), ("constraint", "-l"), ("reservation", "-ar")];
+    let given =
+        options.into_iter().filter_map(|(key, option)| Some(setting(option, allocation.options.get(key)?)));
+    [setting("-l", format!("h_rt={}", allocation.time()))].into_iter().chain(given).collect()
+}
+
+/// What `sr_qsub` must know to choose a parallel environment and resources. `stated` are all the job's other settings.
+fn needs(allocation: &Allocation, stated: &[Setting]) -> Vec<String> {
+    let last =
+        |option: &str| stated.iter().rfind(|setting| setting[0] == option).map(|setting| &setting[1..]);
+    let mut needs =
+        vec![format!("nodes={}", allocation.nodes), format!("cpus={}", allocation.cpus_per_node())];
+    needs.extend(allocation.memory.map(|mebibytes| format!("memory={mebibytes}")));
+    needs.extend((allocation.gpus > 0).then(|| format!("gpus={}", allocation.gpus)));
+    needs.extend(allocation.exclusive.then(|| "exclusive=1".to_owned()));
+    needs.extend(last("-q").and_then(<[_]>::first).map(|queue| format!("queue={queue}")));
+    match last("-pe") {
+        Some([name]) => needs.push(format!("pe={name}")),
+        Some([_, slots, ..]) => {
+            let on_each = slots.parse::<u64>().map(|slots| slots.div_ceil(allocation.nodes.max(1).into()));
+            needs.push(format!("slots={}", on_each.unwrap_or(allocation.cpus_per_node()).max(1)));
+        }
+        _ => {}
+    }
+    let resources = stated.iter().filter(|setting| setting[0] == "-l").flat_map(names_of);
+    let resources: Vec<&str> = resources.filter(|name| *name != "h_rt").collect();
+    needs.extend((!resources.is_empty()).then(|| format!("stated={}", resources.join(" "))));
+    needs
+}
+
+#[async_trait(?Send)]
+impl Scheduler for GridEngine {
+    fn rules(&self) -> &'static SchedulerRules {
+        &RULES
+    }
+
+    fn job_functions(&self) -> &'static str {
+        concat!(
+            include_str!("../../../../templates/schedulers/qsub/job.sh"),
+            include_str!("../../../../templates/schedulers/gridengine/job.sh")
+        )
+    }
+
+    fn header(&self, allocation: &Allocation, own: Option<&Arc<SourceFile>>) -> Result<String> {
+        DIALECT.header(allocation, &settings(allocation), own)
+    }
+
+    fn submission(&self, site: &Site, request: &JobRequest<'_>) -> Script {
+        let (batch, allocation) = (request.batch, request.allocation);
+        let (in_header, extra) = (DIALECT.stated_in(request.header), DIALECT.settings_in(&allocation.extra));
+        let stated = [in_header, extra.clone()].concat();
+        let mut words = needs(allocation, &[settings(allocation), stated.clone()].concat());
+        // Most queues would give the script to csh. The job opens its own log, and retries are ours.
+        let fixed = "-- -terse -b n -S /bin/bash -wd / -o /dev/null -j y -r n -N";
+        words.extend(fixed.split(' ').chain([batch.token.as_str()]).map(str::to_owned));
+        words.extend(setting("-t", format!("1-{}", batch.tasks.len())));
+        if !request.after.is_empty() {
+            words.extend(setting("-hold_jid", request.after.join(",")));
+        }
+        words.extend(words_beside(settings(allocation), &stated));
+        // `sr_qsub` gives a parallel environment its slots.
+        words.extend(extra.into_iter().filter(|setting| setting[0] != "-pe" || setting.len() != 2).flatten());
+        words.push(format!("{}/job.sh", site.batch_folder(batch)));
+        new_script().call("sr_qsub", words)
+    }
+
+    fn read_submission(&self, reply: &Reply) -> Submission {
+        replies::ANSWERS.read(reply)
+    }
+
+    async fn list(&self, site: &Site, open: &[&Batch]) -> Result<Listing> {
+        let script = new_script()
+            .call("sr_find_users", open.iter().map(|batch| site.batch_folder(batch)))
+            .call("sr_list_jobs", [""; 0]);
+        let reply = site.ask("ask Grid Engine for the queue", &script).await?;
+        replies::queue(&reply.text()).ok_or_else(|| {
+            let why = reply.complaint_or("qstat's answer is not a whole list of jobs");
+            Error::transient(format!("cannot ask Grid Engine for the queue on site {}: {why}", site.name))
+        })
+    }
+
+    async fn cancel(
+        &self,
+        site: &Site,
+        batch: &Batch,
+        tasks: &[(&str, u32)],
+        only_waiting: bool,
+    ) -> Result<()> {
+        // Whatever is not cancelled now is asked for again after the next look.
+        let Ok(listing) = self.list(site, &[batch]).await else { return Ok(()) };
+        let jobs = qsub::to_cancel(&listing, batch, tasks, only_waiting);
+        if !jobs.is_empty() {
+            let names = jobs.into_iter().map(|listed| self.job_name(listed));
+            site.run("cancel jobs", &new_script().call("qdel", names)).await?;
+        }
+        Ok(())
+    }
+
+    fn job_name(&self, listed: &Listed) -> String {
+        format!("{}.{}", listed.job, listed.task + 1)
+    }
+
+    /// Grid Engine itself sends KILL, so a job that was told to end heard it from a node that is going down.
+    fn ending_in_log(&self, log: &str) -> Option<Ending> {
+        qsub::ending_in_log(log).filter(|ending| *ending != Ending::Cancelled)
+    }
+
+    /// There are none where the login node cannot read the accounting file.
+    async fn past_endings(&self, site: &Site, jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
+        let reply = site.run("ask how jobs ended", &new_script().call("sr_look_back", jobs)).await?;
+        Ok(replies::accounts(&reply.text()))
+    }
+
+    async fn limits(&self, site: &Site) -> Result<Rc<dyn Limits>> {
+        let reply = site.ask("reach Grid Engine", &new_script().call("sr_read_limits", [""; 0])).await?;
+        Ok(Rc::new(replies::limits(&reply.text())))
+    }
+}

@@ -1,0 +1,164 @@
+//! Reading what Grid Engine's commands print.
+
+use std::collections::BTreeMap;
+
+use crate::model::observation::{Ending, Listed, Phase};
+use crate::scheduler::Listing;
+use crate::scheduler::qsub::Answers;
+use crate::scheduler::qsub::limits::{Queue, Queues, seconds};
+
+/// Grid Engine's own default, which also bounds what a range of tasks can make us hold.
+const MAX_TASKS: u32 = 75_000;
+
+pub static ANSWERS: Answers = Answers {
+    // `12.1-3:1`
+    id: |line| {
+        let (id, tasks) = line.split_once('.')?;
+        (id.parse::<u64>().is_ok() && tasks.strip_prefix("1-")?.strip_suffix(":1")?.parse::<u32>().is_ok())
+            .then_some(id)
+    },
+    full: &["jobs are allowed per", "tried to submit a job with more than"],
+    unheard: &[
+        "commlib",
+        "unable to send",
+        "unable to contact",
+        "gdi",
+        "timeout",
+        "timed out",
+        "connection",
+        "munge",
+    ],
+};
+
+/// The text of the first element of this name. Only names that need no escapes matter to us.
+fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
+    let (_, rest) = xml.split_once(&format!("<{name}>"))?;
+    Some(rest.split_once('<')?.0.trim())
+}
+
+/// Our numbers for `7` or `1,3-9:2`.
+fn tasks(text: &str) -> Option<Vec<u32>> {
+    let mut tasks = Vec::new();
+    for range in text.split(',') {
+        let (range, step) = range.split_once(':').unwrap_or((range, "1"));
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
+        tasks.extend(
+            (first.checked_sub(1)?..last.min(MAX_TASKS)).step_by(step.parse().ok().filter(|step| *step > 0)?),
+        );
+    }
+    Some(tasks)
+}
+
+/// Whatever is listed lives, and a state that is new to us counts as running.
+fn phase(job: &str, state: &str) -> Phase {
+    match state {
+        _ if !state.contains('q') => Phase::Running,
+        _ if state.contains('E') => Phase::Waiting(Some(format!("in error; `qstat -j {job}` says why"))),
+        _ if state.contains('h') => Phase::Waiting(Some("held, or waiting for another job".to_owned())),
+        _ => Phase::Waiting(None),
+    }
+}
+
+/// From `qstat -xml`, since the table cuts names short. `None` unless the answer is whole, because a job that is left
+/// out would count as gone.
+pub fn queue(xml: &str) -> Option<Listing> {
+    // The list of waiting jobs is an element of the same name as the document.
+    let begun = xml.matches("<job_info").count() - xml.matches("<job_info/>").count();
+    if begun == 0 || begun != xml.matches("</job_info>").count() {
+        return None;
+    }
+    let mut queue = Listing::default();
+    for entry in xml.split("<job_list").skip(1) {
+        let (job, name, state) =
+            (element(entry, "JB_job_number")?, element(entry, "JB_name")?, element(entry, "state")?);
+        let tasks = element(entry, "tasks").map_or(Some(vec![0]), tasks)?;
+        queue.live += tasks.len();
+        let listed =
+            tasks.into_iter().map(|task| Listed { task, job: job.to_owned(), phase: phase(job, state) });
+        queue.jobs.entry(name.to_owned()).or_default().extend(listed);
+    }
+    Some(queue)
+}
+
+fn fields(text: &str) -> BTreeMap<&str, &str> {
+    text.lines().filter_map(|line| line.split_once(' ')).map(|(name, value)| (name, value.trim())).collect()
+}
+
+/// From `qacct -j`.
+pub fn accounts(text: &str) -> BTreeMap<(String, u32), Ending> {
+    let mut endings = BTreeMap::new();
+    for record in text.split("\n=====").map(fields) {
+        let task = record.get("taskid").and_then(|task| task.parse::<u32>().ok()?.checked_sub(1));
+        // A parallel job also has a record for each process that it started on another host.
+        let is_whole_job = record.get("pe_taskid").is_none_or(|task| *task == "NONE");
+        if let (Some(name), Some(task), Some(ending), true) =
+            (record.get("jobname"), task, ending(&record), is_whole_job)
+        {
+            let known = endings.entry(((*name).to_owned(), task)).or_insert(ending);
+            *known = ending.max(*known);
+        }
+    }
+    endings
+}
+
+fn ending(record: &BTreeMap<&str, &str>) -> Option<Ending> {
+    let number =
+        |name: &str| record.get(name)?.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok();
+    let mut requests = record.get("category").into_iter().flat_map(|category| category.split([' ', ',']));
+    let limit = requests.find_map(|request| seconds(request.strip_prefix("h_rt=")?));
+    // Both times are in whole seconds.
+    let used_its_time = limit.zip(number("ru_wallclock")).map(|(limit, used)| used + 2 >= limit);
+    let has_memory_limit = record
+        .get("category")
+        .is_some_and(|category| category.contains("h_vmem=") || category.contains("h_rss="));
+    let failure = record.get("failed")?;
+    let names = |limit: &str| failure.contains(limit);
+    Some(match (number("failed")?, number("exit_status")?) {
+        (0, 0) => Ending::Completed,
+        (24 | 25, _) => Ending::Requeued,
+        _ if used_its_time == Some(true) => Ending::TimeLimit,
+        // One code stands for all the limits.
+        _ if names("h_rt") && names("h_vmem") => {
+            if has_memory_limit && used_its_time == Some(false) {
+                Ending::OutOfMemory
+            } else {
+                Ending::Failed
+            }
+        }
+        _ if names("h_rt") => Ending::TimeLimit,
+        _ if names("h_vmem") || names("h_rss") => Ending::OutOfMemory,
+        (100, 137) => Ending::Cancelled,
+        _ => Ending::Failed,
+    })
+}
+
+/// From `sr_read_limits`.
+pub fn limits(text: &str) -> Queues {
+    let mut parts = text.split("\nqname");
+    let cluster = fields(parts.next().unwrap_or_default());
+    let queue = |text: &str| {
+        let (name, rest) = text.split_once('\n')?;
+        let fields = fields(rest);
+        // `1:00:00,[@big=INFINITY]` gives some hosts a value of their own.
+        let largest = |name: &str| {
+            let values = fields
+                .get(name)?
+                .split(',')
+                .map(|value| seconds(value.trim_end_matches(']').rsplit('=').next()?));
+            values.collect::<Option<Vec<u64>>>()?.into_iter().max()
+        };
+        let minutes = ["h_rt", "s_rt"].into_iter().filter_map(largest).min().map(|seconds| seconds / 60);
+        Some((name.trim().to_owned(), Queue { minutes, cpus: largest("slots") }))
+    };
+    let max_array = cluster.get("max_aj_tasks").and_then(|most| most.parse().ok()).filter(|most| *most > 0);
+    Queues {
+        description: format!(
+            "Grid Engine answers, as {}",
+            cluster.get("version").unwrap_or(&"an unknown version")
+        ),
+        max_array: max_array.unwrap_or(MAX_TASKS).min(MAX_TASKS) as usize,
+        queues: parts.filter_map(queue).collect(),
+        default: None,
+    }
+}

@@ -1,0 +1,175 @@
+//! Reading what PBS's commands print. The full listing is read, since the tables cut names short and the JSON of
+//! many releases is malformed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::observation::{Ending, Listed, Phase};
+use crate::scheduler::Listing;
+use crate::scheduler::qsub::Answers;
+use crate::scheduler::qsub::limits::{Queue, Queues, seconds};
+
+pub static ANSWERS: Answers = Answers {
+    // `12.server` or `12[].server`
+    id: |line| {
+        let (number, server) = line.split_once('.')?;
+        let is_id = number.trim_end_matches("[]").parse::<u64>().is_ok()
+            && !server.is_empty()
+            && !server.contains(' ');
+        is_id.then_some(line)
+    },
+    full: &["maximum number of jobs", "would exceed", "array job exceeds"],
+    unheard: &[
+        "connect",
+        "communication",
+        "end of file",
+        "end of message",
+        "protocol",
+        "timed out",
+        "errno",
+        "system error",
+        "server shutting down",
+        "munge",
+    ],
+};
+
+/// A job, a queue or the server.
+struct Record {
+    kind: String,
+    name: String,
+    attributes: BTreeMap<String, String>,
+}
+
+fn records(text: &str) -> Vec<Record> {
+    let mut records: Vec<Record> = Vec::new();
+    for line in text.replace("\n\t", "").lines() {
+        match (line.strip_prefix("    "), records.last_mut()) {
+            (Some(attribute), Some(record)) => {
+                if let Some((name, value)) = attribute.split_once(" = ") {
+                    record.attributes.entry(name.to_owned()).or_insert_with(|| value.trim().to_owned());
+                }
+            }
+            _ => records.extend(line.split_once(": ").map(|(kind, name)| Record {
+                kind: kind.to_owned(),
+                name: name.trim().to_owned(),
+                attributes: BTreeMap::new(),
+            })),
+        }
+    }
+    records
+}
+
+/// An id without its server, whose name has several spellings.
+fn number(id: &str) -> &str {
+    id.split('.').next().unwrap_or_default()
+}
+
+impl Record {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.attributes.get(name).map(String::as_str)
+    }
+
+    /// The id of the job or of its array, and its task. `None` for an array as a whole.
+    fn task(&self) -> Option<(String, u32)> {
+        let Some((number, rest)) = self.name.split_once('[') else { return Some((self.name.clone(), 0)) };
+        let (index, server) = rest.split_once(']')?;
+        Some((format!("{number}[]{server}"), index.parse().ok()?))
+    }
+
+    /// A moved job (`M`) lives on another server, and so does one in a state that is new to us.
+    fn has_ended(&self) -> bool {
+        matches!(self.get("job_state"), Some("F" | "X"))
+    }
+
+    fn ending(&self) -> Option<Ending> {
+        let status = self.get("Exit_status").and_then(|status| status.parse::<i32>().ok());
+        Some(match (status, self.get("substate")) {
+            (Some(-29), _) => Ending::TimeLimit,
+            (Some(-26 | -27), _) => Ending::OutOfMemory,
+            (Some(-4 | -14 | -20), _) => Ending::NodeFailure,
+            (Some(-11), _) => Ending::Requeued,
+            // This substate is called TERMINATED.
+            (_, Some("91")) => Ending::Cancelled,
+            (Some(0), _) => Ending::Completed,
+            (Some(_), _) => Ending::Failed,
+            (None, _) => return None,
+        })
+    }
+
+    /// `None` for a job that has ended without a known cause.
+    fn phase(&self) -> Option<Phase> {
+        let comment =
+            self.get("comment").map(|comment| comment.trim_start_matches("Not Running: ").to_owned());
+        let comment = comment.filter(|comment| !comment.starts_with("Job Array Began"));
+        Some(match self.get("job_state") {
+            _ if self.has_ended() => Phase::Ended(self.ending()?),
+            Some("H") if self.get("depend").is_some_and(|depend| depend.contains("after")) => {
+                Phase::Waiting(Some("waiting for another job".to_owned()))
+            }
+            Some("H") => Phase::Waiting(comment.or(Some("held".to_owned()))),
+            Some("Q" | "W" | "T") => Phase::Waiting(comment),
+            _ => Phase::Running,
+        })
+    }
+}
+
+/// From `sr_list_jobs`. `None` unless each job that was asked about is either described or said to have ended.
+pub fn queue(text: &str, complaints: &str) -> Option<Listing> {
+    let (records, mut queue) = (records(text), Listing::default());
+    let of_kind = |kind: &'static str| records.iter().filter(move |record| record.kind == kind);
+    let ended = complaints
+        .lines()
+        .filter(|line| line.contains("Unknown Job Id") || line.contains("Job has finished"));
+    let described = of_kind("Job Id").map(|job| job.name.as_str());
+    let answered: BTreeSet<&str> =
+        ended.flat_map(str::split_whitespace).chain(described).map(number).collect();
+    if !of_kind("Asked").all(|job| answered.contains(number(&job.name))) {
+        return None;
+    }
+    for record in of_kind("Job Id") {
+        let name = record.get("Job_Name")?;
+        if let (Some((job, task)), Some(phase)) = (record.task(), record.phase()) {
+            queue.live += usize::from(!record.has_ended());
+            queue.jobs.entry(name.to_owned()).or_default().push(Listed { task, job, phase });
+        }
+    }
+    Some(queue)
+}
+
+/// From `qstat -x`.
+pub fn history(text: &str) -> BTreeMap<(String, u32), Ending> {
+    let ending = |job: Record| Some(((job.get("Job_Name")?.to_owned(), job.task()?.1), job.ending()?));
+    records(text).into_iter().filter(Record::has_ended).filter_map(ending).collect()
+}
+
+/// From what PBS and its cgroups hook write to a job's stderr.
+pub fn ending_in_log(log: &str) -> Option<Ending> {
+    let ending = |line: &str| match line.split_once("PBS: job killed: ").map(|(_, why)| why) {
+        Some(why) if why.starts_with("walltime") => Some(Ending::TimeLimit),
+        Some(why) if why.starts_with("mem") || why.starts_with("vmem") => Some(Ending::OutOfMemory),
+        Some(why) if why.starts_with("node") => Some(Ending::NodeFailure),
+        Some(_) => Some(Ending::Failed),
+        None => {
+            (line.starts_with("Cgroup mem") && line.contains("limit exceeded")).then_some(Ending::OutOfMemory)
+        }
+    };
+    log.lines().filter_map(ending).max()
+}
+
+/// From `sr_read_limits`.
+pub fn limits(text: &str) -> Queues {
+    let records = records(text);
+    let of = |kind: &str, name: &str| records.iter().find(|record| record.kind == kind)?.get(name);
+    let queue = |record: &Record| {
+        let longest = record.get("resources_max.walltime").or(of("Server", "resources_max.walltime"));
+        let cpus = of("Hosts", "ncpus").and_then(|cpus| cpus.parse().ok());
+        (record.name.clone(), Queue { minutes: longest.and_then(seconds).map(|seconds| seconds / 60), cpus })
+    };
+    let history = if of("Server", "job_history_enable") == Some("True") { "with" } else { "without" };
+    let version = of("Server", "pbs_version").unwrap_or("of an unknown version");
+    Queues {
+        description: format!("PBS {version} answers, {history} job history"),
+        max_array: of("Server", "max_array_size").and_then(|most| most.parse().ok()).unwrap_or(10_000),
+        queues: records.iter().filter(|record| record.kind == "Queue").map(queue).collect(),
+        default: of("Server", "default_queue").map(str::to_owned),
+    }
+}

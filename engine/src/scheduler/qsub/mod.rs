@@ -1,0 +1,77 @@
+//! What PBS and Grid Engine have in common: the form of qsub's options and replies, and what a job leaves in its log.
+
+pub mod limits;
+pub mod options;
+
+use super::Listing;
+use crate::model::ledger::Batch;
+use crate::model::observation::{Ending, Listed, Phase, Submission};
+use crate::transport::Reply;
+
+pub const DRIVER_FUNCTIONS: &str = include_str!("../../../../templates/schedulers/qsub/driver.sh");
+
+/// How one scheduler's qsub answers.
+pub struct Answers {
+    /// The job's id, if this line gives one.
+    pub id: fn(&str) -> Option<&str>,
+    /// In lower case: signs of a limit that may lift, and of a server that may not have been heard.
+    pub full: &'static [&'static str],
+    pub unheard: &'static [&'static str],
+}
+
+impl Answers {
+    pub fn read(&self, reply: &Reply) -> Submission {
+        let text = reply.text();
+        let said = reply.complaint_or(if reply.status == 0 { "" } else { text.trim() });
+        let everything = format!("{text}\n{}", reply.stderr).to_lowercase();
+        let mentions = |signs: &[&str]| signs.iter().any(|sign| everything.contains(sign));
+        let ids: Vec<&str> = text.lines().filter_map(|line| (self.id)(line.trim())).collect();
+        match (reply.status, ids.as_slice()) {
+            (0, [id]) => Submission::Accepted((*id).to_owned(), said),
+            // The queue will show the job under its name.
+            (0, _) | (_, [_, ..]) => Submission::Unknown(said),
+            _ if mentions(self.full) => Submission::Deferred(said),
+            // The last two statuses are those of a qsub that was killed.
+            (status, _) if mentions(self.unheard) || said.is_empty() || status == 137 || status == 143 => {
+                Submission::Unknown(reply.complaint_or(&format!("qsub ended with status {status}")))
+            }
+            _ => Submission::Refused(said),
+        }
+    }
+}
+
+/// From the lines of templates/schedulers/qsub/job.sh.
+pub fn ending_in_log(log: &str) -> Option<Ending> {
+    let has = |end: &str| log.lines().any(|line| line.strip_prefix("scalerun: the job ") == Some(end));
+    let signs = [
+        ("is complete", Ending::Completed),
+        ("was started again", Ending::Requeued),
+        ("was told to end", Ending::Cancelled),
+    ];
+    signs.into_iter().find(|(sign, _)| has(sign)).map(|(_, ending)| ending)
+}
+
+/// Those of `tasks` that a fresh listing shows under the batch's name. qdel itself can check neither that an id has
+/// not been reused, nor that a job still waits.
+pub fn to_cancel<'a>(
+    listing: &'a Listing,
+    batch: &Batch,
+    tasks: &[(&str, u32)],
+    only_waiting: bool,
+) -> Vec<&'a Listed> {
+    let listed = listing.jobs.get(&batch.token).into_iter().flatten();
+    listed
+        .filter(|listed| listed.is_alive() && tasks.contains(&(listed.job.as_str(), listed.task)))
+        .filter(|listed| !only_waiting || matches!(listed.phase, Phase::Waiting(_)))
+        .collect()
+}
+
+#[cfg(test)]
+pub fn outcome(answers: &Answers, status: i32, stdout: &str, stderr: &str) -> String {
+    match answers.read(&Reply { status, stdout: stdout.into(), stderr: stderr.into() }) {
+        Submission::Accepted(id, _) => id,
+        Submission::Deferred(_) => "deferred".to_owned(),
+        Submission::Refused(_) => "refused".to_owned(),
+        Submission::Unknown(_) => "unknown".to_owned(),
+    }
+}

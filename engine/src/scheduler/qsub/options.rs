@@ -1,0 +1,131 @@
+//! qsub's options. They go on its command line, where no character of a value has a meaning, and where they beat the
+//! site's files of defaults. So a job has a header only if the site brings its own.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result, SourceFile};
+use crate::job::script;
+use crate::model::allocation::Allocation;
+use crate::shell;
+
+/// An option, and the words that follow it.
+pub type Setting = Vec<String>;
+
+pub fn setting(option: &str, value: impl Into<String>) -> Setting {
+    vec![option.to_owned(), value.into()]
+}
+
+pub struct Dialect {
+    /// What begins a line of a header.
+    pub prefix: &'static str,
+    /// Whether an option is one letter, to which its value may be glued.
+    pub has_letters: bool,
+    /// The options, and the names after `-l` or `-W`, that would hide a job from scalerun or break the order of steps.
+    pub ours: &'static [&'static str],
+    /// The resources that follow from the study, each from the keys beside it.
+    pub derived: &'static [(&'static str, &'static str)],
+}
+
+impl Dialect {
+    /// People write "-l a=b" as one item too.
+    pub fn settings_in(&self, items: &[String]) -> Vec<Setting> {
+        let mut settings: Vec<Setting> = Vec::new();
+        for item in items {
+            let is_option =
+                item.strip_prefix('-').is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
+            match settings.last_mut() {
+                Some(last) if !is_option => last.push(item.clone()),
+                _ => settings.push(self.split(item)),
+            }
+        }
+        settings
+    }
+
+    fn split(&self, item: &str) -> Setting {
+        let glued = item.split_at_checked(2).filter(|_| self.has_letters && item.starts_with('-'));
+        match glued.or_else(|| item.split_once(' ')) {
+            Some(("-pe", rest)) => {
+                ["-pe"].into_iter().chain(rest.split_whitespace()).map(str::to_owned).collect()
+            }
+            Some((option, value)) if !value.trim().is_empty() => setting(option, value.trim()),
+            _ => vec![item.trim().to_owned()],
+        }
+    }
+
+    pub fn stated_in(&self, header: &str) -> Vec<Setting> {
+        let words = |line: &str| {
+            let line = line.trim_start().strip_prefix(self.prefix)?;
+            shlex::split(line).or_else(|| Some(line.split_whitespace().map(str::to_owned).collect()))
+        };
+        header.lines().filter_map(words).flat_map(|words| self.settings_in(&words)).collect()
+    }
+
+    fn refuse_ours(&self, written: &str, names: &[&str]) -> Result<()> {
+        match names.iter().find(|name| self.ours.contains(name)) {
+            Some(name) => Err(Error::input(format!(
+                "`{written}` would replace {name}, which scalerun needs for itself"
+            ))
+            .help("remove it")),
+            None => Ok(()),
+        }
+    }
+
+    /// For one item of `submit_args`, which may be an option, a value or both.
+    pub fn check(&self, item: &str) -> Result<()> {
+        let setting = if item.starts_with('-') { self.split(item) } else { setting("-l", item) };
+        // A bare word is more likely the name of a queue or a project than of a resource.
+        let names = if item.starts_with('-') || item.contains('=') { names_of(&setting) } else { Vec::new() };
+        self.refuse_ours(item, &names)?;
+        match self.derived.iter().find(|(name, _)| names.contains(name)) {
+            Some((name, keys)) => Err(Error::input(format!("`{item}` would replace {name}"))
+                .help(format!("it follows from {keys}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// `settings` are those that follow from the study, which the header can use as `options`.
+    pub fn header(
+        &self,
+        allocation: &Allocation,
+        settings: &[Setting],
+        own: Option<&Arc<SourceFile>>,
+    ) -> Result<String> {
+        if let Some((key, _)) = allocation.options.iter().find(|(_, value)| value.contains(char::is_control))
+        {
+            return Err(Error::input(format!(
+                "`{key}` cannot hold a line break or another control character"
+            )));
+        }
+        if let Some(constraint) = allocation.options.get("constraint") {
+            self.check(constraint)?;
+        }
+        let Some(file) = own else { return Ok(String::new()) };
+        let lines: Vec<String> = settings.iter().map(shell::words).collect();
+        let header = script::own_header(file, allocation, &lines, |value| shell::quote(value).to_string())?;
+        for setting in self.stated_in(&header) {
+            let place = file.whole().narrowed(&setting[0]);
+            self.refuse_ours(&setting.join(" "), &names_of(&setting)).map_err(|error| error.at(&place))?;
+        }
+        Ok(header)
+    }
+}
+
+/// What a setting decides: the resources or attributes that it lists, or else its option.
+pub fn names_of(setting: &Setting) -> Vec<&str> {
+    match setting.as_slice() {
+        [option, list, ..] if option == "-l" || option == "-W" => {
+            list.split(',').filter_map(|pair| pair.split('=').next()).map(str::trim).collect()
+        }
+        words => words.iter().take(1).map(String::as_str).collect(),
+    }
+}
+
+/// The words of the `settings` that the study does not state itself, so that no key is silently lost.
+pub fn words_beside(settings: Vec<Setting>, stated: &[Setting]) -> Vec<String> {
+    let names: Vec<&str> = stated.iter().flat_map(names_of).collect();
+    settings
+        .into_iter()
+        .filter(|setting| !names_of(setting).iter().all(|name| names.contains(name)))
+        .flatten()
+        .collect()
+}

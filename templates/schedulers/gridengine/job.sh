@@ -1,0 +1,52 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# The job's side of Grid Engine. It follows ../qsub/job.sh.
+
+# Grid Engine counts an array's tasks from 1.
+[[ ${SGE_TASK_ID-} != [1-9]* ]] || sr_task_index=$((SGE_TASK_ID - 1))
+sr_read_nodes "${PE_HOSTFILE:-/dev/null}"
+
+# qrsh gives the words to a shell.
+sr_on_node() {
+    if [[ $1 == "${sr_nodes[0]}" ]]; then
+        "${@:2}"
+    else
+        timeout -k 1 60 qrsh -inherit -nostdin "$1" "$(printf '%q ' "${@:2}")"
+    fi
+}
+
+sr_announce_job() {
+    sr_open_log
+    sr_check_hosts
+    # Grid Engine ends a job with KILL, and at many sites reaches only the script's process group, which no step is in.
+    [[ -e $sr_batch/claim.$sr_task ]] || (sr_outlive_job &)
+}
+
+sr_close_log() { sr_log_ending; }
+
+# A parallel environment promises slots, but not always on which hosts. A run must not start on the wrong ones.
+sr_check_hosts() {
+    local host slots enough=0
+    local -A granted=()
+    [[ -r ${PE_HOSTFILE-} ]] || ((sr_node_count > 1)) || return 0
+    while read -r host slots _; do granted[$host]=$((${granted[$host]:-0} + slots)); done <"${PE_HOSTFILE:-/dev/null}"
+    for host in $(sr_list_nodes); do ((${granted[$host]:-0} < ${SCALERUN_NODE_SLOTS:-1})) || ((++enough)); done
+    ((enough < sr_node_count)) || return 0
+    echo "scalerun: the job needs $sr_node_count hosts with ${SCALERUN_NODE_SLOTS:-1} slots each, but Grid Engine gave it:"
+    cat -- "${PE_HOSTFILE:-/dev/null}"
+    exit 1
+}
+
+# Leaves a process in a group of its own, which ends what is left of the job's steps once this script has been killed.
+sr_outlive_job() {
+    local since
+    sr_read_stat $$ || return
+    since=${sr_stat[19]}
+    set -m
+    {
+        exec 235<> <(:)
+        while sr_read_stat $$ && ((sr_stat[19] == since)); do read -r -t 1 -u 235; done
+        [[ -e $sr_batch/done.$sr_task ]] || sr_end -1 "$sr_mark" 0
+    } </dev/null &>/dev/null &
+}
+
+sr_tell_shape() { export NSLOTS=$(($1 * $3)); }

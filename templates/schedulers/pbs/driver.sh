@@ -1,0 +1,95 @@
+# shellcheck shell=bash
+# scalerun's side of PBS, on the login node. It follows ../qsub/driver.sh.
+
+# sr_keep NAMES: keeps the titles in a full listing, and the attributes that fit the pattern with their further lines.
+sr_keep() { awk -v names="^    ($1) = " '!/^\t/ { keep = /^(Job Id|Server|Queue): / || $0 ~ names } keep'; }
+
+# sr_describe_jobs OPTION... ID...: the complaints are part of the answer, since they name the jobs that have ended.
+sr_describe_jobs() {
+    qstat -f -t "$@" | sr_keep 'Job_Name|job_state|substate|Exit_status|comment|depend'
+    # The other two statuses stand for a job that has finished, and for one that is unknown.
+    [[ ${PIPESTATUS[*]} =~ ^(0|35|153)\ 0$ ]]
+}
+
+# sr_list_jobs ID...: describes these jobs, which may have moved to another server, and all of sr_users.
+sr_list_jobs() {
+    local jobs
+    if [[ $sr_users == *,* ]]; then
+        jobs=$(qstat -B -f) || exit
+        if [[ $jobs != *'query_other_jobs = True'* ]]; then
+            echo "PBS shows users only their own jobs, and this campaign has jobs of ${sr_users#*,}" >&2
+            exit 1
+        fi
+    fi
+    jobs=$(qselect -u "$sr_users") || exit
+    mapfile -t jobs < <(printf '%s\n' "$jobs" "$@" | grep -E '^[0-9]+(\[\])?(\.[^[:space:]]+)?$' | sort -u)
+    ((${#jobs[@]})) || return 0
+    printf 'Asked: %s\n' "${jobs[@]}"
+    sr_describe_jobs "${jobs[@]}"
+}
+
+# Prints what engine/src/scheduler/pbs/replies.rs reads.
+sr_read_limits() {
+    local server queues
+    sr_need pbsnodes PBS
+    server=$(qstat -B -f) && queues=$(qstat -Q -f) || exit
+    printf '%s\n' "$server" "$queues" | sr_keep 'pbs_version|default_queue|max_array_size|job_history_enable|resources_max.walltime'
+    # A host may be made of several virtual nodes.
+    pbsnodes -av 2>/dev/null | awk '
+        $1 == "resources_available.host" { host = $3 }
+        $1 == "resources_available.ncpus" && (cpus[host] += $3) > most { most = cpus[host] }
+        END { print "Hosts: all\n    ncpus = " most + 0 }'
+}
+
+# Sets sr_found to a job's full listing, or to nothing if it has ended. Fails if PBS does not say which.
+sr_find_job() {
+    sr_found=$(qstat -f "$1" 2>&1) && return
+    [[ $sr_found == *'Unknown Job Id'* || $sr_found == *'Job has finished'* ]] || return
+    sr_found=
+}
+
+# sr_find_unfinished ID...: sets sr_unfinished to the jobs that another can still wait for.
+sr_find_unfinished() {
+    local job
+    sr_unfinished=()
+    for job; do
+        sr_find_job "$job" || return
+        [[ -z $sr_found || $sr_found == *'    job_state = '[EF]* ]] || sr_unfinished+=("$job")
+    done
+}
+
+# sr_is_stranded ID AWAITED...: whether PBS has deleted the job, or holds it for one of these that has ended.
+sr_is_stranded() {
+    local job listing
+    sr_find_job "$1" || return
+    [[ $sr_found ]] || return 0
+    listing=${sr_found//$'\n\t'/}
+    [[ $listing == *'    job_state = H'* && $listing =~ \ \ depend\ =\ ([^$'\n']*) ]] || return
+    for job in "${@:2}"; do
+        [[ " ${sr_unfinished[*]} " == *" $job "* || ${BASH_REMATCH[1]} != *":${job%%.*}."* ]] || return 0
+    done
+    return 1
+}
+
+# sr_qsub FOLDER AWAITED... -- WORD...: qsub, for a job that waits for others.
+# PBS deletes a job that waits for one which it no longer knows, and never releases one that waits for an exiting job.
+# A job may end just as this one is submitted, so that is checked afterwards too. A second copy would do no harm.
+sr_qsub() {
+    sr_pack_environment
+    local folder=$1 awaited=() said
+    shift
+    while [[ $1 != -- ]]; do
+        awaited+=("$1")
+        shift
+    done
+    shift
+    sr_find_unfinished "${awaited[@]}" || { echo "$sr_found" >&2; exit 1; }
+    while :; do
+        awaited=("${sr_unfinished[@]}")
+        said=$(IFS=:; qsub -v "$sr_carried" ${awaited:+-W "depend=afterany:${awaited[*]}"} "$@") || exit
+        sr_find_unfinished "${awaited[@]}" && ((${#sr_unfinished[@]} < ${#awaited[@]})) || break
+        sr_is_stranded "${said##*$'\n'}" "${awaited[@]}" && [[ ! -e $folder/claim.0 ]] || break
+        qdel "${said##*$'\n'}" &>/dev/null
+    done
+    echo "$said"
+}

@@ -1,0 +1,46 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# The job's side of PBS. It follows ../qsub/job.sh.
+
+sr_task_index=${PBS_ARRAY_INDEX:-0}
+sr_read_nodes "${PBS_NODEFILE:-/dev/null}"
+
+sr_on_node() { timeout -k 1 60 pbs_tmrsh "$@"; }
+
+sr_announce_job() {
+    sr_spool=$(readlink "/proc/$$/fd/2")
+    sr_open_log
+    sr_name_host_list
+}
+
+# PBS writes why it kills a job into its own copy of the job's stderr.
+sr_close_log() {
+    [[ ! -f $sr_spool ]] || tail -c 8192 -- "$sr_spool"
+    sr_log_ending
+}
+
+# An Open MPI that was built without PBS would put every rank on this node.
+sr_name_host_list() {
+    ((sr_node_count == 1)) || export OMPI_MCA_orte_default_hostfile=$PBS_NODEFILE PRTE_MCA_prte_default_hostfile=$PBS_NODEFILE
+}
+
+# The cgroups hook names a job's cgroup after its id.
+sr_find_oom_file() {
+    local controllers path
+    while IFS=: read -r _ controllers path; do
+        [[ $path == */"${PBS_JOBID-none}" ]] || continue
+        case $controllers in
+            '') path=/sys/fs/cgroup$path/memory.events ;;
+            *memory*) path=/sys/fs/cgroup/memory$path/memory.oom_control ;;
+        esac
+        [[ ! -f $path ]] || sr_oom_file=$path
+    done </proc/self/cgroup
+}
+
+sr_tell_shape() {
+    local sr_host sr_rank
+    export NCPUS=$3 PBS_NODEFILE=$sr_batch/hosts.$sr_task
+    for sr_host in "${sr_nodes[@]}"; do
+        for ((sr_rank = 0; sr_rank < $2; sr_rank++)); do printf '%s\n' "$sr_host"; done
+    done >|"$PBS_NODEFILE"
+    sr_name_host_list
+}

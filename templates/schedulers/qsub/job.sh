@@ -1,0 +1,68 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# What a job's side of PBS and of Grid Engine have in common. templates/job/scheduler.sh says what most of these are for.
+
+# Starts this script again, in the environment that sr_pack_environment took at the submission.
+sr_unpack_environment() {
+    local count name packed='' pair pairs=()
+    for ((count = 0; ; count++)); do
+        name=SCALERUN_CARRIED_$count
+        [[ ${!name-} ]] || break
+        packed+=${!name}
+        unset "$name"
+    done
+    while IFS= read -r -d '' pair; do pairs+=("$pair"); done < <(printf %s "$packed" | base64 -d)
+    # shellcheck disable=SC2016
+    exec env "${pairs[@]}" "$BASH" -c 'exec bash "$0"' "$sr_batch/job.sh"
+}
+[[ -z ${SCALERUN_CARRIED_0-} ]] || sr_unpack_environment
+
+# sr_read_nodes FILE: sets sr_nodes to the hosts that begin the file's lines, and the variables that describe this node.
+sr_read_nodes() {
+    local host
+    sr_nodes=()
+    while read -r host _; do
+        [[ " ${sr_nodes[*]} " == *" $host "* ]] || sr_nodes+=("$host")
+    done 2>/dev/null <"$1"
+    ((${#sr_nodes[@]})) || sr_nodes=("$HOSTNAME")
+    sr_node_index=${SCALERUN_NODE_INDEX:-0} sr_node_count=${SCALERUN_NODES:-${#sr_nodes[@]}}
+    sr_node_name=${SCALERUN_NODE_NAME:-${sr_nodes[0]}}
+}
+
+sr_list_nodes() { printf '%s\n' "${sr_nodes[@]:0:sr_node_count}"; }
+
+# The output comes back through files, because PBS sends that of another node to the job's log.
+sr_on_each_node() {
+    local index files=()
+    for ((index = 0; index < sr_node_count; index++)); do
+        files+=("$sr_batch/node.$sr_task.$index")
+        : >"${files[index]}"
+        # shellcheck disable=SC2016
+        sr_on_node "${sr_nodes[index]}" /usr/bin/env SCALERUN_NODES="$sr_node_count" SCALERUN_NODE_INDEX="$index" \
+            SCALERUN_NODE_NAME="${sr_nodes[index]}" bash -c 'exec "$@" >>"$0"' "${files[index]}" "$@" >&2 &
+    done
+    wait
+    cat -- "${files[@]}"
+    rm -f -- "${files[@]}"
+}
+
+# Either may signal a job's processes one by one.
+sr_await_signal() { sleep 0.3; }
+
+# The job opens its own log, because qsub gives many characters of a path a meaning, and PBS delivers a log only at the end.
+sr_open_log() {
+    exec >>"$sr_batch/log.$sr_task" 2>&1
+    # Otherwise the ranks per node of the job's widest run beat Intel MPI's -ppn.
+    export I_MPI_JOB_RESPECT_PROCESS_PLACEMENT=${I_MPI_JOB_RESPECT_PROCESS_PLACEMENT:-0}
+    trap sr_close_log EXIT
+}
+
+# engine/src/scheduler/qsub/mod.rs reads these lines. They outlast the queue, and need no accounting.
+sr_log_ending() {
+    if [[ -z ${sr_job_began-} ]]; then
+        [[ ! -e $sr_batch/journal.$sr_task ]] || echo 'scalerun: the job was started again'
+    elif [[ $sr_signalled ]]; then
+        echo 'scalerun: the job was told to end'
+    elif [[ -e $sr_batch/done.$sr_task ]]; then
+        echo 'scalerun: the job is complete'
+    fi
+}

@@ -1,0 +1,246 @@
+//! Grid Engine and PBS beyond the contract: what a job asks for and gets, how it can end, and a server that fails.
+
+use std::fs;
+
+use crate::support::lab::Lab;
+use crate::support::qsub::control_gridengine;
+use crate::support::{Study, is_alive, wait_until};
+
+fn study(lab: &Lab, scheduler: &str, spec: &str, site: &str) -> Study {
+    lab.serve(Study::new(&format!("{spec}\n[sites.s]\nscheduler = {scheduler:?}\npoll = '1s'\n{site}")))
+}
+
+/// Each run notes its process, and goes on until the file `ledger.go` is there.
+const WAITS: &str = r#"[run]
+command = 'echo $BASHPID >>"$LEDGER"; until [[ -e $LEDGER.go ]]; do sleep 0.1; done'
+timeout = "2m"
+repeat = 2"#;
+
+fn first_process(study: &Study) -> u32 {
+    wait_until("a run starts", || !study.ledger().is_empty());
+    study.ledger()[0].parse().unwrap()
+}
+
+fn job_gets_the_environment_of_its_submission(lab: &Lab, scheduler: &str) {
+    let spec = r#"run.command = '''
+        { echo "$LD_LIBRARY_PATH ${#LONG} ${PATH%%:*}"; printf '%q\n' "$ODD"; greet; } >>"$LEDGER"'''"#;
+    let mut study = study(lab, scheduler, spec, "");
+    let path = format!("/first:{}", study.env["PATH"]);
+    let variables = [
+        ("PATH", path.as_str()),
+        ("LD_LIBRARY_PATH", "/my/lib"),
+        ("LONG", &"x".repeat(30_000)),
+        ("ODD", "a,b='c\n\"d\\"),
+        ("BASH_FUNC_greet%%", "() { echo hello\n}"),
+        // scalerun itself runs in a task of an array.
+        ("PBS_ARRAY_INDEX", "7"),
+        ("SGE_TASK_ID", "7"),
+    ];
+    study.env.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    study.ok("run study.toml --site s");
+    assert_eq!(study.ledger(), ["/my/lib 30000 /first", r#"$'a,b=\'c\n"d\\'"#, "hello"]);
+}
+
+fn lost_answer_submits_nothing_twice(lab: &Lab, scheduler: &str, complaint: &str) {
+    let spec = "[run]\ncommand = 'echo {{n}} >>\"$LEDGER\"'\nmatrix.n = [1, 2, 3]\nretries = 0";
+    let mut study = study(lab, scheduler, spec, "pack = 1\nexclusive = false");
+    let lose = format!("PATH=${{PATH#*:}} qsub \"$@\" >>\"$LEDGER.jobs\"; echo '{complaint}' >&2; exit 1");
+    study.stand_in("qsub", &lose);
+    study.ok("run study.toml --site s");
+    assert_eq!(study.take_ledger(), ["1", "2", "3"]);
+    assert_eq!(study.read("../ledger.jobs").lines().count(), 1);
+}
+
+fn qdel_from_outside_cancels_the_pack(lab: &Lab, scheduler: &str) {
+    let spec = WAITS.replace("echo $BASHPID", r#"echo "$JOB_ID$PBS_JOBID" >"$LEDGER.job"; echo $BASHPID"#);
+    let study = study(lab, scheduler, &spec, "");
+    let run = study.start("run study.toml --site s");
+    let process = first_process(&study);
+    lab.slurm(&format!("qdel {}", study.read("../ledger.job")));
+    run.finish().exits(1);
+    assert_eq!((study.states(), study.ledger().len()), ("cancelled=2".to_owned(), 1));
+    assert!(!is_alive(process));
+}
+
+/// The site's header gives the job less time than its run may take. With no scalerun there, only the job can clean up.
+fn time_limit_is_a_timeout(lab: &Lab, scheduler: &str, header: &str) {
+    let study = study(lab, scheduler, &WAITS.replace("repeat = 2", ""), "template = 'header.hbs'");
+    study.write("header.hbs", header);
+    study.ok("run study.toml --site s --detach");
+    let process = first_process(&study);
+    wait_until("the run has ended", || !is_alive(process));
+    wait_until("the job's end is seen", || study.states() != "running=1");
+    assert_eq!(study.states(), "timed_out=1");
+}
+
+fn queue_limits_and_refusals_are_told(lab: &Lab, scheduler: &str, short: &str) {
+    let study = study(
+        lab,
+        scheduler,
+        "run = { command = 'true', timeout = '5m' }",
+        &format!("partition = {short:?}"),
+    );
+    study.scalerun("run study.toml --site s").exits(2).says("a job here may last at most 2m");
+    study.edit(&format!("{short:?}"), "'nowhere'");
+    study.scalerun("run study.toml --site s").exits(2).says("unknown queue `nowhere`");
+    study.edit("partition = 'nowhere'", "submit_args = ['-l unheard_of=1']");
+    study.scalerun("run study.toml --site s").exits(2).says("refused a job").says("unheard_of");
+    study.edit("submit_args = ['-l unheard_of=1']", "");
+    study.ok("run study.toml --site s");
+}
+
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn gridengine_submits_once_and_with_the_environment() {
+    let lab = Lab::with("gridengine");
+    job_gets_the_environment_of_its_submission(&lab, "gridengine");
+    lost_answer_submits_nothing_twice(&lab, "gridengine", "error: failed receiving gdi request response");
+    queue_limits_and_refusals_are_told(&lab, "gridengine", "short.q");
+}
+
+#[test]
+#[ignore = "needs the PBS that TEST_PBS names"]
+fn real_pbs_submits_once_and_with_the_environment() {
+    let lab = Lab::with("pbs");
+    job_gets_the_environment_of_its_submission(&lab, "pbs");
+    lost_answer_submits_nothing_twice(&lab, "pbs", "qsub: Communication failure");
+    queue_limits_and_refusals_are_told(&lab, "pbs", "short");
+}
+
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn gridengine_endings_are_told_apart() {
+    let lab = Lab::with("gridengine");
+    qdel_from_outside_cancels_the_pack(&lab, "gridengine");
+    time_limit_is_a_timeout(&lab, "gridengine", "#$ -l h_rt=6\n");
+}
+
+#[test]
+#[ignore = "needs the PBS that TEST_PBS names"]
+fn real_pbs_endings_are_told_apart() {
+    let lab = Lab::with("pbs");
+    qdel_from_outside_cancels_the_pack(&lab, "pbs");
+    time_limit_is_a_timeout(&lab, "pbs", "#PBS -l walltime=6\n");
+}
+
+#[test]
+#[ignore = "needs the PBS that TEST_PBS names"]
+fn real_pbs_gives_each_run_its_own_host_list() {
+    let spec = r#"[run]
+        command = '''echo "{{ranks}}: $(uniq -c "$PBS_NODEFILE" | awk '{ print $1 }' | xargs)" >>"$LEDGER"'''
+        matrix = { nodes = 2, ranks = [2, 4], launcher = "none" }
+        timeout = "1m""#;
+    let lab = Lab::with("pbs");
+    let study = study(&lab, "pbs", spec, "");
+    study.ok("run study.toml --site s");
+    assert_eq!(study.take_ledger(), ["2: 1 1", "4: 2 2"]);
+}
+
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn gridengine_gets_slots_memory_and_gpus_in_the_sites_own_words() {
+    let spec = r#"[run]
+        command = '''bash -c 'echo $PE $NSLOTS $(ulimit -v) $(qstat -j $JOB_ID | grep "^hard resource_list" | grep -oE "(gpu|exclusive)=[^,]*" | sort) >>"$LEDGER"' '''
+        matrix = { ranks = 2, threads = 2, gpus = 1 }
+        memory = "8G"
+        timeout = "1m""#;
+    let lab = Lab::with("gridengine");
+    let asks = |site: &str, line: &str| {
+        let study = study(&lab, "gridengine", spec, site);
+        study.ok("run study.toml --site s");
+        assert_eq!(study.ledger(), [line; 2]);
+    };
+    asks("exclusive = false", "smp 4 8388608 gpu=0.250000");
+    asks("exclusive = false\nsubmit_args = ['-pe fill']", "fill 8 8388608 exclusive=true gpu=0.125000");
+    asks("submit_args = ['-pe', 'smp', '8', '-l gpu=0']", "smp 8 8388608 exclusive=true gpu=0");
+    let narrow = study(&lab, "gridengine", spec, "submit_args = ['-pe pairs']");
+    narrow
+        .scalerun("run study.toml --site s")
+        .exits(2)
+        .says("no parallel environment named pairs gives 4 slots");
+}
+
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn gridengine_never_starts_a_run_on_too_few_hosts() {
+    let spec = "run = { command = 'echo run >>\"$LEDGER\"', retries = 0, matrix = { nodes = 2, ranks = 4 } }";
+    let lab = Lab::with("gridengine");
+    let crowded = study(&lab, "gridengine", spec, "submit_args = ['-pe fill 4']");
+    crowded.scalerun("run study.toml --site s").exits(1).says("needs 2 hosts");
+    assert_eq!(crowded.ledger(), [""; 0]);
+    let waiting = study(&lab, "gridengine", spec, "");
+    waiting.ok("run study.toml --site s --detach").says("fits no queue");
+    assert!(lab.slurm("qstat -r").contains("pairs 4"));
+    waiting.ok("cancel study.toml");
+    assert_eq!((waiting.states(), lab.slurm("qstat")), ("cancelled=1".to_owned(), String::new()));
+}
+
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn gridengine_kills_a_job_over_its_memory_and_the_next_size_is_tried() {
+    // Each process stays below the limit, which their sum exceeds.
+    let spec = r#"[run]
+        command = '''
+        for part in 1 2 3 4 5 6 7 8; do dd if=/dev/zero bs=60M count=1 | { until (($(ulimit -v) > 500000)); do sleep 1; done; cat >/dev/null; } & done
+        wait; ulimit -v >>"$LEDGER"'''
+        memory = ["400M", "2G"]
+        retries = 0
+        timeout = "1m""#;
+    let lab = Lab::with("gridengine");
+    let study = study(&lab, "gridengine", spec, "");
+    study.ok("run study.toml --site s");
+    assert_eq!(study.ledger(), ["2097152"]);
+}
+
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn gridengine_may_be_full_or_silent_and_nothing_is_lost() {
+    let lab = Lab::with("gridengine");
+    let limited = lab.slurm("qconf -sconf").replace("max_u_jobs ", "max_u_jobs 1 #");
+    let lines: Vec<&str> = limited.lines().filter_map(|line| line.split('#').next()).collect();
+    fs::write(lab.dir.join("global"), lines.join("\n") + "\n").unwrap();
+    lab.slurm("qconf -Mconf global");
+    let spec = WAITS.replace("repeat = 2", "retries = 0\nmatrix.n = [1, 2]");
+    let study = study(&lab, "gridengine", &spec, "account = 'team{{n}}'");
+    study.ok("run study.toml --site s --detach").says("Grid Engine's submit limit");
+    let process = first_process(&study);
+    control_gridengine(&lab.dir, "stop", &["qmaster"]).unwrap();
+    study.scalerun("status study.toml").says("cannot ask Grid Engine");
+    control_gridengine(&lab.dir, "start", &["qmaster"]).unwrap();
+    assert!(is_alive(process));
+    study.write("../ledger.go", "");
+    study.ok("resume study.toml");
+    assert_eq!((study.states(), study.ledger().len()), ("succeeded=2".to_owned(), 2));
+}
+
+#[test]
+fn options_that_scalerun_depends_on_are_refused_at_their_line() {
+    let cases = [
+        ("pbs", "'-Nmine'", "-N"),
+        ("pbs", "'-W', 'depend=afterok:1'", "depend"),
+        ("pbs", "'-l filesystems=home,walltime=9'", "`job_time`"),
+        ("pbs", "'-lselect=2'", "`constraint`"),
+        ("gridengine", "'-t 1-9'", "-t"),
+        ("gridengine", "'-l', 'h_rt=9'", "`job_time`"),
+    ];
+    let study = |scheduler: &str, items: &str| {
+        Study::new(&format!(
+            "run.command = 'true'\n[sites.s]\nscheduler = {scheduler:?}\nsubmit_args = [{items}]"
+        ))
+    };
+    for (scheduler, items, says) in cases {
+        study(scheduler, items).scalerun("plan study.toml --site s").exits(2).says("study.toml:4").says(says);
+    }
+    study("gridengine", "'-tc 4', '-p', '-5', '-P', 'h_rt'")
+        .ok("plan study.toml --site s --scripts")
+        .says("-tc 4 -p -5 -P h_rt");
+}
+
+#[test]
+fn a_site_that_is_only_named_like_one_stays_direct() {
+    for name in ["pbs", "gridengine"] {
+        let study = Study::new(&format!("run.command = 'echo here >>\"$LEDGER\"'\nsites.{name}.poll = '1s'"));
+        study.ok(&format!("run study.toml --site {name}"));
+        assert_eq!(study.ledger(), ["here"]);
+    }
+}
