@@ -67,7 +67,7 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        let _ = super::qsub::control_gridengine(&self.dir, "down", &[]);
+        let _ = super::qsub::control_gridengine(&self.dir, "down");
         let _ = Command::new(repository().join("tests/slurm-lab")).arg("down").arg(&self.dir).output();
     }
 }

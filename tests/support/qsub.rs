@@ -8,9 +8,9 @@ use std::sync::Mutex;
 use super::lab::Lab;
 use super::repository;
 
-pub fn control_gridengine(lab: &Path, action: &str, arguments: &[&str]) -> Result<(), String> {
+pub fn control_gridengine(lab: &Path, action: &str) -> Result<(), String> {
     let mut command = Command::new(repository().join("tests/gridengine-lab"));
-    let output = command.arg(action).arg(lab.join("gridengine")).args(arguments).output().unwrap();
+    let output = command.arg(action).arg(lab.join("gridengine")).output().unwrap();
     output.status.success().then_some(()).ok_or_else(|| String::from_utf8_lossy(&output.stderr).into_owned())
 }
 
@@ -22,7 +22,7 @@ impl Lab {
         let exports = match scheduler {
             "gridengine" => {
                 let _turn = STARTING.lock();
-                control_gridengine(&lab.dir, "up", &[]).unwrap();
+                control_gridengine(&lab.dir, "up").unwrap();
                 fs::read_to_string(lab.dir.join("gridengine/env")).unwrap()
             }
             "pbs" => {

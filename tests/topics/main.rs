@@ -17,6 +17,7 @@ mod mpi;
 mod mpi_cluster;
 mod mpi_probes;
 mod numbers;
+mod pbs;
 mod plugins;
 mod prepare;
 mod profilers;

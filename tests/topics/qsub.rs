@@ -1,9 +1,9 @@
 //! Grid Engine and PBS beyond the contract: what a job asks for and gets, how it can end, and a server that fails.
 
 use std::fs;
+use std::net::TcpListener;
 
 use crate::support::lab::Lab;
-use crate::support::qsub::control_gridengine;
 use crate::support::{Study, is_alive, wait_until};
 
 fn study(lab: &Lab, scheduler: &str, spec: &str, site: &str) -> Study {
@@ -120,7 +120,24 @@ fn gridengine_endings_are_told_apart() {
 fn real_pbs_endings_are_told_apart() {
     let lab = Lab::with("pbs");
     qdel_from_outside_cancels_the_pack(&lab, "pbs");
+    deleted_build_holds_nothing_up(&lab, "pbs");
     time_limit_is_a_timeout(&lab, "pbs", "#PBS -l walltime=6\n");
+}
+
+/// The runs of both builds share a job, which must not wait for ever for the build that was deleted.
+fn deleted_build_holds_nothing_up(lab: &Lab, scheduler: &str) {
+    let spec = r#"build = { command = "true", matrix.o = [1, 2], memory = "{{o}}G" }
+        run = { command = 'echo {{o}} >>"$LEDGER"', timeout = "1m" }"#;
+    let mut study = study(lab, scheduler, spec, "");
+    // The first job is submitted with a hold.
+    let hold = r#"[[ -e $LEDGER.held ]] || { PATH=${PATH#*:} qsub -h "$@" | tee "$LEDGER.held"; exit; }
+        PATH=${PATH#*:} qsub "$@""#;
+    study.stand_in("qsub", hold);
+    study.ok("run study.toml --site s --detach");
+    lab.slurm(&format!("qdel {}", study.read("../ledger.held")));
+    study.scalerun("resume study.toml");
+    assert!(study.ledger().contains(&"2".to_owned()), "{:?}", study.ledger());
+    assert_eq!(study.ledger().len(), study.values("wall_time").len());
 }
 
 #[test]
@@ -166,7 +183,8 @@ fn gridengine_never_starts_a_run_on_too_few_hosts() {
     let spec = "run = { command = 'echo run >>\"$LEDGER\"', retries = 0, matrix = { nodes = 2, ranks = 4 } }";
     let lab = Lab::with("gridengine");
     let crowded = study(&lab, "gridengine", spec, "submit_args = ['-pe fill 4']");
-    crowded.scalerun("run study.toml --site s").exits(1).says("needs 2 hosts");
+    crowded.scalerun("run study.toml --site s").exits(1);
+    crowded.ok("logs study.toml --failed").says("needs 2 hosts");
     assert_eq!(crowded.ledger(), [""; 0]);
     let waiting = study(&lab, "gridengine", spec, "");
     waiting.ok("run study.toml --site s --detach").says("fits no queue");
@@ -201,12 +219,15 @@ fn gridengine_may_be_full_or_silent_and_nothing_is_lost() {
     fs::write(lab.dir.join("global"), lines.join("\n") + "\n").unwrap();
     lab.slurm("qconf -Mconf global");
     let spec = WAITS.replace("repeat = 2", "retries = 0\nmatrix.n = [1, 2]");
-    let study = study(&lab, "gridengine", &spec, "account = 'team{{n}}'");
+    let mut study = study(&lab, "gridengine", &spec, "account = 'team{{n}}'");
     study.ok("run study.toml --site s --detach").says("Grid Engine's submit limit");
     let process = first_process(&study);
-    control_gridengine(&lab.dir, "stop", &["qmaster"]).unwrap();
+    // The server takes a minute to come back from a real stop, so the commands get a port on which it does not listen.
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = study.env.insert("SGE_QMASTER_PORT".to_owned(), closed.to_string()).unwrap();
     study.scalerun("status study.toml").says("cannot ask Grid Engine");
-    control_gridengine(&lab.dir, "start", &["qmaster"]).unwrap();
+    assert_eq!(study.states(), "pending=1 running=1");
+    study.env.insert("SGE_QMASTER_PORT".to_owned(), port);
     assert!(is_alive(process));
     study.write("../ledger.go", "");
     study.ok("resume study.toml");

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # scalerun's side of Grid Engine, on the login node. It follows ../qsub/driver.sh.
 
 # The states are named, because a file of defaults may choose others.
@@ -28,7 +28,7 @@ sr_read_limits() {
 #   stated                      the resources that the study requests itself
 sr_qsub() {
     sr_pack_environment
-    local nodes=1 cpus=1 memory=0 gpus=0 exclusive=0 pe='' queue='' slots='' stated='' options=() needed=1 resources said
+    local nodes=1 cpus=1 memory=0 gpus=0 exclusive=0 pe='' queue='' slots='' stated='' options=() needed=1 resources said status
     while [[ $1 != -- ]]; do
         local "$1"
         shift
@@ -38,8 +38,10 @@ sr_qsub() {
     slots=${slots:-1}
     ((memory + gpus + exclusive == 0)) || resources=$(qconf -sc) || exit
     sr_request_resources
-    said=$(qsub -v "$sr_carried,SCALERUN_NODES=$nodes,SCALERUN_NODE_SLOTS=$needed" "${options[@]}" "$@") || { set -- $?; echo "$said"; exit "$1"; }
+    said=$(qsub -v "$sr_carried,SCALERUN_NODES=$nodes,SCALERUN_NODE_SLOTS=$needed" "${options[@]}" "$@")
+    status=$?
     echo "$said"
+    ((status == 0)) || exit "$status"
     # Grid Engine accepts a job that fits no queue, and lets it wait for ever.
     if [[ ${said##*$'\n'} =~ ^([0-9]+)\. && $(qalter -w v "${BASH_REMATCH[1]}" 2>&1) == *'no suitable queues'* ]]; then
         echo "job ${BASH_REMATCH[1]} fits no queue at present; \`qalter -w v ${BASH_REMATCH[1]}\` says why" >&2
@@ -54,7 +56,7 @@ sr_find_host_slots() {
 
 # Chooses the parallel environment that gives each node its CPUs with the fewest slots to spare.
 sr_choose_pe() {
-    local names name text rule offer largest cost best='' least fills=0
+    local names name text rule offer largest cost best='' least=-1 fills=0
     sr_find_users
     names=$(qconf -spl 2>&1) || [[ $names == no\ * ]] || { echo "$names" >&2; exit 1; }
     [[ $names != no\ * ]] || names=
@@ -69,7 +71,7 @@ sr_choose_pe() {
         case $rule in
             "\$pe_slots") ((nodes == 1)) || continue ;;
             "\$fill_up") ;;
-            *) [[ $rule != *[!0-9]* ]] && ((rule >= cpus)) || continue ;;
+            *) [[ $rule != *[!0-9]* && $rule -ge $cpus ]] || continue ;;
         esac
         largest=$(sr_find_host_slots "$name")
         case $rule in
@@ -78,7 +80,7 @@ sr_choose_pe() {
             "\$fill_up") offer=$largest cost=$((largest + 1)) ;;
             *) offer=$rule cost=$rule ;;
         esac
-        ((cpus <= offer && offer <= largest)) && { [[ -z $best ]] || ((cost < least)); } || continue
+        ((cpus <= offer && offer <= largest && (least < 0 || cost < least))) || continue
         best=$name least=$cost slots=$offer fills=$((cost > offer))
     done
     if [[ -z $best ]]; then

@@ -17,8 +17,12 @@ sr_on_node() {
 sr_announce_job() {
     sr_open_log
     sr_check_hosts
-    # Grid Engine ends a job with KILL, and at many sites reaches only the script's process group, which no step is in.
-    [[ -e $sr_batch/claim.$sr_task ]] || (sr_outlive_job &)
+}
+
+# Grid Engine has done the waiting, and the task is now this job's.
+sr_await_turn() {
+    sr_free_placement
+    (sr_outlive_job) 231>&-
 }
 
 sr_close_log() { sr_log_ending; }
@@ -36,7 +40,8 @@ sr_check_hosts() {
     exit 1
 }
 
-# Leaves a process in a group of its own, which ends what is left of the job's steps once this script has been killed.
+# Grid Engine ends a job with KILL, and at many sites reaches only the script's process group, which no step is in.
+# This leaves a process in a group of its own, which then ends what is left of the job's steps.
 sr_outlive_job() {
     local since
     sr_read_stat $$ || return

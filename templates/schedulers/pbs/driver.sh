@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # scalerun's side of PBS, on the login node. It follows ../qsub/driver.sh.
 
 # sr_keep NAMES: keeps the titles in a full listing, and the attributes that fit the pattern with their further lines.
@@ -58,9 +58,11 @@ sr_find_unfinished() {
     done
 }
 
-# sr_is_stranded ID AWAITED...: whether PBS has deleted the job, or holds it for one of these that has ended.
+# sr_is_stranded ID AWAITED...: whether one of the awaited has ended, and PBS has deleted the job or still holds it for that one.
 sr_is_stranded() {
     local job listing
+    sr_find_unfinished "${@:2}" || return
+    ((${#sr_unfinished[@]} < $# - 1)) || return
     sr_find_job "$1" || return
     [[ $sr_found ]] || return 0
     listing=${sr_found//$'\n\t'/}
@@ -71,12 +73,20 @@ sr_is_stranded() {
     return 1
 }
 
+# sr_delete_if_stranded ID AWAITED: looks again in this order, so that a job which was released meanwhile is left alone.
+sr_delete_if_stranded() { ! sr_is_stranded "$@" || qdel "$1"; }
+
+sr_has_begun() {
+    set -- "$1"/claim.*
+    [[ -e $1 ]]
+}
+
 # sr_qsub FOLDER AWAITED... -- WORD...: qsub, for a job that waits for others.
 # PBS deletes a job that waits for one which it no longer knows, and never releases one that waits for an exiting job.
 # A job may end just as this one is submitted, so that is checked afterwards too. A second copy would do no harm.
 sr_qsub() {
     sr_pack_environment
-    local folder=$1 awaited=() said
+    local folder=$1 awaited=() after said
     shift
     while [[ $1 != -- ]]; do
         awaited+=("$1")
@@ -86,9 +96,10 @@ sr_qsub() {
     sr_find_unfinished "${awaited[@]}" || { echo "$sr_found" >&2; exit 1; }
     while :; do
         awaited=("${sr_unfinished[@]}")
-        said=$(IFS=:; qsub -v "$sr_carried" ${awaited:+-W "depend=afterany:${awaited[*]}"} "$@") || exit
-        sr_find_unfinished "${awaited[@]}" && ((${#sr_unfinished[@]} < ${#awaited[@]})) || break
-        sr_is_stranded "${said##*$'\n'}" "${awaited[@]}" && [[ ! -e $folder/claim.0 ]] || break
+        after=()
+        ((${#awaited[@]} == 0)) || after=(-W "depend=afterany$(printf :%s "${awaited[@]}")")
+        said=$(qsub -v "$sr_carried" "${after[@]}" "$@") || exit
+        if ! sr_is_stranded "${said##*$'\n'}" "${awaited[@]}" || sr_has_begun "$folder"; then break; fi
         qdel "${said##*$'\n'}" &>/dev/null
     done
     echo "$said"

@@ -6,15 +6,20 @@ sr_read_nodes "${PBS_NODEFILE:-/dev/null}"
 
 sr_on_node() { timeout -k 1 60 pbs_tmrsh "$@"; }
 
+# PBS writes why it kills a job to the stderr that it gave the job, and may remove that file before this script ends.
 sr_announce_job() {
-    sr_spool=$(readlink "/proc/$$/fd/2")
+    exec 239>&2
     sr_open_log
+}
+
+# PBS has done the waiting, and the task is now this job's.
+sr_await_turn() {
+    sr_free_placement
     sr_name_host_list
 }
 
-# PBS writes why it kills a job into its own copy of the job's stderr.
 sr_close_log() {
-    [[ ! -f $sr_spool ]] || tail -c 8192 -- "$sr_spool"
+    [[ ! -f /proc/$$/fd/239 ]] || tail -c 8192 "/proc/$$/fd/239"
     sr_log_ending
 }
 

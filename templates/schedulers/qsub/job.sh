@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # What a job's side of PBS and of Grid Engine have in common. templates/job/scheduler.sh says what most of these are for.
 
-# Starts this script again, in the environment that sr_pack_environment took at the submission.
+# sr_unpack_environment WORD...: starts this script again, in the environment that sr_pack_environment took.
 sr_unpack_environment() {
     local count name packed='' pair pairs=()
     for ((count = 0; ; count++)); do
@@ -12,9 +12,9 @@ sr_unpack_environment() {
     done
     while IFS= read -r -d '' pair; do pairs+=("$pair"); done < <(printf %s "$packed" | base64 -d)
     # shellcheck disable=SC2016
-    exec env "${pairs[@]}" "$BASH" -c 'exec bash "$0"' "$sr_batch/job.sh"
+    exec env "${pairs[@]}" "$BASH" -c 'exec bash "$0" "$@"' "$sr_batch/job.sh" "$@"
 }
-[[ -z ${SCALERUN_CARRIED_0-} ]] || sr_unpack_environment
+[[ -z ${SCALERUN_CARRIED_0-} ]] || sr_unpack_environment "$@"
 
 # sr_read_nodes FILE: sets sr_nodes to the hosts that begin the file's lines, and the variables that describe this node.
 sr_read_nodes() {
@@ -51,15 +51,20 @@ sr_await_signal() { sleep 0.3; }
 # The job opens its own log, because qsub gives many characters of a path a meaning, and PBS delivers a log only at the end.
 sr_open_log() {
     exec >>"$sr_batch/log.$sr_task" 2>&1
-    # Otherwise the ranks per node of the job's widest run beat Intel MPI's -ppn.
-    export I_MPI_JOB_RESPECT_PROCESS_PLACEMENT=${I_MPI_JOB_RESPECT_PROCESS_PLACEMENT:-0}
     trap sr_close_log EXIT
+}
+
+# Otherwise the ranks per node of the job's widest run beat Intel MPI's -ppn.
+sr_free_placement() {
+    ((sr_node_count == 1)) || export I_MPI_JOB_RESPECT_PROCESS_PLACEMENT=${I_MPI_JOB_RESPECT_PROCESS_PLACEMENT:-0}
 }
 
 # engine/src/scheduler/qsub/mod.rs reads these lines. They outlast the queue, and need no accounting.
 sr_log_ending() {
     if [[ -z ${sr_job_began-} ]]; then
         [[ ! -e $sr_batch/journal.$sr_task ]] || echo 'scalerun: the job was started again'
+    elif [[ $sr_signalled ]] && ((SECONDS + 10 >= sr_job_seconds)); then
+        echo 'scalerun: the job ran out of time'
     elif [[ $sr_signalled ]]; then
         echo 'scalerun: the job was told to end'
     elif [[ -e $sr_batch/done.$sr_task ]]; then

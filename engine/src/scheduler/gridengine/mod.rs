@@ -1,6 +1,8 @@
 //! Grid Engine as a scheduler. Every batch is an array, whose tasks count from 1.
 
 mod replies;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

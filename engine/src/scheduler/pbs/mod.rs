@@ -1,6 +1,8 @@
 //! PBS Professional and OpenPBS as a scheduler. A batch is an array, or a plain job if it has only one task.
 
 mod replies;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -129,10 +131,22 @@ impl Scheduler for Pbs {
             .call("sr_find_users", open.iter().map(|batch| site.batch_folder(batch)))
             .call("sr_list_jobs", open.iter().filter_map(|batch| batch.job.as_deref()));
         let reply = site.ask("ask PBS for the queue", &script).await?;
-        replies::queue(&reply.text(), &reply.stderr).ok_or_else(|| {
+        let listing = replies::queue(&reply.text(), &reply.stderr).ok_or_else(|| {
             let why = reply.complaint_or("qstat's answer is not a whole list of jobs");
             Error::transient(format!("cannot ask PBS for the queue on site {}: {why}", site.name))
-        })
+        })?;
+        // When a plain job is deleted before it starts, PBS holds those that wait for it for ever, and no user may
+        // release them. Once they are gone too, their steps are blocked or tried again.
+        let mut script = new_script();
+        for stranded in replies::stranded(&reply.text()) {
+            if open.iter().any(|batch| batch.token == stranded.name) {
+                script.add("sr_delete_if_stranded", [stranded.job, stranded.awaited]);
+            }
+        }
+        if script.has_calls() {
+            site.run("delete jobs that can never start", &script).await?;
+        }
+        Ok(listing)
     }
 
     async fn cancel(

@@ -80,7 +80,16 @@ impl Record {
         matches!(self.get("job_state"), Some("F" | "X"))
     }
 
+    /// The jobs that this one is still held for.
+    fn awaited(&self) -> impl Iterator<Item = &str> {
+        let lists = self.get("depend").into_iter().flat_map(|depend| depend.split(','));
+        let ids = lists.filter_map(|list| list.strip_prefix("afterany:")).flat_map(|ids| ids.split(':'));
+        ids.filter_map(|id| id.split('@').next()).filter(|id| id.contains('.'))
+    }
+
     fn ending(&self) -> Option<Ending> {
+        // Without history, a subjob that has ended shows the figures of its array, which is in another substate.
+        self.get("substate").filter(|substate| ["91", "92", "93"].contains(substate))?;
         let status = self.get("Exit_status").and_then(|status| status.parse::<i32>().ok());
         Some(match (status, self.get("substate")) {
             (Some(-29), _) => Ending::TimeLimit,
@@ -102,7 +111,7 @@ impl Record {
         let comment = comment.filter(|comment| !comment.starts_with("Job Array Began"));
         Some(match self.get("job_state") {
             _ if self.has_ended() => Phase::Ended(self.ending()?),
-            Some("H") if self.get("depend").is_some_and(|depend| depend.contains("after")) => {
+            Some("H" | "Q") if self.awaited().next().is_some() => {
                 Phase::Waiting(Some("waiting for another job".to_owned()))
             }
             Some("H") => Phase::Waiting(comment.or(Some("held".to_owned()))),
@@ -133,6 +142,26 @@ pub fn queue(text: &str, complaints: &str) -> Option<Listing> {
         }
     }
     Some(queue)
+}
+
+/// A job that is held for one which no longer lives.
+#[derive(Debug, PartialEq)]
+pub struct Stranded {
+    pub name: String,
+    pub job: String,
+    pub awaited: String,
+}
+
+/// From `sr_list_jobs`.
+pub fn stranded(text: &str) -> Vec<Stranded> {
+    let records = records(text);
+    let jobs = || records.iter().filter(|record| record.kind == "Job Id" && !record.has_ended());
+    let alive: BTreeSet<&str> = jobs().map(|job| number(&job.name)).collect();
+    let stranded = |job: &Record| {
+        let awaited = job.awaited().find(|id| !alive.contains(number(id)))?.to_owned();
+        Some(Stranded { name: job.get("Job_Name")?.to_owned(), job: job.name.clone(), awaited })
+    };
+    jobs().filter(|job| job.get("job_state") == Some("H")).filter_map(stranded).collect()
 }
 
 /// From `qstat -x`.

@@ -45,6 +45,7 @@ pub fn ending_in_log(log: &str) -> Option<Ending> {
     let has = |end: &str| log.lines().any(|line| line.strip_prefix("scalerun: the job ") == Some(end));
     let signs = [
         ("is complete", Ending::Completed),
+        ("ran out of time", Ending::TimeLimit),
         ("was started again", Ending::Requeued),
         ("was told to end", Ending::Cancelled),
     ];

@@ -1,0 +1,95 @@
+//! PBS where there is none: its commands repeat what OpenPBS 23.06.06 answered. qsub.rs has the tests for a real one.
+
+use crate::support::sshd::find;
+use crate::support::{Study, repository};
+
+/// `qsub` notes its words in the ledger. `qstat` answers for the server and the queues, and `jobs` is the rest of it.
+fn study(spec: &str, qsub: &str, jobs: &str) -> Study {
+    let samples = repository().join("tests/data/samples/pbs");
+    let mut study = Study::new(&format!("{spec}\n[sites.s]\nscheduler = 'pbs'\npoll = '1s'\npack = 1"))
+        .with_env("SAMPLES", samples.to_str().unwrap());
+    study.stand_in("pbsnodes", r#"cat "$SAMPLES/pbsnodes-av.txt""#);
+    study.stand_in("qselect", ":");
+    study.stand_in("qdel", r#"echo "qdel $*" >>"$LEDGER""#);
+    study.stand_in("qsub", &format!("echo \"qsub $*\" >>\"$LEDGER\"\n{qsub}"));
+    study.stand_in("qstat", &format!("[[ $1 != -[BQ] ]] || exec cat \"$SAMPLES/qstat$1-f.txt\"\n{jobs}"));
+    study
+}
+
+const UNKNOWN: &str = r#"{ echo "qstat: Unknown Job Id ${!#}" >&2; exit 153; }"#;
+
+/// Five runs, which become the recorded array: two subjobs have ended, two run and one waits.
+fn array() -> Study {
+    let spec = "run = { command = 'true', timeout = '1m', repeat = 5, memory = '1G', matrix = { threads = 2, gpus = 1 } }";
+    let jobs = format!(
+        r#"! grep -q ^qdel "$LEDGER" || {UNKNOWN}
+        sed "s/scalerun-array/$(grep -o 'scalerun-[^ ]*' "$LEDGER" | head -n 1)/" "$SAMPLES/qstat-f-t.txt""#
+    );
+    let study = study(spec, "echo '24[].pbs1'", &jobs);
+    study.ok("run study.toml --site s --detach");
+    study
+}
+
+#[test]
+fn an_array_is_submitted_shown_and_cancelled() {
+    let study = array();
+    let asked = "-r y -J 0-4 -l select=1:ncpus=2:mpiprocs=1:ompthreads=2:mem=1024mb:ngpus=1 -l walltime=00:02:00 -l place=scatter:exclhost";
+    assert!(study.ledger()[0].contains(asked), "{:?}", study.ledger());
+    study.ok("status study.toml --json").says("24[1].pbs1").says("24[3].pbs1");
+    study.ok("cancel study.toml");
+    assert_eq!(study.ledger()[1..], ["qdel 24[1].pbs1 24[2].pbs1 24[3].pbs1"]);
+}
+
+#[test]
+fn a_server_that_does_not_answer_has_lost_no_job() {
+    let mut study = array();
+    let silences = [
+        "echo 'qstat: cannot connect to server pbs1 (errno=15010)' >&2; exit 255",
+        "exit 0",
+        r#"head -n 3 "$SAMPLES/qstat-f-t.txt"; kill -KILL $$"#,
+    ];
+    for silence in silences {
+        study.stand_in("qstat", silence);
+        study.scalerun("status study.toml").says("cannot ask PBS for the queue");
+    }
+    assert_eq!(find(&study.dir, "stop.[123]").len(), 0);
+}
+
+#[test]
+fn the_limits_of_its_queues_are_read() {
+    let study = study("run = { command = 'true', timeout = '5m' }", "", "");
+    study.scalerun("doctor study.toml --site s").says("PBS 23.06.06 answers, without job history");
+    study.edit("pack = 1", "partition = 'short'");
+    study.scalerun("run study.toml --site s").exits(2).says("a job here may last at most 2m");
+    study.edit("'short'", "'workq@elsewhere'");
+    study.scalerun("run study.toml --site s").exits(2).says("names another PBS server");
+    assert_eq!(study.ledger(), [""; 0]);
+}
+
+/// PBS accepts such a job, and then deletes it without a word.
+#[test]
+fn a_job_whose_build_ends_during_its_submission_is_submitted_without_the_wait() {
+    let jobs = format!(
+        r#"(($(wc -l <"$LEDGER") < 2)) || {UNKNOWN}; printf 'Job Id: 1.pbs1\n    Job_Name = x\n    job_state = R\n'"#
+    );
+    let study =
+        study("build.command = 'true'\nrun.command = 'true'", r#"echo "$(wc -l <"$LEDGER").pbs1""#, &jobs);
+    study.ok("run study.toml --site s --detach");
+    let submissions = study.ledger().into_iter().filter(|line| line.starts_with("qsub"));
+    let waits = submissions.map(|line| line.contains("-W depend=afterany:1.pbs1 "));
+    assert_eq!(Vec::from_iter(waits.take(3)), [false, true, false]);
+}
+
+/// As in PBS, the job gets only the variables that `-v` names, and a stderr of its own.
+#[test]
+fn a_job_that_pbs_kills_at_its_walltime_is_a_timeout_without_any_history() {
+    let qsub = r#"names=$2 kept=(); for name in ${names//,/ }; do kept+=("$name=${!name}"); done
+        env -i "${kept[@]}" PBS_JOBID=1.pbs1 /bin/bash "${!#}" &>>"$LEDGER.spool" &
+        until [[ -e $LEDGER.began ]]; do sleep 0.1; done
+        echo '=>> PBS: job killed: walltime 3 exceeded limit 2' >>"$LEDGER.spool"; rm "$LEDGER.spool"
+        kill $!; wait; echo 1.pbs1"#;
+    let study =
+        study(r#"run = { command = ': >"$LEDGER.began"; sleep 100', timeout = "2m" }"#, qsub, UNKNOWN);
+    study.scalerun("run study.toml --site s").exits(1);
+    assert_eq!(study.states(), "timed_out=1");
+}
