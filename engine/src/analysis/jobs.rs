@@ -97,9 +97,9 @@ pub fn slow_hosts(dataset: &Dataset) -> Vec<(String, Warning)> {
     let level = SIGNIFICANCE / evidence.len() as f64;
     let warnings = evidence.iter().filter_map(|(host, evidence)| {
         let message = format!(
-            "host {host} is slow in all {} runs that can be set against other hosts, by {} on average; \
+            "host {host} is slow in {} runs that can be set against other hosts, by {} on average; \
              `exclude = \"'{host}' in hosts\"` in [analyze] leaves its runs out",
-            evidence.runs(),
+            words::all(evidence.runs()),
             words::percent(evidence.factor(level)? - 1.0),
         );
         Some(((*host).to_owned(), Warning::new("slow_host", message)))

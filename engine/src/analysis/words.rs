@@ -46,7 +46,7 @@ fn percent_to(decimals: usize, fraction: f64) -> String {
 /// A factor, as `8.8×`, `11.7×` or `120×`.
 pub fn factor(value: f64) -> String {
     match value {
-        _ if !(0.095..99.95).contains(&value) => format!("{}×", digits(value, 2)),
+        _ if !(0.45..99.95).contains(&value) => format!("{}×", digits(value, 2)),
         _ if (0.005..0.1).contains(&(value - 1.0).abs()) => format!("{value:.2}×"),
         _ if value < 9.95 => format!("{value:.1}×"),
         _ => format!("{}×", format!("{value:.1}").trim_end_matches(".0")),
@@ -131,6 +131,11 @@ pub fn bytes(size: f64) -> String {
         Some((unit, name)) => format!("{} {name}", size / f64::from(*unit)),
         None => digits(size, 4),
     }
+}
+
+/// As `all 3`, or `both`.
+pub fn all(number: usize) -> String {
+    if number == 2 { "both".to_owned() } else { format!("all {number}") }
 }
 
 /// As `2 pending, 1 failed`.

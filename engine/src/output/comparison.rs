@@ -128,6 +128,11 @@ fn advice(needed: Needed) -> String {
         Needed::Jobs(count) => {
             format!("About {count} repeats a side, with `allocations = {count}`, {SETTLES}")
         }
+        Needed::Borderline => {
+            "B is worse by about the threshold itself, so it can take hundreds of repeats to tell on \
+                               which side it lies."
+                .to_owned()
+        }
         Needed::TooMany => {
             format!("Not even {MAX_REPEATS} repeats a side would rule one out; raise --threshold.")
         }

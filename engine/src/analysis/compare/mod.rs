@@ -17,7 +17,7 @@ use super::table::Column::{Detail, Interval, Key, Plain};
 use super::table::{Column, Row, STATISTIC, ViewTable, cells};
 use super::{campaign_names, exclusion, jobs, words};
 use crate::model::dataset::{Dataset, Point, Question, states};
-use crate::model::measure::{Measurement, Warning};
+use crate::model::measure::{Better, Measurement, Warning};
 use differences::Difference;
 use matching::{Matched, line, match_points};
 use undecided::Needed;
@@ -112,7 +112,13 @@ struct Compared<'a> {
 
 impl Compared<'_> {
     fn is_beyond(&self, threshold: f64) -> bool {
-        self.contrast.value().is_some_and(|ratio| is_beyond(ratio, threshold))
+        self.has_collapsed() || self.contrast.value().is_some_and(|ratio| is_beyond(ratio, threshold))
+    }
+
+    /// A rate was positive in every run of A, and is zero in B. That has no ratio, and needs no test.
+    fn has_collapsed(&self) -> bool {
+        let Contrast { this, baseline, better, .. } = &self.contrast;
+        *better == Better::Higher && baseline.least > 0.0 && this.value == 0.0
     }
 
     /// It decides, has this verdict, and is beyond the threshold.
@@ -154,6 +160,7 @@ pub fn compare(a: &Dataset, b: &Dataset, threshold: f64, ignored: &[String]) -> 
     }
     let groups = pool_groups(&found);
     let pools = verdicts::assign(found.iter_mut().map(|it| &mut it.contrast).collect(), groups, true);
+    found.iter_mut().filter(|it| it.has_collapsed()).for_each(|it| it.contrast.verdict = Verdict::Worse);
     let needs = Vec::from_iter(found.iter().map(|it| it.needed(threshold)));
     let deciding = || found.iter().filter(|it| it.contrast.family.decides());
     let counts = RowCounts {
@@ -220,7 +227,22 @@ fn caveats(a: &Dataset, b: &Dataset, found: &[Compared]) -> Vec<String> {
     let excluded =
         [("A", a), ("B", b)].map(|(side, of)| Some(format!("In {side}, {}", exclusion::note(of)?)));
     let one_job = one_job.map(|warning| format!("{}: {}.", warning.code, warning.message));
-    [one_job, disturbance(a, b)].into_iter().chain(excluded).flatten().collect()
+    [partial_failures(b), one_job, disturbance(a, b)].into_iter().chain(excluded).flatten().collect()
+}
+
+/// The runs that are left at such a point may be the lucky ones.
+fn partial_failures(b: &Dataset) -> Option<String> {
+    let failed = |point: &Point| point.runs.iter().filter(|run| run.outcome.state.is_failure()).count();
+    let points = b.current().map(|(_, point)| point).filter(|point| point.has_result() && failed(point) > 0);
+    let named = points
+        .map(|point| format!("{} of {} at {}", failed(point), point.runs.len(), words::point(b, point)));
+    let named = Vec::from_iter(named);
+    (!named.is_empty()).then(|| {
+        format!(
+            "Some of B's runs failed, and only the others are compared: {}.",
+            words::some_of(named.into_iter(), 3)
+        )
+    })
 }
 
 /// Other work that comes and goes between two campaigns looks like a true difference, however many repeats there are.

@@ -18,6 +18,8 @@ pub enum Needed {
     Repeats(usize),
     /// The spread lies between jobs, so each repeat needs its own.
     Jobs(usize),
+    /// B is shown to be worse, by about the threshold itself.
+    Borderline,
     TooMany,
 }
 
@@ -64,6 +66,7 @@ pub fn needed(contrast: &Contrast, threshold: f64) -> Option<Needed> {
     Some(match (units + 1..=MAX_REPEATS).find(is_enough) {
         Some(count) if uncertainty.is_between_jobs || units < runs => Needed::Jobs(count),
         Some(count) => Needed::Repeats(count),
+        None if room < limit => Needed::Borderline,
         None => Needed::TooMany,
     })
 }

@@ -1,5 +1,7 @@
 //! What each variant does against its baseline, and which one to use.
 
+mod advice;
+
 use indexmap::IndexMap;
 
 use super::{Finding, with};
@@ -25,11 +27,17 @@ pub fn findings(dataset: &Dataset, variants: &Variants) -> Vec<Finding> {
     }
     let mut found = Vec::new();
     for (axis, effects) in &by_axis {
-        let advice = advice(effects);
+        let advice = advice::choose(effects);
+        let gains =
+            effects.iter().filter(|effect| effect.is_main() && effect.pool.verdict == Verdict::Better);
+        let leader = gains.max_by(|a, b| a.pooled_size().total_cmp(&b.pooled_size()));
         let undecided = Vec::from_iter(effects.iter().filter(|effect| effect.is_main() && !effect.differs()));
         let is_summed_up = undecided.len() > MAX_UNDECIDED;
         for (place, effect) in effects.iter().enumerate().filter(|(_, it)| it.differs() || !is_summed_up) {
             let mut text = effect.sentence();
+            if leader.is_some_and(|leader| std::ptr::eq(leader, effect)) {
+                text.extend(advice::objection(effect, effects));
+            }
             if let Some((_, choice)) = advice.as_ref().filter(|(advised, _)| *advised == place) {
                 text += &format!(" Use {choice}.");
             }
@@ -40,28 +48,6 @@ pub fn findings(dataset: &Dataset, variants: &Variants) -> Vec<Finding> {
         }
     }
     found
-}
-
-/// The value to use, with the effect whose sentence is to say so. It takes a gain that no point contradicts,
-/// or losses for all the alternatives.
-fn advice(effects: &[Effect]) -> Option<(usize, String)> {
-    let main = Vec::from_iter(effects.iter().enumerate().filter(|(_, effect)| effect.is_main()));
-    let (_, first) = main.first()?;
-    let is_one_question =
-        main.iter().all(|(_, it)| it.metric() == first.metric() && it.baseline() == first.baseline());
-    if !is_one_question || &*first.first.axis.name == "profiler" {
-        return None;
-    }
-    let is = |effect: &Effect, verdict, opposite| effect.pool.verdict == verdict && !effect.has(opposite);
-    let largest =
-        |a: &&(usize, &Effect), b: &&(usize, &Effect)| a.1.pooled_size().total_cmp(&b.1.pooled_size());
-    match main.iter().filter(|(_, it)| it.pool.verdict == Verdict::Better).max_by(largest) {
-        Some((place, best)) => is(best, Verdict::Better, Verdict::Worse).then(|| (*place, best.this())),
-        None if main.iter().all(|(_, it)| is(it, Verdict::Worse, Verdict::Better)) => {
-            main.iter().max_by(largest).map(|(place, worst)| (*place, worst.baseline()))
-        }
-        None => None,
-    }
 }
 
 fn summed_up(axis: &str, effects: &[&Effect]) -> String {
@@ -180,8 +166,11 @@ impl<'e, 'a> Effect<'e, 'a> {
                 let [this, baseline] = sides.map(|side| words::quantity(side.value, only.unit));
                 format!(": {this} against {baseline}")
             }
-            all if self.pool.points == 1 => format!(", over all {} sizes", all.len()),
-            _ => format!(", over all {} points", self.pool.points),
+            all if self.pool.points == 1 => format!(", over {} sizes", words::all(all.len())),
+            _ if advice::failure(self, self.first.value()).is_some() => {
+                format!(", over {} points", self.pool.points)
+            }
+            _ => format!(", over {} points", words::all(self.pool.points)),
         };
         match self.pool.verdict {
             Verdict::Better | Verdict::Worse => {
@@ -221,7 +210,10 @@ impl<'e, 'a> Effect<'e, 'a> {
         });
         let direction = self.wording.direction(ratio(ends[0]));
         if self.has(Verdict::Better) && self.has(Verdict::Worse) {
-            format!("{this} against {baseline} is not consistent: {far}, but {near}.")
+            format!(
+                "{this} against {baseline} is not consistent: {far}, but {near}.{}",
+                self.crossing().unwrap_or_default()
+            )
         } else if self.pool.is_consistent == Some(false) {
             format!(
                 "{this} is {direction} than {baseline}, but the effect is not consistent: {far}, and {near}."
@@ -231,6 +223,17 @@ impl<'e, 'a> Effect<'e, 'a> {
                 "{this} is {direction} than {baseline} at some points: {far}. Overall it cannot be told from it."
             )
         }
+    }
+
+    /// For two message-size curves that change places once.
+    fn crossing(&self) -> Option<String> {
+        let sure = self.members.iter().filter(|member| is_sure(member));
+        let mut sides =
+            sure.map(|it| Some((size_of(it.labels)?, ratio(it) > 1.0))).collect::<Option<Vec<_>>>()?;
+        sides.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let changes = Vec::from_iter(sides.windows(2).filter(|pair| pair[0].1 != pair[1].1));
+        let ([[(from, _), (to, _)]], 1) = (changes.as_slice(), self.pool.points) else { return None };
+        Some(format!(" They cross between size {} and {}.", words::bytes(*from), words::bytes(*to)))
     }
 
     /// For message-size curves that are apart.

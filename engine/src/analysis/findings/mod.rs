@@ -34,10 +34,12 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
     let (mut found, model) = scaling::findings(dataset);
     found.extend(effects::findings(dataset, &variants));
     found.sort_by(|a, b| b.size.total_cmp(&a.size));
-    // With one alternative, or none, the sentences above have already said what to choose.
-    let best = if variants.effects.len() > 1 { best_point(dataset, &suspects) } else { None };
-    let closing =
-        Vec::from_iter([best, workload::suggestion(&suspects), between_jobs(dataset)].into_iter().flatten());
+    // With one alternative, or along a curve, the sentences above have already said what to choose.
+    let best =
+        if variants.effects.len() > 1 || found.is_empty() { best_point(dataset, &suspects) } else { None };
+    let closing = Vec::from_iter(
+        [best, workload::suggestion(dataset, &suspects), between_jobs(dataset)].into_iter().flatten(),
+    );
     let room = MAX_FINDINGS - closing.len();
     let rest = found.split_off(room.min(found.len()));
     if let Some((last, next)) = found.last_mut().zip(rest.first()) {
@@ -59,7 +61,7 @@ fn best_point(dataset: &Dataset, suspects: &[String]) -> Option<String> {
         rankings.retain(|ranking| ranking.places[0].point.profiler == "none");
     }
     let [ranking] = rankings.as_slice() else { return None };
-    let [best, second, _, ..] = ranking.places.as_slice() else { return None };
+    let [best, second, ..] = ranking.places.as_slice() else { return None };
     let tie = ranking.ties().next()?;
     let others = tie.iter().skip(1).map(|place| words::point(dataset, place.point));
     let caveat = match others.len() {

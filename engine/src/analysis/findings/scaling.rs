@@ -16,6 +16,8 @@ use crate::model::value::describe;
 
 /// Speedups closer than this factor are the same for the purpose of advice.
 const ALIKE: f64 = 1.05;
+/// The efficiency from the second size on that sets a price paid once apart from poor scaling.
+const GOOD_AFTER_A_STEP: f64 = 0.8;
 /// So that the variants of a study with many curves still find room.
 const MAX_CURVES: usize = 3;
 
@@ -31,11 +33,12 @@ pub fn findings(dataset: &Dataset) -> (Vec<Finding>, Option<String>) {
     let advising = overall.iter().map(|curve| (curve, true));
     let all = advising.chain(curves.iter().map(|curve| (curve, overall.is_empty())));
     // Curves that lead to one conclusion are told once.
-    let mut alike: IndexMap<_, (Reading, usize)> = IndexMap::new();
+    let mut alike: IndexMap<_, (Reading, Vec<f64>)> = IndexMap::new();
     for reading in all.filter_map(|(curve, advises)| Reading::of(dataset, curve, advises)) {
         let choice = (reading.course != Course::Unclear).then(|| reading.amount(reading.choice));
         let key = (&reading.curve.over, reading.course, choice);
-        alike.entry(key).or_insert((reading, 0)).1 += 1;
+        let reach = reading.reach();
+        alike.entry(key).or_insert((reading, Vec::new())).1.push(reach);
     }
     // Each axis is told of once before any is told of twice.
     let mut seen = HashSet::new();
@@ -43,7 +46,7 @@ pub fn findings(dataset: &Dataset) -> (Vec<Finding>, Option<String>) {
         alike.into_values().partition(|(reading, _)| seen.insert(&reading.curve.over));
     told.extend(further);
     let mut found =
-        Vec::from_iter(told.iter().take(MAX_CURVES).map(|(reading, alike)| reading.finding(alike - 1)));
+        Vec::from_iter(told.iter().take(MAX_CURVES).map(|(reading, reaches)| reading.finding(&reaches[1..])));
     if told.len() > MAX_CURVES
         && let Some(last) = found.last_mut()
     {
@@ -63,7 +66,7 @@ enum Course {
     Poor,
     Flat,
     Slower,
-    /// The intervals allow both a gain and a loss.
+    /// The intervals allow both a gain and none, or both good and poor scaling.
     Unclear,
     /// The baseline is the largest size, so there is nothing to scale to.
     Downwards,
@@ -98,7 +101,19 @@ fn is_sure(point: &CurvePoint) -> bool {
 
 /// Twice the cores are half efficient without any gain at all, so a part of the possible gain is asked for too.
 fn is_efficient(point: &CurvePoint) -> bool {
-    speedup(point) >= (USEFUL_EFFICIENCY * point.p).max(1.0 + (point.p - 1.0) / 4.0)
+    speedup(point) >= efficient_speedup(point)
+}
+
+fn efficient_speedup(point: &CurvePoint) -> f64 {
+    (USEFUL_EFFICIENCY * point.p).max(1.0 + (point.p - 1.0) / 4.0)
+}
+
+/// Its interval reaches well to both sides of what counts as efficient.
+fn may_go_either_way(point: &CurvePoint) -> bool {
+    let (bar, margin) = (efficient_speedup(point), ALIKE.powi(4));
+    let interval = point.speedup.and_then(|speedup| speedup.interval());
+    interval
+        .is_some_and(|(low, high)| if is_efficient(point) { low * margin < bar } else { high > bar * margin })
 }
 
 impl<'c, 'a> Reading<'c, 'a> {
@@ -118,8 +133,12 @@ impl<'c, 'a> Reading<'c, 'a> {
             {
                 (Course::Unclear, best)
             }
+            Some(best) if is_efficient(best) && efficient().all(may_go_either_way) => (Course::Unclear, best),
             Some(best) if is_efficient(best) => {
                 (Course::Good, efficient().find(|point| speedup(point) * ALIKE >= speedup(best))?)
+            }
+            Some(best) if speedup(best) > ALIKE && steps.iter().any(|it| may_go_either_way(it)) => {
+                (Course::Unclear, best)
             }
             Some(best) if speedup(best) > ALIKE => (Course::Poor, best),
             Some(_) if steps.iter().any(|it| speedup(it) * ALIKE < 1.0 && is_sure(it)) => {
@@ -136,11 +155,37 @@ impl<'c, 'a> Reading<'c, 'a> {
         Some(Self { dataset, curve, steps, course, choice, advises: advises && growing.is_none(), growing })
     }
 
-    fn finding(&self, others: usize) -> Finding {
+    /// The speedup that its sentence rests on.
+    fn reach(&self) -> f64 {
+        let last = self.steps[self.steps.len() - 1];
+        speedup(if self.choice.index == self.curve.base().index { last } else { self.choice })
+    }
+
+    /// `others` are the speedups that further curves with the same conclusion reach.
+    fn likewise(&self, others: &[f64]) -> String {
+        let (curves, gap) =
+            (count(others.len(), "other curve"), |other: &f64| (other / self.reach()).ln().abs());
+        match others.iter().max_by(|a, b| gap(a).total_cmp(&gap(b))) {
+            None => ".".to_owned(),
+            Some(other) if gap(other) <= 2.0 * ALIKE.ln() || self.course == Course::Unclear => {
+                format!("; likewise on {curves}.")
+            }
+            Some(other) => {
+                let extent = if *other < self.reach() { "as little as" } else { "as much as" };
+                format!(". The same holds on {curves}, but with {extent} {} the speed.", factor(*other))
+            }
+        }
+    }
+
+    fn finding(&self, others: &[f64]) -> Finding {
         let (curve, base) = (self.curve, self.curve.base());
         let mut text = if curve.is_weak { self.weak() } else { self.strong() };
         if let Some(untimed) = curve.points.iter().find(|point| point.has_zero_time) {
             text += &format!(" Nothing is known at {}, where {} is 0.", self.amount(untimed), curve.metric);
+        }
+        if let Some(idle) = curve.points.iter().find(|point| !point.has_zero_time && point.mean.value == 0.0)
+        {
+            text += &format!(" At {}, {} is 0.", self.amount(idle), curve.metric);
         }
         if let Some(name) = self.growing {
             text += &format!(" But {name} grows with the cores, so this may be weak scaling.");
@@ -153,12 +198,9 @@ impl<'c, 'a> Reading<'c, 'a> {
         let (figure, with) =
             (words::quantity(base.mean.value, curve.unit), with(self.dataset, &curve.fixed, ""));
         let metric = if curve.unit.is_some() { String::new() } else { format!("{} = ", curve.metric) };
-        text += &format!(" Baseline: {metric}{figure}{labels} at {}{with}", self.amount(base));
-        text += &if others > 0 {
-            format!("; likewise on {}.", count(others, "other curve"))
-        } else {
-            ".".to_owned()
-        };
+        let is_ambiguous = curve.points.iter().filter(|point| point.size == base.size).count() > 1;
+        let place = if is_ambiguous { self.layout(base) } else { self.amount(base) };
+        text += &format!(" Baseline: {metric}{figure}{labels} at {place}{with}{}", self.likewise(others));
         // A program that fails to speed up is as large a finding as one that does.
         let size = match self.course {
             Course::Unclear => 0.0,
@@ -183,6 +225,16 @@ impl<'c, 'a> Reading<'c, 'a> {
             }
             Course::Poor => {
                 let gain = format!("{} faster at {at} ({})", factor(speedup(choice)), efficient(choice));
+                let first = self.steps[0];
+                let (further, ideal) = (speedup(choice) / speedup(first), choice.p / first.p);
+                // Leaving the baseline can have a price of its own, as for starting to communicate.
+                if ideal > 1.0 && further >= GOOD_AFTER_A_STEP * ideal {
+                    let (from, further) = (self.amount(first), factor(further));
+                    return format!(
+                        "Loses most in the step to {from}, and scales well from there: {further} faster at {at}. In all that is {gain}.{}",
+                        self.beyond()
+                    );
+                }
                 let advice =
                     advice(base).strip_suffix('.').map(|it| format!("{it}, unless cores are to spare."));
                 format!("Scales poorly: at best {gain}.{}{}", self.beyond(), advice.unwrap_or_default())
@@ -219,12 +271,13 @@ impl<'c, 'a> Reading<'c, 'a> {
     }
 
     fn downwards(&self) -> String {
-        let times = factor(speedup(self.choice));
-        format!(
-            "At {} it has {times} the baseline's speed ({}).",
-            self.amount(self.choice),
-            efficient(self.choice)
-        )
+        let (from, to) = (self.amount(self.choice), self.amount(self.curve.base()));
+        let efficiency = percent(self.choice.p / speedup(self.choice));
+        if self.curve.is_weak {
+            return format!("From {from} up to {to}, weak scaling is {efficiency} efficient.");
+        }
+        let times = factor(speedup(self.choice).recip());
+        format!("From {from} up to {to} it gets {times} the speed ({efficiency} efficient).")
     }
 
     /// What larger sizes than the chosen one give.
@@ -299,11 +352,14 @@ fn efficient(point: &CurvePoint) -> String {
 /// Only from a fit that deserves it, and that finds something in the way of ideal scaling.
 fn model_remark(dataset: &Dataset, curve: &Curve) -> Option<String> {
     let (largest, with) = (curve.points.last()?, with(dataset, &curve.fixed, ""));
+    // A fit is relative to the baseline, where the parallel part has already shrunk.
+    let is_one_core = curve.base().point.shape.cores() == 1;
+    let whole = if is_one_core { "the work" } else { "the time at the baseline" };
     let usable = fits::fit(curve).into_iter().filter(|fit| fit.quality == Quality::Good);
     let remarks = Vec::from_iter(usable.filter_map(|fit| {
         let serial = |fraction: f64, law: &str| {
             let matters = fit.law.speedup(largest.p) * ALIKE < largest.p;
-            matters.then(|| format!("About {} of the work is serial{with}, by {law} law.", percent(fraction)))
+            matters.then(|| format!("About {} of {whole} is serial{with}, by {law} law.", percent(fraction)))
         };
         match (fit.law, curve.is_weak) {
             (Law::Amdahl { serial_fraction }, false) => serial(serial_fraction, "Amdahl's"),

@@ -2,14 +2,18 @@
 
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, ValueKey};
-use crate::analysis::stats;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::views::variants;
+use crate::analysis::{stats, words};
 use crate::model::dataset::{Dataset, Point, Scaling, growing_size_warning};
 use crate::model::measure::{Better, Warning};
 
 /// What people call the size of a problem.
-const SIZE_NAMES: [&str; 12] = [
+const SIZE_NAMES: [&str; 16] = [
+    "natoms",
+    "nparticles",
+    "ncells",
+    "nelements",
     "n",
     "nx",
     "ny",
@@ -35,37 +39,61 @@ pub fn suspects(dataset: &Dataset) -> Vec<String> {
         let axis = &dataset.axes[*number];
         let is_setting = axis.name.starts_with("env.")
             || ["nodes", "ranks", "ranks_per_node", "threads", "gpus"].contains(&&*axis.name);
-        if is_setting || !axis.values.iter().all(|value| value.as_number().is_some_and(|it| it > 0.0)) {
+        if is_setting || !axis.values.iter().all(|value| value.as_number().is_some_and(|it| it >= 0.0)) {
             return false;
         }
         let lines = || grid.lines(&[*number], true).into_iter();
         let grows = || Vec::from_iter(lines().filter_map(|line| time_follows(dataset, &axis.name, &line)));
         SIZE_NAMES.contains(&axis.name.to_lowercase().as_str())
-            || matches!(grows().as_slice(), all @ [_, ..] if all.iter().all(|grows| *grows))
+            || matches!(grows().as_slice(), all @ [_, ..] if all.iter().all(|growth| growth.is_like_work))
     };
     let numbers = variants::axes(dataset, &grid).into_iter().filter(is_suspect);
     numbers.map(|number| dataset.axes[number].name.to_string()).collect()
 }
 
-/// Whether the main metric is a time that rises at every step along the axis, and steeply. Absent without two results.
-fn time_follows(dataset: &Dataset, axis: &str, line: &[usize]) -> Option<bool> {
+struct Growth {
+    /// Of the time, from the smallest value to the largest.
+    factor: f64,
+    /// The time rises at every step, and steeply.
+    is_like_work: bool,
+}
+
+/// A rate counts as the time that it stands for. Absent without two results.
+fn time_follows(dataset: &Dataset, axis: &str, line: &[usize]) -> Option<Growth> {
     let measured = line.iter().filter_map(|&index| {
         let point = &dataset.points[index];
         let series = series::of_metric(point, &dataset.question.metric).pop()?;
-        let time = if series.better == Better::Lower { stats::median(series.values)? } else { return None };
+        let median = stats::median(series.values)?;
+        let time = if series.better == Better::Lower { median } else { median.recip() };
         Some((point.params.get(axis)?.as_number()?, time))
     });
     let mut measured = Vec::from_iter(measured);
     measured.sort_by(|a, b| a.0.total_cmp(&b.0));
     let [(smallest, shortest), .., (largest, longest)] = measured.as_slice() else { return None };
-    let is_steep = longest / shortest >= (largest / smallest).powf(POWER).max(GROWTH);
-    Some(is_steep && measured.is_sorted_by(|a, b| a.1 < b.1))
+    // Levels of refinement count from zero.
+    let span = if *smallest == 0.0 { largest + 1.0 } else { largest / smallest };
+    let factor = longest / shortest;
+    let is_steep = factor >= span.powf(POWER).max(GROWTH) && factor.is_finite();
+    Some(Growth { factor, is_like_work: is_steep && measured.is_sorted_by(|a, b| a.1 < b.1) })
 }
 
-pub fn suggestion(suspects: &[String]) -> Option<String> {
+/// The guess can be wrong, so the reader still learns what the axis does.
+fn evidence(dataset: &Dataset, name: &str) -> Option<String> {
+    let number = dataset.axes.iter().position(|axis| *axis.name == *name)?;
+    let lines = Grid::new(dataset).lines(&[number], true);
+    let factor =
+        stats::median(lines.iter().filter_map(|line| Some(time_follows(dataset, name, line)?.factor)))?;
+    (factor > 1.0 && factor.is_finite())
+        .then(|| format!(" (its largest value takes {} as long as its smallest)", words::factor(factor)))
+}
+
+pub fn suggestion(dataset: &Dataset, suspects: &[String]) -> Option<String> {
     let looks = match suspects {
         [] => return None,
-        [only] => format!("{only} looks like a problem size, so its values are not compared"),
+        [only] => {
+            let evidence = evidence(dataset, only).unwrap_or_default();
+            format!("{only} looks like a problem size{evidence}, so its values are not compared")
+        }
         several => {
             format!("{} look like problem sizes, so their values are not compared", several.join(" and "))
         }

@@ -45,7 +45,7 @@ fn a_host_that_is_always_slow_is_named_and_can_be_left_out() {
     let mut dataset = nodes(5, |_, repeat| repeat, |job| if job == 4 { 1.3 } else { 1.0 });
     assert_says(
         &doubts(&dataset),
-        "host node4 is slow in all 2 runs that can be set against other hosts, by 30%",
+        "host node4 is slow in both runs that can be set against other hosts, by 30%",
     );
     assert_eq!(doubts(&dataset).concat().matches("is slow in all").count(), 1);
     dataset.question.exclude = Some("'node4' in hosts".into());

@@ -1,5 +1,6 @@
 //! The analysis as its callers see it: datasets in, rows and sentences out.
 
+mod advice;
 mod compare;
 mod effects;
 mod jobs;

@@ -72,7 +72,10 @@ pub fn closing_table(dataset: &Dataset) -> ViewTable {
         );
     }
     let is_asked_for = dataset.question.over.is_some() || dataset.question.scaling == Scaling::Weak;
-    if is_asked_for && curves.is_empty() && points > 1 {
+    let is_one_size = shown.iter().all(|(_, point)| point.shape.cores() == shown[0].1.shape.cores());
+    if dataset.question.over.as_deref() == Some("cores") && is_one_size {
+        notes.push("No scaling curve: all points have the same number of cores.".into());
+    } else if is_asked_for && curves.is_empty() && points > 1 {
         notes.push(
             "No scaling curve: it joins points that differ in one axis only. \
              A size that grows along it belongs in [run.derive]."

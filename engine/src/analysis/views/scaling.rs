@@ -206,7 +206,12 @@ impl<'a, 's> Layout<'a, 's> {
         // A baseline that is not even in the sweep is a slip to point out, and no failure to work around.
         self.sweep.points.iter().find(|&&index| self.is_wanted(&self.dataset.points[index]))?;
         let wanted = points.iter().position(|member| self.is_wanted(member.point));
-        let baseline = wanted.unwrap_or(0);
+        let baseline = if self.wanted.is_empty() && self.sweep.axes.len() > 1 && &*self.sweep.over == "cores"
+        {
+            best_of_smallest(&points, first.better)
+        } else {
+            wanted.unwrap_or(0)
+        };
         let base = points[baseline].clone();
         for member in &mut points {
             member.p = member.size / base.size;
@@ -246,6 +251,16 @@ impl<'a, 's> Layout<'a, 's> {
             moved_baseline,
         })
     }
+}
+
+/// Several layouts can have the fewest cores. Against any but the best, a better layout would pass for scaling.
+fn best_of_smallest(points: &[CurvePoint], better: Better) -> usize {
+    let sign = if better == Better::Lower { 1.0 } else { -1.0 };
+    let smallest = points.iter().enumerate().take_while(|(_, point)| point.size == points[0].size);
+    let timed = smallest.filter(|(_, point)| !point.has_zero_time);
+    timed
+        .min_by(|(_, a), (_, b)| (sign * a.mean.value).total_cmp(&(sign * b.mean.value)))
+        .map_or(0, |(place, _)| place)
 }
 
 /// Zero for what is not a number.
