@@ -8,6 +8,8 @@ mod interrupt;
 
 mod scratch;
 
+mod secrets;
+
 mod model;
 
 mod shell;

@@ -93,7 +93,7 @@ fn graph_on(lab: Option<&Lab>, over_ssh: bool, scheduler: &str) {
     study.write("lib/factor", "4\n");
     let plan =
         study.ok("plan study.toml --site far").says("2 prepare steps `lib` to do, source changed: factor");
-    assert!(!plan.says("8 runs to do, `mesh` changed: lib → build → mesh → run").stdout.contains("`table`"));
+    assert!(!plan.says("`mesh` changed: lib → build → mesh → run").stdout.contains("`table`"));
     study.write("../ledger.hold", "");
     study.ok("run study.toml --site far --detach").says("6 prepare steps, 2 builds and 8 runs are under way");
     assert!(study.ledger().iter().all(|line| line.starts_with("lib")));
@@ -293,4 +293,56 @@ fn an_added_point_runs_with_what_it_needs_and_outlives_an_edit() {
     study.edit("repeat = 2", "repeat = 1");
     study.ok("run study.toml");
     assert_eq!((study.take_ledger(), study.values("v")), (vec![], vec![103.0, 206.0, 103.0, 206.0, 515.0]));
+}
+
+#[test]
+fn a_folder_that_is_made_again_is_announced_and_marks_the_curve_that_used_both() {
+    let study = Study::new(
+        "[prepare.mesh]\ncommand = 'echo $RANDOM >m'\n[run]\nneeds = ['mesh']\ncommand = 'true'\nmatrix.threads = [1, 2]",
+    );
+    assert!(!study.ok("run study.toml --only threads==1").stderr.contains("mixed_provenance"));
+    study.ok("clean study.toml");
+    study
+        .ok("resume study.toml")
+        .says("1 prepare step `mesh` to do, its folder, or one that it needs, was removed or moved");
+    assert!(
+        study.view("runs")[0]["warnings"]
+            .to_string()
+            .contains("the folder of `mesh`, which was made more than once")
+    );
+}
+
+#[test]
+fn a_library_that_multiplies_the_build_is_pointed_out() {
+    let study = Study::new(
+        "[prepare.lib]\ncommand = 'make -j{{cores}}'\n[build]\nneeds = ['lib']\ncommand = 'true'\n\
+         [run]\ncommand = 'true'\nmatrix.threads = [1, 2]",
+    );
+    study.ok("plan study.toml").says("2 builds").says("set `cores` in it");
+    study.edit("[build]", "cores = 4\n[build]");
+    assert!(!study.ok("plan study.toml").says("1 build").stderr.contains("`lib`"));
+}
+
+#[test]
+fn a_step_may_only_hand_on_a_source_or_an_environment_and_the_report_hides_passwords() {
+    let study = Study::new(
+        "# From https://me:hunter2@example.org/data?private_token=abc123\n\
+         [prepare.data]\nsource = 'data'\n[prepare.tools]\nactivate = 'export X=5'\n\
+         [run]\nneeds = ['data', 'tools']\ncommand = 'echo v=$X$(cat {{prepare.data}}/n)'\n[metrics]\nv.regex = 'v=(.+)'",
+    );
+    study.write("data/n", "7");
+    study.ok("run study.toml");
+    assert_eq!(study.values("v"), [57.0]);
+    let report = study.read("campaigns/study/local/report.html");
+    assert!(report.contains("example.org") && !report.contains("hunter2") && !report.contains("abc123"));
+}
+
+#[test]
+fn the_folder_of_a_step_that_is_left_out_asks_for_a_guard() {
+    for command in ["cat {{prepare.b}}", "cat {{#if n}}{{prepare.b}}{{/if}}"] {
+        let study = Study::new(&format!(
+            "[prepare.b]\nwhere = 'n > 1'\ncommand = 'true'\n[run]\nneeds = ['b']\ncommand = '{command}'\nmatrix.n = [1, 2]"
+        ));
+        study.scalerun("plan study.toml").exits(2).says("guard it with {{#if prepare.b}}");
+    }
 }

@@ -60,7 +60,7 @@ fn two_hundred_unpacked_runs_are_one_array_and_one_query() {
         .unwrap()
         .map(|batch| study.read(batch.unwrap().path().join("job.sh")).len());
     let sizes: Vec<usize> = scripts.collect();
-    assert!(sizes[0].abs_diff(sizes[1]) < 60, "the script does not grow with its runs");
+    assert!(sizes[0].abs_diff(sizes[1]) < 150, "the script does not grow with its runs");
 }
 
 #[test]

@@ -145,6 +145,9 @@ impl<'a> Comparison<'a> {
             };
             reasons.push(reason);
         }
+        if reasons.is_empty() {
+            reasons.push("the order of its `needs` or settings changed".to_owned());
+        }
         if let Node::Prerequisite(index) = new {
             self.chains.insert(index, longest);
         }
@@ -189,6 +192,9 @@ pub fn explain(plan: &Plan, stored: Option<&Plan>, ledger: &Ledger, due: &Due) -
         let is_further_repeat = slot.repeat > stored.unwrap_or(plan).study.run.repeat.min
             && ledger.history(Slot { repeat: 1, ..*slot }).next().is_some();
         let reason = match (ledger.history(*slot).last(), &mut comparison) {
+            (Some(last), _) if last.superseded && !slot.is_run() => {
+                "its folder, or one that it needs, was removed or moved".to_owned()
+            }
             (Some(last), _) if last.superseded => "to be done again".to_owned(),
             (Some(last), _) => format!("last time: {}", last.state.name().replace('_', " ")),
             _ if is_further_repeat => "more repeats".to_owned(),

@@ -120,18 +120,11 @@ impl Preview {
     ) -> Result<Due> {
         let ResolvedStudy { plan, site, stored, .. } = &self.study;
         let due = ready::due(plan, ledger, request, stored.seed)?;
-        let finished = ready::finished_needs(&plan.graph, ledger, &due);
-        if finished.is_empty() {
-            return Ok(due);
-        }
-        let ids = Vec::from_iter(finished.iter().map(|attempt| attempt.id));
-        let vanished =
-            async { vanished::among(&ids, ledger, site, self.study.workplace().await?.as_deref()).await };
-        let vanished = vanished.await.unwrap_or_else(|error| {
+        let changes = vanished::set_aside(plan, ledger, &due, site, self.study.workplace()).await;
+        let changes = changes.unwrap_or_else(|error| {
             warnings.push(format!("the builds are taken to be still there: {}", error.message));
-            Default::default()
+            Vec::new()
         });
-        let changes = ready::set_aside_unusable(ledger, &finished, &vanished);
         if changes.is_empty() {
             return Ok(due);
         }

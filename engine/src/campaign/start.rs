@@ -8,7 +8,7 @@ use super::collect::Collector;
 use super::drive::{Driver, Listener};
 use super::study::{ResolvedStudy, UnresolvedStudy};
 use super::watch::Watcher;
-use super::{Campaign, explain, locate, preflight};
+use super::{Campaign, explain, locate, preflight, vanished};
 use crate::decide::ready::{self, RunRequest};
 use crate::decide::turn::Options;
 use crate::error::{Error, Result, count};
@@ -179,7 +179,12 @@ async fn go_on(
     if !set_aside.is_empty() {
         supposed.to_mut().apply(set_aside);
     }
-    let due = ready::due(plan, &supposed, &request, 0)?;
+    let mut due = ready::due(plan, &supposed, &request, 0)?;
+    let unusable = vanished::set_aside(plan, &supposed, &due, &campaign.site, campaign.workplace()).await?;
+    if !unusable.is_empty() {
+        supposed.to_mut().apply(unusable);
+        due = ready::due(plan, &supposed, &request, 0)?;
+    }
     let reasons = explain::explain(plan, before_edit, &supposed, &due)?;
     reasons.describe(plan)?.iter().for_each(|line| listener.note(line));
     let (limits, doubts) = preflight::admit(plan, &campaign.site, due).await?;

@@ -8,10 +8,30 @@ use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
 
+use crate::decide::ready::{self, Due};
 use crate::error::Result;
-use crate::model::ledger::{AttemptId, Batch, Ledger};
+use crate::model::ledger::{AttemptId, Batch, Change, Ledger};
+use crate::plan::Plan;
 use crate::store::manifest::Manifest;
 use crate::transport::{Site, files};
+
+/// The changes that set aside the finished steps which the `due` work needs and cannot use. The loop makes them
+/// itself, so this only serves to say beforehand what it will do.
+pub async fn set_aside(
+    plan: &Plan,
+    ledger: &Ledger,
+    due: &Due,
+    site: &Site,
+    workplace: impl Future<Output = Result<Option<String>>>,
+) -> Result<Vec<Change>> {
+    let finished = ready::finished_needs(&plan.graph, ledger, due);
+    if finished.is_empty() {
+        return Ok(Vec::new());
+    }
+    let ids = Vec::from_iter(finished.iter().map(|attempt| attempt.id));
+    let vanished = among(&ids, ledger, site, workplace.await?.as_deref()).await?;
+    Ok(ready::set_aside_unusable(ledger, &finished, &vanished))
+}
 
 pub async fn among(
     finished: &[AttemptId],

@@ -35,11 +35,15 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     }
     let (outlook, graph) = (preview.outlook(!arguments.json).await?, &preview.study.plan.graph);
     if arguments.json {
-        let counts = json!({
-            "points": graph.point_keys.len(), "prepared": graph.count(Prepare), "builds": graph.count(Build), "runs": outlook.runs,
-            "pending_prepared": outlook.due(Prepare), "pending_builds": outlook.due(Build), "pending_runs": outlook.due(Run),
+        let mut counts = json!({
+            "points": graph.point_keys.len(), "builds": graph.count(Build), "runs": outlook.runs,
+            "pending_builds": outlook.due(Build), "pending_runs": outlook.due(Run),
             "jobs": outlook.jobs(), "core_hours_max": outlook.core_hours, "warnings": outlook.warnings,
         });
+        if graph.count(Prepare) > 0 {
+            counts["prepared"] = graph.count(Prepare).into();
+            counts["pending_prepared"] = outlook.due(Prepare).into();
+        }
         return say(counts).map(|()| Exit::Done);
     }
     outlook.warnings.iter().for_each(warn);

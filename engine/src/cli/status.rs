@@ -78,7 +78,11 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
 fn text(arguments: &Arguments, dir: &Path, site: &str, summary: &Summary, jobs: &[Job]) -> String {
     let Summary { tally, failures } = summary;
     if arguments.json {
-        return json!({ "prepared": tally.prepared, "builds": tally.builds, "runs": tally.runs, "jobs": jobs }).to_string();
+        let mut counts = json!({ "builds": tally.builds, "runs": tally.runs, "jobs": jobs });
+        if tally.prepared.total() > 0 {
+            counts["prepared"] = json!(tally.prepared);
+        }
+        return counts.to_string();
     }
     let mut lines = Vec::new();
     for (noun, counts) in [("prepare step", &tally.prepared), ("build", &tally.builds)] {

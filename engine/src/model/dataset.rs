@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::digest::Digest;
+use super::ledger::AttemptId;
 use super::measure::{Measurement, Warning};
 use super::state::State;
 use super::value::{Params, Value};
@@ -217,6 +219,8 @@ pub struct Provenance {
     pub asked_modules: String,
     /// The same two for each build or prepare step that it used.
     pub modules_of_needs: Vec<(Vec<String>, String)>,
+    /// The prepare steps that it used.
+    pub prepared: Vec<PreparedFolder>,
     pub binary_digest: Option<String>,
     pub source_digest: Option<String>,
     pub host: String,
@@ -230,6 +234,14 @@ pub struct Provenance {
     pub jobs: u32,
     /// The job's nodes, shared by all runs of the job.
     pub nodes: Vec<Arc<NodeRecord>>,
+}
+
+/// One making of a prepare step. A step whose folder was purged is made again under the same key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PreparedFolder {
+    pub name: Arc<str>,
+    pub key: Digest,
+    pub attempt: AttemptId,
 }
 
 /// One node's hardware and software, taken once per job.

@@ -101,12 +101,26 @@ impl Plan {
         Ok(advice)
     }
 
-    /// Prepare steps that nothing needs, and those that take a variant's field without its variables and modules.
+    /// Prepare steps that nothing needs, that multiply the build, or that take a variant's field without its variables.
     fn prepare_advice(&self) -> Vec<String> {
         let (study, mut advice) = (&self.study, Vec::new());
         let needed = study.definitions.all_needed_by(&study.run.step);
+        let before_build =
+            study.build().map(|build| study.definitions.all_needed_by(&build.step)).unwrap_or_default();
+        let of_build = Vec::from_iter(
+            study.build().iter().flat_map(|build| build.step.parameters()).map(|(name, _)| name),
+        );
         for (definition, uses) in study.definitions.0.iter().zip(&self.prerequisites.uses) {
             let name = &definition.name;
+            if before_build.iter().any(|other| other.name == *name)
+                && let Some(of_runs) = uses.own.iter().find(|used| !of_build.contains(used))
+            {
+                let help =
+                    if &**of_runs == "cores" { "; for the step's own cores, set `cores` in it" } else { "" };
+                advice.push(format!(
+                    "the step `{name}` uses the runs' `{of_runs}`, so it and the build are made for each value of that{help}"
+                ));
+            }
             if needed.iter().all(|other| other.name != *name) {
                 advice.push(format!("nothing needs the step `{name}`, so it is never done; add it to the `needs` of [build] or [run]"));
             }

@@ -53,7 +53,9 @@ impl Used {
             let error = Error::unknown(what, name, known).at(&place.narrowed(name));
             return Err(match name.as_str() {
                 "binary" => {
-                    error.help("it needs `binary` in [build] or [run], and is not known before a step starts")
+                    error.help(concat!(
+"it needs `binary` in [build] or [run], and is not known before a step starts; ",
+"a prepare step knows only its own, or that of the build if it needs the build"))
                 }
                 "build_dir" | "run_dir" | "repeat" => error.help("it is not known in this place"),
                 _ if let Some(step) = name.strip_prefix("prepare.")
@@ -131,8 +133,11 @@ fn check_definition(study: &Study, definition: &Definition, used: &mut Used) -> 
         if let Some(derived) =
             step.derived.iter().find(|derived| of_point.iter().any(|name| **name == *derived.name))
         {
-            let message = format!("the parameter `{}` is set in two places", derived.name);
-            return Err(derived.place.error(message).help("give this one another name"));
+            let message =
+                format!("`{}` is a parameter of the runs, which a prepare step cannot change", derived.name);
+            let help =
+                "give this one another name; for ranks of its own, start the launcher in the step's command";
+            return Err(derived.place.error(message).help(help));
         }
         for named in &definition.per {
             if !of_point.contains(&named.name) {

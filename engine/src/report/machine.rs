@@ -10,6 +10,7 @@ use super::section::{Html, Limit, Section};
 use super::{Report, page};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, NodeRecord, Point, Provenance, Run};
+use crate::secrets::without_secrets;
 
 const NODES: Limit = Limit { most: 8, bytes: 900_000, noun: "node record", rest: "results --view runs" };
 const POINTS: Limit = Limit { most: 120, bytes: 300_000, noun: "command", rest: "results --view runs" };
@@ -33,7 +34,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     section.fold("Command, environment and digests of each point", |section| {
         section.list("records", POINTS, commands)
     })?;
-    let spec = json!({ "name": "", "text": page::head(&dataset.spec_text, MAX_SPEC) });
+    let spec = json!({ "name": "", "text": page::head(&without_secrets(&dataset.spec_text), MAX_SPEC) });
     section.push(&record("Spec", "", true, [], vec![spec])?);
     Ok(section)
 }

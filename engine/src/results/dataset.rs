@@ -8,7 +8,7 @@ use super::selection::Selection;
 use crate::analysis;
 use crate::decide::standing::Standings;
 use crate::error::Result;
-use crate::model::dataset::{Build, Dataset, NodeRecord, Outcome, Point, Provenance, Run};
+use crate::model::dataset::{Build, Dataset, NodeRecord, Outcome, Point, PreparedFolder, Provenance, Run};
 use crate::model::digest::Digest;
 use crate::model::graph::{Graph, Node};
 use crate::model::ledger::{Attempt, AttemptId, Ledger, TaskId};
@@ -44,6 +44,8 @@ struct Loader<'a> {
     records: HashMap<AttemptId, Record>,
     readings: HashMap<AttemptId, Reading>,
     tails: usize,
+    /// The name of each prepare step, by its key.
+    prepare_steps: HashMap<Digest, Arc<str>>,
     /// A job's nodes with a step's software, shared by all steps that have the same.
     nodes: HashMap<(TaskId, Software), Vec<Arc<NodeRecord>>>,
 }
@@ -63,6 +65,11 @@ impl Source<'_> {
         let Self { outline, graph, store, ledger, .. } = self;
         let prerequisites = ledger.attempts.values().filter(|attempt| !attempt.slot.is_run());
         let records = store.records(&Vec::from_iter(prerequisites.map(|attempt| attempt.id))).await?;
+        let steps = outline
+            .prerequisites
+            .iter()
+            .map(|entry| &entry.step)
+            .filter(|step| step.kind == StepKind::Prepare);
         let mut loader = Loader {
             campaign: self,
             jobs: store.jobs().await?,
@@ -70,6 +77,7 @@ impl Source<'_> {
             records,
             readings: HashMap::new(),
             tails: 0,
+            prepare_steps: steps.map(|step| (step.key, step.name.clone())).collect(),
             nodes: HashMap::new(),
         };
         let mut dataset = Dataset {
@@ -227,6 +235,10 @@ impl Loader<'_> {
             let build = attempt.needs.iter().find(is_build).and_then(record_of);
             let modules = |need: &Record| (need.modules.clone(), need.asked_modules.clone());
             let modules_of_needs = attempt.needs.iter().filter_map(record_of).map(modules).collect();
+            let prepared = |need: &AttemptId| {
+                let key = campaign.ledger.attempts.get(need)?.slot.key;
+                Some(PreparedFolder { name: self.prepare_steps.get(&key)?.clone(), key, attempt: *need })
+            };
             let built = build.and_then(|build| build.binary.clone());
             let software = build.into_iter().flat_map(|build| build.software.clone()).chain(record.software);
             let nodes = self.nodes.entry((task, software.collect())).or_insert_with_key(|(_, software)| {
@@ -241,6 +253,7 @@ impl Loader<'_> {
                 modules: record.modules,
                 asked_modules: record.asked_modules,
                 modules_of_needs,
+                prepared: attempt.needs.iter().filter_map(prepared).collect(),
                 binary_digest: record.binary.or(built).or_else(|| origin.binary.clone()),
                 source_digest: origin.source.clone(),
                 host: job.host.clone(),

@@ -15,7 +15,7 @@ use super::{unpack, walk};
 use crate::error::{Error, OnDisk, Result};
 use crate::model::digest::Digest;
 use crate::model::files::{Bundle, Download, Fetch};
-use crate::transport::without_secrets;
+use crate::secrets::without_secrets;
 
 /// In the campaign's folder. It holds each checked download under its digest.
 pub const FOLDER: &str = "downloads";

@@ -81,10 +81,17 @@ impl Definition {
             return Err(exclude.place.error("`exclude` needs a `source`"));
         }
         let places = [("job", false), ("login", true)];
+        // Unpacking a source, or handing on an environment, can be all that a prepare step is for.
+        let needs_no_command =
+            kind == StepKind::Prepare && (source.is_some() || table.get("activate").is_some());
+        let step = match table.get("command") {
+            None if needs_no_command => Step::with_command(table, Template::literal("true", &entry.place))?,
+            _ => Step::of(table, &owner)?,
+        };
         let definition = Self {
             kind,
             name: entry.name.as_str().into(),
-            step: Step::of(table, &owner)?,
+            step,
             binary: table.optional("binary", Template::of)?,
             exclude: table.list("exclude", Node::string)?,
             on_login_node: table.optional("on", |node| node.choice("place", &places))?.unwrap_or(false),

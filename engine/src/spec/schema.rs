@@ -14,7 +14,6 @@ pub fn schema(schedulers: &[&SchedulerRules]) -> Json {
     for step in ["build", "run"] {
         schema["properties"][step]["required"] = json!(["command"]);
     }
-    schema["properties"]["prepare"]["additionalProperties"]["required"] = json!(["command"]);
     schema
 }
 

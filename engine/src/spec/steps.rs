@@ -137,6 +137,10 @@ impl Step {
         if command.text()?.trim().is_empty() {
             return Err(command.place.error("the command is empty"));
         }
+        Self::with_command(table, Template::of(command)?)
+    }
+
+    pub fn with_command(table: &Table, command: Template) -> Result<Self> {
         let derived = |entry: &Entry| {
             Ok(Derived {
                 name: matrix::parameter_name(entry)?,
@@ -145,7 +149,7 @@ impl Step {
             })
         };
         Ok(Self {
-            command: Template::of(command)?,
+            command,
             needs: Named::distinct(table, "needs")?,
             axes: matrix::axes(table.section("matrix")?)?,
             filter: table.optional("where", Expr::of)?,

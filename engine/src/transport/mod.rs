@@ -19,7 +19,7 @@ use crate::error::{Error, OnDisk, Result};
 use crate::shell::bash;
 use crate::spec::site::Ssh;
 
-pub use script::{Script, without_secrets};
+pub use script::Script;
 pub use site::Site;
 
 #[derive(Clone, Copy, Default)]

@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use tokio::sync::OnceCell;
 
-use super::{Exchange, Reply, Script, Transport, files, without_secrets};
+use super::{Exchange, Reply, Script, Transport, files};
 use crate::error::{Error, Result};
 use crate::model::ledger::Batch;
+use crate::secrets::without_secrets;
 use crate::spec;
 
 pub struct Site {

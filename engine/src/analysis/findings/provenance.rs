@@ -107,6 +107,14 @@ impl<'a> Checker<'a> {
             let mixed = versions.into_values().filter(|versions| versions.len() > 1);
             found.extend(mixed.map(|versions| format!("{what} ({})", listed(versions))));
         }
+        let mut first_attempts = HashMap::new();
+        let remade = origins()
+            .flat_map(|origin| &origin.prepared)
+            .filter(|folder| *first_attempts.entry(folder.key).or_insert(folder.attempt) != folder.attempt);
+        let remade = BTreeSet::from_iter(remade.map(|folder| &folder.name));
+        found.extend(
+            remade.iter().map(|name| format!("the folder of `{name}`, which was made more than once")),
+        );
         let jobs: BTreeSet<u32> = origins().map(|origin| origin.jobs).collect();
         if jobs.len() > 1 {
             found.push("how many ran side by side (--jobs)".to_owned());

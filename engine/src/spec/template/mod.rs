@@ -8,14 +8,14 @@ mod words;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use handlebars::Handlebars;
+use handlebars::{Handlebars, RenderErrorReason};
 use serde_json::{Map, Value as Json};
 
 use self::syntax::{Survey, deepest_block, flat_part, marked, route_through_marker};
 pub use self::words::{Words, each_word};
 use super::Scope;
 use super::document::Node;
-use crate::error::{Place, Result};
+use crate::error::{Error, Place, Result};
 use crate::model::value::Value;
 use crate::shell;
 
@@ -184,10 +184,18 @@ impl Template {
 
     fn look_up(&self, name: &str, scope: &dyn Scope) -> Result<Value> {
         let found = scope.get(name).map_err(|error| error.at(&self.place))?;
-        found.ok_or_else(|| {
-            let error = self.place.narrowed(name).error(format!("`{name}` has no value"));
-            error.help("give every variant of its axis this field")
-        })
+        found.ok_or_else(|| self.lacks(name))
+    }
+
+    fn lacks(&self, name: &str) -> Error {
+        let error = self.place.narrowed(name).error(format!("`{name}` has no value"));
+        if !name.starts_with("prepare.") {
+            return error.help("give every variant of its axis this field");
+        }
+        error.help(format!(
+            "a `where` leaves that step out here, or this variant's `env` also reaches a prepare step that does not need it; \
+             guard it with {{{{#if {name}}}}}"
+        ))
     }
 
     fn pieces(&self, scope: &dyn Scope) -> Result<Vec<Piece<'_>>> {
@@ -209,9 +217,10 @@ impl Template {
                         insert_dotted(&mut context, name, serde_json::json!(value));
                     }
                 }
-                let rendered = engine
-                    .render("text", &context)
-                    .map_err(|cause| self.place.error(cause.reason().to_string()))?;
+                let rendered = engine.render("text", &context).map_err(|cause| match cause.reason() {
+                    RenderErrorReason::MissingVariable(Some(name)) => self.lacks(name),
+                    other => self.place.error(other.to_string()),
+                })?;
                 let piece = |(index, text): (usize, &str)| {
                     if index % 2 == 0 {
                         return Ok(Piece::Code(text.to_owned().into()));
