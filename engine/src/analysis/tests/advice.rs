@@ -80,7 +80,7 @@ fn layouts_are_measured_against_the_best_with_the_fewest_cores() {
     };
     assert_says(&layouts(&[4]), "The best point is ranks=2 threads=2");
     assert_says(&layouts(&[4, 8]), "Scales well to 8 cores (2.0× faster, 100% efficient)");
-    assert_says(&layouts(&[4, 8]), "Baseline: 2 s at ranks=2 threads=2");
+    assert_says(&layouts(&[4, 8]), "Baseline: 2.000 s at ranks=2 threads=2");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn a_host_that_is_always_slow_is_named_and_can_be_left_out() {
         &doubts(&dataset),
         "host node4 is slow in both runs that can be set against other hosts, by 30%",
     );
-    assert_eq!(doubts(&dataset).concat().matches("is slow in all").count(), 1);
+    assert_eq!(doubts(&dataset).concat().matches("is slow in").count(), 1);
     dataset.question.exclude = Some("'node4' in hosts".into());
     dataset.points.iter_mut().flat_map(|point| &mut point.runs).for_each(|run| run.warnings.clear());
     annotate(&mut dataset);
