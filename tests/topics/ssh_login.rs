@@ -259,3 +259,23 @@ fn auto_falls_back_when_only_ssh_can_log_in() {
     study.wrapper = vec!["setsid".to_owned(), "--wait".to_owned()];
     study.ok(DOCTOR).says("the system's ssh").says("asks me for password");
 }
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn a_password_and_then_a_key() {
+    let sshd = Sshd::up("PasswordAuthentication yes\nAuthenticationMethods password,publickey");
+    logs_in_with(&sshd, &[("password: ", "a slip"), ("password: ", PASSWORD)]);
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn a_host_key_that_is_listed_without_a_port_serves_every_port() {
+    let sshd = Sshd::up("");
+    for client in CLIENTS {
+        let study = sshd.study(client, SPEC);
+        sshd.write("known_hosts", &format!("127.0.0.1 {}", sshd.read("key.pub")));
+        study.scalerun(RUN).exits(3).says("is unknown").says("UserKnownHostsFile");
+        sshd.write("known_hosts", &format!("127.0.0.1 {}", sshd.read("host.pub")));
+        study.ok(RUN);
+    }
+}

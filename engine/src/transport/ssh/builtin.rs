@@ -50,7 +50,7 @@ fn unreachable(cause: impl ToString) -> Failure {
 }
 
 fn open(host: &Host, may_fall_back: bool) -> Result<(TcpStream, Session, Channel), Failure> {
-    let known = KnownKeys::read(&host.known_hosts_files(), &host.key_name());
+    let known = KnownKeys::read_for_any_port(&host.known_hosts_files(), &host.key_name());
     if known.has_authority() {
         return Err(Failure::Unsuited("a certificate authority vouches for the host".to_owned()));
     }

@@ -9,7 +9,7 @@ pub enum Failure {
     Unreachable(String),
     /// The host needs more than the builtin client can do.
     Unsuited(String),
-    /// The builtin client found nothing that the server takes. No password was sent.
+    /// The builtin client found nothing that the server takes. No password was refused.
     NoLogin(String),
     Denied(String),
     /// Logged in, but bash did not get as far as our command.
@@ -76,7 +76,8 @@ impl Failure {
             Self::HostKey { problem: KeyProblem::Unknown, .. } => (
                 "trust",
                 format!(
-                    "compare the fingerprint with the one that the site publishes, then accept it by running `{ssh}` once"
+                    "compare the fingerprint with the one that the site publishes, then accept it by running `{ssh}` once; \
+                     ssh must be able to keep it, so UserKnownHostsFile may not be /dev/null"
                 ),
             ),
             Self::HostKey { problem: KeyProblem::Changed, .. } => (

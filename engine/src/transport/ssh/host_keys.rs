@@ -21,13 +21,15 @@ struct Line {
     kind: String,
     key: Vec<u8>,
     place: String,
+    /// Another server may answer on that port, so a different key has not changed.
+    is_for_other_port: bool,
 }
 
 /// The lines that bear on one host.
 pub struct KnownKeys(Vec<Line>);
 
 impl KnownKeys {
-    pub fn read(files: &[PathBuf], host: &str) -> Self {
+    fn read(files: &[PathBuf], host: &str) -> Self {
         let mut lines = Vec::new();
         for file in files {
             let text = std::fs::read(file).unwrap_or_default();
@@ -36,6 +38,19 @@ impl KnownKeys {
             }
         }
         Self(lines)
+    }
+
+    /// Like OpenSSH, falls back on the lines for the host's name alone where none names its port.
+    pub fn read_for_any_port(files: &[PathBuf], host: &str) -> Self {
+        let mut known = Self::read(files, host);
+        let bare = host.strip_prefix('[').and_then(|rest| rest.rsplit_once("]:"));
+        if let Some((bare, _)) =
+            bare.filter(|_| known.0.iter().all(|line| line.standing == Standing::Revoked))
+        {
+            known = Self::read(files, bare);
+            known.0.iter_mut().for_each(|line| line.is_for_other_port = true);
+        }
+        known
     }
 
     /// A server has keys of several kinds, and must be asked for one that we can check.
@@ -53,7 +68,7 @@ impl KnownKeys {
         let (problem, line) = match with(Standing::Revoked).find(|line| line.key == key) {
             Some(line) => (KeyProblem::Revoked, Some(line)),
             None if with(Standing::Trusted).any(|line| line.key == key) => return Ok(()),
-            None => match with(Standing::Trusted).next_back() {
+            None => match with(Standing::Trusted).rfind(|line| !line.is_for_other_port) {
                 Some(line) => (KeyProblem::Changed, Some(line)),
                 None => (KeyProblem::Unknown, None),
             },
@@ -80,6 +95,7 @@ fn parse(line: &str, host: &str, place: impl Fn() -> String) -> Option<Line> {
         kind: words.next()?.to_owned(),
         key: STANDARD.decode(words.next()?).ok()?,
         place: place(),
+        is_for_other_port: false,
     })
 }
 

@@ -35,10 +35,9 @@ pub fn log_in(session: &Session, host: &Host, may_fall_back: bool) -> Result<(),
     let terminal = if host.is_on("BatchMode") { None } else { Terminal::open() };
     let mut login = Login { session, host, terminal, offered: String::new(), rejections: 0 };
     login.ask_for_methods()?;
-    login.try_agent()?;
-    let (token_keys, keys): (Vec<PathBuf>, _) =
+    let (token_keys, keys): (Vec<PathBuf>, Vec<PathBuf>) =
         host.identity_files().into_iter().partition(|key| needs_token(key));
-    keys.iter().try_for_each(|key| login.try_key(key))?;
+    login.try_keys(&keys)?;
     if may_fall_back && login.may_use("gssapi-with-mic", "GSSAPIAuthentication") {
         return Err(Failure::Unsuited("the server offers a Kerberos login".to_owned()));
     }
@@ -46,7 +45,16 @@ pub fn log_in(session: &Session, host: &Host, may_fall_back: bool) -> Result<(),
         return Err(Failure::Unsuited("the login needs a security key".to_owned()));
     }
     let asking_since = Instant::now();
+    let took_keys = login.takes_keys();
     let was_asked = login.try_questions()?;
+    if !took_keys && login.takes_keys() {
+        login.try_keys(&keys)?;
+        if !session.authenticated() {
+            return Err(Failure::NoLogin(
+                "the server took the answer, but then none of the builtin client's keys".to_owned(),
+            ));
+        }
+    }
     // A prompt in the middle of a campaign may wait for hours, and servers do not.
     if !session.authenticated()
         && asking_since.elapsed() > SERVERS_PATIENCE
@@ -103,6 +111,19 @@ impl Login<'_> {
                 Ok(())
             }
             Err(_) => self.ask_for_methods(),
+        }
+    }
+
+    fn try_keys(&mut self, files: &[PathBuf]) -> Result<(), Failure> {
+        self.try_agent()?;
+        files.iter().try_for_each(|key| self.try_key(key))
+    }
+
+    /// libssh2 reports an answer that was right, but not enough, as a wrong one. Only the methods on offer tell.
+    fn after_answer(&mut self) {
+        if !self.offered.contains("publickey") {
+            // A server that has hung up has simply refused the answer.
+            let _ = self.ask_for_methods();
         }
     }
 
@@ -171,6 +192,7 @@ impl Login<'_> {
             {
                 break;
             }
+            self.after_answer();
         }
         for _ in 0..self.prompts() {
             if questions.abandoned || !self.may_use("password", "PasswordAuthentication") {
@@ -182,6 +204,7 @@ impl Login<'_> {
             {
                 break;
             }
+            self.after_answer();
         }
         if questions.abandoned {
             return Err(Failure::Denied("the login's question got no answer".to_owned()));
