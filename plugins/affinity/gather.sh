@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 
-# affinity_gather FOLDER NODES: joins the nodes' files into ranks.tsv, with this node's cores.
+# affinity_gather FOLDER NODES: joins the nodes' files into ranks.tsv, with this node's cores and sockets.
 affinity_gather() {
-    local file files lines size tries=0
+    local file files lines size tries=0 socket cpu sockets=()
     while :; do
         files=("$1"/node.*) lines=()
         [[ -e ${files[0]} ]] || return 0
@@ -14,6 +14,11 @@ affinity_gather() {
         sleep 1
     done
     sr_read_distinct "$sr_sysfs"/devices/system/cpu/cpu[0-9]*/topology/thread_siblings_list
-    printf '%s\n' "cores"$'\t'"${sr_distinct[*]}" "${lines[@]}" >"$1/ranks.tsv"
+    for file in "$sr_sysfs"/devices/system/cpu/cpu[0-9]*/topology/physical_package_id; do
+        { read -r socket 2>/dev/null <"$file" && ((socket >= 0)); } || continue
+        cpu=${file%/topology/*}
+        sockets[socket]+=${sockets[socket]:+,}${cpu##*cpu}
+    done
+    printf '%s\n' "cores"$'\t'"${sr_distinct[*]}" "sockets"$'\t'"${sockets[*]-}" "${lines[@]}" >"$1/ranks.tsv"
     rm -f -- "${files[@]}" "$1/ranks.tsv.new"
 }

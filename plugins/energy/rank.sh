@@ -10,7 +10,9 @@ read -r node </proc/sys/kernel/hostname
 [[ ${OMPI_COMM_WORLD_RANK-}${MPI_LOCALRANKID-} ]] || node=${SLURMD_NODENAME:-$node}
 output=$folder/$node.powercap
 
-[[ $rank != 0 || -z ${SLURM_STEP_ID-} ]] || echo "$SLURM_JOB_ID.$SLURM_STEP_ID" >"$folder/step"
+# The last task of an array has the array's own id, which would select every task in the accounts.
+job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+[[ $rank != 0 || -z ${SLURM_STEP_ID-} ]] || echo "${job:-$SLURM_JOB_ID}.$SLURM_STEP_ID" >"$folder/step"
 echo $$ >>"$folder/$node.ranks"
 post=$folder/$node.reader
 

@@ -12,6 +12,10 @@ mpirun_choose() {
         openmpi/mpich | openmpi/intel | mpich/openmpi)
             sr_refuse "wrong launcher: the program is linked with ${names[$sr_linked_mpi]}, but $1 belongs to $sr_mpirun_name; load the program's MPI module, or set [plugins.mpirun] program"
             ;;
+        pmix/mpich | pmix/intel)
+            [[ -z $sr_needs_pmix ]] ||
+                sr_refuse "wrong launcher: the program's MPICH is built for PMIx, which $1 does not speak; use srun, or Open MPI's mpirun"
+            ;;
     esac
     sr_note_mpi "$1"
 }
@@ -21,11 +25,22 @@ mpirun_prepare() {
     local nodes=$1 per_node=$2 threads=$3 bind=$4 name
     mpirun_options=() mpirun_on_rank=()
     "mpirun_place_$sr_mpirun_family" $5 "${@:7}"
+    sr_keep_binding "$bind"
+    ((nodes == 1)) || mpirun_free_daemons
     ((nodes > 1)) || sr_has_word '^--?(H|hosts?|hostfile|machinefile|f)$' "${@:7}" || return 0
     [[ $sr_mpirun_family != openmpi ]] || mpirun_forward $5
     # A login on another node may set again what the study removed.
     for name in $6; do mpirun_on_rank+=(-u "$name"); done
     [[ -z $6 ]] || mpirun_on_rank=(env "${mpirun_on_rank[@]}")
+}
+
+# mpirun starts one daemon on each node with srun. Taken for one task, that would get one task's CPUs and memory,
+# and hand no more to all the ranks of its node.
+mpirun_free_daemons() {
+    unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK
+    [[ ${SLURM_MEM_PER_CPU-} ]] || return 0
+    unset SLURM_MEM_PER_CPU
+    export SLURM_MEM_PER_NODE=0
 }
 
 mpirun_place_openmpi() {

@@ -17,6 +17,7 @@ srun_choose_mpi() {
         pmix) wanted=(pmix) ;;
         mpich) [[ ${I_MPI_PMI_LIBRARY-} == *pmix* ]] && wanted=(pmix) || wanted=(pmi2) ;;
     esac
+    [[ -z $sr_needs_pmix ]] || wanted=(pmix)
     ((${#wanted[@]})) || return 0
     # A site's choice, such as pmix_v3, stands if it is of the right kind.
     for name in "${wanted[@]}"; do [[ ${SLURM_MPI_TYPE-} != "$name"* ]] || return 0; done
@@ -26,8 +27,10 @@ srun_choose_mpi() {
     done
 }
 
-# srun_prepare RANKS_PER_NODE THREADS BIND VARIABLES LAUNCHER_ARG...
+# srun_prepare RANKS RANKS_PER_NODE THREADS BIND VARIABLES LAUNCHER_ARG...
 srun_prepare() {
+    local ranks=$1
+    shift
     local bind=$3 word previous='' manager=${srun_mpi:-${SLURM_MPI_TYPE-}}
     srun_options=(${srun_mpi:+"--mpi=$srun_mpi"})
     for word in "${@:5}"; do
@@ -38,11 +41,33 @@ srun_prepare() {
     if [[ $sr_linked_mpi == mpich && -z ${I_MPI_PMI_LIBRARY-} && ($manager == none || $manager == pmix*) ]]; then
         sr_refuse "wrong launcher: the program is linked with MPICH, which needs srun --mpi=pmi2, not $manager"
     fi
+    [[ -z $sr_needs_pmix ]] || ((ranks == 1)) || srun_insist_on_pmix "$manager"
+    # Otherwise a step gets the memory of its own CPUs only, and the run with the fewest ranks has the least.
+    sr_has_word '^--mem(-per-[cg]pu)?(=|$)' "${@:5}" || srun_options+=(--mem=0)
     ! sr_has_word '^--(cpu[-_]bind|hint|threads-per-core|ntasks-per-core)(=|$)|^SLURM_(CPU_BIND|HINT)$' $4 "${@:5}" || bind=launcher
     sr_fit_binding "$bind" $(($1 * $2))
     case $sr_binding in
         cores) srun_options+=(--threads-per-core=1 --cpu-bind=cores) ;;
         threads) srun_options+=(--cpu-bind=threads) ;;
-        none) srun_options+=(--cpu-bind=none) ;;
+        none)
+            srun_options+=(--cpu-bind=none)
+            # A step is confined to as many hardware threads as it asks for, unless it is given the whole job's.
+            sr_has_word '^--(exact|exclusive|whole)$' "${@:5}" || srun_options+=(--whole)
+            ;;
     esac
+    sr_keep_binding "$bind"
+}
+
+# srun_insist_on_pmix MANAGER: without PMIx such a program runs as so many copies of rank 0, and succeeds.
+srun_insist_on_pmix() {
+    local manager=$1
+    [[ $manager || ! $(scontrol show config 2>/dev/null) =~ MpiDefault\ *=\ *([^[:space:]]+) ]] || manager=${BASH_REMATCH[1]}
+    [[ $manager != none && $manager != '(null)' && $manager != pmi2 ]] ||
+        sr_refuse "wrong launcher: the program's MPI needs srun --mpi=pmix, not ${manager/(null)/none}; if this Slurm has no pmix, set launcher = \"mpirun\""
+}
+
+# A program may answer the signal by saving its state and returning 0, and only Slurm's remark shows it.
+srun_check_ending() {
+    [[ -s $sr_dir.stderr ]] || return 0
+    ! grep -qaE '\*\*\* STEP [0-9._+]+ ON [^ ]+ CANCELLED AT ' -- "$sr_dir.stderr" || sr_fault 'Slurm cancelled its ranks before they had finished'
 }

@@ -61,6 +61,7 @@ sr_conclude() {
     else
         sr_end "$sr_pid" "$sr_mark$sr_step/" "$sr_since"
     fi
+    [[ $sr_how != exited ]] || sr_review_step
     [[ -z $sr_oom_file ]] || ! sr_count_oom_kills || sr_how=memory
     sr_has_room || sr_note_no_room || exit
     read -r _ sr_bytes <"/proc/$sr_lane_pid/fdinfo/234"

@@ -1,16 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # shellcheck disable=SC2034
-# What launchers need to know: the cores at hand, and which MPI a program or an mpirun belongs to.
-
-# Sets sr_cpus to the CPUs that this shell may use, and sr_distinct to their cores, each as a list of CPUs.
-sr_find_cores() {
-    local name list cpu files=()
-    while read -r name list && [[ $name != Cpus_allowed_list: ]]; do :; done </proc/self/status
-    sr_expand_cpus "$list"
-    for cpu in "${sr_cpus[@]}"; do files+=("$sr_sysfs/devices/system/cpu/cpu$cpu/topology/thread_siblings_list"); done
-    sr_read_distinct "${files[@]}"
-    ((${#sr_distinct[@]})) || sr_distinct=("${sr_cpus[@]}")
-}
+# What launchers need to know: whether the cores suffice, and which MPI a program or an mpirun belongs to.
 
 # sr_fit_binding BIND THREADS_PER_NODE: sets sr_binding to BIND, or to `threads` or `none` where cores are too few.
 # Launchers would refuse such a run, or stack some ranks and leave others alone.
@@ -27,6 +17,13 @@ sr_fit_binding() {
     fi
 }
 
+# sr_check_cores THREADS: for a run without a launcher. A scheduler may count hardware threads as CPUs.
+sr_check_cores() {
+    sr_find_cores
+    (($1 <= ${#sr_distinct[@]} || $1 > ${#sr_cpus[@]})) ||
+        sr_warn oversubscribed "$1 threads share ${#sr_distinct[@]} cores, which have ${#sr_cpus[@]} hardware threads"
+}
+
 # sr_has_word PATTERN WORD...
 sr_has_word() {
     local word
@@ -35,10 +32,10 @@ sr_has_word() {
 }
 
 # sr_find_linked_mpi WORD...: sets sr_linked_mpi by the first program that has one: openmpi, mpich (Intel MPI is one),
-# pmix (an MPICH built for PMIx), cray, or nothing.
+# pmix (an MPICH built for PMIx), cray, or nothing. Sets sr_needs_pmix if it speaks nothing else, and sr_libraries.
 sr_find_linked_mpi() {
     local program libraries
-    sr_linked_mpi=
+    sr_linked_mpi='' sr_needs_pmix='' sr_libraries=''
     for program in "${@:1:8}"; do
         type -P -- "$program" >/dev/null || continue
         program=$(type -P -- "$program")
@@ -49,6 +46,8 @@ sr_find_linked_mpi() {
                 *libpmix*) sr_linked_mpi=pmix ;;
                 *libmpich* | *libmpi.so.12*) sr_linked_mpi=mpich ;;
             esac
+            sr_libraries=$libraries
+            sr_find_need_for_pmix
         elif [[ $(head -c 4 -- "$program" | tr -cd ELF) != ELF ]]; then
             continue
         elif grep -qsaF ompi_mpi_comm_world -- "$program"; then
@@ -58,6 +57,24 @@ sr_find_linked_mpi() {
         fi
         [[ -z $sr_linked_mpi ]] || return 0
     done
+}
+
+sr_find_need_for_pmix() {
+    case $sr_linked_mpi in
+        # This is the library of Open MPI 5, which has dropped the older interfaces.
+        openmpi) [[ $sr_libraries != *libopen-pal.so.[89][0-9]* ]] || sr_needs_pmix=1 ;;
+        # Some builds of MPICH have both, and those read the variable in which Hydra names its socket.
+        pmix)
+            [[ $sr_libraries =~ libmpi(ch)?\.so[.0-9]*\ =\>\ ([^$'\n']*)\ \( ]] || return 0
+            grep -qsaF PMI_FD -- "${BASH_REMATCH[2]}" || sr_needs_pmix=1
+            ;;
+    esac
+}
+
+# sr_keep_binding BIND: MVAPICH would bind each rank anew, and all of its threads to one core.
+sr_keep_binding() {
+    [[ $1 == launcher || ${sr_libraries,,} != *mvapich* ]] ||
+        export MV2_ENABLE_AFFINITY=${MV2_ENABLE_AFFINITY:-0} MVP_ENABLE_AFFINITY=${MVP_ENABLE_AFFINITY:-0}
 }
 
 # Sets sr_mpirun_family to openmpi, mpich or intel, and sr_mpirun_name, or fails with the reason in sr_mpirun_fault.

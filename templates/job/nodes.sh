@@ -30,8 +30,10 @@ sr_node_line() {
 
 sr_node_devices() {
     local device numa text=
-    for device in "$sr_sysfs/class/$2"/*/device; do
-        [[ -e $device ]] || continue
+    for device in "$sr_sysfs/class/$2"/*; do
+        # An adapter in software has no device behind it. Among the interfaces, those without one are bridges and the like.
+        [[ -e $device/device || ($2 == infiniband && -e $device) ]] || continue
+        device+=/device
         read -r numa 2>/dev/null <"$device/numa_node" || numa=-1
         device=${device%/device}
         text+="${text:+, }${device##*/}"

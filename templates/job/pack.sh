@@ -6,6 +6,7 @@ sr_main() {
     case ${1-} in
         --step) sr_own_shell "$@" ;;
         --node) sr_describe_node ;;
+        --oom) sr_report_oom_kills ;;
         --sweep) sr_end -1 "$sr_token/$2/" 0 ;;
         *) sr_run_task "${1:-$sr_task_index}" ;;
     esac
@@ -13,7 +14,7 @@ sr_main() {
 
 sr_run_task() {
     local sr_lane_pids=()
-    sr_task=$1 sr_mark=$sr_token/$1/ sr_step=- sr_signalled=
+    sr_task=$1 sr_mark=$sr_token/$1/ sr_step=- sr_signalled='' sr_is_doomed=''
     cd -- "$sr_root" || exit
     trap 'sr_signalled=1' TERM HUP INT
     sr_announce_job
@@ -52,7 +53,7 @@ sr_describe_host() {
 }
 
 sr_must_stop() {
-    [[ $sr_signalled || -e $sr_batch/stop.$sr_task ]]
+    [[ $sr_signalled || $sr_is_doomed || -e $sr_batch/stop.$sr_task ]]
 }
 
 sr_find_tools() {
@@ -64,4 +65,11 @@ sr_find_tools() {
     fi
     sr_oom_file='' sr_oom_kills=0
     sr_find_oom_file
+}
+
+sr_report_oom_kills() {
+    sr_oom_file='' sr_oom_kills=0
+    sr_find_oom_file
+    [[ -z $sr_oom_file ]] || sr_count_oom_kills
+    echo "oom_kills $sr_oom_kills"
 }

@@ -27,6 +27,13 @@ sr_await_signal() { :; }
 # Sets sr_oom_file to the cgroup's file that counts the job's kills for lack of memory, if there is one.
 sr_find_oom_file() { :; }
 
+# Called after each step that ended by itself. It may note a fault, set sr_how=memory, or set sr_is_doomed=1 so that no
+# further step starts.
+sr_review_step() { :; }
+
+# Sets sr_local_rank to a rank's number on its node, for the scheduler's own launcher. It runs on the rank.
+sr_ask_local_rank() { sr_local_rank=; }
+
 # sr_tell_shape RANKS RANKS_PER_NODE THREADS: for a command that starts its own ranks. The job's own figures are those
 # of its widest run.
 sr_tell_shape() { :; }

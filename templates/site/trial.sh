@@ -1,23 +1,35 @@
-# shellcheck shell=bash
-# The build of the launcher's trial: an MPI program where there is a compiler for one, else a script.
+# shellcheck shell=bash disable=SC2034
+# The programs with which `doctor` tries a launcher.
 
-if type -P "$1" >/dev/null; then
-    "$1" -x c -o trial - <<'END'
-#include <mpi.h>
-#include <stdio.h>
-int main(int argc, char **argv) {
-    int rank, size;
-    MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    printf("rank %d of %d\n", rank, size);
-    return MPI_Finalize();
-}
-END
-else
-    cat >trial <<'END'
+# sr_build_trial MPICC SOURCE: makes `loader`, which takes any MPI library, and `linked`, which has that of MPICC.
+# Without an MPI compiler, `linked` is a script that can at least tell what the launcher told it.
+sr_build_trial() {
+    local compiler
+    printf %s "$2" >trial.c
+    for compiler in gcc cc clang; do
+        ! { type -P "$compiler" >/dev/null && "$compiler" -DLOADER -o loader trial.c -ldl; } || break
+    done
+    if type -P "$1" >/dev/null; then
+        "$1" -o linked trial.c
+        return
+    fi
+    cat >linked <<'END'
 #!/bin/sh
 echo "rank ${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-$$}}}}} started, without MPI"
 END
-    chmod +x trial
-fi
+    chmod +x linked
+}
+
+# sr_choose_trial FOLDER [BINARY]: links `trial` to the loader if the study's binary shows an MPI library.
+sr_choose_trial() {
+    local libraries pattern=$'libmpi(ch|_cray|_gnu[_0-9]*|_intel|_nvidia)?\\.so[.0-9]* => (/[^\n]*) \\('
+    sr_trial_library=
+    if libraries=$(ldd -- "${2-}" 2>/dev/null) && [[ -x $1/loader && $libraries =~ $pattern ]]; then
+        sr_trial_library=${BASH_REMATCH[2]}
+        # The binary may have found the library's own companions by a path that only it holds.
+        export LD_LIBRARY_PATH=${sr_trial_library%/*}${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+        ln -s -- "$1/loader" trial
+    else
+        ln -s -- "$1/linked" trial
+    fi
+}

@@ -9,6 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -115,7 +116,7 @@ impl Study {
 
     /// `words` are split as a shell would.
     pub fn command(&self, words: &str) -> Command {
-        let mut program = self.wrapper.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_scalerun")]);
+        let mut program = self.wrapper.iter().map(String::as_str).chain([binary()]);
         let mut command = self.program(program.next().unwrap());
         command.args(program).args(shlex::split(words).unwrap());
         command
@@ -245,7 +246,16 @@ impl Drop for Background {
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
+    Path::new(MOVED_TO.as_deref().unwrap_or(env!("CARGO_MANIFEST_DIR")))
+}
+
+/// tests/newer-slurm runs these tests on another system, where a copy of the repository has the binary at its top.
+static MOVED_TO: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("SCALERUN_TESTS_MOVED_TO").ok());
+
+pub fn binary() -> &'static str {
+    static MOVED: LazyLock<Option<String>> =
+        LazyLock::new(|| Some(format!("{}/scalerun", MOVED_TO.as_ref()?)));
+    MOVED.as_deref().unwrap_or(env!("CARGO_BIN_EXE_scalerun"))
 }
 
 #[track_caller]
@@ -273,5 +283,11 @@ pub fn is_alive(pid: u32) -> bool {
 /// Words that run the command after them with mounts of its own, which `script` makes.
 pub fn in_private_mounts(script: &str) -> Vec<String> {
     let script = format!("{script}\nexec \"$@\"");
-    ["unshare", "--mount", "sh", "-ec", &script, "sh"].map(str::to_owned).to_vec()
+    let as_user: &[&str] =
+        if rustix::process::getuid().is_root() { &[] } else { &["--map-current-user", "--keep-caps"] };
+    [&["unshare", "--mount"], as_user, &["sh", "-ec", &script, "sh"]]
+        .concat()
+        .into_iter()
+        .map(str::to_owned)
+        .collect()
 }

@@ -180,6 +180,7 @@ const KEYS: &[Edit] = &[
     ("run.prefix", "'env'", "'nice'", true),
     ("run.repeat", "2", "1", false),
     ("run.allocations", "1", "2", false),
+    ("run.distribution", "'spread'", "'compact'", true),
     ("run.warmup", "0", "1", true),
     ("run.probes", "[]", "['own-probe']", true),
     ("run.wrappers", "[]", "['own-wrapper']", true),

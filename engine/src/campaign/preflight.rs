@@ -168,10 +168,11 @@ pub async fn check_plugins(
             );
             if let std::collections::btree_map::Entry::Vacant(entry) = wanted.entry(key) {
                 let script = job::in_environment(environment, &code)?;
+                let needs_unmade_step =
+                    format!("{code}{:?}", environment.env.get("PATH")).contains(&format!("/{UNMADE}"));
+                let is_for_other_nodes = is_for_nodes && plan.study.site.queue.is_some();
                 let is_conclusive = run.recipe.before.is_empty()
-                    && !lacks_activations
-                    && !(is_for_nodes && plan.study.site.queue.is_some())
-                    && !format!("{code}{:?}", environment.env.get("PATH")).contains(&format!("/{UNMADE}"));
+                    && !(lacks_activations || is_for_other_nodes || needs_unmade_step);
                 entry.insert((script, is_conclusive));
             }
         }
@@ -223,8 +224,7 @@ pub async fn admit(plan: &Plan, site: &Site, due: Due) -> Result<(Option<Rc<dyn 
     let limits = scheduler::of(plan)?.limits(site).await?;
     let point = |node: Node| if let Node::Point(point) = node { Some(point) } else { None };
     let points: BTreeSet<u32> = due.runs.iter().filter_map(|work| point(work.node)).collect();
-    packing::pack_all(plan, due, &*limits)?;
-    let mut doubts = Vec::new();
+    let mut doubts = Vec::from_iter(packing::doubts(&packing::pack_all(plan, due, &*limits)?, &*limits));
     for Check { plugin, complaint, is_conclusive, .. } in check_plugins(plan, site, points).await? {
         let Some(complaint) = complaint else { continue };
         let verb = if is_conclusive { "cannot" } else { "may not" };

@@ -100,6 +100,7 @@ impl Preview {
             reasons = explain::explain(plan, before_edit.as_ref(), &ledger, &due)?;
         }
         let batches = packing::pack_all(plan, due, &*limits)?;
+        warnings.extend(packing::doubts(&batches, &*limits));
         Ok(Outlook {
             runs: request.repeats.iter().map(|repeats| *repeats as usize).sum(),
             live: ledger.live().count(),

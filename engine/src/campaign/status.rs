@@ -122,6 +122,11 @@ impl Campaign {
                 Phase::Running => {
                     Some(Job { id: scheduler.job_name(listed), state: State::Running, reason: None })
                 }
+                Phase::Suspended => Some(Job {
+                    id: scheduler.job_name(listed),
+                    state: State::Running,
+                    reason: Some("suspended".to_owned()),
+                }),
                 Phase::Ended(_) => None,
             };
             jobs.extend(watcher.seen.queue.get(&batch.number).into_iter().flatten().filter_map(job));

@@ -1,5 +1,7 @@
 //! Grouping due work into batches, and a batch's work into jobs.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -73,6 +75,7 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<Bat
     };
     let mut groups: IndexMap<Allocation, Vec<Work>> = IndexMap::new();
     let split = Split::of(plan)?;
+    let own_header: Option<Arc<str>> = plan.header.as_ref().map(|header| header.text.as_str().into());
     for work in work {
         let demands = &work.demands;
         let shared = Allocation {
@@ -82,6 +85,8 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<Bat
             exclusive: queue.exclusive && work.slot.is_run(),
             options: demands.resources.options.clone(),
             extra: demands.resources.submit_args.clone(),
+            own_header: own_header.clone(),
+            needs_whole_cores: !queue.exclusive && work.slot.is_run(),
             ..Allocation::default()
         };
         groups.entry(shared).or_default().push(work);
@@ -107,6 +112,11 @@ fn pack_group(
         Some(steps) => (steps as usize, longest),
         None => (usize::MAX, queue.job_time.min(longest)),
     };
+    // Beside its warm-ups and itself, a run that fails may have its nodes asked why. Two more describe the nodes.
+    let launches = plan.study.run.warmup as usize + 2;
+    let max_steps =
+        limits.max_launches().map_or(max_steps, |most| max_steps.min(most.saturating_sub(2) / launches));
+    let is_certain = limits.is_certain(&shared);
     let mut packs: Vec<Vec<Work>> = Vec::new();
     let mut filled = None;
     let part = |work: &Work| split.part(work.slot.repeat, work.in_separate_jobs);
@@ -114,7 +124,7 @@ fn pack_group(
     for mut work in work {
         if work.timeout.is_none() {
             work.timeout = Some(DEFAULT_TIMEOUT.min(longest.saturating_sub(MARGIN)));
-        } else if command_budget(plan, &work) > longest {
+        } else if is_certain && command_budget(plan, &work) > longest {
             // Hooks seldom need their time, so they lengthen a job only as far as the partition allows.
             let (needed, longest) = (units::show(command_budget(plan, &work)), units::show(longest));
             let error =
@@ -149,21 +159,37 @@ fn pack_group(
             let budgets = || pack.iter().map(|work| budget(plan, work));
             let needed = budgets().sum::<Duration>() + MARGIN + Duration::from_secs(pack.len() as u64);
             let allowed = max_time.max(budgets().max().unwrap_or_default() + MARGIN).min(longest);
-            needed.min(allowed).as_secs().div_ceil(60)
+            let exceeds_limit = pack.iter().any(|work| command_budget(plan, work) > longest);
+            let time = if exceeds_limit { needed } else { needed.min(allowed) };
+            time.as_secs().div_ceil(60)
         };
         let (tasks_per_node, cpus_per_task, widest) = width(packs);
-        let allocation = Allocation {
+        let mut allocation = Allocation {
             tasks_per_node,
             cpus_per_task,
             minutes: packs.iter().map(minutes).max().unwrap_or(1),
             ..shared.clone()
         };
+        limits.adjust(&mut allocation);
         match limits.admit(&allocation) {
-            Ok(()) => Ok(BatchPlan { allocation: Some(allocation), packs: packs.to_vec() }),
-            Err(error) => Err(blame(plan, widest, None, error)?),
+            Err(error) if is_certain => Err(blame(plan, widest, None, error)?),
+            _ => Ok(BatchPlan { allocation: Some(allocation), packs: packs.to_vec() }),
         }
     };
     packs.chunks(limits.max_array().max(1)).map(batch).collect()
+}
+
+/// A sentence for each limit that these jobs seem to break, but that may not hold for them.
+pub fn doubts(batches: &[BatchPlan], limits: &dyn Limits) -> BTreeSet<String> {
+    let doubt = |allocation: &Allocation| {
+        let too_long = limits.max_minutes(allocation).filter(|most| allocation.minutes > *most);
+        let too_long = too_long
+            .map(|most| format!("a job takes {} min, but the limit seems to be {most}", allocation.minutes));
+        let seeming = too_long.or_else(|| limits.admit(allocation).err().map(|error| error.message))?;
+        Some(format!("{seeming}; other rules may apply here, so the scheduler will decide"))
+    };
+    let allocations = batches.iter().filter_map(|batch| batch.allocation.as_ref());
+    allocations.filter(|allocation| !limits.is_certain(allocation)).filter_map(doubt).collect()
 }
 
 /// Tasks per node and CPUs per task that hold every step. Mixed shapes get a task for each CPU,

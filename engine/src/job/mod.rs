@@ -42,6 +42,8 @@ const STEP_FUNCTIONS: &str = concat!(
     "\n",
     template!("job/nodes.sh"),
     "\n",
+    template!("job/placement.sh"),
+    "\n",
     template!("job/launch.sh")
 );
 const PACK_FUNCTIONS: &str = concat!(

@@ -11,7 +11,7 @@ use crate::error::{Place, Result, SourceFile};
 use crate::model::allocation::Allocation;
 use crate::plan::variables::{THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
 use crate::shell::{self, quote};
-use crate::spec::site::JOB_OPTIONS;
+use crate::spec::site::{JOB_OPTIONS, asks_for_login_shell};
 
 pub struct Job<'a> {
     pub root: &'a str,
@@ -29,8 +29,11 @@ pub struct Job<'a> {
 }
 
 pub fn script(job: &Job<'_>) -> Result<String> {
+    let (interpreters, directives): (Vec<&str>, Vec<&str>) =
+        job.header.lines().partition(|line| line.starts_with("#!"));
     let context = json!({
-        "header": job.header.trim_end(),
+        "interpreter": if interpreters.is_empty() { "/usr/bin/env bash" } else { "/bin/bash -l" },
+        "header": directives.join("\n").trim_end(),
         "root": quote(job.root),
         "folder": job.folder,
         "token": job.token,
@@ -85,7 +88,8 @@ pub fn own_header(
             .error(format!("cannot fill in this header: {}", cause.reason()))
             .help(format!("it can use: {}", names.join(", ")))
     })?;
-    Ok(Vec::from_iter(text.lines().filter(|line| !line.starts_with("#!"))).join("\n"))
+    Ok(Vec::from_iter(text.lines().filter(|line| !line.starts_with("#!") || asks_for_login_shell(line)))
+        .join("\n"))
 }
 
 pub struct Entry<'a> {

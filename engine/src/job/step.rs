@@ -2,6 +2,7 @@
 
 mod command;
 mod folder;
+mod placing;
 pub(super) mod plugins;
 
 use serde::Serialize;
@@ -111,6 +112,8 @@ struct RunContext {
     preparation: Vec<String>,
     before: Vec<Hook>,
     threads: u32,
+    /// The arguments of `sr_prepare_ranks`, where each rank has its GPUs or cores to take.
+    placing: Option<String>,
     warmup: u32,
     warmup_command: String,
     metric_files: String,
@@ -216,6 +219,7 @@ impl<'a> Step<'a> {
                 .chain(self.hooks(starters.into_iter(), false)?)
                 .collect(),
             threads: shape.threads,
+            placing: self.placing(),
             warmup,
             warmup_command: quote(&command.warm_up).into_owned(),
             metric_files: shell::words(self.setting.study.analyze.rules.iter().filter_map(Rule::own_file)),

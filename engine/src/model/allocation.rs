@@ -1,6 +1,7 @@
 //! What a job asks of a scheduler that has a queue, and what such a scheduler allows.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::error::Result;
 
@@ -19,6 +20,12 @@ pub struct Allocation {
     pub options: BTreeMap<&'static str, String>,
     /// Further words for the command that submits the job.
     pub extra: Vec<String>,
+    /// The site's own header, before it is filled in. It may choose the partition too.
+    pub own_header: Option<Arc<str>>,
+    /// The job shares its nodes, and each of its CPUs must be a core, and no hardware thread.
+    pub needs_whole_cores: bool,
+    /// The cluster takes no arrays.
+    pub is_single_job: bool,
 }
 
 impl Allocation {
@@ -61,6 +68,20 @@ pub trait Limits {
     /// The CPUs of the largest node that such a job may get.
     fn node_cpus(&self, _: &Allocation) -> Option<u64> {
         None
+    }
+
+    /// The most times that one job may start a launcher.
+    fn max_launches(&self) -> Option<usize> {
+        None
+    }
+
+    /// Fits a finished request to what the cluster has.
+    fn adjust(&self, _: &mut Allocation) {}
+
+    /// False where the cluster may hold this job to other limits than those that were read. They then give a
+    /// warning, and the scheduler decides.
+    fn is_certain(&self, _: &Allocation) -> bool {
+        true
     }
 
     /// Refuses a job that could never start.

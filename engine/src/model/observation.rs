@@ -36,6 +36,8 @@ pub enum Phase {
     /// With the scheduler's reason, if it gives one.
     Waiting(Option<String>),
     Running,
+    /// It has started, and the scheduler has stopped its processes for a while.
+    Suspended,
     Ended(Ending),
 }
 

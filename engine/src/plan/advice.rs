@@ -62,9 +62,13 @@ impl Plan {
         let is_set =
             |name: &str| study.steps().flat_map(|step| step.parameters()).any(|(set, _)| &**set == name);
         let may_launch = super::shape::RANK_NAMES.iter().chain(&["launcher"]).any(|name| is_set(name));
-        if !may_launch && (is_set("bind") || !study.run.launcher_args.templates().is_empty()) {
+        if !may_launch
+            && (is_set("bind")
+                || study.run.distribution.is_some()
+                || !study.run.launcher_args.templates().is_empty())
+        {
             advice.push(
-                "`bind` and `launcher_args` apply under a launcher, and this study has none: set `ranks`"
+                "`bind`, `distribution` and `launcher_args` apply under a launcher, and this study has none: set `ranks`"
                     .to_owned(),
             );
         }
@@ -98,6 +102,7 @@ impl Plan {
             }
         }
         advice.extend(self.placement_advice()?);
+        advice.extend(self.queue_advice());
         Ok(advice)
     }
 

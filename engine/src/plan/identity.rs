@@ -170,6 +170,7 @@ impl Plan {
             identity.literal(name, "", count);
         }
         identity.text("bind", if &*setting.bind == "cores" { "" } else { &setting.bind });
+        identity.text("distribution", recipe.distribution.unwrap_or_default());
         identity.text("before", recipe.before.trim());
         identity.text("after", recipe.after.trim());
         identity.text("prefix", &recipe.prefix);

@@ -9,6 +9,7 @@ pub mod names;
 mod outline;
 mod placement;
 mod prerequisites;
+mod queue_advice;
 pub mod recipe;
 pub mod setting;
 pub mod shape;

@@ -210,6 +210,7 @@ pub fn check(study: &Study) -> Result<Used> {
     used.templates(
         paths
             .chain(run.snapshot.iter().flatten())
+            .chain(&run.distribution)
             .chain(&step.timeouts)
             .chain(&step.memories)
             .chain(job_options),

@@ -16,6 +16,11 @@ impl Plan {
         if self.sweeps_ucx() && run.probes.iter().all(|probe| probe.name != "ucx") {
             advice.push("an MPI that does not use UCX ignores the UCX variables swept here: add probes = [\"ucx\"] to check".to_owned());
         }
+        let sweeps_launchers =
+            run.step.axes.iter().any(|axis| &*axis.name == "launcher" && axis.values.len() > 1);
+        if sweeps_launchers && run.distribution.is_none() {
+            advice.push("launchers put ranks on different sockets; set `distribution` in [run] to compare them with one placement".to_owned());
+        }
         if [&run.prefix, &run.launcher_args, &site.launcher_args]
             .iter()
             .all(|words| words.templates().is_empty())

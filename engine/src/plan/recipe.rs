@@ -27,6 +27,7 @@ pub struct Recipe<'a> {
     pub after: String,
     pub prefix: String,
     pub launcher_args: String,
+    pub distribution: Option<&'static str>,
     pub source: Option<&'a Bundle>,
     /// A prerequisite's product, relative to its folder.
     pub product: Option<String>,
@@ -100,6 +101,7 @@ impl Plan {
             recipe.before = shell(&run.before)?;
             recipe.after = shell(&run.after)?;
             recipe.prefix = run.prefix.shell(scope)?;
+            recipe.distribution = setting.distribution()?;
             recipe.program = self.program(setting)?;
             let deck = |(name, deck): &'a (String, Template)| Ok((name.as_str(), deck.text(scope)?));
             recipe.decks = self.decks.iter().map(deck).collect::<Result<_>>()?;

@@ -172,6 +172,19 @@ impl<'a> Setting<'a> {
         &*self.launcher != NONE
     }
 
+    /// How scalerun itself places this run's ranks. `None` leaves it to the launcher.
+    pub fn distribution(&self) -> Result<Option<&'static str>> {
+        const DISTRIBUTIONS: [&str; 2] = ["spread", "compact"];
+        let (Some(template), StepKind::Run) = (&self.study.run.distribution, self.kind()) else {
+            return Ok(None);
+        };
+        let written = template.text(self)?;
+        let known = DISTRIBUTIONS.into_iter().find(|name| *name == written);
+        let known = known
+            .ok_or_else(|| Error::unknown("distribution", &written, DISTRIBUTIONS).at(&template.place))?;
+        Ok((self.is_launched() && &*self.bind == "cores").then_some(known))
+    }
+
     pub fn describe(&self) -> String {
         value::describe(&self.params)
     }

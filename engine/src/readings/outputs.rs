@@ -4,6 +4,7 @@
 //! folder and cannot remove its own logs. Once the job is over they are moved in.
 
 use std::collections::BTreeSet;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::parsers::ucx;
@@ -32,6 +33,14 @@ impl Outputs {
     /// The settings that UCX or Intel MPI said they could not follow.
     pub fn complaints(&self) -> BTreeSet<Warning> {
         [&self.stdout, &self.stderr].into_iter().flat_map(|path| ucx::complaints(path)).collect()
+    }
+
+    /// Whether `text` is in the part of stderr where an MPI writes as it starts.
+    pub fn says_at_start(&self, text: &str) -> bool {
+        let mut start = Vec::new();
+        let read =
+            std::fs::File::open(&self.stderr).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
+        read.is_ok() && memchr::memmem::find(&start, text.as_bytes()).is_some()
     }
 
     /// The end of stderr, or of stdout where the step said nothing there.

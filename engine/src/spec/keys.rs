@@ -102,7 +102,7 @@ pub const SOURCE: &[Key] = &[
 ];
 
 /// The keys of `[build]` and `[run]` that format 1 lacked. An older study may have a parameter of such a name.
-pub const NEWER_STEP_KEYS: [&str; 2] = ["allocations", "needs"];
+pub const NEWER_STEP_KEYS: [&str; 3] = ["allocations", "distribution", "needs"];
 
 pub const RUN: &[Key] = &[
     key("command", Text, "Bash, run in an empty folder"),
@@ -123,6 +123,11 @@ pub const RUN: &[Key] = &[
     key("prefix", Many(&Any), "Shell words before the program on each rank"),
     key("repeat", Either(&Count, &Table(REPEAT)), "Measured runs per point"),
     key("allocations", Count, "Jobs to spread the repeats over (default 3 with several node counts, else 1)"),
+    key(
+        "distribution",
+        Text,
+        "spread or compact: how a node's ranks go onto its sockets, under every launcher",
+    ),
     key("warmup", Count, "Unmeasured executions before each run"),
     key("probes", Many(&Text), "Plugins that observe the run"),
     key("wrappers", Many(&Text), "Plugins that set up each rank"),

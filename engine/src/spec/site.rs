@@ -62,6 +62,14 @@ pub struct Queue {
     pub max_jobs: Option<u32>,
 }
 
+/// Whether the first line of a site's own header is one like `#!/bin/bash -l`.
+pub fn asks_for_login_shell(line: &str) -> bool {
+    let is_login = |word: &str| {
+        word == "--login" || (word.starts_with('-') && !word.starts_with("--") && word.contains('l'))
+    };
+    line.starts_with("#!") && line.contains("bash") && line.split_whitespace().any(is_login)
+}
+
 impl Queue {
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
         self.options.iter().map(|(_, template)| template).chain(self.submit_args.templates())

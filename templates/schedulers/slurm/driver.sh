@@ -13,26 +13,65 @@ sr_find_users() {
         [[ -e $folder && ! -O $folder ]] || continue
         owner=$(stat -c %u -- "$folder") || exit
         [[ $users, == *",$owner,"* ]] || users+=,$owner
+        sr_note_if_hidden "$folder"
     done
     if [[ $users ]]; then sr_users=--user=$UID$users; else sr_users=--me; fi
 }
 
-# sr_for_users COMMAND WORD...: runs a query for those users.
-sr_for_users() { "$1" "$sr_users" "${@:2}"; }
+# Where Slurm hides a colleague's jobs, their absence from the queue does not mean that they are gone.
+sr_note_if_hidden() {
+    local steps=("$1"/steps.*) ended=("$1"/done.*)
+    [[ ! -e ${ended[0]} ]] || ((${#ended[@]} < ${#steps[@]})) || return 0
+    [[ ${sr_config:=$(scontrol show config)} =~ PrivateData\ *=[^$'\n']*jobs ]] || return 0
+    echo "Hidden|$(stat -c %U -- "$1")|$1"
+}
+
+# sr_on_cluster CLUSTER COMMAND...: an empty name means the cluster that the commands reach by themselves.
+sr_on_cluster() {
+    if [[ $1 ]]; then SLURM_CLUSTERS=$1 "${@:2}"; else "${@:2}"; fi
+}
+
+# sr_list_queues CLUSTER...: "?" stands for the cluster to which new jobs go.
+sr_list_queues() {
+    local cluster asked=,
+    for cluster in "${@-}"; do
+        [[ $cluster != '?' ]] || cluster=${SBATCH_CLUSTERS-}
+        [[ $asked != *",${cluster:-${SLURM_CLUSTERS-}},"* ]] || continue
+        asked+=${cluster:-${SLURM_CLUSTERS-}},
+        echo "Cluster|${cluster:-${SLURM_CLUSTERS-}}"
+        sr_on_cluster "$cluster" squeue "$sr_users" -a -r -h -t all -o '%F|%K|%T|%r|%j|%o' || exit
+    done
+}
+
+# Only sbatch reads SBATCH_CLUSTERS. With several, a job and the one that waits for it could end up apart.
+sr_follow_sbatch() {
+    [[ -z ${SBATCH_CLUSTERS-} ]] || export SLURM_CLUSTERS=$SBATCH_CLUSTERS
+    [[ ${SLURM_CLUSTERS-} == *,* || ${SLURM_CLUSTERS-} == all ]] || return 0
+    echo "SBATCH_CLUSTERS or SLURM_CLUSTERS names several clusters ($SLURM_CLUSTERS), but a study runs on one" >&2
+    exit 1
+}
+
+# sr_prepare_submission VARIABLE...: removes these, and names the cluster that the job goes to.
+sr_prepare_submission() {
+    unset "$@"
+    sr_follow_sbatch
+    [[ -z ${SLURM_CLUSTERS-} ]] || echo "Cluster|$SLURM_CLUSTERS"
+}
 
 # Without this, sacct shortens a long list of an array's tasks.
 sr_in_full() { SLURM_BITSTR_LEN=0 "$@"; }
 
-# Prints what engine/src/scheduler/slurm/limits.rs reads.
+# Prints what engine/src/scheduler/slurm/cluster.rs reads.
 sr_read_limits() {
-    local account line
+    local line
+    sr_follow_sbatch
     type -P sbatch >/dev/null || { echo 'sbatch is not on the PATH' >&2; exit 1; }
     scontrol show config || exit
     scontrol -a -o show partition || exit
-    sinfo -a -e -h -o 'Node|%R|%c|%m'
-    account=${SBATCH_ACCOUNT:-$(sacctmgr -nP show user "$(id -un)" format=DefaultAccount 2>/dev/null)}
-    echo "Default|${SBATCH_PARTITION-}|$account|${SBATCH_QOS-}"
-    sacctmgr -nP show assoc where "user=$(id -un)" format=Account,MaxSubmit,MaxWall,DefaultQOS,QOS 2>/dev/null |
+    sinfo -a -e -h -o 'Node|%R|%c|%m|%Z'
+    echo "Default|$(sacctmgr -nP show user "$(id -un)" format=DefaultAccount 2>/dev/null)"
+    echo "Variables|${SBATCH_PARTITION-}|${SBATCH_ACCOUNT-}|${SBATCH_QOS-}|${SBATCH_RESERVATION-}"
+    sacctmgr -nP show assoc where "user=$(id -un)" format=Cluster,Account,Partition,MaxSubmit,MaxWall,DefaultQOS,QOS 2>/dev/null |
         while read -r line; do echo "Association|$line"; done
-    sacctmgr -nP show qos format=Name,MaxSubmitPU,MaxWall 2>/dev/null | while read -r line; do echo "Qos|$line"; done
+    sacctmgr -nP show qos format=Name,MaxSubmitPU,MaxWall,Flags 2>/dev/null | while read -r line; do echo "Qos|$line"; done
 }

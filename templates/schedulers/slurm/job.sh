@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2154
 # The job's side of Slurm. templates/job/scheduler.sh says what each of these is for.
 
 sr_task_index=${SLURM_ARRAY_TASK_ID:-0}
@@ -9,7 +9,7 @@ sr_list_nodes() { scontrol show hostnames; }
 # srun keeps only short lines of several nodes apart.
 sr_on_each_node() {
     timeout -k 1 60 srun --nodes="$sr_node_count" --ntasks="$sr_node_count" --ntasks-per-node=1 --cpus-per-task=1 --mpi=none \
-        --export=ALL --job-name=describe-nodes "$@"
+        --mem=0 --export=ALL --job-name=describe-nodes "$@"
 }
 
 # Slurm signals a job's processes one by one.
@@ -18,7 +18,8 @@ sr_await_signal() { sleep 0.3; }
 sr_find_oom_file() {
     local controllers path
     while IFS=: read -r _ controllers path; do
-        [[ $path =~ ^(.*/job_[0-9]+)/ ]] || continue
+        # The job's own folder has other names from version to version, but is always the one above the step's.
+        [[ $path =~ ^(.*)/step_[^/]+ ]] || continue
         case $controllers in
             '') path=/sys/fs/cgroup${BASH_REMATCH[1]}/memory.events ;;
             *memory*) path=/sys/fs/cgroup/memory$path/memory.oom_control ;;
@@ -27,6 +28,47 @@ sr_find_oom_file() {
     done </proc/self/cgroup
 }
 
+sr_review_step() {
+    if sr_is_preempted; then
+        sr_note fault 'its job was preempted'
+        sr_is_doomed=1
+    elif sr_heard_of_oom_kill || { ((sr_exit != 0 && sr_node_count > 1)) && sr_count_oom_kills_everywhere; }; then
+        sr_how=memory
+    fi
+}
+
+# With a grace time, Slurm signals only the ranks. A program that then saves its state and returns 0 looks finished.
+sr_is_preempted() {
+    if [[ -z ${sr_preempts+known} ]]; then
+        sr_preempts=1
+        [[ ! $(timeout -k 1 20 scontrol show config 2>/dev/null) =~ PreemptMode\ *=\ *OFF ]] || sr_preempts=
+    fi
+    [[ $sr_preempts && $(timeout -k 1 20 scontrol -o show job "$SLURM_JOB_ID" 2>/dev/null | sr_own_line) =~ PreemptTime=[0-9] ]]
+}
+
+# The last task of an array has the array's own id, which selects all of its tasks.
+sr_own_line() { grep "^JobId=$SLURM_JOB_ID "; }
+
+sr_heard_of_oom_kill() {
+    [[ -s $sr_dir.stderr ]] && tail -c 100000 -- "$sr_dir.stderr" |
+        grep -qaE '^srun: error: .*: Out Of Memory|error: Detected [0-9]+ oom[-_]kill event'
+}
+
+# mpirun says only that a rank on another node was killed. Returns 0 if the count has risen since the last call.
+sr_count_oom_kills_everywhere() {
+    local count before=${sr_all_oom_kills-0}
+    [[ $sr_oom_file ]] || return 1
+    sr_all_oom_kills=0
+    for count in $(sr_on_each_node bash "$sr_batch/job.sh" --oom </dev/null 2>/dev/null 231>&- | sed -n 's/^oom_kills //p'); do
+        ((sr_all_oom_kills += count))
+    done
+    ((sr_all_oom_kills > before))
+}
+
+sr_ask_local_rank() { sr_local_rank=${SLURM_LOCALID-}; }
+
 sr_tell_shape() {
+    # This repeats the job's CPUs for each task, and srun refuses to start if the two disagree.
+    unset SLURM_TRES_PER_TASK
     export SLURM_NTASKS=$1 SLURM_NPROCS=$1 SLURM_NTASKS_PER_NODE=$2 SLURM_CPUS_PER_TASK=$3
 }

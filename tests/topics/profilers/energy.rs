@@ -78,7 +78,10 @@ fn without_counters_a_study_is_refused_unless_energy_is_optional() {
 fn slurm_accounts_for_a_step() {
     let lab = Lab::up(&[]);
     let mut study = lab.serve(study("matrix.nodes = 2\n[sites.lab]\nscheduler = 'slurm'\npoll = '1s'"));
-    study.write("draw", "#!/bin/bash\necho \"$SLURM_JOB_ID.$SLURM_STEP_ID\" >\"$LEDGER\"\n");
+    study.write(
+        "draw",
+        "#!/bin/bash\necho \"${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID.$SLURM_STEP_ID\" >\"$LEDGER\"\n",
+    );
     // The cluster is real but has no meter, so these two answer for one.
     study.stand_in(
         "scontrol",

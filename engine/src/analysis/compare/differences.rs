@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 
-use crate::analysis::findings::provenance::{node_facts, origins};
+use crate::analysis::findings::provenance::{node_facts, origins, rank_sockets};
 use crate::model::dataset::Point;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,6 +59,9 @@ fn settings(point: &Point) -> Settings {
             add("cpu", &origin.cpu_model);
         }
         add("jobs", &origin.jobs.to_string());
+    }
+    if let Some(sockets) = rank_sockets(point) {
+        add("rank_sockets", sockets);
     }
     for (what, value) in facts.iter().flat_map(|(what, values)| values.iter().map(move |value| (what, value)))
     {

@@ -18,7 +18,9 @@ pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
     let checker = Checker::new(dataset);
     let all: Vec<usize> = (0..dataset.points.len()).collect();
     // The usual case, in one pass.
-    if checker.differences(&all, true).is_empty() {
+    if checker.differences(&all, true).is_empty()
+        && dataset.points.iter().all(|point| rank_sockets(point).is_none())
+    {
         return Vec::new();
     }
     let grid = Grid::new(dataset);
@@ -44,6 +46,11 @@ pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
         }
     }
     found
+}
+
+/// The socket of each rank of the first node, where it has several.
+pub fn rank_sockets(point: &Point) -> Option<&str> {
+    point.samples().find_map(|run| run.facts.get("rank_sockets")).map(String::as_str)
 }
 
 pub fn origins(point: &Point) -> impl Iterator<Item = &Provenance> {
@@ -119,10 +126,25 @@ impl<'a> Checker<'a> {
         if jobs.len() > 1 {
             found.push("how many ran side by side (--jobs)".to_owned());
         }
+        found.extend(self.unlike_placements(points));
         if self.binaries_differ(points) {
             found.push("the binary".to_owned());
         }
         found
+    }
+
+    /// Two launchers that put the same ranks on different sockets. Under one launcher, the study chose that itself.
+    fn unlike_placements(&self, points: &[usize]) -> Option<String> {
+        let mut seen = HashMap::new();
+        points.iter().map(|&index| &self.dataset.points[index]).find_map(|point| {
+            let sockets = rank_sockets(point)?;
+            let launcher = (point.params.get("launcher").map(ValueKey), node_facts(origins(point)).remove("mpi"));
+            let layout = (point.shape.ranks_per_node, point.shape.threads);
+            let (first_launcher, first) = seen.entry(layout).or_insert((launcher.clone(), sockets));
+            (*first_launcher != launcher && *first != sockets).then(|| {
+                format!("the sockets of their ranks ({first:.40} against {sockets:.40}), which `distribution` would make alike")
+            })
+        })
     }
 
     /// Among points that should share one: a build axis changes the binary on purpose.

@@ -74,6 +74,12 @@ pub async fn read_output(
     }
     if setting.is_launched() {
         reading.warnings.extend(outputs.complaints());
+        // Open MPI 5 says so when it falls back to running each rank as a job of its own.
+        if setting.shape.ranks > 1 && outputs.says_at_start("No PMIx server was reachable") {
+            let message = "each rank ran as a job of its own, since the launcher offered Open MPI no PMIx";
+            reading.problems.push(message.to_owned());
+            reading.warnings.push(Warning::new("wrong_rank_count", message));
+        }
     }
     let mut said = BTreeSet::new();
     reading.warnings.retain(|warning| said.insert(warning.clone()));

@@ -111,7 +111,9 @@ impl Cluster {
                 (job.phase, job.working) = (Phase::Running, true);
                 self.journals.insert(job.task, "hello - node\n".to_owned());
             }
-            (_, Phase::Waiting(_) | Phase::Running) => job.phase = Phase::Ended(Ending::Completed),
+            (_, Phase::Waiting(_) | Phase::Running | Phase::Suspended) => {
+                job.phase = Phase::Ended(Ending::Completed)
+            }
             (_, Phase::Ended(_)) => job.listed = random.random_bool(0.7),
         }
     }

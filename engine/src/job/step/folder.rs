@@ -31,7 +31,9 @@ impl Step<'_> {
         let shape = self.setting.shape;
         if self.setting.study.site.queue.is_some() && !self.setting.is_launched() {
             lines.push(format!("sr_tell_shape {} {} {}", shape.ranks, shape.ranks_per_node, shape.threads));
+            lines.extend((shape.threads > 1).then(|| format!("sr_check_cores {}", shape.threads)));
         }
+        lines.extend(self.visible_gpus().map(|gpus| format!("sr_limit_gpus {gpus}")));
         if let Some(program) = self.recipe.program.filter(|program| program.frozen) {
             let folder = self.at.absolute(&program.files.folder());
             lines

@@ -53,6 +53,13 @@ impl Step<'_> {
                 "plugin_dir" => Value::text(self.at.absolute(&applied.plugin.files.folder())),
                 "out_dir" => Value::text(self.out_dir(applied)),
                 "launch" => Value::text(launch),
+                // The ranks then bind themselves, and need the whole node to choose from.
+                "bind"
+                    if applied.plugin.manifest.kind == Kind::Launcher
+                        && self.recipe.distribution.is_some() =>
+                {
+                    Value::text("none")
+                }
                 "launcher_args" => Value::text(&self.recipe.launcher_args),
                 "command_words" => {
                     let words = shlex::split(&self.recipe.command).unwrap_or_default();
@@ -149,7 +156,10 @@ impl Step<'_> {
             let manifest = &applied.plugin.manifest;
             let Some(command) = &manifest.command else { continue };
             match (manifest.kind, manifest.wraps) {
-                (Kind::Launcher, _) => add(&mut line.launcher, &self.fill(applied, command)?),
+                (Kind::Launcher, _) => {
+                    add(&mut line.launcher, &self.fill(applied, command)?);
+                    add(&mut line.launcher, self.placing().map_or("", |_| r#""${sr_placer[@]}""#));
+                }
                 (_, Wraps::Rank) => add(&mut line.inner, &self.fill(applied, command)?),
                 (_, Wraps::Launcher) => add(&mut line.outer, &self.fill(applied, command)?),
                 (_, Wraps::LauncherArgument) => {

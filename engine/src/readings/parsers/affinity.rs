@@ -1,6 +1,9 @@
 //! Checks what each rank noted about itself against what the run asked for.
 //!
-//! `ranks.tsv` has a line `cores` with each core's CPUs, and a line `rank` for each start of the program.
+//! `ranks.tsv` has a line `cores` with each core's CPUs, a line `sockets` likewise, and a line `rank` for each start of the program.
+
+mod gpus;
+mod sockets;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -16,6 +19,9 @@ pub const PARSER: Parser = Parser { read, metrics: &[], subject: "record of a ra
 /// The file itself stays in the run's folder.
 const MAX_RANKS_LISTED: usize = 256;
 
+/// The ranks of each node, by its name.
+type Nodes<'a> = BTreeMap<String, Vec<&'a Rank>>;
+
 struct Rank {
     number: Option<u32>,
     /// Of the whole job, as the launcher told this rank.
@@ -27,11 +33,17 @@ struct Rank {
     threads: Option<u32>,
     /// `OMP_PROC_BIND`, or `true` where only `OMP_PLACES` is set.
     pinning: String,
+    /// Its number on its node, as mpirun told it.
+    local_number: Option<u32>,
+    /// The devices that it could see, with commas between them.
+    gpus: String,
 }
 
 impl Rank {
     fn of(fields: &[&str]) -> Option<Self> {
-        let [number, size, host, slurm_node, cpus, threads, pinning] = *fields else { return None };
+        let [number, size, host, slurm_node, cpus, threads, pinning, ref newer @ ..] = *fields else {
+            return None;
+        };
         Some(Self {
             number: number.parse().ok(),
             size: size.parse().ok(),
@@ -40,6 +52,8 @@ impl Rank {
             cpus: CpuSet::parse(cpus)?,
             threads: threads.split(',').next().and_then(|outermost| outermost.parse().ok()),
             pinning: pinning.split(',').next().unwrap_or_default().to_lowercase(),
+            local_number: newer.first().and_then(|number| number.parse().ok()),
+            gpus: newer.get(1).copied().unwrap_or_default().to_owned(),
         })
     }
 
@@ -56,10 +70,11 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
         }
         return;
     }
-    let (mut ranks, mut cores) = (Vec::new(), Vec::new());
+    let (mut ranks, mut cores, mut sockets) = (Vec::new(), Vec::new(), Vec::new());
     findings.each_line(&file, |line, _| {
         match line.text.split('\t').collect::<Vec<_>>().as_slice() {
             ["cores", lists] => cores = lists.split(' ').filter_map(CpuSet::parse).collect(),
+            ["sockets", lists] => sockets = lists.split(' ').filter_map(CpuSet::parse).collect(),
             ["rank", fields @ ..] => ranks.push(Rank::of(fields).ok_or("this is not a rank's record")?),
             _ => {}
         }
@@ -75,6 +90,8 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
     if let Some(shape) = context.shape {
         check_counts(&ranks, &nodes, shape, findings);
     }
+    sockets::check(&nodes, &cores, &sockets, findings);
+    gpus::check(&ranks, &nodes, context.shape, findings);
     // Without a node's name, the same fault reads the same in every run.
     if let Some(message) = nodes.values().find_map(|ranks| crowding(ranks, &cores)) {
         findings.warn("oversubscribed", message);
@@ -82,23 +99,31 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
 }
 
 /// By host name, except where one kernel plays several of Slurm's nodes.
-fn by_node(ranks: &[Rank]) -> BTreeMap<&str, Vec<&Rank>> {
-    let grouped = |name: fn(&Rank) -> &str| {
-        let mut nodes: BTreeMap<&str, Vec<&Rank>> = BTreeMap::new();
+fn by_node(ranks: &[Rank]) -> Nodes<'_> {
+    let grouped = |name: &mut dyn FnMut(&Rank) -> String| {
+        let mut nodes = Nodes::new();
         ranks.iter().for_each(|rank| nodes.entry(name(rank)).or_default().push(rank));
         nodes
     };
-    let hosts = grouped(|rank| &rank.host);
+    let hosts = grouped(&mut |rank| rank.host.clone());
     if hosts.len() > 1 || ranks.iter().any(|rank| rank.slurm_node.is_empty()) {
         return hosts;
     }
-    let named = grouped(|rank| rank.slurm_node.split('/').next().unwrap_or_default());
-    let numbered = grouped(|rank| &rank.slurm_node);
-    if numbered.len() > named.len() { numbered } else { named }
+    let named = grouped(&mut |rank| rank.slurm_node.split('/').next().unwrap_or_default().to_owned());
+    let numbered = grouped(&mut |rank| rank.slurm_node.clone());
+    // Hydra may hand on the first node's number too. Each node still counts its own ranks from zero.
+    let mut seen: BTreeMap<u32, u32> = BTreeMap::new();
+    let counted = grouped(&mut |rank| {
+        let turn = rank
+            .local_number
+            .map_or(1, |number| *seen.entry(number).and_modify(|turn| *turn += 1).or_insert(1));
+        format!("{}#{turn}", rank.host)
+    });
+    [counted, numbered, named].into_iter().max_by_key(Nodes::len).unwrap_or(hosts)
 }
 
 /// As `0@n1:0-3 1@n1:4-7`.
-fn placement(nodes: &BTreeMap<&str, Vec<&Rank>>) -> String {
+fn placement(nodes: &Nodes) -> String {
     let mut all: Vec<_> =
         nodes.iter().flat_map(|(node, ranks)| ranks.iter().map(move |rank| (rank, node))).collect();
     all.sort_by_key(|(rank, _)| rank.number);
@@ -107,7 +132,7 @@ fn placement(nodes: &BTreeMap<&str, Vec<&Rank>>) -> String {
     words.chain((all.len() > MAX_RANKS_LISTED).then(|| "…".to_owned())).collect::<Vec<_>>().join(" ")
 }
 
-fn check_counts(ranks: &[Rank], nodes: &BTreeMap<&str, Vec<&Rank>>, shape: Shape, findings: &mut Findings) {
+fn check_counts(ranks: &[Rank], nodes: &Nodes, shape: Shape, findings: &mut Findings) {
     let wanted = count(shape.ranks as usize, "rank");
     let numbers: Vec<u32> = ranks.iter().filter_map(|rank| rank.number).collect();
     let wrong_count = if ranks.len() != shape.ranks as usize {

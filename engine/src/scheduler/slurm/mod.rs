@@ -1,10 +1,12 @@
 //! Slurm as a scheduler. Its replies are read as delimited text, since the JSON changes with every release.
 
+mod address;
+mod cluster;
 mod limits;
 mod options;
 mod replies;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -18,7 +20,8 @@ use crate::model::ledger::Batch;
 use crate::model::observation::{Ending, Listed, Submission};
 use crate::spec::site::{JOB_OPTIONS, SchedulerRules};
 use crate::transport::{Reply, Script, Site};
-use limits::ClusterLimits;
+use address::Address;
+use cluster::Cluster;
 use options::Sbatch;
 
 static RULES: SchedulerRules = SchedulerRules {
@@ -28,6 +31,9 @@ static RULES: SchedulerRules = SchedulerRules {
     options: &JOB_OPTIONS,
     check_argument: options::check,
 };
+
+/// What templates/schedulers/slurm/driver.sh takes for the cluster that `SBATCH_CLUSTERS` names.
+const CLUSTER_FOR_NEW_JOBS: &str = "?";
 
 pub struct Slurm;
 
@@ -66,44 +72,53 @@ impl Scheduler for Slurm {
         let mut words =
             ["--parsable", "--no-requeue", "--open-mode=append", "--chdir=/"].map(str::to_owned).to_vec();
         words.push(format!("--job-name={}", batch.token));
-        words.push(format!("--array=0-{}", batch.tasks.len().saturating_sub(1)));
-        words.push(format!("--output={}/log.%a", folder.replace('%', "%%")));
+        let log = format!("--output={}/log", folder.replace('%', "%%"));
+        if request.allocation.is_single_job {
+            words.push(format!("{log}.0"));
+        } else {
+            words.extend([format!("--array=0-{}", batch.tasks.len().saturating_sub(1)), format!("{log}.%a")]);
+        }
         if !request.after.is_empty() {
-            words.push(format!("--dependency=afterany:{}", request.after.join(":")));
+            let numbers = Vec::from_iter(request.after.iter().map(|job| Address::of(job).number));
+            words.push(format!("--dependency=afterany:{}", numbers.join(":")));
         }
         words.extend(sbatch.arguments_beside(request.header));
         words.push(format!("{folder}/job.sh"));
-        new_script().call("unset", sbatch.overriding_variables()).call("sbatch", words)
+        new_script().call("sr_prepare_submission", sbatch.overriding_variables()).call("sbatch", words)
     }
 
     fn read_submission(&self, reply: &Reply) -> Submission {
         replies::submission(reply)
     }
 
-    /// One call for all jobs.
+    /// One call for all jobs of a cluster. A submission whose reply was lost may be on either of two.
     async fn list(&self, site: &Site, open: &[&Batch]) -> Result<Listing> {
+        let clusters = open.iter().flat_map(|batch| match &batch.job {
+            Some(job) => vec![Address::of(job).cluster],
+            None => vec!["", CLUSTER_FOR_NEW_JOBS],
+        });
         let script = new_script()
             .call("sr_find_users", open.iter().map(|batch| site.batch_folder(batch)))
-            .call("sr_for_users", ["squeue", "-a", "-r", "-h", "-t", "all", "-o", "%F|%K|%T|%r|%j"]);
-        Ok(replies::queue(&site.ask("ask Slurm for the queue", &script).await?.text()))
+            .call("sr_list_queues", BTreeSet::from_iter(clusters));
+        Ok(replies::queue(&site.ask("ask Slurm for the queue", &script).await?.text(), open))
     }
 
-    /// The name must match too, because Slurm can reuse an id. scancel also complains of a job that has just ended.
-    async fn cancel(
-        &self,
-        site: &Site,
-        batch: &Batch,
-        tasks: &[(&str, u32)],
-        only_waiting: bool,
-    ) -> Result<()> {
-        let mut words = vec!["--quiet".to_owned(), format!("--name={}", batch.token)];
-        words.extend(only_waiting.then(|| "--state=PENDING".to_owned()));
-        words.extend(tasks.iter().map(|(job, task)| format!("{job}_{task}")));
-        site.run("cancel jobs", &new_script().call("scancel", words)).await.map(drop)
+    /// The ids come from the last look at the queue, so none is one that Slurm has reused. scancel also complains of a
+    /// job that has just ended.
+    async fn cancel(&self, site: &Site, _: &Batch, tasks: &[(&str, u32)], only_waiting: bool) -> Result<()> {
+        let mut script = new_script();
+        for tasks in tasks.chunk_by(|a, b| Address::of(a.0).cluster == Address::of(b.0).cluster) {
+            let mut words =
+                [Address::of(tasks[0].0).cluster, "scancel", "--quiet"].map(str::to_owned).to_vec();
+            words.extend(only_waiting.then(|| "--state=PENDING".to_owned()));
+            words.extend(tasks.iter().map(|(job, task)| Address::of(job).name(*task)));
+            script = script.call("sr_on_cluster", words);
+        }
+        site.run("cancel jobs", &script).await.map(drop)
     }
 
     fn job_name(&self, listed: &Listed) -> String {
-        format!("{}_{}", listed.job, listed.task)
+        Address::of(&listed.job).name(listed.task)
     }
 
     fn ending_in_log(&self, log: &str) -> Option<Ending> {
@@ -112,13 +127,20 @@ impl Scheduler for Slurm {
 
     /// There are none where there is no accounting.
     async fn past_endings(&self, site: &Site, jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
-        let script = new_script()
-            .call("sr_in_full", ["sacct", "-nXP", "-o", "JobID,State,JobName", "-j", &jobs.join(",")]);
+        let (mut script, mut by_cluster) = (new_script(), BTreeMap::<&str, Vec<&str>>::new());
+        for job in jobs.iter().map(|job| Address::of(job)) {
+            by_cluster.entry(job.cluster).or_default().push(job.number);
+        }
+        for (cluster, numbers) in by_cluster {
+            let query =
+                ["sr_in_full", "sacct", "-nXP", "-o", "JobID,State,JobName", "-j", &numbers.join(",")];
+            script = script.call("sr_on_cluster", [cluster].into_iter().chain(query));
+        }
         Ok(replies::accounts(&site.run("ask how jobs ended", &script).await?.text()))
     }
 
     async fn limits(&self, site: &Site) -> Result<Rc<dyn Limits>> {
         let reply = site.ask("reach Slurm", &new_script().call("sr_read_limits", [""; 0])).await?;
-        Ok(Rc::new(ClusterLimits::parse(&reply.text())))
+        Ok(Rc::new(Cluster::parse(&reply.text())))
     }
 }

@@ -1,5 +1,7 @@
 //! What a job asks Slurm for, and which of sbatch's options a study may not touch.
 
+use indexmap::IndexSet;
+
 use crate::error::{Error, Result};
 use crate::model::allocation::Allocation;
 
@@ -28,6 +30,10 @@ const DERIVED: [(&str, &str, &str); 5] = [
     ("cpus-per-task", "c", "`threads`"),
 ];
 
+/// The options that choose where and as whom a job runs.
+pub const CHOICES: [(&str, &str); 5] =
+    [("partition", "p"), ("account", "A"), ("qos", "q"), ("constraint", "C"), ("reservation", "")];
+
 /// An allocation in the words of sbatch.
 pub struct Sbatch<'a>(pub &'a Allocation);
 
@@ -47,6 +53,12 @@ fn spells(word: &str, long: &str, short: &str) -> bool {
 }
 
 pub fn refuse_ours(word: &str) -> Result<()> {
+    if ["hetjob", "packjob", ":"].contains(&word) {
+        return Err(Error::input(format!(
+            "`{word}` asks for a heterogeneous job, which scalerun cannot submit"
+        ))
+        .help("ask for one kind of node, and give the ranks their roles in the command"));
+    }
     match OURS.iter().find(|(long, short)| spells(word, long, short)) {
         Some((long, _)) => {
             Err(Error::input(format!("`{word}` would replace --{long}, which scalerun needs for itself"))
@@ -76,12 +88,57 @@ pub fn quoted(value: &str) -> String {
     }
 }
 
+/// The values that these words give an option, in any of its spellings. The last one counts.
+pub fn values_of<'a>(words: &'a [String], long: &str, short: &str) -> Vec<&'a str> {
+    let value = |(index, word): (usize, &'a String)| {
+        let glued = match word.strip_prefix("--") {
+            Some(rest) => rest.split_once('=').map_or("", |(_, value)| value),
+            None => word.split_once(short).map_or("", |(_, value)| value),
+        };
+        if glued.is_empty() { words.get(index + 1).map(String::as_str) } else { Some(glued) }
+    };
+    words.iter().enumerate().filter(|(_, word)| spells(word, long, short)).filter_map(value).collect()
+}
+
 /// The words on a header's `#SBATCH` lines.
 pub fn stated_in(header: &str) -> Vec<String> {
     header.lines().filter_map(|line| shlex::split(line.strip_prefix("#SBATCH")?)).flatten().collect()
 }
 
+/// An option that asks for GPUs in another way than `--gres`, and conflicts with it.
+fn counts_gpus(word: &str) -> bool {
+    word.starts_with("--gpus") || word.starts_with("-G")
+}
+
 impl Sbatch<'_> {
+    /// The last `--gres` or `--mem` replaces those before it, so the study's own must come after the site's.
+    fn last_words(&self, header: &[String]) -> Vec<String> {
+        let (stated, mut words) = ([header, &self.extra_words()].concat(), Vec::new());
+        let gpus = self.0.gpus;
+        if gpus > 0 && !stated.iter().any(|word| counts_gpus(word)) {
+            let lists = values_of(&stated, "gres", "");
+            let is_gpu =
+                |resource: &&str| resource.trim_start_matches("gres/").split(':').next() == Some("gpu");
+            let (asked, others): (Vec<&str>, Vec<&str>) =
+                lists.iter().flat_map(|list| list.split(',')).partition(is_gpu);
+            // The site may name a kind of GPU, or need all of a node's to be asked for.
+            let asked = asked.last().copied().unwrap_or("gpu");
+            let counted =
+                asked.rsplit_once(':').and_then(|(kind, count)| Some((kind, count.parse::<u32>().ok()?)));
+            let (kind, count) = counted.unwrap_or((asked, 1));
+            let mut all = IndexSet::<&str>::from_iter(others);
+            let own = format!("{kind}:{}", count.max(gpus));
+            all.insert(&own);
+            let merged = Vec::from_iter(all).join(",");
+            words.extend(lists.last().filter(|last| **last != merged).map(|_| format!("--gres={merged}")));
+        }
+        if let Some(memory) = self.0.memory.map(|mebibytes| format!("{mebibytes}M")) {
+            let last = values_of(&stated, "mem", "").pop();
+            words.extend(last.filter(|last| *last != memory).map(|_| format!("--mem={memory}")));
+        }
+        words
+    }
+
     /// Long name, short name and value.
     fn settings(&self) -> Vec<(&str, &str, Option<String>)> {
         let mut settings = vec![
@@ -91,13 +148,13 @@ impl Sbatch<'_> {
             ("time", "t", Some(self.0.time())),
         ];
         settings.extend(self.0.memory.map(|mebibytes| ("mem", "", Some(format!("{mebibytes}M")))));
-        settings.extend((self.0.gpus > 0).then(|| ("gres", "G", Some(format!("gpu:{}", self.0.gpus)))));
+        let states_gpus = self.extra_words().iter().any(|word| counts_gpus(word));
+        settings.extend(self.0.needs_whole_cores.then(|| ("threads-per-core", "", Some("1".to_owned()))));
+        settings.extend(
+            (self.0.gpus > 0 && !states_gpus).then(|| ("gres", "G", Some(format!("gpu:{}", self.0.gpus)))),
+        );
         settings.extend(self.0.exclusive.then_some(("exclusive", "", None)));
-        let short = |key: &str| {
-            [("partition", "p"), ("account", "A"), ("qos", "q"), ("constraint", "C")]
-                .into_iter()
-                .find(|pair| pair.0 == key)
-        };
+        let short = |key: &str| CHOICES.into_iter().find(|pair| pair.0 == key);
         settings.extend(
             self.0
                 .options
@@ -122,7 +179,7 @@ impl Sbatch<'_> {
     }
 
     /// People write "-C skylake" as one item too.
-    fn extra_words(&self) -> Vec<String> {
+    pub fn extra_words(&self) -> Vec<String> {
         let split = |word: &String| match word.split_once(' ') {
             Some((option, value)) if option.starts_with('-') && !option.contains('=') => {
                 vec![option.to_owned(), value.trim().to_owned()]
@@ -152,6 +209,7 @@ impl Sbatch<'_> {
         if !self.extra_words().iter().all(|word| words.contains(word)) {
             arguments.extend(self.extra_words());
         }
+        arguments.extend(self.last_words(&words));
         arguments
     }
 
@@ -160,6 +218,9 @@ impl Sbatch<'_> {
         let mut names = vec!["ARRAY_INX", "WAIT", "TIMELIMIT", "EXPORT", "ERROR", "SIGNAL", "REQUEUE"];
         names.extend(self.0.memory.iter().flat_map(|_| ["MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU"]));
         names.extend((self.0.gpus > 0).then_some("GRES"));
+        let extra = self.extra_words();
+        let chosen = CHOICES.iter().filter(|(long, short)| !values_of(&extra, long, short).is_empty());
+        names.extend(chosen.map(|(long, _)| *long));
         names
             .into_iter()
             .chain(self.0.options.keys().copied())
@@ -174,6 +235,21 @@ mod tests {
 
     use super::*;
     use crate::testing::seeded;
+
+    #[test]
+    fn the_studys_gpus_and_memory_outlast_the_sites_own_words() {
+        for (extra, header, last) in [
+            ("--gres=scratch:1", "", "--gres=scratch:1,gpu:2"),
+            ("--gres gpu:a100:1", "", "--gres=gpu:a100:2"),
+            ("--gres=gpu:4", "", ""),
+            ("", "#SBATCH --gres=gpu:a100,nvme:5 --mem=1G", "--gres=nvme:5,gpu:a100:2 --mem=64M"),
+            ("--gpus-per-node=2 --mem 64M", "", ""),
+        ] {
+            let extra = shlex::split(extra).unwrap();
+            let allocation = Allocation { gpus: 2, memory: Some(64), extra, ..Allocation::default() };
+            assert_eq!(Sbatch(&allocation).last_words(&stated_in(header)).join(" "), last);
+        }
+    }
 
     proptest! {
         #![proptest_config(seeded(256))]

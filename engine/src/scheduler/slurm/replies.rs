@@ -2,9 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use super::address::Address;
+use crate::model::ledger::Batch;
 use crate::model::observation::{Ending, Listed, Phase, Submission};
 use crate::scheduler::Listing;
 use crate::transport::Reply;
+
+/// The script names the cluster that the lines after this one are about.
+const CLUSTER: &str = "Cluster|";
 
 pub fn submission(reply: &Reply) -> Submission {
     // `123` or `123;cluster`, perhaps between the lines of a site's banner.
@@ -17,7 +22,11 @@ pub fn submission(reply: &Reply) -> Submission {
     let mentions = |signs: &[&str]| signs.iter().any(|sign| reply.stderr.contains(sign));
     let ids: Vec<String> = reply.text().lines().filter_map(id).collect();
     match (reply.status, ids.as_slice()) {
-        (0, [id]) => Submission::Accepted(id.clone(), said),
+        (0, [number]) => {
+            let text = reply.text();
+            let cluster = text.lines().find_map(|line| line.strip_prefix(CLUSTER)).unwrap_or_default();
+            Submission::Accepted(Address { number, is_single: false, cluster }.to_string(), said)
+        }
         // The queue will show the job under its name.
         (0, _) => Submission::Unknown(String::new()),
         // The last line is the same for limits that never lift, so only the first tells them apart.
@@ -69,23 +78,48 @@ fn tasks(text: &str) -> impl Iterator<Item = u32> {
     ranges.filter_map(range).flatten()
 }
 
-pub fn queue(text: &str) -> Listing {
-    let mut queue = Listing::default();
+/// Slurm counts submitted jobs by QOS and account, so others' may not count at all. Only the `open` batches' are
+/// counted as live, and sbatch tells if more than those stand in the way.
+pub fn queue(text: &str, open: &[&Batch]) -> Listing {
+    let (mut queue, mut cluster, mut hidden) = (Listing::default(), "", Vec::new());
     for line in text.lines() {
-        let &[job, index, state, reason, name] = line.splitn(5, '|').collect::<Vec<_>>().as_slice() else {
+        cluster = line.strip_prefix(CLUSTER).unwrap_or(cluster);
+        hidden.extend(line.strip_prefix("Hidden|").and_then(|rest| rest.split_once('|')));
+        let &[number, index, state, reason, rest] = line.splitn(5, '|').collect::<Vec<_>>().as_slice() else {
             continue;
         };
+        // The rest is the job's name and its script. A site's submit filter may have changed the name.
+        let name = rest.split('|').next().unwrap_or_default().trim();
+        let is_own = |batch: &&&Batch| {
+            batch.token == name || rest.trim_end().ends_with(&format!("/{}/job.sh", batch.folder()))
+        };
+        let batch = open.iter().find(is_own);
         let phase = match ending(state) {
             Some(ending) => Phase::Ended(ending),
             None if state == "PENDING" || state.starts_with("REQUEUE") || state == "SPECIAL_EXIT" => {
                 Phase::Waiting((reason != "None").then(|| reason.to_owned()))
             }
+            None if state == "SUSPENDED" || state == "STOPPED" => Phase::Suspended,
             None => Phase::Running,
         };
-        queue.live += usize::from(!matches!(phase, Phase::Ended(_)));
-        let listed =
-            tasks(index).map(|task| Listed { task, job: job.trim().to_owned(), phase: phase.clone() });
-        queue.jobs.entry(name.trim().to_owned()).or_default().extend(listed);
+        queue.live += usize::from(batch.is_some() && !matches!(phase, Phase::Ended(_)));
+        let is_single = index == "N/A";
+        let job = Address { number: number.trim(), is_single, cluster }.to_string();
+        let listed = tasks(if is_single { "0" } else { index }).map(|task| Listed {
+            task,
+            job: job.clone(),
+            phase: phase.clone(),
+        });
+        queue.jobs.entry(batch.map_or(name, |batch| &batch.token).to_owned()).or_default().extend(listed);
+    }
+    for (owner, folder) in hidden {
+        let unseen =
+            |batch: &&&Batch| folder.ends_with(&batch.folder()) && !queue.jobs.contains_key(&batch.token);
+        if let Some(batch) = open.iter().find(unseen) {
+            queue
+                .elsewhere
+                .insert(batch.token.clone(), format!("the account of {owner} (PrivateData hides its jobs)"));
+        }
     }
     queue
 }
@@ -94,7 +128,8 @@ pub fn accounts(text: &str) -> BTreeMap<(String, u32), Ending> {
     let mut endings = BTreeMap::new();
     for line in text.lines() {
         let &[id, state, name] = line.splitn(3, '|').collect::<Vec<_>>().as_slice() else { continue };
-        if let (Some((_, index)), Some(ending)) = (id.split_once('_'), ending(state)) {
+        if let Some(ending) = ending(state) {
+            let index = id.split_once('_').map_or("0", |(_, index)| index);
             endings.extend(tasks(index).map(|task| ((name.trim().to_owned(), task), ending)));
         }
     }
@@ -164,10 +199,11 @@ mod tests {
 
     #[test]
     fn unknown_states_live_and_ranges_of_tasks_are_expanded() {
-        let queue =
-            queue("CLUSTER: lab\n4|0|EXPEDITING|None|a|b\n4|1|PENDING|Priority|a|b\n5|N/A|FAILED|x|other\n");
-        assert_eq!(queue.live, 2);
-        let phases: Vec<&Phase> = queue.jobs["a|b"].iter().map(|listed| &listed.phase).collect();
+        let queue = queue(
+            "CLUSTER: lab\n4|0|EXPEDITING|None|a|/b\n4|1|PENDING|Priority|a|/b\n5|N/A|FAILED|x|other\n",
+            &[],
+        );
+        let phases: Vec<&Phase> = queue.jobs["a"].iter().map(|listed| &listed.phase).collect();
         assert_eq!(phases, [&Phase::Running, &Phase::Waiting(Some("Priority".to_owned()))]);
         let endings = accounts("11_0|TIMEOUT|a\n11_[2-3,7%2]|CANCELLED by 0|a\n11_1|RUNNING|a\n");
         assert_eq!(endings.keys().map(|key| key.1).collect::<Vec<_>>(), [0, 2, 3, 7]);
@@ -179,7 +215,7 @@ mod tests {
 
         #[test]
         fn printed_jobs_are_read_back(
-            (id, name) in (1..1u32 << 26, "[a-z][a-z|_ é]{0,8}[a-z]"),
+            (id, name) in (1..1u32 << 26, "[a-z][a-z_ é]{0,8}[a-z]"),
             ranges in prop::collection::vec((0..999u32, 0..9u32, 1..4usize), 1..4),
             banner in "([A-Z][a-z0-9 %]{0,12}\n){0,2}",
         ) {
@@ -188,7 +224,7 @@ mod tests {
             let written = written.join(",") + "%2";
             let tasks: Vec<u32> = ranges.iter().flat_map(|&(first, more, step)| (first..=first + more).step_by(step)).collect();
             let waiting = |&task: &u32| Listed { task, job: id.to_string(), phase: Phase::Waiting(Some("Priority".to_owned())) };
-            let listed = queue(&format!("{banner}{id}|{written}|PENDING|Priority|{name}\n")).jobs;
+            let listed = queue(&format!("{banner}{id}|{written}|PENDING|Priority|{name}|/x|y\n"), &[]).jobs;
             prop_assert_eq!(listed, BTreeMap::from([(name.clone(), tasks.iter().map(waiting).collect())]));
             let ended = tasks.iter().map(|task| ((name.clone(), *task), Ending::Cancelled));
             prop_assert_eq!(accounts(&format!("{banner}{id}_[{written}]|CANCELLED by 7|{name}\n")), ended.collect());
@@ -198,7 +234,7 @@ mod tests {
 
         #[test]
         fn no_reply_invents_a_job(text in r"([|_\[\]%:,\n-]|[0-9]{1,3},|PENDING|FAILED|é){0,30}") {
-            prop_assert!(queue(&text).live <= text.lines().count());
+            prop_assert!(queue(&text, &[]).jobs.len() <= text.lines().count());
             prop_assert!(accounts(&text).is_empty() || text.contains("FAILED"));
         }
     }

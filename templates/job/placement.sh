@@ -1,0 +1,125 @@
+# shellcheck shell=bash disable=SC2154
+# shellcheck disable=SC2034
+# Giving a run its GPUs, and its ranks their cores. Launchers disagree on both, so each rank sees to it as it starts.
+
+# Sets sr_allowed and sr_cpus to the CPUs that this shell may use, as a list and one by one.
+sr_find_cpus() {
+    local name
+    while read -r name sr_allowed && [[ $name != Cpus_allowed_list: ]]; do :; done </proc/self/status
+    sr_expand_cpus "$sr_allowed"
+}
+
+# Also sets sr_distinct to their cores, each as a list of CPUs.
+sr_find_cores() {
+    local cpu files=()
+    sr_find_cpus
+    for cpu in "${sr_cpus[@]}"; do files+=("$sr_sysfs/devices/system/cpu/cpu$cpu/topology/thread_siblings_list"); done
+    sr_read_distinct "${files[@]}"
+    ((${#sr_distinct[@]})) || sr_distinct=("${sr_cpus[@]}")
+}
+
+# sr_group_by_socket THREADS_PER_NODE: sets sr_sockets to the allowed cores of each socket, with spaces between them.
+# Where the cores are too few, each hardware thread counts as one.
+sr_group_by_socket() {
+    local cpu core socket topology order=()
+    local -A cpus_of=() socket_of=()
+    sr_find_cpus
+    for cpu in "${sr_cpus[@]}"; do
+        topology=$sr_sysfs/devices/system/cpu/cpu$cpu/topology
+        read -r core 2>/dev/null <"$topology/thread_siblings_list" || core=$cpu
+        read -r socket 2>/dev/null <"$topology/physical_package_id" || socket=0
+        [[ ${cpus_of[$core]-} ]] || order+=("$core")
+        cpus_of[$core]+=${cpus_of[$core]:+,}$cpu socket_of[$core]=$((socket < 0 ? 0 : socket))
+    done
+    sr_sockets=()
+    for core in "${order[@]}"; do
+        (($1 <= ${#order[@]})) || cpus_of[$core]=${cpus_of[$core]//,/ }
+        sr_sockets[${socket_of[$core]}]+=" ${cpus_of[$core]}"
+    done
+    sr_sockets=("${sr_sockets[@]}")
+}
+
+# sr_find_places DISTRIBUTION RANKS THREADS: sets sr_places to the CPUs of each rank of this node, or to nothing if
+# they do not fit. A rank spans sockets only if the ranks cannot all have their cores in one.
+sr_find_places() {
+    local socket cores=() room=0 rank=0 turn=0 place taken=()
+    sr_group_by_socket $(($2 * $3))
+    sr_places=()
+    (($2 * $3 <= ${#sr_cpus[@]})) || return 0
+    for socket in "${sr_sockets[@]}"; do
+        read -r -a cores <<<"$socket"
+        ((room += ${#cores[@]} / $3)) || true
+    done
+    ((room >= $2)) || sr_sockets=("${sr_sockets[*]}")
+    while ((rank < $2)); do
+        socket=$((turn % ${#sr_sockets[@]}))
+        read -r -a cores <<<"${sr_sockets[socket]}"
+        if ((${taken[socket]:=0} + $3 > ${#cores[@]})); then
+            turn=$((turn + 1))
+            continue
+        fi
+        printf -v place '%s,' "${cores[@]:${taken[socket]}:$3}"
+        sr_places[rank++]=${place%,}
+        ((taken[socket] += $3))
+        [[ $1 == compact ]] || turn=$((turn + 1))
+    done
+}
+
+sr_gpu_variables=(CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK)
+
+# sr_cut_gpus COUNT: leaves the first so many devices visible. Sets sr_gpus to the number that there were, if that is known.
+sr_cut_gpus() {
+    local name devices=() list index
+    sr_gpus=
+    for name in "${sr_gpu_variables[@]}"; do
+        [[ ${!name-} && ${!name} != NoDevFiles ]] || continue
+        IFS=, read -r -a devices <<<"${!name}"
+        [[ $sr_gpus ]] && ((sr_gpus <= ${#devices[@]})) || sr_gpus=${#devices[@]}
+        printf -v list '%s,' "${devices[@]:0:$1}"
+        export "$name=${list%,}"
+    done
+    [[ -z $sr_gpus ]] || return 0
+    for ((index = 0; index < $1; index++)); do devices+=("$index"); done
+    printf -v list '%s,' "${devices[@]-}"
+    export CUDA_VISIBLE_DEVICES=${list%,} ROCR_VISIBLE_DEVICES=${list%,} ZE_AFFINITY_MASK=${list%,}
+}
+
+# sr_limit_gpus COUNT: a job on whole nodes gets all of their GPUs, whatever it asked for.
+sr_limit_gpus() {
+    sr_cut_gpus "$1"
+    ((${sr_gpus:-$1} >= $1)) || sr_refuse "the run asks for $1 GPUs, but only $sr_gpus can be seen here"
+}
+
+# sr_prepare_ranks GPUS DISTRIBUTION RANKS THREADS: sets sr_placer to the words with which each rank starts.
+# GPUS or DISTRIBUTION may be "-". The ranks are timed, so all that can be is worked out here.
+sr_prepare_ranks() {
+    local script=$sr_batch/rank.$sr_step.sh
+    sr_places=() sr_allowed=
+    if [[ $2 != - ]]; then
+        type -P taskset >/dev/null || sr_refuse 'distribution needs taskset, which is part of util-linux'
+        sr_fit_binding cores $(($3 * $4))
+        sr_find_places "${@:2}"
+    fi
+    {
+        declare -p sr_sysfs sr_gpu_variables sr_places sr_allowed
+        declare -f sr_expand_cpus sr_find_cpus sr_group_by_socket sr_find_places sr_cut_gpus sr_ask_local_rank sr_start_rank
+        echo "sr_start_rank $* \"\$@\""
+    } >"$script"
+    # With -p, bash reads no BASH_ENV.
+    sr_placer=(bash -p "$script")
+}
+
+# sr_start_rank GPUS DISTRIBUTION RANKS THREADS PROGRAM...
+sr_start_rank() {
+    local planned_for=$sr_allowed rank
+    [[ $1 == - ]] || sr_cut_gpus "$1"
+    [[ $2 != - ]] || exec -- "${@:5}"
+    sr_ask_local_rank
+    rank=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${PALS_LOCAL_RANKID:-$sr_local_rank}}}
+    [[ $rank ]] || { echo 'scalerun: distribution needs a launcher that tells a rank its number on the node' >&2; exit 1; }
+    sr_find_cpus
+    # A shared node may have given the job other CPUs than its first node did.
+    [[ $sr_allowed == "$planned_for" ]] || sr_find_places "${@:2:3}"
+    [[ ${sr_places[rank]-} ]] || exec -- "${@:5}"
+    exec taskset -c "${sr_places[rank]}" "${@:5}"
+}
