@@ -62,9 +62,13 @@ impl Plan {
         let is_set =
             |name: &str| study.steps().flat_map(|step| step.parameters()).any(|(set, _)| &**set == name);
         let may_launch = super::shape::RANK_NAMES.iter().chain(&["launcher"]).any(|name| is_set(name));
-        if !may_launch && (is_set("bind") || !study.run.launcher_args.templates().is_empty()) {
+        if !may_launch
+            && (is_set("bind")
+                || study.run.distribution.is_some()
+                || !study.run.launcher_args.templates().is_empty())
+        {
             advice.push(
-                "`bind` and `launcher_args` apply under a launcher, and this study has none: set `ranks`"
+                "`bind`, `distribution` and `launcher_args` apply under a launcher, and this study has none: set `ranks`"
                     .to_owned(),
             );
         }
@@ -98,15 +102,30 @@ impl Plan {
             }
         }
         advice.extend(self.placement_advice()?);
+        advice.extend(self.queue_advice());
         Ok(advice)
     }
 
-    /// Prepare steps that nothing needs, and those that take a variant's field without its variables and modules.
+    /// Prepare steps that nothing needs, that multiply the build, or that take a variant's field without its variables.
     fn prepare_advice(&self) -> Vec<String> {
         let (study, mut advice) = (&self.study, Vec::new());
         let needed = study.definitions.all_needed_by(&study.run.step);
+        let before_build =
+            study.build().map(|build| study.definitions.all_needed_by(&build.step)).unwrap_or_default();
+        let of_build = Vec::from_iter(
+            study.build().iter().flat_map(|build| build.step.parameters()).map(|(name, _)| name),
+        );
         for (definition, uses) in study.definitions.0.iter().zip(&self.prerequisites.uses) {
             let name = &definition.name;
+            if before_build.iter().any(|other| other.name == *name)
+                && let Some(of_runs) = uses.own.iter().find(|used| !of_build.contains(used))
+            {
+                let help =
+                    if &**of_runs == "cores" { "; for the step's own cores, set `cores` in it" } else { "" };
+                advice.push(format!(
+                    "the step `{name}` uses the runs' `{of_runs}`, so it and the build are made for each value of that{help}"
+                ));
+            }
             if needed.iter().all(|other| other.name != *name) {
                 advice.push(format!("nothing needs the step `{name}`, so it is never done; add it to the `needs` of [build] or [run]"));
             }

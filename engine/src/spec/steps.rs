@@ -44,6 +44,7 @@ pub struct Run {
     pub launcher_args: Words,
     pub repeat: Repeat,
     pub allocations: Option<u32>,
+    pub distribution: Option<Template>,
     pub warmup: u32,
     pub probes: Vec<Named>,
     pub wrappers: Vec<Named>,
@@ -137,6 +138,10 @@ impl Step {
         if command.text()?.trim().is_empty() {
             return Err(command.place.error("the command is empty"));
         }
+        Self::with_command(table, Template::of(command)?)
+    }
+
+    pub fn with_command(table: &Table, command: Template) -> Result<Self> {
         let derived = |entry: &Entry| {
             Ok(Derived {
                 name: matrix::parameter_name(entry)?,
@@ -145,7 +150,7 @@ impl Step {
             })
         };
         Ok(Self {
-            command: Template::of(command)?,
+            command,
             needs: Named::distinct(table, "needs")?,
             axes: matrix::axes(table.section("matrix")?)?,
             filter: table.optional("where", Expr::of)?,
@@ -204,6 +209,7 @@ impl Run {
             launcher_args: Words::of(table.get("launcher_args"))?,
             repeat: table.optional("repeat", repeat)?.unwrap_or(Repeat { min: 1, max: 1, precision: None }),
             allocations: table.optional("allocations", |node| node.count(1))?,
+            distribution: table.optional("distribution", Template::of)?,
             warmup: table.optional("warmup", |node| node.count(0))?.unwrap_or(0),
             probes: Named::distinct(table, "probes")?,
             wrappers: Named::distinct(table, "wrappers")?,
