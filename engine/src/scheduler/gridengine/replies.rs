@@ -53,6 +53,7 @@ fn tasks(text: &str) -> Option<Vec<u32>> {
 /// Whatever is listed lives, and a state that is new to us counts as running.
 fn phase(job: &str, state: &str) -> Phase {
     match state {
+        _ if state.contains(['s', 'S', 'T']) && !state.contains('q') => Phase::Suspended,
         _ if !state.contains('q') => Phase::Running,
         _ if state.contains('E') => Phase::Waiting(Some(format!("in error; `qstat -j {job}` says why"))),
         _ if state.contains('h') => Phase::Waiting(Some("held, or waiting for another job".to_owned())),

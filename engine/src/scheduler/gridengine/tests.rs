@@ -25,7 +25,7 @@ fn tasks_count_from_one_and_a_list_that_is_cut_off_is_no_list() {
              <tasks>{tasks}</tasks></job_list>"
         )
     };
-    let (running, waiting) = (job("ds", "2"), job("qw", "1,3-7:2") + &job("Eqw", "9"));
+    let (running, waiting) = (job("dr", "2"), job("qw", "1,3-7:2") + &job("Eqw", "9"));
     let xml = format!(
         "<job_info x=\"y\"><queue_info>{running}</queue_info><job_info>{waiting}</job_info></job_info>"
     );

@@ -116,6 +116,7 @@ impl Record {
             }
             Some("H") => Phase::Waiting(comment.or(Some("held".to_owned()))),
             Some("Q" | "W" | "T") => Phase::Waiting(comment),
+            Some("S" | "U") => Phase::Suspended,
             _ => Phase::Running,
         })
     }

@@ -29,11 +29,12 @@ pub fn seconds(text: &str) -> Option<u64> {
 }
 
 impl Queues {
-    /// The queues that the job may go to. Nothing is known of a pattern, or of a choice that `submit_args` makes.
+    /// The queues that the job may go to. Nothing is known of a pattern, or of a choice in `submit_args` or a header.
     fn of(&self, allocation: &Allocation) -> Vec<Queue> {
-        let is_chosen_otherwise =
-            allocation.extra.iter().any(|word| word.starts_with("-q") || word.starts_with("-ar"))
-                || allocation.options.contains_key("reservation");
+        let header = allocation.own_header.iter().flat_map(|header| header.split_whitespace());
+        let mut words = header.chain(allocation.extra.iter().map(String::as_str));
+        let is_chosen_otherwise = words.any(|word| word.starts_with("-q") || word.starts_with("-ar"))
+            || allocation.options.contains_key("reservation");
         match allocation.options.get("partition").or(self.default.as_ref()) {
             _ if is_chosen_otherwise => Vec::new(),
             Some(names) => {
