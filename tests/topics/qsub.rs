@@ -225,9 +225,9 @@ fn gridengine_may_be_full_or_silent_and_nothing_is_lost() {
     // The server takes a minute to come back from a real stop, so the commands get a port on which it does not listen.
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let port = study.env.insert("SGE_QMASTER_PORT".to_owned(), closed.to_string()).unwrap();
-    study.scalerun("status study.toml").says("cannot ask Grid Engine");
-    assert_eq!(study.states(), "pending=1 running=1");
+    study.scalerun("status study.toml").exits(3).says("cannot ask Grid Engine");
     study.env.insert("SGE_QMASTER_PORT".to_owned(), port);
+    assert_eq!(study.states(), "pending=1 running=1");
     assert!(is_alive(process));
     study.write("../ledger.go", "");
     study.ok("resume study.toml");
