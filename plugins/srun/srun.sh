@@ -65,9 +65,3 @@ srun_insist_on_pmix() {
     [[ $manager != none && $manager != '(null)' && $manager != pmi2 ]] ||
         sr_refuse "wrong launcher: the program's MPI needs srun --mpi=pmix, not ${manager/(null)/none}; if this Slurm has no pmix, set launcher = \"mpirun\""
 }
-
-# A program may answer the signal by saving its state and returning 0, and only Slurm's remark shows it.
-srun_check_ending() {
-    [[ -s $sr_dir.stderr ]] || return 0
-    ! grep -qaE '\*\*\* STEP [0-9._+]+ ON [^ ]+ CANCELLED AT ' -- "$sr_dir.stderr" || sr_fault 'Slurm cancelled its ranks before they had finished'
-}

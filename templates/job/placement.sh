@@ -91,9 +91,9 @@ sr_limit_gpus() {
 }
 
 # sr_prepare_ranks GPUS DISTRIBUTION RANKS THREADS: sets sr_placer to the words with which each rank starts.
-# GPUS or DISTRIBUTION may be "-". The ranks are timed, so all that can be is worked out here.
+# GPUS or DISTRIBUTION may be "-", and GPUS is "listed" where the study lists the devices. The ranks are timed, so all that can be is worked out here.
 sr_prepare_ranks() {
-    local script=$sr_batch/rank.$sr_step.sh
+    local name script=$sr_batch/rank.$sr_step.sh
     sr_places=() sr_allowed=
     if [[ $2 != - ]]; then
         type -P taskset >/dev/null || sr_refuse 'distribution needs taskset, which is part of util-linux'
@@ -103,6 +103,8 @@ sr_prepare_ranks() {
     {
         declare -p sr_sysfs sr_gpu_variables sr_places sr_allowed
         declare -f sr_expand_cpus sr_find_cpus sr_group_by_socket sr_find_places sr_cut_gpus sr_ask_local_rank sr_start_rank
+        # srun would replace the study's list with that of the job.
+        [[ $1 != listed ]] || for name in "${sr_gpu_variables[@]}"; do declare -p "$name" 2>/dev/null || echo "unset $name"; done
         echo "sr_start_rank $* \"\$@\""
     } >"$script"
     # With -p, bash reads no BASH_ENV.
@@ -112,7 +114,7 @@ sr_prepare_ranks() {
 # sr_start_rank GPUS DISTRIBUTION RANKS THREADS PROGRAM...
 sr_start_rank() {
     local planned_for=$sr_allowed rank
-    [[ $1 == - ]] || sr_cut_gpus "$1"
+    [[ $1 == - || $1 == listed ]] || sr_cut_gpus "$1"
     [[ $2 != - ]] || exec -- "${@:5}"
     sr_ask_local_rank
     rank=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${PALS_LOCAL_RANKID:-$sr_local_rank}}}

@@ -165,3 +165,16 @@ fn under_slurm_a_distribution_binds_alike_under_srun_and_mpirun() {
     assert!(srun == mpirun && srun[0] != srun[1] && srun[..2] == srun[2..], "{srun:?} {mpirun:?}");
     assert_eq!(warned(&runs[1], "wrong_node_count"), "");
 }
+
+#[test]
+#[ignore = "needs Slurm; run tests/run"]
+fn under_slurm_the_studys_own_list_of_gpus_reaches_the_ranks_and_a_wrong_count_is_told() {
+    let lab = Lab::up(&["--gpus"]);
+    let study = lab.serve(Study::new(&format!(
+        "{GPUS}matrix = {{ ranks = 1, gpus = 2, env.CUDA_VISIBLE_DEVICES = ['1', '1,0'] }}"
+    )));
+    study.ok("run study.toml --site slurm");
+    assert_eq!(facts(&study, "visible_gpus"), ["0:1", "0:1,0"]);
+    let warnings = Vec::from_iter(study.view("runs").iter().map(|run| warned(run, "wrong_gpu_count")));
+    assert_eq!(warnings, ["the run asked for 2 GPUs on each node, but its ranks saw 1", ""]);
+}

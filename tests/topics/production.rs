@@ -1,6 +1,6 @@
 //! What production clusters do and small ones do not: preemption, policies, filters and newer MPIs.
 
-use crate::mpi::with_mpi;
+use crate::mpi::{output, with_mpi};
 use crate::support::lab::Lab;
 use crate::support::{Study, wait_until};
 
@@ -57,12 +57,21 @@ fn preempted_runs_do_not_count_although_they_return_0_and_hide_their_stderr() {
 #[ignore = "needs Slurm; run tests/run"]
 fn ranks_that_are_cancelled_from_outside_do_not_count() {
     let lab = Lab::up(&[]);
-    let study = waiting(&lab, "", "");
-    interrupted_by(&study, || {
-        let steps = lab.slurm("squeue -h -s -o %i");
-        lab.slurm(&format!("scancel -s TERM {}", steps.lines().find(|step| step.ends_with(".0")).unwrap()));
-    });
-    assert_eq!(study.ledger(), ["start", "complete"]);
+    for has_own_srun in [false, true] {
+        let study = waiting(&lab, "", "");
+        if has_own_srun {
+            study.edit("'{{binary}}", "'srun {{binary}}");
+            study.edit("matrix.ranks = 1", "");
+        }
+        interrupted_by(&study, || {
+            let steps = lab.slurm("squeue -h -s -o %i");
+            lab.slurm(&format!(
+                "scancel -s TERM {}",
+                steps.lines().find(|step| step.ends_with(".0")).unwrap()
+            ));
+        });
+        assert_eq!(study.ledger(), ["start", "complete"]);
+    }
 }
 
 #[test]
@@ -135,7 +144,9 @@ fn a_qos_can_lift_a_time_limit_and_jobs_in_another_do_not_count() {
     let lab = Lab::up(&["--accounting"]);
     lab.slurm("sacctmgr -i add qos long Flags=PartitionTimeLimit MaxWall=60 MaxSubmitJobsPerUser=1");
     lab.slurm("sacctmgr -i add qos closed MaxSubmitJobsPerUser=0");
-    lab.slurm("sacctmgr -i modify user where account=lab set qos+=long,closed DefaultQOS=normal");
+    lab.slurm("sacctmgr -i modify user where account=lab set qos=normal,long,closed DefaultQOS=normal");
+    lab.control("stop", &["slurmctld"]);
+    lab.control("start", &["slurmctld"]);
     let study = study(&lab, &ECHO.replace("1m", "30m"), "partition = 'debug'\nsubmit_args = []");
     study.scalerun(RUN).exits(2).says("at most 2m");
     study.edit("[]", "['--qos=closed']");
@@ -148,7 +159,7 @@ fn a_qos_can_lift_a_time_limit_and_jobs_in_another_do_not_count() {
     let study = study.with_env("SBATCH_CLUSTERS", "lab");
     study.ok(&format!("{RUN} --detach"));
     let study = study.with_env("SBATCH_CLUSTERS", "");
-    study.ok("resume study.toml -v").says("sr_list_queues lab");
+    study.ok("resume study.toml -v").says("lab, squeue");
     assert_eq!(study.ledger(), ["run"]);
     study.with_env("SBATCH_CLUSTERS", "a,b").scalerun(&format!("{RUN} --redo true")).says("several clusters");
 }
@@ -286,4 +297,16 @@ fn an_adapter_without_a_device_is_on_record() {
     let study = study.with_env("SCALERUN_SYSFS", &sysfs);
     study.ok("run study.toml");
     assert_eq!(study.view("runs")[0]["facts"]["adapters"], "rxe0");
+}
+
+#[test]
+#[ignore = "needs Slurm and MPI; run tests/run"]
+fn an_mpirun_without_a_count_starts_the_ranks_of_its_own_point() {
+    let lab = Lab::up(&[]);
+    let run = "command = 'mpirun.{{mpi}} echo rank'\ntimeout = '1m'\nmatrix = { mpi = ['openmpi', 'mpich'], ranks = [1, 3], launcher = 'none' }";
+    let study = study(&lab, run, "");
+    study.ok(RUN);
+    assert_eq!(Vec::from_iter(study.view("runs").iter().map(|run| output(&study, run).len())), [1, 3, 1, 3]);
+    study.edit(", launcher = 'none'", "");
+    study.ok("plan study.toml --site lab").says("the command starts mpirun itself");
 }

@@ -176,7 +176,13 @@ fn pack_group(
             _ => Ok(BatchPlan { allocation: Some(allocation), packs: packs.to_vec() }),
         }
     };
-    packs.chunks(limits.max_array().max(1)).map(batch).collect()
+    // All jobs of an array are alike. On a shared node, a narrow one would be charged for the CPUs of the widest.
+    let mut by_width: IndexMap<_, Vec<Vec<Work>>> = IndexMap::new();
+    for pack in packs {
+        let (tasks, cpus, _) = width(std::slice::from_ref(&pack));
+        by_width.entry((!shared.exclusive).then_some((tasks, cpus))).or_default().push(pack);
+    }
+    by_width.values().flat_map(|packs| packs.chunks(limits.max_array().max(1))).map(batch).collect()
 }
 
 /// A sentence for each limit that these jobs seem to break, but that may not hold for them.

@@ -16,6 +16,23 @@ impl Plan {
         if self.sweeps_ucx() && run.probes.iter().all(|probe| probe.name != "ucx") {
             advice.push("an MPI that does not use UCX ignores the UCX variables swept here: add probes = [\"ucx\"] to check".to_owned());
         }
+        let first = self.point(0)?;
+        let program = run
+            .step
+            .command
+            .place
+            .text()
+            .trim_start_matches(['"', '\''])
+            .split_whitespace()
+            .next()
+            .unwrap_or_default();
+        let name = program.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
+        if first.is_launched() && ["mpirun", "mpiexec", "srun"].contains(&name) {
+            advice.push(format!(
+                "the command starts {name} itself, and {} starts it once for each rank; take {name} out, or set launcher = \"none\" in the matrix",
+                first.launcher
+            ));
+        }
         let sweeps_launchers =
             run.step.axes.iter().any(|axis| &*axis.name == "launcher" && axis.values.len() > 1);
         if sweeps_launchers && run.distribution.is_none() {

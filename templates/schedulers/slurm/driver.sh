@@ -31,15 +31,17 @@ sr_on_cluster() {
     if [[ $1 ]]; then SLURM_CLUSTERS=$1 "${@:2}"; else "${@:2}"; fi
 }
 
-# sr_list_queues CLUSTER...: "?" stands for the cluster to which new jobs go.
-sr_list_queues() {
-    local cluster asked=,
-    for cluster in "${@-}"; do
+# sr_for_users CLUSTERS COMMAND WORD...: runs a query for those users on each cluster. Each name ends with a comma,
+# and "?" stands for the cluster to which new jobs go.
+sr_for_users() {
+    local cluster clusters asked=,
+    IFS=, read -r -a clusters <<<"${1:-,}"
+    for cluster in "${clusters[@]}"; do
         [[ $cluster != '?' ]] || cluster=${SBATCH_CLUSTERS-}
         [[ $asked != *",${cluster:-${SLURM_CLUSTERS-}},"* ]] || continue
         asked+=${cluster:-${SLURM_CLUSTERS-}},
         echo "Cluster|${cluster:-${SLURM_CLUSTERS-}}"
-        sr_on_cluster "$cluster" squeue "$sr_users" -a -r -h -t all -o '%F|%K|%T|%r|%j|%o' || exit
+        sr_on_cluster "$cluster" "$2" "$sr_users" "${@:3}" || exit
     done
 }
 

@@ -34,7 +34,19 @@ sr_review_step() {
         sr_is_doomed=1
     elif sr_heard_of_oom_kill || { ((sr_exit != 0 && sr_node_count > 1)) && sr_count_oom_kills_everywhere; }; then
         sr_how=memory
+    elif ((sr_exit == 0)) && sr_heard_of_cancelled_step; then
+        # A script may start a helper with srun and end it on purpose, so only a run that srun itself starts is certain.
+        if [[ $sr_text == *srun_prepare* || $sr_text =~ sr_time_program\ ([^\ ]*/)?srun\  ]]; then
+            sr_note fault 'Slurm cancelled its ranks before they had finished'
+        else
+            sr_warn step_cancelled 'Slurm cancelled a step that this run had started, so the run may have been cut short'
+        fi
     fi
+}
+
+# A program may answer the signal by saving its state and returning 0, and only Slurm's remark shows it.
+sr_heard_of_cancelled_step() {
+    [[ -s $sr_dir.stderr ]] && grep -qaE '\*\*\* STEP [0-9._+]+ ON [^ ]+ CANCELLED AT ' -- "$sr_dir.stderr"
 }
 
 # With a grace time, Slurm signals only the ranks. A program that then saves its state and returns 0 looks finished.
@@ -71,4 +83,9 @@ sr_tell_shape() {
     # This repeats the job's CPUs for each task, and srun refuses to start if the two disagree.
     unset SLURM_TRES_PER_TASK
     export SLURM_NTASKS=$1 SLURM_NPROCS=$1 SLURM_NTASKS_PER_NODE=$2 SLURM_CPUS_PER_TASK=$3
+    # An mpirun that is given no count starts as many ranks as this says. The last nodes may have one fewer.
+    local counts=() node
+    for ((node = 0; node < sr_node_count; node++)); do counts+=($((($1 + sr_node_count - 1 - node) / sr_node_count))); done
+    printf -v SLURM_TASKS_PER_NODE '%s,' "${counts[@]}"
+    export SLURM_TASKS_PER_NODE=${SLURM_TASKS_PER_NODE%,}
 }

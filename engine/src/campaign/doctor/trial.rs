@@ -10,9 +10,11 @@ use crate::campaign::study::{ResolvedStudy, UnresolvedStudy};
 use crate::campaign::{Campaign, start};
 use crate::error::{Error, Exit, OnDisk, Result, SourceFile};
 use crate::interrupt::unless_interrupted;
+use crate::model::graph::Node;
 use crate::model::ledger::{Attempt, Withdrawal};
 use crate::model::state::State;
-use crate::plan::setting::Locations;
+use crate::plan::Plan;
+use crate::plan::setting::{Locations, Setting};
 use crate::readings::extract;
 use crate::transport::files;
 
@@ -56,7 +58,9 @@ pub(super) async fn try_launchers(
         let launcher = plan.plugins_of(setting).ok().and_then(|applied| applied.into_iter().next());
         let options = launcher.map(|launcher| launcher.chosen).unwrap_or_default();
         let modules = setting.environment(&setting.located(&Locations::symbolic(setting.study)))?.modules;
-        if seen.len() >= MAX_TRIALS || !seen.insert(format!("{} {options:?} {modules:?}", setting.launcher)) {
+        if !seen.insert(format!("{} {options:?} {modules:?} {}", setting.launcher, mpi_of(plan, setting)?))
+            || seen.len() > MAX_TRIALS
+        {
             continue;
         }
         let trial = Trial { study, setting, options, nodes, ranks, threads };
@@ -69,7 +73,27 @@ pub(super) async fn try_launchers(
         }
         attempt(&trial, false, findings, listener).await?;
     }
+    if seen.len() > MAX_TRIALS {
+        findings.add(
+            Severity::Note,
+            format_args!(
+                "only the first {MAX_TRIALS} of the study's {} ways to launch were tried",
+                seen.len()
+            ),
+        )?;
+    }
     Ok(())
+}
+
+/// What may choose a point's MPI beside its modules: its prebuilt program, or the compilers that its parameters and variables name.
+fn mpi_of(plan: &Plan, setting: &Setting<'_>) -> Result<String> {
+    if let Some(program) = &setting.study.run.program {
+        return program.path.text(setting);
+    }
+    let Some(build) = plan.graph.build_of(setting.node) else { return Ok(String::new()) };
+    let identity = plan.identity_of(Node::Prerequisite(build))?;
+    let words = identity.split([' ', '"', '\n', '=']).filter(|word| word.to_lowercase().contains("mpi"));
+    Ok(Vec::from_iter(words).join(" "))
 }
 
 /// Returns the reason if the study's `own_program` could not be had, in which case nothing has been learnt.

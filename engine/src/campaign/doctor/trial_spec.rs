@@ -91,7 +91,7 @@ impl Trial<'_> {
         let mut matrix =
             toml! { nodes = nodes  ranks = ranks  threads = threads  launcher = launcher_name  bind = bind };
         if setting.shape.gpus > 0 {
-            matrix.insert("gpus".to_owned(), 1.into());
+            matrix.insert("gpus".to_owned(), setting.shape.gpus.into());
         }
         let mut run = toml! {
             needs = [STEP]

@@ -11,20 +11,30 @@ const GPU_VARIABLES: [&str; 5] = [
 ];
 
 impl Step<'_> {
+    fn lists_its_gpus(&self) -> bool {
+        let environment = &self.recipe.environment;
+        GPU_VARIABLES
+            .iter()
+            .any(|name| environment.env.contains_key(*name) || environment.site_env.contains_key(*name))
+    }
+
     /// How many devices are to be left visible. A study that lists them itself is left alone.
     pub(super) fn visible_gpus(&self) -> Option<u32> {
-        let environment = &self.recipe.environment;
-        let is_set =
-            |name: &&str| environment.env.contains_key(*name) || environment.site_env.contains_key(*name);
-        (self.is_run() && self.setting.params.contains_key("gpus") && !GPU_VARIABLES.iter().any(is_set))
+        (self.is_run() && self.setting.params.contains_key("gpus") && !self.lists_its_gpus())
             .then_some(self.setting.shape.gpus)
     }
 
     /// The arguments of `sr_prepare_ranks`.
     pub(super) fn placing(&self) -> Option<String> {
-        let (gpus, distribution, shape) = (self.visible_gpus(), self.recipe.distribution, self.setting.shape);
+        let (distribution, shape) = (self.recipe.distribution, self.setting.shape);
+        let may_lose_its_list = self.is_run() && shape.gpus > 0 && self.lists_its_gpus();
+        let gpus = if may_lose_its_list {
+            Some("listed".to_owned())
+        } else {
+            self.visible_gpus().map(|gpus| gpus.to_string())
+        };
         (self.setting.is_launched() && (gpus.is_some() || distribution.is_some())).then(|| {
-            let gpus = gpus.map_or("-".to_owned(), |gpus| gpus.to_string());
+            let gpus = gpus.as_deref().unwrap_or("-");
             format!("{gpus} {} {} {}", distribution.unwrap_or("-"), shape.ranks_per_node, shape.threads)
         })
     }

@@ -98,9 +98,13 @@ impl Scheduler for Slurm {
             Some(job) => vec![Address::of(job).cluster],
             None => vec!["", CLUSTER_FOR_NEW_JOBS],
         });
-        let script = new_script()
-            .call("sr_find_users", open.iter().map(|batch| site.batch_folder(batch)))
-            .call("sr_list_queues", BTreeSet::from_iter(clusters));
+        let clusters =
+            String::from_iter(BTreeSet::from_iter(clusters).into_iter().flat_map(|name| [name, ","]));
+        let script =
+            new_script().call("sr_find_users", open.iter().map(|batch| site.batch_folder(batch))).call(
+                "sr_for_users",
+                [&clusters, "squeue", "-a", "-r", "-h", "-t", "all", "-o", "%F|%K|%T|%r|%j|%o"],
+            );
         Ok(replies::queue(&site.ask("ask Slurm for the queue", &script).await?.text(), open))
     }
 

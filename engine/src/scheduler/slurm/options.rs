@@ -60,6 +60,10 @@ pub fn refuse_ours(word: &str) -> Result<()> {
         .help("ask for one kind of node, and give the ranks their roles in the command"));
     }
     match OURS.iter().find(|(long, short)| spells(word, long, short)) {
+        Some(("requeue", _)) => {
+            Err(Error::input(format!("`{word}` would run a job again in the same folders"))
+                .help("remove it: scalerun tries lost runs again itself, up to `retries` times"))
+        }
         Some((long, _)) => {
             Err(Error::input(format!("`{word}` would replace --{long}, which scalerun needs for itself"))
                 .help("remove it"))

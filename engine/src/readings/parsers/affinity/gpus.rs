@@ -14,11 +14,15 @@ pub fn check(ranks: &[Rank], nodes: &Nodes, shape: Option<Shape>, findings: &mut
     let word = |rank: &Rank| format!("{}:{}", rank.number.unwrap_or(0), rank.gpus);
     findings.fact("visible_gpus", &Vec::from_iter(ranks.iter().take(MAX_RANKS_LISTED).map(word)).join(" "));
     let Some(asked @ 1..) = shape.map(|shape| shape.gpus as usize) else { return };
-    // Fewer is no sign of a fault: where a cgroup gives each rank its own device, they all call it 0.
-    let devices = |ranks: &Vec<&Rank>| {
+    let devices = |ranks: &[&Rank]| {
         BTreeSet::from_iter(ranks.iter().flat_map(|rank| rank.gpus.split_terminator(','))).len()
     };
-    if let Some(seen) = nodes.values().map(devices).max().filter(|seen| *seen > asked) {
+    // Where a cgroup gives each rank its own device, they all call it 0. No mpirun's ranks get one.
+    let may_each_have_one = |ranks: &[&Rank]| {
+        ranks.len() >= asked && ranks.iter().all(|rank| rank.local_number.is_none() && rank.gpus == "0")
+    };
+    let mut counts = nodes.values().filter(|ranks| !may_each_have_one(ranks)).map(|ranks| devices(ranks));
+    if let Some(seen) = counts.find(|seen| *seen != asked) {
         let message =
             format!("the run asked for {} on each node, but its ranks saw {seen}", count(asked, "GPU"));
         findings.warn("wrong_gpu_count", message);
