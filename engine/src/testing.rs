@@ -15,5 +15,7 @@ pub fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
 
 pub fn study(spec: &str, site: &str) -> crate::error::Result<crate::spec::Study> {
     let file = crate::error::SourceFile::new("study.toml", spec);
-    crate::spec::Study::parse(&file, None, site, &crate::scheduler::rules())
+    let mut read = |path: &str| Err(crate::error::Error::input(format!("no file {path}")));
+    let spec = crate::spec::Spec::parse((&file, &[], &mut read), None, site, &crate::scheduler::rules())?;
+    Ok(spec.studies(&Default::default())?.remove(0))
 }

@@ -20,9 +20,12 @@ mpirun_choose() {
     sr_note_mpi "$1"
 }
 
-# mpirun_prepare NODES RANKS_PER_NODE THREADS BIND VARIABLES UNSET_VARIABLES LAUNCHER_ARG...
+# mpirun_prepare NODES RANKS_PER_NODE CPUS_PER_RANK BIND VARIABLES UNSET_VARIABLES LAUNCHER_ARG...
 mpirun_prepare() {
     local nodes=$1 per_node=$2 threads=$3 bind=$4 name
+    local at_a_time=$2
+    # Filling one node after another could leave the last ones empty, so such ranks are dealt out in turn.
+    [[ $mpirun_layout != balanced ]] || at_a_time=1
     mpirun_options=() mpirun_on_rank=()
     "mpirun_place_$sr_mpirun_family" $5 "${@:7}"
     sr_keep_binding "$bind"
@@ -45,6 +48,7 @@ mpirun_free_daemons() {
 
 mpirun_place_openmpi() {
     local spread=(--map-by "ppr:$per_node:node")
+    [[ $mpirun_layout != balanced ]] || spread=(--map-by node)
     local maps='^--?(map-by|N|npernode|npersocket|pernode|bynode|byslot|bycore|ppr)(=|$)|rmaps_(base|default)_mapping_policy$'
     local binds='^--?(bind-to(-[a-z]+)?|rankfile|rf|cpu-set|cpu-list|cpus-per-(proc|rank))(=|$)|:[Pp][Ee](-LIST|-list)?=|hwloc_(base|default)_binding_policy$'
     ! sr_has_word "$binds" "$@" || bind=launcher
@@ -64,7 +68,7 @@ mpirun_place_openmpi() {
 }
 
 mpirun_place_mpich() {
-    ((nodes == 1)) || sr_has_word '^--?ppn(=|$)' "$@" || mpirun_options=(-ppn "$per_node")
+    ((nodes == 1)) || sr_has_word '^--?ppn(=|$)' "$@" || mpirun_options=(-ppn "$at_a_time")
     ! sr_has_word '^--?(bind-to|binding)(=|$)|^HYDRA_BINDING$' "$@" || bind=launcher
     sr_fit_binding "$bind" $((per_node * threads))
     case $sr_binding in
@@ -78,7 +82,7 @@ mpirun_place_intel() {
     local domain=core
     # Otherwise the allocation's tasks per node, which are those of the job's widest run, beat -ppn.
     [[ -z ${SLURM_JOB_ID-} ]] || export I_MPI_JOB_RESPECT_PROCESS_PLACEMENT=${I_MPI_JOB_RESPECT_PROCESS_PLACEMENT:-0}
-    ((nodes == 1)) || sr_has_word '^--?(ppn|perhost|grr|rr)(=|$)' "$@" || mpirun_options=(-ppn "$per_node")
+    ((nodes == 1)) || sr_has_word '^--?(ppn|perhost|grr|rr)(=|$)' "$@" || mpirun_options=(-ppn "$at_a_time")
     ! sr_has_word '^--?binding(=|$)|^I_MPI_PIN' "$@" || bind=launcher
     sr_fit_binding "$bind" $((per_node * threads))
     case $sr_binding in

@@ -49,13 +49,24 @@ srun_prepare() {
     case $sr_binding in
         cores) srun_options+=(--threads-per-core=1 --cpu-bind=cores) ;;
         threads) srun_options+=(--cpu-bind=threads) ;;
-        none)
-            srun_options+=(--cpu-bind=none)
-            # A step is confined to as many hardware threads as it asks for, unless it is given the whole job's.
-            sr_has_word '^--(exact|exclusive|whole)$' "${@:5}" || srun_options+=(--whole)
-            ;;
+        none) srun_options+=(--cpu-bind=none) ;;
     esac
+    # A step that is given a count of CPUs is confined to so many hardware threads, whatever else it is told.
+    # Ranks that nothing binds are to have all of the job's.
+    if [[ $3 == none && $bind == none ]] && ! sr_has_word '^--(exact|exclusive)$' "${@:5}"; then
+        unset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK SRUN_CPUS_PER_TASK
+    elif [[ $3 == none ]]; then
+        srun_options+=("--cpus-per-task=$2")
+    fi
     sr_keep_binding "$bind"
+    # Otherwise the first rank that ends well with such a status would have the others killed.
+    [[ ${sr_success_codes[*]-0} == 0 ]] || srun_options+=(--kill-on-bad-exit=0)
+}
+
+# srun_spread LAYOUT RANKS_PER_NODE: left to itself, srun keeps the nodes within one rank of each other.
+srun_spread() {
+    [[ $1 == even ]] || unset SLURM_NTASKS_PER_NODE
+    [[ $1 != filled ]] || srun_options+=("--distribution=plane=$2")
 }
 
 # srun_insist_on_pmix MANAGER: without PMIx such a program runs as so many copies of rank 0, and succeeds.

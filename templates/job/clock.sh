@@ -149,6 +149,7 @@ sr_warm_up() {
         (sr_enter_user_shell; sr_evaluate "$2") &>"$sr_dir.warmup" 231>&- 232>&- 235>&-
         sr_status=$?
         set -e
+        ! sr_is_success "$sr_status" || sr_status=0
         ((sr_status == 0)) || cat -- "$sr_dir.warmup" >&2
         rm -f -- "$sr_dir.warmup"
         ((sr_status == 0)) || exit "$sr_status"

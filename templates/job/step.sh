@@ -78,6 +78,18 @@ sr_fault() {
     exit 1
 }
 
+sr_is_success() { [[ " ${sr_success_codes[*]-0} " == *" $1 "* ]]; }
+
+# Turns a status that the study takes for success into 0, for the rest of the step and for its record.
+sr_judge_status() {
+    if sr_is_success "$sr_status"; then
+        sr_status=0
+        sr_note inner 0
+    elif ((sr_status == 0)); then
+        sr_refuse 'exit status 0, which is not among success_codes'
+    fi
+}
+
 # sr_check_exits RANKS NODES. Some profilers return 0 for a program that crashed, so each rank leaves its own status in a file.
 sr_check_exits() {
     local ranks=$1 file status files tries=0
@@ -90,7 +102,7 @@ sr_check_exits() {
     [[ -e ${files[0]} ]] || files=()
     for file in "${files[@]}"; do
         read -r status <"$file" || status=1
-        ((status == 0)) || { sr_status=$status; sr_note inner "$status"; }
+        sr_is_success "$status" || { sr_status=$((status ? status : 1)); sr_note inner "$sr_status"; }
     done
     rm -f -- "${files[@]}"
     ((sr_status != 0 || ${#files[@]} >= ranks)) || sr_refuse 'the profiler returned, but the program did not finish'

@@ -60,7 +60,7 @@ fn what_cannot_be_meant_is_refused() {
     run_refused("matrix.threads = [1, 1.0]", &["the same point"]);
     run_refused("matrix.n = { from = 1, to = 9, factor = 1 }", &["never ends"]);
     run_refused("matrix.threads = [0]", &["study.toml:3:", "whole number"]);
-    run_refused("matrix = { nodes = 2, ranks = 3 }", &["inconsistent"]);
+    run_refused("matrix = { nodes = 3, ranks = 2 }", &["inconsistent"]);
     run_refused("matrix.nodes = 2", &["has one node"]);
     run_refused("matrix.n = [1]\nwhere = 'n > 1'", &["keeps no combination"]);
     run_refused("matrix.n = ['1']\nwhere = 'n == 1'", &["cannot compare"]);

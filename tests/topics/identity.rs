@@ -175,12 +175,16 @@ const KEYS: &[Edit] = &[
     ("run.command", "'echo {{d}} {{e}}'", "'echo {{e}} {{d}} 0'", true),
     ("run.inputs", "['src/a']", "['src/b']", true),
     ("run.files", "{ f = '1' }", "{ f = '2' }", true),
-    ("run.before", "'true'", "':'", true),
+    ("run.before", "'true {{site.v}}'", "':'", true),
     ("run.after", "'true'", "':'", true),
     ("run.prefix", "'env'", "'nice'", true),
     ("run.repeat", "2", "1", false),
     ("run.allocations", "1", "2", false),
     ("run.distribution", "'spread'", "'compact'", true),
+    ("run.success_codes", "[0]", "[0, 3]", true),
+    ("run.success_codes", "[0]", "0", false),
+    ("sites.s.params", "{ v = 1, w = 1 }", "{ v = 2, w = 1 }", true),
+    ("sites.s.params", "{ v = 1, w = 1 }", "{ v = 1, w = 2 }", false),
     ("run.warmup", "0", "1", true),
     ("run.probes", "[]", "['own-probe']", true),
     ("run.wrappers", "[]", "['own-wrapper']", true),
@@ -201,12 +205,18 @@ const KEYS: &[Edit] = &[
         "{ launcher = 'own', n = 1, m = 1, bind = 'none' }",
         true,
     ),
+    (
+        "run.matrix",
+        "{ launcher = 'own', n = 1, m = 1 }",
+        "{ launcher = 'own', n = 1, m = 1, cpus_per_rank = 2 }",
+        true,
+    ),
     ("run.where", "'true'", "'n > 0'", false),
     ("run.derive", "{ e = '1' }", "{ e = '2' }", true),
     ("run.timeout", "'1m'", "'2m'", false),
     ("run.memory", "'1G'", "'2G'", false),
     ("run.retries", "1", "2", false),
-    ("metrics", "{}", "{ x = { expr = '1' } }", false),
+    ("metrics", "{}", "{ x = { expr = '1', reference = { value = 1, within = '5%' } } }", false),
     ("analyze", "{}", "{ checks = ['true'], scaling = 'weak' }", false),
     ("plugins", "{ own.x = 1 }", "{ own.x = 2 }", true),
     ("sites.s.scheduler", "'slurm'", "'slurm'", false),
@@ -243,6 +253,21 @@ const PREBUILT_KEYS: &[Edit] = &[
     ("sites.s.ssh_config", "'config'", "'same-config'", false),
     ("sites.s.ssh_client", "'openssh'", "'auto'", false),
     ("sites.s.workdir", "'WORKDIR/1'", "'WORKDIR/2'", false),
+];
+
+/// The keys of a study that runs in a container on each node, and has them from another file or in a case.
+const PORTABLE_KEYS: &[Edit] = &[
+    ("sites.s.scheduler", "'direct'", "'direct'", false),
+    ("run.command", "'true'", "':'", true),
+    ("run.container", "'one'", "'two'", true),
+    ("run.container", "'one'", "'copy-of-one'", false),
+    ("run.container", "'one'", "{ image = 'one', args = '--nv' }", true),
+    ("run.container", "'one'", "{ image = 'one', runtime = 'charliecloud' }", true),
+    ("run.each", "'node'", "'node'", false),
+    ("sites.s.params", "{ hosts = ['a'] }", "{ hosts = ['a', 'b'] }", true),
+    ("include", "'one.toml'", "'two.toml'", true),
+    ("cases.a", "{}", "{ run.timeout = '1m' }", false),
+    ("cases.a", "{}", "{ run.after = 'true' }", true),
 ];
 
 /// Runs the study with every key's first value, and then plans it with each second one.
@@ -288,6 +313,19 @@ fn every_key_is_known_to_change_identity_or_not() {
     study.write("plugins/own-wrapper/plugin.toml", "kind = 'wrapper'");
     try_edits(&study, KEYS);
 
+    let mut portable = Study::new("");
+    for (path, text) in [
+        ("one", "1"),
+        ("copy-of-one", "1"),
+        ("two", "2"),
+        ("one.toml", "run.env.A = 1"),
+        ("two.toml", "run.env.A = 2"),
+    ] {
+        portable.write(path, text);
+    }
+    portable.stand_in("apptainer", "true");
+    try_edits(&portable, PORTABLE_KEYS);
+
     let schema = study.ok("schema").json();
     let properties = &schema["properties"];
     for (prefix, table) in [
@@ -300,6 +338,7 @@ fn every_key_is_known_to_change_identity_or_not() {
             assert!(
                 KEYS.iter()
                     .chain(PREBUILT_KEYS)
+                    .chain(PORTABLE_KEYS)
                     .any(|known| known.0.replace("prepare.b", "prepare.a") == key),
                 "no test says whether {key} changes identity"
             );

@@ -1,7 +1,9 @@
 //! scalerun as its users meet it: every test drives the real binary.
 
 mod bad_input;
+mod cases;
 mod commands;
+mod containers;
 mod contract;
 mod damage;
 mod direct;
@@ -20,12 +22,14 @@ mod numbers;
 mod pbs;
 mod placement;
 mod plugins;
+mod portable;
 mod prepare;
 mod production;
 mod profilers;
 mod qsub;
 mod real_output;
 mod report;
+mod shapes;
 mod slurm;
 mod slurm_faults;
 mod soak;

@@ -72,8 +72,7 @@ fn a_small_array_limit_and_max_jobs_are_respected() {
     assert_each_once(&study, 10);
 
     let study = lab.serve(Study::new(&numbered(5, "pack = 1\nmax_jobs = 3")));
-    study.ok("run study.toml --site slurm --detach").says("3 runs over the submit limit");
-    study.ok("resume study.toml");
+    study.ok("run study.toml --site slurm").says("must wait for room under max_jobs = 3");
     assert_each_once(&study, 5);
 }
 

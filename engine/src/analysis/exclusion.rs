@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::model::dataset::{Dataset, Point, Run};
 use crate::model::measure::{Labels, Warning};
 use crate::model::state::State;
-use crate::model::value::Value;
+use crate::model::value::{Params, Value};
 use crate::spec::expr::Expr;
 
 pub fn mark(dataset: &mut Dataset) {
@@ -15,7 +15,9 @@ pub fn mark(dataset: &mut Dataset) {
         let mut runs = std::mem::take(&mut point.runs);
         for run in runs.iter_mut().filter(|run| run.outcome.state == State::Succeeded) {
             let outcome = expr.as_ref().map_err(String::clone);
-            match outcome.and_then(|expr| holds(expr, point, run).map_err(|error| error.message)) {
+            match outcome.and_then(|expr| {
+                holds(expr, point, run, &dataset.question.site_values).map_err(|error| error.message)
+            }) {
                 Ok(is_excluded) => run.is_excluded = is_excluded,
                 Err(why) => run.warnings.push(Warning::new(
                     "exclude_failed",
@@ -28,7 +30,7 @@ pub fn mark(dataset: &mut Dataset) {
 }
 
 /// With labelled metrics, such as a curve, it is enough that it holds for one set of labels.
-fn holds(expr: &Expr, point: &Point, run: &Run) -> Result<bool> {
+fn holds(expr: &Expr, point: &Point, run: &Run, site_values: &Params) -> Result<bool> {
     let named = Vec::from_iter(run.values.iter().filter(|value| expr.names().contains(&value.metric)));
     let none = Labels::new();
     let mut places = Vec::from_iter(named.iter().map(|value| &value.labels).filter(|it| !it.is_empty()));
@@ -40,7 +42,10 @@ fn holds(expr: &Expr, point: &Point, run: &Run) -> Result<bool> {
             let mut values = named.iter().filter(|value| value.metric == name);
             let metric = values.find(|value| value.labels.is_empty() || value.labels == *labels);
             let metric = metric.map(|value| Value::Float(value.value));
-            Ok(sweeps::parameter(point, name).or(metric).or_else(|| of_run(point, run, name)))
+            Ok(sweeps::parameter(point, name)
+                .or(metric)
+                .or_else(|| of_run(point, run, name))
+                .or_else(|| site_values.get(name).cloned()))
         };
         if expr.holds(&look_up)? {
             return Ok(true);

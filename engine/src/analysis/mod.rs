@@ -19,22 +19,22 @@ pub mod words;
 
 use std::sync::Arc;
 
-pub use compare::{Comparison, compare};
+pub use compare::Comparison;
 pub use findings::doubts::doubts;
 pub use findings::findings;
 use findings::{noise, provenance, workload};
 pub use table::ViewTable;
 pub use views::closing::closing_table;
 use views::{
-    balance, counters, effects, fits, functions, hotspots, listing, missing, model, ranking, scaling,
-    threads, variants,
+    balance, counters, effects, fits, functions, hotspots, listing, missing, model, ranking, references,
+    scaling, threads, variants,
 };
 
 use crate::model::dataset::{Dataset, Point, Run};
 use crate::model::measure::Warning;
 
 /// Goes up when the same values give other figures or sentences, so that stored answers and reports are made anew.
-pub const REVISION: u32 = 1;
+pub const REVISION: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum View {
@@ -55,6 +55,8 @@ pub enum View {
     Effects,
     /// The points from best to worst, with ties
     Ranking,
+    /// Each point against the reference of each metric that has one
+    References,
     /// Each thread's CPU time and allowed CPUs
     Threads,
     /// How evenly the threads of each point shared the work
@@ -80,6 +82,7 @@ impl View {
             Self::Variants => variants::table(dataset),
             Self::Effects => effects::table(dataset),
             Self::Ranking => ranking::table(dataset),
+            Self::References => references::table(dataset),
             Self::Threads => threads::table(dataset),
             Self::Balance => balance::table(dataset),
             Self::Hotspots => hotspots::table(dataset),
@@ -93,14 +96,33 @@ impl View {
     }
 }
 
-/// Each campaign is analysed on its own, and the rows follow one another.
-pub fn view(view: View, datasets: &[Dataset]) -> ViewTable {
-    if let [only] = datasets {
-        return view.table(only);
+pub fn view(view: View, dataset: &Dataset) -> ViewTable {
+    view.table(dataset)
+}
+
+/// Each case is analysed on its own, and the rows follow one another.
+pub fn view_of_cases(view: View, cases: &[Dataset]) -> ViewTable {
+    let mut all = view.table(&Dataset::default()).with_notes(Vec::new());
+    for dataset in cases {
+        let Some(case) = &dataset.case else { return view.table(dataset) };
+        let mut table = view.table(dataset);
+        table.name_case(case);
+        all.notes.extend(table.notes);
+        all.rows.extend(table.rows);
+    }
+    all
+}
+
+/// So is each campaign, given as its cases.
+pub fn view_of_campaigns(view: View, campaigns: &[Vec<Dataset>]) -> ViewTable {
+    if let [only] = campaigns {
+        return view_of_cases(view, only);
     }
     let mut all = view.table(&Dataset::default()).with_notes(Vec::new());
-    for (dataset, name) in datasets.iter().zip(campaign_names(datasets)) {
-        let table = view.table(dataset);
+    for (cases, name) in
+        campaigns.iter().zip(campaign_names(campaigns.iter().filter_map(|cases| cases.first())))
+    {
+        let table = view_of_cases(view, cases);
         all.notes.extend(table.notes.iter().map(|note| format!("{}: {note}", words::harmless(&name))));
         all.rows.extend(table.rows.into_iter().map(|row| table::Row { campaign: Some(name.clone()), ..row }));
     }

@@ -74,6 +74,7 @@ pub fn parameter(point: &Point, name: &str) -> Option<Value> {
         "ranks" => shape.ranks.into(),
         "ranks_per_node" => shape.ranks_per_node.into(),
         "threads" => shape.threads.into(),
+        "cpus_per_rank" if !point.params.contains_key(name) => shape.threads.into(),
         _ => return point.params.get(name).cloned(),
     };
     i64::try_from(number).ok().map(Value::Int)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::model::dataset::{Point, Run};
 use crate::model::measure::{Labels, Warning};
-use crate::model::value::Params;
+use crate::model::value::{Params, Value};
 
 pub type Cell = serde_json::Value;
 
@@ -40,6 +40,16 @@ impl ViewTable {
             self.notes.push(note.to_owned());
         }
         self
+    }
+
+    /// Makes each row and note say which case it is about.
+    pub fn name_case(&mut self, case: &Arc<str>) {
+        for row in self.rows.iter_mut().filter(|row| !row.params.contains_key("case")) {
+            Arc::make_mut(&mut row.params).shift_insert(0, "case".into(), Value::Text(case.clone()));
+        }
+        self.notes
+            .iter_mut()
+            .for_each(|note| note.insert_str(0, &format!("{}: ", super::words::harmless(case))));
     }
 
     pub fn has_superseded(&self) -> bool {

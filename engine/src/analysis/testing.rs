@@ -167,7 +167,7 @@ pub fn written(table: &ViewTable, format: Format) -> String {
 }
 
 pub fn table(view: View, dataset: &Dataset) -> ViewTable {
-    super::view(view, std::slice::from_ref(dataset))
+    super::view(view, dataset)
 }
 
 /// A view as users get it from `--format json`.

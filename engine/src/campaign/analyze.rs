@@ -33,14 +33,14 @@ impl Drop for Group {
 }
 
 impl Campaign {
-    pub async fn analyze(&self, dataset: &Dataset) -> Result<Vec<Analyzed>> {
-        let steps = &self.plan.study.analyze.steps;
+    pub async fn analyze(&self, datasets: &[Dataset]) -> Result<Vec<Analyzed>> {
+        let steps = self.plan.analyze_steps();
         if steps.is_empty() {
             return Ok(Vec::new());
         }
         let (folder, spec_dir) = (self.dir.join("analysis"), self.stored.spec_dir(&self.dir));
         let results = folder.join("values.csv");
-        let table = analysis::view(View::Values, std::slice::from_ref(dataset));
+        let table = analysis::view_of_cases(View::Values, datasets);
         fs::create_dir_all(&folder)
             .and_then(|()| output::write(&table, Format::Csv, &mut File::create(&results)?))
             .on("write", &results)?;
@@ -50,6 +50,9 @@ impl Campaign {
         while let Some(step) = ready::next_analyze_step(graph, &succeeded, &failed) {
             let (name, template) = &steps[step as usize];
             let command = template.shell(&|name: &str| {
+                if let Some(value) = self.plan.cases[0].study.site_values.values.get(name) {
+                    return Ok(Some(value.clone()));
+                }
                 Ok(Some(Value::text(if name == "results" { &results } else { &spec_dir }.to_string_lossy())))
             })?;
             // A script beside the spec is part of the step, and so is every step before it.

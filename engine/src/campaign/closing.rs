@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Campaign;
 use crate::analysis;
+use crate::analysis::views::references;
 use crate::error::{Error, OnDisk, Result};
 use crate::model::dataset::Dataset;
 use crate::output::{self, Format};
@@ -17,11 +18,20 @@ const REPORT: &str = "report.html";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize, Deserialize)]
-pub struct ClosingSummary {
+pub struct ClosingPart {
+    pub case: Option<String>,
     pub table: String,
     pub notes: Vec<String>,
     pub findings: Vec<String>,
     pub doubts: Vec<String>,
+    /// The indices of the points that miss a reference.
+    pub missed: Vec<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ClosingSummary {
+    /// One for each case.
+    pub parts: Vec<ClosingPart>,
     /// Of the report that goes with it.
     pub stamp: String,
     /// It holds for these three only, and until the next change to the campaign removes it.
@@ -32,28 +42,39 @@ pub struct ClosingSummary {
 }
 
 impl Campaign {
-    /// Also returns the dataset, unless neither the report nor an analyze step needs it.
-    pub async fn close(&self) -> Result<(ClosingSummary, Option<Dataset>)> {
-        if self.plan.study.analyze.steps.is_empty()
+    /// Also returns the datasets, unless neither the report nor an analyze step needs them.
+    pub async fn close(&self) -> Result<(ClosingSummary, Option<Vec<Dataset>>)> {
+        if self.plan.analyze_steps().is_empty()
             && let Some(summary) = self.cached_summary().await
             && current_report(&self.dir, &summary.stamp).is_some()
         {
             return Ok((summary, None));
         }
-        let dataset = self.dataset().await?;
-        Ok((self.closing_summary(&dataset).await?, Some(dataset)))
+        let datasets = self.datasets().await?;
+        Ok((self.closing_summary(&datasets).await?, Some(datasets)))
     }
 
-    async fn closing_summary(&self, dataset: &Dataset) -> Result<ClosingSummary> {
-        let (table, mut text) = (analysis::closing_table(dataset), Vec::new());
-        output::write(&table, Format::Table, &mut text)
-            .map_err(|cause| Error::unavailable(format!("cannot make the table: {cause}")))?;
+    async fn closing_summary(&self, datasets: &[Dataset]) -> Result<ClosingSummary> {
+        let mut parts = Vec::new();
+        for (dataset, (_, points)) in datasets.iter().zip(self.plan.ranges()) {
+            let (table, mut text) = (analysis::closing_table(dataset), Vec::new());
+            output::write(&table, Format::Table, &mut text)
+                .map_err(|cause| Error::unavailable(format!("cannot make the table: {cause}")))?;
+            parts.push(ClosingPart {
+                case: dataset.case.as_deref().map(str::to_owned),
+                table: String::from_utf8_lossy(&text).into_owned(),
+                notes: table.notes,
+                findings: analysis::findings(dataset),
+                doubts: analysis::doubts(dataset),
+                missed: references::missed(dataset)
+                    .into_iter()
+                    .map(|index| points.start + index as u32)
+                    .collect(),
+            });
+        }
         let summary = ClosingSummary {
-            table: String::from_utf8_lossy(&text).into_owned(),
-            notes: table.notes,
-            findings: analysis::findings(dataset),
-            doubts: analysis::doubts(dataset),
-            stamp: report::stamp(dataset),
+            parts,
+            stamp: report::stamp(datasets),
             version: VERSION.to_owned(),
             revision: analysis::REVISION,
             dir: self.dir.clone(),
@@ -81,8 +102,8 @@ pub fn current_report(dir: &Path, stamp: &str) -> Option<PathBuf> {
 }
 
 /// In one step: half a file would pass for an up-to-date one.
-pub fn replace_report(dir: &Path, dataset: &Dataset) -> Result<PathBuf> {
-    let (path, page) = (dir.join(REPORT), render_report(dataset)?);
+pub fn replace_report(dir: &Path, datasets: &[Dataset]) -> Result<PathBuf> {
+    let (path, page) = (dir.join(REPORT), render_report(datasets)?);
     let draft = dir.join(format!(".{REPORT}.{}", std::process::id()));
     let written = std::fs::write(&draft, page).and_then(|()| std::fs::rename(&draft, &path));
     if written.is_err() {
@@ -91,8 +112,8 @@ pub fn replace_report(dir: &Path, dataset: &Dataset) -> Result<PathBuf> {
     written.on("write", &path).map(|()| path)
 }
 
-pub fn render_report(dataset: &Dataset) -> Result<String> {
-    report::render(dataset).map_err(|cause| {
+pub fn render_report(datasets: &[Dataset]) -> Result<String> {
+    report::render(datasets).map_err(|cause| {
         Error::unavailable(format!("cannot make the report: {cause}"))
             .help("`scalerun results` has the same figures")
     })

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Campaign, reading, watch};
 use crate::error::Result;
 use crate::model::digest::Digest;
+use crate::model::graph::Node;
 use crate::model::ledger::{Attempt, AttemptId, Change, Verdict};
 use crate::model::measure::Reading;
 use crate::model::records::Record;
@@ -112,11 +113,25 @@ impl Collector {
             let exists = |file| extract::files::matching(&outputs.dir, file).iter().any(|path| path.exists());
             !rule.optional && rule.own_file().is_some_and(|file| !exists(file))
         };
+        let is_expected_in_vain = |file: &str| {
+            !["stdout", "stderr"].contains(&file)
+                && !extract::files::matching(&outputs.dir, file).iter().any(|path| path.exists())
+        };
+        let study = campaign.point_of(attempt.slot).map(|point| campaign.plan.study_of(Node::Point(point)));
         let may_lag = campaign.ledger.batches[&attempt.id.batch].is_queued()
             && record.end.is_some_and(|end| watch::now() - end.time < 600.0);
         if is_first_reading
             && may_lag
-            && (shortfall.is_some() || campaign.plan.study.analyze.rules.iter().any(is_absent))
+            && (shortfall.is_some()
+                || study.is_some_and(|study| {
+                    study.analyze.rules.iter().any(is_absent)
+                        || study
+                            .analyze
+                            .expect
+                            .iter()
+                            .filter_map(|it| it.file.as_deref())
+                            .any(is_expected_in_vain)
+                }))
         {
             let patience =
                 (campaign.plan.study.site.poll * 2).clamp(Duration::from_secs(15), Duration::from_secs(60));
@@ -159,9 +174,9 @@ pub(super) fn shortfall(outputs: &Outputs, record: &Record) -> Option<String> {
 impl Campaign {
     pub(super) fn has_parser_command(&self) -> bool {
         self.plan
-            .plugins
-            .values()
-            .any(|(plugin, _)| matches!(plugin.manifest.parser, Some(Parser::Command(_))))
+            .plugins()
+            .into_values()
+            .any(|plugin| matches!(plugin.manifest.parser, Some(Parser::Command(_))))
     }
 
     /// Copies outputs from a site with a folder of its own. Of other steps than runs, only the logs come.
@@ -177,9 +192,9 @@ impl Campaign {
         }
         let large: Vec<String> = self
             .plan
-            .plugins
-            .values()
-            .flat_map(|(plugin, _)| {
+            .plugins()
+            .into_values()
+            .flat_map(|plugin| {
                 plugin.manifest.large.iter().map(|glob| format!("runs/*/{}/{glob}", plugin.name))
             })
             .collect();

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::drive::Listener;
 use super::failures::Cause;
 use super::preflight;
-use super::study::{ResolvedStudy, UnresolvedStudy};
+use super::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
 use crate::decide::packing;
 use crate::decide::ready::{self, RunRequest};
 use crate::error::{Result, SourceFile};
@@ -48,18 +48,14 @@ impl Findings<'_> {
 /// Without a `spec`, only the site is checked.
 pub async fn examine(
     spec: Option<&Path>,
-    site: &str,
+    (site, settings): (&str, &[String]),
     show: &mut dyn FnMut(Finding) -> Result<()>,
     listener: &mut dyn Listener,
 ) -> Result<()> {
+    let choice = StudyChoice { spec: spec.unwrap_or(Path::new("doctor.toml")), site, dir: None, settings };
     let unresolved = match spec {
-        Some(spec) => UnresolvedStudy::read(spec, site, None)?,
-        None => UnresolvedStudy::of(
-            &SourceFile::new("doctor", "run.command = 'true'"),
-            Path::new("doctor.toml"),
-            site,
-            None,
-        )?,
+        Some(_) => UnresolvedStudy::read(choice).await?,
+        None => UnresolvedStudy::of(&SourceFile::new("doctor", "run.command = 'true'"), choice).await?,
     };
     let (study, _checkouts) = unresolved.resolve(None).await?;
     let ResolvedStudy { plan, site, .. } = &study;

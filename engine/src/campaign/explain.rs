@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::decide::ready::{Due, Work};
 use crate::error::{Result, count};
@@ -15,6 +15,7 @@ use crate::model::state::State;
 use crate::model::step::{Slot, StepKind};
 use crate::plan::setting::{Locations, Setting};
 use crate::plan::{Plan, identity};
+use crate::spec::Study;
 
 const MAX_REASONS: usize = 4;
 const MAX_FILES: usize = 5;
@@ -66,7 +67,12 @@ struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     fn new(old: &'a Plan, new: &'a Plan) -> Result<Self> {
         let names = |plan: &Plan| {
-            Vec::from_iter(plan.study.steps().flat_map(|step| &step.axes).map(|axis| axis.name.clone()))
+            IndexSet::<Arc<str>>::from_iter(
+                plan.studies()
+                    .flat_map(|study| study.steps())
+                    .flat_map(|step| &step.axes)
+                    .map(|axis| axis.name.clone()),
+            )
         };
         let axes = names(old).into_iter().filter(|name| names(new).contains(name)).collect();
         let mut comparison =
@@ -138,8 +144,8 @@ impl<'a> Comparison<'a> {
                     Some((before, after)) => format!("{name} changed: {}", list(after.changes_since(before))),
                     None => format!(
                         "{name} changed: {:.200} → {:.200}",
-                        shown(self.old, before),
-                        shown(self.new, after)
+                        shown(old_setting.study, before),
+                        shown(new_setting.study, after)
                     ),
                 },
             };
@@ -156,7 +162,8 @@ impl<'a> Comparison<'a> {
 }
 
 fn bundles<'a>(plan: &'a Plan, setting: &Setting<'a>) -> Result<Vec<&'a Bundle>> {
-    let recipe = plan.recipe(setting, &plan.symbolic_locations(setting))?;
+    let case = plan.case_of(setting);
+    let recipe = case.recipe(setting, &case.symbolic_locations(setting))?;
     let inputs = recipe.inputs.iter().map(|placed| &placed.input.files);
     Ok(recipe.source.into_iter().chain(recipe.program.map(|program| &program.files)).chain(inputs).collect())
 }
@@ -171,9 +178,9 @@ fn list(mut files: Vec<String>) -> String {
 }
 
 /// A value from an identity, with placeholders where that has stand-ins.
-fn shown(plan: &Plan, text: Option<&str>) -> String {
+fn shown(study: &Study, text: Option<&str>) -> String {
     let Some(text) = text else { return "(not set)".to_owned() };
-    let Locations { binary, build_dir, run_dir, prepared, .. } = Locations::symbolic(&plan.study);
+    let Locations { binary, build_dir, run_dir, prepared, .. } = Locations::symbolic(study);
     let stand_ins =
         [binary, build_dir, run_dir].into_iter().flatten().chain(prepared.into_iter().map(|(_, dir)| dir));
     stand_ins.fold(text.replace(&u32::MAX.to_string(), "{{repeat}}"), |text, stand_in| {
@@ -188,8 +195,12 @@ pub fn explain(plan: &Plan, stored: Option<&Plan>, ledger: &Ledger, due: &Due) -
         return Ok(reasons);
     }
     let mut comparison = stored.map(|stored| Comparison::new(stored, plan)).transpose()?;
+    let repeats_before = |study: &Study| {
+        let before = stored.and_then(|stored| stored.studies().find(|earlier| earlier.case == study.case));
+        before.unwrap_or(study).run.repeat.min
+    };
     for Work { slot, node, .. } in due.work() {
-        let is_further_repeat = slot.repeat > stored.unwrap_or(plan).study.run.repeat.min
+        let is_further_repeat = slot.repeat > repeats_before(plan.study_of(*node))
             && ledger.history(Slot { repeat: 1, ..*slot }).next().is_some();
         let reason = match (ledger.history(*slot).last(), &mut comparison) {
             (Some(last), _) if last.superseded && !slot.is_run() => {

@@ -10,14 +10,15 @@ use crate::results::{Results, Source};
 use crate::store::study::StoredStudy;
 
 pub struct Loaded {
-    pub dataset: Dataset,
+    /// One for each case.
+    pub datasets: Vec<Dataset>,
     /// Runs that were read by code which has since been mended, and could not be read again.
     pub outdated: usize,
     /// The spec's file, if it no longer is what these results came from.
     pub edited_spec: Option<PathBuf>,
 }
 
-pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Loaded> {
+pub async fn load(dir: &Path, (only, cases): (Option<&str>, &[String]), history: bool) -> Result<Loaded> {
     let (mut results, mut outdated) = (Results::open(dir).await?, 0);
     if results.outdated() > 0 {
         // A full disk, or a spec that can no longer be read, must not keep anyone from the stored results.
@@ -25,14 +26,16 @@ pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Loade
         results = Results::open(dir).await?;
         outdated = if was_corrected { 0 } else { results.outdated() };
     }
-    let only = Selection::parse("--only", only, &results.outline.names)?;
-    let dataset = results.source().dataset(only.as_ref(), history).await?;
-    let spec = StoredStudy::read_copy(dir)
-        .ok()
-        .map(|stored| stored.spec_dir(dir).join(stored.spec_path.file_name().unwrap_or_default()));
-    let edited_spec =
-        spec.filter(|spec| SourceFile::read(spec).is_ok_and(|file| file.text != dataset.spec_text));
-    Ok(Loaded { dataset, outdated, edited_spec })
+    let only = Selection::with_cases(only, cases, results.outline.cases.iter().map(|case| &*case.name))?;
+    let only = Selection::parse("--only", only.as_deref(), &results.outline.names)?;
+    let datasets = results.source().datasets(only.as_ref(), history).await?;
+    let edited_spec = StoredStudy::read_copy(dir).ok().and_then(|stored| {
+        let (spec_dir, own) = (stored.spec_dir(dir), stored.spec_path.file_name()?);
+        let included = stored.included.iter().map(|(path, text)| (spec_dir.join(path), text));
+        let mut files = [(spec_dir.join(own), &results.outline.spec_text)].into_iter().chain(included);
+        Some(files.find(|(path, text)| SourceFile::read(path).is_ok_and(|file| file.text != **text))?.0)
+    });
+    Ok(Loaded { datasets, outdated, edited_spec })
 }
 
 /// Returns false if the campaign cannot be written to now.
@@ -42,10 +45,10 @@ async fn correct(dir: &Path) -> Result<bool> {
 }
 
 impl Campaign {
-    pub async fn dataset(&self) -> Result<Dataset> {
+    pub async fn datasets(&self) -> Result<Vec<Dataset>> {
         let Self { plan, store, ledger, files, .. } = self;
         Source { outline: &plan.outline()?, graph: &plan.graph, store, ledger, files }
-            .dataset(None, false)
+            .datasets(None, false)
             .await
     }
 }

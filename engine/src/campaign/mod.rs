@@ -6,6 +6,7 @@ pub mod cancel;
 pub mod clean;
 pub mod closing;
 mod collect;
+mod detect;
 pub mod doctor;
 pub mod drive;
 pub mod explain;
@@ -40,7 +41,7 @@ use crate::model::ledger::{AttemptId, Change, Ledger};
 use crate::model::measure::Reading;
 use crate::model::records::Record;
 use crate::model::step::Slot;
-use crate::plan::{Plan, names};
+use crate::plan::Plan;
 use crate::readings::outputs::Outputs;
 use crate::results::repeats;
 use crate::results::selection::Selection;
@@ -161,7 +162,7 @@ impl Campaign {
 
     /// All the files that jobs need on the site.
     fn bundles(&self) -> Vec<&Bundle> {
-        let of_plugins = self.plan.plugins.values().map(|(plugin, _)| &plugin.files);
+        let of_plugins = self.plan.plugins().into_values().map(|plugin| &plugin.files);
         self.plan.pins.kept().into_iter().chain(of_plugins).chain([&*timer::SOURCE]).collect()
     }
 
@@ -195,7 +196,8 @@ impl Campaign {
 
     async fn wanted_repeats(&self) -> Result<Vec<WantedRepeats>> {
         repeats::wanted(
-            (&self.plan.graph, &self.plan.question()),
+            &self.plan.graph,
+            &self.plan.questions(),
             &self.ledger,
             self.analysis,
             Some(&self.store),
@@ -210,7 +212,7 @@ impl Campaign {
 
     /// The runs that `--only` selects, if it was given.
     fn select(&self, only: Option<&str>) -> Result<Option<HashSet<Slot>>> {
-        let only = Selection::parse("--only", only, &names::of_point(&self.plan.study))?;
+        let only = Selection::parse("--only", only, &self.plan.names_of_points())?;
         only.map(|only| only.slots(&self.plan, &self.ledger, self.analysis)).transpose()
     }
 

@@ -7,6 +7,7 @@ use crate::error::{Error, Result, SourceFile};
 use crate::model::value::{Params, Value};
 use crate::plan::{Draft, matrix};
 use crate::snapshot::resolve::Resolver;
+use crate::spec::Study;
 use crate::spec::document::{self, Content, Node};
 use crate::store::study::StoredStudy;
 
@@ -27,7 +28,7 @@ impl Campaign {
             }
         }
         let mut point = Params::new();
-        for axis in self.plan.study.steps().flat_map(|step| &step.axes) {
+        for axis in self.study_of(&given)?.steps().flat_map(|step| &step.axes) {
             let value = match (given.shift_remove(&axis.name), axis.values.as_slice()) {
                 // `2` is the value `2.0` or `"2"` where the axis lists that.
                 (Some(value), listed) => {
@@ -42,11 +43,22 @@ impl Campaign {
         Ok(point)
     }
 
+    /// The case that a point names, where there is a choice.
+    fn study_of(&self, point: &Params) -> Result<&Study> {
+        let is_named = |study: &&Study| {
+            self.plan.cases.len() == 1 || study.case.clone().map(Value::Text).as_ref() == point.get("case")
+        };
+        let found = self.plan.studies().find(is_named);
+        found.ok_or_else(|| {
+            Error::input("an added point must name one of the study's cases, as in case = \"NAME\"")
+        })
+    }
+
     /// Each point has a value for every axis. The files that the campaign has are kept as they are, whatever was edited.
     pub(super) async fn add_points(&mut self, points: Vec<Params>) -> Result<()> {
         let mut stored: StoredStudy = self.stored.clone();
         for point in points {
-            matrix::check_added(&self.plan.study, &point)?;
+            matrix::check_added(self.study_of(&point)?, &point)?;
             if !stored.added.contains(&point) {
                 stored.added.push(point);
             }
@@ -55,16 +67,16 @@ impl Campaign {
         let mut requests = draft.requests()?;
         requests.retain(|request, _| !stored.pins.0.contains_key(request));
         let mut resolver = Resolver {
-            study: &draft.study,
+            study: draft.first_study(),
             spec_dir: &spec_dir,
-            never: never_in_a_source(&stored, &draft.study, &spec_dir, &self.dir)?,
+            never: never_in_a_source(&stored, draft.first_study(), &spec_dir, &self.dir)?,
             previous: None,
             has_copies: false,
             checkouts: Vec::new(),
         };
         stored.pins.0.extend(resolver.resolve(requests, &self.site).await?.0);
         let _checkouts = resolver.checkouts;
-        stored.aliases = Some(self.plan.aliases.clone());
+        stored.aliases = Some(self.plan.aliases().clone());
         let plan = draft.finish(stored.pins.clone(), stored.aliases.clone())?;
 
         // A point that the site can never run would keep every later `resume` from starting.

@@ -15,6 +15,7 @@ use crate::model::files::{Entry, Origin};
 use crate::model::graph::Node;
 use crate::plan::Plan;
 use crate::plan::advice::Surroundings;
+use crate::plan::case::Case;
 use crate::plugin::Plugin;
 use crate::plugin::manifest::Manifest;
 use crate::scheduler;
@@ -31,6 +32,13 @@ const BASH_IS_TOO_OLD: i32 = 3;
 
 /// Keys are made with stand-ins for paths, so render one step with real ones, and have bash read the user's code.
 pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
+    for (case, points) in plan.ranges() {
+        check_scripts_of(plan, case, points.start, site).await?;
+    }
+    Ok(())
+}
+
+async fn check_scripts_of(plan: &Plan, case: &Case, first_point: u32, site: &Site) -> Result<()> {
     let root = site.campaign_dir.to_string_lossy();
     let at = StepPaths {
         root: if site.is_in_campaign_dir() { &root } else { "/site" },
@@ -39,27 +47,27 @@ pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
         repeat: 1,
         is_intact: &|_| true,
     };
-    let run = Step::new(plan, Node::Point(0), &at)?;
+    let run = Step::new(plan, Node::Point(first_point), &at)?;
     run.text()?;
-    let (study, recipe) = (&plan.study, &run.recipe);
+    let (study, recipe) = (&case.study, &run.recipe);
     let mut code = vec![(recipe.command.clone(), &study.run.step.command.place)];
     code.extend(study.run.before.iter().map(|before| (recipe.before.clone(), &before.place)));
     code.extend(study.run.after.iter().map(|after| (recipe.after.clone(), &after.place)));
     code.extend(study.site.setup.first().map(|setup| (recipe.environment.setup.clone(), &setup.place)));
     for definition in &study.definitions.0 {
-        let graph = &plan.graph;
+        let graph = &case.graph;
         let Some(first) =
             graph.prerequisite_indices().find(|index| graph.prerequisite(*index).name == definition.name)
         else {
             continue;
         };
-        let step = Step::new(plan, Node::Prerequisite(first), &at)?;
+        let step = Step::new(plan, Node::Prerequisite(plan.shared_index(case, first)), &at)?;
         step.text()?;
         code.push((step.recipe.command, &definition.step.command.place));
         if let Some(activate) = &definition.activate {
-            let setting = plan.prerequisite(first)?;
+            let setting = case.prerequisite(first)?;
             code.push((
-                activate.shell(&setting.located(&plan.symbolic_locations(&setting)))?,
+                activate.shell(&setting.located(&case.symbolic_locations(&setting)))?,
                 &activate.place,
             ));
         }
@@ -142,6 +150,7 @@ pub async fn check_plugins(
         let setting = plan.point(point)?;
         if wanted.len() >= MAX_CHECKS
             || plan
+                .case_of(&setting)
                 .plugins_of(&setting)?
                 .iter()
                 .all(|applied| checks(&applied.plugin.manifest).next().is_none())
@@ -182,7 +191,8 @@ pub async fn check_plugins(
     }
     let mut script = Script::new(&[CHECK_FUNCTIONS]).call("sr_begin_checks", [&root]);
     let names: BTreeSet<&String> = wanted.keys().map(|key| &key.0).collect();
-    for (plugin, _) in names.into_iter().filter_map(|name| plan.plugins.get(name)) {
+    let plugins = plan.plugins();
+    for plugin in names.into_iter().filter_map(|name| plugins.get(name.as_str())) {
         for entry in plugin.files.entries.iter().filter(|entry| entry.digest().is_some()) {
             let path = format!("{root}/{}/{}", plugin.files.folder(), entry.path);
             script.add_private(

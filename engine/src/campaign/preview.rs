@@ -1,11 +1,10 @@
 //! `plan`: what `run` would do, found without writing anything.
 
-use std::path::Path;
 use std::rc::Rc;
 
 use super::explain::{self, Reasons};
 use super::staging::Staged;
-use super::study::{ResolvedStudy, UnresolvedStudy};
+use super::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
 use super::{preflight, start, vanished};
 use crate::decide::batch::Batcher;
 use crate::decide::packing::{self, BatchPlan};
@@ -15,12 +14,16 @@ use crate::model::allocation::{Limits, NoLimits};
 use crate::model::graph::Node;
 use crate::model::ledger::{Batch, Change, Ledger};
 use crate::model::step::StepKind;
+use crate::model::value::Params;
+use crate::results::selection::Selection;
 use crate::scheduler;
 use crate::store::study::StoredStudy;
 use crate::store::{self, Store};
 
 pub struct Preview {
     pub study: ResolvedStudy,
+    /// Those that it uses.
+    pub site_values: Params,
     /// The campaign so far.
     earlier: Option<(StoredStudy, Store)>,
 }
@@ -48,14 +51,15 @@ impl Outlook {
 }
 
 impl Preview {
-    pub async fn open(spec: &Path, site: &str, dir: Option<&Path>) -> Result<Self> {
-        let (unresolved, mut earlier) = (UnresolvedStudy::read(spec, site, dir)?, None);
+    pub async fn open(choice: StudyChoice<'_>) -> Result<Self> {
+        let (unresolved, mut earlier) = (UnresolvedStudy::read(choice).await?, None);
         if store::is_campaign(&unresolved.dir) {
             let store = Store::open(&unresolved.dir).await?;
             earlier = Some((store.study().await?, store));
         }
+        let site_values = unresolved.site_values.clone();
         let (study, _) = unresolved.resolve(earlier.as_ref().map(|(stored, store)| (stored, store))).await?;
-        Ok(Self { study, earlier })
+        Ok(Self { study, site_values, earlier })
     }
 
     /// The graph of steps, for Graphviz.
@@ -67,21 +71,28 @@ impl Preview {
                 step if step.kind == StepKind::Build => format!("build\n{}", describe(node)),
                 step => format!("prepare {}\n{}", step.name, describe(node)),
             },
-            Node::Point(_) => format!("run × {}\n{}", plan.study.run.repeat.min, describe(node)),
+            Node::Point(_) => format!("run × {}\n{}", plan.study_of(node).run.repeat.min, describe(node)),
             Node::Results => "results".to_owned(),
-            Node::Analyze(step) => format!("analyze\n{}", plan.study.analyze.steps[step as usize].0),
+            Node::Analyze(step) => format!("analyze\n{}", plan.analyze_steps()[step as usize].0),
         })
     }
 
     /// A site that cannot be asked gives a warning, and is taken to be as it was.
-    pub async fn outlook(&self, with_reasons: bool) -> Result<Outlook> {
+    pub async fn outlook(&self, cases: &[String], with_reasons: bool) -> Result<Outlook> {
         let ResolvedStudy { plan, site, stored, .. } = &self.study;
         let (earlier, store) = self.earlier.as_ref().map(|(stored, store)| (stored, store)).unzip();
         let mut ledger = match store {
             Some(store) => store.ledger().await?,
             None => Ledger::default(),
         };
-        let request = start::request_for_all(plan, &ledger, store).await?;
+        let mut request = start::request_for_all(plan, &ledger, store).await?;
+        let chosen = Selection::parse(
+            "--case",
+            start::selecting(plan, None, cases)?.as_deref(),
+            &plan.names_of_points(),
+        )?;
+        request.selected =
+            chosen.map(|chosen| chosen.slots(plan, &ledger, plan.analysis_key())).transpose()?;
         let mut warnings = preflight::advice(plan, site)?;
         let due = self.due(&mut ledger, &request, &mut warnings).await?;
         let mut limits: Rc<dyn Limits> = Rc::new(NoLimits);

@@ -161,7 +161,7 @@ struct StudyFiles {
 impl StudyFiles {
     fn of(dir: &Path) -> Option<Self> {
         let stored = StoredStudy::read_copy(dir).ok()?;
-        let study = stored.parse().ok()?;
+        let study = stored.parse().ok()?.into_iter().next()?;
         Some(Self { dir: dir.to_owned(), spec_dir: stored.spec_dir(dir), stored, study })
     }
 
@@ -185,6 +185,10 @@ impl StudyFiles {
                 "the study's spec",
                 vec![spec.clone(), self.spec_dir.join(spec.file_name().unwrap_or_default())],
             ),
+            (
+                "included in the study's spec",
+                self.stored.included.keys().map(|path| self.spec_dir.join(path)).collect(),
+            ),
             ("your list of sites", config_dir().map(|dir| dir.join("sites.toml")).into_iter().collect()),
             ("a campaign's own file", vec![self.dir.join(store::DATABASE), self.dir.join(store::STUDY_COPY)]),
         ];
@@ -196,7 +200,7 @@ impl StudyFiles {
                     ("part of a plugin", vec![folder.clone(), self.spec_dir.join("plugins").join(name)])
                 }
                 (Request::Input(pattern), _) => ("an input of the study", found(pattern)),
-                (Request::RemoteInput(pattern), _) if self.is_local() => {
+                (Request::RemoteInput(pattern) | Request::Image(pattern), _) if self.is_local() => {
                     ("an input of the study", found(pattern))
                 }
                 (Request::Program { path, libraries, .. }, Pin::Program(program)) => {

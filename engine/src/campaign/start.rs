@@ -6,15 +6,16 @@ use std::rc::Rc;
 
 use super::collect::Collector;
 use super::drive::{Driver, Listener};
-use super::study::{ResolvedStudy, UnresolvedStudy};
+use super::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
 use super::watch::Watcher;
 use super::{Campaign, explain, locate, preflight, vanished};
 use crate::decide::ready::{self, RunRequest};
 use crate::decide::turn::Options;
 use crate::error::{Error, Result, count};
 use crate::model::allocation::Limits;
+use crate::model::graph::Node;
 use crate::model::ledger::{Attempt, Change, Ledger, Withdrawal};
-use crate::plan::{Plan, names};
+use crate::plan::Plan;
 use crate::results::repeats;
 use crate::results::selection::Selection;
 use crate::store::lease::Lease;
@@ -25,6 +26,7 @@ use crate::store::{self, Store};
 pub struct Flags {
     pub detach: bool,
     pub jobs: Option<u32>,
+    pub cases: Vec<String>,
     pub only: Option<String>,
     pub redo: Option<String>,
     pub max_fails: Option<u32>,
@@ -48,10 +50,14 @@ impl<'a> Asked<'a> {
             );
             return Err(Error::input("--jobs is for direct sites").help(help));
         }
-        let names = names::of_point(&plan.study);
+        let names = plan.names_of_points();
         Ok(Self {
             flags,
-            only: Selection::parse("--only", flags.only.as_deref(), &names)?,
+            only: Selection::parse(
+                "--only",
+                selecting(plan, flags.only.as_deref(), &flags.cases)?.as_deref(),
+                &names,
+            )?,
             redo: Selection::parse("--redo", flags.redo.as_deref(), &names)?,
         })
     }
@@ -74,6 +80,11 @@ impl<'a> Asked<'a> {
     }
 }
 
+/// The expression that stands for `--only` and `--case` together.
+pub(super) fn selecting(plan: &Plan, only: Option<&str>, cases: &[String]) -> Result<Option<String>> {
+    Selection::with_cases(only, cases, plan.studies().filter_map(|study| study.case.as_deref()))
+}
+
 /// What `run` asks for when no flag is given.
 pub(super) async fn request_for_all(
     plan: &Plan,
@@ -82,21 +93,15 @@ pub(super) async fn request_for_all(
 ) -> Result<RunRequest> {
     let mut request = RunRequest::default();
     request.set_repeats(
-        &repeats::wanted((&plan.graph, &plan.question()), ledger, plan.analysis_key(), store).await?,
+        &repeats::wanted(&plan.graph, &plan.questions(), ledger, plan.analysis_key(), store).await?,
     );
     request.excuse(ledger);
     Ok(request)
 }
 
 /// Brings the campaign's study up to date with the spec, and returns the driver that does the rest.
-pub async fn run(
-    spec: &Path,
-    site: &str,
-    dir: Option<&Path>,
-    flags: &Flags,
-    listener: &mut dyn Listener,
-) -> Result<Driver> {
-    let unresolved = UnresolvedStudy::read(spec, site, dir)?;
+pub async fn run(choice: StudyChoice<'_>, flags: &Flags, listener: &mut dyn Listener) -> Result<Driver> {
+    let (unresolved, StudyChoice { spec, dir, .. }) = (UnresolvedStudy::read(choice).await?, choice);
     if !store::is_campaign(&unresolved.dir) {
         let (study, _checkouts) = unresolved.resolve(None).await?;
         Asked::new(flags, &study.plan)?;
@@ -212,10 +217,14 @@ async fn begin(
     let (request, set_aside) = asked.request(&campaign.plan, &campaign.ledger, Some(&campaign.store)).await?;
     campaign.commit(set_aside).await?;
     let removed = {
-        let (exists, max) = (campaign.step_exists(), campaign.plan.study.run.repeat.max);
-        campaign
-            .ledger
-            .withdrawals(Withdrawal::Release, |attempt| !exists(attempt.slot) || attempt.slot.repeat > max)
+        let exists = campaign.step_exists();
+        let max = |attempt: &Attempt| {
+            Some(campaign.plan.study_of(Node::Point(campaign.point_of(attempt.slot)?)).run.repeat.max)
+        };
+        let is_removed = |attempt: &Attempt| {
+            !exists(attempt.slot) || max(attempt).is_some_and(|max| attempt.slot.repeat > max)
+        };
+        campaign.ledger.withdrawals(Withdrawal::Release, is_removed)
     };
     if !removed.is_empty() {
         listener.note(&format!("Cancelling {} that the edit removed.", count(removed.len(), "queued step")));

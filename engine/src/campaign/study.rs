@@ -1,18 +1,22 @@
 //! A study made ready for a campaign, from its spec file or from what the campaign stored. Writes nothing.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::detect;
 use super::locate::{CAMPAIGNS, absolute, folder_of};
 use crate::error::{Error, Result, SourceFile};
 use crate::model::files::Pins;
+use crate::model::value::Params;
 use crate::plan::keys::Aliases;
-use crate::plan::{Draft, Plan};
+use crate::plan::{Draft, Plan, in_case};
 use crate::plugin::find::config_dir;
 use crate::scheduler;
 use crate::snapshot::resolve::Resolver;
-use crate::spec::Study;
+use crate::spec::site::local_path;
+use crate::spec::{Spec, Study};
 use crate::store::study::StoredStudy;
 use crate::store::{self, Store};
 use crate::transport::Site;
@@ -27,12 +31,25 @@ pub struct ResolvedStudy {
 /// A spec that is checked as far as it can be without its files, and where its campaign belongs.
 pub struct UnresolvedStudy {
     pub dir: PathBuf,
+    /// Those that it uses.
+    pub site_values: Params,
     draft: Draft,
     stored: StoredStudy,
 }
 
+/// How a command names a study.
+#[derive(Clone, Copy)]
+pub struct StudyChoice<'a> {
+    pub spec: &'a Path,
+    pub site: &'a str,
+    pub dir: Option<&'a Path>,
+    /// The values of `--set`.
+    pub settings: &'a [String],
+}
+
 impl UnresolvedStudy {
-    pub fn read(spec: &Path, site: &str, dir: Option<&Path>) -> Result<Self> {
+    pub async fn read(choice: StudyChoice<'_>) -> Result<Self> {
+        let spec = choice.spec;
         if spec.is_dir() {
             let advice = if store::is_campaign(spec) {
                 "a campaign goes on with `scalerun resume`"
@@ -41,31 +58,38 @@ impl UnresolvedStudy {
             };
             return Err(Error::input(format!("{} is a folder, not a spec", spec.display())).help(advice));
         }
-        Self::of(&SourceFile::read(spec)?, spec, site, dir)
+        Self::of(&SourceFile::read(spec)?, choice).await
     }
 
-    /// `spec` is where the text is taken to be.
-    pub fn of(
-        file: &std::sync::Arc<SourceFile>,
-        spec: &Path,
-        site: &str,
-        dir: Option<&Path>,
-    ) -> Result<Self> {
+    /// The choice's `spec` is where the text is taken to be.
+    pub async fn of(file: &std::sync::Arc<SourceFile>, choice: StudyChoice<'_>) -> Result<Self> {
+        let StudyChoice { spec, site, dir, settings } = choice;
         let sites = config_dir()
             .map(|dir| dir.join("sites.toml"))
             .filter(|path| path.exists())
             .map(|path| SourceFile::read(&path))
             .transpose()?;
-        let draft = Draft::new(Study::parse(file, sites.as_ref(), site, &scheduler::rules())?, &[])?;
+        let mut included = BTreeMap::new();
+        let mut read = |path: &str| {
+            let file = SourceFile::read(&local_path(spec.parent().unwrap_or(spec), path))?;
+            included.insert(path.to_owned(), file.text.clone());
+            Ok(file)
+        };
+        let parsed = Spec::parse((file, settings, &mut read), sites.as_ref(), site, &scheduler::rules())?;
         let spec_dir = folder_of(spec)?;
         let dir = absolute(
-            &dir.map_or_else(|| spec_dir.join(CAMPAIGNS).join(&draft.study.name).join(site), Path::to_owned),
+            &dir.map_or_else(|| spec_dir.join(CAMPAIGNS).join(&parsed.name).join(site), Path::to_owned),
         )?;
         if dir.is_file() || dir == spec_dir {
             return Err(Error::input(format!("{} cannot hold a campaign", dir.display()))
                 .help("give --dir a folder of its own"));
         }
         super::protected::check_new_campaign(&dir)?;
+        let earlier = StoredStudy::read_copy(&dir).ok().and_then(|earlier| earlier.detected);
+        let detected =
+            detect::detect(&parsed, &Site::new(&parsed.site, &spec_dir, &dir), &spec_dir, earlier).await?;
+        let values_used = detect::mentioned(&parsed, &spec_dir);
+        let draft = Draft::new(parsed.studies(&detected.clone().unwrap_or_default().values)?, &[])?;
         let stored = StoredStudy {
             id: format!("{:08x}", rand::random::<u32>()),
             seed: u64::from(rand::random::<u32>()),
@@ -76,8 +100,14 @@ impl UnresolvedStudy {
             pins: Pins::default(),
             aliases: Some(Aliases::default()),
             added: Vec::new(),
+            settings: settings.to_vec(),
+            included,
+            detected,
         };
-        Ok(Self { dir, draft, stored })
+        let mut site_values = draft.first_study().site_values.values.clone();
+        site_values
+            .retain(|name, _| name.strip_prefix("site.").is_some_and(|name| values_used.contains(name)));
+        Ok(Self { dir, site_values, draft, stored })
     }
 
     /// `earlier` is what the campaign holds so far. The checkouts must outlive the storing of the study.
@@ -86,7 +116,7 @@ impl UnresolvedStudy {
         earlier: Option<(&StoredStudy, &Store)>,
     ) -> Result<(ResolvedStudy, Vec<TempDir>)> {
         let (earlier, store) = earlier.unzip();
-        let Self { dir, mut draft, mut stored } = self;
+        let Self { dir, mut draft, mut stored, .. } = self;
         if let Some(earlier) = earlier {
             if earlier.site != stored.site {
                 return Err(Error::input(format!(
@@ -99,22 +129,22 @@ impl UnresolvedStudy {
             (stored.id, stored.seed) = (earlier.id.clone(), earlier.seed);
             stored.aliases = match &earlier.aliases {
                 Some(aliases) => Some(aliases.clone()),
-                None => Some(earlier.plan()?.aliases),
+                None => Some(earlier.plan()?.aliases().clone()),
             };
             if !earlier.added.is_empty() {
                 stored.added = earlier.added.clone();
-                draft = Draft::new(draft.study, &stored.added)?;
+                draft = Draft::new(draft.into_studies(), &stored.added)?;
             }
         }
         let spec_dir = stored.spec_path.parent().unwrap_or(&dir).to_owned();
-        let site = Site::new(&draft.study.site, &spec_dir, &dir);
-        let never = never_in_a_source(&stored, &draft.study, &spec_dir, &dir)?;
+        let site = Site::new(&draft.first_study().site, &spec_dir, &dir);
+        let never = never_in_a_source(&stored, draft.first_study(), &spec_dir, &dir)?;
         let previous = earlier.map(|earlier| &earlier.pins);
         let has_copies = previous.is_some_and(|pins| {
             pins.kept().iter().all(|bundle| bundle.on_site || dir.join(bundle.folder()).exists())
         });
         let mut resolver = Resolver {
-            study: &draft.study,
+            study: draft.first_study(),
             spec_dir: &spec_dir,
             never,
             previous,
@@ -127,10 +157,15 @@ impl UnresolvedStudy {
         if earlier.is_none_or(|earlier| earlier.json() != stored.json()) {
             if let Some(store) = store {
                 let known = store.keys().await?;
-                plan.adopt(known.iter().map(|record| (record.key, record.identity.as_str())))?;
-                stored.aliases = Some(plan.aliases.clone());
+                plan = plan.adopt(&Vec::from_iter(
+                    known.iter().map(|record| (record.key, record.identity.as_str())),
+                ))?;
+                stored.aliases = Some(plan.aliases().clone());
             }
-            super::reading::foresight::check_analysis(&plan).await?;
+            for case in &plan.cases {
+                let checked = super::reading::foresight::check_analysis(case).await;
+                checked.map_err(|error| in_case(error, case.study.case.as_deref()))?;
+            }
             super::preflight::check_scripts(&plan, &site).await?;
         }
         Ok((ResolvedStudy { dir, stored, plan, site }, checkouts))
@@ -145,6 +180,7 @@ pub(super) fn never_in_a_source(
     dir: &Path,
 ) -> Result<Vec<PathBuf>> {
     let mut never = vec![stored.spec_path.clone(), spec_dir.join(CAMPAIGNS), dir.to_owned()];
+    never.extend(stored.included.keys().filter_map(|path| absolute(&spec_dir.join(path)).ok()));
     if let (None, Some(workdir)) = (&study.site.ssh, &study.site.workdir) {
         never.push(absolute(&workdir.local(spec_dir))?);
     }

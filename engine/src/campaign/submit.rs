@@ -93,10 +93,11 @@ async fn send_files(campaign: &Campaign, workplace: Option<&str>) -> Result<()> 
         let script = Script::new(&[timer::FUNCTIONS]).call("sr_find_timer", [&root, &timer::SOURCE.folder()]);
         site.run("build the timer", &script).await?;
     }
-    let remote_input = plan.study.run.inputs.iter().find_map(|input| match &input.origin {
-        InputOrigin::Path(located) if located.remote => Some(&located.path.place),
-        _ => None,
-    });
+    let remote_input =
+        plan.studies().flat_map(|study| &study.run.inputs).find_map(|input| match &input.origin {
+            InputOrigin::Path(located) if located.remote => Some(&located.path.place),
+            _ => None,
+        });
     match remote_input {
         Some(place) => on_site::stamp_inputs(site, &plan.pins, &root, place).await,
         None => Ok(()),

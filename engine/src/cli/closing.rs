@@ -2,7 +2,7 @@
 
 use super::{failures, note, print, say, shown, suggestion, warn};
 use crate::campaign::Campaign;
-use crate::campaign::closing::{current_report, replace_report};
+use crate::campaign::closing::{ClosingPart, current_report, replace_report};
 use crate::campaign::drive::Driver;
 use crate::campaign::status::Summary;
 use crate::error::{Exit, Result, count};
@@ -19,20 +19,29 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     let Summary { tally: whole, failures } = campaign.summarize(&request.repeats).await?;
-    let (closing, dataset) = campaign.close().await?;
+    let (closing, datasets) = campaign.close().await?;
     let mut steps_failed = false;
+    let is_wanted = |point: u32| {
+        (1..=request.repeats[point as usize])
+            .any(|repeat| request.wants(campaign.plan.graph.slot_of_run(point, repeat)))
+    };
+    let chosen = || {
+        campaign
+            .plan
+            .ranges()
+            .zip(&closing.parts)
+            .filter(|((_, points), part)| part.case.is_none() || points.clone().any(is_wanted))
+    };
+    let misses_a_reference =
+        closing.parts.iter().flat_map(|part| &part.missed).any(|point| is_wanted(*point));
     if whole.runs.of(|state| state == State::Succeeded) > 0 {
-        print(|out| out.write_all(closing.table.as_bytes()))?;
-        closing.notes.iter().for_each(note);
-        if !closing.findings.is_empty() {
-            let lines = Vec::from_iter(closing.findings.iter().map(|finding| fitted(finding)));
-            say(format_args!("\n{}", lines.join("\n")))?;
+        for (number, (_, part)) in chosen().enumerate() {
+            show(part, number == 0)?;
         }
-        closing.doubts.iter().for_each(warn);
         if request.halted.is_none()
-            && let Some(dataset) = &dataset
+            && let Some(datasets) = &datasets
         {
-            steps_failed = !analyze(campaign, dataset).await?;
+            steps_failed = !analyze(campaign, datasets).await?;
         }
     }
     let (selected, failures) = match request.selected {
@@ -49,7 +58,7 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));
     // The runs are safe, and their outcome is what the exit status tells.
     let written = current_report(&campaign.dir, &closing.stamp).map(Ok);
-    match written.or_else(|| Some(replace_report(&campaign.dir, dataset.as_ref()?))) {
+    match written.or_else(|| Some(replace_report(&campaign.dir, datasets.as_ref()?))) {
         Some(Ok(path)) => note(format_args!("Report: {}", shown(&path))),
         Some(Err(error)) => warn(format_args!("no report: {}", error.message)),
         None => {}
@@ -60,6 +69,9 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     if !failures.is_empty() {
         next("logs --failed", "the whole output");
     }
+    if misses_a_reference {
+        next("results --view references", "a reference is missed");
+    }
     failures::advise_on_invalid(&whole.runs);
     match whole.runs.of(|state| state != State::Succeeded && state != State::Invalid) {
         0 => next("results", "every metric; --view scaling, variants and more"),
@@ -68,8 +80,23 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
             &format!("tries the {} without a result; after an edit, use `run`", count(missing, "run")),
         ),
     }
-    let is_complete = selected.runs.of(|state| state != State::Succeeded) == 0 && !steps_failed;
+    let is_complete =
+        selected.runs.of(|state| state != State::Succeeded) == 0 && !steps_failed && !misses_a_reference;
     Ok(if is_complete { Exit::Done } else { Exit::Failed })
+}
+
+fn show(part: &ClosingPart, is_first: bool) -> Result<()> {
+    if let Some(case) = &part.case {
+        say(format_args!("{}== case {case} ==", if is_first { "" } else { "\n" }))?;
+    }
+    print(|out| out.write_all(part.table.as_bytes()))?;
+    part.notes.iter().for_each(note);
+    if !part.findings.is_empty() {
+        let lines = Vec::from_iter(part.findings.iter().map(|finding| fitted(finding)));
+        say(format_args!("\n{}", lines.join("\n")))?;
+    }
+    part.doubts.iter().for_each(warn);
+    Ok(())
 }
 
 /// Wrapped to `COLUMNS` or the terminal. In a pipe or a log a finding stays one line, to be searched.
@@ -80,14 +107,14 @@ fn fitted(sentence: &str) -> String {
 }
 
 /// Returns whether every step succeeded.
-async fn analyze(campaign: &Campaign, dataset: &Dataset) -> Result<bool> {
-    let outcomes = campaign.analyze(dataset).await?;
+async fn analyze(campaign: &Campaign, datasets: &[Dataset]) -> Result<bool> {
+    let outcomes = campaign.analyze(datasets).await?;
     for (step, status) in outcomes.iter().filter_map(|step| Some((step, step.status?))) {
         let verdict = if status.success() { "ran".to_owned() } else { format!("failed ({status})") };
         note(format_args!("The analyze step {} {verdict} in {}", step.name, shown(&step.dir)));
         Outputs::of(step.dir.clone()).tail(20).lines().for_each(|line| note(format_args!("  | {line}")));
     }
-    for (name, _) in &campaign.plan.study.analyze.steps[outcomes.len()..] {
+    for (name, _) in &campaign.plan.analyze_steps()[outcomes.len()..] {
         note(format_args!("The analyze step {name} waits for the one that failed."));
     }
     Ok(outcomes.iter().all(|step| step.status.is_none_or(|status| status.success())))
@@ -103,11 +130,14 @@ fn detached(campaign: &Campaign, driver: &Driver) {
         count(live(StepKind::Run), "run"),
         campaign.site.name
     ));
-    let study = &campaign.plan.study;
+    let plan = &campaign.plan;
     let needs = [
         (held_back.steps > 0, format!("{} over the submit limit", count(held_back.runs, "run"))),
-        (study.run.repeat.precision.is_some(), "further adaptive rounds".to_owned()),
-        (!study.analyze.steps.is_empty(), "the analyze steps".to_owned()),
+        (
+            plan.studies().any(|study| study.run.repeat.precision.is_some()),
+            "further adaptive rounds".to_owned(),
+        ),
+        (!plan.analyze_steps().is_empty(), "the analyze steps".to_owned()),
         (true, "any retries".to_owned()),
     ];
     let needs: Vec<String> = needs.into_iter().filter(|need| need.0).map(|need| need.1).collect();

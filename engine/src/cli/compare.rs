@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Which, note, results, suggestion, warn};
-use crate::analysis::compare::matching;
-use crate::analysis::{self, words};
+use super::{Cases, Which, note, results, suggestion, warn};
+use crate::analysis::compare::{compare_cases, matching};
+use crate::analysis::words;
 use crate::error::{Error, Exit, Result};
 use crate::output::{self, Format};
 use crate::spec::units;
@@ -20,6 +20,8 @@ pub struct Arguments {
     /// Which of a spec's campaigns, if it has run on several sites
     #[arg(long)]
     site: Option<String>,
+    #[command(flatten)]
+    cases: Cases,
     /// The least change that counts
     #[arg(long, default_value = "5%", value_parser = units::percentage)]
     threshold: f64,
@@ -49,9 +51,15 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         return Err(Error::input(format!("both specs lead to the campaign {}", super::shown(a)))
             .help("give each spec its own `name`, and run them"));
     }
-    let (old, new) = (results::load(a, None, false).await?, results::load(b, None, false).await?);
-    matching::check_ignored(&old, &new, &arguments.ignore)?;
-    let comparison = analysis::compare(&old, &new, arguments.threshold, &arguments.ignore);
+    let chosen = (None, arguments.cases.names.as_slice());
+    let (old, new) = (results::load(a, chosen, false).await?, results::load(b, chosen, false).await?);
+    let pairs = || old.iter().flat_map(|old| new.iter().map(move |new| (old, new)));
+    for name in &arguments.ignore {
+        let checks = pairs().map(|(old, new)| matching::check_ignored(old, new, std::slice::from_ref(name)));
+        checks.reduce(Result::or).unwrap_or(Ok(()))?;
+    }
+    let comparison = compare_cases(&old, &new, arguments.threshold, &arguments.ignore)
+        .ok_or_else(|| Error::input("the two campaigns have no case in common"))?;
     let path = arguments.output.as_deref();
     let format = arguments.format.unwrap_or_else(|| results::format_of(path));
     results::deliver(path, &dirs, format, |out| output::write_comparison(&comparison, format, out))?;
@@ -66,7 +74,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     match comparison.counts.compared {
         0 => {
             let error = Error::input("no point has a result in both campaigns, so nothing was compared");
-            Err(match matching::never_equal(&old, &new, &arguments.ignore).join(",") {
+            Err(match matching::never_equal(&old[0], &new[0], &arguments.ignore).join(",") {
                 names if names.is_empty() => error,
                 names => error
                     .help(format!("they share no value of {names}; --ignore {names} matches them anyway")),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::progress::Progress;
-use super::{failures, say};
+use super::{Settings, failures, say};
 use crate::campaign::doctor::{self, Finding, Severity};
 use crate::error::{Exit, Result};
 
@@ -16,6 +16,8 @@ pub struct Arguments {
     /// local, slurm, or a site of the study or of sites.toml
     #[arg(long, default_value = "local")]
     site: String,
+    #[command(flatten)]
+    settings: Settings,
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
@@ -34,7 +36,12 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         };
         say(format_args!("{word:<8} {}", text.replace('\n', "\n         ")))
     };
-    doctor::examine(arguments.study.as_deref(), &arguments.site, &mut show, &mut Progress::new(true, true))
-        .await?;
+    doctor::examine(
+        arguments.study.as_deref(),
+        (&arguments.site, &arguments.settings.set),
+        &mut show,
+        &mut Progress::new(true, true),
+    )
+    .await?;
     Ok(exit)
 }

@@ -28,6 +28,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::campaign::locate;
+use crate::campaign::study::StudyChoice;
 use crate::error::{Error, Exit, Result, count};
 
 /// Declare a scalability study in TOML, run it here, through Slurm or over SSH, and get the answer.
@@ -118,6 +119,33 @@ struct StudyArguments {
     /// The campaign's folder [default: campaigns/NAME/SITE beside the spec]
     #[arg(long)]
     dir: Option<PathBuf>,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Args)]
+struct Settings {
+    /// A key of the spec with a TOML value, as if edited in: 'run.matrix.threads=[1, 2]'; may be given several times
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+#[derive(Args)]
+struct Cases {
+    /// Only this one of the study's cases; may be given several times
+    #[arg(long = "case", value_name = "NAME")]
+    names: Vec<String>,
+}
+
+impl StudyArguments {
+    fn choice(&self) -> StudyChoice<'_> {
+        StudyChoice {
+            spec: &self.study,
+            site: &self.site,
+            dir: self.dir.as_deref(),
+            settings: &self.settings.set,
+        }
+    }
 }
 
 #[derive(Args)]

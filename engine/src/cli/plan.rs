@@ -1,14 +1,17 @@
 //! `plan`.
 
+use std::sync::Arc;
+
 use clap::Args;
 use serde_json::json;
 
-use super::{StudyArguments, say, shown, warn};
+use super::{Cases, StudyArguments, say, shown, warn};
 use crate::campaign::preview::{Outlook, Preview};
 use crate::campaign::study::ResolvedStudy;
 use crate::decide::packing::BatchPlan;
 use crate::error::{Exit, Result, count};
 use crate::model::step::StepKind::{Build, Prepare, Run};
+use crate::model::value::Value;
 
 const POINTS_SHOWN: usize = 24;
 
@@ -16,6 +19,8 @@ const POINTS_SHOWN: usize = 24;
 pub struct Arguments {
     #[command(flatten)]
     study: StudyArguments,
+    #[command(flatten)]
+    cases: Cases,
     /// The counts, as JSON
     #[arg(long, group = "form")]
     json: bool,
@@ -28,12 +33,12 @@ pub struct Arguments {
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let StudyArguments { study, site, dir } = &arguments.study;
-    let preview = Preview::open(study, site, dir.as_deref()).await?;
+    let preview = Preview::open(arguments.study.choice()).await?;
     if arguments.dot {
         return say(preview.dot()).map(|()| Exit::Done);
     }
-    let (outlook, graph) = (preview.outlook(!arguments.json).await?, &preview.study.plan.graph);
+    let (outlook, graph) =
+        (preview.outlook(&arguments.cases.names, !arguments.json).await?, &preview.study.plan.graph);
     if arguments.json {
         let mut counts = json!({
             "points": graph.point_keys.len(), "builds": graph.count(Build), "runs": outlook.runs,
@@ -44,24 +49,25 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             counts["prepared"] = graph.count(Prepare).into();
             counts["pending_prepared"] = outlook.due(Prepare).into();
         }
+        if !preview.site_values.is_empty() {
+            counts["site_values"] = json!(preview.site_values);
+        }
         return say(counts).map(|()| Exit::Done);
     }
     outlook.warnings.iter().for_each(warn);
     if arguments.scripts {
         preview.scripts(outlook, |text| say(text)).await?;
     } else {
-        say([describe_study(&preview.study, &outlook)?, describe_work(&preview.study, &outlook)?]
+        say([describe_study(&preview, &outlook)?, describe_work(&preview.study, &outlook)?]
             .concat()
             .join("\n"))?;
     }
     Ok(Exit::Done)
 }
 
-fn describe_study(
-    ResolvedStudy { plan, site, .. }: &ResolvedStudy,
-    outlook: &Outlook,
-) -> Result<Vec<String>> {
-    let (points, repeat) = (plan.graph.point_keys.len(), plan.study.run.repeat);
+fn describe_study(preview: &Preview, outlook: &Outlook) -> Result<Vec<String>> {
+    let ResolvedStudy { plan, site, stored, .. } = &preview.study;
+    let points = plan.graph.point_keys.len();
     let mut lines = vec![format!(
         "{} on site {}: {}, {}, {}",
         plan.study.name,
@@ -70,17 +76,34 @@ fn describe_study(
         super::prerequisites(plan.graph.count(Prepare), plan.graph.count(Build)),
         count(outlook.runs, "run")
     )];
-    if plan.study.steps().any(|step| !step.axes.is_empty()) {
-        for point in plan.points().take(POINTS_SHOWN) {
-            lines.push(format!("  {}", plan.point(point)?.describe()));
+    if !preview.site_values.is_empty() {
+        let is_detected = |name: &str| {
+            stored
+                .detected
+                .iter()
+                .any(|detected| detected.values.contains_key(name.trim_start_matches("site.")))
+        };
+        let value = |(name, value): (&Arc<str>, &Value)| {
+            format!("{name} = {:.200}{}", value.literal(), if is_detected(name) { " (detected)" } else { "" })
+        };
+        lines.push(format!("With {}", Vec::from_iter(preview.site_values.iter().map(value)).join(", ")));
+    }
+    let shown = (POINTS_SHOWN / plan.cases.len()).max(2);
+    for (case, points) in plan.ranges() {
+        if case.study.steps().any(|step| !step.axes.is_empty()) {
+            for point in points.clone().take(shown) {
+                lines.push(format!("  {}", plan.point(point)?.describe()));
+            }
         }
+        lines.extend((points.len() > shown).then(|| format!("  and {} more", points.len() - shown)));
     }
-    if points > POINTS_SHOWN {
-        lines.push(format!("  and {} more", points - POINTS_SHOWN));
-    }
-    if repeat.precision.is_some() {
-        lines.push(format!("Points that stay noisy get up to {} repeats.", repeat.max));
-    }
+    let adaptive = plan.studies().map(|study| study.run.repeat).filter(|repeat| repeat.precision.is_some());
+    lines.extend(
+        adaptive
+            .map(|repeat| repeat.max)
+            .max()
+            .map(|max| format!("Points that stay noisy get up to {max} repeats.")),
+    );
     if outlook.live > 0 {
         lines.push(format!("{} under way at the last look.", count(outlook.live, "step")));
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{Which, note, print, suggestion, warn};
+use super::{Cases, Which, note, print, suggestion, warn};
 use crate::analysis::{self, View};
 use crate::campaign::load::{self, Loaded};
 use crate::campaign::protected;
@@ -32,6 +32,8 @@ pub struct Arguments {
     /// Only the runs for which this expression holds
     #[arg(long, value_name = "EXPR")]
     only: Option<String>,
+    #[command(flatten)]
+    cases: Cases,
     /// Add the results that edits and --redo have replaced
     #[arg(long)]
     history: bool,
@@ -45,17 +47,21 @@ fn formats() -> clap::builder::PossibleValuesParser {
     Format::value_variants().iter().filter_map(Format::to_possible_value).chain([extra_p]).into()
 }
 
-/// What a campaign's database holds, without asking its site.
-pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Dataset> {
-    let Loaded { dataset, outdated, edited_spec } = load::load(dir, only, history).await?;
+/// What a campaign's database holds for each case, without asking its site. `chosen` are `--only` and `--case`.
+pub async fn load(dir: &Path, chosen: (Option<&str>, &[String]), history: bool) -> Result<Vec<Dataset>> {
+    let Loaded { datasets, outdated, edited_spec } = load::load(dir, chosen, history).await?;
     if outdated > 0 {
         warn(format_args!(
             "an earlier scalerun read {}, and a parser was mended since; a copy that can be written to gets them read again",
             count(outdated, "run")
         ));
     }
-    let uncollected =
-        dataset.points.iter().flat_map(|point| &point.runs).filter(|run| run.outcome.state.is_live()).count();
+    let uncollected = datasets
+        .iter()
+        .flat_map(|dataset| &dataset.points)
+        .flat_map(|point| &point.runs)
+        .filter(|run| run.outcome.state.is_live())
+        .count();
     if uncollected > 0 {
         warn(format_args!(
             "{} under way or still uncollected; `{}` collects those that have ended",
@@ -69,7 +75,7 @@ pub async fn load(dir: &Path, only: Option<&str>, history: bool) -> Result<Datas
             super::shown(&spec)
         ));
     }
-    Ok(dataset)
+    Ok(datasets)
 }
 
 /// To the file, or else to stdout. `dirs` are the campaigns that it is about.
@@ -115,16 +121,17 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     }
     let (dirs, mut datasets) = (arguments.which.locate(&arguments.campaigns)?, Vec::new());
     for dir in &dirs {
-        datasets.push(load(dir, arguments.only.as_deref(), arguments.history).await?);
+        datasets
+            .push(load(dir, (arguments.only.as_deref(), &arguments.cases.names), arguments.history).await?);
     }
     if name == Some(EXTRA_P) {
-        let mut bytes = Vec::new();
+        let (mut bytes, datasets) = (Vec::new(), Vec::from_iter(datasets.into_iter().flatten()));
         output::extrap::write(&datasets, &mut bytes).map_err(Error::input)?;
         datasets.iter().filter_map(analysis::exclusion::note).for_each(note);
         return deliver(path, &dirs, Format::Json, |out| out.write_all(&bytes)).map(|()| Exit::Done);
     }
     let format = name.and_then(|name| Format::from_str(name, false).ok()).unwrap_or_else(|| format_of(path));
-    let table = analysis::view(arguments.view.unwrap_or_default(), &datasets);
+    let table = analysis::view_of_campaigns(arguments.view.unwrap_or_default(), &datasets);
     deliver(path, &dirs, format, |out| output::write(&table, format, out))?;
     table.notes.iter().for_each(note);
     Ok(Exit::Done)

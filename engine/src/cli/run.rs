@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::progress::Progress;
-use super::{CampaignArguments, StudyArguments, closing, note, suggestion};
+use super::{CampaignArguments, Cases, StudyArguments, closing, note, suggestion};
 use crate::campaign::drive::Driver;
 use crate::campaign::start;
 use crate::error::{Exit, Result};
@@ -42,6 +42,8 @@ struct Flags {
     /// Steps side by side on a direct site; more than 1 disturbs timings [default: 1]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     jobs: Option<u32>,
+    #[command(flatten)]
+    cases: Cases,
     /// Only the runs for which this expression holds, as in 'threads <= 8'
     #[arg(long, value_name = "EXPR")]
     only: Option<String>,
@@ -55,15 +57,15 @@ struct Flags {
 
 impl Flags {
     fn with_redo(self, redo: Option<String>) -> start::Flags {
-        let Self { detach, jobs, only, max_fails, take_over } = self;
-        start::Flags { detach, jobs, only, redo, max_fails, take_over }
+        let Self { detach, jobs, cases, only, max_fails, take_over } = self;
+        start::Flags { detach, jobs, cases: cases.names, only, redo, max_fails, take_over }
     }
 }
 
 pub async fn run(RunArguments { study, flags, redo, yes }: RunArguments) -> Result<Exit> {
-    let (flags, StudyArguments { study, site, dir }) = (flags.with_redo(redo), study);
+    let flags = flags.with_redo(redo);
     let mut progress = Progress::new(flags.detach, yes);
-    let driver = start::run(&study, &site, dir.as_deref(), &flags, &mut progress).await?;
+    let driver = start::run(study.choice(), &flags, &mut progress).await?;
     follow(driver, progress, flags.detach).await
 }
 

@@ -4,7 +4,7 @@
 //! compared if each has run in several.
 
 use crate::error::Result;
-use crate::plan::Plan;
+use crate::plan::case::Case;
 
 /// The fewest jobs whose spread gives a usable interval.
 const FOR_SEVERAL_NODE_COUNTS: u32 = 3;
@@ -19,11 +19,11 @@ pub struct Split {
 }
 
 impl Split {
-    pub fn of(plan: &Plan) -> Result<Self> {
-        let run = &plan.study.run;
+    pub fn of(case: &Case) -> Result<Self> {
+        let run = &case.study.run;
         let allocations = match run.allocations {
             Some(allocations) => allocations,
-            None if run.repeat.max > 1 && has_several_node_counts(plan)? => FOR_SEVERAL_NODE_COUNTS,
+            None if run.repeat.max > 1 && has_several_node_counts(case)? => FOR_SEVERAL_NODE_COUNTS,
             None => 1,
         };
         Ok(Self { allocations, repeats: run.repeat.min })
@@ -45,10 +45,10 @@ impl Split {
     }
 }
 
-fn has_several_node_counts(plan: &Plan) -> Result<bool> {
+fn has_several_node_counts(case: &Case) -> Result<bool> {
     let mut first = None;
-    for point in plan.points() {
-        let nodes = plan.point(point)?.shape.nodes;
+    for point in case.points() {
+        let nodes = case.point(point)?.shape.nodes;
         if *first.get_or_insert(nodes) != nodes {
             return Ok(true);
         }

@@ -100,6 +100,15 @@ impl Batcher<'_> {
         NewBatch { batch, attempts, plan, after }
     }
 
+    /// Has a batch wait for those before it. They wait for each other, unless they were queued at once, of which there are
+    /// at most `links`. A few more are named in case one is cancelled.
+    pub fn chain(&self, new: &mut NewBatch, links: usize) {
+        const SPARE: usize = 8;
+        let is_before = |earlier: &&Batch| earlier.is_open() && earlier.scheduler == new.batch.scheduler;
+        let latest = self.ledger.batches.values().rev().filter(is_before).take(links + SPARE);
+        new.after.extend(Vec::from_iter(latest.map(|earlier| earlier.number)));
+    }
+
     fn attempt(&self, id: AttemptId, task: u32, work: &Work) -> Attempt {
         let needs: Vec<&Attempt> = self.needs(work).flatten().collect();
         let generations =

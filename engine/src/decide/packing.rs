@@ -10,6 +10,7 @@ use super::allocations::Split;
 use super::ready::{Due, Work};
 use crate::error::{Error, Place, Result};
 use crate::model::allocation::{Allocation, Limits};
+use crate::model::graph::Node;
 use crate::plan::Plan;
 use crate::spec::site::Queue;
 use crate::spec::units;
@@ -47,13 +48,14 @@ impl BatchPlan {
 
 /// The longest that a step's executions of its command may take together.
 fn command_budget(plan: &Plan, work: &Work) -> Duration {
-    let executions = if !work.slot.is_run() { 1 } else { plan.study.run.warmup.saturating_add(1) };
+    let executions =
+        if !work.slot.is_run() { 1 } else { plan.study_of(work.node).run.warmup.saturating_add(1) };
     work.timeout.unwrap_or_default().saturating_mul(executions)
 }
 
 /// The same with `before` and `after`, each of which has the whole timeout too.
 pub fn budget(plan: &Plan, work: &Work) -> Duration {
-    let run = &plan.study.run;
+    let run = &plan.study_of(work.node).run;
     let hooks = if !work.slot.is_run() { 0 } else { run.before.iter().chain(&run.after).count() as u32 };
     command_budget(plan, work).saturating_add(work.timeout.unwrap_or_default().saturating_mul(hooks))
 }
@@ -74,7 +76,14 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<Bat
         return Ok(vec![BatchPlan { allocation: None, packs: vec![work] }]);
     };
     let mut groups: IndexMap<Allocation, Vec<Work>> = IndexMap::new();
-    let split = Split::of(plan)?;
+    let splits =
+        plan.ranges().map(|(case, points)| Ok((points, Split::of(case)?))).collect::<Result<Vec<_>>>()?;
+    let part = |work: &Work| {
+        let split = splits
+            .iter()
+            .find(|(points, _)| matches!(work.node, Node::Point(point) if points.contains(&point)));
+        split.map_or(0, |(_, split)| split.part(work.slot.repeat, work.in_separate_jobs))
+    };
     let own_header: Option<Arc<str>> = plan.header.as_ref().map(|header| header.text.as_str().into());
     for work in work {
         let demands = &work.demands;
@@ -93,7 +102,7 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<Bat
     }
     let mut batches = Vec::new();
     for (shared, work) in groups {
-        batches.extend(pack_group(plan, queue, shared, work, split, limits)?);
+        batches.extend(pack_group(plan, queue, shared, work, &part, limits)?);
     }
     Ok(batches)
 }
@@ -103,7 +112,7 @@ fn pack_group(
     queue: &Queue,
     shared: Allocation,
     mut work: Vec<Work>,
-    split: Split,
+    part: &dyn Fn(&Work) -> u32,
     limits: &dyn Limits,
 ) -> Result<Vec<BatchPlan>> {
     let longest =
@@ -113,13 +122,12 @@ fn pack_group(
         None => (usize::MAX, queue.job_time.min(longest)),
     };
     // Beside its warm-ups and itself, a run that fails may have its nodes asked why. Two more describe the nodes.
-    let launches = plan.study.run.warmup as usize + 2;
+    let launches = plan.studies().map(|study| study.run.warmup).max().unwrap_or(0) as usize + 2;
     let max_steps =
         limits.max_launches().map_or(max_steps, |most| max_steps.min(most.saturating_sub(2) / launches));
     let is_certain = limits.is_certain(&shared);
     let mut packs: Vec<Vec<Work>> = Vec::new();
     let mut filled = None;
-    let part = |work: &Work| split.part(work.slot.repeat, work.in_separate_jobs);
     work.sort_by_key(part);
     for mut work in work {
         if work.timeout.is_none() {

@@ -51,6 +51,7 @@ pub struct Work {
 /// What a step asks of the site.
 #[derive(Debug, PartialEq)]
 pub struct Demands {
+    /// Its `threads` are the CPUs of each rank.
     pub shape: Shape,
     pub resources: Resources,
 }
@@ -176,7 +177,10 @@ impl LastDemands {
             return Ok(demands.clone());
         }
         let setting = plan.setting(node)?;
-        let own = Demands { shape: setting.shape, resources: Resources::of(plan, &setting)? };
+        let own = Demands {
+            shape: Shape { threads: setting.cpus_per_rank, ..setting.shape },
+            resources: Resources::of(plan.case_of(&setting), &setting)?,
+        };
         let demands = match self.0.take() {
             Some((_, last)) if *last == own => last,
             _ => Rc::new(own),
@@ -192,7 +196,9 @@ pub fn due(plan: &Plan, ledger: &Ledger, request: &RunRequest, seed: u64) -> Res
     for (point, slot) in graph.runs(&request.repeats) {
         let node = Node::Point(point);
         runs.extend(
-            request.work(ledger, (node, slot), plan.study.run.step.retries, || demands.of(plan, node))?,
+            request.work(ledger, (node, slot), plan.study_of(node).run.step.retries, || {
+                demands.of(plan, node)
+            })?,
         );
     }
 

@@ -33,11 +33,19 @@ impl QueueKnowledge {
     }
 
     /// How many more jobs may be queued, and the limit that says so.
-    fn room(&self, plan: &Plan, ledger: &Ledger, batch: &BatchPlan) -> Option<(usize, String)> {
+    fn room(
+        &self,
+        plan: &Plan,
+        ledger: &Ledger,
+        batch: &BatchPlan,
+        is_chained: bool,
+    ) -> Option<(usize, String)> {
         let (allocation, queue) = batch.allocation.as_ref().zip(plan.study.site.queue.as_ref())?;
         let ours = ledger.open_tasks().filter(|(batch, _)| ledger.batches[batch].is_queued()).count();
-        let of_study =
-            queue.max_jobs.map(|max| ((max as usize).saturating_sub(ours), format!("max_jobs = {max}")));
+        let of_study = queue
+            .max_jobs
+            .filter(|_| !is_chained)
+            .map(|max| ((max as usize).saturating_sub(ours), format!("max_jobs = {max}")));
         let title = plan.study.site.scheduler.title;
         let of_scheduler = self.limits.max_queued(allocation).map(|max| {
             (max.saturating_sub(self.queued_jobs), format!("{title}'s limit of {max} submitted jobs"))
@@ -64,6 +72,9 @@ pub struct Round {
     /// What is left of the present wave.
     batches: VecDeque<BatchPlan>,
     pub held_back: HeldBack,
+    /// Under `--detach`, nobody is there to keep to `max_jobs` by holding jobs back. They are then all queued, in
+    /// batches of at most so many, each of which waits for those before it.
+    pub links: Option<usize>,
 }
 
 /// What the answer to a submission calls for.
@@ -83,7 +94,9 @@ impl Round {
             let live = ledger.live().filter(|attempt| attempt.slot.is_run()).count();
             due.runs.truncate(MAX_UNARCHIVED.saturating_sub(live));
         }
-        Self { waves: due.into_waves().collect(), batches: VecDeque::new(), held_back }
+        let links =
+            site.queue.as_ref().and_then(|queue| queue.max_jobs).filter(|_| detach).map(|max| max as usize);
+        Self { waves: due.into_waves().collect(), batches: VecDeque::new(), held_back, links }
     }
 
     /// `None` once the round is over. A wave is packed only when those before it are queued, so that it can name
@@ -99,8 +112,8 @@ impl Round {
             self.batches = packing::pack(batcher.plan, wave, &*queue.limits)?.into();
         }
         let Some(mut batch) = self.batches.pop_front() else { return Ok(None) };
-        let room = queue.room(batcher.plan, batcher.ledger, &batch);
-        let bounds = [room.as_ref().map(|room| room.0), queue.learned_size];
+        let room = queue.room(batcher.plan, batcher.ledger, &batch, self.links.is_some());
+        let bounds = [room.as_ref().map(|room| room.0), queue.learned_size, self.links];
         let size = bounds.into_iter().flatten().fold(batch.packs.len(), usize::min);
         if size == 0 {
             self.held_back.limit = room.map(|room| room.1);

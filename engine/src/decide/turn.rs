@@ -279,7 +279,11 @@ impl Loop {
             lanes: self.options.lanes,
         };
         if let Some(batch) = self.round.next(&batcher, &self.queue)? {
-            let new = Rc::new(batcher.make(batch, world.nonce));
+            let mut new = batcher.make(batch, world.nonce);
+            if let Some(links) = self.round.links {
+                batcher.chain(&mut new, links);
+            }
+            let new = Rc::new(new);
             self.stage = Stage::Submitting(new.clone());
             return Ok(Order::Submit(new));
         }

@@ -24,6 +24,7 @@ pub mod step;
 pub mod timer;
 
 pub const MODULE_FUNCTIONS: &str = template!("job/modules.sh");
+pub const CONTAINER_FUNCTIONS: &str = template!("job/container.sh");
 pub const STAMP_FUNCTION: &str = template!("job/stamp.sh");
 const STEP_FUNCTIONS: &str = concat!(
     template!("job/shell.sh"),
@@ -41,6 +42,8 @@ const STEP_FUNCTIONS: &str = concat!(
     template!("job/build.sh"),
     "\n",
     template!("job/nodes.sh"),
+    "\n",
+    template!("job/container.sh"),
     "\n",
     template!("job/placement.sh"),
     "\n",

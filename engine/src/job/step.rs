@@ -1,6 +1,7 @@
 //! The text of one step, as a job evaluates it.
 
 mod command;
+mod container;
 mod folder;
 mod placing;
 pub(super) mod plugins;
@@ -59,12 +60,14 @@ impl StepPaths<'_> {
 
     /// The values of the placeholders that are paths.
     fn locations(&self, plan: &Plan, setting: &Setting<'_>) -> Result<Locations> {
+        let case = plan.case_of(setting);
         let (mut locations, own_dir) = (Locations::default(), self.absolute(self.dir));
-        for need in plan.graph.all_needs([setting.node]) {
-            let (step, dir) = (plan.graph.prerequisite(need), self.absolute(&(self.dir_of)(need)));
+        for need in case.graph.all_needs([setting.node]) {
+            let (step, dir) =
+                (case.graph.prerequisite(need), self.absolute(&(self.dir_of)(plan.shared_index(case, need))));
             if step.kind == StepKind::Build {
                 locations.binary =
-                    plan.prerequisite(need)?.product()?.map(|product| format!("{dir}/{product}"));
+                    case.prerequisite(need)?.product()?.map(|product| format!("{dir}/{product}"));
                 locations.build_dir = Some(dir);
             } else {
                 locations.prepared.push((step.name.clone(), dir));
@@ -77,7 +80,7 @@ impl StepPaths<'_> {
             locations.build_dir.get_or_insert(own_dir);
             return Ok(locations);
         }
-        let prebuilt = plan.program(setting)?.map(|program| match self.runs_in_place(program) {
+        let prebuilt = case.program(setting)?.map(|program| match self.runs_in_place(program) {
             true => program.original.clone(),
             false => format!("{}/{}", self.absolute(&program.files.folder()), program.name),
         });
@@ -114,6 +117,8 @@ struct RunContext {
     threads: u32,
     /// The arguments of `sr_prepare_ranks`, where each rank has its GPUs or cores to take.
     placing: Option<String>,
+    /// Lines that choose the words with which each rank enters its container.
+    container: Option<String>,
     warmup: u32,
     warmup_command: String,
     metric_files: String,
@@ -125,6 +130,7 @@ struct RunContext {
     timed_ranks: Option<String>,
     /// The same two numbers, where each rank leaves its exit status in a file.
     captured_exits: Option<String>,
+    has_success_codes: bool,
     plugins_after: Vec<Hook>,
     after: Vec<Hook>,
     checks: Vec<String>,
@@ -143,8 +149,9 @@ impl<'a> Step<'a> {
     pub fn new(plan: &'a Plan, node: Node, at: &'a StepPaths<'a>) -> Result<Self> {
         let setting = plan.setting(node)?;
         let locations = at.locations(plan, &setting)?;
+        let case = plan.case_of(&setting);
         let (recipe, leaves_ranks_alone) =
-            (plan.recipe(&setting, &locations)?, plan.switches_default_probes_off(&setting)?);
+            (case.recipe(&setting, &locations)?, case.switches_default_probes_off(&setting)?);
         let mut step = Self { recipe, setting, locations, at, leaves_ranks_alone };
 
         // The study's own variables win over a plugin's.
@@ -220,6 +227,8 @@ impl<'a> Step<'a> {
                 .collect(),
             threads: shape.threads,
             placing: self.placing(),
+            container: self.container_setup(),
+            has_success_codes: self.setting.study.run.success_codes != [0],
             warmup,
             warmup_command: quote(&command.warm_up).into_owned(),
             metric_files: shell::words(self.setting.study.analyze.rules.iter().filter_map(Rule::own_file)),

@@ -94,3 +94,12 @@ pub trait Limits {
 pub struct NoLimits;
 
 impl Limits for NoLimits {}
+
+/// One compute node, as far as its site tells.
+#[derive(Clone, Debug)]
+pub struct ComputeNode {
+    pub name: String,
+    pub is_up: bool,
+    /// `cores`, `sockets`, `numa_nodes`, `memory` in MiB, and `gpus`.
+    pub sizes: BTreeMap<&'static str, i64>,
+}

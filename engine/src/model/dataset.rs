@@ -17,7 +17,11 @@ use super::value::{Params, Value};
 pub struct Dataset {
     pub name: String,
     pub site: String,
+    /// A study with cases has a dataset for each.
+    pub case: Option<Arc<str>>,
     pub spec_text: String,
+    /// The included files and `--set`s, each with its name.
+    pub more_spec: Vec<(String, String)>,
     pub question: Question,
     /// Build axes, then run axes, in the spec's order. Derived parameters are not axes.
     pub axes: Vec<Axis>,
@@ -49,6 +53,28 @@ pub struct Question {
     /// The derived parameters that look like a problem size which grows with the cores.
     #[serde(default)]
     pub growing_sizes: Vec<String>,
+    #[serde(default)]
+    pub references: Vec<Reference>,
+    /// Those that the references and `exclude` use, as `site.triad`.
+    #[serde(default)]
+    pub site_values: Params,
+    /// The axis `host` has the nodes of a partition.
+    #[serde(default)]
+    pub is_for_each_node: bool,
+    /// `binary` has a placeholder, as where each rank count has its own program.
+    #[serde(default)]
+    pub has_binary_per_point: bool,
+}
+
+/// What a metric is expected to be.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reference {
+    pub metric: String,
+    /// An expression.
+    pub value: String,
+    /// How far off it may be, as fractions of the value. A side that has none is open.
+    pub below: Option<f64>,
+    pub above: Option<f64>,
 }
 
 impl Default for Question {
@@ -63,6 +89,10 @@ impl Default for Question {
             workload: Vec::new(),
             exclude: None,
             growing_sizes: Vec::new(),
+            references: Vec::new(),
+            site_values: Params::new(),
+            is_for_each_node: false,
+            has_binary_per_point: false,
         }
     }
 }
@@ -137,6 +167,7 @@ pub struct Point {
 pub struct Shape {
     pub nodes: u32,
     pub ranks: u32,
+    /// On the fullest node.
     pub ranks_per_node: u32,
     pub threads: u32,
     /// Per node.
@@ -150,6 +181,11 @@ impl Default for Shape {
 }
 
 impl Shape {
+    /// Whether every node has the same number of ranks.
+    pub fn is_even(&self) -> bool {
+        self.nodes * self.ranks_per_node == self.ranks
+    }
+
     pub fn cores(&self) -> u64 {
         u64::from(self.ranks) * u64::from(self.threads)
     }

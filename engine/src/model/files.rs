@@ -32,6 +32,7 @@ pub enum Request {
     DownloadedInput(Download),
     Input(String),
     RemoteInput(String),
+    Image(String),
     Program {
         path: String,
         remote: bool,
@@ -103,6 +104,17 @@ pub enum Pin {
     },
     Inputs(Vec<Input>),
     Program(Program),
+    Image(Image),
+}
+
+/// A container's image. It stays where it is on the site.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Image {
+    /// Absolute.
+    pub path: String,
+    pub digest: Digest,
+    /// Of its names, sizes and times, by which it is seen to be unchanged without being read.
+    pub stamp: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

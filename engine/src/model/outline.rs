@@ -2,6 +2,9 @@
 //!
 //! It is stored with the campaign, so that results open without the spec being parsed again.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::dataset::{Axis, Question, Shape};
@@ -14,8 +17,14 @@ pub struct Outline {
     pub name: String,
     pub site: String,
     pub spec_text: String,
+    /// The included files and `--set`s, each with its name.
+    #[serde(default)]
+    pub more_spec: Vec<(String, String)>,
+    /// In a study with cases, these two are the first one's.
     pub question: Question,
     pub axes: Vec<Axis>,
+    #[serde(default)]
+    pub cases: Vec<CaseOutline>,
     /// The names that `--only` may use.
     pub names: Vec<String>,
     /// The key under which runs are read.
@@ -26,6 +35,14 @@ pub struct Outline {
     /// The database has a row for each.
     #[serde(skip)]
     pub points: Vec<PointOutline>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CaseOutline {
+    pub name: Arc<str>,
+    pub question: Question,
+    pub axes: Vec<Axis>,
+    pub points: Range<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,7 +72,16 @@ impl Outline {
     pub fn is_whole(&self) -> bool {
         let are_below = |needs: &[u32], count: usize| needs.iter().all(|need| (*need as usize) < count);
         self.prerequisites.iter().enumerate().all(|(index, entry)| are_below(&entry.needs, index))
+            && self.cases.iter().all(|case| case.points.end as usize <= self.points.len())
             && self.points.iter().all(|point| are_below(&point.needs, self.prerequisites.len()))
+    }
+
+    /// Each with the indices of the points that it is asked of.
+    pub fn questions(&self) -> Vec<(Range<u32>, Question)> {
+        match self.cases.as_slice() {
+            [] => vec![(0..self.points.len() as u32, self.question.clone())],
+            cases => cases.iter().map(|case| (case.points.clone(), case.question.clone())).collect(),
+        }
     }
 
     pub fn graph(&self) -> Graph {

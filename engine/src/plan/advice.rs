@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Plan;
+use super::case::Case;
 use super::setting::{CHOICE_NAMES, Locations};
-use super::shape::SHAPE_NAMES;
+use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
 use super::variables::{self, overrides_threads};
 use crate::error::Result;
 use crate::model::value::Value;
 use crate::plugin::manifest::Kind;
 use crate::spec::matrix::Axis;
+
+pub(super) const UNNEEDED: &str = "nothing needs the step";
 
 /// What is known of the machine on which the steps will run.
 #[derive(Default)]
@@ -19,7 +21,7 @@ pub struct Surroundings {
     pub variables: BTreeMap<String, String>,
 }
 
-impl Plan {
+impl Case {
     pub fn advice(&self, surroundings: &Surroundings) -> Result<Vec<String>> {
         let study = &self.study;
         let mut advice = Vec::new();
@@ -127,7 +129,9 @@ impl Plan {
                 ));
             }
             if needed.iter().all(|other| other.name != *name) {
-                advice.push(format!("nothing needs the step `{name}`, so it is never done; add it to the `needs` of [build] or [run]"));
+                advice.push(format!(
+                    "{UNNEEDED} `{name}`, so it is never done; add it to the `needs` of [build] or [run]"
+                ));
             }
             for axis in
                 study.steps().flat_map(|step| &step.axes).filter(|axis| !uses.all.contains(&axis.name))
@@ -309,6 +313,8 @@ impl Plan {
         self.used.names.contains(name)
             || self.used.for_prepare_steps.contains(name)
             || SHAPE_NAMES.contains(&name)
+            || name == CPUS_PER_RANK
+            || (name == "host" && self.study.run.is_for_each_node)
             || CHOICE_NAMES.contains(&name)
     }
 

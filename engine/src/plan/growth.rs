@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::Plan;
+use super::case::Case;
 use super::setting::Setting;
 use super::shape::SHAPE_NAMES;
 use crate::error::Result;
@@ -36,7 +36,7 @@ impl Scope for Enlarged<'_> {
     }
 }
 
-impl Plan {
+impl Case {
     /// None in weak scaling, where such a size is the point.
     pub(super) fn growing_sizes(&self) -> Vec<String> {
         let derived = &self.study.run.step.derived;

@@ -7,9 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
+use super::case::Case;
+use super::is_meaningful;
 use super::recipe::{Applied, Recipe, Resources};
 use super::setting::{Locations, Setting};
-use super::{Plan, is_meaningful};
+use super::shape::CPUS_PER_RANK;
 use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::graph::Node;
@@ -46,18 +48,24 @@ impl Identity {
     }
 }
 
-impl Plan {
+impl Case {
     pub(super) fn identity(&self, setting: &Setting<'_>) -> Result<String> {
         let mut identity = self.basic_identity(setting, &self.symbolic_locations(setting))?;
         if self.may_exceed_format_1() {
             self.describe_branches(setting, &mut identity)?;
             self.describe_own_plugins(setting, &mut identity)?;
+            if setting.cpus_per_rank != setting.shape.threads {
+                identity.literal(CPUS_PER_RANK, "", setting.cpus_per_rank);
+            }
         }
         Ok(identity.0)
     }
 
     pub(super) fn may_exceed_format_1(&self) -> bool {
-        !self.used.branching.is_empty() || self.plugins.values().any(|(plugin, _)| plugin.folder.is_some())
+        let mut parameters = self.study.steps().flat_map(|step| step.parameters());
+        parameters.any(|(name, _)| &**name == CPUS_PER_RANK)
+            || !self.used.branching.is_empty()
+            || self.plugins.values().any(|(plugin, _)| plugin.folder.is_some())
     }
 
     pub(super) fn key_in_format_1(&self, point: u32) -> Result<Digest> {
@@ -94,6 +102,11 @@ impl Plan {
             if self.default_probes.contains(&applied.plugin.name) {
                 describe_plugin(applied, identity);
             }
+        }
+        for (name, value) in
+            names.iter().filter_map(|name| self.study.site_values.values.get_key_value(name.as_str()))
+        {
+            identity.literal("for plugins", name, value.literal());
         }
         for (name, value) in names.into_iter().filter_map(|name| setting.params.get_key_value(name.as_str()))
         {
@@ -170,6 +183,20 @@ impl Plan {
             identity.literal(name, "", count);
         }
         identity.text("bind", if &*setting.bind == "cores" { "" } else { &setting.bind });
+        if !shape.is_even() {
+            identity.literal("ranks_per_node", "", shape.ranks_per_node);
+        }
+        if self.study.run.success_codes != [0] {
+            identity.literal("success_codes", "", serde_json::json!(self.study.run.success_codes));
+        }
+        if let Some(container) = &recipe.container {
+            identity.text("container", container.runtime);
+            identity.text(
+                "image",
+                &container.pinned.map_or(container.image.clone(), |image| image.digest.to_string()),
+            );
+            identity.text("container args", &container.args);
+        }
         identity.text("distribution", recipe.distribution.unwrap_or_default());
         identity.text("before", recipe.before.trim());
         identity.text("after", recipe.after.trim());
@@ -228,6 +255,9 @@ fn describe_prerequisite(
     }
     if setting.is_launched() {
         identity.literal("launch", "", serde_json::json!([setting.shape.nodes, setting.shape.ranks]));
+        if !setting.shape.is_even() {
+            identity.literal("ranks_per_node", "", setting.shape.ranks_per_node);
+        }
         identity.text("launcher_args", &recipe.launcher_args);
         recipe.plugins.iter().for_each(|applied| describe_plugin(applied, identity));
     }

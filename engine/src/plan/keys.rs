@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use super::Plan;
+use super::case::Case;
 use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::graph::Node;
@@ -41,9 +43,17 @@ struct Known<'a> {
     by_recipe: HashMap<Digest, Vec<(Digest, Parts<'a>)>>,
 }
 
-impl Plan {
+impl Case {
     pub(super) fn make_keys(&mut self) -> Result<()> {
         self.layers().into_iter().try_for_each(|nodes| self.make_keys_of(&nodes))
+    }
+
+    pub(super) fn use_aliases(&mut self, aliases: &Aliases) -> Result<()> {
+        if self.aliases == *aliases {
+            return Ok(());
+        }
+        self.aliases = aliases.clone();
+        self.make_keys()
     }
 
     /// The steps that run on a site, in groups whose identities hold only the keys of earlier groups.
@@ -59,8 +69,10 @@ impl Plan {
         for node in nodes {
             let key = self.aliases.key(&self.identity_of(*node)?);
             match *node {
-                Node::Prerequisite(index) => self.graph.prerequisites[index as usize].key = key,
-                Node::Point(index) => self.graph.point_keys[index as usize] = key,
+                Node::Prerequisite(index) => {
+                    Arc::make_mut(&mut self.graph).prerequisites[index as usize].key = key
+                }
+                Node::Point(index) => Arc::make_mut(&mut self.graph).point_keys[index as usize] = key,
                 Node::Results | Node::Analyze(_) => {}
             }
         }
@@ -85,7 +97,7 @@ impl Plan {
             let (whole, then) = (self.graph.point_keys[point as usize], self.key_in_format_1(point)?);
             if whole != then {
                 self.aliases.0.extend([(whole, then), (then, Digest::of(format!("whole {then}")))]);
-                self.graph.point_keys[point as usize] = then;
+                Arc::make_mut(&mut self.graph).point_keys[point as usize] = then;
             }
         }
         Ok(())
@@ -163,7 +175,7 @@ mod tests {
 
     fn plan(command: &str, aliases: Option<Aliases>) -> Plan {
         let study = crate::testing::study(&format!("run.command = '{command}'"), "local").unwrap();
-        Draft::new(study, &[]).unwrap().finish(Pins::default(), aliases).unwrap()
+        Draft::new(vec![study], &[]).unwrap().finish(Pins::default(), aliases).unwrap()
     }
 
     #[test]
@@ -172,7 +184,7 @@ mod tests {
         let branching = "echo {{#if (lt repeat 3)}}1{{else}}2{{/if}}";
         let stored = plan(branching, None);
         assert_eq!(stored.graph.point_keys, released);
-        let later = |command: &str| plan(command, Some(stored.aliases.clone())).graph.point_keys;
+        let later = |command: &str| plan(command, Some(stored.aliases().clone())).graph.point_keys.clone();
         assert_eq!(later(branching), released);
         assert_ne!(later(&branching.replace('1', "5")), released);
         assert_ne!(later("echo 2"), released);

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use super::shape::{self, SHAPE_NAMES};
+use super::shape::{self, CPUS_PER_RANK, SHAPE_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::dataset::Shape;
 use crate::model::value::{self, Params, Value};
@@ -283,7 +283,12 @@ impl<'a> Derivation<'a> {
             return Ok(None);
         };
         if self.depth.replace(self.depth.get() + 1) > self.step.derived.len() {
-            return Err(derived.expr.place.error(format!("`{name}` depends on itself")));
+            let error = derived.expr.place.error(format!("`{name}` depends on itself"));
+            return Err(if derived.expr.place.text().contains("auto") {
+                error.help("nodes = \"auto\" needs `ranks`")
+            } else {
+                error
+            });
         }
         let value = derived.expr.value(self);
         self.depth.set(self.depth.get() - 1);
@@ -294,7 +299,8 @@ impl<'a> Derivation<'a> {
 impl Scope for Derivation<'_> {
     fn get(&self, name: &str) -> Result<Option<Value>> {
         match self.written(name)? {
-            None if SHAPE_NAMES.contains(&name) => {
+            None if name.starts_with("site.") => self.step.site_values.get(name),
+            None if SHAPE_NAMES.contains(&name) || name == CPUS_PER_RANK => {
                 shape::implied(name, &|name: &str| self.written(name)).map(Some)
             }
             found => Ok(found),
@@ -304,5 +310,6 @@ impl Scope for Derivation<'_> {
 
 /// A point's parameters with the names that follow from its shape.
 pub fn look_up(params: &Params, shape: &Shape, name: &str) -> Option<Value> {
-    shape::field(shape, name).or_else(|| params.get(name).cloned())
+    let implied = || (name == CPUS_PER_RANK).then(|| Value::Int(shape.threads.into()));
+    shape::field(shape, name).or_else(|| params.get(name).cloned()).or_else(implied)
 }

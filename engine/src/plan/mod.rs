@@ -1,6 +1,7 @@
-//! From a study to its prerequisites and points, each with its key. Pure: files arrive as pins.
+//! From a study to the graph of its steps, in which its cases share all that is the same. Pure: files arrive as pins.
 
 pub mod advice;
+pub mod case;
 mod growth;
 pub mod identity;
 pub mod keys;
@@ -15,165 +16,94 @@ pub mod setting;
 pub mod shape;
 pub mod variables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
+
 use crate::error::{Error, Place, Result, SourceFile};
-use crate::model::files::{Pin, Pins, Request};
+use crate::model::dataset::Question;
+use crate::model::digest::Digest;
+use crate::model::files::{Pins, Request};
 use crate::model::graph::{Graph, Node};
 use crate::model::value::Params;
-use crate::plugin::manifest::{self, Kind};
-use crate::plugin::{Plugin, find};
+use crate::plugin::Plugin;
 use crate::spec::Study;
-use crate::spec::steps::Deck;
-use crate::spec::template::Template;
+use crate::spec::site::Site;
+use advice::Surroundings;
+use case::{Case, CaseDraft};
 use keys::Aliases;
-use matrix::Matrix;
-use prerequisites::Prerequisites;
-use setting::{NONE, Setting};
+use setting::Setting;
 
-/// A study whose names are checked and whose matrix is expanded, but whose files are not yet known.
-pub struct Draft {
-    pub study: Study,
-    matrix: Matrix,
-    prerequisites: Prerequisites,
-    graph: Graph,
-    used: names::Used,
+/// A study whose names are checked and whose matrices are expanded, but whose files are not yet known.
+pub struct Draft(Vec<CaseDraft>);
+
+/// What is the same in all of a study's cases.
+pub struct Common {
+    pub name: String,
+    pub site: Arc<Site>,
 }
 
 pub struct Plan {
-    pub study: Study,
-    pub matrix: Matrix,
-    pub pins: Pins,
-    pub graph: Graph,
-    pub aliases: Aliases,
-    /// Each with the options that the study sets.
-    pub plugins: BTreeMap<String, (Plugin, Vec<manifest::Setting>)>,
+    pub study: Common,
+    /// A study without cases is one.
+    pub cases: Vec<Case>,
+    pub pins: Arc<Pins>,
+    /// The points of each case follow those of the one before.
+    pub graph: Arc<Graph>,
     /// The site's replacement for the batch script's header.
     pub header: Option<Arc<SourceFile>>,
-    prerequisites: Prerequisites,
-    decks: Vec<(String, Template)>,
-    default_probes: Vec<String>,
-    used: names::Used,
+    /// For each case, the index that each of its prerequisites has in the whole graph.
+    shared_indices: Vec<Vec<u32>>,
+    /// For each prerequisite, the first case that has it, and its index there.
+    owners: Vec<(usize, u32)>,
 }
 
 impl Draft {
-    /// `added` are the points that the campaign got beside those of its spec.
-    pub fn new(study: Study, added: &[Params]) -> Result<Self> {
-        let (used, matrix) = (names::check(&study)?, Matrix::expand(&study, added)?);
-        let (prerequisites, graph) = Prerequisites::expand(&study, &matrix, &[])?;
-        Ok(Self { study, matrix, prerequisites, graph, used })
+    /// `studies` has one for each case. `added` are the points that the campaign got beside those of its spec.
+    pub fn new(studies: Vec<Study>, added: &[Params]) -> Result<Self> {
+        let draft = |study: Study| {
+            let case = study.case.clone();
+            CaseDraft::new(study, added).map_err(|error| in_case(error, case.as_deref()))
+        };
+        studies.into_iter().map(draft).collect::<Result<_>>().map(Self)
+    }
+
+    /// It serves for what all cases have in common.
+    pub fn first_study(&self) -> &Study {
+        &self.0[0].study
+    }
+
+    pub fn into_studies(self) -> Vec<Study> {
+        self.0.into_iter().map(|case| case.study).collect()
     }
 
     pub fn requests(&self) -> Result<BTreeMap<Request, Place>> {
-        let Self { study, matrix, .. } = self;
         let mut requests = BTreeMap::new();
-        let mut need = |request: Request, place: &Place| {
-            requests.entry(request).or_insert_with(|| place.clone());
-        };
-        for (_, deck) in &study.run.files {
-            if let Deck::File(file) = deck {
-                need(Request::Deck(file.name.clone()), &file.place);
-            }
-        }
-        if let Some(header) = study.site.queue.as_ref().and_then(|queue| queue.header.as_ref()) {
-            need(Request::Header, &header.written.place);
-        }
-        for named in [&study.run.probes, &study.run.wrappers, &study.analyze.parsers]
-            .into_iter()
-            .flatten()
-            .chain(&study.site.launcher)
-        {
-            need(Request::Plugin(named.name.clone()), &named.place);
-        }
-        study.plugin_options.iter().for_each(|entry| need(Request::Plugin(entry.name.clone()), &entry.place));
-        for index in self.graph.prerequisite_indices() {
-            let setting = Setting::of_prerequisite(study, matrix, &self.prerequisites, index)?;
-            setting.source_request()?.into_iter().for_each(|(request, place)| need(request, place));
-        }
-        let mut plugins: Vec<Arc<str>> = vec![NONE.into()];
-        let chooses_plugins =
-            |name: &str| shape::RANK_NAMES.contains(&name) || setting::CHOICE_NAMES.contains(&name);
-        let points_ask = !study.run.inputs.is_empty()
-            || study.run.program.is_some()
-            || study.steps().flat_map(|step| step.parameters()).any(|(name, _)| chooses_plugins(name));
-        for point in if points_ask { self.graph.points() } else { 0..0 } {
-            let setting = Setting::of_point(study, matrix, point)?;
-            let at_point = |error: Error| error.when(&setting.describe());
-            setting
-                .input_requests()
-                .map_err(at_point)?
-                .into_iter()
-                .for_each(|(request, place, _)| need(request, place));
-            setting
-                .program_request()
-                .map_err(at_point)?
-                .into_iter()
-                .for_each(|(request, place)| need(request, place));
-            for name in [&setting.launcher, &setting.profiler] {
-                if !plugins.contains(name) {
-                    plugins.push(name.clone());
-                    need(Request::Plugin(name.to_string()), &study.place_of_plugin(name));
-                }
-            }
+        for case in self.0.iter().rev() {
+            requests.extend(case.requests()?);
         }
         Ok(requests)
     }
 
     /// A study that was stored in format 1 has no `aliases`.
     pub fn finish(self, pins: Pins, aliases: Option<Aliases>) -> Result<Plan> {
-        let is_format_1 = aliases.is_none();
-        let Self { study, matrix, mut prerequisites, mut graph, mut used } = self;
-        let text = |request: &Request| match pins.0.get(request) {
-            Some(Pin::Text { name, text }) => Some(SourceFile::new(name, text)),
-            _ => None,
+        let pins = Arc::new(pins);
+        let finish = |draft: CaseDraft| {
+            let case = draft.study.case.clone();
+            draft.finish(pins.clone(), aliases.clone()).map_err(|error| in_case(error, case.as_deref()))
         };
-        let mut decks = Vec::new();
-        for (name, deck) in &study.run.files {
-            let template = match deck {
-                Deck::Inline(template) => template.clone(),
-                Deck::File(file) => {
-                    let file = text(&Request::Deck(file.name.clone()))
-                        .ok_or_else(|| file.place.error("this file was not stored"))?;
-                    Template::new(&file.text, &file.whole())?
-                }
-            };
-            used.templates([&template], &names::of_run(&study))?;
-            decks.push((name.clone(), template));
-        }
-        let default_probes = find::default_probes();
-        let plugins = load_plugins(&study, &pins, &default_probes, &mut used)?;
-        names::check_analysis(&study, plugins.values().map(|(plugin, _)| plugin), &mut used)?;
-        names::refuse_misplaced_keys(&study, &used)?;
-        if study.definitions.0.iter().any(|definition| definition.launch) {
-            (prerequisites, graph) = Prerequisites::expand(&study, &matrix, &read_by_launchers(&plugins))?;
-        }
-        let mut plan = Plan {
-            graph,
-            prerequisites,
-            header: text(&Request::Header),
-            aliases: aliases.unwrap_or_default(),
-            study,
-            matrix,
-            pins,
-            plugins,
-            decks,
-            default_probes,
-            used,
-        };
-        let first = plan.point(0)?;
-        plan.study
-            .analyze
-            .parsers
-            .iter()
-            .try_for_each(|parser| plan.apply(&parser.name, Kind::Parser, &first).map(drop))?;
-        plan.make_keys()?;
-        if is_format_1 {
-            plan.keep_keys_of_format_1()?;
-        }
-        plan.refuse_twins()?;
-        Ok(plan)
+        Ok(Plan::join(self.0.into_iter().map(finish).collect::<Result<_>>()?))
     }
+}
+
+/// The line at fault may be one that other cases use without harm.
+pub fn in_case(mut error: Error, case: Option<&str>) -> Error {
+    if let Some(case) = case.filter(|_| !error.message.contains("case=")) {
+        error.message += &format!(" (in case {case})");
+    }
+    error
 }
 
 /// Whether a run's parameter has a meaning of its own to scalerun.
@@ -181,108 +111,184 @@ fn is_meaningful(name: &str) -> bool {
     shape::SHAPE_NAMES.contains(&name) || setting::CHOICE_NAMES.contains(&name)
 }
 
-/// The parameters that the options and templates of launchers name, beside the shape that every launcher is given.
-fn read_by_launchers(plugins: &BTreeMap<String, (Plugin, Vec<manifest::Setting>)>) -> Vec<String> {
-    let mut names = Vec::new();
-    for (plugin, chosen) in plugins.values().filter(|(plugin, _)| plugin.manifest.kind == Kind::Launcher) {
-        let options = plugin.manifest.options.iter().chain(chosen).flat_map(manifest::Setting::templates);
-        let own = plugin
-            .manifest
-            .shaping_templates()
-            .flat_map(Template::mentioned)
-            .filter(|name| !is_meaningful(name));
-        names.extend(options.flat_map(Template::mentioned).chain(own).cloned());
-    }
-    names
-}
-
-fn load_plugins(
-    study: &Study,
-    pins: &Pins,
-    defaults: &[String],
-    used: &mut names::Used,
-) -> Result<BTreeMap<String, (Plugin, Vec<manifest::Setting>)>> {
-    let mut wanted: BTreeMap<&String, &Pin> =
-        defaults.iter().map(|name| (name, &Pin::BuiltInPlugin)).collect();
-    wanted.extend(pins.0.iter().filter_map(|(request, pin)| {
-        if let Request::Plugin(name) = request { Some((name, pin)) } else { None }
-    }));
-    let load = |(name, pin): (&String, &Pin)| {
-        let plugin = find::load(name, pin)?;
-        let options = study.plugin_options.iter().find(|entry| entry.name == *name);
-        let chosen =
-            options.map(|entry| plugin.manifest.chosen(entry.node.table()?)).transpose()?.unwrap_or_default();
-        names::check_plugin(study, &plugin, &chosen, used)?;
-        Ok((name.clone(), (plugin, chosen)))
-    };
-    wanted.into_iter().map(load).collect()
-}
-
 impl Plan {
-    pub fn prerequisite(&self, index: u32) -> Result<Setting<'_>> {
-        Setting::of_prerequisite(&self.study, &self.matrix, &self.prerequisites, index)
-    }
-
-    pub fn point(&self, point: u32) -> Result<Setting<'_>> {
-        Setting::of_point(&self.study, &self.matrix, point)
-    }
-
-    pub fn setting(&self, node: Node) -> Result<Setting<'_>> {
-        match node {
-            Node::Prerequisite(index) => self.prerequisite(index),
-            Node::Point(index) => self.point(index),
-            Node::Results | Node::Analyze(_) => Err(Error::input("this step does not run on a site")),
+    fn join(cases: Vec<Case>) -> Self {
+        let (mut graph, mut by_key) = (Graph::default(), HashMap::new());
+        let (mut shared_indices, mut owners) = (Vec::new(), Vec::new());
+        let needs = |case: &Case, node: Node, indices: &[u32]| {
+            Vec::from_iter(case.graph.needs(node).map(|need| indices[need as usize]))
+        };
+        for (number, case) in cases.iter().enumerate() {
+            let (mut indices, of_earlier_cases) = (Vec::new(), by_key.clone());
+            for own in case.graph.prerequisite_indices() {
+                let step = case.graph.prerequisite(own);
+                let index = of_earlier_cases.get(&step.key).copied().unwrap_or_else(|| {
+                    graph.add_prerequisite(step.clone(), &needs(case, Node::Prerequisite(own), &indices));
+                    owners.push((number, own));
+                    owners.len() as u32 - 1
+                });
+                by_key.insert(step.key, index);
+                indices.push(index);
+            }
+            shared_indices.push(indices);
+        }
+        let first = &cases[0];
+        let graph = if cases.len() == 1 {
+            first.graph.clone()
+        } else {
+            for (case, indices) in cases.iter().zip(&shared_indices) {
+                for (point, key) in (0..).zip(&case.graph.point_keys) {
+                    graph.add_point(*key, &needs(case, Node::Point(point), indices));
+                }
+            }
+            graph.close(first.study.analyze.steps.len());
+            Arc::new(graph)
+        };
+        let study = Common { name: first.study.name.clone(), site: first.study.site.clone() };
+        Self {
+            study,
+            pins: first.pins.clone(),
+            header: first.header.clone(),
+            graph,
+            cases,
+            shared_indices,
+            owners,
         }
     }
 
-    pub fn points(&self) -> std::ops::Range<u32> {
-        self.graph.points()
+    /// Each case with the indices of its points.
+    pub fn ranges(&self) -> impl Iterator<Item = (&Case, Range<u32>)> {
+        self.cases.iter().scan(0, |start, case| {
+            let range = *start..*start + case.graph.point_keys.len() as u32;
+            *start = range.end;
+            Some((case, range))
+        })
     }
 
-    /// The first point that needs a prerequisite.
-    pub fn first_user(&self, prerequisite: u32) -> u32 {
-        self.prerequisites.instances[prerequisite as usize].point
+    /// The case that a step belongs to, and the step's node there.
+    pub fn locate(&self, node: Node) -> (&Case, Node) {
+        match node {
+            Node::Prerequisite(index) => {
+                let (case, own) = self.owners[index as usize];
+                (&self.cases[case], Node::Prerequisite(own))
+            }
+            Node::Point(point)
+                if let Some((case, range)) = self.ranges().find(|(_, range)| range.contains(&point)) =>
+            {
+                (case, Node::Point(point - range.start))
+            }
+            _ => (&self.cases[0], node),
+        }
+    }
+
+    fn number_of(&self, study: &Study) -> usize {
+        self.cases.iter().position(|case| std::ptr::eq(&case.study, study)).unwrap_or(0)
+    }
+
+    pub fn case_of(&self, setting: &Setting<'_>) -> &Case {
+        &self.cases[self.number_of(setting.study)]
+    }
+
+    /// The index in the whole graph of one of a case's prerequisites.
+    pub fn shared_index(&self, case: &Case, own: u32) -> u32 {
+        self.shared_indices[self.number_of(&case.study)][own as usize]
+    }
+
+    /// The study, or the case, that a step belongs to.
+    pub fn study_of(&self, node: Node) -> &Study {
+        &self.locate(node).0.study
+    }
+
+    pub fn studies(&self) -> impl Iterator<Item = &Study> + Clone {
+        self.cases.iter().map(|case| &case.study)
+    }
+
+    pub fn setting(&self, node: Node) -> Result<Setting<'_>> {
+        let (case, node) = self.locate(node);
+        case.setting(node)
+    }
+
+    pub fn prerequisite(&self, index: u32) -> Result<Setting<'_>> {
+        self.setting(Node::Prerequisite(index))
+    }
+
+    pub fn point(&self, point: u32) -> Result<Setting<'_>> {
+        self.setting(Node::Point(point))
+    }
+
+    pub fn points(&self) -> Range<u32> {
+        self.graph.points()
     }
 
     /// Whether a step goes through the site's queue, as opposed to running on the machine that scalerun logs in to.
     pub fn is_queued(&self, node: Node) -> bool {
-        let is_on_login_node = |index: u32| {
-            self.study.definitions.0[self.prerequisites.instances[index as usize].definition].on_login_node
-        };
-        self.study.site.queue.is_some()
-            && !matches!(node, Node::Prerequisite(index) if is_on_login_node(index))
+        let (case, node) = self.locate(node);
+        case.is_queued(node)
+    }
+
+    pub fn key(&self, node: Node) -> Digest {
+        let (case, node) = self.locate(node);
+        case.key(node)
     }
 
     /// The text that a step's key is the digest of.
     pub fn identity_of(&self, node: Node) -> Result<String> {
-        let (setting, site) = (self.setting(node)?, &self.study.site);
-        let names_hosts = !(site.launcher_args.templates().is_empty()
-            && self.study.run.launcher_args.templates().is_empty());
-        if setting.shape.nodes > 1 && site.queue.is_none() && &*setting.launcher == "mpirun" && !names_hosts {
-            let message =
-                format!("site {} has one node, but this point needs {}", site.name, setting.shape.nodes);
-            let help = "choose a cluster with --site, or name the hosts in `launcher_args`";
-            return Err(self.study.place_of("nodes").error(message).help(help));
-        }
-        self.identity(&setting).map_err(|error| error.when(&setting.describe()))
+        let (case, node) = self.locate(node);
+        case.identity_of(node)
     }
 
-    /// Two points with one key would share their runs, and count each twice.
-    fn refuse_twins(&self) -> Result<()> {
-        let mut order: Vec<u32> = self.points().collect();
-        order.sort_unstable_by_key(|point| &self.graph.point_keys[*point as usize]);
-        match order
-            .windows(2)
-            .find(|pair| self.graph.point_keys[pair[0] as usize] == self.graph.point_keys[pair[1] as usize])
-        {
-            Some(pair) => {
-                let (first, second) = (self.point(pair[0])?, self.point(pair[1])?);
-                let differing =
-                    first.params.iter().find(|(name, value)| second.params.get(*name) != Some(value));
-                let place = self.study.place_of(differing.map_or("", |(name, _)| name));
-                Err(place.error(format!("{} and {} are the same point", first.describe(), second.describe())))
-            }
-            None => Ok(()),
+    pub fn aliases(&self) -> &Aliases {
+        &self.cases[0].aliases
+    }
+
+    /// See [`Case::adopt`]. All cases end with the same aliases, or a shared step could get two keys.
+    pub fn adopt(self, known: &[(Digest, &str)]) -> Result<Self> {
+        let (mut aliases, Self { mut cases, graph, .. }) = (self.aliases().clone(), self);
+        // Each case can then change its graph without copying it.
+        drop(graph);
+        for case in &mut cases {
+            case.use_aliases(&aliases)?;
+            case.adopt(known.iter().copied())?;
+            aliases = case.aliases.clone();
         }
+        cases.iter_mut().try_for_each(|case| case.use_aliases(&aliases))?;
+        Ok(Self::join(cases))
+    }
+
+    pub fn plugins(&self) -> BTreeMap<&str, &Plugin> {
+        self.cases
+            .iter()
+            .flat_map(|case| &case.plugins)
+            .map(|(name, (plugin, _))| (name.as_str(), plugin))
+            .collect()
+    }
+
+    /// `[analyze.steps]`, which no case can change.
+    pub fn analyze_steps(&self) -> &[(String, crate::spec::template::Template)] {
+        &self.cases[0].study.analyze.steps
+    }
+
+    /// The names that `--only` may use.
+    pub fn names_of_points(&self) -> Vec<String> {
+        IndexSet::<String>::from_iter(self.studies().flat_map(names::of_point)).into_iter().collect()
+    }
+
+    pub fn questions(&self) -> Vec<(Range<u32>, Question)> {
+        self.ranges().map(|(case, points)| (points, case.question())).collect()
+    }
+
+    /// What is legal but may be a slip. What holds for only some cases names them.
+    pub fn advice(&self, surroundings: &Surroundings) -> Result<Vec<String>> {
+        let all = self.cases.iter().map(|case| case.advice(surroundings)).collect::<Result<Vec<_>>>()?;
+        let mut advice = IndexSet::new();
+        for (case, own) in self.cases.iter().zip(&all) {
+            advice.extend(own.iter().filter_map(|text| match &case.study.case {
+                _ if all.iter().all(|other| other.contains(text)) => Some(text.clone()),
+                // Another case has a use for the step.
+                _ if text.starts_with(advice::UNNEEDED) => None,
+                name => Some(format!("in case {}: {text}", name.as_deref().unwrap_or_default())),
+            }));
+        }
+        Ok(advice.into_iter().collect())
     }
 }

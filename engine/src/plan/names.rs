@@ -1,12 +1,12 @@
 //! Checks that every name in a spec means something, before anything is expanded or run.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
 use super::setting::CHOICE_NAMES;
-use super::shape::SHAPE_NAMES;
+use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::measure::shared;
 use crate::model::step::StepKind;
@@ -17,12 +17,14 @@ use crate::spec::analyze::MEASURED;
 use crate::spec::expr::Expr;
 use crate::spec::matrix::Layer;
 use crate::spec::prerequisites::{Definition, Source};
+use crate::spec::site_values::SiteValues;
 use crate::spec::steps::{Deck, Input, Step};
 use crate::spec::template::Template;
 use crate::spec::{Study, keys};
 
 /// What a plugin's templates see beside a run's placeholders and `options.NAME`.
-pub const PLUGIN_PLACEHOLDERS: [&str; 9] = [
+pub const PLUGIN_PLACEHOLDERS: [&str; 10] = [
+    "rank_layout",
     "plugin_dir",
     "out_dir",
     "launch",
@@ -45,11 +47,15 @@ pub struct Used {
     pub branching: Vec<Template>,
     /// The names of the study's prepare steps, to tell a forgotten `needs` from a slip.
     prepare_steps: Vec<String>,
+    site_values: Option<Arc<SiteValues>>,
 }
 
 impl Used {
     fn names(&mut self, what: &str, names: &[String], place: &Place, known: &[String]) -> Result<()> {
-        if let Some(name) = names.iter().find(|name| !known.contains(name)) {
+        for name in names.iter().filter(|name| !known.contains(name)) {
+            if self.site_values.as_ref().map_or(Ok(false), |values| values.check(name, place))? {
+                continue;
+            }
             let error = Error::unknown(what, name, known).at(&place.narrowed(name));
             return Err(match name.as_str() {
                 "binary" => {
@@ -105,7 +111,7 @@ fn parameters(step: &Step) -> impl Iterator<Item = String> {
 pub fn of_point(study: &Study) -> Vec<String> {
     with(
         &study.steps().flat_map(parameters).collect::<Vec<_>>(),
-        &[&SHAPE_NAMES[..], &CHOICE_NAMES[..]].concat(),
+        &[&SHAPE_NAMES[..], &CHOICE_NAMES[..], &[CPUS_PER_RANK]].concat(),
     )
 }
 
@@ -193,7 +199,7 @@ pub fn check(study: &Study) -> Result<Used> {
     refuse_setting_threads(study)?;
     refuse_program_behind_activate(study)?;
     let prepare_steps = study.definitions.0.iter().map(|definition| definition.name.to_string()).collect();
-    let mut used = Used { prepare_steps, ..Used::default() };
+    let mut used = Used { prepare_steps, site_values: Some(study.site_values.clone()), ..Used::default() };
     let (site, run) = (&study.site, &study.run);
     let (of_point, of_run) = (of_point(study), of_run(study));
     let site_templates = || site.setup.iter().chain(site.environment.templates());
@@ -201,8 +207,10 @@ pub fn check(study: &Study) -> Result<Used> {
         check_definition(study, definition, &mut used)?;
     }
     let step = &run.step;
-    let of_combination: Vec<String> =
-        with(&study.steps().flat_map(parameters).collect::<Vec<_>>(), &SHAPE_NAMES);
+    let of_combination: Vec<String> = with(
+        &study.steps().flat_map(parameters).collect::<Vec<_>>(),
+        &[&SHAPE_NAMES[..], &[CPUS_PER_RANK]].concat(),
+    );
     used.expressions(expressions(step), &of_combination)?;
     let paths =
         run.program.iter().map(|program| &program.path).chain(run.inputs.iter().flat_map(Input::templates));
@@ -226,6 +234,10 @@ pub fn check(study: &Study) -> Result<Used> {
         .filter_map(|(_, deck)| if let Deck::Inline(text) = deck { Some(text) } else { None });
     let shell = [&step.command].into_iter().chain(&run.before).chain(&run.after).chain(site_templates());
     used.templates(shell.chain(words).chain(layers).chain(decks), &of_run)?;
+    if let Some(container) = &run.container {
+        used.templates([&container.image], if container.is_made_by_a_step() { &of_run } else { &of_point })?;
+        used.templates(container.args.templates(), &of_run)?;
+    }
     used.templates(study.analyze.steps.iter().map(|step| &step.1), &with(&[], &["results", "spec_dir"]))?;
     Ok(used)
 }
@@ -288,10 +300,21 @@ pub fn check_analysis<'a>(
         used.expressions(expressions(), &[&metrics[..], &params[..]].concat())?;
         // Choosing runs by a parameter is no use of it: its values still run the same thing.
         let of_runs = with(&[&metrics[..], &params[..]].concat(), &["repeat", "host", "hosts"]);
-        Used::default().expressions(&analyze.exclude, &of_runs)?;
+        Used { site_values: used.site_values.clone(), ..Used::default() }
+            .expressions(&analyze.exclude, &of_runs)?;
         if let Some(main) = analyze.metric.as_ref().filter(|main| !metrics.contains(&main.name)) {
             return Err(Error::unknown("metric", &main.name, &metrics).at(&main.place));
         }
+    }
+    for reference in &analyze.references {
+        if !open_ended && !metrics.contains(&reference.metric) {
+            return Err(Error::unknown("metric", &reference.metric, &metrics).at(&reference.place));
+        }
+        // Which labels a plugin's metric has is known only once it is read, but `size` is the one of every curve.
+        let labels = analyze.rules.iter().flat_map(|rule| rule.label_names()).chain(["size", "test"]);
+        let mut of_reference = Used { site_values: used.site_values.clone(), ..Used::default() };
+        of_reference.expressions([&reference.value], &with(&params, &Vec::from_iter(labels)))?;
+        used.names.extend(of_reference.names.into_iter().filter(|name| name.starts_with("site.")));
     }
     let written = with(&study.steps().flat_map(parameters).collect::<Vec<_>>(), &["cores"]);
     if let Some(over) = analyze.over.as_ref().filter(|over| !written.contains(&over.name)) {

@@ -1,12 +1,18 @@
 //! What a campaign stores of its plan, so that its results open without it.
 
-use super::{Plan, names};
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::Plan;
+use super::case::Case;
 use crate::error::Result;
-use crate::model::dataset::{Axis, Question};
+use crate::model::dataset::{Axis, Question, Reference};
 use crate::model::digest::Digest;
 use crate::model::graph::Node;
 use crate::model::measure::shared;
-use crate::model::outline::{Outline, PointOutline, PrerequisiteOutline};
+use crate::model::outline::{CaseOutline, Outline, PointOutline, PrerequisiteOutline};
 use crate::plugin::manifest::Parser;
 
 impl Plan {
@@ -15,8 +21,8 @@ impl Plan {
             let setting = self.prerequisite(index)?;
             Ok(PrerequisiteOutline {
                 step: self.graph.prerequisite(index).clone(),
-                needs: self.graph.needs(setting.node).collect(),
-                source: self.source(&setting)?.map(|files| files.digest),
+                needs: self.graph.needs(Node::Prerequisite(index)).collect(),
+                source: self.case_of(&setting).source(&setting)?.map(|files| files.digest),
                 params: setting.params,
             })
         };
@@ -25,7 +31,7 @@ impl Plan {
             Ok(PointOutline {
                 key: self.graph.point_keys[index as usize],
                 needs: self.graph.needs(Node::Point(index)).collect(),
-                program: self.program(&setting)?.map(|program| program.digest),
+                program: self.case_of(&setting).program(&setting)?.map(|program| program.digest),
                 shape: setting.shape,
                 launcher: setting.launcher.to_string(),
                 bind: setting.bind.to_string(),
@@ -33,13 +39,24 @@ impl Plan {
                 params: setting.params,
             })
         };
+        let case = |(case, points): (&Case, Range<u32>)| {
+            Some(CaseOutline {
+                name: case.study.case.clone()?,
+                question: case.question(),
+                axes: case.axes(),
+                points,
+            })
+        };
+        let first = &self.cases[0];
         Ok(Outline {
             name: self.study.name.clone(),
             site: self.study.site.name.clone(),
-            spec_text: self.study.run.step.command.place.file.text.clone(),
-            question: self.question(),
-            axes: self.axes(),
-            names: names::of_point(&self.study),
+            spec_text: first.study.document.place.file.text.clone(),
+            more_spec: self.further_sources(),
+            question: first.question(),
+            axes: first.axes(),
+            cases: self.ranges().filter_map(case).collect(),
+            names: self.names_of_points(),
             analysis: self.analysis_key(),
             has_built_in_readers: self.has_built_in_readers(),
             prerequisites: self.graph.prerequisite_indices().map(prerequisite).collect::<Result<_>>()?,
@@ -47,6 +64,32 @@ impl Plan {
         })
     }
 
+    /// The included files and `--set`s that have left something in the study, each with its name.
+    fn further_sources(&self) -> Vec<(String, String)> {
+        let (mut tables, mut found) =
+            (Vec::from_iter(self.studies().map(|study| &study.document)), IndexSet::new());
+        let own = &tables[0].place.file.clone();
+        while let Some(table) = tables.pop() {
+            let files = table.entries.iter().map(|entry| &entry.place.file);
+            found.extend(files.filter(|file| !Arc::ptr_eq(file, own)).map(|file| (&file.name, &file.text)));
+            tables.extend(table.entries.iter().filter_map(|entry| entry.node.table().ok()));
+        }
+        let short = |name: &str| name.rsplit('/').next().unwrap_or_default().to_owned();
+        found.into_iter().map(|(name, text)| (short(name), text.clone())).collect()
+    }
+
+    pub fn has_built_in_readers(&self) -> bool {
+        self.cases.iter().any(Case::has_built_in_readers)
+    }
+
+    /// Covers all in a study that can change a reading of the same output.
+    pub fn analysis_key(&self) -> Digest {
+        let keys = self.cases.iter().map(Case::analysis_key);
+        keys.reduce(|earlier, key| Digest::of(format!("{earlier} {key}"))).unwrap_or_default()
+    }
+}
+
+impl Case {
     /// The spec's axes, with the values that added points brought.
     fn axes(&self) -> Vec<Axis> {
         let with_added = |axis: &crate::spec::matrix::Axis| {
@@ -63,7 +106,27 @@ impl Plan {
 
     pub fn question(&self) -> Question {
         let analyze = &self.study.analyze;
+        let run = &self.study.run;
+        // Nodes are no alternatives to choose from, so they are not compared as variants are.
+        let of_hosts = run.is_for_each_node.then(|| "host".to_owned());
+        let reference = |own: &crate::spec::reference::Reference| Reference {
+            metric: own.metric.clone(),
+            value: own.value.text.clone(),
+            below: own.below,
+            above: own.above,
+        };
+        let expressions = || analyze.references.iter().map(|own| &own.value).chain(&analyze.exclude);
+        let mut site_values = self.study.site_values.values.clone();
+        site_values
+            .retain(|name, _| expressions().any(|expr| expr.names().iter().any(|used| **used == **name)));
         Question {
+            references: analyze.references.iter().map(reference).collect(),
+            site_values,
+            is_for_each_node: run.is_for_each_node,
+            has_binary_per_point: run
+                .program
+                .as_ref()
+                .is_some_and(|program| !program.path.names().is_empty()),
             metric: analyze.metric.as_ref().map_or(shared::WALL_TIME, |metric| &metric.name).to_owned(),
             scaling: analyze.scaling,
             over: analyze.over.as_ref().map(|over| over.name.clone()),
@@ -74,7 +137,7 @@ impl Plan {
                 .collect(),
             repeat: self.study.run.repeat,
             statistic: analyze.statistic,
-            workload: analyze.workload.iter().map(|axis| axis.name.clone()).collect(),
+            workload: analyze.workload.iter().map(|axis| axis.name.clone()).chain(of_hosts).collect(),
             exclude: analyze.exclude.as_ref().map(|expr| expr.text.clone()),
             growing_sizes: self.growing_sizes(),
         }
@@ -87,8 +150,7 @@ impl Plan {
             || parsers.any(|parser| !matches!(parser, Parser::Command(_)))
     }
 
-    /// Covers all in a study that can change a reading of the same output.
-    pub fn analysis_key(&self) -> Digest {
+    fn analysis_key(&self) -> Digest {
         let study = &self.study;
         let mut text = format!("scalerun analysis 1\n{}\n", study.analyze.digest);
         // Expressions may use parameters that are no part of a point's identity.
@@ -102,6 +164,8 @@ impl Plan {
                 text.extend(fields.map(|(name, value, _)| format!("{name}={}\n", value.literal())));
             }
         }
+        let read = study.site_values.values.iter().filter(|(name, _)| self.used.names.contains(&***name));
+        text.extend(read.map(|(name, value)| format!("{name}={}\n", value.literal())));
         text.extend(
             self.plugins
                 .values()

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::Plan;
+use super::case::Case;
 use super::setting::Locations;
 use crate::error::{Result, count};
 use crate::model::cpu_set::CpuSet;
 
 const RANK_OPTIONS: [&str; 5] = ["-n", "-np", "--n", "--np", "--ntasks"];
 
-impl Plan {
+impl Case {
     pub(super) fn placement_advice(&self) -> Result<Vec<String>> {
         let (run, site) = (&self.study.run, &self.study.site);
         let mut advice = Vec::new();

@@ -1,9 +1,9 @@
 //! What is legal in a site's keys for its queue, but may not do what the user takes it to.
 
-use super::Plan;
+use super::case::Case;
 use crate::spec::site::asks_for_login_shell;
 
-impl Plan {
+impl Case {
     pub(super) fn queue_advice(&self) -> Vec<String> {
         self.ignored_interpreter().into_iter().chain(self.build_elsewhere()).collect()
     }

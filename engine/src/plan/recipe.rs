@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Plan;
+use super::case::Case;
 use super::setting::{Environment, Locations, NONE, Setting};
 use super::shape;
 use crate::error::{Error, Result};
-use crate::model::files::{Bundle, Input, Pin, Program, Request};
+use crate::model::files::{Bundle, Image, Input, Pin, Program, Request};
 use crate::model::graph::Node;
 use crate::model::step::StepKind;
 use crate::model::value::{Params, Value};
@@ -16,6 +16,7 @@ use crate::plugin::Plugin;
 use crate::plugin::manifest::{Kind, Wraps};
 use crate::shell::Simple;
 use crate::spec::prerequisites::Definition;
+use crate::spec::site::ON_NODE;
 use crate::spec::template::{Template, Words, each_word};
 use crate::spec::{Scope, units};
 
@@ -28,6 +29,7 @@ pub struct Recipe<'a> {
     pub prefix: String,
     pub launcher_args: String,
     pub distribution: Option<&'static str>,
+    pub container: Option<Contained<'a>>,
     pub source: Option<&'a Bundle>,
     /// A prerequisite's product, relative to its folder.
     pub product: Option<String>,
@@ -36,6 +38,15 @@ pub struct Recipe<'a> {
     pub decks: BTreeMap<&'a str, String>,
     /// Outermost first: the launcher, wrappers, probes, the profiler.
     pub plugins: Vec<Applied<'a>>,
+}
+
+pub struct Contained<'a> {
+    pub runtime: &'static str,
+    /// Its path on the site.
+    pub image: String,
+    /// `None` for an image that a step of the study makes.
+    pub pinned: Option<&'a Image>,
+    pub args: String,
 }
 
 pub struct Placed<'a> {
@@ -65,7 +76,7 @@ pub struct Resources {
     pub submit_args: Vec<String>,
 }
 
-impl Plan {
+impl Case {
     pub fn pin(&self, request: &Request) -> Result<&Pin> {
         self.pins.0.get(request).ok_or_else(|| {
             Error::input("the campaign has no record of a file that its spec names")
@@ -102,6 +113,7 @@ impl Plan {
             recipe.after = shell(&run.after)?;
             recipe.prefix = run.prefix.shell(scope)?;
             recipe.distribution = setting.distribution()?;
+            recipe.container = self.container(setting, scope)?;
             recipe.program = self.program(setting)?;
             let deck = |(name, deck): &'a (String, Template)| Ok((name.as_str(), deck.text(scope)?));
             recipe.decks = self.decks.iter().map(deck).collect::<Result<_>>()?;
@@ -110,14 +122,23 @@ impl Plan {
             (recipe.source, recipe.product) = (self.source(setting)?, setting.product()?);
         }
         if recipe.is_wrapped() && Simple::of(&recipe.command).is_none() {
-            let message =
-                "under a launcher, prefix, wrapper or profiler the command must be one simple command";
+            let message = "under a launcher, prefix, container, wrapper or profiler the command must be one simple command";
             return Err(setting.step.command.place.error(message).help(match setting.kind() {
                 StepKind::Run => "move the rest to `before` and `after`, or into a script",
                 _ => "move the rest into a step of its own, or into a script",
             }));
         }
         Ok(recipe)
+    }
+
+    fn container(&self, setting: &Setting<'_>, scope: &dyn Scope) -> Result<Option<Contained<'_>>> {
+        let Some(container) = &self.study.run.container else { return Ok(None) };
+        let (image, pinned) =
+            match setting.image_request()?.map(|(request, _)| self.pin(&request)).transpose()? {
+                Some(Pin::Image(image)) => (image.path.clone(), Some(image)),
+                _ => (container.image.text(scope)?, None),
+            };
+        Ok(Some(Contained { runtime: container.runtime, image, pinned, args: container.args.shell(scope)? }))
     }
 
     pub fn source(&self, setting: &Setting<'_>) -> Result<Option<&Bundle>> {
@@ -285,12 +306,13 @@ impl Recipe<'_> {
     /// Something stands between the shell and the program.
     pub fn is_wrapped(&self) -> bool {
         !self.prefix.is_empty()
+            || self.container.is_some()
             || self.plugins.iter().any(|applied| applied.plugin.manifest.command.is_some())
     }
 }
 
 impl Resources {
-    pub fn of(plan: &Plan, setting: &Setting<'_>) -> Result<Self> {
+    pub fn of(plan: &Case, setting: &Setting<'_>) -> Result<Self> {
         // A prepare step's limits may use parameters that it does not exist for. Its first point gives those.
         let first_user = match (setting.node, setting.kind()) {
             (Node::Prerequisite(index), StepKind::Prepare) => Some(plan.point(plan.first_user(index))?),
@@ -330,6 +352,17 @@ impl Resources {
             let text = template.text(&scope)?;
             one_line(template, &text)?;
             resources.options.extend((!text.is_empty()).then_some((*key, text)));
+        }
+        if setting.kind() == StepKind::Run && setting.study.run.is_for_each_node {
+            if !site.scheduler.options.contains(&ON_NODE) || setting.shape.nodes > 1 {
+                let why = if setting.shape.nodes > 1 {
+                    "takes runs of one node".to_owned()
+                } else {
+                    format!("does not work under {}", site.scheduler.title)
+                };
+                return Err(setting.study.place_of("host").error(format!("each = \"node\" {why}")));
+            }
+            resources.options.extend(setting.params.get("host").map(|host| (ON_NODE, host.to_string())));
         }
         for template in queue.submit_args.templates().iter().filter(|template| applies(template)) {
             let words = match &queue.submit_args {

@@ -31,6 +31,7 @@ pub struct Setting<'a> {
     pub params: Params,
     /// Unless it is launched, a prerequisite has one rank with a thread for each of its `cores`.
     pub shape: Shape,
+    pub cpus_per_rank: u32,
     pub launcher: Arc<str>,
     pub bind: Arc<str>,
     pub profiler: Arc<str>,
@@ -98,6 +99,7 @@ impl<'a> Setting<'a> {
             definition: Some(definition),
             params: instance.params.clone(),
             shape: Shape { threads: definition.cores.unwrap_or(1), ..Shape::default() },
+            cpus_per_rank: definition.cores.unwrap_or(1),
             launcher: none.clone(),
             bind: none.clone(),
             profiler: none,
@@ -109,6 +111,8 @@ impl<'a> Setting<'a> {
             let threads = if uses.contains("threads") { point.shape.threads } else { setting.shape.threads };
             let gpus = if uses.contains("gpus") { point.shape.gpus } else { 0 };
             (setting.shape, setting.launcher) = (Shape { threads, gpus, ..point.shape }, point.launcher);
+            setting.cpus_per_rank =
+                if uses.contains(shape::CPUS_PER_RANK) { point.cpus_per_rank } else { threads };
             if uses.contains("bind") {
                 setting.bind = point.bind;
             }
@@ -140,12 +144,14 @@ impl<'a> Setting<'a> {
         }
         let [of_build, of_run] =
             matrix.layers(study, point).map(|layers| layers.into_iter().map(|(_, layer)| layer));
+        let shape = shape::of(&params).map_err(blame)?;
         Ok(Self {
             study,
             node: Node::Point(index),
             step: &study.run.step,
             definition: None,
-            shape: shape::of(&params).map_err(blame)?,
+            shape,
+            cpus_per_rank: shape::cpus_per_rank(&params, shape.threads).map_err(blame)?,
             launcher: choice("launcher", if has_ranks { site_launcher } else { NONE })?,
             profiler: choice("profiler", NONE)?,
             bind,
@@ -252,7 +258,8 @@ impl<'a> Setting<'a> {
             }
         };
         Ok(Some(match definition.kind {
-            StepKind::Build => (request, place),
+            // Each case may have an `exclude` of its own.
+            StepKind::Build if self.study.case.is_none() => (request, place),
             _ => {
                 (Request::Excluding { source: Box::new(request), exclude: definition.exclude.clone() }, place)
             }
@@ -292,6 +299,13 @@ impl<'a> Setting<'a> {
         Ok(requests)
     }
 
+    pub fn image_request(&self) -> Result<Option<(Request, &'a Place)>> {
+        let container = self.study.run.container.as_ref().filter(|container| !container.is_made_by_a_step());
+        container
+            .map(|container| Ok((Request::Image(container.image.text(self)?), &container.image.place)))
+            .transpose()
+    }
+
     pub fn program_request(&self) -> Result<Option<(Request, &'a Place)>> {
         let run = &self.study.run;
         let Some(program) = &run.program else { return Ok(None) };
@@ -311,6 +325,9 @@ impl<'a> Setting<'a> {
 
 impl Scope for Setting<'_> {
     fn get(&self, name: &str) -> Result<Option<Value>> {
+        if name.starts_with("site.") {
+            return self.study.site_values.get(name);
+        }
         if let Some(definition) = self.definition {
             let value = match (name, definition.cores) {
                 ("cores", Some(cores)) => Some(Value::Int(cores.into())),

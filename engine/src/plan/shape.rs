@@ -8,6 +8,8 @@ use crate::spec::Scope;
 pub const SHAPE_NAMES: [&str; 6] = ["nodes", "ranks", "ranks_per_node", "threads", "gpus", "cores"];
 /// Setting any of these asks for a launcher.
 pub const RANK_NAMES: [&str; 3] = ["nodes", "ranks", "ranks_per_node"];
+/// A parameter that may be set, and otherwise is `threads`.
+pub const CPUS_PER_RANK: &str = "cpus_per_rank";
 const LARGEST: f64 = 1e9;
 
 fn count(name: &'static str, written: &dyn Scope) -> Result<Option<u32>> {
@@ -23,54 +25,59 @@ fn count(name: &'static str, written: &dyn Scope) -> Result<Option<u32>> {
     written.get(name)?.map(check).transpose()
 }
 
-/// Nodes and ranks on each.
-fn layout(written: &dyn Scope) -> Result<(u32, u32)> {
+/// Nodes, ranks, and the most ranks on one node.
+fn layout(written: &dyn Scope) -> Result<(u32, u32, u32)> {
     let [nodes, ranks, per_node] = RANK_NAMES.map(|name| count(name, written));
-    let (nodes, ranks, per_node) = (nodes?, ranks?, per_node?);
-    let layout = match (nodes, ranks, per_node) {
-        (Some(nodes), Some(ranks), None) => (nodes, ranks / nodes),
-        (None, Some(ranks), Some(per_node)) => (ranks / per_node, per_node),
-        _ => (nodes.unwrap_or(1), per_node.or(ranks).unwrap_or(1)),
+    let (given_nodes, ranks, given_per_node) = (nodes?, ranks?, per_node?);
+    let (nodes, per_node) = match (given_nodes, ranks, given_per_node) {
+        (Some(nodes), Some(ranks), None) => (nodes, ranks.div_ceil(nodes)),
+        (None, Some(ranks), Some(per_node)) => (ranks.div_ceil(per_node), per_node),
+        (nodes, _, per_node) => (nodes.unwrap_or(1), per_node.or(ranks).unwrap_or(1)),
     };
-    match (f64::from(layout.0) * f64::from(layout.1), ranks) {
-        (total, _) if total > LARGEST => {
-            Err(Error::input("`nodes` times `ranks_per_node` is over a billion").about("nodes"))
-        }
-        (total, Some(ranks)) if total != f64::from(ranks) => {
-            let error = Error::input(format!(
-                "`ranks` = {ranks} is inconsistent: it must be `nodes` times `ranks_per_node`"
-            ));
-            Err(error.about("ranks").help(
-                "filter such points out with `where`, or derive one, as ranks_per_node = \"min(ranks, 64)\"",
-            ))
-        }
-        _ => Ok(layout),
+    if f64::from(nodes) * f64::from(per_node) > LARGEST {
+        return Err(Error::input("`nodes` times `ranks_per_node` is over a billion").about("nodes"));
     }
+    let ranks = ranks.unwrap_or(nodes * per_node);
+    let fewest = if given_per_node.is_some() { (nodes - 1) * per_node + 1 } else { nodes };
+    if !(fewest..=nodes * per_node).contains(&ranks) {
+        let why = if ranks < fewest {
+            "a node would stay empty"
+        } else {
+            "it is above `nodes` times `ranks_per_node`"
+        };
+        return Err(Error::input(format!("`ranks` = {ranks} is inconsistent: {why}")).about("ranks").help(
+            "filter such points out with `where`, or leave `nodes` out so that it follows from the other two",
+        ));
+    }
+    Ok((nodes, ranks, per_node.min(ranks)))
 }
 
 pub fn of(written: &dyn Scope) -> Result<Shape> {
-    let (nodes, ranks_per_node) = layout(written)?;
+    let (nodes, ranks, ranks_per_node) = layout(written)?;
     let threads = count("threads", written)?.unwrap_or(1);
-    Ok(Shape {
-        nodes,
-        ranks: nodes * ranks_per_node,
-        ranks_per_node,
-        threads,
-        gpus: count("gpus", written)?.unwrap_or(0),
-    })
+    Ok(Shape { nodes, ranks, ranks_per_node, threads, gpus: count("gpus", written)?.unwrap_or(0) })
+}
+
+/// The CPUs that each rank is given. An older study may use this name for text of its own, which counts as not set.
+pub fn cpus_per_rank(written: &dyn Scope, threads: u32) -> Result<u32> {
+    match written.get(CPUS_PER_RANK)? {
+        Some(value) if value.as_number().is_some() => Ok(count(CPUS_PER_RANK, written)?.unwrap_or(threads)),
+        _ => Ok(threads),
+    }
 }
 
 /// One of `SHAPE_NAMES` that the spec does not set, asking only for what it follows from.
 pub fn implied(name: &str, written: &dyn Scope) -> Result<Value> {
     let ranks = || match count("ranks", written)? {
         Some(ranks) => Ok(i64::from(ranks)),
-        None => layout(written).map(|(nodes, per_node)| i64::from(nodes * per_node)),
+        None => layout(written).map(|(_, ranks, _)| i64::from(ranks)),
     };
     Ok(Value::Int(match name {
         "threads" => 1,
+        CPUS_PER_RANK => count("threads", written)?.unwrap_or(1).into(),
         "gpus" => 0,
         "nodes" => layout(written)?.0.into(),
-        "ranks_per_node" => layout(written)?.1.into(),
+        "ranks_per_node" => layout(written)?.2.into(),
         "ranks" => ranks()?,
         _ => ranks()? * i64::from(count("threads", written)?.unwrap_or(1)),
     }))

@@ -35,7 +35,11 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         section.list("records", POINTS, commands)
     })?;
     let spec = json!({ "name": "", "text": page::head(&without_secrets(&dataset.spec_text), MAX_SPEC) });
-    section.push(&record("Spec", "", true, [], vec![spec])?);
+    let more = dataset
+        .more_spec
+        .iter()
+        .map(|(name, text)| json!({ "name": name, "text": page::head(&without_secrets(text), MAX_SPEC) }));
+    section.push(&record("Spec", "", true, [], [spec].into_iter().chain(more).collect())?);
     Ok(section)
 }
 

@@ -46,18 +46,35 @@ struct Report<'a> {
     bytes_left: Cell<usize>,
 }
 
-/// The dataset must have been through [`analysis::annotate`].
-pub fn render(dataset: &Dataset) -> Result<String, String> {
+/// There is a dataset for each case, and each must have been through [`analysis::annotate`].
+pub fn render(datasets: &[Dataset]) -> Result<String, String> {
+    let first = datasets.first().ok_or("there are no results")?;
+    let parts = datasets.iter().enumerate().map(|(number, dataset)| part(dataset, number, datasets.len()));
+    page::whole(json!({
+        "name": page::line(&first.name, 200),
+        "stamp": stamp::of(datasets),
+        "about": if first.case.is_none() { about(first) } else { vec![page::line(&format!("site {}", first.site), 200), words::count(datasets.len(), "case")] },
+        "parts": parts.collect::<Result<Vec<_>, _>>()?,
+        // Cases have different axes, so one filter cannot serve several.
+        "filters": if datasets.len() == 1 { Filter::new(first).choices() } else { Vec::new() },
+        "version": env!("CARGO_PKG_VERSION"),
+    }))
+}
+
+fn part(dataset: &Dataset, number: usize, parts: usize) -> Result<serde_json::Value, String> {
     let report = &Report {
         dataset,
         filter: Filter::new(dataset),
         curves: analysis::views::scaling::curves(dataset),
         variants: analysis::views::variants::decisive(dataset).each,
-        bytes_left: Cell::new(MAX_BYTES),
+        bytes_left: Cell::new(MAX_BYTES / parts),
     };
+    let mut references = section::Section::new(report, "references", "References", "");
+    references.table(analysis::View::References, "Each point against its reference")?;
     // These come last on the page, and must not find the room taken.
     let (machine, runs) = (machine::section(report)?, runs::section(report)?);
     let sections = [
+        references,
         scaling::section(report)?,
         layout::section(report)?,
         sizes::section(report)?,
@@ -75,16 +92,15 @@ pub fn render(dataset: &Dataset) -> Result<String, String> {
         Vec::from_iter(all.into_iter().take(MAX_SENTENCES).chain(more).map(|text| page::sentence(&text)))
     };
     let findings = Some(analysis::findings(dataset)).filter(|findings| !findings.is_empty());
-    page::whole(json!({
-        "name": page::line(&dataset.name, 200),
-        "stamp": stamp::of(dataset),
+    Ok(json!({
+        "case": dataset.case.as_ref().map(|case| page::line(case, 200)),
+        // Ids must differ between the parts of a page.
+        "prefix": if dataset.case.is_some() { format!("case{}-", number + 1) } else { String::new() },
         "about": about(dataset),
         "unfinished": runs::unfinished(dataset),
         "findings": sentences(findings.unwrap_or_else(|| plain_result(dataset))),
         "doubts": sentences(analysis::doubts(dataset)),
-        "filters": report.filter.choices(),
         "sections": Vec::from_iter(sections.iter().filter_map(section::Section::finished)),
-        "version": env!("CARGO_PKG_VERSION"),
     }))
 }
 

@@ -7,21 +7,26 @@ use crate::analysis::series::ValueKey;
 use crate::model::dataset::{Dataset, Outcome};
 
 /// The hash may change with the compiler, which costs no more than one report drawn anew.
-pub fn of(dataset: &Dataset) -> String {
+pub fn of(datasets: &[Dataset]) -> String {
     let mut hasher = DefaultHasher::new();
-    (analysis::REVISION, &dataset.name, &dataset.site, &dataset.spec_text).hash(&mut hasher);
-    dataset.prepared.iter().for_each(|(_, step)| add(&step.outcome, &mut hasher));
-    dataset.builds.iter().for_each(|build| add(&build.outcome, &mut hasher));
+    datasets.iter().for_each(|dataset| add_all(dataset, &mut hasher));
+    format!("scalerun {} {:016x}", env!("CARGO_PKG_VERSION"), hasher.finish())
+}
+
+fn add_all(dataset: &Dataset, hasher: &mut DefaultHasher) {
+    (&dataset.more_spec, serde_json::json!(dataset.question).to_string()).hash(hasher);
+    (analysis::REVISION, &dataset.name, &dataset.site, &dataset.spec_text).hash(hasher);
+    dataset.prepared.iter().for_each(|(_, step)| add(&step.outcome, hasher));
+    dataset.builds.iter().for_each(|build| add(&build.outcome, hasher));
     for run in dataset.points.iter().flat_map(|point| &point.runs) {
-        add(&run.outcome, &mut hasher);
-        run.facts.hash(&mut hasher);
-        run.warnings.iter().for_each(|warning| warning.message.hash(&mut hasher));
+        add(&run.outcome, hasher);
+        run.facts.hash(hasher);
+        run.warnings.iter().for_each(|warning| warning.message.hash(hasher));
         for value in &run.values {
-            (&value.metric, &value.unit, value.better as u8, value.value.to_bits()).hash(&mut hasher);
-            value.labels.iter().for_each(|(name, label)| (name, ValueKey(label)).hash(&mut hasher));
+            (&value.metric, &value.unit, value.better as u8, value.value.to_bits()).hash(hasher);
+            value.labels.iter().for_each(|(name, label)| (name, ValueKey(label)).hash(hasher));
         }
     }
-    format!("scalerun {} {:016x}", env!("CARGO_PKG_VERSION"), hasher.finish())
 }
 
 /// An attempt's folder and times stand for all that was recorded of it.

@@ -19,7 +19,7 @@ const OPEN_ROWS: usize = 24;
 impl Section<'_> {
     /// Adds nothing for a view without rows.
     pub fn table(&mut self, view: View, title: &str) -> Result<(), String> {
-        let mut table = analysis::view(view, std::slice::from_ref(self.report.dataset));
+        let mut table = analysis::view(view, self.report.dataset);
         let all = table.rows.len();
         if all == 0 {
             return Ok(());

@@ -18,7 +18,7 @@ use crate::model::value::Value;
 use browser::Browser;
 
 fn section(dataset: &Dataset, id: &str) -> String {
-    let page = render(dataset).unwrap();
+    let page = render(std::slice::from_ref(dataset)).unwrap();
     let (_, rest) =
         page.split_once(&format!("<section id=\"{id}\">")).unwrap_or_else(|| panic!("no section {id}"));
     rest.split_once("</section>").unwrap().0.to_owned()
@@ -77,7 +77,7 @@ fn message_sizes_are_drawn_with_their_ratio_to_the_baseline() {
             "ucx=one-rail size 4 MiB\n0.5446<",
         ],
     );
-    assert!(!render(&testing::ucx()).unwrap().contains("id=\"scaling\""));
+    assert!(!render(&[testing::ucx()]).unwrap().contains("id=\"scaling\""));
 }
 
 #[test]
@@ -168,10 +168,10 @@ fn nodes_that_are_alike_are_listed_once() {
 #[test]
 fn a_report_is_current_until_a_value_changes() {
     let mut dataset = testing::amg();
-    let page = render(&dataset).unwrap();
-    assert!(page[..1024].contains(&stamp(&dataset)));
+    let page = render(std::slice::from_ref(&dataset)).unwrap();
+    assert!(page[..1024].contains(&stamp(std::slice::from_ref(&dataset))));
     dataset.points[3].runs[0].values[0].value += 0.01;
-    assert!(!page.contains(&stamp(&dataset)));
+    assert!(!page.contains(&stamp(std::slice::from_ref(&dataset))));
 }
 
 #[test]
@@ -198,14 +198,14 @@ proptest! {
             let mut next = || values.next().unwrap();
             vec![time(next()), rate("bw", next()).labelled("size", Value::Int(8)), labelled("thread_time", next(), &[("tid", "1")])]
         });
-        prop_assert!(render(&dataset).unwrap().contains("<svg"));
+        prop_assert!(render(std::slice::from_ref(&dataset)).unwrap().contains("<svg"));
     }
 }
 
 /// Opens the page, and gives its text.
 fn stays_small_and_quick(dataset: &Dataset, browser: &mut Browser) -> String {
     let file = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
-    let page = render(dataset).unwrap();
+    let page = render(std::slice::from_ref(dataset)).unwrap();
     assert!(page.len() < 10_000_000, "{} bytes", page.len());
     std::fs::write(&file, &page).unwrap();
     let began = Instant::now();

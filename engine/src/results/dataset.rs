@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::repeats;
 use super::selection::Selection;
+use super::{cases, repeats};
 use crate::analysis;
 use crate::decide::standing::Standings;
 use crate::error::Result;
@@ -60,8 +60,19 @@ struct Origin {
 }
 
 impl Source<'_> {
-    /// `history` adds the results that edits and `--redo` have replaced.
-    pub async fn dataset(self, only: Option<&Selection>, history: bool) -> Result<Dataset> {
+    /// One for each case of which `only` selects anything. `history` adds the results that edits and `--redo` have replaced.
+    pub async fn datasets(self, only: Option<&Selection>, history: bool) -> Result<Vec<Dataset>> {
+        let whole = self.whole(only, history).await?;
+        let mut datasets = if self.outline.cases.is_empty() {
+            vec![whole]
+        } else {
+            cases::split(whole, self.outline, self.graph)
+        };
+        datasets.iter_mut().for_each(analysis::annotate);
+        Ok(datasets)
+    }
+
+    async fn whole(self, only: Option<&Selection>, history: bool) -> Result<Dataset> {
         let Self { outline, graph, store, ledger, .. } = self;
         let prerequisites = ledger.attempts.values().filter(|attempt| !attempt.slot.is_run());
         let records = store.records(&Vec::from_iter(prerequisites.map(|attempt| attempt.id))).await?;
@@ -84,6 +95,7 @@ impl Source<'_> {
             name: outline.name.clone(),
             site: outline.site.clone(),
             spec_text: outline.spec_text.clone(),
+            more_spec: outline.more_spec.clone(),
             question: outline.question.clone(),
             axes: outline.axes.clone(),
             ..Dataset::default()
@@ -100,7 +112,7 @@ impl Source<'_> {
             }
         }
         let wanted =
-            repeats::wanted((graph, &outline.question), ledger, outline.analysis, Some(store)).await?;
+            repeats::wanted(graph, &outline.questions(), ledger, outline.analysis, Some(store)).await?;
         let repeats = repeats::counts(&wanted);
         for points in Vec::from_iter(graph.points()).chunks(POINTS_AT_ONCE) {
             let slots = |point: u32| {
@@ -142,7 +154,6 @@ impl Source<'_> {
         if let (Some(only), true) = (only, dataset.points.is_empty()) {
             return Err(only.matches_nothing());
         }
-        analysis::annotate(&mut dataset);
         Ok(dataset)
     }
 }

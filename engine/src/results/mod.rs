@@ -1,5 +1,6 @@
 //! From what a campaign has stored to a `Dataset`. Nothing here needs the spec, the plan or the site.
 
+mod cases;
 mod dataset;
 pub mod repeats;
 pub mod selection;

@@ -1,5 +1,7 @@
 //! How many repeats each point should have.
 
+use std::ops::Range;
+
 use crate::analysis::adaptive::{WantedRepeats, wanted_repeats};
 use crate::analysis::stats::estimate::Origin;
 use crate::decide::standing::Standings;
@@ -13,16 +15,25 @@ use crate::store::Store;
 
 /// Adaptive rounds follow from the samples alone, so every process works out the same ones.
 pub async fn wanted(
-    (graph, question): (&Graph, &Question),
+    graph: &Graph,
+    questions: &[(Range<u32>, Question)],
     ledger: &Ledger,
     analysis: Digest,
     store: Option<&Store>,
 ) -> Result<Vec<WantedRepeats>> {
-    let rule = question.repeat;
-    let mut repeats = vec![WantedRepeats::exactly(rule.min); graph.point_keys.len()];
-    let (Some(store), Some(_)) = (store, rule.precision) else { return Ok(repeats) };
+    let of_points =
+        || questions.iter().flat_map(|(points, question)| points.clone().map(move |point| (point, question)));
+    let mut repeats =
+        Vec::from_iter(of_points().map(|(_, question)| WantedRepeats::exactly(question.repeat.min)));
+    let is_adaptive = |question: &Question| question.repeat.precision.is_some();
+    let Some(store) = store.filter(|_| questions.iter().any(|(_, question)| is_adaptive(question))) else {
+        return Ok(repeats);
+    };
     let standings = Standings::new(graph, ledger, analysis);
-    for (point, wanted) in (0..).zip(&mut repeats) {
+    for ((point, question), wanted) in
+        of_points().zip(&mut repeats).filter(|((_, question), _)| is_adaptive(question))
+    {
+        let rule = question.repeat;
         let counting = |repeat: u32| ledger.counting(graph.slot_of_run(point, repeat));
         let state = |repeat: u32| standings.of_run(point, repeat).0;
         // Runs that exist count, whatever asked for them.

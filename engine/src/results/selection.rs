@@ -25,6 +25,25 @@ impl Selection {
         Ok(Some(Self(expr)))
     }
 
+    /// The expression that selects by both `--case` and `--only`. `cases` are those that the study has.
+    pub fn with_cases<'a>(
+        only: Option<&str>,
+        chosen: &[String],
+        cases: impl Iterator<Item = &'a str>,
+    ) -> Result<Option<String>> {
+        let cases = Vec::from_iter(cases);
+        match chosen.iter().find(|name| !cases.contains(&name.as_str())) {
+            Some(_) if cases.is_empty() => return Err(Error::input("--case is for a study with [cases]")),
+            Some(name) => return Err(Error::unknown("case", name, cases)),
+            None if chosen.is_empty() => return Ok(only.map(str::to_owned)),
+            None => {}
+        }
+        let quoted =
+            |name: &String| if name.contains('\'') { format!("\"{name}\"") } else { format!("'{name}'") };
+        let is_chosen = format!("case in [{}]", Vec::from_iter(chosen.iter().map(quoted)).join(", "));
+        Ok(Some(only.map_or(is_chosen.clone(), |only| format!("{is_chosen} and ({only})"))))
+    }
+
     pub fn holds(&self, point: &dyn Scope, repeat: u32, state: State) -> Result<bool> {
         self.0.holds(&|name: &str| match name {
             "state" => Ok(Some(Value::text(state.name()))),
@@ -38,7 +57,7 @@ impl Selection {
         let (mut slots, standings) = (HashSet::new(), Standings::new(&plan.graph, ledger, analysis));
         for point in plan.points() {
             let setting = plan.point(point)?;
-            for repeat in 1..=plan.study.run.repeat.max {
+            for repeat in 1..=setting.study.run.repeat.max {
                 if self.holds(&setting, repeat, standings.of_run(point, repeat).0)? {
                     slots.insert(plan.graph.slot_of_run(point, repeat));
                 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use crate::error::{Error, Result, SourceFile};
-use crate::model::allocation::{Allocation, Limits, NoLimits};
+use crate::model::allocation::{Allocation, ComputeNode, Limits, NoLimits};
 use crate::model::ledger::Batch;
 use crate::model::observation::{Ending, Listed, Submission};
 use crate::plan::Plan;
@@ -102,6 +102,11 @@ pub trait Scheduler: Sync {
     /// Why jobs ended that have left the queue, by token and task.
     async fn past_endings(&self, _: &Site, _jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
         Ok(BTreeMap::new())
+    }
+
+    /// The nodes that such a job could get. A size that is not known is left out, and one that is not `wanted` may be.
+    async fn nodes(&self, _: &Site, _: &Allocation, _wanted: &[&str]) -> Result<Vec<ComputeNode>> {
+        Ok(Vec::new())
     }
 
     async fn limits(&self, _: &Site) -> Result<Rc<dyn Limits>> {

@@ -3,6 +3,7 @@
 pub mod download;
 pub mod freeze;
 mod git;
+mod image;
 mod links;
 pub mod on_site;
 pub mod resolve;

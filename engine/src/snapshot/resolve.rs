@@ -8,12 +8,12 @@ use std::time::UNIX_EPOCH;
 use tempfile::TempDir;
 
 use super::source::Source;
-use super::{download, git, links, on_site, walk};
+use super::{download, git, image, links, on_site, walk};
 use crate::error::{Error, OnDisk, Place, Result, SourceFile};
 use crate::model::files::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request};
 use crate::plugin::find;
 use crate::spec::Study;
-use crate::spec::site::local_path;
+use crate::spec::site::{base_of, local_path};
 use crate::spec::steps::stays_inside;
 use crate::transport::Site;
 
@@ -35,6 +35,13 @@ impl Resolver<'_> {
         let mut pins = Pins::default();
         let mut for_the_site = Vec::new();
         for (request, place) in requests {
+            if let Request::Image(path) = &request {
+                let earlier = self.previous.and_then(|pins| pins.0.get(&request));
+                let pin =
+                    image::pin(site, self.spec_dir, path, earlier).await.map_err(|error| error.at(&place))?;
+                pins.0.insert(request, pin);
+                continue;
+            }
             match self.local(&request).map_err(|error| error.at(&place))? {
                 Some(pin) => drop(pins.0.insert(request, pin)),
                 None => for_the_site.push((request, place)),
@@ -79,18 +86,19 @@ impl Resolver<'_> {
             Request::Program { .. }
             | Request::RemoteSource(_)
             | Request::RemoteInput(_)
+            | Request::Image(_)
             | Request::Excluding { .. } => return Ok(None),
         }))
     }
 
     /// The files that a path or glob names, each with its path below the spec's folder if it has one.
     fn matches(&self, pattern: &str) -> Result<Vec<(PathBuf, String, Option<String>)>> {
-        let literal = local_path(self.spec_dir, pattern);
-        let mut paths = expand(self.spec_dir, pattern);
+        let (base, pattern) = base_of(self.spec_dir, pattern);
+        let (literal, mut paths) = (local_path(&base, pattern), expand(&base, pattern));
         paths.retain(|path| *path == literal || !self.never.contains(path));
         if paths.is_empty() || pattern.is_empty() {
             return Err(Error::input(format!("nothing is at {}", literal.display()))
-                .help("paths are relative to the spec's folder"));
+                .help("paths are relative to the folder of the file that holds them"));
         }
         let describe = |path: PathBuf| {
             let named = if path.file_name().is_some() {
@@ -99,7 +107,7 @@ impl Resolver<'_> {
                 path.canonicalize().unwrap_or_default()
             };
             let name = named.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let below = if stays_inside(pattern) { path.strip_prefix(self.spec_dir).ok() } else { None };
+            let below = if stays_inside(pattern) { path.strip_prefix(&base).ok() } else { None };
             let relative =
                 below.map(|below| below.components().collect::<PathBuf>().to_string_lossy().into_owned());
             let relative = relative.filter(|relative| *relative != name && stays_inside(relative));
@@ -216,7 +224,8 @@ pub fn pin_plugin(name: &str, spec_dir: &Path) -> Result<Pin> {
 
 /// What a path or glob in a spec names.
 pub fn expand(spec_dir: &Path, pattern: &str) -> Vec<PathBuf> {
-    let literal = local_path(spec_dir, pattern);
+    let (spec_dir, pattern) = base_of(spec_dir, pattern);
+    let literal = local_path(&spec_dir, pattern);
     if literal.exists() {
         return vec![literal];
     }

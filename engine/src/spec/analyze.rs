@@ -4,6 +4,7 @@ use regex::bytes::Regex;
 
 use super::document::{Entry, Node, Table};
 use super::expr::Expr;
+use super::reference::Reference;
 use super::steps::{Named, stays_inside};
 use super::template::Template;
 use super::{keys, matrix};
@@ -23,7 +24,8 @@ pub struct Analyze {
     pub computed: Vec<Computed>,
     pub metric: Option<Named>,
     pub parsers: Vec<Named>,
-    pub expect: Vec<Regex>,
+    pub expect: Vec<Expectation>,
+    pub references: Vec<Reference>,
     pub checks: Vec<Expr>,
     pub scaling: Scaling,
     pub over: Option<Named>,
@@ -34,6 +36,13 @@ pub struct Analyze {
     pub steps: Vec<(String, Template)>,
     /// Of all that decides a run's values and validity. When it changes, outputs are read again.
     pub digest: Digest,
+}
+
+#[derive(Debug)]
+pub struct Expectation {
+    pub regex: Regex,
+    /// A file or glob in the run's folder. Without one, stdout or stderr will do.
+    pub file: Option<String>,
 }
 
 #[derive(Debug)]
@@ -49,7 +58,17 @@ impl Analyze {
     pub fn of(root: &Table) -> Result<Self> {
         let empty = Table::empty(&root.place);
         let table = root.optional("analyze", Node::table)?.unwrap_or(&empty).only(keys::ANALYZE)?;
-        let (rules, computed) = metrics(root.section("metrics")?)?;
+        let entries = root.section("metrics")?;
+        let references =
+            entries.iter().filter_map(|entry| Reference::of(entry).transpose()).collect::<Result<_>>()?;
+        // A table that holds only a reference is about a metric that is measured, or that a plugin gives.
+        let is_own = |entry: &&Entry| {
+            !entry
+                .node
+                .table()
+                .is_ok_and(|table| table.entries.len() == 1 && table.get("reference").is_some())
+        };
+        let (rules, computed) = metrics(&Vec::from_iter(entries.iter().filter(is_own).cloned()))?;
         let deciding = [
             root.get("metrics"),
             table.get("parsers"),
@@ -66,7 +85,8 @@ impl Analyze {
             computed,
             metric: table.optional("metric", Named::of)?,
             parsers: Named::distinct(table, "parsers")?,
-            expect: table.list("expect", regex)?,
+            expect: table.list("expect", expectation)?,
+            references,
             checks: table.list("checks", Expr::of)?,
             scaling: table
                 .optional("scaling", |node| node.choice("kind of scaling", &scalings))?
@@ -86,6 +106,15 @@ impl Analyze {
 
 fn regex(node: &Node) -> Result<Regex> {
     extract::compile(node.text()?).map_err(|why| node.place.error(why))
+}
+
+fn expectation(node: &Node) -> Result<Expectation> {
+    let Ok(table) = node.table() else { return Ok(Expectation { regex: regex(node)?, file: None }) };
+    table.only(keys::EXPECT)?;
+    Ok(Expectation {
+        regex: regex(table.required("regex", "this table")?)?,
+        file: table.optional("file", file)?,
+    })
 }
 
 fn baseline(entries: &[Entry]) -> Result<Vec<(Named, Value)>> {

@@ -169,9 +169,7 @@ impl Node {
         match &self.content {
             Content::Scalar(value) => serde_json::json!(value),
             Content::Array(items) => items.iter().map(Node::json).collect(),
-            Content::Table(table) => {
-                table.entries.iter().map(|entry| (entry.name.clone(), entry.node.json())).collect()
-            }
+            Content::Table(table) => table.json(),
         }
     }
 
@@ -205,6 +203,49 @@ impl Table {
 
     pub fn get(&self, name: &str) -> Option<&Node> {
         self.entry(name).map(|entry| &entry.node)
+    }
+
+    /// The node that these keys lead to, table by table.
+    pub fn at(&self, keys: &[&str]) -> Option<&Node> {
+        match keys {
+            [first, rest @ ..] if !rest.is_empty() => self.get(first)?.table().ok()?.at(rest),
+            _ => self.get(keys.first()?),
+        }
+    }
+
+    pub fn take(&mut self, name: &str) -> Option<Entry> {
+        Some(self.entries.remove(self.entries.iter().position(|entry| entry.name == name)?))
+    }
+
+    /// Removes what these keys lead to.
+    pub fn take_at(&mut self, keys: &[&str]) -> Option<Entry> {
+        let (first, rest) = keys.split_first()?;
+        if rest.is_empty() {
+            return self.take(first);
+        }
+        match &mut self.entries.iter_mut().find(|entry| entry.name == *first)?.node.content {
+            Content::Table(inner) => inner.take_at(rest),
+            _ => None,
+        }
+    }
+
+    /// Sets a value as if it had been written at `place`.
+    pub fn put(&mut self, keys: &[&str], content: Content, place: &Place) {
+        let wrapped = keys.iter().rev().fold(content, |content, key| {
+            let entry = Entry {
+                name: (*key).to_owned(),
+                place: place.clone(),
+                node: Node { place: place.clone(), content },
+            };
+            Content::Table(Self { place: place.clone(), entries: vec![entry] })
+        });
+        if let Content::Table(upper) = wrapped {
+            super::compose::lay_over(self, upper);
+        }
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        self.entries.iter().map(|entry| (entry.name.clone(), entry.node.json())).collect()
     }
 
     pub fn required(&self, name: &str, owner: &str) -> Result<&Node> {

@@ -53,16 +53,32 @@ const EXCLUDE: Key = key("exclude", Many(&Text), "Patterns, as in .gitignore, to
 const ON: Key = key("on", Choice(&["job", "login"]), "Where it runs on a cluster");
 const CORES: Key = key("cores", Count, "CPUs for the step");
 
+const PREPARE_KEY: Key =
+    key("prepare", Named(&Table(PREPARE)), "Steps that builds or runs need first, as a library or a mesh");
+const BUILD_KEY: Key = key("build", Table(BUILD), "How to make the program");
+const RUN_KEY: Key = key("run", Table(RUN), "What to measure");
+const METRICS_KEY: Key = key("metrics", Named(&Table(METRIC)), "Numbers to read from each run");
+const ANALYZE_KEY: Key = key("analyze", Table(ANALYZE), "What makes a run valid, and the question to answer");
+const PLUGINS_KEY: Key = key("plugins", Named(&Named(&Any)), "Options of plugins");
+
 pub const STUDY: &[Key] = &[
     key("name", Text, "Names the campaign's folder (default: the file's stem)"),
-    key("prepare", Named(&Table(PREPARE)), "Steps that builds or runs need first, as a library or a mesh"),
-    key("build", Table(BUILD), "How to make the program"),
-    key("run", Table(RUN), "What to measure"),
-    key("metrics", Named(&Table(METRIC)), "Numbers to read from each run"),
-    key("analyze", Table(ANALYZE), "What makes a run valid, and the question to answer"),
-    key("plugins", Named(&Named(&Any)), "Options of plugins"),
+    key("include", Many(&Text), "Files that this one is laid over, table by table"),
+    PREPARE_KEY,
+    BUILD_KEY,
+    RUN_KEY,
+    METRICS_KEY,
+    ANALYZE_KEY,
+    PLUGINS_KEY,
+    key(
+        "cases",
+        Named(&Table(CASE)),
+        "Parts that are each laid over the rest of the study, and analysed alone",
+    ),
     key("sites", Named(&Table(SITE)), "Places to run, chosen with --site"),
 ];
+
+pub const CASE: &[Key] = &[PREPARE_KEY, BUILD_KEY, RUN_KEY, METRICS_KEY, ANALYZE_KEY, PLUGINS_KEY];
 
 pub const BUILD: &[Key] = &[
     COMMAND, BINARY, SOURCE_KEY, EXCLUDE, ON, CORES, NEEDS, ENV, MODULES, MATRIX, WHERE, DERIVE, TIMEOUT,
@@ -102,7 +118,8 @@ pub const SOURCE: &[Key] = &[
 ];
 
 /// The keys of `[build]` and `[run]` that format 1 lacked. An older study may have a parameter of such a name.
-pub const NEWER_STEP_KEYS: [&str; 3] = ["allocations", "distribution", "needs"];
+pub const NEWER_STEP_KEYS: [&str; 6] =
+    ["allocations", "container", "distribution", "each", "needs", "success_codes"];
 
 pub const RUN: &[Key] = &[
     key("command", Text, "Bash, run in an empty folder"),
@@ -128,6 +145,13 @@ pub const RUN: &[Key] = &[
         Text,
         "spread or compact: how a node's ranks go onto its sockets, under every launcher",
     ),
+    key("container", Either(&Text, &Table(CONTAINER)), "An image in which each rank runs"),
+    key(
+        "each",
+        Choice(&["node"]),
+        "Run on every node of the partition that is up, with the parameter `host`",
+    ),
+    key("success_codes", Many(&Count), "The command's exit statuses that mean success (default 0)"),
     key("warmup", Count, "Unmeasured executions before each run"),
     key("probes", Many(&Text), "Plugins that observe the run"),
     key("wrappers", Many(&Text), "Plugins that set up each rank"),
@@ -151,6 +175,26 @@ pub const INPUT: &[Key] = &[
     REMOTE,
 ];
 
+pub const RUNTIMES: [&str; 2] = ["apptainer", "charliecloud"];
+
+pub const CONTAINER: &[Key] = &[
+    key("image", Text, "A file or folder on the site"),
+    key("runtime", Choice(&RUNTIMES), "What starts it (default apptainer)"),
+    key("args", Many(&Any), "Shell words for the runtime, as --nv"),
+];
+
+pub const EXPECT: &[Key] = &[
+    key("regex", Text, "What must be there"),
+    key("file", Text, "A file or glob in the run's folder (default: stdout or stderr)"),
+];
+
+pub const REFERENCE: &[Key] = &[
+    key("value", Any, "A number, or an expression over parameters, labels and the site's values"),
+    key("within", Text, "How far off it may be to either side, as \"5%\""),
+    key("below", Text, "How far below it may be"),
+    key("above", Text, "How far above it may be"),
+];
+
 pub const FILE: &[Key] = &[key("template", Text, "A Handlebars file")];
 
 pub const REPEAT: &[Key] = &[
@@ -172,13 +216,14 @@ pub const METRIC: &[Key] = &[
     key("pick", Choice(&["first", "last", "min", "max", "sum", "mean"]), "What to make of several matches"),
     key("unit", Text, "Shown beside the number"),
     key("better", Choice(&["lower", "higher"]), "Which direction is better (default lower)"),
+    key("reference", Table(REFERENCE), "The expected value, against which each point is judged"),
     key("optional", Flag, "A run without it is still valid"),
 ];
 
 pub const ANALYZE: &[Key] = &[
     key("metric", Text, "The main metric (default wall_time)"),
     key("parsers", Many(&Text), "Plugins that read the run's output"),
-    key("expect", Many(&Text), "Regexes that the output must contain"),
+    key("expect", Many(&Either(&Text, &Table(EXPECT))), "Regexes that the output must contain"),
     key("checks", Many(&Text), "Expressions that must hold"),
     key("scaling", Choice(&["strong", "weak"]), "Whether the problem is fixed or grows with the cores"),
     key("over", Text, "The axis along a scaling curve, or cores for one curve through all layouts"),
@@ -212,6 +257,7 @@ pub const SITE: &[Key] = &[
     key("exclusive", Flag, "Whole nodes for measured runs (default true)"),
     key("pack", Either(&Count, &Choice(&["auto"])), "Runs per job"),
     key("job_time", Text, "How long a job of packed runs may be (default 1h)"),
-    key("max_jobs", Count, "The most jobs queued at once"),
+    key("max_jobs", Count, "The most jobs queued at once, or with --detach running at once"),
+    key("params", Named(&Any), "Values that the study reads as site.NAME; they override detected ones"),
     key("poll", Text, "The longest wait between two looks at the queue (default 30s)"),
 ];

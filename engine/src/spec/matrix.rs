@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::document::{Content, Entry, Node, Table};
+use super::site_values::SiteValues;
 use super::template::Template;
 use crate::error::{Place, Result};
 use crate::model::value::Value;
@@ -121,24 +122,27 @@ pub fn parameter_name(entry: &Entry) -> Result<Arc<str>> {
     Ok(name.into())
 }
 
-pub fn axes(entries: &[Entry]) -> Result<Vec<Axis>> {
+pub fn axes(entries: &[Entry], site: &SiteValues) -> Result<Vec<Axis>> {
     let mut axes = Vec::new();
     for entry in entries {
         if entry.name == "env" {
             for variable in &entry.node.table()?.entries {
-                axes.push(env_axis(variable)?);
+                axes.push(env_axis(variable, site)?);
             }
         } else {
-            axes.push(axis(entry)?);
+            axes.push(axis(entry, site)?);
         }
     }
-    axes.sort_by_key(|axis| axis.place.span.start);
+    // Variables keep their places among the other axes. Across files, the order is that of merging.
+    if axes.iter().all(|axis| Arc::ptr_eq(&axis.place.file, &axes[0].place.file)) {
+        axes.sort_by_key(|axis| axis.place.span.start);
+    }
     Ok(axes)
 }
 
-fn axis(entry: &Entry) -> Result<Axis> {
+fn axis(entry: &Entry, site: &SiteValues) -> Result<Axis> {
     let (values, variants) = match &entry.node.content {
-        Content::Table(table) if is_range(table) => (range(table, MAX_COMBINATIONS)?, Vec::new()),
+        Content::Table(table) if is_range(table) => (range(table, MAX_COMBINATIONS, site)?, Vec::new()),
         Content::Table(table) if !table.entries.is_empty() => {
             let names = table.entries.iter().map(|variant| Value::text(&variant.name)).collect();
             (names, table.entries.iter().map(variant).collect::<Result<_>>()?)
@@ -148,10 +152,10 @@ fn axis(entry: &Entry) -> Result<Axis> {
     Ok(Axis { name: parameter_name(entry)?, place: entry.place.clone(), values, variants })
 }
 
-fn env_axis(entry: &Entry) -> Result<Axis> {
+fn env_axis(entry: &Entry, site: &SiteValues) -> Result<Axis> {
     let name = variable_name(entry)?;
     let values = match &entry.node.content {
-        Content::Table(table) if table.get("unset").is_none() => range(table, MAX_IN_VARIABLES_RANGE)?,
+        Content::Table(table) if table.get("unset").is_none() => range(table, MAX_IN_VARIABLES_RANGE, site)?,
         _ => listed(&entry.node, |node| if node.table().is_ok() { env_value(node) } else { node.value() })?,
     };
     let variant = |value: &Value| {
@@ -202,10 +206,10 @@ fn variant(entry: &Entry) -> Result<Variant> {
     Ok(Variant { fields: fields.map(field).collect::<Result<_>>()?, environment: Layer::of(table)? })
 }
 
-fn range(table: &Table, most: u64) -> Result<Vec<Value>> {
+fn range(table: &Table, most: u64, site: &SiteValues) -> Result<Vec<Value>> {
     table.only_named(&["from", "to", "step", "factor"])?;
     let number = |node: &Node| {
-        let value = node.scalar()?;
+        let value = if node.text().is_ok() { site.evaluate(node)? } else { node.scalar()? };
         match value.as_number() {
             Some(number) if number.abs() < 9e15 => Ok((number, matches!(value, Value::Int(_)))),
             _ => Err(node.expected("a number below 9e15")),

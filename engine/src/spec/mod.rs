@@ -1,26 +1,33 @@
 //! A study's TOML, checked and typed. Pure: the files' contents are arguments.
 
 pub mod analyze;
+pub mod compose;
+pub mod container;
 pub mod document;
 pub mod expr;
 pub mod keys;
 pub mod matrix;
 pub mod prerequisites;
+pub mod reference;
 pub mod schema;
 pub mod site;
+pub mod site_values;
 pub mod steps;
 pub mod template;
 pub mod units;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Place, Result, SourceFile};
 use crate::model::value::{Params, Value};
 use analyze::Analyze;
-use document::{Entry, Node};
+use compose::ReadFile;
+use document::{Entry, Node, Table};
 use prerequisites::{Definition, Definitions};
 use site::{SchedulerRules, Site};
+use site_values::SiteValues;
 use steps::{Run, Step};
 
 /// Where placeholders and expressions find their names.
@@ -40,33 +47,85 @@ impl<F: Fn(&str) -> Result<Option<Value>>> Scope for F {
     }
 }
 
-/// A study, for one site.
+/// A spec with its includes and `--set`s, for one site. It becomes studies once the site's values are known.
+pub struct Spec {
+    pub name: String,
+    pub site: Arc<Site>,
+    cases: Vec<(Option<Arc<str>>, Table)>,
+}
+
+/// A study for one site, or one of its cases.
 #[derive(Debug)]
 pub struct Study {
     pub name: String,
+    pub case: Option<Arc<str>>,
     pub definitions: Definitions,
     pub run: Run,
     pub analyze: Analyze,
     /// `[plugins.NAME]`, to be checked against each plugin's manifest.
     pub plugin_options: Vec<Entry>,
-    pub site: Site,
+    pub site: Arc<Site>,
+    pub site_values: Arc<SiteValues>,
+    /// All that the above was read from. Its own place is in the study's main file.
+    pub document: Table,
 }
 
-impl Study {
-    /// `shared_sites` is the user's sites.toml.
+impl Spec {
+    /// `settings` are the values of `--set`, and `shared_sites` is the user's sites.toml.
     pub fn parse(
-        file: &Arc<SourceFile>,
+        (file, settings, read): (&Arc<SourceFile>, &[String], ReadFile<'_>),
         shared_sites: Option<&Arc<SourceFile>>,
         site: &str,
         schedulers: &[&'static SchedulerRules],
     ) -> Result<Self> {
-        let root = document::parse(file)?;
-        root.only(keys::STUDY)?;
+        let root = compose::compose(file, settings, read)?;
+        let (name, site) = (name(file, &root)?, Site::choose(site, &root, shared_sites, schedulers)?);
+        let mut cases = compose::cases(root)?;
+        cases.iter_mut().try_for_each(|(_, root)| site_values::derive_auto_nodes(root))?;
+        Ok(Self { name, site: Arc::new(site), cases })
+    }
+
+    /// The X of each `site.X` that it uses.
+    pub fn mentioned_values(&self) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        for (_, root) in &self.cases {
+            let parts = root.entries.iter().filter(|entry| entry.name != "sites");
+            names.extend(parts.flat_map(|entry| site_values::mentioned_in(&entry.node.json().to_string())));
+            names.extend(root.at(&["run", "each"]).map(|_| site_values::HOSTS.to_owned()));
+        }
+        names.into_iter().chain(self.site.mentioned_values.iter().cloned()).collect()
+    }
+
+    /// The paths of the templates in `files`, which may use the site's values too.
+    pub fn deck_paths(&self) -> Vec<&str> {
+        let files = self.cases.iter().filter_map(|(_, root)| root.at(&["run", "files"])?.table().ok());
+        files
+            .flat_map(|files| &files.entries)
+            .filter_map(|deck| deck.node.table().ok()?.get("template")?.text().ok())
+            .collect()
+    }
+
+    /// One for each case.
+    pub fn studies(self, detected: &Params) -> Result<Vec<Study>> {
+        let values = Arc::new(SiteValues::new(&self.site.name, detected, &self.site.params));
+        let study = |(case, root)| Study::of(root, (&self.name, case), &self.site, &values);
+        self.cases.into_iter().map(study).collect()
+    }
+}
+
+impl Study {
+    fn of(
+        mut root: Table,
+        (name, case): (&str, Option<Arc<str>>),
+        site: &Arc<Site>,
+        values: &Arc<SiteValues>,
+    ) -> Result<Self> {
+        site_values::add_axis_of_hosts(&mut root, values)?;
         let run = root
             .required("run", "a study")
             .map_err(|error| error.help("the smallest study is [run] with a `command`"))?;
-        let mut run = Run::of(run.table()?)?;
-        let definitions = Definitions::of(&root, &mut run.step)?;
+        let mut run = Run::of(run.table()?, values)?;
+        let definitions = Definitions::of(&root, &mut run.step, values)?;
         if let (Some(_), Some(program)) =
             (definitions.build().and_then(|build| build.binary.as_ref()), &run.program)
         {
@@ -77,10 +136,13 @@ impl Study {
                 .help("keep one"));
         }
         Ok(Self {
-            name: name(file, &root)?,
+            name: name.to_owned(),
+            case,
             analyze: Analyze::of(&root)?,
             plugin_options: root.section("plugins")?.to_vec(),
-            site: Site::choose(site, &root, shared_sites, schedulers)?,
+            site: site.clone(),
+            site_values: values.clone(),
+            document: root,
             definitions,
             run,
         })
@@ -208,7 +270,7 @@ mod tests {
         fn a_damaged_spec_is_read_or_refused_with_its_place(at: prop::sample::Index, cut in 0..20usize, text in "[ -~é\n]{0,4}") {
             let start = at.index(STARTER.len());
             let damaged = format!("{}{text}{}", &STARTER[..start], STARTER.get(start + cut..).unwrap_or_default());
-            let draft = study(&damaged, "local").and_then(|study| crate::plan::Draft::new(study, &[]));
+            let draft = study(&damaged, "local").and_then(|study| crate::plan::Draft::new(vec![study], &[]));
             if let Err(error) = draft {
                 prop_assert!(error.to_string().contains("study.toml:"), "{}", error);
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::document::{Content, Entry, Node, Table};
 use super::keys;
+use super::site_values::SiteValues;
 use super::steps::{Download, Named, Step};
 use super::template::Template;
 use crate::error::{Error, Result};
@@ -67,7 +68,7 @@ impl Source {
 }
 
 impl Definition {
-    fn of(kind: StepKind, entry: &Entry) -> Result<Self> {
+    fn of(kind: StepKind, entry: &Entry, site: &Arc<SiteValues>) -> Result<Self> {
         let table = entry.node.table()?;
         let owner =
             if kind == StepKind::Build { "[build]".to_owned() } else { format!("[prepare.{}]", entry.name) };
@@ -85,8 +86,10 @@ impl Definition {
         let needs_no_command =
             kind == StepKind::Prepare && (source.is_some() || table.get("activate").is_some());
         let step = match table.get("command") {
-            None if needs_no_command => Step::with_command(table, Template::literal("true", &entry.place))?,
-            _ => Step::of(table, &owner)?,
+            None if needs_no_command => {
+                Step::with_command(table, Template::literal("true", &entry.place), site)?
+            }
+            _ => Step::of(table, &owner, site)?,
         };
         let definition = Self {
             kind,
@@ -122,7 +125,7 @@ pub struct Definitions(pub Vec<Definition>);
 
 impl Definitions {
     /// Also has `run` need the build, as every run does.
-    pub fn of(root: &Table, run: &mut Step) -> Result<Self> {
+    pub fn of(root: &Table, run: &mut Step, site: &Arc<SiteValues>) -> Result<Self> {
         let prepares = root.section("prepare")?;
         if let Some(surplus) = prepares.get(MAX_PREPARE_STEPS) {
             return Err(surplus
@@ -132,10 +135,10 @@ impl Definitions {
         let mut all = Vec::new();
         for entry in prepares {
             check_name(entry)?;
-            all.push(Definition::of(StepKind::Prepare, entry)?);
+            all.push(Definition::of(StepKind::Prepare, entry, site)?);
         }
         if let Some(entry) = root.entry(BUILD) {
-            all.push(Definition::of(StepKind::Build, entry)?);
+            all.push(Definition::of(StepKind::Build, entry, site)?);
             if run.needs.iter().all(|need| need.name != BUILD) {
                 run.needs.push(Named { name: BUILD.to_owned(), place: entry.place.clone() });
             }

@@ -10,10 +10,13 @@ pub fn schema(schedulers: &[&SchedulerRules]) -> Json {
     let mut schema = describe(&Form::Table(keys::STUDY), &names);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "scalerun study".into();
-    schema["required"] = json!(["run"]);
-    for step in ["build", "run"] {
-        schema["properties"][step]["required"] = json!(["command"]);
-    }
+    // With includes or cases, what the main file lacks may be written there.
+    let has_command = json!({ "required": ["command"] });
+    schema["anyOf"] = json!([
+        { "required": ["run"], "properties": { "build": has_command, "run": has_command } },
+        { "required": ["include"] },
+        { "required": ["cases"] },
+    ]);
     schema
 }
 

@@ -1,19 +1,24 @@
 //! `[sites.NAME]`, from the study and from the user's sites.toml.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::compose::END_OF_FOLDER;
 use super::document::{self, Content, Entry, Node, Table};
 use super::matrix::Layer;
 use super::steps::Named;
 use super::template::{Template, Words};
-use super::{keys, units};
+use super::{keys, site_values, units};
 use crate::error::{Error, Result, SourceFile};
 use crate::model::ledger::NO_QUEUE;
+use crate::model::value::Params;
 
 /// The keys whose values a scheduler passes on as options of a job.
 pub const JOB_OPTIONS: [&str; 5] = ["partition", "account", "qos", "constraint", "reservation"];
+/// The option by which `each = "node"` sends a job to one node. A scheduler that can do so lists it among its own.
+pub const ON_NODE: &str = "nodelist";
 /// The other keys that only a scheduler with a queue has.
 const QUEUE_KEYS: [&str; 7] =
     ["submit_args", "sbatch_args", "template", "exclusive", "pack", "job_time", "max_jobs"];
@@ -50,6 +55,9 @@ pub struct Site {
     pub launcher: Option<Named>,
     pub launcher_args: Words,
     pub poll: Duration,
+    pub params: Params,
+    /// The X of each `site.X` that its own keys use.
+    pub mentioned_values: BTreeSet<String>,
 }
 
 /// The keys of a site whose jobs wait in a queue.
@@ -108,7 +116,14 @@ impl FilePath {
     }
 }
 
-pub fn local_path(base: &Path, written: &str) -> PathBuf {
+/// The folder that a path is relative to, which is that of the file that holds it, and the path as it was written.
+pub fn base_of<'a>(spec_dir: &Path, path: &'a str) -> (PathBuf, &'a str) {
+    path.split_once(END_OF_FOLDER)
+        .map_or((spec_dir.to_owned(), path), |(folder, written)| (spec_dir.join(folder), written))
+}
+
+pub fn local_path(spec_dir: &Path, path: &str) -> PathBuf {
+    let (base, written) = base_of(spec_dir, path);
     match (written.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => base.join(written),
@@ -123,11 +138,15 @@ impl Site {
         shared: Option<&Arc<SourceFile>>,
         schedulers: &[&'static SchedulerRules],
     ) -> Result<Self> {
-        let shared = shared.map(document::parse).transpose()?.unwrap_or_else(|| Table::empty(&study.place));
+        let shared = shared
+            .map(document::parse)
+            .transpose()?
+            .unwrap_or_else(|| Table::empty(&SourceFile::new("sites.toml", "").whole()));
         let own_sites = study.section("sites")?;
         let shared_sites = shared.only_named(&["sites"])?.section("sites")?;
         let read = |name: &str| {
-            let mut merged = Table::empty(&study.place);
+            // Its own place is in sites.toml, by which `file_path` tells the paths that were written there.
+            let mut merged = Table::empty(&shared.place);
             for site in own_sites.iter().chain(shared_sites).filter(|site| site.name == name) {
                 super::folder_name(name, &site.place)?;
                 site.node
@@ -164,6 +183,10 @@ impl Site {
             environment: Layer::of(table)?,
             launcher: table.optional("launcher", Named::of)?,
             launcher_args: Words::of(table.get("launcher_args"))?,
+            params: table
+                .optional("params", |node| site_values::declared(node.table()?))?
+                .unwrap_or_default(),
+            mentioned_values: site_values::mentioned_in(&table.json().to_string()),
             poll: table.optional("poll", duration)?.unwrap_or(Duration::from_secs(30)),
         })
     }
@@ -183,12 +206,14 @@ fn refuse_foreign_keys(table: &Table, scheduler: &SchedulerRules, all: &[&Schedu
     Ok(())
 }
 
-/// Adds what `table` lacks. Variables merge one by one, so a study can add to a site's `env`.
+/// Adds what `table` lacks. Variables and values merge one by one, so a study can add to a site's `env` and `params`.
 fn fill_in(table: &mut Table, entry: &Entry) {
     let existing = table.entries.iter_mut().find(|existing| existing.name == entry.name);
     match (existing.map(|existing| &mut existing.node.content), &entry.node.content) {
         (None, _) => table.entries.push(entry.clone()),
-        (Some(Content::Table(own)), Content::Table(other)) if entry.name == "env" => {
+        (Some(Content::Table(own)), Content::Table(other))
+            if ["env", "params"].contains(&entry.name.as_str()) =>
+        {
             other.entries.iter().for_each(|variable| fill_in(own, variable));
         }
         _ => {}
@@ -203,7 +228,7 @@ fn file_path(table: &Table, key: &str) -> Result<Option<FilePath>> {
                 .place
                 .error(format!("`{key}` takes a plain path, without placeholders or line breaks")));
         }
-        Ok(FilePath { written, in_study: Arc::ptr_eq(&node.place.file, &table.place.file) })
+        Ok(FilePath { written, in_study: !Arc::ptr_eq(&node.place.file, &table.place.file) })
     })
 }
 

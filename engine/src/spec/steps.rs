@@ -3,9 +3,11 @@
 use std::path::{Component, Path};
 use std::sync::Arc;
 
+use super::container::Container;
 use super::document::{Content, Entry, Node, Table};
 use super::expr::Expr;
 use super::matrix::{self, Axis, Layer};
+use super::site_values::SiteValues;
 use super::template::{Template, Words};
 use super::{keys, units};
 use crate::error::{Place, Result};
@@ -22,6 +24,7 @@ pub struct Step {
     pub timeouts: Vec<Template>,
     pub memories: Vec<Template>,
     pub retries: u32,
+    pub site_values: Arc<SiteValues>,
 }
 
 #[derive(Debug)]
@@ -45,6 +48,10 @@ pub struct Run {
     pub repeat: Repeat,
     pub allocations: Option<u32>,
     pub distribution: Option<Template>,
+    pub container: Option<Container>,
+    pub is_for_each_node: bool,
+    /// In rising order.
+    pub success_codes: Vec<u32>,
     pub warmup: u32,
     pub probes: Vec<Named>,
     pub wrappers: Vec<Named>,
@@ -133,15 +140,15 @@ impl Named {
 }
 
 impl Step {
-    pub fn of(table: &Table, owner: &str) -> Result<Self> {
+    pub fn of(table: &Table, owner: &str, site: &Arc<SiteValues>) -> Result<Self> {
         let command = table.required("command", owner)?;
         if command.text()?.trim().is_empty() {
             return Err(command.place.error("the command is empty"));
         }
-        Self::with_command(table, Template::of(command)?)
+        Self::with_command(table, Template::of(command)?, site)
     }
 
-    pub fn with_command(table: &Table, command: Template) -> Result<Self> {
+    pub fn with_command(table: &Table, command: Template, site: &Arc<SiteValues>) -> Result<Self> {
         let derived = |entry: &Entry| {
             Ok(Derived {
                 name: matrix::parameter_name(entry)?,
@@ -152,7 +159,8 @@ impl Step {
         Ok(Self {
             command,
             needs: Named::distinct(table, "needs")?,
-            axes: matrix::axes(table.section("matrix")?)?,
+            axes: matrix::axes(table.section("matrix")?, site)?,
+            site_values: site.clone(),
             filter: table.optional("where", Expr::of)?,
             derived: table.section("derive")?.iter().map(derived).collect::<Result<_>>()?,
             environment: Layer::of(table)?,
@@ -184,7 +192,7 @@ impl Step {
 }
 
 impl Run {
-    pub fn of(table: &Table) -> Result<Self> {
+    pub fn of(table: &Table, site: &Arc<SiteValues>) -> Result<Self> {
         table.only(keys::RUN)?;
         let program = table.optional("binary", |node| match &node.content {
             Content::Table(table) => {
@@ -199,7 +207,10 @@ impl Run {
                 .error("`snapshot` freezes libraries beside a prebuilt program, but [run] has no `binary`"));
         }
         Ok(Self {
-            step: Step::of(table, "[run]")?,
+            step: Step::of(table, "[run]", site)?,
+            container: table.optional("container", Container::of)?,
+            is_for_each_node: table.get("each").is_some(),
+            success_codes: table.optional("success_codes", success_codes)?.unwrap_or_else(|| vec![0]),
             snapshot: table.optional("snapshot", |_| table.list("snapshot", Template::of))?,
             inputs: table.list("inputs", input)?,
             files: table.section("files")?.iter().map(deck).collect::<Result<_>>()?,
@@ -270,5 +281,20 @@ fn repeat(node: &Node) -> Result<Repeat> {
     match units::percentage(&precision.scalar()?.to_string()).map_err(|why| precision.place.error(why))? {
         fraction if fraction > 0.0 => Ok(Repeat { min, max, precision: Some(fraction) }),
         _ => Err(precision.place.error("the precision must be above 0%")),
+    }
+}
+
+fn success_codes(node: &Node) -> Result<Vec<u32>> {
+    let code = |item: &Node| {
+        item.count(0)
+            .ok()
+            .filter(|code| *code < 256)
+            .ok_or_else(|| item.expected("an exit status from 0 to 255"))
+    };
+    let codes = node.items().iter().map(code).collect::<Result<std::collections::BTreeSet<u32>>>()?;
+    if codes.is_empty() {
+        Err(node.place.error("with no exit status, no run could succeed"))
+    } else {
+        Ok(codes.into_iter().collect())
     }
 }

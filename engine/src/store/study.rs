@@ -1,5 +1,6 @@
 //! The study as a campaign keeps it: its text, and its files by their digests.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use crate::model::value::Params;
 use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan};
 use crate::scheduler;
-use crate::spec::Study;
+use crate::spec::{Spec, Study};
 
 /// All that it takes to plan the study again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,13 +32,38 @@ pub struct StoredStudy {
     /// The points that it got beside those of its spec.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<Params>,
+    /// The values of `--set`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settings: Vec<String>,
+    /// The text of each included file, by its path from the spec's folder.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub included: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detected: Option<Detected>,
+}
+
+/// What the site said of its nodes, as far as the study asked.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Detected {
+    /// The site's keys that chose those nodes.
+    pub chosen_by: String,
+    pub values: Params,
 }
 
 impl StoredStudy {
-    pub fn parse(&self) -> Result<Study> {
+    /// One for each case.
+    pub fn parse(&self) -> Result<Vec<Study>> {
         let file = SourceFile::new(self.spec_path.display().to_string(), &self.spec_text);
         let sites = self.sites.as_ref().map(|(name, text)| SourceFile::new(name, text));
-        Study::parse(&file, sites.as_ref(), &self.site, &scheduler::rules())
+        let mut read = |path: &str| match self.included.get(path) {
+            Some(text) => {
+                Ok(SourceFile::new(self.spec_path.with_file_name(path).display().to_string(), text))
+            }
+            None => Err(Error::input("this file was not stored")),
+        };
+        let spec =
+            Spec::parse((&file, &self.settings, &mut read), sites.as_ref(), &self.site, &scheduler::rules())?;
+        spec.studies(&self.detected.clone().unwrap_or_default().values)
     }
 
     pub fn plan(&self) -> Result<Plan> {

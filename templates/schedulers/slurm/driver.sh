@@ -77,3 +77,14 @@ sr_read_limits() {
         while read -r line; do echo "Association|$line"; done
     sacctmgr -nP show qos format=Name,MaxSubmitPU,MaxWall,Flags 2>/dev/null | while read -r line; do echo "Qos|$line"; done
 }
+
+# Prints what engine/src/scheduler/slurm/nodes.rs reads.
+sr_list_hosts() { sinfo -a -N -h -o 'Host|%N|%R|%X|%Y|%m|%G|%T|%f'; }
+
+# sr_count_numa_nodes OPTION...: asks a compute node, if one is free within a minute.
+sr_count_numa_nodes() {
+    sr_follow_sbatch
+    # shellcheck disable=SC2016
+    srun --immediate=60 --nodes=1 --ntasks=1 --time=1 --mpi=none --chdir=/ --job-name=scalerun-numa "$@" \
+        sh -c 'set -- /sys/devices/system/node/node[0-9]*; echo "numa_nodes=$#"' </dev/null
+}

@@ -66,6 +66,25 @@ pub struct Overall {
 }
 
 impl Comparison {
+    fn joined(mut self, mut other: Self) -> Self {
+        let (own, more) = (&mut self.counts, other.counts);
+        own.compared += more.compared;
+        own.regressions += more.regressions;
+        own.improvements += more.improvements;
+        own.untested += more.untested;
+        own.undecided += more.undecided;
+        self.table.rows.append(&mut other.table.rows);
+        self.overall.append(&mut other.overall);
+        self.overall.sort_by_key(|overall| !overall.is_regression);
+        self.needed = self.needed.max(other.needed);
+        self.caveats.append(&mut other.caveats);
+        self.failing.append(&mut other.failing);
+        self.unmatched.append(&mut other.unmatched);
+        other.differences.retain(|difference| !self.differences.contains(difference));
+        self.differences.append(&mut other.differences);
+        self
+    }
+
     pub fn regressed(&self) -> bool {
         self.counts.regressions > 0 || self.overall.iter().any(|overall| overall.is_regression)
     }
@@ -194,6 +213,29 @@ pub fn compare(a: &Dataset, b: &Dataset, threshold: f64, ignored: &[String]) -> 
         unmatched,
         differences: differences::between(&pairs),
     }
+}
+
+/// Each case of B against the one of its name in A. Two campaigns with one dataset each are compared whatever their names.
+pub fn compare_cases(a: &[Dataset], b: &[Dataset], threshold: f64, ignored: &[String]) -> Option<Comparison> {
+    let is_pair = |old: &Dataset, new: &Dataset| old.case == new.case || (a.len(), b.len()) == (1, 1);
+    let pairs = b.iter().filter_map(|new| Some((a.iter().find(|old| is_pair(old, new))?, new)));
+    let of_case = |(old, new): (&Dataset, &Dataset)| {
+        let mut part = compare(old, new, threshold, ignored);
+        if let Some(case) = new.case.as_ref().filter(|_| b.len() > 1) {
+            part.overall.iter_mut().for_each(|overall| overall.metric += &format!(" of case {case}"));
+            let lines = part.failing.iter_mut().chain(&mut part.unmatched).chain(&mut part.caveats);
+            lines.for_each(|line| line.insert_str(0, &format!("{case}: ")));
+        }
+        part
+    };
+    let mut whole = pairs.map(of_case).reduce(Comparison::joined)?;
+    for (side, own, others) in [("A", a, b), ("B", b, a)] {
+        let lone = own.iter().filter(|own| !others.iter().any(|other| is_pair(own, other)));
+        whole.unmatched.extend(
+            lone.filter_map(|own| Some(format!("the case {} is only in {side}", own.case.as_ref()?))),
+        );
+    }
+    Some(whole)
 }
 
 fn pool_groups(found: &[Compared]) -> Vec<Vec<Pooled>> {

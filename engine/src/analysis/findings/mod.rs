@@ -2,8 +2,10 @@
 
 pub mod doubts;
 mod effects;
+mod nodes;
 pub mod noise;
 pub mod provenance;
+mod references;
 mod scaling;
 pub mod workload;
 
@@ -40,12 +42,16 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
     let closing = Vec::from_iter(
         [best, workload::suggestion(dataset, &suspects), between_jobs(dataset)].into_iter().flatten(),
     );
-    let room = MAX_FINDINGS - closing.len();
+    // A study that has references, or runs on each node, is about those.
+    let opening =
+        Vec::from_iter([references::finding(dataset), nodes::finding(dataset)].into_iter().flatten());
+    let room = MAX_FINDINGS.saturating_sub(opening.len() + closing.len()).max(1);
     let rest = found.split_off(room.min(found.len()));
     if let Some((last, next)) = found.last_mut().zip(rest.first()) {
         last.text += &format!(" `--view {}` has more.", next.view);
     }
-    let all = found.into_iter().map(|finding| finding.text).chain(closing).chain(model);
+    let all =
+        opening.into_iter().chain(found.into_iter().map(|finding| finding.text)).chain(closing).chain(model);
     all.take(MAX_FINDINGS).map(|sentence| words::harmless(&sentence)).collect()
 }
 

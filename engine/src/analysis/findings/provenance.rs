@@ -82,7 +82,11 @@ impl<'a> Checker<'a> {
     fn new(dataset: &'a Dataset) -> Self {
         let spec = dataset.spec_text.parse::<toml::Table>().unwrap_or_default();
         let binary = spec.get("run").and_then(|run| run.get("binary")?.as_str());
-        Self { dataset, binary_per_point: binary.is_some_and(|binary| binary.contains("{{")) }
+        Self {
+            dataset,
+            binary_per_point: dataset.question.has_binary_per_point
+                || binary.is_some_and(|binary| binary.contains("{{")),
+        }
     }
 
     /// `is_one_software` is false for points that are compared, whose axis may choose modules on purpose.

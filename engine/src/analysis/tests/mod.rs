@@ -34,7 +34,7 @@ fn jitter(repeat: u32) -> f64 {
 }
 
 fn compare(a: &Dataset, b: &Dataset, threshold: f64) -> Comparison {
-    super::compare(a, b, threshold, &[])
+    super::compare::compare(a, b, threshold, &[])
 }
 
 fn text(comparison: &Comparison, format: Format) -> String {

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use super::*;
-use crate::analysis::{closing_table, view};
+use crate::analysis::closing_table;
 use crate::model::state::State;
 
 #[test]
@@ -88,8 +88,11 @@ fn rows_name_their_campaign_and_superseded_points_stay_off_curves() {
     let mut edited = Dataset { site: "cluster".into(), ..amg() };
     edited.points[7].superseded = true;
     assert_eq!(rows(View::Scaling, &edited).len(), 7);
-    let rows: Vec<Json> =
-        serde_json::from_str(&written(&view(View::Summary, &[amg(), edited]), Format::Json)).unwrap();
+    let rows: Vec<Json> = serde_json::from_str(&written(
+        &crate::analysis::view_of_campaigns(View::Summary, &[vec![amg()], vec![edited]]),
+        Format::Json,
+    ))
+    .unwrap();
     assert_eq!((&rows[0]["campaign"], &rows[0]["superseded"]), (&json!("study/local"), &json!(false)));
     assert_eq!((&rows[15]["campaign"], &rows[15]["superseded"]), (&json!("study/cluster"), &json!(true)));
 }

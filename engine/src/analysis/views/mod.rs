@@ -12,6 +12,7 @@ pub mod missing;
 pub mod model;
 pub mod parting;
 pub mod ranking;
+pub mod references;
 pub mod scaling;
 pub mod threads;
 pub mod variants;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::trial_spec::Trial;
 use super::{Finding, Findings, Severity};
 use crate::campaign::drive::Listener;
-use crate::campaign::study::{ResolvedStudy, UnresolvedStudy};
+use crate::campaign::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
 use crate::campaign::{Campaign, start};
 use crate::error::{Error, Exit, OnDisk, Result, SourceFile};
 use crate::interrupt::unless_interrupted;
@@ -16,6 +16,7 @@ use crate::model::state::State;
 use crate::plan::Plan;
 use crate::plan::setting::{Locations, Setting};
 use crate::readings::extract;
+use crate::spec::Study;
 use crate::transport::files;
 
 /// How long a trial may take to build, wait in the queue and run.
@@ -30,11 +31,6 @@ pub(super) async fn try_launchers(
     listener: &mut dyn Listener,
 ) -> Result<()> {
     let (plan, site) = (&study.plan, &study.plan.study.site);
-    // A launcher that `activate` provides is not there before its step has been prepared.
-    let mut needs = plan.study.definitions.needed_by(&plan.study.run.step);
-    if needs.any(|need| plan.study.definitions.0[need].activate.is_some()) {
-        return Ok(());
-    }
     let mut settings = plan
         .points()
         .take(MAX_POINTS_LOOKED_AT)
@@ -54,8 +50,13 @@ pub(super) async fn try_launchers(
     };
     let threads = if has_room(2) { 2 } else { 1 };
     let mut seen = BTreeSet::new();
-    for setting in settings.iter().filter(|setting| setting.is_launched()) {
-        let launcher = plan.plugins_of(setting).ok().and_then(|applied| applied.into_iter().next());
+    // A launcher that `activate` provides is not there before its step has been prepared.
+    let is_activated = |study: &Study| {
+        study.definitions.needed_by(&study.run.step).any(|need| study.definitions.0[need].activate.is_some())
+    };
+    for setting in settings.iter().filter(|setting| setting.is_launched() && !is_activated(setting.study)) {
+        let launcher =
+            plan.case_of(setting).plugins_of(setting).ok().and_then(|applied| applied.into_iter().next());
         let options = launcher.map(|launcher| launcher.chosen).unwrap_or_default();
         let modules = setting.environment(&setting.located(&Locations::symbolic(setting.study)))?.modules;
         if !seen.insert(format!("{} {options:?} {modules:?} {}", setting.launcher, mpi_of(plan, setting)?))
@@ -90,8 +91,9 @@ fn mpi_of(plan: &Plan, setting: &Setting<'_>) -> Result<String> {
     if let Some(program) = &setting.study.run.program {
         return program.path.text(setting);
     }
-    let Some(build) = plan.graph.build_of(setting.node) else { return Ok(String::new()) };
-    let identity = plan.identity_of(Node::Prerequisite(build))?;
+    let case = plan.case_of(setting);
+    let Some(build) = case.graph.build_of(setting.node) else { return Ok(String::new()) };
+    let identity = case.identity_of(Node::Prerequisite(build))?;
     let words = identity.split([' ', '"', '\n', '=']).filter(|word| word.to_lowercase().contains("mpi"));
     Ok(Vec::from_iter(words).join(" "))
 }
@@ -111,7 +113,11 @@ async fn attempt(
         tempfile::Builder::new().prefix(".scalerun-doctor").tempdir_in(beside).on("write in", beside)?;
     let begun = async {
         let spec = SourceFile::new("the launcher's trial", &trial.spec(own_program)?);
-        let unresolved = UnresolvedStudy::of(&spec, spec_path, &study.site.name, Some(scratch.path()))?;
+        let unresolved = UnresolvedStudy::of(
+            &spec,
+            StudyChoice { spec: spec_path, site: &study.site.name, dir: Some(scratch.path()), settings: &[] },
+        )
+        .await?;
         let (resolved, _checkouts) = unresolved.resolve(None).await?;
         start::create(resolved, &start::Flags::default(), listener).await
     };

@@ -8,6 +8,7 @@ use crate::model::value::Params;
 use crate::plan::recipe::Resources;
 use crate::plan::setting::{Locations, Setting};
 use crate::shell::quote;
+use crate::spec::site::ON_NODE;
 
 const FUNCTIONS: &str = include_str!("../../../../templates/site/trial.sh");
 const PROGRAM: &str = include_str!("../../../../templates/site/trial.c");
@@ -48,7 +49,7 @@ impl Trial<'_> {
     /// With `own_program`, it loads the MPI library of the study's binary, which it builds if it must.
     pub fn spec(&self, own_program: bool) -> Result<String> {
         let (setting, launcher) = (self.setting, self.setting.launcher.to_string());
-        let original: Table = self.study.stored.spec_text.parse().map_err(broken)?;
+        let original: Table = Table::try_from(setting.study.document.json()).map_err(broken)?;
         let locations = Locations::symbolic(setting.study);
         let scope = setting.located(&locations);
         let mut environment = setting.environment(&scope)?;
@@ -65,8 +66,14 @@ impl Trial<'_> {
             toml! { setup = setup  modules = site_modules  env = site_env  launcher_args = site_args },
         );
         if setting.study.site.queue.is_some() {
-            let resources = Resources::of(&self.study.plan, setting)?;
-            site.extend(resources.options.into_iter().map(|(key, value)| (key.to_owned(), value.into())));
+            let resources = Resources::of(self.study.plan.case_of(setting), setting)?;
+            site.extend(
+                resources
+                    .options
+                    .into_iter()
+                    .filter(|(key, _)| *key != ON_NODE)
+                    .map(|(key, value)| (key.to_owned(), value.into())),
+            );
             let submit_args = resources.submit_args;
             site.remove("sbatch_args");
             site.extend(toml! { exclusive = false  submit_args = submit_args });

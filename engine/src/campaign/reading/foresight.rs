@@ -8,8 +8,9 @@ use std::path::{Component, Path};
 use super::{IN_SECONDS, readers_of};
 use crate::error::{Error, Place, Result};
 use crate::model::value::Value;
+use crate::plan::case::Case;
+use crate::plan::names;
 use crate::plan::setting::Setting;
-use crate::plan::{Plan, names};
 use crate::plugin::manifest::Parser;
 use crate::plugin::{Plugin, read};
 use crate::readings::extract::{Rule, files};
@@ -18,31 +19,31 @@ use crate::spec::Scope;
 use crate::spec::analyze::MEASURED;
 use crate::spec::expr::{Expr, Foreseen};
 
-pub async fn check_analysis(plan: &Plan) -> Result<()> {
-    let analyze = &plan.study.analyze;
-    let of_plugins = plan.plugins.values().flat_map(|(plugin, _)| rules_of(plugin));
+pub async fn check_analysis(case: &Case) -> Result<()> {
+    let analyze = &case.study.analyze;
+    let of_plugins = case.plugins.values().flat_map(|(plugin, _)| rules_of(plugin));
     for rule in analyze.rules.iter().chain(of_plugins.clone()) {
-        check_file(rule, plan)?;
+        check_file(rule, case)?;
         check_unit(&rule.name, rule.unit.as_deref(), &rule.place)?;
     }
     for metric in &analyze.computed {
         check_unit(&metric.name, metric.unit.as_deref(), &metric.expr.place)?;
     }
-    check_twins(plan)?;
-    check_labels(plan, analyze.rules.iter().chain(of_plugins))?;
-    check_expressions(plan)?;
-    check_parser_commands(plan).await
+    check_twins(case)?;
+    check_labels(case, analyze.rules.iter().chain(of_plugins))?;
+    check_expressions(case)?;
+    check_parser_commands(case).await
 }
 
 /// Each command is tried with the options of the first point that uses its plugin.
-async fn check_parser_commands(plan: &Plan) -> Result<()> {
-    let with_command = plan.plugins.values().map(|(plugin, _)| plugin).filter(|plugin| has_command(plugin));
+async fn check_parser_commands(case: &Case) -> Result<()> {
+    let with_command = case.plugins.values().map(|(plugin, _)| plugin).filter(|plugin| has_command(plugin));
     let mut unchecked: BTreeSet<&String> = with_command.map(|plugin| &plugin.name).collect();
-    for point in plan.points() {
+    for point in case.points() {
         if unchecked.is_empty() {
             break;
         }
-        for applied in readers_of(plan, &plan.point(point)?)? {
+        for applied in readers_of(case, &case.point(point)?)? {
             if let Some(Parser::Command(command)) = &applied.plugin.manifest.parser
                 && unchecked.remove(&applied.plugin.name)
             {
@@ -64,14 +65,14 @@ fn rules_of(plugin: &Plugin) -> &[Rule] {
     }
 }
 
-fn check_file(rule: &Rule, plan: &Plan) -> Result<()> {
+fn check_file(rule: &Rule, case: &Case) -> Result<()> {
     let file = &rule.file;
     if file.ends_with('/') || Path::new(file).components().all(|part| part == Component::CurDir) {
         let error = rule.place.error(format!("`{file}` is a folder, and a metric is read from files"));
         return Err(error.help("name a file in it, or end with /* for all of them"));
     }
     // A command that spells the name out may well make a file that has a bracket in its name.
-    let is_literal = !file.contains(['*', '?']) && plan.study.run.step.command.place.text().contains(file);
+    let is_literal = !file.contains(['*', '?']) && case.study.run.step.command.place.text().contains(file);
     match files::pattern(file) {
         Err(why) if !is_literal => Err(rule.place.error(format!("`{file}` is a malformed glob: {why}"))),
         _ => Ok(()),
@@ -87,9 +88,9 @@ fn check_unit(metric: &str, unit: Option<&str>, place: &Place) -> Result<()> {
 }
 
 /// Two sources that every run has must not give one metric without labels.
-fn check_twins(plan: &Plan) -> Result<()> {
-    let analyze = &plan.study.analyze;
-    let parsers = analyze.parsers.iter().filter_map(|parser| plan.plugins.get(&parser.name));
+fn check_twins(case: &Case) -> Result<()> {
+    let analyze = &case.study.analyze;
+    let parsers = analyze.parsers.iter().filter_map(|parser| case.plugins.get(&parser.name));
     let rules = parsers.flat_map(|(plugin, _)| rules_of(plugin)).chain(&analyze.rules);
     let mut seen = BTreeSet::new();
     for rule in rules.filter(|rule| !rule.optional && rule.label_names().is_empty()) {
@@ -103,8 +104,8 @@ fn check_twins(plan: &Plan) -> Result<()> {
 }
 
 /// The labels of the metrics in an expression must fit together, as `size` does with `size` and `rank`.
-fn check_labels<'a>(plan: &'a Plan, rules: impl Iterator<Item = &'a Rule>) -> Result<()> {
-    let analyze = &plan.study.analyze;
+fn check_labels<'a>(case: &'a Case, rules: impl Iterator<Item = &'a Rule>) -> Result<()> {
+    let analyze = &case.study.analyze;
     let mut labels: HashMap<&str, BTreeSet<&str>> = HashMap::new();
     for rule in rules {
         // Of a metric with several sources, only the labels that it always has are known.
@@ -138,22 +139,22 @@ fn check_labels<'a>(plan: &'a Plan, rules: impl Iterator<Item = &'a Rule>) -> Re
 }
 
 /// Refuses an `exclude` that no run could answer, such as one that sets a host against a number.
-fn check_exclusion(plan: &Plan) -> Result<()> {
-    let Some(exclude) = &plan.study.analyze.exclude else { return Ok(()) };
-    let setting = plan.point(0)?;
+fn check_exclusion(case: &Case) -> Result<()> {
+    let Some(exclude) = &case.study.analyze.exclude else { return Ok(()) };
+    let setting = case.point(0)?;
     let like = |name: &str| match (setting.get(name), name) {
         (Ok(Some(value)), _) if value != Value::Unset => Foreseen::like(value),
         (_, "host") => Foreseen::Like(Value::text("")),
         (_, "hosts") => Foreseen::Like(Value::List([Value::text("")].into())),
-        _ if names::of_point(&plan.study).iter().any(|parameter| parameter == name) => Foreseen::Anything,
+        _ if names::of_point(&case.study).iter().any(|parameter| parameter == name) => Foreseen::Anything,
         _ => Foreseen::NUMBER,
     };
     exclude.may_hold(&like).map(drop)
 }
 
-fn check_expressions(plan: &Plan) -> Result<()> {
-    check_exclusion(plan)?;
-    let analyze = &plan.study.analyze;
+fn check_expressions(case: &Case) -> Result<()> {
+    check_exclusion(case)?;
+    let analyze = &case.study.analyze;
     let names =
         || analyze.computed.iter().map(|metric| &metric.expr).chain(&analyze.checks).flat_map(Expr::names);
     let own =
@@ -162,11 +163,11 @@ fn check_expressions(plan: &Plan) -> Result<()> {
     let varying: BTreeSet<&str> =
         names().map(String::as_str).filter(|name| !everywhere.contains(name)).collect();
     let mut may_hold = vec![false; analyze.checks.len()];
-    for point in plan.points().take(if varying.is_empty() { 1 } else { usize::MAX }) {
-        let setting = plan.point(point)?;
+    for point in case.points().take(if varying.is_empty() { 1 } else { usize::MAX }) {
+        let setting = case.point(point)?;
         let mut known: HashMap<&str, Foreseen> = HashMap::new();
         for name in &varying {
-            known.insert(name, at_point(plan, &setting, name)?);
+            known.insert(name, at_point(case, &setting, name)?);
         }
         let explain = |error: Error| if varying.is_empty() { error } else { error.when(&setting.describe()) };
         let look_up = |known: &HashMap<&str, Foreseen>, name: &str| {
@@ -188,7 +189,7 @@ fn check_expressions(plan: &Plan) -> Result<()> {
             *may_hold |= check.may_hold(&|name| look_up(&known, name)).map_err(explain)?;
         }
     }
-    match analyze.checks.iter().zip(may_hold).find(|(_, may_hold)| !may_hold && !plan.points().is_empty()) {
+    match analyze.checks.iter().zip(may_hold).find(|(_, may_hold)| !may_hold && !case.points().is_empty()) {
         Some((check, _)) => {
             Err(check.place.error("this check holds at no point, so every run would be invalid"))
         }
@@ -197,12 +198,12 @@ fn check_expressions(plan: &Plan) -> Result<()> {
 }
 
 /// A parameter, or a metric that only some plugin gives. A plugin's metric is none at the points without it.
-fn at_point(plan: &Plan, setting: &Setting<'_>, name: &str) -> Result<Foreseen> {
+fn at_point(case: &Case, setting: &Setting<'_>, name: &str) -> Result<Foreseen> {
     if let Some(value) = setting.get(name)? {
         return Ok(Foreseen::Exactly(value));
     }
     let mut foreseen = Foreseen::Exactly(Value::Unset);
-    for applied in readers_of(plan, setting)? {
+    for applied in readers_of(case, setting)? {
         let plugin = applied.plugin;
         let gives_it = match &plugin.manifest.parser {
             Some(Parser::Builtin(parser)) => parsers::metrics(parser).contains(&name),

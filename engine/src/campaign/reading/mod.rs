@@ -15,6 +15,7 @@ use crate::model::dataset::Shape;
 use crate::model::measure::{Measurement, Reading, Warning, shared};
 use crate::model::records::Record;
 use crate::plan::Plan;
+use crate::plan::case::Case;
 use crate::plan::recipe::Applied;
 use crate::plan::setting::Setting;
 use crate::plugin::manifest::Kind;
@@ -23,6 +24,7 @@ use crate::readings::READER_VERSION;
 use crate::readings::extract::{self, Source};
 use crate::readings::outputs::Outputs;
 use crate::readings::parsers::Context;
+use crate::spec::analyze::Expectation;
 
 /// The views take these metrics to be in seconds.
 pub const IN_SECONDS: [&str; 4] =
@@ -36,7 +38,7 @@ pub async fn read_output(
     campaign_dir: &Path,
 ) -> Result<Reading> {
     let setting = plan.point(point)?;
-    let analyze = &plan.study.analyze;
+    let analyze = &setting.study.analyze;
     let mut reading = measured::read(&setting, record)?;
     let whole = OutputToRead {
         path: outputs.stdout.clone(),
@@ -56,7 +58,7 @@ pub async fn read_output(
             }
         }
     }
-    for applied in readers_of(plan, &setting)? {
+    for applied in readers_of(plan.case_of(&setting), &setting)? {
         let plugin = applied.plugin;
         let folder = outputs.dir.join(&plugin.name);
         let own = OutputToRead { path: folder.clone(), folder, ..whole.clone() };
@@ -84,12 +86,14 @@ pub async fn read_output(
     let mut said = BTreeSet::new();
     reading.warnings.retain(|warning| said.insert(warning.clone()));
     reading.problems.dedup();
-    for pattern in &analyze.expect {
-        if ![&outputs.stdout, &outputs.stderr]
-            .into_iter()
-            .any(|path| extract::contains(pattern, path).unwrap_or(false))
-        {
-            reading.problems.push(format!("the output does not contain `{pattern}`"));
+    for Expectation { regex, file } in &analyze.expect {
+        let paths = file
+            .as_ref()
+            .map_or(vec![outputs.stdout.clone(), outputs.stderr.clone()], |file| whole.files(file));
+        if !paths.iter().any(|path| extract::contains(regex, path).unwrap_or(false)) {
+            reading
+                .problems
+                .push(format!("{} does not contain `{regex}`", file.as_deref().unwrap_or("the output")));
         }
     }
     measured::add_ranks(&mut reading, &setting, record);
@@ -126,10 +130,10 @@ pub async fn read_output(
 }
 
 /// The plugins that may have something to read in a run at this point.
-pub fn readers_of<'a>(plan: &'a Plan, setting: &Setting<'_>) -> Result<Vec<Applied<'a>>> {
+pub fn readers_of<'a>(case: &'a Case, setting: &Setting<'_>) -> Result<Vec<Applied<'a>>> {
     let parsers =
-        plan.study.analyze.parsers.iter().map(|parser| plan.apply(&parser.name, Kind::Parser, setting));
-    plan.plugins_of(setting)?.into_iter().map(Ok).chain(parsers).collect()
+        case.study.analyze.parsers.iter().map(|parser| case.apply(&parser.name, Kind::Parser, setting));
+    case.plugins_of(setting)?.into_iter().map(Ok).chain(parsers).collect()
 }
 
 /// The job looks for a full disk only now and then, and this is the trace of one that it missed.

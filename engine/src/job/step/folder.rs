@@ -30,9 +30,17 @@ impl Step<'_> {
         let mut lines = Vec::new();
         let shape = self.setting.shape;
         if self.setting.study.site.queue.is_some() && !self.setting.is_launched() {
-            lines.push(format!("sr_tell_shape {} {} {}", shape.ranks, shape.ranks_per_node, shape.threads));
+            lines.push(format!(
+                "sr_tell_shape {} {} {}",
+                shape.ranks, shape.ranks_per_node, self.setting.cpus_per_rank
+            ));
             lines.extend((shape.threads > 1).then(|| format!("sr_check_cores {}", shape.threads)));
         }
+        let codes = &self.setting.study.run.success_codes;
+        lines.extend(
+            (*codes != [0])
+                .then(|| format!("sr_success_codes=({})", shell::words(codes.iter().map(u32::to_string)))),
+        );
         lines.extend(self.visible_gpus().map(|gpus| format!("sr_limit_gpus {gpus}")));
         if let Some(program) = self.recipe.program.filter(|program| program.frozen) {
             let folder = self.at.absolute(&program.files.folder());

@@ -35,7 +35,12 @@ impl Step<'_> {
         };
         (self.setting.is_launched() && (gpus.is_some() || distribution.is_some())).then(|| {
             let gpus = gpus.as_deref().unwrap_or("-");
-            format!("{gpus} {} {} {}", distribution.unwrap_or("-"), shape.ranks_per_node, shape.threads)
+            format!(
+                "{gpus} {} {} {}",
+                distribution.unwrap_or("-"),
+                shape.ranks_per_node,
+                self.setting.cpus_per_rank
+            )
         })
     }
 }

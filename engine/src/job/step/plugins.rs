@@ -60,6 +60,14 @@ impl Step<'_> {
                 {
                     Value::text("none")
                 }
+                "rank_layout" => Value::text(match self.setting.shape {
+                    shape if shape.is_even() => "even",
+                    shape if shape.ranks_per_node > shape.ranks.div_ceil(shape.nodes) => "filled",
+                    _ => "balanced",
+                }),
+                "cpus_per_rank" if applied.plugin.folder.is_none() => {
+                    Value::Int(self.setting.cpus_per_rank.into())
+                }
                 "launcher_args" => Value::text(&self.recipe.launcher_args),
                 "command_words" => {
                     let words = shlex::split(&self.recipe.command).unwrap_or_default();
@@ -171,6 +179,8 @@ impl Step<'_> {
         if observed && self.hides_exit_status() {
             add(&mut line.inner, CAPTURE_EXIT);
         }
+        // Probes and timers stay outside, so the image needs neither bash nor their files.
+        add(&mut line.inner, self.recipe.container.as_ref().map_or("", |_| r#""${sr_container[@]}""#));
         line.inner.push_str(&program.as_arguments());
         Ok(line)
     }

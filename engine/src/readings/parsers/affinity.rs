@@ -148,11 +148,14 @@ fn check_counts(ranks: &[Rank], nodes: &Nodes, shape: Shape, findings: &mut Find
     if let Some(message) = wrong_count {
         findings.problem(message.clone());
         findings.warn("wrong_rank_count", message);
-    } else if nodes.values().any(|ranks| ranks.len() != shape.ranks_per_node as usize) {
+    } else if nodes.len() != shape.nodes as usize
+        || nodes.values().any(|ranks| ranks.len() > shape.ranks_per_node as usize)
+    {
         let fullest = nodes.values().map(Vec::len).max().unwrap_or_default();
         let (asked, got) = (count(shape.nodes as usize, "node"), count(nodes.len(), "node"));
         let message = format!(
-            "the run asked for {asked} with {} on each, and got {got} with up to {fullest}",
+            "the run asked for {asked} with {}{} on each, and got {got} with up to {fullest}",
+            if shape.is_even() { "" } else { "up to " },
             count(shape.ranks_per_node as usize, "rank")
         );
         findings.warn("wrong_node_count", message);

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::{JobRequest, Listing, Scheduler};
 use crate::error::Result;
+use crate::model::allocation::{Allocation, ComputeNode};
 use crate::model::ledger::{Batch, NO_QUEUE};
 use crate::model::observation::{Listed, Phase, Submission};
 use crate::spec::site::SchedulerRules;
@@ -32,6 +33,18 @@ impl Scheduler for Direct {
 
     fn job_functions(&self) -> &'static str {
         include_str!("../../../../templates/schedulers/direct/job.sh")
+    }
+
+    async fn nodes(&self, site: &Site, _: &Allocation, _: &[&str]) -> Result<Vec<ComputeNode>> {
+        let script = Script::new(&[include_str!("../../../../templates/site/machine.sh")])
+            .call("sr_print_machine", [""; 0]);
+        let reply = site.ask("ask for the machine's size", &script).await?;
+        let text = reply.text();
+        let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+        let sizes = ["cores", "sockets", "numa_nodes", "memory", "gpus"]
+            .map(|name| Some((name, field(name)?.parse().ok()?)));
+        let name = field("name").unwrap_or_default().to_owned();
+        Ok(vec![ComputeNode { name, is_up: true, sizes: sizes.into_iter().flatten().collect() }])
     }
 
     /// The job itself waits for those before it.

@@ -81,7 +81,7 @@ impl Cluster {
         }
     }
 
-    fn chosen_or(&self, allocation: &Allocation, key: &str, default: &str) -> String {
+    pub(super) fn chosen_or(&self, allocation: &Allocation, key: &str, default: &str) -> String {
         self.chosen(allocation, key).filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())
     }
 

@@ -3,6 +3,7 @@
 mod address;
 mod cluster;
 mod limits;
+mod nodes;
 mod options;
 mod replies;
 
@@ -15,10 +16,10 @@ use async_trait::async_trait;
 use super::{JobRequest, Listing, Scheduler};
 use crate::error::{Result, SourceFile};
 use crate::job::script;
-use crate::model::allocation::{Allocation, Limits};
+use crate::model::allocation::{Allocation, ComputeNode, Limits};
 use crate::model::ledger::Batch;
 use crate::model::observation::{Ending, Listed, Submission};
-use crate::spec::site::{JOB_OPTIONS, SchedulerRules};
+use crate::spec::site::{ON_NODE, SchedulerRules};
 use crate::transport::{Reply, Script, Site};
 use address::Address;
 use cluster::Cluster;
@@ -29,7 +30,7 @@ static RULES: SchedulerRules = SchedulerRules {
     is_a_site: true,
     title: "Slurm",
     launcher: "srun",
-    options: &JOB_OPTIONS,
+    options: &["partition", "account", "qos", "constraint", "reservation", ON_NODE],
     check_argument: options::check,
 };
 
@@ -142,6 +143,10 @@ impl Scheduler for Slurm {
             script = script.call("sr_on_cluster", [cluster].into_iter().chain(query));
         }
         Ok(replies::accounts(&site.run("ask how jobs ended", &script).await?.text()))
+    }
+
+    async fn nodes(&self, site: &Site, allocation: &Allocation, wanted: &[&str]) -> Result<Vec<ComputeNode>> {
+        nodes::find(site, allocation, wanted.contains(&"numa_nodes")).await
     }
 
     async fn limits(&self, site: &Site) -> Result<Rc<dyn Limits>> {

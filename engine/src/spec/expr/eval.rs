@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Scope, Tree};
+use super::{Scope, Tree, grid};
 use crate::error::{Error, Result};
 use crate::model::value::Value;
 
@@ -99,6 +99,13 @@ fn number(value: &Value) -> Result<f64> {
     value.as_number().ok_or_else(|| Error::input(format!("expected a number, found {}", value.literal())))
 }
 
+fn whole(value: &Value) -> Result<i64> {
+    match whole_if_exact(number(value)?)? {
+        Value::Int(whole) => Ok(whole),
+        _ => Err(Error::input(format!("expected a whole number, found {}", value.literal()))),
+    }
+}
+
 fn finite(number: f64) -> Result<Value> {
     if number.is_finite() {
         Ok(Value::Float(number))
@@ -170,6 +177,24 @@ pub(super) fn call(function: &str, arguments: &[Value]) -> Result<Value> {
         ("floor", [x]) => whole_if_exact(number(x)?.floor()),
         ("ceil", [x]) => whole_if_exact(number(x)?.ceil()),
         ("sqrt", [x]) => whole_if_exact(number(x)?.sqrt()),
+        ("cbrt", [x]) => {
+            // The library's root of an exact cube can be off in the last digit.
+            let (x, root) = (number(x)?, number(x)?.cbrt());
+            whole_if_exact(if root.round().powi(3) == x { root.round() } else { root })
+        }
+        ("dims", [count, sides]) => grid::dims(whole(count)?, whole(sides)?),
+        ("[]", [Value::List(items), index]) => {
+            let index = whole(index)?;
+            let from_start = usize::try_from(if index < 0 { index + items.len() as i64 } else { index }).ok();
+            let item = from_start.and_then(|index| items.get(index)).cloned();
+            item.ok_or_else(|| {
+                Error::input(format!("a list of {} has no item {index}", items.len()))
+                    .help("the first is [0]")
+            })
+        }
+        ("[]", [other, _]) => {
+            Err(Error::input(format!("expected a list before `[`, found {}", other.literal())))
+        }
         ("log2", [x]) => whole_if_exact(number(x)?.log2()),
         _ => Err(Error::input(format!("`{function}` does not take {} arguments", arguments.len()))),
     }

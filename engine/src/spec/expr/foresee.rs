@@ -106,6 +106,12 @@ fn foresee(tree: &Tree, names: Names) -> Result<Foreseen> {
         Tree::Literal(value) => Ok(Exactly(value.clone())),
         Tree::Name(name) => Ok(names(name)),
         Tree::List(items) => apply(&each(items)?, |values| Ok(Value::List(values.into()))),
+        // A stand-in for the index, or for the number of sides, could be refused where the real one is not.
+        Tree::Call("[]" | "dims", arguments)
+            if each(arguments)?.iter().any(|it| !matches!(it, Exactly(_))) =>
+        {
+            Ok(Anything)
+        }
         Tree::Call(function, arguments) => apply(&each(arguments)?, |values| call(function, values)),
         Tree::Arithmetic(symbol, pair) => {
             apply(&each(&pair[..])?, |pair| arithmetic(symbol, &pair[0], &pair[1]))

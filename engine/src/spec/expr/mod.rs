@@ -5,6 +5,7 @@
 
 mod eval;
 mod foresee;
+mod grid;
 mod parse;
 
 pub use self::foresee::Foreseen;
@@ -103,6 +104,11 @@ mod tests {
                 "[2,1.5,4,3,2,3,4,3]",
             ),
             ("round(1.256, 2)", "1.26"),
+            ("[cbrt(1728), [4, 5, 6][1], [4, 5][-1], -[[2]][0][0] ** 2]", "[12,5,5,-4]"),
+            (
+                "[dims(1, 2), dims(n, 2), dims(72, 2), dims(360, 3), dims(16, 3)]",
+                "[[1,1],[7,1],[9,8],[9,8,5],[4,2,2]]",
+            ),
         ];
         for (text, expected) in cases {
             assert_eq!(evaluate(text).unwrap().literal(), expected, "{text}");
@@ -120,6 +126,8 @@ mod tests {
             ("sqrt(-1)", "not a finite number"),
             ("sqr(4)", "did you mean `sqrt`"),
             ("n = 7", "=="),
+            ("[1, 2][2]", "has no item 2"),
+            ("dims(0, 2)", "from 1"),
             ("{{n}} > 1", "without braces"),
             ("n > 1 && n < 9", "and"),
             ("(n", "expected `)`"),

@@ -4,7 +4,7 @@ use super::Tree;
 use crate::error::{Error, Result};
 use crate::model::value::Value;
 
-const FUNCTIONS: [&str; 8] = ["abs", "min", "max", "round", "floor", "ceil", "sqrt", "log2"];
+const FUNCTIONS: [&str; 10] = ["abs", "min", "max", "round", "floor", "ceil", "sqrt", "cbrt", "log2", "dims"];
 const SYMBOLS: [&str; 18] =
     ["**", "//", "==", "!=", "<=", ">=", "+", "-", "*", "/", "%", "<", ">", "(", ")", "[", "]", ","];
 const KEYWORDS: [&str; 6] = ["and", "or", "not", "in", "if", "else"];
@@ -185,7 +185,11 @@ impl Parser {
         if let Some(sign) = self.take(&["-", "+"]) {
             return Ok(Tree::Arithmetic(sign, Box::new([Tree::Literal(Value::Int(0)), self.signed()?])));
         }
-        let base = self.atom()?;
+        let mut base = self.atom()?;
+        while self.take(&["["]).is_some() {
+            base = Tree::Call("[]", vec![base, self.expression()?]);
+            self.require("]")?;
+        }
         match self.take(&["**"]) {
             Some(power) => Ok(Tree::Arithmetic(power, Box::new([base, self.signed()?]))),
             None => Ok(base),

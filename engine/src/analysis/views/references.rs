@@ -1,0 +1,141 @@
+//! Each point against the value that is expected of it. A reference judges, and takes no run out of the statistics.
+
+use serde::Serialize;
+
+use crate::analysis::stats::estimate::Estimate;
+use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
+use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
+use crate::analysis::{series, sweeps};
+use crate::model::dataset::{Dataset, Point, Reference};
+use crate::model::measure::{Labels, Warning};
+use crate::model::value::Value;
+use crate::spec::expr::Expr;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Judgement {
+    Met,
+    Missed,
+    Inconclusive,
+}
+
+pub struct Judged<'a> {
+    /// In `Dataset::points`.
+    pub index: usize,
+    pub reference: &'a Reference,
+    pub labels: &'a Labels,
+    pub unit: Option<&'a str>,
+    pub mean: Estimate,
+    /// Or why it has no value here.
+    pub expected: Result<f64, String>,
+}
+
+impl Judged<'_> {
+    /// The least and the most that is allowed.
+    pub fn band(&self) -> Option<(f64, f64)> {
+        let expected = *self.expected.as_ref().ok()?;
+        let margin = |fraction: Option<f64>| {
+            fraction.map_or(f64::INFINITY, |fraction| (fraction + 1e-12) * expected.abs())
+        };
+        Some((expected - margin(self.reference.below), expected + margin(self.reference.above)))
+    }
+
+    /// One run has no interval, so its value alone is judged. Several that have none are judged by their extremes.
+    pub fn judgement(&self, (least, most): (f64, f64)) -> Judgement {
+        let (low, high) = self.mean.interval().unwrap_or((least, most));
+        match self.band() {
+            Some((from, to)) if from <= low && high <= to => Judgement::Met,
+            Some((from, to)) if high < from || to < low => Judgement::Missed,
+            _ => Judgement::Inconclusive,
+        }
+    }
+}
+
+/// A point for which the expression gives `none` has no reference.
+pub fn judge(dataset: &Dataset) -> Vec<(Judged<'_>, Judgement)> {
+    let mut all = Vec::new();
+    for reference in &dataset.question.references {
+        let expr = Expr::of_flag("reference", &reference.value).map_err(|error| error.message);
+        for (index, point) in dataset.current() {
+            for series in series::of_metric(point, &reference.metric) {
+                let Some(mean) = series.estimate(dataset.question.statistic) else { continue };
+                let expected =
+                    match expr.clone().and_then(|expr| value_at(&expr, dataset, point, series.labels)) {
+                        Ok(Value::Unset) => continue,
+                        Ok(value) => {
+                            value.as_number().ok_or_else(|| format!("{} is not a number", value.literal()))
+                        }
+                        Err(why) => Err(why),
+                    };
+                let extremes = (mean.least, series.values.iter().copied().fold(mean.least, f64::max));
+                let judged =
+                    Judged { index, reference, labels: series.labels, unit: series.unit, mean, expected };
+                let judgement = judged.judgement(extremes);
+                all.push((judged, judgement));
+            }
+        }
+    }
+    all
+}
+
+fn value_at(expr: &Expr, dataset: &Dataset, point: &Point, labels: &Labels) -> Result<Value, String> {
+    let look_up = |name: &str| {
+        let own = labels.get(name).or(dataset.question.site_values.get(name)).cloned();
+        let of_shape = || (name == "gpus").then(|| Value::Int(point.shape.gpus.into()));
+        Ok(own.or_else(|| sweeps::parameter(point, name)).or_else(of_shape))
+    };
+    expr.value(&look_up).map_err(|error| error.message)
+}
+
+/// The indices of the points that miss a reference.
+pub fn missed(dataset: &Dataset) -> Vec<usize> {
+    let all = judge(dataset).into_iter();
+    all.filter(|(_, judgement)| *judgement == Judgement::Missed).map(|(judged, _)| judged.index).collect()
+}
+
+const COLUMNS: &[Column] = &[
+    Key("metric"),
+    Key("unit"),
+    Plain("mean"),
+    Interval("ci_low"),
+    Detail("ci_high"),
+    Plain("n"),
+    Plain("reference"),
+    Detail("allowed_low"),
+    Detail("allowed_high"),
+    Plain("ratio"),
+    Plain("verdict"),
+    STATISTIC,
+];
+
+pub fn table(dataset: &Dataset) -> ViewTable {
+    let row = |(judged, judgement): (Judged, Judgement)| {
+        let ((low, high), (from, to)) = (judged.mean.interval().unzip(), judged.band().unzip());
+        let (mean, expected) = (&judged.mean, judged.expected.as_ref().ok());
+        let ratio = expected.map(|expected| mean.value / expected);
+        let cells = cells![
+            judged.reference.metric,
+            judged.unit,
+            mean.value,
+            low,
+            high,
+            mean.n,
+            expected,
+            from,
+            to,
+            ratio,
+            judgement,
+            mean.statistic
+        ];
+        let trouble =
+            judged.expected.as_ref().err().map(|why| {
+                Warning::new("reference_failed", format!("the reference has no value here: {why}"))
+            });
+        Row::about(&dataset.points[judged.index])
+            .with(cells)
+            .labelled(judged.labels)
+            .warned(trouble.as_slice())
+    };
+    ViewTable::new("references", COLUMNS, judge(dataset).into_iter().map(row).collect())
+        .or_note("No reference: it takes a result for a metric that has `reference` in [metrics].")
+}
