@@ -67,6 +67,12 @@ pub enum View {
     Counters,
     /// Run time and power regressed on counter rates
     Model,
+    /// Why it stops scaling: the factors of each point's efficiency
+    Efficiency,
+    /// Time, count and bytes of each MPI call at each point
+    Mpi,
+    /// Each phase that the program times itself, and how it scales
+    Phases,
 }
 
 impl View {
@@ -86,6 +92,9 @@ impl View {
             Self::Functions => functions::table(dataset),
             Self::Counters => counters::table(dataset),
             Self::Model => model::table(dataset),
+            Self::Efficiency => views::efficiency::table(dataset),
+            Self::Mpi => views::mpi::table(dataset),
+            Self::Phases => views::phases::table(dataset),
         };
         missing::explain(self, dataset, &mut table);
         table.notes.extend(exclusion::note(dataset));

@@ -115,4 +115,23 @@ pub mod shared {
     pub const ENERGY: &str = "energy";
     /// Mean watts, labelled `domain`.
     pub const POWER: &str = "power";
+    /// Core-seconds, labelled `part` with the names in [`super::core_time`].
+    pub const CORE_TIME: &str = "core_time";
+    /// A rank's seconds outside MPI, labelled `rank`.
+    pub const RANK_WORK_TIME: &str = "rank_work_time";
+    /// These three are sums over the ranks, labelled `call`.
+    pub const MPI_CALL_TIME: &str = "mpi_call_time";
+    pub const MPI_CALL_COUNT: &str = "mpi_call_count";
+    pub const MPI_CALL_BYTES: &str = "mpi_call_bytes";
+}
+
+/// The parts of a run's core-seconds. A loss has the name of the factor that it lowers.
+pub mod core_time {
+    pub const USEFUL: &str = "useful";
+    pub const MPI_BALANCE: &str = "mpi_balance";
+    pub const MPI_COMMUNICATION: &str = "mpi_communication";
+    pub const OPENMP_SERIAL: &str = "openmp_serial";
+    pub const OPENMP_BALANCE: &str = "openmp_balance";
+    /// All outside MPI, in place of the useful and the OpenMP parts, where the threads could not be followed.
+    pub const UNSEEN: &str = "unseen";
 }

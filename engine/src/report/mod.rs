@@ -3,6 +3,7 @@
 mod across;
 mod chart;
 mod counters;
+mod efficiency;
 mod facets;
 mod filter;
 mod hotspots;
@@ -10,10 +11,12 @@ mod layout;
 mod machine;
 mod metrics;
 mod page;
+mod phases;
 mod runs;
 mod scaling;
 mod section;
 mod sizes;
+mod stacks;
 mod stamp;
 mod tables;
 #[cfg(test)]
@@ -59,6 +62,8 @@ pub fn render(dataset: &Dataset) -> Result<String, String> {
     let (machine, runs) = (machine::section(report)?, runs::section(report)?);
     let sections = [
         scaling::section(report)?,
+        efficiency::section(report)?,
+        phases::section(report)?,
         layout::section(report)?,
         sizes::section(report)?,
         variants::section(report)?,

@@ -22,7 +22,9 @@ static ENGINE: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(|| 
     let mut engine = Handlebars::new();
     engine.set_strict_mode(true);
     engine.register_escape_fn(escape);
-    for (name, text) in templates!["page", "figure", "table", "tree", "states", "runs", "failure", "record"] {
+    for (name, text) in
+        templates!["page", "figure", "table", "tree", "states", "runs", "failure", "record", "factors"]
+    {
         engine.register_template_string(name, text).map_err(|cause| cause.to_string())?;
     }
     Ok(engine)

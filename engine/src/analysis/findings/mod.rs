@@ -1,5 +1,6 @@
 //! The study's answer in a few sentences. Each gives its conclusion first, and rests on rows of a view.
 
+mod causes;
 pub mod doubts;
 mod effects;
 pub mod noise;
@@ -32,6 +33,7 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
         .effects
         .retain(|effect| !suspects.iter().any(|name| **name == *variants.each[effect.members[0]].axis.name));
     let (mut found, model) = scaling::findings(dataset);
+    found.extend(causes::findings(dataset));
     found.extend(effects::findings(dataset, &variants));
     found.sort_by(|a, b| b.size.total_cmp(&a.size));
     // With one alternative, or none, the sentences above have already said what to choose.

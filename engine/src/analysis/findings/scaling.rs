@@ -326,11 +326,15 @@ fn stalled_function(dataset: &Dataset, curve: &Curve) -> Option<Finding> {
             ("[unknown]", Some(module)) => format!("The nameless code in {module}"),
             (name, _) => name.to_owned(),
         };
+        let (verb, start) = if stop.has_grown {
+            ("grows", format!("not in the profile at {}", curve.place(curve.base())))
+        } else {
+            let from = curve.place(&curve.points[stop.place]);
+            ("stops scaling", format!("under {} efficient from {from}", percent(USEFUL_EFFICIENCY)))
+        };
         let text = format!(
-            "{name} is the largest function that stops scaling{}: under {} efficient from {}, and {} of the time at {}.",
+            "{name} is the largest function that {verb}{}: {start}, and {} of the time at {}.",
             with(dataset, &curve.fixed, ""),
-            percent(USEFUL_EFFICIENCY),
-            curve.place(&curve.points[stop.place]),
             percent(last.share / 100.0),
             curve.place(&curve.points[last.place]),
         );

@@ -29,12 +29,16 @@ pub struct FunctionPoint {
     /// Absent if the baseline's profile does not list the function.
     pub speedup: Option<f64>,
     pub efficiency: Option<f64>,
+    /// The baseline's profile lacks it, and it is clearly larger here than it can have been there.
+    pub has_grown: bool,
 }
 
 impl FunctionCurve {
-    /// The first point from which its efficiency stays under one half.
+    /// The first point from which its efficiency stays under one half, or it has grown from nothing.
     pub fn stops_at(&self) -> Option<&FunctionPoint> {
-        let stalled = |point: &&FunctionPoint| point.efficiency.is_some_and(|e| e < USEFUL_EFFICIENCY);
+        let stalled = |point: &&FunctionPoint| {
+            point.has_grown || point.efficiency.is_some_and(|e| e < USEFUL_EFFICIENCY)
+        };
         self.points.iter().rev().take_while(stalled).last()
     }
 }
@@ -53,6 +57,8 @@ pub fn along(curve: &Curve) -> Vec<FunctionCurve> {
     let profiles: Vec<_> = curve.points.iter().map(|member| hotspots(member.point)).collect();
     let at_base: HashMap<_, _> =
         profiles[curve.baseline].iter().filter_map(|spot| Some((&spot.function, spot.share?))).collect();
+    // A profile may leave out its smallest functions, so one that it lacks was at most as large as those it lists.
+    let unlisted = at_base.values().copied().reduce(f64::min).map(|least| least.min(NOTABLE_SHARE));
     let longest: Vec<_> = curve.points.iter().map(|member| longest_times(member.point)).collect();
     let mut functions: IndexMap<&Function, Vec<FunctionPoint>> = IndexMap::new();
     for (place, (member, profile)) in curve.points.iter().zip(&profiles).enumerate().rev() {
@@ -69,6 +75,8 @@ pub fn along(curve: &Curve) -> Vec<FunctionCurve> {
                 share,
                 speedup,
                 efficiency,
+                has_grown: base_share.is_none()
+                    && unlisted.is_some_and(|most| share >= NOTABLE_SHARE.max(2.0 * most)),
             });
         }
     }

@@ -110,12 +110,17 @@ pub fn curves(dataset: &Dataset) -> Vec<Curve<'_>> {
 
 /// Also says which curves had to be left out.
 pub fn curves_and_notes(dataset: &Dataset) -> (Vec<Curve<'_>>, Vec<String>) {
-    along(dataset, sweeps::find(dataset, &Grid::new(dataset)), true)
+    along(dataset, &dataset.question.metric, sweeps::find(dataset, &Grid::new(dataset)), true)
+}
+
+/// The curves of another metric than the main one.
+pub fn curves_of<'a>(dataset: &'a Dataset, metric: &str) -> Vec<Curve<'a>> {
+    along(dataset, metric, sweeps::find(dataset, &Grid::new(dataset)), true).0
 }
 
 /// The curves through all layouts, each from its fewest cores.
 pub fn overall_curves(dataset: &Dataset) -> Vec<Curve<'_>> {
-    along(dataset, sweeps::over_all_layouts(dataset, &Grid::new(dataset)), false).0
+    along(dataset, &dataset.question.metric, sweeps::over_all_layouts(dataset, &Grid::new(dataset)), false).0
 }
 
 /// Finds a point's place on the curves through all layouts.
@@ -132,12 +137,17 @@ impl<'c, 'a> Overall<'c, 'a> {
     }
 }
 
-fn along(dataset: &Dataset, sweeps: Vec<Sweep>, heeds_baseline: bool) -> (Vec<Curve<'_>>, Vec<String>) {
+fn along<'a>(
+    dataset: &'a Dataset,
+    metric: &str,
+    sweeps: Vec<Sweep>,
+    heeds_baseline: bool,
+) -> (Vec<Curve<'a>>, Vec<String>) {
     let (mut curves, mut baseless) = (Vec::new(), Vec::new());
     for sweep in sweeps {
         let mut by_labels: IndexMap<SeriesKey, Vec<(usize, Series)>> = IndexMap::new();
         for &index in &sweep.points {
-            for series in series::of_metric(&dataset.points[index], &dataset.question.metric) {
+            for series in series::of_metric(&dataset.points[index], metric) {
                 by_labels.entry(series.key()).or_default().push((index, series));
             }
         }

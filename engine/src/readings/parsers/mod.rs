@@ -3,6 +3,7 @@
 mod affinity;
 mod counters;
 mod curves;
+mod efficiency;
 mod energy;
 pub mod findings;
 mod hotspots;
@@ -40,6 +41,7 @@ pub const NAMES: &[&str] = &[
     "ucx",
     "threads",
     "energy",
+    "efficiency",
 ];
 
 /// What is known of the run that wrote the output: nothing, under `scalerun parse`.
@@ -71,6 +73,7 @@ fn named(name: &str) -> Option<Parser> {
         "maqao" => maqao::PARSER,
         "threads" => threads::PARSER,
         "energy" => energy::PARSER,
+        "efficiency" => efficiency::PARSER,
         _ => return None,
     })
 }

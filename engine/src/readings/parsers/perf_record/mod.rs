@@ -15,6 +15,7 @@
 
 mod category;
 mod report;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -63,6 +64,10 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
         let Some(profile) = Profile::read(&file.path, findings) else { continue };
         if profile.is_timed {
             threads(&profile, file).into_iter().for_each(|value| findings.value(&file.name(), value));
+        }
+        // A single rank has no other to wait for.
+        if context.shape.is_none_or(|shape| shape.ranks > 1) && waiting::is_hidden_in(&profile) {
+            findings.warn("kernel_wait", waiting::WARNING.to_owned());
         }
         sums.add(profile);
     }

@@ -1,0 +1,257 @@
+//! The POP model: a point's efficiency as a product of factors, each of which names one kind of loss.
+
+use std::collections::HashMap;
+
+use crate::analysis::grid::Grid;
+use crate::analysis::series::{self, ValueKey};
+use crate::analysis::stats::estimate::Origin;
+use crate::analysis::table::Column::{Detail, Key, Percent, Plain};
+use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::{sweeps, words};
+use crate::model::dataset::{Dataset, Point, Run, Scaling, Statistic};
+use crate::model::measure::{Measurement, Warning, core_time, shared};
+use crate::model::value::Value;
+
+/// A factor under this is worth a sentence.
+pub const GOOD: f64 = 0.8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Factor {
+    MpiBalance,
+    MpiCommunication,
+    OpenMpSerial,
+    OpenMpBalance,
+    Computation,
+}
+
+impl Factor {
+    pub const ALL: [Self; 5] = [
+        Self::MpiBalance,
+        Self::MpiCommunication,
+        Self::OpenMpSerial,
+        Self::OpenMpBalance,
+        Self::Computation,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MpiBalance => core_time::MPI_BALANCE,
+            Self::MpiCommunication => core_time::MPI_COMMUNICATION,
+            Self::OpenMpSerial => core_time::OPENMP_SERIAL,
+            Self::OpenMpBalance => core_time::OPENMP_BALANCE,
+            Self::Computation => "computation",
+        }
+    }
+}
+
+/// Where a point's core-seconds went. Factors are ratios of these, so their products hold over repeats too.
+#[derive(Clone, Copy, Debug)]
+pub struct CoreTime {
+    pub runs: usize,
+    pub mpi_communication: f64,
+    pub mpi_balance: f64,
+    pub outside_mpi: f64,
+    /// How `outside_mpi` divides, if the threads were seen.
+    pub threads: Option<ThreadTime>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ThreadTime {
+    pub openmp_serial: f64,
+    pub openmp_balance: f64,
+    pub useful: f64,
+}
+
+fn is_part(value: &Measurement, part: &str) -> bool {
+    value.metric == shared::CORE_TIME
+        && matches!(value.labels.get("part"), Some(Value::Text(own)) if **own == *part)
+}
+
+impl CoreTime {
+    pub fn of(point: &Point, statistic: Statistic) -> Option<Self> {
+        Self::over_runs_with(core_time::USEFUL, point, statistic)
+            .or_else(|| Self::over_runs_with(core_time::UNSEEN, point, statistic))
+    }
+
+    /// All parts come from the same runs, or they would not add up.
+    fn over_runs_with(rest: &str, point: &Point, statistic: Statistic) -> Option<Self> {
+        let has_rest = |run: &&Run| run.values.iter().any(|value| is_part(value, rest));
+        let runs = Vec::from_iter(point.samples().filter(has_rest));
+        let part = |name: &str| {
+            let values =
+                runs.iter().map(|run| (Origin { repeat: run.repeat, job: run.job() }, &run.values[..]));
+            let series = series::gather(values, |value| is_part(value, name)).pop()?;
+            Some(series.plain_estimate(statistic)?.value).filter(|seconds| *seconds >= 0.0)
+        };
+        let left = part(rest).filter(|seconds| *seconds > 0.0)?;
+        let threads = match rest {
+            core_time::USEFUL => Some(ThreadTime {
+                openmp_serial: part(core_time::OPENMP_SERIAL)?,
+                openmp_balance: part(core_time::OPENMP_BALANCE)?,
+                useful: left,
+            }),
+            _ => None,
+        };
+        Some(Self {
+            runs: runs.len(),
+            mpi_communication: part(core_time::MPI_COMMUNICATION)?,
+            mpi_balance: part(core_time::MPI_BALANCE)?,
+            outside_mpi: threads.map_or(left, |time| time.useful + time.openmp_balance + time.openmp_serial),
+            threads,
+        })
+    }
+
+    pub fn total(&self) -> f64 {
+        self.outside_mpi + self.mpi_balance + self.mpi_communication
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Efficiency<'a> {
+    /// In `Dataset::points`.
+    pub index: usize,
+    pub point: &'a Point,
+    pub time: CoreTime,
+    /// What `computation` is measured against.
+    pub baseline: &'a Point,
+    /// Absent if the useful time here or at the baseline is not known. Over 1 where scaling is superlinear.
+    pub computation: Option<f64>,
+}
+
+impl Efficiency<'_> {
+    pub fn factor(&self, factor: Factor) -> Option<f64> {
+        let (time, threads) = (&self.time, self.time.threads);
+        let of_busiest = time.outside_mpi + time.mpi_balance;
+        match factor {
+            Factor::MpiBalance => Some(time.outside_mpi / of_busiest),
+            Factor::MpiCommunication => Some(of_busiest / time.total()),
+            Factor::OpenMpSerial => threads.map(|it| (it.useful + it.openmp_balance) / time.outside_mpi),
+            Factor::OpenMpBalance => threads.map(|it| it.useful / (it.useful + it.openmp_balance)),
+            Factor::Computation => self.computation,
+        }
+    }
+
+    pub fn parallel(&self) -> Option<f64> {
+        Some(self.time.threads?.useful / self.time.total())
+    }
+
+    pub fn global(&self) -> Option<f64> {
+        Some(self.parallel()? * self.computation?)
+    }
+
+    /// The factors that are known, lowest first.
+    pub fn known(&self) -> Vec<(Factor, f64)> {
+        let known = Factor::ALL.into_iter().filter_map(|factor| Some((factor, self.factor(factor)?)));
+        let mut known = Vec::from_iter(known);
+        known.sort_by(|a, b| a.1.total_cmp(&b.1));
+        known
+    }
+
+    /// Absent where nothing is lost, or where a factor that is not known may be the lowest.
+    pub fn cause(&self) -> Option<Factor> {
+        let known = self.known();
+        let (factor, value) = *known.first()?;
+        (known.len() == Factor::ALL.len() && value < 1.0).then_some(factor)
+    }
+}
+
+/// For each point that has other layouts beside it: the one with the fewest cores, of those that `baseline` allows.
+fn baselines(dataset: &Dataset) -> HashMap<usize, usize> {
+    let mut baselines = HashMap::new();
+    for sweep in sweeps::over_all_layouts(dataset, &Grid::new(dataset)) {
+        let mut wanted = Vec::from_iter(&dataset.question.baseline);
+        wanted.retain(|(name, _)| sweeps::varies(dataset, &sweep.points, name));
+        let chosen = sweep.points.iter().copied().min_by_key(|&index| {
+            let point = &dataset.points[index];
+            let is_wanted = wanted.iter().all(|(name, value)| {
+                sweeps::parameter(point, name).is_some_and(|own| ValueKey(&own) == ValueKey(value))
+            });
+            (!is_wanted, point.shape.cores())
+        });
+        baselines.extend(sweep.points.iter().filter_map(|&index| Some((index, chosen?))));
+    }
+    baselines
+}
+
+/// Of each point that the probe saw, in the matrix's order.
+pub fn of_points(dataset: &Dataset) -> Vec<Efficiency<'_>> {
+    let times = Vec::from_iter(dataset.points.iter().map(|it| CoreTime::of(it, dataset.question.statistic)));
+    if times.iter().all(Option::is_none) {
+        return Vec::new();
+    }
+    let baselines = baselines(dataset);
+    let useful = |index: usize| {
+        let cores = dataset.points[index].shape.cores() as f64;
+        Some(
+            times[index]?.threads?.useful
+                / if dataset.question.scaling == Scaling::Weak { cores } else { 1.0 },
+        )
+    };
+    let each = dataset.points.iter().enumerate().filter_map(|(index, point)| {
+        let base = baselines.get(&index).copied().unwrap_or(index);
+        // An older result is on no curve, and must not pass for its own baseline.
+        let computation = if point.superseded { None } else { useful(base).zip(useful(index)) };
+        Some(Efficiency {
+            index,
+            point,
+            time: times[index]?,
+            baseline: &dataset.points[base],
+            computation: computation.map(|(base, own)| base / own),
+        })
+    });
+    each.collect()
+}
+
+/// The probe's own reasons for the points without figures, or else how to get some.
+pub fn why_missing(dataset: &Dataset, table: ViewTable, otherwise: &str) -> ViewTable {
+    let mut reasons: indexmap::IndexMap<String, Vec<&Point>> = indexmap::IndexMap::new();
+    for (_, point) in dataset.current() {
+        let reason = point.warnings().into_iter().find(|warning| warning.code == "no_efficiency");
+        if let Some(reason) = reason
+            && CoreTime::of(point, dataset.question.statistic).is_none()
+        {
+            reasons.entry(reason.message).or_default().push(point);
+        }
+    }
+    let notes = reasons.iter().take(4).map(|(reason, points)| {
+        let places = words::some_of(points.iter().map(|point| words::point(dataset, point)), 3);
+        words::harmless(&format!("No efficiency at {places}: {reason}."))
+    });
+    table.with_notes(notes.collect()).or_note(otherwise)
+}
+
+const COLUMNS: &[Column] = &[
+    Plain("cores"),
+    Detail("n"),
+    Percent("global"),
+    Percent("parallel"),
+    Percent("mpi_balance"),
+    Percent("mpi_communication"),
+    Percent("openmp_serial"),
+    Percent("openmp_balance"),
+    Percent("computation"),
+    Plain("cause"),
+    Key("baseline"),
+];
+
+pub fn table(dataset: &Dataset) -> ViewTable {
+    let rows = of_points(dataset).into_iter().map(|it| {
+        let baseline = words::point(dataset, it.baseline);
+        let mut cells = cells![it.point.shape.cores(), it.time.runs, it.global(), it.parallel()];
+        cells.extend(Factor::ALL.map(|factor| serde_json::json!(it.factor(factor))));
+        cells.extend(cells![it.cause().map(Factor::name), baseline]);
+        let row = Row::about(it.point).with(cells);
+        if std::ptr::eq(it.point, it.baseline) {
+            return row;
+        }
+        let no_baseline = (it.computation.is_none() && it.time.threads.is_some()).then(|| {
+            Warning::new(
+                "no_baseline",
+                format!("the useful time at {baseline} is not known, so neither is computation"),
+            )
+        });
+        row.warned(no_baseline.as_slice()).warned(&it.baseline.warnings_as_baseline())
+    });
+    let table = ViewTable::new("efficiency", COLUMNS, rows.collect());
+    why_missing(dataset, table, "No run has `core_time`: add `probes = [\"efficiency\"]` to [run].")
+}

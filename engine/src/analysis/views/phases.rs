@@ -1,0 +1,120 @@
+//! The phases that a program times itself: a metric in seconds, with one set of labels for each phase.
+
+use std::collections::HashMap;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::scaling;
+use crate::analysis::series::{self, SeriesKey};
+use crate::analysis::table::Column::{Detail, Key, Percent, Plain};
+use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
+use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::{Better, Labels, Measurement, shared};
+
+/// With one of these, a time is that of a place or of a message size, or has a view of its own.
+const OTHER_LABELS: [&str; 6] = ["rank", "node", "pid", "tid", "size", "function"];
+
+#[derive(Clone, Debug)]
+pub struct Phase<'a> {
+    pub labels: &'a Labels,
+    pub runs: usize,
+    pub time: f64,
+    /// In percent of the sum of the phases. Absent for one that is itself a sum.
+    pub share: Option<f64>,
+}
+
+fn is_phase(value: &Measurement) -> bool {
+    !value.labels.is_empty()
+        && matches!(value.unit.as_deref(), Some("s" | "sec" | "secs" | "second" | "seconds"))
+        && value.better == Better::Lower
+        && ![shared::CORE_TIME, shared::MPI_CALL_TIME, "loop_time"].contains(&value.metric.as_str())
+        && !OTHER_LABELS.iter().any(|label| value.labels.contains_key(*label))
+}
+
+/// As `Pair`, or `solve 2` with two labels.
+pub fn name(labels: &Labels) -> String {
+    Vec::from_iter(labels.values().map(|value| value.shown())).join(" ")
+}
+
+/// Tables of timers often end with their sum, which must not count twice.
+fn is_total(labels: &Labels) -> bool {
+    name(labels).to_lowercase().split(|letter: char| !letter.is_alphabetic()).any(|word| word == "total")
+}
+
+/// The metrics that have several phases.
+pub fn metrics(dataset: &Dataset) -> Vec<&str> {
+    let mut found: IndexMap<&str, IndexSet<SeriesKey>> = IndexMap::new();
+    let values = dataset.points.iter().flat_map(Point::samples).flat_map(|run| &run.values);
+    for value in values.filter(|value| is_phase(value)) {
+        let phases = found.entry(&value.metric).or_default();
+        if phases.len() < 2 {
+            phases.insert(SeriesKey { metric: &value.metric, labels: &value.labels });
+        }
+    }
+    found.into_iter().filter(|(_, phases)| phases.len() > 1).map(|(metric, _)| metric).collect()
+}
+
+/// In the order in which the program printed them.
+pub fn of_point<'a>(dataset: &Dataset, point: &'a Point, metric: &str) -> Vec<Phase<'a>> {
+    let series = series::of_point(point, |value| value.metric == metric && is_phase(value));
+    let mut phases = Vec::from_iter(series.iter().filter_map(|series| {
+        let estimate = series.estimate(dataset.question.statistic)?;
+        Some(Phase { labels: series.labels, runs: estimate.n, time: estimate.value, share: None })
+    }));
+    let sum: f64 = phases.iter().filter(|phase| !is_total(phase.labels)).map(|phase| phase.time).sum();
+    for phase in phases.iter_mut().filter(|phase| sum > 0.0 && !is_total(phase.labels)) {
+        phase.share = Some(100.0 * phase.time / sum);
+    }
+    phases
+}
+
+const COLUMNS: &[Column] = &[
+    Key("over"),
+    Key("metric"),
+    Plain("cores"),
+    Detail("n"),
+    Plain("time"),
+    Plain("share"),
+    Plain("speedup"),
+    Percent("efficiency"),
+    Key("baseline"),
+    STATISTIC,
+];
+
+pub fn table(dataset: &Dataset) -> ViewTable {
+    let mut rows = Vec::new();
+    for metric in metrics(dataset) {
+        let curves = scaling::curves_of(dataset, metric);
+        let mut places: HashMap<_, Vec<_>> = HashMap::new();
+        for curve in &curves {
+            for member in &curve.points {
+                places.entry((member.index, curve.key())).or_default().push(Some((curve, member)));
+            }
+        }
+        for (index, point) in dataset.points.iter().enumerate() {
+            let about = Row::about(point);
+            for phase in of_point(dataset, point, metric) {
+                let on_curves = places.get(&(index, SeriesKey { metric, labels: phase.labels }));
+                rows.extend(on_curves.map_or(&[None][..], Vec::as_slice).iter().map(|place| {
+                    let row = about.with(cells![
+                        place.map(|(curve, _)| &curve.over),
+                        metric,
+                        point.shape.cores(),
+                        phase.runs,
+                        phase.time,
+                        phase.share,
+                        place.and_then(|(_, member)| Some(member.speedup?.value)),
+                        place.and_then(|(_, member)| member.efficiency()),
+                        place.map(|(curve, _)| curve.place(curve.base())),
+                        dataset.question.statistic,
+                    ]);
+                    let warnings = place.map(|(curve, member)| curve.warnings(member));
+                    row.labelled(phase.labels).warned(&warnings.unwrap_or_default())
+                }));
+            }
+        }
+    }
+    ViewTable::new("phases", COLUMNS, rows).or_note(
+        "No phases: they take a metric with `unit = \"s\"` and a named group in its regex for the phase's name.",
+    )
+}

@@ -1,0 +1,70 @@
+//! The phases that the program timed itself: how long each takes at each point, and how each scales.
+
+use indexmap::IndexMap;
+
+use super::chart::lines::{self, Guide, Line, Mark};
+use super::chart::{Sample, Spacing};
+use super::section::{Html, Limit, Section};
+use super::stacks::{self, Stack, Stacked};
+use super::{Report, page};
+use crate::analysis::View;
+use crate::analysis::views::phases;
+use crate::analysis::views::scaling::{self, Curve};
+use crate::model::value::describe;
+
+const METRICS: Limit = Limit { most: 4, bytes: 500_000, noun: "metric", rest: "results --view phases" };
+const MAX_CURVES: usize = 5;
+
+pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
+    let introduction =
+        "The program's own timers. They are stacked as if none held another; a total is left out.";
+    let mut section = Section::new(report, "phases", "Phases", introduction);
+    let metrics = phases::metrics(report.dataset);
+    section.list("figures", METRICS, metrics.iter().map(|metric| figures(report, metric)))?;
+    section.table(View::Phases, "Phases at each point")?;
+    Ok(section)
+}
+
+fn figures(report: &Report, metric: &str) -> Html {
+    let dataset = report.dataset;
+    let parts = |point| {
+        let stacked =
+            phases::of_point(dataset, point, metric).into_iter().filter(|phase| phase.share.is_some());
+        stacked.map(|phase| (phases::name(phase.labels), phase.time)).collect()
+    };
+    let mut stacks: Vec<Stack> = dataset.current().map(|(_, point)| (point, parts(point))).collect();
+    stacks.retain(|(_, parts)| !parts.is_empty());
+    let (title, styles) = (format!("{metric} by phase"), stacks::largest(&stacks));
+    let chart = Stacked { title: &title, axis: "time (s)", unit: "s", styles: &styles, rest: "others" };
+    let mut html = chart.figures(report, &stacks)?;
+    let curves = scaling::curves_of(dataset, metric);
+    let mut sweeps: IndexMap<_, Vec<&Curve>> = IndexMap::new();
+    curves
+        .iter()
+        .for_each(|curve| sweeps.entry((&curve.over, describe(&curve.fixed))).or_default().push(curve));
+    for curves in sweeps.values().take(MAX_CURVES) {
+        html += &efficiency(report, curves, &styles)?;
+    }
+    Ok(html)
+}
+
+/// Of the phases that the stacked chart names, in the same styles.
+fn efficiency(report: &Report, curves: &[&Curve], styles: &[&str]) -> Html {
+    let lines = Vec::from_iter(styles.iter().enumerate().filter_map(|(style, name)| {
+        let curve = curves.iter().find(|curve| phases::name(curve.labels) == *name)?;
+        let marks = Vec::from_iter(curve.points.iter().filter_map(|member| {
+            let about = format!("{} at {}", page::line(name, 200), curve.place(member));
+            Some(Mark { x: member.size, sample: Sample::exactly(member.efficiency()?).percent(), about })
+        }));
+        (marks.len() > 1).then(|| Line { name: (*name).to_owned(), style, at: String::new(), marks })
+    }));
+    let ([curve, ..], [_, ..]) = (curves, lines.as_slice()) else { return Ok(String::new()) };
+    let svg = lines::draw(
+        (Spacing::Counts, &curve.size_name),
+        (Spacing::FromZero, "parallel efficiency (%)"),
+        &lines,
+        &[Guide::level("ideal", 100.0, &lines)],
+    )?;
+    let title = format!("Efficiency by phase over {}", curve.over);
+    report.figure(&title, &report.dataset.swept(&curve.fixed), &svg)
+}
