@@ -1,6 +1,7 @@
 //! The built-in profilers and probes, each around a program whose CPU times are known.
 
 mod counters;
+mod efficiency;
 mod energy;
 mod frozen;
 mod maqao;

@@ -2,6 +2,7 @@
 
 mod compare;
 mod effects;
+mod efficiency;
 mod jobs;
 mod profiles;
 mod questions;

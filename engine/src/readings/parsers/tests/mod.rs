@@ -2,6 +2,7 @@
 
 mod benchmarks;
 mod counters;
+mod efficiency;
 mod hybrid;
 mod maqao;
 mod perf_record;

@@ -31,7 +31,7 @@ fn ranks_add_up_to_functions_threads_and_categories() {
         (200, 10, "app", "solve<a, b>"),
         (100, 10, "libopen-pal.so.40", "opal_progress"),
         (50, 10, "app", "MPIDI_progress"),
-        (80, 10, "[kernel.kallsyms]", "schedule"),
+        (80, 10, "[kernel.kallsyms]", "clear_page"),
         (20, 10, "libc.so.6", "memcpy"),
         (50, 10, "libcblas.so.3", "dgemm"),
     ]);
@@ -51,6 +51,21 @@ fn ranks_add_up_to_functions_threads_and_categories() {
         .problems(&[])
         .warnings(&[]);
     Parsed::ranks("perf-record", &files, 3).problems(&["no file for rank 2 of 3"]);
+}
+
+#[test]
+fn time_in_the_kernel_that_may_be_waiting_for_mpi_is_pointed_out() {
+    let check = |library: &str, in_kernel: &str, ranks: u32, warnings: &[&str]| {
+        let text =
+            report(&[(50, 10, "app", "f"), (5, 10, library, "g"), (45, 10, "[kernel.kallsyms]", in_kernel)]);
+        let files = [("rank-0.a.tsv", &text), ("rank-1.a.tsv", &text)];
+        Parsed::ranks("perf-record", &files[..ranks as usize], ranks).problems(&[]).warnings(warnings);
+    };
+    check("libmpi.so.40", "do_sched_yield", 2, &["kernel_wait"]);
+    check("libmpi.so.40", "0x0000000000001234", 2, &["kernel_wait"]);
+    check("libmpi.so.40", "clear_page", 2, &[]);
+    check("libmpi.so.40", "do_sched_yield", 1, &[]);
+    check("libblas.so.3", "do_sched_yield", 2, &[]);
 }
 
 #[test]

@@ -16,6 +16,15 @@ subroutine with_module()
 end subroutine
 
 program bindings
+#ifdef WITHOUT_F08
+    use mpi
+    integer :: status
+    call MPI_Init(status)
+    call with_header()
+    call with_module()
+    call with_module()
+    call MPI_Finalize(status)
+#else
     use mpi_f08
     integer :: given(3) = 1, got(3)
     call MPI_Init()
@@ -25,4 +34,5 @@ program bindings
     call MPI_Barrier(MPI_COMM_WORLD)
     if (got(3) /= 2) error stop
     call MPI_Finalize()
+#endif
 end program

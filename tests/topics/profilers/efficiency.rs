@@ -1,0 +1,281 @@
+//! The `efficiency` probe, around programs with one planted cause each.
+
+use serde_json::{Value, json};
+
+use super::number;
+use crate::mpi::{MPIS, warned, with_mpi};
+use crate::support::browser::Browser;
+use crate::support::{Study, repository};
+
+/// The programs work by sleeping, but on a busy machine ranks and threads still wake up late.
+const TOLERANCE: f64 = 0.13;
+
+/// `build` makes the programs that `command` names, from those in tests/data/programs. `rest` continues `[run]`.
+fn probed(build: &str, command: &str, rest: &str) -> Study {
+    let study = Study::new(&format!(
+        "[build]\nsource = 'src'\ncommand = '''{build}'''\n\
+         [run]\ncommand = '{{{{build_dir}}}}/{command}'\nprobes = ['efficiency']\ntimeout = '2m'\n{rest}"
+    ));
+    study.write("src/planted.c", include_str!("../../data/programs/planted.c"));
+    study.write("src/mpi_calls.c", include_str!("../../data/programs/mpi_calls.c"));
+    study.write("src/bindings.F90", include_str!("../../data/programs/bindings.F90"));
+    study.with_env("OMP_WAIT_POLICY", "passive")
+}
+
+#[track_caller]
+fn assert_planted(row: &Value) {
+    let (cause, planted) = match row["params"]["cause"].as_str().unwrap() {
+        "mpi_balance" | "funneled" => ("mpi_balance", 0.6),
+        "mpi_communication" => ("mpi_communication", 0.5),
+        "computation" => ("computation", 0.5),
+        "openmp_serial" => ("openmp_serial", 0.6),
+        "openmp_balance" | "barriers" => ("openmp_balance", 0.6),
+        "critical" => ("openmp_balance", 0.5),
+        "tasks" => ("openmp_balance", 0.75),
+        other => panic!("{other}"),
+    };
+    assert!(row["cause"] == cause && (number(&row[cause]) - planted).abs() < TOLERANCE, "{row:#}");
+}
+
+#[test]
+#[ignore = "needs Open MPI and Chromium; run tests/run"]
+fn each_cause_between_ranks_is_found_however_mpi_waits() {
+    let rest = r#"
+        where = "ranks == 2 or cause == 'computation'"
+        [run.matrix]
+        cause = ["mpi_balance", "mpi_communication", "computation"]
+        wait.spins = { env = { OMPI_MCA_mpi_yield_when_idle = "0" } }
+        wait.yields = { env = { OMPI_MCA_mpi_yield_when_idle = "1" } }
+        wait.tcp = { env = { OMPI_MCA_btl = "tcp,self", OMPI_MCA_pml = "ob1" } }
+        ranks = [1, 2]
+        "#;
+    let study =
+        with_mpi(probed("mpicc -fopenmp planted.c -o planted", "planted {{cause}} 600", rest), "openmpi");
+    study.ok("run study.toml").says("is imbalance between ranks: rank 1 works");
+    let rows = study.view("efficiency");
+    assert_eq!(rows.len(), 12);
+    rows.iter().filter(|row| row["cores"] == 2).for_each(assert_planted);
+    assert!(rows.iter().all(|row| row["openmp_serial"] == 1.0 && row["openmp_balance"] == 1.0));
+
+    let report = std::path::PathBuf::from(study.ok("report study.toml").stdout.trim());
+    let report = study.dir.join(report);
+    let tools = std::fs::read_dir(report.with_file_name("tools")).unwrap().flatten();
+    assert_eq!(tools.filter(|tool| tool.file_name().to_string_lossy().starts_with("efficiency")).count(), 1);
+    let mut browser = Browser::start();
+    browser.open(&report);
+    assert_eq!(browser.count("#efficiency .factors :is(.poor, .fair) b"), 9);
+    assert_eq!(
+        browser.texts("#efficiency figcaption b"),
+        ["Where the core-seconds go", "The longest MPI calls"]
+    );
+    assert_eq!(browser.complaints(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs clang; run tests/run"]
+fn each_cause_between_threads_is_found_under_gcc_and_clang() {
+    // A module, as Python loads one, has a runtime that the rest of the process cannot see.
+    let build = "for cc in gcc clang; do $cc -DNO_MPI -fopenmp planted.c -o $cc; done
+                 gcc -DNO_MPI -fopenmp -shared -fPIC planted.c -o module.so
+                 gcc host.c -o module -ldl -Wl,-rpath,'$ORIGIN'";
+    let rest = r#"
+        where = "built != 'module' or cause == 'barriers'"
+        [run.matrix]
+        built = ["gcc", "clang", "module"]
+        cause = ["openmp_serial", "openmp_balance", "barriers", "critical", "tasks"]
+        threads = 2
+        "#;
+    let study = probed(build, "{{built}} {{cause}} 400", rest);
+    study.write(
+        "src/host.c",
+        r#"#include <dlfcn.h>
+        int main(int count, char **words) {
+            int (*run)(int, char **) = dlsym(dlopen("module.so", RTLD_NOW | RTLD_LOCAL), "main");
+            return run(count, words);
+        }"#,
+    );
+    study.ok("run study.toml").says("is serial code").says("is imbalance between threads");
+    let rows = study.view("efficiency");
+    assert_eq!(rows.len(), 11);
+    rows.iter().for_each(assert_planted);
+    assert!(rows.iter().all(|row| row["mpi_balance"] == 1.0 && row["mpi_communication"] == 1.0));
+}
+
+/// Each call's count and bytes, at the point with this `cause`.
+fn calls(study: &Study, cause: &str) -> Value {
+    let rows = study.view("mpi").into_iter().filter(|row| row["params"]["cause"] == cause);
+    let whole = |figure: &Value| figure.as_f64().map(|figure| figure as u64);
+    let call = |row: Value| {
+        (row["call"].as_str().unwrap()[4..].to_owned(), json!([whole(&row["count"]), whole(&row["bytes"])]))
+    };
+    Value::Object(rows.map(call).collect())
+}
+
+#[test]
+#[ignore = "needs Open MPI, MPICH, Intel MPI and gfortran; run tests/run"]
+fn every_mpi_gives_the_same_counts_and_bytes_from_c_and_fortran() {
+    let rest = r#"
+        [run.matrix]
+        ranks = 2
+        bind = "none"
+        threads = 2
+        cause.c = { words = "c" }
+        cause.fortran = { words = "fortran" }
+        cause.funneled = { words = "planted funneled 700" }
+        "#;
+    for mpi in MPIS {
+        // Intel's runtime comes without headers, but those of MPICH fit it, save for the module mpi_f08.
+        let headers = "$(mpif90.mpich -show | grep -o -- '-I[^ ]*')";
+        let library = format!(
+            "-L'{}/target/impi/lib' -Wl,--no-as-needed,--allow-shlib-undefined -lmpi",
+            repository().display()
+        );
+        let (c, fortran) = match mpi {
+            "intel" => (
+                format!("gcc {headers} {library}"),
+                format!("gfortran -DWITHOUT_F08 {headers} {library} -lmpifort"),
+            ),
+            _ => (format!("mpicc.{mpi}"), format!("mpif90.{mpi}")),
+        };
+        let build = format!(
+            "{c} mpi_calls.c -o c; {c} -fopenmp planted.c -o planted; {fortran} -fallow-argument-mismatch bindings.F90 -o fortran"
+        );
+        let study = with_mpi(probed(&build, "{{{words}}}", rest), mpi);
+        study.ok("run study.toml");
+        let in_c = json!({
+            "Send": [4, 40], "Irecv": [2, null], "Wait": [2, null], "Sendrecv": [2, 16], "Allreduce": [2, 24],
+            "Gather": [2, 16], "Scatterv": [2, 16], "Allgatherv": [2, 16], "Alltoall": [2, 48], "Alltoallv": [2, 32],
+            "Win_allocate": [2, null], "Win_fence": [4, null], "Put": [2, 56], "Win_free": [2, null],
+            "File_open": [2, null], "File_write_at_all": [2, 64], "File_close": [2, null],
+        });
+        assert_eq!(calls(&study, "c"), in_c, "{mpi}");
+        assert_eq!(calls(&study, "fortran"), json!({ "Allreduce": [6, 72], "Barrier": [6, null] }), "{mpi}");
+        assert_planted(&study.view("efficiency")[2]);
+    }
+}
+
+#[test]
+#[ignore = "needs MPICH; run tests/run"]
+fn the_probe_says_what_it_cannot_see() {
+    let build =
+        "gcc -DNO_MPI -fopenmp -static planted.c -o static; mpicc.mpich -fopenmp planted.c -o planted";
+    let rest = r#"
+        [run.matrix]
+        threads = 2
+        case.static = { words = "static barriers 1" }
+        case.vanishes = { words = "planted vanishes 1" }
+        case.pthreads = { words = "planted pthreads 1" }
+        case.nested = { words = "planted nested 1" }
+        "#;
+    let study = probed(build, "{{{words}}}", rest);
+    study.ok("run study.toml");
+    let said = study.ok("results study.toml --view efficiency --format json").says("linked statically");
+    let rows = said.says("ended without MPI_Finalize").json();
+    assert_eq!(rows.as_array().unwrap().len(), 2);
+    for (row, why) in [(&rows[0], "pthreads"), (&rows[1], "nested")] {
+        assert!(warned(row, "unseen_threads").contains(why) && row["mpi_balance"] == 1.0, "{row}");
+        assert!(
+            ["openmp_serial", "openmp_balance", "global", "cause"].iter().all(|name| row[name].is_null())
+        );
+    }
+}
+
+#[test]
+fn without_its_library_no_run_is_made() {
+    let faults = [
+        ("cc = 'no-cc'", "needs a C compiler"),
+        ("library = '/etc/passwd'", "cannot be preloaded"),
+        ("flags = ['-nostdinc']", "cannot build the efficiency probe's library"),
+    ];
+    for (option, remedy) in faults {
+        let run = "[run]\ncommand = 'touch \"$LEDGER\"'\nprobes = ['efficiency']";
+        let study = Study::new(&format!("{run}\n[plugins.efficiency]\n{option}"));
+        assert_ne!(study.scalerun("run study.toml").says(remedy).status, 0);
+        assert!(!std::path::Path::new(&study.env["LEDGER"]).exists());
+    }
+}
+
+#[test]
+#[ignore = "needs MPICH and clang; run tests/run"]
+fn the_library_is_clean_under_the_sanitizers_and_does_not_grow() {
+    let build = "mpicc.mpich mpi_calls.c -o c; for cc in gcc clang; do MPICH_CC=$cc mpicc.mpich -fopenmp planted.c -o $cc; done";
+    let rest = r#"
+        env.ASAN_OPTIONS = "verify_asan_link_order=0:detect_leaks=0"
+        [run.matrix]
+        ranks = 2
+        threads = 2
+        bind = "none"
+        words = ["c 1000", "c 500000", "c", "gcc tasks 1", "gcc funneled 1", "clang tasks 1", "clang critical 1"]
+        [plugins.efficiency]
+        cc = "gcc"
+        flags = ["-O0", "-Wall", "-Wextra", "-Werror", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+        "#;
+    let study = with_mpi(probed(build, "{{{words}}}", rest), "mpich");
+    study.ok("run study.toml");
+    assert_eq!(study.view("efficiency").iter().filter(|row| row["parallel"].is_number()).count(), 7);
+    assert_eq!(study.view("mpi")[1]["count"], 1e6);
+    let memory = study.values("max_rss");
+    assert!(memory[1] < memory[0] + 2.0, "{memory:?}");
+}
+
+/// The wrappers use no header, so nothing else would notice a wrong number of arguments.
+#[test]
+#[ignore = "needs MPICH and clang; run tests/run"]
+fn the_library_compiles_without_warnings_and_its_calls_match_mpi_h() {
+    let study = Study::new("");
+    study.write(
+        "check.c",
+        r#"#include "probe.h"
+        #include <mpi.h>
+        #define ZERO(place) 0
+        #define CALL(name, arguments, rule) MPI_##name(WORDS_##arguments(ZERO));
+        #define CALL_AND_LARGE(name, arguments, rule) CALL(name, arguments, rule) CALL(name##_c, arguments, rule)
+        void check(void) {
+        #include "mpi_calls.h"
+        }"#,
+    );
+    let script = r#"clang -fsyntax-only -Wall -Wextra -Werror "$0"/*.c
+                    mpicc.mpich -fsyntax-only -Werror=implicit-function-declaration -I"$0" check.c"#;
+    let said = study
+        .program("bash")
+        .args(["-ec", script])
+        .arg(repository().join("plugins/efficiency"))
+        .output()
+        .unwrap();
+    assert!(said.status.success(), "{}", String::from_utf8_lossy(&said.stderr));
+}
+
+#[test]
+#[ignore = "needs Open MPI and perf; run tests/run"]
+fn perf_record_warns_when_mpi_waits_in_the_kernel() {
+    let rest = r#"
+        env = { OMPI_MCA_btl = "tcp,self", OMPI_MCA_pml = "ob1" }
+        matrix = { ranks = 2, profiler = "perf-record" }
+        "#;
+    let study =
+        with_mpi(probed("mpicc -fopenmp planted.c -o planted", "planted mpi_balance 1000", rest), "openmpi");
+    study.ok("run study.toml");
+    assert!(warned(&study.view("balance")[0], "kernel_wait").contains("efficiency probe"));
+    assert_eq!(study.view("efficiency")[0]["cause"], "mpi_balance");
+}
+
+#[test]
+fn a_programs_own_timers_are_drawn_as_phases() {
+    let study = Study::new(
+        r#"
+        [run]
+        command = 'printf "Pair | %s\nComm | 2\n" $((8 / {{threads}}))'
+        matrix.threads = [1, 2]
+        [metrics]
+        timer = { regex = '^(?<phase>\w+) \| (?<value>\S+)', unit = "s" }
+        "#,
+    );
+    study.ok("run study.toml");
+    let efficiency = Vec::from_iter(study.view("phases").iter().map(|row| number(&row["efficiency"])));
+    assert_eq!(efficiency, [1.0, 1.0, 1.0, 0.5]);
+    let page = study.read(study.ok("report study.toml").stdout.trim());
+    for text in ["timer by phase", "Pair\n4 s", "Efficiency by phase over threads", "Comm at threads=2\n50 %"]
+    {
+        assert!(page.contains(text), "no {text:?}");
+    }
+}
