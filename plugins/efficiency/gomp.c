@@ -4,125 +4,84 @@
 
 #include <dlfcn.h>
 
+#define MAX_MODULES 256
+
 typedef void (*body)(void *data);
 
-/* The code of the region that this thread is in. */
-static PER_THREAD const void *present_code;
+#define REGION(name, arguments, has_reductions) WAIT(name)
+#define TASK(name, arguments, waits) WAIT(name)
+#define WAIT(name) AT_##name,
+enum {
+#include "gomp_calls.h"
+    FUNCTIONS
+};
+#undef WAIT
+#define WAIT(name) #name,
+static const char *const names[FUNCTIONS] = {
+#include "gomp_calls.h"
+};
+#undef WAIT
+#undef TASK
+#undef REGION
 
-/* Python packages each bring their own copy of the runtime. So unless there is one for the whole process, a function
- * is looked up for the code that calls it, and each thread keeps its last answer. */
-struct target {
-    const void *code;
-    void *next;
-    bool is_global, is_gcc;
+/* Python packages each bring their own copy of the runtime. So unless there is one for the whole process, it is
+ * looked up for each module that calls it. */
+struct runtime {
+    struct extent callers;
+    void *next[FUNCTIONS];
+    int (*thread_number)(void), (*team_size)(void);
+    bool is_gcc;
 };
 
-static void aim(struct target *target, const char *name, const void *code) {
-    if (target->next && (target->is_global || target->code == code)) return;
-    target->code = code;
-    target->next = find_function(name, code);
-    target->is_global = dlsym(RTLD_NEXT, name) != NULL;
-    target->is_gcc = !find_beside(target->next, "__kmpc_fork_call");
+static struct runtime runtimes[MAX_MODULES];
+static bool is_ready[MAX_MODULES];
+static unsigned runtimes_taken;
+/* That of the region that this thread is in. A worker must not look anything up: a region can start while its
+ * master holds the loader's lock. */
+static PER_THREAD const struct runtime *present;
+
+/* `spare` is used once the table is full. */
+static const struct runtime *runtime_of(const void *code, struct runtime *spare) {
+    const unsigned taken = __atomic_load_n(&runtimes_taken, __ATOMIC_RELAXED);
+    for (unsigned place = 0; place < taken && place < MAX_MODULES; place++)
+        if (__atomic_load_n(&is_ready[place], __ATOMIC_ACQUIRE) && holds(runtimes[place].callers, code)) return &runtimes[place];
+    const unsigned place = taken < MAX_MODULES ? __atomic_fetch_add(&runtimes_taken, 1, __ATOMIC_RELAXED) : taken;
+    struct runtime *runtime = place < MAX_MODULES ? &runtimes[place] : spare;
+    runtime->callers = dlsym(RTLD_NEXT, "GOMP_parallel") ? (struct extent){0, UINTPTR_MAX} : segment_of(code);
+    for (int function = 0; function < FUNCTIONS; function++) runtime->next[function] = find_symbol(names[function], code);
+    runtime->thread_number = find_symbol("omp_get_thread_num", code);
+    runtime->team_size = find_symbol("omp_get_num_threads", code);
+    runtime->is_gcc = runtime->thread_number && runtime->team_size && !find_beside(runtime->thread_number, "__kmpc_fork_call");
+    if (place < MAX_MODULES) __atomic_store_n(&is_ready[place], true, __ATOMIC_RELEASE);
+    return runtime;
 }
 
-#define AIM(name, code)                    \
-    static PER_THREAD struct target target; \
-    aim(&target, #name, (const void *)(code))
-#define NEXT(arguments) ((word(*)(WORDS_##arguments(PARAMETER)))target.next)(WORDS_##arguments(ARGUMENT))
+/* Declares `runtime`, and `next` as its function of this name. */
+#define FIND(name, known, code)                                                                  \
+    struct runtime spare;                                                                        \
+    const struct runtime *runtime = known;                                                       \
+    if (!runtime) runtime = runtime_of((const void *)(code), &spare);                            \
+    void *next = runtime->next[AT_##name];                                                       \
+    if (!next) next = find_function(#name, (const void *)(code))
+#define NEXT(arguments) ((word(*)(WORDS_##arguments(PARAMETER)))next)(WORDS_##arguments(ARGUMENT))
 
 struct region {
     /* GOMP_parallel_reductions reads the first word of a region's data, so we keep a copy in the same place. */
     word first_word;
     body code;
     void *data;
-    int (*thread_number)(void), (*team_size)(void);
+    const struct runtime *runtime;
     bool is_timed;
 };
 
 static void run_part(void *data) {
     const struct region *region = data;
-    const void *outer_code = present_code;
-    present_code = (const void *)region->code;
-    join_region(region->is_timed, (unsigned)region->thread_number(), (unsigned)region->team_size());
+    present = region->runtime;
+    join_region(region->is_timed, (unsigned)present->thread_number(), (unsigned)present->team_size());
     region->code(region->data);
     /* The runtime's closing barrier follows, and may run tasks. */
     if (region->is_timed) begin_wait();
-    present_code = outer_code;
 }
-
-static void open_region(struct region *region, word code, word data) {
-    static PER_THREAD struct target number, size;
-    aim(&number, "omp_get_thread_num", (const void *)code);
-    aim(&size, "omp_get_num_threads", (const void *)code);
-    begin_region();
-    *region = (struct region){0, (body)code, (void *)data, number.next, size.next, leads_timed_region()};
-}
-
-/* The first two arguments of each are the region's code and its data. */
-#define REGION(name, arguments, has_reductions)                      \
-    EXPORTED word name(WORDS_##arguments(PARAMETER)) {               \
-        AIM(name, word0);                                            \
-        if (!target.is_gcc) return NEXT(arguments);                  \
-        struct region region;                                        \
-        open_region(&region, word0, word1);                          \
-        if (has_reductions) region.first_word = *(const word *)word1; \
-        word0 = (word)run_part;                                      \
-        word1 = (word)&region;                                       \
-        const word result = NEXT(arguments);                         \
-        end_region();                                                \
-        return result;                                               \
-    }
-
-REGION(GOMP_parallel, 4, false)
-REGION(GOMP_parallel_reductions, 4, true)
-REGION(GOMP_parallel_sections, 5, false)
-REGION(GOMP_parallel_loop_static, 8, false)
-REGION(GOMP_parallel_loop_dynamic, 8, false)
-REGION(GOMP_parallel_loop_guided, 8, false)
-REGION(GOMP_parallel_loop_nonmonotonic_dynamic, 8, false)
-REGION(GOMP_parallel_loop_nonmonotonic_guided, 8, false)
-REGION(GOMP_parallel_loop_runtime, 7, false)
-REGION(GOMP_parallel_loop_nonmonotonic_runtime, 7, false)
-REGION(GOMP_parallel_loop_maybe_nonmonotonic_runtime, 7, false)
-
-/* None of these has over two arguments. Those travel in registers, so passing on two does no harm. */
-#define WAIT(name)                                       \
-    EXPORTED word name(WORDS_2(PARAMETER)) {             \
-        AIM(name, present_code ? present_code : CALLER); \
-        if (!target.is_gcc) return NEXT(2);              \
-        begin_wait();                                    \
-        const word result = NEXT(2);                     \
-        end_wait();                                      \
-        return result;                                   \
-    }
-
-WAIT(GOMP_barrier)
-WAIT(GOMP_barrier_cancel)
-WAIT(GOMP_loop_end)
-WAIT(GOMP_loop_end_cancel)
-WAIT(GOMP_sections_end)
-WAIT(GOMP_sections_end_cancel)
-WAIT(GOMP_single_copy_start)
-WAIT(GOMP_single_copy_end)
-WAIT(GOMP_workshare_task_reduction_unregister)
-WAIT(GOMP_taskwait)
-WAIT(GOMP_taskwait_depend)
-WAIT(GOMP_taskgroup_end)
-WAIT(GOMP_critical_start)
-WAIT(GOMP_critical_name_start)
-WAIT(GOMP_ordered_start)
-WAIT(GOMP_loop_ordered_static_next)
-WAIT(GOMP_loop_ordered_dynamic_next)
-WAIT(GOMP_loop_ordered_guided_next)
-WAIT(GOMP_loop_ordered_runtime_next)
-WAIT(GOMP_loop_ull_ordered_static_next)
-WAIT(GOMP_loop_ull_ordered_dynamic_next)
-WAIT(GOMP_loop_ull_ordered_guided_next)
-WAIT(GOMP_loop_ull_ordered_runtime_next)
-WAIT(omp_set_lock)
-WAIT(omp_set_lock_)
-WAIT(omp_set_nest_lock)
-WAIT(omp_set_nest_lock_)
 
 /* Threads run tasks while they wait, and that is work. The runtime copies and edits a task's data, so we cannot add
  * to it. Instead each task construct of the program gets one of a fixed number of functions as its stand-in. */
@@ -137,12 +96,9 @@ static word task_code[MAX_TASK_CONSTRUCTS];
 
 static __attribute__((noinline)) void run_task(int place, void *data) {
     const word code = __atomic_load_n(&task_code[place], __ATOMIC_RELAXED);
-    const void *outer_code = present_code;
-    present_code = (const void *)code;
     const int reasons = swap_reasons_to_wait(0);
     ((body)code)(data);
     swap_reasons_to_wait(reasons);
-    present_code = outer_code;
 }
 
 #define STAND_IN(place) \
@@ -162,18 +118,43 @@ static word stand_in_for(word code) {
     return code;
 }
 
-/* A task loop ends by waiting for its tasks. */
-#define TASK(name, arguments, waits)                   \
-    EXPORTED word name(WORDS_##arguments(PARAMETER)) { \
-        AIM(name, word0);                              \
-        if (!target.is_gcc) return NEXT(arguments);    \
-        word0 = stand_in_for(word0);                   \
-        if (waits) begin_wait();                       \
-        const word result = NEXT(arguments);           \
-        if (waits) end_wait();                         \
-        return result;                                 \
+/* The first two arguments of each are the region's code and its data. */
+#define REGION(name, arguments, has_reductions)                                                  \
+    EXPORTED word name(WORDS_##arguments(PARAMETER)) {                                           \
+        FIND(name, NULL, word0);                                                                 \
+        if (!runtime->is_gcc) return NEXT(arguments);                                            \
+        const struct runtime *outer = present;                                                   \
+        begin_region();                                                                          \
+        struct region region = {0, (body)word0, (void *)word1, runtime, leads_timed_region()};   \
+        if (has_reductions) region.first_word = *(const word *)word1;                            \
+        word0 = (word)run_part;                                                                  \
+        word1 = (word)&region;                                                                   \
+        const word result = NEXT(arguments);                                                     \
+        end_region();                                                                            \
+        present = outer;                                                                         \
+        return result;                                                                           \
     }
 
-TASK(GOMP_task, 10, false)
-TASK(GOMP_taskloop, 11, true)
-TASK(GOMP_taskloop_ull, 11, true)
+/* None of these has over two arguments. Those travel in registers, so passing on two does no harm. */
+#define WAIT(name)                                                                               \
+    EXPORTED word name(WORDS_2(PARAMETER)) {                                                     \
+        FIND(name, present, CALLER);                                                             \
+        if (!runtime->is_gcc) return NEXT(2);                                                    \
+        begin_wait();                                                                            \
+        const word result = NEXT(2);                                                             \
+        end_wait();                                                                              \
+        return result;                                                                           \
+    }
+
+#define TASK(name, arguments, waits)                                                             \
+    EXPORTED word name(WORDS_##arguments(PARAMETER)) {                                           \
+        FIND(name, present, word0);                                                              \
+        if (!runtime->is_gcc) return NEXT(arguments);                                            \
+        word0 = stand_in_for(word0);                                                             \
+        if (waits) begin_wait();                                                                 \
+        const word result = NEXT(arguments);                                                     \
+        if (waits) end_wait();                                                                   \
+        return result;                                                                           \
+    }
+
+#include "gomp_calls.h"

@@ -55,6 +55,15 @@ void *find_function(const char *name, const void *caller);
 /* What the library that holds `address`, or one that it needs, defines under this name. */
 void *find_beside(const void *address, const char *name);
 
+struct extent {
+    uintptr_t start, size;
+};
+
+static inline bool holds(struct extent extent, const void *address) { return (uintptr_t)address - extent.start < extent.size; }
+
+/* The loaded segment that holds an address, or else that address alone. */
+struct extent segment_of(const void *address);
+
 /* account.c: each thread's time, and the sums of the process. */
 struct sums {
     /* The main thread's time in MPI, and in regions the time in MPI that no thread's work hid. */

@@ -40,3 +40,24 @@ void *find_function(const char *name, const void *caller) {
     fprintf(stderr, "scalerun: the program calls %s, which only the efficiency probe defines\n", name);
     abort();
 }
+
+/* Widens an extent of one address, if this object holds it. */
+static int widen(struct dl_phdr_info *object, size_t size, void *data) {
+    (void)size;
+    struct extent *extent = data;
+    for (int place = 0; place < object->dlpi_phnum; place++) {
+        const ElfW(Phdr) *header = &object->dlpi_phdr[place];
+        const struct extent segment = {object->dlpi_addr + header->p_vaddr, header->p_memsz};
+        if (header->p_type == PT_LOAD && holds(segment, (const void *)extent->start)) {
+            *extent = segment;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+struct extent segment_of(const void *address) {
+    struct extent extent = {(uintptr_t)address, 1};
+    dl_iterate_phdr(widen, &extent);
+    return extent;
+}

@@ -16,13 +16,13 @@ subroutine with_module()
 end subroutine
 
 program bindings
-#ifdef WITHOUT_F08
-    use mpi
+#ifdef HEADER_ONLY
+    include 'mpif.h'
     integer :: status
     call MPI_Init(status)
     call with_header()
-    call with_module()
-    call with_module()
+    call with_header()
+    call with_header()
     call MPI_Finalize(status)
 #else
     use mpi_f08

@@ -51,7 +51,7 @@ fn each_cause_between_ranks_is_found_however_mpi_waits() {
         "#;
     let study =
         with_mpi(probed("mpicc -fopenmp planted.c -o planted", "planted {{cause}} 600", rest), "openmpi");
-    study.ok("run study.toml").says("is imbalance between ranks: rank 1 works");
+    study.ok("run study.toml").says("is communication").says("Beyond 1 rank with cause=computation");
     let rows = study.view("efficiency");
     assert_eq!(rows.len(), 12);
     rows.iter().filter(|row| row["cores"] == 2).for_each(assert_planted);
@@ -124,7 +124,7 @@ fn every_mpi_gives_the_same_counts_and_bytes_from_c_and_fortran() {
         cause.funneled = { words = "planted funneled 700" }
         "#;
     for mpi in MPIS {
-        // Intel's runtime comes without headers, but those of MPICH fit it, save for the module mpi_f08.
+        // Intel's runtime comes without headers, but those of MPICH fit it, unlike its Fortran modules.
         let headers = "$(mpif90.mpich -show | grep -o -- '-I[^ ]*')";
         let library = format!(
             "-L'{}/target/impi/lib' -Wl,--no-as-needed,--allow-shlib-undefined -lmpi",
@@ -133,7 +133,7 @@ fn every_mpi_gives_the_same_counts_and_bytes_from_c_and_fortran() {
         let (c, fortran) = match mpi {
             "intel" => (
                 format!("gcc {headers} {library}"),
-                format!("gfortran -DWITHOUT_F08 {headers} {library} -lmpifort"),
+                format!("gfortran -DHEADER_ONLY {headers} {library} -lmpifort"),
             ),
             _ => (format!("mpicc.{mpi}"), format!("mpif90.{mpi}")),
         };
@@ -141,7 +141,7 @@ fn every_mpi_gives_the_same_counts_and_bytes_from_c_and_fortran() {
             "{c} mpi_calls.c -o c; {c} -fopenmp planted.c -o planted; {fortran} -fallow-argument-mismatch bindings.F90 -o fortran"
         );
         let study = with_mpi(probed(&build, "{{{words}}}", rest), mpi);
-        study.ok("run study.toml");
+        study.ok("run study.toml").says("is imbalance between ranks: rank 1 works");
         let in_c = json!({
             "Send": [4, 40], "Irecv": [2, null], "Wait": [2, null], "Sendrecv": [2, 16], "Allreduce": [2, 24],
             "Gather": [2, 16], "Scatterv": [2, 16], "Allgatherv": [2, 16], "Alltoall": [2, 48], "Alltoallv": [2, 32],

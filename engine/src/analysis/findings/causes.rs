@@ -85,9 +85,12 @@ impl<'e, 'a> Loss<'e, 'a> {
             None if self.line.len() > 1 && self.line[0].factor(self.factor).is_some() => {
                 format!("Already at {}", self.amount(self.line[0]))
             }
+            None if self.sweep.is_none() && !dataset.coordinates(last.point).is_empty() => {
+                format!("At {}", words::point(dataset, last.point))
+            }
             None => format!("At {}", self.amount(last)),
         };
-        let held = self.sweep.map_or_else(|| last.point.params.clone(), |sweep| sweep.fixed(dataset));
+        let held = self.sweep.map(|sweep| sweep.fixed(dataset)).unwrap_or_default();
         let others: f64 = known[1..].iter().map(|(_, value)| value.min(1.0)).product();
         let extent = match known.len() == Factor::ALL.len() {
             false => "the largest loss that could be measured",
