@@ -111,6 +111,15 @@ impl<'e, 'a> Loss<'e, 'a> {
         if !poor.is_empty() {
             text += &format!(" Also under {}: {}.", percent(GOOD), poor.join(", "));
         }
+        // Time without a CPU passes for work on the rank that lacks it, and for waiting on the others.
+        if last
+            .point
+            .warnings()
+            .iter()
+            .any(|warning| ["disturbed", "oversubscribed"].contains(&&*warning.code))
+        {
+            text += " But its cores were shared, which may be the cause instead.";
+        }
         Finding { text, size: -self.value.ln(), view: "efficiency" }
     }
 

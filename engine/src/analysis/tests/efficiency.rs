@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::model::dataset::Scaling;
+use crate::model::measure::Warning;
 
 fn seconds(metric: &str, value: f64, label: &str, text: &str) -> Measurement {
     Measurement::new(metric, value, Some("s")).labelled(label, Value::label(text))
@@ -64,6 +65,9 @@ fn a_finding_names_the_cause_where_it_starts_and_a_rank_that_is_always_the_busie
         &findings(&imbalanced(|repeat| repeat as usize)),
         "the busiest rank, not always the same, works 1.8×",
     );
+    let mut disturbed = imbalanced(|_| 3);
+    disturbed.points[2].runs[0].warnings.push(Warning::new("disturbed", "it waited"));
+    assert_says(&findings(&disturbed), "decomposition. But its cores were shared");
     let single = |work: f64, together: f64| {
         findings(&Study::new().numbers("ranks", [2]).measure(|_, _| run(&[10.0, work], together))).join("\n")
     };
