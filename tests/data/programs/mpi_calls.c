@@ -3,6 +3,7 @@
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define WORLD MPI_COMM_WORLD
 #define NO_TYPE MPI_DATATYPE_NULL
@@ -11,11 +12,12 @@ static void expect(int holds) {
     if (!holds) MPI_Abort(WORLD, 3);
 }
 
+/* By CPU time, which other work on the machine disturbs less than the clock. */
 static void time_calls(long count) {
-    const double start = MPI_Wtime();
+    const clock_t start = clock();
     int given = 1, got;
     for (long call = 0; call < count; call++) MPI_Allreduce(&given, &got, 1, MPI_INT, MPI_SUM, MPI_COMM_SELF);
-    printf("ns a call: %f\n", (MPI_Wtime() - start) * 1e9 / count);
+    printf("ns a call: %f\n", (clock() - start) * (1e9 / CLOCKS_PER_SEC) / count);
 }
 
 static void each_kind(int rank) {
