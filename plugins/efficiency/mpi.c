@@ -93,7 +93,8 @@ void add_mpi_lines(void) {
     for (int call = 0; call < CALLS; call++) {
         const struct tally *own = &of_main[call], *others = &of_others[call];
         if (own->count + others->count == 0) continue;
-        add_line("call %s %" PRId64 " %" PRId64, calls[call].name, own->count + others->count, own->time + others->time);
+        add_line("call %s %" PRId64 " %" PRId64, calls[call].name, own->count + others->count,
+                 nanoseconds(own->time + others->time));
         if (calls[call].rule != NO_BYTES) add_line(" %" PRId64, own->bytes + others->bytes);
         add_line("\n");
     }

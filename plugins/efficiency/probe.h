@@ -39,14 +39,26 @@ _Static_assert(sizeof(word) == 8, "the efficiency probe needs a 64-bit machine")
 #define PARAMETER(place) word word##place
 #define ARGUMENT(place) word##place
 
-/* All times are in nanoseconds. */
+/* In nanoseconds. */
 static inline int64_t read_clock(clockid_t clock) {
     struct timespec time = {0, 0};
     clock_gettime(clock, &time);
     return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static inline int64_t now(void) { return read_clock(CLOCK_MONOTONIC); }
+/* clock.c: times are kept in ticks, which can be turned into nanoseconds once the clock has stopped. */
+extern bool ticks_are_cycles;
+void start_clock(void);
+/* Returns the nanoseconds since it started. */
+int64_t stop_clock(void);
+int64_t nanoseconds(int64_t ticks);
+
+static inline int64_t now(void) {
+#ifdef __x86_64__
+    if (ticks_are_cycles) return (int64_t)__builtin_ia32_rdtsc();
+#endif
+    return read_clock(CLOCK_MONOTONIC);
+}
 
 /* symbols.c: the definition that code at `caller` would have reached without this library, or NULL. */
 void *find_symbol(const char *name, const void *caller);

@@ -16,7 +16,7 @@ static char path[PATH_MAX], text[32768];
 static size_t length;
 /* A forked child inherits the sums, and must not report them again. */
 static pid_t owner;
-static int64_t start, cpu_at_start, strangers_at_start;
+static int64_t cpu_at_start, strangers_at_start;
 static bool uses_mpi, is_closed;
 static int world_rank, world_size;
 
@@ -44,7 +44,7 @@ static void start_measuring(void) {
     start_accounts();
     strangers_at_start = cpu_time_of_strangers();
     cpu_at_start = read_clock(CLOCK_PROCESS_CPUTIME_ID);
-    start = now();
+    start_clock();
 }
 
 /* The path is copied, since a program may clear its environment. */
@@ -65,8 +65,8 @@ void open_mpi_record(int rank, int size) {
 }
 
 void close_record(void) {
-    const int64_t elapsed = now() - start;
     if (is_closed || owner != getpid()) return;
+    const int64_t elapsed = stop_clock();
     is_closed = true;
     const int64_t strangers = cpu_time_of_strangers() - strangers_at_start;
     /* The time of a region that is still open has not been booked. */
@@ -74,9 +74,10 @@ void close_record(void) {
     if (uses_mpi && world_rank < 0) add_line("unknown_mpi\n");
     if (uses_mpi && world_rank >= 0) add_line("world %d %d\n", world_rank, world_size);
     add_line("elapsed %" PRId64 "\n", elapsed);
-    add_line("mpi %" PRId64 " %" PRId64 "\n", sums.mpi, sums.stray_mpi);
+    add_line("mpi %" PRId64 " %" PRId64 "\n", nanoseconds(sums.mpi), nanoseconds(sums.stray_mpi));
     add_line("regions %" PRId64 " %" PRId64 " %" PRId64 "\n", sums.region_count, sums.untimed_regions, sums.widest_team);
-    add_line("in_regions %" PRId64 " %" PRId64 " %" PRId64 "\n", sums.regions, sums.team_time, sums.work);
+    add_line("in_regions %" PRId64 " %" PRId64 " %" PRId64 "\n", nanoseconds(sums.regions), nanoseconds(sums.team_time),
+             nanoseconds(sums.work));
     add_line("cpu %" PRId64 " %" PRId64 "\n", read_clock(CLOCK_PROCESS_CPUTIME_ID) - cpu_at_start, strangers > 0 ? strangers : 0);
     add_mpi_lines();
     add_line("end\n");
