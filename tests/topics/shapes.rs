@@ -11,7 +11,7 @@ use crate::support::{Study, wait_until};
 const SITE: &str = "[sites.lab]\nscheduler = 'slurm'\npoll = '1s'";
 
 fn ranks_on_each_node(run: &Value) -> Vec<u32> {
-    let mut counts = BTreeMap::new();
+    let mut counts: BTreeMap<_, u32> = BTreeMap::new();
     for rank in run["facts"]["placement"].as_str().unwrap().split(' ') {
         *counts.entry(rank.split(['@', ':']).nth(1)).or_default() += 1;
     }

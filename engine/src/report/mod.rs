@@ -3,6 +3,7 @@
 mod across;
 mod chart;
 mod counters;
+mod efficiency;
 mod facets;
 mod filter;
 mod hotspots;
@@ -10,10 +11,12 @@ mod layout;
 mod machine;
 mod metrics;
 mod page;
+mod phases;
 mod runs;
 mod scaling;
 mod section;
 mod sizes;
+mod stacks;
 mod stamp;
 mod tables;
 #[cfg(test)]
@@ -76,6 +79,8 @@ fn part(dataset: &Dataset, number: usize, parts: usize) -> Result<serde_json::Va
     let sections = [
         references,
         scaling::section(report)?,
+        efficiency::section(report)?,
+        phases::section(report)?,
         layout::section(report)?,
         sizes::section(report)?,
         variants::section(report)?,

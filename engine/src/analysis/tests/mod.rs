@@ -3,6 +3,7 @@
 mod advice;
 mod compare;
 mod effects;
+mod efficiency;
 mod jobs;
 mod profiles;
 mod questions;
