@@ -92,7 +92,7 @@ fn two_campaigns_are_compared_case_by_case() {
         &SPEC.replace("{{cores}}))", "{{cores}} + {{repeat}}))").replace("repeat = 2", "repeat = 3"),
     );
     study.ok("run study.toml --dir a");
-    study.ok("run study.toml --dir b --set 'cases.weak.run.derive.n=\"200 * cores\"'");
+    study.ok("run study.toml --dir b --set 'cases.weak.run.command=\"echo t=20{{repeat}} .\"'");
     study.scalerun("compare a b").exits(1).says("2 regressions").says("in t of case weak");
     study.ok("compare a b --case strong");
 }

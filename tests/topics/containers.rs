@@ -74,13 +74,16 @@ fn charliecloud_runs_mpi_ranks_and_a_changed_image_is_noticed() {
 #[ignore = "needs Apptainer and MPICH; run tests/run"]
 fn apptainer_runs_mpi_ranks_from_a_folder_and_from_an_image_that_a_step_makes() {
     let study = study("apptainer");
+    // This is how it runs for a plain user. As root it would want every capability, which a CI machine may not give.
+    study.edit("runtime =", "args = '--userns', runtime =");
     runs_two_ranks_inside(&study);
     let step = format!(
         "[prepare.sif]\ncommand = {:?}\n[run]\nneeds = 'sif'",
         format!("apptainer build i.sif \"{}/image\"", study.dir.display())
     );
     study.edit("[run]", &step);
-    study.edit("image = \"image\"", "image = \"{{prepare.sif}}/i.sif\", args = \"--unsquash\"");
+    study.edit("image = \"image\"", "image = \"{{prepare.sif}}/i.sif\"");
+    study.edit("--userns", "--userns --unsquash");
     runs_two_ranks_inside(&study);
 }
 

@@ -81,7 +81,7 @@ fn under_slurm_the_values_are_those_of_the_partitions_nodes() {
     // The lab's nodes are all alike, so this one stands in for another kind.
     study.stand_in(
         "sinfo",
-        r#"/usr/bin/sinfo "$@"; [[ $* != *Host* ]] || echo 'Host|fat|thin|2|3|99|(null)|idle|big'"#,
+        r#"/usr/bin/sinfo "$@"; [[ $* != *Host* ]] || echo 'Host|fat|thin|2|3|1|99|(null)|idle|big'"#,
     );
     study.scalerun("plan study.toml --site lab").exits(2).says("from 6 to 8 cores");
 }
@@ -94,7 +94,7 @@ source = ["make.sh", "parts/value"]
 command = "sh make.sh"
 
 [run]
-command = "echo v=$(($(cat {{build_dir}}/made) + $(cat data/offset) + {{n}}))"
+command = "made=$(cat {{build_dir}}/made); echo v=$((made + $(cat data/offset) + {{n}}))"
 inputs = "data/offset"
 matrix.n = [1, 2]
 
@@ -210,4 +210,13 @@ fn the_portable_experiment_runs_unchanged_here_and_in_the_lab() {
             study.ok(&format!("results study.toml --site {site} --view references --format json")).json();
         assert_eq!(references.as_array().unwrap().len(), 1);
     }
+}
+
+#[test]
+fn matches_can_be_counted() {
+    let study = Study::new(
+        "run.command = 'echo step a; echo step b'\nmetrics.steps = { regex = '^(step)', pick = 'count' }",
+    );
+    study.ok("run study.toml");
+    assert_eq!(study.values("steps"), [2.0]);
 }

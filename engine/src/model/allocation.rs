@@ -100,6 +100,6 @@ impl Limits for NoLimits {}
 pub struct ComputeNode {
     pub name: String,
     pub is_up: bool,
-    /// `cores`, `sockets`, `numa_nodes`, `memory` in MiB, and `gpus`.
+    /// `cores`, `cpus`, `sockets`, `numa_nodes`, `memory` in MiB, and `gpus`.
     pub sizes: BTreeMap<&'static str, i64>,
 }

@@ -302,7 +302,7 @@ impl Case {
             _ if program.starts_with("./") && !is_furnished => {
                 Some(format!("a run starts in an empty folder, without {program}: {fix}"))
             }
-            _ if program.starts_with('/') && !is_the_systems => {
+            _ if program.starts_with('/') && !is_the_systems && run.container.is_none() => {
                 Some(format!("a change to {program} will not make runs run again: {fix}"))
             }
             _ => None,

@@ -216,10 +216,18 @@ fn file(node: &Node) -> Result<String> {
 }
 
 fn pick(node: &Node) -> Result<Pick> {
-    use Pick::{First, Last, Max, Mean, Min, Sum};
+    use Pick::{Count, First, Last, Max, Mean, Min, Sum};
     node.choice(
         "pick",
-        &[("first", First), ("last", Last), ("min", Min), ("max", Max), ("sum", Sum), ("mean", Mean)],
+        &[
+            ("first", First),
+            ("last", Last),
+            ("min", Min),
+            ("max", Max),
+            ("sum", Sum),
+            ("mean", Mean),
+            ("count", Count),
+        ],
     )
 }
 

@@ -213,7 +213,11 @@ pub const METRIC: &[Key] = &[
     key("labels", Named(&Text), "JSON pointers to labels"),
     key("expr", Text, "An expression over parameters and other metrics"),
     key("file", Text, "stdout (default), stderr, or a file or glob in the run's folder"),
-    key("pick", Choice(&["first", "last", "min", "max", "sum", "mean"]), "What to make of several matches"),
+    key(
+        "pick",
+        Choice(&["first", "last", "min", "max", "sum", "mean", "count"]),
+        "What to make of several matches",
+    ),
     key("unit", Text, "Shown beside the number"),
     key("better", Choice(&["lower", "higher"]), "Which direction is better (default lower)"),
     key("reference", Table(REFERENCE), "The expected value, against which each point is judged"),

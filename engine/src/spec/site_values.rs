@@ -14,7 +14,7 @@ use crate::model::value::{Params, Value};
 /// The names of the partition's nodes that are up.
 pub const HOSTS: &str = "hosts";
 /// What a site can be asked for.
-pub const DETECTED: [&str; 7] = ["cores", "sockets", "numa_nodes", "memory", "gpus", "nodes", HOSTS];
+pub const DETECTED: [&str; 8] = ["cores", "cpus", "sockets", "numa_nodes", "memory", "gpus", "nodes", HOSTS];
 const PREFIX: &str = "site.";
 const FEWEST_NODES: &str = "ceil(ranks / max(1, site.cores // cpus_per_rank))";
 

@@ -79,7 +79,7 @@ sr_read_limits() {
 }
 
 # Prints what engine/src/scheduler/slurm/nodes.rs reads.
-sr_list_hosts() { sinfo -a -N -h -o 'Host|%N|%R|%X|%Y|%m|%G|%T|%f'; }
+sr_list_hosts() { sinfo -a -N -h -o 'Host|%N|%R|%X|%Y|%Z|%m|%G|%T|%f'; }
 
 # sr_count_numa_nodes OPTION...: asks a compute node, if one is free within a minute.
 sr_count_numa_nodes() {

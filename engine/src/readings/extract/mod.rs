@@ -68,6 +68,8 @@ pub enum Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Pick {
+    /// The number of matches, whatever they hold.
+    Count,
     First,
     Last,
     Min,

@@ -55,7 +55,7 @@ impl<'a> Tally<'a> {
 
     pub fn add(&mut self, text: &str, labels: LabelTexts, line: u64) -> Result<(), Fault> {
         let fault = |message| Fault::at(line, message);
-        let value = number::parse(text);
+        let value = if self.rule.pick == Some(Pick::Count) { Ok(1.0) } else { number::parse(text) };
         let Some(entry) = self.entries.get_mut(&labels) else {
             if self.entries.len() == MAX_LABEL_SETS {
                 return Err(fault(format!("more than {MAX_LABEL_SETS} label sets; use fewer labels")));
@@ -74,7 +74,7 @@ impl<'a> Tally<'a> {
             }
             Some(Pick::Min) => f64::min,
             Some(Pick::Max) => f64::max,
-            Some(Pick::Sum | Pick::Mean) => |sum, next| sum + next,
+            Some(Pick::Sum | Pick::Mean | Pick::Count) => |sum, next| sum + next,
             None => |same, _| same,
         };
         let (earlier, next) = (entry.number()?, value.map_err(fault)?);

@@ -41,7 +41,7 @@ impl Scheduler for Direct {
         let reply = site.ask("ask for the machine's size", &script).await?;
         let text = reply.text();
         let field = |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-        let sizes = ["cores", "sockets", "numa_nodes", "memory", "gpus"]
+        let sizes = ["cores", "cpus", "sockets", "numa_nodes", "memory", "gpus"]
             .map(|name| Some((name, field(name)?.parse().ok()?)));
         let name = field("name").unwrap_or_default().to_owned();
         Ok(vec![ComputeNode { name, is_up: true, sizes: sizes.into_iter().flatten().collect() }])

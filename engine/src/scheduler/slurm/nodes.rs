@@ -38,7 +38,7 @@ pub async fn find(site: &Site, allocation: &Allocation, with_numa: bool) -> Resu
 
 fn read(text: &str, partitions: &str, constraint: &str) -> Vec<ComputeNode> {
     let node = |line: &str| {
-        let ["Host", name, partition, sockets, cores, memory, resources, state, features] =
+        let ["Host", name, partition, sockets, cores, threads, memory, resources, state, features] =
             *Vec::from_iter(line.split('|'))
         else {
             return None;
@@ -46,6 +46,7 @@ fn read(text: &str, partitions: &str, constraint: &str) -> Vec<ComputeNode> {
         let (sockets, cores): (i64, i64) = (sockets.parse().ok()?, cores.parse().ok()?);
         let sizes = [
             ("cores", sockets * cores),
+            ("cpus", sockets * cores * threads.parse::<i64>().ok()?),
             ("sockets", sockets),
             ("memory", memory.parse().ok()?),
             ("gpus", gpus(resources)),
@@ -78,14 +79,14 @@ fn meets(features: &str, constraint: &str) -> bool {
 mod tests {
     #[test]
     fn only_the_partitions_nodes_with_the_features_count() {
-        let text = "Host|a|big|2|24|500|gpu:a100:2(S:0,1),gpu:v100:1|idle~|fast,ib\nHost|a|all|2|24|500|(null)|idle|fast\n\
-                    Host|b|big|1|8|100|(null)|drained|fast\nHost|c|big|1|8|100|(null)|idle|slow\nHost|d|big|1|8|100|(null)|idle*|fast";
+        let text = "Host|a|big|2|24|2|500|gpu:a100:2(S:0,1),gpu:v100:1|idle~|fast,ib\nHost|a|all|2|24|2|500|(null)|idle|fast\n\
+                    Host|b|big|1|8|1|100|(null)|drained|fast\nHost|c|big|1|8|1|100|(null)|idle|slow\nHost|d|big|1|8|1|100|(null)|idle*|fast";
         let nodes = super::read(text, "big", "fast");
         assert_eq!(
             Vec::from_iter(nodes.iter().map(|node| (&*node.name, node.is_up))),
             [("a", true), ("b", false), ("d", false)]
         );
-        assert_eq!((nodes[0].sizes["cores"], nodes[0].sizes["gpus"]), (48, 3));
+        assert_eq!(["cores", "cpus", "gpus"].map(|name| nodes[0].sizes[name]), [48, 96, 3]);
         assert_eq!(super::read(text, "big", "slow|fast&ib").len(), 2);
     }
 }
