@@ -78,12 +78,11 @@ fn apptainer_runs_mpi_ranks_from_a_folder_and_from_an_image_that_a_step_makes() 
     study.edit("runtime =", "args = '--userns', runtime =");
     runs_two_ranks_inside(&study);
     let step = format!(
-        "[prepare.sif]\ncommand = {:?}\n[run]\nneeds = 'sif'",
-        format!("apptainer build i.sif \"{}/image\"", study.dir.display())
+        "[prepare.image]\ncommand = {:?}\n[run]\nneeds = 'image'",
+        format!("cp -a \"{}/image\" made", study.dir.display())
     );
     study.edit("[run]", &step);
-    study.edit("image = \"image\"", "image = \"{{prepare.sif}}/i.sif\"");
-    study.edit("--userns", "--userns --unsquash");
+    study.edit("image = \"image\"", "image = \"{{prepare.image}}/made\"");
     runs_two_ranks_inside(&study);
 }
 

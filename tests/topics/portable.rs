@@ -191,6 +191,8 @@ fn other_exit_statuses_and_a_line_in_a_file_can_mean_success() {
         .says("rsl.* does not contain `^DONE$`")
         .says("not among success_codes");
     assert_eq!(column(&study, "runs", "/state"), json!(["succeeded", "invalid", "failed", "failed"]));
+    study.edit("sh -c", "grep -q x /absent; sh -c");
+    study.scalerun("plan study.toml").exits(2).says("must be a single command");
 }
 
 #[test]
@@ -219,4 +221,23 @@ fn matches_can_be_counted() {
     );
     study.ok("run study.toml");
     assert_eq!(study.values("steps"), [2.0]);
+}
+
+#[test]
+fn a_sites_value_can_be_an_axis_or_one_of_its_values() {
+    let study = Study::new(
+        r#"
+        [run]
+        command = "echo v={{a}}{{b}}"
+        matrix = { a = [1, "site.one", "site.two"], b = "site.sizes" }
+        [metrics]
+        v = { regex = 'v=(\d+)', reference = { value = "1 if a == 9 else none", within = "1%" } }
+        [sites.local.params]
+        one = 1
+        two = 2
+        sizes = [3, 4]
+        "#,
+    );
+    study.ok("run study.toml").says("The reference of v is judged at no point");
+    assert_eq!(study.values("v"), [13.0, 14.0, 23.0, 24.0]);
 }

@@ -144,7 +144,7 @@ fn a_qos_can_lift_a_time_limit_and_jobs_in_another_do_not_count() {
     let lab = Lab::up(&["--accounting"]);
     lab.slurm("sacctmgr -i add qos long Flags=PartitionTimeLimit MaxWall=60 MaxSubmitJobsPerUser=1");
     lab.slurm("sacctmgr -i add qos closed MaxSubmitJobsPerUser=0");
-    lab.slurm("sacctmgr -i modify user where cluster=lab set qos=normal,long,closed DefaultQOS=normal");
+    lab.slurm("sacctmgr -i modify user where account=lab,root set qos=normal,long,closed DefaultQOS=normal");
     let study = study(&lab, &ECHO.replace("1m", "30m"), "partition = 'debug'\nsubmit_args = []");
     study.scalerun(RUN).exits(2).says("at most 2m");
     study.edit("[]", "['--qos=closed']");

@@ -16,10 +16,15 @@ pub fn write(datasets: &[Dataset], out: &mut dyn Write) -> Result<(), String> {
     let parameters = parameters(datasets)?;
     let mut out = BufWriter::new(out);
     let cannot_write = |error| format!("cannot write the Extra-P export: {error}");
+    let are_cases_of_one = datasets.iter().all(|dataset| {
+        let mut same = datasets.iter().filter(|other| other.case == dataset.case);
+        same.nth(1).is_none() && (&dataset.name, &dataset.site) == (&datasets[0].name, &datasets[0].site)
+    });
     for (dataset, campaign) in datasets.iter().zip(campaign_names(datasets)) {
         for (_, point) in dataset.current() {
             let params: IndexMap<_, _> = parameters.iter().map(|name| (name, number(point, name))).collect();
-            let mut path = vec![if datasets.len() > 1 { campaign.to_string() } else { dataset.name.clone() }];
+            let mut path = vec![if are_cases_of_one { dataset.name.clone() } else { campaign.to_string() }];
+            path.extend(dataset.case.iter().map(|case| format!("case={case}")));
             let variants = dataset.coordinates(point);
             let variants = variants.iter().filter(|(name, _)| !parameters.contains(&&***name));
             path.extend(variants.map(|(name, value)| words::setting(name, value)));

@@ -147,7 +147,7 @@ fn axis(entry: &Entry, site: &SiteValues) -> Result<Axis> {
             let names = table.entries.iter().map(|variant| Value::text(&variant.name)).collect();
             (names, table.entries.iter().map(variant).collect::<Result<_>>()?)
         }
-        _ => (listed(&entry.node, Node::value)?, Vec::new()),
+        _ => (site.put_in(listed(&entry.node, Node::value)?, &entry.node.place)?, Vec::new()),
     };
     Ok(Axis { name: parameter_name(entry)?, place: entry.place.clone(), values, variants })
 }
@@ -156,7 +156,10 @@ fn env_axis(entry: &Entry, site: &SiteValues) -> Result<Axis> {
     let name = variable_name(entry)?;
     let values = match &entry.node.content {
         Content::Table(table) if table.get("unset").is_none() => range(table, MAX_IN_VARIABLES_RANGE, site)?,
-        _ => listed(&entry.node, |node| if node.table().is_ok() { env_value(node) } else { node.value() })?,
+        _ => {
+            let read = |node: &Node| if node.table().is_ok() { env_value(node) } else { node.value() };
+            site.put_in(listed(&entry.node, read)?, &entry.node.place)?
+        }
     };
     let variant = |value: &Value| {
         let value = (*value != Value::Unset).then(|| {

@@ -1,6 +1,6 @@
 //! `site.X`: what a study knows about its site, detected there or declared in `params`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
@@ -58,6 +58,25 @@ impl SiteValues {
             "{slip}add {key} = … to [sites.{}.params], in the study or in sites.toml",
             self.site
         )))
+    }
+
+    /// An axis's values, with the site's in place of their names. Any other text stays, since `site.dat` may be a file.
+    pub fn put_in(&self, listed: Vec<Value>, place: &Place) -> Result<Vec<Value>> {
+        let mut values = Vec::new();
+        for value in listed {
+            match self.values.get(value.to_string().as_str()) {
+                Some(Value::List(several)) => values.extend(several.iter().cloned()),
+                own => values.push(own.cloned().unwrap_or(value)),
+            }
+        }
+        // [1, "site.sockets"] has only one value on a machine with one socket.
+        let mut seen = HashSet::new();
+        values.retain(|value| seen.insert(value.literal()));
+        if values.is_empty() {
+            Err(place.error("the site's list for this axis is empty"))
+        } else {
+            Ok(values)
+        }
     }
 
     /// For an expression that is worked out before any parameter has a value.

@@ -42,8 +42,10 @@ sr_qsub() {
     status=$?
     echo "$said"
     ((status == 0)) || exit "$status"
-    # Grid Engine accepts a job that fits no queue, and lets it wait for ever.
-    if [[ ${said##*$'\n'} =~ ^([0-9]+)\. && $(qalter -w v "${BASH_REMATCH[1]}" 2>&1) == *'no suitable queues'* ]]; then
+    # Grid Engine accepts a job that fits no queue, and lets it wait for ever. A running job that holds a whole host
+    # gives the same answer, so nothing is said beside one.
+    if [[ ${said##*$'\n'} =~ ^([0-9]+)\. && $(qalter -w v "${BASH_REMATCH[1]}" 2>&1) == *'no suitable queues'* ]] &&
+        [[ -z $(qstat -s r -u "${USER:-*}" 2>/dev/null) ]]; then
         echo "job ${BASH_REMATCH[1]} fits no queue at present; \`qalter -w v ${BASH_REMATCH[1]}\` says why" >&2
     fi
 }

@@ -6,6 +6,15 @@ use crate::model::dataset::Dataset;
 
 pub fn finding(dataset: &Dataset) -> Option<String> {
     let all = references::judge(dataset);
+    // Silence about a reference would pass for its being met.
+    let metrics = dataset.question.references.iter().map(|reference| &reference.metric);
+    let unjudged = metrics.filter(|metric| all.iter().all(|(judged, _)| judged.reference.metric != **metric));
+    let unjudged = unjudged.map(|metric| format!("The reference of {metric} is judged at no point."));
+    let sentences = Vec::from_iter(verdict(dataset, &all).into_iter().chain(unjudged));
+    (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+fn verdict(dataset: &Dataset, all: &[(Judged, Judgement)]) -> Option<String> {
     let with = |wanted: Judgement| {
         Vec::from_iter(all.iter().filter(|(_, own)| *own == wanted).map(|(judged, _)| judged))
     };

@@ -83,8 +83,9 @@ fn evidence(dataset: &Dataset, name: &str) -> Option<String> {
     let lines = Grid::new(dataset).lines(&[number], true);
     let factor =
         stats::median(lines.iter().filter_map(|line| Some(time_follows(dataset, name, line)?.factor)))?;
-    (factor > 1.0 && factor.is_finite())
-        .then(|| format!(" (its largest value takes {} as long as its smallest)", words::factor(factor)))
+    (factor > 1.0 && factor.is_finite()).then(|| {
+        format!(" (its largest measured value takes {} as long as its smallest)", words::factor(factor))
+    })
 }
 
 pub fn suggestion(dataset: &Dataset, suspects: &[String]) -> Option<String> {

@@ -100,7 +100,10 @@ fn a_baseline_of_many_cores_is_named_in_what_rests_on_it() {
 #[test]
 fn sizes_are_also_known_by_a_falling_rate_and_when_they_count_from_zero() {
     let levels = Study::new().numbers("level", [0, 1, 2]).times(|point, _| 8f64.powf(number(point, "level")));
-    assert_says(&findings(&levels), "level looks like a problem size (its largest value takes 64× as long");
+    assert_says(
+        &findings(&levels),
+        "level looks like a problem size (its largest measured value takes 64× as long",
+    );
     let study = Study::new().numbers("beads", [100, 400]).metric("speed");
     let beads = study.measure(|point, _| vec![rate("speed", 1e3 / number(point, "beads"))]);
     assert_says(&findings(&beads), "beads looks like a problem size");

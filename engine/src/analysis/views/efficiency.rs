@@ -149,9 +149,11 @@ impl Efficiency<'_> {
 
     /// Absent where nothing is lost, or where a factor that is not known may be the lowest.
     pub fn cause(&self) -> Option<Factor> {
+        /// From here on, a factor is printed as 100.0%.
+        const SHOWN_AS_ALL: f64 = 0.9995;
         let known = self.known();
         let (factor, value) = *known.first()?;
-        (known.len() == Factor::ALL.len() && value < 1.0).then_some(factor)
+        (known.len() == Factor::ALL.len() && value < SHOWN_AS_ALL).then_some(factor)
     }
 }
 

@@ -29,7 +29,7 @@ impl Answers {
         match (reply.status, ids.as_slice()) {
             (0, [id]) => Submission::Accepted((*id).to_owned(), said),
             // The queue will show the job under its name.
-            (0, _) | (_, [_, ..]) => Submission::Unknown(said),
+            (0, _) | (_, [_, ..]) => Submission::Unknown(reply.complaint_or(text.trim())),
             _ if mentions(self.full) => Submission::Deferred(said),
             // The last two statuses are those of a qsub that was killed.
             (status, _) if mentions(self.unheard) || said.is_empty() || status == 137 || status == 143 => {

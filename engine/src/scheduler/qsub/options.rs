@@ -27,10 +27,10 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// People write "-l a=b" as one item too.
+    /// People write "-l a=b" as one item too, and even "-m e -M me".
     pub fn settings_in(&self, items: &[String]) -> Vec<Setting> {
         let mut settings: Vec<Setting> = Vec::new();
-        for item in items {
+        for item in &Vec::from_iter(items.iter().flat_map(|item| several_in(item))) {
             let is_option =
                 item.strip_prefix('-').is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
             match settings.last_mut() {
@@ -63,7 +63,7 @@ impl Dialect {
     fn refuse_ours(&self, written: &str, names: &[&str]) -> Result<()> {
         match names.iter().find(|name| self.ours.contains(name)) {
             Some(name) => Err(Error::input(format!(
-                "`{written}` would replace {name}, which scalerun needs for itself"
+                "`{written}` would replace scalerun's own choice about {name}, on which its jobs depend"
             ))
             .help("remove it")),
             None => Ok(()),
@@ -72,6 +72,13 @@ impl Dialect {
 
     /// For one item of `submit_args`, which may be an option, a value or both.
     pub fn check(&self, item: &str) -> Result<()> {
+        if let words @ [_, _, ..] = several_in(item).as_slice() {
+            return self.settings_in(words).iter().try_for_each(|setting| self.check_one(&setting.join(" ")));
+        }
+        self.check_one(item)
+    }
+
+    fn check_one(&self, item: &str) -> Result<()> {
         let setting = if item.starts_with('-') { self.split(item) } else { setting("-l", item) };
         // A bare word is more likely the name of a queue or a project than of a resource.
         let names = if item.starts_with('-') || item.contains('=') { names_of(&setting) } else { Vec::new() };
@@ -110,6 +117,13 @@ impl Dialect {
     }
 }
 
+/// The words of an item that holds several options, or else the item itself.
+fn several_in(item: &str) -> Vec<String> {
+    let has_several = |words: &Vec<String>| words.iter().skip(1).any(|word| word.starts_with('-'));
+    let words = shlex::split(item).filter(|words| item.starts_with('-') && has_several(words));
+    words.unwrap_or_else(|| vec![item.to_owned()])
+}
+
 /// What a setting decides: the resources or attributes that it lists, or else its option.
 pub fn names_of(setting: &Setting) -> Vec<&str> {
     match setting.as_slice() {
@@ -128,4 +142,18 @@ pub fn words_beside(settings: Vec<Setting>, stated: &[Setting]) -> Vec<String> {
         .filter(|setting| !names_of(setting).iter().all(|name| names.contains(name)))
         .flatten()
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Dialect;
+
+    #[test]
+    fn one_item_can_hold_several_options() {
+        let dialect = Dialect { prefix: "#$", has_letters: false, ours: &["-N"], derived: &[("h_rt", "")] };
+        let settings = dialect.settings_in(&["-m e -A 'a b' -p -5".to_owned(), "-A c d".to_owned()]);
+        assert_eq!(settings, [["-m", "e"], ["-A", "a b"], ["-p", "-5"], ["-A", "c d"]]);
+        assert!(dialect.check("-m e -N x").is_err() && dialect.check("-m e -l h_rt=1").is_err());
+        assert!(dialect.check("-m e -l a=1").is_ok());
+    }
 }

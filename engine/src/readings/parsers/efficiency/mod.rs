@@ -31,8 +31,10 @@ pub const PARSER: Parser = Parser {
 const TOLERATED_CPU: (f64, f64) = (0.1, 0.02);
 /// The part of a rank's time that such threads may spend in MPI.
 const TOLERATED_STRAY_MPI: f64 = 0.01;
+/// The part of the wall time that may lie outside the probe's, and the seconds that a launcher always may take.
+const TOLERATED_OUTSIDE: (f64, f64) = (0.25, 1.0);
 
-const NOTHING_SEEN: &str = "saw neither MPI nor OpenMP: the program is linked statically, uses neither, or was \
+const NOTHING_SEEN: &str = "saw neither MPI nor OpenMP: the program is linked statically, began no parallel region, or was \
                             started without LD_PRELOAD";
 
 fn read(path: &Path, context: &Context, findings: &mut Findings) {
@@ -49,6 +51,14 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
             return findings.explain_absence("no_efficiency", &format!("the efficiency probe {why}"));
         }
     };
+    let seen = records.iter().map(|record| record.elapsed).fold(0.0, f64::max);
+    let is_partial = |wall: &f64| wall - seen > (TOLERATED_OUTSIDE.0 * wall).max(TOLERATED_OUTSIDE.1);
+    if let Some(wall) = context.wall_time.filter(is_partial) {
+        let message = format!(
+            "the efficiency covers only {seen:.1} s of the run's {wall:.1} s; the rest is its start, its end or other programs"
+        );
+        findings.warn("partly_seen", message);
+    }
     let mut values = calls(&records);
     if records.iter().any(|record| record.stray_mpi > TOLERATED_STRAY_MPI * record.elapsed) {
         let message = "the efficiency probe cannot tell how long MPI held up the ranks: threads outside \

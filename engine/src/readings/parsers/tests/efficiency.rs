@@ -86,3 +86,14 @@ fn a_damaged_file_is_a_problem() {
     two_ranks(|text| text.replace("regions 5 0 2\n", "")).count(0).problems(&["end"]);
     two_ranks(|text| text.replace("mpi 6", "mpi 60")).count(0).problems(&["end"]);
 }
+
+#[test]
+fn a_program_that_is_a_small_part_of_its_run_is_said_to_be() {
+    let files = [("rank-0.a.times", rank(0, 2, 6, 11)), ("rank-1.b.times", rank(1, 6, 3, 4))];
+    let within = |wall_time: f64| {
+        let context = Context { wall_time: Some(wall_time), ..Context::default() };
+        Parsed::of("efficiency", folder(&files).path(), &context)
+    };
+    within(12.0).warnings(&[]);
+    within(14.0).has("core_time part=useful", 18.0).warnings(&["partly_seen"]);
+}
