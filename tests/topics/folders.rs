@@ -197,7 +197,7 @@ fn the_jobs_of_a_colleague_are_asked_for_too() {
     let mut study = Study::new("");
     study.stand_in("squeue", "echo $1");
     let script = format!(
-        "{}\nask() {{ sr_find_users \"$@\"; sr_for_users squeue; }}; ask . missing; ask /",
+        "{}\nask() {{ sr_find_users \"$@\"; sr_for_users , squeue; }}; ask . missing; ask /",
         include_str!("../../templates/schedulers/slurm/driver.sh")
     );
     // The test's own folder is its user's. Root is given another's, and to anyone else the root folder is that.
@@ -205,7 +205,7 @@ fn the_jobs_of_a_colleague_are_asked_for_too() {
         0 => (format!("mkdir theirs; chown 61001 theirs\n{script} theirs"), "0,61001".to_owned()),
         user => (script, format!("{user},0")),
     };
-    assert_eq!(shell(&study, &script), format!("--me\n--user={users}\n"));
+    assert_eq!(shell(&study, &script), format!("Cluster|\n--me\nCluster|\n--user={users}\n"));
 }
 
 /// Of bash 3.2 it has only this: it knows neither `read -N` nor the syntax of bash 4.

@@ -178,7 +178,7 @@ fn read_by_launchers(plugins: &BTreeMap<String, (Plugin, Vec<manifest::Setting>)
             .manifest
             .shaping_templates()
             .flat_map(Template::mentioned)
-            .filter(|name| !is_meaningful(name));
+            .filter(|name| !is_meaningful(name) && *name != shape::CPUS_PER_RANK);
         names.extend(options.flat_map(Template::mentioned).chain(own).cloned());
     }
     names
