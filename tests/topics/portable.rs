@@ -103,11 +103,11 @@ v.regex = 'v=(\d+)'
 "#;
 
 fn including() -> Study {
-    let study = Study::new("include = ['../shared/common.toml']\nrun.matrix.n = [3, 4]");
-    study.write("../shared/common.toml", COMMON);
-    study.write("../shared/make.sh", "cp parts/value made");
-    study.write("../shared/parts/value", "100");
-    study.write("../shared/data/offset", "10");
+    let study = Study::new("include = ['../group/common.toml']\nrun.matrix.n = [3, 4]");
+    study.write("../group/common.toml", COMMON);
+    study.write("../group/make.sh", "cp parts/value made");
+    study.write("../group/parts/value", "100");
+    study.write("../group/data/offset", "10");
     study.write("data/offset", "90");
     study
 }
@@ -116,7 +116,7 @@ fn including() -> Study {
 fn an_included_file_brings_its_own_paths_and_resume_needs_neither_it_nor_set() {
     let study = including();
     study.ok("run study.toml --set 'run.matrix.n=[5, 6]' --set run.repeat=2 --only n==5");
-    std::fs::remove_dir_all(study.dir.with_file_name("shared")).unwrap();
+    std::fs::remove_dir_all(study.dir.with_file_name("group")).unwrap();
     study.ok("resume study.toml");
     assert_eq!(study.values("v"), [115.0, 115.0, 116.0, 116.0]);
     let report = study.read("campaigns/study/local/report.html");
@@ -132,13 +132,14 @@ fn errors_point_into_the_included_file_or_at_the_flag() {
         .says("--set:1")
         .says("did you mean `repeat`");
     study.scalerun("plan study.toml --set run.timeout=2h").exits(2).says("text needs quotes");
-    study.write("../shared/common.toml", &COMMON.replace("inputs", "imputs"));
+    study.write("../group/common.toml", &COMMON.replace("inputs", "imputs"));
     study.scalerun("plan study.toml").exits(2).says("common.toml:10").says("did you mean `inputs`");
-    study.write("../shared/common.toml", "include = 'more/other.toml'");
-    study.write("../shared/more/other.toml", "include = '../common.toml'");
-    study.scalerun("plan study.toml").exits(2).says(
-        "cycle: study.toml → ../shared/common.toml → ../shared/more/other.toml → ../shared/common.toml",
-    );
+    study.write("../group/common.toml", "include = 'more/other.toml'");
+    study.write("../group/more/other.toml", "include = '../common.toml'");
+    study
+        .scalerun("plan study.toml")
+        .exits(2)
+        .says("cycle: study.toml → ../group/common.toml → ../group/more/other.toml → ../group/common.toml");
     study.edit("common", "absent");
     study.scalerun("plan study.toml").exits(2).says("study.toml:1").says("cannot read");
 }
@@ -192,7 +193,7 @@ fn other_exit_statuses_and_a_line_in_a_file_can_mean_success() {
         .says("not among success_codes");
     assert_eq!(column(&study, "runs", "/state"), json!(["succeeded", "invalid", "failed", "failed"]));
     study.edit("sh -c", "grep -q x /absent; sh -c");
-    study.scalerun("plan study.toml").exits(2).says("must be a single command");
+    study.scalerun("plan study.toml").exits(2).says("must be a single command").says("study.toml:3");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::case::Case;
-use super::setting::{CHOICE_NAMES, Locations};
+use super::setting::Locations;
 use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
 use super::variables::{self, overrides_threads};
 use crate::error::Result;
@@ -283,18 +283,15 @@ impl Case {
         Ok(advice)
     }
 
+    /// Of the run's command, as the spec has it.
+    pub(super) fn first_word(&self) -> Option<&str> {
+        self.study.run.step.command.place.text().trim_start_matches(['"', '\'']).split_whitespace().next()
+    }
+
     /// A run starts in an empty folder, and only what the spec declares counts as its identity.
     fn program_advice(&self) -> Option<String> {
         let run = &self.study.run;
-        let program = run
-            .step
-            .command
-            .place
-            .text()
-            .trim_start_matches(['"', '\''])
-            .split_whitespace()
-            .next()?
-            .trim_end_matches(['"', '\'']);
+        let program = self.first_word()?.trim_end_matches(['"', '\'']);
         let is_furnished = !run.inputs.is_empty() || !run.files.is_empty() || run.before.is_some();
         let is_the_systems = ["/bin/", "/usr/bin/"].iter().any(|folder| program.starts_with(folder));
         let fix = "name it as `binary` and write {{binary}}";
@@ -312,10 +309,9 @@ impl Case {
     fn is_used(&self, name: &str) -> bool {
         self.used.names.contains(name)
             || self.used.for_prepare_steps.contains(name)
-            || SHAPE_NAMES.contains(&name)
+            || super::is_meaningful(name)
             || name == CPUS_PER_RANK
             || (name == "host" && self.study.run.is_for_each_node)
-            || CHOICE_NAMES.contains(&name)
     }
 
     fn uses(&self, axis: &Axis) -> bool {

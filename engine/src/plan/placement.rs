@@ -17,15 +17,7 @@ impl Case {
             advice.push("an MPI that does not use UCX ignores the UCX variables swept here: add probes = [\"ucx\"] to check".to_owned());
         }
         let first = self.point(0)?;
-        let program = run
-            .step
-            .command
-            .place
-            .text()
-            .trim_start_matches(['"', '\''])
-            .split_whitespace()
-            .next()
-            .unwrap_or_default();
+        let program = self.first_word().unwrap_or_default();
         let name = program.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
         if first.is_launched() && ["mpirun", "mpiexec", "srun"].contains(&name) {
             advice.push(format!(

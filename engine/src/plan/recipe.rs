@@ -128,6 +128,15 @@ impl Case {
                 _ => "move the rest into a step of its own, or into a script",
             }));
         }
+        // The first command that fails ends the code, and its status would pass for the program's.
+        if setting.kind() == StepKind::Run
+            && run.success_codes != [0]
+            && Simple::of(&recipe.command).is_none()
+        {
+            let message = "with `success_codes`, the run's `command` must be a single command";
+            let help = "move the others to `before` and `after`, or put all of them in a script";
+            return Err(setting.step.command.place.error(message).help(help));
+        }
         Ok(recipe)
     }
 

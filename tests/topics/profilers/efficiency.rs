@@ -141,7 +141,11 @@ fn every_mpi_gives_the_same_counts_and_bytes_from_c_and_fortran() {
             "{c} mpi_calls.c -o c; {c} -fopenmp planted.c -o planted; {fortran} -fallow-argument-mismatch bindings.F90 -o fortran"
         );
         let study = with_mpi(probed(&build, "{{{words}}}", rest), mpi);
-        study.ok("run study.toml").says("is imbalance between ranks: rank 1 works");
+        // The findings name only two causes, and those of the programs that plant none are a matter of chance.
+        study
+            .ok("run study.toml --only \"cause == 'funneled'\"")
+            .says("is imbalance between ranks: rank 1 works");
+        study.ok("run study.toml");
         let in_c = json!({
             "Send": [4, 40], "Irecv": [2, null], "Wait": [2, null], "Sendrecv": [2, 16], "Allreduce": [2, 24],
             "Gather": [2, 16], "Scatterv": [2, 16], "Allgatherv": [2, 16], "Alltoall": [2, 48], "Alltoallv": [2, 32],

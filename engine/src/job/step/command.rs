@@ -1,7 +1,7 @@
 //! A step's command as the job starts it: what stands around it, and how it is timed.
 
 use super::Step;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plugin::manifest::Wraps;
 use crate::shell::{Simple, quote};
 
@@ -45,12 +45,6 @@ fn timed_line(line: &str, written: &str) -> String {
 impl Step<'_> {
     pub(super) fn command(&self) -> Result<Command> {
         let written = self.recipe.command.trim();
-        let has_other_codes = self.is_run() && self.setting.study.run.success_codes != [0];
-        if has_other_codes && Simple::of(written).is_none() {
-            // The first command that fails ends the code, and its status would pass for the program's.
-            return Err(Error::input("with `success_codes`, the run's `command` must be a single command")
-                .help("move the others to `before` and `after`, or put all of them in a script"));
-        }
         let plain = |timed: String, warm_up: String| Command {
             timed,
             warm_up,

@@ -156,14 +156,7 @@ impl Scheduler for Pbs {
         tasks: &[(&str, u32)],
         only_waiting: bool,
     ) -> Result<()> {
-        // Whatever is not cancelled now is asked for again after the next look.
-        let Ok(listing) = self.list(site, &[batch]).await else { return Ok(()) };
-        let jobs = qsub::to_cancel(&listing, batch, tasks, only_waiting);
-        if !jobs.is_empty() {
-            let names = jobs.into_iter().map(|listed| self.job_name(listed));
-            site.run("cancel jobs", &new_script().call("qdel", names)).await?;
-        }
-        Ok(())
+        qsub::cancel(self, new_script(), site, batch, tasks, only_waiting).await
     }
 
     fn job_name(&self, listed: &Listed) -> String {

@@ -3,10 +3,11 @@
 pub mod limits;
 pub mod options;
 
-use super::Listing;
+use super::Scheduler;
+use crate::error::Result;
 use crate::model::ledger::Batch;
-use crate::model::observation::{Ending, Listed, Phase, Submission};
-use crate::transport::Reply;
+use crate::model::observation::{Ending, Phase, Submission};
+use crate::transport::{Reply, Script, Site};
 
 pub const DRIVER_FUNCTIONS: &str = include_str!("../../../../templates/schedulers/qsub/driver.sh");
 
@@ -52,19 +53,28 @@ pub fn ending_in_log(log: &str) -> Option<Ending> {
     signs.into_iter().find(|(sign, _)| has(sign)).map(|(_, ending)| ending)
 }
 
-/// Those of `tasks` that a fresh listing shows under the batch's name. qdel itself can check neither that an id has
-/// not been reused, nor that a job still waits.
-pub fn to_cancel<'a>(
-    listing: &'a Listing,
+/// Cancels those of `tasks` that a fresh listing shows under the batch's name. qdel itself can check neither that an id
+/// has not been reused, nor that a job still waits.
+pub async fn cancel(
+    scheduler: &dyn Scheduler,
+    script: Script,
+    site: &Site,
     batch: &Batch,
     tasks: &[(&str, u32)],
     only_waiting: bool,
-) -> Vec<&'a Listed> {
+) -> Result<()> {
+    // Whatever is not cancelled now is asked for again after the next look.
+    let Ok(listing) = scheduler.list(site, &[batch]).await else { return Ok(()) };
     let listed = listing.jobs.get(&batch.token).into_iter().flatten();
-    listed
+    let names: Vec<String> = listed
         .filter(|listed| listed.is_alive() && tasks.contains(&(listed.job.as_str(), listed.task)))
         .filter(|listed| !only_waiting || matches!(listed.phase, Phase::Waiting(_)))
-        .collect()
+        .map(|listed| scheduler.job_name(listed))
+        .collect();
+    if !names.is_empty() {
+        site.run("cancel jobs", &script.call("qdel", names)).await?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
