@@ -130,7 +130,8 @@ impl Browser {
         self.texts(selector).len()
     }
 
-    fn mouse(&mut self, selector: &str, actions: &[&str]) {
+    /// Scrolls to the first such element, and gives its middle.
+    fn centre(&mut self, selector: &str) -> Value {
         let spot = self.evaluate(&format!(
             "{{ const it = document.querySelector({selector:?}); it.scrollIntoView({{ block: 'center' }}); \
              const box = it.getBoundingClientRect(); [box.x + box.width / 2, box.y + box.height / 2] }}"
@@ -138,6 +139,11 @@ impl Browser {
         // Scrolling is over two frames later.
         let frames = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))";
         self.call("Runtime.evaluate", json!({ "expression": frames, "awaitPromise": true }));
+        spot
+    }
+
+    fn mouse(&mut self, selector: &str, actions: &[&str]) {
+        let spot = self.centre(selector);
         for action in actions {
             let button = if *action == "mouseMoved" { "none" } else { "left" };
             self.call(
@@ -153,6 +159,33 @@ impl Browser {
 
     pub fn click(&mut self, selector: &str) {
         self.mouse(selector, &["mouseMoved", "mousePressed", "mouseReleased"]);
+    }
+
+    pub fn tap(&mut self, selector: &str) {
+        let spot = self.centre(selector);
+        for (kind, points) in
+            [("touchStart", json!([{ "x": spot[0], "y": spot[1] }])), ("touchEnd", json!([]))]
+        {
+            self.call("Input.dispatchTouchEvent", json!({ "type": kind, "touchPoints": points }));
+        }
+    }
+
+    pub fn press(&mut self, key: &str, modifiers: u32) {
+        for kind in ["rawKeyDown", "keyUp"] {
+            let code = if key == "Tab" { 9 } else { 0 };
+            self.call(
+                "Input.dispatchKeyEvent",
+                json!({ "type": kind, "key": key, "windowsVirtualKeyCode": code, "modifiers": modifiers }),
+            );
+        }
+    }
+
+    /// Chooses a value in the page's filter, by the menu's name and the choice's text.
+    pub fn filter(&mut self, name: &str, text: &str) {
+        self.evaluate(&format!(
+            "{{ const menu = [...document.querySelectorAll('select')].find(it => it.previousElementSibling.textContent == {name:?}); \
+             menu.value = [...menu.options].find(it => it.text == {text:?}).value; menu.dispatchEvent(new Event('change', {{ bubbles: true }})) }}"
+        ));
     }
 
     /// Clicks, and gives the name and the text of the file that arrives.

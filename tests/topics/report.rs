@@ -7,9 +7,9 @@ use serde_json::json;
 use crate::support::Study;
 use crate::support::browser::Browser;
 
-const REPORT: &str = "campaigns/study/local/report.html";
+pub const REPORT: &str = "campaigns/study/local/report.html";
 
-const SCALING: &str = r#"
+pub const SCALING: &str = r#"
 [run]
 command = "echo time $((64000 * {{cost}} / {{threads}} + {{repeat}}))"
 repeat = 2
@@ -26,7 +26,7 @@ time = { regex = 'time (\d+)', unit = "ms" }
 metric = "time"
 "#;
 
-fn opened(study: &Study) -> Browser {
+pub fn opened(study: &Study) -> Browser {
     let mut browser = Browser::start();
     browser.open(&study.dir.join(REPORT));
     browser
@@ -81,10 +81,10 @@ fn sorting_filtering_hovering_and_downloads_work_without_a_network() {
     browser.click("#view-scaling th:nth-child(2)");
     assert_eq!(browser.texts(threads), ["16", "16", "2", "2", "1", "1"]);
 
-    browser.hover("#scaling svg g[data-at='0:1'] > g > polygon");
+    browser.hover("#scaling svg g[data-at='0:1'] > .v > polygon");
     let tip = browser.text("#tip");
     assert!(
-        tip.starts_with("compiler=clang threads=1 (1 core)\n128002 ms (95%: 127995 to 128008), 2 repeats"),
+        tip.contains("compiler=clang threads=1 (1 core)\n128002 ms (95%: 127995 to 128008), 2 repeats"),
         "{tip}"
     );
     browser.hover(".grid i:nth-child(2)");

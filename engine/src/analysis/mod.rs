@@ -6,6 +6,7 @@ pub mod exclusion;
 mod findings;
 pub mod grid;
 mod jobs;
+pub mod labels;
 pub mod series;
 pub mod stats;
 pub mod sweeps;
@@ -25,6 +26,7 @@ pub use findings::findings;
 use findings::{noise, provenance, workload};
 pub use table::ViewTable;
 pub use views::closing::closing_table;
+pub use views::listing::essential_tables;
 use views::{
     balance, counters, effects, fits, functions, hotspots, listing, missing, model, ranking, references,
     scaling, threads, variants,
@@ -34,7 +36,7 @@ use crate::model::dataset::{Dataset, Point, Run};
 use crate::model::measure::Warning;
 
 /// Goes up when the same values give other figures or sentences, so that stored answers and reports are made anew.
-pub const REVISION: u32 = 2;
+pub const REVISION: u32 = 3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum View {
@@ -101,6 +103,7 @@ impl View {
         };
         missing::explain(self, dataset, &mut table);
         table.notes.extend(exclusion::note(dataset));
+        table.notes.extend(dataset.import_note().map(|note| words::harmless(&note)));
         table
     }
 }

@@ -2,11 +2,12 @@
 
 use std::hash::{Hash, Hasher};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::stats::Moments;
 use super::stats::estimate::{Estimate, Origin};
-use crate::model::dataset::{Point, Statistic};
+use crate::error::Error;
+use crate::model::dataset::{Dataset, Point, Statistic};
 use crate::model::measure::{Better, Labels, Measurement, shared};
 use crate::model::value::Value;
 
@@ -173,4 +174,20 @@ pub fn of_point(point: &Point, wanted: impl Fn(&Measurement) -> bool) -> Vec<Ser
 /// A metric's series that can be followed from run to run: one, or one for each set of labels.
 pub fn of_metric<'a>(point: &'a Point, metric: &str) -> Vec<Series<'a>> {
     of_point(point, |value| value.metric == metric && !differs_by_run(metric, &value.labels))
+}
+
+/// The metrics that some run of the dataset gave, in the order in which they first appear.
+pub fn metrics(dataset: &Dataset) -> IndexSet<&str> {
+    let runs = dataset.points.iter().flat_map(Point::samples);
+    runs.flat_map(|run| &run.values).map(|value| value.metric.as_str()).collect()
+}
+
+pub fn no_such_metric(dataset: &Dataset, metric: &str) -> Error {
+    match metrics(dataset) {
+        known if known.is_empty() => Error::input("no run has succeeded"),
+        known if known.contains(metric) => {
+            Error::input(format!("`{metric}` is of single threads, which differ from run to run"))
+        }
+        known => Error::unknown("metric", metric, known),
+    }
 }

@@ -27,12 +27,17 @@ impl Sweep {
 }
 
 pub fn find(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
+    find_over(dataset, grid, dataset.question.over.as_deref())
+}
+
+/// Without `over`, there are sweeps along each axis that changes the cores.
+pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Sweep> {
     let swept = || (0..dataset.axes.len()).filter(|&axis| dataset.axes[axis].values.len() > 1);
     let along = |over: &Arc<str>, axes: Vec<usize>, changing: &str| -> Vec<Sweep> {
         let lines = grid.lines(&axes, true).into_iter().filter(|line| varies(dataset, line, changing));
         lines.map(|points| Sweep { over: over.clone(), axes: axes.clone(), points }).collect()
     };
-    let Some(over) = dataset.question.over.as_deref() else {
+    let Some(over) = over else {
         return swept().flat_map(|axis| along(&dataset.axes[axis].name, vec![axis], "cores")).collect();
     };
     if over == "cores" {
@@ -48,15 +53,20 @@ pub fn find(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
 
 /// The points that differ only in their layout of nodes, ranks and threads, however many axes it takes to say it.
 pub fn over_all_layouts(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
+    let axes = layout_axes(dataset, grid);
+    let lines = grid.lines(&axes, true).into_iter().filter(|line| varies(dataset, line, "cores"));
+    lines.map(|points| Sweep { over: "cores".into(), axes: axes.clone(), points }).collect()
+}
+
+/// The indices of the axes that change the nodes, ranks or threads.
+pub fn layout_axes(dataset: &Dataset, grid: &Grid) -> Vec<usize> {
     let changes_cores = |line: &Vec<usize>| varies(dataset, line, "cores");
     let is_layout = |axis: &usize| {
         let Axis { name, values } = &dataset.axes[*axis];
         let names_layout = ["nodes", "ranks", "ranks_per_node", "threads"].contains(&&**name);
         values.len() > 1 && (names_layout || grid.lines(&[*axis], true).iter().any(changes_cores))
     };
-    let axes = Vec::from_iter((0..dataset.axes.len()).filter(is_layout));
-    let lines = grid.lines(&axes, true).into_iter().filter(changes_cores);
-    lines.map(|points| Sweep { over: "cores".into(), axes: axes.clone(), points }).collect()
+    (0..dataset.axes.len()).filter(is_layout).collect()
 }
 
 pub fn varies(dataset: &Dataset, points: &[usize], name: &str) -> bool {

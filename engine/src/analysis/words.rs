@@ -9,12 +9,13 @@ use crate::model::measure::{Better, Labels};
 use crate::model::state::State;
 use crate::model::value::{Value, describe};
 
-/// Rounded to so many significant digits, but never before the decimal point; whole numbers stay whole.
+/// Rounded to so many significant digits. Below ten million it keeps all that stand before the decimal point, and a
+/// whole number stays whole.
 pub fn digits(number: f64, significant: usize) -> String {
     let size = number.abs();
-    if number.fract() == 0.0 && size < 1e15 {
+    if number.fract() == 0.0 && size < 1e7 {
         format!("{:.0}", number + 0.0)
-    } else if !(1e-4..1e15).contains(&size) {
+    } else if !(1e-4..1e7).contains(&size) {
         format!("{number:.*e}", significant.saturating_sub(1))
     } else {
         // Rounding can add a digit, as from 0.99999 to 1.
@@ -129,7 +130,7 @@ pub fn bytes(size: f64) -> String {
     let units = [(1u32 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
     match units.iter().find(|(unit, _)| size > 0.0 && size % f64::from(*unit) == 0.0) {
         Some((unit, name)) => format!("{} {name}", size / f64::from(*unit)),
-        None => digits(size, 4),
+        None => size.to_string(),
     }
 }
 

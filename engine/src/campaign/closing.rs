@@ -10,7 +10,7 @@ use crate::analysis;
 use crate::analysis::views::references;
 use crate::error::{Error, OnDisk, Result};
 use crate::model::dataset::Dataset;
-use crate::output::{self, Format};
+use crate::output::display::Display;
 use crate::report;
 use crate::store::{CLOSING_CACHE, Writes};
 
@@ -20,7 +20,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Serialize, Deserialize)]
 pub struct ClosingPart {
     pub case: Option<String>,
-    pub table: String,
+    pub table: Display,
     pub notes: Vec<String>,
     pub findings: Vec<String>,
     pub doubts: Vec<String>,
@@ -57,12 +57,10 @@ impl Campaign {
     async fn closing_summary(&self, datasets: &[Dataset]) -> Result<ClosingSummary> {
         let mut parts = Vec::new();
         for (dataset, (_, points)) in datasets.iter().zip(self.plan.ranges()) {
-            let (table, mut text) = (analysis::closing_table(dataset), Vec::new());
-            output::write(&table, Format::Table, &mut text)
-                .map_err(|cause| Error::unavailable(format!("cannot make the table: {cause}")))?;
+            let table = analysis::closing_table(dataset);
             parts.push(ClosingPart {
                 case: dataset.case.as_deref().map(str::to_owned),
-                table: String::from_utf8_lossy(&text).into_owned(),
+                table: Display::of(&table),
                 notes: table.notes,
                 findings: analysis::findings(dataset),
                 doubts: analysis::doubts(dataset),
@@ -103,7 +101,7 @@ pub fn current_report(dir: &Path, stamp: &str) -> Option<PathBuf> {
 
 /// In one step: half a file would pass for an up-to-date one.
 pub fn replace_report(dir: &Path, datasets: &[Dataset]) -> Result<PathBuf> {
-    let (path, page) = (dir.join(REPORT), render_report(datasets)?);
+    let (path, page) = (dir.join(REPORT), render_report(&[datasets])?);
     let draft = dir.join(format!(".{REPORT}.{}", std::process::id()));
     let written = std::fs::write(&draft, page).and_then(|()| std::fs::rename(&draft, &path));
     if written.is_err() {
@@ -112,8 +110,8 @@ pub fn replace_report(dir: &Path, datasets: &[Dataset]) -> Result<PathBuf> {
     written.on("write", &path).map(|()| path)
 }
 
-pub fn render_report(datasets: &[Dataset]) -> Result<String> {
-    report::render(datasets).map_err(|cause| {
+pub fn render_report(campaigns: &[&[Dataset]]) -> Result<String> {
+    report::render(campaigns).map_err(|cause| {
         Error::unavailable(format!("cannot make the report: {cause}"))
             .help("`scalerun results` has the same figures")
     })

@@ -103,7 +103,9 @@ pub async fn examine(
         }
     }
     if spec.is_some() {
-        preflight::advice(plan, site)?.iter().try_for_each(|advice| findings.add(Severity::Note, advice))?;
+        preflight::advice(plan, site, false)?
+            .iter()
+            .try_for_each(|advice| findings.add(Severity::Note, advice))?;
     }
     if !findings.has_problems {
         trial::try_launchers(&study, spec.is_some(), &mut findings, listener).await?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::difference::changed_words;
 use crate::decide::ready::{Due, Work};
 use crate::error::{Result, count};
 use crate::model::digest::Digest;
@@ -143,9 +144,8 @@ impl<'a> Comparison<'a> {
                 (None, None) => match find(&old_files, before).zip(find(&new_files, after)) {
                     Some((before, after)) => format!("{name} changed: {}", list(after.changes_since(before))),
                     None => format!(
-                        "{name} changed: {:.200} → {:.200}",
-                        shown(old_setting.study, before),
-                        shown(new_setting.study, after)
+                        "{name} changed: {}",
+                        changed_words(&shown(old_setting.study, before), &shown(new_setting.study, after))
                     ),
                 },
             };

@@ -102,7 +102,7 @@ impl Campaign {
         );
         let example = if state == State::Cancelled { None } else { members[0].1 };
         if let Some(outputs) = example.map(|id| self.outputs(id)) {
-            lines.extend(outputs.tail(TAIL_LINES).lines().map(|line| format!("  | {line:.300}")));
+            lines.extend(outputs.excerpt(TAIL_LINES).lines().map(|line| format!("  | {line:.300}")));
             lines
                 .extend(outputs.complaints().iter().map(|said| format!("  {}: {}", said.code, said.message)));
         }

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::{Campaign, lease_if_free};
+use crate::analysis;
 use crate::error::{Result, SourceFile};
 use crate::model::dataset::Dataset;
 use crate::results::selection::Selection;
-use crate::results::{Results, Source};
+use crate::results::{self, Results, Source};
+use crate::store::imported::{self, Imported};
 use crate::store::study::StoredStudy;
 
 pub struct Loaded {
@@ -18,7 +20,40 @@ pub struct Loaded {
     pub edited_spec: Option<PathBuf>,
 }
 
-pub async fn load(dir: &Path, (only, cases): (Option<&str>, &[String]), history: bool) -> Result<Loaded> {
+/// What a command wants of a campaign's results.
+#[derive(Clone, Copy, Default)]
+pub struct Wanted<'a> {
+    pub only: Option<&'a str>,
+    pub cases: &'a [String],
+    /// In place of the main metric.
+    pub metric: Option<&'a str>,
+    pub history: bool,
+}
+
+pub async fn load(dir: &Path, wanted: Wanted<'_>) -> Result<Loaded> {
+    let mut loaded =
+        if imported::is_imported(dir) { of_import(dir, wanted)? } else { of_runs(dir, wanted).await? };
+    for dataset in &mut loaded.datasets {
+        dataset.only = wanted.only.map(str::to_owned);
+        if let Some(metric) = wanted.metric.filter(|metric| *metric != dataset.question.metric) {
+            // The precision was asked of the main metric alone.
+            (dataset.question.metric, dataset.question.repeat.precision) = (metric.to_owned(), None);
+        }
+        analysis::annotate(dataset);
+    }
+    Ok(loaded)
+}
+
+fn of_import(dir: &Path, Wanted { only, cases, history, .. }: Wanted<'_>) -> Result<Loaded> {
+    let stored = Imported::read(dir)?;
+    let only = Selection::with_cases(only, cases, stored.case.as_deref().into_iter())?;
+    let only = Selection::parse("--only", only.as_deref(), &results::imported::names(&stored))?;
+    let datasets = vec![results::imported::dataset(&stored, only.as_ref(), history)?];
+    let is_edited = SourceFile::read(&stored.spec_path).is_ok_and(|file| file.text != stored.spec_text);
+    Ok(Loaded { datasets, outdated: 0, edited_spec: is_edited.then_some(stored.spec_path) })
+}
+
+async fn of_runs(dir: &Path, Wanted { only, cases, history, .. }: Wanted<'_>) -> Result<Loaded> {
     let (mut results, mut outdated) = (Results::open(dir).await?, 0);
     if results.outdated() > 0 {
         // A full disk, or a spec that can no longer be read, must not keep anyone from the stored results.
@@ -47,8 +82,9 @@ async fn correct(dir: &Path) -> Result<bool> {
 impl Campaign {
     pub async fn datasets(&self) -> Result<Vec<Dataset>> {
         let Self { plan, store, ledger, files, .. } = self;
-        Source { outline: &plan.outline()?, graph: &plan.graph, store, ledger, files }
-            .datasets(None, false)
-            .await
+        let source = Source { outline: &plan.outline()?, graph: &plan.graph, store, ledger, files };
+        let mut datasets = source.datasets(None, false).await?;
+        datasets.iter_mut().for_each(analysis::annotate);
+        Ok(datasets)
     }
 }

@@ -100,8 +100,8 @@ async fn check_syntax(code: &str, place: &Place, site: &Site) -> Result<()> {
 }
 
 /// What is odd about a study without being wrong.
-pub fn advice(plan: &Plan, site: &Site) -> Result<Vec<String>> {
-    let mut surroundings = Surroundings::default();
+pub fn advice(plan: &Plan, site: &Site, has_campaign: bool) -> Result<Vec<String>> {
+    let mut surroundings = Surroundings { is_known: has_campaign, ..Surroundings::default() };
     if site.transport.is_local() {
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         surroundings.variables = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();

@@ -93,7 +93,7 @@ impl Preview {
         )?;
         request.selected =
             chosen.map(|chosen| chosen.slots(plan, &ledger, plan.analysis_key())).transpose()?;
-        let mut warnings = preflight::advice(plan, site)?;
+        let mut warnings = preflight::advice(plan, site, earlier.is_some())?;
         let due = self.due(&mut ledger, &request, &mut warnings).await?;
         let mut limits: Rc<dyn Limits> = Rc::new(NoLimits);
         if !due.is_empty() {

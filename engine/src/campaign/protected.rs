@@ -53,7 +53,11 @@ pub fn check_new_campaign(dir: &Path) -> Result<()> {
 pub fn write_export(path: &Path, bytes: &[u8], dirs: &[PathBuf]) -> Result<()> {
     let real = real_path(path);
     let studies: Vec<StudyFiles> = dirs.iter().filter_map(|dir| StudyFiles::of(dir)).collect();
-    if let Some(role) = role(&real, bytes, &studies) {
+    let imports = Vec::from_iter(dirs.iter().filter_map(|dir| store::imported::Imported::read(dir).ok()));
+    let is_imported = imports.iter().flat_map(|it| &it.files).any(|file| is_same_file(&file.path, &real));
+    if let Some(role) =
+        is_imported.then_some("a file that was imported").or_else(|| role(&real, bytes, &studies))
+    {
         return Err(Error::input(format!("{} is {role}, so it is not written", path.display()))
             .help("give -o another file"));
     }
@@ -114,7 +118,7 @@ fn is_campaigns_own(real: &Path) -> bool {
         let name = below.to_string_lossy();
         OWN_FOLDERS.iter().any(|folder| below.starts_with(folder))
             || name.starts_with(store::DATABASE)
-            || [store::STUDY_COPY, EXPORTS, "analysis/values.csv"].contains(&&*name)
+            || [store::STUDY_COPY, store::imported::FILE, EXPORTS, "analysis/values.csv"].contains(&&*name)
     })
 }
 

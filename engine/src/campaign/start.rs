@@ -105,7 +105,7 @@ pub async fn run(choice: StudyChoice<'_>, flags: &Flags, listener: &mut dyn List
     if !store::is_campaign(&unresolved.dir) {
         let (study, _checkouts) = unresolved.resolve(None).await?;
         Asked::new(flags, &study.plan)?;
-        preflight::advice(&study.plan, &study.site)?.iter().for_each(|advice| listener.warn(advice));
+        preflight::advice(&study.plan, &study.site, false)?.iter().for_each(|advice| listener.warn(advice));
         return create(study, flags, listener).await;
     }
     if dir.is_none()
@@ -121,7 +121,7 @@ pub async fn run(choice: StudyChoice<'_>, flags: &Flags, listener: &mut dyn List
     let mut before_edit = None;
     if earlier.json() != study.stored.json() {
         before_edit = Some(earlier.plan()?);
-        preflight::advice(&study.plan, &study.site)?.iter().for_each(|advice| listener.warn(advice));
+        preflight::advice(&study.plan, &study.site, true)?.iter().for_each(|advice| listener.warn(advice));
     }
     go_on(Campaign::assemble(study, store, Some(lease)).await?, &asked, before_edit.as_ref(), listener).await
 }

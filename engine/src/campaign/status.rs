@@ -14,8 +14,9 @@ use crate::model::observation::{Listed, Phase};
 use crate::model::state::State;
 use crate::model::step::{Slot, StepKind};
 use crate::readings::READER_VERSION;
-use crate::scheduler;
+use crate::store::imported::{self, Imported};
 use crate::store::{STATUS_CACHE, Store, Writes};
+use crate::{results, scheduler};
 
 /// How many steps are in each state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,6 +94,13 @@ async fn cached(store: &Store) -> Result<Option<Summary>> {
 
 /// The name of a campaign's site, and its summary if it is at rest. It need not be loaded to tell those.
 pub async fn at_a_glance(dir: &Path) -> Result<(String, Option<Summary>)> {
+    if imported::is_imported(dir) {
+        let runs = Imported::read(dir)?.runs.iter().map(results::imported::state).collect();
+        return Ok((
+            imported::SITE.to_owned(),
+            Some(Summary { tally: Tally { runs, ..Tally::default() }, failures: Vec::new() }),
+        ));
+    }
     let store = Store::open(dir).await?;
     let glance = (store.study().await?.site, cached(&store).await?);
     store.close().await.map(|()| glance)

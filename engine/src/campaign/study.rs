@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tempfile::TempDir;
 
@@ -62,20 +63,9 @@ impl UnresolvedStudy {
     }
 
     /// The choice's `spec` is where the text is taken to be.
-    pub async fn of(file: &std::sync::Arc<SourceFile>, choice: StudyChoice<'_>) -> Result<Self> {
+    pub async fn of(file: &Arc<SourceFile>, choice: StudyChoice<'_>) -> Result<Self> {
         let StudyChoice { spec, site, dir, settings } = choice;
-        let sites = config_dir()
-            .map(|dir| dir.join("sites.toml"))
-            .filter(|path| path.exists())
-            .map(|path| SourceFile::read(&path))
-            .transpose()?;
-        let mut included = BTreeMap::new();
-        let mut read = |path: &str| {
-            let file = SourceFile::read(&local_path(spec.parent().unwrap_or(spec), path))?;
-            included.insert(path.to_owned(), file.text.clone());
-            Ok(file)
-        };
-        let parsed = Spec::parse((file, settings, &mut read), sites.as_ref(), site, &scheduler::rules())?;
+        let (parsed, sites, included) = parse_spec(file, choice)?;
         let spec_dir = folder_of(spec)?;
         let dir = absolute(
             &dir.map_or_else(|| spec_dir.join(CAMPAIGNS).join(&parsed.name).join(site), Path::to_owned),
@@ -170,6 +160,28 @@ impl UnresolvedStudy {
         }
         Ok((ResolvedStudy { dir, stored, plan, site }, checkouts))
     }
+}
+
+type ParsedSpec = (Spec, Option<Arc<SourceFile>>, BTreeMap<String, String>);
+
+/// Also returns the user's sites.toml, and the text of each included file.
+pub(super) fn parse_spec(
+    file: &Arc<SourceFile>,
+    StudyChoice { spec, site, settings, .. }: StudyChoice<'_>,
+) -> Result<ParsedSpec> {
+    let sites = config_dir()
+        .map(|dir| dir.join("sites.toml"))
+        .filter(|path| path.exists())
+        .map(|path| SourceFile::read(&path))
+        .transpose()?;
+    let mut included = BTreeMap::new();
+    let mut read = |path: &str| {
+        let file = SourceFile::read(&local_path(spec.parent().unwrap_or(spec), path))?;
+        included.insert(path.to_owned(), file.text.clone());
+        Ok(file)
+    };
+    let parsed = Spec::parse((file, settings, &mut read), sites.as_ref(), site, &scheduler::rules())?;
+    Ok((parsed, sites, included))
 }
 
 /// The spec, and the folders where campaigns keep their files.

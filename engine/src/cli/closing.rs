@@ -1,6 +1,6 @@
 //! What `run` and `resume` end with: the findings, what went wrong, and what to type next.
 
-use super::{failures, note, print, say, shown, suggestion, warn};
+use super::{failures, fitted, note, print, say, shown, suggestion, warn, width};
 use crate::campaign::Campaign;
 use crate::campaign::closing::{ClosingPart, current_report, replace_report};
 use crate::campaign::drive::Driver;
@@ -74,7 +74,7 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     }
     failures::advise_on_invalid(&whole.runs);
     match whole.runs.of(|state| state != State::Succeeded && state != State::Invalid) {
-        0 => next("results", "every metric; --view scaling, variants and more"),
+        0 => next("results", "more metrics; --view scaling, variants and more"),
         missing => next(
             "resume",
             &format!("tries the {} without a result; after an edit, use `run`", count(missing, "run")),
@@ -89,7 +89,7 @@ fn show(part: &ClosingPart, is_first: bool) -> Result<()> {
     if let Some(case) = &part.case {
         say(format_args!("{}== case {case} ==", if is_first { "" } else { "\n" }))?;
     }
-    print(|out| out.write_all(part.table.as_bytes()))?;
+    print(|out| output::write_fitted(part.table.clone(), width(), out))?;
     part.notes.iter().for_each(note);
     if !part.findings.is_empty() {
         let lines = Vec::from_iter(part.findings.iter().map(|finding| fitted(finding)));
@@ -99,20 +99,13 @@ fn show(part: &ClosingPart, is_first: bool) -> Result<()> {
     Ok(())
 }
 
-/// Wrapped to `COLUMNS` or the terminal. In a pipe or a log a finding stays one line, to be searched.
-fn fitted(sentence: &str) -> String {
-    let columns = std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).filter(|width| *width > 0);
-    let terminal = || terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into());
-    columns.or_else(terminal).map_or_else(|| sentence.to_owned(), |width| output::wrapped(sentence, width))
-}
-
 /// Returns whether every step succeeded.
 async fn analyze(campaign: &Campaign, datasets: &[Dataset]) -> Result<bool> {
     let outcomes = campaign.analyze(datasets).await?;
     for (step, status) in outcomes.iter().filter_map(|step| Some((step, step.status?))) {
         let verdict = if status.success() { "ran".to_owned() } else { format!("failed ({status})") };
         note(format_args!("The analyze step {} {verdict} in {}", step.name, shown(&step.dir)));
-        Outputs::of(step.dir.clone()).tail(20).lines().for_each(|line| note(format_args!("  | {line}")));
+        Outputs::of(step.dir.clone()).excerpt(20).lines().for_each(|line| note(format_args!("  | {line}")));
     }
     for (name, _) in &campaign.plan.analyze_steps()[outcomes.len()..] {
         note(format_args!("The analyze step {name} waits for the one that failed."));

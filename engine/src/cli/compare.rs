@@ -7,6 +7,7 @@ use clap::Args;
 use super::{Cases, Which, note, results, suggestion, warn};
 use crate::analysis::compare::{compare_cases, matching};
 use crate::analysis::words;
+use crate::campaign::load::Wanted;
 use crate::error::{Error, Exit, Result};
 use crate::output::{self, Format};
 use crate::spec::units;
@@ -51,8 +52,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         return Err(Error::input(format!("both specs lead to the campaign {}", super::shown(a)))
             .help("give each spec its own `name`, and run them"));
     }
-    let chosen = (None, arguments.cases.names.as_slice());
-    let (old, new) = (results::load(a, chosen, false).await?, results::load(b, chosen, false).await?);
+    let wanted = Wanted { cases: &arguments.cases.names, ..Wanted::default() };
+    let (old, new) = (results::load(a, wanted).await?, results::load(b, wanted).await?);
     let pairs = || old.iter().flat_map(|old| new.iter().map(move |new| (old, new)));
     for name in &arguments.ignore {
         let checks = pairs().map(|(old, new)| matching::check_ignored(old, new, std::slice::from_ref(name)));
@@ -62,7 +63,9 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         .ok_or_else(|| Error::input("the two campaigns have no case in common"))?;
     let path = arguments.output.as_deref();
     let format = arguments.format.unwrap_or_else(|| results::format_of(path));
-    results::deliver(path, &dirs, format, |out| output::write_comparison(&comparison, format, out))?;
+    results::deliver(path, &dirs, format, |out| {
+        output::write_comparison(&comparison, format, super::width().filter(|_| path.is_none()), out)
+    })?;
     output::comparison_notes(&comparison, format).iter().for_each(note);
     if !comparison.failing.is_empty() {
         warn(format_args!(

@@ -7,10 +7,13 @@ mod compare;
 mod doctor;
 mod failures;
 mod fetch;
+mod import;
 mod init;
+mod list;
 mod logs;
 mod parse;
 mod plan;
+mod plot;
 mod plugins;
 mod progress;
 mod report;
@@ -55,7 +58,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Write a commented study that runs as it is
-    #[command(after_help = "Example:\n  scalerun init demo")]
+    #[command(after_help = "Example:\n  scalerun init demo --template openmp")]
     Init(init::Arguments),
     /// Check a study and show what would run and why; writes nothing
     #[command(after_help = "Example:\n  scalerun plan study.toml --site slurm --scripts")]
@@ -69,6 +72,9 @@ enum Command {
     /// Ask the site, collect finished runs and show how things stand; submits nothing
     #[command(after_help = "Example:\n  scalerun status study.toml --watch")]
     Status(status::Arguments),
+    /// List the campaigns below a folder, with their runs by state
+    #[command(after_help = "Example:\n  scalerun list ~/studies")]
+    List(list::Arguments),
     /// Show the output of runs, and of the steps before them
     #[command(after_help = "Example:\n  scalerun logs study.toml --failed")]
     Logs(logs::Arguments),
@@ -86,6 +92,12 @@ enum Command {
     /// Write the findings, charts and tables as one HTML file that needs no network
     #[command(after_help = "Example:\n  scalerun report study.toml -o report.html")]
     Report(report::Arguments),
+    /// Draw one figure for a paper, as SVG, PDF or PNG
+    #[command(after_help = "Example:\n  scalerun plot study.toml --y speedup --size 85x60mm -o speedup.pdf")]
+    Plot(plot::Arguments),
+    /// Make a campaign of runs that were done without scalerun, from a table or from logs
+    #[command(after_help = "Example:\n  scalerun import study.toml 'logs/{cc}-{threads}-*.out'")]
+    Import(import::Arguments),
     /// Compare campaign B against A, point by point; exits 1 on a regression
     #[command(after_help = "Example:\n  scalerun compare before/ after/ --threshold 3% --format markdown")]
     Compare(compare::Arguments),
@@ -230,6 +242,9 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Run(arguments) => run::run(arguments).await,
         Command::Resume(arguments) => run::resume(arguments).await,
         Command::Status(arguments) => status::execute(arguments).await,
+        Command::List(arguments) => list::execute(&arguments).await,
+        Command::Plot(arguments) => plot::execute(arguments).await,
+        Command::Import(arguments) => import::execute(&arguments).await,
         Command::Logs(arguments) => logs::execute(arguments).await,
         Command::Cancel(arguments) => cancel::execute(arguments).await,
         Command::Fetch(arguments) => fetch::execute(arguments).await,
@@ -271,6 +286,16 @@ fn note(line: impl std::fmt::Display) {
 
 fn warn(text: impl std::fmt::Display) {
     note(format_args!("warning: {text}"));
+}
+
+/// Of `COLUMNS` or the terminal. In a pipe or a log there is none, so that lines stay whole, to be searched.
+fn width() -> Option<usize> {
+    let columns = std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).filter(|width| *width > 0);
+    columns.or_else(|| terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()))
+}
+
+fn fitted(sentence: &str) -> String {
+    width().map_or_else(|| sentence.to_owned(), |width| crate::output::wrapped(sentence, width))
 }
 
 /// `2 builds`, or `3 prepare steps, 2 builds` in a study that has those.

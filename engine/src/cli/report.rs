@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{CampaignArguments, Cases, results, say, shown};
+use super::results::Chosen;
+use super::{say, shown};
 use crate::campaign::closing::{render_report, replace_report};
 use crate::campaign::protected;
 use crate::error::{Exit, Result};
@@ -12,23 +13,22 @@ use crate::error::{Exit, Result};
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    campaign: CampaignArguments,
-    #[command(flatten)]
-    cases: Cases,
-    /// Write to this file [default: report.html in the campaign's folder]
+    chosen: Chosen,
+    /// Write to this file [default: report.html in the campaign's folder, or for several in the working folder]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let dir = arguments.campaign.locate()?;
-    let datasets = results::load(&dir, (None, &arguments.cases.names), false).await?;
-    let path = match arguments.output {
-        Some(path) => {
-            protected::write_export(&path, render_report(&datasets)?.as_bytes(), &[dir])?;
+    let (dirs, campaigns) = arguments.chosen.load(None, false).await?;
+    let path = match (arguments.output, dirs.as_slice()) {
+        (None, [dir]) => replace_report(dir, &campaigns[0])?,
+        (path, _) => {
+            let path = path.unwrap_or_else(|| "report.html".into());
+            let page = render_report(&Vec::from_iter(campaigns.iter().map(Vec::as_slice)))?;
+            protected::write_export(&path, page.as_bytes(), &dirs)?;
             path
         }
-        None => replace_report(&dir, &datasets)?,
     };
     say(shown(&path)).map(|()| Exit::Done)
 }

@@ -5,40 +5,80 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{Cases, Which, note, print, suggestion, warn};
-use crate::analysis::{self, View};
-use crate::campaign::load::{self, Loaded};
+use super::{Cases, Which, fitted, note, print, say, suggestion, warn, width};
+use crate::analysis::{self, View, series, words};
+use crate::campaign::load::{self, Loaded, Wanted};
 use crate::campaign::protected;
 use crate::error::{Error, Exit, OnDisk, Result, count};
 use crate::model::dataset::Dataset;
+use crate::output::display::Display;
 use crate::output::{self, Format};
 
+/// The campaigns that a command is about, and which of their runs.
 #[derive(Args)]
-pub struct Arguments {
+pub struct Chosen {
     /// Campaigns' folders, or their specs
     #[arg(required = true, value_name = "CAMPAIGN")]
     campaigns: Vec<PathBuf>,
     #[command(flatten)]
     which: Which,
-    /// [default: summary]
+    /// Only the runs for which this expression holds
+    #[arg(long, value_name = "EXPR")]
+    only: Option<String>,
+    #[command(flatten)]
+    cases: Cases,
+}
+
+impl Chosen {
+    /// Each campaign's folder, and its cases.
+    pub async fn load(
+        &self,
+        metric: Option<&str>,
+        history: bool,
+    ) -> Result<(Vec<PathBuf>, Vec<Vec<Dataset>>)> {
+        if self.which.dir.is_some() && self.campaigns.len() > 1 {
+            return Err(Error::input("--dir names one campaign").help("name the campaigns' folders directly"));
+        }
+        let (dirs, mut campaigns) = (self.which.locate(&self.campaigns)?, Vec::new());
+        for dir in &dirs {
+            campaigns.push(
+                load(dir, Wanted { only: self.only.as_deref(), cases: &self.cases.names, metric, history })
+                    .await?,
+            );
+        }
+        let all = || campaigns.iter().flatten();
+        if let Some((metric, first)) = metric.zip(all().next())
+            && !all().any(|dataset| series::metrics(dataset).contains(metric))
+        {
+            return Err(series::no_such_metric(first, metric));
+        }
+        Ok((dirs, campaigns))
+    }
+}
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    chosen: Chosen,
+    /// [default: summary, which the text table cuts down to the main metric and a few others]
     #[arg(long, value_enum)]
     view: Option<View>,
+    /// The view for this metric, in place of the main one
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// [default: by the extension of -o, else table]
     #[arg(long, value_parser = formats())]
     format: Option<String>,
     /// Write to this file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Only the runs for which this expression holds
-    #[arg(long, value_name = "EXPR")]
-    only: Option<String>,
-    #[command(flatten)]
-    cases: Cases,
     /// Add the results that edits and --redo have replaced
     #[arg(long)]
     history: bool,
 }
 
+/// For the default view where there is no terminal to ask, as in a pager.
+const USUAL_WIDTH: usize = 120;
 const EXTRA_P: &str = "extrap";
 
 fn formats() -> clap::builder::PossibleValuesParser {
@@ -47,9 +87,9 @@ fn formats() -> clap::builder::PossibleValuesParser {
     Format::value_variants().iter().filter_map(Format::to_possible_value).chain([extra_p]).into()
 }
 
-/// What a campaign's database holds for each case, without asking its site. `chosen` are `--only` and `--case`.
-pub async fn load(dir: &Path, chosen: (Option<&str>, &[String]), history: bool) -> Result<Vec<Dataset>> {
-    let Loaded { datasets, outdated, edited_spec } = load::load(dir, chosen, history).await?;
+/// What a campaign's database holds for each case, without asking its site.
+pub async fn load(dir: &Path, wanted: Wanted<'_>) -> Result<Vec<Dataset>> {
+    let Loaded { datasets, outdated, edited_spec } = load::load(dir, wanted).await?;
     if outdated > 0 {
         warn(format_args!(
             "an earlier scalerun read {}, and a parser was mended since; a copy that can be written to gets them read again",
@@ -71,8 +111,9 @@ pub async fn load(dir: &Path, chosen: (Option<&str>, &[String]), history: bool) 
     }
     if let Some(spec) = edited_spec {
         warn(format_args!(
-            "{} was edited since these results; `scalerun run` brings them up to date",
-            super::shown(&spec)
+            "{} was edited since these results; `scalerun {}` brings them up to date",
+            super::shown(&spec),
+            if datasets.iter().any(|dataset| dataset.imported_from.is_some()) { "import" } else { "run" }
         ));
     }
     Ok(datasets)
@@ -116,23 +157,54 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     if name == Some(EXTRA_P) && arguments.view.is_some() {
         return Err(Error::input("--format extrap writes every value, and takes no --view"));
     }
-    if arguments.which.dir.is_some() && arguments.campaigns.len() > 1 {
-        return Err(Error::input("--dir names one campaign").help("name the campaigns' folders directly"));
-    }
-    let (dirs, mut datasets) = (arguments.which.locate(&arguments.campaigns)?, Vec::new());
-    for dir in &dirs {
-        datasets
-            .push(load(dir, (arguments.only.as_deref(), &arguments.cases.names), arguments.history).await?);
+    let metric = arguments.metric.as_deref();
+    let (dirs, mut datasets) = arguments.chosen.load(metric, arguments.history).await?;
+    let view = arguments.view.unwrap_or_default();
+    // The other views are about the main metric, or need several together.
+    if let (Some(metric), View::Summary | View::Values) = (metric, view) {
+        let runs = datasets
+            .iter_mut()
+            .flatten()
+            .flat_map(|dataset| &mut dataset.points)
+            .flat_map(|point| &mut point.runs);
+        runs.for_each(|run| run.values.retain(|value| value.metric == metric));
     }
     if name == Some(EXTRA_P) {
         let (mut bytes, datasets) = (Vec::new(), Vec::from_iter(datasets.into_iter().flatten()));
         output::extrap::write(&datasets, &mut bytes).map_err(Error::input)?;
-        datasets.iter().filter_map(analysis::exclusion::note).for_each(note);
+        datasets
+            .iter()
+            .flat_map(|it| [analysis::exclusion::note(it), it.import_note()])
+            .flatten()
+            .for_each(note);
         return deliver(path, &dirs, Format::Json, |out| out.write_all(&bytes)).map(|()| Exit::Done);
     }
     let format = name.and_then(|name| Format::from_str(name, false).ok()).unwrap_or_else(|| format_of(path));
-    let table = analysis::view_of_campaigns(arguments.view.unwrap_or_default(), &datasets);
-    deliver(path, &dirs, format, |out| output::write(&table, format, out))?;
-    table.notes.iter().for_each(note);
+    let mut table = analysis::view_of_campaigns(view, &datasets);
+    let is_overview = format == Format::Table && arguments.view.is_none();
+    let main = Vec::from_iter(datasets.iter().flatten().map(|dataset| dataset.question.metric.as_str()));
+    let essential = if is_overview { analysis::essential_tables(&mut table, &main) } else { Vec::new() };
+    let width = if path.is_none() { width().or(is_overview.then_some(USUAL_WIDTH)) } else { None };
+    deliver(path, &dirs, format, |out| match format {
+        _ if is_overview => essential.iter().enumerate().try_for_each(|(number, table)| {
+            write!(out, "{}", if number > 0 { "\n" } else { "" })?;
+            output::write_fitted(Display::of(table), width, out)
+        }),
+        Format::Table => output::write_fitted(Display::of(&table), width, out),
+        _ => output::write(&table, format, out),
+    })?;
+    if let (true, None, [cases]) = (is_overview, path, datasets.as_slice()) {
+        for dataset in cases {
+            let case =
+                dataset.case.as_ref().map(|case| format!("{}: ", words::harmless(case))).unwrap_or_default();
+            let findings = Vec::from_iter(
+                analysis::findings(dataset)
+                    .iter()
+                    .map(|it| output::wrapped(&format!("{case}{it}"), width.unwrap_or(USUAL_WIDTH))),
+            );
+            findings.first().map_or(Ok(()), |_| say(format_args!("\n{}", findings.join("\n"))))?;
+        }
+    }
+    table.notes.iter().for_each(|text| note(fitted(text)));
     Ok(Exit::Done)
 }

@@ -1,15 +1,15 @@
 //! `status`.
 
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use serde_json::json;
 
-use super::{CampaignArguments, failures, note, say, suggestion, warn};
-use crate::campaign::Campaign;
+use super::{Which, failures, note, say, suggestion, warn};
 use crate::campaign::status::{Job, Summary, at_a_glance};
+use crate::campaign::{Campaign, list};
 use crate::error::{Exit, Result, count};
 use crate::model::state::State;
 
@@ -17,8 +17,10 @@ const JOBS_SHOWN: usize = 12;
 
 #[derive(Args)]
 pub struct Arguments {
+    /// A campaign's folder, or its spec [default: the only campaign below the working folder]
+    campaign: Option<PathBuf>,
     #[command(flatten)]
-    campaign: CampaignArguments,
+    which: Which,
     /// Counts by state and the live jobs, as JSON
     #[arg(long)]
     json: bool,
@@ -28,10 +30,12 @@ pub struct Arguments {
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let dir = arguments.campaign.locate()?;
+    let target = arguments.campaign.clone().or(arguments.which.dir.clone());
+    let target = target.map_or_else(|| list::the_only_one(arguments.which.site.as_deref()), Ok)?;
+    let dir = arguments.which.locate(&[target])?.remove(0);
     let (site, at_rest) = at_a_glance(&dir).await?;
     let advise = |summary: &Summary| {
-        if arguments.json {
+        if arguments.json || crate::store::imported::is_imported(&dir) {
             return;
         }
         failures::advise_on_invalid(&summary.tally.runs);

@@ -30,6 +30,12 @@ pub struct Dataset {
     pub prepared: Vec<(Arc<str>, Build)>,
     /// In the matrix's order. `where` and `--only` may have left combinations out.
     pub points: Vec<Point>,
+    /// The files that the runs were imported from, in words. scalerun did not make such runs.
+    pub imported_from: Option<String>,
+    /// What a figure calls its campaign, if the user said so.
+    pub label: Option<Arc<str>>,
+    /// The expression of `--only`.
+    pub only: Option<String>,
 }
 
 /// What `[analyze]` and `repeat` ask of the results.
@@ -294,6 +300,18 @@ impl Dataset {
     /// The points that take part in curves and comparisons, with their indices.
     pub fn current(&self) -> impl Iterator<Item = (usize, &Point)> {
         self.points.iter().enumerate().filter(|(_, point)| !point.superseded)
+    }
+
+    /// Says that the data was imported, for every output.
+    pub fn import_note(&self) -> Option<String> {
+        let files = self.imported_from.as_ref()?;
+        Some(format!("This data was imported from {files}; scalerun did not see how the runs were made."))
+    }
+
+    /// What a reader who did not type the command must be told.
+    pub fn provisos(&self) -> Vec<String> {
+        let only = self.only.as_ref().map(|only| format!("This covers only the runs for which {only}."));
+        self.import_note().into_iter().chain(only).collect()
     }
 
     pub fn states(&self) -> BTreeMap<State, usize> {

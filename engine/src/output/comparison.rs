@@ -15,7 +15,12 @@ const MAX_IN_MARKDOWN: usize = 50;
 const MAX_OVERALL: usize = 4;
 
 /// CSV, JSON and xlsx hold only the rows; [`comparison_notes`] has the rest, for stderr.
-pub fn write_comparison(comparison: &Comparison, format: Format, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_comparison(
+    comparison: &Comparison,
+    format: Format,
+    width: Option<usize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let (heading, most, text): (_, _, fn(&str) -> String) = match format {
         Format::Table => ("", usize::MAX, words::harmless),
         Format::Markdown => ("### ", MAX_IN_MARKDOWN, |text| markdown_text(&words::harmless(text))),
@@ -27,7 +32,10 @@ pub fn write_comparison(comparison: &Comparison, format: Format, out: &mut dyn W
     }
     if !comparison.table.rows.is_empty() {
         writeln!(out)?;
-        super::write(&comparison.table, format, out)?;
+        match format {
+            Format::Table => super::write_fitted(super::display::Display::of(&comparison.table), width, out)?,
+            _ => super::write(&comparison.table, format, out)?,
+        }
     }
     for (title, lines) in lists(comparison).iter().filter(|(_, lines)| !lines.is_empty()) {
         writeln!(out, "\n{heading}{title}\n")?;

@@ -1,10 +1,11 @@
 //! What people see of a table: rounded figures, with empty columns dropped and constant ones said once.
 
 use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::ViewTable;
 use crate::analysis::table::{Cell, Column, Row, STATISTIC};
-use crate::analysis::words;
+use crate::analysis::{labels, words};
 use crate::model::value::Value;
 
 const DIGITS: usize = 4;
@@ -12,6 +13,7 @@ const DIGITS: usize = 4;
 const LONGEST_TEXT: usize = 100;
 
 /// All text in it is free of control characters.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Display {
     /// What all rows share, as `name=value`.
     pub shared: Vec<String>,
@@ -21,10 +23,13 @@ pub struct Display {
     pub footer: Option<String>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Shown {
     pub heading: String,
     pub cells: Vec<String>,
     pub is_numeric: bool,
+    /// It says what a row is about.
+    pub is_key: bool,
 }
 
 impl Display {
@@ -69,6 +74,21 @@ impl Display {
         display
     }
 
+    pub fn of_texts<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) -> Self {
+        let column = |(index, heading): (usize, &str)| Shown {
+            heading: heading.to_owned(),
+            cells: rows.iter().map(|row| words::harmless(&row[index])).collect(),
+            is_numeric: false,
+            is_key: index == 0,
+        };
+        Self {
+            shared: Vec::new(),
+            columns: headings.into_iter().enumerate().map(column).collect(),
+            rows: rows.len(),
+            footer: None,
+        }
+    }
+
     /// The fields keep their names whatever the statistic, but a heading must say what stands under it.
     fn name_medians(&mut self, table: &ViewTable, rows: &[&Row]) {
         let Some(index) = table.columns.iter().position(|column| *column == STATISTIC) else { return };
@@ -90,9 +110,17 @@ impl Display {
         let heading = words::harmless(heading);
         let Some(first) = cells.iter().find(|cell| !cell.is_empty()) else { return };
         if may_fold && cells.iter().all(|cell| cell == first) {
-            self.shared.push(format!("{heading}: {first}"));
+            self.shared.push(format!(
+                "{heading}: {}",
+                labels::within(vec![first.clone()], 4 * LONGEST_TEXT).concat()
+            ));
         } else {
-            self.columns.push(Shown { heading, cells, is_numeric });
+            self.columns.push(Shown {
+                heading,
+                cells: labels::within(cells, LONGEST_TEXT),
+                is_numeric,
+                is_key: may_fold,
+            });
         }
     }
 
@@ -108,17 +136,14 @@ impl Display {
 
     /// A column for each label while they are few; several metrics' labels would make a sparse grid.
     fn add_labels(&mut self, rows: &[&Row], taken: &[&str]) {
-        let labels = || rows.iter().map(|row| row.labels.as_ref());
-        let names: IndexSet<_> = labels().flatten().flat_map(|labels| labels.keys()).collect();
+        let all = || rows.iter().map(|row| row.labels.as_ref());
+        let names: IndexSet<_> = all().flatten().flat_map(|labels| labels.keys()).collect();
         if names.len() > 2 {
-            let joined = labels().map(|labels| labels.map(words::labels).unwrap_or_default());
-            return self.add("labels", joined.map(shortened), false, true);
+            let joined = all().map(|labels| labels.map(words::labels).unwrap_or_default());
+            return self.add("labels", joined, false, true);
         }
         for name in names {
-            self.add_values(
-                &heading("labels", name, taken),
-                labels().map(|labels| labels?.get(name)).collect(),
-            );
+            self.add_values(&heading("labels", name, taken), all().map(|labels| labels?.get(name)).collect());
         }
     }
 
@@ -176,18 +201,11 @@ fn shown(cell: &Cell) -> String {
     match (cell, cell.as_f64()) {
         (Cell::Null | Cell::Bool(false), _) => String::new(),
         (Cell::Bool(true), _) => "yes".to_owned(),
-        (Cell::String(text), _) => shortened(text.clone()),
-        (Cell::Array(_), _) => shortened(cell.to_string()),
+        (Cell::String(text), _) => text.clone(),
+        (Cell::Array(_), _) => cell.to_string(),
         (_, Some(number)) if cell.is_f64() => words::digits(number, DIGITS),
         (other, _) => other.to_string(),
     }
-}
-
-fn shortened(mut text: String) -> String {
-    if let Some((end, _)) = text.char_indices().nth(LONGEST_TEXT) {
-        text.replace_range(end.., "…");
-    }
-    text
 }
 
 fn warning_codes(row: &Row) -> String {

@@ -3,6 +3,7 @@
 mod comparison;
 pub mod display;
 pub mod extrap;
+mod fit;
 mod json;
 mod sheet;
 #[cfg(test)]
@@ -12,6 +13,7 @@ mod text;
 use std::io::{self, BufWriter, Write};
 
 pub use comparison::{comparison_notes, write_comparison};
+pub use text::write_fitted;
 
 use crate::analysis::ViewTable;
 
@@ -43,7 +45,7 @@ pub fn wrapped(sentence: &str, width: usize) -> String {
 pub fn write(table: &ViewTable, format: Format, out: &mut dyn Write) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     match format {
-        Format::Table => text::write_terminal(table, &mut out),
+        Format::Table => write_fitted(display::Display::of(table), None, &mut out),
         Format::Csv => sheet::write_csv(table, &mut out),
         Format::Json => json::write(table, &mut out),
         Format::Markdown => text::write_markdown(table, &mut out),

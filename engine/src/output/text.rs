@@ -7,19 +7,24 @@ use unicode_width::UnicodeWidthStr;
 use super::display::{Display, Shown};
 use crate::analysis::ViewTable;
 
-pub fn write_terminal(table: &ViewTable, out: &mut impl Write) -> io::Result<()> {
-    let display = Display::of(table);
+/// Without a width, nothing is cut or wrapped.
+pub fn write_fitted(mut display: Display, width: Option<usize>, out: &mut dyn Write) -> io::Result<()> {
+    let sentence = |text: &str| width.map_or_else(|| text.to_owned(), |width| super::wrapped(text, width));
     if !display.shared.is_empty() {
-        writeln!(out, "{}\n", display.shared.join(", "))?;
+        writeln!(out, "{}\n", sentence(&display.shared.join(", ")))?;
     }
-    if display.rows > 0 {
-        let widths = widths(&display.columns);
+    let remarks = width.map(|width| display.fit(width)).unwrap_or_default();
+    let blocks = if display.rows > 0 { display.blocks(width.unwrap_or(usize::MAX / 4)) } else { Vec::new() };
+    for (number, columns) in blocks.iter().enumerate() {
+        let widths = widths(columns);
+        write!(out, "{}", if number > 0 { "\n" } else { "" })?;
         let mut line = |cells: Vec<String>| writeln!(out, "{}", cells.join("  ").trim_end());
-        line(aligned(&display.columns, &widths, None))?;
+        line(aligned(columns, &widths, None))?;
         line(widths.iter().map(|width| "-".repeat(*width)).collect())?;
-        (0..display.rows).try_for_each(|row| line(aligned(&display.columns, &widths, Some(row))))?;
+        (0..display.rows).try_for_each(|row| line(aligned(columns, &widths, Some(row))))?;
     }
-    display.footer.map_or(Ok(()), |footer| writeln!(out, "\n{footer}"))
+    let footer = Vec::from_iter(remarks.iter().chain(&display.footer).map(|text| sentence(text)));
+    if footer.is_empty() { Ok(()) } else { writeln!(out, "\n{}", footer.join("\n")) }
 }
 
 pub fn write_markdown(table: &ViewTable, out: &mut impl Write) -> io::Result<()> {
@@ -60,10 +65,7 @@ pub fn markdown_text(text: &str) -> String {
 }
 
 fn widths(columns: &[Shown]) -> Vec<usize> {
-    let widest = |column: &Shown| {
-        column.cells.iter().map(|cell| cell.width()).fold(column.heading.width(), usize::max)
-    };
-    columns.iter().map(widest).collect()
+    columns.iter().map(Shown::width).collect()
 }
 
 /// A row's cells, or the headings, padded to their columns' widths.

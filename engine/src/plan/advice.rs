@@ -19,6 +19,8 @@ pub struct Surroundings {
     pub cpus: Option<u64>,
     /// The variables that the steps will inherit.
     pub variables: BTreeMap<String, String>,
+    /// The campaign exists, so the user has been told which those are.
+    pub is_known: bool,
 }
 
 impl Case {
@@ -82,7 +84,7 @@ impl Case {
         let names = surroundings.variables.keys().map(String::as_str);
         let inherited: Vec<&str> =
             names.filter(|name| *name != "OMP_NUM_THREADS" && variables::is_recorded(name)).collect();
-        if !inherited.is_empty() {
+        if !inherited.is_empty() && !surroundings.is_known {
             advice.push(format!(
                 "runs inherit these variables, which are recorded with them: {}",
                 inherited.join(", ")

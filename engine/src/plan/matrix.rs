@@ -108,6 +108,18 @@ pub fn check_added(study: &Study, point: &Params) -> Result<()> {
     Ok(())
 }
 
+/// These parameters, which name a value of each axis, with their variants' fields and all that is derived from them.
+pub fn params_of(study: &Study, given: &Params) -> Result<Params> {
+    let mut params = given.clone();
+    for step in study.steps() {
+        params =
+            Derivation::new(step, &params, choices(step, size(step) as u32, std::slice::from_ref(given)))
+                .finish()?;
+        params.extend(given.clone());
+    }
+    Ok(params)
+}
+
 /// Whether the `where` of a step without axes holds for these parameters.
 pub fn keeps(step: &Step, params: &Params) -> Result<bool> {
     step.filter

@@ -34,6 +34,7 @@ use crate::spec::site::Site;
 use advice::Surroundings;
 use case::{Case, CaseDraft};
 use keys::Aliases;
+pub use outline::question_of;
 use setting::Setting;
 
 /// A study whose names are checked and whose matrices are expanded, but whose files are not yet known.

@@ -14,6 +14,7 @@ use crate::model::graph::Node;
 use crate::model::measure::shared;
 use crate::model::outline::{CaseOutline, Outline, PointOutline, PrerequisiteOutline};
 use crate::plugin::manifest::Parser;
+use crate::spec::Study;
 
 impl Plan {
     pub fn outline(&self) -> Result<Outline> {
@@ -105,42 +106,7 @@ impl Case {
     }
 
     pub fn question(&self) -> Question {
-        let analyze = &self.study.analyze;
-        let run = &self.study.run;
-        // Nodes are no alternatives to choose from, so they are not compared as variants are.
-        let of_hosts = run.is_for_each_node.then(|| "host".to_owned());
-        let reference = |own: &crate::spec::reference::Reference| Reference {
-            metric: own.metric.clone(),
-            value: own.value.text.clone(),
-            below: own.below,
-            above: own.above,
-        };
-        let expressions = || analyze.references.iter().map(|own| &own.value).chain(&analyze.exclude);
-        let mut site_values = self.study.site_values.values.clone();
-        site_values
-            .retain(|name, _| expressions().any(|expr| expr.names().iter().any(|used| **used == **name)));
-        Question {
-            references: analyze.references.iter().map(reference).collect(),
-            site_values,
-            is_for_each_node: run.is_for_each_node,
-            has_binary_per_point: run
-                .program
-                .as_ref()
-                .is_some_and(|program| !program.path.names().is_empty()),
-            metric: analyze.metric.as_ref().map_or(shared::WALL_TIME, |metric| &metric.name).to_owned(),
-            scaling: analyze.scaling,
-            over: analyze.over.as_ref().map(|over| over.name.clone()),
-            baseline: analyze
-                .baseline
-                .iter()
-                .map(|(axis, value)| (axis.name.as_str().into(), value.clone()))
-                .collect(),
-            repeat: self.study.run.repeat,
-            statistic: analyze.statistic,
-            workload: analyze.workload.iter().map(|axis| axis.name.clone()).chain(of_hosts).collect(),
-            exclude: analyze.exclude.as_ref().map(|expr| expr.text.clone()),
-            growing_sizes: self.growing_sizes(),
-        }
+        Question { growing_sizes: self.growing_sizes(), ..question_of(&self.study) }
     }
 
     pub fn has_built_in_readers(&self) -> bool {
@@ -176,5 +142,40 @@ impl Case {
             study.plugin_options.iter().map(|entry| format!("{}={}\n", entry.name, entry.node.json())),
         );
         Digest::of(text)
+    }
+}
+
+pub fn question_of(study: &Study) -> Question {
+    let analyze = &study.analyze;
+    let run = &study.run;
+    // Nodes are no alternatives to choose from, so they are not compared as variants are.
+    let of_hosts = run.is_for_each_node.then(|| "host".to_owned());
+    let reference = |own: &crate::spec::reference::Reference| Reference {
+        metric: own.metric.clone(),
+        value: own.value.text.clone(),
+        below: own.below,
+        above: own.above,
+    };
+    let expressions = || analyze.references.iter().map(|own| &own.value).chain(&analyze.exclude);
+    let mut site_values = study.site_values.values.clone();
+    site_values.retain(|name, _| expressions().any(|expr| expr.names().iter().any(|used| **used == **name)));
+    Question {
+        references: analyze.references.iter().map(reference).collect(),
+        site_values,
+        is_for_each_node: run.is_for_each_node,
+        has_binary_per_point: run.program.as_ref().is_some_and(|program| !program.path.names().is_empty()),
+        metric: analyze.metric.as_ref().map_or(shared::WALL_TIME, |metric| &metric.name).to_owned(),
+        scaling: analyze.scaling,
+        over: analyze.over.as_ref().map(|over| over.name.clone()),
+        baseline: analyze
+            .baseline
+            .iter()
+            .map(|(axis, value)| (axis.name.as_str().into(), value.clone()))
+            .collect(),
+        repeat: study.run.repeat,
+        statistic: analyze.statistic,
+        workload: analyze.workload.iter().map(|axis| axis.name.clone()).chain(of_hosts).collect(),
+        exclude: analyze.exclude.as_ref().map(|expr| expr.text.clone()),
+        growing_sizes: Vec::new(),
     }
 }

@@ -1,8 +1,10 @@
 //! From a run's output to its values: the spec's metrics, and the built-in parsers.
 
+mod excerpt;
 pub mod extract;
 pub mod outputs;
 pub mod parsers;
+pub mod table;
 
 /// Raise this whenever the same output is read differently, as after a mend to a built-in parser. Stored runs are
 /// then read again.

@@ -43,33 +43,10 @@ impl Outputs {
         read.is_ok() && memchr::memmem::find(&start, text.as_bytes()).is_some()
     }
 
-    /// The end of stderr, or of stdout where the step said nothing there.
-    pub fn tail(&self, lines: usize) -> String {
-        let tails = [&self.stderr, &self.stdout].into_iter().map(|path| excerpt(path, lines));
-        tails.into_iter().find(|tail| !tail.trim().is_empty()).unwrap_or_default()
+    /// About so many lines: those with an error, and the end of each stream.
+    pub fn excerpt(&self, lines: usize) -> String {
+        super::excerpt::of(&self.stdout, &self.stderr, lines)
     }
-}
-
-/// Launchers end with boxes of stock text, and the cause is in what came first.
-fn excerpt(path: &Path, lines: usize) -> String {
-    let is_rule = |line: &str| line.starts_with("--------") || line.starts_with("========");
-    let tail = crate::readings::extract::tail(path, lines);
-    if !tail.lines().any(is_rule)
-        || !["mpirun", "mpiexec", "BAD TERMINATION", "APPLICATION TERMINATED"]
-            .iter()
-            .any(|sign| tail.contains(sign))
-    {
-        return tail;
-    }
-    let longer = crate::readings::extract::tail(path, 60);
-    let all: Vec<&str> = longer.lines().collect();
-    let first_box = all.iter().position(|line| is_rule(line)).unwrap_or(0);
-    let from_cause = all[first_box.saturating_sub(lines / 2)..].iter().copied();
-    from_cause
-        .filter(|line| !is_rule(line) && !line.trim().is_empty())
-        .take(lines)
-        .collect::<Vec<_>>()
-        .join("\n")
 }
 
 /// A step's folder and logs, as a job names them.

@@ -57,6 +57,7 @@ impl<'r> Across<'r> {
         let (report, dataset) = (self.report, self.report.dataset);
         let facets = facets::split(
             sweeps.iter().map(|sweep| (dataset.swept(&sweep.fixed(dataset)), *sweep)).collect(),
+            &report.alternatives,
         );
         let facets = &facets[..facets.len().min(MAX_FACETS)];
         let members = facets.iter().flat_map(|facet| &facet.members);
@@ -87,7 +88,7 @@ impl<'r> Across<'r> {
                 (Spacing::FromZero, axis),
                 &Vec::from_iter(lines),
                 &[],
-            )?;
+            );
             report.figure(&partly(title, shown, samples.len()), &facet.shared, &svg)
         });
         figures.collect()

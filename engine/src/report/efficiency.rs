@@ -68,9 +68,11 @@ fn factors(report: &Report, columns: &[&Efficiency]) -> Html {
     });
     let products = [product("global", 0, &|it| it.global()), product("parallel", 1, &|it| it.parallel())];
     let heads = headings.iter().enumerate().map(|(place, heading)| {
-        let cells = columns.iter().zip(&names).map(|(it, names)| {
-            json!({ "at": report.filter.tag(&it.point.params), "text": page::line(&names[place], 40) })
-        });
+        let texts = page::lines(names.iter().map(|names| names[place].clone()), 40);
+        let cells = columns
+            .iter()
+            .zip(texts)
+            .map(|(it, text)| json!({ "at": report.filter.tag(&it.point.params), "text": text }));
         json!({ "name": page::line(heading, 60), "cells": Vec::from_iter(cells) })
     });
     page::part(

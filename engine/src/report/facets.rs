@@ -5,8 +5,10 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::chart::STYLES;
+use crate::analysis::grid::Grid;
 use crate::analysis::series::ValueKey;
-use crate::model::dataset::Dataset;
+use crate::analysis::sweeps;
+use crate::model::dataset::{Axis, Dataset};
 use crate::model::measure::Labels;
 use crate::model::value::{Params, Value, describe};
 
@@ -25,9 +27,11 @@ pub struct Member<T> {
     pub item: T,
 }
 
-/// Splits on the first parameters until the last ones give no more series than there are styles.
-pub fn split<T>(items: Vec<(Params, T)>) -> Vec<Facet<T>> {
-    let names = varying(items.iter().map(|(params, _)| params));
+/// Splits on the first parameters until the last ones give no more series than there are styles. `alternatives` count
+/// as the last, so that they are drawn together.
+pub fn split<T>(items: Vec<(Params, T)>, alternatives: &[Arc<str>]) -> Vec<Facet<T>> {
+    let mut names = varying(items.iter().map(|(params, _)| params));
+    names.sort_by_key(|name| alternatives.iter().position(|other| other == name));
     let grouped_by = |held: usize| {
         let mut groups: IndexMap<Vec<_>, Vec<usize>> = IndexMap::new();
         for (index, (params, _)) in items.iter().enumerate() {
@@ -54,13 +58,30 @@ pub fn split<T>(items: Vec<(Params, T)>) -> Vec<Facet<T>> {
     facets.collect()
 }
 
+/// The axes whose values a user chooses between, as compilers and settings are, and layouts and problem sizes are not.
+/// Those of the build come last, since they are what a study most often is about.
+pub fn alternatives(dataset: &Dataset) -> Vec<Arc<str>> {
+    let layouts = sweeps::layout_axes(dataset, &Grid::new(dataset));
+    let is_alternative = |(index, axis): &(usize, &Axis)| {
+        let name = axis.name.to_string();
+        !layouts.contains(index)
+            && !dataset.question.workload.contains(&name)
+            && dataset.question.over != Some(name)
+    };
+    let mut axes =
+        Vec::from_iter(dataset.axes.iter().enumerate().filter(is_alternative).map(|(_, axis)| axis));
+    let is_built = |axis: &Axis| dataset.builds.iter().any(|build| build.params.contains_key(&axis.name));
+    axes.sort_by_key(|axis| (axis.values.iter().any(|value| value.as_number().is_none()), is_built(axis)));
+    axes.into_iter().map(|axis| axis.name.clone()).collect()
+}
+
 pub fn shared<'p>(mut all: impl Iterator<Item = &'p Params>) -> Params {
     let mut shared = all.next().cloned().unwrap_or_default();
     all.for_each(|params| shared.retain(|name, value| params.get(name) == Some(value)));
     shared
 }
 
-fn varying<'p>(all: impl Iterator<Item = &'p Params> + Clone) -> Vec<Arc<str>> {
+pub fn varying<'p>(all: impl Iterator<Item = &'p Params> + Clone) -> Vec<Arc<str>> {
     let shared = shared(all.clone());
     let names: IndexSet<_> = all.flat_map(Params::keys).filter(|name| !shared.contains_key(*name)).collect();
     names.into_iter().cloned().collect()

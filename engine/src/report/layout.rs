@@ -94,7 +94,7 @@ fn figure(report: &Report, points: &[usize], range: (f64, f64)) -> Html {
         first.better == Better::Higher,
         range,
         &Vec::from_iter(cells),
-    )?;
+    );
     let coordinates: Vec<_> =
         points.iter().map(|&index| dataset.coordinates(&dataset.points[index])).collect();
     report.figure(

@@ -58,7 +58,7 @@ fn record<'f>(
     let facts = facts.into_iter().filter(|(_, text)| !text.is_empty()).take(100);
     let facts =
         facts.map(|(name, text)| json!({ "name": page::line(name, 100), "text": page::head(&text, 16_000) }));
-    let (title, facts) = (page::line(title, 300), Vec::from_iter(facts));
+    let (title, facts) = (page::line(title, 1000), Vec::from_iter(facts));
     page::part(
         "record",
         &json!({ "title": title, "at": at, "is_open": is_open, "facts": facts, "listings": listings }),

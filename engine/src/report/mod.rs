@@ -5,6 +5,7 @@ mod chart;
 mod counters;
 mod efficiency;
 mod facets;
+pub mod figure;
 mod filter;
 mod hotspots;
 mod layout;
@@ -22,17 +23,21 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod together;
 mod variants;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
+use indexmap::IndexSet;
 use serde_json::json;
 
 use crate::analysis::views::scaling::Curve;
 use crate::analysis::views::variants::Variant;
 use crate::analysis::{self, words};
-use crate::model::dataset::Dataset;
+use crate::model::dataset::{Axis, Dataset};
 use crate::model::state::State;
+use crate::model::value::Value;
 use filter::Filter;
 pub use stamp::of as stamp;
 
@@ -43,47 +48,91 @@ const MAX_SENTENCES: usize = 40;
 /// What the sections are made from.
 struct Report<'a> {
     dataset: &'a Dataset,
-    filter: Filter<'a>,
+    filter: &'a Filter<'a>,
+    /// Keeps the ids of a page's parts apart.
+    prefix: String,
+    alternatives: Vec<Arc<str>>,
     curves: Vec<Curve<'a>>,
     variants: Vec<Variant<'a>>,
     bytes_left: Cell<usize>,
 }
 
 /// There is a dataset for each case, and each must have been through [`analysis::annotate`].
-pub fn render(datasets: &[Dataset]) -> Result<String, String> {
-    let first = datasets.first().ok_or("there are no results")?;
-    let parts = datasets.iter().enumerate().map(|(number, dataset)| part(dataset, number, datasets.len()));
+/// Several campaigns get charts that they share, and then a part each.
+pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
+    let all = figure::named(campaigns);
+    let &(_, first) = all.first().ok_or("there are no results")?;
+    let names = IndexSet::<&str>::from_iter(all.iter().filter_map(|(name, _)| name.as_deref()));
+    let of_campaigns =
+        Axis { name: figure::CAMPAIGN.into(), values: names.iter().map(Value::text).collect() };
+    let filter = &Filter::new([&of_campaigns].into_iter().chain(all.iter().flat_map(|(_, it)| &it.axes)));
+    let report = |dataset, prefix: String| Report {
+        dataset,
+        filter,
+        prefix,
+        alternatives: facets::alternatives(dataset),
+        curves: analysis::views::scaling::curves(dataset),
+        variants: analysis::views::variants::decisive(dataset).each,
+        bytes_left: Cell::new(MAX_BYTES / (all.len() + usize::from(campaigns.len() > 1))),
+    };
+    let mut parts = Vec::new();
+    for ((campaign, dataset), number) in all.iter().zip(1..) {
+        let case = dataset.case.as_ref().map(|case| format!("Case {case}"));
+        let title = Vec::from_iter(campaign.as_deref().into_iter().chain(case.as_deref())).join(", ");
+        let mut part =
+            part(&report(dataset, if title.is_empty() { String::new() } else { format!("case{number}-") }))?;
+        let own = [(figure::CAMPAIGN, campaign), ("case", &dataset.case)];
+        let own =
+            own.into_iter().filter_map(|(name, value)| Some((name.into(), Value::Text(value.clone()?))));
+        (part["title"], part["at"]) = (json!(page::line(&title, 200)), json!(filter.tag(&own.collect())));
+        parts.push(part);
+    }
+    let (about, together) = match campaigns {
+        [_] if first.case.is_none() => (about(first), None),
+        [_] => {
+            (vec![page::line(&format!("site {}", first.site), 200), words::count(all.len(), "case")], None)
+        }
+        _ => {
+            let shared = report(first, String::new());
+            (vec![words::count(campaigns.len(), "campaign")], together::section(&shared, &all)?.finished())
+        }
+    };
+    let studies = IndexSet::<&str>::from_iter(all.iter().map(|(_, dataset)| dataset.name.as_str()));
     page::whole(json!({
-        "name": page::line(&first.name, 200),
-        "stamp": stamp::of(datasets),
-        "about": if first.case.is_none() { about(first) } else { vec![page::line(&format!("site {}", first.site), 200), words::count(datasets.len(), "case")] },
-        "parts": parts.collect::<Result<Vec<_>, _>>()?,
-        // Cases have different axes, so one filter cannot serve several.
-        "filters": if datasets.len() == 1 { Filter::new(first).choices() } else { Vec::new() },
+        "name": page::line(&Vec::from_iter(studies).join(", "), 200),
+        "stamp": if let [only] = campaigns { stamp::of(only) } else { "scalerun of several campaigns".to_owned() },
+        "about": about,
+        "together": together,
+        "parts": parts,
+        "filters": filter.choices(),
         "version": env!("CARGO_PKG_VERSION"),
     }))
 }
 
-fn part(dataset: &Dataset, number: usize, parts: usize) -> Result<serde_json::Value, String> {
-    let report = &Report {
-        dataset,
-        filter: Filter::new(dataset),
-        curves: analysis::views::scaling::curves(dataset),
-        variants: analysis::views::variants::decisive(dataset).each,
-        bytes_left: Cell::new(MAX_BYTES / parts),
-    };
+fn part(report: &Report) -> Result<serde_json::Value, String> {
+    let dataset = report.dataset;
     let mut references = section::Section::new(report, "references", "References", "");
     references.table(analysis::View::References, "Each point against its reference")?;
     // These come last on the page, and must not find the room taken.
     let (machine, runs) = (machine::section(report)?, runs::section(report)?);
+    let is_by_size = dataset.current().flat_map(|(_, point)| point.samples()).take(1).any(|run| {
+        run.values
+            .iter()
+            .any(|it| it.metric == dataset.question.metric && analysis::series::size_of(&it.labels).is_some())
+    });
+    // The page leads with the comparison that the study is about.
+    let [leading, following] = match is_by_size {
+        true => [sizes::section(report)?, scaling::section(report)?],
+        false => [scaling::section(report)?, sizes::section(report)?],
+    };
     let sections = [
         references,
-        scaling::section(report)?,
+        leading,
+        variants::section(report)?,
         efficiency::section(report)?,
         phases::section(report)?,
         layout::section(report)?,
-        sizes::section(report)?,
-        variants::section(report)?,
+        following,
         threads::section(report)?,
         hotspots::section(report)?,
         counters::section(report)?,
@@ -98,9 +147,8 @@ fn part(dataset: &Dataset, number: usize, parts: usize) -> Result<serde_json::Va
     };
     let findings = Some(analysis::findings(dataset)).filter(|findings| !findings.is_empty());
     Ok(json!({
-        "case": dataset.case.as_ref().map(|case| page::line(case, 200)),
-        // Ids must differ between the parts of a page.
-        "prefix": if dataset.case.is_some() { format!("case{}-", number + 1) } else { String::new() },
+        "prefix": report.prefix,
+        "provisos": Vec::from_iter(dataset.provisos().iter().map(|text| page::sentence(text))),
         "about": about(dataset),
         "unfinished": runs::unfinished(dataset),
         "findings": sentences(findings.unwrap_or_else(|| plain_result(dataset))),

@@ -9,10 +9,14 @@ use regex::Regex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::analysis::words;
+use crate::analysis::{labels, words};
 
 const STYLE: &str = include_str!("../../../templates/report/style.css");
-const SCRIPT: &str = include_str!("../../../templates/report/script.js");
+const SCRIPT: &str = concat!(
+    include_str!("../../../templates/report/page.js"),
+    include_str!("../../../templates/report/tables.js"),
+    include_str!("../../../templates/report/tips.js"),
+);
 
 macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../templates/report/", $name, ".html.hbs")))),*] };
@@ -66,6 +70,11 @@ pub fn line(text: &str, most: usize) -> String {
     words::harmless(kept.as_deref().unwrap_or(text)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
+/// The same for texts that must be told apart.
+pub fn lines(texts: impl Iterator<Item = String>, most: usize) -> Vec<String> {
+    labels::within(texts.map(|text| line(&text, usize::MAX)).collect(), most)
+}
+
 /// The start of a long text, which then says that it was cut.
 pub fn head(text: &str, most: usize) -> String {
     let end = text.floor_char_boundary(most);
@@ -74,11 +83,6 @@ pub fn head(text: &str, most: usize) -> String {
     } else {
         format!("{}\n[{} more bytes left out]", &text[..end], text.len() - end)
     }
-}
-
-pub fn tail(text: &str, most: usize) -> String {
-    let start = text.ceil_char_boundary(text.len().saturating_sub(most));
-    if start == 0 { text.to_owned() } else { format!("…{}", &text[start..]) }
 }
 
 /// As HTML, with the commands and keys that it quotes set as code.

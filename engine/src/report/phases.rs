@@ -64,7 +64,7 @@ fn efficiency(report: &Report, curves: &[&Curve], styles: &[&str]) -> Html {
         (Spacing::FromZero, "parallel efficiency (%)"),
         &lines,
         &[Guide::level("ideal", 100.0, &lines)],
-    )?;
+    );
     let title = format!("Efficiency by phase over {}", curve.over);
     report.figure(&title, &report.dataset.swept(&curve.fixed), &svg)
 }

@@ -1,6 +1,6 @@
 //! Every run by its state, and what is known of each failure.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use crate::model::state::State;
 use crate::model::value::{Params, describe};
 
 const GRID: Limit = Limit { most: usize::MAX, bytes: 1_600_000, noun: "point", rest: "results --view runs" };
-const FAILURES: Limit = Limit { most: 60, bytes: 600_000, noun: "failure", rest: "logs --failed" };
+const FAILURES: Limit = Limit { most: 60, bytes: 1_500_000, noun: "failure", rest: "logs --failed" };
 /// With more points, their names show only on hover.
 const MAX_NAMED: usize = 120;
 const MAX_REPEATS: usize = 10_000;
@@ -23,19 +23,31 @@ struct Failure<'a> {
     params: &'a Params,
     outcome: &'a Outcome,
     is_first_of_cause: bool,
+    is_first_of_point: bool,
 }
 
-pub fn unfinished(dataset: &Dataset) -> Option<String> {
+/// A banner's heading and its sentence.
+pub fn unfinished(dataset: &Dataset) -> Option<[String; 2]> {
     let states = dataset.states();
-    let open: usize = states
-        .iter()
-        .filter(|(state, _)| **state == State::Pending || state.is_live())
-        .map(|(_, count)| count)
-        .sum();
+    let count = |wanted: fn(State) -> bool| {
+        states.iter().filter(|(state, _)| wanted(**state)).map(|(_, n)| n).sum::<usize>()
+    };
     let all = words::count(states.values().sum(), "run");
-    (open > 0).then(|| {
-        format!("{open} of {all} had not ended when this report was made, so its figures may change.")
-    })
+    let (open, cancelled) =
+        (count(|state| state == State::Pending || state.is_live()), count(|state| state == State::Cancelled));
+    let not_ended =
+        format!("{open} of {all} had not ended when this report was made, so its figures may change.");
+    match (cancelled, open) {
+        (0, 0) => None,
+        (0, _) => Some(["This campaign is not finished.".to_owned(), not_ended]),
+        _ => {
+            let rest = if open > 0 { format!(" {not_ended}") } else { String::new() };
+            let text = format!(
+                "{cancelled} of {all} gave no result for that reason; `scalerun resume` runs them.{rest}"
+            );
+            Some(["This campaign was cancelled, wholly or in part.".to_owned(), page::sentence(&text)])
+        }
+    }
 }
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
@@ -60,13 +72,15 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         section.note(&format!("Left out: the squares after the first {MAX_REPEATS} repeats of a point."));
     }
     let failures = failures(dataset);
+    let first_ones = failures.iter().filter(|it| it.is_first_of_point).count();
+    let room = (FAILURES.bytes / 4 / first_ones.max(1)).clamp(600, 8000);
     section.list(
         "failures",
-        FAILURES,
+        Limit { most: FAILURES.most.max(first_ones), ..FAILURES },
         failures
             .iter()
             .enumerate()
-            .map(|(place, it)| failure(report, it, place < OPEN_FAILURES && it.is_first_of_cause)),
+            .map(|(place, it)| failure(report, it, room, place < OPEN_FAILURES && it.is_first_of_cause)),
     )?;
     section.table(View::Runs, "Runs")?;
     Ok(section)
@@ -76,12 +90,12 @@ fn squares(report: &Report, point: &Point, is_named: bool) -> Html {
     let runs = point.runs.iter().take(MAX_REPEATS).map(|run| {
         json!({ "state": run.outcome.state, "reason": run.outcome.reason.as_ref().map(|reason| page::line(reason, 60)) })
     });
-    let name = page::line(&words::point(report.dataset, point), 200);
+    let name = page::line(&words::point(report.dataset, point), if is_named { 1000 } else { 200 });
     let at = report.filter.tag(&point.params);
     page::part("runs", &json!({ "name": name, "is_named": is_named, "at": at, "runs": Vec::from_iter(runs) }))
 }
 
-/// Prepare steps, builds, then runs; the first of each cause before the second of any.
+/// Prepare steps, builds, then runs; first one for each point, and among those one for each cause.
 fn failures(dataset: &Dataset) -> Vec<Failure<'_>> {
     let prepared = dataset.prepared.iter().map(|(name, step)| (format!("prepare {name}"), step));
     let prerequisites = prepared.chain(dataset.builds.iter().map(|build| ("build".to_owned(), build)));
@@ -91,6 +105,7 @@ fn failures(dataset: &Dataset) -> Vec<Failure<'_>> {
         params: &step.params,
         outcome: &step.outcome,
         is_first_of_cause: false,
+        is_first_of_point: false,
     });
     let runs = dataset.current().flat_map(|(_, point)| {
         // A blocked run never started: its build has the story.
@@ -103,19 +118,21 @@ fn failures(dataset: &Dataset) -> Vec<Failure<'_>> {
             params: &point.params,
             outcome: &run.outcome,
             is_first_of_cause: false,
+            is_first_of_point: false,
         })
     });
-    let mut seen: HashMap<_, usize> = HashMap::new();
+    let (mut of_point, mut causes) = (HashMap::<*const Params, usize>::new(), HashSet::new());
     let mut numbered = Vec::from_iter(builds.chain(runs).map(|failure| {
-        let count = seen.entry((failure.outcome.state, &failure.outcome.reason)).or_default();
-        *count += 1;
-        (*count, Failure { is_first_of_cause: *count == 1, ..failure })
+        let count = *of_point.entry(failure.params).and_modify(|count| *count += 1).or_insert(1);
+        let is_first_of_cause = causes.insert((failure.outcome.state, &failure.outcome.reason));
+        (count, Failure { is_first_of_cause, is_first_of_point: count == 1, ..failure })
     }));
-    numbered.sort_by_key(|(count, _)| *count);
+    numbered.sort_by_key(|(count, it)| (!it.is_first_of_point, !it.is_first_of_cause, *count));
     numbered.into_iter().map(|(_, failure)| failure).collect()
 }
 
-fn failure(report: &Report, failure: &Failure, is_open: bool) -> Html {
+/// `room` is for each of its long texts, in bytes.
+fn failure(report: &Report, failure: &Failure, room: usize, is_open: bool) -> Html {
     let outcome = failure.outcome;
     let origin = outcome.provenance.as_ref();
     let facts = [
@@ -128,12 +145,12 @@ fn failure(report: &Report, failure: &Failure, is_open: bool) -> Html {
         "at": report.filter.tag(failure.params),
         "is_open": is_open,
         "state": outcome.state,
-        "what": page::line(&failure.what, 300),
+        "what": page::line(&failure.what, 1000),
         "reason": outcome.reason.as_ref().map(|reason| page::line(reason, 1000)),
         "facts": page::line(&Vec::from_iter(facts.into_iter().flatten()).join(" · "), 1000),
-        "command": origin.map(|origin| page::head(&origin.command, 16_000)),
-        "env": origin.map(|origin| page::head(&super::machine::variables(&origin.env), 8000)),
-        "output": outcome.log_tail.as_ref().map(|log| page::tail(log, 8000)),
+        "command": origin.map(|origin| page::head(&origin.command, 2 * room)),
+        "env": origin.map(|origin| page::head(&super::machine::variables(&origin.env), room)),
+        "output": outcome.log_tail.as_ref().map(|log| page::head(log, room)),
     });
     page::part("failure", &data)
 }

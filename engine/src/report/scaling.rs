@@ -11,14 +11,14 @@ use crate::analysis::series::{self, Series};
 use crate::analysis::views::fits::{self, Fit, Law, Quality};
 use crate::analysis::views::scaling::{Curve, CurvePoint};
 use crate::analysis::{View, words};
-use crate::model::dataset::{Scaling, Statistic};
+use crate::model::dataset::{Dataset, Scaling, Statistic};
 use crate::model::measure::Better;
 
 const LIMIT: Limit = Limit { most: 6, bytes: 600_000, noun: "chart row", rest: "results --view scaling" };
 const FIT_STEPS: u32 = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Quantity {
+pub enum Quantity {
     Metric,
     Speedup,
     Efficiency,
@@ -28,14 +28,24 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let kind = if report.dataset.question.scaling == Scaling::Weak { "Weak" } else { "Strong" };
     let introduction = format!("{kind} scaling, each curve from its own baseline. {}", how_to_read(report));
     let mut section = Section::new(report, "scaling", "Scaling", &introduction);
+    // Of a message-size curve, the smallest size shows how the latency scales, and the largest the bandwidth.
+    let sizes =
+        || report.curves.iter().filter_map(|curve| series::size_of(curve.labels)).filter(|size| *size > 0.0);
+    let ends = [sizes().reduce(f64::min), sizes().reduce(f64::max)];
+    let is_at_an_end =
+        |curve: &Curve| series::size_of(curve.labels).is_none_or(|size| ends.contains(&Some(size)));
     let mut by_axis: IndexMap<_, Vec<_>> = IndexMap::new();
-    for curve in &report.curves {
+    for curve in report.curves.iter().filter(|curve| is_at_an_end(curve)) {
         let params = facets::labelled(curve.labels, report.dataset.swept(&curve.fixed), report.dataset);
         by_axis.entry((&curve.over, &curve.size_name)).or_default().push((params, curve));
     }
     for curves in by_axis.into_values() {
-        let facets = facets::split(curves);
-        section.list("stack", LIMIT, facets.iter().map(|facet| figures(report, facet)))?;
+        let facets = facets::split(curves, &report.alternatives);
+        let class = if sizes().next().is_some() { "stack single" } else { "stack" };
+        section.list(class, LIMIT, facets.iter().map(|facet| figures(report, facet)))?;
+    }
+    if !report.curves.iter().all(is_at_an_end) {
+        section.note("Only the smallest and the largest message size are drawn here. The table has all.");
     }
     section.table(View::Scaling, "Speedup and efficiency")?;
     section.table(View::Fits, "Fitted laws")?;
@@ -69,25 +79,27 @@ fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {
     let fits: Vec<_> = facet.members.iter().map(|member| best_fit(report, member.item)).collect();
     let metric = chart::titled(first.metric, first.unit);
     let charts = [
-        (Quantity::Metric, first.metric, (Spacing::Base2, metric.as_str())),
+        (Quantity::Metric, first.metric, (Spacing::Base10, metric.as_str())),
         (Quantity::Speedup, "Speedup", (Spacing::Base2, "speedup")),
         (Quantity::Efficiency, "Efficiency", (Spacing::FromZero, "parallel efficiency (%)")),
     ];
     let mut html = String::new();
-    for (quantity, title, y) in charts {
+    // More ranks are not meant to make a message faster, so its speedup says nothing and has no ideal.
+    let is_message = series::size_of(first.labels).is_some() && report.dataset.question.over.is_none();
+    for (quantity, title, y) in charts.into_iter().take(if is_message { 1 } else { 3 }) {
         let (mut lines, mut guides) = (Vec::new(), Vec::<Guide>::new());
         for (member, fit) in facet.members.iter().zip(&fits) {
             let line = line(report, member, quantity);
-            if member.item.base().speedup.is_some() && quantity != Quantity::Efficiency {
-                let ideal = guide(report, member.item, quantity, 1, |p| p);
+            if !is_message && member.item.base().speedup.is_some() && quantity != Quantity::Efficiency {
+                let ideal = guide(member.item, quantity, 1, |p| p);
                 if !guides.iter().any(|known| known.points == ideal.points) {
                     guides.push(ideal);
                 }
             }
-            guides.extend(fit.map(|fit| {
+            guides.extend(fit.filter(|_| !is_message).map(|fit| {
                 let (name, tip) = describe(fit);
                 let tip = format!("{} {tip}", member.name);
-                let shape = guide(report, member.item, quantity, FIT_STEPS, |p| fit.law.speedup(p));
+                let shape = guide(member.item, quantity, FIT_STEPS, |p| fit.law.speedup(p));
                 Guide { name, tip, fits: Some(member.style), at: line.at.clone(), ..shape }
             }));
             lines.extend((!line.marks.is_empty()).then_some(line));
@@ -96,7 +108,7 @@ fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {
             guides.insert(0, Guide::level("ideal", 100.0, &lines));
         }
         if !lines.is_empty() {
-            let svg = lines::draw((Spacing::Counts, &first.size_name), y, &lines, &guides)?;
+            let svg = lines::draw((Spacing::Counts, &first.size_name), y, &lines, &guides);
             html += &report.figure(&format!("{title} over {}", first.over), &facet.shared, &svg)?;
         }
     }
@@ -108,14 +120,30 @@ fn series_at<'a>(curve: &Curve, member: &CurvePoint<'a>) -> Option<Series<'a>> {
         .pop()
 }
 
+pub fn sample(dataset: &Dataset, curve: &Curve, point: &CurvePoint, quantity: Quantity) -> Option<Sample> {
+    match quantity {
+        Quantity::Metric => Sample::of(&series_at(curve, point)?, dataset),
+        Quantity::Speedup => Some(Sample::ratio(point.speedup?)),
+        Quantity::Efficiency => Some(Sample::ratio(point.speedup?.times(point.p.recip())).percent()),
+    }
+}
+
+/// What the quantity would be at `p` times the baseline's size, with this speedup.
+pub fn expected(curve: &Curve, quantity: Quantity, p: f64, speedup: f64) -> f64 {
+    let base = curve.base();
+    match (quantity, series_at(curve, base).map_or(Better::Lower, |series| series.better)) {
+        (Quantity::Speedup, _) => speedup,
+        (Quantity::Efficiency, _) => 100.0 * (speedup / p),
+        (Quantity::Metric, Better::Higher) => base.mean.value * speedup,
+        (Quantity::Metric, Better::Lower) if curve.is_weak => base.mean.value * (p / speedup),
+        (Quantity::Metric, Better::Lower) => base.mean.value / speedup,
+    }
+}
+
 fn line(report: &Report, member: &Member<&Curve>, quantity: Quantity) -> Line {
     let curve = member.item;
     let marks = curve.points.iter().filter_map(|point| {
-        let sample = match quantity {
-            Quantity::Metric => Sample::of(&series_at(curve, point)?, report.dataset)?,
-            Quantity::Speedup => Sample::ratio(point.speedup?),
-            Quantity::Efficiency => Sample::ratio(point.speedup?.times(point.p.recip())).percent(),
-        };
+        let sample = sample(report.dataset, curve, point, quantity)?;
         let unit = if &*curve.size_name == "cores" && point.size == 1.0 { "core" } else { &curve.size_name };
         let about = format!("{} ({} {unit})", words::point(report.dataset, point.point), point.size);
         Some(Mark { x: point.size, sample, about })
@@ -125,20 +153,12 @@ fn line(report: &Report, member: &Member<&Curve>, quantity: Quantity) -> Line {
 }
 
 /// The line that a law of speedup gives, in so many steps.
-fn guide(report: &Report, curve: &Curve, quantity: Quantity, steps: u32, law: impl Fn(f64) -> f64) -> Guide {
+fn guide(curve: &Curve, quantity: Quantity, steps: u32, law: impl Fn(f64) -> f64) -> Guide {
     let base = curve.base();
-    let better = series_at(curve, base).map_or(Better::Lower, |series| series.better);
     let (from, to) = (curve.points.first().unwrap_or(base).p, curve.points.last().unwrap_or(base).p);
     let points = (0..=steps).map(|step| {
         let p = from * (to / from).powf(f64::from(step) / f64::from(steps));
-        let y = match (quantity, better, report.dataset.question.scaling) {
-            (Quantity::Speedup, ..) => law(p),
-            (Quantity::Efficiency, ..) => 100.0 * (law(p) / p),
-            (Quantity::Metric, Better::Higher, _) => base.mean.value * law(p),
-            (Quantity::Metric, Better::Lower, Scaling::Strong) => base.mean.value / law(p),
-            (Quantity::Metric, Better::Lower, Scaling::Weak) => base.mean.value * (p / law(p)),
-        };
-        (p * base.size, y)
+        (p * base.size, expected(curve, quantity, p, law(p)))
     });
     let tip = format!("ideal, from {}", curve.place(base));
     Guide { name: "ideal".to_owned(), tip, fits: None, at: String::new(), points: points.collect() }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::chart::Canvas;
 use super::chart::rows::{self, Chart, Row};
 use super::{Report, page};
 use crate::analysis::words;
@@ -100,11 +101,11 @@ impl<'r> Section<'r> {
 
 impl Report<'_> {
     /// `shared` is what all of the chart's data has in common.
-    pub fn figure(&self, title: &str, shared: &Params, svg: &str) -> Html {
-        let (title, detail) = (page::line(title, 200), page::line(&describe(shared), 300));
+    pub fn figure(&self, title: &str, shared: &Params, chart: &Canvas) -> Html {
+        let (title, detail) = (page::line(title, 200), page::line(&describe(shared), 2000));
         page::part(
             "figure",
-            &json!({ "title": title, "detail": detail, "at": self.filter.tag(shared), "svg": svg }),
+            &json!({ "title": title, "detail": detail, "at": self.filter.tag(shared), "svg": chart.svg() }),
         )
     }
 
@@ -118,7 +119,7 @@ impl Report<'_> {
             } else {
                 String::new()
             };
-            self.figure(&format!("{title}{range}"), shared, &rows::draw(chart, some)?)
+            self.figure(&format!("{title}{range}"), shared, &rows::draw(chart, some))
         });
         figures.collect()
     }

@@ -55,7 +55,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         curves.values_mut().for_each(|curve| curve.steps.sort_by(|a, b| a.0.total_cmp(&b.0)));
         let placed =
             curves.into_values().map(|curve| (dataset.coordinates(&dataset.points[curve.index]), curve));
-        charts.extend(facets::split(placed.collect()).into_iter().enumerate());
+        charts.extend(facets::split(placed.collect(), &report.alternatives).into_iter().enumerate());
     }
     // Every test gets its first chart before any gets its second.
     if charts.len() > 24 {
@@ -88,7 +88,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 }
 
 /// The labels besides the size, as `bibw` or `allreduce ranks=4`.
-fn test_of(labels: &Labels) -> String {
+pub fn test_of(labels: &Labels) -> String {
     let others = labels.iter().filter(|(name, _)| !["size", "test"].contains(&name.as_str()));
     let test = labels.get("test").map(ToString::to_string);
     Vec::from_iter(test.into_iter().chain(others.map(|(name, value)| words::setting(name, value)))).join(" ")
@@ -142,12 +142,11 @@ fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint, has_dots: 
             }
         }
     }
-    let svg = lines::draw(X, (Spacing::Base10, &chart::titled(first.metric, first.unit)), &measured, &[])?;
+    let svg = lines::draw(X, (Spacing::Base10, &chart::titled(first.metric, first.unit)), &measured, &[]);
     let mut html = report.figure(&title, &facet.shared, &svg)?;
     for (baseline, lines) in ratios {
         let level = Guide::level(&baseline, 1.0, &lines);
-        let svg =
-            lines::draw(X, (Spacing::Ratio, &format!("{} ÷ baseline", first.metric)), &lines, &[level])?;
+        let svg = lines::draw(X, (Spacing::Ratio, &format!("{} ÷ baseline", first.metric)), &lines, &[level]);
         html += &report.figure(&format!("{title} against {baseline}"), &facet.shared, &svg)?;
     }
     Ok(html)

@@ -48,7 +48,7 @@ impl Stacked<'_> {
                     is_used[style] = true;
                     let tip = format!(
                         "{}\n{} {}",
-                        page::line(name_of(style), 300),
+                        page::line(name_of(style), 1000),
                         words::digits(length, 3),
                         self.unit
                     );

@@ -15,7 +15,7 @@ pub fn of(datasets: &[Dataset]) -> String {
 
 fn add_all(dataset: &Dataset, hasher: &mut DefaultHasher) {
     (&dataset.more_spec, serde_json::json!(dataset.question).to_string()).hash(hasher);
-    (analysis::REVISION, &dataset.name, &dataset.site, &dataset.spec_text).hash(hasher);
+    (analysis::REVISION, &dataset.name, &dataset.site, &dataset.spec_text, dataset.provisos()).hash(hasher);
     dataset.prepared.iter().for_each(|(_, step)| add(&step.outcome, hasher));
     dataset.builds.iter().for_each(|build| add(&build.outcome, hasher));
     for run in dataset.points.iter().flat_map(|point| &point.runs) {

@@ -11,6 +11,9 @@ use crate::output::display::{Display, Shown};
 use crate::output::{self, Format};
 
 const MAX_ROWS: usize = 500;
+/// The rows beyond those that are shown travel as text, for the page's script to sort and filter.
+const MAX_CARRIED_ROWS: usize = 20_000;
+const MAX_CARRIED: usize = 1_000_000;
 const MAX_HTML: usize = 150_000;
 const MAX_CSV: usize = 900_000;
 /// A longer table starts folded.
@@ -25,7 +28,8 @@ impl Section<'_> {
             return Ok(());
         }
         let left = self.report.bytes_left.get();
-        let major = table.rows.iter().filter(|row| !row.minor).take(MAX_ROWS).cloned().collect();
+        let major = table.rows.iter().filter(|row| !row.minor);
+        let (all_major, major) = (major.clone().count(), major.take(MAX_CARRIED_ROWS).cloned().collect());
         let shown = ViewTable::new(table.name, table.columns, major);
         let csv = csv(&mut table, MAX_CSV.min(left / 6))?;
         let display = Display::of(&shown);
@@ -34,36 +38,52 @@ impl Section<'_> {
         let cells = |row: usize| -> String {
             let cell = |column: &Shown| {
                 let class = if column.is_numeric { r#" class="n""# } else { "" };
-                format!("<td{class}>{}</td>", page::escape(&page::line(&column.cells[row], 200)))
+                format!("<td{class}>{}</td>", page::escape(&column.cells[row]))
             };
             display.columns.iter().map(cell).collect()
         };
-        let fitting = shown.rows.iter().take(display.rows).enumerate().map_while(|(index, row)| {
+        let fitting = shown.rows.iter().take(MAX_ROWS).enumerate().map_while(|(index, row)| {
             let cells = cells(index);
             room = room.checked_sub(cells.len() + 30)?;
             Some(json!({ "at": self.report.filter.tag(&row.params), "cells": cells }))
         });
         let rows = Vec::from_iter(fitting);
+        let mut room = MAX_CARRIED.min(left / 4);
+        let further = shown.rows.iter().enumerate().skip(rows.len()).map(|(index, row)| {
+            let cells = Vec::from_iter(display.columns.iter().map(|column| column.cells[index].as_str()));
+            let line = format!("{}\t{}\n", self.report.filter.tag(&row.params), cells.join("\t"));
+            room = room.checked_sub(line.len())?;
+            Some(line)
+        });
+        // Some of the rows would sort as wrongly as none.
+        let further = if all_major > display.rows { None } else { further.collect::<Option<String>>() };
         let columns = display.columns.iter().map(
             |column| json!({ "text": page::line(&column.heading, 60), "is_numeric": column.is_numeric }),
         );
         let (count, in_csv) = (rows.len(), table.rows.len());
         let mut notes = table.notes;
+        if further.is_none() {
+            notes.push(format!("This page has only the first {count} of these rows, so it cannot sort them, and the filter misses the others. `scalerun report --only` makes a page of fewer runs."));
+        }
         if in_csv < all {
             let command = format!("scalerun results CAMPAIGN --view {} --format csv", table.name);
-            notes.push(format!("Left out: the table has {count} of {all} rows, and its CSV the first {in_csv}. `{command}` has all."));
-        } else if count < all {
-            notes.push(format!("Left out: {} of {all} rows. The CSV has all.", all - count));
+            notes.push(format!(
+                "Left out: the CSV has the first {in_csv} of {all} rows. `{command}` has all."
+            ));
+        } else if all_major < all {
+            notes.push(format!("Left out: {}. The CSV has all.", words::count(all - all_major, "minor row")));
         }
         let data = json!({
             "title": title,
-            "view": table.name,
-            "size": if count < all { format!("{count} of {all} rows") } else { words::count(all, "row") },
+            "size": if count < all_major { format!("the first {count} of {all_major} rows") } else { words::count(count, "row") },
+            "is_cut": further.is_none(),
+            "further": further,
+            "id": format!("{}view-{}", self.report.prefix, table.name),
             "is_open": count <= OPEN_ROWS,
-            "shared": page::line(&display.shared.join(", "), 1000),
+            "shared": page::line(&display.shared.join(", "), 2000),
             "columns": Vec::from_iter(columns),
             "rows": rows,
-            "notes": Vec::from_iter(notes.iter().take(8).map(|note| page::sentence(note))),
+            "notes": Vec::from_iter(notes.iter().rev().take(8).rev().map(|note| page::sentence(note))),
             "file": if in_csv < all { format!("{}-first-{in_csv}-rows", table.name) } else { table.name.to_owned() },
             "csv": STANDARD.encode(csv),
         });

@@ -1,4 +1,4 @@
-//! Datasets that would take long to run, or that no program at hand gives. `tests/report.rs` has the rest.
+//! Datasets that would take long to run, or that no program at hand gives. `tests/topics/report.rs` has the rest.
 
 #[allow(dead_code, reason = "the integration tests use the rest")]
 #[path = "../../../tests/support/browser.rs"]
@@ -18,7 +18,7 @@ use crate::model::value::Value;
 use browser::Browser;
 
 fn section(dataset: &Dataset, id: &str) -> String {
-    let page = render(std::slice::from_ref(dataset)).unwrap();
+    let page = render(&[std::slice::from_ref(dataset)]).unwrap();
     let (_, rest) =
         page.split_once(&format!("<section id=\"{id}\">")).unwrap_or_else(|| panic!("no section {id}"));
     rest.split_once("</section>").unwrap().0.to_owned()
@@ -61,7 +61,9 @@ fn weak_scaling_has_a_level_ideal_and_gustafsons_law() {
     dataset.question.scaling = Scaling::Weak;
     let html = section(&dataset, "scaling");
     assert_has(&html, &["Gustafson fit", "ranks=8 (8 cores)\n75 %"]);
-    let ideal = regex::Regex::new(r#"ideal, from ranks=1</title>.*?points="\d+,(\d+) \d+,(\d+) ""#).unwrap();
+    let ideal =
+        regex::Regex::new(r#"ideal, from ranks=1</title>.*?points="[\d.]+,([\d.]+) [\d.]+,([\d.]+)""#)
+            .unwrap();
     let ends = ideal.captures(&html).unwrap();
     assert_eq!(ends[1], ends[2]);
 }
@@ -77,7 +79,7 @@ fn message_sizes_are_drawn_with_their_ratio_to_the_baseline() {
             "ucx=one-rail size 4 MiB\n0.5446<",
         ],
     );
-    assert!(!render(&[testing::ucx()]).unwrap().contains("id=\"scaling\""));
+    assert!(!render(&[&[testing::ucx()]]).unwrap().contains("id=\"scaling\""));
 }
 
 #[test]
@@ -142,7 +144,7 @@ fn profiles_give_trees_shares_rates_and_power() {
     );
     assert_has(
         &section(&dataset, "hotspots"),
-        &["MPI\n12.5%", "solve&lt;double&gt; (app)\n60%", "Efficiency by function"],
+        &["MPI\n12.5 %", "solve&lt;double&gt; (app)\n60 %", "Efficiency by function"],
     );
     assert_has(
         &section(&dataset, "counters"),
@@ -168,7 +170,7 @@ fn nodes_that_are_alike_are_listed_once() {
 #[test]
 fn a_report_is_current_until_a_value_changes() {
     let mut dataset = testing::amg();
-    let page = render(std::slice::from_ref(&dataset)).unwrap();
+    let page = render(&[std::slice::from_ref(&dataset)]).unwrap();
     assert!(page[..1024].contains(&stamp(std::slice::from_ref(&dataset))));
     dataset.points[3].runs[0].values[0].value += 0.01;
     assert!(!page.contains(&stamp(std::slice::from_ref(&dataset))));
@@ -176,13 +178,21 @@ fn a_report_is_current_until_a_value_changes() {
 
 #[test]
 fn ticks_are_round() {
-    let labels = |spacing, values: &[f64], ticks: &[f64]| {
-        let scale = Scale::new(spacing, values.iter().copied());
-        Vec::from_iter(ticks.iter().map(|tick| scale.label(*tick))).join("|")
+    let labels = |spacing, values: &[f64]| {
+        Vec::from_iter(
+            Scale::new(spacing, values.iter().copied()).ticks().iter().map(|(_, label)| label.clone()),
+        )
+        .join("|")
     };
-    assert_eq!(labels(Spacing::Counts, &[6.0, 72.0, 96.0, 192.0], &[8.0, 64.0, 72.0, 192.0]), "8|64||192");
-    assert_eq!(labels(Spacing::Bytes, &[1.0, 4_194_304.0], &[1.0, 2.0, 65536.0]), "1||64 KiB");
-    assert_eq!(labels(Spacing::FromZero, &[0.5], &[0.0, 0.1 * 3.0]), "0|0.3");
+    assert_eq!(labels(Spacing::Counts, &[48.0, 96.0, 192.0]), "48|96|192");
+    assert_eq!(labels(Spacing::Counts, &[6.0, 90.0, 96.0, 192.0]), "6|8|16|32|64|90|128|192");
+    assert_eq!(labels(Spacing::Counts, &[1024.0, 1_073_741_824.0]), "1024|2³⁰");
+    assert_eq!(labels(Spacing::Bytes, &[1.0, 4_194_304.0]), "1|16|256|4 KiB|64 KiB|1 MiB");
+    assert_eq!(labels(Spacing::FromZero, &[0.5]), "0|0.1|0.2|0.3|0.4|0.5");
+    assert_eq!(labels(Spacing::Base2, &[1.0, 12.0]), "1|2|4|8");
+    for spacing in [Spacing::Base2, Spacing::Base10] {
+        assert_eq!(labels(spacing, &[0.9e9, 9e9]), "1e9|2e9|5e9");
+    }
 }
 
 proptest! {
@@ -198,14 +208,14 @@ proptest! {
             let mut next = || values.next().unwrap();
             vec![time(next()), rate("bw", next()).labelled("size", Value::Int(8)), labelled("thread_time", next(), &[("tid", "1")])]
         });
-        prop_assert!(render(std::slice::from_ref(&dataset)).unwrap().contains("<svg"));
+        prop_assert!(render(&[std::slice::from_ref(&dataset)]).unwrap().contains("<svg"));
     }
 }
 
 /// Opens the page, and gives its text.
 fn stays_small_and_quick(dataset: &Dataset, browser: &mut Browser) -> String {
     let file = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
-    let page = render(std::slice::from_ref(dataset)).unwrap();
+    let page = render(&[std::slice::from_ref(dataset)]).unwrap();
     assert!(page.len() < 10_000_000, "{} bytes", page.len());
     std::fs::write(&file, &page).unwrap();
     let began = Instant::now();
@@ -242,11 +252,8 @@ fn large_campaigns_stay_small_and_say_what_was_left_out() {
         }
     });
     let text = stays_small_and_quick(&runs, &mut browser);
-    assert_has(
-        &text,
-        &["9897 succeeded", "103 failed", "Left out: 43 of 103 failures", "all but the best 102 points"],
-    );
-    assert_eq!(browser.count(".grid i"), 10_000);
+    assert_has(&text, &["9897 succeeded", "103 failed", "all but the best 102 points"]);
+    assert_eq!((browser.count(".grid i"), browser.count(".failure")), (10_000, 103));
 
     let variants = Study::new().axis("flags", flags()).metric("bandwidth").repeat(3).measure(|_, _| {
         let sizes = (0..23).map(|power| {
@@ -256,6 +263,6 @@ fn large_campaigns_stay_small_and_say_what_was_left_out() {
         sizes.collect()
     });
     stays_small_and_quick(&variants, &mut browser);
-    let most_lines = "Math.max(...[...document.querySelectorAll('svg')].map(svg => svg.querySelectorAll('g[data-at]:not([data-at=\"\"])').length))";
+    let most_lines = "Math.max(...[...document.querySelectorAll('svg')].map(svg => svg.querySelectorAll('g[data-at]:not(.key, [data-at=\"\"])').length))";
     assert_eq!(browser.evaluate(most_lines), 6);
 }

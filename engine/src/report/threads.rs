@@ -119,7 +119,7 @@ fn tree(report: &Report, point: &Point, balance: &Balance, is_open: bool) -> Htm
             .then(|| format!("{} of middling time left out", words::count(threads.len() - kept, "thread"))),
     );
     let data = json!({
-        "name": page::line(&words::point(report.dataset, point), 300),
+        "name": page::line(&words::point(report.dataset, point), 1000),
         "at": report.filter.tag(&point.params),
         "facts": facts.join(" · "),
         "is_open": is_open,

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::selection::Selection;
 use super::{cases, repeats};
-use crate::analysis;
 use crate::decide::standing::Standings;
 use crate::error::Result;
 use crate::model::dataset::{Build, Dataset, NodeRecord, Outcome, Point, PreparedFolder, Provenance, Run};
@@ -25,6 +24,8 @@ use crate::store::archive::StepFiles;
 const TAIL_LINES: usize = 12;
 /// Reading the log of every failure would make a campaign that went wholly wrong slow to look at.
 const MAX_TAILS: usize = 500;
+/// Beyond those, a point's first failure still gets its excerpt, up to this many in all.
+const MAX_FIRST_TAILS: usize = 2500;
 const POINTS_AT_ONCE: usize = 500;
 
 /// All that a dataset is made from.
@@ -44,6 +45,7 @@ struct Loader<'a> {
     records: HashMap<AttemptId, Record>,
     readings: HashMap<AttemptId, Reading>,
     tails: usize,
+    last_with_tail: Option<Digest>,
     /// The name of each prepare step, by its key.
     prepare_steps: HashMap<Digest, Arc<str>>,
     /// A job's nodes with a step's software, shared by all steps that have the same.
@@ -61,15 +63,14 @@ struct Origin {
 
 impl Source<'_> {
     /// One for each case of which `only` selects anything. `history` adds the results that edits and `--redo` have replaced.
+    /// They have yet to go through `analysis::annotate`.
     pub async fn datasets(self, only: Option<&Selection>, history: bool) -> Result<Vec<Dataset>> {
         let whole = self.whole(only, history).await?;
-        let mut datasets = if self.outline.cases.is_empty() {
+        Ok(if self.outline.cases.is_empty() {
             vec![whole]
         } else {
             cases::split(whole, self.outline, self.graph)
-        };
-        datasets.iter_mut().for_each(analysis::annotate);
-        Ok(datasets)
+        })
     }
 
     async fn whole(self, only: Option<&Selection>, history: bool) -> Result<Dataset> {
@@ -88,6 +89,7 @@ impl Source<'_> {
             records,
             readings: HashMap::new(),
             tails: 0,
+            last_with_tail: None,
             prepare_steps: steps.map(|step| (step.key, step.name.clone())).collect(),
             nodes: HashMap::new(),
         };
@@ -234,9 +236,10 @@ impl Loader<'_> {
             .count() as u32;
         outcome.exit_code = attempt.exit_code;
         outcome.dir = Some(campaign.files.dir(campaign.ledger, attempt.id));
-        if state.is_failure() && self.tails < MAX_TAILS {
-            self.tails += 1;
-            outcome.log_tail = Some(campaign.files.outputs(campaign.ledger, attempt.id).tail(TAIL_LINES));
+        let most = if self.last_with_tail == Some(attempt.slot.key) { MAX_TAILS } else { MAX_FIRST_TAILS };
+        if state.is_failure() && self.tails < most {
+            (self.tails, self.last_with_tail) = (self.tails + 1, Some(attempt.slot.key));
+            outcome.log_tail = Some(campaign.files.outputs(campaign.ledger, attempt.id).excerpt(TAIL_LINES));
         }
         outcome.provenance = self.records.remove(&attempt.id).map(|record| {
             let (task, unknown) = ((attempt.id.batch, attempt.task), JobRecord::default());

@@ -2,6 +2,7 @@
 
 mod cases;
 mod dataset;
+pub mod imported;
 pub mod repeats;
 pub mod selection;
 
@@ -9,11 +10,13 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub use self::dataset::Source;
+use crate::decide::standing::Standings;
 use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::graph::Graph;
 use crate::model::ledger::{Attempt, AttemptId, Ledger};
 use crate::model::outline::Outline;
+use crate::model::state::State;
 use crate::readings::READER_VERSION;
 use crate::store::Store;
 use crate::store::archive::StepFiles;
@@ -47,6 +50,18 @@ impl Results {
     pub fn source(&self) -> Source<'_> {
         let Self { outline, graph, store, ledger, files } = self;
         Source { outline, graph, store, ledger, files }
+    }
+
+    /// Of every run, without its values.
+    pub async fn states(&self) -> Result<Vec<State>> {
+        let Self { outline, graph, store, ledger, .. } = self;
+        let wanted =
+            repeats::wanted(graph, &outline.questions(), ledger, outline.analysis, Some(store)).await?;
+        let standings = Standings::new(graph, ledger, outline.analysis);
+        Ok(graph
+            .runs(&repeats::counts(&wanted))
+            .map(|(point, slot)| standings.of_run(point, slot.repeat).0)
+            .collect())
     }
 
     /// How many runs were read by code that has since been mended.

@@ -16,6 +16,8 @@ use crate::model::value::Value;
 use crate::readings::extract::{self, Pick, Rule, Source};
 
 pub const MEASURED: [&str; 4] = [shared::WALL_TIME, shared::USER_TIME, shared::SYSTEM_TIME, shared::MAX_RSS];
+/// In an import, the `file` of a metric that only a table's column can give.
+pub const COLUMN_ONLY: &str = "(column)";
 
 #[derive(Debug)]
 pub struct Analyze {

@@ -20,11 +20,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::{Place, Result, SourceFile};
+use crate::error::{Error, Place, Result, SourceFile};
 use crate::model::value::{Params, Value};
 use analyze::Analyze;
 use compose::ReadFile;
-use document::{Entry, Node, Table};
+use document::{Content, Entry, Node, Table};
 use prerequisites::{Definition, Definitions};
 use site::{SchedulerRules, Site};
 use site_values::SiteValues;
@@ -111,6 +111,54 @@ impl Spec {
         let study = |(case, root)| Study::of(root, (&self.name, case), &self.site, &values);
         self.cases.into_iter().map(study).collect()
     }
+
+    /// For runs that were made elsewhere. It needs no command, a metric may be only a column's name, and the metrics
+    /// that scalerun would measure may be read like any other.
+    pub fn study_for_import(mut self, case: Option<&str>) -> Result<Study> {
+        const READ: &str = "read ";
+        let names = Vec::from_iter(self.cases.iter().filter_map(|(name, _)| name.clone()));
+        self.cases.retain(|(name, _)| name.as_deref() == case || case.is_none() && names.len() == 1);
+        let Some((_, root)) = self.cases.first_mut() else {
+            return Err(match case {
+                Some(case) => Error::unknown("case", case, names),
+                None => Error::input(format!("this study has the cases {}", names.join(", ")))
+                    .help("choose one with --case"),
+            });
+        };
+        let (place, text) = (root.place.clone(), |text: &str| Content::Scalar(Value::text(text)));
+        if root.at(&["run", "command"]).is_none() {
+            root.put(&["run", "command"], text("true"), &place);
+        }
+        for entry in root.section("metrics")?.to_vec() {
+            let Ok(table) = entry.node.table() else { continue };
+            let has = |key: &str| table.get(key).is_some();
+            let is_measured = analyze::MEASURED.contains(&entry.name.as_str());
+            if is_measured && has("reference") {
+                continue;
+            }
+            let name = if is_measured { format!("{READ}{}", entry.name) } else { entry.name.clone() };
+            if is_measured {
+                root.take_at(&["metrics", &entry.name]);
+                root.put(&["metrics", &name], entry.node.content.clone(), &entry.place);
+            }
+            if !["regex", "json", "expr"].into_iter().any(has) {
+                root.put(&["metrics", &name, "regex"], text("(.)"), &entry.place);
+                root.put(&["metrics", &name, "file"], text(analyze::COLUMN_ONLY), &entry.place);
+            }
+        }
+        let mut study = self.studies(&Params::new())?.remove(0);
+        let Analyze { rules, computed, .. } = &mut study.analyze;
+        for name in rules
+            .iter_mut()
+            .map(|rule| &mut rule.name)
+            .chain(computed.iter_mut().map(|metric| &mut metric.name))
+        {
+            if let Some(own) = name.strip_prefix(READ).filter(|own| analyze::MEASURED.contains(own)) {
+                *name = own.to_owned();
+            }
+        }
+        Ok(study)
+    }
 }
 
 impl Study {
@@ -196,6 +244,11 @@ impl Study {
 /// The study's name alone, which is all it takes to find its campaigns while the rest is being edited.
 pub fn name_of(file: &Arc<SourceFile>) -> Result<String> {
     name(file, &document::parse(file)?)
+}
+
+/// The `name` that this text sets, if it does.
+pub fn own_name(file: &Arc<SourceFile>) -> Option<String> {
+    document::parse(file).ok()?.get("name")?.string().ok()
 }
 
 fn name(file: &SourceFile, root: &document::Table) -> Result<String> {

@@ -1,6 +1,7 @@
 //! A campaign's SQLite database. Rows are JSON documents under the keys that they are looked up by.
 
 pub mod archive;
+pub mod imported;
 pub mod lease;
 pub mod manifest;
 mod rebuild;
@@ -14,9 +15,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::migrate::{MigrateError, Migrator};
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection};
+use sqlx::{ConnectOptions, Connection, SqlSafeStr};
 use tokio::sync::Mutex;
 
 use crate::error::{Error, OnDisk, Result};
@@ -38,12 +39,26 @@ const OUTLINE: &str = "outline";
 pub const STATUS_CACHE: &str = "tally";
 pub const CLOSING_CACHE: &str = "answer";
 pub const NO_CACHES: [(&str, Option<String>); 2] = [(STATUS_CACHE, None), (CLOSING_CACHE, None)];
-static MIGRATOR: Migrator = sqlx::migrate!("engine/migrations");
+/// A database's format is the number of these that it has had. sqlx's macro would list them too, but it has SQLite
+/// compiled a second time.
+const MIGRATIONS: [(&str, &str); 2] = [
+    ("campaign", include_str!("../../migrations/0001_campaign.sql")),
+    ("outline", include_str!("../../migrations/0002_outline.sql")),
+];
 /// How long to wait for another process that is using the database.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn is_campaign(dir: &Path) -> bool {
-    dir.join(STUDY_COPY).is_file() || dir.join(DATABASE).is_file()
+    dir.join(STUDY_COPY).is_file() || dir.join(DATABASE).is_file() || imported::is_imported(dir)
+}
+
+/// In one step, and safe from a crash of the machine.
+fn replace(path: &Path, text: &str) -> Result<()> {
+    let partial = path.with_extension("partial");
+    std::fs::write(&partial, text)
+        .and_then(|()| std::fs::File::open(&partial)?.sync_all())
+        .on("write", &partial)?;
+    std::fs::rename(&partial, path).on("write", path)
 }
 
 pub struct Store {
@@ -79,6 +94,13 @@ pub struct Writes<'a> {
     pub settings: &'a [(&'a str, Option<String>)],
 }
 
+fn migrator() -> Migrator {
+    let migration = |(version, (name, sql)): (i64, (&'static str, &'static str))| {
+        Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+    };
+    Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect())
+}
+
 /// SQLite's primary result code.
 fn code(cause: &sqlx::Error) -> Option<i32> {
     cause.as_database_error().and_then(|cause| cause.code()?.parse::<i32>().ok()).map(|code| code & 0xff)
@@ -110,6 +132,7 @@ fn json(value: &impl Serialize) -> String {
 impl Store {
     /// Opens a campaign's database, first making it again from the jobs' records if it is gone.
     pub async fn open(dir: &Path) -> Result<Self> {
+        imported::refuse(dir)?;
         let path = dir.join(DATABASE);
         if path.metadata().map_or(true, |metadata| metadata.len() == 0) {
             rebuild::rebuild(dir).await?;
@@ -122,7 +145,7 @@ impl Store {
     /// scalerun may still be driving the campaign. Everyone else reads it as it is.
     pub async fn upgrade(&mut self) -> Result<()> {
         if self.is_outdated {
-            let migrate = async |connection: &mut SqliteConnection| match MIGRATOR.run(connection).await {
+            let migrate = async |connection: &mut SqliteConnection| match migrator().run(connection).await {
                 Err(MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _)) => Err(cause),
                 outcome => Ok(outcome?),
             };
@@ -165,7 +188,7 @@ impl Store {
                 .await
                 .map_err(fail)?,
         };
-        let newest = MIGRATOR.iter().map(|migration| migration.version).max();
+        let newest = Some(MIGRATIONS.len() as i64);
         if version > newest {
             let formats =
                 format!("format {}, and this one reads up to {}", version.unwrap_or(0), newest.unwrap_or(0));

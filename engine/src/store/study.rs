@@ -12,7 +12,7 @@ use crate::model::value::Params;
 use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan};
 use crate::scheduler;
-use crate::spec::{Spec, Study};
+use crate::spec::{self, Spec, Study};
 
 /// All that it takes to plan the study again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,11 +81,21 @@ impl StoredStudy {
     }
 
     pub fn write_copy(&self, dir: &Path) -> Result<()> {
-        let (path, partial) = (dir.join(STUDY_COPY), dir.join("campaign.partial"));
-        std::fs::write(&partial, self.json())
-            .and_then(|()| std::fs::File::open(&partial)?.sync_all())
-            .on("write", &partial)?;
-        std::fs::rename(&partial, &path).on("write", &path)
+        super::replace(&dir.join(STUDY_COPY), &self.json())
+    }
+
+    /// Without parsing more of the spec than its name.
+    pub fn name(&self) -> Result<String> {
+        let named = self
+            .settings
+            .iter()
+            .rev()
+            .filter_map(|text| spec::own_name(&SourceFile::new("--set", text)))
+            .next();
+        named.map_or_else(
+            || spec::name_of(&SourceFile::new(self.spec_path.display().to_string(), &self.spec_text)),
+            Ok,
+        )
     }
 
     pub fn folder_on_site(&self, name: &str) -> String {

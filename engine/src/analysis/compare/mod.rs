@@ -269,7 +269,14 @@ fn caveats(a: &Dataset, b: &Dataset, found: &[Compared]) -> Vec<String> {
     let excluded =
         [("A", a), ("B", b)].map(|(side, of)| Some(format!("In {side}, {}", exclusion::note(of)?)));
     let one_job = one_job.map(|warning| format!("{}: {}.", warning.code, warning.message));
-    [partial_failures(b), one_job, disturbance(a, b)].into_iter().chain(excluded).flatten().collect()
+    let imported = [("A", a), ("B", b)]
+        .map(|(side, of)| Some(format!("{side} was imported from {}.", of.imported_from.as_ref()?)));
+    [partial_failures(b), one_job, disturbance(a, b)]
+        .into_iter()
+        .chain(excluded)
+        .chain(imported)
+        .flatten()
+        .collect()
 }
 
 /// The runs that are left at such a point may be the lucky ones.

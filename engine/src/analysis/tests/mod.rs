@@ -40,7 +40,7 @@ fn compare(a: &Dataset, b: &Dataset, threshold: f64) -> Comparison {
 
 fn text(comparison: &Comparison, format: Format) -> String {
     let mut out = Vec::new();
-    output::write_comparison(comparison, format, &mut out).unwrap();
+    output::write_comparison(comparison, format, None, &mut out).unwrap();
     String::from_utf8(out).unwrap()
 }
 

@@ -1,5 +1,7 @@
 //! The views that list what was measured: `summary`, `runs` and `values`.
 
+use indexmap::IndexMap;
+
 use crate::analysis::findings::provenance;
 use crate::analysis::series::{self, differs_by_run};
 use crate::analysis::stats::median::RUNS_FOR_AN_INTERVAL;
@@ -8,6 +10,8 @@ use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
 use crate::analysis::table::{Cell, Column, Row, STATISTIC, ViewTable, cells};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, Point, Run, Statistic};
+use crate::model::measure::shared;
+use crate::spec::analyze::MEASURED;
 
 const SUMMARY: &[Column] = &[
     Key("metric"),
@@ -62,6 +66,40 @@ pub fn summary(dataset: &Dataset) -> ViewTable {
         format!("No successful run, and so no row, for {}; see `--view runs`.", words::count(empty, "point"));
     let notes = (empty > 0).then_some(note).into_iter().chain(too_few_for_a_median(dataset));
     ViewTable::new("summary", SUMMARY, rows).with_notes(notes.collect())
+}
+
+/// Takes the main metrics out of a summary, and other plain ones while all stays short: a table for each. A note
+/// names the rest.
+pub fn essential_tables(table: &mut ViewTable, main: &[&str]) -> Vec<ViewTable> {
+    const SHORT: usize = 24;
+    /// The lines around a table's rows.
+    const FRAME: usize = 4;
+    let metric = |row: &Row| row.cells[0].as_str().unwrap_or_default().to_owned();
+    let mut counts: IndexMap<String, (usize, bool)> = IndexMap::new();
+    for row in &table.rows {
+        let (count, is_labelled) = counts.entry(metric(row)).or_default();
+        (*count, *is_labelled) =
+            (*count + 1, *is_labelled || row.labels.as_ref().is_some_and(|it| !it.is_empty()));
+    }
+    // What a study reads for itself matters more to it than what every run has.
+    let is_measured = |name: &str| MEASURED.contains(&name) || name == shared::TOTAL_RSS;
+    counts.sort_by_key(|name, (_, is_labelled)| {
+        (!main.contains(&name.as_str()), *is_labelled, is_measured(name) && name != shared::WALL_TIME)
+    });
+    let (mut kept, mut left_out, mut rows) = (Vec::new(), Vec::new(), 0);
+    for (name, (count, _)) in counts {
+        let is_shown = main.contains(&name.as_str()) || left_out.is_empty() && rows + count <= SHORT;
+        rows += count + FRAME;
+        if is_shown { &mut kept } else { &mut left_out }.push(name);
+    }
+    if !left_out.is_empty() {
+        let names = words::some_of(left_out.into_iter(), 24).replace("; ", ", ");
+        table.notes.push(words::harmless(&format!(
+            "Other metrics: {names}. `--metric NAME` shows one, and `--view summary` all."
+        )));
+    }
+    let rows_of = |name: &String| table.rows.iter().filter(|row| metric(row) == *name).cloned().collect();
+    kept.iter().map(|name| ViewTable::new(table.name, table.columns, rows_of(name))).collect()
 }
 
 /// Says why a table has medians without intervals.

@@ -118,6 +118,11 @@ pub fn curves_of<'a>(dataset: &'a Dataset, metric: &str) -> Vec<Curve<'a>> {
     along(dataset, metric, sweeps::find(dataset, &Grid::new(dataset)), true).0
 }
 
+/// The curves of a metric along a parameter that the study itself may not ask for.
+pub fn curves_over<'a>(dataset: &'a Dataset, metric: &str, over: &str) -> Vec<Curve<'a>> {
+    along(dataset, metric, sweeps::find_over(dataset, &Grid::new(dataset), Some(over)), true).0
+}
+
 /// The curves through all layouts, each from its fewest cores.
 pub fn overall_curves(dataset: &Dataset) -> Vec<Curve<'_>> {
     along(dataset, &dataset.question.metric, sweeps::over_all_layouts(dataset, &Grid::new(dataset)), false).0

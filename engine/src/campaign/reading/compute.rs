@@ -4,53 +4,63 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::model::measure::{Labels, Measurement, Reading};
 use crate::model::value::Value;
-use crate::plan::setting::Setting;
 use crate::spec::Scope;
+use crate::spec::analyze::{Analyze, Computed};
 use crate::spec::expr::Expr;
 
-/// Adds the computed metrics, and a problem for each expression that fails or check that does not hold.
-pub fn compute(setting: &Setting<'_>, reading: &mut Reading) {
-    let analyze = &setting.study.analyze;
-    // What follows from a metric that could not be read is no further problem.
-    let was_whole = reading.problems.is_empty();
-    for metric in &analyze.computed {
-        let mut problem = None;
-        for case in cases(&metric.expr, &reading.values) {
-            match case.evaluate(&metric.expr, setting) {
-                Ok(value) if let Some(number) = value.as_number() => reading.values.push(Measurement {
-                    better: metric.better,
-                    labels: case.labels,
-                    ..Measurement::new(&metric.name, number, metric.unit.as_deref())
-                }),
-                _ if metric.optional || !was_whole || problem.is_some() => {}
-                outcome => {
-                    let why = outcome
-                        .map_or_else(|why| why, |value| format!("{} is not a number", value.literal()));
-                    let inputs = case.describe(&metric.expr, setting);
-                    problem = Some(format!("cannot compute `{}`: {why} [{inputs}]", metric.name));
+pub struct Expressions<'a> {
+    pub computed: Vec<&'a Computed>,
+    pub checks: Vec<&'a Expr>,
+}
+
+impl<'a> Expressions<'a> {
+    pub fn of(analyze: &'a Analyze) -> Self {
+        Self { computed: analyze.computed.iter().collect(), checks: analyze.checks.iter().collect() }
+    }
+
+    /// Adds the computed metrics, and a problem for each expression that fails or check that does not hold.
+    pub fn apply(&self, setting: &dyn Scope, reading: &mut Reading) {
+        // What follows from a metric that could not be read is no further problem.
+        let was_whole = reading.problems.is_empty();
+        for metric in &self.computed {
+            let mut problem = None;
+            for case in cases(&metric.expr, &reading.values) {
+                match case.evaluate(&metric.expr, setting) {
+                    Ok(value) if let Some(number) = value.as_number() => reading.values.push(Measurement {
+                        better: metric.better,
+                        labels: case.labels,
+                        ..Measurement::new(&metric.name, number, metric.unit.as_deref())
+                    }),
+                    _ if metric.optional || !was_whole || problem.is_some() => {}
+                    outcome => {
+                        let why = outcome
+                            .map_or_else(|why| why, |value| format!("{} is not a number", value.literal()));
+                        let inputs = case.describe(&metric.expr, setting);
+                        problem = Some(format!("cannot compute `{}`: {why} [{inputs}]", metric.name));
+                    }
                 }
             }
+            reading.problems.extend(problem);
         }
-        reading.problems.extend(problem);
-    }
-    if !was_whole {
-        return;
-    }
-    for check in &analyze.checks {
-        for case in cases(check, &reading.values) {
-            let inputs = || case.describe(check, setting);
-            match case.evaluate(check, setting) {
-                Ok(Value::Bool(true)) => continue,
-                Ok(_) => {
-                    let problem = format!("the check `{}` does not hold [{}]", check.text, inputs());
-                    reading.failed_checks.push(problem.clone());
-                    reading.problems.push(problem);
+        if !was_whole {
+            return;
+        }
+        for check in &self.checks {
+            for case in cases(check, &reading.values) {
+                let inputs = || case.describe(check, setting);
+                match case.evaluate(check, setting) {
+                    Ok(Value::Bool(true)) => continue,
+                    Ok(_) => {
+                        let problem = format!("the check `{}` does not hold [{}]", check.text, inputs());
+                        reading.failed_checks.push(problem.clone());
+                        reading.problems.push(problem);
+                    }
+                    Err(why) => {
+                        reading.problems.push(format!("cannot check `{}`: {why} [{}]", check.text, inputs()))
+                    }
                 }
-                Err(why) => {
-                    reading.problems.push(format!("cannot check `{}`: {why} [{}]", check.text, inputs()))
-                }
+                break;
             }
-            break;
         }
     }
 }
@@ -62,15 +72,15 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
-    fn get(&self, name: &str, setting: &Setting<'_>) -> crate::error::Result<Option<Value>> {
+    fn get(&self, name: &str, setting: &dyn Scope) -> crate::error::Result<Option<Value>> {
         self.metrics.get(name).map_or_else(|| setting.get(name), |value| Ok(Some(Value::Float(*value))))
     }
 
-    fn evaluate(&self, expr: &Expr, setting: &Setting<'_>) -> Result<Value, String> {
+    fn evaluate(&self, expr: &Expr, setting: &dyn Scope) -> Result<Value, String> {
         expr.value(&|name: &str| self.get(name, setting)).map_err(|error| error.message)
     }
 
-    fn describe(&self, expr: &Expr, setting: &Setting<'_>) -> String {
+    fn describe(&self, expr: &Expr, setting: &dyn Scope) -> String {
         let inputs = expr
             .names()
             .iter()

@@ -1,6 +1,6 @@
 //! Reading a finished run's output: its values, and whether it is valid.
 
-mod compute;
+pub mod compute;
 pub mod foresight;
 mod measured;
 mod reread;
@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use self::compute::compute;
+use self::compute::Expressions;
 use crate::error::Result;
 use crate::model::dataset::Shape;
 use crate::model::measure::{Measurement, Reading, Warning, shared};
@@ -21,10 +21,10 @@ use crate::plan::setting::Setting;
 use crate::plugin::manifest::Kind;
 use crate::plugin::read::{self, OutputToRead};
 use crate::readings::READER_VERSION;
-use crate::readings::extract::{self, Source};
+use crate::readings::extract::{self, Rule, Source};
 use crate::readings::outputs::Outputs;
 use crate::readings::parsers::Context;
-use crate::spec::analyze::Expectation;
+use crate::spec::analyze::{Analyze, Expectation};
 
 /// The views take these metrics to be in seconds.
 pub const IN_SECONDS: [&str; 4] =
@@ -46,18 +46,7 @@ pub async fn read_output(
         stderr: outputs.stderr.clone(),
         folder: outputs.dir.clone(),
     };
-    for rule in &analyze.rules {
-        let paths = whole.files(&rule.file);
-        reading.merge(extract::read(rule, &paths));
-        for path in paths.iter().filter(|_| matches!(rule.source, Source::Regex(_))) {
-            if let Some(bytes) = stops_at_a_block(path) {
-                reading.problems.push(format!(
-                    "{} stops in the middle of a line at a whole number of disk blocks, as when a disk fills; if it is whole, end it with a line break [{bytes} bytes]",
-                    extract::files::shown(path, &rule.file)
-                ));
-            }
-        }
-    }
+    reading.merge(read_rules(&analyze.rules, &whole));
     for applied in readers_of(plan.case_of(&setting), &setting)? {
         let plugin = applied.plugin;
         let folder = outputs.dir.join(&plugin.name);
@@ -86,18 +75,9 @@ pub async fn read_output(
     let mut said = BTreeSet::new();
     reading.warnings.retain(|warning| said.insert(warning.clone()));
     reading.problems.dedup();
-    for Expectation { regex, file } in &analyze.expect {
-        let paths = file
-            .as_ref()
-            .map_or(vec![outputs.stdout.clone(), outputs.stderr.clone()], |file| whole.files(file));
-        if !paths.iter().any(|path| extract::contains(regex, path).unwrap_or(false)) {
-            reading
-                .problems
-                .push(format!("{} does not contain `{regex}`", file.as_deref().unwrap_or("the output")));
-        }
-    }
+    check_expected(analyze, &whole, &mut reading);
     measured::add_ranks(&mut reading, &setting, record);
-    compute(&setting, &mut reading);
+    Expressions::of(analyze).apply(&setting, &mut reading);
     let main = analyze.metric.as_ref().map(|main| &main.name);
     let is_optional = |name: &String| {
         analyze.rules.iter().any(|rule| rule.optional && rule.name == *name)
@@ -127,6 +107,35 @@ pub async fn read_output(
         reading.problems.push(format!("`{}` was given twice with the same labels", twice.metric));
     }
     Ok(Reading { reader: READER_VERSION, ..reading })
+}
+
+pub fn read_rules<'a>(rules: impl IntoIterator<Item = &'a Rule>, whole: &OutputToRead) -> Reading {
+    let mut reading = Reading::default();
+    for rule in rules {
+        let paths = whole.files(&rule.file);
+        reading.merge(extract::read(rule, &paths));
+        for path in paths.iter().filter(|_| matches!(rule.source, Source::Regex(_))) {
+            if let Some(bytes) = stops_at_a_block(path) {
+                reading.problems.push(format!(
+                    "{} stops in the middle of a line at a whole number of disk blocks, as when a disk fills; if it is whole, end it with a line break [{bytes} bytes]",
+                    extract::files::shown(path, &rule.file)
+                ));
+            }
+        }
+    }
+    reading
+}
+
+pub fn check_expected(analyze: &Analyze, whole: &OutputToRead, reading: &mut Reading) {
+    for Expectation { regex, file } in &analyze.expect {
+        let paths =
+            file.as_ref().map_or(vec![whole.stdout.clone(), whole.stderr.clone()], |file| whole.files(file));
+        if !paths.iter().any(|path| extract::contains(regex, path).unwrap_or(false)) {
+            reading
+                .problems
+                .push(format!("{} does not contain `{regex}`", file.as_deref().unwrap_or("the output")));
+        }
+    }
 }
 
 /// The plugins that may have something to read in a run at this point.

@@ -1,10 +1,7 @@
 //! A grid of cells, coloured by a figure that is also written in them where there is room.
 
-use plotters::style::RGBColor;
-use plotters::style::text_anchor::HPos;
-
-use super::canvas::{self, FOOT, Frame, INK, LETTER, WIDTH, width_of};
-use super::{Sample, Scale, Spacing};
+use super::canvas::{self, Canvas, Colour, FOOT, Frame, INK, LETTER, Side, WIDTH, width_of};
+use super::{Sample, Scale, Spacing, VALUE};
 use crate::analysis::words;
 
 /// Viridis, which also reads in grey, from the worst value to the best.
@@ -28,7 +25,7 @@ pub fn draw(
     higher_is_better: bool,
     (least, most): (f64, f64),
     cells: &[Cell],
-) -> Result<String, String> {
+) -> Canvas {
     let steps = |of: fn(&Cell) -> u32| {
         Vec::from_iter(cells.iter().map(of).collect::<std::collections::BTreeSet<_>>())
     };
@@ -40,35 +37,31 @@ pub fn draw(
     let wide = (right - left) / columns.len() as f64;
     let shades = Scale::new(Spacing::Base2, [least, most]);
     let merit = |part: f64| if higher_is_better { part } else { 1.0 - part };
-    canvas::draw(&format!("{title} by {y_title} and {x_title}"), frame.bottom + FOOT, |canvas| {
-        canvas.axes(&frame, [x_title, y_title], [false, false])?;
-        let (from, step) = (left.midpoint(right) - 72.0, 144.0 / f64::from(RAMP_STEPS));
-        for place in (0..RAMP_STEPS).map(f64::from) {
-            let part = shades.part(least)
-                + (shades.part(most) - shades.part(least)) * place / f64::from(RAMP_STEPS - 1);
-            canvas.block(
-                (from + step * place, 22.0),
-                (from + step * (place + 1.2), 32.0),
-                shade(merit(part)),
-            )?;
-        }
-        canvas.text((from + 72.0, 10.0), &canvas::fitted(title, right - left), HPos::Center, INK)?;
-        canvas.text((from - 6.0, 27.0), &words::digits(least, 3), HPos::Right, INK)?;
-        canvas.text((from + 150.0, 27.0), &words::digits(most, 3), HPos::Left, INK)?;
-        cells.iter().try_for_each(|cell| {
-            let slot = |steps: &[u32], own: u32| steps.partition_point(|step| *step < own) as f64;
-            let (x, y) = frame.spot(slot(&columns, cell.x), slot(&rows, cell.y));
-            let (merit, text) = (merit(shades.part(cell.sample.value)), words::digits(cell.sample.value, 3));
-            let paint = || {
-                let (right, down) = (0.5 * wide - 0.5, 0.5 * high - 0.5);
-                canvas.block((x - right, y - down), (x + right, y + down), shade(merit))?;
-                let ink = if merit > 0.5 { RGBColor(0, 0, 0) } else { RGBColor(255, 255, 255) };
-                let has_room = width_of(&text) + 2.0 <= wide && high >= 14.0;
-                if has_room { canvas.text((x, y), &text, HPos::Center, ink) } else { Ok(()) }
-            };
-            canvas.tagged(&cell.at, || canvas.with_tip(&cell.sample.tip(&cell.about), paint))
-        })
-    })
+    let mut canvas = Canvas::new(&format!("{title} by {y_title} and {x_title}"), WIDTH, frame.bottom + FOOT);
+    canvas.axes(&frame, [x_title, y_title], [false, false]);
+    let (from, step) = (left.midpoint(right) - 72.0, 144.0 / f64::from(RAMP_STEPS));
+    for place in (0..RAMP_STEPS).map(f64::from) {
+        let part =
+            shades.part(least) + (shades.part(most) - shades.part(least)) * place / f64::from(RAMP_STEPS - 1);
+        canvas.block((from + step * place, 22.0), (from + step * (place + 1.2), 32.0), shade(merit(part)));
+    }
+    canvas.text((from + 72.0, 10.0), &canvas::fitted(title, right - left), Side::Middle, INK);
+    canvas.text((from - 6.0, 27.0), &words::digits(least, 3), Side::Right, INK);
+    canvas.text((from + 150.0, 27.0), &words::digits(most, 3), Side::Left, INK);
+    for cell in cells {
+        let slot = |steps: &[u32], own: u32| steps.partition_point(|step| *step < own) as f64;
+        let (x, y) = frame.spot(slot(&columns, cell.x), slot(&rows, cell.y));
+        let (merit, text) = (merit(shades.part(cell.sample.value)), words::digits(cell.sample.value, 3));
+        let paint = |canvas: &mut Canvas| {
+            let (right, down) = (0.5 * wide - 0.5, 0.5 * high - 0.5);
+            canvas.block((x - right, y - down), (x + right, y + down), shade(merit));
+            if width_of(&text) + 2.0 <= wide && high >= 14.0 {
+                canvas.text((x, y), &text, Side::Middle, Colour(if merit > 0.5 { 0 } else { 0xFFFFFF }));
+            }
+        };
+        canvas.tagged(&cell.at, |canvas| canvas.with_tip(VALUE, &cell.sample.tip(&cell.about), paint));
+    }
+    canvas
 }
 
 fn slots(steps: &[u32], most_labels: usize) -> Scale {
@@ -81,12 +74,12 @@ fn slots(steps: &[u32], most_labels: usize) -> Scale {
     )
 }
 
-fn shade(merit: f64) -> RGBColor {
+fn shade(merit: f64) -> Colour {
     let place = merit.clamp(0.0, 1.0) * (RAMP.len() - 1) as f64;
     let below = (place as usize).min(RAMP.len() - 2);
     let mix = |channel: usize| {
         (RAMP[below][channel] + (RAMP[below + 1][channel] - RAMP[below][channel]) * (place - below as f64))
-            as u8
+            as u32
     };
-    RGBColor(mix(0), mix(1), mix(2))
+    Colour(mix(0) << 16 | mix(1) << 8 | mix(2))
 }

@@ -2,11 +2,13 @@
 
 use indexmap::IndexSet;
 
-use super::canvas::{self, FOOT, Frame, Key, LETTER, Legend, NEUTRAL, WIDTH, colour};
-use super::{Sample, Scale, Spacing};
+use super::canvas::{Canvas, FOOT, Frame, Key, LETTER, Legend, NEUTRAL, Room, colour};
+use super::{Sample, Scale, Spacing, VALUE};
 use crate::report::page;
 
-const PLOT_HEIGHT: f64 = 240.0;
+/// Of the plot, against the width of the whole chart.
+const USUAL_HEIGHT: f64 = 4.0 / 7.0;
+const LEAST_HEIGHT: f64 = 70.0;
 
 pub struct Line {
     /// Empty for a line that needs no entry in the legend.
@@ -44,12 +46,18 @@ impl Guide {
 
 pub type Axis<'a> = (Spacing, &'a str);
 
-pub fn draw(
+pub fn draw(x: Axis, y: Axis, lines: &[Line], guides: &[Guide]) -> Canvas {
+    draw_in(Room::IN_REPORT, x, y, lines, guides)
+}
+
+/// It comes out higher than the room if the legend leaves too little for the plot.
+pub fn draw_in(
+    room: Room,
     (x_spacing, x_title): Axis,
     (y_spacing, y_title): Axis,
     lines: &[Line],
     guides: &[Guide],
-) -> Result<String, String> {
+) -> Canvas {
     let marks = || lines.iter().flat_map(|line| &line.marks);
     let ideals = guides.iter().filter(|guide| guide.fits.is_none()).flat_map(|guide| &guide.points);
     let x = Scale::new(x_spacing, marks().map(|mark| mark.x));
@@ -57,57 +65,63 @@ pub fn draw(
         y_spacing,
         marks().flat_map(|mark| mark.sample.extent()).chain(ideals.map(|point| point.1)),
     );
-    let legend = legend(lines, guides);
-    let left = 30.0 + LETTER * y.longest_label() as f64;
-    let (top, bottom) = (legend.height, legend.height + PLOT_HEIGHT);
-    let frame = Frame { left, top, right: WIDTH - 14.0, bottom, x: &x, y: &y };
+    let legend = legend(room.width, lines, guides);
+    let (left, right, top) = (28.0 + LETTER * y.longest_label() as f64, room.width - 14.0, legend.height);
+    let high = room.height.map_or(USUAL_HEIGHT * room.width, |height| height - top - FOOT).max(LEAST_HEIGHT);
+    let (x, y) = (x.thinned(right - left), y.thinned_upright(high));
+    let frame = Frame { left, top, right, bottom: top + high, x: &x, y: &y };
     // Long intervals at the same size would hide one another.
-    let is_long = |(low, high): (f64, f64)| PLOT_HEIGHT * (y.part(high) - y.part(low)) > 24.0;
+    let is_long = |(from, to): (f64, f64)| high * (y.part(to) - y.part(from)) > 24.0;
     let needs_room =
-        x_spacing == Spacing::Counts && marks().any(|mark| mark.sample.interval.is_some_and(is_long));
-    let dodge = if needs_room { 4.0 } else { 0.0 };
+        x_spacing != Spacing::Bytes && marks().any(|mark| mark.sample.interval.is_some_and(is_long));
+    let dodge = if needs_room { (20.0 / lines.len() as f64).min(4.0) } else { 0.0 };
     // Message sizes lie close together, and a size's dots must not reach its neighbour's.
     let width = if x_spacing == Spacing::Bytes { 0.5 } else { 1.0 };
-    canvas::draw(&format!("{y_title} against {x_title}"), bottom + FOOT, |canvas| {
-        canvas.axes(&frame, [x_title, y_title], [true, true])?;
-        canvas.legend(&legend)?;
-        for guide in guides {
-            let spots = guide.points.iter().filter(|point| y.holds(point.1)).map(|&(x, y)| frame.spot(x, y));
-            let paint = || match guide.fits {
-                Some(style) => canvas.dotted(spots, style),
-                None => canvas.dashed(spots),
-            };
-            canvas.tagged(&guide.at, || canvas.with_tip(&page::line(&guide.tip, 300), paint))?;
-        }
-        lines.iter().enumerate().try_for_each(|(place, line)| {
-            let shift = dodge * (place as f64 - 0.5 * (lines.len() - 1) as f64);
-            let spot = |mark: &Mark, value: f64, aside: f64| {
-                let (x, y) = frame.spot(mark.x, value);
-                (x + shift + width * aside, y)
-            };
-            canvas.tagged(&line.at, || {
-                let spots = line.marks.iter().map(|mark| spot(mark, mark.sample.value, 0.0));
-                canvas.path(spots, colour(line.style), 1.5)?;
-                line.marks.iter().try_for_each(|mark| {
-                    let paint = || {
-                        canvas.sample(&mark.sample, line.style, &y, |value, aside| spot(mark, value, aside))
-                    };
-                    canvas.with_tip(&mark.sample.tip(&mark.about), paint)
-                })
-            })
-        })
-    })
+    let mut canvas = Canvas::new(&format!("{y_title} against {x_title}"), room.width, frame.bottom + FOOT);
+    canvas.axes(&frame, [x_title, y_title], [true, true]);
+    canvas.legend(&legend);
+    for guide in guides {
+        let spots = guide.points.iter().filter(|point| y.holds(point.1)).map(|&(x, y)| frame.spot(x, y));
+        let paint = |canvas: &mut Canvas| match guide.fits {
+            Some(style) => canvas.dotted(spots, style),
+            None => canvas.dashed(spots),
+        };
+        canvas.tagged(&guide.at, |canvas| canvas.with_tip("", &page::line(&guide.tip, 1000), paint));
+    }
+    for (place, line) in lines.iter().enumerate() {
+        let shift = dodge * (place as f64 - 0.5 * (lines.len() - 1) as f64);
+        let spot = |mark: &Mark, value: f64, aside: f64| {
+            let (x, y) = frame.spot(mark.x, value);
+            (x + shift + width * aside, y)
+        };
+        canvas.tagged(&line.at, |canvas| {
+            canvas.path(
+                line.marks.iter().map(|mark| spot(mark, mark.sample.value, 0.0)),
+                colour(line.style),
+                1.5,
+            );
+            for mark in &line.marks {
+                // The page's script shows all the marks at one position together.
+                let position = format!(r#"{VALUE} data-x="{:.2}""#, frame.across(mark.x));
+                canvas.with_tip(&position, &mark.sample.tip(&mark.about), |canvas| {
+                    canvas.sample(&mark.sample, line.style, &y, |value, aside| spot(mark, value, aside));
+                });
+            }
+        });
+    }
+    canvas
 }
 
-fn legend(lines: &[Line], guides: &[Guide]) -> Legend {
+fn legend(width: f64, lines: &[Line], guides: &[Guide]) -> Legend {
     let named = lines.iter().filter(|line| !line.name.is_empty());
-    let measured = named.map(|line| (Key::Line(line.style), line.name.clone()));
+    let measured = named.map(|line| (Key::Line(line.style), line.name.clone(), line.at.clone()));
     let (fits, others): (Vec<_>, Vec<_>) = guides.iter().partition(|guide| guide.fits.is_some());
     let names = |guides: &[&Guide]| {
         Vec::from_iter(guides.iter().map(|guide| guide.name.as_str()).collect::<IndexSet<_>>()).join(" or ")
     };
-    let dashed = (!others.is_empty()).then(|| (Key::Dashed, names(&others)));
+    let dashed = (!others.is_empty()).then(|| (Key::Dashed, names(&others), String::new()));
     let style =
         fits.first().and_then(|fit| fit.fits).map(|style| if lines.len() > 1 { NEUTRAL } else { style });
-    Legend::new(measured.chain(dashed).chain(style.map(|style| (Key::Dotted(style), names(&fits)))))
+    let dotted = style.map(|style| (Key::Dotted(style), names(&fits), String::new()));
+    Legend::new(width, measured.chain(dashed).chain(dotted).collect())
 }

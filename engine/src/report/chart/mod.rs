@@ -1,12 +1,12 @@
-//! Charts as SVG, drawn by plotters in print colours. The page's style sheet recolours them for dark screens.
+//! Charts as SVG, in print colours. The page's style sheet recolours them for dark screens.
 
-mod canvas;
+pub mod canvas;
 pub mod heat;
 pub mod lines;
 pub mod rows;
 mod scale;
 
-pub use canvas::{NEUTRAL, STYLES};
+pub use canvas::{Canvas, NEUTRAL, STYLES};
 pub use scale::{Scale, Spacing};
 
 use crate::analysis::series::Series;
@@ -16,6 +16,9 @@ use crate::model::dataset::Dataset;
 
 /// Of one point's repeats; more would be a smear.
 pub const MAX_DOTS: usize = 40;
+
+/// Marks a group as a value, which the page's script lets the keyboard reach.
+const VALUE: &str = r#" class="v""#;
 
 /// A figure with what is known about its spread.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +63,7 @@ impl Sample {
 
     /// What hovering over it says, under the line that names it.
     pub fn tip(&self, about: &str) -> String {
-        let mut text = format!("{}\n{}", super::page::line(about, 300), self.quantity());
+        let mut text = format!("{}\n{}", super::page::line(about, 1000), self.quantity());
         if let Some((low, high)) = self.interval {
             let end =
                 if high.is_finite() { format!("to {}", words::digits(high, 4)) } else { "or more".into() };

@@ -1,17 +1,14 @@
 //! Named rows against one axis: means with their intervals, or stacked bars.
 
-use plotters::style::RGBColor;
-use plotters::style::text_anchor::HPos;
-
 pub use super::canvas::Key;
-use super::canvas::{self, Canvas, Drawn, FOOT, Frame, INK, Legend, MUTED, WIDTH, colour, fitted, width_of};
-use super::{Sample, Scale};
+use super::canvas::{
+    Canvas, Colour, FOOT, Frame, INK, Legend, MUTED, Room, Side, colour, fitted, fitted_apart, width_of,
+};
+use super::{Sample, Scale, VALUE};
 use crate::report::page;
 
 /// In one chart.
 pub const MOST: usize = 34;
-/// Wider names go above their rows.
-const WIDEST_NAMES: f64 = 210.0;
 
 pub struct Row {
     /// One for each of the chart's headings.
@@ -67,7 +64,7 @@ struct Names {
 }
 
 impl Names {
-    fn new(headings: &[String], rows: &[Row]) -> Self {
+    fn new(width: f64, headings: &[String], rows: &[Row]) -> Self {
         let count = rows.iter().map(|row| row.names.len()).max().unwrap_or(0);
         let layout = |has_aligned_headings: bool| {
             let (mut edge, mut columns) = (4.0, Vec::new());
@@ -81,62 +78,81 @@ impl Names {
             }
             Self { columns, has_aligned_headings, edge: (edge + 4.0).max(14.0) }
         };
-        let beside = [true, false].map(layout).into_iter().find(|names| names.edge <= WIDEST_NAMES);
+        let beside = [true, false].map(layout).into_iter().find(|names| names.edge <= 0.5 * width);
         beside.unwrap_or(Self { columns: Vec::new(), has_aligned_headings: false, edge: 14.0 })
     }
 
-    fn write(&self, canvas: &Canvas, y: f64, texts: &[String], is_aligned: bool, ink: RGBColor) -> Drawn {
-        if !is_aligned {
-            return canvas.text((4.0, y), &fitted(&texts.join(" · "), WIDTH - 8.0), HPos::Left, ink);
+    fn write(&self, canvas: &mut Canvas, y: f64, texts: &[String], ink: Colour) {
+        for (&x, text) in self.columns.iter().zip(texts) {
+            canvas.text((x, y), &fitted(text, canvas.width - x), Side::Left, ink);
         }
-        let mut cells = self.columns.iter().zip(texts);
-        cells.try_for_each(|(&x, text)| canvas.text((x, y), &fitted(text, WIDTH - x), HPos::Left, ink))
     }
 }
 
-pub fn draw(chart: &Chart, rows: &[Row]) -> Result<String, String> {
-    let names = Names::new(chart.headings, rows);
-    let is_beside = !names.columns.is_empty() || rows.iter().all(|row| row.names.is_empty());
-    let pitch = if is_beside { 20.0 } else { 34.0 };
-    let legend = Legend::new(chart.legend.iter().cloned());
-    let top = legend.height + if chart.headings.is_empty() { 0.0 } else { 14.0 };
-    let bottom = top + pitch * rows.len() as f64 + 4.0;
-    let widest_figure = rows.iter().map(|row| width_of(&row.figure)).fold(0.0, f64::max);
-    let (left, right) = (names.edge, WIDTH - widest_figure.min(120.0) - 14.0);
-    let (x, no_ticks) = (chart.scale.thinned(right - left), Scale::slots([String::new()].into_iter()));
-    let frame = Frame { left, top, right, bottom, x: &x, y: &no_ticks };
-    canvas::draw(chart.title, bottom + FOOT, |canvas| {
-        canvas.axes(&frame, [chart.title, ""], [true, false])?;
-        canvas.legend(&legend)?;
-        names.write(canvas, top - 8.0, chart.headings, names.has_aligned_headings, MUTED)?;
-        if let Some(x) = chart.reference.map(|value| frame.across(value)) {
-            canvas.dashed([(x, top), (x, bottom)])?;
-        }
-        rows.iter().zip(1..).try_for_each(|(row, place)| {
-            let y = top + pitch * f64::from(place) - 9.0;
-            canvas.tagged(&row.at, || {
-                names.write(canvas, if is_beside { y } else { y - 15.0 }, &row.names, is_beside, INK)?;
-                canvas.text((WIDTH - 2.0, y), &row.figure, HPos::Right, MUTED)?;
-                body(canvas, &frame, y, &row.body)
-            })
-        })
-    })
+pub fn draw(chart: &Chart, rows: &[Row]) -> Canvas {
+    draw_in(Room::IN_REPORT, chart, rows)
 }
 
-fn body(canvas: &Canvas, frame: &Frame, y: f64, body: &Body) -> Drawn {
+/// It comes out higher than the room if the rows would touch.
+pub fn draw_in(Room { width, height }: Room, chart: &Chart, rows: &[Row]) -> Canvas {
+    let names = Names::new(width, chart.headings, rows);
+    let is_beside = !names.columns.is_empty() || rows.iter().all(|row| row.names.is_empty());
+    let keys = chart.legend.iter().map(|(key, name)| (*key, name.clone(), String::new()));
+    let legend = Legend::new(width, keys.collect());
+    let top = legend.height + if chart.headings.is_empty() { 0.0 } else { 14.0 };
+    let (usual, least) = if is_beside { (20.0, 13.0) } else { (34.0, 28.0) };
+    let pitch = height.map_or(usual, |height| ((height - top - 4.0 - FOOT) / rows.len() as f64).max(least));
+    let bottom = top + pitch * rows.len() as f64 + 4.0;
+    let widest_figure = rows.iter().map(|row| width_of(&row.figure)).fold(0.0, f64::max);
+    let (left, right) = (names.edge, width - widest_figure.min(120.0) - 14.0);
+    let (x, no_ticks) = (chart.scale.thinned(right - left), Scale::slots(std::iter::empty()));
+    let frame = Frame { left, top, right, bottom, x: &x, y: &no_ticks };
+    let mut canvas = Canvas::new(chart.title, width, bottom + FOOT);
+    canvas.axes(&frame, [chart.title, ""], [true, false]);
+    canvas.legend(&legend);
+    match names.has_aligned_headings {
+        true => names.write(&mut canvas, top - 8.0, chart.headings, MUTED),
+        false => canvas.text(
+            (4.0, top - 8.0),
+            &fitted(&chart.headings.join(" · "), width - 8.0),
+            Side::Left,
+            MUTED,
+        ),
+    }
+    if let Some(x) = chart.reference.map(|value| frame.across(value)) {
+        canvas.dashed([(x, top), (x, bottom)]);
+    }
+    let above = fitted_apart(rows.iter().map(|row| row.names.join(" · ")), width - 8.0);
+    for ((row, above), place) in rows.iter().zip(above).zip(0..) {
+        let y = top + pitch * (f64::from(place) + 0.5) + if is_beside { 1.0 } else { 8.0 };
+        canvas.tagged(&row.at, |canvas| {
+            match is_beside {
+                true => names.write(canvas, y, &row.names, INK),
+                false => canvas.text((4.0, y - 15.0), &above, Side::Left, INK),
+            }
+            canvas.text((width - 2.0, y), &row.figure, Side::Right, MUTED);
+            body(canvas, &frame, y, &row.body);
+        });
+    }
+    canvas
+}
+
+fn body(canvas: &mut Canvas, frame: &Frame, y: f64, body: &Body) {
     match body {
-        Body::Mean { sample, style, about } => canvas.with_tip(&sample.tip(about), || {
-            canvas.sample(sample, *style, frame.x, |value, aside| (frame.across(value), y + 0.8 * aside))
+        Body::Mean { sample, style, about } => canvas.with_tip(VALUE, &sample.tip(about), |canvas| {
+            canvas.sample(sample, *style, frame.x, |value, aside| (frame.across(value), y + 0.8 * aside));
         }),
         Body::Bars(bars) => {
             let mut reached = 0.0;
-            bars.iter().try_for_each(|bar| {
+            for bar in bars {
                 let (from, to) = (frame.across(reached), frame.across(reached + bar.length));
                 reached += bar.length;
                 // The gap keeps neighbours apart in grey print.
                 let (from, to) = (from.min(to), (from.max(to) - 1.0).max(from.min(to) + 0.25));
-                canvas.with_tip(&bar.tip, || canvas.block((from, y - 7.0), (to, y + 7.0), colour(bar.style)))
-            })
+                canvas.with_tip(VALUE, &bar.tip, |canvas| {
+                    canvas.block((from, y - 7.0), (to, y + 7.0), colour(bar.style))
+                });
+            }
         }
     }
 }

@@ -1,9 +1,5 @@
 //! An axis: its range, and ticks at round values that have room for their labels.
 
-use std::ops::Range;
-
-use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint, Ranged};
-
 use super::canvas::width_of;
 use crate::analysis::words;
 
@@ -16,6 +12,8 @@ pub enum Spacing {
     Base10,
     /// Base 2, with ticks also at measured values.
     Counts,
+    /// Linear, with ticks at the measured values.
+    Steps,
     Bytes,
     /// Logarithmic and around 1, so that half and double look equally far.
     Ratio,
@@ -41,27 +39,42 @@ impl Scale {
         values.sort_by(f64::total_cmp);
         values.dedup();
         let (least, most) = (values.first().copied().unwrap_or(0.0), values.last().copied().unwrap_or(1.0));
+        if spacing == Spacing::Steps {
+            let ticks =
+                values.iter().step_by(values.len().div_ceil(16).max(1)).map(|tick| (*tick, count(*tick)));
+            return Self { ticks: ticks.collect(), ..Self::linear(least, most) };
+        }
         if least <= 0.0 || matches!(spacing, Spacing::FromZero | Spacing::Close) {
             return Self::linear(least, most);
         }
         let margin = (0.05 * (most.log2() - least.log2())).max(0.02).exp2();
         let mut scale = Self { is_log: true, low: least / margin, high: most * margin, ticks: Vec::new() };
-        let label = |value: f64| if spacing == Spacing::Bytes { words::bytes(value) } else { number(value) };
-        let ticks = match spacing {
+        let label = match spacing {
+            Spacing::Bytes => words::bytes,
+            Spacing::Counts => count,
+            _ => number,
+        };
+        let doublings = scale.powers(2.0, &[1, 2, 4], 9);
+        // Beyond these, the powers of two are no round numbers.
+        let are_round = doublings.len() > 2 && doublings.iter().all(|tick| (0.1..5000.0).contains(tick));
+        let mut ticks = match spacing {
+            Spacing::Counts if scale.with_room(Vec::new(), &values).len() == values.len() => values,
             Spacing::Counts => scale.with_room(scale.powers(2.0, &[1, 2, 4, 8], 9), &values),
             Spacing::Bytes => scale.powers(2.0, &[1, 2, 3, 4, 5, 10], 6),
-            Spacing::Base10 if most / least > 300.0 => scale.powers(10.0, &[1, 2, 5, 10, 100], 8),
-            Spacing::Base10 if most / least > 6.0 => {
+            Spacing::Base2 | Spacing::Ratio if are_round => doublings,
+            _ if most / least > 300.0 => scale.powers(10.0, &[1, 2, 5, 10, 100], 8),
+            _ if most / least > 6.0 => {
                 let decades = scale.low.log10().floor() as i32..=scale.high.log10().ceil() as i32;
                 let steps =
                     decades.take(6).flat_map(|power| [1.0, 2.0, 5.0].map(|step| step * 10f64.powi(power)));
                 steps.filter(|tick| scale.holds(*tick)).collect()
             }
-            _ => Some(scale.powers(2.0, &[1, 2, 4, 8, 32, 256], 9))
-                .filter(|ticks| ticks.len() > 2)
-                .unwrap_or_default(),
+            _ => Vec::new(),
         };
-        let ticks = if ticks.is_empty() { round_values(scale.low, scale.high) } else { ticks };
+        if ticks.is_empty() {
+            ticks = round_values(scale.low, scale.high);
+        }
+        ticks.sort_by(f64::total_cmp);
         scale.ticks = ticks.into_iter().map(|tick| (tick, label(tick))).collect();
         scale
     }
@@ -95,7 +108,7 @@ impl Scale {
     /// The round ticks, and those of the others that do not crowd them.
     fn with_room(&self, mut ticks: Vec<f64>, others: &[f64]) -> Vec<f64> {
         const LETTER: f64 = 0.022;
-        let width = |value: f64| LETTER * (number(value).len() + 1) as f64;
+        let width = |value: f64| LETTER * (count(value).chars().count() + 1) as f64;
         for &other in others.iter().rev() {
             let is_clear = |tick: &f64| {
                 (self.part(*tick) - self.part(other)).abs() >= width(*tick).midpoint(width(other))
@@ -109,9 +122,17 @@ impl Scale {
 
     /// With every second or third tick only, if their labels would touch on an axis of so many pixels.
     pub fn thinned(&self, pixels: f64) -> Self {
+        self.spaced(pixels, |label| width_of(label) + 4.0)
+    }
+
+    pub fn thinned_upright(&self, pixels: f64) -> Self {
+        self.spaced(pixels, |_| 13.0)
+    }
+
+    fn spaced(&self, pixels: f64, room: impl Fn(&str) -> f64) -> Self {
         let is_clear = |pair: &[(f64, String)]| {
-            let gap = pixels * (self.part(pair[1].0) - self.part(pair[0].0)).abs();
-            gap >= width_of(&pair[0].1).midpoint(width_of(&pair[1].1)) + 6.0
+            pixels * (self.part(pair[1].0) - self.part(pair[0].0))
+                >= room(&pair[0].1).midpoint(room(&pair[1].1))
         };
         let anchor =
             self.ticks.iter().position(|(tick, _)| *tick == if self.is_log { 1.0 } else { 0.0 }).unwrap_or(0);
@@ -133,8 +154,9 @@ impl Scale {
         (place(value) - place(self.low)) / (place(self.high) - place(self.low))
     }
 
-    pub fn label(&self, value: f64) -> String {
-        self.ticks.iter().find(|(tick, _)| *tick == value).map(|(_, label)| label.clone()).unwrap_or_default()
+    /// In rising order, each with its label.
+    pub fn ticks(&self) -> &[(f64, String)] {
+        &self.ticks
     }
 
     pub fn longest_label(&self) -> usize {
@@ -151,32 +173,23 @@ fn round_values(low: f64, high: f64) -> Vec<f64> {
     (0..8).map(|count| (first + f64::from(count)) * step).filter(|tick| (low..=high).contains(tick)).collect()
 }
 
-/// Without the dust of binary fractions, and short for the small powers of two.
+/// Without the dust of binary fractions.
 fn number(value: f64) -> String {
-    let is_power = value.log2().fract() == 0.0 && !(0.05..1e7).contains(&value);
-    let decimals = if is_power { 2 } else { 11 };
-    let rounded = format!("{value:.decimals$e}").parse().unwrap_or(value) + 0.0;
-    if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) {
+    let rounded = format!("{value:.11e}").parse().unwrap_or(value) + 0.0;
+    if rounded == 0.0 || (1e-4..1e6).contains(&rounded.abs()) {
         rounded.to_string()
     } else {
         format!("{rounded:e}")
     }
 }
 
-impl Ranged for Scale {
-    type FormatOption = DefaultFormatting;
-    type ValueType = f64;
-
-    fn map(&self, value: &f64, (from, to): (i32, i32)) -> i32 {
-        from + (self.part(*value) * f64::from(to - from)).round() as i32
+/// A parameter's value, where a large or small power of two is written as one.
+fn count(value: f64) -> String {
+    const RAISED: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
+    let power = value.log2();
+    if power.fract() != 0.0 || (0.05..1e6).contains(&value) {
+        return number(value);
     }
-
-    fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
-        let is_minor = hint.weight().allow_light_points();
-        if is_minor { Vec::new() } else { self.ticks.iter().map(|(tick, _)| *tick).collect() }
-    }
-
-    fn range(&self) -> Range<f64> {
-        self.low..self.high
-    }
+    let raise = |digit: char| digit.to_digit(10).map_or('⁻', |digit| RAISED[digit as usize]);
+    format!("2{}", String::from_iter(power.to_string().chars().map(raise)))
 }

@@ -1,0 +1,285 @@
+//! `import`: runs that were made without scalerun become a campaign on the site `imported`.
+
+mod logs;
+mod merge;
+mod points;
+mod tables;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::locate::{CAMPAIGNS, absolute, folder_of};
+use super::protected;
+use super::study::{StudyChoice, parse_spec};
+use crate::error::{Error, OnDisk, Result, SourceFile};
+use crate::model::digest::Digest;
+use crate::plan::shape::SHAPE_NAMES;
+use crate::plugin::manifest::{Kind, Setting};
+use crate::plugin::{Plugin, find};
+use crate::readings::READER_VERSION;
+use crate::readings::table::heading;
+use crate::snapshot::freeze::freeze;
+use crate::snapshot::resolve::pin_plugin;
+use crate::spec::Study;
+use crate::spec::matrix::Axis;
+use crate::store;
+use crate::store::imported::{self, Imported, ImportedFile, Row};
+use crate::store::lease::Lease;
+pub use merge::Changes;
+
+const MAX_RUNS: usize = 200_000;
+
+pub struct Request<'a> {
+    /// Its site is not used.
+    pub study: StudyChoice<'a>,
+    /// Tables, and patterns for tables or logs.
+    pub sources: &'a [String],
+    pub case: Option<&'a str>,
+    pub ignored: &'a [String],
+}
+
+pub struct Outcome {
+    pub dir: PathBuf,
+    pub imported: Imported,
+    pub changes: Changes,
+    /// The parameters that are no axes, since they follow from the others.
+    pub followers: Vec<Arc<str>>,
+    pub warnings: Vec<String>,
+}
+
+struct Importer<'a> {
+    study: &'a Study,
+    /// Each with the options that the study sets, and the folder of its files.
+    parsers: Vec<(Plugin, Vec<Setting>, PathBuf)>,
+    ignored: Vec<String>,
+    warnings: IndexSet<String>,
+}
+
+/// Names that tell runs apart, and not what was run.
+fn is_bookkeeping(name: &str) -> bool {
+    const NAMES: &str = "repeat rep repetition replicate run run_id trial sample attempt id index job jobid job_id \
+                         slurm_job_id date timestamp started ended host hostname user comment comments note notes remark remarks log file";
+    NAMES.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// As `old/times.csv:12`.
+fn place_of(file: &ImportedFile, row: &Row) -> String {
+    let here = std::env::current_dir().and_then(|dir| dir.canonicalize()).unwrap_or_default();
+    let path = file.path.strip_prefix(here).unwrap_or(&file.path).display();
+    row.line.map_or(path.to_string(), |line| format!("{path}:{line}"))
+}
+
+impl Importer<'_> {
+    fn axis(&self, name: &str) -> Option<&Axis> {
+        self.study.steps().flat_map(|step| &step.axes).find(|axis| *axis.name == *name)
+    }
+
+    fn names_in_spec(&self) -> impl Iterator<Item = &str> {
+        let analyze = &self.study.analyze;
+        let asked = analyze
+            .over
+            .iter()
+            .chain(&analyze.workload)
+            .chain(analyze.baseline.iter().map(|(named, _)| named));
+        let parameters = self.study.steps().flat_map(|step| step.parameters()).map(|(name, _)| &**name);
+        parameters.chain(asked.map(|named| named.name.as_str())).chain(SHAPE_NAMES)
+    }
+
+    fn is_named_in_spec(&self, name: &str) -> bool {
+        self.names_in_spec().any(|known| known == name)
+    }
+
+    fn is_parameter(&self, name: &str) -> bool {
+        self.is_named_in_spec(name)
+            || !is_bookkeeping(name) && !self.ignored.iter().any(|it| heading(it).0 == heading(name).0)
+    }
+
+    /// The spec's own spelling of a heading or a placeholder. A variable may be named without its `env.`.
+    fn parameter_name(&self, text: &str) -> String {
+        let name = heading(text).0;
+        let is_it = |known: &&str| {
+            [Some(*known), known.strip_prefix("env.")].into_iter().flatten().any(|it| heading(it).0 == name)
+        };
+        let variable = text.strip_prefix("env.").map(|_| text);
+        self.names_in_spec().find(is_it).or(variable).map_or(name.clone(), str::to_owned)
+    }
+
+    fn table(&mut self, path: &Path) -> Result<ImportedFile> {
+        let file = SourceFile::read(path).map_err(|error| match path.is_file() {
+            true => error.help("save it as \"CSV UTF-8\""),
+            false => error.help("give a table, or a pattern in quotes such as 'logs/{threads}-*.out'"),
+        })?;
+        let rows = self.rows_of_table(&file.name, &file.text)?;
+        Ok(ImportedFile {
+            path: absolute(path)?,
+            digest: Digest::of(&file.text),
+            table: Some(file.text.clone()),
+            of_path: Default::default(),
+            rows,
+        })
+    }
+
+    async fn files(&mut self, source: &str) -> Result<Vec<ImportedFile>> {
+        if !logs::is_pattern(source) {
+            return Ok(vec![self.table(Path::new(source))?]);
+        }
+        let mut files = Vec::new();
+        for (path, given) in self.matching(source)? {
+            if path
+                .extension()
+                .is_some_and(|it| it.eq_ignore_ascii_case("csv") || it.eq_ignore_ascii_case("tsv"))
+            {
+                let mut file = self.table(&path)?;
+                file.rows
+                    .iter_mut()
+                    .for_each(|row| row.given = given.clone().into_iter().chain(row.given.clone()).collect());
+                files.push(ImportedFile { of_path: given, ..file });
+            } else {
+                let digest = Digest::of_file(&path)
+                    .map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
+                let rows = vec![Row {
+                    line: None,
+                    reading: self.read_log(&path, &given).await?,
+                    given: given.clone(),
+                }];
+                files.push(ImportedFile {
+                    path: absolute(&path)?,
+                    digest,
+                    table: None,
+                    of_path: given,
+                    rows,
+                });
+            }
+        }
+        Ok(files)
+    }
+
+    /// All of a campaign's runs are read by one spec, so an edit reaches the earlier files too.
+    async fn read_again(&mut self, file: &mut ImportedFile, is_edited: bool) -> Result<()> {
+        let name = file.path.display().to_string();
+        if let Some(text) = &file.table {
+            file.rows = self
+                .rows_of_table(&name, text)
+                .map_err(|error| error.help("this file was imported earlier, and no longer fits the spec"))?;
+            file.rows.iter_mut().for_each(|row| {
+                row.given = file.of_path.clone().into_iter().chain(row.given.clone()).collect()
+            });
+        } else if is_edited && Digest::of_file(&file.path).is_ok_and(|digest| digest == file.digest) {
+            let reading = self.read_log(&file.path, &file.of_path).await?;
+            file.rows = vec![Row { line: None, given: file.of_path.clone(), reading }];
+        } else if is_edited {
+            return Err(Error::input(format!(
+                "the metrics were edited, and {name}, which was imported earlier, is gone or changed"
+            ))
+            .help("undo the edit, or import into another folder with --dir"));
+        }
+        Ok(())
+    }
+}
+
+fn parsers(study: &Study, spec_dir: &Path, scratch: &Path) -> Result<Vec<(Plugin, Vec<Setting>, PathBuf)>> {
+    let load = |named: &crate::spec::steps::Named| {
+        let plugin = pin_plugin(&named.name, spec_dir)
+            .and_then(|pin| find::load(&named.name, &pin))
+            .map_err(|error| error.at(&named.place))?;
+        if plugin.manifest.kind != Kind::Parser {
+            return Err(named.place.error(format!(
+                "`{}` is a {}, not a parser",
+                named.name,
+                plugin.manifest.kind.name()
+            )));
+        }
+        let options = study.plugin_options.iter().find(|entry| entry.name == named.name);
+        let chosen =
+            options.map(|entry| plugin.manifest.chosen(entry.node.table()?)).transpose()?.unwrap_or_default();
+        freeze(&plugin.files, scratch)?;
+        let folder = scratch.join(plugin.files.folder());
+        Ok((plugin, chosen, folder))
+    };
+    study.analyze.parsers.iter().map(load).collect()
+}
+
+/// Nothing is written unless every file could be read.
+pub async fn import(request: Request<'_>) -> Result<Outcome> {
+    let (spec, scratch) = (request.study.spec, crate::scratch::folder()?);
+    let (file, spec_dir) = (SourceFile::read(spec)?, folder_of(spec)?);
+    let study = &parse_spec(&file, request.study)?.0.study_for_import(request.case)?;
+    let usual = || spec_dir.join(CAMPAIGNS).join(&study.name).join(imported::SITE);
+    let dir = absolute(&request.study.dir.map_or_else(usual, Path::to_owned))?;
+    if dir.is_file() || dir == spec_dir || store::is_campaign(&dir) && !imported::is_imported(&dir) {
+        return Err(Error::input(format!("{} cannot hold imported runs", dir.display()))
+            .help("give --dir a folder of its own"));
+    }
+    protected::check_new_campaign(&dir)?;
+    let mut lease =
+        if imported::is_imported(&dir) { Some(Lease::take(&dir, "import", false).await?) } else { None };
+    let earlier = lease.as_ref().map(|_| Imported::read(&dir)).transpose()?;
+    if earlier.as_ref().is_some_and(|earlier| earlier.case != study.case) {
+        return Err(Error::input(format!("{} holds another case", dir.display()))
+            .help("give each case its own --dir"));
+    }
+    let ignored = earlier.iter().flat_map(|earlier| &earlier.ignored).chain(request.ignored).cloned();
+    let ignored = IndexSet::<String>::from_iter(ignored).into_iter().collect();
+    let mut importer = Importer {
+        study,
+        parsers: parsers(study, &spec_dir, scratch.path())?,
+        ignored,
+        warnings: IndexSet::new(),
+    };
+    let of_parsers = importer.parsers.iter().map(|(plugin, ..)| plugin.files.digest.to_string());
+    let options = study.plugin_options.iter().map(|entry| entry.node.json().to_string());
+    let analysis = Digest::of(format!(
+        "{} {READER_VERSION} {}",
+        study.analyze.digest,
+        String::from_iter(of_parsers.chain(options))
+    ));
+
+    let mut arrived = Vec::new();
+    for source in request.sources {
+        arrived.extend(importer.files(source).await?);
+    }
+    let (mut files, old_runs, mut replaced, is_edited) =
+        earlier.map(|it| (it.files, it.runs, it.replaced, it.analysis != analysis)).unwrap_or_default();
+    let changes = merge::merge(&mut importer, &mut files, arrived, is_edited).await?;
+    if files.iter().map(|file| file.rows.len()).sum::<usize>() > MAX_RUNS {
+        return Err(Error::input(format!("this makes over {MAX_RUNS} runs, the limit for an import")));
+    }
+    let mut runs = points::runs(&mut importer, &files)?;
+    if let Some(first) = runs.first().filter(|_| runs.iter().all(|run| !run.reading.problems.is_empty())) {
+        let (origin, problems) = (&first.reading.facts["imported_from"], first.reading.problems.join("; "));
+        return Err(Error::input(format!(
+            "no run is valid, so nothing was imported; in {origin}: {problems}"
+        )));
+    }
+    let (axes, followers) = points::arrange(&mut importer, &files, &mut runs);
+    let question = points::question(&mut importer, &runs, &followers)?;
+    replaced.extend(merge::vanished(old_runs, &runs, &changes));
+    let imported = Imported {
+        format: imported::FORMAT,
+        name: study.name.clone(),
+        case: study.case.clone(),
+        spec_path: spec_dir.join(spec.file_name().unwrap_or_default()),
+        spec_text: file.text.clone(),
+        ignored: importer.ignored,
+        question,
+        axes,
+        analysis,
+        files,
+        runs,
+        replaced,
+    };
+    if lease.is_none() {
+        std::fs::create_dir_all(&dir).on("create", &dir)?;
+        lease = Some(Lease::take(&dir, "import", false).await?);
+        if store::is_campaign(&dir) {
+            return Err(
+                Error::unavailable("another process has just created this campaign").help("try again")
+            );
+        }
+    }
+    imported.write(&dir)?;
+    drop(lease);
+    Ok(Outcome { dir, imported, changes, followers, warnings: importer.warnings.into_iter().collect() })
+}

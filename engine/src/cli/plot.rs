@@ -1,0 +1,99 @@
+//! `plot`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::results::Chosen;
+use super::{note, say, shown, warn};
+use crate::analysis::{self, words};
+use crate::campaign::protected;
+use crate::error::{Error, Exit, Result};
+use crate::report::figure::data::Y;
+use crate::report::figure::file::{Kind, Size};
+use crate::report::figure::{Figure, Request, ScaleKind};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    chosen: Chosen,
+    /// The file to write: .svg, .pdf or .png
+    #[arg(long, short, value_name = "FILE")]
+    output: PathBuf,
+    /// A parameter, `cores`, or a label such as `size` [default: what the study swept]
+    #[arg(long, value_name = "NAME")]
+    x: Option<String>,
+    /// A metric, `speedup` or `efficiency` [default: the main metric]
+    #[arg(long, value_name = "NAME")]
+    y: Option<String>,
+    /// The metric whose speedup or efficiency is drawn [default: the main metric]
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// A curve for each value of this axis, with all others held; may be given several times [default: all axes]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    series: Vec<String>,
+    /// What the legend calls a campaign; once for each, in their order
+    #[arg(long, value_name = "TEXT")]
+    label: Vec<String>,
+    /// An empty one leaves the title out
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// As 85x60mm, 3.5x2.5in or 1200x800px [default: 127mm wide]
+    #[arg(long, value_name = "WxH", value_parser = Size::parse)]
+    size: Option<Size>,
+    #[arg(long, value_enum, value_name = "SCALE")]
+    x_scale: Option<ScaleKind>,
+    #[arg(long, value_enum, value_name = "SCALE")]
+    y_scale: Option<ScaleKind>,
+}
+
+pub async fn execute(arguments: Arguments) -> Result<Exit> {
+    let path = &arguments.output;
+    let kind = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
+        Some("svg") => Kind::Svg,
+        Some("pdf") => Kind::Pdf,
+        Some("png") => Kind::Png,
+        _ => {
+            return Err(Error::input(format!("{} names no kind of figure", path.display()))
+                .help("end it in .svg, .pdf or .png"));
+        }
+    };
+    let (dirs, mut campaigns) = arguments.chosen.load(arguments.metric.as_deref(), false).await?;
+    if !arguments.label.is_empty() && arguments.label.len() != campaigns.len() {
+        return Err(Error::input(format!(
+            "give --label once for each of the {}",
+            words::count(campaigns.len(), "campaign")
+        )));
+    }
+    if (1..arguments.label.len()).any(|place| arguments.label[..place].contains(&arguments.label[place])) {
+        return Err(Error::input("each campaign needs a --label of its own"));
+    }
+    for (cases, label) in campaigns.iter_mut().zip(&arguments.label) {
+        cases.iter_mut().for_each(|dataset| dataset.label = Some(label.as_str().into()));
+    }
+    let request = Request {
+        x: arguments.x.as_deref(),
+        y: match arguments.y.as_deref() {
+            None => Y::Main,
+            Some("speedup") => Y::Speedup,
+            Some("efficiency") => Y::Efficiency,
+            Some(metric) => Y::Metric(metric.to_owned()),
+        },
+        series: &arguments.series,
+        title: arguments.title.as_deref(),
+        scales: [arguments.x_scale, arguments.y_scale],
+        size: arguments.size,
+    };
+    let figure = Figure::new(&Vec::from_iter(campaigns.iter().map(Vec::as_slice)), &request)?;
+    protected::write_export(path, &figure.bytes(kind)?, &dirs)?;
+    figure.notes.iter().for_each(|text| note(words::harmless(text)));
+    for dataset in campaigns.iter().flatten() {
+        dataset.import_note().into_iter().for_each(|text| note(words::harmless(&text)));
+        analysis::doubts(dataset).iter().for_each(warn);
+    }
+    match figure.missing_letters() {
+        letters if letters.is_empty() => {}
+        letters => warn(format_args!("the figure's font lacks these letters: {letters}")),
+    }
+    say(shown(path)).map(|()| Exit::Done)
+}

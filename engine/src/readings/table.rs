@@ -1,0 +1,219 @@
+//! A table as spreadsheets and scripts save it: finding its separator and header, and reading its numbers.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::extract::{excerpt, number};
+
+/// A title and remarks may stand above the header, but not this many lines of them.
+const LINES_ABOVE: usize = 200;
+/// A space stands for any run of blanks.
+const SEPARATORS: [u8; 5] = *b",;\t| ";
+
+pub struct Line {
+    pub number: u64,
+    pub cells: Vec<String>,
+}
+
+pub struct Table {
+    pub header: Line,
+    pub rows: Vec<Line>,
+    separator: u8,
+}
+
+/// A heading's name in lower case with `_` between its words, and the unit that follows it in brackets.
+pub fn heading(text: &str) -> (String, Option<&str>) {
+    let text = text.trim_start_matches('#').trim();
+    let bracketed = text.strip_suffix([')', ']']).and_then(|text| text.rsplit_once(['(', '[']));
+    let (name, unit) = bracketed.map_or((text, None), |(name, unit)| (name, Some(unit.trim())));
+    let words =
+        name.split(|c: char| c.is_whitespace() || c == '-' || c == '_').filter(|word| !word.is_empty());
+    (Vec::from_iter(words).join("_").to_lowercase(), unit)
+}
+
+fn lines(text: &str, separator: u8) -> Box<dyn Iterator<Item = Line> + '_> {
+    if separator == b' ' {
+        let cells = |line: &str| line.split_whitespace().map(str::to_owned).collect();
+        return Box::new(
+            (1..).zip(text.lines()).map(move |(number, line)| Line { number, cells: cells(line) }),
+        );
+    }
+    let reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(separator)
+        .from_reader(text.as_bytes());
+    let line = |record: csv::StringRecord| {
+        // The reader's position is before the empty lines that it has skipped.
+        let (line, byte) =
+            record.position().map_or((0, 0), |position| (position.line(), position.byte() as usize));
+        let skipped = text.as_bytes().iter().skip(byte).take_while(|byte| **byte == b'\n').count();
+        Line {
+            number: line + skipped as u64,
+            cells: record.iter().map(|cell| cell.trim().to_owned()).collect(),
+        }
+    };
+    Box::new(reader.into_records().flatten().map(line))
+}
+
+impl Line {
+    /// An empty row, a comment, or the rule under a heading.
+    fn is_blank(&self) -> bool {
+        self.cells
+            .first()
+            .is_some_and(|first| first.starts_with('#') && !first.ends_with(['!', '?']) && first != "#N/A")
+            || self.cells.iter().all(|cell| cell.chars().all(|letter| "-=+:".contains(letter)))
+    }
+}
+
+impl Table {
+    /// The header is the last line to name a metric before the first row of figures. Of the separators that give one,
+    /// blanks come last, since a title may mention a metric too.
+    pub fn find(text: &str, is_metric: &dyn Fn(&str) -> bool) -> Option<Self> {
+        let header = |separator: u8| {
+            let mut header = None;
+            for mut line in lines(text, separator).take(LINES_ABOVE) {
+                if line.cells.iter().any(|cell| is_metric(&heading(cell).0)) {
+                    line.cells.retain(|cell| separator != b' ' || cell != "#");
+                    header = Some(line);
+                } else if let Some(found) = &header {
+                    let mut columns = found.cells.iter().zip(&line.cells);
+                    if columns.any(|(name, cell)| {
+                        is_metric(&heading(name).0) && cell.contains(|c: char| c.is_ascii_digit())
+                    }) {
+                        break;
+                    }
+                }
+            }
+            Some((separator, header?))
+        };
+        let candidates = SEPARATORS.into_iter().rev().filter_map(header);
+        let (separator, header) = candidates
+            .max_by_key(|(separator, line)| (line.cells.len() > 1, *separator != b' ', line.cells.len()))?;
+        // A lone column has no separator, so a comma in it is a decimal one.
+        let separator = if header.cells.len() == 1 { b'\t' } else { separator };
+        // Files that were joined with `cat` have their header again.
+        let is_row =
+            |line: &Line| line.number > header.number && !line.is_blank() && line.cells != header.cells;
+        Some(Self { rows: lines(text, separator).filter(is_row).collect(), header, separator })
+    }
+
+    pub fn has_semicolons(&self) -> bool {
+        self.separator == b';'
+    }
+
+    /// Which mark is the decimal one, as far as the cells of these columns show.
+    pub fn notation(&self, columns: &[usize]) -> Notation {
+        let cells =
+            || self.rows.iter().flat_map(|row| columns.iter().filter_map(|column| row.cells.get(*column)));
+        let shows = |mark: char| cells().any(|cell| decimal_mark(cell) == Some(mark));
+        let has = |mark: char| cells().any(|cell| cell.contains(mark));
+        Notation(match (shows(','), shows('.')) {
+            (true, false) => Some(','),
+            (false, true) => Some('.'),
+            (false, false) if !has(',') => Some('.'),
+            (false, false) if self.has_semicolons() && !has('.') => Some(','),
+            _ => None,
+        })
+    }
+}
+
+/// The decimal mark that a table's numbers have, if they agree.
+#[derive(Clone, Copy)]
+pub struct Notation(Option<char>);
+
+/// As `1,234`, where the mark may be decimal or separate thousands.
+fn is_ambiguous(cell: &str) -> bool {
+    static AMBIGUOUS: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(\s*[^\d\s.,eE].*)?$").ok());
+    AMBIGUOUS.as_ref().is_some_and(|pattern| pattern.is_match(cell))
+}
+
+fn decimal_mark(cell: &str) -> Option<char> {
+    let last = cell.chars().rfind(|letter| ['.', ','].contains(letter))?;
+    match cell.matches(last).count() {
+        _ if is_ambiguous(cell) => None,
+        1 => Some(last),
+        _ => Some(if last == '.' { ',' } else { '.' }),
+    }
+}
+
+impl Notation {
+    pub fn has_commas(self) -> bool {
+        self.0 == Some(',')
+    }
+
+    /// The error is a sentence that quotes the cell.
+    pub fn read(self, cell: &str) -> Result<f64, String> {
+        static GROUPED: LazyLock<Option<Regex>> =
+            LazyLock::new(|| Regex::new(r"^[-+]?\d{1,3}(_\d{3})+(\.\d*)?$").ok());
+        let mark = match self.0 {
+            None if is_ambiguous(cell) => {
+                return Err(format!(
+                    "{} may have a decimal mark or a mark between thousands, and the other numbers do not tell which; save the table without marks between thousands",
+                    excerpt(cell)
+                ));
+            }
+            own => decimal_mark(cell).or(own).unwrap_or('.'),
+        };
+        let plain = |letter: char| match letter {
+            _ if letter == mark => '.',
+            '.' | ',' | ' ' | '\'' | '\u{2019}' | '\u{a0}' | '\u{202f}' => '_',
+            '\u{2212}' => '-',
+            other => other,
+        };
+        let text = String::from_iter(cell.chars().map(plain));
+        let is_grouped = GROUPED.as_ref().is_some_and(|pattern| pattern.is_match(&text));
+        number::parse(&if is_grouped { text.replace('_', "") } else { text })
+            .map_err(|_| format!("{} is not a number", excerpt(cell)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn times(text: &str) -> Result<Vec<f64>, String> {
+        let table = Table::find(text, &|name| name == "time").unwrap();
+        let column = table.header.cells.iter().position(|cell| heading(cell).0 == "time").unwrap();
+        table.rows.iter().map(|row| table.notation(&[column]).read(&row.cells[column])).collect()
+    }
+
+    #[test]
+    fn the_other_numbers_say_what_an_ambiguous_mark_is() {
+        for (text, expected) in [
+            ("n;time\n1;1.234\n2;617,5", [1234.0, 617.5]),
+            ("n;time\n1;1,234\n2;2,500", [1.234, 2.5]),
+            ("n;time\n1;1.234\n2;2.500", [1.234, 2.5]),
+            ("n,time\n1,\"1,234\"\n2,617.5", [1234.0, 617.5]),
+            ("n,time\n1,\"1,234\"\n2,\"0,617\"", [1.234, 0.617]),
+            ("n\ttime\n1\t1 234,5\n2\t1,2E-03", [1234.5, 0.0012]),
+            ("Run time of the solver\n# n time\n1   8.5\n2   4", [8.5, 4.0]),
+            ("| n | Time [s] |\n|---|---|\n| 1 | 8.5 |\n| 2 | 4 |", [8.5, 4.0]),
+            ("sep=;\nTime;;\nn;time;\n1;8,5;\n;;\nn;time;\n2;4;", [8.5, 4.0]),
+            ("time\n8,5\n4", [8.5, 4.0]),
+        ] {
+            assert_eq!(times(text), Ok(expected.to_vec()), "{text}");
+        }
+        for text in ["n,time\n1,\"1,234\"\n2,617", "n;time\n1;1,234\n2;2.500"] {
+            assert!(times(text).unwrap_err().contains("between thousands"), "{text}");
+        }
+        for cell in ["1.2.3", "12:30", "NaN", "1 2", "#DIV/0!"] {
+            assert!(
+                times(&format!("n;time\n1;2\n1;{cell}")).unwrap_err().ends_with("is not a number"),
+                "{cell}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_row_knows_its_line_after_empty_lines_and_cells_with_line_breaks() {
+        let table =
+            Table::find("\ntitle\n\nnote,time\n\"a\nb\",1\n\n\nc,2\n", &|name| name == "time").unwrap();
+        assert_eq!(
+            (table.header.number, Vec::from_iter(table.rows.iter().map(|row| row.number))),
+            (4, vec![5, 9])
+        );
+    }
+}

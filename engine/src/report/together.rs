@@ -1,0 +1,52 @@
+//! The charts that several campaigns share.
+
+use indexmap::IndexMap;
+
+use super::figure::data::{Data, Y};
+use super::figure::{CAMPAIGN, NamedDataset};
+use super::section::{Html, Limit, Section};
+use super::{Report, chart, facets};
+
+const LIMIT: Limit = Limit { most: 6, bytes: 500_000, noun: "chart", rest: "plot" };
+
+pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'r>, String> {
+    let introduction = "Each curve has its own baseline, and bars are 95% intervals. `scalerun compare` tests the differences.";
+    let mut section = Section::new(report, "together", "The campaigns together", introduction);
+    let mut by_case: IndexMap<_, Vec<NamedDataset>> = IndexMap::new();
+    all.iter().for_each(|named| by_case.entry(&named.1.case).or_default().push(named.clone()));
+    let alternatives = [report.alternatives.clone(), vec![CAMPAIGN.into()]].concat();
+    for datasets in by_case.values().filter(|datasets| datasets.len() > 1) {
+        let mut charts = Vec::new();
+        for y in [Y::Main, Y::Speedup, Y::Efficiency] {
+            match Data::gather(datasets, None, &y) {
+                Ok(data) if y == Y::Main || !data.is_by_size => {
+                    let traces = data.traces.iter().map(|trace| (trace.params.clone(), trace.clone()));
+                    let facets = facets::split(traces.collect(), &alternatives).into_iter().enumerate();
+                    charts.extend(facets.map(|(place, facet)| {
+                        let traces = facet.members.into_iter().map(|member| member.item).collect();
+                        (place, Data { traces, ..data.without_traces() })
+                    }));
+                }
+                Err(error) if y == Y::Main => {
+                    section.note(&format!("Not drawn together: {}.", error.message))
+                }
+                _ => {}
+            }
+        }
+        charts.sort_by_key(|(place, _)| *place);
+        section.list(
+            "figures",
+            Limit { most: 3 * LIMIT.most, ..LIMIT },
+            charts.iter().map(|(_, data)| figure(report, data)),
+        )?;
+    }
+    if section.is_empty() {
+        section.note("Not drawn together: the campaigns have no case in common.");
+    }
+    Ok(section)
+}
+
+fn figure(report: &Report, data: &Data) -> Html {
+    let chart = data.draw(chart::canvas::Room::IN_REPORT, [None, None], &|params| report.filter.tag(params));
+    report.figure(&data.title(), &data.held(), &chart)
+}

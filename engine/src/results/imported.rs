@@ -1,0 +1,84 @@
+//! From imported runs to a `Dataset`.
+
+use indexmap::IndexSet;
+
+use super::selection::Selection;
+use crate::analysis::words;
+use crate::error::Result;
+use crate::model::dataset::{Dataset, Outcome, Point, Run};
+use crate::model::state::State;
+use crate::model::value::Value;
+use crate::plan::matrix::look_up;
+use crate::plan::setting::NONE;
+use crate::plan::shape::SHAPE_NAMES;
+use crate::store::imported::{self, Imported, ImportedRun};
+
+/// The names that `--only` may use.
+pub fn names(imported: &Imported) -> Vec<String> {
+    let own = imported.runs.iter().flat_map(|run| run.params.keys()).map(|name| &**name);
+    IndexSet::<&str>::from_iter(own.chain(SHAPE_NAMES)).into_iter().map(str::to_owned).collect()
+}
+
+pub fn state(run: &ImportedRun) -> State {
+    if run.reading.problems.is_empty() { State::Succeeded } else { State::Invalid }
+}
+
+pub fn dataset(imported: &Imported, only: Option<&Selection>, history: bool) -> Result<Dataset> {
+    let mut points = Vec::new();
+    let replaced = if history { imported.replaced.as_slice() } else { &[] };
+    for (all, superseded) in [(imported.runs.as_slice(), false), (replaced, true)] {
+        for repeats in all.chunk_by(|a, b| a.params == b.params) {
+            let (ImportedRun { params, shape, .. }, mut runs) = (&repeats[0], Vec::new());
+            let scope = |name: &str| Ok(look_up(params, shape, name).or(Some(Value::Unset)));
+            for (repeat, stored) in (1..).zip(repeats) {
+                if only.map_or(Ok(true), |only| only.holds(&scope, repeat, state(stored)))? {
+                    runs.push(run(repeat, stored));
+                }
+            }
+            let profiler = params.get("profiler").map_or(NONE.to_owned(), Value::to_string);
+            points.extend((!runs.is_empty()).then(|| Point {
+                params: params.clone(),
+                shape: *shape,
+                profiler,
+                superseded,
+                runs,
+            }));
+        }
+    }
+    if let (Some(only), true) = (only, points.is_empty()) {
+        return Err(only.matches_nothing());
+    }
+    let name =
+        |file: &imported::ImportedFile| file.path.file_name().unwrap_or_default().display().to_string();
+    Ok(Dataset {
+        name: imported.name.clone(),
+        site: imported::SITE.to_owned(),
+        case: imported.case.clone(),
+        spec_text: imported.spec_text.clone(),
+        question: imported.question.clone(),
+        axes: imported.axes.clone(),
+        imported_from: Some(match imported.files.as_slice() {
+            [only] => name(only),
+            [first, second] => format!("{} and {}", name(first), name(second)),
+            files => words::count(files.len(), "file"),
+        }),
+        points,
+        ..Dataset::default()
+    })
+}
+
+fn run(repeat: u32, stored: &ImportedRun) -> Run {
+    let (state, reading) = (state(stored), stored.reading.clone());
+    let origin = reading.facts.get("imported_from").map(|file| format!(" [{file}]")).unwrap_or_default();
+    let outcome = Outcome {
+        state,
+        attempts: 1,
+        reason: (state == State::Invalid).then(|| reading.problems.join("; ") + &origin),
+        exit_code: None,
+        dir: None,
+        log_tail: None,
+        provenance: None,
+    };
+    let values = if state == State::Succeeded { reading.values } else { Vec::new() };
+    Run { repeat, outcome, values, warnings: reading.warnings, facts: reading.facts, is_excluded: false }
+}

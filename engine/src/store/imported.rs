@@ -1,0 +1,104 @@
+//! A campaign of runs that were made without scalerun. It is one file, so an import is stored whole or not at all.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, OnDisk, Result};
+use crate::model::dataset::{Axis, Question, Shape};
+use crate::model::digest::Digest;
+use crate::model::measure::Reading;
+use crate::model::value::Params;
+
+pub const SITE: &str = "imported";
+pub const FILE: &str = "imported.json";
+pub const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Imported {
+    pub format: u32,
+    pub name: String,
+    pub case: Option<Arc<str>>,
+    pub spec_path: PathBuf,
+    pub spec_text: String,
+    pub question: Question,
+    pub axes: Vec<Axis>,
+    /// Of all in the spec that decides how a log is read.
+    pub analysis: Digest,
+    /// The columns that `--ignore` has named.
+    pub ignored: Vec<String>,
+    pub files: Vec<ImportedFile>,
+    /// In the matrix's order, with each point's repeats together.
+    pub runs: Vec<ImportedRun>,
+    /// Those that a later version of their file no longer has.
+    pub replaced: Vec<ImportedRun>,
+}
+
+/// What it takes to bring a file in again under an edited spec.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ImportedFile {
+    pub path: PathBuf,
+    pub digest: Digest,
+    /// A table's whole text. A log is not copied.
+    pub table: Option<String>,
+    /// The parameters that its path gives.
+    pub of_path: IndexMap<String, String>,
+    pub rows: Vec<Row>,
+}
+
+/// One run, as its file gives it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Row {
+    /// In a table.
+    pub line: Option<u64>,
+    /// The text of each column or placeholder that is no metric.
+    pub given: IndexMap<String, String>,
+    pub reading: Reading,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ImportedRun {
+    pub params: Params,
+    pub shape: Shape,
+    pub file: PathBuf,
+    pub reading: Reading,
+}
+
+pub fn is_imported(dir: &Path) -> bool {
+    dir.join(FILE).is_file()
+}
+
+/// For the commands that are about steps on a site.
+pub fn refuse(dir: &Path) -> Result<()> {
+    if !is_imported(dir) {
+        return Ok(());
+    }
+    Err(Error::input(format!("{} holds imported data, and has no jobs or logs of its own", dir.display()))
+        .help("`results`, `plot`, `report` and `compare` work on it, and `import` adds to it"))
+}
+
+impl Imported {
+    pub fn read(dir: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+        let path = dir.join(FILE);
+        let bytes = std::fs::read(&path).on("read", &path)?;
+        let damaged = |cause| {
+            Error::unavailable(format!("{} is damaged: {cause}", path.display()))
+                .help("remove it, and import again")
+        };
+        if serde_json::from_slice::<Head>(&bytes).map_err(damaged)?.format > FORMAT {
+            return Err(Error::input(format!("{} was written by a newer scalerun", path.display()))
+                .help("upgrade scalerun"));
+        }
+        serde_json::from_slice(&bytes).map_err(damaged)
+    }
+
+    pub fn write(&self, dir: &Path) -> Result<()> {
+        super::replace(&dir.join(FILE), &super::json(self))
+    }
+}
