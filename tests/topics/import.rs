@@ -21,6 +21,7 @@ fn a_table_gives_the_same_result_however_it_was_saved() {
         "Run time on the old cluster,,\n,,\ncc,threads,TIME\ngcc,1,\"1,200.5\"\ngcc,1,1199.5\ngcc,2.0,600.25\ngcc,2,599.75",
         ",cc,threads,repeat,date,time,energy\n0,gcc,1,2,May 3,1199.5,3.1\n1,gcc,1,1,May 2,1200.5,3.2\n2,gcc,2,1,,600.25,3.3\n3,gcc,2,2,,599.75,3.4\n",
         "# cc threads time\ngcc 1 1200.5\ngcc 1 1199.5s\n# a remark\ngcc 2 600.25\ngcc 2 599.75\n",
+        "cc,threads,time,efficiency\ngcc,1,20m0.5s,100%\ngcc,1,19:59.50,100%\ngcc,2,0:10:00.25,100%\ngcc,2,599.75,100%",
         "cc\tthreads\ttime\rgcc\t1\t1200.5\rgcc\t1\t1199.5\rgcc\t2\t600.25\rgcc\t2\t599.75\r",
     ] {
         let study = with_table(METRICS, table);
@@ -48,6 +49,10 @@ fn a_bad_table_is_named_by_line_and_leaves_nothing() {
             "runs.csv:1: the column `time (ms)` is in ms, but the spec has `time` in s",
         ),
         ("threads,time,Time\n1,8,9\n", "two columns are named `time`"),
+        ("threads,run,time\n1,1,10\n1,Average,10\n", "runs.csv:3: `Average` looks like a row that sums up"),
+        ("cc,threads,time\ngcc,1,10\nTotal,1,10\n", "runs.csv:3: `Total` looks like a row that sums up"),
+        ("threads,time\n1,-1\n", "runs.csv:2: `time` is -1, which no time can be"),
+        ("threads,time\n1,10 ms\n", "`10 ms` is not a number"),
         ("threads,seconds\n1,8\n", "no header line with a column that is named as a metric: time"),
         ("ranks,threads,cores,time\n2,2,3,8\n", "runs.csv:2: `cores` = 3 is not `ranks` times `threads`"),
     ] {
@@ -167,4 +172,50 @@ fn a_parser_reads_logs_and_an_edit_reaches_the_earlier_ones() {
     study.write("sm/1.log", &log(0));
     study.ok("import study.toml 's{kind}/*.log' --ignore kind");
     assert_eq!(study.values("ns"), [1500.0, 1750.0, 9500.0, 9750.0, 500.0, 750.0]);
+}
+
+#[test]
+fn joined_and_rewritten_tables_add_nothing() {
+    let study = with_table(METRICS, "threads,time,date\n1,10.13,2025-01-02\n2,5.17,2025-01-02\n");
+    study.write("g-icc.csv", "threads,time\n1,9.125\n2,4.875\n");
+    study.write("excel.csv", "threads,time,date,notes\n1,10.13,1/2/2025,\n2,5.17,1/2/2025,fine\n");
+    study.write("all.csv", "threads,time\n1,10.13\n2,5.17\nthreads,time\n1,9.125\n2,4.875\n");
+    study.ok("import study.toml runs.csv g-icc.csv excel.csv all.csv runs.csv");
+    assert_eq!(study.values("time"), [10.13, 9.125, 5.17, 4.875]);
+    study.write("rounded.csv", "threads,time\n1,10.1\n2,5.2\n1,9.1\n2,4.9\n");
+    study.ok("import study.toml rounded.csv").says("differ only by rounding");
+
+    study.ok("import study.toml 'g-{cc}.csv' --dir by-name");
+    study.ok("import study.toml g-icc.csv --dir by-name").says("cc: icc");
+}
+
+#[test]
+fn a_log_that_was_renamed_corrected_or_removed_is_followed() {
+    let study = Study::new("[metrics]\ntime = { regex = 'took (\\S+)' }");
+    for folder in ["logs", "copy"] {
+        [("1-a", 10), ("1-b", 99), ("2-a", 5)]
+            .into_iter()
+            .for_each(|(name, time)| study.write(&format!("{folder}/{name}.out"), &format!("took {time}\n")));
+        study.ok(&format!("import study.toml '{folder}/{{ranks}}-*.out'"));
+    }
+    study.write("logs/1-b.out", "took 11\n");
+    std::fs::rename(study.dir.join("logs/2-a.out"), study.dir.join("logs/4-a.out")).unwrap();
+    std::fs::remove_file(study.dir.join("logs/1-a.out")).unwrap();
+    study.ok("import study.toml 'logs/{ranks}-*.out'").says("1 log that no longer exist");
+    assert_eq!(
+        (study.values("time"), &study.view("runs")[2]["params"]["ranks"]),
+        (vec![10.0, 11.0, 5.0], &json!(4))
+    );
+}
+
+#[test]
+fn a_problem_that_changes_on_the_way_makes_another_curve() {
+    for name in ["size", "gpus"] {
+        let study = with_table(METRICS, &format!("{name},threads,time\n1,1,10\n1,2,5\n4,4,30\n4,8,20\n"));
+        study.ok("import study.toml runs.csv");
+        assert_eq!(
+            Vec::from_iter(study.view("scaling").iter().map(|row| row["speedup"].clone())),
+            [1.0, 2.0, 1.0, 1.5]
+        );
+    }
 }

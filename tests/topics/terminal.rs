@@ -26,12 +26,7 @@ fn results_are_short_and_fit_the_terminal() {
     let study = Study::new(PROFILED).with_env("COLUMNS", "80");
     let fits = |text: &str| assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
     fits(&study.ok("run study.toml").stdout);
-    let shown = study
-        .ok("results study.toml")
-        .says("function_time. `--metric NAME` shows one")
-        .says("-O2")
-        .says("-O3")
-        .says("402");
+    let shown = study.ok("results study.toml").says("Other metrics: ").says("-O2").says("-O3").says("402");
     assert!(shown.stdout.lines().count() < 60, "{}", shown.stdout);
     fits(&shown.stdout);
     for view in ["summary", "scaling", "variants", "runs", "ranking", "fits"] {

@@ -23,6 +23,9 @@ pub struct Arguments {
     site: Option<String>,
     #[command(flatten)]
     cases: Cases,
+    /// The metric that decides, in place of the main one
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
     /// The least change that counts
     #[arg(long, default_value = "5%", value_parser = units::percentage)]
     threshold: f64,
@@ -52,7 +55,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         return Err(Error::input(format!("both specs lead to the campaign {}", super::shown(a)))
             .help("give each spec its own `name`, and run them"));
     }
-    let wanted = Wanted { cases: &arguments.cases.names, ..Wanted::default() };
+    let wanted =
+        Wanted { cases: &arguments.cases.names, metric: arguments.metric.as_deref(), ..Wanted::default() };
     let (old, new) = (results::load(a, wanted).await?, results::load(b, wanted).await?);
     let pairs = || old.iter().flat_map(|old| new.iter().map(move |new| (old, new)));
     for name in &arguments.ignore {
@@ -78,6 +82,10 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         0 => {
             let error = Error::input("no point has a result in both campaigns, so nothing was compared");
             Err(match matching::never_equal(&old[0], &new[0], &arguments.ignore).join(",") {
+                _ if old[0].question.metric != new[0].question.metric => error.help(format!(
+                    "A's main metric is {}, and B's is {}; name one that both have with --metric",
+                    old[0].question.metric, new[0].question.metric
+                )),
                 names if names.is_empty() => error,
                 names => error
                     .help(format!("they share no value of {names}; --ignore {names} matches them anyway")),

@@ -22,7 +22,7 @@ pub struct Arguments {
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let (dirs, campaigns) = arguments.chosen.load(None, false).await?;
     let path = match (arguments.output, dirs.as_slice()) {
-        (None, [dir]) => replace_report(dir, &campaigns[0])?,
+        (None, [dir]) if arguments.chosen.is_one() => replace_report(dir, &campaigns[0])?,
         (path, _) => {
             let path = path.unwrap_or_else(|| "report.html".into());
             let page = render_report(&Vec::from_iter(campaigns.iter().map(Vec::as_slice)))?;

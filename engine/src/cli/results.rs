@@ -13,6 +13,7 @@ use crate::error::{Error, Exit, OnDisk, Result, count};
 use crate::model::dataset::Dataset;
 use crate::output::display::Display;
 use crate::output::{self, Format};
+use crate::results::selection::Selection;
 
 /// The campaigns that a command is about, and which of their runs.
 #[derive(Args)]
@@ -30,6 +31,10 @@ pub struct Chosen {
 }
 
 impl Chosen {
+    pub fn is_one(&self) -> bool {
+        self.campaigns.len() == 1
+    }
+
     /// Each campaign's folder, and its cases.
     pub async fn load(
         &self,
@@ -39,12 +44,35 @@ impl Chosen {
         if self.which.dir.is_some() && self.campaigns.len() > 1 {
             return Err(Error::input("--dir names one campaign").help("name the campaigns' folders directly"));
         }
-        let (dirs, mut campaigns) = (self.which.locate(&self.campaigns)?, Vec::new());
-        for dir in &dirs {
-            campaigns.push(
-                load(dir, Wanted { only: self.only.as_deref(), cases: &self.cases.names, metric, history })
-                    .await?,
-            );
+        let located = self.which.locate(&self.campaigns)?;
+        let (mut dirs, mut campaigns, mut unmatched) = (Vec::new(), Vec::<Vec<Dataset>>::new(), Vec::new());
+        for dir in located {
+            match load(&dir, Wanted { only: self.only.as_deref(), cases: &self.cases.names, metric, history })
+                .await
+            {
+                Err(error) if error.parameter == Some(Selection::NOTHING) => unmatched.push((dir, error)),
+                loaded => {
+                    campaigns.push(loaded?);
+                    dirs.push(dir);
+                }
+            }
+        }
+        for (dir, error) in unmatched {
+            if campaigns.is_empty() {
+                return Err(error);
+            }
+            warn(format_args!("left out {}, of which no run is selected", super::shown(&dir)));
+        }
+        // In a figure, the folders tell two campaigns of one study and site apart better than numbers do.
+        let names = Vec::from_iter(
+            campaigns.iter().flat_map(|cases| cases.first()).map(|it| (it.name.clone(), it.site.clone())),
+        );
+        for ((cases, dir), name) in campaigns.iter_mut().zip(&dirs).zip(&names) {
+            if names.iter().filter(|other| *other == name).count() > 1
+                && dirs.iter().filter(|other| *other == dir).count() == 1
+            {
+                cases.iter_mut().for_each(|dataset| dataset.label = Some(super::shown(dir).into()));
+            }
         }
         let all = || campaigns.iter().flatten();
         if let Some((metric, first)) = metric.zip(all().next())

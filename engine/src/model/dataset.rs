@@ -32,7 +32,7 @@ pub struct Dataset {
     pub points: Vec<Point>,
     /// The files that the runs were imported from, in words. scalerun did not make such runs.
     pub imported_from: Option<String>,
-    /// What a figure calls its campaign, if the user said so.
+    /// What a figure calls its campaign, where the study and the site will not do.
     pub label: Option<Arc<str>>,
     /// The expression of `--only`.
     pub only: Option<String>,

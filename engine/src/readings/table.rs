@@ -34,7 +34,14 @@ pub fn heading(text: &str) -> (String, Option<&str>) {
 
 fn lines(text: &str, separator: u8) -> Box<dyn Iterator<Item = Line> + '_> {
     if separator == b' ' {
-        let cells = |line: &str| line.split_whitespace().map(str::to_owned).collect();
+        // R puts its names in quotes.
+        let cells = |line: &str| {
+            let words = |(place, part): (usize, &str)| match place % 2 {
+                0 => Vec::from_iter(part.split_whitespace().map(str::to_owned)),
+                _ => vec![part.to_owned()],
+            };
+            line.split('"').enumerate().flat_map(words).collect()
+        };
         return Box::new(
             (1..).zip(text.lines()).map(move |(number, line)| Line { number, cells: cells(line) }),
         );
@@ -96,7 +103,16 @@ impl Table {
         // Files that were joined with `cat` have their header again.
         let is_row =
             |line: &Line| line.number > header.number && !line.is_blank() && line.cells != header.cells;
-        Some(Self { rows: lines(text, separator).filter(is_row).collect(), header, separator })
+        let rows = Vec::from_iter(lines(text, separator).filter(is_row));
+        // R's `write.table` gives each row a number, in a column that has no heading at all.
+        let has_numbers = (1..).zip(&rows).all(|(number, row)| {
+            row.cells.len() == header.cells.len() + 1 && row.cells[0] == format!("{number}")
+        });
+        let mut header = header;
+        if has_numbers && separator.is_ascii_whitespace() && text.starts_with('"') {
+            header.cells.insert(0, String::new());
+        }
+        Some(Self { rows, header, separator })
     }
 
     pub fn has_semicolons(&self) -> bool {
@@ -112,6 +128,13 @@ impl Table {
         Notation(match (shows(','), shows('.')) {
             (true, false) => Some(','),
             (false, true) => Some('.'),
+            // As 1.200 beside 640, from a spreadsheet that shows no decimals.
+            (false, false)
+                if self.has_semicolons()
+                    && cells().any(|cell| cell.len() == 3 && cell.parse::<u32>().is_ok()) =>
+            {
+                None
+            }
             (false, false) if !has(',') => Some('.'),
             (false, false) if self.has_semicolons() && !has('.') => Some(','),
             _ => None,
@@ -170,6 +193,16 @@ impl Notation {
     }
 }
 
+/// In seconds: `1m2.5s` from bash's `time`, `1:02.50` from GNU time, or `01:02:03` from a scheduler.
+pub fn clock_time(cell: &str) -> Option<f64> {
+    static CLOCK: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r"^(\d+m\d+([.,]\d+)?s|\d+:\d\d[.,]\d+|\d+:\d\d:\d\d([.,]\d+)?)$").ok());
+    let parts = CLOCK.as_ref()?.find(cell)?.as_str().trim_end_matches('s').split([':', 'm']);
+    parts
+        .map(|part| part.replace(',', ".").parse::<f64>().ok())
+        .try_fold(0.0, |sum, part| Some(60.0 * sum + part?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -192,11 +225,12 @@ mod tests {
             ("Run time of the solver\n# n time\n1   8.5\n2   4", [8.5, 4.0]),
             ("| n | Time [s] |\n|---|---|\n| 1 | 8.5 |\n| 2 | 4 |", [8.5, 4.0]),
             ("sep=;\nTime;;\nn;time;\n1;8,5;\n;;\nn;time;\n2;4;", [8.5, 4.0]),
+            ("\"n\" \"time\"\n\"1\" 4 8.5\n\"2\" 8 4", [8.5, 4.0]),
             ("time\n8,5\n4", [8.5, 4.0]),
         ] {
             assert_eq!(times(text), Ok(expected.to_vec()), "{text}");
         }
-        for text in ["n,time\n1,\"1,234\"\n2,617", "n;time\n1;1,234\n2;2.500"] {
+        for text in ["n,time\n1,\"1,234\"\n2,617", "n;time\n1;1,234\n2;2.500", "n;time\n1;1.200\n2;640"] {
             assert!(times(text).unwrap_err().contains("between thousands"), "{text}");
         }
         for cell in ["1.2.3", "12:30", "NaN", "1 2", "#DIV/0!"] {

@@ -21,6 +21,11 @@ impl<'a> Filter<'a> {
         let mut axes: IndexMap<&str, IndexSet<ValueKey>> = IndexMap::new();
         all.for_each(|axis| axes.entry(&axis.name).or_default().extend(axis.values.iter().map(ValueKey)));
         axes.retain(|_, values| (2..=MAX_CHOICES).contains(&values.len()));
+        for values in
+            axes.values_mut().filter(|values| values.iter().all(|value| value.0.as_number().is_some()))
+        {
+            values.sort_by(|a, b| a.0.as_number().unwrap_or(0.0).total_cmp(&b.0.as_number().unwrap_or(0.0)));
+        }
         Self { axes }
     }
 

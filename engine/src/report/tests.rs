@@ -191,7 +191,7 @@ fn ticks_are_round() {
     assert_eq!(labels(Spacing::FromZero, &[0.5]), "0|0.1|0.2|0.3|0.4|0.5");
     assert_eq!(labels(Spacing::Base2, &[1.0, 12.0]), "1|2|4|8");
     for spacing in [Spacing::Base2, Spacing::Base10] {
-        assert_eq!(labels(spacing, &[0.9e9, 9e9]), "1e9|2e9|5e9");
+        assert_eq!(labels(spacing, &[0.9e9, 9e9]), "1e9|2e9|5e9|1e10");
     }
 }
 

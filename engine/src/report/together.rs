@@ -12,6 +12,10 @@ const LIMIT: Limit = Limit { most: 6, bytes: 500_000, noun: "chart", rest: "plot
 pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'r>, String> {
     let introduction = "Each curve has its own baseline, and bars are 95% intervals. `scalerun compare` tests the differences.";
     let mut section = Section::new(report, "together", "The campaigns together", introduction);
+    all.iter()
+        .take(1)
+        .filter_map(|(_, dataset)| dataset.only.as_ref())
+        .for_each(|only| section.note(&format!("Only the runs for which {only}.")));
     let mut by_case: IndexMap<_, Vec<NamedDataset>> = IndexMap::new();
     all.iter().for_each(|named| by_case.entry(&named.1.case).or_default().push(named.clone()));
     let alternatives = [report.alternatives.clone(), vec![CAMPAIGN.into()]].concat();
@@ -40,7 +44,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
             charts.iter().map(|(_, data)| figure(report, data)),
         )?;
     }
-    if section.is_empty() {
+    if by_case.values().all(|datasets| datasets.len() == 1) {
         section.note("Not drawn together: the campaigns have no case in common.");
     }
     Ok(section)

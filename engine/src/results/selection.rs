@@ -16,6 +16,9 @@ use crate::spec::expr::Expr;
 pub struct Selection(Expr);
 
 impl Selection {
+    /// What the error for an empty selection is about.
+    pub const NOTHING: &str = "an empty selection";
+
     /// `of_point` are the names of a point's parameters.
     pub fn parse(flag: &str, text: Option<&str>, of_point: &[String]) -> Result<Option<Self>> {
         let Some(text) = text else { return Ok(None) };
@@ -71,7 +74,7 @@ impl Selection {
     }
 
     pub fn matches_nothing(&self) -> Error {
-        let error = self.0.place.error("this selects no run");
+        let error = self.0.place.error("this selects no run").about(Self::NOTHING);
         match self.asks_for_state() {
             true => error.help(format!("the states are {}", State::ALL.map(State::name).join(", "))),
             false => error,

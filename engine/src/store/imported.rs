@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, OnDisk, Result};
@@ -29,6 +29,8 @@ pub struct Imported {
     pub analysis: Digest,
     /// The columns that `--ignore` has named.
     pub ignored: Vec<String>,
+    /// The columns that look measured, and that the spec does not name.
+    pub unnamed: IndexSet<String>,
     pub files: Vec<ImportedFile>,
     /// In the matrix's order, with each point's repeats together.
     pub runs: Vec<ImportedRun>,
@@ -100,5 +102,15 @@ impl Imported {
 
     pub fn write(&self, dir: &Path) -> Result<()> {
         super::replace(&dir.join(FILE), &super::json(self))
+    }
+}
+
+impl ImportedFile {
+    /// A table's own columns go before them.
+    pub fn set_parameters_of_path(&mut self, given: IndexMap<String, String>) {
+        for row in &mut self.rows {
+            row.given = given.clone().into_iter().chain(std::mem::take(&mut row.given)).collect();
+        }
+        self.of_path = given;
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::Importer;
+use super::{Importer, is_remark};
 use crate::error::{Result, count};
 use crate::store::imported::{ImportedFile, ImportedRun, Row};
 
-/// So few equal rows may be chance, where a clock is coarse.
-const FEW: usize = 3;
+/// Fewer equal rows may be chance, where a clock is coarse.
+const FEW: usize = 2;
 
 #[derive(Default)]
 pub struct Changes {
@@ -26,7 +26,9 @@ type Rows = HashMap<String, usize>;
 fn rows(file: &ImportedFile) -> Rows {
     let plain = |text: &String| text.parse::<f64>().map_or(text.to_lowercase(), |number| number.to_string());
     let key = |row: &Row| {
-        let given = BTreeMap::from_iter(row.given.iter().map(|(name, text)| (name, plain(text))));
+        let given = BTreeMap::from_iter(
+            row.given.iter().filter(|(name, _)| !is_remark(name)).map(|(name, text)| (name, plain(text))),
+        );
         let values = BTreeMap::from_iter(
             row.reading.values.iter().map(|it| (format!("{} {:?}", it.metric, it.labels), it.value)),
         );
@@ -41,6 +43,45 @@ fn shared(one: &Rows, other: &Rows) -> usize {
     one.iter().map(|(row, times)| other.get(row).map_or(0, |others| *others.min(times))).sum()
 }
 
+/// Takes the other's rows out, and returns how many those were.
+fn take(own: &mut Rows, other: &Rows) -> usize {
+    let common = shared(own, other);
+    own.iter_mut()
+        .for_each(|(row, times)| *times = times.saturating_sub(other.get(row).copied().unwrap_or(0)));
+    common
+}
+
+/// A spreadsheet saves its figures as it shows them.
+fn is_rounded_copy(one: &ImportedFile, other: &ImportedFile) -> bool {
+    let values = |file: &ImportedFile| {
+        Vec::from_iter(file.rows.iter().flat_map(|row| &row.reading.values).map(|it| it.value))
+    };
+    let (one, other) = (values(one), values(other));
+    let round_to = |exact: &[f64], rounded: &[f64], scale: f64| {
+        exact.iter().zip(rounded).all(|(a, b)| ((a * scale).round() - b * scale).abs() < 1e-6)
+    };
+    let mut scales = (0..9).map(|decimals| 10f64.powi(decimals));
+    one.len() == other.len()
+        && one.len() >= FEW
+        && scales.any(|scale| round_to(&one, &other, scale) || round_to(&other, &one, scale))
+}
+
+impl Changes {
+    /// `earlier` are the files that this one takes the place of.
+    fn count(&mut self, file: &ImportedFile, earlier: &[ImportedFile]) {
+        let (mut own, mut known) = (rows(file), 0);
+        for old in earlier {
+            let is_same = old.digest == file.digest && old.of_path == file.of_path;
+            let common = if is_same { old.rows.len() } else { take(&mut own, &rows(old)) };
+            known += common;
+            self.replaced += old.rows.len() - common;
+            self.outdated.extend((common < old.rows.len()).then(|| old.path.clone()));
+        }
+        self.known += known;
+        self.added += file.rows.len().saturating_sub(known);
+    }
+}
+
 pub(super) async fn merge(
     importer: &mut Importer<'_>,
     files: &mut Vec<ImportedFile>,
@@ -48,69 +89,130 @@ pub(super) async fn merge(
     is_edited: bool,
 ) -> Result<Changes> {
     let arriving = HashSet::<PathBuf>::from_iter(arrived.iter().map(|file| file.path.clone()));
-    let mut by_path =
-        HashMap::<PathBuf, usize>::from_iter(files.iter().map(|file| file.path.clone()).zip(0..));
-    // Repeats may print the very same, so a log is known again in another folder only by its name as well, and once.
-    let identity = |file: &ImportedFile| {
-        (file.digest, file.path.file_name().map(ToOwned::to_owned), format!("{:?}", file.of_path))
-    };
-    let mut elsewhere: HashMap<_, Vec<usize>> = HashMap::new();
-    for (index, file) in
-        files.iter().enumerate().filter(|(_, file)| file.table.is_none() && !arriving.contains(&file.path))
-    {
-        elsewhere.entry(identity(file)).or_default().push(index);
-    }
-    for file in files.iter_mut().filter(|file| file.table.is_some()) {
+    let is_table = |file: &ImportedFile| file.table.is_some();
+    let (mut tables, mut logs): (Vec<_>, Vec<_>) = std::mem::take(files).into_iter().partition(is_table);
+    for table in &mut tables {
         // A table that arrives again may have been mended to fit the spec.
         importer
-            .read_again(file, is_edited)
+            .read_again(table, is_edited)
             .await
-            .or_else(|error| if arriving.contains(&file.path) { Ok(()) } else { Err(error) })?;
+            .or_else(|error| if arriving.contains(&table.path) { Ok(()) } else { Err(error) })?;
     }
-    let (mut changes, mut fresh) = (Changes::default(), HashSet::new());
-    for file in arrived {
-        let own = rows(&file);
-        let mut earlier =
-            by_path.get(&file.path).copied().or_else(|| elsewhere.get_mut(&identity(&file))?.pop());
-        if earlier.is_none() && file.table.is_some() {
-            let tables = files.iter().enumerate().filter(|(_, other)| other.table.is_some());
-            let closest = tables.map(|(index, other)| (shared(&own, &rows(other)), index)).max();
-            if let Some((common, index)) = closest.filter(|(common, _)| *common > 0) {
-                let (theirs, name) = (files[index].rows.len(), files[index].path.display());
-                if common == file.rows.len() && (common == theirs || common >= FEW) {
-                    changes.known += common;
-                    continue;
-                } else if common == theirs && common >= FEW {
-                    earlier = Some(index);
-                } else if common >= FEW {
-                    let rows = count(common, "row");
-                    importer.warnings.insert(format!(
-                        "{} has {rows} that {name} has too; if they are the same runs, they now count twice",
-                        file.path.display()
-                    ));
-                }
-            }
-        }
-        let index = earlier.unwrap_or(files.len());
-        let (common, before) = match files.get(index) {
-            Some(old) if old.digest == file.digest => (file.rows.len(), file.rows.len()),
-            Some(old) => (shared(&own, &rows(old)), old.rows.len()),
-            None => (0, 0),
-        };
-        changes.known += common;
-        changes.added += file.rows.len() - common;
-        changes.replaced += before - common;
-        changes.outdated.extend((before > common).then(|| files[index].path.clone()));
-        by_path.insert(file.path.clone(), index);
-        fresh.insert(index);
-        if earlier.is_some() { files[index] = file } else { files.push(file) }
+    let (mut changes, (new_tables, new_logs)) =
+        (Changes::default(), arrived.into_iter().partition::<Vec<_>, _>(is_table));
+    for table in new_tables {
+        add_table(importer, &mut tables, table, &mut changes);
     }
-    for (_, file) in
-        files.iter_mut().enumerate().filter(|(index, file)| file.table.is_none() && !fresh.contains(index))
-    {
-        importer.read_again(file, is_edited).await?;
+    let read = add_logs(&mut logs, new_logs, &arriving, &mut changes);
+    for log in logs.iter_mut().filter(|log| !read.contains(&log.path)) {
+        importer.read_again(log, is_edited).await?;
     }
+    let gone = Vec::from_iter(logs.iter().filter(|log| !log.path.exists()));
+    importer.warnings.extend(gone.first().map(|first| {
+        let (logs, first) = (count(gone.len(), "log"), first.path.display());
+        format!("the runs of {logs} that no longer exist still count, as that of {first}; to drop them, remove the campaign's folder and import again")
+    }));
+    *files = [tables, logs].into_iter().flatten().collect();
     Ok(changes)
+}
+
+fn add_table(
+    importer: &mut Importer<'_>,
+    tables: &mut Vec<ImportedFile>,
+    mut table: ImportedFile,
+    changes: &mut Changes,
+) {
+    let place = tables.iter().position(|other| other.path == table.path);
+    let mut earlier = Vec::from_iter(place.map(|place| tables.remove(place)));
+    if let Some(old) = earlier.first().filter(|_| table.of_path.is_empty()) {
+        table.set_parameters_of_path(old.of_path.clone());
+    }
+    let mut own = rows(&table);
+    for old in &earlier {
+        take(&mut own, &rows(old));
+    }
+    // It may be a copy of an earlier table, or several of them joined.
+    let is_inside = |other: &mut ImportedFile| {
+        let theirs = rows(other);
+        let is_telling = other.rows.len() >= FEW || other.digest == table.digest;
+        is_telling && shared(&own, &theirs) == other.rows.len() && take(&mut own, &theirs) > 0
+    };
+    let copied = |other: &&ImportedFile| {
+        other.rows.len() == table.rows.len() && shared(&rows(other), &rows(&table)) == table.rows.len()
+    };
+    if place.is_none()
+        && tables
+            .iter()
+            .find(copied)
+            .is_some_and(|other| other.rows.len() >= FEW || other.digest == table.digest)
+    {
+        return changes.known += table.rows.len();
+    }
+    earlier.extend(tables.extract_if(.., is_inside));
+    let overlaps = Vec::from_iter(
+        tables.iter().map(|other| (take(&mut own, &rows(other)), other)).filter(|(common, _)| *common > 0),
+    );
+    let common: usize = overlaps.iter().map(|(common, _)| common).sum();
+    if common >= FEW && common == table.rows.len() && earlier.is_empty() {
+        return changes.known += common;
+    }
+    let name = table.path.display();
+    if let Some((_, other)) = overlaps.first().filter(|_| common >= FEW) {
+        let (rows, other) = (count(common, "row"), other.path.display());
+        importer.warnings.insert(format!(
+            "{name} has {rows} that {other} has too; if they are the same runs, they now count twice"
+        ));
+    } else if let Some(other) =
+        tables.iter().find(|other| other.of_path == table.of_path && is_rounded_copy(other, &table))
+    {
+        importer.warnings.insert(format!(
+            "{name} and {} differ only by rounding; if they are the same runs, they now count twice",
+            other.path.display()
+        ));
+    }
+    changes.count(&table, &earlier);
+    tables.insert(place.unwrap_or(usize::MAX).min(tables.len()), table);
+}
+
+/// Returns the paths of those that were just read.
+fn add_logs(
+    logs: &mut Vec<ImportedFile>,
+    arrived: Vec<ImportedFile>,
+    arriving: &HashSet<PathBuf>,
+    changes: &mut Changes,
+) -> HashSet<PathBuf> {
+    let mut by_path = HashMap::<PathBuf, usize>::from_iter(logs.iter().map(|log| log.path.clone()).zip(0..));
+    let mut elsewhere: HashMap<_, Vec<usize>> = HashMap::new();
+    for (index, log) in logs.iter().enumerate().filter(|(_, log)| !arriving.contains(&log.path)) {
+        elsewhere.entry(log.digest).or_default().push(index);
+    }
+    let mut read = HashSet::new();
+    for log in arrived {
+        // Repeats may print the very same, so a log under another path is an earlier one only if that had its name or
+        // is gone, and each earlier one is found only once.
+        let mut twin = || {
+            let twins = elsewhere.get_mut(&log.digest)?;
+            let is_copy = |index: &usize| {
+                logs[*index].path.file_name() == log.path.file_name() && logs[*index].of_path == log.of_path
+            };
+            let place = twins
+                .iter()
+                .position(is_copy)
+                .or_else(|| twins.iter().position(|index| !logs[*index].path.exists()))?;
+            Some(twins.swap_remove(place))
+        };
+        let earlier = by_path.get(&log.path).copied().or_else(&mut twin);
+        changes.count(&log, earlier.map_or(&[], |index| std::slice::from_ref(&logs[index])));
+        by_path.insert(log.path.clone(), earlier.unwrap_or(logs.len()));
+        read.insert(log.path.clone());
+        match earlier {
+            None => logs.push(log),
+            // The original is the one that may be corrected later.
+            Some(index) if logs[index].path != log.path && logs[index].path.exists() => {}
+            Some(index) => logs[index] = log,
+        }
+    }
+    read
 }
 
 /// The earlier runs that the later versions of their files no longer have.

@@ -54,14 +54,34 @@ struct Importer<'a> {
     /// Each with the options that the study sets, and the folder of its files.
     parsers: Vec<(Plugin, Vec<Setting>, PathBuf)>,
     ignored: Vec<String>,
+    /// The columns that were once found to look measured. More rows must not turn one into an axis.
+    unnamed: IndexSet<String>,
     warnings: IndexSet<String>,
+}
+
+fn is_among(names: &str, name: &str) -> bool {
+    names.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// Names of columns that a spreadsheet may add or rewrite without the runs being others.
+fn is_remark(name: &str) -> bool {
+    is_among(
+        "date timestamp started ended user comment comments note notes remark remarks log file unnamed:_0 ...1",
+        name,
+    )
 }
 
 /// Names that tell runs apart, and not what was run.
 fn is_bookkeeping(name: &str) -> bool {
-    const NAMES: &str = "repeat rep repetition replicate run run_id trial sample attempt id index job jobid job_id \
-                         slurm_job_id date timestamp started ended host hostname user comment comments note notes remark remarks log file";
-    NAMES.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
+    const NAMES: &str = "repeat rep repetition replicate run run_id trial sample attempt id index job jobid job_id slurm_job_id host hostname";
+    is_remark(name) || is_among(NAMES, name)
+}
+
+fn is_summary(cell: &str) -> bool {
+    is_among(
+        "total totals subtotal average avg mean median stdev stddev summe gesamt mittelwert moyenne",
+        cell.trim_end_matches(':'),
+    )
 }
 
 /// As `old/times.csv:12`.
@@ -132,10 +152,8 @@ impl Importer<'_> {
                 .is_some_and(|it| it.eq_ignore_ascii_case("csv") || it.eq_ignore_ascii_case("tsv"))
             {
                 let mut file = self.table(&path)?;
-                file.rows
-                    .iter_mut()
-                    .for_each(|row| row.given = given.clone().into_iter().chain(row.given.clone()).collect());
-                files.push(ImportedFile { of_path: given, ..file });
+                file.set_parameters_of_path(given);
+                files.push(file);
             } else {
                 let digest = Digest::of_file(&path)
                     .map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
@@ -163,9 +181,7 @@ impl Importer<'_> {
             file.rows = self
                 .rows_of_table(&name, text)
                 .map_err(|error| error.help("this file was imported earlier, and no longer fits the spec"))?;
-            file.rows.iter_mut().for_each(|row| {
-                row.given = file.of_path.clone().into_iter().chain(row.given.clone()).collect()
-            });
+            file.set_parameters_of_path(file.of_path.clone());
         } else if is_edited && Digest::of_file(&file.path).is_ok_and(|digest| digest == file.digest) {
             let reading = self.read_log(&file.path, &file.of_path).await?;
             file.rows = vec![Row { line: None, given: file.of_path.clone(), reading }];
@@ -226,6 +242,7 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
         study,
         parsers: parsers(study, &spec_dir, scratch.path())?,
         ignored,
+        unnamed: earlier.as_ref().map(|it| it.unnamed.clone()).unwrap_or_default(),
         warnings: IndexSet::new(),
     };
     let of_parsers = importer.parsers.iter().map(|(plugin, ..)| plugin.files.digest.to_string());
@@ -263,6 +280,7 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
         spec_path: spec_dir.join(spec.file_name().unwrap_or_default()),
         spec_text: file.text.clone(),
         ignored: importer.ignored,
+        unnamed: importer.unnamed,
         question,
         axes,
         analysis,

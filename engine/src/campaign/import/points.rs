@@ -36,6 +36,10 @@ fn value(importer: &Importer, name: &str, text: &str, is_text: bool) -> Result<V
         return Ok(value.clone());
     }
     match (text, as_number) {
+        _ if super::is_summary(text) => {
+            Err(Error::input(format!("`{text}` looks like a row that sums up others"))
+                .help(format!("remove it, or list it as a value of `{name}` in [run.matrix]")))
+        }
         ("", _) => Err(Error::input(format!("`{name}` is empty"))
             .help("every row needs every parameter; write (unset) where it had no value")),
         ("(unset)", _) => Ok(Value::Unset),
@@ -257,7 +261,19 @@ fn take_followers(
             let key = basis.iter().map(|other| ValueKey(&run.params[*other])).collect();
             (is_derived || own.0.as_number().is_some()) && *known.entry(key).or_insert(own) == own
         });
-        follows && HashSet::<&ValueKey>::from_iter(known.values()).len() > 1 && names.shift_remove(name)
+        // Anything else that changes with the cores makes another problem, unless it grows at every step, as the size of
+        // a weak-scaling study does.
+        let mut steps =
+            Vec::from_iter(runs.iter().map(|run| (run.shape.cores(), run.params[name].as_number())));
+        steps.sort_by_key(|step| step.0);
+        steps.dedup();
+        let is_of_the_curve = is_derived
+            || is_count(name) && &**name != "gpus"
+            || steps.windows(2).all(|pair| pair[0].1 < pair[1].1);
+        follows
+            && is_of_the_curve
+            && HashSet::<&ValueKey>::from_iter(known.values()).len() > 1
+            && names.shift_remove(name)
     });
     candidates
 }

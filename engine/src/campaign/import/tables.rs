@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::{Importer, is_bookkeeping};
+use super::{Importer, is_among, is_bookkeeping, is_remark, is_summary};
+use crate::analysis::series::is_time;
 use crate::error::{Error, Result};
 use crate::model::measure::{Better, Measurement, Reading, shared};
-use crate::readings::table::{Line, Notation, Table, heading};
+use crate::readings::table::{Line, Notation, Table, clock_time, heading};
 use crate::spec::analyze::MEASURED;
 use crate::store::imported::Row;
 
@@ -121,7 +122,13 @@ impl Importer<'_> {
         // A measurement that the spec does not name would make each row a point of its own.
         let looks_measured = |index: usize| {
             let notation = table.notation(&[index]);
-            let numbers: Option<Vec<f64>> = cells(index).map(|cell| notation.read(cell).ok()).collect();
+            let numbers: Option<Vec<f64>> = cells(index)
+                .map(|cell| {
+                    cell.strip_suffix('%')
+                        .map_or(notation.read(cell), |it| Ok(notation.read(it.trim())? / 100.0))
+                        .ok()
+                })
+                .collect();
             let distinct = HashSet::<&String>::from_iter(cells(index)).len();
             numbers.is_some_and(|all| all.iter().any(|it| it.fract() != 0.0))
                 && 5 * distinct > 4 * table.rows.len()
@@ -135,9 +142,11 @@ impl Importer<'_> {
             if let Column::Given(name) = column
                 && !is_bookkeeping(name)
                 && !self.is_named_in_spec(name)
-                && has_another
-                && looks_measured(index)
+                && (has_another && looks_measured(index)
+                    || self.unnamed.contains(name)
+                    || ["speedup", "efficiency"].contains(&name.as_str()))
             {
+                self.unnamed.insert(name.clone());
                 self.warnings.insert(format!(
                     "left out the column `{name}` of {file}, which looks measured; name it in [metrics], or in [run.matrix] if it is a parameter"
                 ));
@@ -157,6 +166,13 @@ fn row(table: &Table, columns: &[Column], notation: Notation, line: &Line) -> Re
         let cell = line.cells.get(index).map_or("", String::as_str);
         match column {
             Column::LeftOut => {}
+            Column::Given(name)
+                if is_bookkeeping(name)
+                    && !is_remark(name)
+                    && (is_summary(cell) || is_among("sum min max", cell)) =>
+            {
+                return Err(format!("`{cell}` looks like a row that sums up others"));
+            }
             Column::Given(name) => {
                 // A spreadsheet puts an apostrophe before text that could be taken for a formula, as `-O2` could.
                 let text = cell
@@ -178,10 +194,21 @@ fn row(table: &Table, columns: &[Column], notation: Notation, line: &Line) -> Re
                 ));
             }
             Column::Metric(Metric { model, .. }) => {
-                let bare =
-                    model.unit.as_ref().and_then(|unit| cell.strip_suffix(unit)).unwrap_or(cell).trim_end();
-                let value =
-                    notation.read(bare).map_err(|why| format!("in the column `{}`, {why}", model.metric))?;
+                let bare = model.unit.as_ref().and_then(|unit| cell.strip_suffix(unit)).map(str::trim_end);
+                let is_in_seconds = model.unit.as_deref().is_some_and(|unit| same_unit(unit, "s"));
+                let other = || {
+                    bare.and_then(|bare| notation.read(bare).ok())
+                        .or(clock_time(cell).filter(|_| is_in_seconds))
+                };
+                let value = notation
+                    .read(cell)
+                    .or_else(|why| other().ok_or(format!("in the column `{}`, {why}", model.metric)))?;
+                if value < 0.0
+                    && model.better == Better::Lower
+                    && is_time(&model.metric, model.unit.as_deref())
+                {
+                    return Err(format!("`{}` is {cell}, which no time can be", model.metric));
+                }
                 row.reading.values.push(Measurement { value, ..model.clone() });
             }
         }

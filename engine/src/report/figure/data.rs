@@ -77,6 +77,13 @@ impl Y {
 impl Data {
     /// Without `x`, it takes what the study swept.
     pub fn gather(datasets: &[NamedDataset], x: Option<&str>, y: &Y) -> Result<Self> {
+        // Main metrics of different names are drawn together only if the campaigns have neither in common.
+        let mains = IndexSet::<&str>::from_iter(datasets.iter().map(|(_, dataset)| y.metric(dataset)));
+        let is_shared =
+            |name: &&&str| datasets.iter().all(|(_, dataset)| series::metrics(dataset).contains(**name));
+        if let (Y::Main, Some(shared)) = (y, mains.iter().filter(|_| mains.len() > 1).find(is_shared)) {
+            return Self::gather(datasets, x, &Y::Metric((*shared).to_owned()));
+        }
         let mut kinds = Vec::new();
         for (campaign, dataset) in datasets {
             let first =
@@ -99,7 +106,12 @@ impl Data {
         let x: Arc<str> = x.map(Arc::from).or_else(|| swept(datasets, y)).unwrap_or_else(|| CAMPAIGN.into());
         let mut observations = Vec::new();
         for named in datasets {
-            observations.extend(observe(named, &x, y).map_err(|error| in_campaign(error, &named.0))?);
+            let mut own = observe(named, &x, y).map_err(|error| in_campaign(error, &named.0))?;
+            if mains.len() > 1 {
+                own.iter_mut()
+                    .for_each(|it| drop(it.place.insert("metric".into(), Value::text(y.metric(named.1)))));
+            }
+            observations.extend(own);
         }
         let is_label = |dataset: &Dataset| dataset.current().all(|(_, point)| !point.params.contains_key(&x));
         Ok(Self {

@@ -171,10 +171,14 @@ fn caption(data: &Data, datasets: &[NamedDataset]) -> String {
     }
     for (campaign, dataset) in datasets {
         let whose = campaign.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-        let imported = dataset.imported_from.as_ref().map(|_| "Imported data.".to_owned());
+        let is_only_some = datasets.iter().any(|(_, other)| other.imported_from.is_none());
         sentences.extend(
-            imported.into_iter().chain(exclusion::note(dataset)).map(|text| format!("{whose}{text}")),
+            dataset
+                .imported_from
+                .as_ref()
+                .map(|_| format!("{}Imported data.", if is_only_some { &whose } else { "" })),
         );
+        sentences.extend(exclusion::note(dataset).map(|text| format!("{whose}{text}")));
     }
     Vec::from_iter(IndexSet::<String>::from_iter(sentences)).join(" ")
 }
