@@ -32,6 +32,7 @@ mod qsub;
 mod real_output;
 mod report;
 mod report_traps;
+mod search;
 mod shapes;
 mod slurm;
 mod slurm_faults;

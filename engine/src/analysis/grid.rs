@@ -35,6 +35,10 @@ impl<'a> Grid<'a> {
 
     /// The groups of two or more points that agree on every axis but the free ones, as indices of points.
     pub fn lines(&self, free: &[usize], same_profiler: bool) -> Vec<Vec<usize>> {
+        // Points that a search chose are on a line by chance, and were kept for their luck.
+        if self.dataset.question.search.is_some() {
+            return Vec::new();
+        }
         let held: Vec<_> = self.offsets.iter().enumerate().filter(|(axis, _)| !free.contains(axis)).collect();
         let mut groups: IndexMap<(u128, &str), Vec<usize>> = IndexMap::new();
         for (place, &index) in self.points.iter().enumerate() {

@@ -7,6 +7,7 @@ mod findings;
 pub mod grid;
 mod jobs;
 pub mod labels;
+pub mod search;
 pub mod series;
 pub mod stats;
 pub mod sweeps;
@@ -77,6 +78,10 @@ pub enum View {
     Mpi,
     /// Each phase that the program times itself, and how it scales
     Phases,
+    /// A search's finalists, best first, from their fresh runs
+    Search,
+    /// How much each searched axis mattered
+    Importance,
 }
 
 impl View {
@@ -100,8 +105,18 @@ impl View {
             Self::Efficiency => views::efficiency::table(dataset),
             Self::Mpi => views::mpi::table(dataset),
             Self::Phases => views::phases::table(dataset),
+            Self::Search => views::search::finalists(dataset),
+            Self::Importance => views::search::importance(dataset),
         };
-        missing::explain(self, dataset, &mut table);
+        let needs_a_matrix = matches!(
+            self,
+            Self::Scaling | Self::Fits | Self::Variants | Self::Effects | Self::Ranking | Self::Functions
+        );
+        if needs_a_matrix && dataset.question.search.is_some() {
+            table.notes = vec![search::NO_MATRIX.to_owned()];
+        } else if !matches!(self, Self::Search | Self::Importance) {
+            missing::explain(self, dataset, &mut table);
+        }
         table.notes.extend(exclusion::note(dataset));
         table.notes.extend(dataset.import_note().map(|note| words::harmless(&note)));
         table

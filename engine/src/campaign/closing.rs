@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Campaign;
-use crate::analysis;
 use crate::analysis::views::references;
+use crate::analysis::{self, search};
 use crate::error::{Error, OnDisk, Result};
 use crate::model::dataset::Dataset;
 use crate::output::display::Display;
@@ -26,6 +26,10 @@ pub struct ClosingPart {
     pub doubts: Vec<String>,
     /// The indices of the points that miss a reference.
     pub missed: Vec<u32>,
+    /// The winners of its searches, as TOML.
+    pub winners: Vec<String>,
+    /// For each search that has no final answer, the index of its baseline.
+    pub unanswered: Vec<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +66,11 @@ impl Campaign {
                 case: dataset.case.as_deref().map(str::to_owned),
                 table: Display::of(&table),
                 notes: table.notes,
+                winners: search::lines_to_paste(dataset),
+                unanswered: search::unanswered(dataset)
+                    .into_iter()
+                    .map(|index| points.start + index as u32)
+                    .collect(),
                 findings: analysis::findings(dataset),
                 doubts: analysis::doubts(dataset),
                 missed: references::missed(dataset)

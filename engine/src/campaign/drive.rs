@@ -26,6 +26,8 @@ pub trait Listener {
 pub struct Driver {
     pub campaign: Campaign,
     pub decisions: Loop,
+    /// The expression of `--only` and `--case`, which also selects among the points that a search adds.
+    only: Option<String>,
     watcher: Watcher,
     collector: Collector,
     submitter: Submitter,
@@ -38,17 +40,44 @@ impl Driver {
         campaign: Campaign,
         watcher: Watcher,
         request: RunRequest,
+        only: Option<String>,
         limits: Option<Rc<dyn Limits>>,
         options: Options,
     ) -> Self {
         let submitter = Submitter::new(limits, options.max_fails);
         let decisions = Loop::new(&campaign.ledger, request, submitter.known_limits(), options);
-        Self { campaign, decisions, watcher, collector: Collector::default(), submitter, finished_jobs: 0 }
+        Self {
+            campaign,
+            decisions,
+            only,
+            watcher,
+            collector: Collector::default(),
+            submitter,
+            finished_jobs: 0,
+        }
     }
 
     /// Safe to drop at any moment, as it is safe to be killed.
     pub async fn drive(&mut self, listener: &mut dyn Listener) -> Result<()> {
-        let Self { campaign, decisions, watcher, collector, submitter, finished_jobs } = self;
+        loop {
+            self.drive_round(listener).await?;
+            let may_go_on = self.campaign.ledger.is_idle() && self.decisions.request.halted.is_none();
+            if !may_go_on || !self.campaign.plan.has_search() {
+                return Ok(());
+            }
+            let Some(news) = self.campaign.advance_searches().await? else { return Ok(()) };
+            listener.note(&news);
+            self.decisions.take_new_points(
+                &self.campaign.wanted_repeats().await?,
+                self.campaign.select(self.only.as_deref())?,
+            );
+            self.submitter.expect_new_files();
+        }
+    }
+
+    /// Until nothing is due among the points that the campaign has.
+    async fn drive_round(&mut self, listener: &mut dyn Listener) -> Result<()> {
+        let Self { campaign, decisions, watcher, collector, submitter, finished_jobs, .. } = self;
         let (began, mut event) = (Instant::now(), Event::Done);
         loop {
             let world = World {

@@ -208,6 +208,7 @@ pub fn explain(plan: &Plan, stored: Option<&Plan>, ledger: &Ledger, due: &Due) -
             }
             (Some(last), _) if last.superseded => "to be done again".to_owned(),
             (Some(last), _) => format!("last time: {}", last.state.name().replace('_', " ")),
+            (None, _) if plan.tried(*node).is_some() => "for the search".to_owned(),
             _ if is_further_repeat => "more repeats".to_owned(),
             (None, None) if ledger.attempts.is_empty() => "new".to_owned(),
             (None, None) => "not run yet".to_owned(),
@@ -239,7 +240,8 @@ impl Reasons {
             let name = if *kind == StepKind::Prepare { format!(" `{name}`") } else { String::new() };
             for (reason, (number, first)) in reasons.iter().take(MAX_REASONS) {
                 let example = plan.setting(*first)?.describe();
-                let is_plain = example.is_empty() || reason == "new" && *number > 1;
+                let is_plain =
+                    example.is_empty() || (reason == "new" || plan.tried(*first).is_some()) && *number > 1;
                 let example = if is_plain { String::new() } else { format!(" (as at {example})") };
                 lines.push(format!("  {}{name} to do, {reason}{example}", count(*number, kind.noun())));
             }

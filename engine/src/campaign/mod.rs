@@ -23,6 +23,7 @@ mod preflight;
 pub mod preview;
 pub mod protected;
 mod reading;
+pub mod search;
 mod staging;
 pub mod start;
 pub mod status;

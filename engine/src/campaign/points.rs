@@ -5,7 +5,7 @@ use super::{Campaign, points_by_key, preflight};
 use crate::decide::ready::{self, RunRequest};
 use crate::error::{Error, Result, SourceFile};
 use crate::model::value::{Params, Value};
-use crate::plan::{Draft, matrix};
+use crate::plan::matrix;
 use crate::snapshot::resolve::Resolver;
 use crate::spec::Study;
 use crate::spec::document::{self, Content, Node};
@@ -54,16 +54,25 @@ impl Campaign {
         })
     }
 
-    /// Each point has a value for every axis. The files that the campaign has are kept as they are, whatever was edited.
+    /// Each point has a value for every axis.
     pub(super) async fn add_points(&mut self, points: Vec<Params>) -> Result<()> {
         let mut stored: StoredStudy = self.stored.clone();
         for point in points {
+            if self.study_of(&point)?.search.is_some() {
+                return Err(Error::input("a search chooses its points itself")
+                    .help("name this one as the `baseline` of [analyze]"));
+            }
             matrix::check_added(self.study_of(&point)?, &point)?;
             if !stored.added.contains(&point) {
                 stored.added.push(point);
             }
         }
-        let (draft, spec_dir) = (Draft::new(stored.parse()?, &stored.added)?, stored.spec_dir(&self.dir));
+        self.take_in(stored).await
+    }
+
+    /// Stores the same study with more points. The files that the campaign has are kept as they are, whatever was edited.
+    pub(super) async fn take_in(&mut self, mut stored: StoredStudy) -> Result<()> {
+        let (draft, spec_dir) = (stored.draft(stored.parse()?)?, stored.spec_dir(&self.dir));
         let mut requests = draft.requests()?;
         requests.retain(|request, _| !stored.pins.0.contains_key(request));
         let mut resolver = Resolver {

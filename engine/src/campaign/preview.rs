@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::explain::{self, Reasons};
 use super::staging::Staged;
 use super::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
-use super::{preflight, start, vanished};
+use super::{preflight, search, start, vanished};
 use crate::decide::batch::Batcher;
 use crate::decide::packing::{self, BatchPlan};
 use crate::decide::ready::{self, Due, RunRequest};
@@ -35,6 +35,8 @@ pub struct Outlook {
     pub batches: Vec<BatchPlan>,
     /// If every step reached its timeout.
     pub core_hours: f64,
+    /// What searches will add to all of the above.
+    pub searches: Vec<search::Cost>,
     pub reasons: Reasons,
     pub warnings: Vec<String>,
     ledger: Ledger,
@@ -71,7 +73,11 @@ impl Preview {
                 step if step.kind == StepKind::Build => format!("build\n{}", describe(node)),
                 step => format!("prepare {}\n{}", step.name, describe(node)),
             },
-            Node::Point(_) => format!("run × {}\n{}", plan.study_of(node).run.repeat.min, describe(node)),
+            Node::Point(_) => format!(
+                "run × {}\n{}",
+                plan.tried(node).map_or(plan.study_of(node).run.repeat.min, |tried| tried.repeats),
+                describe(node)
+            ),
             Node::Results => "results".to_owned(),
             Node::Analyze(step) => format!("analyze\n{}", plan.analyze_steps()[step as usize].0),
         })
@@ -117,6 +123,7 @@ impl Preview {
             live: ledger.live().count(),
             core_hours: batches.iter().fold(0.0, |sum, batch| sum + batch.core_hours(plan, &*limits)),
             batches,
+            searches: search::costs(plan)?,
             reasons,
             warnings,
             ledger,

@@ -13,7 +13,6 @@ use crate::decide::ready::{self, RunRequest};
 use crate::decide::turn::Options;
 use crate::error::{Error, Result, count};
 use crate::model::allocation::Limits;
-use crate::model::graph::Node;
 use crate::model::ledger::{Attempt, Change, Ledger, Withdrawal};
 use crate::plan::Plan;
 use crate::results::repeats;
@@ -96,6 +95,7 @@ pub(super) async fn request_for_all(
         &repeats::wanted(&plan.graph, &plan.questions(), ledger, plan.analysis_key(), store).await?,
     );
     request.excuse(ledger);
+    super::search::keep_failures(plan, ledger, &mut request);
     Ok(request)
 }
 
@@ -218,9 +218,7 @@ async fn begin(
     campaign.commit(set_aside).await?;
     let removed = {
         let exists = campaign.step_exists();
-        let max = |attempt: &Attempt| {
-            Some(campaign.plan.study_of(Node::Point(campaign.point_of(attempt.slot)?)).run.repeat.max)
-        };
+        let max = |attempt: &Attempt| Some(campaign.plan.max_repeats(campaign.point_of(attempt.slot)?));
         let is_removed = |attempt: &Attempt| {
             !exists(attempt.slot) || max(attempt).is_some_and(|max| attempt.slot.repeat > max)
         };
@@ -230,11 +228,13 @@ async fn begin(
         listener.note(&format!("Cancelling {} that the edit removed.", count(removed.len(), "queued step")));
     }
     campaign.commit(removed).await?;
+    let selecting_text = selecting(&campaign.plan, asked.flags.only.as_deref(), &asked.flags.cases)?;
     let Flags { detach, jobs, max_fails, .. } = *asked.flags;
     Ok(Driver::new(
         campaign,
         watcher,
         request,
+        selecting_text,
         limits,
         Options { detach, lanes: jobs.unwrap_or(1), max_fails },
     ))

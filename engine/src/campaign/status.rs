@@ -68,6 +68,9 @@ pub struct Summary {
     pub tally: Tally,
     #[serde(default)]
     pub failures: Vec<Cause>,
+    /// If the study has a search: whether it has rounds to come.
+    #[serde(default)]
+    pub search_goes_on: Option<bool>,
 }
 
 /// A summary as it is stored. It holds only while runs are read as they were then.
@@ -98,7 +101,11 @@ pub async fn at_a_glance(dir: &Path) -> Result<(String, Option<Summary>)> {
         let runs = Imported::read(dir)?.runs.iter().map(results::imported::state).collect();
         return Ok((
             imported::SITE.to_owned(),
-            Some(Summary { tally: Tally { runs, ..Tally::default() }, failures: Vec::new() }),
+            Some(Summary {
+                tally: Tally { runs, ..Tally::default() },
+                failures: Vec::new(),
+                search_goes_on: None,
+            }),
         ));
     }
     let store = Store::open(dir).await?;
@@ -160,8 +167,14 @@ impl Campaign {
 
     /// It is also stored, if no look at the site could change it. Any later change removes it.
     pub async fn summarize(&self, repeats: &[u32]) -> Result<Summary> {
-        let summary =
-            Summary { tally: self.tally(repeats, |_| true), failures: self.failures(repeats, |_| true)? };
+        let summary = Summary {
+            tally: self.tally(repeats, |_| true),
+            failures: self.failures(repeats, |_| true)?,
+            search_goes_on: self
+                .plan
+                .has_search()
+                .then(|| !self.stored.searches.iter().all(|it| it.is_confirming())),
+        };
         let Tally { prepared, builds, runs } = &summary.tally;
         // A lost attempt may yet turn out to have finished.
         let may_change = |state: State| state.is_live() || state == State::Lost;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::detect;
 use super::locate::{CAMPAIGNS, absolute, folder_of};
+use super::{detect, search};
 use crate::error::{Error, Result, SourceFile};
 use crate::model::files::Pins;
 use crate::model::value::Params;
@@ -79,8 +79,8 @@ impl UnresolvedStudy {
         let detected =
             detect::detect(&parsed, &Site::new(&parsed.site, &spec_dir, &dir), &spec_dir, earlier).await?;
         let values_used = detect::mentioned(&parsed, &spec_dir);
-        let draft = Draft::new(parsed.studies(&detected.clone().unwrap_or_default().values)?, &[])?;
-        let stored = StoredStudy {
+        let studies = parsed.studies(&detected.clone().unwrap_or_default().values)?;
+        let mut stored = StoredStudy {
             id: format!("{:08x}", rand::random::<u32>()),
             seed: u64::from(rand::random::<u32>()),
             site: site.to_owned(),
@@ -90,10 +90,14 @@ impl UnresolvedStudy {
             pins: Pins::default(),
             aliases: Some(Aliases::default()),
             added: Vec::new(),
+            searches: Vec::new(),
+            earlier_searches: Vec::new(),
             settings: settings.to_vec(),
             included,
             detected,
         };
+        search::choose(&mut stored, &studies, Vec::new())?;
+        let draft = stored.draft(studies)?;
         let mut site_values = draft.first_study().site_values.values.clone();
         site_values
             .retain(|name, _| name.strip_prefix("site.").is_some_and(|name| values_used.contains(name)));
@@ -121,11 +125,32 @@ impl UnresolvedStudy {
                 Some(aliases) => Some(aliases.clone()),
                 None => Some(earlier.plan()?.aliases().clone()),
             };
-            if !earlier.added.is_empty() {
+            let known = [earlier.searches.as_slice(), &earlier.earlier_searches].concat();
+            if !earlier.added.is_empty() || !known.is_empty() {
+                let studies = draft.into_studies();
                 stored.added = earlier.added.clone();
-                draft = Draft::new(draft.into_studies(), &stored.added)?;
+                search::choose(&mut stored, &studies, known)?;
+                draft = stored.draft(studies)?;
             }
         }
+        loop {
+            let (mut study, checkouts) = Self::pin(&dir, draft, stored, earlier.zip(store)).await?;
+            if !search::replace_outdated(&mut study.stored, &study.plan)? {
+                return Ok((study, checkouts));
+            }
+            stored = study.stored;
+            draft = stored.draft(stored.parse()?)?;
+        }
+    }
+
+    /// Finds the draft's files, and gives its steps their keys.
+    async fn pin(
+        dir: &Path,
+        draft: Draft,
+        mut stored: StoredStudy,
+        earlier: Option<(&StoredStudy, &Store)>,
+    ) -> Result<(ResolvedStudy, Vec<TempDir>)> {
+        let ((earlier, store), dir) = (earlier.unzip(), dir.to_owned());
         let spec_dir = stored.spec_path.parent().unwrap_or(&dir).to_owned();
         let site = Site::new(&draft.first_study().site, &spec_dir, &dir);
         let never = never_in_a_source(&stored, draft.first_study(), &spec_dir, &dir)?;

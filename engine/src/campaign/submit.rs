@@ -30,6 +30,10 @@ impl Submitter {
         Self { limits, max_fails, has_sent_files: false }
     }
 
+    pub fn expect_new_files(&mut self) {
+        self.has_sent_files = false;
+    }
+
     pub fn known_limits(&self) -> Rc<dyn Limits> {
         self.limits.clone().unwrap_or_else(|| Rc::new(NoLimits))
     }

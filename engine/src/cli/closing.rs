@@ -8,7 +8,7 @@ use crate::campaign::status::Summary;
 use crate::error::{Exit, Result, count};
 use crate::model::dataset::Dataset;
 use crate::model::state::State;
-use crate::model::step::StepKind;
+use crate::model::step::{Slot, StepKind};
 use crate::output;
 use crate::readings::outputs::Outputs;
 
@@ -18,7 +18,7 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
         detached(campaign, driver);
         return Ok(Exit::Done);
     }
-    let Summary { tally: whole, failures } = campaign.summarize(&request.repeats).await?;
+    let Summary { tally: whole, failures, .. } = campaign.summarize(&request.repeats).await?;
     let (closing, datasets) = campaign.close().await?;
     let mut steps_failed = false;
     let is_wanted = |point: u32| {
@@ -44,12 +44,20 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
             steps_failed = !analyze(campaign, datasets).await?;
         }
     }
-    let (selected, failures) = match request.selected {
-        None => (whole.clone(), failures),
-        Some(_) => (
-            campaign.tally(&request.repeats, |slot| request.wants(slot)),
-            campaign.failures(&request.repeats, |slot| request.wants(slot))?,
-        ),
+    let failures = match request.selected {
+        None => failures,
+        Some(_) => campaign.failures(&request.repeats, |slot| request.wants(slot))?,
+    };
+    // A search has done its work once it has an answer, however many of its settings failed.
+    let unanswered = Vec::from_iter(closing.parts.iter().flat_map(|part| &part.unanswered));
+    let of_matrix = |counted: &dyn Fn(Slot) -> bool| {
+        campaign.tally(&request.repeats, |slot| counted(slot) && !campaign.is_searched(slot)).runs
+    };
+    let is_plain = request.selected.is_none() && !campaign.plan.has_search();
+    let [owed, selected] = if is_plain {
+        [(); 2].map(|()| whole.runs.clone())
+    } else {
+        [of_matrix(&|_| true), of_matrix(&|slot| request.wants(slot))]
     };
     if !failures.is_empty() {
         note(format_args!("\n{}", failures::show(&failures, &campaign.dir)));
@@ -72,16 +80,22 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     if misses_a_reference {
         next("results --view references", "a reference is missed");
     }
-    failures::advise_on_invalid(&whole.runs);
-    match whole.runs.of(|state| state != State::Succeeded && state != State::Invalid) {
+    failures::advise_on_invalid(&owed);
+    match owed.of(|state| state != State::Succeeded && state != State::Invalid) {
+        0 if !unanswered.is_empty() => next("resume", "goes on with the search, as far as its budget allows"),
+        0 if campaign.plan.has_search() => {
+            next("results --view importance", "a larger `budget` goes on from here")
+        }
         0 => next("results", "more metrics; --view scaling, variants and more"),
         missing => next(
             "resume",
             &format!("tries the {} without a result; after an edit, use `run`", count(missing, "run")),
         ),
     }
-    let is_complete =
-        selected.runs.of(|state| state != State::Succeeded) == 0 && !steps_failed && !misses_a_reference;
+    let is_complete = selected.of(|state| state != State::Succeeded) == 0
+        && !unanswered.into_iter().any(|point| is_wanted(*point))
+        && !steps_failed
+        && !misses_a_reference;
     Ok(if is_complete { Exit::Done } else { Exit::Failed })
 }
 
@@ -94,6 +108,9 @@ fn show(part: &ClosingPart, is_first: bool) -> Result<()> {
     if !part.findings.is_empty() {
         let lines = Vec::from_iter(part.findings.iter().map(|finding| fitted(finding)));
         say(format_args!("\n{}", lines.join("\n")))?;
+    }
+    if !part.winners.is_empty() {
+        say(format_args!("\n{}", part.winners.join("\n")))?;
     }
     part.doubts.iter().for_each(warn);
     Ok(())
@@ -130,6 +147,7 @@ fn detached(campaign: &Campaign, driver: &Driver) {
             plan.studies().any(|study| study.run.repeat.precision.is_some()),
             "further adaptive rounds".to_owned(),
         ),
+        (plan.has_search(), "each further round of the search".to_owned()),
         (!plan.analyze_steps().is_empty(), "the analyze steps".to_owned()),
         (true, "any retries".to_owned()),
     ];

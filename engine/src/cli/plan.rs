@@ -7,9 +7,12 @@ use serde_json::json;
 
 use super::{Cases, StudyArguments, say, shown, warn};
 use crate::campaign::preview::{Outlook, Preview};
+use crate::campaign::search::Cost;
 use crate::campaign::study::ResolvedStudy;
 use crate::decide::packing::BatchPlan;
+use crate::decide::search::MAX_ROUNDS;
 use crate::error::{Exit, Result, count};
+use crate::model::search::Budget;
 use crate::model::step::StepKind::{Build, Prepare, Run};
 use crate::model::value::Value;
 
@@ -40,10 +43,13 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let (outlook, graph) =
         (preview.outlook(&arguments.cases.names, !arguments.json).await?, &preview.study.plan.graph);
     if arguments.json {
+        let to_come: usize = outlook.searches.iter().map(|cost| cost.runs_to_come).sum();
+        let core_hours =
+            outlook.searches.iter().fold(outlook.core_hours, |sum, cost| sum + cost.core_hours_to_come);
         let mut counts = json!({
-            "points": graph.point_keys.len(), "builds": graph.count(Build), "runs": outlook.runs,
-            "pending_builds": outlook.due(Build), "pending_runs": outlook.due(Run),
-            "jobs": outlook.jobs(), "core_hours_max": outlook.core_hours, "warnings": outlook.warnings,
+            "points": graph.point_keys.len(), "builds": graph.count(Build), "runs": outlook.runs + to_come,
+            "pending_builds": outlook.due(Build), "pending_runs": outlook.due(Run) + to_come,
+            "jobs": outlook.jobs(), "core_hours_max": core_hours, "warnings": outlook.warnings,
         });
         if graph.count(Prepare) > 0 {
             counts["prepared"] = graph.count(Prepare).into();
@@ -58,9 +64,13 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     if arguments.scripts {
         preview.scripts(outlook, |text| say(text)).await?;
     } else {
-        say([describe_study(&preview, &outlook)?, describe_work(&preview.study, &outlook)?]
-            .concat()
-            .join("\n"))?;
+        say([
+            describe_study(&preview, &outlook)?,
+            describe_work(&preview.study, &outlook)?,
+            describe_searches(&outlook),
+        ]
+        .concat()
+        .join("\n"))?;
     }
     Ok(Exit::Done)
 }
@@ -90,6 +100,9 @@ fn describe_study(preview: &Preview, outlook: &Outlook) -> Result<Vec<String>> {
     }
     let shown = (POINTS_SHOWN / plan.cases.len()).max(2);
     for (case, points) in plan.ranges() {
+        if case.study.search.is_some() {
+            continue;
+        }
         if case.study.steps().any(|step| !step.axes.is_empty()) {
             for point in points.clone().take(shown) {
                 lines.push(format!("  {}", plan.point(point)?.describe()));
@@ -112,7 +125,9 @@ fn describe_study(preview: &Preview, outlook: &Outlook) -> Result<Vec<String>> {
 
 fn describe_work(ResolvedStudy { plan, dir, .. }: &ResolvedStudy, outlook: &Outlook) -> Result<Vec<String>> {
     if outlook.batches.is_empty() {
-        return Ok(vec!["Nothing to run.".to_owned()]);
+        let goes_on =
+            outlook.searches.iter().any(|cost| cost.runs_to_come > 0 || cost.core_hours_to_come > 0.0);
+        return Ok(if goes_on { Vec::new() } else { vec!["Nothing to run.".to_owned()] });
     }
     let (work, core_hours) = (|| outlook.batches.iter().flat_map(BatchPlan::work), outlook.core_hours);
     let mut lines = vec![format!(
@@ -131,4 +146,31 @@ fn describe_work(ResolvedStudy { plan, dir, .. }: &ResolvedStudy, outlook: &Outl
     let files = 3 * work().count() + 8 * outlook.jobs();
     lines.push(format!("About {files} files and folders in {}, beside what the steps write.", shown(dir)));
     Ok(lines)
+}
+
+fn describe_searches(outlook: &Outlook) -> Vec<String> {
+    let describe = |cost: &Cost| {
+        let (which, each) = if cost.searches > 1 {
+            (format!("{} searches", cost.searches), " for each")
+        } else {
+            ("A search".to_owned(), "")
+        };
+        let budget = match cost.budget {
+            Budget::Runs(runs) => format!("{runs} runs"),
+            Budget::CoreHours(hours) => format!("about {hours} core-hours"),
+        };
+        let later = match (cost.runs_to_come, cost.core_hours_to_come) {
+            (0, _) => String::new(),
+            (runs, 0.0) => format!(" Later rounds add up to {}, with their builds.", count(runs, "run")),
+            (runs, hours) => format!(
+                " Later rounds add up to {} and {hours:.2} core-hours, beside their builds.",
+                count(runs, "run")
+            ),
+        };
+        let settings = crate::analysis::words::digits(cost.settings, 3);
+        format!(
+            "{which} among {settings} settings, with a budget{each} of {budget} in at most {MAX_ROUNDS} rounds.{later}"
+        )
+    };
+    outlook.searches.iter().map(describe).collect()
 }

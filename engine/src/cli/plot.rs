@@ -71,6 +71,14 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     for (cases, label) in campaigns.iter_mut().zip(&arguments.label) {
         cases.iter_mut().for_each(|dataset| dataset.label = Some(label.as_str().into()));
     }
+    for dataset in campaigns.iter_mut().flatten().filter(|dataset| dataset.question.search.is_some()) {
+        *dataset = analysis::search::confirmed(dataset);
+        if dataset.points.is_empty() {
+            return Err(Error::input(
+                "a figure of a search shows its finalists, which have not been run yet",
+            ));
+        }
+    }
     let request = Request {
         x: arguments.x.as_deref(),
         y: match arguments.y.as_deref() {

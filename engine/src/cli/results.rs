@@ -187,7 +187,12 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     }
     let metric = arguments.metric.as_deref();
     let (dirs, mut datasets) = arguments.chosen.load(metric, arguments.history).await?;
-    let view = arguments.view.unwrap_or_default();
+    let format = name
+        .and_then(|name| Format::from_str(name, false).ok())
+        .unwrap_or_else(|| if name.is_some() { Format::Json } else { format_of(path) });
+    let is_overview = format == Format::Table && arguments.view.is_none();
+    let is_search = datasets.iter().flatten().all(|dataset| dataset.question.search.is_some());
+    let view = arguments.view.unwrap_or(if is_overview && is_search { View::Search } else { View::Summary });
     // The other views are about the main metric, or need several together.
     if let (Some(metric), View::Summary | View::Values) = (metric, view) {
         let runs = datasets
@@ -207,14 +212,14 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             .for_each(note);
         return deliver(path, &dirs, Format::Json, |out| out.write_all(&bytes)).map(|()| Exit::Done);
     }
-    let format = name.and_then(|name| Format::from_str(name, false).ok()).unwrap_or_else(|| format_of(path));
+
     let mut table = analysis::view_of_campaigns(view, &datasets);
-    let is_overview = format == Format::Table && arguments.view.is_none();
     let main = Vec::from_iter(datasets.iter().flatten().map(|dataset| dataset.question.metric.as_str()));
-    let essential = if is_overview { analysis::essential_tables(&mut table, &main) } else { Vec::new() };
+    let essential =
+        if is_overview && !is_search { analysis::essential_tables(&mut table, &main) } else { Vec::new() };
     let width = if path.is_none() { width().or(is_overview.then_some(USUAL_WIDTH)) } else { None };
     deliver(path, &dirs, format, |out| match format {
-        _ if is_overview => essential.iter().enumerate().try_for_each(|(number, table)| {
+        _ if is_overview && !is_search => essential.iter().enumerate().try_for_each(|(number, table)| {
             write!(out, "{}", if number > 0 { "\n" } else { "" })?;
             output::write_fitted(Display::of(table), width, out)
         }),
@@ -230,7 +235,11 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
                     .iter()
                     .map(|it| output::wrapped(&format!("{case}{it}"), width.unwrap_or(USUAL_WIDTH))),
             );
-            findings.first().map_or(Ok(()), |_| say(format_args!("\n{}", findings.join("\n"))))?;
+            for block in
+                [findings, analysis::search::lines_to_paste(dataset)].iter().filter(|lines| !lines.is_empty())
+            {
+                say(format_args!("\n{}", block.join("\n")))?;
+            }
         }
     }
     table.notes.iter().for_each(|text| note(fitted(text)));

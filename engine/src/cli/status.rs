@@ -38,6 +38,11 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         if arguments.json || crate::store::imported::is_imported(&dir) {
             return;
         }
+        if let Some(goes_on) = summary.search_goes_on {
+            let is_owed = |state: State| matches!(state, State::Pending | State::Cancelled | State::Lost);
+            let command = if goes_on || summary.tally.runs.of(is_owed) > 0 { "resume" } else { "results" };
+            return note(format_args!("Next: {}", suggestion(command, &dir)));
+        }
         failures::advise_on_invalid(&summary.tally.runs);
         if summary.tally.runs.of(|state| state != State::Succeeded && state != State::Invalid) > 0 {
             note(format_args!("Next: {}", suggestion("resume", &dir)));
@@ -80,7 +85,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
 }
 
 fn text(arguments: &Arguments, dir: &Path, site: &str, summary: &Summary, jobs: &[Job]) -> String {
-    let Summary { tally, failures } = summary;
+    let Summary { tally, failures, search_goes_on } = summary;
     if arguments.json {
         let mut counts = json!({ "builds": tally.builds, "runs": tally.runs, "jobs": jobs });
         if tally.prepared.total() > 0 {
@@ -95,6 +100,10 @@ fn text(arguments: &Arguments, dir: &Path, site: &str, summary: &Summary, jobs: 
         }
     }
     lines.push(format!("{} on site {site}: {}", count(tally.runs.total(), "run"), tally.runs.describe()));
+    lines.extend(
+        (*search_goes_on == Some(true))
+            .then(|| "The search has rounds to come, which `resume` submits.".to_owned()),
+    );
     let job = |job: &Job| {
         format!(
             "job {} {}{}",

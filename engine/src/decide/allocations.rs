@@ -21,12 +21,16 @@ pub struct Split {
 impl Split {
     pub fn of(case: &Case) -> Result<Self> {
         let run = &case.study.run;
+        let confirming = case.searches.iter().flat_map(|search| search.trials()).map(|trial| trial.runs);
+        let repeats = confirming.max().unwrap_or(run.repeat.min);
         let allocations = match run.allocations {
             Some(allocations) => allocations,
-            None if run.repeat.max > 1 && has_several_node_counts(case)? => FOR_SEVERAL_NODE_COUNTS,
+            None if repeats.max(run.repeat.max) > 1 && has_several_node_counts(case)? => {
+                FOR_SEVERAL_NODE_COUNTS
+            }
             None => 1,
         };
-        Ok(Self { allocations, repeats: run.repeat.min })
+        Ok(Self { allocations, repeats })
     }
 
     /// Runs may share a job only if they are in the same part. A part holds whole rounds, so that the points

@@ -123,6 +123,7 @@ impl Batcher<'_> {
             reason: None,
             exit_code: None,
             timeout_ms: work.timeout.map(|timeout| timeout.as_millis() as u64),
+            may_be_cut_short: work.may_be_cut_short,
             memory: work.memory,
             needs: needs.iter().map(|need| need.id).collect(),
             needs_were_met: !needs.is_empty() && needs.iter().all(|need| need.state == State::Succeeded),

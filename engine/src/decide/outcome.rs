@@ -31,6 +31,9 @@ impl Attempt {
                     format!("it was stopped for {:.2} s, as when a job is suspended", record.stopped);
                 self.ended(State::Lost, reason)
             }
+            (How::Timeout, ..) if self.may_be_cut_short => {
+                self.ended(State::TimedOut, "cut short by the search, as far slower than the best so far")
+            }
             (How::Timeout, ..) => {
                 let limit = units::show(Duration::from_millis(self.timeout_ms.unwrap_or(0)));
                 self.ended(State::TimedOut, format!("exceeded its timeout of {limit}{phase}"))

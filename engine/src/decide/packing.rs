@@ -82,7 +82,7 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<Bat
         let split = splits
             .iter()
             .find(|(points, _)| matches!(work.node, Node::Point(point) if points.contains(&point)));
-        split.map_or(0, |(_, split)| split.part(work.slot.repeat, work.in_separate_jobs))
+        split.map_or(0, |(_, split)| split.part(work.turn, work.in_separate_jobs))
     };
     let own_header: Option<Arc<str>> = plan.header.as_ref().map(|header| header.text.as_str().into());
     for work in work {

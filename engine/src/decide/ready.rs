@@ -17,6 +17,7 @@ use crate::model::state::State;
 use crate::model::step::Slot;
 use crate::plan::Plan;
 use crate::plan::recipe::Resources;
+use crate::plan::search::Tried;
 
 /// What one `run` or `resume` has been asked for.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +40,10 @@ pub struct RunRequest {
 pub struct Work {
     pub node: Node,
     pub slot: Slot,
+    /// Runs are made in turns, in which each point runs once. It is the repeat, unless a search made earlier ones.
+    pub turn: u32,
     pub timeout: Option<Duration>,
+    pub may_be_cut_short: bool,
     pub memory: Option<u64>,
     /// It needs a job of its own.
     pub alone: bool,
@@ -119,7 +123,7 @@ impl RunRequest {
         &self,
         ledger: &Ledger,
         (node, slot): (Node, Slot),
-        retries: u32,
+        (retries, tried): (u32, Tried),
         demands: impl FnOnce() -> Result<Rc<Demands>>,
     ) -> Result<Option<Work>> {
         let attempts = ledger.current(slot);
@@ -148,14 +152,26 @@ impl RunRequest {
             Some(last) if self.excused.contains(&last.id) => true,
             Some(last) => match last.state {
                 State::Lost => attempts.clone().filter(is_fault).count() <= retries as usize,
-                State::TimedOut => longer,
+                State::TimedOut => longer && !last.may_be_cut_short,
                 State::OutOfMemory => larger && last.memory.is_some(),
                 _ => false,
             },
         };
         let alone = attempts.clone().any(|attempt| attempt.suspect || attempt.state == State::OutOfMemory);
         let in_separate_jobs = matches!(node, Node::Point(point) if self.in_separate_jobs.contains(&point));
-        Ok(is_due.then_some(Work { node, slot, timeout, memory, alone, in_separate_jobs, demands }))
+        let limit = tried.limit.filter(|limit| timeout.is_none_or(|timeout| *limit < timeout));
+        let (turn, may_be_cut_short) = (slot.repeat.saturating_sub(tried.earlier), limit.is_some());
+        Ok(is_due.then_some(Work {
+            node,
+            slot,
+            turn,
+            timeout: limit.or(timeout),
+            may_be_cut_short,
+            memory,
+            alone,
+            in_separate_jobs,
+            demands,
+        }))
     }
 }
 
@@ -195,11 +211,12 @@ pub fn due(plan: &Plan, ledger: &Ledger, request: &RunRequest, seed: u64) -> Res
     let mut runs = Vec::new();
     for (point, slot) in graph.runs(&request.repeats) {
         let node = Node::Point(point);
-        runs.extend(
-            request.work(ledger, (node, slot), plan.study_of(node).run.step.retries, || {
-                demands.of(plan, node)
-            })?,
-        );
+        runs.extend(request.work(
+            ledger,
+            (node, slot),
+            (plan.study_of(node).run.step.retries, plan.tried(node).unwrap_or_default()),
+            || demands.of(plan, node),
+        )?);
     }
 
     // A prerequisite is hopeless if it, or one before it, has failed and gets no further try.
@@ -212,7 +229,7 @@ pub fn due(plan: &Plan, ledger: &Ledger, request: &RunRequest, seed: u64) -> Res
             continue;
         }
         let retries = plan.prerequisite(index)?.step.retries;
-        match request.work(ledger, (node, slot), retries, || demands.of(plan, node))? {
+        match request.work(ledger, (node, slot), (retries, Tried::default()), || demands.of(plan, node))? {
             Some(work) => {
                 waves.entry((graph.depth(index), slot.kind, plan.is_queued(node))).or_default().push(work)
             }
@@ -225,9 +242,9 @@ pub fn due(plan: &Plan, ledger: &Ledger, request: &RunRequest, seed: u64) -> Res
     runs.retain(|run| !graph.needs(run.node).any(|need| hopeless.contains(&need)));
 
     // Runs are shuffled so that drift, and differences between nodes, do not look like effects of the parameters.
-    runs.sort_by_key(|run| run.slot.repeat);
-    for round in runs.chunk_by_mut(|a, b| a.slot.repeat == b.slot.repeat) {
-        round.shuffle(&mut ChaCha8Rng::seed_from_u64(seed ^ u64::from(round[0].slot.repeat)));
+    runs.sort_by_key(|run| run.turn);
+    for round in runs.chunk_by_mut(|a, b| a.turn == b.turn) {
+        round.shuffle(&mut ChaCha8Rng::seed_from_u64(seed ^ u64::from(round[0].turn)));
     }
     Ok(Due { prerequisites: waves.into_values().collect(), runs })
 }

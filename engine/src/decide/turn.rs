@@ -19,6 +19,7 @@ use crate::model::digest::Digest;
 use crate::model::ledger::{Attempt, AttemptId, Change, Ledger, Withdrawal};
 use crate::model::observation::{Observation, Submission};
 use crate::model::state::State;
+use crate::model::step::Slot;
 use crate::plan::Plan;
 use crate::spec::units;
 
@@ -152,6 +153,13 @@ impl Loop {
             last_event: Duration::ZERO,
             failing_since: None,
         }
+    }
+
+    /// Begins again, with its clock at zero, after it has finished and the campaign has got more points.
+    pub fn take_new_points(&mut self, repeats: &[WantedRepeats], selected: Option<HashSet<Slot>>) {
+        self.request.set_repeats(repeats);
+        (self.request.selected, self.may_be_due) = (selected, true);
+        (self.last_round, self.last_event) = (Duration::ZERO, Duration::ZERO);
     }
 
     pub fn next(&mut self, world: &World<'_>, event: Event<'_>) -> Result<Order> {

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::digest::Digest;
 use super::ledger::AttemptId;
 use super::measure::{Measurement, Warning};
+use super::search::Searches;
 use super::state::State;
 use super::value::{Params, Value};
 
@@ -70,6 +71,9 @@ pub struct Question {
     /// `binary` has a placeholder, as where each rank count has its own program.
     #[serde(default)]
     pub has_binary_per_point: bool,
+    /// Present if searches chose the points, which are then no full matrix.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub search: Option<Arc<Searches>>,
 }
 
 /// What a metric is expected to be.
@@ -99,6 +103,7 @@ impl Default for Question {
             site_values: Params::new(),
             is_for_each_node: false,
             has_binary_per_point: false,
+            search: None,
         }
     }
 }

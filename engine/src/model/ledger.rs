@@ -42,6 +42,9 @@ pub struct Attempt {
     pub exit_code: Option<i32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout_ms: Option<u64>,
+    /// Its timeout is a search's limit for settings that are far too slow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_be_cut_short: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<u64>,
     /// The attempts whose folders it uses, directly or through others.

@@ -12,6 +12,7 @@ pub mod measure;
 pub mod observation;
 pub mod outline;
 pub mod records;
+pub mod search;
 pub mod state;
 pub mod step;
 pub mod value;

@@ -93,3 +93,22 @@ pub fn describe<'a>(params: impl IntoIterator<Item = (&'a Arc<str>, &'a Value)>)
     });
     pairs.collect::<Vec<_>>().join(" ")
 }
+
+/// As TOML on one line.
+pub fn toml(value: &serde_json::Value) -> String {
+    match value {
+        serde_json::Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(toml)).join(", ")),
+        serde_json::Value::Object(entries) if entries.is_empty() => "{}".to_owned(),
+        serde_json::Value::Object(entries) => {
+            let pairs = entries.iter().map(|(key, value)| format!("{} = {}", toml_key(key), toml(value)));
+            format!("{{ {} }}", Vec::from_iter(pairs).join(", "))
+        }
+        scalar => scalar.to_string(),
+    }
+}
+
+pub fn toml_key(key: &str) -> String {
+    let is_bare =
+        !key.is_empty() && key.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
+    if is_bare { key.to_owned() } else { serde_json::json!(key).to_string() }
+}

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use super::keys::Aliases;
 use super::matrix::Matrix;
 use super::prerequisites::Prerequisites;
+use super::search::{self, Tried};
 use super::setting::{self, NONE, Setting};
 use super::{is_meaningful, names, shape};
 use crate::error::{Error, Place, Result, SourceFile};
 use crate::model::files::{Pin, Pins, Request};
 use crate::model::graph::{Graph, Node};
+use crate::model::search::Search;
 use crate::model::value::Params;
 use crate::plugin::manifest::{self, Kind};
 use crate::plugin::{Plugin, find};
@@ -24,6 +26,7 @@ pub struct CaseDraft {
     matrix: Matrix,
     prerequisites: Prerequisites,
     graph: Graph,
+    searches: Vec<Search>,
     used: names::Used,
 }
 
@@ -34,6 +37,9 @@ pub struct Case {
     pub pins: Arc<Pins>,
     pub graph: Arc<Graph>,
     pub aliases: Aliases,
+    pub searches: Vec<Search>,
+    /// For each point, if searches chose them.
+    pub(super) tried: Vec<Tried>,
     /// Each with the options that the study sets.
     pub plugins: BTreeMap<String, (Plugin, Vec<manifest::Setting>)>,
     /// The site's replacement for the batch script's header.
@@ -46,10 +52,18 @@ pub struct Case {
 
 impl CaseDraft {
     /// `added` are the points that the campaign got beside those of its spec.
-    pub fn new(study: Study, added: &[Params]) -> Result<Self> {
-        let (used, matrix) = (names::check(&study)?, Matrix::expand(&study, added)?);
+    pub fn new(study: Study, added: &[Params], searches: &[Search]) -> Result<Self> {
+        let (used, searches) = (
+            names::check(&study)?,
+            Vec::from_iter(searches.iter().filter(|it| it.case == study.case).cloned()),
+        );
+        let matrix = if study.search.is_some() {
+            Matrix::of_searches(&study, &searches)
+        } else {
+            Matrix::expand(&study, added)
+        }?;
         let (prerequisites, graph) = Prerequisites::expand(&study, &matrix, &[])?;
-        Ok(Self { study, matrix, prerequisites, graph, used })
+        Ok(Self { study, matrix, prerequisites, graph, searches, used })
     }
 
     pub fn requests(&self) -> Result<BTreeMap<Request, Place>> {
@@ -116,7 +130,7 @@ impl CaseDraft {
     /// A study that was stored in format 1 has no `aliases`.
     pub fn finish(self, pins: Arc<Pins>, aliases: Option<Aliases>) -> Result<Case> {
         let is_format_1 = aliases.is_none();
-        let Self { study, matrix, mut prerequisites, mut graph, mut used } = self;
+        let Self { study, matrix, mut prerequisites, mut graph, searches, mut used } = self;
         let text = |request: &Request| match pins.0.get(request) {
             Some(Pin::Text { name, text }) => Some(SourceFile::new(name, text)),
             _ => None,
@@ -143,6 +157,8 @@ impl CaseDraft {
         }
         let mut plan = Case {
             graph: Arc::new(graph),
+            tried: search::tried(&study, &matrix, &searches)?,
+            searches,
             prerequisites,
             header: text(&Request::Header),
             aliases: aliases.unwrap_or_default(),

@@ -175,7 +175,7 @@ mod tests {
 
     fn plan(command: &str, aliases: Option<Aliases>) -> Plan {
         let study = crate::testing::study(&format!("run.command = '{command}'"), "local").unwrap();
-        Draft::new(vec![study], &[]).unwrap().finish(Pins::default(), aliases).unwrap()
+        Draft::new(vec![study], &[], &[]).unwrap().finish(Pins::default(), aliases).unwrap()
     }
 
     #[test]

@@ -4,16 +4,21 @@
 //! points take little memory. Parameters are worked out again when they are needed.
 
 use std::cell::Cell;
+use std::collections::{HashMap, HashSet};
 
+use super::search::address_in;
 use super::shape::{self, CPUS_PER_RANK, SHAPE_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::dataset::Shape;
+use crate::model::search::Search;
 use crate::model::value::{self, Params, Value};
 use crate::spec::matrix::{Axis, Layer, MAX_COMBINATIONS, Variant};
 use crate::spec::steps::Step;
 use crate::spec::{Scope, Study};
 
 pub const MAX_RUNS: u64 = 5_000_000;
+/// A combination from this one on stands for an added point. No matrix that is listed has so many.
+const ADDED: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Point {
@@ -33,8 +38,7 @@ pub struct Matrix {
     /// Only those that some point uses.
     pub builds: Vec<Build>,
     pub points: Vec<Point>,
-    /// The points that were added to the spec's own, each as a value for every axis. A combination beyond the last
-    /// that its step's axes give stands for one of these.
+    /// The points that were added to the spec's own, or that a search chose, each as a value for every axis.
     pub added: Vec<Params>,
 }
 
@@ -51,8 +55,8 @@ fn choices<'a>(
     combination: u32,
     added: &[Params],
 ) -> impl Iterator<Item = Choice<'a>> + Clone {
-    let size = size(step) as usize;
-    let added = (combination as usize).checked_sub(size).and_then(|index| added.get(index));
+    let added = combination.checked_sub(ADDED).and_then(|index| added.get(index as usize));
+    let size = if added.is_some() { 0 } else { size(step) as usize };
     step.axes.iter().scan(size, move |stride, axis| {
         *stride /= axis.values.len();
         Some(match added.and_then(|point| point.get(&axis.name)) {
@@ -68,12 +72,8 @@ fn choices<'a>(
     })
 }
 
-/// The number of the combination with these values, if the axes list them all.
-fn combination_of(step: &Step, point: &Params) -> Option<u32> {
-    step.axes.iter().try_fold(0, |number, axis| {
-        let position = axis.values.iter().position(|value| Some(value) == point.get(&axis.name))?;
-        Some(number * axis.values.len() as u32 + position as u32)
-    })
+fn is_listed(step: &Step, point: &Params) -> bool {
+    step.axes.iter().all(|axis| point.get(&axis.name).is_some_and(|value| axis.values.contains(value)))
 }
 
 /// Refuses an added point that does not give each axis a value that it can take, or that `where` removes.
@@ -91,21 +91,25 @@ pub fn check_added(study: &Study, point: &Params) -> Result<()> {
             Some(_) => {}
         }
     }
+    match kept_params(study, point)? {
+        Ok(_) => Ok(()),
+        Err(filter) => Err(filter.error("this filter removes the added point").when(&value::describe(point))),
+    }
+}
+
+/// All parameters of the point with these values on the axes, or the place of the `where` that removes it.
+pub fn kept_params<'a>(study: &'a Study, point: &Params) -> Result<Result<Params, &'a Place>> {
     let mut inherited = Params::new();
     for step in study.steps() {
-        let scope =
-            Derivation::new(step, &inherited, choices(step, size(step) as u32, std::slice::from_ref(point)));
+        let scope = Derivation::new(step, &inherited, choices(step, ADDED, std::slice::from_ref(point)));
         if let Some(filter) = &step.filter
             && !filter.holds(&scope)?
         {
-            return Err(filter
-                .place
-                .error("this filter removes the added point")
-                .when(&value::describe(point)));
+            return Ok(Err(&filter.place));
         }
         inherited = scope.finish()?;
     }
-    Ok(())
+    Ok(Ok(inherited))
 }
 
 /// These parameters, which name a value of each axis, with their variants' fields and all that is derived from them.
@@ -113,8 +117,7 @@ pub fn params_of(study: &Study, given: &Params) -> Result<Params> {
     let mut params = given.clone();
     for step in study.steps() {
         params =
-            Derivation::new(step, &params, choices(step, size(step) as u32, std::slice::from_ref(given)))
-                .finish()?;
+            Derivation::new(step, &params, choices(step, ADDED, std::slice::from_ref(given))).finish()?;
         params.extend(given.clone());
     }
     Ok(params)
@@ -156,30 +159,43 @@ impl Matrix {
                 }
             }
         }
-        for point in added.iter().filter(|point| check_added(study, point).is_ok()) {
-            matrix.add_point(study, point)?;
-        }
+        let is_new = |point: &&Params| {
+            check_added(study, point).is_ok() && !study.steps().all(|step| is_listed(step, point))
+        };
+        matrix.add(study, added.iter().filter(is_new).cloned())?;
         if matrix.points.is_empty() { Err(keeps_nothing(&study.run.step)) } else { Ok(matrix) }
     }
 
-    fn add_point(&mut self, study: &Study, point: &Params) -> Result<()> {
-        let is_listed = study.steps().all(|step| combination_of(step, point).is_some());
-        if is_listed || self.added.contains(point) {
-            return Ok(());
+    /// Only the points that searches have tried, since their space may be far too large to list.
+    pub fn of_searches(study: &Study, searches: &[Search]) -> Result<Self> {
+        let mut matrix = Self::default();
+        matrix.add(
+            study,
+            searches.iter().flat_map(|search| search.trials().map(|trial| search.point(&trial.setting))),
+        )?;
+        if matrix.points.is_empty() { Err(keeps_nothing(&study.run.step)) } else { Ok(matrix) }
+    }
+
+    fn add(&mut self, study: &Study, points: impl Iterator<Item = Params>) -> Result<()> {
+        let text = |params: &Params| serde_json::json!(params).to_string();
+        let mut builds: Option<HashMap<String, u32>> = None;
+        let mut known = HashSet::new();
+        for point in points.filter(|point| known.insert(address_in(study, point))) {
+            let (combination, mut build) = (ADDED + self.added.len() as u32, None);
+            self.added.push(point);
+            if let Some(step) = study.build().map(|build| &build.step) {
+                let params = Derivation::new(step, &Params::new(), choices(step, combination, &self.added))
+                    .finish()?;
+                let builds = builds.get_or_insert_with(|| {
+                    self.builds.iter().map(|build| text(&build.params)).zip(0..).collect()
+                });
+                let index = *builds.entry(text(&params)).or_insert(self.builds.len() as u32);
+                self.builds
+                    .extend((index as usize == self.builds.len()).then_some(Build { combination, params }));
+                build = Some(index);
+            }
+            self.points.push(Point { build, combination });
         }
-        let beyond = |step: &Step| size(step) as u32 + self.added.len() as u32;
-        let (run, of_build) =
-            (beyond(&study.run.step), study.build().map(|build| (&build.step, beyond(&build.step))));
-        self.added.push(point.clone());
-        let mut build = None;
-        if let Some((step, combination)) = of_build {
-            let params =
-                Derivation::new(step, &Params::new(), choices(step, combination, &self.added)).finish()?;
-            let known = self.builds.iter().position(|build| build.params == params);
-            build = Some(known.unwrap_or(self.builds.len()) as u32);
-            self.builds.extend(known.is_none().then_some(Build { combination, params }));
-        }
-        self.points.push(Point { build, combination: run });
         Ok(())
     }
 
@@ -218,7 +234,7 @@ fn refuse_too_many(study: &Study) -> Result<()> {
             format!("this study has {combinations:.0} combinations; the limit is {MAX_COMBINATIONS}");
         return Err(longest_axis(study)
             .error(message)
-            .help("sweep fewer values, or zip axes together as variants"));
+            .help("sweep fewer values, zip axes together as variants, or look for the best with [search]"));
     }
     let runs = combinations * f64::from(study.run.repeat.max);
     if runs > MAX_RUNS as f64 && study.steps().all(|step| step.filter.is_none()) {

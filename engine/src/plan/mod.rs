@@ -12,6 +12,7 @@ mod placement;
 mod prerequisites;
 mod queue_advice;
 pub mod recipe;
+pub mod search;
 pub mod setting;
 pub mod shape;
 pub mod variables;
@@ -27,6 +28,7 @@ use crate::model::dataset::Question;
 use crate::model::digest::Digest;
 use crate::model::files::{Pins, Request};
 use crate::model::graph::{Graph, Node};
+use crate::model::search::Search;
 use crate::model::value::Params;
 use crate::plugin::Plugin;
 use crate::spec::Study;
@@ -63,10 +65,10 @@ pub struct Plan {
 
 impl Draft {
     /// `studies` has one for each case. `added` are the points that the campaign got beside those of its spec.
-    pub fn new(studies: Vec<Study>, added: &[Params]) -> Result<Self> {
+    pub fn new(studies: Vec<Study>, added: &[Params], searches: &[Search]) -> Result<Self> {
         let draft = |study: Study| {
             let case = study.case.clone();
-            CaseDraft::new(study, added).map_err(|error| in_case(error, case.as_deref()))
+            CaseDraft::new(study, added, searches).map_err(|error| in_case(error, case.as_deref()))
         };
         studies.into_iter().map(draft).collect::<Result<_>>().map(Self)
     }

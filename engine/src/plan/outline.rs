@@ -106,7 +106,12 @@ impl Case {
     }
 
     pub fn question(&self) -> Question {
-        Question { growing_sizes: self.growing_sizes(), ..question_of(&self.study) }
+        let question = question_of(&self.study);
+        Question {
+            growing_sizes: self.growing_sizes(),
+            search: self.searches_outline(&question.metric),
+            ..question
+        }
     }
 
     pub fn has_built_in_readers(&self) -> bool {
@@ -177,5 +182,6 @@ pub fn question_of(study: &Study) -> Question {
         workload: analyze.workload.iter().map(|axis| axis.name.clone()).chain(of_hosts).collect(),
         exclude: analyze.exclude.as_ref().map(|expr| expr.text.clone()),
         growing_sizes: Vec::new(),
+        search: None,
     }
 }

@@ -15,6 +15,7 @@ mod page;
 mod phases;
 mod runs;
 mod scaling;
+mod search;
 mod section;
 mod sizes;
 mod stacks;
@@ -126,6 +127,7 @@ fn part(report: &Report) -> Result<serde_json::Value, String> {
         false => [scaling::section(report)?, sizes::section(report)?],
     };
     let sections = [
+        search::section(report)?,
         references,
         leading,
         variants::section(report)?,

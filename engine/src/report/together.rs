@@ -17,7 +17,10 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
         .filter_map(|(_, dataset)| dataset.only.as_ref())
         .for_each(|only| section.note(&format!("Only the runs for which {only}.")));
     let mut by_case: IndexMap<_, Vec<NamedDataset>> = IndexMap::new();
-    all.iter().for_each(|named| by_case.entry(&named.1.case).or_default().push(named.clone()));
+    // A search has no matrix to draw, and its own part has its finalists.
+    all.iter()
+        .filter(|named| named.1.question.search.is_none())
+        .for_each(|named| by_case.entry(&named.1.case).or_default().push(named.clone()));
     let alternatives = [report.alternatives.clone(), vec![CAMPAIGN.into()]].concat();
     for datasets in by_case.values().filter(|datasets| datasets.len() > 1) {
         let mut charts = Vec::new();
@@ -45,7 +48,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
         )?;
     }
     if by_case.values().all(|datasets| datasets.len() == 1) {
-        section.note("Not drawn together: the campaigns have no case in common.");
+        section.note("Not drawn together: the campaigns have no full matrix in common.");
     }
     Ok(section)
 }

@@ -23,8 +23,11 @@ pub async fn wanted(
 ) -> Result<Vec<WantedRepeats>> {
     let of_points =
         || questions.iter().flat_map(|(points, question)| points.clone().map(move |point| (point, question)));
-    let mut repeats =
-        Vec::from_iter(of_points().map(|(_, question)| WantedRepeats::exactly(question.repeat.min)));
+    let mut repeats = Vec::from_iter(questions.iter().flat_map(|(points, question)| {
+        let searched = |index: usize| question.search.as_ref()?.repeats.get(index).copied();
+        (0..points.len())
+            .map(move |index| WantedRepeats::exactly(searched(index).unwrap_or(question.repeat.min)))
+    }));
     let is_adaptive = |question: &Question| question.repeat.precision.is_some();
     let Some(store) = store.filter(|_| questions.iter().any(|(_, question)| is_adaptive(question))) else {
         return Ok(repeats);

@@ -60,7 +60,7 @@ impl Selection {
         let (mut slots, standings) = (HashSet::new(), Standings::new(&plan.graph, ledger, analysis));
         for point in plan.points() {
             let setting = plan.point(point)?;
-            for repeat in 1..=setting.study.run.repeat.max {
+            for repeat in 1..=plan.max_repeats(point) {
                 if self.holds(&setting, repeat, standings.of_run(point, repeat).0)? {
                     slots.insert(plan.graph.slot_of_run(point, repeat));
                 }

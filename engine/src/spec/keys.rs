@@ -59,6 +59,8 @@ const BUILD_KEY: Key = key("build", Table(BUILD), "How to make the program");
 const RUN_KEY: Key = key("run", Table(RUN), "What to measure");
 const METRICS_KEY: Key = key("metrics", Named(&Table(METRIC)), "Numbers to read from each run");
 const ANALYZE_KEY: Key = key("analyze", Table(ANALYZE), "What makes a run valid, and the question to answer");
+const SEARCH_KEY: Key =
+    key("search", Table(SEARCH), "Find the best values of some axes without running them all");
 const PLUGINS_KEY: Key = key("plugins", Named(&Named(&Any)), "Options of plugins");
 
 pub const STUDY: &[Key] = &[
@@ -69,6 +71,7 @@ pub const STUDY: &[Key] = &[
     RUN_KEY,
     METRICS_KEY,
     ANALYZE_KEY,
+    SEARCH_KEY,
     PLUGINS_KEY,
     key(
         "cases",
@@ -78,7 +81,21 @@ pub const STUDY: &[Key] = &[
     key("sites", Named(&Table(SITE)), "Places to run, chosen with --site"),
 ];
 
-pub const CASE: &[Key] = &[PREPARE_KEY, BUILD_KEY, RUN_KEY, METRICS_KEY, ANALYZE_KEY, PLUGINS_KEY];
+pub const CASE: &[Key] =
+    &[PREPARE_KEY, BUILD_KEY, RUN_KEY, METRICS_KEY, ANALYZE_KEY, SEARCH_KEY, PLUGINS_KEY];
+
+pub const SEARCH: &[Key] = &[
+    key(
+        "over",
+        Many(&Text),
+        "The axes to search (default: all); each combination of the others has its own search",
+    ),
+    key("budget", Table(BUDGET), "For each search, with the runs that confirm its winner"),
+    key("seed", Count, "The same seed and the same results give the same search (default 1)"),
+];
+
+pub const BUDGET: &[Key] =
+    &[key("runs", Count, "At most so many runs"), key("core_hours", Any, "About so many core-hours of runs")];
 
 pub const BUILD: &[Key] = &[
     COMMAND, BINARY, SOURCE_KEY, EXCLUDE, ON, CORES, NEEDS, ENV, MODULES, MATRIX, WHERE, DERIVE, TIMEOUT,

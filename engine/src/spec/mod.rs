@@ -10,6 +10,7 @@ pub mod matrix;
 pub mod prerequisites;
 pub mod reference;
 pub mod schema;
+pub mod search;
 pub mod site;
 pub mod site_values;
 pub mod steps;
@@ -21,6 +22,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::error::{Error, Place, Result, SourceFile};
+use crate::model::dataset::Repeat;
 use crate::model::value::{Params, Value};
 use analyze::Analyze;
 use compose::ReadFile;
@@ -62,6 +64,7 @@ pub struct Study {
     pub definitions: Definitions,
     pub run: Run,
     pub analyze: Analyze,
+    pub search: Option<search::Search>,
     /// `[plugins.NAME]`, to be checked against each plugin's manifest.
     pub plugin_options: Vec<Entry>,
     pub site: Arc<Site>,
@@ -126,6 +129,7 @@ impl Spec {
             });
         };
         let (place, text) = (root.place.clone(), |text: &str| Content::Scalar(Value::text(text)));
+        root.take("search");
         if root.at(&["run", "command"]).is_none() {
             root.put(&["run", "command"], text("true"), &place);
         }
@@ -183,7 +187,17 @@ impl Study {
                 .error("`binary` is set in both [build] and [run]")
                 .help("keep one"));
         }
+        let axes = Vec::from_iter(
+            definitions.build().iter().flat_map(|build| &build.step.axes).chain(&run.step.axes),
+        );
+        let search =
+            root.optional("search", |node| search::Search::of(node.table()?, &axes, run.repeat.min))?;
+        if search.is_some() {
+            // A search decides itself how often a setting runs.
+            run.repeat = Repeat { max: run.repeat.min, precision: None, ..run.repeat };
+        }
         Ok(Self {
+            search,
             name: name.to_owned(),
             case,
             analyze: Analyze::of(&root)?,
@@ -323,7 +337,7 @@ mod tests {
         fn a_damaged_spec_is_read_or_refused_with_its_place(at: prop::sample::Index, cut in 0..20usize, text in "[ -~é\n]{0,4}") {
             let start = at.index(STARTER.len());
             let damaged = format!("{}{text}{}", &STARTER[..start], STARTER.get(start + cut..).unwrap_or_default());
-            let draft = study(&damaged, "local").and_then(|study| crate::plan::Draft::new(vec![study], &[]));
+            let draft = study(&damaged, "local").and_then(|study| crate::plan::Draft::new(vec![study], &[], &[]));
             if let Err(error) = draft {
                 prop_assert!(error.to_string().contains("study.toml:"), "{}", error);
             }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::STUDY_COPY;
 use crate::error::{Error, OnDisk, Result, SourceFile};
 use crate::model::files::Pins;
+use crate::model::search::Search;
 use crate::model::value::Params;
 use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan};
@@ -32,6 +33,11 @@ pub struct StoredStudy {
     /// The points that it got beside those of its spec.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<Params>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub searches: Vec<Search>,
+    /// Those that edits have replaced.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_searches: Vec<Search>,
     /// The values of `--set`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub settings: Vec<String>,
@@ -66,8 +72,12 @@ impl StoredStudy {
         spec.studies(&self.detected.clone().unwrap_or_default().values)
     }
 
+    pub fn draft(&self, studies: Vec<Study>) -> Result<Draft> {
+        Draft::new(studies, &self.added, &self.searches)
+    }
+
     pub fn plan(&self) -> Result<Plan> {
-        Draft::new(self.parse()?, &self.added)?.finish(self.pins.clone(), self.aliases.clone())
+        self.draft(self.parse()?)?.finish(self.pins.clone(), self.aliases.clone())
     }
 
     pub fn json(&self) -> String {

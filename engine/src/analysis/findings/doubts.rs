@@ -11,6 +11,9 @@ use crate::model::measure::Warning;
 use crate::model::state::State;
 
 pub fn doubts(dataset: &Dataset) -> Vec<String> {
+    if dataset.question.search.is_some() {
+        return doubts(&crate::analysis::search::confirmed(dataset));
+    }
     let mut sentences = missing_results(dataset);
     sentences.extend(exclusion::note(dataset));
     sentences.extend(short_of_precision(dataset));

@@ -8,6 +8,7 @@ pub mod noise;
 pub mod provenance;
 mod references;
 mod scaling;
+mod search;
 pub mod workload;
 
 use crate::analysis::jobs;
@@ -29,6 +30,13 @@ struct Finding {
 
 /// The largest effects, then what the reader should know or choose.
 pub fn findings(dataset: &Dataset) -> Vec<String> {
+    if dataset.question.search.is_some() {
+        return search::findings(dataset)
+            .into_iter()
+            .chain(search::failures(dataset))
+            .map(|it| words::harmless(&it))
+            .collect();
+    }
     let suspects = workload::suspects(dataset);
     let mut variants = variants::decisive(dataset);
     variants

@@ -108,3 +108,11 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
     }
     adjusted
 }
+
+/// How much wider than a 95% interval each of so many must be, if all are to hold together with that chance.
+pub fn widening(degrees: f64, intervals: usize) -> f64 {
+    let student = StudentsT::new(0.0, 1.0, degrees.min(1000.0)).ok().filter(|_| intervals > 1);
+    student.map_or(1.0, |student| {
+        student.inverse_cdf(1.0 - 0.025 / intervals as f64) / student.inverse_cdf(0.975)
+    })
+}

@@ -28,6 +28,9 @@ const COLUMNS: &[Column] = &[
 ];
 
 pub fn closing_table(dataset: &Dataset) -> ViewTable {
+    if dataset.question.search.is_some() {
+        return super::search::finalists(dataset).with_notes(Vec::new());
+    }
     let metric = &dataset.question.metric;
     let (curves, mut notes) = scaling::curves_and_notes(dataset);
     let mut overall = scaling::overall_curves(dataset);

@@ -17,5 +17,6 @@ pub mod phases;
 pub mod ranking;
 pub mod references;
 pub mod scaling;
+pub mod search;
 pub mod threads;
 pub mod variants;

@@ -60,7 +60,8 @@ pub fn rankings(dataset: &Dataset) -> Vec<Ranking<'_>> {
 /// Points compete only if they agree on the `workload` axes. A time of zero is unknown, and wins nothing.
 pub fn for_each_workload<'a>(dataset: &'a Dataset, workload: &[String]) -> Vec<Ranking<'a>> {
     let mut groups: IndexMap<_, Ranking> = IndexMap::new();
-    for (_, point) in dataset.current() {
+    // The first of a search's many single runs is the luckiest, and not the best.
+    for (_, point) in dataset.current().filter(|_| dataset.question.search.is_none()) {
         for series in series::of_metric(point, &dataset.question.metric) {
             let Some(mean) = series.estimate(dataset.question.statistic) else { continue };
             if series.has_zero_time() {

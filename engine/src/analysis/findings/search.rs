@@ -1,0 +1,109 @@
+//! What each search found, and what casts doubt on it.
+
+use crate::analysis::search::{self, Outcome, Points};
+use crate::analysis::views::search::importance_of;
+use crate::analysis::words::{self, Wording, count, percent};
+use crate::model::dataset::Dataset;
+use crate::model::state::State;
+
+/// An axis with a smaller share is not worth naming.
+const NOTABLE: f64 = 0.05;
+
+pub fn findings(dataset: &Dataset) -> Vec<String> {
+    let (points, mut sentences) = (Points::new(dataset), Vec::new());
+    for outcome in search::outcomes(dataset) {
+        let with = super::with(dataset, &outcome.search.held, "");
+        let (runs, rounds) =
+            (count(outcome.search.runs() as usize, "run"), count(outcome.search.rounds.len(), "round"));
+        if outcome.best_by_round.is_empty() {
+            sentences.push(format!("No run of the search{with} has given {} yet.", dataset.question.metric));
+            continue;
+        }
+        if !outcome.is_complete(&points) && !outcome.finalists.iter().any(|it| it.has_failed) {
+            let state = if outcome.finalists.is_empty() {
+                "It has no answer until its finalists are run afresh"
+            } else {
+                "What follows is its earlier answer"
+            };
+            sentences
+                .push(format!("The search{with} is not finished, with {runs} in {rounds} so far. {state}."));
+        }
+        if !outcome.finalists.is_empty() {
+            sentences.push(answer(dataset, &outcome, &with));
+            sentences.extend(outcome.winner().and_then(|_| important(dataset, &outcome)));
+        }
+    }
+    sentences
+}
+
+fn answer(dataset: &Dataset, outcome: &Outcome, with: &str) -> String {
+    let wording = Wording::of(&dataset.question.metric, outcome.unit, outcome.better);
+    let value = |it: &search::Finalist| {
+        words::quantity(it.mean.as_ref().map_or(f64::NAN, |mean| mean.value), outcome.unit)
+    };
+    let change = |it: &search::Finalist| {
+        it.ratio
+            .map(|ratio| format!("{}{}", wording.change(ratio), wording.interval(ratio, it.ratio_interval)))
+    };
+    let name = |it: &search::Finalist| it.name(outcome.search);
+    let best_other = outcome.finalists.iter().find(|it| !it.is_baseline && !it.has_failed);
+    match (outcome.winner(), outcome.baseline()) {
+        (Some(winner), Some(baseline)) => format!(
+            "The best setting found{with} is {} than the baseline: {} is {} against {}, in {} of each. It changes {}.",
+            change(winner).unwrap_or_default(),
+            dataset.question.metric,
+            value(winner),
+            value(baseline),
+            count(winner.values.len().min(baseline.values.len()), "fresh run"),
+            name(winner)
+        ),
+        (Some(winner), None) => format!(
+            "The baseline{with} gave no result, so no gain can be told. The best setting found has {} {}, and changes {}.",
+            dataset.question.metric,
+            value(winner),
+            name(winner)
+        ),
+        (None, Some(baseline)) => {
+            let nearest = best_other
+                .and_then(change)
+                .map(|change| format!(" The best other setting was {change} in fresh runs."));
+            let is_unsure = best_other.is_some_and(|it| {
+                it.ratio.is_some_and(|ratio| wording.is_gain(ratio) && (ratio - 1.0).abs() > 0.02)
+            });
+            let advice = if is_unsure { " A larger `budget` or `repeat` may confirm that." } else { "" };
+            format!(
+                "Nothing was shown to beat the baseline{with}, where {} is {}.{}{advice}",
+                dataset.question.metric,
+                value(baseline),
+                nearest.unwrap_or_default()
+            )
+        }
+        (None, None) => format!("Every finalist{with} failed when it was run afresh, so there is no winner."),
+    }
+}
+
+fn important(dataset: &Dataset, outcome: &Outcome) -> Option<String> {
+    let axes = importance_of(dataset, outcome);
+    let named = Vec::from_iter(
+        axes.iter()
+            .take(4)
+            .filter(|it| it.1 >= NOTABLE)
+            .map(|(axis, share, _)| format!("{} ({})", axis.name, percent((100.0 * share).round() / 100.0))),
+    );
+    (axes.len() > 1 && !named.is_empty())
+        .then(|| format!("Of the variation among the settings, most comes from {}.", named.join(", ")))
+}
+
+/// Settings that fail are part of a search, and cast no doubt on its answer. They are only counted.
+pub fn failures(dataset: &Dataset) -> Option<String> {
+    let mut states = dataset.states();
+    let all = count(states.values().sum(), "run");
+    states.retain(|state, _| state.is_failure() && !matches!(state, State::Lost | State::Cancelled));
+    let failed: usize = states.values().sum();
+    (failed > 0).then(|| {
+        format!(
+            "{failed} of the search's {all} gave no result ({}), and their settings cannot win.",
+            words::states(&states)
+        )
+    })
+}

@@ -1,0 +1,311 @@
+//! What a search found. The runs that chose the finalists are the luckiest of many, so only the fresh runs of the
+//! confirming round give figures.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::stats::estimate::{Estimate, Origin};
+use super::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
+use super::stats::widening;
+use crate::model::dataset::{Axis, Dataset, Point, Run};
+use crate::model::measure::Better;
+use crate::model::search::{Round, Search, Searches, Trial, address};
+use crate::model::state::State;
+use crate::model::value::{self, Params, Value, describe};
+
+pub const NO_MATRIX: &str =
+    "A search chose these points, so they are no full matrix; see `--view search` and `--view importance`.";
+
+/// Finds a dataset's point by its values on the axes.
+pub struct Points<'a> {
+    dataset: &'a Dataset,
+    by_address: HashMap<String, usize>,
+}
+
+impl<'a> Points<'a> {
+    pub fn new(dataset: &'a Dataset) -> Self {
+        let addresses = dataset.current().map(|(index, point)| {
+            (address(dataset.axes.iter().map(|axis| &axis.name), &point.params), index)
+        });
+        Self { dataset, by_address: addresses.collect() }
+    }
+
+    pub fn index(&self, params: &Params) -> Option<usize> {
+        self.by_address.get(&address(self.dataset.axes.iter().map(|axis| &axis.name), params)).copied()
+    }
+
+    pub fn get(&self, params: &Params) -> Option<&'a Point> {
+        Some(&self.dataset.points[self.index(params)?])
+    }
+
+    pub fn runs(&self, search: &Search, trial: &Trial) -> Vec<&'a Run> {
+        let all = self.get(&search.point(&trial.setting)).into_iter().flat_map(|point| &point.runs);
+        all.filter(|run| trial.repeats().contains(&run.repeat)).collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Objective<'a> {
+    pub value: f64,
+    pub unit: Option<&'a str>,
+    pub better: Better,
+}
+
+/// The one figure by which a run is judged. A metric with labels, such as a curve, gives its geometric mean.
+pub fn objective<'a>(run: &'a Run, metric: &str) -> Option<Objective<'a>> {
+    let values = Vec::from_iter(run.values.iter().filter(|value| value.metric == metric && run.is_sample()));
+    let (first, count) = (values.first()?, values.len() as f64);
+    let value = match values.len() > 1 && values.iter().all(|it| it.value > 0.0) {
+        true => (values.iter().map(|it| it.value.ln()).sum::<f64>() / count).exp(),
+        false => values.iter().map(|it| it.value).sum::<f64>() / count,
+    };
+    Some(Objective { value, unit: first.unit.as_deref(), better: first.better })
+}
+
+pub struct Finalist<'a> {
+    /// With only the fresh runs.
+    pub point: Point,
+    pub setting: &'a Params,
+    pub is_baseline: bool,
+    /// One of its fresh runs gave no result, so it cannot win.
+    pub has_failed: bool,
+    pub values: Vec<f64>,
+    pub mean: Option<Estimate>,
+    pub interval: Option<(f64, f64)>,
+    pub ratio: Option<f64>,
+    pub ratio_interval: Option<(f64, f64)>,
+    pub verdict: Option<Verdict>,
+}
+
+pub struct Outcome<'a> {
+    pub search: &'a Search,
+    /// Best first, from the latest confirming round that has ended. Empty if none has.
+    pub finalists: Vec<Finalist<'a>>,
+    pub unit: Option<&'a str>,
+    pub better: Better,
+    /// The best single run of the exploring rounds, up to each round.
+    pub best_by_round: Vec<(usize, f64)>,
+}
+
+impl Outcome<'_> {
+    pub fn baseline(&self) -> Option<&Finalist<'_>> {
+        self.finalists.iter().find(|it| it.is_baseline && it.mean.is_some())
+    }
+
+    /// The best of those that beat the baseline, or of all if the baseline itself fails.
+    pub fn winner(&self) -> Option<&Finalist<'_>> {
+        let beats = |it: &Finalist| it.verdict == Some(Verdict::Better) || self.baseline().is_none();
+        self.finalists.iter().find(|it| !it.has_failed && it.mean.is_some() && beats(it))
+    }
+
+    /// A search is over when its last round is the confirming one, and has given a result.
+    pub fn is_complete(&self, points: &Points) -> bool {
+        let has_ended = self.search.is_confirming()
+            && self.search.rounds.last().is_some_and(|round| has_ended(self.search, round, points));
+        has_ended && self.finalists.iter().any(|it| !it.has_failed)
+    }
+
+    pub fn shares(&self) -> &[f64] {
+        self.search.rounds.last().map_or(&[], |round| &round.shares)
+    }
+}
+
+fn has_ended(search: &Search, round: &Round, points: &Points) -> bool {
+    let is_open = |run: &&Run| {
+        matches!(
+            run.outcome.state,
+            State::Pending | State::Queued | State::Running | State::Cancelled | State::Lost
+        )
+    };
+    !round.trials.iter().flat_map(|trial| points.runs(search, trial)).any(|run| is_open(&run))
+}
+
+/// One for each search of which the dataset has any point.
+pub fn outcomes(dataset: &Dataset) -> Vec<Outcome<'_>> {
+    let Some(searches) = &dataset.question.search else { return Vec::new() };
+    let (points, metric) = (Points::new(dataset), &dataset.question.metric);
+    let present = searches
+        .each
+        .iter()
+        .filter(|search| search.trials().any(|trial| !points.runs(search, trial).is_empty()));
+    let outcome = present.map(|search| {
+        let first = search
+            .trials()
+            .flat_map(|trial| points.runs(search, trial))
+            .find_map(|run| objective(run, metric));
+        let (unit, better) = first.map_or((None, Better::Lower), |first| (first.unit, first.better));
+        let pick = if better == Better::Lower { f64::min } else { f64::max };
+        let mut best_by_round: Vec<(usize, f64)> = Vec::new();
+        for (number, round) in (1..).zip(&search.rounds).filter(|(_, round)| round.confirms.is_none()) {
+            let runs = round.trials.iter().flat_map(|trial| points.runs(search, trial));
+            let own = runs.filter_map(|run| Some(objective(run, metric)?.value)).reduce(pick);
+            best_by_round
+                .extend(own.map(|own| (number, best_by_round.last().map_or(own, |last| pick(own, last.1)))));
+        }
+        let confirming =
+            search.rounds.iter().rfind(|round| round.confirms.is_some() && has_ended(search, round, &points));
+        let finalists =
+            confirming.map(|round| finalists(dataset, &points, search, round, better)).unwrap_or_default();
+        Outcome { search, finalists, unit, better, best_by_round }
+    });
+    outcome.collect()
+}
+
+fn finalists<'a>(
+    dataset: &Dataset,
+    points: &Points,
+    search: &Search,
+    round: &'a Round,
+    better: Better,
+) -> Vec<Finalist<'a>> {
+    // The best of several is likely to have been lucky, so the intervals and tests hold for all of them together.
+    let rivals = round.trials.iter().filter(|trial| trial.setting != search.baseline).count().max(1);
+    let finalist = |trial: &'a Trial| {
+        let (point, runs) = (points.get(&search.point(&trial.setting))?, points.runs(search, trial));
+        let measured = runs.iter().filter_map(|run| {
+            let origin = Origin { repeat: run.repeat + 1 - trial.first_repeat, job: run.job() };
+            Some((objective(run, &dataset.question.metric)?.value, origin))
+        });
+        let (values, origins): (Vec<f64>, Vec<Origin>) = measured.unzip();
+        let mean = Estimate::of(&values, &origins, better, dataset.question.statistic);
+        let interval = mean.as_ref().and_then(|mean| {
+            let ((low, high), wider) = (mean.interval()?, widening(mean.uncertainty()?.degrees, rivals));
+            let low = mean.value - wider * (mean.value - low);
+            Some((
+                if mean.least >= 0.0 { low.max(0.0) } else { low },
+                mean.value + wider * (high - mean.value),
+            ))
+        });
+        Some(Finalist {
+            has_failed: runs.iter().filter(|run| !run.is_excluded).count() > values.len(),
+            point: Point {
+                runs: runs.into_iter().cloned().collect(),
+                params: point.params.clone(),
+                profiler: point.profiler.clone(),
+                ..*point
+            },
+            setting: &trial.setting,
+            is_baseline: trial.setting == search.baseline,
+            ratio: None,
+            ratio_interval: None,
+            verdict: None,
+            values,
+            mean,
+            interval,
+        })
+    };
+    let mut all = Vec::from_iter(round.trials.iter().filter_map(finalist));
+    let baseline = all.iter().find(|it| it.is_baseline).and_then(|it| it.mean.clone());
+    for it in &mut all {
+        let Some(ratio) =
+            it.mean.as_ref().zip(baseline.as_ref()).and_then(|(own, baseline)| Ratio::of(own, baseline))
+        else {
+            continue;
+        };
+        it.ratio = Some(ratio.value);
+        if !it.is_baseline {
+            it.ratio_interval = ratio.interval().zip(ratio.spread).map(|((_, high), spread)| {
+                let factor = (high / ratio.value).powf(widening(spread.uncertainty.degrees, rivals));
+                (ratio.value / factor, ratio.value * factor)
+            });
+            it.verdict = Some(ratio.verdict(
+                ratio.cautious_p_value().or(ratio.p_without_spread()),
+                SIGNIFICANCE / rivals as f64,
+                better,
+            ));
+        }
+    }
+    let sign = if better == Better::Lower { 1.0 } else { -1.0 };
+    let badness = |it: &Finalist| it.mean.as_ref().map_or(f64::INFINITY, |mean| sign * mean.value);
+    all.sort_by(|a, b| {
+        a.has_failed
+            .cmp(&b.has_failed)
+            .then(badness(a).total_cmp(&badness(b)))
+            .then(b.is_baseline.cmp(&a.is_baseline))
+    });
+    all
+}
+
+impl Finalist<'_> {
+    /// What it changes of the baseline.
+    pub fn name(&self, search: &Search) -> String {
+        let changed = self.setting.iter().filter(|(name, value)| search.baseline.get(*name) != Some(value));
+        if self.is_baseline { "the baseline".to_owned() } else { describe(changed) }
+    }
+}
+
+/// The finalists' fresh runs as a study of their own, with one axis `setting` in place of the searched ones.
+pub fn confirmed(dataset: &Dataset) -> Dataset {
+    let (name, mut names, mut points) = (Arc::<str>::from("setting"), Vec::new(), Vec::new());
+    for outcome in outcomes(dataset) {
+        for finalist in &outcome.finalists {
+            let (mut point, own) = (finalist.point.clone(), Value::text(finalist.name(outcome.search)));
+            names.extend((!names.contains(&own)).then(|| own.clone()));
+            point.params.insert(name.clone(), own);
+            points.push(point);
+        }
+    }
+    let searched = dataset.question.search.iter().flat_map(|searches| &searches.axes);
+    let mut axes = Vec::from_iter(
+        dataset.axes.iter().filter(|axis| searched.clone().all(|it| it.name != axis.name)).cloned(),
+    );
+    axes.push(Axis { name, values: names });
+    let question =
+        crate::model::dataset::Question { search: None, baseline: Params::new(), ..dataset.question.clone() };
+    Dataset {
+        name: dataset.name.clone(),
+        site: dataset.site.clone(),
+        case: dataset.case.clone(),
+        label: dataset.label.clone(),
+        question,
+        axes,
+        points,
+        ..Dataset::default()
+    }
+}
+
+/// Each search's winner as TOML, to take the place of its axes in the spec.
+pub fn lines_to_paste(dataset: &Dataset) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (outcome, Searches { axes, .. }) in
+        outcomes(dataset).iter().zip(dataset.question.search.as_deref().into_iter().cycle())
+    {
+        let Some(winner) = outcome.winner() else { continue };
+        let held = describe(&dataset.swept(&outcome.search.held));
+        lines.push(format!(
+            "# The winner{}{held}. Put these in place of the searched axes, and remove [search].",
+            if held.is_empty() { "" } else { " with " }
+        ));
+        for group in axes.chunk_by(|a, b| a.is_of_build == b.is_of_build) {
+            lines.push(format!("[{}.matrix]", if group[0].is_of_build { "build" } else { "run" }));
+            lines.extend(group.iter().filter_map(|axis| {
+                let (name, own) = (
+                    Vec::from_iter(axis.name.split('.').map(value::toml_key)).join("."),
+                    winner.setting.get(&axis.name)?,
+                );
+                Some(match (axis.variants.iter().find(|(variant, _)| variant == own), own) {
+                    (Some((_, table)), _) => {
+                        format!("{name}.{} = {table}", value::toml_key(&own.to_string()))
+                    }
+                    (None, Value::Unset) => format!("{name} = {{ unset = true }}"),
+                    (None, Value::List(_)) => format!("{name} = [{}]", value::toml(&serde_json::json!(own))),
+                    (None, _) => format!("{name} = {}", value::toml(&serde_json::json!(own))),
+                })
+            }));
+        }
+    }
+    lines.iter().map(|line| super::words::harmless(line)).collect()
+}
+
+/// For each search that has no final answer, the index of its baseline's point.
+pub fn unanswered(dataset: &Dataset) -> Vec<usize> {
+    let all = outcomes(dataset);
+    if all.is_empty() {
+        return Vec::new();
+    }
+    let points = Points::new(dataset);
+    all.iter()
+        .filter(|it| !it.is_complete(&points))
+        .filter_map(|it| points.index(&it.search.point(&it.search.baseline)))
+        .collect()
+}

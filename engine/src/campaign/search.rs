@@ -1,0 +1,192 @@
+//! A campaign's searches: keeping them through edits, and giving each its next round.
+
+use std::collections::HashSet;
+
+use super::Campaign;
+use crate::analysis::search::Points;
+use crate::decide::ready::RunRequest;
+use crate::decide::search::{self, Evidence};
+use crate::error::Result;
+use crate::model::digest::Digest;
+use crate::model::graph::Node;
+use crate::model::ledger::Ledger;
+use crate::model::search::{Budget, Search};
+use crate::model::state::State;
+use crate::model::step::Slot;
+use crate::model::value::Params;
+use crate::plan::search::address_in;
+use crate::plan::{Plan, in_case};
+use crate::spec::Study;
+use crate::store::study::StoredStudy;
+
+/// Gives the stored study the searches that fit these studies. The others are kept, for an edit that is undone.
+pub(super) fn choose(stored: &mut StoredStudy, studies: &[Study], mut known: Vec<Search>) -> Result<()> {
+    // Searches work with the study's expressions, so slips in those must be named first.
+    studies
+        .iter()
+        .filter(|study| study.search.is_some())
+        .try_for_each(|study| crate::plan::names::check(study).map(drop))?;
+    stored.searches.clear();
+    for study in studies {
+        stored.searches.extend(
+            search::searches_of(study, &mut known).map_err(|error| in_case(error, study.case.as_deref()))?,
+        );
+    }
+    stored.earlier_searches = known;
+    Ok(())
+}
+
+/// A search whose baseline has another key now was about another program. It gives way to the one for this key, or to a
+/// new one. Returns whether any did.
+pub(super) fn replace_outdated(stored: &mut StoredStudy, plan: &Plan) -> Result<bool> {
+    if !plan.has_search() {
+        return Ok(false);
+    }
+    let mut keys = std::collections::HashMap::new();
+    for point in plan.points().filter(|point| plan.tried(Node::Point(*point)).is_some()) {
+        let setting = plan.point(point)?;
+        keys.insert(address_in(setting.study, &setting.params), plan.key(Node::Point(point)));
+    }
+    let key_of = |search: &Search| {
+        let study = plan.studies().find(|study| study.case == search.case)?;
+        keys.get(&address_in(study, &search.point(&search.baseline))).copied()
+    };
+    let is_current = |search: &Search| search.baseline_key.is_none() || search.baseline_key == key_of(search);
+    let has_outdated = !stored.searches.iter().all(is_current);
+    if has_outdated {
+        let all =
+            [std::mem::take(&mut stored.searches), std::mem::take(&mut stored.earlier_searches)].concat();
+        let (current, outdated): (Vec<_>, Vec<_>) = all.into_iter().partition(is_current);
+        choose(stored, &stored.parse()?, current)?;
+        stored.earlier_searches.extend(outdated);
+    }
+    stored.searches.iter_mut().for_each(|search| search.baseline_key = key_of(search));
+    Ok(has_outdated)
+}
+
+/// A search learns from its failures, so they get no new try. Only if nothing at all has worked is the cause likely
+/// to lie outside the settings, and to have been mended since.
+pub(super) fn keep_failures(plan: &Plan, ledger: &Ledger, request: &mut RunRequest) {
+    if !plan.has_search() {
+        return;
+    }
+    let nodes =
+        plan.graph.prerequisite_indices().map(Node::Prerequisite).chain(plan.points().map(Node::Point));
+    let keys = HashSet::<Digest>::from_iter(
+        nodes.filter(|node| plan.study_of(*node).search.is_some()).map(|node| plan.key(node)),
+    );
+    let attempts =
+        || ledger.attempts.values().filter(|attempt| keys.contains(&attempt.slot.key) && !attempt.superseded);
+    let has_run = attempts().any(|attempt| attempt.slot.is_run());
+    let is_telling =
+        |slot: Slot| slot.is_run() || !has_run && slot.kind == crate::model::step::StepKind::Build;
+    if !ledger.is_idle()
+        || attempts().any(|attempt| attempt.state == State::Succeeded && is_telling(attempt.slot))
+    {
+        for attempt in attempts()
+            .filter(|attempt| matches!(attempt.state, State::Failed | State::TimedOut | State::OutOfMemory))
+        {
+            request.excused.remove(&attempt.id);
+        }
+    }
+}
+
+/// What a plan's searches will take beyond the rounds that it has.
+pub struct Cost {
+    pub searches: usize,
+    /// Of each search, before `where` thins them out.
+    pub settings: f64,
+    pub budget: Budget,
+    pub runs_to_come: usize,
+    /// If each of those runs were as wide as the widest so far, and reached its timeout.
+    pub core_hours_to_come: f64,
+}
+
+/// One for each case that has a search.
+pub(super) fn costs(plan: &Plan) -> Result<Vec<Cost>> {
+    let mut costs = Vec::new();
+    for case in &plan.cases {
+        let Some((spec, settings)) = case.study.search.as_ref().zip(search::size(&case.study)) else {
+            continue;
+        };
+        let open = || {
+            case.searches
+                .iter()
+                .filter(|it| it.rounds.last().is_none_or(|round| round.confirms != Some(spec.budget)))
+        };
+        let mut dearest: f64 = 0.0;
+        for point in case.points() {
+            let setting = case.point(point)?;
+            let longest = crate::plan::recipe::Resources::of(case, &setting)?
+                .timeouts
+                .last()
+                .copied()
+                .unwrap_or_default();
+            dearest = dearest.max(
+                setting.shape.cores() as f64 * longest.as_secs_f64() * f64::from(case.study.run.warmup + 1)
+                    / 3600.0,
+            );
+        }
+        let (runs_to_come, core_hours_to_come) = match spec.budget {
+            Budget::Runs(runs) => {
+                let left: usize = open().map(|it| runs.saturating_sub(it.runs()) as usize).sum();
+                (left, left as f64 * dearest)
+            }
+            Budget::CoreHours(hours) => (0, hours * open().count() as f64),
+        };
+        costs.push(Cost {
+            searches: case.searches.len(),
+            settings,
+            budget: spec.budget,
+            runs_to_come,
+            core_hours_to_come,
+        });
+    }
+    Ok(costs)
+}
+
+impl Campaign {
+    pub fn is_searched(&self, slot: Slot) -> bool {
+        self.point_of(slot).is_some_and(|point| self.plan.tried(Node::Point(point)).is_some())
+    }
+
+    /// Stores the next round of each search that is ready for one. Returns a sentence about it, if any was.
+    pub(super) async fn advance_searches(&mut self) -> Result<Option<String>> {
+        let (datasets, mut stored, mut begun) = (self.datasets().await?, self.stored.clone(), Vec::new());
+        for (dataset, (case, range)) in datasets.iter().zip(self.plan.ranges()) {
+            let points = Points::new(dataset);
+            let highest_repeat = |params: &Params| {
+                let Some(point) = points.index(params).map(|index| range.start + index as u32) else {
+                    return 0;
+                };
+                (1..)
+                    .take_while(|repeat| {
+                        self.ledger.counting(self.plan.graph.slot_of_run(point, *repeat)).is_some()
+                    })
+                    .count() as u32
+            };
+            let mut needs = dataset.builds.iter().chain(dataset.prepared.iter().map(|(_, step)| step));
+            let needs_are_settled =
+                !needs.any(|step| matches!(step.outcome.state, State::Lost | State::Cancelled));
+            let evidence = Evidence { points: &points, needs_are_settled, highest_repeat: &highest_repeat };
+            for search in stored.searches.iter_mut().filter(|search| search.case == case.study.case) {
+                let began = std::time::Instant::now();
+                if let Some(round) =
+                    search::next_round(&case.study, search, &dataset.question.metric, &evidence)
+                {
+                    begun.push((
+                        search.rounds.len() + 1,
+                        round.trials.iter().map(|trial| trial.runs as usize).sum::<usize>(),
+                        round.confirms.is_some(),
+                    ));
+                    tracing::info!("chose a round in {:.3} s", began.elapsed().as_secs_f64());
+                    search.rounds.push(round);
+                }
+            }
+        }
+        let Some((number, ..)) = begun.iter().max() else { return Ok(None) };
+        let runs = crate::error::count(begun.iter().map(|round| round.1).sum(), "run");
+        let purpose = if begun.iter().all(|round| round.2) { ", to confirm the finalists" } else { "" };
+        self.take_in(stored).await.map(|()| Some(format!("Search round {number}: {runs}{purpose}.")))
+    }
+}

@@ -1,0 +1,108 @@
+//! The part of a plan that comes from a search: how many repeats each tried point has, and under what limit.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Plan;
+use super::case::Case;
+use super::matrix::Matrix;
+use crate::error::Result;
+use crate::model::graph::Node;
+use crate::model::search::{Search, SearchedAxis, Searches, address};
+use crate::model::value::Params;
+use crate::spec::Study;
+
+/// What the latest round to name a point asks of it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tried {
+    pub repeats: u32,
+    /// Those of them that earlier rounds made.
+    pub earlier: u32,
+    pub limit: Option<Duration>,
+}
+
+pub fn address_in(study: &Study, params: &Params) -> String {
+    address(study.steps().flat_map(|step| &step.axes).map(|axis| &axis.name), params)
+}
+
+/// One for each point.
+pub(super) fn tried(study: &Study, matrix: &Matrix, searches: &[Search]) -> Result<Vec<Tried>> {
+    let mut by_address = HashMap::new();
+    for search in searches {
+        for (round, trial) in
+            search.rounds.iter().flat_map(|round| round.trials.iter().map(move |trial| (round, trial)))
+        {
+            let tried = Tried {
+                repeats: trial.repeats().end - 1,
+                earlier: trial.first_repeat - 1,
+                limit: round.limit_ms.map(Duration::from_millis),
+            };
+            by_address.insert(address_in(study, &search.point(&trial.setting)), tried);
+        }
+    }
+    let of_point = |point| {
+        Ok(by_address.get(&address_in(study, &matrix.params(study, point)?)).copied().unwrap_or_default())
+    };
+    if study.search.is_some() {
+        matrix.points.iter().copied().map(of_point).collect()
+    } else {
+        Ok(Vec::new())
+    }
+}
+
+impl Case {
+    pub(super) fn searches_outline(&self, metric: &str) -> Option<Arc<Searches>> {
+        let study = &self.study;
+        let axis = |name: &Arc<str>| {
+            let of_build = study.document.at(&["build", "matrix", name]).or(study.document.at(&[
+                "build",
+                "matrix",
+                "env",
+                name.trim_start_matches("env."),
+            ]));
+            let written =
+                of_build.or(study.document.at(&["run", "matrix", name])).and_then(|node| node.table().ok());
+            let own = study
+                .steps()
+                .flat_map(|step| &step.axes)
+                .find(|axis| axis.name == *name && !name.starts_with("env."));
+            let variants = own.filter(|axis| !axis.variants.is_empty()).zip(written).map(|(axis, table)| {
+                axis.values
+                    .iter()
+                    .cloned()
+                    .zip(table.entries.iter().map(|entry| crate::model::value::toml(&entry.node.json())))
+                    .collect()
+            });
+            let is_of_build =
+                study.build().is_some_and(|build| build.step.axes.iter().any(|axis| axis.name == *name));
+            SearchedAxis { name: name.clone(), is_of_build, variants: variants.unwrap_or_default() }
+        };
+        Some(Arc::new(Searches {
+            axes: study.search.as_ref()?.over.iter().map(axis).collect(),
+            metric: metric.to_owned(),
+            each: self.searches.clone(),
+            repeats: self.tried.iter().map(|tried| tried.repeats).collect(),
+        }))
+    }
+}
+
+impl Plan {
+    /// Absent unless the step is a point that a search has chosen.
+    pub fn tried(&self, node: Node) -> Option<Tried> {
+        match self.locate(node) {
+            (case, Node::Point(point)) => case.tried.get(point as usize).copied(),
+            _ => None,
+        }
+    }
+
+    /// The most repeats that a point may get.
+    pub fn max_repeats(&self, point: u32) -> u32 {
+        let node = Node::Point(point);
+        self.tried(node).map_or(self.study_of(node).run.repeat.max, |tried| tried.repeats)
+    }
+
+    pub fn has_search(&self) -> bool {
+        self.studies().any(|study| study.search.is_some())
+    }
+}
