@@ -6,6 +6,8 @@ mod error;
 
 mod interrupt;
 
+mod meter;
+
 mod scratch;
 
 mod secrets;

@@ -20,7 +20,7 @@ sr_copy_source() (
     LC_ALL=C sr_product=${2-} sr_stale=()
     cd -- "$sr_dir"
     # Modes and the group are those of any new file, so that a colleague can remove the build.
-    cp -RP --preserve=timestamps -- "$1/." .
+    cp -RP --reflink=auto --preserve=timestamps -- "$1/." .
     chmod -R u+w,+w .
     sr_freshen . '' ''
     # Products that came along are made old, or make would take them for this variant's.

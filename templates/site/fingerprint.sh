@@ -3,6 +3,39 @@
 
 sr_say() { printf '%s\0%s\0%s\0' "$1" "$2" "${3-}"; }
 
+# What must differ once a file has been edited. snapshot/remembered.rs gives the reasons.
+sr_states() { TZ=UTC LC_ALL=C stat -L -c '%s %i %y %z' -- "$@"; }
+
+# Of an input's large files only the state is told, since the driver may know their digests.
+sr_list_files() {
+    local file state kind small=()
+    [[ ${sr_is_input-} && $# -gt 0 ]] || { sr_hash_files "$@"; return; }
+    sr_states "$@" | {
+        for file; do
+            read -r state
+            [[ -r $file ]] && ((${state%% *} + 0 >= 1048576)) || { small+=("$file"); continue; }
+            kind='file'
+            [[ ! -x $file ]] || kind=executable
+            sr_say "large-$kind" "$file" "$state"
+        done
+        sr_hash_files ${small[@]+"${small[@]}"}
+    }
+}
+
+# sr_hash_large FILE...: prints a line for each, with its digest and then its state if that can be relied on.
+sr_hash_large() {
+    local file digest
+    for file; do
+        # An edit within the same tick of the file system's clock would leave the change time as it is.
+        [[ ${sr_has_waited-} ]] || (($(stat -L -c %Z -- "$file") + 2 < $(date +%s))) || { sleep 2; sr_has_waited=1; }
+        digest=$(sha256sum <"$file") || return
+        case $(stat -f -c %T -- "$file") in
+            fuse* | msdos | exfat | smb* | cifs) echo "${digest:0:64} -" ;;
+            *) echo "${digest:0:64} $(sr_states "$file")" ;;
+        esac
+    done
+}
+
 sr_hash_files() {
     local file line kind
     (($#)) || return 0
@@ -55,14 +88,14 @@ sr_list_folder() {
     for path in "$1"/*; do
         if [[ -f $path ]]; then
             files+=("$path")
-            ((${#files[@]} < 500)) || { sr_hash_files "${files[@]}"; files=(); }
+            ((${#files[@]} < 500)) || { sr_list_files "${files[@]}"; files=(); }
         elif [[ -d $path && $path != */.git ]]; then
             sr_list_folder "$path"
         elif [[ ${sr_is_source-} && -L $path && ! -e $path ]]; then
             sr_list_link "$path"
         fi
     done
-    sr_hash_files "${files[@]}"
+    sr_list_files "${files[@]}"
 }
 
 sr_list() (
@@ -75,7 +108,7 @@ sr_list() (
     [[ $1 != */* ]] || cd -- "${1%/*}/" || return
     sr_say path "${PWD%/}/$name"
     [[ -z ${sr_is_source-} ]] || sr_top=$(realpath -- "$name")
-    if [[ -d $name ]]; then sr_list_folder "$name"; else sr_hash_files "$name"; fi
+    if [[ -d $name ]]; then sr_list_folder "$name"; else sr_list_files "$name"; fi
 )
 
 sr_list_matches() {
@@ -85,7 +118,11 @@ sr_list_matches() {
         return
     fi
     local IFS=
-    for path in $pattern; do
+    # shellcheck disable=SC2086
+    set -- "$1" $pattern
+    (($# <= 100001)) || { sr_say many "$1"; return; }
+    IFS=$' \t\n'
+    for path in "${@:2}"; do
         [[ ! -e $path ]] || { found=1; sr_list "$path"; }
     done
     [[ $found ]] || sr_say missing "$1" 'file or folder'
@@ -102,6 +139,8 @@ sr_answer() {
     printf 'request\0'
     ("$@") </dev/null
 }
+
+sr_list_input() { sr_is_input=1 sr_list_matches "$1"; }
 
 sr_list_source() { sr_is_source=1 sr_list_matches "$1"; }
 

@@ -17,7 +17,7 @@ sr_make_folders() { mkdir -p -- "$@"; }
 sr_make_link() { ln -sT -- "$1" "$2"; }
 
 # sr_copy_files FOLDER ORIGINAL...
-sr_copy_files() { cp -L --preserve=timestamps -t "$1" -- "${@:2}"; }
+sr_copy_files() { cp -L --reflink=auto --preserve=timestamps -t "$1" -- "${@:2}"; }
 
 # Gives the files times in the recent past, by the rule of `ages` in engine/src/snapshot/freeze.rs.
 sr_order_times() {

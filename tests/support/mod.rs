@@ -42,6 +42,7 @@ impl Study {
         let (top, dir) = (temporary.path(), temporary.path().join(name));
         let env = [
             ("LEDGER", top.join("ledger").display().to_string()),
+            ("XDG_CACHE_HOME", top.join("cache").display().to_string()),
             ("XDG_CONFIG_HOME", top.join("config").display().to_string()),
             // Without a file to read, Slurm's clients would ask DNS.
             ("SLURM_CONF", "/dev/null".to_owned()),

@@ -34,6 +34,7 @@ mod report;
 mod report_traps;
 mod search;
 mod shapes;
+mod size;
 mod slurm;
 mod slurm_faults;
 mod soak;

@@ -187,7 +187,7 @@ fn without_a_gain_it_says_so_and_a_finalist_that_fails_afresh_does_not_win() {
         "echo time $((1000 - 500 * {{f0}} + {{repeat}})); (({{f0}} == 0 || {{repeat}} != 5))",
         "[search]\nbudget.runs = 30",
     );
-    study.ok("run study.toml").says("Nothing was shown to beat the baseline");
+    study.ok("run study.toml").says("Every finalist but the baseline failed");
     assert_eq!(study.view("search")[1]["verdict"], "failed");
 
     let study =
@@ -202,7 +202,7 @@ fn a_setting_that_is_far_too_slow_is_cut_short() {
     // The first round has seven runs, and the one after them hangs.
     let command = "echo >>$LEDGER; (($(wc -l <$LEDGER) != 8)) || sleep 100; echo time $((10 + {{repeat}}))";
     let study = flags(7, command, "[search]\nbudget.runs = 24");
-    study.ok("run study.toml").says("cut short by the search");
+    study.ok("run study.toml --set analyze.metric=wall_time").says("cut short by the search");
     assert_eq!(study.states(), "succeeded=23 timed_out=1");
 }
 
@@ -262,4 +262,40 @@ fn under_slurm_each_resume_submits_a_round_and_the_finalists_share_a_job() {
             .all(|it| it["code"] != "one_allocation"))
     );
     assert!(std::fs::read_dir(study.dir.join("campaigns/study/lab/batches")).unwrap().count() <= 8);
+}
+
+fn formula(command: &str, regex: &str, budget: u32) -> Study {
+    Study::new(&format!(
+        "[run]\ncommand = '{command}'\nmatrix = {{ a = [3, 1, 2, 4], b = [1, 2, 3] }}\n[metrics]\n\
+         v = {{ regex = '{regex}' }}\n[analyze]\nmetric = 'v'\n[search]\nbudget.runs = {budget}"
+    ))
+}
+
+#[test]
+fn a_setting_that_prints_only_the_cheap_end_of_a_curve_cannot_win() {
+    let command =
+        "echo s 1 $((10 + {{a}})); (({{a}} == 4)) || echo s 1000 $((1000 + 100 * {{a}} + 10 * {{b}}))";
+    let study = formula(command, r"s (?<size>\d+) (?<value>\d+)", 24);
+    study
+        .ok("run study.toml")
+        .says("lacks a value for some of the baseline's labels")
+        .says("It changes a=1.");
+}
+
+#[test]
+fn the_winner_may_be_zero_or_below() {
+    for offset in [0, -12, -100] {
+        let command = format!("echo v $(({offset} + 10 * (4 - {{{{a}}}}) + 5 * (3 - {{{{b}}}})))");
+        let study = formula(&command, r"v (\S+)", 30);
+        study.ok("run study.toml").says("It changes a=4 b=3.");
+        assert_eq!(study.view("search")[0]["mean"], f64::from(offset));
+    }
+}
+
+#[test]
+fn a_budget_that_leaves_no_room_to_confirm_is_refused() {
+    let study = formula("echo v {{a}}", r"v (\S+)", 40);
+    study.ok("run study.toml --detach");
+    study.scalerun("run study.toml --set search.budget.runs=12").exits(2).says("at least 16 runs");
+    study.ok("run study.toml --set search.budget.runs=20").says("It changes a=1");
 }

@@ -8,7 +8,7 @@ use super::stats::estimate::{Estimate, Origin};
 use super::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use super::stats::widening;
 use crate::model::dataset::{Axis, Dataset, Point, Run};
-use crate::model::measure::Better;
+use crate::model::measure::{Better, Measurement};
 use crate::model::search::{Round, Search, Searches, Trial, address};
 use crate::model::state::State;
 use crate::model::value::{self, Params, Value, describe};
@@ -51,15 +51,61 @@ pub struct Objective<'a> {
     pub better: Better,
 }
 
-/// The one figure by which a run is judged. A metric with labels, such as a curve, gives its geometric mean.
-pub fn objective<'a>(run: &'a Run, metric: &str) -> Option<Objective<'a>> {
-    let values = Vec::from_iter(run.values.iter().filter(|value| value.metric == metric && run.is_sample()));
-    let (first, count) = (values.first()?, values.len() as f64);
-    let value = match values.len() > 1 && values.iter().all(|it| it.value > 0.0) {
-        true => (values.iter().map(|it| it.value.ln()).sum::<f64>() / count).exp(),
-        false => values.iter().map(|it| it.value).sum::<f64>() / count,
-    };
-    Some(Objective { value, unit: first.unit.as_deref(), better: first.better })
+/// Gives the one figure by which a search judges a run. A metric with labels, such as a curve, gives its geometric
+/// mean over the baseline's labels, since means over different parts of a curve cannot be compared.
+pub struct Judge<'a> {
+    metric: &'a str,
+    /// The baseline's values, or without any the fullest set of the first round.
+    model: Vec<&'a Measurement>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(search: &Search, points: &Points<'a>, metric: &'a str) -> Self {
+        let first_round = search.rounds.iter().take(1).flat_map(|round| &round.trials);
+        let sets = first_round.rev().flat_map(|trial| {
+            points
+                .runs(search, trial)
+                .into_iter()
+                .map(|run| (trial.setting == search.baseline, values_of(run, metric)))
+        });
+        let model = sets
+            .filter(|(_, values)| !values.is_empty())
+            .max_by_key(|(is_baseline, values)| (*is_baseline, values.len()));
+        Self { metric, model: model.unwrap_or_default().1 }
+    }
+
+    pub fn objective<'r>(&self, run: &'r Run) -> Option<Objective<'r>> {
+        let own = values_of(run, self.metric);
+        let first = own.first()?;
+        let value = if own.len() == 1 && self.model.len() <= 1 {
+            first.value
+        } else {
+            let labels = |it: &Measurement| serde_json::json!(it.labels).to_string();
+            let by_labels = HashMap::<_, _>::from_iter(own.iter().map(|it| (labels(it), it.value)));
+            let values: Vec<f64> =
+                self.model.iter().map(|it| by_labels.get(&labels(it)).copied()).collect::<Option<_>>()?;
+            let count = values.len() as f64;
+            match values.len() > 1 && self.model.iter().all(|it| it.value > 0.0) {
+                true => (values.iter().map(|value| value.ln()).sum::<f64>() / count).exp(),
+                false => values.iter().sum::<f64>() / count,
+            }
+        };
+        let has_a_gap = self.model.len() > 1 && value == 0.0 && self.model.iter().all(|it| it.value > 0.0);
+        (value.is_finite() && !has_a_gap).then_some(Objective {
+            value,
+            unit: first.unit.as_deref(),
+            better: first.better,
+        })
+    }
+
+    /// The run succeeded, but not with all of the baseline's curve.
+    pub fn finds_incomplete(&self, run: &Run) -> bool {
+        !values_of(run, self.metric).is_empty() && self.objective(run).is_none()
+    }
+}
+
+fn values_of<'a>(run: &'a Run, metric: &str) -> Vec<&'a Measurement> {
+    run.values.iter().filter(|value| value.metric == metric && run.is_sample()).collect()
 }
 
 pub struct Finalist<'a> {
@@ -70,6 +116,7 @@ pub struct Finalist<'a> {
     /// One of its fresh runs gave no result, so it cannot win.
     pub has_failed: bool,
     pub values: Vec<f64>,
+    origins: Vec<Origin>,
     pub mean: Option<Estimate>,
     pub interval: Option<(f64, f64)>,
     pub ratio: Option<f64>,
@@ -129,16 +176,15 @@ pub fn outcomes(dataset: &Dataset) -> Vec<Outcome<'_>> {
         .iter()
         .filter(|search| search.trials().any(|trial| !points.runs(search, trial).is_empty()));
     let outcome = present.map(|search| {
-        let first = search
-            .trials()
-            .flat_map(|trial| points.runs(search, trial))
-            .find_map(|run| objective(run, metric));
+        let judge = Judge::new(search, &points, metric);
+        let first =
+            search.trials().flat_map(|trial| points.runs(search, trial)).find_map(|run| judge.objective(run));
         let (unit, better) = first.map_or((None, Better::Lower), |first| (first.unit, first.better));
         let pick = if better == Better::Lower { f64::min } else { f64::max };
         let mut best_by_round: Vec<(usize, f64)> = Vec::new();
         for (number, round) in (1..).zip(&search.rounds).filter(|(_, round)| round.confirms.is_none()) {
             let runs = round.trials.iter().flat_map(|trial| points.runs(search, trial));
-            let own = runs.filter_map(|run| Some(objective(run, metric)?.value)).reduce(pick);
+            let own = runs.filter_map(|run| Some(judge.objective(run)?.value)).reduce(pick);
             best_by_round
                 .extend(own.map(|own| (number, best_by_round.last().map_or(own, |last| pick(own, last.1)))));
         }
@@ -160,11 +206,12 @@ fn finalists<'a>(
 ) -> Vec<Finalist<'a>> {
     // The best of several is likely to have been lucky, so the intervals and tests hold for all of them together.
     let rivals = round.trials.iter().filter(|trial| trial.setting != search.baseline).count().max(1);
+    let judge = Judge::new(search, points, &dataset.question.metric);
     let finalist = |trial: &'a Trial| {
         let (point, runs) = (points.get(&search.point(&trial.setting))?, points.runs(search, trial));
         let measured = runs.iter().filter_map(|run| {
             let origin = Origin { repeat: run.repeat + 1 - trial.first_repeat, job: run.job() };
-            Some((objective(run, &dataset.question.metric)?.value, origin))
+            Some((judge.objective(run)?.value, origin))
         });
         let (values, origins): (Vec<f64>, Vec<Origin>) = measured.unzip();
         let mean = Estimate::of(&values, &origins, better, dataset.question.statistic);
@@ -190,16 +237,33 @@ fn finalists<'a>(
             ratio_interval: None,
             verdict: None,
             values,
+            origins,
             mean,
             interval,
         })
     };
     let mut all = Vec::from_iter(round.trials.iter().filter_map(finalist));
     let baseline = all.iter().find(|it| it.is_baseline).and_then(|it| it.mean.clone());
+    // A value of zero or less has no ratio. Moved far from zero, the test of a ratio becomes that of the difference.
+    let shift =
+        1000.0 * all.iter().flat_map(|it| &it.values).fold(0.0, |most: f64, value| most.max(value.abs()));
+    let shifted = |it: &Finalist| {
+        let values = Vec::from_iter(it.values.iter().map(|value| value + shift));
+        Estimate::of(&values, &it.origins, better, dataset.question.statistic)
+    };
+    let shifted_baseline = all.iter().find(|it| it.is_baseline).and_then(shifted);
+    let verdict = |ratio: &Ratio| {
+        ratio.verdict(
+            ratio.cautious_p_value().or(ratio.p_without_spread()),
+            SIGNIFICANCE / rivals as f64,
+            better,
+        )
+    };
+    let ratio = |own: Option<&Estimate>, baseline: Option<&Estimate>| Ratio::of(own?, baseline?);
     for it in &mut all {
-        let Some(ratio) =
-            it.mean.as_ref().zip(baseline.as_ref()).and_then(|(own, baseline)| Ratio::of(own, baseline))
-        else {
+        let Some(ratio) = ratio(it.mean.as_ref(), baseline.as_ref()) else {
+            let moved = ratio(shifted(it).as_ref(), shifted_baseline.as_ref()).filter(|_| !it.is_baseline);
+            it.verdict = moved.map(|moved| verdict(&moved));
             continue;
         };
         it.ratio = Some(ratio.value);
@@ -208,11 +272,7 @@ fn finalists<'a>(
                 let factor = (high / ratio.value).powf(widening(spread.uncertainty.degrees, rivals));
                 (ratio.value / factor, ratio.value * factor)
             });
-            it.verdict = Some(ratio.verdict(
-                ratio.cautious_p_value().or(ratio.p_without_spread()),
-                SIGNIFICANCE / rivals as f64,
-                better,
-            ));
+            it.verdict = Some(verdict(&ratio));
         }
     }
     let sign = if better == Better::Lower { 1.0 } else { -1.0 };

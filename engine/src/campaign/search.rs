@@ -93,6 +93,7 @@ pub(super) fn keep_failures(plan: &Plan, ledger: &Ledger, request: &mut RunReque
 
 /// What a plan's searches will take beyond the rounds that it has.
 pub struct Cost {
+    pub case: Option<std::sync::Arc<str>>,
     pub searches: usize,
     /// Of each search, before `where` thins them out.
     pub settings: f64,
@@ -135,6 +136,7 @@ pub(super) fn costs(plan: &Plan) -> Result<Vec<Cost>> {
             Budget::CoreHours(hours) => (0, hours * open().count() as f64),
         };
         costs.push(Cost {
+            case: case.study.case.clone(),
             searches: case.searches.len(),
             settings,
             budget: spec.budget,

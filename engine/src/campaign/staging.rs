@@ -18,6 +18,7 @@ use crate::model::ledger::Ledger;
 use crate::model::step::StepKind;
 use crate::plan::Plan;
 use crate::scheduler::{self, JobRequest};
+use crate::snapshot::remembered;
 use crate::store::manifest::{self, KeyRecord, Manifest};
 use crate::transport::{Script, Site};
 
@@ -38,7 +39,7 @@ pub struct Intact(RefCell<HashMap<Digest, bool>>);
 impl Intact {
     pub fn check(&self, site: &Site, program: &Program) -> bool {
         let unchanged =
-            || Digest::of_file(Path::new(&program.original)).is_ok_and(|digest| digest == program.digest);
+            || remembered::digest(Path::new(&program.original)).is_ok_and(|digest| digest == program.digest);
         site.transport.is_local()
             && *self.0.borrow_mut().entry(Digest::of(&program.original)).or_insert_with(unchanged)
     }

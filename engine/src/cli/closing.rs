@@ -84,7 +84,7 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     match owed.of(|state| state != State::Succeeded && state != State::Invalid) {
         0 if !unanswered.is_empty() => next("resume", "goes on with the search, as far as its budget allows"),
         0 if campaign.plan.has_search() => {
-            next("results --view importance", "a larger `budget` goes on from here")
+            next("results --view importance", "twice the `budget` would go on from here")
         }
         0 => next("results", "more metrics; --view scaling, variants and more"),
         missing => next(

@@ -167,9 +167,10 @@ fn describe_searches(outlook: &Outlook) -> Vec<String> {
                 count(runs, "run")
             ),
         };
+        let case = cost.case.as_ref().map(|case| format!(" in case {case}")).unwrap_or_default();
         let settings = crate::analysis::words::digits(cost.settings, 3);
         format!(
-            "{which} among {settings} settings, with a budget{each} of {budget} in at most {MAX_ROUNDS} rounds.{later}"
+            "{which}{case} among {settings} settings, with a budget{each} of {budget} in at most {MAX_ROUNDS} rounds.{later}"
         )
     };
     outlook.searches.iter().map(describe).collect()

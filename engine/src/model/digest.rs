@@ -23,7 +23,10 @@ impl Digest {
         loop {
             match file.read(&mut buffer)? {
                 0 => return Ok(Self(hasher.finalize().into())),
-                length => hasher.update(&buffer[..length]),
+                length => {
+                    hasher.update(&buffer[..length]);
+                    crate::meter::advance(length as u64);
+                }
             }
         }
     }

@@ -3,7 +3,7 @@
 //! A combination is only a number, the digits of which choose a value on each axis, so a million
 //! points take little memory. Parameters are worked out again when they are needed.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use super::search::address_in;
@@ -275,12 +275,18 @@ fn kept(step: &Step, inherited: &Params) -> Result<Vec<u32>> {
     Ok(kept)
 }
 
+/// Each link of a chain takes room on the stack.
+const MAX_DERIVED_DEPTH: usize = 200;
+
 /// Computes derived parameters on demand, so their order does not matter, and one that would fail
 /// on a combination that `where` removes does no harm.
 struct Derivation<'a> {
     step: &'a Step,
     params: Params,
-    depth: Cell<usize>,
+    /// The places in `step.derived` of those being computed, each for the one before it.
+    pending: RefCell<Vec<usize>>,
+    /// Those that were computed for another, which may ask many times.
+    computed: RefCell<Vec<(usize, Value)>>,
 }
 
 impl<'a> Derivation<'a> {
@@ -290,13 +296,14 @@ impl<'a> Derivation<'a> {
         params.extend(chosen.clone().map(|(axis, value, _)| (axis.name.clone(), value)));
         let fields = chosen.filter_map(|(_, _, variant)| variant).flat_map(|variant| &variant.fields);
         params.extend(fields.map(|(name, value, _)| (name.clone(), value.clone())));
-        Self { step, params, depth: Cell::new(0) }
+        Self { step, params, pending: RefCell::default(), computed: RefCell::default() }
     }
 
     fn finish(mut self) -> Result<Params> {
         for derived in &self.step.derived {
             let value =
                 self.written(&derived.name).map_err(|error| error.when(&value::describe(&self.params)))?;
+            self.computed.get_mut().clear();
             self.params.extend(value.map(|value| (derived.name.clone(), value)));
         }
         Ok(self.params)
@@ -307,10 +314,19 @@ impl<'a> Derivation<'a> {
         if let Some(value) = self.params.get(name) {
             return Ok(Some(value.clone()));
         }
-        let Some(derived) = self.step.derived.iter().find(|derived| &*derived.name == name) else {
+        let Some(index) = self.step.derived.iter().position(|derived| &*derived.name == name) else {
             return Ok(None);
         };
-        if self.depth.replace(self.depth.get() + 1) > self.step.derived.len() {
+        if let Some((_, value)) = self.computed.borrow().iter().find(|(other, _)| *other == index) {
+            return Ok(Some(value.clone()));
+        }
+        let (derived, depth) = (&self.step.derived[index], self.pending.borrow().len());
+        if depth > MAX_DERIVED_DEPTH {
+            let why =
+                format!("a chain of more than {MAX_DERIVED_DEPTH} derived values is written last first");
+            return Err(derived.expr.place.error(why).help("put each value after those that it uses"));
+        }
+        if self.pending.borrow().contains(&index) {
             let error = derived.expr.place.error(format!("`{name}` depends on itself"));
             return Err(if derived.expr.place.text().contains("auto") {
                 error.help("nodes = \"auto\" needs `ranks`")
@@ -318,8 +334,12 @@ impl<'a> Derivation<'a> {
                 error
             });
         }
+        self.pending.borrow_mut().push(index);
         let value = derived.expr.value(self);
-        self.depth.set(self.depth.get() - 1);
+        self.pending.borrow_mut().pop();
+        if let (Ok(value), 1..) = (&value, depth) {
+            self.computed.borrow_mut().push((index, value.clone()));
+        }
         value.map(Some)
     }
 }

@@ -13,6 +13,7 @@ use url::Url;
 
 use super::{unpack, walk};
 use crate::error::{Error, OnDisk, Result};
+use crate::meter;
 use crate::model::digest::Digest;
 use crate::model::files::{Bundle, Download, Fetch};
 use crate::secrets::without_secrets;
@@ -78,7 +79,10 @@ fn checked(download: &Download, folder: &Path) -> Result<PathBuf> {
         .map_err(|error| Error::new(error.exit, format!("cannot fetch {shown}: {}", error.message)))?;
     let partial = path.with_extension("partial");
     let mut file = fs::create_dir_all(folder).and_then(|()| File::create(&partial)).on("write in", folder)?;
+    let downloading = meter::begin(format!("Downloading {shown}"), None);
     let (bytes, interruption) = receive(source, &mut file).on("write", &partial)?;
+    drop(downloading);
+    let _checking = meter::begin(format!("Checking {shown}"), Some(bytes));
     tracing::info!("here -> download: {bytes} bytes after {:.3} s", began.elapsed().as_secs_f64());
     let found = Digest::of_file(&partial).on("read", &partial)?;
     if found == download.sha256 {
@@ -132,7 +136,11 @@ fn receive(mut source: Box<dyn Read + Send>, file: &mut File) -> io::Result<(u64
     loop {
         match chunks.recv_timeout(PATIENCE) {
             Ok(Ok(chunk)) if chunk.is_empty() => return Ok((bytes, None)),
-            Ok(Ok(chunk)) => file.write_all(&chunk).map(|()| bytes += chunk.len() as u64)?,
+            Ok(Ok(chunk)) => {
+                file.write_all(&chunk)?;
+                bytes += chunk.len() as u64;
+                meter::advance(chunk.len() as u64);
+            }
             Ok(Err(cause)) => return Ok((bytes, Some(cause.to_string()))),
             Err(_) => return Ok((bytes, Some("the server fell silent".to_owned()))),
         }

@@ -1,12 +1,13 @@
 //! Keeping a read-only copy of a bundle in the campaign's folder. A copy appears whole or not at all.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::error::{Error, OnDisk, Result};
+use crate::meter;
 use crate::model::digest::Digest;
 use crate::model::files::{Bundle, Content, Entry, Origin};
 
@@ -25,6 +26,13 @@ pub fn freeze(bundle: &Bundle, campaign_dir: &Path) -> Result<()> {
             .inspect_err(|_| drop(fs::remove_dir_all(&partial)))?;
     }
     let newest = SystemTime::now() - Duration::from_secs(60);
+    let size = |entry: &Entry| match &entry.origin {
+        Origin::Path(origin) => origin.metadata().map_or(0, |file| file.len()),
+        _ => 0,
+    };
+    let name = bundle.entries.first().map_or("", |entry| &entry.path);
+    let total = bundle.entries.iter().map(size).sum();
+    let copying = meter::begin(format!("Copying {name} into the campaign"), Some(total));
     for (entry, age) in bundle.entries.iter().zip(ages(&bundle.entries)) {
         let time = newest - Duration::from_secs(age);
         let path = partial.join(&entry.path);
@@ -32,10 +40,13 @@ pub fn freeze(bundle: &Bundle, campaign_dir: &Path) -> Result<()> {
         match &entry.content {
             Content::Folder => fs::create_dir_all(&path).on("create", &path)?,
             Content::Link(to) => std::os::unix::fs::symlink(to, &path).on("create", &path)?,
-            Content::File(digest) => copy(entry, *digest, &path, 0o444, time)?,
-            Content::Executable(digest) => copy(entry, *digest, &path, 0o555, time)?,
+            Content::File(_) => copy(entry, &path, 0o444, time)?,
+            Content::Executable(_) => copy(entry, &path, 0o555, time)?,
         }
     }
+    drop(copying);
+    let _checking = meter::begin(format!("Checking the copy of {name}"), Some(total));
+    bundle.entries.iter().try_for_each(|entry| check(entry, &partial.join(&entry.path)))?;
     fs::rename(&partial, &target).on("create", &target)
 }
 
@@ -59,13 +70,17 @@ fn ages(entries: &[Entry]) -> Vec<u64> {
     ages
 }
 
-fn copy(entry: &Entry, digest: Digest, path: &Path, mode: u32, time: SystemTime) -> Result<()> {
+fn copy(entry: &Entry, path: &Path, mode: u32, time: SystemTime) -> Result<()> {
     // A mode that is given at creation follows the umask.
     let mut file =
         fs::File::options().write(true).create_new(true).mode(mode).open(path).on("create", path)?;
     match &entry.origin {
         Origin::Path(origin) => {
-            io::copy(&mut fs::File::open(origin).on("read", origin)?, &mut file).on("copy", origin)?;
+            // Between files this is copy_file_range, by which XFS, Btrfs and ZFS share the blocks.
+            let source = fs::File::open(origin).on("read", origin)?;
+            while let bytes @ 1.. = io::copy(&mut (&source).take(64 << 20), &mut file).on("copy", origin)? {
+                meter::advance(bytes);
+            }
         }
         Origin::Embedded(bytes) => file.write_all(bytes).on("write", path)?,
         Origin::Unknown => {
@@ -73,10 +88,14 @@ fn copy(entry: &Entry, digest: Digest, path: &Path, mode: u32, time: SystemTime)
             return Err(error.help("`scalerun run` on the spec takes it again"));
         }
     }
-    if Digest::of_file(path).on("read", path)? != digest {
-        return Err(
-            Error::input(format!("`{}` changed while it was being copied", entry.path)).help("try again")
-        );
-    }
     file.set_modified(time).on("write", path)
+}
+
+fn check(entry: &Entry, copy: &Path) -> Result<()> {
+    match entry.digest() {
+        Some(digest) if Digest::of_file(copy).on("read", copy)? != digest => {
+            Err(Error::input(format!("`{}` changed while it was being copied", entry.path)).help("try again"))
+        }
+        _ => Ok(()),
+    }
 }

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::resolve::refuse_clashes;
-use super::{links, walk};
+use super::{links, remembered, walk};
 use crate::error::{Error, Place, Result};
 use crate::job;
+use crate::meter;
+use crate::model::digest::Digest;
 use crate::model::files::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request};
 use crate::shell::bash;
 use crate::spec::steps::stays_inside;
@@ -26,6 +28,8 @@ struct Listing {
     gitignores: Vec<Gitignore>,
     /// What git tracks, with the folders above it.
     tracked: HashSet<PathBuf>,
+    /// The entries that still lack their digests, each with its file's state.
+    large: Vec<(usize, String)>,
 }
 
 pub async fn resolve(
@@ -40,7 +44,9 @@ pub async fn resolve(
     requests.iter().for_each(|(request, _)| add_request(&mut script, request.with_exclusions(exclude).0));
     let reply = site.ask("fingerprint files", &script).await?;
     let text = String::from_utf8_lossy(&reply.stdout);
-    let mut answers = parse(&text).into_iter();
+    let mut answers = parse(&text);
+    hash_large_files(site, answers.iter_mut().flatten().flatten()).await?;
+    let mut answers = answers.into_iter();
     let answer = |(request, place): (Request, Place)| {
         let listings = answers.next().unwrap_or_else(|| Err("the site gave no answer".to_owned()));
         let listings = listings.map_err(|why| {
@@ -51,6 +57,49 @@ pub async fn resolve(
         Ok((request, pin))
     };
     requests.into_iter().map(answer).collect()
+}
+
+/// Only those that are not remembered are read, a few at a time so that progress can be shown.
+async fn hash_large_files(site: &Site, listings: impl Iterator<Item = &mut Listing>) -> Result<()> {
+    const FILES_AT_ONCE: usize = 16;
+    let known_as = |path: &str, state: &str| format!("{} {path:?} {state}", site.name);
+    let mut unknown: Vec<(String, &str, &mut Digest)> = Vec::new();
+    for Listing { entries, large, .. } in listings {
+        let mut large = large.iter().peekable();
+        for (index, Entry { content, origin, .. }) in entries.iter_mut().enumerate() {
+            if let (
+                Some((_, state)),
+                Content::File(digest) | Content::Executable(digest),
+                Origin::Path(path),
+            ) = (large.next_if(|(at, _)| *at == index), content, origin)
+            {
+                let path = path.to_string_lossy().into_owned();
+                match remembered::recall(&known_as(&path, state)) {
+                    Some(known) => *digest = known,
+                    None => unknown.push((path, state, digest)),
+                }
+            }
+        }
+    }
+    let size = |state: &str| state.split(' ').next().and_then(|size| size.parse().ok()).unwrap_or(0);
+    let total: u64 = unknown.iter().map(|(_, state, _)| size(state)).sum();
+    let _hashing = meter::begin(format!("Hashing inputs on site {}", site.name), Some(total));
+    for some in unknown.chunks_mut(FILES_AT_ONCE) {
+        let script = Script::new(&[FUNCTIONS]).call("sr_hash_large", some.iter().map(|(path, ..)| path));
+        let text = meter::while_waiting(site.ask("hash inputs", &script)).await?.text().into_owned();
+        let mut lines = text.lines().filter_map(|line| line.split_once(' '));
+        for (path, state, digest) in some {
+            let found = lines.next().and_then(|(digest, after)| Some((digest.parse().ok()?, after)));
+            let (found, state_after) =
+                found.ok_or_else(|| Error::transient(format!("cannot hash {path} on site {}", site.name)))?;
+            **digest = found;
+            if state_after == *state {
+                remembered::remember(&known_as(path, state), found);
+            }
+            meter::advance(size(state));
+        }
+    }
+    Ok(())
 }
 
 /// Makes sure that the inputs which stay where they are still match their pins, and leaves their stamps in `root`.
@@ -103,7 +152,7 @@ fn add_request(script: &mut Script, request: &Request) {
             );
         }
         Request::RemoteSource(path) => script.add("sr_answer", ["sr_list_source", path]),
-        Request::RemoteInput(path) => script.add("sr_answer", ["sr_list_matches", path]),
+        Request::RemoteInput(path) => script.add("sr_answer", ["sr_list_input", path]),
         _ => script.add("sr_answer", [":"]),
     }
 }
@@ -123,9 +172,17 @@ fn parse(text: &str) -> Vec<Result<Vec<Listing>, String>> {
         let Ok(listings) = answer else { continue };
         match (tag, listings.last_mut(), second.parse()) {
             ("path", _, _) => listings.push(Listing { path: first.to_owned(), ..Listing::default() }),
+            ("many", _, _) => {
+                *answer = Err(format!("`{first}` matches more than the limit of 100,000 paths"))
+            }
             ("missing", _, _) => *answer = Err(format!("there is no {second} `{first}`")),
             _ if !stays_inside(first) => *answer = Err(format!("cannot read `{first}`")),
             ("folder", Some(listing), _) => listing.add(first, Content::Folder),
+            ("large-file" | "large-executable", Some(listing), _) => {
+                let content = if tag == "large-file" { Content::File } else { Content::Executable };
+                listing.large.push((listing.entries.len(), second.to_owned()));
+                listing.add(first, content(Digest::default()));
+            }
             ("file", Some(listing), Ok(digest)) => listing.add(first, Content::File(digest)),
             ("executable", Some(listing), Ok(digest)) => listing.add(first, Content::Executable(digest)),
             ("link" | "inner-link", ..) if links::is_editor_lock(Path::new(first)) => {}

@@ -10,12 +10,15 @@ use tempfile::TempDir;
 use super::source::Source;
 use super::{download, git, image, links, on_site, walk};
 use crate::error::{Error, OnDisk, Place, Result, SourceFile};
+use crate::meter;
 use crate::model::files::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request};
 use crate::plugin::find;
 use crate::spec::Study;
 use crate::spec::site::{base_of, local_path};
 use crate::spec::steps::stays_inside;
 use crate::transport::Site;
+
+const MAX_MATCHES: usize = 100_000;
 
 pub struct Resolver<'a> {
     pub study: &'a Study,
@@ -42,6 +45,7 @@ impl Resolver<'_> {
                 pins.0.insert(request, pin);
                 continue;
             }
+            let _hashing = meter::begin(format!("Hashing {}", place.text()), None);
             match self.local(&request).map_err(|error| error.at(&place))? {
                 Some(pin) => drop(pins.0.insert(request, pin)),
                 None => for_the_site.push((request, place)),
@@ -95,6 +99,7 @@ impl Resolver<'_> {
     fn matches(&self, pattern: &str) -> Result<Vec<(PathBuf, String, Option<String>)>> {
         let (base, pattern) = base_of(self.spec_dir, pattern);
         let (literal, mut paths) = (local_path(&base, pattern), expand(&base, pattern));
+        refuse_many_matches(paths.len())?;
         paths.retain(|path| *path == literal || !self.never.contains(path));
         if paths.is_empty() || pattern.is_empty() {
             return Err(Error::input(format!("nothing is at {}", literal.display()))
@@ -138,10 +143,11 @@ impl Resolver<'_> {
             }
         }
         refuse_clashes(&entries)?;
-        let is_free = |alias: &&Entry| {
-            let holds = |entry: &Entry| entry.path.split('/').next() == Some(&alias.path);
-            !entries.iter().any(holds) && aliases.iter().filter(|other| holds(other)).count() == 1
-        };
+        let mut claims: BTreeMap<&str, usize> = BTreeMap::new();
+        for top in entries.iter().chain(&aliases).filter_map(|entry| entry.path.split('/').next()) {
+            *claims.entry(top).or_default() += 1;
+        }
+        let is_free = |alias: &&Entry| claims.get(alias.path.as_str()) == Some(&1);
         let aliases: Vec<Entry> = aliases.iter().filter(is_free).cloned().collect();
         if entries.iter().all(|entry| entry.digest().is_none()) {
             return Err(Error::input("this source holds no files").help("check `exclude` and .gitignore"));
@@ -222,7 +228,7 @@ pub fn pin_plugin(name: &str, spec_dir: &Path) -> Result<Pin> {
     Ok(Pin::Plugin { manifest, files: Bundle::new(walk::everything(&folder, "", is_cache)?), folder })
 }
 
-/// What a path or glob in a spec names.
+/// What a path or glob in a spec names, up to one more than the limit.
 pub fn expand(spec_dir: &Path, pattern: &str) -> Vec<PathBuf> {
     let (spec_dir, pattern) = base_of(spec_dir, pattern);
     let literal = local_path(&spec_dir, pattern);
@@ -232,7 +238,15 @@ pub fn expand(spec_dir: &Path, pattern: &str) -> Vec<PathBuf> {
     let escaped = glob::Pattern::escape(&spec_dir.to_string_lossy());
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
     let found = glob::glob_with(&local_path(Path::new(&escaped), pattern).to_string_lossy(), options);
-    found.into_iter().flatten().flatten().collect()
+    found.into_iter().flatten().flatten().take(MAX_MATCHES + 1).collect()
+}
+
+pub(super) fn refuse_many_matches(matches: usize) -> Result<()> {
+    match matches {
+        ..=MAX_MATCHES => Ok(()),
+        _ => Err(Error::input("this pattern matches more than 100,000 paths, which is the limit")
+            .help("name the folder that holds them")),
+    }
 }
 
 pub(super) fn refuse_clashes(entries: &[Entry]) -> Result<()> {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::remembered;
 use crate::error::{Error, Result};
-use crate::model::digest::Digest;
 use crate::model::files::{Content, Entry, Origin};
 use crate::store;
 
@@ -20,7 +20,7 @@ pub fn file(origin: &Path, path: &str) -> Result<Entry> {
     if !metadata.is_file() {
         return Err(Error::input(format!("{} is not a regular file", origin.display())));
     }
-    let digest = Digest::of_file(origin).map_err(unreadable)?;
+    let digest = remembered::digest(origin).map_err(unreadable)?;
     let content = if metadata.permissions().mode() & 0o100 == 0 {
         Content::File(digest)
     } else {

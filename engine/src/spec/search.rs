@@ -74,9 +74,12 @@ fn budget(node: &Node, least: u32) -> Result<Budget> {
     match (table.get("runs"), table.get("core_hours")) {
         (Some(runs), None) => match runs.count(0)? {
             count if (least..=MAX_RUNS).contains(&count) => Ok(Budget::Runs(count)),
-            _ => Err(runs.place.error(format!(
-                "a search takes from {least} to {MAX_RUNS} runs, with those that confirm the winner"
-            ))),
+            _ => Err(runs
+                .place
+                .error(format!(
+                    "a search takes from {least} to {MAX_RUNS} runs, with those that confirm the winner"
+                ))
+                .help("the finalists get `repeat` runs each, so a higher `repeat` needs a larger budget")),
         },
         (None, Some(hours)) => hours
             .scalar()?

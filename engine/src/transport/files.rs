@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::{Script, Site};
 use crate::error::{OnDisk, Result};
+use crate::meter;
 
 pub(super) const FUNCTIONS: &str = include_str!("../../../templates/site/files.sh");
 
@@ -103,6 +104,7 @@ pub async fn upload(site: &Site, root: &str, folders: &[String], empty: &[String
         empty.iter().filter_map(|folder| Some(folder.rsplit_once('/')?.0)).collect();
     let wanted: Vec<String> = folders.iter().cloned().chain(parents.into_iter().map(str::to_owned)).collect();
     let script = script("sr_receive", &[root, &length.to_string()], &wanted);
+    let _sending = meter::begin(format!("Sending files to site {}", site.name), Some(length));
     site.transfer("store files", &script, Some(spool.path()), None).await
 }
 
@@ -110,6 +112,7 @@ pub async fn upload(site: &Site, root: &str, folders: &[String], empty: &[String
 pub async fn download(site: &Site, root: &str, paths: &[String], left_behind: &[String]) -> Result<()> {
     let spool = spool(site)?;
     let script = call(script("sr_leave_behind", &[], left_behind), "sr_send_files", &[root], paths);
+    let _fetching = meter::begin(format!("Fetching outputs from site {}", site.name), None);
     site.transfer("fetch outputs", &script, None, Some(spool.path())).await?;
     super::unpack::unpack(spool.path(), Path::new(root), &site.campaign_dir)
 }

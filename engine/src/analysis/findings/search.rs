@@ -1,6 +1,6 @@
 //! What each search found, and what casts doubt on it.
 
-use crate::analysis::search::{self, Outcome, Points};
+use crate::analysis::search::{self, Judge, Outcome, Points};
 use crate::analysis::views::search::importance_of;
 use crate::analysis::words::{self, Wording, count, percent};
 use crate::model::dataset::Dataset;
@@ -21,12 +21,21 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
         }
         if !outcome.is_complete(&points) && !outcome.finalists.iter().any(|it| it.has_failed) {
             let state = if outcome.finalists.is_empty() {
-                "It has no answer until its finalists are run afresh"
+                "It has no answer until its finalists are run afresh, for which the budget must have room"
             } else {
                 "What follows is its earlier answer"
             };
             sentences
                 .push(format!("The search{with} is not finished, with {runs} in {rounds} so far. {state}."));
+        }
+        let judge = Judge::new(outcome.search, &points, &dataset.question.metric);
+        let all_runs = outcome.search.trials().flat_map(|trial| points.runs(outcome.search, trial));
+        if let incomplete @ 1.. = all_runs.filter(|run| judge.finds_incomplete(run)).count() {
+            sentences.push(format!(
+                "In {}{with}, {} lacks a value for some of the baseline's labels, so those settings cannot win.",
+                count(incomplete, "run"),
+                dataset.question.metric
+            ));
         }
         if !outcome.finalists.is_empty() {
             sentences.push(answer(dataset, &outcome, &with));
@@ -46,11 +55,12 @@ fn answer(dataset: &Dataset, outcome: &Outcome, with: &str) -> String {
             .map(|ratio| format!("{}{}", wording.change(ratio), wording.interval(ratio, it.ratio_interval)))
     };
     let name = |it: &search::Finalist| it.name(outcome.search);
+    let larger = format!("A larger `budget`, such as {} runs,", 2 * outcome.search.runs());
     let best_other = outcome.finalists.iter().find(|it| !it.is_baseline && !it.has_failed);
     match (outcome.winner(), outcome.baseline()) {
         (Some(winner), Some(baseline)) => format!(
             "The best setting found{with} is {} than the baseline: {} is {} against {}, in {} of each. It changes {}.",
-            change(winner).unwrap_or_default(),
+            change(winner).unwrap_or_else(|| "better".to_owned()),
             dataset.question.metric,
             value(winner),
             value(baseline),
@@ -63,6 +73,12 @@ fn answer(dataset: &Dataset, outcome: &Outcome, with: &str) -> String {
             value(winner),
             name(winner)
         ),
+        (None, Some(_)) if outcome.finalists.len() > 1 && best_other.is_none_or(|it| it.mean.is_none()) => {
+            format!(
+                "Every finalist{with} but the baseline failed or was excluded when it was run afresh, so there is no winner. \
+             {larger} confirms the next best."
+            )
+        }
         (None, Some(baseline)) => {
             let nearest = best_other
                 .and_then(change)
@@ -70,7 +86,7 @@ fn answer(dataset: &Dataset, outcome: &Outcome, with: &str) -> String {
             let is_unsure = best_other.is_some_and(|it| {
                 it.ratio.is_some_and(|ratio| wording.is_gain(ratio) && (ratio - 1.0).abs() > 0.02)
             });
-            let advice = if is_unsure { " A larger `budget` or `repeat` may confirm that." } else { "" };
+            let advice = if is_unsure { format!(" {larger} may confirm that.") } else { String::new() };
             format!(
                 "Nothing was shown to beat the baseline{with}, where {} is {}.{}{advice}",
                 dataset.question.metric,

@@ -121,7 +121,8 @@ pub fn of_values(dataset: &Dataset, wanted: impl Fn(&Measurement) -> bool) -> Va
             parting::find(&Vec::from_iter(curve.iter().map(|&(size, row)| (size, &each[row].contrast))));
         curve.iter().for_each(|&(_, row)| each[row].apart = apart);
     }
-    Variants { each, effects, baseless }
+    // A search leaves most points without a neighbour, and has a baseline of its own.
+    Variants { each, effects, baseless: if dataset.question.search.is_some() { 0 } else { baseless } }
 }
 
 /// The comparisons among points that differ only along `axis`. If the baseline has no result, the first that has one stands in.

@@ -10,12 +10,12 @@ mod tests;
 
 use std::time::Duration;
 
-use crate::analysis::search::{Points, objective};
-use crate::analysis::series::is_time;
+use crate::analysis::search::{Judge, Points};
 use crate::error::Result;
 use crate::model::dataset::{Run, Statistic};
 use crate::model::digest::Digest;
 use crate::model::measure::Better;
+use crate::model::measure::shared::WALL_TIME;
 use crate::model::search::{Budget, Round, Search, Trial};
 use crate::model::state::State;
 use crate::model::value::{Params, describe};
@@ -26,6 +26,8 @@ use space::Space;
 
 /// For one budget, with the round that confirms. Each waits in the queue.
 pub const MAX_ROUNDS: usize = 8;
+/// Two runs each of one finalist and the baseline.
+const LEAST_CONFIRMATION: u32 = 4;
 const LEAST_ROUND: u32 = 6;
 /// The first round's part of the runs that explore.
 const FIRST_SHARE: f64 = 0.22;
@@ -83,6 +85,7 @@ pub fn searches_of(study: &Study, known: &mut Vec<Search>) -> Result<Vec<Search>
             other.case == study.case && other.held == held && other.fingerprint == fingerprint
         };
         if let Some(place) = known.iter().position(is_same) {
+            refuse_spent_budget(spec, &known[place])?;
             searches.push(known.remove(place));
             continue;
         }
@@ -122,6 +125,21 @@ pub fn searches_of(study: &Study, known: &mut Vec<Search>) -> Result<Vec<Search>
             .help("name one in `baseline` of [analyze]"));
     }
     Ok(searches)
+}
+
+/// A budget that was lowered halfway may leave no room for the round that gives the answer.
+fn refuse_spent_budget(spec: &spec::search::Search, search: &Search) -> Result<()> {
+    let needed = search.runs() + LEAST_CONFIRMATION;
+    match spec.budget {
+        Budget::Runs(runs) if runs < needed && !search.is_confirming() => Err(spec
+            .place
+            .error(format!(
+                "the search has already taken {} runs, and has yet to confirm a winner",
+                search.runs()
+            ))
+            .help(format!("give it a budget of at least {needed} runs"))),
+        _ => Ok(()),
+    }
 }
 
 /// What the campaign knows of a search's runs.
@@ -186,10 +204,10 @@ fn runs_left(budget: Budget, spent: &[Finished], all: &[Finished]) -> u32 {
 }
 
 /// Effects multiply, so the search works with logarithms where it can. Lower is better.
-fn observations(space: &Space, metric: &str, all: &[Finished]) -> Vec<Observation> {
-    let is_positive = all.iter().filter_map(|it| objective(it.run, metric)).all(|value| value.value > 0.0);
+fn observations(space: &Space, judge: &Judge, all: &[Finished]) -> Vec<Observation> {
+    let is_positive = all.iter().filter_map(|it| judge.objective(it.run)).all(|value| value.value > 0.0);
     let observation = |it: &Finished| {
-        let value = objective(it.run, metric).map(|value| {
+        let value = judge.objective(it.run).map(|value| {
             let plain = if is_positive { value.value.ln() } else { value.value };
             if value.better == Better::Lower { plain } else { -plain }
         });
@@ -198,12 +216,11 @@ fn observations(space: &Space, metric: &str, all: &[Finished]) -> Vec<Observatio
     all.iter().filter(|it| !it.run.is_excluded).filter_map(observation).collect()
 }
 
-/// Only where the main metric is a time is a long run a bad one.
+/// Only `wall_time` makes a long run a bad one. A time that the program prints may leave out a long set-up.
 fn limit(metric: &str, all: &[Finished]) -> Option<u64> {
-    let timed = all.iter().filter_map(|it| Some((objective(it.run, metric)?, it.seconds()?)));
-    let (best, seconds) = timed.min_by(|a, b| a.0.value.total_cmp(&b.0.value))?;
-    let limit = Duration::try_from_secs_f64((SLOWEST.0 * seconds).ceil()).ok()? + SLOWEST.1;
-    (best.better == Better::Lower && is_time(metric, best.unit)).then_some(limit.as_millis() as u64)
+    let samples = all.iter().filter(|it| metric == WALL_TIME && it.run.is_sample());
+    let seconds = samples.filter_map(Finished::seconds).min_by(f64::total_cmp)?;
+    Some((Duration::try_from_secs_f64((SLOWEST.0 * seconds).ceil()).ok()? + SLOWEST.1).as_millis() as u64)
 }
 
 /// Absent while a round is unfinished, once the winner is confirmed, and if no run has succeeded.
@@ -217,12 +234,14 @@ pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evide
     let is_over = search.rounds.last().is_some_and(|round| {
         round.confirms == Some(spec.budget) || round.confirms.is_some() && left <= kept.runs()
     });
-    if is_over || left < 4 {
+    if is_over || left < LEAST_CONFIRMATION {
         return None;
     }
     let space = Space::new(study, spec, &search.held);
-    let (filter, observations) =
-        (|setting: &[u32]| space.allows(setting), observations(&space, metric, &all));
+    let (filter, observations) = (
+        |setting: &[u32]| space.allows(setting),
+        observations(&space, &Judge::new(search, evidence.points, metric), &all),
+    );
     let mut proposer = Proposer::new(
         &space.dimensions,
         &filter,

@@ -1,5 +1,7 @@
 //! Furnishing a run's folder, and checking that what it reads is what was planned.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::Step;
 use crate::shell::{self, quote};
 
@@ -50,11 +52,26 @@ impl Step<'_> {
         lines.extend(self.checks());
         let paths =
             self.recipe.inputs.iter().flat_map(|placed| &placed.paths).chain(self.recipe.decks.keys());
-        let folders: std::collections::BTreeSet<&str> =
-            paths.filter_map(|path| Some(path.rsplit_once('/')?.0)).collect();
+        let folders: BTreeSet<&str> = paths.filter_map(|path| Some(path.rsplit_once('/')?.0)).collect();
         if !folders.is_empty() {
             lines.push(format!("mkdir -p -- {}", shell::words(folders)));
         }
+        lines.extend(self.placing_of_inputs());
+        lines.extend(
+            self.recipe
+                .decks
+                .iter()
+                .map(|(name, text)| format!("printf %s {} >{}", quote(text), quote(&format!("./{name}")))),
+        );
+        lines
+    }
+
+    /// One command places many inputs, since a process for each would take seconds for a glob of thousands.
+    /// An input has the same name wherever it is placed.
+    fn placing_of_inputs(&self) -> Vec<String> {
+        const AT_ONCE: usize = 200;
+        let (mut copies, mut links) = (BTreeMap::new(), BTreeMap::new());
+        let mut made_writable = Vec::new();
         for placed in &self.recipe.inputs {
             let input = placed.input;
             let mut target = input
@@ -62,19 +79,26 @@ impl Step<'_> {
                 .clone()
                 .unwrap_or_else(|| format!("{}/{}", self.at.absolute(&input.files.folder()), input.name));
             for (index, path) in placed.paths.iter().enumerate() {
-                if placed.copy && index == 0 {
-                    lines.push(format!("cp -RL -- {} {1}; chmod -R u+w -- {1}", quote(&target), quote(path)));
+                let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
+                let is_copy = placed.copy && index == 0;
+                let into = if is_copy { &mut copies } else { &mut links };
+                into.entry(folder).or_insert_with(Vec::new).push(target.clone());
+                if is_copy {
                     target = (*path).to_owned();
-                } else {
-                    lines.push(format!("ln -s -- {} {}", quote(&target), quote(path)));
+                    made_writable.push(*path);
                 }
             }
         }
+        let mut lines = Vec::new();
+        for (command, by_folder) in [("cp -RL --reflink=auto", copies), ("ln -s", links)] {
+            for (folder, targets) in by_folder {
+                let line =
+                    |some: &[String]| format!("{command} -- {} {}/", shell::words(some), quote(folder));
+                lines.extend(targets.chunks(AT_ONCE).map(line));
+            }
+        }
         lines.extend(
-            self.recipe
-                .decks
-                .iter()
-                .map(|(name, text)| format!("printf %s {} >{}", quote(text), quote(&format!("./{name}")))),
+            made_writable.chunks(AT_ONCE).map(|some| format!("chmod -R u+w -- {}", shell::words(some))),
         );
         lines
     }

@@ -12,7 +12,7 @@ pub(super) fn value(tree: &Tree, scope: &dyn Scope) -> Result<Value> {
         Tree::Literal(value) => value.clone(),
         // A field that only some variants have is none in the others.
         Tree::Name(name) => scope.get(name)?.unwrap_or(Value::Unset),
-        Tree::List(items) => Value::List(values(items)?.into()),
+        Tree::List(items) => within_limit(Value::List(values(items)?.into()))?,
         Tree::Call(function, arguments) => call(function, &values(arguments)?)?,
         Tree::Not(inner) => Value::Bool(!truth(inner, scope)?),
         Tree::And(pair) => Value::Bool(truth(&pair[0], scope)? && truth(&pair[1], scope)?),
@@ -121,9 +121,9 @@ fn whole_if_exact(number: f64) -> Result<Value> {
 
 pub(super) fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result<Value> {
     match (symbol, left, right) {
-        ("+", Value::Text(a), Value::Text(b)) => return Ok(Value::text(format!("{a}{b}"))),
+        ("+", Value::Text(a), Value::Text(b)) => return within_limit(Value::text(format!("{a}{b}"))),
         ("+", Value::List(a), Value::List(b)) => {
-            return Ok(Value::List(a.iter().chain(b.iter()).cloned().collect()));
+            return within_limit(Value::List(a.iter().chain(b.iter()).cloned().collect()));
         }
         ("/" | "//" | "%", _, _) if right.as_number() == Some(0.0) => {
             return Err(Error::input("division by zero"));
@@ -144,6 +144,23 @@ pub(super) fn arithmetic(symbol: &str, left: &Value, right: &Value) -> Result<Va
         "//" => whole_if_exact((a / b).floor()),
         "%" => finite(a - (a / b).floor() * b),
         _ => finite(a.powf(b)),
+    }
+}
+
+/// A few values that each double the one before would fill any memory.
+pub(super) fn within_limit(value: Value) -> Result<Value> {
+    fn size(value: &Value) -> usize {
+        match value {
+            Value::Text(text) => text.len().max(1),
+            Value::List(items) => 1 + items.iter().map(size).sum::<usize>(),
+            _ => 1,
+        }
+    }
+    match size(&value) {
+        ..=1_000_000 => Ok(value),
+        _ => {
+            Err(Error::input("the result holds more than 1,000,000 characters or items, which is the limit"))
+        }
     }
 }
 

@@ -105,7 +105,9 @@ fn foresee(tree: &Tree, names: Names) -> Result<Foreseen> {
     match tree {
         Tree::Literal(value) => Ok(Exactly(value.clone())),
         Tree::Name(name) => Ok(names(name)),
-        Tree::List(items) => apply(&each(items)?, |values| Ok(Value::List(values.into()))),
+        Tree::List(items) => {
+            apply(&each(items)?, |values| super::eval::within_limit(Value::List(values.into())))
+        }
         // A stand-in for the index, or for the number of sides, could be refused where the real one is not.
         Tree::Call("[]" | "dims", arguments)
             if each(arguments)?.iter().any(|it| !matches!(it, Exactly(_))) =>

@@ -1,5 +1,6 @@
 //! Text with Handlebars placeholders, filled in as plain text or as shell code.
 
+mod compile;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -11,15 +12,13 @@ use std::sync::Arc;
 use handlebars::{Handlebars, RenderErrorReason};
 use serde_json::{Map, Value as Json};
 
-use self::syntax::{Survey, deepest_block, flat_part, marked, route_through_marker};
+use self::syntax::{Bounded, Survey, flat_part, marked, route_through_marker};
 pub use self::words::{Words, each_word};
 use super::Scope;
 use super::document::Node;
 use crate::error::{Error, Place, Result};
 use crate::model::value::Value;
 use crate::shell;
-
-const MAX_NESTED: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Template {
@@ -68,19 +67,7 @@ impl Template {
         if !text.contains("{{") {
             return Ok(Self::literal(text, place));
         }
-        if deepest_block(text) > MAX_NESTED {
-            return Err(
-                place.error(format!("blocks are nested more than {MAX_NESTED} deep, which is the limit"))
-            );
-        }
-        let mut compiled = handlebars::Template::compile(text).map_err(|cause| {
-            place
-                .error(format!(
-                    "malformed placeholder: {}",
-                    cause.reason().to_string().lines().next().unwrap_or_default()
-                ))
-                .help(r"a placeholder is {{name}}; write \{{ for two literal braces")
-        })?;
+        let mut compiled = compile::compile(text).map_err(|error| error.at(place))?;
         let mut survey = Survey::default();
         survey.template(&compiled, true).map_err(|error| error.at(place))?;
         let form = match compiled.elements.iter().map(flat_part).collect() {
@@ -217,9 +204,13 @@ impl Template {
                         insert_dotted(&mut context, name, serde_json::json!(value));
                     }
                 }
-                let rendered = engine.render("text", &context).map_err(|cause| match cause.reason() {
-                    RenderErrorReason::MissingVariable(Some(name)) => self.lacks(name),
-                    other => self.place.error(other.to_string()),
+                let mut rendered = Bounded::default();
+                engine.render_to_write("text", &context, &mut rendered).map_err(|cause| {
+                    match cause.reason() {
+                        RenderErrorReason::IOError(limit) => self.place.error(limit.to_string()),
+                        RenderErrorReason::MissingVariable(Some(name)) => self.lacks(name),
+                        other => self.place.error(other.to_string()),
+                    }
                 })?;
                 let piece = |(index, text): (usize, &str)| {
                     if index % 2 == 0 {
@@ -231,7 +222,7 @@ impl Template {
                         Err(_) => Err(self.place.error("a placeholder must name a single value")),
                     }
                 };
-                rendered.split('\0').enumerate().map(piece).collect()
+                String::from_utf8_lossy(&rendered.bytes).split('\0').enumerate().map(piece).collect()
             }
         }
     }

@@ -7,6 +7,9 @@ use super::Part;
 use crate::error::{Error, Result};
 use crate::model::value::Value;
 
+/// Written for each turn of a loop, so that one which writes nothing else is counted too.
+const TURN: &str = "\0\0";
+
 fn path_name(parameter: &Parameter) -> Option<String> {
     match parameter {
         Parameter::Name(name) | Parameter::Path(Path::Relative((_, name))) => {
@@ -51,6 +54,9 @@ pub(super) fn route_through_marker(template: &mut handlebars::Template) {
                     .into_iter()
                     .flatten()
                     .for_each(route_through_marker);
+                if let (Some("each"), Some(body)) = (path_name(&block.name).as_deref(), &mut block.template) {
+                    body.elements.push(TemplateElement::RawString(TURN.to_owned()));
+                }
             }
             _ => {}
         }
@@ -140,15 +146,32 @@ impl Survey {
     }
 }
 
-/// Known before Handlebars parses the text, which takes it ever longer with the depth.
-pub fn deepest_block(text: &str) -> usize {
-    let depths = text.split("{{").skip(1).scan(0usize, |depth, tag| {
-        match tag.trim_start_matches('~').trim_start().chars().next() {
-            Some('#') => *depth += 1,
-            Some('/') => *depth = depth.saturating_sub(1),
-            _ => {}
+/// A template's output, with a limit on it and on the loops that make it.
+#[derive(Default)]
+pub(super) struct Bounded {
+    pub(super) bytes: Vec<u8>,
+    turns: usize,
+}
+
+impl std::io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        const MAX_TURNS: usize = 1_000_000;
+        const MAX_BYTES: usize = 64 << 20;
+        if bytes == TURN.as_bytes() {
+            self.turns += 1;
+        } else {
+            self.bytes.extend(bytes);
         }
-        Some(*depth)
-    });
-    depths.max().unwrap_or(0)
+        match (self.turns > MAX_TURNS, self.bytes.len() > MAX_BYTES) {
+            (true, _) => {
+                Err(std::io::Error::other("`each` goes round more than 1,000,000 times, which is the limit"))
+            }
+            (_, true) => Err(std::io::Error::other("the filled-in text is over 64 MiB, which is the limit")),
+            _ => Ok(bytes.len()),
+        }
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }

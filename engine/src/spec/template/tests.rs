@@ -15,6 +15,18 @@ proptest! {
     #![proptest_config(seeded(128))]
 
     #[test]
+    fn a_text_means_the_same_when_it_is_parsed_in_pieces(
+        text in r"( |\n|\r\n|é|,|\{\{ a \}\}|\{\{~a\}\}|\{\{\{a\}~\}\}|\{\{a~\}\}|\\\{\{ a \}\}|\{\{#if a\}\}\n x\n\{\{/if\}\}|\{\{!-- \}\}\n --\}\}){0,12}",
+    ) {
+        let render = |template: Option<handlebars::Template>| {
+            let mut engine = Handlebars::new();
+            engine.register_template("text", template?);
+            engine.render("text", &serde_json::json!({ "a": 1 })).ok()
+        };
+        prop_assert_eq!(render(compile::in_pieces(&text, 1).ok()), render(handlebars::Template::compile(&text).ok()));
+    }
+
+    #[test]
     fn a_value_arrives_as_it_is_and_as_one_word(
         around in r"(\$x |\$\{x\} |\{%A\} |\{0\}:4 |é)*",
         text in r#"([ -~é\n]|\{\{x\}\}){0,8}"#,

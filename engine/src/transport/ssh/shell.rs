@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::failure::Failure;
 use crate::error::{OnDisk, Result};
+use crate::meter;
 use crate::shell::bash::PLAIN;
 use crate::transport::{Exchange, Reply};
 
@@ -86,7 +87,10 @@ impl Shell {
             .transpose()?;
         let mut stdout = Vec::new();
         let keep = |bytes: &[u8]| match &mut file {
-            Some((file, path)) => file.write_all(bytes).on("write", path),
+            Some((file, path)) => {
+                meter::advance(bytes.len() as u64);
+                file.write_all(bytes).on("write", path)
+            }
             None => {
                 stdout.extend_from_slice(bytes);
                 Ok(())
@@ -131,6 +135,7 @@ async fn send(stream: &mut (impl AsyncWrite + Unpin), mark: &str, exchange: Exch
         let chunk = &mut buffer[..left.min(CHUNK as u64) as usize];
         io::Read::read_exact(&mut file, chunk).on("read", path)?;
         left -= chunk.len() as u64;
+        meter::advance(chunk.len() as u64);
         if stream.write_all(chunk).await.is_err() {
             break;
         }

@@ -1,0 +1,111 @@
+//! What can grow: each either works at size or meets a stated limit, and large files are read once.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use crate::support::Study;
+
+#[test]
+fn a_deck_of_many_placeholders_is_filled_in_whole() {
+    let study = Study::new(
+        "[run]\ncommand = 'sort in | uniq -c >>$LEDGER'\nmatrix.a = [7]\nfiles.in.template = 'd.hbs'",
+    );
+    study.write("d.hbs", &"atom {{a}}\n{{#if a}}\nbond {{a}}\n{{/if}}\n".repeat(10_000));
+    study.ok("run study.toml");
+    assert_eq!(study.ledger().concat(), "  10000 atom 7  10000 bond 7");
+}
+
+#[test]
+fn what_would_fill_the_memory_or_the_stack_is_refused_with_its_limit() {
+    let chain = |links: usize, first: &str, link: &str| {
+        let line = |n: usize| format!("derive.d{} = '{}'\n", n + 1, link.replace('X', &format!("d{n}")));
+        format!(
+            "command = 'echo {{{{d{links}}}}}'\nmatrix.d0 = [{first}]\n{}",
+            String::from_iter((0..links).rev().map(line))
+        )
+    };
+    let command = |text: String| format!("derive.a = '{:?}'\ncommand = '{text}'", [1; 150]);
+    let cases = [
+        (chain(1000, "0", "X + 1"), "more than 200 derived values"),
+        (chain(40, "'xx'", "X + X"), "1,000,000 characters or items"),
+        (chain(40, "1", "[X, X]"), "1,000,000 characters or items"),
+        (command("{{#each @root.a}}".repeat(3) + &"{{/each}}".repeat(3)), "more than 1,000,000 times"),
+        (
+            command(format!("{{{{#if a}}}}{}{{{{/if}}}}", "{{else if a}}".repeat(5000))),
+            "more than 200 `else if`",
+        ),
+        (
+            command(format!("{{{{#if {}a{}}}}}{{{{/if}}}}", "(not ".repeat(5000), ")".repeat(5000))),
+            "more than 32 deep",
+        ),
+        (command(format!("{{{{#if a}}}}{}{{{{/if}}}}", "{{a}} ".repeat(50_000))), "a block is too long"),
+    ];
+    for (run, limit) in cases {
+        Study::new(&format!("[run]\n{run}")).scalerun("plan study.toml").exits(2).says(limit);
+    }
+    // Each value is computed once, however often the others use it.
+    Study::new(&format!("[run]\n{}", chain(40, "1", "X + X")))
+        .ok("plan study.toml --scripts")
+        .says("1099511627776");
+}
+
+#[test]
+fn a_glob_of_many_inputs_is_placed_whole_and_guarded() {
+    let study = Study::new(
+        "[run]\ncommand = 'cat in/*.dat *.dat *.own | wc -l >>$LEDGER'\ninputs = ['in/*.dat', { path = '*.own', copy = true }]",
+    );
+    for number in 0..1100 {
+        study.write(&format!("in/{number}.dat"), &format!("{number}\n"));
+    }
+    for number in 0..250 {
+        study.write(&format!("{number}.own"), &format!("{number}\n"));
+    }
+    study.ok("run study.toml");
+    assert_eq!(study.ledger(), ["2450"]);
+    study.edit("cat in", "chmod u+w in/999.dat; echo >>in/999.dat; cat in");
+    study.scalerun("run study.toml").exits(1).says("the run changed an input");
+}
+
+#[test]
+fn a_large_input_is_hashed_once_and_an_edit_that_keeps_its_size_and_time_is_seen() {
+    for input in ["'mesh'", "{ remote = 'DIR/mesh' }"] {
+        let study = Study::in_folder("study", "");
+        let input = input.replace("DIR", study.dir.to_str().unwrap());
+        study
+            .write("study.toml", &format!("[run]\ncommand = 'head -c 1 mesh >>$LEDGER'\ninputs = [{input}]"));
+        study.write("mesh", &"a".repeat(2 << 20));
+        study.ok("run study.toml");
+        let cache = format!("{}/scalerun/digests", study.env["XDG_CACHE_HOME"]);
+        let remembered = study.read(&cache);
+        study.ok("plan study.toml").says("Nothing to run");
+        assert_eq!((remembered.lines().count(), study.read(&cache)), (1, remembered.clone()));
+
+        // A planted digest shows that the file is not read again.
+        std::fs::write(&cache, format!("{} {}\n", &remembered[..64], "0".repeat(64))).unwrap();
+        assert!(!study.ok("plan study.toml").stdout.contains("Nothing to run"));
+        std::fs::write(&cache, remembered).unwrap();
+
+        let mesh = File::options().write(true).open(study.dir.join("mesh")).unwrap();
+        let time = mesh.metadata().unwrap().modified().unwrap();
+        mesh.write_all_at(b"b", 0).and_then(|()| mesh.set_modified(time)).unwrap();
+        study.ok("run study.toml");
+        assert_eq!(study.ledger(), ["ab"]);
+    }
+}
+
+#[test]
+fn a_slow_download_shows_its_progress_unless_asked_to_be_quiet() {
+    for (flag, is_shown) in [("", true), (" --quiet", false)] {
+        let study = Study::in_folder("study", "");
+        let (url, digest) =
+            (study.dir.join("pipe"), "fb8e20fc2e4c3f248c60c39bd652f3c1347298bb977b8b4d5903b85055620603");
+        let input = format!("{{ url = 'file://{}', sha256 = '{digest}' }}", url.display());
+        study.write("study.toml", &format!("[run]\ncommand = 'true'\ninputs = [{input}]"));
+        assert!(study.program("mkfifo").arg("pipe").status().unwrap().success());
+        let mut server =
+            study.program("bash").args(["-c", "{ printf a; sleep 2; printf b; } >pipe"]).spawn().unwrap();
+        let said = study.ok(&format!("run study.toml{flag}")).stderr;
+        server.wait().unwrap();
+        assert_eq!(said.contains("Downloading file://"), is_shown, "{said}");
+    }
+}
