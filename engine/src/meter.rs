@@ -34,8 +34,8 @@ fn with_state(change: impl FnOnce(&mut State)) {
     }
 }
 
-pub fn set_display(display: Option<Box<dyn Display>>) {
-    with_state(|state| state.display = display);
+pub fn set_display(display: Box<dyn Display>) {
+    with_state(|state| state.display = Some(display));
 }
 
 /// The work ends when this is dropped.

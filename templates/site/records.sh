@@ -17,16 +17,27 @@ sr_send_end() {
     [[ ! -s $1/$2 ]] || tail -c 16384 -- "$1/$2"
 }
 
-# sr_fence FOLDER TASK: makes sure that a task which seems gone starts nothing more, now or later.
+# sr_fence FOLDER TASK...: makes sure that tasks which seem gone start nothing more, now or later.
+# One mkdir claims them all, and names those that no job had claimed.
 sr_fence() {
-    local outcome=claimed
-    mkdir -p -- "$1" && : >"$1/stop.$2" || return
-    if mkdir -- "$1/claim.$2" 2>/dev/null; then
-        outcome=unclaimed
-    elif [[ -s $1/process.$2 ]]; then
-        bash "$1/job.sh" --sweep "$2"
-    fi
-    echo "fenced $2 $outcome" >>"$1/control"
+    local folder=$1 task outcome made claims=()
+    shift
+    mkdir -p -- "$folder" || return
+    for task; do
+        : >"$folder/stop.$task" || return
+        claims+=("claim.$task")
+    done
+    made=$(cd -- "$folder" && LC_ALL=C mkdir -v -- "${claims[@]}" 2>/dev/null) || :
+    made+=' '
+    for task; do
+        outcome=claimed
+        if [[ $made == *"claim.$task"[!0-9]* ]]; then
+            outcome=unclaimed
+        elif [[ -s $folder/process.$task ]]; then
+            bash "$folder/job.sh" --sweep "$task"
+        fi
+        echo "fenced $task $outcome" >>"$folder/control"
+    done
 }
 
 # sr_stop FOLDER TASK: asks a task to start nothing more, and to end what it is doing.

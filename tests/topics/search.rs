@@ -202,7 +202,8 @@ fn a_setting_that_is_far_too_slow_is_cut_short() {
     // The first round has seven runs, and the one after them hangs.
     let command = "echo >>$LEDGER; (($(wc -l <$LEDGER) != 8)) || sleep 100; echo time $((10 + {{repeat}}))";
     let study = flags(7, command, "[search]\nbudget.runs = 24");
-    study.ok("run study.toml --set analyze.metric=wall_time").says("cut short by the search");
+    study.edit("metric = 'time'", "metric = 'wall_time'");
+    study.ok("run study.toml").says("cut short by the search");
     assert_eq!(study.states(), "succeeded=23 timed_out=1");
 }
 

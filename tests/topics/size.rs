@@ -94,18 +94,15 @@ fn a_large_input_is_hashed_once_and_an_edit_that_keeps_its_size_and_time_is_seen
 }
 
 #[test]
-fn a_slow_download_shows_its_progress_unless_asked_to_be_quiet() {
-    for (flag, is_shown) in [("", true), (" --quiet", false)] {
-        let study = Study::in_folder("study", "");
-        let (url, digest) =
-            (study.dir.join("pipe"), "fb8e20fc2e4c3f248c60c39bd652f3c1347298bb977b8b4d5903b85055620603");
-        let input = format!("{{ url = 'file://{}', sha256 = '{digest}' }}", url.display());
-        study.write("study.toml", &format!("[run]\ncommand = 'true'\ninputs = [{input}]"));
-        assert!(study.program("mkfifo").arg("pipe").status().unwrap().success());
-        let mut server =
-            study.program("bash").args(["-c", "{ printf a; sleep 2; printf b; } >pipe"]).spawn().unwrap();
-        let said = study.ok(&format!("run study.toml{flag}")).stderr;
-        server.wait().unwrap();
-        assert_eq!(said.contains("Downloading file://"), is_shown, "{said}");
-    }
+fn a_slow_download_shows_its_progress() {
+    let study = Study::in_folder("study", "");
+    let (url, digest) =
+        (study.dir.join("pipe"), "fb8e20fc2e4c3f248c60c39bd652f3c1347298bb977b8b4d5903b85055620603");
+    let input = format!("{{ url = 'file://{}', sha256 = '{digest}' }}", url.display());
+    study.write("study.toml", &format!("[run]\ncommand = 'true'\ninputs = [{input}]"));
+    assert!(study.program("mkfifo").arg("pipe").status().unwrap().success());
+    let mut server =
+        study.program("bash").args(["-c", "{ printf a; sleep 3; printf b; } >pipe"]).spawn().unwrap();
+    study.ok("run study.toml").says("Downloading file://").says("pipe: 2 B");
+    server.wait().unwrap();
 }

@@ -32,7 +32,7 @@ pub fn mark(dataset: &mut Dataset) {
 /// With labelled metrics, such as a curve, it is enough that it holds for one set of labels.
 fn holds(expr: &Expr, point: &Point, run: &Run, site_values: &Params) -> Result<bool> {
     let named = Vec::from_iter(run.values.iter().filter(|value| expr.names().contains(&value.metric)));
-    let none = Labels::new();
+    let none = Labels::default();
     let mut places = Vec::from_iter(named.iter().map(|value| &value.labels).filter(|it| !it.is_empty()));
     if places.is_empty() {
         places.push(&none);

@@ -93,7 +93,7 @@ impl<'a> Judge<'a> {
         let has_a_gap = self.model.len() > 1 && value == 0.0 && self.model.iter().all(|it| it.value > 0.0);
         (value.is_finite() && !has_a_gap).then_some(Objective {
             value,
-            unit: first.unit.as_deref(),
+            unit: first.unit(),
             better: first.better,
         })
     }

@@ -152,7 +152,7 @@ pub fn gather<'a>(
                 _ => found.entry(key).or_insert_with(|| Series {
                     metric: key.metric,
                     labels: key.labels,
-                    unit: value.unit.as_deref(),
+                    unit: value.unit(),
                     better: value.better,
                     values: Vec::new(),
                     origins: Vec::new(),

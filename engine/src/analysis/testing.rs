@@ -85,15 +85,18 @@ impl Study {
 fn run(repeat: u32, values: Vec<Measurement>) -> Run {
     let failed = values.is_empty();
     let started = 1_700_000_000.0 + f64::from(repeat);
-    let provenance = Provenance {
-        command: "./solver".into(),
+    let conditions = crate::model::dataset::Conditions {
         binary_digest: Some("b1".into()),
         host: "node1".into(),
         cpu_model: "Example 9000".into(),
+        jobs: 1,
+        ..Default::default()
+    };
+    let provenance = Provenance {
+        command: "./solver".into(),
         started,
         ended: Some(started + 0.5),
-        jobs: 1,
-        ..Provenance::default()
+        conditions: conditions.into(),
     };
     let outcome = Outcome {
         state: if failed { State::Failed } else { State::Succeeded },

@@ -18,8 +18,9 @@ use crate::readings::outputs::{self, Outputs};
 use crate::store::archive;
 use crate::transport::files;
 
-/// Bounds the memory that readings take before they are stored.
+/// These bound the memory that readings take before they are stored.
 pub(super) const AT_ONCE: usize = 2000;
+const VALUES_AT_ONCE: usize = 20_000;
 
 #[derive(Default)]
 pub struct Collector {
@@ -62,7 +63,7 @@ impl Collector {
             let mut records = campaign.store.records(&ids).await?;
             records.extend(ids.iter().filter_map(|id| campaign.unstored.remove_entry(id)));
             let mut earlier = campaign.store.readings(&ids, campaign.analysis).await?;
-            let (mut changes, mut readings) = (Vec::new(), Vec::new());
+            let (mut changes, mut readings, mut values) = (Vec::new(), Vec::new(), 0);
             for (id, unread) in chunk {
                 let mut attempt = Attempt {
                     fetched: campaign.ledger.workplace(*id).is_some(),
@@ -74,9 +75,16 @@ impl Collector {
                         continue;
                     };
                     attempt.verdict = Some(verdict(campaign.analysis, &reading));
+                    values += reading.values.len();
                     readings.push((*id, reading));
                 }
                 changes.push(Change::Attempt(attempt));
+                if values > VALUES_AT_ONCE {
+                    campaign
+                        .commit_with(std::mem::take(&mut changes), &[], &std::mem::take(&mut readings))
+                        .await?;
+                    values = 0;
+                }
             }
             campaign.commit_with(changes, &[], &readings).await?;
         }

@@ -218,9 +218,10 @@ fn mirrored(site: &Site, batch: &Batch, file: &str) -> Vec<u8> {
 async fn act(site: &Site, ledger: &Ledger, actions: &[Action]) -> Result<()> {
     let mut marks = Marks::new(site);
     let mut cancels: BTreeMap<(u32, bool), Vec<(&str, u32)>> = BTreeMap::new();
+    let mut fences: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
     for action in actions {
         match action {
-            Action::Fence((batch, task)) => marks.fence(&ledger.batches[batch], *task),
+            Action::Fence((batch, task)) => fences.entry(*batch).or_default().push(*task),
             Action::Drop(id) => marks.drop_step(&ledger.batches[&id.batch], id.step),
             Action::Stop((batch, task), job) => {
                 marks.stop(&ledger.batches[batch], *task);
@@ -231,6 +232,7 @@ async fn act(site: &Site, ledger: &Ledger, actions: &[Action]) -> Result<()> {
             }
         }
     }
+    fences.iter().for_each(|(batch, tasks)| marks.fence(&ledger.batches[batch], tasks));
     marks.leave().await?;
     for ((batch, only_waiting), tasks) in cancels {
         let batch = &ledger.batches[&batch];

@@ -206,7 +206,7 @@ impl CampaignArguments {
 pub fn main() -> ExitCode {
     let Cli { command, verbose } = Cli::parse();
     start_log(verbose);
-    crate::meter::set_display(Some(Box::<meter::Meter>::default()));
+    crate::meter::set_display(Box::<meter::Meter>::default());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome =
         runtime.map_err(|cause| Error::unavailable(format!("cannot start: {cause}"))).and_then(|runtime| {

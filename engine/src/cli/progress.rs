@@ -29,9 +29,6 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(quiet: bool, yes: bool) -> Self {
-        if quiet {
-            crate::meter::set_display(None);
-        }
         Self { bar: None, quiet, yes, has_begun: false, pace: None, last_line: Default::default() }
     }
 

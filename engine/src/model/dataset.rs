@@ -11,6 +11,7 @@ use super::digest::Digest;
 use super::ledger::AttemptId;
 use super::measure::{Measurement, Warning};
 use super::search::Searches;
+use super::sharing::Shared;
 use super::state::State;
 use super::value::{Params, Value};
 
@@ -210,7 +211,7 @@ pub struct Run {
     /// Empty unless the run succeeded.
     pub values: Vec<Measurement>,
     pub warnings: Vec<Warning>,
-    pub facts: BTreeMap<String, String>,
+    pub facts: Shared<BTreeMap<String, String>>,
     /// It succeeded, but `exclude` in `[analyze]` holds for it.
     pub is_excluded: bool,
 }
@@ -257,6 +258,29 @@ pub struct Outcome {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Provenance {
     pub command: String,
+    /// Seconds since 1970.
+    pub started: f64,
+    pub ended: Option<f64>,
+    pub conditions: Shared<Conditions>,
+}
+
+impl std::ops::Deref for Provenance {
+    type Target = Conditions;
+
+    fn deref(&self) -> &Conditions {
+        &self.conditions
+    }
+}
+
+impl std::ops::DerefMut for Provenance {
+    fn deref_mut(&mut self) -> &mut Conditions {
+        &mut self.conditions
+    }
+}
+
+/// The part of a provenance that is mostly the same from run to run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conditions {
     /// The spec's variables and the tuning variables, as the program saw them.
     pub env: BTreeMap<String, String>,
     /// The tuning variables that the job inherited, before the spec changed any.
@@ -272,9 +296,6 @@ pub struct Provenance {
     pub source_digest: Option<String>,
     pub host: String,
     pub cpu_model: String,
-    /// Seconds since 1970.
-    pub started: f64,
-    pub ended: Option<f64>,
     /// Absent on a site without a scheduler, where all runs share the one machine.
     pub job: Option<JobId>,
     /// How many runs were allowed side by side (`--jobs`).

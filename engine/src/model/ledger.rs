@@ -183,7 +183,7 @@ impl Ledger {
                 Change::Attempt(attempt) => {
                     let (slot, id) = (attempt.slot, attempt.id);
                     if self.attempts.insert(id, attempt).is_none() {
-                        self.by_slot.entry(slot).or_default().push(id);
+                        self.by_slot.entry(slot).or_insert_with(|| Vec::with_capacity(1)).push(id);
                     }
                 }
                 Change::Release(id) => {

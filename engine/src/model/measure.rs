@@ -1,12 +1,13 @@
 //! What a run yields: numbers with labels, warnings, and facts in words.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::sharing::{Name, Shared};
 use super::value::Value;
 
-pub type Labels = BTreeMap<String, Value>;
+pub type Labels = Shared<BTreeMap<String, Value>>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -19,10 +20,10 @@ pub enum Better {
 /// One finite number from one run. `(metric, labels)` is unique within the run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
-    pub metric: String,
+    pub metric: Name,
     pub value: f64,
     #[serde(default)]
-    pub unit: Option<String>,
+    pub unit: Option<Name>,
     #[serde(default)]
     pub labels: Labels,
     #[serde(default)]
@@ -32,17 +33,44 @@ pub struct Measurement {
 impl Measurement {
     pub fn new(metric: &str, value: f64, unit: Option<&str>) -> Self {
         Self {
-            metric: metric.to_owned(),
+            metric: metric.into(),
             value,
-            unit: unit.map(str::to_owned),
-            labels: Labels::new(),
+            unit: unit.map(Name::from),
+            labels: Labels::default(),
             better: Better::Lower,
         }
+    }
+
+    pub fn unit(&self) -> Option<&str> {
+        self.unit.as_ref().map(|unit| unit.as_str())
     }
 
     pub fn labelled(mut self, name: &str, value: Value) -> Self {
         self.labels.insert(name.to_owned(), value);
         self
+    }
+}
+
+/// The names and labels met so far. Each run repeats those of the others, and they take far more room than its numbers.
+#[derive(Default)]
+pub struct Vocabulary {
+    names: HashSet<Name>,
+    labels: HashMap<String, Labels>,
+}
+
+impl Vocabulary {
+    pub fn share(&mut self, values: &mut Vec<Measurement>) {
+        for value in values.iter_mut() {
+            for name in value.unit.iter_mut().chain([&mut value.metric]) {
+                match self.names.get(&*name) {
+                    Some(known) => *name = known.clone(),
+                    None => drop(self.names.insert(name.clone())),
+                }
+            }
+            let text = serde_json::to_string(&value.labels).unwrap_or_default();
+            value.labels = self.labels.entry(text).or_insert_with(|| value.labels.clone()).clone();
+        }
+        values.shrink_to_fit();
     }
 }
 

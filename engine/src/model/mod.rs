@@ -13,6 +13,7 @@ pub mod observation;
 pub mod outline;
 pub mod records;
 pub mod search;
+pub mod sharing;
 pub mod state;
 pub mod step;
 pub mod value;

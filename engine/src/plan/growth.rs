@@ -1,6 +1,7 @@
 //! Finds the derived parameters that look like a problem size which grows with the cores.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 
 use super::case::Case;
 use super::setting::Setting;
@@ -21,6 +22,8 @@ struct Enlarged<'a> {
     setting: &'a Setting<'a>,
     derived: &'a [Derived],
     asked_for_cores: Cell<bool>,
+    /// Each derived value so far, and whether it asked for the cores.
+    computed: RefCell<HashMap<String, (Value, bool)>>,
 }
 
 impl Scope for Enlarged<'_> {
@@ -30,7 +33,17 @@ impl Scope for Enlarged<'_> {
             (Some(Value::Int(count)), _) if ["cores", "nodes", "ranks", "threads"].contains(&name) => {
                 Ok(Some(Value::Int(count.saturating_mul(GROWTH))))
             }
-            (_, Some(derived)) if !SHAPE_NAMES.contains(&name) => derived.expr.value(self).map(Some),
+            (_, Some(derived)) if !SHAPE_NAMES.contains(&name) => {
+                let (had_asked, known) =
+                    (self.asked_for_cores.take(), self.computed.borrow().get(name).cloned());
+                let (value, asks) = match known {
+                    Some(known) => known,
+                    None => (derived.expr.value(self)?, self.asked_for_cores.get()),
+                };
+                self.computed.borrow_mut().insert(name.to_owned(), (value.clone(), asks));
+                self.asked_for_cores.set(had_asked || asks);
+                Ok(Some(value))
+            }
             (value, _) => Ok(value),
         }
     }
@@ -44,8 +57,14 @@ impl Case {
             return Vec::new();
         }
         let Ok(setting) = self.point(0) else { return Vec::new() };
+        let enlarged = Enlarged {
+            setting: &setting,
+            derived,
+            asked_for_cores: Cell::new(false),
+            computed: RefCell::default(),
+        };
         let grows = |name: &str| {
-            let enlarged = Enlarged { setting: &setting, derived, asked_for_cores: Cell::new(false) };
+            enlarged.asked_for_cores.set(false);
             let (size, later) =
                 (setting.params.get(name)?.as_number()?, enlarged.get(name).ok()??.as_number()?);
             let cores = setting.shape.cores() as f64;

@@ -7,13 +7,16 @@ use super::selection::Selection;
 use super::{cases, repeats};
 use crate::decide::standing::Standings;
 use crate::error::Result;
-use crate::model::dataset::{Build, Dataset, NodeRecord, Outcome, Point, PreparedFolder, Provenance, Run};
+use crate::model::dataset::{
+    Build, Conditions, Dataset, NodeRecord, Outcome, Point, PreparedFolder, Provenance, Run,
+};
 use crate::model::digest::Digest;
 use crate::model::graph::{Graph, Node};
 use crate::model::ledger::{Attempt, AttemptId, Ledger, TaskId};
-use crate::model::measure::Reading;
+use crate::model::measure::{Reading, Vocabulary};
 use crate::model::outline::{Outline, PointOutline};
 use crate::model::records::{JobRecord, Record};
+use crate::model::sharing::Shared;
 use crate::model::state::State;
 use crate::model::step::StepKind;
 use crate::model::value::Value;
@@ -26,7 +29,7 @@ const TAIL_LINES: usize = 12;
 const MAX_TAILS: usize = 500;
 /// Beyond those, a point's first failure still gets its excerpt, up to this many in all.
 const MAX_FIRST_TAILS: usize = 2500;
-const POINTS_AT_ONCE: usize = 500;
+const RUNS_AT_ONCE: usize = 2000;
 
 /// All that a dataset is made from.
 #[derive(Clone, Copy)]
@@ -44,6 +47,9 @@ struct Loader<'a> {
     prerequisite_records: HashMap<AttemptId, Record>,
     records: HashMap<AttemptId, Record>,
     readings: HashMap<AttemptId, Reading>,
+    vocabulary: Vocabulary,
+    last_conditions: Shared<Conditions>,
+    last_facts: Shared<BTreeMap<String, String>>,
     tails: usize,
     last_with_tail: Option<Digest>,
     /// The name of each prepare step, by its key.
@@ -88,6 +94,9 @@ impl Source<'_> {
             prerequisite_records: records.clone(),
             records,
             readings: HashMap::new(),
+            vocabulary: Vocabulary::default(),
+            last_conditions: Shared::default(),
+            last_facts: Shared::default(),
             tails: 0,
             last_with_tail: None,
             prepare_steps: steps.map(|step| (step.key, step.name.clone())).collect(),
@@ -116,7 +125,9 @@ impl Source<'_> {
         let wanted =
             repeats::wanted(graph, &outline.questions(), ledger, outline.analysis, Some(store)).await?;
         let repeats = repeats::counts(&wanted);
-        for points in Vec::from_iter(graph.points()).chunks(POINTS_AT_ONCE) {
+        let points_at_once =
+            RUNS_AT_ONCE.div_ceil(repeats.iter().max().map_or(1, |most| *most.max(&1) as usize));
+        for points in Vec::from_iter(graph.points()).chunks(points_at_once) {
             let slots = |point: u32| {
                 (1..=repeats[point as usize]).map(move |repeat| graph.slot_of_run(point, repeat))
             };
@@ -139,6 +150,7 @@ impl Source<'_> {
                     }
                 }
                 if !runs.is_empty() {
+                    runs.shrink_to_fit();
                     let (params, profiler) = (entry.params.clone(), entry.profiler.clone());
                     dataset.points.push(Point {
                         shape: entry.shape,
@@ -158,6 +170,14 @@ impl Source<'_> {
         }
         Ok(dataset)
     }
+}
+
+/// Shares the value with the run before, if it is the same.
+fn as_before<T: Clone + PartialEq>(last: &mut Shared<T>, value: T) -> Shared<T> {
+    if **last != value {
+        *last = value.into();
+    }
+    last.clone()
 }
 
 fn parameter(point: &PointOutline, name: &str) -> Option<Value> {
@@ -181,7 +201,8 @@ impl Loader<'_> {
         }
         self.records = self.campaign.store.records(&ids).await?;
         for (analysis, ids) in by_analysis {
-            self.readings.extend(self.campaign.store.readings(&ids, analysis).await?);
+            self.readings
+                .extend(self.campaign.store.readings_sharing(&ids, analysis, &mut self.vocabulary).await?);
         }
         Ok(())
     }
@@ -209,7 +230,14 @@ impl Loader<'_> {
             warnings.extend(self.campaign.files.outputs(self.campaign.ledger, attempt.id).complaints());
         }
         let values = if standing.0 == State::Succeeded { values } else { Vec::new() };
-        Run { repeat, outcome, values, warnings, facts, is_excluded: false }
+        Run {
+            repeat,
+            outcome,
+            values,
+            warnings,
+            facts: as_before(&mut self.last_facts, facts),
+            is_excluded: false,
+        }
     }
 
     fn outcome(
@@ -260,8 +288,7 @@ impl Loader<'_> {
                 nodes.iter_mut().for_each(|node| node.facts.extend(software.clone()));
                 nodes.into_iter().map(Arc::new).collect()
             });
-            Provenance {
-                command: record.command,
+            let conditions = Conditions {
                 env: record.env,
                 inherited: job.inherited.clone(),
                 modules: record.modules,
@@ -272,11 +299,15 @@ impl Loader<'_> {
                 source_digest: origin.source.clone(),
                 host: job.host.clone(),
                 cpu_model: job.cpu_model.clone(),
-                started: record.started,
-                ended: record.end.map(|end| end.time),
                 job: campaign.ledger.job_of(attempt),
                 jobs: campaign.ledger.batches[&attempt.id.batch].lanes,
                 nodes: nodes.clone(),
+            };
+            Provenance {
+                command: record.command,
+                started: record.started,
+                ended: record.end.map(|end| end.time),
+                conditions: as_before(&mut self.last_conditions, conditions),
             }
         });
         outcome

@@ -80,5 +80,12 @@ fn run(repeat: u32, stored: &ImportedRun) -> Run {
         provenance: None,
     };
     let values = if state == State::Succeeded { reading.values } else { Vec::new() };
-    Run { repeat, outcome, values, warnings: reading.warnings, facts: reading.facts, is_excluded: false }
+    Run {
+        repeat,
+        outcome,
+        values,
+        warnings: reading.warnings,
+        facts: reading.facts.into(),
+        is_excluded: false,
+    }
 }

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
@@ -23,7 +24,7 @@ use tokio::sync::Mutex;
 use crate::error::{Error, OnDisk, Result};
 use crate::model::digest::Digest;
 use crate::model::ledger::{AttemptId, Change, Ledger, TaskId};
-use crate::model::measure::Reading;
+use crate::model::measure::{Reading, Vocabulary};
 use crate::model::outline::Outline;
 use crate::model::records::{JobRecord, Record};
 use manifest::KeyRecord;
@@ -232,31 +233,40 @@ impl Store {
         serde_json::from_str(text).map_err(|cause| damaged(&self.path, &cause.to_string()))
     }
 
-    /// For a query whose rows are two numbers and a document.
+    /// For a query whose rows are two numbers and a document. Each is handed over as it comes, so that the text of
+    /// all is never in memory at once.
+    async fn each_row<T: DeserializeOwned>(
+        &self,
+        query: &'static str,
+        arguments: &[String],
+        mut take: impl FnMut(u32, u32, T),
+    ) -> Result<()> {
+        let query =
+            arguments.iter().fold(sqlx::query_as::<_, (u32, u32, String)>(query), |query, argument| {
+                query.bind(argument.as_str())
+            });
+        let read = async |connection: &mut SqliteConnection| {
+            let mut rows = query.fetch(connection);
+            while let Some((first, second, text)) = rows.try_next().await? {
+                match self.parse(&text) {
+                    Ok(document) => take(first, second, document),
+                    Err(error) => return Ok(Err(error)),
+                }
+            }
+            Ok(Ok(()))
+        };
+        self.with_connection(read).await?
+    }
+
     async fn rows<T: DeserializeOwned>(
         &self,
         query: &'static str,
         arguments: &[String],
     ) -> Result<Vec<(u32, u32, T)>> {
-        let query =
-            arguments.iter().fold(sqlx::query_as::<_, (u32, u32, String)>(query), |query, argument| {
-                query.bind(argument.as_str())
-            });
-        let rows = self.with_connection(async |connection| query.fetch_all(connection).await).await?;
-        rows.into_iter().map(|(first, second, text)| Ok((first, second, self.parse(&text)?))).collect()
-    }
-
-    async fn by_attempt<T: DeserializeOwned>(
-        &self,
-        query: &'static str,
-        arguments: &[String],
-    ) -> Result<HashMap<AttemptId, T>> {
-        Ok(self
-            .rows(query, arguments)
-            .await?
-            .into_iter()
-            .map(|(batch, step, document)| (AttemptId { batch, step }, document))
-            .collect())
+        let mut rows = Vec::new();
+        self.each_row(query, arguments, |first, second, document| rows.push((first, second, document)))
+            .await?;
+        Ok(rows)
     }
 
     pub async fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
@@ -270,15 +280,10 @@ impl Store {
     pub async fn ledger(&self) -> Result<Ledger> {
         let mut ledger = Ledger::default();
         // Batches are only ever added, so reading them second finds one for every attempt.
-        let attempts =
-            self.rows("SELECT batch, step, attempt FROM attempts ORDER BY batch, step", &[]).await?;
-        ledger.apply(
-            self.rows("SELECT number, 0, batch FROM batches", &[])
-                .await?
-                .into_iter()
-                .map(|row| Change::Batch(row.2)),
-        );
-        ledger.apply(attempts.into_iter().map(|row| Change::Attempt(row.2)));
+        let query = "SELECT batch, step, attempt FROM attempts ORDER BY batch, step";
+        self.each_row(query, &[], |_, _, attempt| ledger.apply([Change::Attempt(attempt)])).await?;
+        let query = "SELECT number, 0, batch FROM batches";
+        self.each_row(query, &[], |_, _, batch| ledger.apply([Change::Batch(batch)])).await?;
         let has_task = |batch: u32, task: u32| {
             ledger.batches.get(&batch).is_some_and(|batch| (task as usize) < batch.tasks.len())
         };
@@ -343,12 +348,27 @@ impl Store {
 
     pub async fn records(&self, ids: &[AttemptId]) -> Result<HashMap<AttemptId, Record>> {
         let query = "SELECT batch, step, record FROM json_each(?) CROSS JOIN records ON batch = value ->> 0 AND step = value ->> 1";
-        self.by_attempt(query, &[pairs(ids)]).await
+        let rows = self.rows(query, &[pairs(ids)]).await?;
+        Ok(rows.into_iter().map(|(batch, step, record)| (AttemptId { batch, step }, record)).collect())
     }
 
     pub async fn readings(&self, ids: &[AttemptId], analysis: Digest) -> Result<HashMap<AttemptId, Reading>> {
+        self.readings_sharing(ids, analysis, &mut Vocabulary::default()).await
+    }
+
+    pub async fn readings_sharing(
+        &self,
+        ids: &[AttemptId],
+        analysis: Digest,
+        vocabulary: &mut Vocabulary,
+    ) -> Result<HashMap<AttemptId, Reading>> {
         let query = "SELECT batch, step, reading FROM json_each(?) CROSS JOIN readings ON batch = value ->> 0 AND step = value ->> 1 AND analysis = ?";
-        self.by_attempt(query, &[pairs(ids), analysis.to_string()]).await
+        let mut readings = HashMap::new();
+        let take = |batch, step, mut reading: Reading| {
+            vocabulary.share(&mut reading.values);
+            readings.insert(AttemptId { batch, step }, reading);
+        };
+        self.each_row(query, &[pairs(ids), analysis.to_string()], take).await.map(|()| readings)
     }
 }
 

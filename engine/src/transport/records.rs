@@ -48,8 +48,12 @@ impl<'a> Marks<'a> {
         Self { site, script: Script::new(&[FUNCTIONS]) }
     }
 
-    pub fn fence(&mut self, batch: &Batch, task: u32) {
-        self.script.add("sr_fence", [self.site.batch_folder(batch), task.to_string()]);
+    pub fn fence(&mut self, batch: &Batch, tasks: &[u32]) {
+        const AT_ONCE: usize = 100;
+        for some in tasks.chunks(AT_ONCE) {
+            let words = [self.site.batch_folder(batch)].into_iter().chain(some.iter().map(u32::to_string));
+            self.script.add("sr_fence", words);
+        }
     }
 
     pub fn stop(&mut self, batch: &Batch, task: u32) {

@@ -25,7 +25,7 @@ pub struct Phase<'a> {
 
 fn is_phase(value: &Measurement) -> bool {
     !value.labels.is_empty()
-        && matches!(value.unit.as_deref(), Some("s" | "sec" | "secs" | "second" | "seconds"))
+        && matches!(value.unit(), Some("s" | "sec" | "secs" | "second" | "seconds"))
         && value.better == Better::Lower
         && ![shared::CORE_TIME, shared::MPI_CALL_TIME, "loop_time"].contains(&value.metric.as_str())
         && !OTHER_LABELS.iter().any(|label| value.labels.contains_key(*label))

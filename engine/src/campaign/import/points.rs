@@ -284,13 +284,11 @@ pub fn question(importer: &mut Importer, runs: &[ImportedRun], followers: &[Arc<
     let mut units: IndexMap<&str, Option<&str>> = IndexMap::new();
     for value in runs.iter().filter(|run| run.reading.problems.is_empty()).flat_map(|run| &run.reading.values)
     {
-        if value.labels.is_empty()
-            && *units.entry(&value.metric).or_insert(value.unit.as_deref()) != value.unit.as_deref()
-        {
+        if value.labels.is_empty() && *units.entry(&value.metric).or_insert(value.unit()) != value.unit() {
             return Err(Error::input(format!("the files do not agree on the unit of `{}`", value.metric))
                 .help("give it a `unit` in [metrics]"));
         }
-        units.entry(&value.metric).or_insert(value.unit.as_deref());
+        units.entry(&value.metric).or_insert(value.unit());
     }
     if !units.contains_key(question.metric.as_str()) {
         if let Some(named) = analyze.metric.as_ref().filter(|named| named.name != shared::WALL_TIME) {

@@ -105,14 +105,14 @@ impl Importer<'_> {
                 return Err(format!("two columns are named `{name}`; give each run a row of its own"));
             } else if let Some(mut metric) = metrics.shift_remove(&name) {
                 if let Some((own, wanted)) =
-                    unit.zip(metric.model.unit.as_deref()).filter(|(own, wanted)| !same_unit(own, wanted))
+                    unit.zip(metric.model.unit()).filter(|(own, wanted)| !same_unit(own, wanted))
                 {
                     return Err(format!(
                         "the column `{text}` is in {own}, but the spec has `{}` in {wanted}",
                         metric.model.metric
                     ));
                 }
-                metric.model.unit = metric.model.unit.or(unit.map(str::to_owned));
+                metric.model.unit = metric.model.unit.or(unit.map(Into::into));
                 columns.push(Column::Metric(metric));
             } else {
                 columns
@@ -194,8 +194,8 @@ fn row(table: &Table, columns: &[Column], notation: Notation, line: &Line) -> Re
                 ));
             }
             Column::Metric(Metric { model, .. }) => {
-                let bare = model.unit.as_ref().and_then(|unit| cell.strip_suffix(unit)).map(str::trim_end);
-                let is_in_seconds = model.unit.as_deref().is_some_and(|unit| same_unit(unit, "s"));
+                let bare = model.unit().and_then(|unit| cell.strip_suffix(unit)).map(str::trim_end);
+                let is_in_seconds = model.unit().is_some_and(|unit| same_unit(unit, "s"));
                 let other = || {
                     bare.and_then(|bare| notation.read(bare).ok())
                         .or(clock_time(cell).filter(|_| is_in_seconds))
@@ -203,10 +203,7 @@ fn row(table: &Table, columns: &[Column], notation: Notation, line: &Line) -> Re
                 let value = notation
                     .read(cell)
                     .or_else(|why| other().ok_or(format!("in the column `{}`, {why}", model.metric)))?;
-                if value < 0.0
-                    && model.better == Better::Lower
-                    && is_time(&model.metric, model.unit.as_deref())
-                {
+                if value < 0.0 && model.better == Better::Lower && is_time(&model.metric, model.unit()) {
                     return Err(format!("`{}` is {cell}, which no time can be", model.metric));
                 }
                 row.reading.values.push(Measurement { value, ..model.clone() });

@@ -121,7 +121,7 @@ fn cases<'a>(expr: &'a Expr, values: &[Measurement]) -> Vec<Case<'a>> {
         }
     }
     if points.is_empty() {
-        return vec![Case { labels: Labels::new(), metrics: plain }];
+        return vec![Case { labels: Labels::default(), metrics: plain }];
     }
     // A value with fewer labels needs no case of its own once it has served in one with more.
     points.sort_by_key(|(_, labels)| std::cmp::Reverse(labels.len()));

@@ -190,7 +190,7 @@ impl Curves {
             }
             settings.retain(|name, _| varying.contains(&(title.clone(), name.clone())));
             for value in &mut values {
-                value.labels.extend(settings.clone().into_iter().chain(labels.clone()));
+                value.labels.extend((*settings).clone().into_iter().chain((*labels).clone()));
                 value.labels.insert("test".to_owned(), Value::text(&title));
             }
             let repeats = values.iter().any(|value| findings.has(value));
@@ -220,7 +220,7 @@ impl Curves {
 }
 
 fn figures(columns: &[Column], cells: &[&str]) -> Result<Vec<Measurement>, String> {
-    let (mut labels, mut values) = (Labels::new(), Vec::new());
+    let (mut labels, mut values) = (Labels::default(), Vec::new());
     let measure = |metric: &Metric, cell| {
         let value = number::parse(cell)?;
         Ok::<_, String>(Measurement {
@@ -248,6 +248,8 @@ fn figures(columns: &[Column], cells: &[&str]) -> Result<Vec<Measurement>, Strin
             Column::Ignored => {}
         }
     }
-    values.iter_mut().for_each(|value| value.labels.extend(labels.clone()));
+    values.iter_mut().for_each(|value| {
+        value.labels.extend(labels.iter().map(|(name, label)| (name.clone(), label.clone())))
+    });
     Ok(values)
 }

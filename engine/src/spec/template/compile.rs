@@ -20,6 +20,9 @@ pub(super) fn compile(text: &str) -> Result<Template> {
 pub(super) fn in_pieces(mut text: &str, piece_bytes: usize) -> Result<Template> {
     // A line that holds only a block's tag or a comment is dropped, so such a text is cut only between lines.
     let keeps_lines = tags(text).any(|tag| tag.starts_with(['#', '^', '!']) || tag.starts_with("{{"));
+    // Handlebars carries the effect of a tilde past a comment, however far away.
+    let is_tied = text.contains("~}}") && tags(text).any(|tag| tag.starts_with('!'));
+    let piece_bytes = if is_tied { text.len() } else { piece_bytes };
     let (mut whole, mut least) = (Template::new(), piece_bytes);
     while !text.is_empty() {
         let (piece, rest) = text.split_at(next_cut(text, least, keeps_lines));

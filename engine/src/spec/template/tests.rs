@@ -12,7 +12,7 @@ fn template(text: &str) -> Template {
 }
 
 proptest! {
-    #![proptest_config(seeded(128))]
+    #![proptest_config(seeded(256))]
 
     #[test]
     fn a_text_means_the_same_when_it_is_parsed_in_pieces(

@@ -76,7 +76,7 @@ pub fn categorization(sheet: &Sheet, findings: &mut Findings) -> Result<Vec<Meas
             [node, pid, tid] => {
                 let labels =
                     [("node", Value::text(node)), ("pid", Value::label(pid)), ("tid", Value::label(tid))];
-                let labels = Labels::from(labels.map(|(name, value)| (name.to_owned(), value)));
+                let labels = Labels::from_iter(labels.map(|(name, value)| (name.to_owned(), value)));
                 let seconds = row.number(time)?.ok_or("the thread has no time")?;
                 let waiting = shares.iter().filter(|(name, _)| ["mpi", "openmp"].contains(name));
                 let waiting =

@@ -123,7 +123,7 @@ impl Sums {
         let longest = |time: &Measurement| {
             let label = |name: &str| time.labels.get(name).map(Value::to_string).unwrap_or_default();
             let value = self.longest.get(&(label("module"), label("function")))? / NANOSECONDS;
-            Some(Measurement { metric: shared::FUNCTION_LONGEST_TIME.to_owned(), value, ..time.clone() })
+            Some(Measurement { metric: shared::FUNCTION_LONGEST_TIME.into(), value, ..time.clone() })
         };
         let times = values.iter().filter(|value| value.metric == shared::FUNCTION_TIME);
         values.extend(times.filter_map(longest).collect::<Vec<_>>());

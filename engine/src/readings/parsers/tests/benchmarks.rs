@@ -37,7 +37,7 @@ fn osu_columns_become_metrics() {
         .has(&format!("bandwidth size=2 {test} window=128"), 13.49)
         .has(&format!("message_rate size=16 {test} window=1"), 311.71);
     let first = &osu("7.4-mbw_mr").0.values[0];
-    assert_eq!((first.value, first.unit.as_deref(), first.better), (8.24, Some("MB/s"), Better::Higher));
+    assert_eq!((first.value, first.unit(), first.better), (8.24, Some("MB/s"), Better::Higher));
     assert_eq!(first.labels["size"], Value::Int(1));
 }
 

@@ -32,7 +32,7 @@ fn perf_stat_in_every_form_and_locale() {
         parsed.has("counter event=task-clock", clock).has("counter event=page-faults", faults);
         parsed.problems(&[]).warnings(&["unsupported_counter"]);
         assert_eq!(parsed.find("counter event=cycles"), None);
-        assert_eq!(parsed.0.values[0].unit.as_deref(), Some("msec"));
+        assert_eq!(parsed.0.values[0].unit(), Some("msec"));
     }
     stat("interval.csv").has("counter event=task-clock", 465.55);
     stat("comma-in-event-name.csv").has("counter event=software/config=1,period=100000/", 819_095.0);

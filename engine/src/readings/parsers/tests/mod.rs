@@ -84,7 +84,7 @@ impl Parsed {
 }
 
 fn key(value: &Measurement) -> String {
-    value.labels.iter().fold(value.metric.clone(), |key, (name, label)| format!("{key} {name}={label}"))
+    value.labels.iter().fold(value.metric.to_string(), |key, (name, label)| format!("{key} {name}={label}"))
 }
 
 fn sample(name: &str) -> PathBuf {

@@ -93,7 +93,7 @@ fn a_doubtful_report_says_so() {
     parsed(&text.replace("#       Period", "# Children")).count(0).problems(&["--no-children"]);
     let cycles = parsed(&text.replace("cpu-clock", "cycles"));
     cycles.has("function_share function=f module=app", 99.9);
-    assert!(cycles.0.values.iter().all(|value| value.unit.as_deref() == Some("%")));
+    assert!(cycles.0.values.iter().all(|value| value.unit() == Some("%")));
 }
 
 #[test]
