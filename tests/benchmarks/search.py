@@ -151,7 +151,8 @@ def by_tpe(landscape: Landscape, seed: int) -> Answer:
 
 
 def compare(scalerun: str, top: Path) -> None:
-    print(f"\n| {LANDSCAPES} landscapes of | Tool | Above the optimum | Reported against true | Covered | Rounds | Slowest choice |\n|---|---|---|---|---|---|---|")
+    print(f"\n| {LANDSCAPES} landscapes of | Tool | Above the optimum | Reported against true | Covered | Rounds | Slowest choice |")
+    print("|---" * 7 + "|")
     for number, (family, make) in enumerate(FAMILIES.items()):
         landscapes = [make(random.Random(1000 * number + seed)) for seed in range(LANDSCAPES)]
         answers: dict[str, list[Answer]] = {"scalerun": [], "random": []}
@@ -166,4 +167,5 @@ def compare(scalerun: str, top: Path) -> None:
             gaps = [answer.true_time / optimum - 1 for answer, optimum in zip(own, optima, strict=True)]
             bias = statistics.mean(answer.reported / answer.true_time - 1 for answer in own)
             extra = f"{sum(it.is_covered for it in own)} | {max(it.rounds for it in own)} | {max(it.seconds for it in own):.2f} s" if own[0].rounds else "| |"
-            print(f"| {family} | {tool} | {statistics.mean(gaps):.2%} ± {statistics.stdev(gaps) / math.sqrt(len(gaps)):.2%} | {bias:+.1%} | {extra} |", flush=True)
+            error = statistics.stdev(gaps) / math.sqrt(len(gaps))
+            print(f"| {family} | {tool} | {statistics.mean(gaps):.2%} ± {error:.2%} | {bias:+.1%} | {extra} |", flush=True)

@@ -246,3 +246,11 @@ fn a_run_with_nothing_to_do_gives_the_same_answer_and_a_change_gives_a_new_one()
     let reread = study.ok("run study.toml").stdout;
     assert!(reread.contains("35") && !reread.contains("350"), "{reread}");
 }
+
+#[test]
+fn man_writes_a_page_for_each_command() {
+    let study = Study::new("");
+    study.ok("man pages/man1");
+    assert!(study.read("pages/man1/scalerun.1").contains("scalerun\\-resume(1)"));
+    assert!(study.read("pages/man1/scalerun-run.1").contains("\\-\\-detach"));
+}

@@ -1,6 +1,7 @@
 //! scalerun is killed at random moments on every kind of site, in a graph four deep. No step may be lost or done twice.
 //!
-//! `SOAK_KILLS=100 tests/run soak` is the long form: that many kills on each site.
+//! `SOAK_KILLS=100 tests/run soak` is the long form: that many kills on each site, with a search in every
+//! second campaign.
 
 use std::time::Duration;
 
@@ -27,9 +28,15 @@ fn soak(site: &str, prepare: impl Fn(Study) -> Study) {
         timeout = "1m"
         retries = 0
         matrix.n = [1, 2, 3]"#;
+    let searched = spec.replace("repeat = 2", "").replace("[1, 2, 3]", "[3, 2, 1]");
+    let search = format!("search.budget.runs = 15\nanalyze.metric = 't'\n{searched}");
     let mut random = ChaCha8Rng::seed_from_u64(setting("SOAK_SEED", 1));
     let mut kills = 0;
-    while kills < setting("SOAK_KILLS", 8) {
+    for is_search in [false, true].into_iter().cycle() {
+        if kills >= setting("SOAK_KILLS", 8) {
+            return println!("{kills} kills");
+        }
+        let spec = if is_search { &search } else { spec };
         let study = prepare(Study::new(&format!("{spec}\n[sites.s]\npoll = '1s'\n{site}")));
         for round in 1.. {
             let run = study.start("run study.toml --site s");
@@ -42,11 +49,15 @@ fn soak(site: &str, prepare: impl Fn(Study) -> Study) {
             }
             kills += 1;
         }
-        let mut ledger = study.take_ledger();
-        assert_eq!(ledger.len(), 3 * 2 + 12, "{ledger:?}");
+        let (mut ledger, runs) = (study.take_ledger(), if is_search { 15 } else { 12 });
+        assert_eq!(ledger.len(), 3 * 2 + runs, "{ledger:?}");
         ledger.dedup();
-        assert_eq!(ledger.len(), 3 * 2 + 12);
-        assert_eq!(study.values("t"), [1.0, 1.0, 2.0, 2.0, 3.0, 3.0].repeat(2));
+        assert_eq!(ledger.len(), 3 * 2 + runs);
+        if is_search {
+            assert_eq!(study.view("search")[0]["mean"], 1.0);
+        } else {
+            assert_eq!(study.values("t"), [1.0, 1.0, 2.0, 2.0, 3.0, 3.0].repeat(2));
+        }
     }
 }
 

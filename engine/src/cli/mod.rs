@@ -33,7 +33,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::campaign::locate;
 use crate::campaign::study::StudyChoice;
-use crate::error::{Error, Exit, Result, count};
+use crate::error::{Error, Exit, OnDisk, Result, count};
 
 /// Declare a scalability study in TOML, run it here, through Slurm or over SSH, and get the answer.
 #[derive(Parser)]
@@ -120,6 +120,12 @@ enum Command {
     /// Print completions for a shell
     #[command(after_help = "Example:\n  source <(scalerun completions bash)")]
     Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command
+    #[command(after_help = "Example:\n  scalerun man ~/.local/share/man/man1")]
+    Man {
+        /// The folder for the pages
+        dir: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -258,6 +264,10 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Parse(arguments) => parse::execute(&arguments).await,
         Command::Clean(arguments) => clean::execute(arguments).await,
         Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema(&crate::scheduler::rules())))
+            .map(|()| Exit::Done),
+        Command::Man { dir } => std::fs::create_dir_all(&dir)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
+            .on("write in", &dir)
             .map(|()| Exit::Done),
         Command::Completions { shell } => {
             let mut script = Vec::new();
