@@ -106,3 +106,14 @@ fn a_slow_download_shows_its_progress() {
     study.ok("run study.toml").says("Downloading file://").says("pipe: 2 B");
     server.wait().unwrap();
 }
+
+#[test]
+fn a_curve_of_thousands_of_sizes_is_drawn_thinned_and_listed_whole() {
+    let study = Study::new(
+        "run = { command = 'seq -f %g:{{n}} 2000', matrix.n = [1, 2] }\nmetrics.v.regex = '(?<size>.+):(?<value>.+)'",
+    );
+    study.ok("run study.toml");
+    let page = study.read("campaigns/study/local/report.html");
+    assert!(page.contains("all but 12 sizes for each doubling") && page.contains("v against n=1"));
+    assert_eq!(study.values("v").len(), 4000);
+}

@@ -25,6 +25,7 @@ pub use compare::Comparison;
 pub use findings::doubts::doubts;
 pub use findings::findings;
 use findings::{noise, provenance, workload};
+use table::Rows;
 pub use table::ViewTable;
 pub use views::closing::closing_table;
 pub use views::listing::essential_tables;
@@ -39,7 +40,7 @@ use crate::model::measure::Warning;
 /// Goes up when the same values give other figures or sentences, so that stored answers and reports are made anew.
 pub const REVISION: u32 = 3;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum View {
     /// Mean, spread and 95% interval of each metric at each point
     #[default]
@@ -85,16 +86,16 @@ pub enum View {
 }
 
 impl View {
-    fn table(self, dataset: &Dataset) -> ViewTable {
+    fn table(self, dataset: &Dataset, rows: Rows) -> ViewTable {
         let mut table = match self {
-            Self::Summary => listing::summary(dataset),
-            Self::Runs => listing::runs(dataset),
+            Self::Summary => listing::summary(dataset, rows),
+            Self::Runs => listing::runs(dataset, rows),
             Self::Values => listing::values(dataset),
             Self::Scaling => scaling::table(dataset),
             Self::Fits => fits::table(dataset),
-            Self::Variants => variants::table(dataset),
+            Self::Variants => variants::table(dataset, rows),
             Self::Effects => effects::table(dataset),
-            Self::Ranking => ranking::table(dataset),
+            Self::Ranking => ranking::table(dataset, rows),
             Self::References => references::table(dataset),
             Self::Threads => threads::table(dataset),
             Self::Balance => balance::table(dataset),
@@ -124,15 +125,20 @@ impl View {
 }
 
 pub fn view(view: View, dataset: &Dataset) -> ViewTable {
-    view.table(dataset)
+    view.table(dataset, Rows::all())
+}
+
+/// The views that grow with the runs or their values only count the rows beyond `most`.
+pub fn start_of_view(view: View, dataset: &Dataset, most: usize) -> ViewTable {
+    view.table(dataset, Rows::up_to(most))
 }
 
 /// Each case is analysed on its own, and the rows follow one another.
 pub fn view_of_cases(view: View, cases: &[Dataset]) -> ViewTable {
-    let mut all = view.table(&Dataset::default()).with_notes(Vec::new());
+    let mut all = self::view(view, &Dataset::default()).with_notes(Vec::new());
     for dataset in cases {
-        let Some(case) = &dataset.case else { return view.table(dataset) };
-        let mut table = view.table(dataset);
+        let Some(case) = &dataset.case else { return self::view(view, dataset) };
+        let mut table = self::view(view, dataset);
         table.name_case(case);
         all.notes.extend(table.notes);
         all.rows.extend(table.rows);
@@ -145,7 +151,7 @@ pub fn view_of_campaigns(view: View, campaigns: &[Vec<Dataset>]) -> ViewTable {
     if let [only] = campaigns {
         return view_of_cases(view, only);
     }
-    let mut all = view.table(&Dataset::default()).with_notes(Vec::new());
+    let mut all = self::view(view, &Dataset::default()).with_notes(Vec::new());
     for (cases, name) in
         campaigns.iter().zip(campaign_names(campaigns.iter().filter_map(|cases| cases.first())))
     {

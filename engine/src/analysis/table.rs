@@ -22,11 +22,49 @@ pub struct ViewTable {
     pub rows: Vec<Row>,
     /// Why rows are missing, for stderr.
     pub notes: Vec<String>,
+    /// How many rows were only counted: those that are not minor, and those that are.
+    pub beyond_limit: [usize; 2],
+}
+
+/// Gathers the rows of a view that may have millions, for a reader who wants only so many.
+pub struct Rows {
+    kept: Vec<Row>,
+    /// Each for the rows that are not minor, and for those that are.
+    most: usize,
+    seen: [usize; 2],
+}
+
+impl Rows {
+    pub fn all() -> Self {
+        Self::up_to(usize::MAX)
+    }
+
+    pub fn up_to(most: usize) -> Self {
+        Self { kept: Vec::new(), most, seen: [0; 2] }
+    }
+
+    /// A reader who cannot have all rows shows only the first of them, and needs far fewer.
+    pub fn expecting(self, count: usize) -> Self {
+        Self { most: if count > self.most { self.most / 4 } else { self.most }, ..self }
+    }
+
+    pub fn push(&mut self, row: Row) {
+        let seen = &mut self.seen[usize::from(row.minor)];
+        *seen += 1;
+        if *seen <= self.most {
+            self.kept.push(row);
+        }
+    }
+
+    pub fn into_table(self, name: &'static str, columns: &'static [Column]) -> ViewTable {
+        let beyond_limit = self.seen.map(|seen| seen.saturating_sub(self.most));
+        ViewTable { beyond_limit, ..ViewTable::new(name, columns, self.kept) }
+    }
 }
 
 impl ViewTable {
     pub fn new(name: &'static str, columns: &'static [Column], rows: Vec<Row>) -> Self {
-        Self { name, columns, rows, notes: Vec::new() }
+        Self { name, columns, rows, notes: Vec::new(), beyond_limit: [0; 2] }
     }
 
     pub fn with_notes(mut self, notes: Vec<String>) -> Self {

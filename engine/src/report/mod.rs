@@ -27,7 +27,8 @@ mod threads;
 mod together;
 mod variants;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -35,7 +36,7 @@ use serde_json::json;
 
 use crate::analysis::views::scaling::Curve;
 use crate::analysis::views::variants::Variant;
-use crate::analysis::{self, words};
+use crate::analysis::{self, View, ViewTable, words};
 use crate::model::dataset::{Axis, Dataset};
 use crate::model::state::State;
 use crate::model::value::Value;
@@ -53,6 +54,8 @@ struct Report<'a> {
     /// Keeps the ids of a page's parts apart.
     prefix: String,
     alternatives: Vec<Arc<str>>,
+    /// These take as much memory to work out as `variants` holds, so they are made before it.
+    early_tables: RefCell<HashMap<View, ViewTable>>,
     curves: Vec<Curve<'a>>,
     variants: Vec<Variant<'a>>,
     bytes_left: Cell<usize>,
@@ -72,6 +75,9 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
         filter,
         prefix,
         alternatives: facets::alternatives(dataset),
+        early_tables: RefCell::new(
+            [View::Effects, View::Variants].map(|view| (view, tables::rows_of(view, dataset))).into(),
+        ),
         curves: analysis::views::scaling::curves(dataset),
         variants: analysis::views::variants::decisive(dataset).each,
         bytes_left: Cell::new(MAX_BYTES / (all.len() + usize::from(campaigns.len() > 1))),
@@ -113,7 +119,7 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
 fn part(report: &Report) -> Result<serde_json::Value, String> {
     let dataset = report.dataset;
     let mut references = section::Section::new(report, "references", "References", "");
-    references.table(analysis::View::References, "Each point against its reference")?;
+    references.table(View::References, "Each point against its reference")?;
     // These come last on the page, and must not find the room taken.
     let (machine, runs) = (machine::section(report)?, runs::section(report)?);
     let is_by_size = dataset.current().flat_map(|(_, point)| point.samples()).take(1).any(|run| {

@@ -17,12 +17,26 @@ use crate::model::measure::Labels;
 const LIMIT: Limit = Limit { most: 150, bytes: 2_600_000, noun: "chart", rest: "results" };
 /// In all charts together. They take about 600 kB, for which `LIMIT` has room.
 const DOTS: usize = 4000;
+const MAX_SIZES: usize = 300;
+const SIZES_PER_DOUBLING: f64 = 12.0;
 const X: lines::Axis = (Spacing::Bytes, "message size (bytes)");
 
 /// One point's curve, by size; never empty.
 struct Curve<'a> {
     index: usize,
     steps: Vec<(f64, Series<'a>)>,
+}
+
+impl Curve<'_> {
+    /// A chart has no room for thousands of marks. Returns whether any size was left out.
+    fn thin_out(&mut self) -> bool {
+        let before = self.steps.len();
+        if before > MAX_SIZES {
+            self.steps.dedup_by_key(|(size, _)| (size.log2() * SIZES_PER_DOUBLING).floor() as i64);
+            self.steps.shrink_to_fit();
+        }
+        self.steps.len() < before
+    }
 }
 
 type ByPoint<'r> = HashMap<usize, Vec<&'r Variant<'r>>>;
@@ -36,7 +50,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         "Markers are means, harmonic for rates. Where runs were repeated, bars are 95% intervals and small dots the repeats.",
     );
     let mut tests: IndexMap<(&str, String), IndexMap<usize, Curve>> = IndexMap::new();
-    let mut has_zero = false;
+    let (mut has_zero, mut is_thinned) = (false, false);
     for (index, point) in dataset.current() {
         for series in series::of_point(point, |value| {
             size_of(&value.labels).is_some() && !differs_by_run(&value.metric, &value.labels)
@@ -48,11 +62,14 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
             let curves = tests.entry((series.metric, test_of(series.labels))).or_default();
             curves.entry(index).or_insert(Curve { index, steps: Vec::new() }).steps.push((size, series));
         }
+        for curve in tests.values_mut().filter_map(|curves| curves.get_mut(&index)) {
+            curve.steps.sort_by(|a, b| a.0.total_cmp(&b.0));
+            is_thinned |= curve.thin_out();
+        }
     }
     tests.sort_by_key(|(metric, _), _| *metric != dataset.question.metric);
     let mut charts = Vec::new();
-    for mut curves in tests.into_values() {
-        curves.values_mut().for_each(|curve| curve.steps.sort_by(|a, b| a.0.total_cmp(&b.0)));
+    for curves in tests.into_values() {
         let placed =
             curves.into_values().map(|curve| (dataset.coordinates(&dataset.points[curve.index]), curve));
         charts.extend(facets::split(placed.collect(), &report.alternatives).into_iter().enumerate());
@@ -75,6 +92,11 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         section.note(
             "Left out of some charts: the dots of the repeats. `scalerun results --view values` has all.",
         );
+    }
+    if is_thinned {
+        section.note(&format!(
+            "Left out of the charts: all but {SIZES_PER_DOUBLING} sizes for each doubling. `scalerun results` has all."
+        ));
     }
     if has_zero && !section.is_empty() {
         section.note("Left out of the charts: size 0, which a logarithmic axis has no place for.");
@@ -125,6 +147,8 @@ fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint, has_dots: 
         };
         measured.push(line(member.item.steps.iter().filter_map(mean).collect()));
         let own = by_point.get(&member.item.index).into_iter().flatten();
+        let is_drawn = |size: f64| member.item.steps.binary_search_by(|step| step.0.total_cmp(&size)).is_ok();
+        let own = own.filter(|variant| size_of(variant.labels).is_some_and(is_drawn));
         let own: Vec<_> =
             own.filter(|variant| variant.metric == first.metric && test_of(variant.labels) == test).collect();
         for variants in own.chunk_by(|a, b| a.axis.name == b.axis.name) {

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::page;
 use super::section::Section;
 use crate::analysis::{self, View, ViewTable, words};
+use crate::model::dataset::Dataset;
 use crate::output::display::{Display, Shown};
 use crate::output::{self, Format};
 
@@ -19,18 +20,24 @@ const MAX_CSV: usize = 900_000;
 /// A longer table starts folded.
 const OPEN_ROWS: usize = 24;
 
+pub fn rows_of(view: View, dataset: &Dataset) -> ViewTable {
+    analysis::start_of_view(view, dataset, MAX_CARRIED_ROWS)
+}
+
 impl Section<'_> {
     /// Adds nothing for a view without rows.
     pub fn table(&mut self, view: View, title: &str) -> Result<(), String> {
-        let mut table = analysis::view(view, self.report.dataset);
-        let all = table.rows.len();
+        let made = self.report.early_tables.borrow_mut().remove(&view);
+        let mut table = made.unwrap_or_else(|| rows_of(view, self.report.dataset));
+        let all = table.rows.len() + table.beyond_limit.iter().sum::<usize>();
         if all == 0 {
             return Ok(());
         }
         let left = self.report.bytes_left.get();
         let major = table.rows.iter().filter(|row| !row.minor);
-        let (all_major, major) = (major.clone().count(), major.take(MAX_CARRIED_ROWS).cloned().collect());
-        let shown = ViewTable::new(table.name, table.columns, major);
+        let all_major = major.clone().count() + table.beyond_limit[0];
+        let wanted = if all_major > MAX_CARRIED_ROWS { MAX_ROWS } else { all_major };
+        let shown = ViewTable::new(table.name, table.columns, major.take(wanted).cloned().collect());
         let csv = csv(&mut table, MAX_CSV.min(left / 6))?;
         let display = Display::of(&shown);
         let mut room = MAX_HTML.min(left / 6);

@@ -28,11 +28,10 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         introduction += " A bar holds for its own comparison; ties and verdicts allow for how many were made, and so are stricter.";
     }
     let mut section = Section::new(report, "variants", title, &introduction);
-    let mut rankings = ranking::rankings(dataset);
     // A lone scaling curve already shows every point.
-    rankings.retain(|ranking| {
-        size_of(ranking.labels).is_none() && (report.curves.is_empty() || !variants.is_empty())
-    });
+    let is_wanted =
+        |labels: &_| size_of(labels).is_none() && (report.curves.is_empty() || !variants.is_empty());
+    let rankings = ranking::for_each_workload(dataset, &dataset.question.workload, is_wanted);
     let axes: Vec<&[&Variant]> = variants.chunk_by(|a, b| a.axis.name == b.axis.name).collect();
     let figures = rankings.iter().map(|ranking| side_by_side(report, ranking));
     let ratios = axes.iter().map(|variants| against_baseline(report, variants));

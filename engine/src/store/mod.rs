@@ -169,6 +169,8 @@ impl Store {
         let mut options = SqliteConnectOptions::new()
             .filename(path)
             .synchronous(SqliteSynchronous::Full)
+            // One run's reading can be megabytes of text.
+            .row_buffer_size(16)
             .pragma("temp_store", "MEMORY")
             .busy_timeout(PATIENCE);
         if locking != Locking::FileLocks {

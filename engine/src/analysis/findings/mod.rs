@@ -72,7 +72,18 @@ fn with(dataset: &Dataset, params: &Params, except: &str) -> String {
 }
 
 fn best_point(dataset: &Dataset, suspects: &[String]) -> Option<String> {
-    let mut rankings = ranking::for_each_workload(dataset, &[&dataset.question.workload, suspects].concat());
+    // A curve has a ranking for each label, which takes long to work out and gives no one best point.
+    let first = dataset
+        .current()
+        .map(|(_, point)| point)
+        .find(|point| point.profiler == "none" && point.has_result());
+    if first
+        .is_some_and(|point| crate::analysis::series::of_metric(point, &dataset.question.metric).len() > 1)
+    {
+        return None;
+    }
+    let mut rankings =
+        ranking::for_each_workload(dataset, &[&dataset.question.workload, suspects].concat(), |_| true);
     if rankings.len() > 1 {
         rankings.retain(|ranking| ranking.places[0].point.profiler == "none");
     }

@@ -7,7 +7,7 @@ use crate::analysis::series::{self, differs_by_run};
 use crate::analysis::stats::median::RUNS_FOR_AN_INTERVAL;
 use crate::analysis::stats::{self, blocks};
 use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
-use crate::analysis::table::{Cell, Column, Row, STATISTIC, ViewTable, cells};
+use crate::analysis::table::{Cell, Column, Row, Rows, STATISTIC, ViewTable, cells};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, Point, Run, Statistic};
 use crate::model::measure::shared;
@@ -30,8 +30,7 @@ const SUMMARY: &[Column] = &[
     Percent("between_jobs"),
 ];
 
-pub fn summary(dataset: &Dataset) -> ViewTable {
-    let mut rows = Vec::new();
+pub fn summary(dataset: &Dataset, mut rows: Rows) -> ViewTable {
     for point in &dataset.points {
         let about = Row::about(point);
         for series in series::of_point(point, |_| true) {
@@ -65,7 +64,7 @@ pub fn summary(dataset: &Dataset) -> ViewTable {
     let note =
         format!("No successful run, and so no row, for {}; see `--view runs`.", words::count(empty, "point"));
     let notes = (empty > 0).then_some(note).into_iter().chain(too_few_for_a_median(dataset));
-    ViewTable::new("summary", SUMMARY, rows).with_notes(notes.collect())
+    rows.into_table("summary", SUMMARY).with_notes(notes.collect())
 }
 
 /// Takes the main metrics out of a summary, and other plain ones while all stays short: a table for each. A note
@@ -98,8 +97,9 @@ pub fn essential_tables(table: &mut ViewTable, main: &[&str]) -> Vec<ViewTable> 
             "Other metrics: {names}. `--metric NAME` shows one, and `--view summary` all."
         )));
     }
-    let rows_of = |name: &String| table.rows.iter().filter(|row| metric(row) == *name).cloned().collect();
-    kept.iter().map(|name| ViewTable::new(table.name, table.columns, rows_of(name))).collect()
+    let (view, columns) = (table.name, table.columns);
+    let mut take = |name: &String| table.rows.extract_if(.., |row| metric(row) == *name).collect();
+    kept.iter().map(|name| ViewTable::new(view, columns, take(name))).collect()
 }
 
 /// Says why a table has medians without intervals.
@@ -129,13 +129,13 @@ const RUNS: &[Column] = &[
     Plain("excluded"),
 ];
 
-pub fn runs(dataset: &Dataset) -> ViewTable {
-    let mut rows = Vec::new();
+pub fn runs(dataset: &Dataset, rows: Rows) -> ViewTable {
+    let mut rows = rows.expecting(dataset.points.iter().map(|point| point.runs.len()).sum());
     for point in &dataset.points {
         let about = Row::about(point);
-        rows.extend(point.runs.iter().map(|run| about.about_run(run).with(run_cells(run))));
+        point.runs.iter().for_each(|run| rows.push(about.about_run(run).with(run_cells(run))));
     }
-    ViewTable::new("runs", RUNS, rows)
+    rows.into_table("runs", RUNS)
 }
 
 fn run_cells(run: &Run) -> Vec<Cell> {

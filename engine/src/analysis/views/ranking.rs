@@ -6,7 +6,7 @@ use crate::analysis::series::ValueKey;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
+use crate::analysis::table::{Column, Row, Rows, STATISTIC, ViewTable, cells};
 use crate::analysis::{jobs, series, words};
 use crate::model::dataset::{Dataset, Point, Scaling};
 use crate::model::measure::{Better, Labels};
@@ -54,17 +54,21 @@ pub fn weak_tie(tie: &[Place]) -> Option<String> {
 }
 
 pub fn rankings(dataset: &Dataset) -> Vec<Ranking<'_>> {
-    for_each_workload(dataset, &dataset.question.workload)
+    for_each_workload(dataset, &dataset.question.workload, |_| true)
 }
 
 /// Points compete only if they agree on the `workload` axes. A time of zero is unknown, and wins nothing.
-pub fn for_each_workload<'a>(dataset: &'a Dataset, workload: &[String]) -> Vec<Ranking<'a>> {
+pub fn for_each_workload<'a>(
+    dataset: &'a Dataset,
+    workload: &[String],
+    is_wanted: impl Fn(&Labels) -> bool,
+) -> Vec<Ranking<'a>> {
     let mut groups: IndexMap<_, Ranking> = IndexMap::new();
     // The first of a search's many single runs is the luckiest, and not the best.
     for (_, point) in dataset.current().filter(|_| dataset.question.search.is_none()) {
         for series in series::of_metric(point, &dataset.question.metric) {
             let Some(mean) = series.estimate(dataset.question.statistic) else { continue };
-            if series.has_zero_time() {
+            if series.has_zero_time() || !is_wanted(series.labels) {
                 continue;
             }
             let work =
@@ -117,12 +121,12 @@ const COLUMNS: &[Column] = &[
     STATISTIC,
 ];
 
-pub fn table(dataset: &Dataset) -> ViewTable {
-    let (mut rows, mut note) = (Vec::new(), None);
+pub fn table(dataset: &Dataset, mut rows: Rows) -> ViewTable {
+    let mut note = None;
     for ranking in rankings(dataset) {
         for tie in ranking.ties() {
             note = note.or_else(|| weak_tie(tie));
-            rows.extend(tie.iter().map(|place| {
+            for place in tie {
                 let (low, high) = place.ratio.and_then(|ratio| ratio.interval()).unzip();
                 let row = Row::about(place.point).with(cells![
                     place.rank,
@@ -138,8 +142,8 @@ pub fn table(dataset: &Dataset) -> ViewTable {
                     place.mean.statistic,
                 ]);
                 let one_job = jobs::one_allocation(&place.mean, &ranking.places[0].mean);
-                row.labelled(ranking.labels).warned(one_job.as_slice())
-            }));
+                rows.push(row.labelled(ranking.labels).warned(one_job.as_slice()));
+            }
         }
     }
     let has_zero_time = |point: &Point| {
@@ -148,7 +152,7 @@ pub fn table(dataset: &Dataset) -> ViewTable {
     let untimed = dataset.current().filter(|(_, point)| has_zero_time(point)).count();
     let untimed =
         (untimed > 0).then(|| format!("Left out {} with a time of zero.", words::count(untimed, "point")));
-    ViewTable::new("ranking", COLUMNS, rows)
+    rows.into_table("ranking", COLUMNS)
         .with_notes(note.into_iter().chain(untimed).collect())
         .or_note("No successful run has the main metric.")
 }

@@ -6,10 +6,10 @@ use indexmap::IndexMap;
 
 use super::parting::{self, Apart};
 use crate::analysis::grid::Grid;
-use crate::analysis::series::{self, Series, ValueKey, differs_by_run, labels_but_size, size_of};
+use crate::analysis::series::{self, ValueKey, differs_by_run, labels_but_size, size_of};
 use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
+use crate::analysis::table::{Column, Row, Rows, STATISTIC, ViewTable, cells};
 use crate::analysis::{jobs, sweeps, words};
 use crate::model::dataset::{Axis, Dataset, Point};
 use crate::model::measure::{Labels, Measurement, Warning};
@@ -105,11 +105,11 @@ pub fn of_values(dataset: &Dataset, wanted: impl Fn(&Measurement) -> bool) -> Va
     for number in axes(dataset, &grid) {
         let axis = &dataset.axes[number];
         for line in grid.lines(&[number], false) {
-            let series = |index: usize| (index, series::of_point(&dataset.points[index], comparable));
-            let line = Vec::from_iter(line.into_iter().map(series));
-            match along(dataset, axis, &line) {
-                Some(found) => each.extend(found),
-                None => baseless += line.iter().filter(|(_, series)| !series.is_empty()).count(),
+            let has_values =
+                |index: usize| dataset.points[index].samples().flat_map(|run| &run.values).any(comparable);
+            let line = Vec::from_iter(line.into_iter().map(|index| (index, has_values(index))));
+            if along(dataset, axis, &line, &comparable, &mut each).is_none() {
+                baseless += line.iter().filter(|(_, has_values)| *has_values).count();
             }
         }
     }
@@ -125,26 +125,30 @@ pub fn of_values(dataset: &Dataset, wanted: impl Fn(&Measurement) -> bool) -> Va
     Variants { each, effects, baseless: if dataset.question.search.is_some() { 0 } else { baseless } }
 }
 
-/// The comparisons among points that differ only along `axis`. If the baseline has no result, the first that has one stands in.
+/// Adds the comparisons among points that differ only along `axis`, each given with whether it has any wanted value.
+/// If the baseline has no result, the first that has one stands in.
 fn along<'a>(
     dataset: &'a Dataset,
     axis: &'a Axis,
-    line: &[(usize, Vec<Series<'a>>)],
-) -> Option<Vec<Variant<'a>>> {
+    line: &[(usize, bool)],
+    comparable: &impl Fn(&Measurement) -> bool,
+    found: &mut Vec<Variant<'a>>,
+) -> Option<()> {
     let question = &dataset.question;
     let wanted = question.baseline.get(&axis.name).or(axis.values.first())?;
     let value = |index: usize| dataset.points[index].params.get(&axis.name).map(ValueKey);
     let own = line.iter().find(|(index, _)| value(*index) == Some(ValueKey(wanted)))?;
-    let (base, of_base) = [own].into_iter().chain(line).find(|(_, series)| !series.is_empty())?;
-    if *base != own.0 && line.iter().filter(|(_, series)| !series.is_empty()).count() < 2 {
+    let (base, _) = [own].into_iter().chain(line).find(|(_, has_values)| *has_values)?;
+    if *base != own.0 && line.iter().filter(|(_, has_values)| *has_values).count() < 2 {
         return None;
     }
-    let counterparts: HashMap<_, _> = of_base
+    let series_of = |index: usize| series::of_point(&dataset.points[index], comparable);
+    let counterparts: HashMap<_, _> = series_of(*base)
         .iter()
         .filter_map(|series| Some((series.key(), series.estimate(question.statistic)?)))
         .collect();
     let others = line.iter().filter(|(index, _)| index != base);
-    let all = others.flat_map(|(index, series)| series.iter().map(move |series| (*index, series)));
+    let all = others.flat_map(|(index, _)| series_of(*index).into_iter().map(move |series| (*index, series)));
     let variants = all.filter_map(|(index, series)| {
         let (this, baseline) =
             (series.estimate(question.statistic)?, counterparts.get(&series.key())?.clone());
@@ -156,12 +160,13 @@ fn along<'a>(
             metric: series.metric,
             labels: series.labels,
             unit: series.unit,
-            contrast: Contrast::new(Family::of(series, &question.metric), series, this, baseline),
+            contrast: Contrast::new(Family::of(&series, &question.metric), &series, this, baseline),
             apart: None,
             missing_baseline: (*base != own.0).then_some(wanted),
         })
     });
-    Some(variants.collect())
+    found.extend(variants);
+    Some(())
 }
 
 fn effect_groups(variants: &[Variant]) -> Vec<Vec<Pooled>> {
@@ -203,12 +208,12 @@ const COLUMNS: &[Column] = &[
     STATISTIC,
 ];
 
-pub fn table(dataset: &Dataset) -> ViewTable {
+pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
     let variants = of_values(dataset, |_| true);
-    let mut rows = Vec::new();
+    let mut rows = rows.expecting(variants.each.len());
     for pair in variants.each.chunk_by(|a, b| a.index == b.index && std::ptr::eq(a.baseline, b.baseline)) {
         let about = Row::about(pair[0].point).warned(&pair[0].baseline.warnings_as_baseline());
-        rows.extend(pair.iter().map(|variant| {
+        for variant in pair {
             let contrast = &variant.contrast;
             let (low, high) = contrast.interval().unzip();
             let row = about.with(cells![
@@ -227,10 +232,10 @@ pub fn table(dataset: &Dataset) -> ViewTable {
                 variant.apart.and_then(parts_at),
                 contrast.this.statistic,
             ]);
-            row.labelled(variant.labels).warned(&variant.warnings())
-        }));
+            rows.push(row.labelled(variant.labels).warned(&variant.warnings()));
+        }
     }
-    ViewTable::new("variants", COLUMNS, rows).with_notes(variants.notes()).or_note(NO_VARIANTS)
+    rows.into_table("variants", COLUMNS).with_notes(variants.notes()).or_note(NO_VARIANTS)
 }
 
 fn parts_at(apart: Apart) -> Option<Value> {
