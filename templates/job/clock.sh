@@ -38,6 +38,16 @@ sr_time_program() {
     sr_time_in_bash ${sr_gnu_time[@]+"${sr_gnu_time[@]}"} "$@"
 }
 
+# sr_time_plain TEXT COUNT NAME=VALUE... WORD...: a whole step, with COUNT variables.
+sr_time_plain() {
+    local sr_variables=("${@:3:$2}")
+    (($2 == 0)) || export "${@:3:$2}"
+    sr_note_command '' "$1"
+    sr_note_environment ${sr_variables[@]+"${sr_variables[@]%%=*}"}
+    sr_begin_command
+    sr_time_program "${@:$2 + 3}"
+}
+
 # sr_time_code TEXT
 sr_time_code() {
     sr_time_in_shell sr_evaluate "$1"

@@ -43,10 +43,17 @@ sr_execute() {
     sr_now
     # No record, no run: with the journal unwritable, the work would be done for nothing.
     printf 'start %s %s\n' "$sr_step" "$sr_time" >&231 || exit
+    sr_bytes=
+    [[ $sr_mode == plain ]] && sr_has_server && eval "sr_serve_plain${sr_text#sr_time_plain}" && return
+    # On a line of its own, for the sake of `set -e`.
+    sr_fork_step
+}
+
+sr_fork_step() {
     exec 234>>"$sr_dir.stdout"
     # Job control gives the step a process group of its own. Left on, it would end the wait when the step is stopped.
     set -m
-    (sr_start) </dev/null >&234 2>>"$sr_dir.stderr" 234>&- 233<&- &
+    (sr_start) </dev/null >&234 2>>"$sr_dir.stderr" 234>&- 233<&- 237>&- 238>&- &
     set +m
     sr_pid=$!
     printf '%s;\n' "$sr_pid $sr_step $sr_since $sr_timeout $sr_memory" >&232
@@ -64,7 +71,7 @@ sr_conclude() {
     [[ $sr_how != exited ]] || sr_review_step
     [[ -z $sr_oom_file ]] || ! sr_count_oom_kills || sr_how=memory
     sr_has_room || sr_note_no_room || exit
-    read -r _ sr_bytes <"/proc/$sr_lane_pid/fdinfo/234"
+    [[ $sr_bytes ]] || read -r _ sr_bytes <"/proc/$sr_lane_pid/fdinfo/234"
     sr_now
     printf 'end %s .\n' "$sr_step $sr_time $sr_exit $sr_how ${sr_bytes:-0}" >&231
     [[ $sr_exit == 0 && $sr_how == exited ]]

@@ -148,7 +148,7 @@ sr_let_filters_finish() {
 sr_warn_of_strays() {
     local pid name
     for pid in "${!sr_members[@]}"; do
-        [[ $sr_mode == lone || $sr_mode == measured-shell ]] || sr_is_marked "$pid" "$1command" || continue
+        [[ $sr_mode == plain || $sr_mode == lone || $sr_mode == measured-shell ]] || sr_is_marked "$pid" "$1command" || continue
         read -r name 2>/dev/null <"/proc/$pid/comm" || continue
         [[ ! $name =~ ^(orted|prted?|hydra_.*|pmi_proxy|srun|ssh|scalerun-relay)$ ]] || continue
         sr_warn left_running "\`$name\` was still running when the command returned, and was ended; if it is part of the work, end the command with \`wait\`"

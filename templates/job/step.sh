@@ -2,7 +2,7 @@
 # shellcheck disable=SC2034
 # What a step's own text calls. The job's descriptors are high, because users' code takes low ones, and 200 for flock:
 #   231 the journal   232 to the watchdog   233 the table of steps   234 the step's stdout
-#   235 a pipe at which a command waits for the timer   236 held only for a moment
+#   235 a pipe at which a command waits for the timer   236 held only for a moment   237 and 238 to and from the timer's server
 
 if [[ ${EPOCHREALTIME-} ]]; then
     sr_now() { sr_time=$EPOCHREALTIME; }
@@ -31,7 +31,7 @@ sr_note_variables() {
 
 # sr_note_environment NAME...: these and the tuning variables. A lone step has run no code that could add one.
 sr_note_environment() {
-    [[ ${sr_mode-} == lone ]] || sr_find_tuning
+    [[ ${sr_mode-} == lone || ${sr_mode-} == plain ]] || sr_find_tuning
     sr_note_variables env "$@" "${sr_tuning[@]}"
     [[ -z ${LOADEDMODULES-} ]] || sr_note modules "$LOADEDMODULES"
 }

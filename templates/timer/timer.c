@@ -3,6 +3,7 @@
  *   timer run   STEP FOLDER WATCH PROGRAM...   starts the program and times it
  *   timer adopt STEP FOLDER WATCH PID          times a child that the shell forked before it became the timer
  *   timer rank  FILE PROGRAM...                starts one rank, and appends what it used to FILE.HOST
+ *   timer serve                                does as `run` for each request on standard input
  *
  * WATCH is `tree` to follow the command's processes, or `self` where each rank has a timer that does so.
  * The main thread does nothing but wait, so that the end is seen at once. A second one watches and relays.
@@ -44,7 +45,10 @@ static Time now(clockid_t clock) {
 
 static Time larger(Time one, Time other) { return one > other ? one : other; }
 
+static int exit_code(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status); }
+
 #include "relay.h"
+#include "serve.h"
 #include "watch.h"
 
 static void pass_on(int number) {
@@ -160,7 +164,7 @@ static void die_as(int number) {
     raise(number);
 }
 
-int main(int count, char **words) {
+static int time_command(int count, char **words) {
     static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     int is_rank = count > 3 && strcmp(words[1], "rank") == 0;
     int adopts = count == 6 && strcmp(words[1], "adopt") == 0;
@@ -197,7 +201,7 @@ int main(int count, char **words) {
     memset(&used, 0, sizeof used);
     if (wait4(child, &status, 0, &used) < 0) return 126;
     child = 0;
-    code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    code = exit_code(status);
     snprintf(usage, sizeof usage, "%lld %lld %ld %lld %lld", used.ru_utime.tv_sec * SECOND + used.ru_utime.tv_usec,
              used.ru_stime.tv_sec * SECOND + used.ru_stime.tv_usec, used.ru_maxrss, larger(stopped, time_stopped()),
              time_waited(wall));
@@ -211,4 +215,9 @@ int main(int count, char **words) {
     if (lost_output) dprintf(JOURNAL, "unwritten %s %s\n", words[2], strerror(lost_output));
     dprintf(JOURNAL, "timer %s %lld %d %s .\n", words[2], wall, code, usage);
     return code;
+}
+
+int main(int count, char **words) {
+    if (count == 2 && strcmp(words[1], "serve") == 0) serve();
+    return time_command(count, words);
 }

@@ -56,6 +56,8 @@ const PACK_FUNCTIONS: &str = concat!(
     "\n",
     template!("job/watchdog.sh"),
     "\n",
+    template!("job/plain.sh"),
+    "\n",
     template!("job/lane.sh"),
     "\n",
     template!("job/pack.sh")

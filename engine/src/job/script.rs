@@ -107,6 +107,7 @@ pub struct Entry<'a> {
 /// The NUL at the end tells a whole entry from one that was cut off.
 pub fn entry(entry: &Entry<'_>, text: &Text) -> String {
     let mode = match text.mode {
+        Mode::Plain => "plain",
         Mode::Lone => "lone",
         Mode::Fork => "fork",
         Mode::Shell => "shell",

@@ -34,6 +34,8 @@ pub struct StepPaths<'a> {
 /// How the job starts a step's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
+    /// Like `Lone`, but no shell need look at its words, so the lane's timer can start it.
+    Plain,
     /// A fork of the job's shell becomes the timer, with nothing to do before or after it.
     Lone,
     /// A fork of the job's shell.
@@ -214,6 +216,9 @@ impl<'a> Step<'a> {
             _ if is_bare => Mode::MeasuredShell,
             _ => Mode::Shell,
         };
+        if let (Mode::Lone, Some(body)) = (mode, self.plain_call()) {
+            return Ok(Text { mode: Mode::Plain, body });
+        }
         let command = self.command()?;
         let (observers, starters): (Vec<&Applied<'_>>, Vec<&Applied<'_>>) =
             recipe.plugins.iter().partition(|applied| is_observer(applied));

@@ -7,6 +7,7 @@ use crate::model::files::{Bundle, Entry};
 pub static SOURCE: LazyLock<Bundle> = LazyLock::new(|| {
     Bundle::new(vec![
         Entry::embedded("relay.h", template!("timer/relay.h").as_bytes()),
+        Entry::embedded("serve.h", template!("timer/serve.h").as_bytes()),
         Entry::embedded("timer.c", template!("timer/timer.c").as_bytes()),
         Entry::embedded("watch.h", template!("timer/watch.h").as_bytes()),
     ])

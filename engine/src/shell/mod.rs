@@ -155,6 +155,13 @@ impl<'a> Simple<'a> {
         is_assignment(self.first_word) || self.first_word == "exec" || self.first_word.contains(['$', '`'])
     }
 
+    /// Whether its words are as they stand, but for single quotes: nothing is expanded or redirected.
+    pub fn is_literal(&self) -> bool {
+        let is_plain =
+            |part: &str| part.chars().all(|sign| sign.is_alphanumeric() || " _@%+=:,./-".contains(sign));
+        self.text.split('\'').step_by(2).all(is_plain)
+    }
+
     /// Whether it starts with a program, as far as the text alone can tell.
     pub fn starts_a_program(&self) -> bool {
         const BUILTINS: [&str; 28] = [

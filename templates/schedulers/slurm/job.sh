@@ -36,7 +36,7 @@ sr_review_step() {
         sr_how=memory
     elif ((sr_exit == 0)) && sr_heard_of_cancelled_step; then
         # A script may start a helper with srun and end it on purpose, so only a run that srun itself starts is certain.
-        if [[ $sr_text == *srun_prepare* || $sr_text =~ sr_time_program\ ([^\ ]*/)?srun\  ]]; then
+        if [[ $sr_text == *srun_prepare* || $sr_text =~ sr_time_(program|plain)\ \'?([^\ ]*/)?srun\  ]]; then
             sr_note fault 'Slurm cancelled its ranks before they had finished'
         else
             sr_warn step_cancelled 'Slurm cancelled a step that this run had started, so the run may have been cut short'

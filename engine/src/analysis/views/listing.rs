@@ -30,7 +30,10 @@ const SUMMARY: &[Column] = &[
     Percent("between_jobs"),
 ];
 
-pub fn summary(dataset: &Dataset, mut rows: Rows) -> ViewTable {
+pub fn summary(dataset: &Dataset, rows: Rows) -> ViewTable {
+    let firsts = dataset.points.iter().filter_map(|point| point.samples().next()).flat_map(|run| &run.values);
+    let mut rows =
+        rows.expecting(firsts.filter(|value| !differs_by_run(&value.metric, &value.labels)).count());
     for point in &dataset.points {
         let about = Row::about(point);
         for series in series::of_point(point, |_| true) {

@@ -69,6 +69,26 @@ impl Step<'_> {
         })
     }
 
+    /// The call of `sr_time_plain` for a lone step, if it sets no variable that bash itself heeds and removes none.
+    pub(super) fn plain_call(&self) -> Option<String> {
+        let (written, environment) = (self.recipe.command.trim(), &self.recipe.environment);
+        let simple = Simple::of(written).filter(|simple| simple.text == written && simple.starts_a_program() && simple.is_literal())?;
+        let assignment = |(name, value): (&String, &Option<String>)| {
+            let is_of_bash =
+                name.starts_with("BASH") || ["LOADEDMODULES", "SHLVL", "_"].contains(&name.as_str());
+            (!is_of_bash).then_some(format!("{name}={}", value.as_ref()?))
+        };
+        let variables: Vec<String> =
+            environment.site_env.iter().chain(&environment.env).map(assignment).collect::<Option<_>>()?;
+        Some(format!(
+            "sr_time_plain {} {} {} {}\n",
+            quote(written),
+            variables.len(),
+            crate::shell::words(&variables),
+            simple.text
+        ))
+    }
+
     /// A tool that starts the launcher looks for the program behind it, and must not find the timer. A study that
     /// switches the affinity probe off has ranks that may not see the campaign's folder, where the timer is.
     fn can_time_ranks(&self) -> bool {
