@@ -43,7 +43,7 @@ sr_execute() {
     sr_now
     # No record, no run: with the journal unwritable, the work would be done for nothing.
     printf 'start %s %s\n' "$sr_step" "$sr_time" >&231 || exit
-    sr_bytes=
+    sr_bytes='' sr_has_strays=1
     [[ $sr_mode == plain ]] && sr_has_server && eval "sr_serve_plain${sr_text#sr_time_plain}" && return
     # On a line of its own, for the sake of `set -e`.
     sr_fork_step
@@ -63,10 +63,12 @@ sr_fork_step() {
 
 sr_conclude() {
     [[ $sr_exit == 0 && ! -e $sr_batch/ended.$sr_step ]] || sr_find_how_it_ended
-    if [[ $sr_how == exited ]]; then
+    if [[ $sr_how != exited ]]; then
+        sr_end "$sr_pid" "$sr_mark$sr_step/" "$sr_since"
+    elif ((sr_has_strays)); then
         sr_end_strays "$sr_pid" "$sr_mark$sr_step/" "$sr_since"
     else
-        sr_end "$sr_pid" "$sr_mark$sr_step/" "$sr_since"
+        sr_uptime
     fi
     [[ $sr_how != exited ]] || sr_review_step
     [[ -z $sr_oom_file ]] || ! sr_count_oom_kills || sr_how=memory

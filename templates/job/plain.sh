@@ -13,7 +13,7 @@ sr_has_server() {
     set -m
     (exec "$sr_timer" serve) <&237 >&238 232>&- 233<&- 234>&- 237>&- 238>&- &
     set +m
-    sr_server=$!
+    sr_server=$! sr_ancestors+="$! "
     disown
 }
 
@@ -29,7 +29,7 @@ sr_serve_plain() {
     sr_hear_server || return 0
     sr_pid=$sr_reply
     printf '%s;\n' "$sr_pid $sr_step $sr_since $sr_timeout $sr_memory" >&232
-    [[ $sr_signalled ]] || ! sr_hear_server || sr_exit=${sr_reply% *} sr_bytes=${sr_reply#* }
+    [[ $sr_signalled ]] || ! sr_hear_server || sr_exit=${sr_reply%% *} sr_reply=${sr_reply#* } sr_bytes=${sr_reply% *} sr_has_strays=${sr_reply#* }
 }
 
 # Sets sr_reply. A signal does not end a `read`, and one that times out may have taken part of a line.

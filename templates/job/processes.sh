@@ -95,6 +95,7 @@ sr_end_strays() {
     sr_uptime
     if ((last >= $1 && last - $1 < 200 && sr_ticks - $3 < 100)); then
         for ((pid = $1 + 1; pid <= last; pid++)); do
+            [[ -e /proc/$pid ]] || continue
             read -r _ name _ parent _ 2>/dev/null <"/proc/$pid/stat" || continue
             [[ $name == *')' && $sr_ancestors != *" $parent "* ]] || break
         done

@@ -2,7 +2,8 @@
  *
  * A request is fields that each end in a NUL: STEP, FOLDER, the number of variables, the number of fields that follow,
  * and those, which are NAME=VALUE for each variable and then the command's words.
- * The replies are the lines "PID;" once the step has started, and "STATUS BYTES;" once it has ended.
+ * The replies are the lines "PID;" once the step has started, and "STATUS BYTES STRAYS;" once it has ended. STRAYS is 0
+ * only if it has left no process behind.
  */
 
 static int time_command(int count, char **words);
@@ -38,14 +39,14 @@ static int enter_step(const char *folder, int out, char **variables, int count) 
     return 1;
 }
 
-static void serve_request(const sigset_t *usual_signals) {
+static void serve_request(const sigset_t *usual_signals, int adopts_orphans) {
     char *step = next_field(), *folder = next_field();
     int variables = next_number(), count = next_number(), index, status = 0;
     /* The command's words get the five before them that `timer run` has. */
     char **fields = calloc(5 + count + 1, sizeof *fields);
     int out = open_log(folder, "stdout");
     struct stat log;
-    pid_t pid;
+    pid_t pid, ended;
     if (!fields) exit(1);
     for (index = 0; index < count; index++) fields[5 + index] = next_field();
     if ((pid = fork()) < 0) exit(1);
@@ -62,9 +63,10 @@ static void serve_request(const sigset_t *usual_signals) {
     }
     setpgid(pid, pid);
     dprintf(1, "%d;\n", (int)pid);
-    while (waitpid(pid, &status, 0) < 0)
-        if (errno != EINTR) exit(1);
-    dprintf(1, "%d %lld;\n", exit_code(status), fstat(out, &log) == 0 ? (long long)log.st_size : 0);
+    while ((ended = wait(&status)) != pid)
+        if (ended < 0 && errno != EINTR) exit(1);
+    while ((ended = waitpid(-1, NULL, WNOHANG)) > 0) continue;
+    dprintf(1, "%d %lld %d;\n", exit_code(status), fstat(out, &log) == 0 ? (long long)log.st_size : 0, ended == 0 || !adopts_orphans);
     close(out);
     for (index = 0; index < count; index++) free(fields[5 + index]);
     free(fields), free(step), free(folder);
@@ -73,9 +75,11 @@ static void serve_request(const sigset_t *usual_signals) {
 /* The lane decides what a signal to the job means for the step, and the server goes when the lane does. */
 static void serve(void) {
     sigset_t all, usual;
+    int adopts_orphans;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &usual);
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    for (;;) serve_request(&usual);
+    adopts_orphans = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+    for (;;) serve_request(&usual, adopts_orphans);
 }

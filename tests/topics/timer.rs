@@ -154,3 +154,39 @@ fn cpu_time_of_a_child_that_nobody_waits_for_is_warned_of() {
         assert_eq!(study.ok("run study.toml").stderr.contains("uncounted_cpu"), is_missing, "{ending}");
     }
 }
+
+#[test]
+fn a_plain_step_is_given_what_a_forked_one_is() {
+    let script = "#!/bin/bash\n{ env | grep -Ev '^(_|SCALERUN_STEP)='; grep ^Sig[BI] /proc/$$/status; ls /proc/$$/fd; } | \
+                  sed \"s|$PWD|HERE|\" | sort | cksum >>\"$LEDGER\"\nsleep 100 &\necho $! >pid\n";
+    let study = Study::in_folder("study", "");
+    study.write("show", script);
+    let show = study.dir.join("show").display().to_string();
+    // Double quotes take a shell to read.
+    study.write(
+        "study.toml",
+        &format!("[run]\ncommand = '{show} {{{{{{word}}}}}}'\nenv.A = 'a b'\nmatrix.word = ['x', '\"x\"']"),
+    );
+    assert!(study.ok("plan study.toml --scripts").stdout.contains(" plain 0 "));
+    study.ok("run study.toml");
+    let (seen, runs) = (study.ledger(), study.view("runs"));
+    assert_eq!((&seen[0], &runs[0]["env"]), (&seen[1], &runs[1]["env"]));
+    for run in &runs {
+        assert!(run["warnings"].to_string().contains("left_running"), "{run}");
+        let stray = study.read(format!("{}/pid", run["dir"].as_str().unwrap()));
+        assert!(!crate::support::is_alive(stray.trim().parse().unwrap()));
+    }
+}
+
+#[test]
+fn a_run_whose_timer_server_is_killed_is_tried_again() {
+    let study = Study::in_folder("study", "");
+    let kill_it = "read -r _ _ _ server _ </proc/$PPID/stat; kill -KILL $server; sleep 100";
+    study.write(
+        "once",
+        &format!("#!/bin/bash\necho ran >>\"$LEDGER\"\n(($(wc -l <\"$LEDGER\") > 1)) || {{ {kill_it}; }}\n"),
+    );
+    study.write("study.toml", &format!("run.command = '{}'", study.dir.join("once").display()));
+    study.ok("run study.toml");
+    assert_eq!((study.ledger().len(), study.values("wall_time").len()), (2, 1));
+}

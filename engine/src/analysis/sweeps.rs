@@ -75,6 +75,10 @@ pub fn varies(dataset: &Dataset, points: &[usize], name: &str) -> bool {
     values.any(|value| Some(value) != first)
 }
 
+pub fn has_value(point: &Point, name: &str, value: &Value) -> bool {
+    parameter(point, name).is_some_and(|own| super::series::ValueKey(&own) == super::series::ValueKey(value))
+}
+
 /// A parameter, or a part of the shape that the spec left to follow from the others.
 pub fn parameter(point: &Point, name: &str) -> Option<Value> {
     let shape = point.shape;

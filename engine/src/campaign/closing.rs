@@ -36,7 +36,7 @@ pub struct ClosingPart {
 pub struct ClosingSummary {
     /// One for each case.
     pub parts: Vec<ClosingPart>,
-    /// Of the report that goes with it.
+    /// Identifies the report that goes with it.
     pub stamp: String,
     /// It holds for these three only, and until the next change to the campaign removes it.
     version: String,

@@ -18,7 +18,7 @@ const TAIL_LINES: usize = 8;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cause {
     pub text: String,
-    /// Of an example, relative to the campaign's folder.
+    /// An example's folder, relative to the campaign's folder.
     pub dir: Option<String>,
 }
 
@@ -39,7 +39,7 @@ fn cause(state: State, reason: &str) -> String {
 }
 
 impl Campaign {
-    /// Of the runs, only the `counted` ones.
+    /// Takes all prerequisites, but only the `counted` runs.
     pub fn failures(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Result<Vec<Cause>> {
         let (graph, standings) = (&self.plan.graph, self.standings());
         let prerequisites = graph

@@ -126,13 +126,7 @@ impl Campaign {
     /// The study's copy comes first: with it alone the folder is a campaign that has run nothing.
     async fn create(study: ResolvedStudy) -> Result<Self> {
         let dir = study.dir.clone();
-        std::fs::create_dir_all(&dir).on("create", &dir)?;
-        let lease = Lease::take(&dir, "run", false).await?;
-        if store::is_campaign(&dir) {
-            return Err(
-                Error::unavailable("another process has just created this campaign").help("try again")
-            );
-        }
+        let lease = take_new_folder(&dir, "run").await?;
         study.plan.pins.kept().into_iter().try_for_each(|bundle| freeze::freeze(bundle, &dir))?;
         study.stored.write_copy(&dir)?;
         let mut campaign = Self::assemble(study, Store::open(&dir).await?, Some(lease)).await?;
@@ -257,5 +251,23 @@ impl Campaign {
         }
         self.ledger.apply(changes);
         Ok(())
+    }
+}
+
+async fn take_new_folder(dir: &Path, command: &str) -> Result<Lease> {
+    std::fs::create_dir_all(dir).on("create", dir)?;
+    let lease = Lease::take(dir, command, false).await?;
+    if store::is_campaign(dir) {
+        return Err(Error::unavailable("another process has just created this campaign").help("try again"));
+    }
+    Ok(lease)
+}
+
+/// A path as short as the working folder allows.
+pub fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().and_then(|dir| dir.canonicalize()).unwrap_or_default();
+    match path.strip_prefix(here) {
+        Ok(relative) if relative.as_os_str().is_empty() => ".".to_owned(),
+        relative => relative.unwrap_or(path).display().to_string(),
     }
 }

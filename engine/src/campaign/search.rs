@@ -95,7 +95,7 @@ pub(super) fn keep_failures(plan: &Plan, ledger: &Ledger, request: &mut RunReque
 pub struct Cost {
     pub case: Option<std::sync::Arc<str>>,
     pub searches: usize,
-    /// Of each search, before `where` thins them out.
+    /// How many each search has, before `where` thins them out.
     pub settings: f64,
     pub budget: Budget,
     pub runs_to_come: usize,

@@ -149,7 +149,7 @@ impl Campaign {
         jobs
     }
 
-    /// Of the runs, only the `counted` ones.
+    /// Takes all prerequisites, but only the `counted` runs.
     pub fn tally(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Tally {
         let (graph, standings) = (&self.plan.graph, self.standings());
         let of_kind = |kind: StepKind| {

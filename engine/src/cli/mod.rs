@@ -32,6 +32,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::campaign::locate;
+use crate::campaign::shown;
 use crate::campaign::study::StudyChoice;
 use crate::error::{Error, Exit, OnDisk, Result, count};
 
@@ -300,7 +301,7 @@ fn warn(text: impl std::fmt::Display) {
     note(format_args!("warning: {text}"));
 }
 
-/// Of `COLUMNS` or the terminal. In a pipe or a log there is none, so that lines stay whole, to be searched.
+/// It comes from `COLUMNS` or the terminal. In a pipe or a log there is none, so that lines stay whole, to be searched.
 fn width() -> Option<usize> {
     let columns = std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).filter(|width| *width > 0);
     columns.or_else(|| terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()))
@@ -315,15 +316,6 @@ fn prerequisites(prepared: usize, builds: usize) -> String {
     match prepared {
         0 => count(builds, "build"),
         _ => format!("{}, {}", count(prepared, "prepare step"), count(builds, "build")),
-    }
-}
-
-/// A path as short as the working folder allows.
-fn shown(path: &std::path::Path) -> String {
-    let here = std::env::current_dir().and_then(|dir| dir.canonicalize()).unwrap_or_default();
-    match path.strip_prefix(here) {
-        Ok(relative) if relative.as_os_str().is_empty() => ".".to_owned(),
-        relative => relative.unwrap_or(path).display().to_string(),
     }
 }
 

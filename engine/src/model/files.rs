@@ -113,7 +113,7 @@ pub struct Image {
     /// Absolute.
     pub path: String,
     pub digest: Digest,
-    /// Of its names, sizes and times, by which it is seen to be unchanged without being read.
+    /// A checksum of its names, sizes and times, by which it is seen to be unchanged without being read.
     pub stamp: String,
 }
 

@@ -22,7 +22,7 @@ pub struct Search {
     /// The values of the axes that are not searched.
     pub held: Params,
     pub baseline: Params,
-    /// Of the space and the question. When either changes, the search starts again.
+    /// Covers the space and the question. When either changes, the search starts again.
     pub fingerprint: Digest,
     /// So it does when the program or the command changes, which changes this.
     pub baseline_key: Option<Digest>,

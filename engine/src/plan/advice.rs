@@ -285,7 +285,7 @@ impl Case {
         Ok(advice)
     }
 
-    /// Of the run's command, as the spec has it.
+    /// It is taken from the run's command, as the spec has it.
     pub(super) fn first_word(&self) -> Option<&str> {
         self.study.run.step.command.place.text().trim_start_matches(['"', '\'']).split_whitespace().next()
     }

@@ -213,9 +213,7 @@ fn load_plugins(
     }));
     let load = |(name, pin): (&String, &Pin)| {
         let plugin = find::load(name, pin)?;
-        let options = study.plugin_options.iter().find(|entry| entry.name == *name);
-        let chosen =
-            options.map(|entry| plugin.manifest.chosen(entry.node.table()?)).transpose()?.unwrap_or_default();
+        let chosen = plugin.options_in(study)?;
         names::check_plugin(study, &plugin, &chosen, used)?;
         Ok((name.clone(), (plugin, chosen)))
     };

@@ -13,7 +13,7 @@ use crate::readings::parsers;
 use crate::spec::document::{self, Entry, Node, Table};
 use crate::spec::matrix::Layer;
 use crate::spec::template::{Template, each_word};
-use crate::spec::{Scope, analyze, units};
+use crate::spec::{Scope, analyze};
 
 /// The keys that shape a run, and so belong to its identity.
 const SHAPING: [&str; 8] =
@@ -221,7 +221,7 @@ fn parser_timeout(table: &Table) -> Result<Option<Duration>> {
         if table.get("command").is_none() {
             return Err(node.place.error("only a parser with a `command` has a `timeout`"));
         }
-        units::duration(&node.scalar()?.to_string()).map_err(|why| node.place.error(why))
+        crate::spec::site::duration(node)
     })
 }
 

@@ -22,7 +22,13 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// Of what can change a run: not the parser, the files that only its command names, or the notes.
+    /// The options that the study's `[plugins.NAME]` sets.
+    pub fn options_in(&self, study: &crate::spec::Study) -> crate::error::Result<Vec<manifest::Setting>> {
+        let entry = study.plugin_options.iter().find(|entry| entry.name == self.name);
+        entry.map_or(Ok(Default::default()), |entry| self.manifest.chosen(entry.node.table()?))
+    }
+
+    /// Covers what can change a run: not the parser, the files that only its command names, or the notes.
     pub fn shaping_digest(&self) -> Digest {
         let parser = match &self.manifest.parser {
             Some(Parser::Command(command)) => command.place.text(),

@@ -14,12 +14,7 @@ const MAX_PRINTED_MIB: u64 = 256;
 const KEPT_STDERR_BYTES: usize = 64 << 10;
 /// Marks the parser's processes, since some of them may leave its process group, as `timeout` does.
 const MARK: &str = "SCALERUN_PARSER";
-/// Waits for a line, which says that the parser ended by itself, or for the end of its input.
-const GUARD: &str = r#"
-if ! read -r _; then
-    for file in $(grep -lsF -e "$1" /proc/[0-9]*/environ); do file=${file#/proc/}; kill -KILL "${file%/*}"; done
-fi
-kill -KILL 0"#;
+const GUARD: &str = include_str!("../../../templates/guard.sh");
 
 /// A shell that leads the parser's process group and ends it when its own input closes. That also happens when
 /// scalerun is killed, which no code in scalerun could see to.
@@ -53,8 +48,7 @@ pub async fn run(script: &str, limit: Duration) -> Result<Output, String> {
     let mark = format!("{:016x}", rand::random::<u64>());
     let cannot_start = |cause| format!("could not be started: {cause}");
     let guard = Guard::start(&mark).map_err(cannot_start)?;
-    let mut child = tokio::process::Command::new("bash")
-        .args(["-eo", "pipefail", "-c", script])
+    let mut child = tokio::process::Command::from(crate::shell::bash::for_user_code(script))
         .env(MARK, &mark)
         .process_group(guard.0.id().cast_signed())
         .stdin(Stdio::null())

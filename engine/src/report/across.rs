@@ -46,7 +46,7 @@ impl<'r> Across<'r> {
             .flat_map(|sweep| &sweep.points)
             .filter(|index| samples.contains_key(*index))
             .count();
-        if on_curves > 0 && (on_curves == samples.len() || samples.len() > rows::MOST) {
+        if on_curves > 0 && (on_curves == samples.len() || samples.len() > rows::MAX_ROWS) {
             self.curves(title, axis, samples, &sweeps)
         } else {
             self.rows(title, axis, samples)
@@ -96,7 +96,7 @@ impl<'r> Across<'r> {
 
     fn rows(&self, title: &str, axis: &str, samples: &Samples) -> Html {
         let (report, dataset) = (self.report, self.report.dataset);
-        let points = || samples.keys().take(rows::MOST).map(|&index| &dataset.points[index]);
+        let points = || samples.keys().take(rows::MAX_ROWS).map(|&index| &dataset.points[index]);
         let Named { shared, headings, rows: names } =
             facets::named(&Vec::from_iter(points().map(|point| dataset.coordinates(point))));
         let rows =

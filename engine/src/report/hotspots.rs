@@ -78,7 +78,7 @@ fn stacked(report: &Report, title: &str, styles: &[&str], shares: &[Stack]) -> H
         .figures(report, shares)
 }
 
-/// Of the functions that the chart of shares names, in the same styles.
+/// Draws the functions that the chart of shares names, in the same styles.
 fn efficiency(report: &Report, curve: &Curve, along: &[FunctionCurve], styles: &[&str]) -> Html {
     let lines = styles.iter().enumerate().filter_map(|(style, wanted)| {
         let function = along.iter().find(|function| name(&function.function) == *wanted)?;

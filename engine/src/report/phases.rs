@@ -48,7 +48,7 @@ fn figures(report: &Report, metric: &str) -> Html {
     Ok(html)
 }
 
-/// Of the phases that the stacked chart names, in the same styles.
+/// Draws the phases that the stacked chart names, in the same styles.
 fn efficiency(report: &Report, curves: &[&Curve], styles: &[&str]) -> Html {
     let lines = Vec::from_iter(styles.iter().enumerate().filter_map(|(style, name)| {
         let curve = curves.iter().find(|curve| phases::name(curve.labels) == *name)?;

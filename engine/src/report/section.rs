@@ -111,7 +111,7 @@ impl Report<'_> {
 
     /// Many rows become several charts with one scale.
     pub fn row_figures(&self, title: &str, shared: &Params, chart: &Chart, rows: &[Row]) -> Html {
-        let each = rows.len().div_ceil(rows.len().div_ceil(rows::MOST).max(1)).max(1);
+        let each = rows.len().div_ceil(rows.len().div_ceil(rows::MAX_ROWS).max(1)).max(1);
         let figures = rows.chunks(each).enumerate().map(|(place, some)| {
             let (first, all) = (place * each + 1, rows.len());
             let range = if some.len() < all {

@@ -34,7 +34,7 @@ pub struct Stacked<'a> {
 
 impl Stacked<'_> {
     pub fn figures(&self, report: &Report, all: &[Stack]) -> Html {
-        let stacks = &all[..all.len().min(3 * rows::MOST)];
+        let stacks = &all[..all.len().min(3 * rows::MAX_ROWS)];
         let Named { shared, headings, rows: names } =
             facets::named(&Vec::from_iter(stacks.iter().map(|(point, _)| report.dataset.coordinates(point))));
         let style_of = |name: &str| self.styles.iter().position(|known| *known == name).unwrap_or(NEUTRAL);

@@ -66,7 +66,7 @@ fn longest<'t>(threads: impl IntoIterator<Item = &'t Thread<'t>>) -> f64 {
     threads.into_iter().map(|thread| thread.time).fold(0.0, f64::max)
 }
 
-/// Of the run whose longest thread is the median, since thread ids mean nothing from one run to the next.
+/// Draws the run whose longest thread is the median, since thread ids mean nothing from one run to the next.
 fn tree(report: &Report, point: &Point, balance: &Balance, is_open: bool) -> Html {
     let mut runs = Vec::from_iter(
         point

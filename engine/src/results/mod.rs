@@ -52,7 +52,7 @@ impl Results {
         Source { outline, graph, store, ledger, files }
     }
 
-    /// Of every run, without its values.
+    /// Returns every run's state, without reading its values.
     pub async fn states(&self) -> Result<Vec<State>> {
         let Self { outline, graph, store, ledger, .. } = self;
         let wanted =

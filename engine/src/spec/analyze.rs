@@ -36,7 +36,7 @@ pub struct Analyze {
     pub workload: Vec<Named>,
     pub exclude: Option<Expr>,
     pub steps: Vec<(String, Template)>,
-    /// Of all that decides a run's values and validity. When it changes, outputs are read again.
+    /// Covers all that decides a run's values and validity. When it changes, outputs are read again.
     pub digest: Digest,
 }
 

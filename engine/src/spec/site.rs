@@ -232,7 +232,7 @@ fn file_path(table: &Table, key: &str) -> Result<Option<FilePath>> {
     })
 }
 
-fn duration(node: &Node) -> Result<Duration> {
+pub fn duration(node: &Node) -> Result<Duration> {
     units::duration(&node.scalar()?.to_string()).map_err(|why| node.place.error(why))
 }
 

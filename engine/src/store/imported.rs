@@ -25,7 +25,7 @@ pub struct Imported {
     pub spec_text: String,
     pub question: Question,
     pub axes: Vec<Axis>,
-    /// Of all in the spec that decides how a log is read.
+    /// Covers all in the spec that decides how a log is read.
     pub analysis: Digest,
     /// The columns that `--ignore` has named.
     pub ignored: Vec<String>,

@@ -191,10 +191,9 @@ impl Store {
                 .await
                 .map_err(fail)?,
         };
-        let newest = Some(MIGRATIONS.len() as i64);
+        let (version, newest) = (version.unwrap_or(0), MIGRATIONS.len() as i64);
         if version > newest {
-            let formats =
-                format!("format {}, and this one reads up to {}", version.unwrap_or(0), newest.unwrap_or(0));
+            let formats = format!("format {version}, and this one reads up to {newest}");
             return Err(Error::input(format!(
                 "{} was written by a newer scalerun: it has {formats}",
                 path.display()

@@ -24,7 +24,7 @@ use undecided::Needed;
 
 #[derive(Clone, Debug)]
 pub struct Comparison {
-    /// Of A and B.
+    /// The names of A and B.
     pub names: [Arc<str>; 2],
     /// A fraction.
     pub threshold: f64,

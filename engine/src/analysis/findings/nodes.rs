@@ -10,7 +10,7 @@ use crate::analysis::words::{self, Wording, count, percent};
 use crate::model::dataset::{Dataset, Point};
 
 /// A node stands out if it is this far from the median of the nodes, as a logarithm,
-const LEAST_GAP: f64 = 0.05;
+const MIN_GAP: f64 = 0.05;
 /// and further than so many of their robust standard deviations.
 const DEVIATIONS: f64 = 3.5;
 const MAX_NAMED: usize = 6;
@@ -24,11 +24,8 @@ struct Standing {
 }
 
 pub fn finding(dataset: &Dataset) -> Option<String> {
-    let axis = dataset
-        .axes
-        .iter()
-        .position(|axis| &*axis.name == "host")
-        .filter(|_| dataset.question.is_for_each_node)?;
+    let axis =
+        dataset.axes.iter().position(|axis| dataset.question.is_for_each_node && &*axis.name == "host")?;
     let (mut by_host, mut wording): (IndexMap<String, Vec<Standing>>, _) = (IndexMap::new(), None);
     for line in Grid::new(dataset).lines(&[axis], true) {
         let mut by_labels: IndexMap<SeriesKey, Vec<(&Point, Estimate)>> = IndexMap::new();
@@ -61,7 +58,7 @@ pub fn finding(dataset: &Dataset) -> Option<String> {
     let spread =
         if by_host.len() > 3 { 1.4826 * median(by_host.values().map(|it| gap(it).abs()))? } else { 0.0 };
     let mut apart =
-        Vec::from_iter(by_host.iter().filter(|(_, it)| gap(it).abs() > LEAST_GAP.max(DEVIATIONS * spread)));
+        Vec::from_iter(by_host.iter().filter(|(_, it)| gap(it).abs() > MIN_GAP.max(DEVIATIONS * spread)));
     apart.sort_by(|a, b| gap(b.1).abs().total_cmp(&gap(a.1).abs()));
     let named = |(host, standings): &(&String, &Vec<Standing>)| {
         let is = if standings.iter().any(|it| it.is_sure && it.gap * gap(standings) > 0.0) {

@@ -52,7 +52,7 @@ pub fn suspects(dataset: &Dataset) -> Vec<String> {
 }
 
 struct Growth {
-    /// Of the time, from the smallest value to the largest.
+    /// How much the time grows from the smallest value to the largest.
     factor: f64,
     /// The time rises at every step, and steeply.
     is_like_work: bool,

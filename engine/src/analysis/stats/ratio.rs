@@ -28,7 +28,7 @@ pub struct Ratio {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread {
-    /// Of the ratio's logarithm.
+    /// The uncertainty of the ratio's logarithm.
     pub uncertainty: Uncertainty,
     /// The degrees of freedom that two sides would have if both were as small as the smaller.
     pub(super) most_degrees: f64,
@@ -74,7 +74,7 @@ impl Ratio {
         self.interval().is_some_and(|(low, high)| (low..=high).contains(&1.0))
     }
 
-    /// Of the hypothesis that the ratio is 1. Absent without any spread to test against.
+    /// Tests the hypothesis that the ratio is 1. Absent without any spread to test against.
     pub fn p_value(&self) -> Option<f64> {
         self.test(f64::INFINITY)
     }

@@ -5,12 +5,12 @@ use indexmap::{IndexMap, IndexSet};
 use super::blocks::{Part, Term};
 use crate::model::dataset::Statistic;
 
-/// Of estimates that are linked by the jobs they share. Variances are those of one run's relative deviation.
+/// The spread of estimates that are linked by the jobs they share. Variances are those of one run's relative deviation.
 #[derive(Clone, Copy, Debug)]
 pub struct JobVariance {
-    /// Of a job's effect.
+    /// The variance of a job's effect.
     pub between: f64,
-    /// Of a run within its job.
+    /// The variance of a run within its job.
     pub noise: f64,
     /// Zero where the runs are too few to tell noise from the jobs' effects.
     pub noise_degrees: f64,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::analysis::grid::Grid;
-use crate::analysis::series::{self, ValueKey};
+use crate::analysis::series::{self};
 use crate::analysis::stats::estimate::Origin;
 use crate::analysis::table::Column::{Detail, Key, Percent, Plain};
 use crate::analysis::table::{Column, Row, ViewTable, cells};
@@ -165,9 +165,7 @@ fn baselines(dataset: &Dataset) -> HashMap<usize, usize> {
         wanted.retain(|(name, _)| sweeps::varies(dataset, &sweep.points, name));
         let chosen = sweep.points.iter().copied().min_by_key(|&index| {
             let point = &dataset.points[index];
-            let is_wanted = wanted.iter().all(|(name, value)| {
-                sweeps::parameter(point, name).is_some_and(|own| ValueKey(&own) == ValueKey(value))
-            });
+            let is_wanted = wanted.iter().all(|(name, value)| sweeps::has_value(point, name, value));
             (!is_wanted, point.shape.cores())
         });
         baselines.extend(sweep.points.iter().filter_map(|&index| Some((index, chosen?))));
@@ -175,7 +173,7 @@ fn baselines(dataset: &Dataset) -> HashMap<usize, usize> {
     baselines
 }
 
-/// Of each point that the probe saw, in the matrix's order.
+/// Gives one for each point that the probe saw, in the matrix's order.
 pub fn of_points(dataset: &Dataset) -> Vec<Efficiency<'_>> {
     let times = Vec::from_iter(dataset.points.iter().map(|it| CoreTime::of(it, dataset.question.statistic)));
     if times.iter().all(Option::is_none) {

@@ -11,7 +11,7 @@ use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Measurement, shared};
 use crate::model::value::{Params, Value};
 
-const FEWEST_POINTS: usize = 6;
+const MIN_POINTS: usize = 6;
 
 #[derive(Clone, Debug)]
 pub struct Model<'a> {
@@ -41,9 +41,9 @@ pub fn models(dataset: &Dataset) -> (Vec<Model<'_>>, Vec<String>) {
     let (mut models, mut notes) = (Vec::new(), Vec::new());
     for ((profiler, target), sample) in samples {
         let name = words::harmless(&target);
-        if sample.len() < FEWEST_POINTS {
+        if sample.len() < MIN_POINTS {
             let found = sample.len();
-            notes.push(format!("Too little data for a model of {name}: it takes {FEWEST_POINTS} points with counters, not {found}."));
+            notes.push(format!("Too little data for a model of {name}: it takes {MIN_POINTS} points with counters, not {found}."));
             continue;
         }
         let column = |event: &String| {
@@ -112,6 +112,6 @@ pub fn table(dataset: &Dataset) -> ViewTable {
         rows.push(row("intercept", regression.intercept, None, None));
     }
     ViewTable::new("model", COLUMNS, rows).with_notes(notes).or_note(&format!(
-        "Too little data for a model: it takes {FEWEST_POINTS} points that count `cycles` or `PAPI_TOT_CYC` and another event."
+        "Too little data for a model: it takes {MIN_POINTS} points that count `cycles` or `PAPI_TOT_CYC` and another event."
     ))
 }

@@ -65,7 +65,10 @@ pub fn for_each_workload<'a>(
 ) -> Vec<Ranking<'a>> {
     let mut groups: IndexMap<_, Ranking> = IndexMap::new();
     // The first of a search's many single runs is the luckiest, and not the best.
-    for (_, point) in dataset.current().filter(|_| dataset.question.search.is_none()) {
+    if dataset.question.search.is_some() {
+        return Vec::new();
+    }
+    for (_, point) in dataset.current() {
         for series in series::of_metric(point, &dataset.question.metric) {
             let Some(mean) = series.estimate(dataset.question.statistic) else { continue };
             if series.has_zero_time() || !is_wanted(series.labels) {

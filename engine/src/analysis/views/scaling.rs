@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::analysis::grid::Grid;
-use crate::analysis::series::{self, Series, SeriesKey, ValueKey};
+use crate::analysis::series::{self, Series, SeriesKey};
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::sweeps::{self, Sweep};
@@ -202,9 +202,7 @@ impl<'a, 's> Layout<'a, 's> {
     }
 
     fn is_wanted(&self, point: &Point) -> bool {
-        self.wanted.iter().all(|(name, value)| {
-            sweeps::parameter(point, name).is_some_and(|own| ValueKey(&own) == ValueKey(value))
-        })
+        self.wanted.iter().all(|(name, value)| sweeps::has_value(point, name, value))
     }
 
     fn curve(&self, members: &[(usize, Series<'a>)]) -> Option<Curve<'a>> {

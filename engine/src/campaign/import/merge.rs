@@ -8,7 +8,7 @@ use crate::error::{Result, count};
 use crate::store::imported::{ImportedFile, ImportedRun, Row};
 
 /// Fewer equal rows may be chance, where a clock is coarse.
-const FEW: usize = 2;
+const MIN_COMMON_ROWS: usize = 2;
 
 #[derive(Default)]
 pub struct Changes {
@@ -62,7 +62,7 @@ fn is_rounded_copy(one: &ImportedFile, other: &ImportedFile) -> bool {
     };
     let mut scales = (0..9).map(|decimals| 10f64.powi(decimals));
     one.len() == other.len()
-        && one.len() >= FEW
+        && one.len() >= MIN_COMMON_ROWS
         && scales.any(|scale| round_to(&one, &other, scale) || round_to(&other, &one, scale))
 }
 
@@ -134,7 +134,7 @@ fn add_table(
     // It may be a copy of an earlier table, or several of them joined.
     let is_inside = |other: &mut ImportedFile| {
         let theirs = rows(other);
-        let is_telling = other.rows.len() >= FEW || other.digest == table.digest;
+        let is_telling = other.rows.len() >= MIN_COMMON_ROWS || other.digest == table.digest;
         is_telling && shared(&own, &theirs) == other.rows.len() && take(&mut own, &theirs) > 0
     };
     let copied = |other: &&ImportedFile| {
@@ -144,7 +144,7 @@ fn add_table(
         && tables
             .iter()
             .find(copied)
-            .is_some_and(|other| other.rows.len() >= FEW || other.digest == table.digest)
+            .is_some_and(|other| other.rows.len() >= MIN_COMMON_ROWS || other.digest == table.digest)
     {
         return changes.known += table.rows.len();
     }
@@ -153,11 +153,11 @@ fn add_table(
         tables.iter().map(|other| (take(&mut own, &rows(other)), other)).filter(|(common, _)| *common > 0),
     );
     let common: usize = overlaps.iter().map(|(common, _)| common).sum();
-    if common >= FEW && common == table.rows.len() && earlier.is_empty() {
+    if common >= MIN_COMMON_ROWS && common == table.rows.len() && earlier.is_empty() {
         return changes.known += common;
     }
     let name = table.path.display();
-    if let Some((_, other)) = overlaps.first().filter(|_| common >= FEW) {
+    if let Some((_, other)) = overlaps.first().filter(|_| common >= MIN_COMMON_ROWS) {
         let (rows, other) = (count(common, "row"), other.path.display());
         importer.warnings.insert(format!(
             "{name} has {rows} that {other} has too; if they are the same runs, they now count twice"

@@ -13,7 +13,7 @@ use indexmap::IndexSet;
 use super::locate::{CAMPAIGNS, absolute, folder_of};
 use super::protected;
 use super::study::{StudyChoice, parse_spec};
-use crate::error::{Error, OnDisk, Result, SourceFile};
+use crate::error::{Error, Result, SourceFile};
 use crate::model::digest::Digest;
 use crate::plan::shape::SHAPE_NAMES;
 use crate::plugin::manifest::{Kind, Setting};
@@ -86,9 +86,8 @@ fn is_summary(cell: &str) -> bool {
 
 /// As `old/times.csv:12`.
 fn place_of(file: &ImportedFile, row: &Row) -> String {
-    let here = std::env::current_dir().and_then(|dir| dir.canonicalize()).unwrap_or_default();
-    let path = file.path.strip_prefix(here).unwrap_or(&file.path).display();
-    row.line.map_or(path.to_string(), |line| format!("{path}:{line}"))
+    let path = super::shown(&file.path);
+    row.line.map_or(path.clone(), |line| format!("{path}:{line}"))
 }
 
 impl Importer<'_> {
@@ -207,9 +206,7 @@ fn parsers(study: &Study, spec_dir: &Path, scratch: &Path) -> Result<Vec<(Plugin
                 plugin.manifest.kind.name()
             )));
         }
-        let options = study.plugin_options.iter().find(|entry| entry.name == named.name);
-        let chosen =
-            options.map(|entry| plugin.manifest.chosen(entry.node.table()?)).transpose()?.unwrap_or_default();
+        let chosen = plugin.options_in(study)?;
         freeze(&plugin.files, scratch)?;
         let folder = scratch.join(plugin.files.folder());
         Ok((plugin, chosen, folder))
@@ -264,7 +261,9 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
         return Err(Error::input(format!("this makes over {MAX_RUNS} runs, the limit for an import")));
     }
     let mut runs = points::runs(&mut importer, &files)?;
-    if let Some(first) = runs.first().filter(|_| runs.iter().all(|run| !run.reading.problems.is_empty())) {
+    if let Some(first) = runs.first()
+        && runs.iter().all(|run| !run.reading.problems.is_empty())
+    {
         let (origin, problems) = (&first.reading.facts["imported_from"], first.reading.problems.join("; "));
         return Err(Error::input(format!(
             "no run is valid, so nothing was imported; in {origin}: {problems}"
@@ -289,13 +288,7 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
         replaced,
     };
     if lease.is_none() {
-        std::fs::create_dir_all(&dir).on("create", &dir)?;
-        lease = Some(Lease::take(&dir, "import", false).await?);
-        if store::is_campaign(&dir) {
-            return Err(
-                Error::unavailable("another process has just created this campaign").help("try again")
-            );
-        }
+        lease = Some(super::take_new_folder(&dir, "import").await?);
     }
     imported.write(&dir)?;
     drop(lease);

@@ -114,8 +114,10 @@ pub fn read_rules<'a>(rules: impl IntoIterator<Item = &'a Rule>, whole: &OutputT
     for rule in rules {
         let paths = whole.files(&rule.file);
         reading.merge(extract::read(rule, &paths));
-        for path in paths.iter().filter(|_| matches!(rule.source, Source::Regex(_))) {
-            if let Some(bytes) = stops_at_a_block(path) {
+        for path in &paths {
+            if matches!(rule.source, Source::Regex(_))
+                && let Some(bytes) = stops_at_a_block(path)
+            {
                 reading.problems.push(format!(
                     "{} stops in the middle of a line at a whole number of disk blocks, as when a disk fills; if it is whole, end it with a line break [{bytes} bytes]",
                     extract::files::shown(path, &rule.file)
@@ -148,9 +150,11 @@ pub fn readers_of<'a>(case: &'a Case, setting: &Setting<'_>) -> Result<Vec<Appli
 /// The job looks for a full disk only now and then, and this is the trace of one that it missed.
 fn stops_at_a_block(path: &Path) -> Option<u64> {
     let bytes = path.metadata().ok()?.len();
-    let last_offset = bytes.checked_sub(1).filter(|_| bytes % 4096 == 0)?;
+    if bytes == 0 || bytes % 4096 != 0 {
+        return None;
+    }
     let mut last = [0];
-    std::fs::File::open(path).ok()?.read_exact_at(&mut last, last_offset).ok()?;
+    std::fs::File::open(path).ok()?.read_exact_at(&mut last, bytes - 1).ok()?;
     (last != *b"\n").then_some(bytes)
 }
 

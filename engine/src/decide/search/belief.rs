@@ -150,7 +150,7 @@ impl<'a> Belief<'a> {
         -0.5 * (self.dimensions.len() as f64).ln() - 0.7
     }
 
-    /// Of the scales, leaving out the strong pairs. The axes' have heavy tails.
+    /// The prior of the scales, leaving out the strong pairs. The axes' have heavy tails.
     fn prior(&self, scales: &[f64], usual: f64) -> f64 {
         let (axes, others) = scales.split_at(self.dimensions.len());
         let of_axes = axes.iter().map(|scale| -2.5 * (1.0 + (scale - usual).powi(2) / 4.0).ln());

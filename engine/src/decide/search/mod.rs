@@ -21,14 +21,14 @@ use crate::model::state::State;
 use crate::model::value::{Params, describe};
 use crate::plan::matrix;
 use crate::spec::{self, Study};
-use propose::{Observation, Proposer};
+use propose::{Evaluation, Proposer};
 use space::Space;
 
 /// For one budget, with the round that confirms. Each waits in the queue.
 pub const MAX_ROUNDS: usize = 8;
 /// Two runs each of one finalist and the baseline.
-const LEAST_CONFIRMATION: u32 = 4;
-const LEAST_ROUND: u32 = 6;
+const MIN_CONFIRMATION: u32 = 4;
+const MIN_ROUND: u32 = 6;
 /// The first round's part of the runs that explore.
 const FIRST_SHARE: f64 = 0.22;
 /// Under a budget in core-hours, it also shows what a run costs.
@@ -103,7 +103,7 @@ pub fn searches_of(study: &Study, known: &mut Vec<Search>) -> Result<Vec<Search>
                 exploring if space.size() <= f64::from(exploring) => exploring,
                 exploring => ((FIRST_SHARE * f64::from(exploring)) as u32)
                     .max(exploring.min(space.dimensions.len() as u32).min(exploring / 2))
-                    .max(LEAST_ROUND),
+                    .max(MIN_ROUND),
             },
         };
         let trial = |setting: &Vec<u32>| Trial { setting: space.params(setting), first_repeat: 1, runs: 1 };
@@ -129,7 +129,7 @@ pub fn searches_of(study: &Study, known: &mut Vec<Search>) -> Result<Vec<Search>
 
 /// A budget that was lowered halfway may leave no room for the round that gives the answer.
 fn refuse_spent_budget(spec: &spec::search::Search, search: &Search) -> Result<()> {
-    let needed = search.runs() + LEAST_CONFIRMATION;
+    let needed = search.runs() + MIN_CONFIRMATION;
     match spec.budget {
         Budget::Runs(runs) if runs < needed && !search.is_confirming() => Err(spec
             .place
@@ -204,14 +204,14 @@ fn runs_left(budget: Budget, spent: &[Finished], all: &[Finished]) -> u32 {
 }
 
 /// Effects multiply, so the search works with logarithms where it can. Lower is better.
-fn observations(space: &Space, judge: &Judge, all: &[Finished]) -> Vec<Observation> {
+fn observations(space: &Space, judge: &Judge, all: &[Finished]) -> Vec<Evaluation> {
     let is_positive = all.iter().filter_map(|it| judge.objective(it.run)).all(|value| value.value > 0.0);
     let observation = |it: &Finished| {
         let value = judge.objective(it.run).map(|value| {
             let plain = if is_positive { value.value.ln() } else { value.value };
             if value.better == Better::Lower { plain } else { -plain }
         });
-        Some(Observation { setting: space.setting(&it.trial.setting)?, round: it.round, value })
+        Some(Evaluation { setting: space.setting(&it.trial.setting)?, round: it.round, value })
     };
     all.iter().filter(|it| !it.run.is_excluded).filter_map(observation).collect()
 }
@@ -234,7 +234,7 @@ pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evide
     let is_over = search.rounds.last().is_some_and(|round| {
         round.confirms == Some(spec.budget) || round.confirms.is_some() && left <= kept.runs()
     });
-    if is_over || left < LEAST_CONFIRMATION {
+    if is_over || left < MIN_CONFIRMATION {
         return None;
     }
     let space = Space::new(study, spec, &search.held);
@@ -263,7 +263,7 @@ pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evide
     );
     if rounds_left > 0 && exploring > 0 {
         let proposal =
-            proposer.next_round(exploring.div_ceil(rounds_left).max(LEAST_ROUND).min(exploring) as usize)?;
+            proposer.next_round(exploring.div_ceil(rounds_left).max(MIN_ROUND).min(exploring) as usize)?;
         let trial = |setting: &Vec<u32>| {
             let setting = space.params(setting);
             Trial { first_repeat: used(&setting) + 1, runs: 1, setting }

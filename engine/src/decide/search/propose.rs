@@ -16,21 +16,21 @@ const STATES: usize = 16;
 const BOLDNESS: f64 = 0.75;
 /// How often `where` is asked for random settings in one round.
 const MAX_DRAWS: usize = 20_000;
-/// Of a longer axis, a step looks at the neighbours and at some others.
+/// On a longer axis, a step looks at the neighbours and at some others.
 const VALUES_IN_A_STEP: usize = 24;
 /// How many other changes are tried, to make up for one that `where` does not allow.
 const MAX_REPAIRS: usize = 60;
 /// In a larger round, each drawn surface gives several settings.
 const MAX_SURFACES: usize = 48;
 
-pub struct Observation {
+pub struct Evaluation {
     pub setting: Setting,
     pub round: usize,
     /// Lower is better. Absent for a failure.
     pub value: Option<f64>,
 }
 
-pub struct Proposal {
+pub struct NextRound {
     pub settings: Vec<Setting>,
     /// How much each axis matters.
     pub shares: Vec<f64>,
@@ -39,7 +39,7 @@ pub struct Proposal {
 pub struct Proposer<'a> {
     dimensions: &'a [Dimension],
     filter: &'a dyn Fn(&[u32]) -> bool,
-    observations: &'a [Observation],
+    observations: &'a [Evaluation],
     hazards: Hazards,
     failed: HashSet<&'a Setting>,
     allowed: RefCell<HashMap<Setting, bool>>,
@@ -57,7 +57,7 @@ impl<'a> Proposer<'a> {
     pub fn new(
         dimensions: &'a [Dimension],
         filter: &'a dyn Fn(&[u32]) -> bool,
-        observations: &'a [Observation],
+        observations: &'a [Evaluation],
         seed: u64,
     ) -> Self {
         let those = |succeeded: bool| {
@@ -143,10 +143,10 @@ impl<'a> Proposer<'a> {
         chosen
     }
 
-    /// Of too many runs, it is about the best ones and a sample of the others.
+    /// With too many runs, it is about the best ones and a sample of the others.
     fn belief(&mut self) -> Option<Belief<'a>> {
         let sample =
-            |it: &'a Observation| Some(Sample { setting: &it.setting, round: it.round, value: it.value? });
+            |it: &'a Evaluation| Some(Sample { setting: &it.setting, round: it.round, value: it.value? });
         let mut samples = Vec::from_iter(self.observations.iter().filter_map(sample));
         samples.sort_by(|a, b| a.value.total_cmp(&b.value));
         if samples.len() > belief::MAX_RUNS {
@@ -242,7 +242,7 @@ impl<'a> Proposer<'a> {
 
     /// Thompson's sampling: each setting is the best new one on a surface that the runs allow. Once no new setting is
     /// left, the best ones are run again.
-    pub fn next_round(&mut self, count: usize) -> Option<Proposal> {
+    pub fn next_round(&mut self, count: usize) -> Option<NextRound> {
         let belief = self.belief()?;
         let (mean, residues) = (belief.mean()?, belief.residues());
         let more = |setting: &Setting| belief.residue_at(&residues, setting);
@@ -276,11 +276,11 @@ impl<'a> Proposer<'a> {
         let again = ranked.iter().take(8).map(|it| &it.1).filter(|setting| tries(setting) < MAX_TRIES);
         let room = count - settings.len();
         settings.extend(again.take(room).cloned());
-        Some(Proposal { settings, shares: mean.shares(self.dimensions) })
+        Some(NextRound { settings, shares: mean.shares(self.dimensions) })
     }
 
     /// The settings that are believed best, beside the baseline. One of them may not have been tried yet.
-    pub fn finalists(&mut self, baseline: &Setting, count: usize) -> Option<Proposal> {
+    pub fn finalists(&mut self, baseline: &Setting, count: usize) -> Option<NextRound> {
         let belief = self.belief()?;
         let (mean, residues) = (belief.mean()?, belief.residues());
         let more = |setting: &Setting| belief.residue_at(&residues, setting);
@@ -295,6 +295,6 @@ impl<'a> Proposer<'a> {
         }
         let settings =
             ranked.into_iter().map(|it| it.1).filter(|setting| setting != baseline).take(count).collect();
-        Some(Proposal { settings, shares: mean.shares(self.dimensions) })
+        Some(NextRound { settings, shares: mean.shares(self.dimensions) })
     }
 }

@@ -72,7 +72,8 @@ impl Step<'_> {
     /// The call of `sr_time_plain` for a lone step, if it sets no variable that bash itself heeds and removes none.
     pub(super) fn plain_call(&self) -> Option<String> {
         let (written, environment) = (self.recipe.command.trim(), &self.recipe.environment);
-        let simple = Simple::of(written).filter(|simple| simple.text == written && simple.starts_a_program() && simple.is_literal())?;
+        let simple = Simple::of(written)
+            .filter(|simple| simple.text == written && simple.starts_a_program() && simple.is_literal())?;
         let assignment = |(name, value): (&String, &Option<String>)| {
             let is_of_bash =
                 name.starts_with("BASH") || ["LOADEDMODULES", "SHLVL", "_"].contains(&name.as_str());

@@ -24,7 +24,7 @@ type Nodes<'a> = BTreeMap<String, Vec<&'a Rank>>;
 
 struct Rank {
     number: Option<u32>,
-    /// Of the whole job, as the launcher told this rank.
+    /// The ranks of the whole job, as the launcher told this rank.
     size: Option<u32>,
     host: String,
     /// Slurm's name and number for the node, as `n1/0`. Hydra hands the first node's name to every rank.

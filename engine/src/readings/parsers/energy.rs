@@ -38,7 +38,7 @@ struct Zone {
 #[derive(Default)]
 struct Node {
     zones: Vec<Zone>,
-    /// Of the first reading and the latest, in microseconds.
+    /// When the first reading and the latest were taken, in microseconds.
     times: Option<(u64, u64)>,
     ended: bool,
 }

@@ -99,10 +99,10 @@ fn complaints_in(line: &str) -> Vec<Warning> {
 /// Those at the start of any output, with or without the probe. A file that cannot be read has none.
 pub fn complaints(path: &Path) -> BTreeSet<Warning> {
     const START_BYTES: u64 = 1 << 20;
-    const MOST: usize = 20;
+    const MAX_COMPLAINTS: usize = 20;
     let mut start = Vec::new();
     let _ = File::open(path).and_then(|file| file.take(START_BYTES).read_to_end(&mut start));
     let text = String::from_utf8_lossy(&start);
     let lines = text.lines().filter(|line| line.contains(" WARN ") || line.contains("MPI startup"));
-    lines.flat_map(complaints_in).collect::<BTreeSet<_>>().into_iter().take(MOST).collect()
+    lines.flat_map(complaints_in).collect::<BTreeSet<_>>().into_iter().take(MAX_COMPLAINTS).collect()
 }

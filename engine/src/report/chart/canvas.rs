@@ -6,7 +6,7 @@ use super::{Sample, Scale};
 use crate::analysis::labels;
 use crate::report::page::{escape, line};
 
-/// Of a chart in the report.
+/// The width of a chart in the report.
 pub const WIDTH: f64 = 420.0;
 pub const LETTER: f64 = 7.4;
 /// Below the plot, for the ticks and the title.

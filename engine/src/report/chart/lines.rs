@@ -6,9 +6,9 @@ use super::canvas::{Canvas, FOOT, Frame, Key, LETTER, Legend, NEUTRAL, Room, col
 use super::{Sample, Scale, Spacing, VALUE};
 use crate::report::page;
 
-/// Of the plot, against the width of the whole chart.
+/// The plot's height, against the width of the whole chart.
 const USUAL_HEIGHT: f64 = 4.0 / 7.0;
-const LEAST_HEIGHT: f64 = 70.0;
+const MIN_HEIGHT: f64 = 70.0;
 
 pub struct Line {
     /// Empty for a line that needs no entry in the legend.
@@ -67,7 +67,7 @@ pub fn draw_in(
     );
     let legend = legend(room.width, lines, guides);
     let (left, right, top) = (28.0 + LETTER * y.longest_label() as f64, room.width - 14.0, legend.height);
-    let high = room.height.map_or(USUAL_HEIGHT * room.width, |height| height - top - FOOT).max(LEAST_HEIGHT);
+    let high = room.height.map_or(USUAL_HEIGHT * room.width, |height| height - top - FOOT).max(MIN_HEIGHT);
     let (x, y) = (x.thinned(right - left), y.thinned_upright(high));
     let frame = Frame { left, top, right, bottom: top + high, x: &x, y: &y };
     // Long intervals at the same size would hide one another.

@@ -14,7 +14,7 @@ use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::words;
 use crate::model::dataset::Dataset;
 
-/// Of one point's repeats; more would be a smear.
+/// More dots for one point's repeats would be a smear.
 pub const MAX_DOTS: usize = 40;
 
 /// Marks a group as a value, which the page's script lets the keyboard reach.

@@ -8,7 +8,7 @@ use super::{Sample, Scale, VALUE};
 use crate::report::page;
 
 /// In one chart.
-pub const MOST: usize = 34;
+pub const MAX_ROWS: usize = 34;
 
 pub struct Row {
     /// One for each of the chart's headings.

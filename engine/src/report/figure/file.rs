@@ -8,7 +8,7 @@ use resvg::{tiny_skia, usvg};
 use super::Figure;
 use crate::error::{Error, Result};
 
-/// Of the pixels in which charts are laid out. Their text is then 9 points high.
+/// Charts are laid out in pixels of this size. Their text is then 9 points high.
 const PIXELS_PER_INCH: f64 = 96.0;
 const DOTS_PER_INCH: f64 = 300.0;
 /// A larger picture in pixels is this layout, magnified.

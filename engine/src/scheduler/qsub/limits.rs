@@ -19,7 +19,7 @@ pub struct Queues {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Queue {
     pub minutes: Option<u64>,
-    /// Of its largest host.
+    /// Those of its largest host.
     pub cpus: Option<u64>,
 }
 

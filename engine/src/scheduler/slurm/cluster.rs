@@ -21,7 +21,7 @@ pub struct Partition {
     pub min_nodes: u64,
     pub max_nodes: Option<u64>,
     pub total_nodes: Option<u64>,
-    /// Of its largest node. Zero is unknown.
+    /// Those of its largest node. Zero is unknown.
     pub cpus: u64,
     pub cores: u64,
     pub memory: u64,

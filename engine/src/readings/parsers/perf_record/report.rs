@@ -29,7 +29,7 @@ impl Place {
 #[derive(Default)]
 pub struct Profile {
     pub periods: BTreeMap<Place, f64>,
-    /// Of all samples, also those that a percent limit kept out of the rows.
+    /// The sum of all samples, also those that a percent limit kept out of the rows.
     pub total: f64,
     /// Periods are nanoseconds.
     pub is_timed: bool,

@@ -9,8 +9,8 @@ use super::category::Category;
 use super::report::{Place, Profile};
 use crate::readings::parsers::findings::pattern;
 
-/// Of a thread's samples.
-const TOLERATED: f64 = 0.1;
+/// A thread's suspect samples are held against all samples of the longest thread.
+const MAX_SUSPECT_SHARE: f64 = 0.1;
 
 pub const WARNING: &str = "a rank spends over 10% of its time in system calls that may be MPI's waiting, which \
                            perf cannot book as MPI, so the balance may be worse than shown; the efficiency probe \
@@ -44,5 +44,5 @@ pub fn is_hidden_in(profile: &Profile) -> bool {
     }
     // MPI's helper threads do little else, but take too few samples to matter.
     let longest = threads.values().map(|thread| thread.all).fold(0.0, f64::max);
-    threads.values().any(|thread| thread.uses_mpi && thread.suspect > TOLERATED * longest)
+    threads.values().any(|thread| thread.uses_mpi && thread.suspect > MAX_SUSPECT_SHARE * longest)
 }
