@@ -12,7 +12,7 @@ sr_find_timer() {
     for sr_compiler in gcc cc clang; do
         type -P "$sr_compiler" >/dev/null || continue
         for sr_linking in -static ''; do
-            if TMPDIR=$1/tools "$sr_compiler" -pipe -pthread $sr_linking -o "$sr_made" "$1/$2/timer.c" </dev/null &&
+            if TMPDIR=$1/tools "$sr_compiler" -pipe -s -pthread $sr_linking -o "$sr_made" "$1/$2/timer.c" </dev/null &&
                 "$sr_made" && mv -f -- "$sr_made" "$sr_timer"; then
                 return 0
             fi

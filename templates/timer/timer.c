@@ -3,7 +3,7 @@
  *   timer run   STEP FOLDER WATCH PROGRAM...   starts the program and times it
  *   timer adopt STEP FOLDER WATCH PID          times a child that the shell forked before it became the timer
  *   timer rank  FILE PROGRAM...                starts one rank, and appends what it used to FILE.HOST
- *   timer serve                                does as `run` for each request on standard input
+ *   timer serve NAME...                        does as `run` for each request, and records these variables
  *
  * WATCH is `tree` to follow the command's processes, or `self` where each rank has a timer that does so.
  * The main thread does nothing but wait, so that the end is seen at once. A second one watches and relays.
@@ -28,7 +28,7 @@
 #include <unistd.h>
 
 /* The job's descriptors, as step.sh lists them. */
-enum { JOURNAL = 231, GATE = 235 };
+enum { JOURNAL = 231, WATCHDOG = 232, GATE = 235 };
 
 /* All times are in microseconds. */
 typedef long long Time;
@@ -218,6 +218,6 @@ static int time_command(int count, char **words) {
 }
 
 int main(int count, char **words) {
-    if (count == 2 && strcmp(words[1], "serve") == 0) serve();
+    if (count > 1 && strcmp(words[1], "serve") == 0) serve(words + 2);
     return time_command(count, words);
 }

@@ -60,8 +60,11 @@ fn a_glob_of_many_inputs_is_placed_whole_and_guarded() {
     for number in 0..250 {
         study.write(&format!("{number}.own"), &format!("{number}\n"));
     }
+    study.ok("plan study.toml").says("About 5161 files");
     study.ok("run study.toml");
     assert_eq!(study.ledger(), ["2450"]);
+    (0..250).for_each(|number| study.write(&format!("{number}.own"), "other"));
+    study.ok("plan study.toml").says("and 242 more");
     study.edit("cat in", "chmod u+w in/999.dat; echo >>in/999.dat; cat in");
     study.scalerun("run study.toml").exits(1).says("the run changed an input");
 }
@@ -116,4 +119,18 @@ fn a_curve_of_thousands_of_sizes_is_drawn_thinned_and_listed_whole() {
     let page = study.read("campaigns/study/local/report.html");
     assert!(page.contains("all but 12 sizes for each doubling") && page.contains("v against n=1"));
     assert_eq!(study.values("v").len(), 4000);
+}
+
+#[test]
+fn a_slip_in_a_long_template_is_shown_in_its_line() {
+    let study = Study::new("run = { command = 'true', matrix.a = [1], files.in.template = 'd.hbs' }");
+    for (slip, message) in [("{{a}", "malformed placeholder"), ("{{#if a}}", "never closed")] {
+        for after in [0, 20_000] {
+            study.write(
+                "d.hbs",
+                &format!("{}x {slip} y\n{}", "atom {{a}}\n".repeat(3000), "atom {{a}}\n".repeat(after)),
+            );
+            study.scalerun("plan study.toml").exits(2).says(message).says("d.hbs:3001:");
+        }
+    }
 }

@@ -159,13 +159,15 @@ fn cpu_time_of_a_child_that_nobody_waits_for_is_warned_of() {
 fn a_plain_step_is_given_what_a_forked_one_is() {
     let script = "#!/bin/bash\n{ env | grep -Ev '^(_|SCALERUN_STEP)='; grep ^Sig[BI] /proc/$$/status; ls /proc/$$/fd; } | \
                   sed \"s|$PWD|HERE|\" | sort | cksum >>\"$LEDGER\"\nsleep 100 &\necho $! >pid\n";
-    let study = Study::in_folder("study", "");
+    let study = Study::in_folder("study", "").with_env("OMP_STACKSIZE", "4M");
     study.write("show", script);
     let show = study.dir.join("show").display().to_string();
     // Double quotes take a shell to read.
     study.write(
         "study.toml",
-        &format!("[run]\ncommand = '{show} {{{{{{word}}}}}}'\nenv.A = 'a b'\nmatrix.word = ['x', '\"x\"']"),
+        &format!(
+            "[run]\ncommand = '{show} {{{{{{word}}}}}}'\nenv.A = '''a\\n\nb'''\nmatrix.word = ['x', '\"x\"']"
+        ),
     );
     assert!(study.ok("plan study.toml --scripts").stdout.contains(" plain 0 "));
     study.ok("run study.toml");
@@ -189,4 +191,20 @@ fn a_run_whose_timer_server_is_killed_is_tried_again() {
     study.write("study.toml", &format!("run.command = '{}'", study.dir.join("once").display()));
     study.ok("run study.toml");
     assert_eq!((study.ledger().len(), study.values("wall_time").len()), (2, 1));
+}
+
+#[test]
+fn a_plain_step_keeps_its_timeout_and_ends_with_an_interrupt() {
+    let study = Study::new("run = { command = 'sleep {{time}}', timeout = '2s', matrix.time = [0, 100] }");
+    study.scalerun("run study.toml").exits(1);
+    assert_eq!(study.states(), "succeeded=1 timed_out=1");
+
+    let study = Study::in_folder("study", "");
+    study.write("long", "#!/bin/bash\necho $$ >>\"$LEDGER\"\nexec env -i sleep 100\n");
+    study.write("study.toml", &format!("run.command = '{}'", study.dir.join("long").display()));
+    let run = study.start("run study.toml");
+    crate::support::wait_until("the start", || !study.ledger().is_empty());
+    crate::support::signal("INT", &[run.pid()]);
+    run.finish().exits(130);
+    assert!(!crate::support::is_alive(study.ledger()[0].parse().unwrap()));
 }

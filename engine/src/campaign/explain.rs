@@ -19,6 +19,7 @@ use crate::plan::{Plan, identity};
 use crate::spec::Study;
 
 const MAX_REASONS: usize = 4;
+const MAX_CHANGES: usize = 8;
 const MAX_FILES: usize = 5;
 
 /// The kind of a step, and for a prerequisite its name.
@@ -143,6 +144,12 @@ impl<'a> Comparison<'a> {
                 }
                 (None, None) => match find(&old_files, before).zip(find(&new_files, after)) {
                     Some((before, after)) => format!("{name} changed: {}", list(after.changes_since(before))),
+                    None if after.is_none() && find(&old_files, before).is_some() => {
+                        format!("{name} was removed")
+                    }
+                    None if before.is_none() && find(&new_files, after).is_some() => {
+                        format!("{name} was added")
+                    }
                     None => format!(
                         "{name} changed: {}",
                         changed_words(&shown(old_setting.study, before), &shown(new_setting.study, after))
@@ -153,6 +160,9 @@ impl<'a> Comparison<'a> {
         }
         if reasons.is_empty() {
             reasons.push("the order of its `needs` or settings changed".to_owned());
+        }
+        if let more @ 1.. = reasons.split_off(reasons.len().min(MAX_CHANGES)).len() {
+            reasons.push(format!("and {more} more"));
         }
         if let Node::Prerequisite(index) = new {
             self.chains.insert(index, longest);

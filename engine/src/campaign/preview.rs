@@ -15,6 +15,7 @@ use crate::model::graph::Node;
 use crate::model::ledger::{Batch, Change, Ledger};
 use crate::model::step::StepKind;
 use crate::model::value::Params;
+use crate::plan::Plan;
 use crate::results::selection::Selection;
 use crate::scheduler;
 use crate::store::study::StoredStudy;
@@ -45,6 +46,33 @@ pub struct Outlook {
 impl Outlook {
     pub fn due(&self, kind: StepKind) -> usize {
         self.batches.iter().flat_map(BatchPlan::work).filter(|work| work.slot.kind == kind).count()
+    }
+
+    /// The files and folders that scalerun itself will make in the campaign.
+    pub fn files(&self, plan: &Plan, dir: &std::path::Path) -> Result<usize> {
+        let uncopied = plan
+            .pins
+            .kept()
+            .into_iter()
+            .filter(|bundle| !bundle.on_site && !dir.join(bundle.folder()).exists());
+        let mut files = 8 * self.jobs() + uncopied.map(|bundle| 1 + bundle.entries.len()).sum::<usize>();
+        let mut placed_by_node = std::collections::HashMap::new();
+        for work in self.batches.iter().flat_map(BatchPlan::work) {
+            let (study, is_run) = (plan.study_of(work.node), work.slot.is_run());
+            let has_files = !is_run || !study.run.inputs.is_empty() || !study.run.files.is_empty();
+            if has_files && !placed_by_node.contains_key(&work.node) {
+                let setting = plan.setting(work.node)?;
+                let case = plan.case_of(&setting);
+                let recipe = case.recipe(&setting, &case.symbolic_locations(&setting))?;
+                let inputs = recipe.inputs.iter().map(|it| {
+                    it.paths.len() + if it.copy { it.input.files.entries.len().saturating_sub(1) } else { 0 }
+                });
+                let source = recipe.source.map_or(0, |source| source.entries.len());
+                placed_by_node.insert(work.node, inputs.sum::<usize>() + recipe.decks.len() + source);
+            }
+            files += 3 + placed_by_node.get(&work.node).unwrap_or(&0);
+        }
+        Ok(files)
     }
 
     pub fn jobs(&self) -> usize {

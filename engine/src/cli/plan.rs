@@ -143,7 +143,7 @@ fn describe_work(ResolvedStudy { plan, dir, .. }: &ResolvedStudy, outlook: &Outl
             format!("At most {core_hours:.2} core-hours, beside {} with no timeout.", count(steps, "step"))
         }
     });
-    let files = 3 * work().count() + 8 * outlook.jobs();
+    let files = outlook.files(plan, dir)?;
     lines.push(format!("About {files} files and folders in {}, beside what the steps write.", shown(dir)));
     Ok(lines)
 }

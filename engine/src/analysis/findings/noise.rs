@@ -30,12 +30,17 @@ fn name(series: &Series) -> String {
     words::series(series.metric, series.labels)
 }
 
+/// Tables of speedups show a rate's harmonic mean, which these warnings are not about.
+fn mean_of(series: &Series) -> &'static str {
+    if series.better == crate::model::measure::Better::Higher { "arithmetic mean" } else { "mean" }
+}
+
 fn wide(all: &[Series], question: &Question) -> Option<Warning> {
     let limit = question.repeat.precision.unwrap_or(WIDE);
     let widths = all.iter().filter_map(|it| Some((it, it.plain_estimate(question.statistic)?.precision()?)));
     let (series, width, others) = worst(widths.filter(|(_, width)| *width > limit).collect())?;
     let width = if width.is_finite() { format!("±{} of", words::percent(width)) } else { "zero is".into() };
-    let centre = if question.statistic == Statistic::Mean { "mean" } else { "median" };
+    let centre = if question.statistic == Statistic::Mean { mean_of(series) } else { "median" };
     let message = format!("the 95% interval of {} is wide: {width} the {centre}{others}", name(series));
     Some(Warning::new(NOISY, message))
 }
@@ -62,8 +67,9 @@ fn misshapen(all: &[Series], statistic: Statistic) -> Option<Warning> {
         worst(all.iter().filter_map(|it| Some((it, shape::skew(&it.values)?))).collect())?;
     let (way, gap) = (if gap > 0.0 { "above" } else { "below" }, words::percent(gap.abs()));
     let message = format!(
-        "{} is skewed, with its mean {gap} {way} its median{others}; `statistic = \"median\"` in [analyze] allows for that",
-        name(series)
+        "{} is skewed, with its {} {gap} {way} its median{others}; `statistic = \"median\"` in [analyze] allows for that",
+        name(series),
+        mean_of(series)
     );
     Some(Warning::new("skewed", message))
 }

@@ -1,9 +1,9 @@
 //! Handing a text to Handlebars' parser, which has no limits of its own, and whose time grows with the number of
 //! tags times the length of the text.
 
-use handlebars::Template;
+use handlebars::{Template, TemplateError, TemplateErrorReason};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Place, Result};
 
 const MAX_NESTED: usize = 32;
 const MAX_ELSE_IFS: usize = 200;
@@ -11,13 +11,31 @@ const MAX_ELSE_IFS: usize = 200;
 const MAX_WORK: usize = 1_000_000_000;
 const PIECE_BYTES: usize = 1000;
 
-pub(super) fn compile(text: &str) -> Result<Template> {
-    refuse_depth(text)?;
-    in_pieces(text, PIECE_BYTES)
+pub(super) fn compile(text: &str, place: &Place) -> Result<Template> {
+    // Only where the text stands in its file as it is can a place in it be shown.
+    let at = |offset: usize| match place.text().find(text) {
+        Some(start) => {
+            let start = place.span.start + start + offset;
+            Place {
+                file: place.file.clone(),
+                span: start..start + text[offset..].chars().next().map_or(0, char::len_utf8),
+            }
+        }
+        None => place.clone(),
+    };
+    let unclosed = refuse_depth(text).map_err(|error| error.at(place))?;
+    in_pieces(text, PIECE_BYTES).map_err(|(offset, error)| match unclosed {
+        Some(offset) => at(offset)
+            .error("this block is never closed")
+            .help("end it with a tag such as {{/if}} or {{/each}}"),
+        None => error.at(&at(offset)),
+    })
 }
 
 /// A piece that Handlebars takes ends outside every block and tag. One that it refuses is tried at twice the length.
-pub(super) fn in_pieces(mut text: &str, piece_bytes: usize) -> Result<Template> {
+/// An error comes with its offset in the text.
+pub(super) fn in_pieces(mut text: &str, piece_bytes: usize) -> Result<Template, (usize, Error)> {
+    let (length, mut first_fault) = (text.len(), None);
     // A line that holds only a block's tag or a comment is dropped, so such a text is cut only between lines.
     let keeps_lines = tags(text).any(|tag| tag.starts_with(['#', '^', '!']) || tag.starts_with("{{"));
     // Handlebars carries the effect of a tilde past a comment, however far away.
@@ -26,30 +44,44 @@ pub(super) fn in_pieces(mut text: &str, piece_bytes: usize) -> Result<Template> 
     let (mut whole, mut least) = (Template::new(), piece_bytes);
     while !text.is_empty() {
         let (piece, rest) = text.split_at(next_cut(text, least, keeps_lines));
+        let start = length - text.len();
         if tags(piece).count().saturating_mul(piece.len()) > MAX_WORK {
-            return Err(Error::input(
-                "a block is too long or is never closed: its placeholders times its bytes are over 1,000,000,000, \
-                 which is the limit",
-            )
-            .help("close the block and open it again every thousand lines"));
+            let error = Error::input(
+                "a block is too long: its placeholders times its bytes are over 1,000,000,000, which is the limit",
+            );
+            return Err(first_fault
+                .unwrap_or((start, error.help("close the block and open it again every thousand lines"))));
         }
         match Template::compile(piece) {
             Ok(mut compiled) => {
                 whole.elements.append(&mut compiled.elements);
-                (text, least) = (rest, piece_bytes);
+                (text, least, first_fault) = (rest, piece_bytes, None);
             }
-            Err(_) if !rest.is_empty() => least = piece.len() * 2,
             Err(cause) => {
-                let reason = cause.reason().to_string();
-                return Err(Error::input(format!(
-                    "malformed placeholder: {}",
-                    reason.lines().next().unwrap_or_default()
-                ))
-                .help(r"a placeholder is {{name}}; write \{{ for two literal braces"));
+                let (offset, error) = malformed(&cause, piece);
+                if rest.is_empty() {
+                    return Err((start + offset, error));
+                }
+                // A piece that was cut inside a block fails only at its end.
+                first_fault = (offset < piece.len() / 2).then_some((start + offset, error));
+                least = piece.len() * 2;
             }
         }
     }
     Ok(whole)
+}
+
+fn malformed(cause: &TemplateError, text: &str) -> (usize, Error) {
+    let (line, column) = cause.pos().unwrap_or((1, 1));
+    let line_start: usize = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+    let columns = text[line_start..].chars().take(column.saturating_sub(1));
+    let message = match cause.reason() {
+        // What the parser says here is a list of its grammar's rules.
+        TemplateErrorReason::InvalidSyntax(_) => "malformed placeholder".to_owned(),
+        other => format!("malformed placeholder: {other}"),
+    };
+    let error = Error::input(message).help(r"a placeholder is {{name}}; write \{{ for two literal braces");
+    (line_start + columns.map(char::len_utf8).sum::<usize>(), error)
 }
 
 /// The first place from `least` on where a cut does not change what the text means.
@@ -85,18 +117,18 @@ fn tags(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Each level is a level of recursion in the parser.
-fn refuse_depth(text: &str) -> Result<()> {
+/// Each level is a level of recursion in the parser. Returns the offset of a block that seems never to be closed.
+fn refuse_depth(text: &str) -> Result<Option<usize>> {
     let refuse = |what: String| Err(Error::input(format!("{what}, which is the limit")));
-    // For each open block, how many `else if` it has had.
-    let mut open: Vec<usize> = Vec::new();
-    for tag in tags(text) {
+    // For each open block, its offset and how many `else if` it has had.
+    let mut open: Vec<(usize, usize)> = Vec::new();
+    for ((offset, _), tag) in text.match_indices("{{").zip(tags(text)) {
         let is_chained =
             tag.strip_prefix("else ").is_some_and(|rest| !rest.trim_matches([' ', '~']).is_empty());
         match (tag.chars().next(), open.last_mut()) {
-            (Some('#'), _) => open.push(0),
+            (Some('#'), _) => open.push((offset, 0)),
             (Some('/'), _) => drop(open.pop()),
-            (_, Some(chained)) if is_chained => *chained += 1,
+            (_, Some((_, chained))) if is_chained => *chained += 1,
             _ => {}
         }
         let brackets = tag.bytes().scan(0usize, |depth, byte| {
@@ -106,11 +138,11 @@ fn refuse_depth(text: &str) -> Result<()> {
         });
         if open.len() > MAX_NESTED {
             return refuse(format!("blocks are nested more than {MAX_NESTED} deep"));
-        } else if open.iter().sum::<usize>() > MAX_ELSE_IFS {
+        } else if open.iter().map(|block| block.1).sum::<usize>() > MAX_ELSE_IFS {
             return refuse(format!("a block has more than {MAX_ELSE_IFS} `else if`"));
         } else if !tag.starts_with('!') && brackets.max() > Some(MAX_NESTED) {
             return refuse(format!("brackets are nested more than {MAX_NESTED} deep"));
         }
     }
-    Ok(())
+    Ok(open.last().map(|block| block.0))
 }

@@ -67,7 +67,7 @@ impl Template {
         if !text.contains("{{") {
             return Ok(Self::literal(text, place));
         }
-        let mut compiled = compile::compile(text).map_err(|error| error.at(place))?;
+        let mut compiled = compile::compile(text, place)?;
         let mut survey = Survey::default();
         survey.template(&compiled, true).map_err(|error| error.at(place))?;
         let form = match compiled.elements.iter().map(flat_part).collect() {
