@@ -193,6 +193,7 @@ pub fn annotate(dataset: &mut Dataset) {
 fn warn(point: &mut Point, is_concerned: impl Fn(&Run) -> bool, warning: &Warning) {
     for run in point.runs.iter_mut().filter(|run| run.is_sample() && is_concerned(run)) {
         if !run.warnings.contains(warning) {
+            run.warnings.reserve_exact(1);
             run.warnings.push(warning.clone());
         }
     }

@@ -45,7 +45,7 @@ impl Rows {
 
     /// A reader who cannot have all rows shows only the first of them, and needs far fewer.
     pub fn expecting(self, count: usize) -> Self {
-        Self { most: if count > self.most { self.most / 4 } else { self.most }, ..self }
+        Self { most: if count > self.most { self.most / 8 } else { self.most }, ..self }
     }
 
     pub fn push(&mut self, row: Row) {

@@ -198,6 +198,11 @@ impl Ledger {
         }
     }
 
+    /// A tree that was filled in order has its nodes half empty, and one that is built in one go has them full.
+    pub fn compact(&mut self) {
+        self.attempts = std::mem::take(&mut self.attempts).into_iter().collect();
+    }
+
     pub fn next_batch(&self) -> u32 {
         self.batches.keys().next_back().map_or(1, |last| last + 1)
     }

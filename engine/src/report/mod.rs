@@ -86,8 +86,10 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
     for ((campaign, dataset), number) in all.iter().zip(1..) {
         let case = dataset.case.as_ref().map(|case| format!("Case {case}"));
         let title = Vec::from_iter(campaign.as_deref().into_iter().chain(case.as_deref())).join(", ");
-        let mut part =
-            part(&report(dataset, if title.is_empty() { String::new() } else { format!("case{number}-") }))?;
+        // These work out the variants for themselves, which should not be in memory twice.
+        let sentences = (analysis::findings(dataset), analysis::doubts(dataset));
+        let prefix = if title.is_empty() { String::new() } else { format!("case{number}-") };
+        let mut part = part(&report(dataset, prefix), sentences)?;
         let own = [(figure::CAMPAIGN, campaign), ("case", &dataset.case)];
         let own =
             own.into_iter().filter_map(|(name, value)| Some((name.into(), Value::Text(value.clone()?))));
@@ -116,7 +118,10 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
     }))
 }
 
-fn part(report: &Report) -> Result<serde_json::Value, String> {
+fn part(
+    report: &Report,
+    (findings, doubts): (Vec<String>, Vec<String>),
+) -> Result<serde_json::Value, String> {
     let dataset = report.dataset;
     let mut references = section::Section::new(report, "references", "References", "");
     references.table(View::References, "Each point against its reference")?;
@@ -153,14 +158,14 @@ fn part(report: &Report) -> Result<serde_json::Value, String> {
         let more = (rest > 0).then(|| format!("And {rest} more; see `scalerun results --view runs`."));
         Vec::from_iter(all.into_iter().take(MAX_SENTENCES).chain(more).map(|text| page::sentence(&text)))
     };
-    let findings = Some(analysis::findings(dataset)).filter(|findings| !findings.is_empty());
+    let findings = Some(findings).filter(|findings| !findings.is_empty());
     Ok(json!({
         "prefix": report.prefix,
         "provisos": Vec::from_iter(dataset.provisos().iter().map(|text| page::sentence(text))),
         "about": about(dataset),
         "unfinished": runs::unfinished(dataset),
         "findings": sentences(findings.unwrap_or_else(|| plain_result(dataset))),
-        "doubts": sentences(analysis::doubts(dataset)),
+        "doubts": sentences(doubts),
         "sections": Vec::from_iter(sections.iter().filter_map(section::Section::finished)),
     }))
 }

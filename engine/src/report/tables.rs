@@ -37,9 +37,14 @@ impl Section<'_> {
         let major = table.rows.iter().filter(|row| !row.minor);
         let all_major = major.clone().count() + table.beyond_limit[0];
         let wanted = if all_major > MAX_CARRIED_ROWS { MAX_ROWS } else { all_major };
-        let shown = ViewTable::new(table.name, table.columns, major.take(wanted).cloned().collect());
+        let tags = Vec::from_iter(major.clone().take(wanted).map(|row| self.report.filter.tag(&row.params)));
+        let display = match wanted == table.rows.len() {
+            true => Display::of(&table),
+            false => {
+                Display::of(&ViewTable::new(table.name, table.columns, major.take(wanted).cloned().collect()))
+            }
+        };
         let csv = csv(&mut table, MAX_CSV.min(left / 6))?;
-        let display = Display::of(&shown);
         let mut room = MAX_HTML.min(left / 6);
         // Handlebars takes several times as long over thousands of cells as all the rest of the page.
         let cells = |row: usize| -> String {
@@ -49,16 +54,16 @@ impl Section<'_> {
             };
             display.columns.iter().map(cell).collect()
         };
-        let fitting = shown.rows.iter().take(MAX_ROWS).enumerate().map_while(|(index, row)| {
+        let fitting = tags.iter().take(MAX_ROWS).enumerate().map_while(|(index, tag)| {
             let cells = cells(index);
             room = room.checked_sub(cells.len() + 30)?;
-            Some(json!({ "at": self.report.filter.tag(&row.params), "cells": cells }))
+            Some(json!({ "at": tag, "cells": cells }))
         });
         let rows = Vec::from_iter(fitting);
         let mut room = MAX_CARRIED.min(left / 4);
-        let further = shown.rows.iter().enumerate().skip(rows.len()).map(|(index, row)| {
+        let further = tags.iter().enumerate().skip(rows.len()).map(|(index, tag)| {
             let cells = Vec::from_iter(display.columns.iter().map(|column| column.cells[index].as_str()));
-            let line = format!("{}\t{}\n", self.report.filter.tag(&row.params), cells.join("\t"));
+            let line = format!("{tag}\t{}\n", cells.join("\t"));
             room = room.checked_sub(line.len())?;
             Some(line)
         });

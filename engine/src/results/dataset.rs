@@ -263,7 +263,7 @@ impl Loader<'_> {
             .filter(|other| other.generation == attempt.generation)
             .count() as u32;
         outcome.exit_code = attempt.exit_code;
-        outcome.dir = Some(campaign.files.dir(campaign.ledger, attempt.id));
+        outcome.dir = Some(campaign.files.dir(campaign.ledger, attempt.id).into_boxed_path().into());
         let most = if self.last_with_tail == Some(attempt.slot.key) { MAX_TAILS } else { MAX_FIRST_TAILS };
         if state.is_failure() && self.tails < most {
             (self.tails, self.last_with_tail) = (self.tails + 1, Some(attempt.slot.key));
