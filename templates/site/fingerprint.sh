@@ -13,7 +13,7 @@ sr_list_files() {
     sr_states "$@" | {
         for file; do
             read -r state
-            [[ -r $file ]] && ((${state%% *} + 0 >= 1048576)) || { small+=("$file"); continue; }
+            [[ -r $file && ${state%% *} -ge 1048576 ]] || { small+=("$file"); continue; }
             kind='file'
             [[ ! -x $file ]] || kind=executable
             sr_say "large-$kind" "$file" "$state"
