@@ -13,7 +13,7 @@ sr_main() {
 }
 
 sr_run_task() {
-    local sr_lane_pids=()
+    local sr_lane_pids=() sr_describer
     sr_task=$1 sr_mark=$sr_token/$1/ sr_step=- sr_signalled='' sr_is_doomed=''
     cd -- "$sr_root" || exit
     trap 'sr_signalled=1' TERM HUP INT
@@ -27,8 +27,9 @@ sr_run_task() {
     sr_await_turn
     # The first job on a site has the timer to compile meanwhile.
     sr_describe_nodes &
+    sr_describer=$!
     sr_find_tools
-    wait "$!"
+    wait "$sr_describer"
     sr_find_ancestors
     if ((sr_lanes == 1)); then
         sr_lane
@@ -59,7 +60,7 @@ sr_must_stop() {
 sr_find_tools() {
     local path
     sr_timer='' sr_gnu_time_path=''
-    [[ -z $sr_timer_source ]] || sr_find_timer "$sr_root" "$sr_timer_source"
+    [[ -z $sr_timer_source ]] || { sr_await_timer "$sr_root"; sr_find_timer "$sr_root" "$sr_timer_source"; }
     if [[ $sr_timer_source && -z $sr_timer ]] && path=$(type -P time) && [[ $("$path" --version 2>&1) == *GNU* ]]; then
         sr_gnu_time_path=$path
     fi

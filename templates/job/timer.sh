@@ -21,3 +21,20 @@ sr_find_timer() {
     rm -f -- "$sr_made"
     sr_timer=
 }
+
+# sr_begin_timer ROOT SOURCE_FOLDER: builds it in the background, while scalerun writes the first job for this machine.
+sr_begin_timer() {
+    [[ ! -e $1/tools ]] && mkdir -- "$1/tools" && : >"$1/tools/building" || return 0
+    { sr_find_timer "$1" "$2"; rm -f -- "$1/tools/building"; } </dev/null &>/dev/null &
+}
+
+# sr_await_timer ROOT: the wait is short, since a build that was killed leaves its mark.
+sr_await_timer() {
+    local sr_tries
+    [[ -e $1/tools/building ]] || return 0
+    for ((sr_tries = 0; sr_tries < 500; sr_tries++)); do
+        [[ -e $1/tools/building ]] || return 0
+        read -r -t 0.002 -u 236
+    done 236<> <(:)
+    rm -f -- "$1/tools/building"
+}

@@ -96,6 +96,10 @@ async fn send_files(campaign: &Campaign, workplace: Option<&str>) -> Result<()> 
         // Compute nodes often have no compiler.
         let script = Script::new(&[timer::FUNCTIONS]).call("sr_find_timer", [&root, &timer::SOURCE.folder()]);
         site.run("build the timer", &script).await?;
+    } else if cfg!(target_os = "linux") && workplace.is_none() && !campaign.dir.join("tools").exists() {
+        let script =
+            Script::new(&[timer::FUNCTIONS]).call("sr_begin_timer", [&root, &timer::SOURCE.folder()]);
+        site.run("start building the timer", &script).await?;
     }
     let remote_input =
         plan.studies().flat_map(|study| &study.run.inputs).find_map(|input| match &input.origin {

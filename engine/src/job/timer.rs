@@ -13,5 +13,5 @@ pub static SOURCE: LazyLock<Bundle> = LazyLock::new(|| {
     ])
 });
 
-/// Defines `sr_find_timer`, which builds it.
+/// Defines `sr_find_timer` and `sr_begin_timer`, which build it.
 pub const FUNCTIONS: &str = template!("job/timer.sh");
