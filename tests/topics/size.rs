@@ -134,3 +134,12 @@ fn a_slip_in_a_long_template_is_shown_in_its_line() {
         }
     }
 }
+
+#[test]
+fn a_point_keeps_its_key_when_its_study_grows_large() {
+    let study = Study::new("run = { command = 'echo {{n}}', matrix.n = [1, 6000, 6001, 12000] }");
+    study.ok("run study.toml");
+    study.edit("[1, 6000, 6001, 12000]", "{ from = 1, to = 12000 }");
+    assert_eq!(study.ok("plan study.toml --json").json()["pending_runs"], 11_996);
+    study.ok("run study.toml --only 'n in [1, 6000, 6001, 12000]'").says("4 succeeded");
+}

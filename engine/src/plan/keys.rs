@@ -65,9 +65,29 @@ impl Case {
         layers.into_values().chain([self.points().map(Node::Point).collect()]).collect()
     }
 
+    /// Keys take most of the time of a large plan. Two threads share them, and no more, since this is often a login node.
+    fn keys_of(&self, nodes: &[Node]) -> Result<Vec<Digest>> {
+        const WORTH_A_THREAD: usize = 10_000;
+        /// As much as the main thread has, for long chains of derived values.
+        const STACK_BYTES: usize = 8 << 20;
+        let keys = |nodes: &[Node]| -> Result<Vec<Digest>> {
+            nodes.iter().map(|node| Ok(self.aliases.key(&self.identity_of(*node)?))).collect()
+        };
+        if nodes.len() < WORTH_A_THREAD {
+            return keys(nodes);
+        }
+        let (first, second) = nodes.split_at(nodes.len() / 2);
+        std::thread::scope(|scope| {
+            let helper =
+                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || keys(second));
+            let mut all = keys(first)?;
+            all.extend(helper.ok().and_then(|helper| helper.join().ok()).unwrap_or_else(|| keys(second))?);
+            Ok(all)
+        })
+    }
+
     fn make_keys_of(&mut self, nodes: &[Node]) -> Result<()> {
-        for node in nodes {
-            let key = self.aliases.key(&self.identity_of(*node)?);
+        for (node, key) in nodes.iter().zip(self.keys_of(nodes)?) {
             match *node {
                 Node::Prerequisite(index) => {
                     Arc::make_mut(&mut self.graph).prerequisites[index as usize].key = key
