@@ -19,27 +19,24 @@ sr_has_server() {
 
 # The lane's counterpart of sr_time_plain, with the same arguments. It fails if the step must be forked after all.
 sr_serve_plain() {
-    local sr_reply
     ! declare -F -- "${@:$2 + 3:1}" >/dev/null || return
     printf '%s\0' "$sr_step" "$sr_dir" "$sr_since $sr_timeout $sr_memory" "$1" $(($2 + 1)) $(($# - 1)) \
         "SCALERUN_STEP=$sr_mark$sr_step/" "${@:3}" >&237
-    read -r -N 48 -t 0.2 -u 238 sr_reply || sr_await_reply
-    # shellcheck disable=SC2086
-    set -- $sr_reply
-    sr_pid=$1 sr_exit=$2 sr_bytes=$3 sr_has_strays=$4
+    if read -r -N 1 -t 0.2 -u 238 _ || sr_await_reply; then
+        read -r -u 238 sr_pid sr_exit sr_bytes sr_has_strays
+    else
+        sr_server=gone sr_pid=-1 sr_bytes=0
+        sr_note fault 'its timer was killed'
+    fi
+    return 0
 }
 
-# A signal does not end a `read`, and one that times out may have taken part of the reply.
+# Fails if the server has died. A signal does not end a `read`, so this one has a time limit. Before bash 5.2 such a
+# `read` can lose the byte that comes as its time runs out, so it takes only one of the reply's leading spaces.
 sr_await_reply() {
-    local sr_part
-    while ((${#sr_reply} < 48)); do
-        if ! kill -0 "$sr_server" 2>/dev/null; then
-            sr_server=gone sr_reply='-1 143 0 1'
-            sr_note fault 'its timer was killed'
-            return
-        fi
+    while kill -0 "$sr_server" 2>/dev/null; do
         [[ -z $sr_signalled ]] || kill -ALRM "$sr_server"
-        read -r -N $((48 - ${#sr_reply})) -t 1 -u 238 sr_part
-        sr_reply+=$sr_part
+        ! read -r -N 1 -t 1 -u 238 _ || return 0
     done
+    return 1
 }

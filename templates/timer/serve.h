@@ -4,8 +4,8 @@
  * as written, the number of variables, the number of fields that follow, and those, which are NAME=VALUE for each
  * variable and then the command's words. The first variable is the step's mark.
  *
- * The reply is "PID STATUS BYTES STRAYS", where STRAYS is 0 only if the step has left no process behind. It comes when the
- * step has ended, or on SIGALRM. It is padded to 48 bytes, which bash can then take in one read.
+ * The reply is a line "PID STATUS BYTES STRAYS", where STRAYS is 0 only if the step has left no process behind. It comes when the
+ * step has ended, or on SIGALRM. It starts with spaces, for sr_await_reply.
  */
 
 static int time_command(int count, char **words);
@@ -86,7 +86,7 @@ static int wait_for_step(pid_t step) {
 }
 
 static void serve_request(const sigset_t *usual_signals, int adopts_orphans) {
-    char *step = next_field(), *folder = next_field(), *limits = next_field(), *text = next_field(), reply[64];
+    char *step = next_field(), *folder = next_field(), *limits = next_field(), *text = next_field();
     int variables = next_number(), count = next_number(), index, status;
     /* The command's words get the five before them that `timer run` has. */
     char **fields = calloc(5 + count + 1, sizeof *fields);
@@ -113,9 +113,8 @@ static void serve_request(const sigset_t *usual_signals, int adopts_orphans) {
     dprintf(WATCHDOG, "%d %s %s;\n", (int)pid, step, limits);
     status = wait_for_step(pid);
     while ((ended = waitpid(-1, NULL, WNOHANG)) > 0) continue;
-    snprintf(reply, sizeof reply, "%d %d %lld %d", (int)pid, status, fstat(out, &log) == 0 ? (long long)log.st_size : 0,
-             ended == 0 || !adopts_orphans);
-    dprintf(1, "%-48s", reply);
+    dprintf(1, "   %d %d %lld %d\n", (int)pid, status, fstat(out, &log) == 0 ? (long long)log.st_size : 0,
+            ended == 0 || !adopts_orphans);
     close(out);
     for (index = 0; index < count; index++) free(fields[5 + index]);
     free(fields), free(step), free(folder), free(limits), free(text);

@@ -69,7 +69,7 @@ fn a_marker_stands_at_its_value() {
 fn what_cannot_be_drawn_truthfully_is_refused() {
     let study = hybrid();
     study.write("other.toml", "[metrics]\ntime = { unit = 'ms' }");
-    study.ok("import other.toml runs.csv");
+    study.ok("import other.toml runs.csv --ignore flops");
     for (flags, message) in [
         ("other.toml", "time (s) and time (ms) differ in unit"),
         ("--y tme", "did you mean `time`?"),

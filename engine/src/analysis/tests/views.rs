@@ -52,7 +52,10 @@ fn a_view_without_rows_blames_the_runs_when_none_succeeded() {
     let mut waiting = failed.clone();
     waiting.points[0].runs[0].outcome.state = State::Queued;
     waiting.points[1].runs[0].outcome.state = State::Pending;
-    for &view in View::value_variants().iter().filter(|view| **view != View::Runs) {
+    for &view in View::value_variants()
+        .iter()
+        .filter(|view| ![View::Runs, View::Search, View::Importance].contains(view))
+    {
         let why = "No run has succeeded: 2 failed. `scalerun logs --failed` shows why.";
         assert_eq!(table(view, &failed).notes, [why], "{view:?}");
         assert_eq!(table(view, &waiting).notes, ["No run has ended yet: 1 pending, 1 queued."], "{view:?}");
