@@ -157,7 +157,7 @@ fn cpu_time_of_a_child_that_nobody_waits_for_is_warned_of() {
 
 #[test]
 fn a_plain_step_is_given_what_a_forked_one_is() {
-    let script = "#!/bin/bash\n{ env | grep -Ev '^(_|SCALERUN_STEP)='; grep ^Sig[BI] /proc/$$/status; ls /proc/$$/fd; } | \
+    let script = "#!/bin/bash\n{ env | grep -Ev '^(_|SCALERUN_STEP)='; grep ^Sig[BI] /proc/self/status; ls /proc/self/fd; } | \
                   sed \"s|$PWD|HERE|\" | sort | cksum >>\"$LEDGER\"\nsleep 100 &\necho $! >pid\n";
     let study = Study::in_folder("study", "").with_env("OMP_STACKSIZE", "4M");
     study.write("show", script);
