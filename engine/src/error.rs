@@ -1,6 +1,7 @@
 //! Errors that say what failed, where, and what to do next, and the exit status each one gives.
 
 use std::fmt;
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ pub enum Exit {
     Done = 0,
     /// A step failed, a run is invalid, or `compare` found a regression.
     Failed = 1,
-    /// Nothing was changed.
+    /// The spec or the command line is at fault. Nothing was changed.
     BadInput = 2,
     /// The site, the disk or the campaign cannot be had now. Nothing is lost.
     Unavailable = 3,
@@ -37,13 +38,18 @@ impl SourceFile {
     }
 
     pub fn read(path: &Path) -> Result<Arc<Self>> {
-        const LARGEST: u64 = 64 << 20;
+        const MAX_BYTES: u64 = 64 << 20;
         let name = path.display().to_string();
         let unreadable = |cause| Error::input(format!("cannot read {name}: {cause}"));
-        if std::fs::metadata(path).map_err(unreadable)?.len() > LARGEST {
+        // A pipe or a device has no length to ask for.
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(unreadable)?;
+        if bytes.len() as u64 > MAX_BYTES {
             return Err(Error::input(format!("{name} is over 64 MiB, the limit for a spec or template")));
         }
-        match String::from_utf8(std::fs::read(path).map_err(unreadable)?) {
+        match String::from_utf8(bytes) {
             Ok(text) => Ok(Self::new(name, &text)),
             Err(cause) => {
                 let good = &cause.as_bytes()[..cause.utf8_error().valid_up_to()];
@@ -156,7 +162,8 @@ impl Error {
     }
 }
 
-fn nearest<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {
+/// The known name that `name` is most likely a slip for.
+pub fn nearest<'a>(name: &str, known: &'a [String]) -> Option<&'a String> {
     let name = name.to_lowercase();
     let likeness = |other: &String| {
         let other = other.to_lowercase();

@@ -1,6 +1,7 @@
 //! The engine behind the `scalerun` command. Its interface is the command line; see the README.
 //!
-//! Each module imports only those that stand above it here, and a test keeps it so.
+//! Each module imports only those that stand above it here, and a test keeps it so. The blank lines keep rustfmt
+//! from sorting them.
 
 mod error;
 

@@ -101,7 +101,7 @@ fn two_campaigns_are_compared_case_by_case() {
 fn a_slip_in_a_case_names_its_line_and_its_case() {
     for (old, new, words) in [
         ("analyze.scaling", "analyse.scaling", "did you mean `analyze`"),
-        ("100 * cores", "100 * core", "(in case weak)"),
+        ("100 * cores", "100 * core", "in case weak: "),
         ("run.repeat = 2", "sites.x.poll = '1s'", "for the whole study"),
         ("matrix.threads = [1, 8]", "matrix.case = 1", "`case` is the case's name"),
     ] {

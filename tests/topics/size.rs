@@ -50,6 +50,20 @@ fn what_would_fill_the_memory_or_the_stack_is_refused_with_its_limit() {
 }
 
 #[test]
+fn includes_that_multiply_or_nest_and_a_file_without_end_are_refused_with_their_limit() {
+    for (files, times, limit) in [(12, 10, "1000 times"), (20, 1, "more than 16 deep")] {
+        let study = Study::new("include = '0.toml'\nrun.command = 'true'");
+        for number in 0..files {
+            let next = vec![format!("{}.toml", number + 1); times];
+            study.write(&format!("{number}.toml"), &format!("include = {next:?}"));
+        }
+        study.write(&format!("{files}.toml"), "");
+        study.scalerun("plan study.toml").exits(2).says(limit);
+    }
+    Study::new("include = '/dev/zero'").scalerun("plan study.toml").exits(2).says("over 64 MiB");
+}
+
+#[test]
 fn a_glob_of_many_inputs_is_placed_whole_and_guarded() {
     let study = Study::new(
         "[run]\ncommand = 'cat in/*.dat *.dat *.own | wc -l >>$LEDGER'\ninputs = ['in/*.dat', { path = '*.own', copy = true }]",

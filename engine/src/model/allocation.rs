@@ -10,9 +10,9 @@ pub struct Allocation {
     pub nodes: u32,
     pub tasks_per_node: u32,
     pub cpus_per_task: u32,
-    /// On each node.
+    /// The GPUs on each node.
     pub gpus: u32,
-    /// In MiB, on each node.
+    /// The memory on each node, in MiB.
     pub memory: Option<u64>,
     pub minutes: u64,
     pub exclusive: bool,

@@ -28,9 +28,9 @@ pub struct Dataset {
     /// Build axes, then run axes, in the spec's order. Derived parameters are not axes.
     pub axes: Vec<Axis>,
     pub builds: Vec<Build>,
-    /// Each with the NAME of its `[prepare.NAME]`.
+    /// The prepare steps, each with the NAME of its `[prepare.NAME]`.
     pub prepared: Vec<(Arc<str>, Build)>,
-    /// In the matrix's order. `where` and `--only` may have left combinations out.
+    /// The points are in the matrix's order. `where` and `--only` may have left combinations out.
     pub points: Vec<Point>,
     /// The files that the runs were imported from, in words. scalerun did not make such runs.
     pub imported_from: Option<String>,
@@ -46,7 +46,7 @@ pub struct Question {
     /// The main metric. It may be a labelled one, such as a curve.
     pub metric: String,
     pub scaling: Scaling,
-    /// An axis or a derived parameter.
+    /// The axis or derived parameter that adds resources along a curve.
     pub over: Option<String>,
     pub baseline: Params,
     pub repeat: Repeat,
@@ -63,7 +63,7 @@ pub struct Question {
     pub growing_sizes: Vec<String>,
     #[serde(default)]
     pub references: Vec<Reference>,
-    /// Those that the references and `exclude` use, as `site.triad`.
+    /// The site's values that the references and `exclude` use, as `site.triad`.
     #[serde(default)]
     pub site_values: Params,
     /// The axis `host` has the nodes of a partition.
@@ -81,7 +81,7 @@ pub struct Question {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reference {
     pub metric: String,
-    /// An expression.
+    /// An expression that gives the expected value.
     pub value: String,
     /// How far off it may be, as fractions of the value. A side that has none is open.
     pub below: Option<f64>,
@@ -157,7 +157,7 @@ pub struct Repeat {
 pub struct Axis {
     /// Also the name of its parameter, as `threads` or `env.OMP_PROC_BIND`.
     pub name: Arc<str>,
-    /// In the spec's order; for variants, their names.
+    /// The values in the spec's order. Those of an axis of variants are their names.
     pub values: Vec<Value>,
 }
 
@@ -179,10 +179,10 @@ pub struct Point {
 pub struct Shape {
     pub nodes: u32,
     pub ranks: u32,
-    /// On the fullest node.
+    /// The ranks on the fullest node.
     pub ranks_per_node: u32,
     pub threads: u32,
-    /// Per node.
+    /// The GPUs on each node.
     pub gpus: u32,
 }
 
@@ -205,7 +205,7 @@ impl Shape {
 
 #[derive(Clone, Debug)]
 pub struct Run {
-    /// From 1.
+    /// Repeats are counted from 1.
     pub repeat: u32,
     pub outcome: Outcome,
     /// Empty unless the run succeeded.
@@ -226,7 +226,7 @@ impl Run {
         self.outcome.provenance.as_ref()?.job
     }
 
-    /// Where it started, and then its job's other nodes.
+    /// The host on which the run started, and then its job's other nodes.
     pub fn hosts(&self) -> Vec<&str> {
         let Some(origin) = &self.outcome.provenance else { return Vec::new() };
         let others = origin.nodes.iter().map(|node| &node.host).filter(|host| **host != origin.host);
@@ -247,7 +247,7 @@ pub struct Outcome {
     pub attempts: u32,
     pub reason: Option<String>,
     pub exit_code: Option<i32>,
-    /// Absolute.
+    /// The attempt's folder, as an absolute path.
     pub dir: Option<PathBuf>,
     /// The end of its output; read only for failures.
     pub log_tail: Option<String>,
@@ -258,7 +258,7 @@ pub struct Outcome {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Provenance {
     pub command: String,
-    /// Seconds since 1970.
+    /// When the step started and ended, in seconds since 1970.
     pub started: f64,
     pub ended: Option<f64>,
     pub conditions: Shared<Conditions>,
@@ -285,10 +285,10 @@ pub struct Conditions {
     pub env: BTreeMap<String, String>,
     /// The tuning variables that the job inherited, before the spec changed any.
     pub inherited: BTreeMap<String, String>,
-    /// Those that were loaded, and those that the spec names.
+    /// The modules that were loaded, and those that the spec names.
     pub modules: Vec<String>,
     pub asked_modules: String,
-    /// The same two for each build or prepare step that it used.
+    /// The loaded and the named modules of each build or prepare step that it used.
     pub modules_of_needs: Vec<(Vec<String>, String)>,
     /// The prepare steps that it used.
     pub prepared: Vec<PreparedFolder>,

@@ -31,7 +31,7 @@ impl Digest {
         }
     }
 
-    /// Enough to name a folder.
+    /// Its first 20 digits, which are enough to name a folder.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..10])
     }

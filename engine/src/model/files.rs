@@ -110,7 +110,7 @@ pub enum Pin {
 /// A container's image. It stays where it is on the site.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Image {
-    /// Absolute.
+    /// The image's absolute path.
     pub path: String,
     pub digest: Digest,
     /// A checksum of its names, sizes and times, by which it is seen to be unchanged without being read.
@@ -122,7 +122,7 @@ pub struct Input {
     pub name: String,
     /// The relative path by which the spec named it, if that is more than its name.
     pub relative: Option<String>,
-    /// Holds it under `name`.
+    /// A bundle that holds the input under `name`.
     pub files: Bundle,
     /// Where it already is on the site; such an input is not copied.
     pub site_path: Option<String>,
@@ -272,7 +272,7 @@ impl Bundle {
         Self { digest: Digest::of(listing), entries, on_site: false, copy: None, fetch: None }
     }
 
-    /// Relative to the campaign's folder, here and on the site.
+    /// Where its copy is, relative to the campaign's folder, both here and on the site.
     pub fn folder(&self) -> String {
         format!("files/{}", self.copy.unwrap_or(self.digest).short())
     }

@@ -22,17 +22,17 @@ fn either<'de, D: Deserializer<'de>, Now: Deserialize<'de>, Then: Deserialize<'d
     })
 }
 
-/// Was `of_builds`.
+/// Format 1 had the flag `of_builds` in place of a kind.
 pub fn kind<'de, D: Deserializer<'de>>(from: D) -> Result<StepKind, D::Error> {
     either(from, |of_builds: bool| if of_builds { StepKind::Build } else { StepKind::Run })
 }
 
-/// Was `under_slurm`.
+/// Format 1 had the flag `under_slurm` in place of a name.
 pub fn scheduler<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     either(from, |under_slurm: bool| if under_slurm { "slurm" } else { NO_QUEUE }.to_owned())
 }
 
-/// Was `build`, which named one attempt.
+/// Format 1 had `build`, which named one attempt, in place of a list.
 pub fn needs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<AttemptId>, D::Error> {
     either(from, |build: AttemptId| vec![build])
 }

@@ -99,7 +99,7 @@ impl Graph {
         0..self.point_keys.len() as u32
     }
 
-    /// Each comes after those that it needs.
+    /// Each prerequisite comes after those that it needs.
     pub fn prerequisite_indices(&self) -> std::ops::Range<u32> {
         0..self.prerequisites.len() as u32
     }

@@ -55,7 +55,7 @@ pub struct Attempt {
         deserialize_with = "format_1::needs"
     )]
     pub needs: Vec<AttemptId>,
-    /// All of those had already succeeded when it was submitted.
+    /// All that it needs had already succeeded when it was submitted.
     #[serde(default, skip_serializing_if = "is_default", alias = "prebuilt")]
     pub needs_were_met: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -198,7 +198,7 @@ impl Ledger {
         }
     }
 
-    /// A tree that was filled in order has its nodes half empty, and one that is built in one go has them full.
+    /// Saves memory: a tree that was filled in order has its nodes half empty, and one that is built in one go has them full.
     pub fn compact(&mut self) {
         self.attempts = std::mem::take(&mut self.attempts).into_iter().collect();
     }
@@ -212,7 +212,7 @@ impl Ledger {
         !self.batches.values().any(Batch::is_open)
     }
 
-    /// Oldest first, with the superseded ones.
+    /// All attempts at a slot, oldest first, with the superseded ones.
     pub fn history(&self, slot: Slot) -> impl Iterator<Item = &Attempt> + Clone {
         self.by_slot.get(&slot).into_iter().flatten().filter_map(|id| self.attempts.get(id))
     }
@@ -272,7 +272,7 @@ impl Ledger {
         closed
     }
 
-    /// Relative to the campaign's folder.
+    /// The attempt's folder, relative to the campaign's.
     pub fn dir(&self, id: AttemptId) -> String {
         self.batches.get(&id.batch).map(|batch| batch.step_dir(id.step)).unwrap_or_default()
     }
@@ -316,7 +316,7 @@ impl Attempt {
         Change::Attempt(Self { superseded: true, withdrawn, ..self.clone() })
     }
 
-    /// Without an analysis key, any verdict will do.
+    /// The state that users see, with its reason. Without an analysis key, any verdict will do.
     pub fn standing(&self, analysis: Option<Digest>) -> (State, Option<&str>) {
         if self.state != State::Succeeded || !self.slot.is_run() {
             return (self.state, self.reason.as_deref());

@@ -13,7 +13,7 @@ use super::records::{Control, Journal};
 pub struct Observation {
     /// Seconds since 1970.
     pub now: f64,
-    /// By batch. One that is missing could not be asked about; an empty list means that it is absent.
+    /// The queue's lines for each batch. A missing batch could not be asked about; an empty list means that it is not there.
     pub queue: BTreeMap<u32, Vec<Listed>>,
     /// What logs and accounting say of jobs that are over.
     pub endings: BTreeMap<TaskId, Ending>,
@@ -33,7 +33,7 @@ pub struct Listed {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Phase {
-    /// With the scheduler's reason, if it gives one.
+    /// It waits, for the reason that the scheduler gives, if any.
     Waiting(Option<String>),
     Running,
     /// It has started, and the scheduler has stopped its processes for a while.
@@ -41,7 +41,7 @@ pub enum Phase {
     Ended(Ending),
 }
 
-/// Later ones say more, and win when sources disagree.
+/// How a job ended. Later variants say more, and win when sources disagree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
@@ -72,11 +72,11 @@ impl Observation {
 
 /// What became of a submission.
 pub enum Submission {
-    /// With the job's id and the scheduler's remarks.
+    /// The scheduler took it, and gave the job's id and its remarks.
     Accepted(String, String),
-    /// A limit on queued jobs; it may go through later, or in smaller parts.
+    /// It met a limit on queued jobs, and may go through later, or in smaller parts.
     Deferred(String),
-    /// It never will.
+    /// It will never go through.
     Refused(String),
     /// It may have landed.
     Unknown(String),

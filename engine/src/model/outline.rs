@@ -32,7 +32,7 @@ pub struct Outline {
     /// Some of the reading is done by scalerun's own code, which a later version may mend.
     pub has_built_in_readers: bool,
     pub prerequisites: Vec<PrerequisiteOutline>,
-    /// The database has a row for each.
+    /// The points are stored apart, with a row of the database for each.
     #[serde(skip)]
     pub points: Vec<PointOutline>,
 }
@@ -76,7 +76,7 @@ impl Outline {
             && self.points.iter().all(|point| are_below(&point.needs, self.prerequisites.len()))
     }
 
-    /// Each with the indices of the points that it is asked of.
+    /// Each case's question, with the indices of the points that it is asked of.
     pub fn questions(&self) -> Vec<(Range<u32>, Question)> {
         match self.cases.as_slice() {
             [] => vec![(0..self.points.len() as u32, self.question.clone())],

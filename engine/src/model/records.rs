@@ -9,7 +9,7 @@ use super::measure::Warning;
 
 #[derive(Clone, Debug, Default)]
 pub struct Journal {
-    /// Bytes taken so far.
+    /// How many bytes of the journal have been read.
     pub offset: u64,
     pub job: Option<JobRecord>,
     pub records: BTreeMap<u32, Record>,
@@ -36,7 +36,7 @@ pub struct JobRecord {
 pub struct Record {
     /// Seconds since 1970.
     pub started: f64,
-    /// The last that it entered: `setup`, `before`, `warm-up`, `command`, `after` or a plugin's.
+    /// The last phase that it entered: `setup`, `before`, `warm-up`, `command`, `after` or a plugin's.
     /// Empty where the command is all there is.
     pub phase: String,
     pub command: String,

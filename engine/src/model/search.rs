@@ -15,7 +15,7 @@ pub enum Budget {
     CoreHours(f64),
 }
 
-/// There is one for each combination of the axes that are swept.
+/// There is one search for each combination of the axes that are not searched.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Search {
     pub case: Option<Arc<str>>,
@@ -24,7 +24,7 @@ pub struct Search {
     pub baseline: Params,
     /// Covers the space and the question. When either changes, the search starts again.
     pub fingerprint: Digest,
-    /// So it does when the program or the command changes, which changes this.
+    /// The key of the baseline's point. It changes with the program or the command, and the search then starts again too.
     pub baseline_key: Option<Digest>,
     pub rounds: Vec<Round>,
 }

@@ -39,7 +39,7 @@ impl StepKind {
 pub struct Slot {
     pub kind: StepKind,
     pub key: Digest,
-    /// From 1 for a run. Other steps have 0.
+    /// A run's repeats are counted from 1. Other steps have 0.
     pub repeat: u32,
 }
 

@@ -16,7 +16,7 @@ pub enum Value {
     Unset,
     Bool(bool),
     Int(i64),
-    /// Always finite.
+    /// The number is always finite.
     Float(f64),
     Text(Arc<str>),
     /// One value of several words.
@@ -94,7 +94,7 @@ pub fn describe<'a>(params: impl IntoIterator<Item = (&'a Arc<str>, &'a Value)>)
     pairs.collect::<Vec<_>>().join(" ")
 }
 
-/// As TOML on one line.
+/// Writes a value as TOML on one line.
 pub fn toml(value: &serde_json::Value) -> String {
     match value {
         serde_json::Value::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(toml)).join(", ")),

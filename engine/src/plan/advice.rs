@@ -11,15 +11,13 @@ use crate::model::value::Value;
 use crate::plugin::manifest::Kind;
 use crate::spec::matrix::Axis;
 
-pub(super) const UNNEEDED: &str = "nothing needs the step";
-
 /// What is known of the machine on which the steps will run.
 #[derive(Default)]
 pub struct Surroundings {
     pub cpus: Option<u64>,
     /// The variables that the steps will inherit.
     pub variables: BTreeMap<String, String>,
-    /// The campaign exists, so the user has been told which those are.
+    /// The campaign exists, so the user has already been told of the inherited variables.
     pub is_known: bool,
 }
 
@@ -110,10 +108,9 @@ impl Case {
         Ok(advice)
     }
 
-    /// Prepare steps that nothing needs, that multiply the build, or that take a variant's field without its variables.
+    /// Points out prepare steps that multiply the build, or that take a variant's field without its variables.
     fn prepare_advice(&self) -> Vec<String> {
         let (study, mut advice) = (&self.study, Vec::new());
-        let needed = study.definitions.all_needed_by(&study.run.step);
         let before_build =
             study.build().map(|build| study.definitions.all_needed_by(&build.step)).unwrap_or_default();
         let of_build = Vec::from_iter(
@@ -128,11 +125,6 @@ impl Case {
                     if &**of_runs == "cores" { "; for the step's own cores, set `cores` in it" } else { "" };
                 advice.push(format!(
                     "the step `{name}` uses the runs' `{of_runs}`, so it and the build are made for each value of that{help}"
-                ));
-            }
-            if needed.iter().all(|other| other.name != *name) {
-                advice.push(format!(
-                    "{UNNEEDED} `{name}`, so it is never done; add it to the `needs` of [build] or [run]"
                 ));
             }
             for axis in
@@ -285,7 +277,7 @@ impl Case {
         Ok(advice)
     }
 
-    /// It is taken from the run's command, as the spec has it.
+    /// The first word of the run's command, before placeholders are filled in.
     pub(super) fn first_word(&self) -> Option<&str> {
         self.study.run.step.command.place.text().trim_start_matches(['"', '\'']).split_whitespace().next()
     }

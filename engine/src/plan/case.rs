@@ -8,7 +8,7 @@ use super::matrix::Matrix;
 use super::prerequisites::Prerequisites;
 use super::search::{self, Tried};
 use super::setting::{self, NONE, Setting};
-use super::{is_meaningful, names, shape};
+use super::{conflicts, is_meaningful, names, shape};
 use crate::error::{Error, Place, Result, SourceFile};
 use crate::model::files::{Pin, Pins, Request};
 use crate::model::graph::{Graph, Node};
@@ -30,7 +30,7 @@ pub struct CaseDraft {
     used: names::Used,
 }
 
-/// Its graph has only its own steps, and numbers them in its own way.
+/// One planned case. Its graph has only its own steps, and numbers them in its own way.
 pub struct Case {
     pub study: Study,
     pub matrix: Matrix,
@@ -38,9 +38,9 @@ pub struct Case {
     pub graph: Arc<Graph>,
     pub aliases: Aliases,
     pub searches: Vec<Search>,
-    /// For each point, if searches chose them.
+    /// What the searches ask of each point. It is empty in a study without a search.
     pub(super) tried: Vec<Tried>,
-    /// Each with the options that the study sets.
+    /// The plugins by name, each with the options that the study sets.
     pub plugins: BTreeMap<String, (Plugin, Vec<manifest::Setting>)>,
     /// The site's replacement for the batch script's header.
     pub header: Option<Arc<SourceFile>>,
@@ -48,15 +48,16 @@ pub struct Case {
     pub(super) decks: Vec<(String, Template)>,
     pub(super) default_probes: Vec<String>,
     pub(super) used: names::Used,
+    /// Its identities may have lines that format 1 left out. Finding out takes a look at every variant, so it is done once.
+    pub(super) may_exceed_format_1: bool,
 }
 
 impl CaseDraft {
     /// `added` are the points that the campaign got beside those of its spec.
     pub fn new(study: Study, added: &[Params], searches: &[Search]) -> Result<Self> {
-        let (used, searches) = (
-            names::check(&study)?,
-            Vec::from_iter(searches.iter().filter(|it| it.case == study.case).cloned()),
-        );
+        conflicts::refuse(&study)?;
+        let used = names::check(&study)?;
+        let searches = Vec::from_iter(searches.iter().filter(|search| search.case == study.case).cloned());
         let matrix = if study.search.is_some() {
             Matrix::of_searches(&study, &searches)
         } else {
@@ -102,21 +103,13 @@ impl CaseDraft {
         for point in if points_ask { self.graph.points() } else { 0..0 } {
             let setting = Setting::of_point(study, matrix, point)?;
             let at_point = |error: Error| error.when(&setting.describe());
-            setting
-                .input_requests()
-                .map_err(at_point)?
-                .into_iter()
-                .for_each(|(request, place, _)| need(request, place));
-            setting
-                .program_request()
-                .map_err(at_point)?
-                .into_iter()
-                .for_each(|(request, place)| need(request, place));
-            setting
-                .image_request()
-                .map_err(at_point)?
-                .into_iter()
-                .for_each(|(request, place)| need(request, place));
+            for (request, place, _) in setting.input_requests().map_err(at_point)? {
+                need(request, place);
+            }
+            let (program, image) = (setting.program_request(), setting.image_request());
+            for (request, place) in program.map_err(at_point)?.into_iter().chain(image.map_err(at_point)?) {
+                need(request, place);
+            }
             for name in [&setting.launcher, &setting.profiler] {
                 if !plugins.contains(name) {
                     plugins.push(name.clone());
@@ -151,11 +144,16 @@ impl CaseDraft {
         let default_probes = find::default_probes();
         let plugins = load_plugins(&study, &pins, &default_probes, &mut used)?;
         names::check_analysis(&study, plugins.values().map(|(plugin, _)| plugin), &mut used)?;
-        names::refuse_misplaced_keys(&study, &used)?;
+        conflicts::refuse_misplaced_keys(&study, &used)?;
         if study.definitions.0.iter().any(|definition| definition.launch) {
             (prerequisites, graph) = Prerequisites::expand(&study, &matrix, &read_by_launchers(&plugins))?;
         }
+        let may_exceed_format_1 =
+            study.steps().flat_map(|step| step.parameters()).any(|(name, _)| &**name == shape::CPUS_PER_RANK)
+                || !used.branching.is_empty()
+                || plugins.values().any(|(plugin, _)| plugin.folder.is_some());
         let mut plan = Case {
+            may_exceed_format_1,
             graph: Arc::new(graph),
             tried: search::tried(&study, &matrix, &searches)?,
             searches,

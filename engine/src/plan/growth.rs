@@ -12,7 +12,7 @@ use crate::model::value::Value;
 use crate::spec::Scope;
 use crate::spec::steps::Derived;
 
-/// A cube, so that a size which follows the cube root of the cores grows even when it is rounded.
+/// The cores are multiplied by this. It is a cube, so that a size which follows the cube root of the cores grows even when it is rounded.
 const GROWTH: i64 = 8;
 /// A smaller number that follows the ranks or threads is more likely the side of a process grid.
 const SMALLEST_SIZE: f64 = 32.0;
@@ -50,7 +50,7 @@ impl Scope for Enlarged<'_> {
 }
 
 impl Case {
-    /// None in weak scaling, where such a size is the point.
+    /// Finds none in weak scaling, where the size is meant to grow.
     pub(super) fn growing_sizes(&self) -> Vec<String> {
         let derived = &self.study.run.step.derived;
         if derived.is_empty() || self.study.analyze.scaling == Scaling::Weak {
@@ -76,7 +76,7 @@ impl Case {
         names.filter(|name| grows(name) == Some(true)).map(str::to_owned).collect()
     }
 
-    /// Said before the runs too, since a user who meant a fixed problem would waste them.
+    /// The warning comes before the runs too, since a user who meant a fixed problem would waste them.
     pub(super) fn growth_advice(&self) -> Option<String> {
         let (names, first) = (self.growing_sizes(), self.point(0).ok()?);
         let varies = |name: &&String| {

@@ -51,7 +51,7 @@ impl Identity {
 impl Case {
     pub(super) fn identity(&self, setting: &Setting<'_>) -> Result<String> {
         let mut identity = self.basic_identity(setting, &self.symbolic_locations(setting))?;
-        if self.may_exceed_format_1() {
+        if self.may_exceed_format_1 {
             self.describe_branches(setting, &mut identity)?;
             self.describe_own_plugins(setting, &mut identity)?;
             if setting.cpus_per_rank != setting.shape.threads {
@@ -59,13 +59,6 @@ impl Case {
             }
         }
         Ok(identity.0)
-    }
-
-    pub(super) fn may_exceed_format_1(&self) -> bool {
-        let mut parameters = self.study.steps().flat_map(|step| step.parameters());
-        parameters.any(|(name, _)| &**name == CPUS_PER_RANK)
-            || !self.used.branching.is_empty()
-            || self.plugins.values().any(|(plugin, _)| plugin.folder.is_some())
     }
 
     pub(super) fn key_in_format_1(&self, point: u32) -> Result<Digest> {

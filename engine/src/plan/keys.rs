@@ -1,7 +1,6 @@
 //! From identities to keys. A key is its identity's digest, unless the campaign knows the step by an older one.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -110,7 +109,7 @@ impl Case {
     /// Format 1 left some text out of a point's identity. The points of a study that was stored then keep their
     /// keys, and a later point whose whole identity happens to be that shorter text must not inherit their runs.
     pub(super) fn keep_keys_of_format_1(&mut self) -> Result<()> {
-        if !self.may_exceed_format_1() {
+        if !self.may_exceed_format_1 {
             return Ok(());
         }
         for point in self.points() {

@@ -35,7 +35,7 @@ pub struct Build {
 
 #[derive(Debug, Default)]
 pub struct Matrix {
-    /// Only those that some point uses.
+    /// A build that no point uses is left out.
     pub builds: Vec<Build>,
     pub points: Vec<Point>,
     /// The points that were added to the spec's own, or that a search chose, each as a value for every axis.
@@ -49,7 +49,7 @@ fn size(step: &Step) -> f64 {
 /// An axis with the value that a combination gives it, and that value's variant if it has one.
 type Choice<'a> = (&'a Axis, Value, Option<&'a Variant>);
 
-/// The last axis changes fastest.
+/// The value that a combination gives each axis. The last axis changes fastest.
 fn choices<'a>(
     step: &'a Step,
     combination: u32,
@@ -166,7 +166,7 @@ impl Matrix {
         if matrix.points.is_empty() { Err(keeps_nothing(&study.run.step)) } else { Ok(matrix) }
     }
 
-    /// Only the points that searches have tried, since their space may be far too large to list.
+    /// Lists only the points that searches have tried, since their space may be far too large to list.
     pub fn of_searches(study: &Study, searches: &[Search]) -> Result<Self> {
         let mut matrix = Self::default();
         matrix.add(
@@ -283,9 +283,9 @@ const MAX_DERIVED_DEPTH: usize = 200;
 struct Derivation<'a> {
     step: &'a Step,
     params: Params,
-    /// The places in `step.derived` of those being computed, each for the one before it.
+    /// The places in `step.derived` of the values being computed, each for the one before it.
     pending: RefCell<Vec<usize>>,
-    /// Those that were computed for another, which may ask many times.
+    /// The values that were computed for another one, which may ask for them many times.
     computed: RefCell<Vec<(usize, Value)>>,
 }
 

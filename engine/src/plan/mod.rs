@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod case;
+mod conflicts;
 mod growth;
 pub mod identity;
 pub mod keys;
@@ -50,7 +51,7 @@ pub struct Common {
 
 pub struct Plan {
     pub study: Common,
-    /// A study without cases is one.
+    /// A study without cases counts as one case.
     pub cases: Vec<Case>,
     pub pins: Arc<Pins>,
     /// The points of each case follow those of the one before.
@@ -73,7 +74,7 @@ impl Draft {
         studies.into_iter().map(draft).collect::<Result<_>>().map(Self)
     }
 
-    /// It serves for what all cases have in common.
+    /// The first case, which serves for what all cases have in common.
     pub fn first_study(&self) -> &Study {
         &self.0[0].study
     }
@@ -101,10 +102,10 @@ impl Draft {
     }
 }
 
-/// The line at fault may be one that other cases use without harm.
+/// Names the case in an error, since the line at fault may be one that other cases use without harm.
 pub fn in_case(mut error: Error, case: Option<&str>) -> Error {
-    if let Some(case) = case.filter(|_| !error.message.contains("case=")) {
-        error.message += &format!(" (in case {case})");
+    if let Some(case) = case {
+        error.message.insert_str(0, &format!("in case {case}: "));
     }
     error
 }
@@ -285,12 +286,22 @@ impl Plan {
         let all = self.cases.iter().map(|case| case.advice(surroundings)).collect::<Result<Vec<_>>>()?;
         let mut advice = IndexSet::new();
         for (case, own) in self.cases.iter().zip(&all) {
-            advice.extend(own.iter().filter_map(|text| match &case.study.case {
-                _ if all.iter().all(|other| other.contains(text)) => Some(text.clone()),
-                // Another case has a use for the step.
-                _ if text.starts_with(advice::UNNEEDED) => None,
-                name => Some(format!("in case {}: {text}", name.as_deref().unwrap_or_default())),
+            advice.extend(own.iter().map(|text| match &case.study.case {
+                Some(name) if !all.iter().all(|other| other.contains(text)) => {
+                    format!("in case {name}: {text}")
+                }
+                _ => text.clone(),
             }));
+        }
+        let needed = self.studies().flat_map(|study| study.definitions.all_needed_by(&study.run.step));
+        let needed = Vec::from_iter(needed.map(|step| &step.name));
+        for step in
+            self.studies().flat_map(|study| &study.definitions.0).filter(|step| !needed.contains(&&step.name))
+        {
+            advice.insert(format!(
+                "nothing needs the step `{}`, so it is never done; add it to the `needs` of [build] or [run]",
+                step.name
+            ));
         }
         Ok(advice.into_iter().collect())
     }

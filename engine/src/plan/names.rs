@@ -1,9 +1,7 @@
 //! Checks that every name in a spec means something, before anything is expanded or run.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, LazyLock};
-
-use regex::Regex;
+use std::sync::Arc;
 
 use super::setting::CHOICE_NAMES;
 use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
@@ -13,6 +11,7 @@ use crate::model::step::StepKind;
 use crate::plugin::manifest::{Parser, Setting};
 use crate::plugin::{Plugin, read};
 use crate::readings::parsers;
+use crate::spec::Study;
 use crate::spec::analyze::MEASURED;
 use crate::spec::expr::Expr;
 use crate::spec::matrix::Layer;
@@ -20,7 +19,6 @@ use crate::spec::prerequisites::{Definition, Source};
 use crate::spec::site_values::SiteValues;
 use crate::spec::steps::{Deck, Input, Step};
 use crate::spec::template::Template;
-use crate::spec::{Study, keys};
 
 /// What a plugin's templates see beside a run's placeholders and `options.NAME`.
 pub const PLUGIN_PLACEHOLDERS: [&str; 10] = [
@@ -35,7 +33,6 @@ pub const PLUGIN_PLACEHOLDERS: [&str; 10] = [
     "variables",
     "unset_variables",
 ];
-const THREADS: &str = "OMP_NUM_THREADS";
 
 /// The names that a spec uses, gathered while they are checked.
 #[derive(Default)]
@@ -58,11 +55,10 @@ impl Used {
             }
             let error = Error::unknown(what, name, known).at(&place.narrowed(name));
             return Err(match name.as_str() {
-                "binary" => {
-                    error.help(concat!(
-"it needs `binary` in [build] or [run], and is not known before a step starts; ",
-"a prepare step knows only its own, or that of the build if it needs the build"))
-                }
+                "binary" => error.help(
+                    "it needs `binary` in [build] or [run], and is not known before a step starts; \
+                     a prepare step knows only its own, or that of the build if it needs the build",
+                ),
                 "build_dir" | "run_dir" | "repeat" => error.help("it is not known in this place"),
                 _ if let Some(step) = name.strip_prefix("prepare.")
                     && self.prepare_steps.iter().any(|other| other == step) =>
@@ -107,7 +103,7 @@ fn parameters(step: &Step) -> impl Iterator<Item = String> {
     step.parameters().into_iter().map(|(name, _)| name.to_string())
 }
 
-/// What is known about a point before it runs.
+/// The names that have a value at a point before it runs.
 pub fn of_point(study: &Study) -> Vec<String> {
     with(
         &study.steps().flat_map(parameters).collect::<Vec<_>>(),
@@ -115,7 +111,7 @@ pub fn of_point(study: &Study) -> Vec<String> {
     )
 }
 
-/// Those, and where and when it runs.
+/// The names of a point, and those that say where and when it runs.
 pub fn of_run(study: &Study) -> Vec<String> {
     let has_binary = study.run.program.is_some() || study.build().is_some_and(|build| build.binary.is_some());
     let located =
@@ -169,35 +165,11 @@ fn check_definition(study: &Study, definition: &Definition, used: &mut Used) -> 
     used.templates(layers.chain([&step.command]).chain(&site.setup), &located)
 }
 
-/// A program that is given by name is looked for while the study is planned, when nothing has been prepared yet.
-fn refuse_program_behind_activate(study: &Study) -> Result<()> {
-    let mut needed = study.definitions.needed_by(&study.run.step).map(|index| &study.definitions.0[index]);
-    let (Some(program), Some(step)) = (&study.run.program, needed.find(|step| step.activate.is_some()))
-    else {
-        return Ok(());
-    };
-    if program.path.place.text().contains('/') {
-        return Ok(());
-    }
-    let message = format!(
-        "this program is looked for before `{}` is prepared, so its `activate` cannot choose it",
-        step.name
-    );
-    Err(program
-        .path
-        .place
-        .error(message)
-        .help("write the program's name in the command, or give `binary` a path"))
-}
-
 fn expressions(step: &Step) -> impl Iterator<Item = &Expr> {
     step.filter.iter().chain(step.derived.iter().map(|derived| &derived.expr))
 }
 
 pub fn check(study: &Study) -> Result<Used> {
-    refuse_twice_set(study)?;
-    refuse_setting_threads(study)?;
-    refuse_program_behind_activate(study)?;
     let prepare_steps = study.definitions.0.iter().map(|definition| definition.name.to_string()).collect();
     let mut used = Used { prepare_steps, site_values: Some(study.site_values.clone()), ..Used::default() };
     let (site, run) = (&study.site, &study.run);
@@ -341,84 +313,4 @@ pub fn check_analysis<'a>(
         }
     }
     Ok(())
-}
-
-/// A key added at the end of a file lands in whatever table came last.
-pub fn refuse_misplaced_keys(study: &Study, used: &Used) -> Result<()> {
-    let is_key = |name: &str| {
-        [keys::RUN, keys::BUILD].iter().flat_map(|keys| keys.iter()).any(|key| key.name == name)
-            && !keys::NEWER_STEP_KEYS.contains(&name)
-    };
-    let axes = study.steps().flat_map(|step| &step.axes);
-    let named_variants: Vec<_> =
-        axes.filter(|axis| !axis.variants.is_empty()).map(|axis| &axis.name).collect();
-    let parameters = study
-        .steps()
-        .flat_map(Step::parameters)
-        .filter(|(name, _)| !used.names.contains(&***name) && !named_variants.contains(name));
-    let variables = study
-        .steps()
-        .flat_map(|step| {
-            step.environment.env.iter().filter(|variable| !step.command.place.text().contains(&variable.name))
-        })
-        .map(|variable| (variable.name.as_str(), &variable.place));
-    match parameters.map(|(name, place)| (&**name, place)).chain(variables).find(|(name, _)| is_key(name)) {
-        Some((name, place)) => Err(place
-            .error(format!("`{name}` has no effect in this table"))
-            .help("it is a key of [run] or [build]: move it up, right below that header")),
-        None => Ok(()),
-    }
-}
-
-fn refuse_twice_set(study: &Study) -> Result<()> {
-    let mut seen = BTreeSet::new();
-    if let Some((name, place)) =
-        study.steps().flat_map(Step::parameters).find(|(name, _)| !seen.insert(*name))
-    {
-        return Err(place.error(format!("the parameter `{name}` is set in two places")).help("keep one"));
-    }
-    // A fixed value would silently flatten an axis that comes before it in the order of layers.
-    let build_layers = study
-        .build()
-        .into_iter()
-        .flat_map(|build| &build.step.axes)
-        .filter_map(|axis| axis.name.strip_prefix("env."));
-    let swept: Vec<&str> = build_layers.collect();
-    match study
-        .steps()
-        .flat_map(|step| &step.environment.env)
-        .find(|variable| swept.contains(&variable.name.as_str()))
-    {
-        Some(variable) => {
-            Err(variable.place.error(format!("this would override the build axis env.{}", variable.name)))
-        }
-        None => Ok(()),
-    }
-}
-
-fn refuse_setting_threads(study: &Study) -> Result<()> {
-    static ASSIGNS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r#"(?m)(^["']*|[;&|(]|\bexport|\benv|-x)\s*(\w+=\S*\s+)*OMP_NUM_THREADS="#).ok()
-    });
-    let run = &study.run;
-    let layers =
-        study.steps().flat_map(Step::variant_layers).chain([&run.step.environment, &study.site.environment]);
-    let variables = layers
-        .flat_map(|layer| &layer.env)
-        .filter(|variable| variable.name == THREADS)
-        .map(|variable| variable.place.clone());
-    let shell = [&run.step.command]
-        .into_iter()
-        .chain(&run.before)
-        .chain(run.prefix.templates())
-        .chain(run.launcher_args.templates());
-    let assigns = |template: &&Template| {
-        ASSIGNS.as_ref().is_some_and(|assigns| assigns.is_match(template.place.text()))
-    };
-    match variables.chain(shell.filter(assigns).map(|template| template.place.narrowed(THREADS))).next() {
-        Some(place) => Err(place
-            .error(format!("{THREADS} is always the `threads` axis"))
-            .help("write threads = […] in [run.matrix]")),
-        None => Ok(()),
-    }
 }

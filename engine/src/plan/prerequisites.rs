@@ -34,19 +34,19 @@ pub struct Instance {
 /// The parameters of a point that decide which instance of a definition it needs.
 #[derive(Debug, Default)]
 pub struct Uses {
-    /// Those that the definition names itself.
+    /// The parameters that the definition names itself.
     pub own: IndexSet<Arc<str>>,
-    /// Those, and the ones of all that it needs.
+    /// Its own parameters, and those of all steps that it needs.
     pub all: IndexSet<Arc<str>>,
-    /// Those that only decide whether the step is wanted, and its limits.
+    /// The parameters that only decide whether the step is wanted, and its limits.
     beside: Vec<Arc<str>>,
 }
 
 #[derive(Debug, Default)]
 pub struct Prerequisites {
-    /// In the graph's order.
+    /// The instances are in the graph's order.
     pub instances: Vec<Instance>,
-    /// For each definition.
+    /// What each definition uses, in the order of the definitions.
     pub uses: Vec<Uses>,
 }
 
@@ -66,7 +66,7 @@ impl Prerequisites {
             .iter()
             .flat_map(|uses| uses.all.iter().chain(&uses.beside))
             .any(|name| !of_build.contains(&name));
-        let mut search = Search {
+        let mut expansion = Expansion {
             study,
             found: Self { instances: Vec::new(), uses },
             known: HashMap::new(),
@@ -78,11 +78,12 @@ impl Prerequisites {
                 Some(last) if !varies_within_a_build && matrix.points[index - 1].build == point.build => {
                     last.clone()
                 }
-                _ => search.needs_of_point(&Setting::of_point(study, matrix, index as u32)?, index as u32)?,
+                _ => expansion
+                    .needs_of_point(&Setting::of_point(study, matrix, index as u32)?, index as u32)?,
             };
             needs_of_points.push(needs);
         }
-        let Search { found, mut graph, .. } = search;
+        let Expansion { found, mut graph, .. } = expansion;
         needs_of_points.iter().for_each(|needs| graph.add_point(Digest::default(), needs));
         graph.close(study.analyze.steps.len());
         Ok((found, graph))
@@ -155,7 +156,8 @@ fn shaping_templates<'a>(study: &'a Study, definition: &'a Definition) -> impl I
     templates.into_iter()
 }
 
-struct Search<'a> {
+/// Collects the instances that points need, one point after another.
+struct Expansion<'a> {
     study: &'a Study,
     found: Prerequisites,
     /// Each instance by its definition, the values that it exists for, and the instances that it needs.
@@ -163,7 +165,7 @@ struct Search<'a> {
     graph: Graph,
 }
 
-impl Search<'_> {
+impl Expansion<'_> {
     fn needs_of_point(&mut self, point: &Setting<'_>, index: u32) -> Result<Arc<[u32]>> {
         let mut visited = vec![None; self.study.definitions.0.len()];
         let mut needs = Vec::new();

@@ -60,16 +60,16 @@ pub struct Applied<'a> {
     pub plugin: &'a Plugin,
     /// The options that the study sets.
     pub chosen: Params,
-    /// Those and the defaults.
+    /// The chosen options, and the defaults of the others.
     pub options: Params,
 }
 
 /// What a step asks of the scheduler.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Resources {
-    /// Each is tried after the one before it proved too small.
+    /// Each timeout is tried after the one before it proved too small.
     pub timeouts: Vec<Duration>,
-    /// In MiB per node, likewise.
+    /// The memory for each node, in MiB. It rises in the same way.
     pub memories: Vec<u64>,
     /// The site's keys that become a job's options.
     pub options: BTreeMap<&'static str, String>,

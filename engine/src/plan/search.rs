@@ -17,7 +17,7 @@ use crate::spec::Study;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tried {
     pub repeats: u32,
-    /// Those of them that earlier rounds made.
+    /// How many of these repeats earlier rounds made.
     pub earlier: u32,
     pub limit: Option<Duration>,
 }
@@ -26,7 +26,7 @@ pub fn address_in(study: &Study, params: &Params) -> String {
     address(study.steps().flat_map(|step| &step.axes).map(|axis| &axis.name), params)
 }
 
-/// One for each point.
+/// What the searches ask of each point, in the matrix's order.
 pub(super) fn tried(study: &Study, matrix: &Matrix, searches: &[Search]) -> Result<Vec<Tried>> {
     let mut by_address = HashMap::new();
     for search in searches {
@@ -55,14 +55,9 @@ impl Case {
     pub(super) fn searches_outline(&self, metric: &str) -> Option<Arc<Searches>> {
         let study = &self.study;
         let axis = |name: &Arc<str>| {
-            let of_build = study.document.at(&["build", "matrix", name]).or(study.document.at(&[
-                "build",
-                "matrix",
-                "env",
-                name.trim_start_matches("env."),
-            ]));
-            let written =
-                of_build.or(study.document.at(&["run", "matrix", name])).and_then(|node| node.table().ok());
+            let written = ["build", "run"]
+                .iter()
+                .find_map(|step| study.document.at(&[step, "matrix", name])?.table().ok());
             let own = study
                 .steps()
                 .flat_map(|step| &step.axes)

@@ -26,7 +26,7 @@ pub struct Setting<'a> {
     pub study: &'a Study,
     pub node: Node,
     pub step: &'a Step,
-    /// `None` for a point.
+    /// A point has no definition.
     pub definition: Option<&'a Definition>,
     pub params: Params,
     /// Unless it is launched, a prerequisite has one rank with a thread for each of its `cores`.
@@ -35,7 +35,7 @@ pub struct Setting<'a> {
     pub launcher: Arc<str>,
     pub bind: Arc<str>,
     pub profiler: Arc<str>,
-    /// Later layers win. The site's comes before them all.
+    /// The layers of the environment. Later ones win, and the site's comes before them all.
     pub layers: Vec<&'a Layer>,
 }
 
@@ -277,7 +277,7 @@ impl<'a> Setting<'a> {
         Ok(files::Download { url: url.text(self)?, sha256: digest })
     }
 
-    /// Each with whether the run gets a writable copy.
+    /// The run's inputs, each with whether it gets a writable copy.
     pub fn input_requests(&self) -> Result<Vec<(Request, &'a Place, bool)>> {
         let mut requests = Vec::new();
         for input in &self.study.run.inputs {

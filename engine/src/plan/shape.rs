@@ -10,12 +10,12 @@ pub const SHAPE_NAMES: [&str; 6] = ["nodes", "ranks", "ranks_per_node", "threads
 pub const RANK_NAMES: [&str; 3] = ["nodes", "ranks", "ranks_per_node"];
 /// A parameter that may be set, and otherwise is `threads`.
 pub const CPUS_PER_RANK: &str = "cpus_per_rank";
-const LARGEST: f64 = 1e9;
+const MAX_COUNT: f64 = 1e9;
 
 fn count(name: &'static str, written: &dyn Scope) -> Result<Option<u32>> {
     let least = if name == "gpus" { 0.0 } else { 1.0 };
     let check = |value: Value| match value.as_number() {
-        Some(number) if number.fract() == 0.0 && (least..=LARGEST).contains(&number) => Ok(number as u32),
+        Some(number) if number.fract() == 0.0 && (least..=MAX_COUNT).contains(&number) => Ok(number as u32),
         _ => Err(Error::input(format!(
             "`{name}` must be a whole number from {least} to a billion, not {}",
             value.literal()
@@ -34,7 +34,7 @@ fn layout(written: &dyn Scope) -> Result<(u32, u32, u32)> {
         (None, Some(ranks), Some(per_node)) => (ranks.div_ceil(per_node), per_node),
         (nodes, _, per_node) => (nodes.unwrap_or(1), per_node.or(ranks).unwrap_or(1)),
     };
-    if f64::from(nodes) * f64::from(per_node) > LARGEST {
+    if f64::from(nodes) * f64::from(per_node) > MAX_COUNT {
         return Err(Error::input("`nodes` times `ranks_per_node` is over a billion").about("nodes"));
     }
     let ranks = ranks.unwrap_or(nodes * per_node);

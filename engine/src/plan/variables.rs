@@ -32,7 +32,7 @@ pub const THREAD_COUNTS: [&str; 24] = [
     "VECLIB_MAXIMUM_THREADS",
 ];
 
-/// Upper limits, which matter only below `threads`.
+/// Upper limits on threads, which matter only when they are below `threads`.
 pub const THREAD_LIMITS: [&str; 4] =
     ["KMP_ALL_THREADS", "KMP_DEVICE_THREAD_LIMIT", "NUMEXPR_MAX_THREADS", "OMP_THREAD_LIMIT"];
 

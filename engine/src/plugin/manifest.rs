@@ -67,10 +67,10 @@ pub struct Manifest {
     pub after: Option<Template>,
     /// Bash that fails, with the remedy on stderr, where the plugin cannot work.
     pub check: Option<Template>,
-    /// The same for what compute nodes may have though the login node lacks it.
+    /// A check that runs on a compute node, for what the login node may lack.
     pub node_check: Option<Template>,
     pub environment: Layer,
-    /// Otherwise the program's status is captured inside it.
+    /// The plugin returns the program's exit status. Otherwise that status is captured inside it.
     pub passes_exit_status: bool,
     /// A probe that joins every launched run whose profiler it cannot disturb.
     pub on_by_default: bool,
@@ -175,12 +175,12 @@ impl Manifest {
         Ok(manifest)
     }
 
-    /// What is filled in for each run.
+    /// The templates that are filled in for each run.
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
         self.shaping_templates().chain(&self.check).chain(&self.node_check)
     }
 
-    /// Those that can change a run.
+    /// The templates that can change a run.
     pub fn shaping_templates(&self) -> impl Iterator<Item = &Template> {
         [&self.command, &self.before, &self.after].into_iter().flatten().chain(self.environment.templates())
     }

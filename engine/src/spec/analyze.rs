@@ -22,7 +22,7 @@ pub const COLUMN_ONLY: &str = "(column)";
 #[derive(Debug)]
 pub struct Analyze {
     pub rules: Vec<Rule>,
-    /// Each comes after those that it uses.
+    /// Each computed metric comes after those that it uses.
     pub computed: Vec<Computed>,
     pub metric: Option<Named>,
     pub parsers: Vec<Named>,

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use super::document::{self, Content, Entry, Node, Table};
 use super::keys;
-use crate::error::{Result, SourceFile};
+use crate::error::{Error, Result, SourceFile};
 use crate::model::value::Value;
 
 /// Stands in a path between the folder of the included file that wrote it and the path as it was written. To the
 /// system it means no more than one slash.
 pub const END_OF_FOLDER: &str = "/./././";
-const DEEPEST: usize = 16;
+const MAX_INCLUDE_DEPTH: usize = 16;
+/// A few files that each include the next one several times would otherwise be read for ever.
+const MAX_INCLUDES: usize = 1000;
 /// Where a spec holds paths on this machine. `*` is any name.
 const PATHS: [&str; 13] = [
     "build.source",
@@ -44,7 +46,16 @@ pub fn compose(file: &Arc<SourceFile>, settings: &[String], read: ReadFile<'_>) 
         lay_over(&mut root, parsed);
     }
     let own_name = Path::new(&file.name).file_name().unwrap_or_default();
-    with_includes(root, &mut vec![own_name.into()], read)
+    let mut includes = 0;
+    with_includes(root, &mut vec![own_name.into()], &mut |path: &str| {
+        includes += 1;
+        if includes > MAX_INCLUDES {
+            return Err(Error::input(format!(
+                "a study may include files {MAX_INCLUDES} times, which is the limit"
+            )));
+        }
+        read(path)
+    })
 }
 
 /// `chain` has the path of each file that led here, and last that of `own`.
@@ -54,12 +65,17 @@ fn with_includes(mut own: Table, chain: &mut Vec<PathBuf>, read: ReadFile<'_>) -
     let mut whole = Table::empty(&own.place);
     for node in own.take("include").iter().flat_map(|entry| entry.node.items()) {
         let path = folder.join(node.text()?);
-        if chain.len() > DEEPEST || chain.iter().any(|earlier| tidy(earlier) == tidy(&path)) {
+        if chain.iter().any(|earlier| tidy(earlier) == tidy(&path)) {
             let names =
                 Vec::from_iter(chain.iter().chain([&path]).map(|path| tidy(path).display().to_string()));
             return Err(node
                 .place
                 .error(format!("these files include each other in a cycle: {}", names.join(" → "))));
+        }
+        if chain.len() > MAX_INCLUDE_DEPTH {
+            let message =
+                format!("includes are nested more than {MAX_INCLUDE_DEPTH} deep, which is the limit");
+            return Err(node.place.error(message));
         }
         let mut included =
             document::parse(&read(&path.to_string_lossy()).map_err(|error| error.at(&node.place))?)?;

@@ -23,7 +23,7 @@ pub struct Axis {
     pub name: Arc<str>,
     pub place: Place,
     pub values: Vec<Value>,
-    /// One for each value, or none when the values are plain.
+    /// There is a variant for each value, or none at all when the values are plain.
     pub variants: Vec<Variant>,
 }
 
@@ -231,7 +231,8 @@ fn range(table: &Table, most: u64, site: &SiteValues) -> Result<Vec<Value>> {
     if from > to {
         return Err(table.place.error("this range is empty: `from` is above `to`"));
     }
-    if if geometric { stride <= 1.0 || from <= 0.0 } else { stride <= 0.0 } {
+    let advances = if geometric { stride > 1.0 && from > 0.0 } else { stride > 0.0 };
+    if !advances {
         return Err(table
             .place
             .error("this range never ends")

@@ -69,7 +69,7 @@ pub struct Study {
     pub plugin_options: Vec<Entry>,
     pub site: Arc<Site>,
     pub site_values: Arc<SiteValues>,
-    /// All that the above was read from. Its own place is in the study's main file.
+    /// The merged TOML that the other fields were read from. Its own place is in the study's main file.
     pub document: Table,
 }
 
@@ -108,14 +108,14 @@ impl Spec {
             .collect()
     }
 
-    /// One for each case.
+    /// Makes a study of each case.
     pub fn studies(self, detected: &Params) -> Result<Vec<Study>> {
         let values = Arc::new(SiteValues::new(&self.site.name, detected, &self.site.params));
         let study = |(case, root)| Study::of(root, (&self.name, case), &self.site, &values);
         self.cases.into_iter().map(study).collect()
     }
 
-    /// For runs that were made elsewhere. It needs no command, a metric may be only a column's name, and the metrics
+    /// Makes a study for runs that were made elsewhere. It needs no command, a metric may be only a column's name, and the metrics
     /// that scalerun would measure may be read like any other.
     pub fn study_for_import(mut self, case: Option<&str>) -> Result<Study> {
         const READ: &str = "read ";

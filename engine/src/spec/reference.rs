@@ -10,13 +10,13 @@ pub struct Reference {
     pub metric: String,
     pub place: Place,
     pub value: Expr,
-    /// As fractions of the value. A side that has none is open.
+    /// How far off it may be, as fractions of the value. A side that has none is open.
     pub below: Option<f64>,
     pub above: Option<f64>,
 }
 
 impl Reference {
-    /// `None` for a metric that has none.
+    /// Gives `None` for a metric without a reference.
     pub fn of(metric: &Entry) -> Result<Option<Self>> {
         let Some(node) = metric.node.table().ok().and_then(|table| table.get("reference")) else {
             return Ok(None);

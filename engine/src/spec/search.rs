@@ -9,7 +9,7 @@ use super::steps::Named;
 use crate::error::{Error, Place, Result};
 use crate::model::search::Budget;
 
-/// With fewer, nothing is left to search with once the winner is confirmed.
+/// With fewer runs, nothing is left to search with once the winner is confirmed.
 const MIN_RUNS: u32 = 12;
 pub const MAX_RUNS: u32 = 10_000;
 const MAX_AXES: usize = 100;
@@ -17,7 +17,7 @@ const MAX_SEARCHES: f64 = 200.0;
 
 #[derive(Debug)]
 pub struct Search {
-    /// In the matrix's order. Each has several values.
+    /// The searched axes, in the matrix's order. Each has several values.
     pub over: Vec<Arc<str>>,
     pub budget: Budget,
     pub seed: u32,

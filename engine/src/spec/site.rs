@@ -26,16 +26,16 @@ const QUEUE_KEYS: [&str; 7] =
 /// What a spec must know of a scheduler. Each scheduler supplies its own.
 #[derive(Debug)]
 pub struct SchedulerRules {
-    /// As `scheduler` names it.
+    /// The value of a site's `scheduler` that chooses it.
     pub name: &'static str,
     /// Whether a site of that name has this scheduler unasked, and needs no entry. A new scheduler must say no,
     /// because a study may already have a direct site of its name.
     pub is_a_site: bool,
-    /// For messages.
+    /// Its name as messages write it.
     pub title: &'static str,
     /// The plugin that starts ranks unless the site names another.
     pub launcher: &'static str,
-    /// Those of `JOB_OPTIONS` that it has.
+    /// The entries of `JOB_OPTIONS` that it has.
     pub options: &'static [&'static str],
     /// Refuses a word of `submit_args` that would replace one of scalerun's own.
     pub check_argument: fn(&str) -> Result<()>,
@@ -45,7 +45,7 @@ pub struct SchedulerRules {
 pub struct Site {
     pub name: String,
     pub scheduler: &'static SchedulerRules,
-    /// `None` on a direct site.
+    /// A direct site has no queue.
     pub queue: Option<Queue>,
     pub ssh: Option<Ssh>,
     pub workdir: Option<FilePath>,

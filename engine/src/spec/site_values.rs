@@ -8,7 +8,7 @@ use regex::Regex;
 use super::Scope;
 use super::document::{Content, Node, Table};
 use super::expr::Expr;
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Place, Result, nearest};
 use crate::model::value::{Params, Value};
 
 /// The names of the partition's nodes that are up.
@@ -21,7 +21,7 @@ const FEWEST_NODES: &str = "ceil(ranks / max(1, site.cores // cpus_per_rank))";
 #[derive(Clone, Debug, Default)]
 pub struct SiteValues {
     pub site: String,
-    /// By their whole names, as `site.cores`.
+    /// The values by their whole names, such as `site.cores`.
     pub values: Params,
 }
 
@@ -41,18 +41,11 @@ impl SiteValues {
         if self.values.contains_key(name) {
             return Ok(true);
         }
-        let known = self
-            .values
-            .keys()
-            .map(|name| &name[PREFIX.len()..])
-            .chain(DETECTED)
-            .filter(|known| *known != key);
-        let nearest = known
-            .map(|known| (strsim::damerau_levenshtein(known, key), known))
-            .min()
-            .filter(|(steps, _)| *steps <= 2);
-        let slip =
-            nearest.map(|(_, known)| format!("did you mean `site.{known}`? If not, ")).unwrap_or_default();
+        let known = self.values.keys().map(|name| &name[PREFIX.len()..]).chain(DETECTED);
+        let others = Vec::from_iter(known.filter(|known| *known != key).map(str::to_owned));
+        let slip = nearest(key, &others)
+            .map(|known| format!("did you mean `site.{known}`? If not, "))
+            .unwrap_or_default();
         let error = place.narrowed(name).error(format!("site {} has no value `{key}`", self.site));
         Err(error.help(format!(
             "{slip}add {key} = … to [sites.{}.params], in the study or in sites.toml",
@@ -79,7 +72,7 @@ impl SiteValues {
         }
     }
 
-    /// For an expression that is worked out before any parameter has a value.
+    /// Works out an expression that is needed before any parameter has a value.
     pub fn evaluate(&self, node: &Node) -> Result<Value> {
         let expr = Expr::of(node)?;
         for name in expr.names() {

@@ -50,7 +50,7 @@ pub struct Run {
     pub distribution: Option<Template>,
     pub container: Option<Container>,
     pub is_for_each_node: bool,
-    /// In rising order.
+    /// The exit statuses that mean success, in rising order.
     pub success_codes: Vec<u32>,
     pub warmup: u32,
     pub probes: Vec<Named>,
@@ -92,7 +92,7 @@ pub struct Download {
 }
 
 impl Download {
-    /// `None` for a table that has neither key.
+    /// Gives `None` for a table that has neither `url` nor `sha256`.
     pub fn of(table: &Table) -> Result<Option<Self>> {
         match (table.get("url"), table.get("sha256")) {
             (None, None) => Ok(None),

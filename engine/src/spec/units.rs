@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-const LONGEST_SECONDS: f64 = 366.0 * 86_400.0;
+const MAX_SECONDS: f64 = 366.0 * 86_400.0;
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let text = text.trim();
     let seconds = if text.contains(':') { clock_seconds(text) } else { suffixed_seconds(text) };
     match seconds {
-        Some(seconds) if (0.001..=LONGEST_SECONDS).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        Some(seconds) if (0.001..=MAX_SECONDS).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
         Some(_) => Err(format!("the duration `{text}` is not between 1ms and 366d")),
         None if !text.is_empty() && text.bytes().all(|byte| b"0123456789:.-".contains(&byte)) => {
             Err(format!("the duration `{text}` is ambiguous: write a unit (90s, 10m, 2h) or HH:MM:SS"))
@@ -50,7 +50,7 @@ fn leading_number(text: &str) -> Option<(f64, &str)> {
     Some((number.parse().ok()?, rest.trim_start()))
 }
 
-/// In MiB, rounded up.
+/// Reads an amount of memory as MiB, rounded up.
 pub fn memory(text: &str) -> Result<u64, String> {
     let malformed = || format!("`{text}` is not an amount of memory such as 500M or 4G");
     let (number, unit) = leading_number(text.trim()).ok_or_else(malformed)?;
@@ -78,7 +78,7 @@ pub fn percentage(text: &str) -> Result<f64, String> {
     }
 }
 
-/// `1h30m`, for messages.
+/// Writes a duration as `1h30m`, for messages.
 pub fn show(duration: Duration) -> String {
     let seconds = duration.as_secs();
     if seconds < 60 {

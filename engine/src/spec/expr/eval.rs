@@ -43,8 +43,8 @@ pub(super) fn truth(tree: &Tree, scope: &dyn Scope) -> Result<bool> {
     }
 }
 
-fn incomparable(left: &Value, right: &Value) -> Error {
-    Error::input(format!("cannot compare {} with {}", left.literal(), right.literal()))
+pub(super) fn incomparable(operands: impl IntoIterator<Item = String>) -> Error {
+    Error::input(format!("cannot compare {}", Vec::from_iter(operands).join(" with ")))
         .help("a string never equals a number: check the quotes")
 }
 
@@ -55,7 +55,7 @@ fn order(left: &Value, right: &Value) -> Result<Ordering> {
         (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
         _ => left.as_number().zip(right.as_number()).and_then(|(a, b)| a.partial_cmp(&b)),
     };
-    ordering.ok_or_else(|| incomparable(left, right))
+    ordering.ok_or_else(|| incomparable([left, right].map(Value::literal)))
 }
 
 fn equal(left: &Value, right: &Value) -> Result<bool> {
@@ -73,12 +73,12 @@ fn contains(whole: &Value, part: &Value) -> Result<bool> {
             // A list may mix kinds, as an axis may; it is a mistake only when nothing in it could match.
             let outcomes: Vec<bool> = items.iter().filter_map(|item| equal(part, item).ok()).collect();
             if outcomes.is_empty() && !items.is_empty() {
-                Err(incomparable(part, whole))
+                Err(incomparable([part, whole].map(Value::literal)))
             } else {
                 Ok(outcomes.contains(&true))
             }
         }
-        _ => Err(incomparable(part, whole)),
+        _ => Err(incomparable([part, whole].map(Value::literal))),
     }
 }
 

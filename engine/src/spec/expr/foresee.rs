@@ -1,6 +1,6 @@
 //! What can be told of an expression before its metrics have values. An error is one that every value would give.
 
-use super::eval::{arithmetic, call, compare};
+use super::eval::{arithmetic, call, compare, incomparable};
 use super::{Expr, Tree};
 use crate::error::{Error, Result};
 use crate::model::value::Value;
@@ -86,18 +86,16 @@ fn apply(operands: &[Foreseen], operation: impl Fn(&[Value]) -> Result<Value>) -
     let values: Option<Vec<Value>> = operands.iter().map(|operand| operand.value().cloned()).collect();
     let Some(values) = values else { return Ok(Anything) };
     let is_exact = operands.iter().all(|operand| matches!(operand, Exactly(_)));
-    let result = operation(&values).map_err(|mut error| {
-        for operand in operands.iter().filter(|operand| **operand == Foreseen::NUMBER) {
-            let stand_in = format!(" {}", Value::Float(1.0).literal());
-            if error.message.starts_with(&format!("cannot compare{stand_in} ")) {
-                error.message = error.message.replacen(&stand_in, &format!(" {}", operand.describe()), 1);
-            } else if let Some(start) = error.message.strip_suffix(&stand_in) {
-                error.message = format!("{start} {}", operand.describe());
-            }
-        }
-        error
-    })?;
+    let result = operation(&values)?;
     Ok(if is_exact { Exactly(result) } else { Foreseen::like(result) })
+}
+
+/// Applies an operation that can fail only because its operands cannot be compared. Its own error would show the stand-ins.
+fn apply_comparison(
+    operands: &[Foreseen],
+    operation: impl Fn(&[Value]) -> Result<Value>,
+) -> Result<Foreseen> {
+    apply(operands, operation).map_err(|_| incomparable(operands.iter().map(Foreseen::describe)))
 }
 
 fn foresee(tree: &Tree, names: Names) -> Result<Foreseen> {
@@ -113,6 +111,9 @@ fn foresee(tree: &Tree, names: Names) -> Result<Foreseen> {
             if each(arguments)?.iter().any(|it| !matches!(it, Exactly(_))) =>
         {
             Ok(Anything)
+        }
+        Tree::Call(function @ ("min" | "max"), arguments) if arguments.len() > 1 => {
+            apply_comparison(&each(arguments)?, |values| call(function, values))
         }
         Tree::Call(function, arguments) => apply(&each(arguments)?, |values| call(function, values)),
         Tree::Arithmetic(symbol, pair) => {
@@ -144,7 +145,7 @@ fn foresee(tree: &Tree, names: Names) -> Result<Foreseen> {
             let (mut left, mut outcome) = (foresee(first, names)?, Some(true));
             for (symbol, tree) in links {
                 let right = foresee(tree, names)?;
-                match apply(&[left, right.clone()], |pair| {
+                match apply_comparison(&[left, right.clone()], |pair| {
                     compare(symbol, &pair[0], &pair[1]).map(Value::Bool)
                 })? {
                     Exactly(Value::Bool(false)) => return Ok(flag(Some(false))),

@@ -9,7 +9,7 @@ const SYMBOLS: [&str; 18] =
     ["**", "//", "==", "!=", "<=", ">=", "+", "-", "*", "/", "%", "<", ">", "(", ")", "[", "]", ","];
 const KEYWORDS: [&str; 6] = ["and", "or", "not", "in", "if", "else"];
 /// These two bound the recursion of parsing and of evaluating.
-const DEEPEST: usize = 40;
+const MAX_DEPTH: usize = 40;
 const MAX_OPERATORS: usize = 400;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -128,8 +128,8 @@ impl Parser {
 
     fn expression(&mut self) -> Result<Tree> {
         self.depth += 1;
-        if self.depth > DEEPEST {
-            return Err(Error::input(format!("an expression may nest at most {DEEPEST} levels")));
+        if self.depth > MAX_DEPTH {
+            return Err(Error::input(format!("an expression may nest at most {MAX_DEPTH} levels")));
         }
         let mut tree = self.chain(&["or"], Self::conjunction, |_, pair| Tree::Or(pair))?;
         if self.take(&["if"]).is_some() {

@@ -87,7 +87,7 @@ impl Template {
         &self.names
     }
 
-    /// Also the names inside `each` and `with`, which may or may not be parameters.
+    /// The names that must exist, and also those inside `each` and `with`, which may or may not be parameters.
     pub fn mentioned(&self) -> &[String] {
         match &self.form {
             Form::Flat(_) => &self.names,
