@@ -38,7 +38,7 @@ use crate::model::dataset::{Dataset, Point, Run};
 use crate::model::measure::Warning;
 
 /// Goes up when the same values give other figures or sentences, so that stored answers and reports are made anew.
-pub const REVISION: u32 = 3;
+pub const REVISION: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum View {

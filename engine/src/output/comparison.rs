@@ -1,13 +1,15 @@
 //! A comparison of two campaigns: the verdict first, then the rows, what had no match and what differed.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use super::Format;
+use super::display::Display;
 use super::text::markdown_text;
-use crate::analysis::compare::Overall;
+use crate::analysis::compare::PooledMetric;
 use crate::analysis::compare::undecided::{MAX_REPEATS, Needed};
 use crate::analysis::stats::ratio::Verdict;
-use crate::analysis::{Comparison, words};
+use crate::analysis::{Comparison, ViewTable, words};
 
 /// Lines of a list in Markdown, since a pull request's comment is limited in size.
 const MAX_IN_MARKDOWN: usize = 50;
@@ -32,9 +34,10 @@ pub fn write_comparison(
     }
     if !comparison.table.rows.is_empty() {
         writeln!(out)?;
+        let table = without_ignored(comparison);
         match format {
-            Format::Table => super::write_fitted(super::display::Display::of(&comparison.table), width, out)?,
-            _ => super::write(&comparison.table, format, out)?,
+            Format::Table => super::write_fitted(Display::of(&table), width, out)?,
+            _ => super::write(&table, format, out)?,
         }
     }
     for (title, lines) in lists(comparison).iter().filter(|(_, lines)| !lines.is_empty()) {
@@ -45,6 +48,17 @@ pub fn write_comparison(
         }
     }
     Ok(())
+}
+
+/// A row holds B's value of an ignored parameter, which people would take for both sides'. "What differed" gives both.
+fn without_ignored(comparison: &Comparison) -> ViewTable {
+    let mut table = comparison.table.clone();
+    for name in &comparison.ignored {
+        for row in &mut table.rows {
+            Arc::make_mut(&mut row.params).shift_remove(name.as_str());
+        }
+    }
+    table
 }
 
 /// What [`write_comparison`] has no place for in this format.
@@ -74,7 +88,7 @@ fn verdict(comparison: &Comparison) -> String {
         _ if counts.compared == 0 => {
             return "Nothing to compare: no point has the main metric in both".to_owned();
         }
-        _ if counts.untested == counts.compared => {
+        _ if counts.untested == counts.compared && !comparison.regressed() => {
             return format!("Untested: {among} without repeats that vary");
         }
         0 if comparison.regressed() => {
@@ -106,7 +120,7 @@ fn explanation(comparison: &Comparison) -> Vec<String> {
     overall.chain(needed).chain(comparison.caveats.iter().cloned()).collect()
 }
 
-fn overall(Overall { metric, wording, pool, .. }: &Overall) -> String {
+fn overall(PooledMetric { metric, wording, pool, .. }: &PooledMetric) -> String {
     let (change, interval) =
         (wording.change(pool.ratio.value), wording.interval(pool.ratio.value, pool.ratio.interval()));
     let conclusion = match pool.verdict {
@@ -129,7 +143,7 @@ fn advice(needed: Needed) -> String {
     match needed {
         Needed::Unknown => {
             "To show a regression or rule one out takes positive values that vary, from at least \
-                            2 repeats a side; 5 repeats are a good start."
+             2 repeats a side; 5 repeats are a good start."
                 .to_owned()
         }
         Needed::Repeats(count) => format!("About {count} repeats a side {SETTLES}"),
@@ -138,7 +152,7 @@ fn advice(needed: Needed) -> String {
         }
         Needed::Borderline => {
             "B is worse by about the threshold itself, so it can take hundreds of repeats to tell on \
-                               which side it lies."
+             which side it lies."
                 .to_owned()
         }
         Needed::TooMany => {

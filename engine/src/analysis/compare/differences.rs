@@ -5,28 +5,37 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexSet;
 
 use crate::analysis::findings::provenance::{node_facts, origins, rank_sockets};
+use crate::analysis::series::ValueKey;
 use crate::model::dataset::Point;
+use crate::model::value::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Difference {
-    /// `source`, `binary`, `modules`, `jobs`, `env.VAR`, or a node's fact such as `compiler` or `cpu`.
+    /// An ignored parameter, `source`, `binary`, `modules`, `jobs`, `env.VAR`, or a node's fact such as `compiler` or `cpu`.
     pub what: String,
     pub a: String,
     pub b: String,
 }
 
 /// Each distinct difference once, however many points show it.
-pub fn between(pairs: &[(&Point, &Point)]) -> Vec<Difference> {
+pub fn between(pairs: &[(&Point, &Point)], ignored: &[String]) -> Vec<Difference> {
     let mut found = IndexSet::new();
     for (old, new) in pairs {
+        for name in ignored {
+            let [a, b] = [old, new].map(|point| point.params.get(name.as_str()));
+            if a.map(ValueKey) != b.map(ValueKey) {
+                let [a, b] = [a, b].map(|value| value.map_or_else(|| absent(name).to_owned(), Value::shown));
+                found.insert(Difference { what: name.clone(), a, b });
+            }
+        }
         let (a, b) = (settings(old), settings(new));
         if a.is_empty() || b.is_empty() {
             continue;
         }
         for what in a.keys().chain(b.keys()).filter(|what| a.get(*what) != b.get(*what)) {
-            let absent = if what.starts_with("env.") { "(unset)" } else { "(none)" };
-            let listed = |side: &Settings| {
-                side.get(what).map_or(absent.to_owned(), |values| Vec::from_iter(values.clone()).join(", "))
+            let listed = |side: &RunSettings| {
+                side.get(what)
+                    .map_or(absent(what).to_owned(), |values| Vec::from_iter(values.clone()).join(", "))
             };
             found.insert(Difference { what: what.clone(), a: listed(&a), b: listed(&b) });
         }
@@ -36,10 +45,15 @@ pub fn between(pairs: &[(&Point, &Point)]) -> Vec<Difference> {
     found
 }
 
-type Settings = BTreeMap<String, BTreeSet<String>>;
+fn absent(what: &str) -> &'static str {
+    if what.starts_with("env.") { "(unset)" } else { "(none)" }
+}
 
-fn settings(point: &Point) -> Settings {
-    let mut settings = Settings::new();
+/// For each thing that can differ, the values that it takes in a point's runs.
+type RunSettings = BTreeMap<String, BTreeSet<String>>;
+
+fn settings(point: &Point) -> RunSettings {
+    let mut settings = RunSettings::new();
     let mut add =
         |what: &str, value: &str| settings.entry(what.to_owned()).or_default().insert(value.to_owned());
     let facts = node_facts(origins(point));

@@ -81,12 +81,22 @@ fn key<'a>(point: &'a Point, names: &BTreeSet<&Arc<str>>) -> Vec<Option<ValueKey
 pub fn match_points<'a>(a: &'a Dataset, b: &'a Dataset, ignored: &[String]) -> Matched<'a> {
     let names = matching_parameters(a, b, ignored);
     let key = |point: &'a Point| key(point, &names);
+    // Several ignored parameters together can make two points of one campaign the same, and then neither has a partner.
+    let mut ambiguous = HashSet::new();
+    for dataset in [a, b] {
+        let mut seen = HashSet::new();
+        ambiguous.extend(dataset.current().filter_map(|(_, point)| seen.replace(key(point))));
+    }
     let mut waiting: HashMap<_, _> = a.current().map(|(_, point)| (key(point), point)).collect();
     let (mut pairs, mut failing, mut unmatched) = (Vec::new(), Vec::new(), Vec::new());
     for (_, new) in b.current() {
         let has_succeeded = new.has_result() || new.excluded() > 0;
         let fails = !has_succeeded && new.runs.iter().any(|run| run.outcome.state.is_failure());
-        match waiting.remove(&key(new)) {
+        let key = key(new);
+        match waiting.remove(&key) {
+            _ if ambiguous.contains(&key) => {
+                unmatched.push(line(new, "several points of one campaign match it"));
+            }
             None => unmatched.push(line(new, "only in B")),
             Some(old) if fails && old.has_result() => failing.push((old, new)),
             Some(_) if !new.has_result() => unmatched.push(line(new, &format!("{} in B", lack(new)))),

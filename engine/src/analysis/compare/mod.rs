@@ -1,5 +1,6 @@
 //! Campaign B against campaign A, point by point and pooled over all points.
 
+mod caveats;
 mod differences;
 pub mod matching;
 pub mod undecided;
@@ -15,7 +16,7 @@ use super::stats::ratio::Verdict;
 use super::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
 use super::table::Column::{Detail, Interval, Key, Plain};
 use super::table::{Column, Row, STATISTIC, ViewTable, cells};
-use super::{campaign_names, exclusion, jobs, words};
+use super::{campaign_names, jobs, words};
 use crate::model::dataset::{Dataset, Point, Question, states};
 use crate::model::measure::{Better, Measurement, Warning};
 use differences::Difference;
@@ -33,7 +34,7 @@ pub struct Comparison {
     /// These count the rows that decide: the main metric's and the message-size curves'.
     pub counts: RowCounts,
     /// For each deciding metric that has several rows. Regressions come first, then the largest changes.
-    pub overall: Vec<Overall>,
+    pub overall: Vec<PooledMetric>,
     /// What it would take to decide the rows that are undecided.
     pub needed: Option<Needed>,
     /// What the verdict rests on and the reader should know.
@@ -43,6 +44,8 @@ pub struct Comparison {
     /// What else could not be compared, each with the reason.
     pub unmatched: Vec<String>,
     pub differences: Vec<Difference>,
+    /// The parameters that points were matched without. The rows hold B's values of them.
+    pub ignored: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,7 +60,7 @@ pub struct RowCounts {
 
 /// One metric, pooled over all matched points.
 #[derive(Clone, Debug)]
-pub struct Overall {
+pub struct PooledMetric {
     /// With the labels that its rows share.
     pub metric: String,
     pub wording: words::Wording,
@@ -76,7 +79,7 @@ impl Comparison {
         self.table.rows.append(&mut other.table.rows);
         self.overall.append(&mut other.overall);
         self.overall.sort_by_key(|overall| !overall.is_regression);
-        self.needed = self.needed.max(other.needed);
+        self.needed = self.needed.into_iter().chain(other.needed).reduce(Needed::and);
         self.caveats.append(&mut other.caveats);
         self.failing.append(&mut other.failing);
         self.unmatched.append(&mut other.unmatched);
@@ -206,12 +209,13 @@ pub fn compare(a: &Dataset, b: &Dataset, threshold: f64, ignored: &[String]) -> 
         threshold,
         table: ViewTable::new("compare", COLUMNS, rows),
         counts,
-        needed: needs.into_iter().flatten().max(),
-        caveats: caveats(a, b, &found),
+        needed: needs.into_iter().flatten().reduce(Needed::and),
+        caveats: caveats::caveats(a, b, deciding().map(|it| &it.contrast)),
         overall: overall(pools, &found, threshold),
         failing: failing.iter().map(|(_, new)| line(new, &words::states(&states([*new])))).collect(),
         unmatched,
-        differences: differences::between(&pairs),
+        differences: differences::between(&pairs, ignored),
+        ignored: ignored.to_vec(),
     }
 }
 
@@ -221,7 +225,9 @@ pub fn compare_cases(a: &[Dataset], b: &[Dataset], threshold: f64, ignored: &[St
     let pairs = b.iter().filter_map(|new| Some((a.iter().find(|old| is_pair(old, new))?, new)));
     let of_case = |(old, new): (&Dataset, &Dataset)| {
         let mut part = compare(old, new, threshold, ignored);
-        if let Some(case) = new.case.as_ref().filter(|_| b.len() > 1) {
+        if let Some(case) = &new.case
+            && b.len() > 1
+        {
             part.overall.iter_mut().for_each(|overall| overall.metric += &format!(" of case {case}"));
             let lines = part.failing.iter_mut().chain(&mut part.unmatched).chain(&mut part.caveats);
             lines.for_each(|line| line.insert_str(0, &format!("{case}: ")));
@@ -247,66 +253,19 @@ fn pool_groups(found: &[Compared]) -> Vec<Vec<Pooled>> {
     groups.into_values().collect()
 }
 
-fn overall(pools: Vec<Pool>, found: &[Compared], threshold: f64) -> Vec<Overall> {
+fn overall(pools: Vec<Pool>, found: &[Compared], threshold: f64) -> Vec<PooledMetric> {
     let mut all = Vec::from_iter(pools.into_iter().filter(|pool| pool.members.len() > 1).map(|pool| {
         let series = &found[pool.members[0]].series;
-        Overall {
+        PooledMetric {
             metric: words::series(series.metric, &series::without_size(series.labels)),
             wording: words::Wording::of(series.metric, series.unit, series.better),
             is_regression: is_regression(&pool, threshold),
             pool,
         }
     }));
-    let size = |overall: &Overall| overall.pool.ratio.value.ln().abs();
+    let size = |overall: &PooledMetric| overall.pool.ratio.value.ln().abs();
     all.sort_by(|a, b| b.is_regression.cmp(&a.is_regression).then(size(b).total_cmp(&size(a))));
     all
-}
-
-fn caveats(a: &Dataset, b: &Dataset, found: &[Compared]) -> Vec<String> {
-    let deciding = found.iter().map(|it| &it.contrast).filter(|contrast| contrast.family.decides());
-    let one_job =
-        deciding.filter_map(|contrast| jobs::one_allocation(&contrast.this, &contrast.baseline)).next();
-    let excluded =
-        [("A", a), ("B", b)].map(|(side, of)| Some(format!("In {side}, {}", exclusion::note(of)?)));
-    let one_job = one_job.map(|warning| format!("{}: {}.", warning.code, warning.message));
-    let imported = [("A", a), ("B", b)]
-        .map(|(side, of)| Some(format!("{side} was imported from {}.", of.imported_from.as_ref()?)));
-    [partial_failures(b), one_job, disturbance(a, b)]
-        .into_iter()
-        .chain(excluded)
-        .chain(imported)
-        .flatten()
-        .collect()
-}
-
-/// The runs that are left at such a point may be the lucky ones.
-fn partial_failures(b: &Dataset) -> Option<String> {
-    let failed = |point: &Point| point.runs.iter().filter(|run| run.outcome.state.is_failure()).count();
-    let points = b.current().map(|(_, point)| point).filter(|point| point.has_result() && failed(point) > 0);
-    let named = points
-        .map(|point| format!("{} of {} at {}", failed(point), point.runs.len(), words::point(b, point)));
-    let named = Vec::from_iter(named);
-    (!named.is_empty()).then(|| {
-        format!(
-            "Some of B's runs failed, and only the others are compared: {}.",
-            words::some_of(named.into_iter(), 3)
-        )
-    })
-}
-
-/// Other work that comes and goes between two campaigns looks like a true difference, however many repeats there are.
-fn disturbance(a: &Dataset, b: &Dataset) -> Option<String> {
-    let [(in_a, of_a), (in_b, of_b)] = [a, b].map(|dataset| {
-        let runs = || dataset.current().flat_map(|(_, point)| point.samples());
-        let disturbed = runs().filter(|run| run.warnings.iter().any(|warning| warning.code == "disturbed"));
-        (disturbed.count(), runs().count())
-    });
-    (in_a + in_b > 0).then(|| {
-        format!(
-            "{in_a} of {of_a} runs in A and {in_b} of {of_b} in B were disturbed, so a difference may come from \
-             other work on the machine."
-        )
-    })
 }
 
 /// The series that both points have, and words for each deciding one that only one has.

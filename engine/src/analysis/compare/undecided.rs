@@ -23,6 +23,18 @@ pub enum Needed {
     TooMany,
 }
 
+impl Needed {
+    /// What it would take to decide both rows.
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Repeats(repeats), Self::Jobs(jobs)) | (Self::Jobs(jobs), Self::Repeats(repeats)) => {
+                Self::Jobs(jobs.max(repeats))
+            }
+            _ => self.max(other),
+        }
+    }
+}
+
 /// The ratio as a factor by which B is worse, and the most that the threshold allows, both as logarithms.
 fn worsening(ratio: f64, better: Better, threshold: f64) -> (f64, f64) {
     match better {

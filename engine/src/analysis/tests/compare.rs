@@ -1,6 +1,7 @@
 //! Two campaigns against each other.
 
 use super::*;
+use crate::analysis::compare::compare_cases;
 use crate::analysis::compare::undecided::Needed;
 use crate::model::measure::Warning;
 
@@ -156,4 +157,42 @@ fn disturbed_runs_are_counted_under_the_verdict() {
     busy.points[0].runs[1].warnings.push(Warning::new("disturbed", "it waited for a CPU"));
     let said = text(&compare(&quiet, &busy, 0.05), Format::Table);
     assert!(said.contains("0 of 5 runs in A and 1 of 5 in B were disturbed"), "{said}");
+}
+
+#[test]
+fn people_see_both_values_of_an_ignored_parameter() {
+    let [a, b] = [1, 2].map(|version| [Study::new().numbers("version", [version]).times(|_, _| 1.0)]);
+    let comparison = compare_cases(&a, &b, 0.05, &["version".into()]).unwrap();
+    for format in [Format::Table, Format::Markdown] {
+        let said = text(&comparison, format);
+        assert!(said.ends_with("- version: 1 → 2\n") && !said.contains("version: 2"), "{said}");
+    }
+    assert!(text(&comparison, Format::Json).contains(r#""params":{"version":2}"#));
+}
+
+#[test]
+fn points_that_ignored_parameters_make_the_same_are_not_matched() {
+    let study = Study::new().numbers("n", [1, 8]).derive("cells", |point| point.params["n"].clone());
+    let same = [study.repeat(5).times(|point, repeat| jitter(repeat) * number(point, "n"))];
+    let comparison = compare_cases(&same, &same, 0.05, &["n".into(), "cells".into()]).unwrap();
+    assert_eq!((comparison.counts.compared, comparison.unmatched.len()), (0, 2));
+    assert_says(&comparison.unmatched, "n=8 cells=8: several points of one campaign match it");
+}
+
+#[test]
+fn the_advised_repeats_suffice_for_every_row() {
+    assert_eq!(Needed::Jobs(4).and(Needed::Repeats(200)), Needed::Jobs(200));
+    assert_eq!(Needed::Repeats(4).and(Needed::Jobs(9)), Needed::Jobs(9));
+    assert_eq!(Needed::Repeats(4).and(Needed::TooMany), Needed::TooMany);
+}
+
+#[test]
+fn a_pooled_regression_is_the_headline_even_if_no_row_could_be_tested() {
+    let curve = |latency: f64| {
+        let at = |size| Measurement::new("latency", latency, None).labelled("size", Value::Int(size));
+        Study::new().repeat(5).measure(|_, _| (1..=40).map(at).collect())
+    };
+    let comparison = compare(&curve(0.15), &curve(0.16), 0.05);
+    let said = text(&comparison, Format::Table);
+    assert!(comparison.counts.untested == 40 && said.starts_with("A regression beyond 5%"), "{said}");
 }
