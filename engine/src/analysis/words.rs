@@ -104,7 +104,8 @@ impl Wording {
 
     /// As `2% faster to 3% slower`.
     pub fn range(self, (low, high): (f64, f64)) -> String {
-        format!("{} to {}", self.change(low), self.change(high))
+        let [from, to] = [low, high].map(|end| self.change(end));
+        if from == to { from } else { format!("{from} to {to}") }
     }
 
     /// A ratio's interval in brackets, after a space; nothing if there is none or its ends read the same.

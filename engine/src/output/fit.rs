@@ -29,16 +29,13 @@ impl Display {
             remarks.extend(self.number_warnings());
         }
         let has_mean = self.columns.iter().any(|column| column.heading == "mean");
-        for name in DISPENSABLE
-            .into_iter()
-            .filter(|name| {
-                *name != "median" || has_mean && !self.shared.iter().any(|it| it == "statistic: median")
-            })
-            .collect::<Vec<_>>()
-        {
-            // A parameter may have one of these names too, and then stands first.
-            let place = self.columns.iter().rposition(|column| column.heading == name);
-            if let Some(place) = place.filter(|_| self.width() > width) {
+        let needs_median = !has_mean || self.shared.iter().any(|it| it == "statistic: median");
+        for name in DISPENSABLE.into_iter().filter(|name| *name != "median" || !needs_median) {
+            // A parameter may have one of these names too, and must stay.
+            let place = self.columns.iter().position(|column| column.heading == name && !column.is_key);
+            if let Some(place) = place
+                && self.width() > width
+            {
                 dropped.push(self.columns.remove(place).heading);
             }
         }

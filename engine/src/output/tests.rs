@@ -1,6 +1,7 @@
 //! Users' text stays text, and figures stay readable, in every format.
 
-use super::{Format, extrap};
+use super::display::Display;
+use super::{Format, extrap, write_fitted};
 use crate::analysis::View;
 use crate::analysis::testing::*;
 use crate::analysis::words::{self, digits};
@@ -73,6 +74,15 @@ fn a_parameter_or_label_never_shares_a_heading_with_another_column() {
         let headings = Vec::from_iter(text.lines().nth(2).unwrap().split_whitespace()).join(" ");
         assert_eq!(headings, "params.n size labels.max labels.size n mean median min max");
     }
+}
+
+#[test]
+fn a_narrow_table_keeps_a_parameter_that_is_named_like_a_dispensable_column() {
+    let dataset = Study::new().numbers("max", [777, 888]).times(|_, _| 1.5);
+    let mut out = Vec::new();
+    write_fitted(Display::of(&table(View::Values, &dataset)), Some(16), &mut out).unwrap();
+    let text = String::from_utf8(out).unwrap();
+    assert!(text.contains("888") && !text.contains("No room"), "{text}");
 }
 
 #[test]

@@ -1,68 +1,72 @@
 //! What casts doubt on the findings: runs without a result, baselines that are missing, and warnings by code.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 
-use super::noise::NOISY;
+use super::noise;
 use crate::analysis::views::{scaling, variants};
 use crate::analysis::words::{self, count, percent};
-use crate::analysis::{adaptive, exclusion};
-use crate::model::dataset::{Dataset, Point};
+use crate::analysis::{adaptive, exclusion, search};
+use crate::model::dataset::Dataset;
 use crate::model::measure::Warning;
 use crate::model::state::State;
 
 pub fn doubts(dataset: &Dataset) -> Vec<String> {
-    if dataset.question.search.is_some() {
-        return doubts(&crate::analysis::search::confirmed(dataset));
-    }
+    let mut warned = WarnedPoints { kinds_of_noise: noise::kinds(dataset), by_heading: IndexMap::new() };
+    // Only a search's fresh runs give figures, so only they can cast doubt.
+    let confirmed = dataset.question.search.is_some().then(|| search::confirmed(dataset));
+    let dataset = confirmed.as_ref().unwrap_or(dataset);
     let mut sentences = missing_results(dataset);
     sentences.extend(exclusion::note(dataset));
     sentences.extend(short_of_precision(dataset));
-    let mut warned = Warned::default();
     let ((curves, notes), variants) = (scaling::curves_and_notes(dataset), variants::decisive(dataset));
     sentences.extend(notes.into_iter().chain(variants.notes()));
     for curve in &curves {
         for member in &curve.points {
-            curve.warnings(member).iter().for_each(|warning| warned.add(member.index, warning, false));
+            curve.warnings(member).iter().for_each(|warning| warned.add(member.index, warning));
         }
     }
     for variant in &variants.each {
-        variant.warnings().iter().for_each(|warning| warned.add(variant.index, warning, false));
+        variant.warnings().iter().for_each(|warning| warned.add(variant.index, warning));
     }
     for (index, point) in dataset.current() {
         for warning in point.runs.iter().filter(|run| !run.is_excluded).flat_map(|run| &run.warnings) {
-            warned.add(index, warning, stands_alone(point, warning));
+            warned.add(index, warning);
         }
     }
     sentences.extend(warned.sentences(dataset));
     sentences.iter().map(|sentence| words::harmless(sentence)).collect()
 }
 
-/// An outlier's warning, which only its own run carries, must not hide behind the wide interval that it causes.
-fn stands_alone(point: &Point, warning: &Warning) -> bool {
-    warning.code == NOISY && point.samples().any(|run| !run.warnings.contains(warning))
+/// Gathers the warnings of all points, so that each kind takes one sentence.
+struct WarnedPoints {
+    kinds_of_noise: BTreeMap<Warning, &'static str>,
+    /// For each kind of warning, its first message and the points that have it.
+    by_heading: IndexMap<String, (String, Vec<usize>)>,
 }
 
-/// For each kind of warning, its first message and the points that have it.
-#[derive(Default)]
-struct Warned(IndexMap<(String, bool), (String, Vec<usize>)>);
-
-impl Warned {
-    fn add(&mut self, index: usize, warning: &Warning, stands_alone: bool) {
-        let kind = self.0.entry((warning.code.clone(), stands_alone));
-        let (_, points) = kind.or_insert_with(|| (warning.message.clone(), Vec::new()));
+impl WarnedPoints {
+    fn add(&mut self, index: usize, warning: &Warning) {
+        let heading = match self.kinds_of_noise.get(warning) {
+            Some(kind) => format!("{} ({kind})", warning.code),
+            None => warning.code.clone(),
+        };
+        let (_, points) =
+            self.by_heading.entry(heading).or_insert_with(|| (warning.message.clone(), Vec::new()));
         if points.last() != Some(&index) {
             points.push(index);
         }
     }
 
     fn sentences(self, dataset: &Dataset) -> impl Iterator<Item = String> {
-        self.0.into_iter().map(|((code, _), (message, mut points))| {
+        self.by_heading.into_iter().map(|(heading, (message, mut points))| {
             let first = words::point(dataset, &dataset.points[points[0]]);
             points.sort_unstable();
             points.dedup();
             let place =
                 if points.len() == 1 { first } else { format!("{} points, first {first}", points.len()) };
-            format!("{code} at {place}: {}.", message.trim_end_matches('.'))
+            format!("{heading} at {place}: {}.", message.trim_end_matches('.'))
         })
     }
 }

@@ -2,7 +2,7 @@
 
 mod advice;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{Finding, with};
 use crate::analysis::series::{size_of, without_size};
@@ -52,15 +52,18 @@ pub fn findings(dataset: &Dataset, variants: &Variants) -> Vec<Finding> {
 
 fn summed_up(axis: &str, effects: &[&Effect]) -> String {
     let (first, ratios) = (effects[0], || effects.iter().map(|effect| effect.pool.ratio.value));
-    let (least, most) = (ratios().fold(1.0, f64::min), ratios().fold(1.0, f64::max));
+    let (least, most) = (ratios().fold(f64::INFINITY, f64::min), ratios().fold(0.0, f64::max));
     let (range, baseline) = (first.wording.range((least, most)), first.baseline());
-    let how_many = count(effects.len(), "variant");
+    // A variant has an effect for each set of labels.
+    let variants = IndexSet::<String>::from_iter(effects.iter().map(|effect| effect.this())).len();
+    let how_many = count(variants, "variant");
+    let (are, they_seem) = if variants == 1 { ("is", "It seems") } else { ("are", "They seem") };
     if effects.iter().all(|effect| effect.pool.verdict == Verdict::Untested) {
         format!(
-            "{how_many} of {axis} are untested, for lack of repeats that vary. They seem {range} than {baseline}."
+            "{how_many} of {axis} {are} untested, for lack of repeats that vary. {they_seem} {range} than {baseline}."
         )
     } else {
-        format!("{how_many} of {axis} cannot be told from {baseline}. They seem {range}.")
+        format!("{how_many} of {axis} cannot be told from {baseline}. {they_seem} {range}.")
     }
 }
 

@@ -1,14 +1,14 @@
 //! Warnings about how a point's main metric is spread: wide intervals, outliers, drift, skew and two modes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::analysis::series::{self, Series};
 use crate::analysis::stats::{self, shape};
 use crate::analysis::words;
-use crate::model::dataset::{Point, Question, Statistic};
+use crate::model::dataset::{Dataset, Point, Question, Statistic};
 use crate::model::measure::Warning;
 
-pub const NOISY: &str = "noisy";
+const NOISY: &str = "noisy";
 /// The half-width that counts as wide when the study names no precision.
 const WIDE: f64 = 0.1;
 /// An outlier is both this many robust standard deviations and this fraction away from the median.
@@ -26,6 +26,19 @@ pub fn warnings(point: &Point, question: &Question) -> Vec<(Option<u32>, Warning
     of_point.into_iter().flatten().map(|warning| (None, warning)).chain(outlying(point, &all)).collect()
 }
 
+/// Three kinds of warning share the code `noisy`. This gives the kind of each one that the dataset's runs carry.
+pub fn kinds(dataset: &Dataset) -> BTreeMap<Warning, &'static str> {
+    let is_noisy = |point: &Point| point.samples().flat_map(|run| &run.warnings).any(|it| it.code == NOISY);
+    let mut kinds = BTreeMap::new();
+    for (_, point) in dataset.current().filter(|(_, point)| is_noisy(point)) {
+        let all = series::of_metric(point, &dataset.question.metric);
+        kinds.extend(wide(&all, &dataset.question).map(|warning| (warning, "wide interval")));
+        kinds.extend(drifting(&all).map(|warning| (warning, "drift")));
+        kinds.extend(outlying(point, &all).into_iter().map(|(_, warning)| (warning, "outlier")));
+    }
+    kinds
+}
+
 fn name(series: &Series) -> String {
     words::series(series.metric, series.labels)
 }
@@ -39,9 +52,13 @@ fn wide(all: &[Series], question: &Question) -> Option<Warning> {
     let limit = question.repeat.precision.unwrap_or(WIDE);
     let widths = all.iter().filter_map(|it| Some((it, it.plain_estimate(question.statistic)?.precision()?)));
     let (series, width, others) = worst(widths.filter(|(_, width)| *width > limit).collect())?;
-    let width = if width.is_finite() { format!("±{} of", words::percent(width)) } else { "zero is".into() };
     let centre = if question.statistic == Statistic::Mean { mean_of(series) } else { "median" };
-    let message = format!("the 95% interval of {} is wide: {width} the {centre}{others}", name(series));
+    let width = if width.is_finite() {
+        format!("±{} of the {centre}", words::percent(width))
+    } else {
+        format!("the {centre} is zero")
+    };
+    let message = format!("the 95% interval of {} is wide: {width}{others}", name(series));
     Some(Warning::new(NOISY, message))
 }
 

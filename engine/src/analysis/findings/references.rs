@@ -19,7 +19,8 @@ fn verdict(dataset: &Dataset, all: &[(Judged, Judgement)]) -> Option<String> {
         Vec::from_iter(all.iter().filter(|(_, own)| *own == wanted).map(|(judged, _)| judged))
     };
     let gap = |judged: &Judged| {
-        judged.expected.as_ref().map_or(0.0, |expected| (judged.mean.value - expected) / expected.abs())
+        let off = |expected: &f64| (judged.mean.value - expected) / expected.abs().max(f64::MIN_POSITIVE);
+        judged.expected.as_ref().map_or(0.0, off)
     };
     let furthest = |some: &[&Judged]| {
         let judged = some.iter().max_by(|a, b| gap(a).abs().total_cmp(&gap(b).abs()))?;
@@ -29,6 +30,9 @@ fn verdict(dataset: &Dataset, all: &[(Judged, Judgement)]) -> Option<String> {
         );
         let figure = words::quantity(judged.mean.value, judged.unit);
         Some(match &judged.expected {
+            Ok(expected) if *expected == 0.0 => {
+                format!("{metric} is {figure} at {place}, where 0 is expected")
+            }
             Ok(expected) => {
                 let side = if gap(judged) < 0.0 { "below" } else { "above" };
                 format!(
@@ -51,6 +55,9 @@ fn verdict(dataset: &Dataset, all: &[(Judged, Judgement)]) -> Option<String> {
     let verb = |some: &[&Judged]| if some.len() == 1 { "is" } else { "are" };
     Some(match (furthest(&missed), furthest(&open)) {
         (Some(worst), _) => format!("{} {} missed: {worst}.", share(&missed), verb(&missed)),
+        (None, Some(worst)) if open.iter().all(|judged| judged.expected.is_err()) => {
+            format!("{} cannot be judged: {worst}.", share(&open))
+        }
         (None, Some(worst)) => {
             format!("{} cannot be judged yet: {worst}. More repeats would tell.", share(&open))
         }

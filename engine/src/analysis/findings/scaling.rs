@@ -79,7 +79,7 @@ struct Reading<'c, 'a> {
     /// The best point of each size above the baseline's that has a speedup, by size; never empty.
     steps: Vec<&'c CurvePoint<'a>>,
     course: Course,
-    /// The point to use.
+    /// The point to use, or where the course is unclear, the one whose interval makes it so.
     choice: &'c CurvePoint<'a>,
     advises: bool,
     /// A problem size that grows along it, although it is read as strong scaling.
@@ -123,6 +123,7 @@ impl<'c, 'a> Reading<'c, 'a> {
         let (steps, smaller): (Vec<_>, Vec<_>) =
             sizes.filter(|point| point.speedup.is_some() && point.p != 1.0).partition(|point| point.p > 1.0);
         let efficient = || steps.iter().copied().filter(|point| is_efficient(point));
+        let unsure = fastest(steps.iter().copied().filter(|point| may_go_either_way(point)));
         let (course, choice) = match fastest(efficient()).or(fastest(steps.iter().copied())) {
             None => (Course::Downwards, *smaller.first()?),
             Some(_) if curve.is_weak => {
@@ -137,10 +138,9 @@ impl<'c, 'a> Reading<'c, 'a> {
             Some(best) if is_efficient(best) => {
                 (Course::Good, efficient().find(|point| speedup(point) * ALIKE >= speedup(best))?)
             }
-            Some(best) if speedup(best) > ALIKE && steps.iter().any(|it| may_go_either_way(it)) => {
-                (Course::Unclear, best)
+            Some(best) if speedup(best) > ALIKE => {
+                unsure.map_or((Course::Poor, best), |unsure| (Course::Unclear, unsure))
             }
-            Some(best) if speedup(best) > ALIKE => (Course::Poor, best),
             Some(_) if steps.iter().any(|it| speedup(it) * ALIKE < 1.0 && is_sure(it)) => {
                 (Course::Slower, base)
             }

@@ -1,6 +1,7 @@
 //! Advice that would mislead if it looked only at the baseline, or only at the means.
 
 use super::*;
+use crate::model::dataset::Reference;
 
 fn blocks(seconds: impl Fn(&str, bool) -> Option<f64>) -> Vec<String> {
     let study = Study::new().names("v", &["a", "b", "c"]).names("case", &["small", "large"]).repeat(5);
@@ -162,4 +163,34 @@ fn a_comparison_tells_of_runs_that_failed_and_of_a_change_at_the_threshold() {
     assert!(text(&compare(&a, &b, 0.05), Format::Table).contains("only the others are compared: 2 of 4"));
     let borderline = sample(&[1.0499, 1.0599, 1.0399, 1.0499]);
     assert!(text(&compare(&a, &borderline, 0.05), Format::Table).contains("by about the threshold itself"));
+}
+
+#[test]
+fn unclear_scaling_is_told_of_the_size_whose_interval_is_unclear() {
+    let study = Study::new().numbers("threads", [1, 8, 64]).repeat(3);
+    let dataset = study.measure(|point, repeat| match point.shape.threads {
+        1 => vec![time(10.0 * jitter(repeat))],
+        8 => vec![time(1.5 + 0.75 * f64::from(repeat))],
+        _ => Vec::from_iter((repeat == 1).then(|| time(2.0))),
+    });
+    assert_says(&findings(&dataset), "Too noisy to tell how it scales: 1.8× to 6.2× the speed at 8 threads.");
+}
+
+#[test]
+fn a_reference_of_zero_or_without_a_value_is_told_plainly() {
+    let said = |value: &str| {
+        let mut dataset = sample(&[2.0]);
+        let (metric, value) = ("wall_time".into(), value.into());
+        dataset.question.references = vec![Reference { metric, value, below: None, above: Some(0.1) }];
+        findings(&dataset).remove(0)
+    };
+    assert_eq!(
+        said("0"),
+        "The reference is missed: wall_time is 2 s at the only point, where 0 is expected."
+    );
+    let unknown = said("absent");
+    assert!(
+        unknown.starts_with("The reference cannot be judged: ") && !unknown.contains("repeats"),
+        "{unknown}"
+    );
 }

@@ -81,3 +81,15 @@ fn the_others_are_still_compared_when_the_baseline_fails() {
         "the baseline cc=gcc has no result, so the others are compared with cc=clang",
     );
 }
+
+#[test]
+fn untested_effects_are_summed_up_with_their_own_range_and_count() {
+    let dataset = Study::new().names("cc", &["a", "b"]).measure(|point, _| {
+        let slowdown = |test: i32| if is(point, "cc", "b") { 1.0 + 0.1 * f64::from(test) } else { 1.0 };
+        (1..=3).map(|test| time(slowdown(test)).labelled("test", Value::Int(test.into()))).collect()
+    });
+    assert_says(
+        &findings(&dataset),
+        "1 variant of cc is untested, for lack of repeats that vary. It seems 10% slower to 30% slower than cc=a.",
+    );
+}

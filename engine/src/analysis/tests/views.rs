@@ -158,3 +158,11 @@ fn the_closing_table_and_the_findings_stay_short() {
     assert_eq!(table.rows.len(), 4);
     assert_says(&table.notes, "Only some values of bandwidth");
 }
+
+#[test]
+fn the_closing_table_sees_a_curve_beyond_the_points_that_it_shows() {
+    let mut dataset = Study::new().numbers("threads", [1, 2]).numbers("block", 0..50).times(|_, _| 1.0);
+    dataset.question.over = Some("cores".into());
+    let notes = closing_table(&dataset).notes;
+    assert!(!notes.concat().contains("No scaling curve"), "{notes:?}");
+}

@@ -105,10 +105,27 @@ fn doubts_count_what_is_missing_and_group_warnings() {
             "1 of 6 runs gave no result: 1 failed.",
             "1 of 6 runs did not end yet: 1 queued.",
             "No successful run at 1 point: threads=4.",
-            "noisy at 2 points, first threads=1: the 95% interval of wall_time is wide: ±424% of the mean.",
+            "noisy (wide interval) at 2 points, first threads=1: the 95% interval of wall_time is wide: ±424% of the mean.",
         ]
     );
     for view in [View::Summary, View::Runs, View::Values, View::Scaling, View::Ranking] {
         assert_eq!(rows(view, &dataset)[0]["warnings"][0]["code"], "noisy", "{view:?}");
+    }
+}
+
+#[test]
+fn each_kind_of_noise_is_a_doubt_of_its_own() {
+    let times = [[1.0, 1.2, 1.41, 1.6, 1.8, 2.0], [1.0, 1.01, 3.0, 0.99, 1.0, 1.0]];
+    let study = Study::new().numbers("block", [0, 1]).repeat(6);
+    let mut dataset =
+        study.times(|point, repeat| times[number(point, "block") as usize][repeat as usize - 1]);
+    annotate(&mut dataset);
+    let doubts = doubts(&dataset);
+    for start in [
+        "noisy (wide interval) at 2 points, first block=0: the 95% interval",
+        "noisy (drift) at block=0: wall_time drifts up",
+        "noisy (outlier) at block=1: repeat 3",
+    ] {
+        assert_says(&doubts, start);
     }
 }

@@ -166,7 +166,7 @@ fn along<'a>(
     }
     let note = (!baseless.is_empty()).then(|| {
         let which = words::some_of(baseless.into_iter(), 3);
-        format!("No speedup where the `baseline` of [analyze] has no result: {which}.")
+        words::harmless(&format!("No speedup where the `baseline` of [analyze] has no result: {which}."))
     });
     (curves, Vec::from_iter(note))
 }
