@@ -14,10 +14,13 @@ pub fn mark(dataset: &mut Dataset) {
     for point in &mut dataset.points {
         let mut runs = std::mem::take(&mut point.runs);
         for run in runs.iter_mut().filter(|run| run.outcome.state == State::Succeeded) {
-            let outcome = expr.as_ref().map_err(String::clone);
-            match outcome.and_then(|expr| {
-                holds(expr, point, run, &dataset.question.site_values).map_err(|error| error.message)
-            }) {
+            let answer = match &expr {
+                Ok(expr) => {
+                    holds(expr, point, run, &dataset.question.site_values).map_err(|error| error.message)
+                }
+                Err(why) => Err(why.clone()),
+            };
+            match answer {
                 Ok(is_excluded) => run.is_excluded = is_excluded,
                 Err(why) => run.warnings.push(Warning::new(
                     "exclude_failed",

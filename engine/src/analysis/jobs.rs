@@ -7,7 +7,7 @@ use super::stats::ratio::{SIGNIFICANCE, rests_on_one_job};
 use super::stats::{self, Moments, blocks, pooled};
 use super::{series, words};
 use crate::model::dataset::{Dataset, JobId, Point, Run, Statistic};
-use crate::model::measure::{Better, Warning};
+use crate::model::measure::Warning;
 
 /// A host is named only if it is slower by this factor.
 const SLOW: f64 = 1.05;
@@ -36,10 +36,12 @@ fn slowness<'a>(point: &'a Point, metric: &str) -> Vec<(&'a Run, f64)> {
     for series in
         series::of_metric(point, metric).iter().filter(|it| it.values.iter().all(|value| *value > 0.0))
     {
-        let sign = if series.better == Better::Lower { 1.0 } else { -1.0 };
         let Some(usual) = stats::median(series.values.iter().copied()) else { continue };
         for (origin, value) in series.origins.iter().zip(&series.values) {
-            by_repeat.entry(origin.repeat).or_default().push(sign * (value / usual).ln());
+            by_repeat
+                .entry(origin.repeat)
+                .or_default()
+                .push(stats::badness((value / usual).ln(), series.better));
         }
     }
     let of_run = |run: &'a Run| Some((run, stats::mean(by_repeat.get(&run.repeat)?.iter().copied())?));
@@ -48,12 +50,12 @@ fn slowness<'a>(point: &'a Point, metric: &str) -> Vec<(&'a Run, f64)> {
 
 /// The slowness of the runs with a host and of those without it, by job, at the points that have both.
 #[derive(Default)]
-struct Evidence {
+struct HostEvidence {
     with: BTreeMap<Option<JobId>, Vec<f64>>,
     without: BTreeMap<Option<JobId>, Vec<f64>>,
 }
 
-impl Evidence {
+impl HostEvidence {
     /// The factor by which the host is slower, if it is slower in every run and by more than jobs differ anyway.
     fn factor(&self, level: f64) -> Option<f64> {
         let jobs = |side: &BTreeMap<_, Vec<f64>>| {
@@ -65,9 +67,8 @@ impl Evidence {
         {
             return None;
         }
-        let squares = |side: Moments| side.stddev.unwrap_or(0.0).powi(2) * (side.n - 1) as f64;
         let degrees = (with.n + without.n - 2) as f64;
-        let variance = (squares(with) + squares(without)) / degrees;
+        let variance = (with.squares() + without.squares()) / degrees;
         let error = (variance / with.n as f64 + variance / without.n as f64).sqrt();
         (stats::t_test(gap / error, degrees)? < level).then(|| gap.exp())
     }
@@ -79,7 +80,7 @@ impl Evidence {
 
 /// Each host that is always slow, with the warning for its runs.
 pub fn slow_hosts(dataset: &Dataset) -> Vec<(String, Warning)> {
-    let mut evidence: BTreeMap<&str, Evidence> = BTreeMap::new();
+    let mut evidence: BTreeMap<&str, HostEvidence> = BTreeMap::new();
     for (_, point) in dataset.current().filter(|(_, point)| point.samples().any(|run| run.job().is_some())) {
         let runs = slowness(point, &dataset.question.metric);
         let hosts = Vec::from_iter(runs.iter().map(|(run, _)| BTreeSet::from_iter(run.hosts())));

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::stats::estimate::{Estimate, Origin};
 use super::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
-use super::stats::widening;
-use crate::model::dataset::{Axis, Dataset, Point, Run};
+use super::stats::{self, widening};
+use crate::model::dataset::{Axis, Dataset, Point, Question, Run, Statistic};
 use crate::model::measure::{Better, Measurement};
 use crate::model::search::{Round, Search, Searches, Trial, address};
 use crate::model::state::State;
@@ -90,6 +90,7 @@ impl<'a> Judge<'a> {
                 false => values.iter().sum::<f64>() / count,
             }
         };
+        // One zero makes a geometric mean zero, whatever the other values are.
         let has_a_gap = self.model.len() > 1 && value == 0.0 && self.model.iter().all(|it| it.value > 0.0);
         (value.is_finite() && !has_a_gap).then_some(Objective {
             value,
@@ -158,13 +159,13 @@ impl Outcome<'_> {
 }
 
 fn has_ended(search: &Search, round: &Round, points: &Points) -> bool {
-    let is_open = |run: &&Run| {
+    let is_open = |run: &Run| {
         matches!(
             run.outcome.state,
             State::Pending | State::Queued | State::Running | State::Cancelled | State::Lost
         )
     };
-    !round.trials.iter().flat_map(|trial| points.runs(search, trial)).any(|run| is_open(&run))
+    !round.trials.iter().flat_map(|trial| points.runs(search, trial)).any(is_open)
 }
 
 /// One for each search of which the dataset has any point.
@@ -243,13 +244,27 @@ fn finalists<'a>(
         })
     };
     let mut all = Vec::from_iter(round.trials.iter().filter_map(finalist));
+    set_against_baseline(&mut all, rivals, better, dataset.question.statistic);
+    let badness =
+        |it: &Finalist| it.mean.as_ref().map_or(f64::INFINITY, |mean| stats::badness(mean.value, better));
+    all.sort_by(|a, b| {
+        a.has_failed
+            .cmp(&b.has_failed)
+            .then(badness(a).total_cmp(&badness(b)))
+            .then(b.is_baseline.cmp(&a.is_baseline))
+    });
+    all
+}
+
+/// Gives each finalist its ratio to the baseline and its verdict, which hold for all `rivals` together.
+fn set_against_baseline(all: &mut [Finalist], rivals: usize, better: Better, statistic: Statistic) {
     let baseline = all.iter().find(|it| it.is_baseline).and_then(|it| it.mean.clone());
     // A value of zero or less has no ratio. Moved far from zero, the test of a ratio becomes that of the difference.
     let shift =
         1000.0 * all.iter().flat_map(|it| &it.values).fold(0.0, |most: f64, value| most.max(value.abs()));
     let shifted = |it: &Finalist| {
         let values = Vec::from_iter(it.values.iter().map(|value| value + shift));
-        Estimate::of(&values, &it.origins, better, dataset.question.statistic)
+        Estimate::of(&values, &it.origins, better, statistic)
     };
     let shifted_baseline = all.iter().find(|it| it.is_baseline).and_then(shifted);
     let verdict = |ratio: &Ratio| {
@@ -260,10 +275,11 @@ fn finalists<'a>(
         )
     };
     let ratio = |own: Option<&Estimate>, baseline: Option<&Estimate>| Ratio::of(own?, baseline?);
-    for it in &mut all {
+    for it in all {
         let Some(ratio) = ratio(it.mean.as_ref(), baseline.as_ref()) else {
-            let moved = ratio(shifted(it).as_ref(), shifted_baseline.as_ref()).filter(|_| !it.is_baseline);
-            it.verdict = moved.map(|moved| verdict(&moved));
+            if !it.is_baseline {
+                it.verdict = ratio(shifted(it).as_ref(), shifted_baseline.as_ref()).as_ref().map(verdict);
+            }
             continue;
         };
         it.ratio = Some(ratio.value);
@@ -275,15 +291,6 @@ fn finalists<'a>(
             it.verdict = Some(verdict(&ratio));
         }
     }
-    let sign = if better == Better::Lower { 1.0 } else { -1.0 };
-    let badness = |it: &Finalist| it.mean.as_ref().map_or(f64::INFINITY, |mean| sign * mean.value);
-    all.sort_by(|a, b| {
-        a.has_failed
-            .cmp(&b.has_failed)
-            .then(badness(a).total_cmp(&badness(b)))
-            .then(b.is_baseline.cmp(&a.is_baseline))
-    });
-    all
 }
 
 impl Finalist<'_> {
@@ -300,7 +307,9 @@ pub fn confirmed(dataset: &Dataset) -> Dataset {
     for outcome in outcomes(dataset) {
         for finalist in &outcome.finalists {
             let (mut point, own) = (finalist.point.clone(), Value::text(finalist.name(outcome.search)));
-            names.extend((!names.contains(&own)).then(|| own.clone()));
+            if !names.contains(&own) {
+                names.push(own.clone());
+            }
             point.params.insert(name.clone(), own);
             points.push(point);
         }
@@ -310,8 +319,7 @@ pub fn confirmed(dataset: &Dataset) -> Dataset {
         dataset.axes.iter().filter(|axis| searched.clone().all(|it| it.name != axis.name)).cloned(),
     );
     axes.push(Axis { name, values: names });
-    let question =
-        crate::model::dataset::Question { search: None, baseline: Params::new(), ..dataset.question.clone() };
+    let question = Question { search: None, baseline: Params::new(), ..dataset.question.clone() };
     Dataset {
         name: dataset.name.clone(),
         site: dataset.site.clone(),
@@ -326,10 +334,9 @@ pub fn confirmed(dataset: &Dataset) -> Dataset {
 
 /// Each search's winner as TOML, to take the place of its axes in the spec.
 pub fn lines_to_paste(dataset: &Dataset) -> Vec<String> {
+    let Some(Searches { axes, .. }) = dataset.question.search.as_deref() else { return Vec::new() };
     let mut lines = Vec::new();
-    for (outcome, Searches { axes, .. }) in
-        outcomes(dataset).iter().zip(dataset.question.search.as_deref().into_iter().cycle())
-    {
+    for outcome in &outcomes(dataset) {
         let Some(winner) = outcome.winner() else { continue };
         let held = describe(&dataset.swept(&outcome.search.held));
         lines.push(format!(

@@ -166,8 +166,7 @@ pub fn gather<'a>(
 }
 
 pub fn of_point(point: &Point, wanted: impl Fn(&Measurement) -> bool) -> Vec<Series<'_>> {
-    let runs =
-        point.samples().map(|run| (Origin { repeat: run.repeat, job: run.job() }, run.values.as_slice()));
+    let runs = point.samples().map(|run| (Origin::of(run), run.values.as_slice()));
     gather(runs, wanted)
 }
 

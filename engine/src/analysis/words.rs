@@ -34,6 +34,11 @@ pub fn percent(fraction: f64) -> String {
     percent_to(decimals.unwrap_or(6) as usize, fraction)
 }
 
+/// For a figure that is only roughly known.
+pub fn whole_percent(fraction: f64) -> String {
+    percent_to(0, fraction)
+}
+
 /// For a figure that the user gave, such as a threshold.
 pub fn exact_percent(fraction: f64) -> String {
     percent_to(9, fraction)

@@ -202,7 +202,6 @@ fn shown(cell: &Cell) -> String {
         (Cell::Null | Cell::Bool(false), _) => String::new(),
         (Cell::Bool(true), _) => "yes".to_owned(),
         (Cell::String(text), _) => text.clone(),
-        (Cell::Array(_), _) => cell.to_string(),
         (_, Some(number)) if cell.is_f64() => words::digits(number, DIGITS),
         (other, _) => other.to_string(),
     }

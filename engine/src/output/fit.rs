@@ -17,9 +17,17 @@ impl Shown {
     }
 }
 
+fn side_by_side(widths: impl Iterator<Item = usize>) -> usize {
+    widths.map(|width| width + GAP).sum::<usize>().saturating_sub(GAP)
+}
+
+fn width_of(columns: &[Shown]) -> usize {
+    side_by_side(columns.iter().map(Shown::width))
+}
+
 impl Display {
     fn width(&self) -> usize {
-        self.columns.iter().map(|column| column.width() + GAP).sum::<usize>().saturating_sub(GAP)
+        width_of(&self.columns)
     }
 
     /// Returns the lines that explain what it did.
@@ -46,7 +54,7 @@ impl Display {
             let narrowed = |(own, is_numeric, heading): &(usize, bool, usize)| {
                 if *is_numeric { *own } else { (*own).min(most.max(*heading)) }
             };
-            widths.iter().map(|column| narrowed(column) + GAP).sum::<usize>().saturating_sub(GAP)
+            side_by_side(widths.iter().map(narrowed))
         };
         let most =
             (NARROWEST_TEXT..=width).rev().find(|most| total(*most) <= width).unwrap_or(NARROWEST_TEXT);
@@ -54,10 +62,9 @@ impl Display {
             let most = most.max(column.heading.width());
             column.cells = labels::shortened(std::mem::take(&mut column.cells), &|cell| cell.width() <= most);
         }
-        remarks.extend(
-            (!dropped.is_empty())
-                .then(|| format!("No room for {}; CSV and JSON have all.", dropped.join(", "))),
-        );
+        if !dropped.is_empty() {
+            remarks.push(format!("No room for {}; CSV and JSON have all.", dropped.join(", ")));
+        }
         remarks
     }
 
@@ -80,12 +87,9 @@ impl Display {
 
     /// The columns in groups that each fit. Every group starts with those that say what a row is about.
     pub(super) fn blocks(&self, width: usize) -> Vec<Vec<Shown>> {
-        let wide = |columns: &[Shown]| {
-            columns.iter().map(|column| column.width() + GAP).sum::<usize>().saturating_sub(GAP)
-        };
         let keys = self.columns.iter().take_while(|column| column.is_key).count();
         let (mut keys, mut rest) = (self.columns[..keys].to_vec(), self.columns[keys..].to_vec());
-        if self.width() > width && 3 * wide(&keys) > 2 * width {
+        if self.width() > width && 3 * width_of(&keys) > 2 * width {
             let cells = (1..=self.rows).map(|row| row.to_string()).collect();
             rest = self.columns.clone();
             keys = vec![Shown { heading: "#".to_owned(), cells, is_numeric: true, is_key: true }];
@@ -93,7 +97,9 @@ impl Display {
         let mut blocks = vec![keys.clone()];
         for column in rest {
             match blocks.last_mut() {
-                Some(block) if block.len() == keys.len() || wide(block) + GAP + column.width() <= width => {
+                Some(block)
+                    if block.len() == keys.len() || width_of(block) + GAP + column.width() <= width =>
+                {
                     block.push(column)
                 }
                 _ => blocks.push([keys.clone(), vec![column]].concat()),

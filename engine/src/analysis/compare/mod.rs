@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 use super::series::{self, Series, differs_by_run};
 use super::stats::estimate::Estimate;
 use super::stats::ratio::Verdict;
-use super::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
+use super::stats::verdicts::{self, Contrast, Family, Pool, PoolMember};
 use super::table::Column::{Detail, Interval, Key, Plain};
 use super::table::{Column, Row, STATISTIC, ViewTable, cells};
 use super::{campaign_names, jobs, words};
@@ -244,11 +244,11 @@ pub fn compare_cases(a: &[Dataset], b: &[Dataset], threshold: f64, ignored: &[St
     Some(whole)
 }
 
-fn pool_groups(found: &[Compared]) -> Vec<Vec<Pooled>> {
-    let mut groups: IndexMap<_, Vec<Pooled>> = IndexMap::new();
+fn pool_groups(found: &[Compared]) -> Vec<Vec<PoolMember>> {
+    let mut groups: IndexMap<_, Vec<PoolMember>> = IndexMap::new();
     for (place, it) in found.iter().enumerate().filter(|(_, it)| it.contrast.family.decides()) {
         let key = (it.series.metric, series::labels_but_size(it.series.labels));
-        groups.entry(key).or_default().push(Pooled { place, pair: it.pair });
+        groups.entry(key).or_default().push(PoolMember { place, pair: it.pair });
     }
     groups.into_values().collect()
 }

@@ -11,10 +11,9 @@ mod scaling;
 mod search;
 pub mod workload;
 
-use crate::analysis::jobs;
 use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::views::{ranking, variants};
-use crate::analysis::words::{self, percent};
+use crate::analysis::{jobs, series, words};
 use crate::model::dataset::Dataset;
 use crate::model::value::{Params, describe};
 
@@ -77,9 +76,7 @@ fn best_point(dataset: &Dataset, suspects: &[String]) -> Option<String> {
         .current()
         .map(|(_, point)| point)
         .find(|point| point.profiler == "none" && point.has_result());
-    if first
-        .is_some_and(|point| crate::analysis::series::of_metric(point, &dataset.question.metric).len() > 1)
-    {
+    if first.is_some_and(|point| series::of_metric(point, &dataset.question.metric).len() > 1) {
         return None;
     }
     let mut rankings =
@@ -114,6 +111,6 @@ fn between_jobs(dataset: &Dataset) -> Option<String> {
         }
         false => ("Jobs seem to differ less than repeats do", ""),
     };
-    let (share, metric) = (percent((100.0 * share).round() / 100.0), &dataset.question.metric);
+    let (share, metric) = (words::whole_percent(share), &dataset.question.metric);
     Some(format!("{conclusion}: about {share} of the variance of {metric} is between jobs.{advice}"))
 }

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, SeriesKey};
 use crate::analysis::stats::estimate::Estimate;
-use crate::analysis::stats::median;
+use crate::analysis::stats::{median, robust_stddev};
 use crate::analysis::words::{self, Wording, count, percent};
 use crate::model::dataset::{Dataset, Point};
 
@@ -16,7 +16,7 @@ const DEVIATIONS: f64 = 3.5;
 const MAX_NAMED: usize = 6;
 
 /// How one node did at one point, against the others.
-struct Standing {
+struct NodeStanding {
     /// The logarithm of its ratio to them.
     gap: f64,
     /// Its interval, if it has one, leaves their value out.
@@ -24,9 +24,11 @@ struct Standing {
 }
 
 pub fn finding(dataset: &Dataset) -> Option<String> {
-    let axis =
-        dataset.axes.iter().position(|axis| dataset.question.is_for_each_node && &*axis.name == "host")?;
-    let (mut by_host, mut wording): (IndexMap<String, Vec<Standing>>, _) = (IndexMap::new(), None);
+    if !dataset.question.is_for_each_node {
+        return None;
+    }
+    let axis = dataset.axes.iter().position(|axis| &*axis.name == "host")?;
+    let (mut by_host, mut wording): (IndexMap<String, Vec<NodeStanding>>, _) = (IndexMap::new(), None);
     for line in Grid::new(dataset).lines(&[axis], true) {
         let mut by_labels: IndexMap<SeriesKey, Vec<(&Point, Estimate)>> = IndexMap::new();
         for point in line.iter().map(|&index| &dataset.points[index]) {
@@ -47,20 +49,19 @@ pub fn finding(dataset: &Dataset) -> Option<String> {
             }?;
             for (point, mean) in nodes {
                 let is_sure = mean.interval().is_none_or(|(low, high)| !(low..=high).contains(&usual));
-                let standing = Standing { gap: (mean.value / usual).ln(), is_sure };
+                let standing = NodeStanding { gap: (mean.value / usual).ln(), is_sure };
                 by_host.entry(point.params.get("host")?.to_string()).or_default().push(standing);
             }
         }
     }
     let (wording, metric) = (wording?, &dataset.question.metric);
     let gap =
-        |standings: &[Standing]| standings.iter().map(|it| it.gap).sum::<f64>() / standings.len() as f64;
-    let spread =
-        if by_host.len() > 3 { 1.4826 * median(by_host.values().map(|it| gap(it).abs()))? } else { 0.0 };
+        |standings: &[NodeStanding]| standings.iter().map(|it| it.gap).sum::<f64>() / standings.len() as f64;
+    let spread = if by_host.len() > 3 { robust_stddev(by_host.values().map(|it| gap(it)))? } else { 0.0 };
     let mut apart =
         Vec::from_iter(by_host.iter().filter(|(_, it)| gap(it).abs() > MIN_GAP.max(DEVIATIONS * spread)));
     apart.sort_by(|a, b| gap(b.1).abs().total_cmp(&gap(a.1).abs()));
-    let named = |(host, standings): &(&String, &Vec<Standing>)| {
+    let named = |(host, standings): &(&String, &Vec<NodeStanding>)| {
         let is = if standings.iter().any(|it| it.is_sure && it.gap * gap(standings) > 0.0) {
             "is"
         } else {

@@ -6,7 +6,7 @@ use crate::analysis::series::{self, Series};
 use crate::analysis::stats::{self, shape};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, Point, Question, Statistic};
-use crate::model::measure::Warning;
+use crate::model::measure::{Better, Warning};
 
 const NOISY: &str = "noisy";
 /// The half-width that counts as wide when the study names no precision.
@@ -45,7 +45,7 @@ fn name(series: &Series) -> String {
 
 /// Tables of speedups show a rate's harmonic mean, which these warnings are not about.
 fn mean_of(series: &Series) -> &'static str {
-    if series.better == crate::model::measure::Better::Higher { "arithmetic mean" } else { "mean" }
+    if series.better == Better::Higher { "arithmetic mean" } else { "mean" }
 }
 
 fn wide(all: &[Series], question: &Question) -> Option<Warning> {
@@ -141,9 +141,7 @@ fn outliers(series: &Series) -> Vec<(u32, f64)> {
     let Some(median) = stats::median(series.values.iter().copied()).filter(|median| *median != 0.0) else {
         return Vec::new();
     };
-    // The factor makes the median absolute deviation estimate a normal sample's standard deviation.
-    let spread =
-        1.4826 * stats::median(series.values.iter().map(|value| (value - median).abs())).unwrap_or(0.0);
+    let spread = stats::robust_stddev(series.values.iter().map(|value| value - median)).unwrap_or(0.0);
     let limit = (OUTLIER_SCORE * spread).max(OUTLIER_GAP * median.abs());
     let far = series.origins.iter().zip(&series.values).filter(|(_, value)| (*value - median).abs() > limit);
     far.map(|(origin, value)| (origin.repeat, (value - median) / median.abs())).collect()

@@ -15,7 +15,7 @@ const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "a
 
 /// Warnings for all successful runs of these points.
 pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
-    let checker = Checker::new(dataset);
+    let checker = MixChecker::new(dataset);
     let all: Vec<usize> = (0..dataset.points.len()).collect();
     // The usual case, in one pass.
     if checker.differences(&all, true).is_empty()
@@ -72,14 +72,15 @@ pub fn node_facts<'a>(origins: impl Iterator<Item = &'a Provenance>) -> BTreeMap
     facts
 }
 
-struct Checker<'a> {
+struct MixChecker<'a> {
     dataset: &'a Dataset,
     /// `binary` has a placeholder, as where each rank count has its own program.
     binary_per_point: bool,
 }
 
-impl<'a> Checker<'a> {
+impl<'a> MixChecker<'a> {
     fn new(dataset: &'a Dataset) -> Self {
+        // A study that an earlier release stored lacks `has_binary_per_point`, so its spec is looked at too.
         let spec = dataset.spec_text.parse::<toml::Table>().unwrap_or_default();
         let binary = spec.get("run").and_then(|run| run.get("binary")?.as_str());
         Self {
@@ -96,12 +97,9 @@ impl<'a> Checker<'a> {
         facts.retain(|name, values| HARDWARE.contains(name) && values.len() > 1);
         let models = origins().map(|origin| origin.cpu_model.as_str()).filter(|model| !model.is_empty());
         facts.entry("cpu").or_insert_with(|| models.collect());
-        for origin in origins()
-            .filter(|origin| origins().next().is_some_and(|first| first.inherited != origin.inherited))
-        {
-            let names =
-                origin.inherited.keys().chain(origins().take(1).flat_map(|first| first.inherited.keys()));
-            for name in names {
+        if let Some(first) = origins().next() {
+            let unlike = origins().filter(|origin| origin.inherited != first.inherited);
+            for name in unlike.flat_map(|origin| origin.inherited.keys().chain(first.inherited.keys())) {
                 facts.entry(name).or_insert_with(|| inherited_values(name, origins));
             }
         }

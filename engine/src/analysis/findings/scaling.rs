@@ -33,8 +33,8 @@ pub fn findings(dataset: &Dataset) -> (Vec<Finding>, Option<String>) {
     let advising = overall.iter().map(|curve| (curve, true));
     let all = advising.chain(curves.iter().map(|curve| (curve, overall.is_empty())));
     // Curves that lead to one conclusion are told once.
-    let mut alike: IndexMap<_, (Reading, Vec<f64>)> = IndexMap::new();
-    for reading in all.filter_map(|(curve, advises)| Reading::of(dataset, curve, advises)) {
+    let mut alike: IndexMap<_, (CurveReading, Vec<f64>)> = IndexMap::new();
+    for reading in all.filter_map(|(curve, advises)| CurveReading::of(dataset, curve, advises)) {
         let choice = (reading.course != Course::Unclear).then(|| reading.amount(reading.choice));
         let key = (&reading.curve.over, reading.course, choice);
         let reach = reading.reach();
@@ -73,7 +73,7 @@ enum Course {
 }
 
 /// What a curve shows.
-struct Reading<'c, 'a> {
+struct CurveReading<'c, 'a> {
     dataset: &'c Dataset,
     curve: &'c Curve<'a>,
     /// The best point of each size above the baseline's that has a speedup, by size; never empty.
@@ -116,7 +116,7 @@ fn may_go_either_way(point: &CurvePoint) -> bool {
         .is_some_and(|(low, high)| if is_efficient(point) { low * margin < bar } else { high > bar * margin })
 }
 
-impl<'c, 'a> Reading<'c, 'a> {
+impl<'c, 'a> CurveReading<'c, 'a> {
     fn of(dataset: &'c Dataset, curve: &'c Curve<'a>, advises: bool) -> Option<Self> {
         let base = curve.base();
         let sizes = curve.points.chunk_by(|a, b| a.size == b.size).filter_map(fastest);

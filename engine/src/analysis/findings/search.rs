@@ -2,7 +2,7 @@
 
 use crate::analysis::search::{self, Judge, Outcome, Points};
 use crate::analysis::views::search::importance_of;
-use crate::analysis::words::{self, Wording, count, percent};
+use crate::analysis::words::{self, Wording, count};
 use crate::model::dataset::Dataset;
 use crate::model::state::State;
 
@@ -76,7 +76,7 @@ fn answer(dataset: &Dataset, outcome: &Outcome, with: &str) -> String {
         (None, Some(_)) if outcome.finalists.len() > 1 && best_other.is_none_or(|it| it.mean.is_none()) => {
             format!(
                 "Every finalist{with} but the baseline failed or was excluded when it was run afresh, so there is no winner. \
-             {larger} confirms the next best."
+                 {larger} confirms the next best."
             )
         }
         (None, Some(baseline)) => {
@@ -104,7 +104,7 @@ fn important(dataset: &Dataset, outcome: &Outcome) -> Option<String> {
         axes.iter()
             .take(4)
             .filter(|it| it.1 >= NOTABLE)
-            .map(|(axis, share, _)| format!("{} ({})", axis.name, percent((100.0 * share).round() / 100.0))),
+            .map(|(axis, share, _)| format!("{} ({})", axis.name, words::whole_percent(*share))),
     );
     (axes.len() > 1 && !named.is_empty())
         .then(|| format!("Of the variation among the settings, most comes from {}.", named.join(", ")))

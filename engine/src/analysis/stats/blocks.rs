@@ -40,26 +40,26 @@ impl Term<'_> {
     }
 
     /// What it would add if its runs were independent.
-    fn independent_part(&self) -> Part {
+    fn independent_part(&self) -> VariancePart {
         let n = self.draws.len() as f64;
         let squares: f64 = self.draws.iter().map(|draw| draw.deviation.powi(2)).sum();
-        Part { variance: self.weight.powi(2) * squares / (n - 1.0) / n, degrees: n - 1.0 }
+        VariancePart { variance: self.weight.powi(2) * squares / (n - 1.0) / n, degrees: n - 1.0 }
     }
 }
 
 /// An independent part of a variance.
 #[derive(Clone, Copy, Debug)]
-pub struct Part {
+pub struct VariancePart {
     pub variance: f64,
     pub degrees: f64,
 }
 
 /// The sum of the parts, with Satterthwaite's degrees of freedom.
-pub fn combined(parts: &[Part]) -> Part {
+pub fn combined(parts: &[VariancePart]) -> VariancePart {
     let variance: f64 = parts.iter().map(|part| part.variance).sum();
     let counted = parts.iter().filter(|part| part.variance > 0.0);
     let shares: f64 = counted.map(|part| (part.variance / variance).powi(2) / part.degrees).sum();
-    Part { variance, degrees: shares.recip() }
+    VariancePart { variance, degrees: shares.recip() }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,7 +74,7 @@ pub struct Uncertainty {
 impl Uncertainty {
     pub const NONE: Self = Self { error: 0.0, degrees: 0.0, is_between_jobs: false };
 
-    fn of(total: Part, is_between_jobs: bool) -> Option<Self> {
+    fn of(total: VariancePart, is_between_jobs: bool) -> Option<Self> {
         match total.variance.sqrt() {
             error if !error.is_finite() => None,
             error if error < ROUNDING => Some(Self::NONE),
@@ -83,8 +83,8 @@ impl Uncertainty {
     }
 
     /// With a further source of error.
-    pub fn plus(self, more: &[Part]) -> Self {
-        let own = Part { variance: self.error.powi(2), degrees: self.degrees };
+    pub fn plus(self, more: &[VariancePart]) -> Self {
+        let own = VariancePart { variance: self.error.powi(2), degrees: self.degrees };
         Self::of(combined(&[&[own], more].concat()), self.is_between_jobs).unwrap_or(self)
     }
 }
@@ -179,7 +179,7 @@ fn exposure_of_a_lone_job(group: &[Term]) -> f64 {
 }
 
 /// Paired estimates may differ by more in one job than in another. Where that shows, the job is the unit.
-fn clustered_by_job(group: &[Term], of_jobs: Part, of_runs: Part) -> Option<Part> {
+fn clustered_by_job(group: &[Term], of_jobs: VariancePart, of_runs: VariancePart) -> Option<VariancePart> {
     let jobs = clustered(group, |draw| draw.job);
     let other_degrees = of_runs.degrees - jobs.degrees;
     if of_jobs.variance > of_runs.variance || other_degrees < 1.0 {
@@ -192,10 +192,10 @@ fn clustered_by_job(group: &[Term], of_jobs: Part, of_runs: Part) -> Option<Part
 }
 
 /// The variance of the sum, if only whole clusters of runs are independent.
-fn clustered<K: Ord>(terms: &[Term], cluster: impl Fn(&Draw) -> K) -> Part {
+fn clustered<K: Ord>(terms: &[Term], cluster: impl Fn(&Draw) -> K) -> VariancePart {
     let sums = sums_by(terms, cluster, |draw| draw.deviation);
     let (count, squares) = (sums.len() as f64, sums.iter().map(|sum| sum * sum).sum::<f64>());
-    Part { variance: squares * count / (count - 1.0), degrees: count - 1.0 }
+    VariancePart { variance: squares * count / (count - 1.0), degrees: count - 1.0 }
 }
 
 fn sums_by<K: Ord>(terms: &[Term], key: impl Fn(&Draw) -> K, amount: impl Fn(&Draw) -> f64) -> Vec<f64> {

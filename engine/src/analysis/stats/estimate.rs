@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::blocks::{self, Draw, Term, Uncertainty};
 use super::{Moments, median, t_95};
-use crate::model::dataset::{JobId, Statistic};
+use crate::model::dataset::{JobId, Run, Statistic};
 use crate::model::measure::Better;
 
 /// Which run gave a value.
@@ -13,6 +13,12 @@ use crate::model::measure::Better;
 pub struct Origin {
     pub repeat: u32,
     pub job: Option<JobId>,
+}
+
+impl Origin {
+    pub fn of(run: &Run) -> Self {
+        Self { repeat: run.repeat, job: run.job() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -14,6 +14,8 @@ use std::sync::LazyLock;
 
 use statrs::distribution::{ContinuousCDF, FisherSnedecor, StudentsT};
 
+use crate::model::measure::Better;
+
 /// Above this many degrees of freedom a series is exact to ten digits, and faster than a search.
 const MANY_DEGREES: usize = 100;
 
@@ -39,6 +41,11 @@ impl Moments {
         (n > 0 && f64::is_finite(mean)).then_some(Self { n, mean, stddev })
     }
 
+    /// The sum of the squared deviations from the mean.
+    pub fn squares(&self) -> f64 {
+        self.stddev.unwrap_or(0.0).powi(2) * (self.n - 1) as f64
+    }
+
     pub fn standard_error(&self) -> Option<f64> {
         Some(self.stddev? / (self.n as f64).sqrt())
     }
@@ -52,6 +59,16 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let sorted = median::sorted(values);
     let upper = *sorted.get(sorted.len() / 2)?;
     Some(sorted[(sorted.len() - 1) / 2].midpoint(upper))
+}
+
+/// Estimates a normal sample's standard deviation from the median size of these deviations, which outliers hardly move.
+pub fn robust_stddev(deviations: impl IntoIterator<Item = f64>) -> Option<f64> {
+    Some(1.4826 * median(deviations.into_iter().map(f64::abs))?)
+}
+
+/// The value with the sign that makes less of it better, so that the best sorts first.
+pub fn badness(value: f64, better: Better) -> f64 {
+    if better == Better::Lower { value } else { -value }
 }
 
 /// The multiple of the standard error that spans a two-sided 95% interval.
@@ -111,8 +128,10 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
 
 /// How much wider than a 95% interval each of so many must be, if all are to hold together with that chance.
 pub fn widening(degrees: f64, intervals: usize) -> f64 {
-    let student = StudentsT::new(0.0, 1.0, degrees.min(1000.0)).ok().filter(|_| intervals > 1);
-    student.map_or(1.0, |student| {
+    if intervals < 2 {
+        return 1.0;
+    }
+    StudentsT::new(0.0, 1.0, degrees.min(1000.0)).map_or(1.0, |student| {
         student.inverse_cdf(1.0 - 0.025 / intervals as f64) / student.inverse_cdf(0.975)
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::blocks::{self, Draw, Part, Term};
+use super::blocks::{self, Draw, Term, VariancePart};
 use super::estimate::Estimate;
 use super::ratio::{Ratio, Spread, Verdict};
 use super::verdicts::Contrast;
@@ -55,7 +55,7 @@ fn spread(members: &[Member], is_across_campaigns: bool) -> Option<Spread> {
         // Steady values one last decimal apart may differ by rounding alone, which their repeats do not show.
         if ratio.p_without_spread().is_some_and(|chance| chance > 0.0) {
             let degrees = ratio.spread?.most_degrees;
-            by_rounding.push(Part { variance: (share * ratio.value.ln()).powi(2), degrees });
+            by_rounding.push(VariancePart { variance: (share * ratio.value.ln()).powi(2), degrees });
         }
     }
     let terms = Vec::from_iter(sides.iter().map(|(weight, draws)| Term { weight: *weight, draws }));
@@ -85,9 +85,9 @@ pub fn is_consistent(members: &[Member]) -> Option<bool> {
     let ratios = Vec::from_iter(members.iter().filter_map(|(_, member)| member.ratio));
     let errors = ratios.iter().map(|ratio| {
         let own = ratio.spread?.uncertainty;
-        Some(Part { variance: own.error.powi(2), degrees: own.degrees })
+        Some(VariancePart { variance: own.error.powi(2), degrees: own.degrees })
     });
-    let errors: Vec<Part> = errors.collect::<Option<_>>()?;
+    let errors: Vec<VariancePart> = errors.collect::<Option<_>>()?;
     let any = |verdict| members.iter().any(|(_, member)| member.verdict == verdict);
     if any(Verdict::Better) && any(Verdict::Worse) {
         return Some(false);
@@ -101,7 +101,7 @@ pub fn is_consistent(members: &[Member]) -> Option<bool> {
 
 /// The p-value of the Brown–Forsythe test with Mehrotra's degrees of freedom, which allows for unequal spreads.
 /// `errors` has the variance of each of the `values`.
-pub fn chance_of_disagreement(values: &[f64], errors: &[Part]) -> Option<f64> {
+pub fn chance_of_disagreement(values: &[f64], errors: &[VariancePart]) -> Option<f64> {
     let (count, noise) = (values.len() as f64, blocks::combined(errors));
     if noise.variance == 0.0 {
         return Some(0.0);

@@ -1,6 +1,5 @@
 //! Linear regression that picks a few of many candidate terms, and says how well that predicts.
 
-use statrs::distribution::{ContinuousCDF, FisherSnedecor};
 use statrs::function::factorial::binomial;
 
 use super::ratio::SIGNIFICANCE;
@@ -15,12 +14,12 @@ const EXACT: f64 = 1e-11;
 pub struct Regression {
     pub intercept: f64,
     /// Strongest first; none if no candidate explains the target.
-    pub terms: Vec<Term>,
+    pub terms: Vec<ChosenTerm>,
     pub r2: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Term {
+pub struct ChosenTerm {
     pub candidate: usize,
     pub coefficient: f64,
     /// Standard deviations of the target for one of the candidate.
@@ -49,13 +48,13 @@ pub fn cross_validate(candidates: &[Vec<f64>], target: &[f64]) -> Option<f64> {
 }
 
 /// A column less its mean, scaled to length 1; all zero if it hardly varies.
-struct Standard {
+struct ScaledColumn {
     mean: f64,
     length: f64,
     values: Vec<f64>,
 }
 
-impl Standard {
+impl ScaledColumn {
     fn new(column: &[f64], rows: &[usize]) -> Self {
         let mean = stats::mean(rows.iter().map(|&row| column[row])).unwrap_or(0.0);
         let length = rows.iter().map(|&row| (column[row] - mean).powi(2)).sum::<f64>().sqrt();
@@ -70,12 +69,13 @@ impl Standard {
 }
 
 fn fit_rows(candidates: &[Vec<f64>], target: &[f64], rows: &[usize]) -> Regression {
-    let columns: Vec<_> = candidates.iter().map(|column| Standard::new(column, rows)).collect();
-    let target = Standard::new(target, rows);
-    let with_all = |one: &Standard| columns.iter().map(|other| one.correlation(other)).collect();
-    let problem = Problem { among: columns.iter().map(with_all).collect(), with_target: with_all(&target) };
-    let chosen = problem.choose(rows.len());
-    let terms = chosen.terms.iter().zip(&chosen.weights).map(|(&candidate, &weight)| Term {
+    let columns: Vec<_> = candidates.iter().map(|column| ScaledColumn::new(column, rows)).collect();
+    let target = ScaledColumn::new(target, rows);
+    let with_all = |one: &ScaledColumn| columns.iter().map(|other| one.correlation(other)).collect();
+    let correlations =
+        Correlations { among: columns.iter().map(with_all).collect(), with_target: with_all(&target) };
+    let chosen = correlations.choose(rows.len());
+    let terms = chosen.terms.iter().zip(&chosen.weights).map(|(&candidate, &weight)| ChosenTerm {
         candidate,
         coefficient: weight * target.length / columns[candidate].length,
         weight,
@@ -87,7 +87,7 @@ fn fit_rows(candidates: &[Vec<f64>], target: &[f64], rows: &[usize]) -> Regressi
 }
 
 /// Correlations, from which any subset's fit follows without the rows.
-struct Problem {
+struct Correlations {
     among: Vec<Vec<f64>>,
     with_target: Vec<f64>,
 }
@@ -99,7 +99,7 @@ struct Subset {
     unexplained: f64,
 }
 
-impl Problem {
+impl Correlations {
     /// The best subset of each size in turn, taken when it beats the last one taken by more than chance.
     fn choose(&self, rows: usize) -> Subset {
         let mut chosen = Subset { terms: Vec::new(), weights: Vec::new(), unexplained: 1.0 };
@@ -107,8 +107,7 @@ impl Problem {
             let Some(best) = self.best_of_size(size) else { break };
             let (added, free) = (size - chosen.terms.len(), (rows - size - 1) as f64);
             let gain = (chosen.unexplained - best.unexplained) / added as f64 / (best.unexplained / free);
-            let p_value =
-                FisherSnedecor::new(added as f64, free).map_or(1.0, |fisher| fisher.sf(gain.max(0.0)));
+            let p_value = stats::f_test(gain.max(0.0), added as f64, free).unwrap_or(1.0);
             let choices = binomial((self.among.len() - chosen.terms.len()) as u64, added as u64);
             if p_value * choices < SIGNIFICANCE {
                 chosen = best;

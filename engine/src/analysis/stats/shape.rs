@@ -20,7 +20,10 @@ pub fn skewness(values: &[f64]) -> Option<f64> {
 
 /// For a skewed sample of five or more, how far its mean is from its median, as a fraction of that.
 pub fn skew(values: &[f64]) -> Option<f64> {
-    let n = Some(values.len() as f64).filter(|n| *n >= 5.0)?;
+    if values.len() < 5 {
+        return None;
+    }
+    let n = values.len() as f64;
     let error = (6.0 * n * (n - 1.0) / ((n - 2.0) * (n + 1.0) * (n + 3.0))).sqrt();
     if skewness(values)?.abs() <= SKEW_SCORE * error {
         return None;
@@ -32,14 +35,16 @@ pub fn skew(values: &[f64]) -> Option<f64> {
 
 /// The lower and the upper group, if the values fall into two that are far apart for their own spread.
 pub fn two_modes(values: &[f64]) -> Option<[Moments; 2]> {
-    let n = Some(values.len()).filter(|n| *n >= 6)?;
+    let n = values.len();
+    if n < 6 {
+        return None;
+    }
     let (sorted, fewest) = (median::sorted(values.iter().copied()), (n / 5).max(2));
     let gap_before = |place: &usize| sorted[*place] - sorted[place - 1];
     let split = (fewest..=n - fewest).max_by(|a, b| gap_before(a).total_cmp(&gap_before(b)))?;
     let (lower, upper) = sorted.split_at(split);
     let (lower, upper) = (Moments::of(lower.iter().copied())?, Moments::of(upper.iter().copied())?);
-    let squares = |group: &Moments| Some(group.stddev?.powi(2) * (group.n - 1) as f64);
-    let within = ((squares(&lower)? + squares(&upper)?) / (n - 2) as f64).sqrt();
+    let within = ((lower.squares() + upper.squares()) / (n - 2) as f64).sqrt();
     let distance = upper.mean - lower.mean;
     // The halves of any sample are some three of their standard deviations apart, and those of a small one by
     // chance far more. Two neighbouring readings of a coarse clock are one mode.

@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::blocks::{Part, Term};
+use super::blocks::{Term, VariancePart};
 use crate::model::dataset::Statistic;
 
 /// The spread of estimates that are linked by the jobs they share. Variances are those of one run's relative deviation.
@@ -59,7 +59,7 @@ impl JobVariance {
 
     /// The variance of the weighted sum: the part that rests on the jobs' mean square, and that which rests on the
     /// runs'. `exposure` is the sum over the jobs of the square of each one's weight.
-    pub fn parts(&self, group: &[Term], exposure: f64, statistic: Statistic) -> [Part; 2] {
+    pub fn parts(&self, group: &[Term], exposure: f64, statistic: Statistic) -> [VariancePart; 2] {
         let mut run_exposure: f64 = group.iter().map(|term| term.weight * term.weight_of_a_run()).sum();
         if statistic == Statistic::Median && self.noise > 0.0 {
             // The more the jobs differ, the more a median rests on the runs of the middle job alone.
@@ -70,8 +70,8 @@ impl JobVariance {
         let variance = self.between * exposure + self.noise * run_exposure;
         let of_jobs = ((self.between + self.noise / self.runs_per_job) * exposure).min(variance);
         [
-            Part { variance: of_jobs, degrees: self.jobs - 1.0 },
-            Part { variance: variance - of_jobs, degrees: self.noise_degrees },
+            VariancePart { variance: of_jobs, degrees: self.jobs - 1.0 },
+            VariancePart { variance: variance - of_jobs, degrees: self.noise_degrees },
         ]
     }
 }

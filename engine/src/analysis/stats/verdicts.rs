@@ -95,7 +95,7 @@ pub struct Pool {
 
 /// A contrast to be pooled.
 #[derive(Clone, Copy, Debug)]
-pub struct Pooled {
+pub struct PoolMember {
     /// Among the contrasts that get verdicts.
     pub place: usize,
     /// The same for all that come from one pair of points.
@@ -105,10 +105,10 @@ pub struct Pooled {
 /// Sets each contrast's verdict, and returns a pool for each of the `groups` that has a ratio.
 pub fn assign(
     mut contrasts: Vec<&mut Contrast>,
-    groups: impl IntoIterator<Item = Vec<Pooled>>,
+    groups: impl IntoIterator<Item = Vec<PoolMember>>,
     is_across_campaigns: bool,
 ) -> Vec<Pool> {
-    let usable = |group| pooled::usable(group, |member: &Pooled| &*contrasts[member.place]);
+    let usable = |group| pooled::usable(group, |member: &PoolMember| &*contrasts[member.place]);
     let groups = Vec::from_iter(groups.into_iter().map(usable).filter(|group| !group.is_empty()));
     let mut pools = Vec::new();
     for family in [Family::Main, Family::Curves, Family::Others] {
@@ -117,14 +117,14 @@ pub fn assign(
         let single =
             contrasts.iter_mut().filter(|contrast| contrast.family == family).filter_map(|contrast| {
                 let Contrast { ratio, better, p_adjusted, verdict, .. } = &mut **contrast;
-                Some(Test { ratio: (*ratio)?, better: *better, p_adjusted, verdict })
+                Some(PendingVerdict { ratio: (*ratio)?, better: *better, p_adjusted, verdict })
             });
         correct(single, family, 1.0 - pooled_share);
         let first = pools.len();
         pools.extend(own.into_iter().filter_map(|group| pool(&contrasts, group, is_across_campaigns)));
         let several = pools[first..].iter_mut().filter(|pool| pool.members.len() > 1).map(|pool| {
             let Pool { ratio, better, p_adjusted, verdict, .. } = pool;
-            Test { ratio: *ratio, better: *better, p_adjusted, verdict }
+            PendingVerdict { ratio: *ratio, better: *better, p_adjusted, verdict }
         });
         correct(several, family, pooled_share);
     }
@@ -132,7 +132,7 @@ pub fn assign(
 }
 
 /// A pool of one is no further test, and has its member's verdict. The others get theirs later.
-fn pool(contrasts: &[&mut Contrast], group: &[Pooled], is_across_campaigns: bool) -> Option<Pool> {
+fn pool(contrasts: &[&mut Contrast], group: &[PoolMember], is_across_campaigns: bool) -> Option<Pool> {
     let members: Vec<Member> = group.iter().map(|member| (member.pair, &*contrasts[member.place])).collect();
     let (_, first) = members.first()?;
     let (p_adjusted, verdict) =
@@ -149,7 +149,7 @@ fn pool(contrasts: &[&mut Contrast], group: &[Pooled], is_across_campaigns: bool
 }
 
 /// A ratio, and where its outcome goes.
-struct Test<'a> {
+struct PendingVerdict<'a> {
     ratio: Ratio,
     better: Better,
     p_adjusted: &'a mut Option<f64>,
@@ -157,7 +157,7 @@ struct Test<'a> {
 }
 
 /// Holm's correction, within `share` of the family's false alarms.
-fn correct<'a>(tests: impl Iterator<Item = Test<'a>>, family: Family, share: f64) {
+fn correct<'a>(tests: impl Iterator<Item = PendingVerdict<'a>>, family: Family, share: f64) {
     let (mut tested, mut p_values) = (Vec::new(), Vec::new());
     for test in tests {
         // Outside the main metric, equal repeats mostly mean a coarse clock or few samples, and prove nothing.

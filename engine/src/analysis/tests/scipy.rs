@@ -1,7 +1,7 @@
 //! Agreement with SciPy 1.17 and statsmodels 0.15 on fixed data. Each comment names the call that gave the constants.
 
 use super::*;
-use crate::analysis::stats::blocks::Part;
+use crate::analysis::stats::blocks::VariancePart;
 use crate::analysis::stats::{holm, pooled, shape, t_95};
 use crate::model::dataset::Scaling;
 
@@ -194,7 +194,8 @@ fn a_pooled_effect_and_its_consistency() {
     ];
     assert_figures(&rows(View::Effects, &study.times(|_, _| times.next().unwrap()))[0], &expected);
     // oneway.anova_generic(means, variances, [4] * 4, use_var="bf")
-    let errors = [4e-4, 16e-4, 9e-4, 1e-4].map(|variance| Part { variance: variance / 4.0, degrees: 3.0 });
+    let errors =
+        [4e-4, 16e-4, 9e-4, 1e-4].map(|variance| VariancePart { variance: variance / 4.0, degrees: 3.0 });
     assert_near(
         pooled::chance_of_disagreement(&[0.1, 0.16, 0.05, 0.12], &errors),
         0.004998837727741445,

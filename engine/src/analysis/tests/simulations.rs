@@ -156,10 +156,10 @@ fn busy_spells_that_slow_whole_rounds_rarely_pass_for_a_regression() {
     assert!(wrong <= 0.05);
 }
 
-type Draw = fn(&mut Noise) -> f64;
+type Sampler = fn(&mut Noise) -> f64;
 
 /// Each kind of noise with its name and its median. A spike triples one run in ten.
-fn kinds_of_noise() -> [(&'static str, Draw, f64); 3] {
+fn kinds_of_noise() -> [(&'static str, Sampler, f64); 3] {
     let spiky =
         |noise: &mut Noise| noise.around(1.0, 0.02) * if noise.between(0.0, 1.0) < 0.1 { 3.0 } else { 1.0 };
     // Half of all runs are the lowest five ninths of those without a spike, and Φ(0.13971) is 5/9.
@@ -201,7 +201,7 @@ fn medians_of_identical_variants_rarely_differ() {
 #[test]
 fn skew_and_two_modes_are_told_from_normal_noise() {
     let mut noise = Noise::new(13);
-    let mut warned = |what: &str, wanted: &[&str], draw: Draw| {
+    let mut warned = |what: &str, wanted: &[&str], draw: Sampler| {
         frequency(&format!("{wanted:?} at {what}, n = 20"), 1000, || {
             let mut dataset = Study::new().repeat(20).times(|_, _| draw(&mut noise));
             annotate(&mut dataset);

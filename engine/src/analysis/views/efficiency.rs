@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::analysis::grid::Grid;
-use crate::analysis::series::{self};
+use crate::analysis::series;
 use crate::analysis::stats::estimate::Origin;
 use crate::analysis::table::Column::{Detail, Key, Percent, Plain};
 use crate::analysis::table::{Column, Row, ViewTable, cells};
@@ -78,8 +78,7 @@ impl CoreTime {
         let has_rest = |run: &&Run| run.values.iter().any(|value| is_part(value, rest));
         let runs = Vec::from_iter(point.samples().filter(has_rest));
         let part = |name: &str| {
-            let values =
-                runs.iter().map(|run| (Origin { repeat: run.repeat, job: run.job() }, &run.values[..]));
+            let values = runs.iter().map(|run| (Origin::of(run), &run.values[..]));
             let series = series::gather(values, |value| is_part(value, name)).pop()?;
             Some(series.plain_estimate(statistic)?.value).filter(|seconds| *seconds >= 0.0)
         };

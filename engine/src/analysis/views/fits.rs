@@ -74,7 +74,7 @@ pub struct Fit {
 }
 
 /// Pairs of `p` and speedup.
-type Data = [(f64, f64)];
+type Speedups = [(f64, f64)];
 
 /// The laws that the curve has enough sizes for: one more than the baseline and their parameters.
 /// Gustafson's is about a problem that grows, and so only for weak scaling.
@@ -97,7 +97,7 @@ pub fn fit(curve: &Curve) -> Vec<Fit> {
     laws.into_iter().map(|law| assess(law, &data, curve.base().size)).collect()
 }
 
-fn assess(law: Law, data: &Data, base_size: f64) -> Fit {
+fn assess(law: Law, data: &Speedups, base_size: f64) -> Fit {
     let mean = stats::mean(data.iter().map(|point| point.1)).unwrap_or_default();
     let total: f64 = data.iter().map(|(_, speedup)| (speedup - mean).powi(2)).sum();
     let r2 = Some(1.0 - squared_error(data, |p| law.speedup(p)) / total).filter(|r2| r2.is_finite());
@@ -117,12 +117,12 @@ fn usl([contention, coherency]: [f64; 2], p: f64) -> f64 {
     p / (1.0 + (contention + coherency * p) * (p - 1.0))
 }
 
-fn squared_error(data: &Data, law: impl Fn(f64) -> f64) -> f64 {
+fn squared_error(data: &Speedups, law: impl Fn(f64) -> f64) -> f64 {
     data.iter().map(|&(p, speedup)| (law(p) - speedup).powi(2)).sum()
 }
 
 /// Gauss–Newton with each parameter between zero and its limit. Amdahl's law is the case without coherency.
-fn fit_usl(data: &Data, limits: [f64; 2]) -> [f64; 2] {
+fn fit_usl(data: &Speedups, limits: [f64; 2]) -> [f64; 2] {
     // p ÷ speedup − 1 is linear in the parameters; expanding speedup around `near` gives a linear problem.
     let solve_near = |near: &dyn Fn(f64, f64) -> f64| {
         let rows = data.iter().map(|&(p, measured)| {

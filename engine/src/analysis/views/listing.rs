@@ -80,8 +80,8 @@ pub fn essential_tables(table: &mut ViewTable, main: &[&str]) -> Vec<ViewTable> 
     let mut counts: IndexMap<String, (usize, bool)> = IndexMap::new();
     for row in &table.rows {
         let (count, is_labelled) = counts.entry(metric(row)).or_default();
-        (*count, *is_labelled) =
-            (*count + 1, *is_labelled || row.labels.as_ref().is_some_and(|it| !it.is_empty()));
+        *count += 1;
+        *is_labelled |= row.labels.as_ref().is_some_and(|it| !it.is_empty());
     }
     // What a study reads for itself matters more to it than what every run has.
     let is_measured = |name: &str| MEASURED.contains(&name) || name == shared::TOTAL_RSS;

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::analysis::series::ValueKey;
+use crate::analysis::stats::badness;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
@@ -21,11 +22,11 @@ pub struct Ranking<'a> {
     pub unit: Option<&'a str>,
     pub better: Better,
     /// Best first; never empty.
-    pub places: Vec<Place<'a>>,
+    pub places: Vec<RankedPoint<'a>>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Place<'a> {
+pub struct RankedPoint<'a> {
     pub point: &'a Point,
     pub mean: Estimate,
     /// From 1. Ties share a rank, and the next one is skipped.
@@ -36,13 +37,13 @@ pub struct Place<'a> {
 }
 
 impl Ranking<'_> {
-    pub fn ties(&self) -> impl Iterator<Item = &[Place<'_>]> {
+    pub fn ties(&self) -> impl Iterator<Item = &[RankedPoint<'_>]> {
         self.places.chunk_by(|a, b| a.rank == b.rank)
     }
 }
 
 /// Says so if the repeats were too few to tell means apart that are far from equal.
-pub fn weak_tie(tie: &[Place]) -> Option<String> {
+pub fn weak_tie(tie: &[RankedPoint]) -> Option<String> {
     let ratio = Ratio::of(&tie.first()?.mean, &tie.last()?.mean)?.value;
     let gap = Some(ratio.max(ratio.recip()) - 1.0).filter(|gap| *gap > WIDE_TIE)?;
     Some(format!(
@@ -63,11 +64,11 @@ pub fn for_each_workload<'a>(
     workload: &[String],
     is_wanted: impl Fn(&Labels) -> bool,
 ) -> Vec<Ranking<'a>> {
-    let mut groups: IndexMap<_, Ranking> = IndexMap::new();
     // The first of a search's many single runs is the luckiest, and not the best.
     if dataset.question.search.is_some() {
         return Vec::new();
     }
+    let mut groups: IndexMap<_, Ranking> = IndexMap::new();
     for (_, point) in dataset.current() {
         for series in series::of_metric(point, &dataset.question.metric) {
             let Some(mean) = series.estimate(dataset.question.statistic) else { continue };
@@ -80,7 +81,7 @@ pub fn for_each_workload<'a>(
             let work_grows = dataset.question.scaling == Scaling::Weak && better == Better::Lower;
             let key = (&point.profiler, series.key(), work, work_grows.then(|| point.shape.cores()));
             let group = groups.entry(key).or_insert(Ranking { labels, unit, better, places: Vec::new() });
-            group.places.push(Place { point, mean, rank: 1, ratio: None, verdict: None });
+            group.places.push(RankedPoint { point, mean, rank: 1, ratio: None, verdict: None });
         }
     }
     groups.values_mut().for_each(rank);
@@ -89,8 +90,7 @@ pub fn for_each_workload<'a>(
 
 fn rank(ranking: &mut Ranking) {
     let (better, places) = (ranking.better, &mut ranking.places);
-    let sign = if better == Better::Lower { 1.0 } else { -1.0 };
-    places.sort_by(|a, b| (sign * a.mean.value).total_cmp(&(sign * b.mean.value)));
+    places.sort_by(|a, b| badness(a.mean.value, better).total_cmp(&badness(b.mean.value, better)));
     // Sorting has looked at every pair, so every pair counts as a comparison.
     let level = SIGNIFICANCE / (places.len() as f64 * (places.len() - 1) as f64 / 2.0);
     let verdict = |this: &Estimate, other: &Estimate| match Ratio::of(this, other) {

@@ -32,7 +32,7 @@ pub struct Judged<'a> {
 
 impl Judged<'_> {
     /// The least and the most that is allowed.
-    pub fn band(&self) -> Option<(f64, f64)> {
+    fn band(&self) -> Option<(f64, f64)> {
         let expected = *self.expected.as_ref().ok()?;
         let margin = |fraction: Option<f64>| {
             fraction.map_or(f64::INFINITY, |fraction| (fraction + 1e-12) * expected.abs())
@@ -41,7 +41,7 @@ impl Judged<'_> {
     }
 
     /// One run has no interval, so its value alone is judged. Several that have none are judged by their extremes.
-    pub fn judgement(&self, (least, most): (f64, f64)) -> Judgement {
+    fn judgement(&self, (least, most): (f64, f64)) -> Judgement {
         let (low, high) = self.mean.interval().unwrap_or((least, most));
         match self.band() {
             Some((from, to)) if from <= low && high <= to => Judgement::Met,

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, Series, SeriesKey};
+use crate::analysis::stats::badness;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::sweeps::{self, Sweep};
@@ -156,11 +157,11 @@ fn along<'a>(
                 by_labels.entry(series.key()).or_default().push((index, series));
             }
         }
-        let layout = Layout::new(dataset, &sweep, heeds_baseline);
+        let maker = CurveMaker::new(dataset, &sweep, heeds_baseline);
         let measured = by_labels.values().filter(|members| members.len() > 1);
-        let found: Vec<_> = measured.map(|members| layout.curve(members)).collect();
+        let found: Vec<_> = measured.map(|members| maker.curve(members)).collect();
         if found.iter().any(Option::is_none) {
-            baseless.push(format!("over {} {}", sweep.over, describe(&layout.fixed)).trim_end().to_owned());
+            baseless.push(format!("over {} {}", sweep.over, describe(&maker.fixed)).trim_end().to_owned());
         }
         curves.extend(found.into_iter().flatten());
     }
@@ -172,7 +173,7 @@ fn along<'a>(
 }
 
 /// What the curves of one sweep share.
-struct Layout<'a, 's> {
+struct CurveMaker<'a, 's> {
     dataset: &'a Dataset,
     sweep: &'s Sweep,
     fixed: Params,
@@ -182,7 +183,7 @@ struct Layout<'a, 's> {
     smallest: f64,
 }
 
-impl<'a, 's> Layout<'a, 's> {
+impl<'a, 's> CurveMaker<'a, 's> {
     fn new(dataset: &'a Dataset, sweep: &'s Sweep, heeds_baseline: bool) -> Self {
         let sizes = |name: &'s str| sweep.points.iter().map(move |&index| size(&dataset.points[index], name));
         let counts_over =
@@ -268,11 +269,10 @@ impl<'a, 's> Layout<'a, 's> {
 
 /// Several layouts can have the fewest cores. Against any but the best, a better layout would pass for scaling.
 fn best_of_smallest(points: &[CurvePoint], better: Better) -> usize {
-    let sign = if better == Better::Lower { 1.0 } else { -1.0 };
     let smallest = points.iter().enumerate().take_while(|(_, point)| point.size == points[0].size);
     let timed = smallest.filter(|(_, point)| !point.has_zero_time);
     timed
-        .min_by(|(_, a), (_, b)| (sign * a.mean.value).total_cmp(&(sign * b.mean.value)))
+        .min_by(|(_, a), (_, b)| badness(a.mean.value, better).total_cmp(&badness(b.mean.value, better)))
         .map_or(0, |(place, _)| place)
 }
 

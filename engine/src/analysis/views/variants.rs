@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::parting::{self, Apart};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, ValueKey, differs_by_run, labels_but_size, size_of};
-use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
+use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, PoolMember};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
 use crate::analysis::table::{Column, Row, Rows, STATISTIC, ViewTable, cells};
 use crate::analysis::{jobs, sweeps, words};
@@ -169,18 +169,18 @@ fn along<'a>(
     Some(())
 }
 
-fn effect_groups(variants: &[Variant]) -> Vec<Vec<Pooled>> {
-    let mut groups: IndexMap<_, Vec<Pooled>> = IndexMap::new();
+fn effect_groups(variants: &[Variant]) -> Vec<Vec<PoolMember>> {
+    let mut groups: IndexMap<_, Vec<PoolMember>> = IndexMap::new();
     for (place, variant) in variants.iter().enumerate().filter(|(_, it)| it.contrast.family.decides()) {
         let sides = (&variant.axis.name, ValueKey(variant.value()), ValueKey(variant.baseline_value()));
         let measured = (variant.metric, variant.contrast.family as u8, labels_but_size(variant.labels));
-        groups.entry((sides, measured)).or_default().push(Pooled { place, pair: variant.index });
+        groups.entry((sides, measured)).or_default().push(PoolMember { place, pair: variant.index });
     }
     groups.into_values().collect()
 }
 
 /// The rows that form message-size curves, as (size, place in `variants`) by size.
-pub fn size_curves(variants: &[Variant]) -> Vec<Vec<(f64, usize)>> {
+fn size_curves(variants: &[Variant]) -> Vec<Vec<(f64, usize)>> {
     let mut curves: IndexMap<_, Vec<(f64, usize)>> = IndexMap::new();
     for (row, variant) in variants.iter().enumerate() {
         let Some(size) = size_of(variant.labels) else { continue };
