@@ -9,9 +9,9 @@ use crate::model::measure::Measurement;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WantedRepeats {
-    /// In all.
+    /// The number of repeats in all, with those that have ended.
     pub count: u32,
-    /// It is jobs that the interval lacks, so each further repeat should get a new one.
+    /// Only more jobs would narrow the interval, so each further repeat should get a new one.
     pub in_separate_jobs: bool,
 }
 
@@ -64,7 +64,8 @@ fn lacking(series: &Series, statistic: Statistic, precision: f64, most: u32) -> 
     Some(((0..most).find(is_tight).unwrap_or(most), lacks_jobs))
 }
 
-/// The spread lies between jobs, or the runs would be enough if they were not crowded into so few.
+/// Whether more jobs are needed: the spread lies between jobs, or the runs would be enough if they were not
+/// crowded into so few.
 fn lacks_jobs(series: &Series, estimate: &Estimate, precision: f64) -> bool {
     let mut independent = series.clone();
     independent.origins.iter_mut().for_each(|origin| origin.job = None);

@@ -12,7 +12,8 @@ pub struct Grid<'a> {
     dataset: &'a Dataset,
     /// The indices of the points that are not superseded.
     points: Vec<usize>,
-    /// For each axis and point, the number of its value times the axis's stride.
+    /// For each axis and point, the number of its value times the axis's stride. Summed over some axes, these
+    /// give one number for a point's position along them.
     offsets: Vec<Vec<u128>>,
 }
 
@@ -35,7 +36,7 @@ impl<'a> Grid<'a> {
 
     /// The groups of two or more points that agree on every axis but the free ones, as indices of points.
     pub fn lines(&self, free: &[usize], same_profiler: bool) -> Vec<Vec<usize>> {
-        // Points that a search chose are on a line by chance, and were kept for their luck.
+        // A search keeps points for their luck, and they share a line only by chance, so they must not be compared.
         if self.dataset.question.search.is_some() {
             return Vec::new();
         }

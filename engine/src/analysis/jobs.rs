@@ -9,10 +9,10 @@ use super::{series, words};
 use crate::model::dataset::{Dataset, JobId, Point, Run, Statistic};
 use crate::model::measure::Warning;
 
-/// A host is named only if it is slower by this factor.
+/// A host is named only if it is slower by at least this factor.
 const SLOW: f64 = 1.05;
 
-/// The warning for a ratio of these two, if it needs one.
+/// Warns if a ratio of these two could be the luck of a single job.
 pub fn one_allocation(this: &Estimate, baseline: &Estimate) -> Option<Warning> {
     let message = "the two sides ran in different jobs, and one in a single job, so a slow or fast allocation \
                    looks like a true difference; set `allocations` in [run], and `repeat`, to 3 or more";

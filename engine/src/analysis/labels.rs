@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 /// A longer word is cut into pieces, so that a part of it can be kept.
 const LONGEST_WORD: usize = 20;
-/// No label has room for more, and a C++ function's name can have thousands.
+/// No label has room for more words than this, and a C++ function's name can have thousands.
 const MAX_WORDS_TRIED: usize = 80;
 
 /// Texts that fit stay whole. Different texts never get the same label.
@@ -98,7 +98,7 @@ fn cut(
     (1..=LONGEST_WORD).rev().map(label).find(|label| fits(label)).unwrap_or_else(|| "…".to_owned())
 }
 
-/// As [`shortened`], to so many letters.
+/// Shortens the texts as [`shortened`] does, to at most so many letters.
 pub fn within(texts: Vec<String>, most: usize) -> Vec<String> {
     shortened(texts, &|text| text.chars().nth(most).is_none())
 }

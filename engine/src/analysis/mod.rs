@@ -128,7 +128,7 @@ pub fn view(view: View, dataset: &Dataset) -> ViewTable {
     view.table(dataset, Rows::all())
 }
 
-/// The views that grow with the runs or their values only count the rows beyond `most`.
+/// Gives a view's first rows. The views that grow with the runs or their values only count the rows beyond `most`.
 pub fn start_of_view(view: View, dataset: &Dataset, most: usize) -> ViewTable {
     view.table(dataset, Rows::up_to(most))
 }
@@ -146,7 +146,7 @@ pub fn view_of_cases(view: View, cases: &[Dataset]) -> ViewTable {
     all
 }
 
-/// So is each campaign, given as its cases.
+/// Each campaign, given as its cases, is analysed on its own, and the rows follow one another.
 pub fn view_of_campaigns(view: View, campaigns: &[Vec<Dataset>]) -> ViewTable {
     if let [only] = campaigns {
         return view_of_cases(view, only);
@@ -162,7 +162,7 @@ pub fn view_of_campaigns(view: View, campaigns: &[Vec<Dataset>]) -> ViewTable {
     all
 }
 
-/// `name/site`, with the campaign's place in the list where that is not enough to tell them apart.
+/// Names each campaign `name/site`, and adds its place in the list where that is not enough to tell them apart.
 pub fn campaign_names<'a>(datasets: impl IntoIterator<Item = &'a Dataset>) -> Vec<Arc<str>> {
     let names: Vec<_> =
         datasets.into_iter().map(|dataset| format!("{}/{}", dataset.name, dataset.site)).collect();

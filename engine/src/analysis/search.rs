@@ -55,7 +55,8 @@ pub struct Objective<'a> {
 /// mean over the baseline's labels, since means over different parts of a curve cannot be compared.
 pub struct Judge<'a> {
     metric: &'a str,
-    /// The baseline's values, or without any the fullest set of the first round.
+    /// The values whose labels every run must have: the baseline's, or if it has none, the fullest set of the
+    /// first round.
     model: Vec<&'a Measurement>,
 }
 
@@ -99,7 +100,7 @@ impl<'a> Judge<'a> {
         })
     }
 
-    /// The run succeeded, but not with all of the baseline's curve.
+    /// Whether the run succeeded, but lacks a part of the baseline's curve.
     pub fn finds_incomplete(&self, run: &Run) -> bool {
         !values_of(run, self.metric).is_empty() && self.objective(run).is_none()
     }
@@ -110,7 +111,7 @@ fn values_of<'a>(run: &'a Run, metric: &str) -> Vec<&'a Measurement> {
 }
 
 pub struct Finalist<'a> {
-    /// With only the fresh runs.
+    /// Its point, which here holds only the fresh runs.
     pub point: Point,
     pub setting: &'a Params,
     pub is_baseline: bool,
@@ -127,11 +128,11 @@ pub struct Finalist<'a> {
 
 pub struct Outcome<'a> {
     pub search: &'a Search,
-    /// Best first, from the latest confirming round that has ended. Empty if none has.
+    /// The finalists of the latest confirming round that has ended, best first. There are none until one has.
     pub finalists: Vec<Finalist<'a>>,
     pub unit: Option<&'a str>,
     pub better: Better,
-    /// The best single run of the exploring rounds, up to each round.
+    /// The number of each exploring round, with the best value that a single run had given by then.
     pub best_by_round: Vec<(usize, f64)>,
 }
 
@@ -168,7 +169,7 @@ fn has_ended(search: &Search, round: &Round, points: &Points) -> bool {
     !round.trials.iter().flat_map(|trial| points.runs(search, trial)).any(is_open)
 }
 
-/// One for each search of which the dataset has any point.
+/// Gives an outcome for each search of which the dataset has any point.
 pub fn outcomes(dataset: &Dataset) -> Vec<Outcome<'_>> {
     let Some(searches) = &dataset.question.search else { return Vec::new() };
     let (points, metric) = (Points::new(dataset), &dataset.question.metric);
@@ -294,7 +295,7 @@ fn set_against_baseline(all: &mut [Finalist], rivals: usize, better: Better, sta
 }
 
 impl Finalist<'_> {
-    /// What it changes of the baseline.
+    /// Names it by what it changes of the baseline.
     pub fn name(&self, search: &Search) -> String {
         let changed = self.setting.iter().filter(|(name, value)| search.baseline.get(*name) != Some(value));
         if self.is_baseline { "the baseline".to_owned() } else { describe(changed) }

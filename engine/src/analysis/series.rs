@@ -63,9 +63,9 @@ pub struct Series<'a> {
     pub labels: &'a Labels,
     pub unit: Option<&'a str>,
     pub better: Better,
-    /// In the order of the repeats; never empty.
+    /// The values in the order of the repeats. There is at least one.
     pub values: Vec<f64>,
-    /// One for each value.
+    /// The run that gave each value.
     pub origins: Vec<Origin>,
 }
 
@@ -78,12 +78,12 @@ impl<'a> Series<'a> {
         Moments::of(self.values.iter().copied())
     }
 
-    /// What comparisons use. The mean of a rate is harmonic.
+    /// The estimate that comparisons use, in which the mean of a rate is harmonic.
     pub fn estimate(&self, statistic: Statistic) -> Option<Estimate> {
         Estimate::of(&self.values, &self.origins, self.better, statistic)
     }
 
-    /// What `summary` lists and `precision` is about. The mean is arithmetic, also that of a rate.
+    /// The estimate that `summary` lists and `precision` is about. Its mean is arithmetic, also for a rate.
     pub fn plain_estimate(&self, statistic: Statistic) -> Option<Estimate> {
         Estimate::of(&self.values, &self.origins, Better::Lower, statistic)
     }
@@ -92,7 +92,7 @@ impl<'a> Series<'a> {
         self.better == Better::Lower && is_time(self.metric, self.unit)
     }
 
-    /// A run took no time by this metric, so its clock is too coarse to tell how long.
+    /// Whether a run took no time by this metric, which means that its clock is too coarse to tell how long.
     pub fn has_zero_time(&self) -> bool {
         self.values.contains(&0.0) && self.is_duration()
     }
@@ -130,7 +130,8 @@ pub fn is_time(metric: &str, unit: Option<&str>) -> bool {
     }
 }
 
-/// Labelled by something that the next run will not share, so there is nothing to average or compare.
+/// Whether a value is labelled by something that the next run will not share, such as a thread's id. There is
+/// then nothing to average or compare.
 pub fn differs_by_run(metric: &str, labels: &Labels) -> bool {
     [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::THREAD_CPUS].contains(&metric)
         || labels.contains_key("pid")

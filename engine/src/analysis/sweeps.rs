@@ -12,7 +12,7 @@ pub struct Sweep {
     pub over: Arc<str>,
     /// The axes that move along it: `over`, or those that a derived `over` follows.
     pub axes: Vec<usize>,
-    /// Indices of points, in the matrix's order.
+    /// The indices of its points, in the matrix's order.
     pub points: Vec<usize>,
 }
 
@@ -30,7 +30,7 @@ pub fn find(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
     find_over(dataset, grid, dataset.question.over.as_deref())
 }
 
-/// Without `over`, there are sweeps along each axis that changes the cores.
+/// Finds the sweeps along `over`, or without it, along each axis that changes the cores.
 pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Sweep> {
     let swept = || (0..dataset.axes.len()).filter(|&axis| dataset.axes[axis].values.len() > 1);
     let along = |over: &Arc<str>, axes: Vec<usize>, changing: &str| -> Vec<Sweep> {

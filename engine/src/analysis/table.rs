@@ -8,7 +8,7 @@ use crate::model::value::{Params, Value};
 
 pub type Cell = serde_json::Value;
 
-/// One cell per expression. A number that is not finite becomes `null`.
+/// Makes a cell of each expression. A number that is not finite becomes `null`.
 macro_rules! cells {
     ($($value:expr),* $(,)?) => { vec![$(serde_json::json!($value)),*] };
 }
@@ -20,7 +20,7 @@ pub struct ViewTable {
     /// The fields besides `params`, `labels`, `warnings`, `campaign` and `superseded`.
     pub columns: &'static [Column],
     pub rows: Vec<Row>,
-    /// Why rows are missing, for stderr.
+    /// Sentences for stderr that say why rows are missing.
     pub notes: Vec<String>,
     /// How many rows were only counted: those that are not minor, and those that are.
     pub beyond_limit: [usize; 2],
@@ -29,7 +29,7 @@ pub struct ViewTable {
 /// Gathers the rows of a view that may have millions, for a reader who wants only so many.
 pub struct Rows {
     kept: Vec<Row>,
-    /// Each for the rows that are not minor, and for those that are.
+    /// The limit holds separately for the rows that are minor and for those that are not.
     most: usize,
     seen: [usize; 2],
 }
@@ -43,7 +43,7 @@ impl Rows {
         Self { kept: Vec::new(), most, seen: [0; 2] }
     }
 
-    /// A reader who cannot have all rows shows only the first of them, and needs far fewer.
+    /// Lowers the limit if `count` rows would exceed it: a reader who cannot have all rows shows only the first few.
     pub fn expecting(self, count: usize) -> Self {
         Self { most: if count > self.most { self.most / 8 } else { self.most }, ..self }
     }
@@ -98,7 +98,7 @@ impl ViewTable {
 /// A field's name, and how the formats for people show it. Formats for programs give it as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Column {
-    /// Says what the row is about; moves above the table when all rows agree.
+    /// It says what the row is about, and moves above the table when all rows agree.
     Key(&'static str),
     Plain(&'static str),
     /// Shown as yes or no, where `Plain` leaves false blank.
@@ -107,7 +107,7 @@ pub enum Column {
     Percent(&'static str),
     /// The lower end of an interval, shown together with the next column.
     Interval(&'static str),
-    /// Not shown.
+    /// Only the formats for programs have it.
     Detail(&'static str),
 }
 
@@ -128,16 +128,16 @@ impl Column {
 
 #[derive(Clone, Debug, Default)]
 pub struct Row {
-    /// Set when the table covers several campaigns.
+    /// The row's campaign, if the table covers several.
     pub campaign: Option<Arc<str>>,
     pub superseded: bool,
     pub params: Arc<Params>,
-    /// Present where the row has a metric.
+    /// The labels of the row's metric, if it has one.
     pub labels: Option<Labels>,
-    /// One for each of the table's columns.
+    /// There is one cell for each of the table's columns.
     pub cells: Vec<Cell>,
     pub warnings: Arc<[Warning]>,
-    /// Left out of the formats for people, which only count it.
+    /// The formats for people leave a minor row out, and only count it.
     pub minor: bool,
 }
 

@@ -139,7 +139,7 @@ pub fn is(point: &Point, name: &str, value: &str) -> bool {
     point.params[name] == Value::text(value)
 }
 
-/// Seeded, so that every simulation gives the same figures.
+/// Random noise that is seeded, so that every simulation gives the same figures.
 pub struct Noise(ChaCha8Rng);
 
 impl Noise {
@@ -151,12 +151,12 @@ impl Noise {
         low + (high - low) * self.0.random::<f64>()
     }
 
-    /// With a median of 1, and this standard deviation of its logarithm.
+    /// Draws a number with a median of 1, whose logarithm has this standard deviation.
     pub fn log_normal(&mut self, spread: f64) -> f64 {
         (self.around(1.0, spread) - 1.0).exp()
     }
 
-    /// Normal, with a standard deviation of `spread` times the mean.
+    /// Draws from a normal distribution whose standard deviation is `spread` times the mean.
     pub fn around(&mut self, mean: f64, spread: f64) -> f64 {
         let radius = (-2.0 * (1.0 - self.between(0.0, 1.0)).ln()).sqrt();
         mean * (1.0 + spread * radius * self.between(0.0, std::f64::consts::TAU).cos())

@@ -9,8 +9,8 @@ use crate::model::measure::{Better, Labels};
 use crate::model::state::State;
 use crate::model::value::{Value, describe};
 
-/// Rounded to so many significant digits. Below ten million it keeps all that stand before the decimal point, and a
-/// whole number stays whole.
+/// Rounds to so many significant digits. Below ten million it keeps all that stand before the decimal point,
+/// and a whole number stays whole.
 pub fn digits(number: f64, significant: usize) -> String {
     let size = number.abs();
     if number.fract() == 0.0 && size < 1e7 {
@@ -25,7 +25,7 @@ pub fn digits(number: f64, significant: usize) -> String {
     }
 }
 
-/// With two digits also when it is small: at a thousand cores, a serial fraction of 0.04% is not 0%.
+/// A percentage with two digits even when it is small: at a thousand cores, a serial fraction of 0.04% is not 0%.
 pub fn percent(fraction: f64) -> String {
     if fraction.abs() > 1e6 {
         return "over a million times".to_owned();
@@ -34,12 +34,12 @@ pub fn percent(fraction: f64) -> String {
     percent_to(decimals.unwrap_or(6) as usize, fraction)
 }
 
-/// For a figure that is only roughly known.
+/// A percentage without decimals, for a figure that is only roughly known.
 pub fn whole_percent(fraction: f64) -> String {
     percent_to(0, fraction)
 }
 
-/// For a figure that the user gave, such as a threshold.
+/// A percentage with all its digits, for a figure that the user gave, such as a threshold.
 pub fn exact_percent(fraction: f64) -> String {
     percent_to(9, fraction)
 }
@@ -81,7 +81,7 @@ impl Wording {
         (ratio < 1.0) == (self.better == Better::Lower)
     }
 
-    /// As `slower`.
+    /// The word for the ratio's direction, such as `slower`.
     pub fn direction(self, ratio: f64) -> &'static str {
         match (self.is_speed, self.is_gain(ratio)) {
             (true, true) => "faster",
@@ -91,23 +91,24 @@ impl Wording {
         }
     }
 
-    /// As `10%` or `2.8×`.
+    /// The size of a change, such as `10%` or `2.8×`.
     pub fn amount(ratio: f64) -> String {
         Self::amount_like(ratio, ratio)
     }
 
-    /// As a percentage or as a factor, whichever `model` is given as, so that the two can be read together.
+    /// The size of a change as a percentage or a factor, whichever `model` gets, so that the two can be read
+    /// together.
     pub fn amount_like(ratio: f64, model: f64) -> String {
         let size = |ratio: f64| ratio.max(ratio.recip());
         if size(model) >= Self::LARGE { factor(size(ratio)) } else { percent((ratio - 1.0).abs()) }
     }
 
-    /// As `10% slower`.
+    /// The size and direction of a change, such as `10% slower`.
     pub fn change(self, ratio: f64) -> String {
         format!("{} {}", Self::amount(ratio), self.direction(ratio))
     }
 
-    /// As `2% faster to 3% slower`.
+    /// The span between two changes, such as `2% faster to 3% slower`.
     pub fn range(self, (low, high): (f64, f64)) -> String {
         let [from, to] = [low, high].map(|end| self.change(end));
         if from == to { from } else { format!("{from} to {to}") }
@@ -140,12 +141,12 @@ pub fn bytes(size: f64) -> String {
     }
 }
 
-/// As `all 3`, or `both`.
+/// Gives `all 3`, or `both` for two.
 pub fn all(number: usize) -> String {
     if number == 2 { "both".to_owned() } else { format!("all {number}") }
 }
 
-/// As `2 pending, 1 failed`.
+/// Counts the runs in each state, as in `2 pending, 1 failed`.
 pub fn states(states: &BTreeMap<State, usize>) -> String {
     Vec::from_iter(states.iter().map(|(state, n)| format!("{n} {state}"))).join(", ")
 }

@@ -11,9 +11,9 @@ use crate::analysis::compare::undecided::{MAX_REPEATS, Needed};
 use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::{Comparison, ViewTable, words};
 
-/// Lines of a list in Markdown, since a pull request's comment is limited in size.
+/// A list in Markdown has at most so many lines, since a pull request's comment is limited in size.
 const MAX_IN_MARKDOWN: usize = 50;
-/// Sentences about pooled metrics; a benchmark suite has dozens.
+/// At most so many pooled metrics get a sentence, since a benchmark suite has dozens.
 const MAX_OVERALL: usize = 4;
 
 /// CSV, JSON and xlsx hold only the rows; [`comparison_notes`] has the rest, for stderr.

@@ -9,13 +9,13 @@ use crate::analysis::{labels, words};
 use crate::model::value::Value;
 
 const DIGITS: usize = 4;
-/// Enough for a compiler's flags; a C++ function's name can run to thousands of letters.
+/// A cell has room for a compiler's flags, but not for a C++ function's name, which can run to thousands of letters.
 const LONGEST_TEXT: usize = 100;
 
-/// All text in it is free of control characters.
+/// A table as the text that people see. None of it holds control characters.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Display {
-    /// What all rows share, as `name=value`.
+    /// What all rows share, each as `name: value`.
     pub shared: Vec<String>,
     pub columns: Vec<Shown>,
     pub rows: usize,
@@ -23,6 +23,7 @@ pub struct Display {
     pub footer: Option<String>,
 }
 
+/// One column as people see it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Shown {
     pub heading: String,
@@ -105,6 +106,7 @@ impl Display {
         self.add("statistic", rows.iter().map(|row| shown(&row.cells[index])), false, true);
     }
 
+    /// Adds a column unless it is empty. With `may_fold`, one whose cells are all the same moves above the table.
     fn add(&mut self, heading: &str, cells: impl Iterator<Item = String>, is_numeric: bool, may_fold: bool) {
         let cells: Vec<String> = cells.map(|cell| words::harmless(&cell)).collect();
         let heading = words::harmless(heading);
@@ -134,7 +136,8 @@ impl Display {
         );
     }
 
-    /// A column for each label while they are few; several metrics' labels would make a sparse grid.
+    /// Adds a column for each label while they are few. Several metrics' labels would make a sparse grid, and
+    /// share one.
     fn add_labels(&mut self, rows: &[&Row], taken: &[&str]) {
         let all = || rows.iter().map(|row| row.labels.as_ref());
         let names: IndexSet<_> = all().flatten().flat_map(|labels| labels.keys()).collect();

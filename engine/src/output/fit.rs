@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use super::display::{Display, Shown};
 use crate::analysis::labels;
 
-/// In the order in which they go.
+/// The columns that a narrow table gives up, in this order.
 const DISPENSABLE: [&str; 8] =
     ["max", "min", "stddev", "median", "between_jobs", "karp_flatt", "attempts", "exit_code"];
 const NARROWEST_TEXT: usize = 14;
@@ -30,7 +30,7 @@ impl Display {
         width_of(&self.columns)
     }
 
-    /// Returns the lines that explain what it did.
+    /// Narrows the table to the width as far as it can, and returns the lines that explain what it did.
     pub(super) fn fit(&mut self, width: usize) -> Vec<String> {
         let (mut remarks, mut dropped) = (Vec::new(), Vec::new());
         if self.width() > width {

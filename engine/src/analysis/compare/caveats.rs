@@ -24,7 +24,7 @@ pub fn caveats<'c>(
         .collect()
 }
 
-/// The runs that are left at such a point may be the lucky ones.
+/// Names the points at which only some of B's runs failed, since those that are left may be the lucky ones.
 fn partial_failures(b: &Dataset) -> Option<String> {
     let failed = |point: &Point| point.runs.iter().filter(|run| run.outcome.state.is_failure()).count();
     let points = b.current().map(|(_, point)| point).filter(|point| point.has_result() && failed(point) > 0);

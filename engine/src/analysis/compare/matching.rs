@@ -16,12 +16,13 @@ pub fn line(point: &Point, why: &str) -> String {
     }
 }
 
-/// Each pair is A's point and B's.
+/// In each pair, A's point comes before B's.
 pub struct Matched<'a> {
-    /// Both have results.
+    /// The pairs in which both points have results.
     pub pairs: Vec<(&'a Point, &'a Point)>,
+    /// The pairs in which A has a result, and B has failed runs and no successful one.
     pub failing: Vec<(&'a Point, &'a Point)>,
-    /// A line for each other point.
+    /// A line for each other point, which says why it is not compared.
     pub unmatched: Vec<String>,
 }
 

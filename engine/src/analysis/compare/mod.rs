@@ -27,13 +27,13 @@ use undecided::Needed;
 pub struct Comparison {
     /// The names of A and B.
     pub names: [Arc<str>; 2],
-    /// A fraction.
+    /// The least change that counts, as a fraction.
     pub threshold: f64,
     /// A row for each point, metric and labels that both have, after those of the failing points.
     pub table: ViewTable,
     /// These count the rows that decide: the main metric's and the message-size curves'.
     pub counts: RowCounts,
-    /// For each deciding metric that has several rows. Regressions come first, then the largest changes.
+    /// There is one for each deciding metric that has several rows. Regressions come first, then the largest changes.
     pub overall: Vec<PooledMetric>,
     /// What it would take to decide the rows that are undecided.
     pub needed: Option<Needed>,
@@ -54,14 +54,14 @@ pub struct RowCounts {
     pub regressions: usize,
     pub improvements: usize,
     pub untested: usize,
-    /// They neither show a regression nor rule one out.
+    /// The rows that neither show a regression nor rule one out.
     pub undecided: usize,
 }
 
 /// One metric, pooled over all matched points.
 #[derive(Clone, Debug)]
 pub struct PooledMetric {
-    /// With the labels that its rows share.
+    /// The metric's name, with the labels that its rows share.
     pub metric: String,
     pub wording: words::Wording,
     pub pool: Pool,
@@ -92,7 +92,8 @@ impl Comparison {
         self.counts.regressions > 0 || self.overall.iter().any(|overall| overall.is_regression)
     }
 
-    /// The data neither show a regression nor rule one out. Where B fails, there are none to do so.
+    /// Whether the data neither show a regression nor rule one out. A point at which B fails has no data to
+    /// do either.
     pub fn is_inconclusive(&self) -> bool {
         !self.regressed() && (self.counts.undecided > 0 || !self.failing.is_empty())
     }
@@ -143,12 +144,12 @@ impl Compared<'_> {
         *better == Better::Higher && baseline.least > 0.0 && this.value == 0.0
     }
 
-    /// It decides, has this verdict, and is beyond the threshold.
+    /// Whether it is a row that decides, has this verdict, and is beyond the threshold.
     fn has_changed(&self, verdict: Verdict, threshold: f64) -> bool {
         self.contrast.family.decides() && self.contrast.verdict == verdict && self.is_beyond(threshold)
     }
 
-    /// Absent unless it is undecided.
+    /// What it would take to decide the row, if it is undecided.
     fn needed(&self, threshold: f64) -> Option<Needed> {
         let is_open = self.contrast.family.decides() && !self.has_changed(Verdict::Worse, threshold);
         if is_open { undecided::needed(&self.contrast, threshold) } else { None }
@@ -333,7 +334,7 @@ fn row(compared: &Compared, is_undecided: bool, pool: Option<&Pool>, threshold: 
     row.labelled(series.labels)
 }
 
-/// A's side alone, so that the formats which hold nothing but rows show the point too.
+/// Rows with A's side alone, so that the formats which hold nothing but rows show the failing point too.
 fn failing_rows(old: &Point, new: &Point, question: &Question) -> Vec<Row> {
     let (metric, statistic) = (&question.metric, question.statistic);
     let message = format!("succeeded in A, but not in B: {}", words::states(&states([new])));

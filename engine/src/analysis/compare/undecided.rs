@@ -5,7 +5,7 @@ use crate::analysis::stats::t_95;
 use crate::analysis::stats::verdicts::Contrast;
 use crate::model::measure::Better;
 
-/// Nobody would run more, so the search ends here.
+/// Nobody would run more repeats than this, so no more are advised.
 pub const MAX_REPEATS: usize = 1000;
 /// The normal quantile that gives the advised repeats a chance of 90% at each point.
 const MARGIN_OF_LUCK: f64 = 1.2816;
@@ -43,7 +43,8 @@ fn worsening(ratio: f64, better: Better, threshold: f64) -> (f64, f64) {
     }
 }
 
-/// Absent if the whole interval is within the threshold, or better. Each row must pass, so this needs no correction.
+/// Nothing is needed if the whole interval is within the threshold, or better. Each row must pass, so this
+/// needs no correction.
 pub fn needed(contrast: &Contrast, threshold: f64) -> Option<Needed> {
     let Some(ratio) = contrast.ratio else {
         // Values that are not positive have no ratio, but may plainly be the same in every run.

@@ -19,7 +19,7 @@ const STEADY: f64 = 0.8;
 /// The lowest factor at the end of a curve, or at a point on none.
 struct Loss<'e, 'a> {
     sweep: Option<&'e Sweep>,
-    /// By cores; never empty.
+    /// The points from the fewest cores to the most. There is at least one.
     line: Vec<&'e Efficiency<'a>>,
     factor: Factor,
     value: f64,
@@ -67,7 +67,7 @@ impl<'e, 'a> Loss<'e, 'a> {
         self.line.iter().copied().rfind(|it| it.factor(self.factor).is_some_and(|value| value >= GOOD))
     }
 
-    /// As `16 ranks`.
+    /// The point's size in what the curve counts, such as `16 ranks`.
     fn amount(&self, at: &Efficiency) -> String {
         let shape = at.point.shape;
         match self.sweep.map(|sweep| &*sweep.over) {
@@ -150,7 +150,7 @@ impl<'e, 'a> Loss<'e, 'a> {
     }
 }
 
-/// With its time outside MPI as a multiple of the mean.
+/// The rank that works longest, with its time outside MPI as a multiple of the mean.
 fn busiest_rank(at: &Efficiency) -> Option<(String, f64)> {
     let rank = |labels: &Labels| labels.get("rank").map(Value::to_string);
     let times = hotspots::profile(at.point, shared::RANK_WORK_TIME, rank, |parts| parts.iter().sum());

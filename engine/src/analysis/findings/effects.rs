@@ -13,7 +13,7 @@ use crate::analysis::views::variants::{Variant, Variants};
 use crate::analysis::words::{self, Wording, count};
 use crate::model::dataset::Dataset;
 
-/// More variants of one axis that show no difference are told in one sentence.
+/// If more than so many effects of one axis show no difference, one sentence sums them up.
 const MAX_UNDECIDED: usize = 2;
 
 pub fn findings(dataset: &Dataset, variants: &Variants) -> Vec<Finding> {
@@ -84,6 +84,7 @@ fn gap(variant: &Variant) -> f64 {
     ratio(variant).ln().abs()
 }
 
+/// Whether it has a ratio that its interval, if it has one, tells from 1.
 fn is_sure(variant: &Variant) -> bool {
     variant.contrast.ratio.is_some_and(|ratio| !ratio.may_be_one())
 }
@@ -228,7 +229,7 @@ impl<'e, 'a> Effect<'e, 'a> {
         }
     }
 
-    /// For two message-size curves that change places once.
+    /// Says where two message-size curves cross, if they change places once.
     fn crossing(&self) -> Option<String> {
         let sure = self.members.iter().filter(|member| is_sure(member));
         let mut sides =
@@ -239,7 +240,7 @@ impl<'e, 'a> Effect<'e, 'a> {
         Some(format!(" They cross between size {} and {}.", words::bytes(*from), words::bytes(*to)))
     }
 
-    /// For message-size curves that are apart.
+    /// Says at which sizes two message-size curves are apart, if they are.
     fn along_sizes(&self) -> Option<String> {
         let (this, baseline) = (self.this(), self.baseline() + &self.in_metric());
         let untested = if self.pool.verdict == Verdict::Untested { " (untested)" } else { "" };

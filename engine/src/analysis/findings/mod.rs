@@ -23,7 +23,7 @@ struct Finding {
     text: String,
     /// The logarithm of the effect's factor; zero for what is no effect, or not shown to be one.
     size: f64,
-    /// Where to read on, if there is no room for it.
+    /// The view to which the reader is sent if there is no room for the finding.
     view: &'static str,
 }
 
@@ -64,7 +64,7 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
     all.take(MAX_FINDINGS).map(|sentence| words::harmless(&sentence)).collect()
 }
 
-/// ` with a=1 b=2`, for those of the parameters that are swept.
+/// Gives ` with a=1 b=2` for those of the parameters that are swept, and nothing if none is.
 fn with(dataset: &Dataset, params: &Params, except: &str) -> String {
     let text = describe(dataset.swept(params).iter().filter(|(name, _)| ***name != *except));
     if text.is_empty() { text } else { format!(" with {text}") }

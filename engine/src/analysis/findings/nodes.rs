@@ -9,9 +9,9 @@ use crate::analysis::stats::{median, robust_stddev};
 use crate::analysis::words::{self, Wording, count, percent};
 use crate::model::dataset::{Dataset, Point};
 
-/// A node stands out if it is this far from the median of the nodes, as a logarithm,
+/// A node stands out only if it is this far from the median of the nodes, as a logarithm.
 const MIN_GAP: f64 = 0.05;
-/// and further than so many of their robust standard deviations.
+/// A node stands out only if it is further from that median than so many robust standard deviations.
 const DEVIATIONS: f64 = 3.5;
 const MAX_NAMED: usize = 6;
 
@@ -19,7 +19,7 @@ const MAX_NAMED: usize = 6;
 struct NodeStanding {
     /// The logarithm of its ratio to them.
     gap: f64,
-    /// Its interval, if it has one, leaves their value out.
+    /// Its interval, if it has one, does not hold their value.
     is_sure: bool,
 }
 

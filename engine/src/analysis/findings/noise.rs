@@ -18,7 +18,7 @@ const OUTLIER_GAP: f64 = 0.1;
 const DRIFT_LEVEL: f64 = 0.01;
 const DRIFT_GAP: f64 = 0.03;
 
-/// Warnings with the repeat that they are about, or none for all of them.
+/// Gives each warning with the repeat that it is about, or with `None` if it is about them all.
 pub fn warnings(point: &Point, question: &Question) -> Vec<(Option<u32>, Warning)> {
     let all = series::of_metric(point, &question.metric);
     let of_point =
@@ -43,7 +43,7 @@ fn name(series: &Series) -> String {
     words::series(series.metric, series.labels)
 }
 
-/// Tables of speedups show a rate's harmonic mean, which these warnings are not about.
+/// Says which mean a warning is about, since tables of speedups show a rate's harmonic mean instead.
 fn mean_of(series: &Series) -> &'static str {
     if series.better == Better::Higher { "arithmetic mean" } else { "mean" }
 }

@@ -13,11 +13,11 @@ use crate::model::measure::Warning;
 /// The facts of a node that describe its hardware. Its name is not one of them.
 const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];
 
-/// Warnings for all successful runs of these points.
+/// Gives each warning with the points whose successful runs are to carry it.
 pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
     let checker = MixChecker::new(dataset);
     let all: Vec<usize> = (0..dataset.points.len()).collect();
-    // The usual case, in one pass.
+    // Usually nothing differs anywhere, which one pass shows.
     if checker.differences(&all, true).is_empty()
         && dataset.points.iter().all(|point| rank_sockets(point).is_none())
     {
@@ -135,7 +135,8 @@ impl<'a> MixChecker<'a> {
         found
     }
 
-    /// Two launchers that put the same ranks on different sockets. Under one launcher, the study chose that itself.
+    /// Finds two launchers that put the same ranks on different sockets. Under one launcher, the study chose
+    /// that itself.
     fn unlike_placements(&self, points: &[usize]) -> Option<String> {
         let mut seen = HashMap::new();
         points.iter().map(|&index| &self.dataset.points[index]).find_map(|point| {
@@ -149,7 +150,7 @@ impl<'a> MixChecker<'a> {
         })
     }
 
-    /// Among points that should share one: a build axis changes the binary on purpose.
+    /// Whether points that should share a binary have different ones. A build axis changes the binary on purpose.
     fn binaries_differ(&self, points: &[usize]) -> bool {
         let build_params = || self.dataset.builds.iter().take(1).flat_map(|build| build.params.keys());
         let mut digests = HashMap::new();
@@ -184,7 +185,8 @@ fn module_versions<'a>(
     versions
 }
 
-/// Nothing when the spec overrides the variable, so that the program never saw what was inherited.
+/// The values that the runs inherited for a variable. There are none if the spec overrides it, since the
+/// program never saw them.
 fn inherited_values<'a, I: Iterator<Item = &'a Provenance>>(
     name: &str,
     origins: impl Fn() -> I,

@@ -16,12 +16,12 @@ use crate::model::value::describe;
 
 /// Speedups closer than this factor are the same for the purpose of advice.
 const ALIKE: f64 = 1.05;
-/// The efficiency from the second size on that sets a price paid once apart from poor scaling.
+/// With this efficiency from the second size on, a curve has paid a price once, and does not scale poorly.
 const GOOD_AFTER_A_STEP: f64 = 0.8;
-/// So that the variants of a study with many curves still find room.
+/// No more curves than this get a finding, so that the variants of a study with many curves still find room.
 const MAX_CURVES: usize = 3;
 
-/// Also a sentence on the law that the first curve follows, for when there is room to spare.
+/// Also returns a sentence on the law that the first curve follows, for when there is room to spare.
 pub fn findings(dataset: &Dataset) -> (Vec<Finding>, Option<String>) {
     let mut curves = scaling::curves(dataset);
     // A curve along one axis of several does not say which layout to use.
@@ -76,7 +76,8 @@ enum Course {
 struct CurveReading<'c, 'a> {
     dataset: &'c Dataset,
     curve: &'c Curve<'a>,
-    /// The best point of each size above the baseline's that has a speedup, by size; never empty.
+    /// The best point of each size above the baseline's that has a speedup, by size. If there is none, it
+    /// holds those below.
     steps: Vec<&'c CurvePoint<'a>>,
     course: Course,
     /// The point to use, or where the course is unclear, the one whose interval makes it so.
@@ -95,6 +96,7 @@ fn fastest<'c, 'a>(points: impl IntoIterator<Item = &'c CurvePoint<'a>>) -> Opti
     points.into_iter().reduce(|best, point| if speedup(point) > speedup(best) { point } else { best })
 }
 
+/// Whether it has a speedup that its interval, if it has one, tells from none.
 fn is_sure(point: &CurvePoint) -> bool {
     point.speedup.is_some_and(|speedup| !speedup.may_be_one())
 }
@@ -108,7 +110,7 @@ fn efficient_speedup(point: &CurvePoint) -> f64 {
     (USEFUL_EFFICIENCY * point.p).max(1.0 + (point.p - 1.0) / 4.0)
 }
 
-/// Its interval reaches well to both sides of what counts as efficient.
+/// Whether its interval reaches well to both sides of what counts as efficient.
 fn may_go_either_way(point: &CurvePoint) -> bool {
     let (bar, margin) = (efficient_speedup(point), ALIKE.powi(4));
     let interval = point.speedup.and_then(|speedup| speedup.interval());
@@ -161,7 +163,8 @@ impl<'c, 'a> CurveReading<'c, 'a> {
         speedup(if self.choice.index == self.curve.base().index { last } else { self.choice })
     }
 
-    /// `others` are the speedups that further curves with the same conclusion reach.
+    /// Ends the sentence on the baseline. `others` are the speedups that further curves with the same
+    /// conclusion reach.
     fn likewise(&self, others: &[f64]) -> String {
         let (curves, gap) =
             (count(others.len(), "other curve"), |other: &f64| (other / self.reach()).ln().abs());
@@ -329,13 +332,13 @@ impl<'c, 'a> CurveReading<'c, 'a> {
         )
     }
 
-    /// As `16 threads`, or `workers=16`.
+    /// The point's size, such as `16 threads` or `workers=16`.
     fn amount(&self, point: &CurvePoint) -> String {
         let number = sweeps::parameter(point.point, &self.curve.over).and_then(|value| value.as_number());
         self.noun().zip(number).map_or_else(|| self.curve.place(point), |(noun, n)| count(n as usize, noun))
     }
 
-    /// The same, or all that it takes to name the point where several axes move.
+    /// The point's size, or where several axes move, all that it takes to name the point.
     fn layout(&self, point: &CurvePoint) -> String {
         if self.curve.moving_axes == 1 {
             return self.amount(point);
@@ -349,7 +352,7 @@ fn efficient(point: &CurvePoint) -> String {
     format!("{} efficient", percent(speedup(point) / point.p))
 }
 
-/// Only from a fit that deserves it, and that finds something in the way of ideal scaling.
+/// Quotes a fit only if it is good, and finds something in the way of ideal scaling.
 fn model_remark(dataset: &Dataset, curve: &Curve) -> Option<String> {
     let (largest, with) = (curve.points.last()?, with(dataset, &curve.fixed, ""));
     // A fit is relative to the baseline, where the parallel part has already shrunk.

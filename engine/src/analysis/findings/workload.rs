@@ -27,9 +27,9 @@ const SIZE_NAMES: [&str; 16] = [
     "particles",
     "elements",
 ];
-/// A time that grows with at least this power of an axis follows the amount of work,
+/// A time follows the amount of work only if it grows with at least this power of an axis.
 const POWER: f64 = 0.5;
-/// if it grows by this factor in all.
+/// A time follows the amount of work only if it grows by this factor in all.
 const GROWTH: f64 = 1.5;
 
 /// The axes of numbers that `workload` does not name, but probably should.
@@ -58,7 +58,7 @@ struct Growth {
     is_like_work: bool,
 }
 
-/// A rate counts as the time that it stands for. Absent without two results.
+/// How the time grows along a line of points, if two have results. A rate counts as the time that it stands for.
 fn time_follows(dataset: &Dataset, axis: &str, line: &[usize]) -> Option<Growth> {
     let measured = line.iter().filter_map(|&index| {
         let point = &dataset.points[index];
@@ -77,7 +77,7 @@ fn time_follows(dataset: &Dataset, axis: &str, line: &[usize]) -> Option<Growth>
     Some(Growth { factor, is_like_work: is_steep && measured.is_sorted_by(|a, b| a.1 < b.1) })
 }
 
-/// The guess can be wrong, so the reader still learns what the axis does.
+/// Says how much the axis changes the time, which the reader should learn even if it is no problem size.
 fn evidence(dataset: &Dataset, name: &str) -> Option<String> {
     let number = dataset.axes.iter().position(|axis| *axis.name == *name)?;
     let lines = Grid::new(dataset).lines(&[number], true);
@@ -118,7 +118,7 @@ pub fn growing_size<'a>(dataset: &'a Dataset, points: &[usize]) -> Option<&'a St
     })
 }
 
-/// Warnings for all successful runs of these points.
+/// Gives each warning with the points whose successful runs are to carry it.
 pub fn growing_sizes(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
     if dataset.question.growing_sizes.is_empty() {
         return Vec::new();

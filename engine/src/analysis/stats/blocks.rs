@@ -12,7 +12,7 @@ use super::f_test;
 use super::variance::JobVariance;
 use crate::model::dataset::{JobId, Statistic};
 
-/// What is left of equal numbers after rounding. A smaller error is none.
+/// Rounding leaves errors of up to this size between equal numbers, so a smaller error counts as none.
 const ROUNDING: f64 = 1e-12;
 /// The p-value under which whole jobs or rounds are taken to move the result more than their runs explain.
 const CLUSTER_LEVEL: f64 = 0.05;
@@ -22,7 +22,7 @@ const CLUSTER_LEVEL: f64 = 0.05;
 pub struct Draw {
     pub repeat: u32,
     pub job: Option<JobId>,
-    /// From the estimate, as a fraction of it. Those of one estimate add up to zero.
+    /// How far the run is from the estimate, as a fraction of it. The deviations of one estimate add up to zero.
     pub deviation: f64,
 }
 
@@ -30,7 +30,7 @@ pub struct Draw {
 #[derive(Clone, Copy, Debug)]
 pub struct Term<'a> {
     pub weight: f64,
-    /// At least two.
+    /// There are at least two.
     pub draws: &'a [Draw],
 }
 
@@ -39,7 +39,7 @@ impl Term<'_> {
         self.weight / self.draws.len() as f64
     }
 
-    /// What it would add if its runs were independent.
+    /// The variance that it would add to the sum if its runs were independent.
     fn independent_part(&self) -> VariancePart {
         let n = self.draws.len() as f64;
         let squares: f64 = self.draws.iter().map(|draw| draw.deviation.powi(2)).sum();
@@ -65,7 +65,7 @@ pub fn combined(parts: &[VariancePart]) -> VariancePart {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Uncertainty {
     pub error: f64,
-    /// Meaningless when there is no error.
+    /// The degrees of freedom, which mean nothing when there is no error.
     pub degrees: f64,
     /// Most of it comes from the differences between jobs, so that only more jobs would lessen it.
     pub is_between_jobs: bool,
@@ -82,14 +82,14 @@ impl Uncertainty {
         }
     }
 
-    /// With a further source of error.
+    /// Adds further, independent sources of error.
     pub fn plus(self, more: &[VariancePart]) -> Self {
         let own = VariancePart { variance: self.error.powi(2), degrees: self.degrees };
         Self::of(combined(&[&[own], more].concat()), self.is_between_jobs).unwrap_or(self)
     }
 }
 
-/// Where no two runs share a job, or all share one, this is Welch's error.
+/// The uncertainty of the terms' sum. Where no two runs share a job, or all share one, this is Welch's error.
 pub fn uncertainty(terms: &[Term], statistic: Statistic) -> Option<Uncertainty> {
     let (mut parts, mut spread_over_jobs, mut unseen) = (Vec::new(), Vec::new(), 0.0);
     for group in sharing_jobs(terms) {

@@ -30,7 +30,7 @@ pub struct Estimate {
     pub is_harmonic: bool,
     /// The smallest of the values.
     pub least: f64,
-    /// One for each value.
+    /// There is one draw for each value.
     pub draws: Arc<[Draw]>,
     /// The median's distribution-free interval.
     order_interval: Option<(f64, f64)>,
@@ -57,12 +57,12 @@ impl Estimate {
         })
     }
 
-    /// Absent for a single run, which shows no spread.
+    /// The estimate as a term of a weighted sum. A single run shows no spread, and gives none.
     pub fn term(&self, weight: f64) -> Option<Term<'_>> {
         (self.n > 1).then(|| Term { weight, draws: &self.draws })
     }
 
-    /// Its error is a fraction of the value.
+    /// The standard error here is a fraction of the value.
     pub fn uncertainty(&self) -> Option<Uncertainty> {
         blocks::uncertainty(&[self.term(1.0)?], self.statistic)
     }
@@ -72,7 +72,8 @@ impl Estimate {
         self.draws.iter().filter_map(|draw| draw.job).collect()
     }
 
-    /// At 95%. It stops at zero where no value is negative, and a rate's has no upper end if its time's reaches zero.
+    /// The 95% interval. It stops at zero where no value is negative, and a rate's has no upper end if its
+    /// time's reaches zero.
     pub fn interval(&self) -> Option<(f64, f64)> {
         let (below, above) = self.margins()?;
         let (low, high) = if self.is_harmonic {
@@ -95,7 +96,7 @@ impl Estimate {
         Some(if half > 0.0 && self.value == 0.0 { f64::INFINITY } else { half })
     }
 
-    /// Its runs are in several jobs, and some share one.
+    /// Whether its runs are in several jobs, and some share one.
     fn is_in_blocks(&self) -> bool {
         (2..self.n).contains(&self.jobs().len())
     }

@@ -23,12 +23,12 @@ const MANY_DEGREES: usize = 100;
 pub struct Moments {
     pub n: usize,
     pub mean: f64,
-    /// Absent for a single value.
+    /// A single value has no standard deviation.
     pub stddev: Option<f64>,
 }
 
 impl Moments {
-    /// Welford's method, under which equal values give exactly that mean and no spread.
+    /// Uses Welford's method, under which equal values give exactly that mean and no spread.
     pub fn of(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let (mut n, mut mean, mut squares) = (0, 0.0, 0.0);
         for value in values {

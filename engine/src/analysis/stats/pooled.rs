@@ -10,12 +10,13 @@ use super::ratio::{Ratio, Spread, Verdict};
 use super::verdicts::Contrast;
 use super::{Moments, f_test};
 
-/// Ratios disagree if they differ by more than chance at this level,
+/// Ratios disagree only if they differ by more than chance at this level.
 const DISAGREEMENT_LEVEL: f64 = 0.01;
-/// and the greatest is this many times the least.
+/// Ratios disagree only if the greatest is more than this many times the least.
 const DISAGREEMENT_GAP: f64 = 1.02;
 
-/// A contrast, with a number that it shares with the others that come from the same runs, as a curve's sizes do.
+/// A contrast, after the number of its pair of points. Those of one pair, such as a curve's sizes, come from
+/// the same runs.
 pub type Member<'a> = (usize, &'a Contrast);
 
 /// The members that can be pooled. Those without repeats would leave the error unknown, and count only among themselves.
@@ -28,8 +29,9 @@ pub fn usable<'a, T>(mut members: Vec<T>, contrast: impl Fn(&T) -> &'a Contrast)
     members
 }
 
-/// Every member weighs the same: weights from a few repeats' spread would mostly follow chance.
-/// `is_across_campaigns` says that the two sides were not measured in the same rounds.
+/// The geometric mean of the ratios. Every member weighs the same, since weights from a few repeats' spread
+/// would mostly follow chance. `is_across_campaigns` says that the two sides were not measured in the same
+/// rounds.
 pub fn ratio(members: &[Member], is_across_campaigns: bool) -> Option<Ratio> {
     if let [(_, only)] = members {
         return only.ratio;
@@ -80,7 +82,7 @@ pub fn by_run<'a>(estimates: impl ExactSizeIterator<Item = &'a Estimate>) -> Vec
     runs.into_values().map(|run| Draw { deviation: run.deviation * n, ..run }).collect()
 }
 
-/// Whether one ratio could hold at all points. Absent without repeats to tell.
+/// Whether one ratio could hold at all points. Without repeats there is no answer.
 pub fn is_consistent(members: &[Member]) -> Option<bool> {
     let ratios = Vec::from_iter(members.iter().filter_map(|(_, member)| member.ratio));
     let errors = ratios.iter().map(|ratio| {

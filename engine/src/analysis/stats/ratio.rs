@@ -10,7 +10,8 @@ use crate::model::measure::Better;
 /// The chance of any false difference in a study.
 pub const SIGNIFICANCE: f64 = 0.05;
 
-/// One step of the last decimal apart, as 0.15 and 0.16. Whole numbers are taken for counts, which are exact.
+/// Whether two values are one step of their last decimal apart, as 0.15 and 0.16 are. Whole numbers are taken
+/// for counts, which are exact.
 pub fn are_neighbours(a: f64, b: f64) -> bool {
     let is_near = |x: f64, y: f64| (x - y).abs() < 1e-6;
     let mut in_steps = (1..=9).map(|decimals| [a, b].map(|value| value * 10f64.powi(decimals)));
@@ -20,9 +21,9 @@ pub fn are_neighbours(a: f64, b: f64) -> bool {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ratio {
     pub value: f64,
-    /// Absent unless both sides were repeated.
+    /// There is a spread only if both sides were repeated.
     pub spread: Option<Spread>,
-    /// The most that the chance can be of equal quantities giving these two values in every repeat.
+    /// An upper bound on the chance that equal quantities are rounded to these two values in every repeat.
     pub(super) by_rounding: f64,
 }
 
@@ -35,7 +36,7 @@ pub struct Spread {
 }
 
 impl Ratio {
-    /// Absent unless both values are positive.
+    /// There is a ratio only if both values are positive.
     pub fn of(this: &Estimate, baseline: &Estimate) -> Option<Self> {
         let value = this.value / baseline.value;
         if !(this.value > 0.0 && baseline.value > 0.0 && value.is_normal()) {
@@ -61,7 +62,7 @@ impl Ratio {
         Self { value: self.value * factor, ..self }
     }
 
-    /// At 95%, for this ratio taken alone.
+    /// The 95% interval of this ratio, without any correction for other comparisons.
     pub fn interval(&self) -> Option<(f64, f64)> {
         let Uncertainty { error, degrees, .. } = self.spread?.uncertainty;
         let factor = if error == 0.0 { 1.0 } else { (t_95(degrees) * error).exp() };
@@ -69,7 +70,7 @@ impl Ratio {
         (low.is_normal() && high.is_finite()).then_some((low, high))
     }
 
-    /// It has an interval, and that holds 1.
+    /// Whether it has an interval, and that interval holds 1.
     pub fn may_be_one(&self) -> bool {
         self.interval().is_some_and(|(low, high)| (low..=high).contains(&1.0))
     }
@@ -79,8 +80,8 @@ impl Ratio {
         self.test(f64::INFINITY)
     }
 
-    /// For verdicts. Two runs that agree by luck would borrow the other side's many degrees of freedom,
-    /// so these are held to what equal repeats could give.
+    /// The p-value for verdicts. Two runs that agree by luck would borrow the other side's many degrees of
+    /// freedom, so these are held to what equal repeats could give.
     pub fn cautious_p_value(&self) -> Option<f64> {
         self.test(self.spread?.most_degrees)
     }
@@ -128,7 +129,8 @@ pub fn independent_units(this: &Estimate, baseline: &Estimate) -> usize {
     if jobs > 1 && own.is_disjoint(&other) { jobs } else { this.n.min(baseline.n) }
 }
 
-/// The two ran in different jobs and one of them in a single job, whose luck cannot be told from a true difference.
+/// Whether the two ran in different jobs and one of them in a single job, whose luck cannot be told from a
+/// true difference.
 pub fn rests_on_one_job(this: &Estimate, baseline: &Estimate) -> bool {
     let (own, other) = (this.jobs(), baseline.jobs());
     own.is_disjoint(&other) && (own.len() == 1 || other.len() == 1)

@@ -13,7 +13,7 @@ const EXACT: f64 = 1e-11;
 #[derive(Clone, Debug)]
 pub struct Regression {
     pub intercept: f64,
-    /// Strongest first; none if no candidate explains the target.
+    /// The strongest comes first. There are none if no candidate explains the target.
     pub terms: Vec<ChosenTerm>,
     pub r2: f64,
 }
@@ -22,11 +22,11 @@ pub struct Regression {
 pub struct ChosenTerm {
     pub candidate: usize,
     pub coefficient: f64,
-    /// Standard deviations of the target for one of the candidate.
+    /// By how many of its standard deviations the target moves for one of the candidate's.
     pub weight: f64,
 }
 
-/// `candidates` holds a column for each, as long as `target`.
+/// Each of the `candidates` is a column as long as `target`.
 pub fn fit(candidates: &[Vec<f64>], target: &[f64]) -> Regression {
     fit_rows(candidates, target, &Vec::from_iter(0..target.len()))
 }
@@ -86,7 +86,7 @@ fn fit_rows(candidates: &[Vec<f64>], target: &[f64], rows: &[usize]) -> Regressi
     Regression { intercept: target.mean - at_means, terms, r2: 1.0 - chosen.unexplained }
 }
 
-/// Correlations, from which any subset's fit follows without the rows.
+/// The candidates' correlations, from which the fit of any subset follows without the rows.
 struct Correlations {
     among: Vec<Vec<f64>>,
     with_target: Vec<f64>,
@@ -131,7 +131,7 @@ impl Correlations {
         best(&mut (0..self.among.len()).filter_map(grown))
     }
 
-    /// By Gauss–Jordan elimination; absent when a term is constant or follows from the others.
+    /// Fits these terms by Gauss–Jordan elimination. It fails when a term is constant or follows from the others.
     fn solve(&self, terms: Vec<usize>) -> Option<Subset> {
         let size = terms.len();
         let mut system = [[0.0; MAX_TERMS + 1]; MAX_TERMS];

@@ -3,9 +3,9 @@
 use super::ratio::are_neighbours;
 use super::{Moments, median};
 
-/// A sample is skewed if its skewness is this many standard errors from zero,
+/// A sample is skewed only if its skewness is this many standard errors from zero.
 const SKEW_SCORE: f64 = 2.0;
-/// and its mean is this fraction away from its median.
+/// A sample is skewed only if its mean is this fraction away from its median.
 const SKEW_GAP: f64 = 0.02;
 /// Two modes are at least this fraction apart.
 const MODE_GAP: f64 = 0.05;

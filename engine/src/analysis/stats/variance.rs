@@ -12,7 +12,8 @@ pub struct JobVariance {
     pub between: f64,
     /// The variance of a run within its job.
     pub noise: f64,
-    /// Zero where the runs are too few to tell noise from the jobs' effects.
+    /// The degrees of freedom of `noise`. They are zero where the runs are too few to tell noise from the
+    /// jobs' effects.
     pub noise_degrees: f64,
     jobs: f64,
     /// How many runs a job holds, in effect.
@@ -23,7 +24,7 @@ pub struct JobVariance {
 type Design = Vec<Vec<(usize, f64)>>;
 
 impl JobVariance {
-    /// Absent if all runs share one job, or no two do.
+    /// There is nothing to split if all runs share one job, or if no two do.
     pub fn of(group: &[Term]) -> Option<Self> {
         let all = || group.iter().flat_map(|term| term.draws);
         let first = all().next()?.job;
@@ -87,7 +88,8 @@ fn mean_effect(runs: &[(usize, f64)], effects: &[f64]) -> f64 {
     runs.iter().map(|(job, _)| effects[*job]).sum::<f64>() / runs.len() as f64
 }
 
-/// Least squares by conjugate gradients, which needs no matrix. A balanced design is solved in one step.
+/// Finds each job's effect by least squares, with conjugate gradients, which need no matrix. A balanced
+/// design is solved in one step.
 fn job_effects(design: &Design, jobs: usize) -> Vec<f64> {
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let (mut effects, mut remainder) = (vec![0.0; jobs], vec![0.0; jobs]);

@@ -47,7 +47,7 @@ pub struct Contrast {
     /// A run on either side was too short for the main metric's clock, so there is no ratio.
     pub has_zero_time: bool,
     pub ratio: Option<Ratio>,
-    /// Set, with the verdict, by [`assign`].
+    /// [`assign`] sets this and the verdict.
     pub p_adjusted: Option<f64>,
     pub verdict: Verdict,
 }
@@ -81,7 +81,7 @@ impl Contrast {
 /// The contrasts that measure one effect, taken together.
 #[derive(Clone, Debug)]
 pub struct Pool {
-    /// Places among the contrasts that were given verdicts; never empty.
+    /// The members' places among the contrasts that were given verdicts. There is at least one.
     pub members: Vec<usize>,
     /// How many pairs of points they come from.
     pub points: usize,
@@ -89,16 +89,16 @@ pub struct Pool {
     pub ratio: Ratio,
     pub p_adjusted: Option<f64>,
     pub verdict: Verdict,
-    /// Absent without repeats to tell.
+    /// Whether one ratio could hold for all members. Without repeats there is no answer.
     pub is_consistent: Option<bool>,
 }
 
 /// A contrast to be pooled.
 #[derive(Clone, Copy, Debug)]
 pub struct PoolMember {
-    /// Among the contrasts that get verdicts.
+    /// Its place among the contrasts that get verdicts.
     pub place: usize,
-    /// The same for all that come from one pair of points.
+    /// A number that is the same for all contrasts from one pair of points.
     pub pair: usize,
 }
 
@@ -156,7 +156,7 @@ struct PendingVerdict<'a> {
     verdict: &'a mut Verdict,
 }
 
-/// Holm's correction, within `share` of the family's false alarms.
+/// Gives the verdicts after Holm's correction, within `share` of the family's false alarms.
 fn correct<'a>(tests: impl Iterator<Item = PendingVerdict<'a>>, family: Family, share: f64) {
     let (mut tested, mut p_values) = (Vec::new(), Vec::new());
     for test in tests {

@@ -54,7 +54,7 @@ fn with_median(mut dataset: Dataset) -> Dataset {
     dataset
 }
 
-/// Those of a row's warnings.
+/// The codes of a row's warnings.
 fn codes(row: &Json) -> Vec<&str> {
     row["warnings"].as_array().unwrap().iter().map(|warning| warning["code"].as_str().unwrap()).collect()
 }
@@ -69,7 +69,7 @@ fn covers(interval: Option<(f64, f64)>, truth: f64) -> bool {
     interval.is_some_and(|(low, high)| (low..=high).contains(&truth))
 }
 
-/// Any verdict of the study is `better` or `worse`, whether of a point or pooled.
+/// Whether any verdict of the study, of a point or pooled, is `better` or `worse`.
 fn shows_a_difference(dataset: &Dataset) -> bool {
     let variants = super::variants::of_values(dataset, |_| true);
     let single = variants.each.iter().map(|variant| variant.contrast.verdict);

@@ -20,7 +20,7 @@ const UNDECLARED_WORKER: f64 = 0.1;
 const SPIN_WAIT: &str = "a thread that spins while it waits looks busy, so the balance may be worse than shown; \
                          the perf-record profiler tells waiting apart";
 
-/// Over a point's runs: the median counts and the mean balance.
+/// The counts are medians over a point's runs, and the balance is their mean.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Balance {
     pub runs: usize,
@@ -72,7 +72,8 @@ fn workers<'t, 'a>(threads: &'t [Thread<'a>], shape: Shape) -> Vec<&'t Thread<'a
     active
 }
 
-/// A study that declares no threads leaves their number to the program.
+/// Warns of more or fewer active threads than cores, unless the study declares none and so leaves their
+/// number to the program.
 fn stray_threads(active: usize, cores: usize) -> Option<Warning> {
     match active.cmp(&cores) {
         _ if cores == 1 => None,

@@ -107,13 +107,13 @@ impl CoreTime {
 
 #[derive(Clone, Debug)]
 pub struct Efficiency<'a> {
-    /// In `Dataset::points`.
+    /// The point's index in `Dataset::points`.
     pub index: usize,
     pub point: &'a Point,
     pub time: CoreTime,
     /// What `computation` is measured against.
     pub baseline: &'a Point,
-    /// Absent if the useful time here or at the baseline is not known. Over 1 where scaling is superlinear.
+    /// The baseline's useful time over this point's, if both are known. It is over 1 where scaling is superlinear.
     pub computation: Option<f64>,
 }
 
@@ -146,7 +146,7 @@ impl Efficiency<'_> {
         known
     }
 
-    /// Absent where nothing is lost, or where a factor that is not known may be the lowest.
+    /// The lowest factor. There is none where nothing is lost, or where a factor that is not known may be the lowest.
     pub fn cause(&self) -> Option<Factor> {
         /// From here on, a factor is printed as 100.0%.
         const SHOWN_AS_ALL: f64 = 0.9995;
@@ -201,7 +201,7 @@ pub fn of_points(dataset: &Dataset) -> Vec<Efficiency<'_>> {
     each.collect()
 }
 
-/// The probe's own reasons for the points without figures, or else how to get some.
+/// Notes the probe's own reasons for the points without figures, or else how to get some.
 pub fn why_missing(dataset: &Dataset, table: ViewTable, otherwise: &str) -> ViewTable {
     let mut reasons: indexmap::IndexMap<String, Vec<&Point>> = indexmap::IndexMap::new();
     for (_, point) in dataset.current() {

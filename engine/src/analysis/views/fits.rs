@@ -24,7 +24,7 @@ impl Law {
         }
     }
 
-    /// At `p` times the baseline's size.
+    /// The speedup at `p` times the baseline's size.
     pub fn speedup(self, p: f64) -> f64 {
         match self {
             Self::Amdahl { serial_fraction } => usl([serial_fraction, 0.0], p),
@@ -65,10 +65,10 @@ pub enum Quality {
 #[derive(Clone, Copy, Debug)]
 pub struct Fit {
     pub law: Law,
-    /// Absent when all speedups are the same.
+    /// There is no R² when all speedups are the same.
     pub r2: Option<f64>,
     pub quality: Quality,
-    /// In the curve's sizes, as is the next.
+    /// The size at which speedup peaks. Like `half_efficiency`, it counts what the curve's sizes do.
     pub peak: Option<f64>,
     pub half_efficiency: Option<f64>,
 }
@@ -121,7 +121,8 @@ fn squared_error(data: &Speedups, law: impl Fn(f64) -> f64) -> f64 {
     data.iter().map(|&(p, speedup)| (law(p) - speedup).powi(2)).sum()
 }
 
-/// Gauss–Newton with each parameter between zero and its limit. Amdahl's law is the case without coherency.
+/// Fits by Gauss–Newton steps, with each parameter between zero and its limit. Amdahl's law is the case
+/// without coherency.
 fn fit_usl(data: &Speedups, limits: [f64; 2]) -> [f64; 2] {
     // p ÷ speedup − 1 is linear in the parameters; expanding speedup around `near` gives a linear problem.
     let solve_near = |near: &dyn Fn(f64, f64) -> f64| {

@@ -11,19 +11,19 @@ use crate::analysis::table::{Column, Row, ViewTable, cells};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::shared;
 
-/// In percent. Below it, a sampled share is mostly chance.
+/// Below this percentage, a sampled share is mostly chance.
 const NOTABLE_SHARE: f64 = 1.0;
 
 #[derive(Clone, Debug)]
 pub struct FunctionCurve {
     pub function: Function,
-    /// Where the profile lists it.
+    /// The points at which the profile lists it.
     pub points: Vec<FunctionPoint>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct FunctionPoint {
-    /// In `Curve::points`.
+    /// The point's place in `Curve::points`.
     pub place: usize,
     pub share: f64,
     /// Absent if the baseline's profile does not list the function.

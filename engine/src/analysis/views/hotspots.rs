@@ -34,7 +34,7 @@ impl Function {
 pub struct Hotspot {
     pub function: Function,
     pub time: Option<f64>,
-    /// In percent.
+    /// The share of the profile, in percent.
     pub share: Option<f64>,
 }
 
@@ -65,12 +65,12 @@ pub fn profile<Name: Hash + Eq>(
     parts.into_iter().filter_map(|(name, parts)| Some((name, mean(parts)?))).collect()
 }
 
-/// Shares of a function's parts do not add up, as its times do.
+/// Averages the shares of a function's parts, which do not add up as its times do.
 pub fn mean_share(parts: &[f64]) -> f64 {
     stats::mean(parts.iter().copied()).unwrap_or_default()
 }
 
-/// Largest first.
+/// The point's functions, with the largest share first.
 pub fn hotspots(point: &Point) -> Vec<Hotspot> {
     let times = profile(point, shared::FUNCTION_TIME, Function::named, |parts| parts.iter().sum());
     let shares = profile(point, shared::FUNCTION_SHARE, Function::named, mean_share);

@@ -165,7 +165,7 @@ fn run_cells(run: &Run) -> Vec<Cell> {
     ]
 }
 
-/// What its probes saw, and its nodes' records with each fact's different values side by side.
+/// What a run's probes saw, and its nodes' records with each fact's different values side by side.
 fn facts(run: &Run) -> std::collections::BTreeMap<&str, String> {
     let origin = run.outcome.provenance.iter();
     let hosts: Vec<&str> =
@@ -177,7 +177,7 @@ fn facts(run: &Run) -> std::collections::BTreeMap<&str, String> {
     of_nodes.chain((!hosts.is_empty()).then(|| ("nodes", hosts.join(" ")))).chain(own).collect()
 }
 
-/// In UTC and of fixed width, so that it sorts as text.
+/// The time is in UTC and of fixed width, so that it sorts as text.
 fn timestamp(seconds: f64) -> Option<String> {
     jiff::Timestamp::from_microsecond((seconds * 1e6).round() as i64).ok().map(|time| format!("{time:.6}"))
 }

@@ -23,13 +23,13 @@ pub struct Model<'a> {
     /// The events that `regression`'s terms refer to.
     pub events: Vec<String>,
     pub regression: Regression,
-    /// A fraction of the target's mean.
+    /// The mean miss in cross-validation, as a fraction of the target's mean.
     pub cv_error: Option<f64>,
 }
 
 type Rates = IndexMap<String, f64>;
 
-/// Also says why a target has no model.
+/// Returns the models, and notes that say why a target has none.
 pub fn models(dataset: &Dataset) -> (Vec<Model<'_>>, Vec<String>) {
     let rates: Vec<(&Point, Rates)> = dataset.current().map(|(_, point)| (point, rates(point))).collect();
     let mut samples: IndexMap<(&str, String), Vec<(&Rates, f64)>> = IndexMap::new();

@@ -8,7 +8,7 @@ use crate::model::dataset::{Dataset, Point, Statistic};
 use crate::model::measure::{Labels, shared};
 use crate::model::value::Value;
 
-/// Summed over the ranks, and a mean over the runs.
+/// One MPI function at one point. Its figures are summed over the ranks and averaged over the runs.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub name: String,
@@ -19,7 +19,7 @@ pub struct Call {
     pub bytes: Option<f64>,
 }
 
-/// Longest first.
+/// The point's MPI calls, with the longest first.
 pub fn calls(point: &Point) -> Vec<Call> {
     let by = |metric: &str, label: &str| {
         let name = |labels: &Labels| labels.get(label).map(Value::to_string);

@@ -8,7 +8,7 @@ const GAP: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Apart {
-    /// On one side at every size, so there is no size at which they part.
+    /// It is on one side of the baseline at every size, so there is no size at which they part.
     Everywhere,
     Between {
         from: f64,
@@ -16,7 +16,7 @@ pub enum Apart {
     },
 }
 
-/// Above or below the baseline, if the ratio is far enough from 1 to matter.
+/// Whether it is above the baseline, if the ratio is far enough from 1 to matter.
 fn side(contrast: &Contrast) -> Option<bool> {
     contrast.value().filter(|ratio| (ratio - 1.0).abs() > GAP).map(|ratio| ratio > 1.0)
 }

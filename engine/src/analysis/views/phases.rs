@@ -11,7 +11,7 @@ use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Better, Labels, Measurement, shared};
 
-/// With one of these, a time is that of a place or of a message size, or has a view of its own.
+/// A time with one of these labels is no phase: it belongs to a place or a message size, or has a view of its own.
 const OTHER_LABELS: [&str; 6] = ["rank", "node", "pid", "tid", "size", "function"];
 
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ fn is_phase(value: &Measurement) -> bool {
         && !OTHER_LABELS.iter().any(|label| value.labels.contains_key(*label))
 }
 
-/// As `Pair`, or `solve 2` with two labels.
+/// The phase's name, such as `Pair`, or `solve 2` with two labels.
 pub fn name(labels: &Labels) -> String {
     Vec::from_iter(labels.values().map(|value| value.shown())).join(" ")
 }
@@ -54,7 +54,7 @@ pub fn metrics(dataset: &Dataset) -> Vec<&str> {
     found.into_iter().filter(|(_, phases)| phases.len() > 1).map(|(metric, _)| metric).collect()
 }
 
-/// In the order in which the program printed them.
+/// The point's phases, in the order in which the program printed them.
 pub fn of_point<'a>(dataset: &Dataset, point: &'a Point, metric: &str) -> Vec<Phase<'a>> {
     let series = series::of_point(point, |value| value.metric == metric && is_phase(value));
     let mut phases = Vec::from_iter(series.iter().filter_map(|series| {

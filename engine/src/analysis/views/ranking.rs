@@ -21,7 +21,7 @@ pub struct Ranking<'a> {
     pub labels: &'a Labels,
     pub unit: Option<&'a str>,
     pub better: Better,
-    /// Best first; never empty.
+    /// The best comes first, and there is at least one.
     pub places: Vec<RankedPoint<'a>>,
 }
 
@@ -29,9 +29,9 @@ pub struct Ranking<'a> {
 pub struct RankedPoint<'a> {
     pub point: &'a Point,
     pub mean: Estimate,
-    /// From 1. Ties share a rank, and the next one is skipped.
+    /// Ranks count from 1. Ties share a rank, and the next one is skipped.
     pub rank: usize,
-    /// Against the first place, which itself has no verdict.
+    /// The ratio and the verdict are against the first place, which itself has no verdict.
     pub ratio: Option<Ratio>,
     pub verdict: Option<Verdict>,
 }

@@ -20,13 +20,13 @@ pub enum Judgement {
 }
 
 pub struct Judged<'a> {
-    /// In `Dataset::points`.
+    /// The point's index in `Dataset::points`.
     pub index: usize,
     pub reference: &'a Reference,
     pub labels: &'a Labels,
     pub unit: Option<&'a str>,
     pub mean: Estimate,
-    /// Or why it has no value here.
+    /// The reference's value at this point, or why it has none.
     pub expected: Result<f64, String>,
 }
 

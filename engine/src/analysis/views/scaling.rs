@@ -49,7 +49,7 @@ pub struct Curve<'a> {
 
 #[derive(Clone, Debug)]
 pub struct CurvePoint<'a> {
-    /// In `Dataset::points`.
+    /// The point's index in `Dataset::points`.
     pub index: usize,
     pub point: &'a Point,
     pub size: f64,
@@ -85,12 +85,12 @@ impl<'a> Curve<'a> {
         &self.points[self.baseline]
     }
 
-    /// As `threads=4`.
+    /// Where a point lies on the curve, such as `threads=4`.
     pub fn place(&self, point: &CurvePoint) -> String {
         words::setting(&self.over, &sweeps::parameter(point.point, &self.over).unwrap_or(Value::Unset))
     }
 
-    /// Those about a point's speedup, beside the point's own and the baseline's.
+    /// The warnings about a point's speedup, beside the point's own and the baseline's.
     pub fn warnings(&self, point: &CurvePoint) -> Vec<Warning> {
         let base = self.base();
         let one_job =
@@ -109,7 +109,7 @@ pub fn curves(dataset: &Dataset) -> Vec<Curve<'_>> {
     curves_and_notes(dataset).0
 }
 
-/// Also says which curves had to be left out.
+/// Returns the main metric's curves, and a note on those that had to be left out.
 pub fn curves_and_notes(dataset: &Dataset) -> (Vec<Curve<'_>>, Vec<String>) {
     along(dataset, &dataset.question.metric, sweeps::find(dataset, &Grid::new(dataset)), true)
 }
@@ -172,7 +172,7 @@ fn along<'a>(
     (curves, Vec::from_iter(note))
 }
 
-/// What the curves of one sweep share.
+/// Makes the curves of one sweep, one for each set of labels.
 struct CurveMaker<'a, 's> {
     dataset: &'a Dataset,
     sweep: &'s Sweep,
@@ -217,7 +217,8 @@ impl<'a, 's> CurveMaker<'a, 's> {
         });
         let mut points: Vec<_> = points.collect::<Option<_>>()?;
         points.sort_by(|a, b| a.size.total_cmp(&b.size));
-        // A baseline that is not even in the sweep is a slip to point out, and no failure to work around.
+        // If the named baseline is not in the sweep at all, no other point stands in, so that the user is
+        // told of the slip.
         self.sweep.points.iter().find(|&&index| self.is_wanted(&self.dataset.points[index]))?;
         let wanted = points.iter().position(|member| self.is_wanted(member.point));
         let baseline = if self.wanted.is_empty() && self.sweep.axes.len() > 1 && &*self.sweep.over == "cores"
@@ -276,7 +277,7 @@ fn best_of_smallest(points: &[CurvePoint], better: Better) -> usize {
         .map_or(0, |(place, _)| place)
 }
 
-/// Zero for what is not a number.
+/// A parameter as a number, or zero if it is none.
 fn size(point: &Point, name: &str) -> f64 {
     sweeps::parameter(point, name).and_then(|value| value.as_number()).unwrap_or(0.0)
 }

@@ -18,7 +18,7 @@ pub struct Thread<'a> {
     pub rank: Option<&'a Value>,
     pub pid: Option<&'a Value>,
     pub tid: Option<&'a Value>,
-    /// CPU seconds.
+    /// The thread's CPU time, in seconds.
     pub time: f64,
     /// The part of it inside MPI and OpenMP, where a profiler tells it apart.
     pub wait: Option<f64>,
@@ -32,7 +32,8 @@ impl<'a> Thread<'a> {
         Self { node, rank, pid, tid, cpus, ..Self::default() }
     }
 
-    /// Nothing that both know tells them apart. One tool may give a host's domain and another not.
+    /// Whether the two could be one thread: nothing that both know tells them apart. One tool may give a
+    /// host's domain and another not.
     fn may_be(&self, other: &Self) -> bool {
         let host = |node: &Value| {
             let name = node.to_string();

@@ -21,7 +21,7 @@ pub const NO_VARIANTS: &str = "No variants: it takes results at two points that 
 #[derive(Clone, Debug)]
 pub struct Variant<'a> {
     pub axis: &'a Axis,
-    /// In `Dataset::points`.
+    /// The point's index in `Dataset::points`.
     pub index: usize,
     pub point: &'a Point,
     pub baseline: &'a Point,
@@ -44,7 +44,7 @@ impl<'a> Variant<'a> {
         self.baseline.params.get(&self.axis.name).unwrap_or(&Value::Unset)
     }
 
-    /// Those about the comparison itself, beside the two points' own.
+    /// The warnings about the comparison itself, beside the two points' own.
     pub fn warnings(&self) -> Vec<Warning> {
         let moved = self.missing_baseline.map(|missing| {
             let [missing, used] =
@@ -60,11 +60,11 @@ impl<'a> Variant<'a> {
 /// All of a study's comparisons along its axes, corrected together.
 #[derive(Clone, Debug)]
 pub struct Variants<'a> {
-    /// Ordered by axis.
+    /// The comparisons, ordered by axis.
     pub each: Vec<Variant<'a>>,
     /// One for each value of an axis and deciding metric. Their members are places in `each`.
     pub effects: Vec<Pool>,
-    /// The points whose baseline is not in the study, as when `where` or `--only` took it out.
+    /// How many points have no baseline in the study, as when `where` or `--only` took it out.
     baseless: usize,
 }
 
@@ -78,7 +78,7 @@ impl Variants<'_> {
     }
 }
 
-/// For the main metric and the curves only. The verdicts are those of the whole view.
+/// Compares only the main metric and the message-size curves. Their verdicts are the same as in the whole view.
 pub fn decisive(dataset: &Dataset) -> Variants<'_> {
     of_values(dataset, |value| value.metric == dataset.question.metric || size_of(&value.labels).is_some())
 }
