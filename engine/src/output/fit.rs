@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use super::display::{Display, Shown};
 use crate::analysis::labels;
 
-/// In the order in which they go.
+/// The columns that a narrow table gives up, in this order.
 const DISPENSABLE: [&str; 8] =
     ["max", "min", "stddev", "median", "between_jobs", "karp_flatt", "attempts", "exit_code"];
 const NARROWEST_TEXT: usize = 14;
@@ -17,28 +17,33 @@ impl Shown {
     }
 }
 
+fn side_by_side(widths: impl Iterator<Item = usize>) -> usize {
+    widths.map(|width| width + GAP).sum::<usize>().saturating_sub(GAP)
+}
+
+fn width_of(columns: &[Shown]) -> usize {
+    side_by_side(columns.iter().map(Shown::width))
+}
+
 impl Display {
     fn width(&self) -> usize {
-        self.columns.iter().map(|column| column.width() + GAP).sum::<usize>().saturating_sub(GAP)
+        width_of(&self.columns)
     }
 
-    /// Returns the lines that explain what it did.
+    /// Narrows the table to the width as far as it can, and returns the lines that explain what it did.
     pub(super) fn fit(&mut self, width: usize) -> Vec<String> {
         let (mut remarks, mut dropped) = (Vec::new(), Vec::new());
         if self.width() > width {
             remarks.extend(self.number_warnings());
         }
         let has_mean = self.columns.iter().any(|column| column.heading == "mean");
-        for name in DISPENSABLE
-            .into_iter()
-            .filter(|name| {
-                *name != "median" || has_mean && !self.shared.iter().any(|it| it == "statistic: median")
-            })
-            .collect::<Vec<_>>()
-        {
-            // A parameter may have one of these names too, and then stands first.
-            let place = self.columns.iter().rposition(|column| column.heading == name);
-            if let Some(place) = place.filter(|_| self.width() > width) {
+        let needs_median = !has_mean || self.shared.iter().any(|it| it == "statistic: median");
+        for name in DISPENSABLE.into_iter().filter(|name| *name != "median" || !needs_median) {
+            // A parameter may have one of these names too, and must stay.
+            let place = self.columns.iter().position(|column| column.heading == name && !column.is_key);
+            if let Some(place) = place
+                && self.width() > width
+            {
                 dropped.push(self.columns.remove(place).heading);
             }
         }
@@ -49,7 +54,7 @@ impl Display {
             let narrowed = |(own, is_numeric, heading): &(usize, bool, usize)| {
                 if *is_numeric { *own } else { (*own).min(most.max(*heading)) }
             };
-            widths.iter().map(|column| narrowed(column) + GAP).sum::<usize>().saturating_sub(GAP)
+            side_by_side(widths.iter().map(narrowed))
         };
         let most =
             (NARROWEST_TEXT..=width).rev().find(|most| total(*most) <= width).unwrap_or(NARROWEST_TEXT);
@@ -57,10 +62,9 @@ impl Display {
             let most = most.max(column.heading.width());
             column.cells = labels::shortened(std::mem::take(&mut column.cells), &|cell| cell.width() <= most);
         }
-        remarks.extend(
-            (!dropped.is_empty())
-                .then(|| format!("No room for {}; CSV and JSON have all.", dropped.join(", "))),
-        );
+        if !dropped.is_empty() {
+            remarks.push(format!("No room for {}; CSV and JSON have all.", dropped.join(", ")));
+        }
         remarks
     }
 
@@ -83,12 +87,9 @@ impl Display {
 
     /// The columns in groups that each fit. Every group starts with those that say what a row is about.
     pub(super) fn blocks(&self, width: usize) -> Vec<Vec<Shown>> {
-        let wide = |columns: &[Shown]| {
-            columns.iter().map(|column| column.width() + GAP).sum::<usize>().saturating_sub(GAP)
-        };
         let keys = self.columns.iter().take_while(|column| column.is_key).count();
         let (mut keys, mut rest) = (self.columns[..keys].to_vec(), self.columns[keys..].to_vec());
-        if self.width() > width && 3 * wide(&keys) > 2 * width {
+        if self.width() > width && 3 * width_of(&keys) > 2 * width {
             let cells = (1..=self.rows).map(|row| row.to_string()).collect();
             rest = self.columns.clone();
             keys = vec![Shown { heading: "#".to_owned(), cells, is_numeric: true, is_key: true }];
@@ -96,7 +97,9 @@ impl Display {
         let mut blocks = vec![keys.clone()];
         for column in rest {
             match blocks.last_mut() {
-                Some(block) if block.len() == keys.len() || wide(block) + GAP + column.width() <= width => {
+                Some(block)
+                    if block.len() == keys.len() || width_of(block) + GAP + column.width() <= width =>
+                {
                     block.push(column)
                 }
                 _ => blocks.push([keys.clone(), vec![column]].concat()),

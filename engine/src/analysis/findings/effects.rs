@@ -2,7 +2,7 @@
 
 mod advice;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{Finding, with};
 use crate::analysis::series::{size_of, without_size};
@@ -13,7 +13,7 @@ use crate::analysis::views::variants::{Variant, Variants};
 use crate::analysis::words::{self, Wording, count};
 use crate::model::dataset::Dataset;
 
-/// More variants of one axis that show no difference are told in one sentence.
+/// If more than so many effects of one axis show no difference, one sentence sums them up.
 const MAX_UNDECIDED: usize = 2;
 
 pub fn findings(dataset: &Dataset, variants: &Variants) -> Vec<Finding> {
@@ -52,15 +52,18 @@ pub fn findings(dataset: &Dataset, variants: &Variants) -> Vec<Finding> {
 
 fn summed_up(axis: &str, effects: &[&Effect]) -> String {
     let (first, ratios) = (effects[0], || effects.iter().map(|effect| effect.pool.ratio.value));
-    let (least, most) = (ratios().fold(1.0, f64::min), ratios().fold(1.0, f64::max));
+    let (least, most) = (ratios().fold(f64::INFINITY, f64::min), ratios().fold(0.0, f64::max));
     let (range, baseline) = (first.wording.range((least, most)), first.baseline());
-    let how_many = count(effects.len(), "variant");
+    // A variant has an effect for each set of labels.
+    let variants = IndexSet::<String>::from_iter(effects.iter().map(|effect| effect.this())).len();
+    let how_many = count(variants, "variant");
+    let (are, they_seem) = if variants == 1 { ("is", "It seems") } else { ("are", "They seem") };
     if effects.iter().all(|effect| effect.pool.verdict == Verdict::Untested) {
         format!(
-            "{how_many} of {axis} are untested, for lack of repeats that vary. They seem {range} than {baseline}."
+            "{how_many} of {axis} {are} untested, for lack of repeats that vary. {they_seem} {range} than {baseline}."
         )
     } else {
-        format!("{how_many} of {axis} cannot be told from {baseline}. They seem {range}.")
+        format!("{how_many} of {axis} cannot be told from {baseline}. {they_seem} {range}.")
     }
 }
 
@@ -81,6 +84,7 @@ fn gap(variant: &Variant) -> f64 {
     ratio(variant).ln().abs()
 }
 
+/// Whether it has a ratio that its interval, if it has one, tells from 1.
 fn is_sure(variant: &Variant) -> bool {
     variant.contrast.ratio.is_some_and(|ratio| !ratio.may_be_one())
 }
@@ -225,7 +229,7 @@ impl<'e, 'a> Effect<'e, 'a> {
         }
     }
 
-    /// For two message-size curves that change places once.
+    /// Says where two message-size curves cross, if they change places once.
     fn crossing(&self) -> Option<String> {
         let sure = self.members.iter().filter(|member| is_sure(member));
         let mut sides =
@@ -236,7 +240,7 @@ impl<'e, 'a> Effect<'e, 'a> {
         Some(format!(" They cross between size {} and {}.", words::bytes(*from), words::bytes(*to)))
     }
 
-    /// For message-size curves that are apart.
+    /// Says at which sizes two message-size curves are apart, if they are.
     fn along_sizes(&self) -> Option<String> {
         let (this, baseline) = (self.this(), self.baseline() + &self.in_metric());
         let untested = if self.pool.verdict == Verdict::Untested { " (untested)" } else { "" };

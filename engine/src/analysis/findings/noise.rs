@@ -1,14 +1,14 @@
 //! Warnings about how a point's main metric is spread: wide intervals, outliers, drift, skew and two modes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use crate::analysis::series::{self, Series};
 use crate::analysis::stats::{self, shape};
 use crate::analysis::words;
-use crate::model::dataset::{Point, Question, Statistic};
-use crate::model::measure::Warning;
+use crate::model::dataset::{Dataset, Point, Question, Statistic};
+use crate::model::measure::{Better, Warning};
 
-pub const NOISY: &str = "noisy";
+const NOISY: &str = "noisy";
 /// The half-width that counts as wide when the study names no precision.
 const WIDE: f64 = 0.1;
 /// An outlier is both this many robust standard deviations and this fraction away from the median.
@@ -18,7 +18,7 @@ const OUTLIER_GAP: f64 = 0.1;
 const DRIFT_LEVEL: f64 = 0.01;
 const DRIFT_GAP: f64 = 0.03;
 
-/// Warnings with the repeat that they are about, or none for all of them.
+/// Gives each warning with the repeat that it is about, or with `None` if it is about them all.
 pub fn warnings(point: &Point, question: &Question) -> Vec<(Option<u32>, Warning)> {
     let all = series::of_metric(point, &question.metric);
     let of_point =
@@ -26,22 +26,39 @@ pub fn warnings(point: &Point, question: &Question) -> Vec<(Option<u32>, Warning
     of_point.into_iter().flatten().map(|warning| (None, warning)).chain(outlying(point, &all)).collect()
 }
 
+/// Three kinds of warning share the code `noisy`. This gives the kind of each one that the dataset's runs carry.
+pub fn kinds(dataset: &Dataset) -> BTreeMap<Warning, &'static str> {
+    let is_noisy = |point: &Point| point.samples().flat_map(|run| &run.warnings).any(|it| it.code == NOISY);
+    let mut kinds = BTreeMap::new();
+    for (_, point) in dataset.current().filter(|(_, point)| is_noisy(point)) {
+        let all = series::of_metric(point, &dataset.question.metric);
+        kinds.extend(wide(&all, &dataset.question).map(|warning| (warning, "wide interval")));
+        kinds.extend(drifting(&all).map(|warning| (warning, "drift")));
+        kinds.extend(outlying(point, &all).into_iter().map(|(_, warning)| (warning, "outlier")));
+    }
+    kinds
+}
+
 fn name(series: &Series) -> String {
     words::series(series.metric, series.labels)
 }
 
-/// Tables of speedups show a rate's harmonic mean, which these warnings are not about.
+/// Says which mean a warning is about, since tables of speedups show a rate's harmonic mean instead.
 fn mean_of(series: &Series) -> &'static str {
-    if series.better == crate::model::measure::Better::Higher { "arithmetic mean" } else { "mean" }
+    if series.better == Better::Higher { "arithmetic mean" } else { "mean" }
 }
 
 fn wide(all: &[Series], question: &Question) -> Option<Warning> {
     let limit = question.repeat.precision.unwrap_or(WIDE);
     let widths = all.iter().filter_map(|it| Some((it, it.plain_estimate(question.statistic)?.precision()?)));
     let (series, width, others) = worst(widths.filter(|(_, width)| *width > limit).collect())?;
-    let width = if width.is_finite() { format!("±{} of", words::percent(width)) } else { "zero is".into() };
     let centre = if question.statistic == Statistic::Mean { mean_of(series) } else { "median" };
-    let message = format!("the 95% interval of {} is wide: {width} the {centre}{others}", name(series));
+    let width = if width.is_finite() {
+        format!("±{} of the {centre}", words::percent(width))
+    } else {
+        format!("the {centre} is zero")
+    };
+    let message = format!("the 95% interval of {} is wide: {width}{others}", name(series));
     Some(Warning::new(NOISY, message))
 }
 
@@ -124,9 +141,7 @@ fn outliers(series: &Series) -> Vec<(u32, f64)> {
     let Some(median) = stats::median(series.values.iter().copied()).filter(|median| *median != 0.0) else {
         return Vec::new();
     };
-    // The factor makes the median absolute deviation estimate a normal sample's standard deviation.
-    let spread =
-        1.4826 * stats::median(series.values.iter().map(|value| (value - median).abs())).unwrap_or(0.0);
+    let spread = stats::robust_stddev(series.values.iter().map(|value| value - median)).unwrap_or(0.0);
     let limit = (OUTLIER_SCORE * spread).max(OUTLIER_GAP * median.abs());
     let far = series.origins.iter().zip(&series.values).filter(|(_, value)| (*value - median).abs() > limit);
     far.map(|(origin, value)| (origin.repeat, (value - median) / median.abs())).collect()

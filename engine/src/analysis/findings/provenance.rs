@@ -13,11 +13,11 @@ use crate::model::measure::Warning;
 /// The facts of a node that describe its hardware. Its name is not one of them.
 const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];
 
-/// Warnings for all successful runs of these points.
+/// Gives each warning with the points whose successful runs are to carry it.
 pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
-    let checker = Checker::new(dataset);
+    let checker = MixChecker::new(dataset);
     let all: Vec<usize> = (0..dataset.points.len()).collect();
-    // The usual case, in one pass.
+    // Usually nothing differs anywhere, which one pass shows.
     if checker.differences(&all, true).is_empty()
         && dataset.points.iter().all(|point| rank_sockets(point).is_none())
     {
@@ -72,14 +72,15 @@ pub fn node_facts<'a>(origins: impl Iterator<Item = &'a Provenance>) -> BTreeMap
     facts
 }
 
-struct Checker<'a> {
+struct MixChecker<'a> {
     dataset: &'a Dataset,
     /// `binary` has a placeholder, as where each rank count has its own program.
     binary_per_point: bool,
 }
 
-impl<'a> Checker<'a> {
+impl<'a> MixChecker<'a> {
     fn new(dataset: &'a Dataset) -> Self {
+        // A study that an earlier release stored lacks `has_binary_per_point`, so its spec is looked at too.
         let spec = dataset.spec_text.parse::<toml::Table>().unwrap_or_default();
         let binary = spec.get("run").and_then(|run| run.get("binary")?.as_str());
         Self {
@@ -96,12 +97,9 @@ impl<'a> Checker<'a> {
         facts.retain(|name, values| HARDWARE.contains(name) && values.len() > 1);
         let models = origins().map(|origin| origin.cpu_model.as_str()).filter(|model| !model.is_empty());
         facts.entry("cpu").or_insert_with(|| models.collect());
-        for origin in origins()
-            .filter(|origin| origins().next().is_some_and(|first| first.inherited != origin.inherited))
-        {
-            let names =
-                origin.inherited.keys().chain(origins().take(1).flat_map(|first| first.inherited.keys()));
-            for name in names {
+        if let Some(first) = origins().next() {
+            let unlike = origins().filter(|origin| origin.inherited != first.inherited);
+            for name in unlike.flat_map(|origin| origin.inherited.keys().chain(first.inherited.keys())) {
                 facts.entry(name).or_insert_with(|| inherited_values(name, origins));
             }
         }
@@ -137,7 +135,8 @@ impl<'a> Checker<'a> {
         found
     }
 
-    /// Two launchers that put the same ranks on different sockets. Under one launcher, the study chose that itself.
+    /// Finds two launchers that put the same ranks on different sockets. Under one launcher, the study chose
+    /// that itself.
     fn unlike_placements(&self, points: &[usize]) -> Option<String> {
         let mut seen = HashMap::new();
         points.iter().map(|&index| &self.dataset.points[index]).find_map(|point| {
@@ -151,7 +150,7 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// Among points that should share one: a build axis changes the binary on purpose.
+    /// Whether points that should share a binary have different ones. A build axis changes the binary on purpose.
     fn binaries_differ(&self, points: &[usize]) -> bool {
         let build_params = || self.dataset.builds.iter().take(1).flat_map(|build| build.params.keys());
         let mut digests = HashMap::new();
@@ -186,7 +185,8 @@ fn module_versions<'a>(
     versions
 }
 
-/// Nothing when the spec overrides the variable, so that the program never saw what was inherited.
+/// The values that the runs inherited for a variable. There are none if the spec overrides it, since the
+/// program never saw them.
 fn inherited_values<'a, I: Iterator<Item = &'a Provenance>>(
     name: &str,
     origins: impl Fn() -> I,

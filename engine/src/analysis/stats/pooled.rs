@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::blocks::{self, Draw, Part, Term};
+use super::blocks::{self, Draw, Term, VariancePart};
 use super::estimate::Estimate;
 use super::ratio::{Ratio, Spread, Verdict};
 use super::verdicts::Contrast;
 use super::{Moments, f_test};
 
-/// Ratios disagree if they differ by more than chance at this level,
+/// Ratios disagree only if they differ by more than chance at this level.
 const DISAGREEMENT_LEVEL: f64 = 0.01;
-/// and the greatest is this many times the least.
+/// Ratios disagree only if the greatest is more than this many times the least.
 const DISAGREEMENT_GAP: f64 = 1.02;
 
-/// A contrast, with a number that it shares with the others that come from the same runs, as a curve's sizes do.
+/// A contrast, after the number of its pair of points. Those of one pair, such as a curve's sizes, come from
+/// the same runs.
 pub type Member<'a> = (usize, &'a Contrast);
 
 /// The members that can be pooled. Those without repeats would leave the error unknown, and count only among themselves.
@@ -28,8 +29,9 @@ pub fn usable<'a, T>(mut members: Vec<T>, contrast: impl Fn(&T) -> &'a Contrast)
     members
 }
 
-/// Every member weighs the same: weights from a few repeats' spread would mostly follow chance.
-/// `is_across_campaigns` says that the two sides were not measured in the same rounds.
+/// The geometric mean of the ratios. Every member weighs the same, since weights from a few repeats' spread
+/// would mostly follow chance. `is_across_campaigns` says that the two sides were not measured in the same
+/// rounds.
 pub fn ratio(members: &[Member], is_across_campaigns: bool) -> Option<Ratio> {
     if let [(_, only)] = members {
         return only.ratio;
@@ -55,7 +57,7 @@ fn spread(members: &[Member], is_across_campaigns: bool) -> Option<Spread> {
         // Steady values one last decimal apart may differ by rounding alone, which their repeats do not show.
         if ratio.p_without_spread().is_some_and(|chance| chance > 0.0) {
             let degrees = ratio.spread?.most_degrees;
-            by_rounding.push(Part { variance: (share * ratio.value.ln()).powi(2), degrees });
+            by_rounding.push(VariancePart { variance: (share * ratio.value.ln()).powi(2), degrees });
         }
     }
     let terms = Vec::from_iter(sides.iter().map(|(weight, draws)| Term { weight: *weight, draws }));
@@ -80,14 +82,14 @@ pub fn by_run<'a>(estimates: impl ExactSizeIterator<Item = &'a Estimate>) -> Vec
     runs.into_values().map(|run| Draw { deviation: run.deviation * n, ..run }).collect()
 }
 
-/// Whether one ratio could hold at all points. Absent without repeats to tell.
+/// Whether one ratio could hold at all points. Without repeats there is no answer.
 pub fn is_consistent(members: &[Member]) -> Option<bool> {
     let ratios = Vec::from_iter(members.iter().filter_map(|(_, member)| member.ratio));
     let errors = ratios.iter().map(|ratio| {
         let own = ratio.spread?.uncertainty;
-        Some(Part { variance: own.error.powi(2), degrees: own.degrees })
+        Some(VariancePart { variance: own.error.powi(2), degrees: own.degrees })
     });
-    let errors: Vec<Part> = errors.collect::<Option<_>>()?;
+    let errors: Vec<VariancePart> = errors.collect::<Option<_>>()?;
     let any = |verdict| members.iter().any(|(_, member)| member.verdict == verdict);
     if any(Verdict::Better) && any(Verdict::Worse) {
         return Some(false);
@@ -101,7 +103,7 @@ pub fn is_consistent(members: &[Member]) -> Option<bool> {
 
 /// The p-value of the Brown–Forsythe test with Mehrotra's degrees of freedom, which allows for unequal spreads.
 /// `errors` has the variance of each of the `values`.
-pub fn chance_of_disagreement(values: &[f64], errors: &[Part]) -> Option<f64> {
+pub fn chance_of_disagreement(values: &[f64], errors: &[VariancePart]) -> Option<f64> {
     let (count, noise) = (values.len() as f64, blocks::combined(errors));
     if noise.variance == 0.0 {
         return Some(0.0);

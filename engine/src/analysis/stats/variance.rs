@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::blocks::{Part, Term};
+use super::blocks::{Term, VariancePart};
 use crate::model::dataset::Statistic;
 
 /// The spread of estimates that are linked by the jobs they share. Variances are those of one run's relative deviation.
@@ -12,7 +12,8 @@ pub struct JobVariance {
     pub between: f64,
     /// The variance of a run within its job.
     pub noise: f64,
-    /// Zero where the runs are too few to tell noise from the jobs' effects.
+    /// The degrees of freedom of `noise`. They are zero where the runs are too few to tell noise from the
+    /// jobs' effects.
     pub noise_degrees: f64,
     jobs: f64,
     /// How many runs a job holds, in effect.
@@ -23,7 +24,7 @@ pub struct JobVariance {
 type Design = Vec<Vec<(usize, f64)>>;
 
 impl JobVariance {
-    /// Absent if all runs share one job, or no two do.
+    /// There is nothing to split if all runs share one job, or if no two do.
     pub fn of(group: &[Term]) -> Option<Self> {
         let all = || group.iter().flat_map(|term| term.draws);
         let first = all().next()?.job;
@@ -59,7 +60,7 @@ impl JobVariance {
 
     /// The variance of the weighted sum: the part that rests on the jobs' mean square, and that which rests on the
     /// runs'. `exposure` is the sum over the jobs of the square of each one's weight.
-    pub fn parts(&self, group: &[Term], exposure: f64, statistic: Statistic) -> [Part; 2] {
+    pub fn parts(&self, group: &[Term], exposure: f64, statistic: Statistic) -> [VariancePart; 2] {
         let mut run_exposure: f64 = group.iter().map(|term| term.weight * term.weight_of_a_run()).sum();
         if statistic == Statistic::Median && self.noise > 0.0 {
             // The more the jobs differ, the more a median rests on the runs of the middle job alone.
@@ -70,8 +71,8 @@ impl JobVariance {
         let variance = self.between * exposure + self.noise * run_exposure;
         let of_jobs = ((self.between + self.noise / self.runs_per_job) * exposure).min(variance);
         [
-            Part { variance: of_jobs, degrees: self.jobs - 1.0 },
-            Part { variance: variance - of_jobs, degrees: self.noise_degrees },
+            VariancePart { variance: of_jobs, degrees: self.jobs - 1.0 },
+            VariancePart { variance: variance - of_jobs, degrees: self.noise_degrees },
         ]
     }
 }
@@ -87,7 +88,8 @@ fn mean_effect(runs: &[(usize, f64)], effects: &[f64]) -> f64 {
     runs.iter().map(|(job, _)| effects[*job]).sum::<f64>() / runs.len() as f64
 }
 
-/// Least squares by conjugate gradients, which needs no matrix. A balanced design is solved in one step.
+/// Finds each job's effect by least squares, with conjugate gradients, which need no matrix. A balanced
+/// design is solved in one step.
 fn job_effects(design: &Design, jobs: usize) -> Vec<f64> {
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let (mut effects, mut remainder) = (vec![0.0; jobs], vec![0.0; jobs]);

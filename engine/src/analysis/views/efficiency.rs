@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::analysis::grid::Grid;
-use crate::analysis::series::{self};
+use crate::analysis::series;
 use crate::analysis::stats::estimate::Origin;
 use crate::analysis::table::Column::{Detail, Key, Percent, Plain};
 use crate::analysis::table::{Column, Row, ViewTable, cells};
@@ -78,8 +78,7 @@ impl CoreTime {
         let has_rest = |run: &&Run| run.values.iter().any(|value| is_part(value, rest));
         let runs = Vec::from_iter(point.samples().filter(has_rest));
         let part = |name: &str| {
-            let values =
-                runs.iter().map(|run| (Origin { repeat: run.repeat, job: run.job() }, &run.values[..]));
+            let values = runs.iter().map(|run| (Origin::of(run), &run.values[..]));
             let series = series::gather(values, |value| is_part(value, name)).pop()?;
             Some(series.plain_estimate(statistic)?.value).filter(|seconds| *seconds >= 0.0)
         };
@@ -108,13 +107,13 @@ impl CoreTime {
 
 #[derive(Clone, Debug)]
 pub struct Efficiency<'a> {
-    /// In `Dataset::points`.
+    /// The point's index in `Dataset::points`.
     pub index: usize,
     pub point: &'a Point,
     pub time: CoreTime,
     /// What `computation` is measured against.
     pub baseline: &'a Point,
-    /// Absent if the useful time here or at the baseline is not known. Over 1 where scaling is superlinear.
+    /// The baseline's useful time over this point's, if both are known. It is over 1 where scaling is superlinear.
     pub computation: Option<f64>,
 }
 
@@ -147,7 +146,7 @@ impl Efficiency<'_> {
         known
     }
 
-    /// Absent where nothing is lost, or where a factor that is not known may be the lowest.
+    /// The lowest factor. There is none where nothing is lost, or where a factor that is not known may be the lowest.
     pub fn cause(&self) -> Option<Factor> {
         /// From here on, a factor is printed as 100.0%.
         const SHOWN_AS_ALL: f64 = 0.9995;
@@ -202,7 +201,7 @@ pub fn of_points(dataset: &Dataset) -> Vec<Efficiency<'_>> {
     each.collect()
 }
 
-/// The probe's own reasons for the points without figures, or else how to get some.
+/// Notes the probe's own reasons for the points without figures, or else how to get some.
 pub fn why_missing(dataset: &Dataset, table: ViewTable, otherwise: &str) -> ViewTable {
     let mut reasons: indexmap::IndexMap<String, Vec<&Point>> = indexmap::IndexMap::new();
     for (_, point) in dataset.current() {

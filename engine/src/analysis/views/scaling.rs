@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, Series, SeriesKey};
+use crate::analysis::stats::badness;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::sweeps::{self, Sweep};
@@ -48,7 +49,7 @@ pub struct Curve<'a> {
 
 #[derive(Clone, Debug)]
 pub struct CurvePoint<'a> {
-    /// In `Dataset::points`.
+    /// The point's index in `Dataset::points`.
     pub index: usize,
     pub point: &'a Point,
     pub size: f64,
@@ -84,12 +85,12 @@ impl<'a> Curve<'a> {
         &self.points[self.baseline]
     }
 
-    /// As `threads=4`.
+    /// Where a point lies on the curve, such as `threads=4`.
     pub fn place(&self, point: &CurvePoint) -> String {
         words::setting(&self.over, &sweeps::parameter(point.point, &self.over).unwrap_or(Value::Unset))
     }
 
-    /// Those about a point's speedup, beside the point's own and the baseline's.
+    /// The warnings about a point's speedup, beside the point's own and the baseline's.
     pub fn warnings(&self, point: &CurvePoint) -> Vec<Warning> {
         let base = self.base();
         let one_job =
@@ -108,7 +109,7 @@ pub fn curves(dataset: &Dataset) -> Vec<Curve<'_>> {
     curves_and_notes(dataset).0
 }
 
-/// Also says which curves had to be left out.
+/// Returns the main metric's curves, and a note on those that had to be left out.
 pub fn curves_and_notes(dataset: &Dataset) -> (Vec<Curve<'_>>, Vec<String>) {
     along(dataset, &dataset.question.metric, sweeps::find(dataset, &Grid::new(dataset)), true)
 }
@@ -156,23 +157,23 @@ fn along<'a>(
                 by_labels.entry(series.key()).or_default().push((index, series));
             }
         }
-        let layout = Layout::new(dataset, &sweep, heeds_baseline);
+        let maker = CurveMaker::new(dataset, &sweep, heeds_baseline);
         let measured = by_labels.values().filter(|members| members.len() > 1);
-        let found: Vec<_> = measured.map(|members| layout.curve(members)).collect();
+        let found: Vec<_> = measured.map(|members| maker.curve(members)).collect();
         if found.iter().any(Option::is_none) {
-            baseless.push(format!("over {} {}", sweep.over, describe(&layout.fixed)).trim_end().to_owned());
+            baseless.push(format!("over {} {}", sweep.over, describe(&maker.fixed)).trim_end().to_owned());
         }
         curves.extend(found.into_iter().flatten());
     }
     let note = (!baseless.is_empty()).then(|| {
         let which = words::some_of(baseless.into_iter(), 3);
-        format!("No speedup where the `baseline` of [analyze] has no result: {which}.")
+        words::harmless(&format!("No speedup where the `baseline` of [analyze] has no result: {which}."))
     });
     (curves, Vec::from_iter(note))
 }
 
-/// What the curves of one sweep share.
-struct Layout<'a, 's> {
+/// Makes the curves of one sweep, one for each set of labels.
+struct CurveMaker<'a, 's> {
     dataset: &'a Dataset,
     sweep: &'s Sweep,
     fixed: Params,
@@ -182,7 +183,7 @@ struct Layout<'a, 's> {
     smallest: f64,
 }
 
-impl<'a, 's> Layout<'a, 's> {
+impl<'a, 's> CurveMaker<'a, 's> {
     fn new(dataset: &'a Dataset, sweep: &'s Sweep, heeds_baseline: bool) -> Self {
         let sizes = |name: &'s str| sweep.points.iter().map(move |&index| size(&dataset.points[index], name));
         let counts_over =
@@ -216,7 +217,8 @@ impl<'a, 's> Layout<'a, 's> {
         });
         let mut points: Vec<_> = points.collect::<Option<_>>()?;
         points.sort_by(|a, b| a.size.total_cmp(&b.size));
-        // A baseline that is not even in the sweep is a slip to point out, and no failure to work around.
+        // If the named baseline is not in the sweep at all, no other point stands in, so that the user is
+        // told of the slip.
         self.sweep.points.iter().find(|&&index| self.is_wanted(&self.dataset.points[index]))?;
         let wanted = points.iter().position(|member| self.is_wanted(member.point));
         let baseline = if self.wanted.is_empty() && self.sweep.axes.len() > 1 && &*self.sweep.over == "cores"
@@ -268,15 +270,14 @@ impl<'a, 's> Layout<'a, 's> {
 
 /// Several layouts can have the fewest cores. Against any but the best, a better layout would pass for scaling.
 fn best_of_smallest(points: &[CurvePoint], better: Better) -> usize {
-    let sign = if better == Better::Lower { 1.0 } else { -1.0 };
     let smallest = points.iter().enumerate().take_while(|(_, point)| point.size == points[0].size);
     let timed = smallest.filter(|(_, point)| !point.has_zero_time);
     timed
-        .min_by(|(_, a), (_, b)| (sign * a.mean.value).total_cmp(&(sign * b.mean.value)))
+        .min_by(|(_, a), (_, b)| badness(a.mean.value, better).total_cmp(&badness(b.mean.value, better)))
         .map_or(0, |(place, _)| place)
 }
 
-/// Zero for what is not a number.
+/// A parameter as a number, or zero if it is none.
 fn size(point: &Point, name: &str) -> f64 {
     sweeps::parameter(point, name).and_then(|value| value.as_number()).unwrap_or(0.0)
 }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::parting::{self, Apart};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, ValueKey, differs_by_run, labels_but_size, size_of};
-use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, Pooled};
+use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, PoolMember};
 use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
 use crate::analysis::table::{Column, Row, Rows, STATISTIC, ViewTable, cells};
 use crate::analysis::{jobs, sweeps, words};
@@ -21,7 +21,7 @@ pub const NO_VARIANTS: &str = "No variants: it takes results at two points that 
 #[derive(Clone, Debug)]
 pub struct Variant<'a> {
     pub axis: &'a Axis,
-    /// In `Dataset::points`.
+    /// The point's index in `Dataset::points`.
     pub index: usize,
     pub point: &'a Point,
     pub baseline: &'a Point,
@@ -44,7 +44,7 @@ impl<'a> Variant<'a> {
         self.baseline.params.get(&self.axis.name).unwrap_or(&Value::Unset)
     }
 
-    /// Those about the comparison itself, beside the two points' own.
+    /// The warnings about the comparison itself, beside the two points' own.
     pub fn warnings(&self) -> Vec<Warning> {
         let moved = self.missing_baseline.map(|missing| {
             let [missing, used] =
@@ -60,11 +60,11 @@ impl<'a> Variant<'a> {
 /// All of a study's comparisons along its axes, corrected together.
 #[derive(Clone, Debug)]
 pub struct Variants<'a> {
-    /// Ordered by axis.
+    /// The comparisons, ordered by axis.
     pub each: Vec<Variant<'a>>,
     /// One for each value of an axis and deciding metric. Their members are places in `each`.
     pub effects: Vec<Pool>,
-    /// The points whose baseline is not in the study, as when `where` or `--only` took it out.
+    /// How many points have no baseline in the study, as when `where` or `--only` took it out.
     baseless: usize,
 }
 
@@ -78,7 +78,7 @@ impl Variants<'_> {
     }
 }
 
-/// For the main metric and the curves only. The verdicts are those of the whole view.
+/// Compares only the main metric and the message-size curves. Their verdicts are the same as in the whole view.
 pub fn decisive(dataset: &Dataset) -> Variants<'_> {
     of_values(dataset, |value| value.metric == dataset.question.metric || size_of(&value.labels).is_some())
 }
@@ -169,18 +169,18 @@ fn along<'a>(
     Some(())
 }
 
-fn effect_groups(variants: &[Variant]) -> Vec<Vec<Pooled>> {
-    let mut groups: IndexMap<_, Vec<Pooled>> = IndexMap::new();
+fn effect_groups(variants: &[Variant]) -> Vec<Vec<PoolMember>> {
+    let mut groups: IndexMap<_, Vec<PoolMember>> = IndexMap::new();
     for (place, variant) in variants.iter().enumerate().filter(|(_, it)| it.contrast.family.decides()) {
         let sides = (&variant.axis.name, ValueKey(variant.value()), ValueKey(variant.baseline_value()));
         let measured = (variant.metric, variant.contrast.family as u8, labels_but_size(variant.labels));
-        groups.entry((sides, measured)).or_default().push(Pooled { place, pair: variant.index });
+        groups.entry((sides, measured)).or_default().push(PoolMember { place, pair: variant.index });
     }
     groups.into_values().collect()
 }
 
 /// The rows that form message-size curves, as (size, place in `variants`) by size.
-pub fn size_curves(variants: &[Variant]) -> Vec<Vec<(f64, usize)>> {
+fn size_curves(variants: &[Variant]) -> Vec<Vec<(f64, usize)>> {
     let mut curves: IndexMap<_, Vec<(f64, usize)>> = IndexMap::new();
     for (row, variant) in variants.iter().enumerate() {
         let Some(size) = size_of(variant.labels) else { continue };
