@@ -252,5 +252,10 @@ fn man_writes_a_page_for_each_command() {
     let study = Study::new("");
     study.ok("man pages/man1");
     assert!(study.read("pages/man1/scalerun.1").contains("scalerun\\-resume(1)"));
-    assert!(study.read("pages/man1/scalerun-run.1").contains("\\-\\-detach"));
+    let page = study.read("pages/man1/scalerun-run.1");
+    let version = concat!("scalerun ", env!("CARGO_PKG_VERSION"));
+    for part in ["\\-\\-detach", version, ".SH EXAMPLE\n.nf\nscalerun run study.toml"] {
+        assert!(page.contains(part), "no {part:?} in {page}");
+    }
+    assert!(!page.contains("EXTRA") && study.read("pages/man1/scalerun.1").contains("EXIT STATUS"));
 }

@@ -11,6 +11,7 @@ mod import;
 mod init;
 mod list;
 mod logs;
+mod man;
 mod meter;
 mod parse;
 mod plan;
@@ -34,9 +35,9 @@ use tracing_subscriber::prelude::*;
 use crate::campaign::locate;
 use crate::campaign::shown;
 use crate::campaign::study::StudyChoice;
-use crate::error::{Error, Exit, OnDisk, Result, count};
+use crate::error::{Error, Exit, Result, count};
 
-/// Declare a scalability study in TOML, run it here, through Slurm or over SSH, and get the answer.
+/// Declare a scalability study in TOML, run it here, through a scheduler or over SSH, and get the answer.
 #[derive(Parser)]
 #[command(
     name = "scalerun",
@@ -47,7 +48,12 @@ Example:
   scalerun init demo && scalerun run demo/study.toml
 
 Exit status:
-  0 done   1 a step failed   2 bad input   3 site or campaign unavailable   130 interrupted"
+  0    done
+  1    a step failed, or `compare` found a regression
+  2    bad input
+  3    the site or the campaign is unavailable
+  4    `compare --strict` could not decide
+  130  interrupted"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -266,10 +272,7 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Clean(arguments) => clean::execute(arguments).await,
         Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema(&crate::scheduler::rules())))
             .map(|()| Exit::Done),
-        Command::Man { dir } => std::fs::create_dir_all(&dir)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
-            .on("write in", &dir)
-            .map(|()| Exit::Done),
+        Command::Man { dir } => man::execute(Cli::command(), &dir),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "scalerun", &mut script);
