@@ -50,6 +50,36 @@ fn a_figure_names_what_was_swept_held_and_measured() {
 }
 
 #[test]
+fn a_legend_has_a_label_only_where_no_axis_says_the_same() {
+    let study = Study::new(
+        r#"
+[run]
+command = "for kind in {{kinds}}; do for size in 1 2; do echo Test-of-{{benchmark}} $kind $size 5; done; done"
+matrix.benchmark = { put = { kinds = ["int"] }, get = { kinds = ["int", "char"] } }
+[metrics]
+latency = { regex = '(?<test>Test-\S+) (?<kind>\w+) (?<size>\d) (?<value>\d)' }
+[analyze]
+metric = "latency"
+"#,
+    );
+    study.ok("run study.toml");
+    assert_has(
+        &texts(&study, "study.toml"),
+        &["kind=int benchmark=put", "kind=int benchmark=get", "kind=char benchmark=get"],
+    );
+}
+
+#[test]
+fn an_svg_has_the_kind_of_unit_that_was_asked_for() {
+    let study = hybrid();
+    // At 1875 pixels the layout is magnified just as much as for print.
+    for (size, width) in [("1875x1250px", "1875"), ("4x3in", "101.60mm")] {
+        study.ok(&format!("plot study.toml --size {size} -o figure.svg"));
+        assert!(study.read("figure.svg").contains(&format!("svg\" width=\"{width}\"")), "{size}");
+    }
+}
+
+#[test]
 fn a_marker_stands_at_its_value() {
     let study = Study::new("[metrics]\ntime = {}");
     study.write("runs.csv", "threads,time\n1,12\n2,8\n3,4\n");

@@ -31,7 +31,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
                     let facets = facets::split(traces.collect(), &alternatives).into_iter().enumerate();
                     charts.extend(facets.map(|(place, facet)| {
                         let traces = facet.members.into_iter().map(|member| member.item).collect();
-                        (place, Data { traces, ..data.without_traces() })
+                        (place, data.with_traces(traces))
                     }));
                 }
                 Err(error) if y == Y::Main => {

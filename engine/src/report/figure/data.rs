@@ -19,6 +19,8 @@ use crate::report::facets;
 use crate::report::scaling::{Quantity, expected, sample};
 
 const COUNTS: [&str; 5] = ["cores", "nodes", "ranks", "ranks_per_node", "threads"];
+/// The name of the parameter that tells apart campaigns whose main metrics differ.
+const METRIC: &str = "metric";
 
 #[derive(Clone, PartialEq)]
 pub enum Y {
@@ -57,6 +59,8 @@ pub struct Data {
     pub metric: String,
     pub unit: Option<String>,
     pub better: Better,
+    /// The names of the studies' axes. A trace's other parameters are its campaign and its labels.
+    axes: HashSet<Arc<str>>,
     pub traces: Vec<Trace>,
 }
 
@@ -81,7 +85,9 @@ impl Data {
         let mains = IndexSet::<&str>::from_iter(datasets.iter().map(|(_, dataset)| y.metric(dataset)));
         let is_shared =
             |name: &&&str| datasets.iter().all(|(_, dataset)| series::metrics(dataset).contains(**name));
-        if let (Y::Main, Some(shared)) = (y, mains.iter().filter(|_| mains.len() > 1).find(is_shared)) {
+        if mains.len() > 1
+            && let Some(shared) = mains.iter().find(is_shared)
+        {
             return Self::gather(datasets, x, &Y::Metric((*shared).to_owned()));
         }
         let mut kinds = Vec::new();
@@ -108,8 +114,9 @@ impl Data {
         for named in datasets {
             let mut own = observe(named, &x, y).map_err(|error| in_campaign(error, &named.0))?;
             if mains.len() > 1 {
-                own.iter_mut()
-                    .for_each(|it| drop(it.place.insert("metric".into(), Value::text(y.metric(named.1)))));
+                for observation in &mut own {
+                    observation.place.insert(METRIC.into(), Value::text(y.metric(named.1)));
+                }
             }
             observations.extend(own);
         }
@@ -117,6 +124,7 @@ impl Data {
         Ok(Self {
             is_by_size: &*x == "labels.size" || &*x == "size" && datasets.iter().all(|(_, it)| is_label(it)),
             traces: traces(observations, &x),
+            axes: datasets.iter().flat_map(|(_, it)| &it.axes).map(|axis| axis.name.clone()).collect(),
             quantity: y.quantity(),
             unit: unit.map(str::to_owned),
             metric,
@@ -125,12 +133,13 @@ impl Data {
         })
     }
 
-    pub fn without_traces(&self) -> Self {
+    pub fn with_traces(&self, traces: Vec<Trace>) -> Self {
         Self {
             x: self.x.clone(),
             metric: self.metric.clone(),
             unit: self.unit.clone(),
-            traces: Vec::new(),
+            axes: self.axes.clone(),
+            traces,
             ..*self
         }
     }
@@ -146,6 +155,23 @@ impl Data {
 
     pub fn varying(&self) -> Vec<Arc<str>> {
         facets::varying(self.traces.iter().map(|trace| &trace.params))
+    }
+
+    /// Leaves out each label whose value follows from the axes, as a test's title does from the benchmark that was run.
+    /// A name that had both would say the same thing twice.
+    pub fn without_implied_labels(&self, mut places: Vec<Params>) -> Vec<Params> {
+        let on_axes = |place: &Params| describe(place.iter().filter(|(name, _)| self.axes.contains(*name)));
+        let points = Vec::from_iter(places.iter().map(on_axes));
+        let distinct_points = HashSet::<&String>::from_iter(&points).len();
+        let mut implied = facets::varying(places.iter());
+        implied.retain(|name| {
+            let values = places.iter().map(|place| place.get(name).map(ValueKey));
+            let is_label =
+                !self.axes.contains(name) && *name != self.x && ![CAMPAIGN, METRIC].contains(&&**name);
+            is_label && HashSet::<_>::from_iter(points.iter().zip(values)).len() == distinct_points
+        });
+        places.iter_mut().for_each(|place| place.retain(|name, _| !implied.contains(name)));
+        places
     }
 
     pub fn title(&self) -> String {

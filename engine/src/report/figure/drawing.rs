@@ -1,13 +1,15 @@
 //! A figure's traces as a chart: lines over a number, and otherwise named rows.
 
+use std::sync::Arc;
+
 use indexmap::IndexSet;
 
-use super::data::{Data, Observation, Trace};
+use super::data::{Data, Observation};
 use super::{CAMPAIGN, ScaleKind};
 use crate::analysis::words;
 use crate::model::measure::Better;
-use crate::model::value::{Params, describe};
-use crate::report::chart::canvas::{Key, Room, style_of};
+use crate::model::value::{Params, Value, describe};
+use crate::report::chart::canvas::{Room, style_of};
 use crate::report::chart::lines::{self, Guide, Line, Mark};
 use crate::report::chart::rows::{self, Row};
 use crate::report::chart::{self, Canvas, Scale, Spacing};
@@ -22,14 +24,18 @@ impl Data {
         if self.is_numeric() { self.lines(room, scales, tag) } else { self.rows(room, scales[1], tag) }
     }
 
-    /// Says only what tells it from the other traces. A campaign's name speaks for itself.
-    fn name(&self, trace: &Trace, varying: &[std::sync::Arc<str>]) -> String {
-        let own = trace.params.iter().filter(|(name, _)| varying.contains(name));
-        let part = |(name, value): (&std::sync::Arc<str>, &crate::model::value::Value)| match &**name {
+    /// Each trace's name says only what tells it from the others. A campaign's name speaks for itself.
+    fn names(&self) -> Vec<String> {
+        let all = self.without_implied_labels(self.traces.iter().map(|trace| trace.params.clone()).collect());
+        let varying = facets::varying(all.iter());
+        let part = |(name, value): (&Arc<str>, &Value)| match &**name {
             CAMPAIGN => value.shown(),
             _ => words::setting(name.trim_start_matches("env."), value),
         };
-        Vec::from_iter(own.map(part)).join(" ")
+        let name = |params: &Params| {
+            Vec::from_iter(params.iter().filter(|(name, _)| varying.contains(name)).map(part)).join(" ")
+        };
+        all.iter().map(name).collect()
     }
 
     fn y_title(&self) -> String {
@@ -69,11 +75,10 @@ impl Data {
     }
 
     fn lines(&self, room: Room, scales: [Option<ScaleKind>; 2], tag: Tag) -> Canvas {
-        let (mut lines, mut guides, varying) = (Vec::new(), Vec::<Guide>::new(), self.varying());
-        for (number, trace) in self.traces.iter().enumerate() {
+        let (mut lines, mut guides) = (Vec::new(), Vec::<Guide>::new());
+        for (number, (trace, name)) in self.traces.iter().zip(self.names()).enumerate() {
             let drawn = trace.members.iter().filter(|it| self.is_drawn(it, scales[0]));
             let members = drawn.filter_map(|it| Some((it.x.as_number()?, it)));
-            let name = self.name(trace, &varying);
             let mark = |(x, it): (f64, &Observation)| {
                 let about = format!("{name} {}", words::setting(&self.x, &it.x)).trim_start().to_owned();
                 Mark { x, sample: it.sample.clone(), about }
@@ -114,7 +119,8 @@ impl Data {
             [(self.x.clone(), it.x.clone())].into_iter().chain(self.traces[*number].params.clone()).collect()
         });
         let places: Vec<Params> = places.collect();
-        let facets::Named { headings, rows: names, .. } = facets::named(&places);
+        let facets::Named { headings, rows: names, .. } =
+            facets::named(&self.without_implied_labels(places.clone()));
         let rows =
             Vec::from_iter(members.iter().zip(names).zip(&places).map(|(((number, it), names), place)| {
                 Row::mean(names, tag(place), it.sample.clone(), style_of(*number), describe(place))
@@ -129,7 +135,7 @@ impl Data {
             title: &format!("{}, {direction} is better", self.y_title()),
             headings: &headings,
             scale: &Scale::new(spacing, rows.iter().flat_map(Row::extent)),
-            legend: &[] as &[(Key, String)],
+            legend: &[],
             reference: None,
         };
         rows::draw_in(room, &chart, &rows)

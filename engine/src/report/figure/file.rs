@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 
 /// Charts are laid out in pixels of this size. Their text is then 9 points high.
 const PIXELS_PER_INCH: f64 = 96.0;
-const DOTS_PER_INCH: f64 = 300.0;
+/// A picture whose size is a length has 300 dots to the inch.
+const PRINT_MAGNIFICATION: f64 = 300.0 / PIXELS_PER_INCH;
 /// A larger picture in pixels is this layout, magnified.
 const WIDEST_LAYOUT: f64 = 600.0;
 const FONT: &str = "DejaVu Sans";
@@ -24,17 +25,19 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Size {
-    /// In the layout's pixels.
+    /// The width and the height are in the layout's pixels.
     pub width: f64,
     pub height: f64,
-    /// A picture's pixels for each of those.
-    magnification: f64,
+    /// A picture's pixels for each of the layout's, if the size was given in pixels and not as a length.
+    magnification: Option<f64>,
 }
 
 impl Size {
     /// Reads `85x60mm`, `8.5cmx6cm`, `3.5x2.5in` or `1200x800`. Bare numbers under 50 are inches, as in matplotlib.
     pub fn parse(text: &str) -> Result<Self, String> {
-        const UNITS: [(&str, f64); 5] = [("mm", 25.4), ("cm", 2.54), ("in", 1.0), ("pt", 72.0), ("px", 0.0)];
+        /// How many of each make an inch.
+        const UNITS: [(&str, Option<f64>); 5] =
+            [("mm", Some(25.4)), ("cm", Some(2.54)), ("in", Some(1.0)), ("pt", Some(72.0)), ("px", None)];
         let text = text.to_lowercase().replace(' ', "");
         let unit = UNITS.into_iter().find(|(name, _)| text.ends_with(name));
         let bare = unit.map_or(text.clone(), |(name, _)| text.replace(name, ""));
@@ -42,17 +45,18 @@ impl Size {
             bare.split_once(['x', '×']).and_then(|(a, b)| a.parse::<f64>().ok().zip(b.parse::<f64>().ok()));
         let (wide, high) =
             numbers.ok_or("write the width and height with one unit, as 85x60mm, 3.5x2.5in or 1200x800px")?;
-        let size = match unit.map_or(if wide < 50.0 { 1.0 } else { 0.0 }, |(_, per_inch)| per_inch) {
-            0.0 => {
-                let magnification = (wide / WIDEST_LAYOUT).max(1.0);
-                Self { width: wide / magnification, height: high / magnification, magnification }
+        let size = match unit.map_or((wide < 50.0).then_some(1.0), |(_, per_inch)| per_inch) {
+            None => {
+                let times = (wide / WIDEST_LAYOUT).max(1.0);
+                Self { width: wide / times, height: high / times, magnification: Some(times) }
             }
-            per_inch => {
+            Some(per_inch) => {
                 let [width, height] = [wide, high].map(|length| length / per_inch * PIXELS_PER_INCH);
-                Self { width, height, magnification: DOTS_PER_INCH / PIXELS_PER_INCH }
+                Self { width, height, magnification: None }
             }
         };
-        let fits = |length: f64, least: f64| length >= least && length * size.magnification <= 8000.0;
+        let times = size.magnification.unwrap_or(PRINT_MAGNIFICATION);
+        let fits = |length: f64, least: f64| length >= least && length * times <= 8000.0;
         match fits(size.width, 180.0) && fits(size.height, 100.0) {
             true => Ok(size),
             false => Err("a figure is from 48x27mm or 180x100px, up to 8000 pixels each way".to_owned()),
@@ -106,11 +110,9 @@ impl Figure {
             .map(|drawn| drawn.replace_all(&inner(source), "").into_owned())
             .unwrap_or_default();
         let (width, height) = (self.canvas.width, self.canvas.height);
-        let shown = match self.size.map(|size| size.magnification) {
-            Some(times) if times != DOTS_PER_INCH / PIXELS_PER_INCH => {
-                [width, height].map(|it| format!("{:.0}", it * times))
-            }
-            _ => [width, height].map(|length| format!("{:.2}mm", length / PIXELS_PER_INCH * 25.4)),
+        let shown = match self.size.and_then(|size| size.magnification) {
+            Some(times) => [width, height].map(|it| format!("{:.0}", it * times)),
+            None => [width, height].map(|length| format!("{:.2}mm", length / PIXELS_PER_INCH * 25.4)),
         };
         format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{}\" height=\"{}\" viewBox=\"0 0 {width:.2} {height:.2}\">\n\
@@ -123,7 +125,7 @@ impl Figure {
     }
 
     fn png(&self, tree: &usvg::Tree) -> Result<Vec<u8>> {
-        let times = self.size.map_or(DOTS_PER_INCH / PIXELS_PER_INCH, |size| size.magnification);
+        let times = self.size.and_then(|size| size.magnification).unwrap_or(PRINT_MAGNIFICATION);
         let [wide, high] =
             [self.canvas.width, self.canvas.height].map(|length| (length * times).round() as u32);
         let mut picture = tiny_skia::Pixmap::new(wide, high).ok_or_else(|| failed("it is too large"))?;
