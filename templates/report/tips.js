@@ -19,7 +19,7 @@ function textOf(element) {
   const point = element.closest("p");
   point.dataset.tip ??= point.title;
   point.removeAttribute("title");
-  const repeat = [...element.parentNode.children].indexOf(element) + 1;
+  const repeat = element.dataset.repeat ?? [...element.parentNode.children].indexOf(element) + 1;
   return [point.dataset.tip, `repeat ${repeat}: ${element.className}`, element.dataset.reason].filter(Boolean).join("\n");
 }
 

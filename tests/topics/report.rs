@@ -140,6 +140,19 @@ fn sorting_filtering_hovering_and_downloads_work_without_a_network() {
 
 #[test]
 #[ignore = "needs Chromium; run tests/run"]
+fn a_square_names_its_own_repeat_when_earlier_ones_are_left_out() {
+    let study = Study::new("run = { command = 'true', repeat = 3 }");
+    study.ok("run study.toml");
+    study.ok("report study.toml --only 'repeat != 2'");
+    let mut browser = opened(&study);
+    for (square, repeat) in [(1, 1), (2, 3)] {
+        browser.hover(&format!(".grid i:nth-child({square})"));
+        assert_eq!(browser.text("#tip"), format!("the only point\nrepeat {repeat}: succeeded"));
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium; run tests/run"]
 fn markup_in_parameters_functions_and_logs_stays_text() {
     const MARKUP: &str =
         r#"</title></pre></svg></script>"><img id=planted src=x onerror=console.log(1)>&amp;"#;

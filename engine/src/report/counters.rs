@@ -21,7 +21,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         report,
         "counters",
         "Counters and power",
-        "Means over the repeats. Rates are per cycle, where cycles were counted.",
+        "Counts are means over the repeats. Rates are per cycle, where cycles were counted.",
     );
     let across = Across::new(report);
     let mut events: IndexMap<(String, bool), Samples> = IndexMap::new();

@@ -8,13 +8,12 @@ use super::section::{Html, Limit, Section};
 use super::{Report, facets};
 use crate::analysis::grid::Grid;
 use crate::analysis::{series, sweeps, words};
-use crate::model::dataset::Statistic;
 use crate::model::measure::Better;
 
 const LIMIT: Limit = Limit { most: 9, bytes: 500_000, noun: "map", rest: "results" };
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
-    let centre = if report.dataset.question.statistic == Statistic::Median { "median" } else { "mean" };
+    let centre = report.centre();
     let introduction =
         &format!("The {centre} of the main metric. Brighter is better; a blank cell has no result.");
     let mut section = Section::new(report, "layout", "Ranks × threads", introduction);

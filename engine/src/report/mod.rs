@@ -153,19 +153,19 @@ fn part(
         runs,
         machine,
     ];
-    let sentences = |all: Vec<String>| {
+    let sentences = |all: Vec<String>, command: &str| {
         let rest = all.len().saturating_sub(MAX_SENTENCES);
-        let more = (rest > 0).then(|| format!("And {rest} more; see `scalerun results --view runs`."));
+        let more = (rest > 0).then(|| format!("And {rest} more; see `scalerun {command}`."));
         Vec::from_iter(all.into_iter().take(MAX_SENTENCES).chain(more).map(|text| page::sentence(&text)))
     };
-    let findings = Some(findings).filter(|findings| !findings.is_empty());
+    let findings = if findings.is_empty() { plain_result(dataset) } else { findings };
     Ok(json!({
         "prefix": report.prefix,
         "provisos": Vec::from_iter(dataset.provisos().iter().map(|text| page::sentence(text))),
         "about": about(dataset),
         "unfinished": runs::unfinished(dataset),
-        "findings": sentences(findings.unwrap_or_else(|| plain_result(dataset))),
-        "doubts": sentences(doubts),
+        "findings": sentences(findings, "results"),
+        "doubts": sentences(doubts, "results --view runs"),
         "sections": Vec::from_iter(sections.iter().filter_map(section::Section::finished)),
     }))
 }

@@ -87,8 +87,13 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 }
 
 fn squares(report: &Report, point: &Point, is_named: bool) -> Html {
-    let runs = point.runs.iter().take(MAX_REPEATS).map(|run| {
-        json!({ "state": run.outcome.state, "reason": run.outcome.reason.as_ref().map(|reason| page::line(reason, 60)) })
+    let runs = point.runs.iter().take(MAX_REPEATS).zip(1..).map(|(run, place)| {
+        json!({
+            "state": run.outcome.state,
+            "reason": run.outcome.reason.as_ref().map(|reason| page::line(reason, 60)),
+            // To save room, the page's script counts the squares unless `--only` has left some out.
+            "repeat": (run.repeat != place).then_some(run.repeat),
+        })
     });
     let name = page::line(&words::point(report.dataset, point), if is_named { 1000 } else { 200 });
     let at = report.filter.tag(&point.params);

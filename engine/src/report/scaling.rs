@@ -4,14 +4,14 @@ use indexmap::IndexMap;
 
 use super::Report;
 use super::chart::lines::{self, Guide, Line, Mark};
-use super::chart::{self, MAX_DOTS, Sample, Spacing};
+use super::chart::{self, Sample, Spacing};
 use super::facets::{self, Facet, Member};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series};
 use crate::analysis::views::fits::{self, Fit, Law, Quality};
 use crate::analysis::views::scaling::{Curve, CurvePoint};
 use crate::analysis::{View, words};
-use crate::model::dataset::{Dataset, Scaling, Statistic};
+use crate::model::dataset::{Dataset, Scaling};
 use crate::model::measure::Better;
 
 const LIMIT: Limit = Limit { most: 6, bytes: 600_000, noun: "chart row", rest: "results --view scaling" };
@@ -26,7 +26,7 @@ pub enum Quantity {
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let kind = if report.dataset.question.scaling == Scaling::Weak { "Weak" } else { "Strong" };
-    let introduction = format!("{kind} scaling, each curve from its own baseline. {}", how_to_read(report));
+    let introduction = format!("{kind} scaling, each curve from its own baseline. {}", report.how_to_read());
     let mut section = Section::new(report, "scaling", "Scaling", &introduction);
     // Of a message-size curve, the smallest size shows how the latency scales, and the largest the bandwidth.
     let sizes =
@@ -50,28 +50,6 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     section.table(View::Scaling, "Speedup and efficiency")?;
     section.table(View::Fits, "Fitted laws")?;
     Ok(section)
-}
-
-pub fn how_to_read(report: &Report) -> String {
-    let points = || report.dataset.current().map(|(_, point)| point);
-    let most = points().map(|point| point.samples().count()).max().unwrap_or(0);
-    if most < 2 {
-        return "Each marker is one run, so there are no intervals.".to_owned();
-    }
-    let main = points()
-        .flat_map(|point| &point.runs)
-        .flat_map(|run| &run.values)
-        .find(|value| value.metric == report.dataset.question.metric);
-    let means = match report.dataset.question.statistic {
-        Statistic::Median => "medians",
-        Statistic::Mean if main.is_some_and(|value| value.better == Better::Higher) => "harmonic means",
-        Statistic::Mean => "means",
-    };
-    let fewer = format!(": at most {MAX_DOTS} of each point, evenly from the least to the greatest");
-    format!(
-        "Markers are {means}, bars 95% intervals, and small dots the repeats{}.",
-        if most > MAX_DOTS { &fewer } else { "" }
-    )
 }
 
 fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::chart::Canvas;
 use super::chart::rows::{self, Chart, Row};
+use super::chart::{self, Canvas, MAX_DOTS};
 use super::{Report, page};
 use crate::analysis::words;
+use crate::model::measure::Better;
 use crate::model::value::{Params, describe};
 
 pub type Html = Result<String, String>;
@@ -100,6 +101,28 @@ impl<'r> Section<'r> {
 }
 
 impl Report<'_> {
+    /// The name of what the charts of the main metric draw for a point, such as `median`.
+    pub fn centre(&self) -> &'static str {
+        let mut values =
+            self.dataset.current().flat_map(|(_, point)| &point.runs).flat_map(|run| &run.values);
+        let main = values.find(|value| value.metric == self.dataset.question.metric);
+        chart::centre(self.dataset, main.map_or(Better::Lower, |value| value.better))
+    }
+
+    /// A sentence that explains the marks in the charts of the main metric.
+    pub fn how_to_read(&self) -> String {
+        let most = self.dataset.current().map(|(_, point)| point.samples().count()).max().unwrap_or(0);
+        if most < 2 {
+            return "Each marker is one run, so there are no intervals.".to_owned();
+        }
+        let fewer = format!(": at most {MAX_DOTS} of each point, evenly from the least to the greatest");
+        format!(
+            "Markers are {}s, bars 95% intervals, and small dots the repeats{}.",
+            self.centre(),
+            if most > MAX_DOTS { &fewer } else { "" }
+        )
+    }
+
     /// `shared` is what all of the chart's data has in common.
     pub fn figure(&self, title: &str, shared: &Params, chart: &Canvas) -> Html {
         let (title, detail) = (page::line(title, 200), page::line(&describe(shared), 2000));

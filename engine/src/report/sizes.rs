@@ -12,6 +12,7 @@ use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series, differs_by_run, size_of};
 use crate::analysis::views::variants::Variant;
 use crate::analysis::{View, words};
+use crate::model::dataset::Statistic;
 use crate::model::measure::Labels;
 
 const LIMIT: Limit = Limit { most: 150, bytes: 2_600_000, noun: "chart", rest: "results" };
@@ -43,12 +44,14 @@ type ByPoint<'r> = HashMap<usize, Vec<&'r Variant<'r>>>;
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let dataset = report.dataset;
-    let mut section = Section::new(
-        report,
-        "sizes",
-        "Message sizes",
-        "Markers are means, harmonic for rates. Where runs were repeated, bars are 95% intervals and small dots the repeats.",
+    let centres = match dataset.question.statistic {
+        Statistic::Median => "medians",
+        Statistic::Mean => "means, harmonic for rates",
+    };
+    let introduction = format!(
+        "Markers are {centres}. Where runs were repeated, bars are 95% intervals and small dots the repeats."
     );
+    let mut section = Section::new(report, "sizes", "Message sizes", &introduction);
     let mut tests: IndexMap<(&str, String), IndexMap<usize, Curve>> = IndexMap::new();
     let (mut has_zero, mut is_thinned) = (false, false);
     for (index, point) in dataset.current() {

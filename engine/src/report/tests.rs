@@ -12,7 +12,7 @@ use proptest::prelude::*;
 use super::chart::{Scale, Spacing};
 use super::{render, stamp};
 use crate::analysis::testing::{self, Noise, Study, number, rate, time};
-use crate::model::dataset::{Dataset, NodeRecord, Scaling};
+use crate::model::dataset::{Dataset, NodeRecord, Scaling, Statistic};
 use crate::model::measure::Measurement;
 use crate::model::value::Value;
 use browser::Browser;
@@ -107,6 +107,19 @@ fn a_rate_is_drawn_at_the_mean_that_the_findings_use() {
         &section(&dataset, "variants"),
         &["harmonic means", "\n40 MB/s (95%: 7.640 or more)", "one repeat: 60 MB/s"],
     );
+}
+
+#[test]
+fn each_section_names_the_statistic_that_it_draws() {
+    let study =
+        Study::new().numbers("ranks", [1, 2]).numbers("threads", [1, 2]).metric("bandwidth").repeat(3);
+    let mut dataset = study.measure(|_, repeat| {
+        vec![rate("bandwidth", f64::from(10 << repeat)).labelled("size", Value::Int(8))]
+    });
+    assert_has(&section(&dataset, "layout"), &["The harmonic mean of", "\n34.29 MB/s"]);
+    dataset.question.statistic = Statistic::Median;
+    assert_has(&section(&dataset, "layout"), &["The median of", "\n40 MB/s"]);
+    assert_has(&section(&dataset, "sizes"), &["Markers are medians.", "\n40 MB/s"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::chart::rows::{Chart, Key, Row};
 use super::chart::{self, NEUTRAL, Sample, Scale, Spacing};
 use super::facets::Named;
 use super::section::{Html, Limit, Section};
-use super::{Report, facets, scaling};
+use super::{Report, facets};
 use crate::analysis::series::{self, size_of};
 use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::views::ranking::{self, Ranking};
@@ -23,7 +23,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let is_whole = |variant: &&Variant| size_of(variant.labels).is_none() && variant.contrast.ratio.is_some();
     let variants: Vec<&Variant> = report.variants.iter().filter(is_whole).collect();
     let title = if report.variants.is_empty() { "Results" } else { "Variants" };
-    let mut introduction = scaling::how_to_read(report);
+    let mut introduction = report.how_to_read();
     if variants.iter().any(|variant| variant.contrast.interval().is_some()) {
         introduction += " A bar holds for its own comparison; ties and verdicts allow for how many were made, and so are stricter.";
     }

@@ -12,7 +12,8 @@ pub use scale::{Scale, Spacing};
 use crate::analysis::series::Series;
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::words;
-use crate::model::dataset::Dataset;
+use crate::model::dataset::{Dataset, Statistic};
+use crate::model::measure::Better;
 
 /// More dots for one point's repeats would be a smear.
 pub const MAX_DOTS: usize = 40;
@@ -97,7 +98,16 @@ impl Sample {
     }
 }
 
-/// An axis's title.
+/// The name of what [`Sample::of`] takes to stand for a point's repeats.
+pub fn centre(dataset: &Dataset, better: Better) -> &'static str {
+    match (dataset.question.statistic, better) {
+        (Statistic::Median, _) => "median",
+        (Statistic::Mean, Better::Higher) => "harmonic mean",
+        (Statistic::Mean, Better::Lower) => "mean",
+    }
+}
+
+/// An axis's title, as `time (s)`.
 pub fn titled(name: &str, unit: Option<&str>) -> String {
     unit.map_or_else(|| name.to_owned(), |unit| format!("{name} ({unit})"))
 }

@@ -9,13 +9,12 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::chart::canvas::{INK, MUTED, Room, Side, fitted, width_of};
-use super::chart::{Canvas, STYLES};
+use super::chart::{self, Canvas, STYLES};
 use super::scaling::Quantity;
 use super::{facets, page};
 use crate::analysis::{self, exclusion, words};
 use crate::error::{Error, Result};
-use crate::model::dataset::{Dataset, Statistic};
-use crate::model::measure::Better;
+use crate::model::dataset::{Dataset, Scaling};
 use crate::model::value::describe;
 use data::{Data, Y};
 
@@ -75,8 +74,7 @@ impl Figure {
             let case = swept.unwrap_or(cases[0].clone());
             datasets.retain(|(_, dataset)| dataset.case.as_ref().is_none_or(|own| *own == case));
             notes.push(format!(
-                "This is the case {}; choose another with --case, or all with --series case.",
-                case
+                "This is the case {case}; choose another with --case, or all with --series case."
             ));
         }
         let mut data = Data::gather(&datasets, request.x, &request.y)?;
@@ -137,12 +135,8 @@ fn thin_out(data: &mut Data, datasets: &[NamedDataset], series: &[String]) -> Re
 fn caption(data: &Data, datasets: &[NamedDataset]) -> String {
     let runs = || data.observations().map(|it| it.runs);
     let (least, most) = (runs().min().unwrap_or(0), runs().max().unwrap_or(0));
-    let centre = |(_, dataset): &NamedDataset| match dataset.question.statistic {
-        Statistic::Median => "medians",
-        Statistic::Mean if data.better == Better::Higher => "harmonic means",
-        Statistic::Mean => "means",
-    };
-    let centres = Vec::from_iter(IndexSet::<&str>::from_iter(datasets.iter().map(centre))).join(" or ");
+    let centre = |(_, dataset): &NamedDataset| format!("{}s", chart::centre(dataset, data.better));
+    let centres = Vec::from_iter(IndexSet::<String>::from_iter(datasets.iter().map(centre))).join(" or ");
     let count = if least == most { most.to_string() } else { format!("{least} to {most}") };
     let bars =
         if data.observations().any(|it| it.sample.interval.is_some()) { ", with 95% intervals" } else { "" };
@@ -156,12 +150,11 @@ fn caption(data: &Data, datasets: &[NamedDataset]) -> String {
     if data.quantity != Quantity::Metric {
         let baselines =
             IndexSet::<&str>::from_iter(data.observations().filter_map(|it| it.baseline.as_deref()));
-        let weak =
-            if datasets.iter().any(|(_, it)| it.question.scaling == crate::model::dataset::Scaling::Weak) {
-                "Weak scaling. "
-            } else {
-                ""
-            };
+        let weak = if datasets.iter().any(|(_, it)| it.question.scaling == Scaling::Weak) {
+            "Weak scaling. "
+        } else {
+            ""
+        };
         let whose = match data.traces.iter().all(|trace| trace.members.iter().any(|it| it.is_baseline)) {
             true if data.traces.len() > 1 => "Each curve against its own",
             false if &*data.x == "cores" => "All layouts against",
