@@ -27,20 +27,19 @@ mod threads;
 mod together;
 mod variants;
 
-use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::cell::Cell;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 use serde_json::json;
 
 use crate::analysis::views::scaling::Curve;
-use crate::analysis::views::variants::Variant;
-use crate::analysis::{self, View, ViewTable, words};
+use crate::analysis::{self, View, series, words};
 use crate::model::dataset::{Axis, Dataset};
 use crate::model::state::State;
 use crate::model::value::Value;
 use filter::Filter;
+use section::Section;
 pub use stamp::of as stamp;
 
 /// For all sections together, which leaves the frame of the page room under 10 MB.
@@ -54,10 +53,7 @@ struct Report<'a> {
     /// Keeps the ids of a page's parts apart.
     prefix: String,
     alternatives: Vec<Arc<str>>,
-    /// These take as much memory to work out as `variants` holds, so they are made before it.
-    early_tables: RefCell<HashMap<View, ViewTable>>,
     curves: Vec<Curve<'a>>,
-    variants: Vec<Variant<'a>>,
     bytes_left: Cell<usize>,
 }
 
@@ -75,21 +71,15 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
         filter,
         prefix,
         alternatives: facets::alternatives(dataset),
-        early_tables: RefCell::new(
-            [View::Effects, View::Variants].map(|view| (view, tables::rows_of(view, dataset))).into(),
-        ),
         curves: analysis::views::scaling::curves(dataset),
-        variants: analysis::views::variants::decisive(dataset).each,
         bytes_left: Cell::new(MAX_BYTES / (all.len() + usize::from(campaigns.len() > 1))),
     };
     let mut parts = Vec::new();
     for ((campaign, dataset), number) in all.iter().zip(1..) {
         let case = dataset.case.as_ref().map(|case| format!("Case {case}"));
         let title = Vec::from_iter(campaign.as_deref().into_iter().chain(case.as_deref())).join(", ");
-        // These work out the variants for themselves, which should not be in memory twice.
-        let sentences = (analysis::findings(dataset), analysis::doubts(dataset));
         let prefix = if title.is_empty() { String::new() } else { format!("case{number}-") };
-        let mut part = part(&report(dataset, prefix), sentences)?;
+        let mut part = part(&report(dataset, prefix))?;
         let own = [(figure::CAMPAIGN, campaign), ("case", &dataset.case)];
         let own =
             own.into_iter().filter_map(|(name, value)| Some((name.into(), Value::Text(value.clone()?))));
@@ -118,30 +108,43 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
     }))
 }
 
-fn part(
-    report: &Report,
-    (findings, doubts): (Vec<String>, Vec<String>),
-) -> Result<serde_json::Value, String> {
+/// The sections of one dataset, in the page's order. Those that are filled first have the first claim to the room.
+fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
     let dataset = report.dataset;
-    let mut references = section::Section::new(report, "references", "References", "");
+    let mut references = Section::new(report, "references", "References", "");
     references.table(View::References, "Each point against its reference")?;
-    // These come last on the page, and must not find the room taken.
     let (machine, runs) = (machine::section(report)?, runs::section(report)?);
+
+    let compared = analysis::views::variants::decisive(dataset).each;
+    let scaling = scaling::section(report)?;
+    let mut sizes = sizes::section(report, &compared)?;
+    let search = search::section(report)?;
+    let mut variants = variants::section(report, &compared)?;
+    let compares_only_sizes = compared.iter().all(|variant| series::size_of(variant.labels).is_some());
+    // The tables work out the variants for themselves, and there can be too many to hold twice.
+    drop(compared);
+    let home = if compares_only_sizes && !sizes.is_empty() {
+        Some((&mut sizes, "Effects over all sizes and points"))
+    } else {
+        (!variants.is_empty()).then_some((&mut variants, "Effects over all points"))
+    };
+    if let Some((section, title)) = home {
+        section.table(View::Effects, title)?;
+        section.table(View::Variants, "Against the baselines")?;
+    }
+
     let is_by_size = dataset.current().flat_map(|(_, point)| point.samples()).take(1).any(|run| {
         run.values
             .iter()
-            .any(|it| it.metric == dataset.question.metric && analysis::series::size_of(&it.labels).is_some())
+            .any(|it| it.metric == dataset.question.metric && series::size_of(&it.labels).is_some())
     });
     // The page leads with the comparison that the study is about.
-    let [leading, following] = match is_by_size {
-        true => [sizes::section(report)?, scaling::section(report)?],
-        false => [scaling::section(report)?, sizes::section(report)?],
-    };
-    let sections = [
-        search::section(report)?,
+    let [leading, following] = if is_by_size { [sizes, scaling] } else { [scaling, sizes] };
+    Ok(vec![
+        search,
         references,
         leading,
-        variants::section(report)?,
+        variants,
         efficiency::section(report)?,
         phases::section(report)?,
         layout::section(report)?,
@@ -152,7 +155,13 @@ fn part(
         metrics::section(report)?,
         runs,
         machine,
-    ];
+    ])
+}
+
+/// What the page's template needs for one dataset.
+fn part(report: &Report) -> Result<serde_json::Value, String> {
+    let dataset = report.dataset;
+    let (findings, doubts) = (analysis::findings(dataset), analysis::doubts(dataset));
     let sentences = |all: Vec<String>, command: &str| {
         let rest = all.len().saturating_sub(MAX_SENTENCES);
         let more = (rest > 0).then(|| format!("And {rest} more; see `scalerun {command}`."));
@@ -166,7 +175,7 @@ fn part(
         "unfinished": runs::unfinished(dataset),
         "findings": sentences(findings, "results"),
         "doubts": sentences(doubts, "results --view runs"),
-        "sections": Vec::from_iter(sections.iter().filter_map(section::Section::finished)),
+        "sections": Vec::from_iter(sections(report)?.iter().filter_map(Section::finished)),
     }))
 }
 

@@ -11,7 +11,7 @@ use super::facets::{self, Facet};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series, differs_by_run, size_of};
 use crate::analysis::views::variants::Variant;
-use crate::analysis::{View, words};
+use crate::analysis::words;
 use crate::model::dataset::Statistic;
 use crate::model::measure::Labels;
 
@@ -42,7 +42,7 @@ impl Curve<'_> {
 
 type ByPoint<'r> = HashMap<usize, Vec<&'r Variant<'r>>>;
 
-pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
+pub fn section<'r>(report: &'r Report, variants: &[Variant]) -> Result<Section<'r>, String> {
     let dataset = report.dataset;
     let centres = match dataset.question.statistic {
         Statistic::Median => "medians",
@@ -82,7 +82,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         charts.sort_by_key(|(place, _)| *place);
     }
     let mut by_point = ByPoint::new();
-    report.variants.iter().for_each(|variant| by_point.entry(variant.index).or_default().push(variant));
+    variants.iter().for_each(|variant| by_point.entry(variant.index).or_default().push(variant));
     let (mut dots_left, mut lacks_dots) = (DOTS, false);
     let drawn = charts.iter().map(|(_, facet)| {
         let rest = dots_left.checked_sub(dots(report, facet));
@@ -103,11 +103,6 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     }
     if has_zero && !section.is_empty() {
         section.note("Left out of the charts: size 0, which a logarithmic axis has no place for.");
-    }
-    // Otherwise the section on variants has this table.
-    if !section.is_empty() && report.variants.iter().all(|variant| size_of(variant.labels).is_some()) {
-        section.table(View::Effects, "Effects over all sizes and points")?;
-        section.table(View::Variants, "Against the baselines")?;
     }
     Ok(section)
 }

@@ -7,7 +7,6 @@ use serde_json::json;
 use super::page;
 use super::section::Section;
 use crate::analysis::{self, View, ViewTable, words};
-use crate::model::dataset::Dataset;
 use crate::output::display::{Display, Shown};
 use crate::output::{self, Format};
 
@@ -20,15 +19,10 @@ const MAX_CSV: usize = 900_000;
 /// A longer table starts folded.
 const OPEN_ROWS: usize = 24;
 
-pub fn rows_of(view: View, dataset: &Dataset) -> ViewTable {
-    analysis::start_of_view(view, dataset, MAX_CARRIED_ROWS)
-}
-
 impl Section<'_> {
     /// Adds nothing for a view without rows.
     pub fn table(&mut self, view: View, title: &str) -> Result<(), String> {
-        let made = self.report.early_tables.borrow_mut().remove(&view);
-        let mut table = made.unwrap_or_else(|| rows_of(view, self.report.dataset));
+        let mut table = analysis::start_of_view(view, self.report.dataset, MAX_CARRIED_ROWS);
         let all = table.rows.len() + table.beyond_limit.iter().sum::<usize>();
         if all == 0 {
             return Ok(());

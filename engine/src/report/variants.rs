@@ -18,11 +18,11 @@ const AXES: Limit = Limit { most: 9, bytes: 400_000, noun: "baseline", rest: "re
 /// Three charts.
 const MAX_ROWS: usize = 102;
 
-pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
+pub fn section<'r>(report: &'r Report, all: &[Variant]) -> Result<Section<'r>, String> {
     let dataset = report.dataset;
     let is_whole = |variant: &&Variant| size_of(variant.labels).is_none() && variant.contrast.ratio.is_some();
-    let variants: Vec<&Variant> = report.variants.iter().filter(is_whole).collect();
-    let title = if report.variants.is_empty() { "Results" } else { "Variants" };
+    let variants: Vec<&Variant> = all.iter().filter(is_whole).collect();
+    let title = if all.is_empty() { "Results" } else { "Variants" };
     let mut introduction = report.how_to_read();
     if variants.iter().any(|variant| variant.contrast.interval().is_some()) {
         introduction += " A bar holds for its own comparison; ties and verdicts allow for how many were made, and so are stricter.";
@@ -36,8 +36,12 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let figures = rankings.iter().map(|ranking| side_by_side(report, ranking));
     let ratios = axes.iter().map(|variants| against_baseline(report, variants));
     if rankings.len() + axes.len() <= 3 {
-        let all: Vec<Html> = figures.chain(ratios).collect();
-        section.list("figures", Limit { bytes: RANKINGS.bytes + AXES.bytes, ..RANKINGS }, all.into_iter())?;
+        let both: Vec<Html> = figures.chain(ratios).collect();
+        section.list(
+            "figures",
+            Limit { bytes: RANKINGS.bytes + AXES.bytes, ..RANKINGS },
+            both.into_iter(),
+        )?;
     } else {
         section.list("figures", RANKINGS, figures)?;
         section.list("figures", AXES, ratios)?;
@@ -53,10 +57,6 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     }
     if rankings.iter().any(|ranking| ranking.places.len() > 1) {
         section.table(View::Ranking, "Ranking")?;
-    }
-    if !section.is_empty() {
-        section.table(View::Effects, "Effects over all points")?;
-        section.table(View::Variants, "Against the baselines")?;
     }
     Ok(section)
 }
