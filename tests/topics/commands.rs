@@ -145,6 +145,16 @@ fn results_are_filtered_and_exported_with_text_kept_as_text() {
 }
 
 #[test]
+fn the_history_is_selected_by_profiler_as_the_present_results_are() {
+    let study = Study::new("run.command = 'true'");
+    study.ok("run study.toml");
+    study.ok("run study.toml --redo true");
+    let runs =
+        study.ok("results study.toml --history --view runs --format json --only \"profiler == 'none'\"");
+    assert_eq!(runs.json().as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn clean_keeps_every_result_and_a_later_run_builds_again() {
     let study = Study::new(TWO_BUILDS);
     study.ok("run study.toml");

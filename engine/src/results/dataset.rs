@@ -189,6 +189,16 @@ fn parameter(point: &PointOutline, name: &str) -> Option<Value> {
     }
 }
 
+/// The state of a replaced attempt, with its reason. One that ended unread would otherwise seem to be still running.
+fn past_standing(attempt: &Attempt) -> (State, Option<&str>) {
+    match attempt.standing(None) {
+        (state, _) if state.is_live() => {
+            (State::Invalid, Some("its output was not read under its own spec; undoing the edit reads it"))
+        }
+        standing => standing,
+    }
+}
+
 impl Loader<'_> {
     async fn load(&mut self, attempts: impl Iterator<Item = &Attempt>) -> Result<()> {
         let (mut ids, mut by_analysis) = (Vec::new(), BTreeMap::<Digest, Vec<AttemptId>>::new());
@@ -345,21 +355,19 @@ impl Loader<'_> {
         self.load(groups.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values).copied()).await?;
         let mut points = Vec::new();
         for past in campaign.store.keys().await? {
-            let scope = |name: &str| Ok(look_up(&past.params, &past.shape, name));
+            let scope = |name: &str| match name {
+                "profiler" => Ok(Some(Value::text(&past.profiler))),
+                _ => Ok(look_up(&past.params, &past.shape, name)),
+            };
             for attempts in groups.remove(&past.key).into_iter().flat_map(BTreeMap::into_values) {
+                // A past point may lack a parameter that the expression names, and is then not selected.
                 let is_selected = |attempt: &&Attempt| {
                     only.is_none_or(|only| {
-                        only.holds(&scope, attempt.slot.repeat, attempt.standing(None).0).unwrap_or(false)
+                        only.holds(&scope, attempt.slot.repeat, past_standing(attempt).0).unwrap_or(false)
                     })
                 };
                 let run = |attempt: &Attempt| {
-                    let unread = (
-                        State::Invalid,
-                        Some("its output was not read under its own spec; undoing the edit reads it"),
-                    );
-                    let standing =
-                        Some(attempt.standing(None)).filter(|(state, _)| !state.is_live()).unwrap_or(unread);
-                    self.run(attempt.slot.repeat, Some(attempt), standing, &Origin::default())
+                    self.run(attempt.slot.repeat, Some(attempt), past_standing(attempt), &Origin::default())
                 };
                 let runs: Vec<Run> = attempts.into_values().filter(is_selected).map(run).collect();
                 let (params, profiler) = (past.params.clone(), past.profiler.clone());
