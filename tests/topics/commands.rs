@@ -231,7 +231,7 @@ fn rendered_scripts_pass_shellcheck() {
 fn the_tutorial_works_as_written() {
     let lab = crate::support::lab::Lab::up(&[]);
     let mut study = lab.serve(Study::in_folder("tutorial", ""));
-    study.stand_in("scalerun", &format!("exec '{}' \"$@\"", env!("CARGO_BIN_EXE_scalerun")));
+    study.stand_in("scalerun", &format!("exec '{}' \"$@\"", crate::support::binary()));
     let page = study.read(crate::support::repository().join("docs/tutorial.md"));
     let script: String =
         page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();

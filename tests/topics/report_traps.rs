@@ -6,6 +6,9 @@ use crate::report::{REPORT, SCALING, opened};
 use crate::support::browser::Browser;
 use crate::support::{Study, wait_until};
 
+/// The modifier of a key, as the DevTools protocol numbers it.
+const SHIFT: u32 = 8;
+
 fn reported(spec: &str) -> (Study, Browser) {
     let study = Study::new(spec);
     study.scalerun("run study.toml --jobs 2");
@@ -225,23 +228,22 @@ fn a_cancelled_campaign_has_a_banner() {
 #[test]
 #[ignore = "needs Chromium; run tests/run"]
 fn tree_bars_share_a_scale_on_a_phone_and_the_bar_hides_no_focused_control() {
-    let (study, mut browser) = reported(&format!(
-        "{}\n",
-        SCALING
+    let (study, mut browser) = reported(
+        &SCALING
             .replace(
                 "\"echo time",
-                "\"echo tid 1 took 4; echo tid 2 took 2; echo cpus 2 0-3,8-11,16-19 12; echo time"
+                "\"echo tid 1 took 4; echo tid 2 took 2; echo cpus 2 0-3,8-11,16-19 12; echo time",
             )
             .replace(
                 "[analyze]",
                 "thread_time = { regex = 'tid (?<tid>\\d) took (?<value>\\d)', unit = 's' }\n\
-             thread_cpus = { regex = 'cpus (?<tid>\\d) (?<cpus>\\S+) (?<value>\\d+)' }\n[analyze]"
-            )
-    ));
+             thread_cpus = { regex = 'cpus (?<tid>\\d) (?<cpus>\\S+) (?<value>\\d+)' }\n[analyze]",
+            ),
+    );
     // Going backwards scrolls each control to the top, where the bar is.
     browser.evaluate("[...document.querySelectorAll('summary')].at(-1).focus()");
     for _ in 0..40 {
-        browser.press("Tab", 8);
+        browser.press("Tab", SHIFT);
         let is_clear = "{ const it = document.activeElement, bar = document.querySelector('nav'); \
                         bar.contains(it) || it.getBoundingClientRect().bottom > bar.getBoundingClientRect().bottom + 4 }";
         assert_eq!(

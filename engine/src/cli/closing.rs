@@ -15,7 +15,7 @@ use crate::readings::outputs::Outputs;
 pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     let (campaign, request) = (&driver.campaign, &driver.decisions.request);
     if detach && (campaign.ledger.live().next().is_some() || driver.decisions.held_back.steps > 0) {
-        detached(campaign, driver);
+        detached(driver);
         return Ok(Exit::Done);
     }
     let Summary { tally: whole, failures, .. } = campaign.summarize(&request.repeats).await?;
@@ -55,7 +55,7 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     };
     let is_plain = request.selected.is_none() && !campaign.plan.has_search();
     let [owed, selected] = if is_plain {
-        [(); 2].map(|()| whole.runs.clone())
+        [whole.runs.clone(), whole.runs.clone()]
     } else {
         [of_matrix(&|_| true), of_matrix(&|slot| request.wants(slot))]
     };
@@ -64,9 +64,9 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     }
     let stopped = request.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
     note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));
-    // The runs are safe, and their outcome is what the exit status tells.
-    let written = current_report(&campaign.dir, &closing.stamp).map(Ok);
-    match written.or_else(|| Some(replace_report(&campaign.dir, datasets.as_ref()?))) {
+    // A report that cannot be written is only a warning, since the exit status is about the runs.
+    let current = current_report(&campaign.dir, &closing.stamp).map(Ok);
+    match current.or_else(|| Some(replace_report(&campaign.dir, datasets.as_ref()?))) {
         Some(Ok(path)) => note(format_args!("Report: {}", shown(&path))),
         Some(Err(error)) => warn(format_args!("no report: {}", error.message)),
         None => {}
@@ -84,7 +84,7 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     match owed.of(|state| state != State::Succeeded && state != State::Invalid) {
         0 if !unanswered.is_empty() => next("resume", "goes on with the search, as far as its budget allows"),
         0 if campaign.plan.has_search() => {
-            next("results --view importance", "twice the `budget` would go on from here")
+            next("results --view importance", "what mattered; a larger `budget` goes on with the search")
         }
         0 => next("results", "more metrics; --view scaling, variants and more"),
         missing => next(
@@ -116,7 +116,7 @@ fn show(part: &ClosingPart, is_first: bool) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether every step succeeded.
+/// Runs the analyze steps, and returns whether all of them succeeded.
 async fn analyze(campaign: &Campaign, datasets: &[Dataset]) -> Result<bool> {
     let outcomes = campaign.analyze(datasets).await?;
     for (step, status) in outcomes.iter().filter_map(|step| Some((step, step.status?))) {
@@ -130,7 +130,9 @@ async fn analyze(campaign: &Campaign, datasets: &[Dataset]) -> Result<bool> {
     Ok(outcomes.iter().all(|step| step.status.is_none_or(|status| status.success())))
 }
 
-fn detached(campaign: &Campaign, driver: &Driver) {
+/// Says what was submitted, and what will still need a `resume`.
+fn detached(driver: &Driver) {
+    let campaign = &driver.campaign;
     let live = |kind: StepKind| campaign.ledger.live().filter(|attempt| attempt.slot.kind == kind).count();
     let held_back = &driver.decisions.held_back;
     let jobs = count(campaign.ledger.open_tasks().count(), "job");
@@ -151,7 +153,8 @@ fn detached(campaign: &Campaign, driver: &Driver) {
         (!plan.analyze_steps().is_empty(), "the analyze steps".to_owned()),
         (true, "any retries".to_owned()),
     ];
-    let needs: Vec<String> = needs.into_iter().filter(|need| need.0).map(|need| need.1).collect();
+    let needs: Vec<String> =
+        needs.into_iter().filter_map(|(applies, what)| applies.then_some(what)).collect();
     note(format_args!("They need no scalerun to finish. What still needs a resume: {}.", needs.join(", ")));
     note(format_args!("Next: {}", suggestion("status", &campaign.dir)));
     note(format_args!("Then: {}", suggestion("resume", &campaign.dir)));

@@ -40,7 +40,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         arguments.study.as_deref(),
         (&arguments.site, &arguments.settings.set),
         &mut show,
-        &mut Progress::new(true, true),
+        &mut Progress::quiet(),
     )
     .await?;
     Ok(exit)

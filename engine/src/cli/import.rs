@@ -85,11 +85,8 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
         warn(format_args!("{} invalid, and left out of the statistics:", count(invalid.len(), "run")));
     }
     for run in invalid.iter().take(INVALID_SHOWN) {
-        note(words::harmless(&format!(
-            "  {}: {}",
-            run.reading.facts["imported_from"],
-            run.reading.problems.join("; ")
-        )));
+        let file = run.reading.facts.get("imported_from").map(|file| format!("{file}: ")).unwrap_or_default();
+        note(words::harmless(&format!("  {file}{}", run.reading.problems.join("; "))));
     }
     note(format_args!("Next: {}", suggestion("results", &dir)));
     Ok(if invalid.is_empty() { Exit::Done } else { Exit::Failed })

@@ -48,6 +48,5 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
         campaigns.iter().map(cells).collect(),
     );
     // A path that was shortened could not be copied into the next command.
-
     print(|out| output::write_fitted(table, None, out)).map(|()| Exit::Done)
 }

@@ -35,14 +35,16 @@ pub struct Arguments {
     /// What the legend calls a campaign; once for each, in their order
     #[arg(long, value_name = "TEXT")]
     label: Vec<String>,
-    /// An empty one leaves the title out
+    /// The figure's title; an empty one leaves it out
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     /// As 85x60mm, 3.5x2.5in or 1200x800px [default: 127mm wide]
     #[arg(long, value_name = "WxH", value_parser = Size::parse)]
     size: Option<Size>,
+    /// [default: linear for even steps, else log]
     #[arg(long, value_enum, value_name = "SCALE")]
     x_scale: Option<ScaleKind>,
+    /// [default: log for a wide range or a straight ideal line, else linear]
     #[arg(long, value_enum, value_name = "SCALE")]
     y_scale: Option<ScaleKind>,
 }
@@ -99,9 +101,9 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         dataset.import_note().into_iter().for_each(|text| note(words::harmless(&text)));
         analysis::doubts(dataset).iter().for_each(warn);
     }
-    match figure.missing_letters() {
-        letters if letters.is_empty() => {}
-        letters => warn(format_args!("the figure's font lacks these letters: {letters}")),
+    let letters = figure.missing_letters();
+    if !letters.is_empty() {
+        warn(format_args!("the figure's font lacks these letters: {letters}"));
     }
     say(shown(path)).map(|()| Exit::Done)
 }

@@ -58,10 +58,12 @@ fn describe(plugin: &Plugin) -> String {
         let _ = write!(text, "\n\n[plugins.{name}]");
     }
     for option in &manifest.options {
-        let choices = Some(option.choices.join(", ")).filter(|choices| !choices.is_empty());
-        let remarks =
-            [option.help.clone()].into_iter().chain(choices.map(|choices| format!("One of {choices}")));
-        text.extend(remarks.filter(|remark| !remark.is_empty()).map(|remark| format!("\n# {remark}")));
+        if !option.help.is_empty() {
+            let _ = write!(text, "\n# {}", option.help);
+        }
+        if !option.choices.is_empty() {
+            let _ = write!(text, "\n# One of {}", option.choices.join(", "));
+        }
         let _ = write!(text, "\n{} = {}", option.name, option.written_default);
     }
     text

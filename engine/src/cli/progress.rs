@@ -24,12 +24,18 @@ pub struct Progress {
     has_begun: bool,
     /// When runs began to end, and how many had ended before.
     pace: Option<(Instant, usize)>,
-    last_line: (String, Option<Instant>),
+    /// What was last printed where there is no bar, and when.
+    last_line: Option<(String, Instant)>,
 }
 
 impl Progress {
     pub fn new(quiet: bool, yes: bool) -> Self {
-        Self { bar: None, quiet, yes, has_begun: false, pace: None, last_line: Default::default() }
+        Self { bar: None, quiet, yes, has_begun: false, pace: None, last_line: None }
+    }
+
+    /// Passes on notes and warnings, but shows no progress and asks nothing.
+    pub fn quiet() -> Self {
+        Self::new(true, true)
     }
 
     fn begin(&mut self, campaign: &Campaign) {
@@ -77,10 +83,13 @@ impl Listener for Progress {
         }
         let Some(bar) = &self.bar else {
             let line = format!("[{ended}/{total}] {}", parts.join(", ")).trim_end().to_owned();
-            if line != self.last_line.0 && self.last_line.1.is_none_or(|time| time.elapsed() >= BETWEEN_LINES)
+            if self
+                .last_line
+                .as_ref()
+                .is_none_or(|(last, time)| line != *last && time.elapsed() >= BETWEEN_LINES)
             {
                 note(&line);
-                self.last_line = (line, Some(Instant::now()));
+                self.last_line = Some((line, Instant::now()));
             }
             return;
         };

@@ -186,62 +186,67 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         return Err(Error::input("--format extrap writes every value, and takes no --view"));
     }
     let metric = arguments.metric.as_deref();
-    let (dirs, mut datasets) = arguments.chosen.load(metric, arguments.history).await?;
-    let format = name
-        .and_then(|name| Format::from_str(name, false).ok())
-        .unwrap_or_else(|| if name.is_some() { Format::Json } else { format_of(path) });
+    let (dirs, mut campaigns) = arguments.chosen.load(metric, arguments.history).await?;
+    if name == Some(EXTRA_P) {
+        keep_only(metric, &mut campaigns);
+        return for_extra_p(campaigns, path, &dirs).map(|()| Exit::Done);
+    }
+    let format = name.and_then(|name| Format::from_str(name, false).ok()).unwrap_or_else(|| format_of(path));
     let is_overview = format == Format::Table && arguments.view.is_none();
-    let is_search = datasets.iter().flatten().all(|dataset| dataset.question.search.is_some());
+    let is_search = campaigns.iter().flatten().all(|dataset| dataset.question.search.is_some());
     let view = arguments.view.unwrap_or(if is_overview && is_search { View::Search } else { View::Summary });
     // The other views are about the main metric, or need several together.
-    if let (Some(metric), View::Summary | View::Values) = (metric, view) {
-        let runs = datasets
-            .iter_mut()
-            .flatten()
-            .flat_map(|dataset| &mut dataset.points)
-            .flat_map(|point| &mut point.runs);
-        runs.for_each(|run| run.values.retain(|value| value.metric == metric));
-    }
-    if name == Some(EXTRA_P) {
-        let (mut bytes, datasets) = (Vec::new(), Vec::from_iter(datasets.into_iter().flatten()));
-        output::extrap::write(&datasets, &mut bytes).map_err(Error::input)?;
-        datasets
-            .iter()
-            .flat_map(|it| [analysis::exclusion::note(it), it.import_note()])
-            .flatten()
-            .for_each(note);
-        return deliver(path, &dirs, Format::Json, |out| out.write_all(&bytes)).map(|()| Exit::Done);
+    if matches!(view, View::Summary | View::Values) {
+        keep_only(metric, &mut campaigns);
     }
 
-    let mut table = analysis::view_of_campaigns(view, &datasets);
-    let main = Vec::from_iter(datasets.iter().flatten().map(|dataset| dataset.question.metric.as_str()));
-    let essential =
-        if is_overview && !is_search { analysis::essential_tables(&mut table, &main) } else { Vec::new() };
+    let mut table = analysis::view_of_campaigns(view, &campaigns);
     let width = if path.is_none() { width().or(is_overview.then_some(USUAL_WIDTH)) } else { None };
     deliver(path, &dirs, format, |out| match format {
-        _ if is_overview && !is_search => essential.iter().enumerate().try_for_each(|(number, table)| {
-            write!(out, "{}", if number > 0 { "\n" } else { "" })?;
-            output::write_fitted(Display::of(table), width, out)
-        }),
+        Format::Table if is_overview && !is_search => {
+            let main = Vec::from_iter(campaigns.iter().flatten().map(|it| it.question.metric.as_str()));
+            analysis::essential_tables(&mut table, &main).iter().enumerate().try_for_each(
+                |(number, table)| {
+                    write!(out, "{}", if number > 0 { "\n" } else { "" })?;
+                    output::write_fitted(Display::of(table), width, out)
+                },
+            )
+        }
         Format::Table => output::write_fitted(Display::of(&table), width, out),
         _ => output::write(&table, format, out),
     })?;
-    if let (true, None, [cases]) = (is_overview, path, datasets.as_slice()) {
-        for dataset in cases {
-            let case =
-                dataset.case.as_ref().map(|case| format!("{}: ", words::harmless(case))).unwrap_or_default();
-            let findings = Vec::from_iter(
-                analysis::findings(dataset)
-                    .iter()
-                    .map(|it| output::wrapped(&format!("{case}{it}"), width.unwrap_or(USUAL_WIDTH))),
-            );
-            for block in
-                [findings, analysis::search::lines_to_paste(dataset)].iter().filter(|lines| !lines.is_empty())
-            {
-                say(format_args!("\n{}", block.join("\n")))?;
-            }
-        }
+    if is_overview
+        && path.is_none()
+        && let [cases] = campaigns.as_slice()
+    {
+        cases.iter().try_for_each(|dataset| show_findings(dataset, width.unwrap_or(USUAL_WIDTH)))?;
     }
     table.notes.iter().for_each(|text| note(fitted(text)));
     Ok(Exit::Done)
+}
+
+/// Drops the values of all other metrics, if one is named.
+fn keep_only(metric: Option<&str>, campaigns: &mut [Vec<Dataset>]) {
+    let Some(metric) = metric else { return };
+    for point in campaigns.iter_mut().flatten().flat_map(|dataset| &mut dataset.points) {
+        point.runs.iter_mut().for_each(|run| run.values.retain(|value| value.metric == metric));
+    }
+}
+
+fn for_extra_p(campaigns: Vec<Vec<Dataset>>, path: Option<&Path>, dirs: &[PathBuf]) -> Result<()> {
+    let (mut bytes, datasets) = (Vec::new(), Vec::from_iter(campaigns.into_iter().flatten()));
+    output::extrap::write(&datasets, &mut bytes).map_err(Error::input)?;
+    datasets.iter().flat_map(|it| [analysis::exclusion::note(it), it.import_note()]).flatten().for_each(note);
+    deliver(path, dirs, Format::Json, |out| out.write_all(&bytes))
+}
+
+fn show_findings(dataset: &Dataset, width: usize) -> Result<()> {
+    let case = dataset.case.as_ref().map(|case| format!("{}: ", words::harmless(case))).unwrap_or_default();
+    let wrapped = |finding: &String| output::wrapped(&format!("{case}{finding}"), width);
+    let findings = Vec::from_iter(analysis::findings(dataset).iter().map(wrapped));
+    let blocks = [findings, analysis::search::lines_to_paste(dataset)];
+    blocks
+        .iter()
+        .filter(|lines| !lines.is_empty())
+        .try_for_each(|lines| say(format_args!("\n{}", lines.join("\n"))))
 }

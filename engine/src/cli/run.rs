@@ -91,7 +91,7 @@ async fn follow(mut driver: Driver, mut progress: Progress, detach: bool) -> Res
     if let Some(exit) = unless_interrupted(work).await? {
         return Ok(exit);
     }
-    if unless_interrupted(driver.stop_local_work(&mut Progress::new(true, true))).await?.is_some() {
+    if unless_interrupted(driver.stop_local_work(&mut Progress::quiet())).await?.is_some() {
         if driver.campaign.ledger.live().next().is_some() {
             let (site, cancel) = (&driver.campaign.site.name, suggestion("cancel", &dir));
             note(format_args!("Interrupted: the jobs on site {site} go on. To stop them: {cancel}"));

@@ -1,7 +1,7 @@
 //! Where the time goes across scale: by kind of code, by function, and how each function scales.
 
-use super::chart::lines::{self, Guide, Line, Mark};
-use super::chart::{STYLES, Sample, Spacing};
+use super::chart::lines::{Line, Mark};
+use super::chart::{STYLES, Sample};
 use super::section::{Html, Limit, Section};
 use super::stacks::{self, Stack, Stacked};
 use super::{Report, page};
@@ -89,20 +89,5 @@ fn efficiency(report: &Report, curve: &Curve, along: &[FunctionCurve], styles: &
         }));
         (marks.len() > 1).then(|| Line { name: (*wanted).to_owned(), style, at: String::new(), marks })
     });
-    let lines = Vec::from_iter(lines);
-    if lines.is_empty() {
-        return Ok(String::new());
-    }
-    let ideal = Guide::level("ideal", 100.0, &lines);
-    let svg = lines::draw(
-        (Spacing::Counts, &curve.size_name),
-        (Spacing::FromZero, "parallel efficiency (%)"),
-        &lines,
-        &[ideal],
-    );
-    report.figure(
-        &format!("Efficiency by function over {}", curve.over),
-        &report.dataset.swept(&curve.fixed),
-        &svg,
-    )
+    report.efficiency_by("function", curve, &Vec::from_iter(lines))
 }

@@ -115,9 +115,19 @@ fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
     references.table(View::References, "Each point against its reference")?;
     let (machine, runs) = (machine::section(report)?, runs::section(report)?);
 
+    // The page leads with the comparison that the study is about.
+    let is_by_size = dataset.current().flat_map(|(_, point)| point.samples()).take(1).any(|run| {
+        run.values
+            .iter()
+            .any(|it| it.metric == dataset.question.metric && series::size_of(&it.labels).is_some())
+    });
     let compared = analysis::views::variants::decisive(dataset).each;
-    let scaling = scaling::section(report)?;
-    let mut sizes = sizes::section(report, &compared)?;
+    let (mut sizes, scaling);
+    if is_by_size {
+        (sizes, scaling) = (sizes::section(report, &compared)?, scaling::section(report)?);
+    } else {
+        (scaling, sizes) = (scaling::section(report)?, sizes::section(report, &compared)?);
+    }
     let search = search::section(report)?;
     let mut variants = variants::section(report, &compared)?;
     let compares_only_sizes = compared.iter().all(|variant| series::size_of(variant.labels).is_some());
@@ -133,12 +143,6 @@ fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
         section.table(View::Variants, "Against the baselines")?;
     }
 
-    let is_by_size = dataset.current().flat_map(|(_, point)| point.samples()).take(1).any(|run| {
-        run.values
-            .iter()
-            .any(|it| it.metric == dataset.question.metric && series::size_of(&it.labels).is_some())
-    });
-    // The page leads with the comparison that the study is about.
     let [leading, following] = if is_by_size { [sizes, scaling] } else { [scaling, sizes] };
     Ok(vec![
         search,

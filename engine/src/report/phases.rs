@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::chart::lines::{self, Guide, Line, Mark};
-use super::chart::{Sample, Spacing};
+use super::chart::Sample;
+use super::chart::lines::{Line, Mark};
 use super::section::{Html, Limit, Section};
 use super::stacks::{self, Stack, Stacked};
 use super::{Report, page};
@@ -58,13 +58,5 @@ fn efficiency(report: &Report, curves: &[&Curve], styles: &[&str]) -> Html {
         }));
         (marks.len() > 1).then(|| Line { name: (*name).to_owned(), style, at: String::new(), marks })
     }));
-    let ([curve, ..], [_, ..]) = (curves, lines.as_slice()) else { return Ok(String::new()) };
-    let svg = lines::draw(
-        (Spacing::Counts, &curve.size_name),
-        (Spacing::FromZero, "parallel efficiency (%)"),
-        &lines,
-        &[Guide::level("ideal", 100.0, &lines)],
-    );
-    let title = format!("Efficiency by phase over {}", curve.over);
-    report.figure(&title, &report.dataset.swept(&curve.fixed), &svg)
+    curves.first().map_or(Ok(String::new()), |curve| report.efficiency_by("phase", curve, &lines))
 }

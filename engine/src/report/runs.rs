@@ -18,12 +18,14 @@ const MAX_NAMED: usize = 120;
 const MAX_REPEATS: usize = 10_000;
 const OPEN_FAILURES: usize = 3;
 
-struct Failure<'a> {
+/// A step that gave no result, for the list below the squares.
+struct FailedStep<'a> {
     what: String,
     params: &'a Params,
     outcome: &'a Outcome,
     is_first_of_cause: bool,
-    is_first_of_point: bool,
+    /// How many failures of the same point come before it.
+    earlier: usize,
 }
 
 /// A banner's heading and its sentence.
@@ -72,7 +74,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         section.note(&format!("Left out: the squares after the first {MAX_REPEATS} repeats of a point."));
     }
     let failures = failures(dataset);
-    let first_ones = failures.iter().filter(|it| it.is_first_of_point).count();
+    let first_ones = failures.iter().filter(|it| it.earlier == 0).count();
     let room = (FAILURES.bytes / 4 / first_ones.max(1)).clamp(600, 8000);
     section.list(
         "failures",
@@ -100,44 +102,35 @@ fn squares(report: &Report, point: &Point, is_named: bool) -> Html {
     page::part("runs", &json!({ "name": name, "is_named": is_named, "at": at, "runs": Vec::from_iter(runs) }))
 }
 
-/// Prepare steps, builds, then runs; first one for each point, and among those one for each cause.
-fn failures(dataset: &Dataset) -> Vec<Failure<'_>> {
-    let prepared = dataset.prepared.iter().map(|(name, step)| (format!("prepare {name}"), step));
-    let prerequisites = prepared.chain(dataset.builds.iter().map(|build| ("build".to_owned(), build)));
+/// Each point's first failure comes before any point's second, and a new cause before a known one.
+/// Within that order, prepare steps come before builds, and builds before runs.
+fn failures(dataset: &Dataset) -> Vec<FailedStep<'_>> {
+    // A blocked step never started, and the step that it needed has the cause.
     let has_failed = |outcome: &Outcome| outcome.state.is_failure() && outcome.state != State::Blocked;
-    let builds = prerequisites.filter(|(_, step)| has_failed(&step.outcome)).map(|(name, step)| Failure {
-        what: format!("{name} {}", describe(&step.params)),
-        params: &step.params,
-        outcome: &step.outcome,
-        is_first_of_cause: false,
-        is_first_of_point: false,
-    });
+    let prepared = dataset.prepared.iter().map(|(name, step)| (format!("prepare {name}"), step));
+    let prerequisites = prepared
+        .chain(dataset.builds.iter().map(|build| ("build".to_owned(), build)))
+        .filter(|(_, step)| has_failed(&step.outcome))
+        .map(|(name, step)| (format!("{name} {}", describe(&step.params)), &step.params, &step.outcome));
     let runs = dataset.current().flat_map(|(_, point)| {
-        // A blocked run never started: its build has the story.
-        let failed = point
-            .runs
-            .iter()
-            .filter(|run| run.outcome.state.is_failure() && run.outcome.state != State::Blocked);
-        failed.map(move |run| Failure {
-            what: format!("{}, repeat {}", words::point(dataset, point), run.repeat),
-            params: &point.params,
-            outcome: &run.outcome,
-            is_first_of_cause: false,
-            is_first_of_point: false,
+        point.runs.iter().filter(|run| has_failed(&run.outcome)).map(move |run| {
+            (format!("{}, repeat {}", words::point(dataset, point), run.repeat), &point.params, &run.outcome)
         })
     });
     let (mut of_point, mut causes) = (HashMap::<*const Params, usize>::new(), HashSet::new());
-    let mut numbered = Vec::from_iter(builds.chain(runs).map(|failure| {
-        let count = *of_point.entry(failure.params).and_modify(|count| *count += 1).or_insert(1);
-        let is_first_of_cause = causes.insert((failure.outcome.state, &failure.outcome.reason));
-        (count, Failure { is_first_of_cause, is_first_of_point: count == 1, ..failure })
+    let mut failures = Vec::from_iter(prerequisites.chain(runs).map(|(what, params, outcome)| FailedStep {
+        what,
+        params,
+        outcome,
+        is_first_of_cause: causes.insert((outcome.state, &outcome.reason)),
+        earlier: *of_point.entry(params).and_modify(|count| *count += 1).or_insert(0),
     }));
-    numbered.sort_by_key(|(count, it)| (!it.is_first_of_point, !it.is_first_of_cause, *count));
-    numbered.into_iter().map(|(_, failure)| failure).collect()
+    failures.sort_by_key(|it| (it.earlier > 0, !it.is_first_of_cause, it.earlier));
+    failures
 }
 
 /// `room` is for each of its long texts, in bytes.
-fn failure(report: &Report, failure: &Failure, room: usize, is_open: bool) -> Html {
+fn failure(report: &Report, failure: &FailedStep, room: usize, is_open: bool) -> Html {
     let outcome = failure.outcome;
     let origin = outcome.provenance.as_ref();
     let facts = [

@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::chart::lines::{self, Guide, Line};
 use super::chart::rows::{self, Chart, Row};
-use super::chart::{self, Canvas, MAX_DOTS};
+use super::chart::{self, Canvas, MAX_DOTS, Spacing};
 use super::{Report, page};
+use crate::analysis::views::scaling::Curve;
 use crate::analysis::words;
 use crate::model::measure::Better;
 use crate::model::value::{Params, describe};
@@ -130,6 +132,17 @@ impl Report<'_> {
             "figure",
             &json!({ "title": title, "detail": detail, "at": self.filter.tag(shared), "svg": chart.svg() }),
         )
+    }
+
+    /// The efficiency along a curve of each part of the program. `part` says what they are, such as `phase`.
+    pub fn efficiency_by(&self, part: &str, curve: &Curve, lines: &[Line]) -> Html {
+        if lines.is_empty() {
+            return Ok(String::new());
+        }
+        let (x, y) = ((Spacing::Counts, &*curve.size_name), (Spacing::FromZero, "parallel efficiency (%)"));
+        let chart = lines::draw(x, y, lines, &[Guide::level("ideal", 100.0, lines)]);
+        let title = format!("Efficiency by {part} over {}", curve.over);
+        self.figure(&title, &self.dataset.swept(&curve.fixed), &chart)
     }
 
     /// Many rows become several charts with one scale.

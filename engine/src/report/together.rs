@@ -12,10 +12,9 @@ const LIMIT: Limit = Limit { most: 6, bytes: 500_000, noun: "chart", rest: "plot
 pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'r>, String> {
     let introduction = "Each curve has its own baseline, and bars are 95% intervals. `scalerun compare` tests the differences.";
     let mut section = Section::new(report, "together", "The campaigns together", introduction);
-    all.iter()
-        .take(1)
-        .filter_map(|(_, dataset)| dataset.only.as_ref())
-        .for_each(|only| section.note(&format!("Only the runs for which {only}.")));
+    if let Some(only) = &report.dataset.only {
+        section.note(&format!("Only the runs for which {only}."));
+    }
     let mut by_case: IndexMap<_, Vec<NamedDataset>> = IndexMap::new();
     // A search has no matrix to draw, and its own part has its finalists.
     all.iter()

@@ -1,6 +1,6 @@
 //! Points side by side from best to worst, and each variant against the baseline of its axis.
 
-use super::chart::rows::{Chart, Key, Row};
+use super::chart::rows::{self, Chart, Key, Row};
 use super::chart::{self, NEUTRAL, Sample, Scale, Spacing};
 use super::facets::Named;
 use super::section::{Html, Limit, Section};
@@ -15,8 +15,8 @@ use crate::model::value::Params;
 
 const RANKINGS: Limit = Limit { most: 9, bytes: 700_000, noun: "ranking", rest: "results --view ranking" };
 const AXES: Limit = Limit { most: 9, bytes: 400_000, noun: "baseline", rest: "results --view variants" };
-/// Three charts.
-const MAX_ROWS: usize = 102;
+/// As many rows as fill three charts.
+const MAX_ROWS: usize = 3 * rows::MAX_ROWS;
 
 pub fn section<'r>(report: &'r Report, all: &[Variant]) -> Result<Section<'r>, String> {
     let dataset = report.dataset;

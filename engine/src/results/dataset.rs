@@ -165,7 +165,9 @@ impl Source<'_> {
         if history {
             dataset.points.extend(loader.superseded(only, &repeats).await?);
         }
-        if let (Some(only), true) = (only, dataset.points.is_empty()) {
+        if let Some(only) = only
+            && dataset.points.is_empty()
+        {
             return Err(only.matches_nothing());
         }
         Ok(dataset)
@@ -204,10 +206,9 @@ impl Loader<'_> {
         let (mut ids, mut by_analysis) = (Vec::new(), BTreeMap::<Digest, Vec<AttemptId>>::new());
         for attempt in attempts {
             ids.push(attempt.id);
-            attempt
-                .verdict
-                .iter()
-                .for_each(|verdict| by_analysis.entry(verdict.analysis).or_default().push(attempt.id));
+            if let Some(verdict) = &attempt.verdict {
+                by_analysis.entry(verdict.analysis).or_default().push(attempt.id);
+            }
         }
         self.records = self.campaign.store.records(&ids).await?;
         for (analysis, ids) in by_analysis {
@@ -347,9 +348,9 @@ impl Loader<'_> {
                     .entry(attempt.generation)
                     .or_default()
                     .insert(attempt.slot.repeat, attempt);
-                succeeded.extend(
-                    (attempt.state == State::Succeeded).then_some((attempt.slot, attempt.generation)),
-                );
+                if attempt.state == State::Succeeded {
+                    succeeded.insert((attempt.slot, attempt.generation));
+                }
             }
         }
         self.load(groups.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values).copied()).await?;

@@ -45,7 +45,9 @@ pub fn dataset(imported: &Imported, only: Option<&Selection>, history: bool) -> 
             }));
         }
     }
-    if let (Some(only), true) = (only, points.is_empty()) {
+    if let Some(only) = only
+        && points.is_empty()
+    {
         return Err(only.matches_nothing());
     }
     let name =

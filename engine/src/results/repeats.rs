@@ -29,9 +29,10 @@ pub async fn wanted(
             .map(move |index| WantedRepeats::exactly(searched(index).unwrap_or(question.repeat.min)))
     }));
     let is_adaptive = |question: &Question| question.repeat.precision.is_some();
-    let Some(store) = store.filter(|_| questions.iter().any(|(_, question)| is_adaptive(question))) else {
+    let Some(store) = store else { return Ok(repeats) };
+    if !questions.iter().any(|(_, question)| is_adaptive(question)) {
         return Ok(repeats);
-    };
+    }
     let standings = Standings::new(graph, ledger, analysis);
     for ((point, question), wanted) in
         of_points().zip(&mut repeats).filter(|((_, question), _)| is_adaptive(question))

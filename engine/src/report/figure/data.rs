@@ -85,7 +85,8 @@ impl Data {
         let mains = IndexSet::<&str>::from_iter(datasets.iter().map(|(_, dataset)| y.metric(dataset)));
         let is_shared =
             |name: &&&str| datasets.iter().all(|(_, dataset)| series::metrics(dataset).contains(**name));
-        if mains.len() > 1
+        if *y == Y::Main
+            && mains.len() > 1
             && let Some(shared) = mains.iter().find(is_shared)
         {
             return Self::gather(datasets, x, &Y::Metric((*shared).to_owned()));

@@ -200,8 +200,10 @@ fn compose(data: &Data, title: &str, caption: &str, request: &Request) -> Result
         data.draw(Room { width, height: height.map(|height| height - around) }, request.scales, &|_| {
             String::new()
         });
-    if height.is_some_and(|height| chart.height + around > height + 0.5) {
-        let factor = (chart.height + around) / height.unwrap_or(1.0);
+    if let Some(height) = height
+        && chart.height + around > height + 0.5
+    {
+        let factor = (chart.height + around) / height;
         return Err(Error::input(format!(
             "this figure needs at least {factor:.2} times the height that --size gives"
         ))
