@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Cases, Which, note, results, suggestion, warn};
+use super::{CaseFlag, LocationFlags, note, results, suggestion, warn};
 use crate::analysis::compare::{compare_cases, matching};
 use crate::analysis::words;
 use crate::campaign::load::Wanted;
@@ -22,7 +22,7 @@ pub struct Arguments {
     #[arg(long)]
     site: Option<String>,
     #[command(flatten)]
-    cases: Cases,
+    cases: CaseFlag,
     /// The metric that decides, in place of the main one
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
@@ -44,8 +44,8 @@ pub struct Arguments {
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let which = Which { site: arguments.site, dir: None };
-    let dirs = which.locate(&[arguments.a.clone(), arguments.b.clone()])?;
+    let location = LocationFlags { site: arguments.site, dir: None };
+    let dirs = location.locate(&[arguments.a.clone(), arguments.b.clone()])?;
     let (a, b) = (&dirs[0], &dirs[1]);
     if a == b
         && arguments.a.is_file()

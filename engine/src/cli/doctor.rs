@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::progress::Progress;
-use super::{Settings, failures, say};
+use super::{SetFlag, failures, say};
 use crate::campaign::doctor::{self, Finding, Severity};
 use crate::error::{Exit, Result};
 
@@ -17,7 +17,7 @@ pub struct Arguments {
     #[arg(long, default_value = "local")]
     site: String,
     #[command(flatten)]
-    settings: Settings,
+    settings: SetFlag,
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Settings, note, say, shown, suggestion, warn};
+use super::{SetFlag, note, say, shown, suggestion, warn};
 use crate::analysis::words;
 use crate::campaign::import::{self, Outcome, Request};
 use crate::campaign::study::StudyChoice;
@@ -29,7 +29,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     case: Option<String>,
     #[command(flatten)]
-    settings: Settings,
+    settings: SetFlag,
 }
 
 pub async fn execute(arguments: &Arguments) -> Result<Exit> {

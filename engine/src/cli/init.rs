@@ -15,7 +15,7 @@ macro_rules! starter {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Template {
+enum Starter {
     /// Two workers in bash; needs no compiler
     Shell,
     /// Strong scaling over threads, with two sets of flags
@@ -28,7 +28,7 @@ enum Template {
     Osu,
 }
 
-impl Template {
+impl Starter {
     /// The spec comes first.
     fn files(self) -> Vec<(&'static str, &'static str)> {
         let program = ("src/relax.c", starter!("relax.c"));
@@ -50,7 +50,7 @@ pub struct Arguments {
     name: PathBuf,
     /// The kind of study to start from
     #[arg(long, short, value_enum, default_value = "shell", ignore_case = true)]
-    template: Template,
+    template: Starter,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<Exit> {

@@ -146,18 +146,18 @@ struct StudyArguments {
     #[arg(long)]
     dir: Option<PathBuf>,
     #[command(flatten)]
-    settings: Settings,
+    settings: SetFlag,
 }
 
 #[derive(Args)]
-struct Settings {
+struct SetFlag {
     /// A key of the spec with a TOML value, as if edited in: 'run.matrix.threads=[1, 2]'; may be given several times
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 }
 
 #[derive(Args)]
-struct Cases {
+struct CaseFlag {
     /// Only this one of the study's cases; may be given several times
     #[arg(long = "case", value_name = "NAME")]
     names: Vec<String>,
@@ -179,11 +179,11 @@ struct CampaignArguments {
     /// A campaign's folder, or its spec
     campaign: PathBuf,
     #[command(flatten)]
-    which: Which,
+    location: LocationFlags,
 }
 
 #[derive(Args)]
-struct Which {
+struct LocationFlags {
     /// Which of the spec's campaigns, if it has run on several sites
     #[arg(long)]
     site: Option<String>,
@@ -192,7 +192,7 @@ struct Which {
     dir: Option<PathBuf>,
 }
 
-impl Which {
+impl LocationFlags {
     /// Where specs stand beside folders, `--site` chooses for the specs. Otherwise it must be true of every folder.
     fn locate(&self, targets: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let chooses = self.dir.is_none() && targets.iter().any(|target| !target.is_dir());
@@ -212,7 +212,7 @@ impl Which {
 
 impl CampaignArguments {
     fn locate(&self) -> Result<PathBuf> {
-        Ok(self.which.locate(std::slice::from_ref(&self.campaign))?.remove(0))
+        Ok(self.location.locate(std::slice::from_ref(&self.campaign))?.remove(0))
     }
 }
 

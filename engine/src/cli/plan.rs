@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::Args;
 use serde_json::json;
 
-use super::{Cases, StudyArguments, say, shown, warn};
+use super::{CaseFlag, StudyArguments, say, shown, warn};
 use crate::campaign::preview::{Outlook, Preview};
 use crate::campaign::search::Cost;
 use crate::campaign::study::ResolvedStudy;
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[command(flatten)]
     study: StudyArguments,
     #[command(flatten)]
-    cases: Cases,
+    cases: CaseFlag,
     /// The counts, as JSON
     #[arg(long, group = "form")]
     json: bool,

@@ -4,19 +4,19 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::results::Chosen;
+use super::results::ChosenCampaigns;
 use super::{note, say, shown, warn};
 use crate::analysis::{self, words};
 use crate::campaign::protected;
 use crate::error::{Error, Exit, Result};
 use crate::report::figure::data::Y;
-use crate::report::figure::file::{Kind, Size};
-use crate::report::figure::{Figure, Request, ScaleKind};
+use crate::report::figure::file::{FileFormat, Size};
+use crate::report::figure::{Figure, FigureRequest, ScaleKind};
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    chosen: Chosen,
+    chosen: ChosenCampaigns,
     /// The file to write: .svg, .pdf or .png
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
@@ -52,9 +52,9 @@ pub struct Arguments {
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let path = &arguments.output;
     let kind = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
-        Some("svg") => Kind::Svg,
-        Some("pdf") => Kind::Pdf,
-        Some("png") => Kind::Png,
+        Some("svg") => FileFormat::Svg,
+        Some("pdf") => FileFormat::Pdf,
+        Some("png") => FileFormat::Png,
         _ => {
             return Err(Error::input(format!("{} names no kind of figure", path.display()))
                 .help("end it in .svg, .pdf or .png"));
@@ -81,7 +81,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             ));
         }
     }
-    let request = Request {
+    let request = FigureRequest {
         x: arguments.x.as_deref(),
         y: match arguments.y.as_deref() {
             None => Y::Main,

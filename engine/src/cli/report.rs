@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::results::Chosen;
+use super::results::ChosenCampaigns;
 use super::{say, shown};
 use crate::campaign::closing::{render_report, replace_report};
 use crate::campaign::protected;
@@ -13,7 +13,7 @@ use crate::error::{Exit, Result};
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    chosen: Chosen,
+    chosen: ChosenCampaigns,
     /// Write to this file [default: report.html in the campaign's folder, or for several in the working folder]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,

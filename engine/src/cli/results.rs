@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
-use super::{Cases, Which, fitted, note, print, say, suggestion, warn, width};
+use super::{CaseFlag, LocationFlags, fitted, note, print, say, suggestion, warn, width};
 use crate::analysis::{self, View, series, words};
 use crate::campaign::load::{self, Loaded, Wanted};
 use crate::campaign::protected;
@@ -17,20 +17,20 @@ use crate::results::selection::Selection;
 
 /// The campaigns that a command is about, and which of their runs.
 #[derive(Args)]
-pub struct Chosen {
+pub struct ChosenCampaigns {
     /// Campaigns' folders, or their specs
     #[arg(required = true, value_name = "CAMPAIGN")]
     campaigns: Vec<PathBuf>,
     #[command(flatten)]
-    which: Which,
+    location: LocationFlags,
     /// Only the runs for which this expression holds
     #[arg(long, value_name = "EXPR")]
     only: Option<String>,
     #[command(flatten)]
-    cases: Cases,
+    cases: CaseFlag,
 }
 
-impl Chosen {
+impl ChosenCampaigns {
     pub fn is_one(&self) -> bool {
         self.campaigns.len() == 1
     }
@@ -41,10 +41,10 @@ impl Chosen {
         metric: Option<&str>,
         history: bool,
     ) -> Result<(Vec<PathBuf>, Vec<Vec<Dataset>>)> {
-        if self.which.dir.is_some() && self.campaigns.len() > 1 {
+        if self.location.dir.is_some() && self.campaigns.len() > 1 {
             return Err(Error::input("--dir names one campaign").help("name the campaigns' folders directly"));
         }
-        let located = self.which.locate(&self.campaigns)?;
+        let located = self.location.locate(&self.campaigns)?;
         let (mut dirs, mut campaigns, mut unmatched) = (Vec::new(), Vec::<Vec<Dataset>>::new(), Vec::new());
         for dir in located {
             match load(&dir, Wanted { only: self.only.as_deref(), cases: &self.cases.names, metric, history })
@@ -87,7 +87,7 @@ impl Chosen {
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    chosen: Chosen,
+    chosen: ChosenCampaigns,
     /// [default: summary, which the text table cuts down to the main metric and a few others]
     #[arg(long, value_enum)]
     view: Option<View>,

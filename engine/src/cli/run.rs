@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::progress::Progress;
-use super::{CampaignArguments, Cases, StudyArguments, closing, note, suggestion};
+use super::{CampaignArguments, CaseFlag, StudyArguments, closing, note, suggestion};
 use crate::campaign::drive::Driver;
 use crate::campaign::start;
 use crate::error::{Exit, Result};
@@ -14,7 +14,7 @@ pub struct RunArguments {
     #[command(flatten)]
     study: StudyArguments,
     #[command(flatten)]
-    flags: Flags,
+    flags: DriveFlags,
     /// Run again the runs for which this expression holds, even if they succeeded
     #[arg(long, value_name = "EXPR")]
     redo: Option<String>,
@@ -28,14 +28,14 @@ pub struct ResumeArguments {
     #[command(flatten)]
     campaign: CampaignArguments,
     #[command(flatten)]
-    flags: Flags,
+    flags: DriveFlags,
     /// Add a point that the spec does not list, as in 'threads = 6, size = 100'; may be given several times
     #[arg(long, value_name = "POINT")]
     add: Vec<String>,
 }
 
 #[derive(Args)]
-struct Flags {
+struct DriveFlags {
     /// Submit, and leave the jobs to finish on their own
     #[arg(long)]
     detach: bool,
@@ -43,7 +43,7 @@ struct Flags {
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     jobs: Option<u32>,
     #[command(flatten)]
-    cases: Cases,
+    cases: CaseFlag,
     /// Only the runs for which this expression holds, as in 'threads <= 8'
     #[arg(long, value_name = "EXPR")]
     only: Option<String>,
@@ -55,7 +55,7 @@ struct Flags {
     take_over: bool,
 }
 
-impl Flags {
+impl DriveFlags {
     fn with_redo(self, redo: Option<String>) -> start::Flags {
         let Self { detach, jobs, cases, only, max_fails, take_over } = self;
         start::Flags { detach, jobs, cases: cases.names, only, redo, max_fails, take_over }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use clap::Args;
 use serde_json::json;
 
-use super::{Which, failures, note, say, suggestion, warn};
+use super::{LocationFlags, failures, note, say, suggestion, warn};
 use crate::campaign::status::{Job, Summary, at_a_glance};
 use crate::campaign::{Campaign, list};
 use crate::error::{Exit, Result, count};
@@ -20,7 +20,7 @@ pub struct Arguments {
     /// A campaign's folder, or its spec [default: the only campaign below the working folder]
     campaign: Option<PathBuf>,
     #[command(flatten)]
-    which: Which,
+    location: LocationFlags,
     /// Counts by state and the live jobs, as JSON
     #[arg(long)]
     json: bool,
@@ -30,9 +30,9 @@ pub struct Arguments {
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let target = arguments.campaign.clone().or(arguments.which.dir.clone());
-    let target = target.map_or_else(|| list::the_only_one(arguments.which.site.as_deref()), Ok)?;
-    let dir = arguments.which.locate(&[target])?.remove(0);
+    let target = arguments.campaign.clone().or(arguments.location.dir.clone());
+    let target = target.map_or_else(|| list::the_only_one(arguments.location.site.as_deref()), Ok)?;
+    let dir = arguments.location.locate(&[target])?.remove(0);
     let (site, at_rest) = at_a_glance(&dir).await?;
     let advise = |summary: &Summary| {
         if arguments.json || crate::store::imported::is_imported(&dir) {

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
-use super::chart::lines::{self, Line, Mark};
-use super::chart::rows::{self, Chart, Row};
-use super::chart::{self, Sample, Scale, Spacing};
-use super::facets::Named;
+use super::chart::lines::{self, ChartLine, Mark};
+use super::chart::rows::{self, Chart, ChartRow};
+use super::chart::{self, Datum, Scale, Spacing};
+use super::facets::RowNames;
 use super::section::{Html, Limit, Section};
 use super::{Report, facets};
 use crate::analysis::grid::Grid;
@@ -15,11 +15,11 @@ use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::{series, words};
 use crate::model::measure::Measurement;
 
-const LIMIT: Limit = Limit { most: 9, bytes: 400_000, noun: "metric", rest: "results" };
+const LIMIT: Limit = Limit { max_items: 9, max_bytes: 400_000, noun: "metric", command: "results" };
 const MAX_FACETS: usize = 3;
 
 /// By index of the point, in the matrix's order.
-pub type Samples = IndexMap<usize, Sample>;
+pub type PointData = IndexMap<usize, Datum>;
 
 pub struct Across<'r> {
     report: &'r Report<'r>,
@@ -37,23 +37,23 @@ impl<'r> Across<'r> {
         Self { report, sweeps }
     }
 
-    pub fn figures(&self, title: &str, axis: &str, samples: &Samples) -> Html {
+    pub fn figures(&self, title: &str, axis: &str, by_point: &PointData) -> Html {
         let measured =
-            |sweep: &&Sweep| sweep.points.iter().filter(|index| samples.contains_key(*index)).count() > 1;
+            |sweep: &&Sweep| sweep.points.iter().filter(|index| by_point.contains_key(*index)).count() > 1;
         let sweeps: Vec<&Sweep> = self.sweeps.iter().filter(measured).collect();
         let on_curves = sweeps
             .iter()
             .flat_map(|sweep| &sweep.points)
-            .filter(|index| samples.contains_key(*index))
+            .filter(|index| by_point.contains_key(*index))
             .count();
-        if on_curves > 0 && (on_curves == samples.len() || samples.len() > rows::MAX_ROWS) {
-            self.curves(title, axis, samples, &sweeps)
+        if on_curves > 0 && (on_curves == by_point.len() || by_point.len() > rows::MAX_ROWS) {
+            self.curves(title, axis, by_point, &sweeps)
         } else {
-            self.rows(title, axis, samples)
+            self.rows(title, axis, by_point)
         }
     }
 
-    fn curves(&self, title: &str, axis: &str, samples: &Samples, sweeps: &[&Sweep]) -> Html {
+    fn curves(&self, title: &str, axis: &str, by_point: &PointData, sweeps: &[&Sweep]) -> Html {
         let (report, dataset) = (self.report, self.report.dataset);
         let facets = facets::split(
             sweeps.iter().map(|sweep| (dataset.swept(&sweep.fixed(dataset)), *sweep)).collect(),
@@ -63,7 +63,7 @@ impl<'r> Across<'r> {
         let members = facets.iter().flat_map(|facet| &facet.members);
         let shown = members
             .flat_map(|member| &member.item.points)
-            .filter(|index| samples.contains_key(*index))
+            .filter(|index| by_point.contains_key(*index))
             .count();
         let figures = facets.iter().map(|facet| {
             let lines = facet.members.iter().map(|member| {
@@ -71,15 +71,15 @@ impl<'r> Across<'r> {
                     let point = &dataset.points[*index];
                     Some(Mark {
                         x: point.shape.cores() as f64,
-                        sample: samples.get(index)?.clone(),
+                        datum: by_point.get(index)?.clone(),
                         about: words::point(dataset, point),
                     })
                 }));
                 marks.sort_by(|a, b| a.x.total_cmp(&b.x));
-                Line {
+                ChartLine {
                     name: member.name.clone(),
                     style: member.style,
-                    at: report.filter.tag(&member.params),
+                    tag: report.filter.tag(&member.params),
                     marks,
                 }
             });
@@ -89,29 +89,29 @@ impl<'r> Across<'r> {
                 &Vec::from_iter(lines),
                 &[],
             );
-            report.figure(&partly(title, shown, samples.len()), &facet.shared, &svg)
+            report.figure(&partly(title, shown, by_point.len()), &facet.shared, &svg)
         });
         figures.collect()
     }
 
-    fn rows(&self, title: &str, axis: &str, samples: &Samples) -> Html {
+    fn rows(&self, title: &str, axis: &str, by_point: &PointData) -> Html {
         let (report, dataset) = (self.report, self.report.dataset);
-        let points = || samples.keys().take(rows::MAX_ROWS).map(|&index| &dataset.points[index]);
-        let Named { shared, headings, rows: names } =
+        let points = || by_point.keys().take(rows::MAX_ROWS).map(|&index| &dataset.points[index]);
+        let RowNames { shared, headings, rows: names } =
             facets::named(&Vec::from_iter(points().map(|point| dataset.coordinates(point))));
         let rows =
-            Vec::from_iter(points().zip(names).zip(samples.values()).map(|((point, name), sample)| {
-                Row::mean(
+            Vec::from_iter(points().zip(names).zip(by_point.values()).map(|((point, name), datum)| {
+                ChartRow::mean(
                     name,
                     report.filter.tag(&point.params),
-                    sample.clone(),
+                    datum.clone(),
                     0,
                     words::point(dataset, point),
                 )
             }));
-        let scale = Scale::new(Spacing::FromZero, rows.iter().flat_map(Row::extent));
+        let scale = Scale::new(Spacing::FromZero, rows.iter().flat_map(ChartRow::extent));
         let chart = Chart { title: axis, headings: &headings, scale: &scale, legend: &[], reference: None };
-        report.row_figures(&partly(title, rows.len(), samples.len()), &shared, &chart, &rows)
+        report.row_figures(&partly(title, rows.len(), by_point.len()), &shared, &chart, &rows)
     }
 
     /// A chart for each metric and set of labels among the wanted values.
@@ -121,7 +121,7 @@ impl<'r> Across<'r> {
         fewest_points: usize,
         wanted: impl Fn(&Measurement) -> bool,
     ) -> Result<(), String> {
-        let (mut found, mut axes) = (IndexMap::<_, Samples>::new(), HashMap::new());
+        let (mut found, mut axes) = (IndexMap::<_, PointData>::new(), HashMap::new());
         for (index, point) in self.report.dataset.current() {
             for series in series::of_point(point, &wanted) {
                 axes.entry(series.key()).or_insert_with(|| {
@@ -130,11 +130,11 @@ impl<'r> Across<'r> {
                 found
                     .entry(series.key())
                     .or_default()
-                    .extend(Sample::of(&series, self.report.dataset).map(|sample| (index, sample)));
+                    .extend(Datum::of(&series, self.report.dataset).map(|datum| (index, datum)));
             }
         }
-        found.retain(|_, samples| samples.len() >= fewest_points);
-        let figures = found.iter().map(|(key, samples)| self.figures(&axes[key].0, &axes[key].1, samples));
+        found.retain(|_, by_point| by_point.len() >= fewest_points);
+        let figures = found.iter().map(|(key, by_point)| self.figures(&axes[key].0, &axes[key].1, by_point));
         section.list("figures", LIMIT, figures)
     }
 }

@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::across::{Across, Samples};
-use super::chart::rows::{Bar, Body, Chart, Row};
-use super::chart::{Sample, Scale, Spacing};
+use super::across::{Across, PointData};
+use super::chart::rows::{Bar, Body, Chart, ChartRow};
+use super::chart::{Datum, Scale, Spacing};
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
 use crate::analysis::views::counters;
@@ -13,8 +13,10 @@ use crate::analysis::{View, words};
 use crate::model::measure::shared;
 use crate::model::value::{Params, Value};
 
-const EVENTS: Limit = Limit { most: 24, bytes: 500_000, noun: "event", rest: "results --view counters" };
-const MODELS: Limit = Limit { most: 9, bytes: 100_000, noun: "model", rest: "results --view model" };
+const EVENTS: Limit =
+    Limit { max_items: 24, max_bytes: 500_000, noun: "event", command: "results --view counters" };
+const MODELS: Limit =
+    Limit { max_items: 9, max_bytes: 100_000, noun: "model", command: "results --view model" };
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let mut section = Section::new(
@@ -24,21 +26,21 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         "Counts are means over the repeats. Rates are per cycle, where cycles were counted.",
     );
     let across = Across::new(report);
-    let mut events: IndexMap<(String, bool), Samples> = IndexMap::new();
+    let mut events: IndexMap<(String, bool), PointData> = IndexMap::new();
     for (index, point) in report.dataset.current() {
         for counter in counters::counters(point) {
             let rate = if counter.is_cycles() { None } else { counter.per_cycle };
             events
                 .entry((counter.event, rate.is_some()))
                 .or_default()
-                .insert(index, Sample::exactly(rate.unwrap_or(counter.count)));
+                .insert(index, Datum::exactly(rate.unwrap_or(counter.count)));
         }
     }
-    if events.values().all(|samples| samples.len() == 1) {
+    if events.values().all(|by_point| by_point.len() == 1) {
         section.list("figures", EVENTS, [rates_of_one_point(report, &events)].into_iter())?;
     } else {
-        let figures = events.iter().map(|((event, is_rate), samples)| {
-            across.figures(event, &format!("{event}{}", if *is_rate { " per cycle" } else { "" }), samples)
+        let figures = events.iter().map(|((event, is_rate), by_point)| {
+            across.figures(event, &format!("{event}{}", if *is_rate { " per cycle" } else { "" }), by_point)
         });
         section.fold("Charts of the events", |section| section.list("figures", EVENTS, figures))?;
     }
@@ -56,15 +58,15 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     Ok(section)
 }
 
-fn rates_of_one_point(report: &Report, events: &IndexMap<(String, bool), Samples>) -> Html {
-    let rates = events.iter().filter(|((_, is_rate), _)| *is_rate).filter_map(|((event, _), samples)| {
-        let (index, sample) = samples.first().filter(|(_, sample)| sample.value > 0.0)?;
+fn rates_of_one_point(report: &Report, events: &IndexMap<(String, bool), PointData>) -> Html {
+    let rates = events.iter().filter(|((_, is_rate), _)| *is_rate).filter_map(|((event, _), by_point)| {
+        let (index, datum) = by_point.first().filter(|(_, datum)| datum.value > 0.0)?;
         let point = &report.dataset.points[*index];
         let about = format!("{event} at {}", words::point(report.dataset, point));
-        Some(Row::mean(vec![event.clone()], report.filter.tag(&point.params), sample.clone(), 0, about))
+        Some(ChartRow::mean(vec![event.clone()], report.filter.tag(&point.params), datum.clone(), 0, about))
     });
     let rows = Vec::from_iter(rates);
-    let scale = Scale::new(Spacing::Base10, rows.iter().flat_map(Row::extent));
+    let scale = Scale::new(Spacing::Base10, rows.iter().flat_map(ChartRow::extent));
     let chart =
         Chart { headings: &[], title: "events per cycle", scale: &scale, legend: &[], reference: None };
     report.row_figures("Counter rates above zero", &Params::new(), &chart, &rows)
@@ -75,14 +77,14 @@ fn weights(report: &Report, model: &Model) -> Html {
         let name = model.events[term.candidate].clone();
         let tip = format!("{}\ncoefficient {}", page::line(&name, 200), words::digits(term.coefficient, 4));
         let bar = Bar { length: term.weight, style: usize::from(term.weight < 0.0), tip };
-        Row {
+        ChartRow {
             names: vec![name],
-            at: String::new(),
+            tag: String::new(),
             figure: words::digits(term.weight, 3),
             body: Body::Bars(vec![bar]),
         }
     }));
-    let scale = Scale::new(Spacing::FromZero, rows.iter().flat_map(Row::extent));
+    let scale = Scale::new(Spacing::FromZero, rows.iter().flat_map(ChartRow::extent));
     let chart = Chart {
         headings: &[],
         title: "weight (standardised coefficient)",

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::facets::{self, Named};
+use super::facets::{self, RowNames};
 use super::section::{Html, Limit, Section};
 use super::stacks::{self, Stack, Stacked};
 use super::{Report, page};
@@ -11,8 +11,10 @@ use crate::analysis::View;
 use crate::analysis::views::efficiency::{self, Efficiency, Factor, GOOD};
 use crate::analysis::views::mpi;
 
-const TABLES: Limit = Limit { most: 8, bytes: 200_000, noun: "table", rest: "results --view efficiency" };
-const CHARTS: Limit = Limit { most: 2, bytes: 400_000, noun: "chart", rest: "results --view efficiency" };
+const TABLES: Limit =
+    Limit { max_items: 8, max_bytes: 200_000, noun: "table", command: "results --view efficiency" };
+const CHARTS: Limit =
+    Limit { max_items: 2, max_bytes: 400_000, noun: "chart", command: "results --view efficiency" };
 const MAX_COLUMNS: usize = 16;
 /// Under this a factor is drawn as poor, and between it and `GOOD` as fair.
 const FAIR: f64 = 0.6;
@@ -46,7 +48,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 }
 
 fn factors(report: &Report, columns: &[&Efficiency]) -> Html {
-    let Named { shared, headings, rows: names } =
+    let RowNames { shared, headings, rows: names } =
         facets::named(&Vec::from_iter(columns.iter().map(|it| report.dataset.coordinates(it.point))));
     let cell = |of: &Efficiency, value: Option<f64>, is_cause: bool| {
         let grade = value.map_or("unknown", |value| match value {

@@ -15,10 +15,10 @@ use crate::model::value::{Params, Value, describe};
 pub struct Facet<T> {
     /// What its members have in common.
     pub shared: Params,
-    pub members: Vec<Member<T>>,
+    pub members: Vec<FacetMember<T>>,
 }
 
-pub struct Member<T> {
+pub struct FacetMember<T> {
     /// What tells it from the others; empty if nothing has to.
     pub name: String,
     /// The same in every facet, where there are enough styles.
@@ -51,7 +51,7 @@ pub fn split<T>(items: Vec<(Params, T)>, alternatives: &[Arc<str>]) -> Vec<Facet
         let members = Vec::from_iter(taken.enumerate().map(|(place, (params, item))| {
             let name = name(&params);
             let style = if all.len() <= STYLES { all.get_index_of(&name).unwrap_or(place) } else { place };
-            Member { name, style, params, item }
+            FacetMember { name, style, params, item }
         }));
         Facet { shared: shared(members.iter().map(|member| &member.params)), members }
     });
@@ -88,19 +88,19 @@ pub fn varying<'p>(all: impl Iterator<Item = &'p Params> + Clone) -> Vec<Arc<str
 }
 
 /// Sets of parameters as the rows of a chart.
-pub struct Named {
+pub struct RowNames {
     pub shared: Params,
     /// The parameters that tell the rows apart.
     pub headings: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }
 
-pub fn named(all: &[Params]) -> Named {
+pub fn named(all: &[Params]) -> RowNames {
     let names = varying(all.iter());
     let row = |params: &Params| {
         names.iter().map(|name| params.get(name).map(Value::shown).unwrap_or_default()).collect()
     };
-    Named {
+    RowNames {
         shared: shared(all.iter()),
         headings: names.iter().map(ToString::to_string).collect(),
         rows: all.iter().map(row).collect(),

@@ -1,7 +1,7 @@
 //! Where the time goes across scale: by kind of code, by function, and how each function scales.
 
-use super::chart::lines::{Line, Mark};
-use super::chart::{STYLES, Sample};
+use super::chart::lines::{ChartLine, Mark};
+use super::chart::{Datum, STYLES};
 use super::section::{Html, Limit, Section};
 use super::stacks::{self, Stack, Stacked};
 use super::{Report, page};
@@ -12,8 +12,10 @@ use crate::analysis::views::scaling::Curve;
 use crate::model::dataset::Point;
 use crate::model::measure::{Labels, shared};
 
-const SHARES: Limit = Limit { most: 2, bytes: 400_000, noun: "chart", rest: "results --view hotspots" };
-const CURVES: Limit = Limit { most: 6, bytes: 200_000, noun: "curve", rest: "results --view functions" };
+const SHARES: Limit =
+    Limit { max_items: 2, max_bytes: 400_000, noun: "chart", command: "results --view hotspots" };
+const CURVES: Limit =
+    Limit { max_items: 6, max_bytes: 200_000, noun: "curve", command: "results --view functions" };
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let mut section = Section::new(
@@ -85,9 +87,9 @@ fn efficiency(report: &Report, curve: &Curve, along: &[FunctionCurve], styles: &
         let marks = Vec::from_iter(function.points.iter().filter_map(|point| {
             let member = &curve.points[point.place];
             let about = format!("{} at {}", page::line(wanted, 900), curve.place(member));
-            Some(Mark { x: member.size, sample: Sample::exactly(point.efficiency?).percent(), about })
+            Some(Mark { x: member.size, datum: Datum::exactly(point.efficiency?).percent(), about })
         }));
-        (marks.len() > 1).then(|| Line { name: (*wanted).to_owned(), style, at: String::new(), marks })
+        (marks.len() > 1).then(|| ChartLine { name: (*wanted).to_owned(), style, tag: String::new(), marks })
     });
     report.efficiency_by("function", curve, &Vec::from_iter(lines))
 }

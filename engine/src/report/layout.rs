@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use super::chart::heat::{self, Cell};
-use super::chart::{self, Sample};
+use super::chart::heat::{self, HeatCell};
+use super::chart::{self, Datum};
 use super::section::{Html, Limit, Section};
 use super::{Report, facets};
 use crate::analysis::grid::Grid;
 use crate::analysis::{series, sweeps, words};
 use crate::model::measure::Better;
 
-const LIMIT: Limit = Limit { most: 9, bytes: 500_000, noun: "map", rest: "results" };
+const LIMIT: Limit = Limit { max_items: 9, max_bytes: 500_000, noun: "map", command: "results" };
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let centre = report.centre();
@@ -19,7 +19,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let mut section = Section::new(report, "layout", "Ranks × threads", introduction);
     let maps: Vec<_> = maps(report).into_iter().filter(|points| has_results(report, points)).collect();
     let means =
-        maps.iter().take(LIMIT.most).flatten().filter_map(|&index| {
+        maps.iter().take(LIMIT.max_items).flatten().filter_map(|&index| {
             Some(result(report, index)?.estimate(report.dataset.question.statistic)?.value)
         });
     let range = means
@@ -74,11 +74,11 @@ fn figure(report: &Report, points: &[usize], range: (f64, f64)) -> Html {
         points.iter().filter_map(|&index| Some((&dataset.points[index], result(report, index)?))).collect();
     let Some((_, first)) = results.first() else { return Ok(String::new()) };
     let cells = results.iter().filter_map(|(point, series)| {
-        Some(Cell {
+        Some(HeatCell {
             x: point.shape.threads,
             y: point.shape.ranks,
-            at: report.filter.tag(&point.params),
-            sample: Sample::of(series, report.dataset)?,
+            tag: report.filter.tag(&point.params),
+            datum: Datum::of(series, report.dataset)?,
             about: format!(
                 "{} ({})",
                 words::point(dataset, point),

@@ -12,8 +12,10 @@ use crate::analysis::words;
 use crate::model::dataset::{Dataset, NodeRecord, Point, Provenance, Run};
 use crate::secrets::without_secrets;
 
-const NODES: Limit = Limit { most: 8, bytes: 900_000, noun: "node record", rest: "results --view runs" };
-const POINTS: Limit = Limit { most: 120, bytes: 300_000, noun: "command", rest: "results --view runs" };
+const NODES: Limit =
+    Limit { max_items: 8, max_bytes: 900_000, noun: "node record", command: "results --view runs" };
+const POINTS: Limit =
+    Limit { max_items: 120, max_bytes: 300_000, noun: "command", command: "results --view runs" };
 const MAX_LISTINGS: usize = 400_000;
 const MAX_SPEC: usize = 100_000;
 
@@ -50,7 +52,7 @@ pub fn variables(env: &BTreeMap<String, String>) -> String {
 
 fn record<'f>(
     title: &str,
-    at: &str,
+    tag: &str,
     is_open: bool,
     facts: impl IntoIterator<Item = (&'f str, String)>,
     listings: Vec<serde_json::Value>,
@@ -61,7 +63,7 @@ fn record<'f>(
     let (title, facts) = (page::line(title, 1000), Vec::from_iter(facts));
     page::part(
         "record",
-        &json!({ "title": title, "at": at, "is_open": is_open, "facts": facts, "listings": listings }),
+        &json!({ "title": title, "at": tag, "is_open": is_open, "facts": facts, "listings": listings }),
     )
 }
 
@@ -69,12 +71,12 @@ fn record<'f>(
 type Facts<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 /// Nodes with the same facts; the first one's listings stand for all.
-struct Kind<'a> {
+struct NodeKind<'a> {
     first: &'a NodeRecord,
     hosts: Vec<&'a str>,
 }
 
-fn kinds_of_node(dataset: &Dataset) -> IndexMap<Facts<'_>, Kind<'_>> {
+fn kinds_of_node(dataset: &Dataset) -> IndexMap<Facts<'_>, NodeKind<'_>> {
     let runs = dataset.current().flat_map(|(_, point)| &point.runs).map(|run| &run.outcome);
     let origins = runs.filter_map(|outcome| outcome.provenance.as_ref());
     let mut seen = HashSet::new();
@@ -90,12 +92,12 @@ fn kinds_of_node(dataset: &Dataset) -> IndexMap<Facts<'_>, Kind<'_>> {
     }
     let mut kinds = IndexMap::new();
     for (host, (first, facts)) in hosts {
-        kinds.entry(facts).or_insert(Kind { first, hosts: Vec::new() }).hosts.push(host);
+        kinds.entry(facts).or_insert(NodeKind { first, hosts: Vec::new() }).hosts.push(host);
     }
     kinds
 }
 
-fn nodes(facts: &Facts, Kind { first, hosts }: &Kind) -> Html {
+fn nodes(facts: &Facts, NodeKind { first, hosts }: &NodeKind) -> Html {
     let each = MAX_LISTINGS / first.listings.len().max(4);
     let listings = first.listings.iter().map(|(name, text)| {
         json!({ "name": page::line(&format!("{name} on {}", first.host), 200), "text": page::head(text, each) })

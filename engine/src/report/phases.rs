@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
-use super::chart::Sample;
-use super::chart::lines::{Line, Mark};
+use super::chart::Datum;
+use super::chart::lines::{ChartLine, Mark};
 use super::section::{Html, Limit, Section};
 use super::stacks::{self, Stack, Stacked};
 use super::{Report, page};
@@ -12,7 +12,8 @@ use crate::analysis::views::phases;
 use crate::analysis::views::scaling::{self, Curve};
 use crate::model::value::describe;
 
-const METRICS: Limit = Limit { most: 4, bytes: 500_000, noun: "metric", rest: "results --view phases" };
+const METRICS: Limit =
+    Limit { max_items: 4, max_bytes: 500_000, noun: "metric", command: "results --view phases" };
 const MAX_CURVES: usize = 5;
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
@@ -54,9 +55,9 @@ fn efficiency(report: &Report, curves: &[&Curve], styles: &[&str]) -> Html {
         let curve = curves.iter().find(|curve| phases::name(curve.labels) == *name)?;
         let marks = Vec::from_iter(curve.points.iter().filter_map(|member| {
             let about = format!("{} at {}", page::line(name, 200), curve.place(member));
-            Some(Mark { x: member.size, sample: Sample::exactly(member.efficiency()?).percent(), about })
+            Some(Mark { x: member.size, datum: Datum::exactly(member.efficiency()?).percent(), about })
         }));
-        (marks.len() > 1).then(|| Line { name: (*name).to_owned(), style, at: String::new(), marks })
+        (marks.len() > 1).then(|| ChartLine { name: (*name).to_owned(), style, tag: String::new(), marks })
     }));
     curves.first().map_or(Ok(String::new()), |curve| report.efficiency_by("phase", curve, &lines))
 }

@@ -11,8 +11,10 @@ use crate::model::dataset::{Dataset, Outcome, Point};
 use crate::model::state::State;
 use crate::model::value::{Params, describe};
 
-const GRID: Limit = Limit { most: usize::MAX, bytes: 1_600_000, noun: "point", rest: "results --view runs" };
-const FAILURES: Limit = Limit { most: 60, bytes: 1_500_000, noun: "failure", rest: "logs --failed" };
+const GRID: Limit =
+    Limit { max_items: usize::MAX, max_bytes: 1_600_000, noun: "point", command: "results --view runs" };
+const FAILURES: Limit =
+    Limit { max_items: 60, max_bytes: 1_500_000, noun: "failure", command: "logs --failed" };
 /// With more points, their names show only on hover.
 const MAX_NAMED: usize = 120;
 const MAX_REPEATS: usize = 10_000;
@@ -75,10 +77,10 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     }
     let failures = failures(dataset);
     let first_ones = failures.iter().filter(|it| it.earlier == 0).count();
-    let room = (FAILURES.bytes / 4 / first_ones.max(1)).clamp(600, 8000);
+    let room = (FAILURES.max_bytes / 4 / first_ones.max(1)).clamp(600, 8000);
     section.list(
         "failures",
-        Limit { most: FAILURES.most.max(first_ones), ..FAILURES },
+        Limit { max_items: FAILURES.max_items.max(first_ones), ..FAILURES },
         failures
             .iter()
             .enumerate()
@@ -98,8 +100,11 @@ fn squares(report: &Report, point: &Point, is_named: bool) -> Html {
         })
     });
     let name = page::line(&words::point(report.dataset, point), if is_named { 1000 } else { 200 });
-    let at = report.filter.tag(&point.params);
-    page::part("runs", &json!({ "name": name, "is_named": is_named, "at": at, "runs": Vec::from_iter(runs) }))
+    let tag = report.filter.tag(&point.params);
+    page::part(
+        "runs",
+        &json!({ "name": name, "is_named": is_named, "at": tag, "runs": Vec::from_iter(runs) }),
+    )
 }
 
 /// Each point's first failure comes before any point's second, and a new cause before a known one.

@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use super::Report;
-use super::chart::lines::{self, Guide, Line, Mark};
-use super::chart::{self, Sample, Spacing};
-use super::facets::{self, Facet, Member};
+use super::chart::lines::{self, ChartLine, Guide, Mark};
+use super::chart::{self, Datum, Spacing};
+use super::facets::{self, Facet, FacetMember};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series};
 use crate::analysis::views::fits::{self, Fit, Law, Quality};
@@ -14,7 +14,8 @@ use crate::analysis::{View, words};
 use crate::model::dataset::{Dataset, Scaling};
 use crate::model::measure::Better;
 
-const LIMIT: Limit = Limit { most: 6, bytes: 600_000, noun: "chart row", rest: "results --view scaling" };
+const LIMIT: Limit =
+    Limit { max_items: 6, max_bytes: 600_000, noun: "chart row", command: "results --view scaling" };
 const FIT_STEPS: u32 = 48;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,7 +79,7 @@ fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {
                 let (name, tip) = describe(fit);
                 let tip = format!("{} {tip}", member.name);
                 let shape = guide(member.item, quantity, FIT_STEPS, |p| fit.law.speedup(p));
-                Guide { name, tip, fits: Some(member.style), at: line.at.clone(), ..shape }
+                Guide { name, tip, fits: Some(member.style), tag: line.tag.clone(), ..shape }
             }));
             lines.extend((!line.marks.is_empty()).then_some(line));
         }
@@ -98,11 +99,11 @@ fn series_at<'a>(curve: &Curve, member: &CurvePoint<'a>) -> Option<Series<'a>> {
         .pop()
 }
 
-pub fn sample(dataset: &Dataset, curve: &Curve, point: &CurvePoint, quantity: Quantity) -> Option<Sample> {
+pub fn datum(dataset: &Dataset, curve: &Curve, point: &CurvePoint, quantity: Quantity) -> Option<Datum> {
     match quantity {
-        Quantity::Metric => Sample::of(&series_at(curve, point)?, dataset),
-        Quantity::Speedup => Some(Sample::ratio(point.speedup?)),
-        Quantity::Efficiency => Some(Sample::ratio(point.speedup?.times(point.p.recip())).percent()),
+        Quantity::Metric => Datum::of(&series_at(curve, point)?, dataset),
+        Quantity::Speedup => Some(Datum::ratio(point.speedup?)),
+        Quantity::Efficiency => Some(Datum::ratio(point.speedup?.times(point.p.recip())).percent()),
     }
 }
 
@@ -118,16 +119,16 @@ pub fn expected(curve: &Curve, quantity: Quantity, p: f64, speedup: f64) -> f64 
     }
 }
 
-fn line(report: &Report, member: &Member<&Curve>, quantity: Quantity) -> Line {
+fn line(report: &Report, member: &FacetMember<&Curve>, quantity: Quantity) -> ChartLine {
     let curve = member.item;
     let marks = curve.points.iter().filter_map(|point| {
-        let sample = sample(report.dataset, curve, point, quantity)?;
+        let datum = datum(report.dataset, curve, point, quantity)?;
         let unit = if &*curve.size_name == "cores" && point.size == 1.0 { "core" } else { &curve.size_name };
         let about = format!("{} ({} {unit})", words::point(report.dataset, point.point), point.size);
-        Some(Mark { x: point.size, sample, about })
+        Some(Mark { x: point.size, datum, about })
     });
     let name = if member.name.is_empty() { "measured".to_owned() } else { member.name.clone() };
-    Line { name, style: member.style, at: report.filter.tag(&member.params), marks: marks.collect() }
+    ChartLine { name, style: member.style, tag: report.filter.tag(&member.params), marks: marks.collect() }
 }
 
 /// The line that a law of speedup gives, in so many steps.
@@ -139,7 +140,7 @@ fn guide(curve: &Curve, quantity: Quantity, steps: u32, law: impl Fn(f64) -> f64
         (p * base.size, expected(curve, quantity, p, law(p)))
     });
     let tip = format!("ideal, from {}", curve.place(base));
-    Guide { name: "ideal".to_owned(), tip, fits: None, at: String::new(), points: points.collect() }
+    Guide { name: "ideal".to_owned(), tip, fits: None, tag: String::new(), points: points.collect() }
 }
 
 /// Gustafson's law for weak scaling; otherwise Amdahl's, unless the USL's second parameter earns its place.

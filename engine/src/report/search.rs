@@ -1,15 +1,16 @@
 //! A search: the winner to paste, the finalists, what mattered, and the best run so far by round.
 
-use super::chart::lines::{self, Guide, Line, Mark};
-use super::chart::rows::{Bar, Body, Chart, Row};
-use super::chart::{self, NEUTRAL, Sample, Scale, Spacing};
+use super::chart::lines::{self, ChartLine, Guide, Mark};
+use super::chart::rows::{Bar, Body, Chart, ChartRow};
+use super::chart::{self, Datum, NEUTRAL, Scale, Spacing};
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
 use crate::analysis::search::{self, Outcome};
 use crate::analysis::views::search::importance_of;
 use crate::analysis::{View, words};
 
-const LIMIT: Limit = Limit { most: 12, bytes: 600_000, noun: "chart row", rest: "results --view search" };
+const LIMIT: Limit =
+    Limit { max_items: 12, max_bytes: 600_000, noun: "chart row", command: "results --view search" };
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let introduction = "The finalists were run afresh, in turns, and only those runs give their figures. Each is named by what it \
@@ -35,7 +36,7 @@ fn figures(report: &Report, outcome: &Outcome) -> Html {
         (dataset.swept(&outcome.search.held), chart::titled(&dataset.question.metric, outcome.unit));
     let unit = outcome.unit.map(str::to_owned);
     let finalists = outcome.finalists.iter().filter(|it| !it.has_failed).filter_map(|it| {
-        let sample = Sample {
+        let datum = Datum {
             value: it.mean.as_ref()?.value,
             interval: it.interval,
             repeats: it.values.clone(),
@@ -43,19 +44,19 @@ fn figures(report: &Report, outcome: &Outcome) -> Html {
         };
         let (name, wins) =
             (it.name(outcome.search), outcome.winner().is_some_and(|winner| winner.setting == it.setting));
-        Some(Row::mean(vec![name.clone()], String::new(), sample, if wins { 0 } else { NEUTRAL }, name))
+        Some(ChartRow::mean(vec![name.clone()], String::new(), datum, if wins { 0 } else { NEUTRAL }, name))
     });
     let shares = importance_of(dataset, outcome).into_iter().map(|(axis, share, _)| {
         let (figure, name) = (words::percent(share), axis.name.to_string());
         let bar =
             Bar { length: 100.0 * share, style: 0, tip: format!("{}\n{figure}", page::line(&name, 200)) };
-        Row { names: vec![name], at: String::new(), figure, body: Body::Bars(vec![bar]) }
+        ChartRow { names: vec![name], tag: String::new(), figure, body: Body::Bars(vec![bar]) }
     });
     for (title, axis, spacing, rows) in [
         ("Finalists, best first", metric.as_str(), Spacing::Close, Vec::from_iter(finalists)),
         ("What mattered", "share of the variation (%)", Spacing::FromZero, Vec::from_iter(shares.take(12))),
     ] {
-        let scale = Scale::new(spacing, rows.iter().flat_map(Row::extent));
+        let scale = Scale::new(spacing, rows.iter().flat_map(ChartRow::extent));
         html += &report.row_figures(
             title,
             &held,
@@ -65,15 +66,15 @@ fn figures(report: &Report, outcome: &Outcome) -> Html {
     }
     let mark = |&(round, value): &(usize, f64)| Mark {
         x: round as f64,
-        sample: Sample { unit: unit.clone(), ..Sample::exactly(value) },
+        datum: Datum { unit: unit.clone(), ..Datum::exactly(value) },
         about: format!("round {round}"),
     };
     let marks = Vec::from_iter(outcome.best_by_round.iter().map(mark));
     if !marks.is_empty() {
-        let lines = [Line {
+        let lines = [ChartLine {
             name: "best single run, which may be lucky".to_owned(),
             style: 0,
-            at: String::new(),
+            tag: String::new(),
             marks,
         }];
         let baseline =

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::chart::lines::{self, Guide, Line};
-use super::chart::rows::{self, Chart, Row};
+use super::chart::lines::{self, ChartLine, Guide};
+use super::chart::rows::{self, Chart, ChartRow};
 use super::chart::{self, Canvas, MAX_DOTS, Spacing};
 use super::{Report, page};
 use crate::analysis::views::scaling::Curve;
@@ -25,11 +25,11 @@ pub struct Section<'r> {
 /// How much of a list is shown, and where the rest is.
 #[derive(Clone, Copy)]
 pub struct Limit {
-    pub most: usize,
-    pub bytes: usize,
+    pub max_items: usize,
+    pub max_bytes: usize,
     pub noun: &'static str,
     /// Arguments of `scalerun`.
-    pub rest: &'static str,
+    pub command: &'static str,
 }
 
 impl<'r> Section<'r> {
@@ -81,9 +81,9 @@ impl<'r> Section<'r> {
         limit: Limit,
         items: impl ExactSizeIterator<Item = Html>,
     ) -> Result<(), String> {
-        let (all, room) = (items.len(), limit.bytes.min(self.report.bytes_left.get()));
+        let (all, room) = (items.len(), limit.max_bytes.min(self.report.bytes_left.get()));
         let (mut html, mut shown) = (String::new(), 0);
-        for item in items.take(limit.most) {
+        for item in items.take(limit.max_items) {
             let item = item?;
             if html.len() + item.len() > room {
                 break;
@@ -96,7 +96,7 @@ impl<'r> Section<'r> {
         }
         if shown < all {
             let (missing, all) = (all - shown, words::count(all, limit.noun));
-            self.note(&format!("Left out: {missing} of {all}. `scalerun {}` has all.", limit.rest));
+            self.note(&format!("Left out: {missing} of {all}. `scalerun {}` has all.", limit.command));
         }
         Ok(())
     }
@@ -135,7 +135,7 @@ impl Report<'_> {
     }
 
     /// The efficiency along a curve of each part of the program. `part` says what they are, such as `phase`.
-    pub fn efficiency_by(&self, part: &str, curve: &Curve, lines: &[Line]) -> Html {
+    pub fn efficiency_by(&self, part: &str, curve: &Curve, lines: &[ChartLine]) -> Html {
         if lines.is_empty() {
             return Ok(String::new());
         }
@@ -146,7 +146,7 @@ impl Report<'_> {
     }
 
     /// Many rows become several charts with one scale.
-    pub fn row_figures(&self, title: &str, shared: &Params, chart: &Chart, rows: &[Row]) -> Html {
+    pub fn row_figures(&self, title: &str, shared: &Params, chart: &Chart, rows: &[ChartRow]) -> Html {
         let each = rows.len().div_ceil(rows.len().div_ceil(rows::MAX_ROWS).max(1)).max(1);
         let figures = rows.chunks(each).enumerate().map(|(place, some)| {
             let (first, all) = (place * each + 1, rows.len());

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::Report;
-use super::chart::lines::{self, Guide, Line, Mark};
-use super::chart::{self, Sample, Spacing};
+use super::chart::lines::{self, ChartLine, Guide, Mark};
+use super::chart::{self, Datum, Spacing};
 use super::facets::{self, Facet};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series, differs_by_run, size_of};
@@ -15,20 +15,20 @@ use crate::analysis::words;
 use crate::model::dataset::Statistic;
 use crate::model::measure::Labels;
 
-const LIMIT: Limit = Limit { most: 150, bytes: 2_600_000, noun: "chart", rest: "results" };
+const LIMIT: Limit = Limit { max_items: 150, max_bytes: 2_600_000, noun: "chart", command: "results" };
 /// In all charts together. They take about 600 kB, for which `LIMIT` has room.
 const DOTS: usize = 4000;
 const MAX_SIZES: usize = 300;
 const SIZES_PER_DOUBLING: f64 = 12.0;
-const X: lines::Axis = (Spacing::Bytes, "message size (bytes)");
+const X: lines::TitledAxis = (Spacing::Bytes, "message size (bytes)");
 
 /// One point's curve, by size; never empty.
-struct Curve<'a> {
+struct SizeCurve<'a> {
     index: usize,
     steps: Vec<(f64, Series<'a>)>,
 }
 
-impl Curve<'_> {
+impl SizeCurve<'_> {
     /// A chart has no room for thousands of marks. Returns whether any size was left out.
     fn thin_out(&mut self) -> bool {
         let before = self.steps.len();
@@ -52,7 +52,7 @@ pub fn section<'r>(report: &'r Report, variants: &[Variant]) -> Result<Section<'
         "Markers are {centres}. Where runs were repeated, bars are 95% intervals and small dots the repeats."
     );
     let mut section = Section::new(report, "sizes", "Message sizes", &introduction);
-    let mut tests: IndexMap<(&str, String), IndexMap<usize, Curve>> = IndexMap::new();
+    let mut tests: IndexMap<(&str, String), IndexMap<usize, SizeCurve>> = IndexMap::new();
     let (mut has_zero, mut is_thinned) = (false, false);
     for (index, point) in dataset.current() {
         for series in series::of_point(point, |value| {
@@ -63,7 +63,7 @@ pub fn section<'r>(report: &'r Report, variants: &[Variant]) -> Result<Section<'
                 continue;
             };
             let curves = tests.entry((series.metric, test_of(series.labels))).or_default();
-            curves.entry(index).or_insert(Curve { index, steps: Vec::new() }).steps.push((size, series));
+            curves.entry(index).or_insert(SizeCurve { index, steps: Vec::new() }).steps.push((size, series));
         }
         for curve in tests.values_mut().filter_map(|curves| curves.get_mut(&index)) {
             curve.steps.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -114,34 +114,34 @@ pub fn test_of(labels: &Labels) -> String {
     Vec::from_iter(test.into_iter().chain(others.map(|(name, value)| words::setting(name, value)))).join(" ")
 }
 
-fn dots(report: &Report, facet: &Facet<Curve>) -> usize {
+fn dots(report: &Report, facet: &Facet<SizeCurve>) -> usize {
     let steps = facet.members.iter().flat_map(|member| &member.item.steps);
-    steps.filter_map(|(_, series)| Sample::of(series, report.dataset)).map(|sample| sample.dots().len()).sum()
+    steps.filter_map(|(_, series)| Datum::of(series, report.dataset)).map(|datum| datum.dots().len()).sum()
 }
 
-fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint, has_dots: bool) -> Html {
+fn figures(report: &Report, facet: &Facet<SizeCurve>, by_point: &ByPoint, has_dots: bool) -> Html {
     let Some((_, first)) = facet.members.first().and_then(|member| member.item.steps.first()) else {
         return Ok(String::new());
     };
     let test = test_of(first.labels);
     let title = if test.is_empty() { first.metric.to_owned() } else { format!("{test}: {}", first.metric) };
     let mut measured = Vec::new();
-    let mut ratios: IndexMap<String, Vec<Line>> = IndexMap::new();
+    let mut ratios: IndexMap<String, Vec<ChartLine>> = IndexMap::new();
     for member in &facet.members {
-        let line = |marks| Line {
+        let line = |marks| ChartLine {
             name: member.name.clone(),
             style: member.style,
-            at: report.filter.tag(&member.params),
+            tag: report.filter.tag(&member.params),
             marks,
         };
-        let mark = |x: f64, sample| Mark {
+        let mark = |x: f64, datum| Mark {
             x,
-            sample,
+            datum,
             about: format!("{} size {}", member.name, words::bytes(x)).trim_start().to_owned(),
         };
         let mean = |(size, series): &(f64, Series)| {
-            let sample = Sample::of(series, report.dataset)?;
-            Some(mark(*size, if has_dots { sample } else { Sample { repeats: Vec::new(), ..sample } }))
+            let datum = Datum::of(series, report.dataset)?;
+            Some(mark(*size, if has_dots { datum } else { Datum { repeats: Vec::new(), ..datum } }))
         };
         measured.push(line(member.item.steps.iter().filter_map(mean).collect()));
         let own = by_point.get(&member.item.index).into_iter().flatten();
@@ -153,7 +153,7 @@ fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint, has_dots: 
             let ratio = |variant: &&&Variant| {
                 Some(mark(
                     size_of(variant.labels).filter(|size| *size > 0.0)?,
-                    Sample::ratio(variant.contrast.ratio?),
+                    Datum::ratio(variant.contrast.ratio?),
                 ))
             };
             let mut marks: Vec<Mark> = variants.iter().filter_map(ratio).collect();

@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
-use super::chart::rows::{self, Bar, Body, Chart, Key, Row};
+use super::chart::rows::{self, Bar, Body, Chart, ChartRow, Symbol};
 use super::chart::{NEUTRAL, STYLES, Scale, Spacing};
-use super::facets::Named;
+use super::facets::RowNames;
 use super::section::Html;
 use super::{Report, across, facets, page};
 use crate::analysis::words;
@@ -35,7 +35,7 @@ pub struct Stacked<'a> {
 impl Stacked<'_> {
     pub fn figures(&self, report: &Report, all: &[Stack]) -> Html {
         let stacks = &all[..all.len().min(3 * rows::MAX_ROWS)];
-        let Named { shared, headings, rows: names } =
+        let RowNames { shared, headings, rows: names } =
             facets::named(&Vec::from_iter(stacks.iter().map(|(point, _)| report.dataset.coordinates(point))));
         let style_of = |name: &str| self.styles.iter().position(|known| *known == name).unwrap_or(NEUTRAL);
         let name_of = |style: usize| self.styles.get(style).copied().unwrap_or(self.rest);
@@ -54,15 +54,15 @@ impl Stacked<'_> {
                     );
                     Bar { length, style, tip }
                 });
-            let (at, figure) = (report.filter.tag(&point.params), words::digits(sums.iter().sum(), 3));
-            Row { names, at, figure, body: Body::Bars(bars.collect()) }
+            let (tag, figure) = (report.filter.tag(&point.params), words::digits(sums.iter().sum(), 3));
+            ChartRow { names, tag, figure, body: Body::Bars(bars.collect()) }
         }));
         let used = (0..=STYLES).filter(|style| is_used[*style]);
         let chart = Chart {
             headings: &headings,
             title: self.axis,
-            scale: &Scale::new(Spacing::FromZero, rows.iter().flat_map(Row::extent)),
-            legend: &Vec::from_iter(used.map(|style| (Key::Block(style), name_of(style).to_owned()))),
+            scale: &Scale::new(Spacing::FromZero, rows.iter().flat_map(ChartRow::extent)),
+            legend: &Vec::from_iter(used.map(|style| (Symbol::Block(style), name_of(style).to_owned()))),
             reference: None,
         };
         report.row_figures(&across::partly(self.title, stacks.len(), all.len()), &shared, &chart, &rows)

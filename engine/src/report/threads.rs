@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::across::{Across, Samples};
-use super::chart::Sample;
+use super::across::{Across, PointData};
+use super::chart::Datum;
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
 use crate::analysis::series::ValueKey;
@@ -14,8 +14,10 @@ use crate::analysis::{View, words};
 use crate::model::dataset::Point;
 use crate::model::value::Value;
 
-const CHARTS: Limit = Limit { most: 1, bytes: 200_000, noun: "chart", rest: "results --view balance" };
-const TREES: Limit = Limit { most: 64, bytes: 1_000_000, noun: "tree", rest: "results --view threads" };
+const CHARTS: Limit =
+    Limit { max_items: 1, max_bytes: 200_000, noun: "chart", command: "results --view balance" };
+const TREES: Limit =
+    Limit { max_items: 64, max_bytes: 1_000_000, noun: "tree", command: "results --view threads" };
 /// In one tree. A larger one shows the threads with the longest and the shortest times.
 const MAX_THREADS: usize = 1024;
 /// All trees start unfolded if they have no more threads than this.
@@ -40,18 +42,18 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     }
     let rated = balances
         .iter()
-        .filter_map(|(index, _, balance)| Some((*index, Sample::exactly(balance.load_balance?).percent())));
-    let samples: Samples = rated.collect();
-    if samples.len() > 1 {
+        .filter_map(|(index, _, balance)| Some((*index, Datum::exactly(balance.load_balance?).percent())));
+    let by_point: PointData = rated.collect();
+    if by_point.len() > 1 {
         section.list(
             "figures",
             CHARTS,
-            [Across::new(report).figures("Load balance", "load balance (%)", &samples)].into_iter(),
+            [Across::new(report).figures("Load balance", "load balance (%)", &by_point)].into_iter(),
         )?;
     }
     let are_few = balances.iter().map(|(.., balance)| balance.observed_threads).sum::<usize>() <= FEW_THREADS;
     let small =
-        balances.iter().take(TREES.most).filter(|(.., balance)| balance.observed_threads <= FEW_THREADS);
+        balances.iter().take(TREES.max_items).filter(|(.., balance)| balance.observed_threads <= FEW_THREADS);
     let example = small.max_by_key(|(.., balance)| balance.observed_threads).map(|(index, ..)| *index);
     let trees = balances
         .iter()

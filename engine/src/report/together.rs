@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 
-use super::figure::data::{Data, Y};
+use super::figure::data::{FigureData, Y};
 use super::figure::{CAMPAIGN, NamedDataset};
 use super::section::{Html, Limit, Section};
 use super::{Report, chart, facets};
 
-const LIMIT: Limit = Limit { most: 6, bytes: 500_000, noun: "chart", rest: "plot" };
+const LIMIT: Limit = Limit { max_items: 6, max_bytes: 500_000, noun: "chart", command: "plot" };
 
 pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'r>, String> {
     let introduction = "Each curve has its own baseline, and bars are 95% intervals. `scalerun compare` tests the differences.";
@@ -24,7 +24,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
     for datasets in by_case.values().filter(|datasets| datasets.len() > 1) {
         let mut charts = Vec::new();
         for y in [Y::Main, Y::Speedup, Y::Efficiency] {
-            match Data::gather(datasets, None, &y) {
+            match FigureData::gather(datasets, None, &y) {
                 Ok(data) if y == Y::Main || !data.is_by_size => {
                     let traces = data.traces.iter().map(|trace| (trace.params.clone(), trace.clone()));
                     let facets = facets::split(traces.collect(), &alternatives).into_iter().enumerate();
@@ -42,7 +42,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
         charts.sort_by_key(|(place, _)| *place);
         section.list(
             "figures",
-            Limit { most: 3 * LIMIT.most, ..LIMIT },
+            Limit { max_items: 3 * LIMIT.max_items, ..LIMIT },
             charts.iter().map(|(_, data)| figure(report, data)),
         )?;
     }
@@ -52,7 +52,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
     Ok(section)
 }
 
-fn figure(report: &Report, data: &Data) -> Html {
+fn figure(report: &Report, data: &FigureData) -> Html {
     let chart = data.draw(chart::canvas::Room::IN_REPORT, [None, None], &|params| report.filter.tag(params));
     report.figure(&data.title(), &data.held(), &chart)
 }

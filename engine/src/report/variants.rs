@@ -1,8 +1,8 @@
 //! Points side by side from best to worst, and each variant against the baseline of its axis.
 
-use super::chart::rows::{self, Chart, Key, Row};
-use super::chart::{self, NEUTRAL, Sample, Scale, Spacing};
-use super::facets::Named;
+use super::chart::rows::{self, Chart, ChartRow, Symbol};
+use super::chart::{self, Datum, NEUTRAL, Scale, Spacing};
+use super::facets::RowNames;
 use super::section::{Html, Limit, Section};
 use super::{Report, facets};
 use crate::analysis::series::{self, size_of};
@@ -13,8 +13,10 @@ use crate::analysis::{View, words};
 use crate::model::measure::Better;
 use crate::model::value::Params;
 
-const RANKINGS: Limit = Limit { most: 9, bytes: 700_000, noun: "ranking", rest: "results --view ranking" };
-const AXES: Limit = Limit { most: 9, bytes: 400_000, noun: "baseline", rest: "results --view variants" };
+const RANKINGS: Limit =
+    Limit { max_items: 9, max_bytes: 700_000, noun: "ranking", command: "results --view ranking" };
+const AXES: Limit =
+    Limit { max_items: 9, max_bytes: 400_000, noun: "baseline", command: "results --view variants" };
 /// As many rows as fill three charts.
 const MAX_ROWS: usize = 3 * rows::MAX_ROWS;
 
@@ -39,7 +41,7 @@ pub fn section<'r>(report: &'r Report, all: &[Variant]) -> Result<Section<'r>, S
         let both: Vec<Html> = figures.chain(ratios).collect();
         section.list(
             "figures",
-            Limit { bytes: RANKINGS.bytes + AXES.bytes, ..RANKINGS },
+            Limit { max_bytes: RANKINGS.max_bytes + AXES.max_bytes, ..RANKINGS },
             both.into_iter(),
         )?;
     } else {
@@ -49,11 +51,11 @@ pub fn section<'r>(report: &'r Report, all: &[Variant]) -> Result<Section<'r>, S
     if rankings.iter().any(|ranking| ranking.places.len() > MAX_ROWS) {
         section.note(&format!(
             "Left out of the charts: all but the best {MAX_ROWS} points. `scalerun {}` has all.",
-            RANKINGS.rest
+            RANKINGS.command
         ));
     }
     if axes.iter().any(|variants| variants.len() > MAX_ROWS) {
-        section.note(&format!("Left out of the charts: all but the {MAX_ROWS} largest differences on each axis. `scalerun {}` has all.", AXES.rest));
+        section.note(&format!("Left out of the charts: all but the {MAX_ROWS} largest differences on each axis. `scalerun {}` has all.", AXES.command));
     }
     if rankings.iter().any(|ranking| ranking.places.len() > 1) {
         section.table(View::Ranking, "Ranking")?;
@@ -64,7 +66,7 @@ pub fn section<'r>(report: &'r Report, all: &[Variant]) -> Result<Section<'r>, S
 fn side_by_side(report: &Report, ranking: &Ranking) -> Html {
     let (dataset, metric) = (report.dataset, &report.dataset.question.metric);
     let places = &ranking.places[..ranking.places.len().min(MAX_ROWS)];
-    let Named { shared, headings, rows: names } =
+    let RowNames { shared, headings, rows: names } =
         facets::named(&Vec::from_iter(places.iter().map(|place| dataset.coordinates(place.point))));
     let rows = Vec::from_iter(places.iter().zip(names).filter_map(|(place, name)| {
         let series =
@@ -72,17 +74,17 @@ fn side_by_side(report: &Report, ranking: &Ranking) -> Html {
                 .pop()?;
         let about = format!("{} (rank {})", words::point(dataset, place.point), place.rank);
         let style = if place.rank == 1 { 0 } else { NEUTRAL };
-        Some(Row::mean(
+        Some(ChartRow::mean(
             name,
             report.filter.tag(&place.point.params),
-            Sample::of(&series, dataset)?,
+            Datum::of(&series, dataset)?,
             style,
             about,
         ))
     }));
     let is_tie = places.get(1).is_some_and(|second| second.rank == 1);
     let legend =
-        Vec::from_iter(is_tie.then(|| (Key::Marker(0), "best, or cannot be told from it".to_owned())));
+        Vec::from_iter(is_tie.then(|| (Symbol::Marker(0), "best, or cannot be told from it".to_owned())));
     let is_wide = places.iter().any(|place| place.ratio.is_some_and(|ratio| ratio.value.log2().abs() > 3.0));
     let direction = if ranking.better == Better::Lower { "lower" } else { "higher" };
     let chart = Chart {
@@ -90,7 +92,7 @@ fn side_by_side(report: &Report, ranking: &Ranking) -> Html {
         title: &format!("{}, {direction} is better", chart::titled(metric, ranking.unit)),
         scale: &Scale::new(
             if is_wide { Spacing::Base2 } else { Spacing::Close },
-            rows.iter().flat_map(Row::extent),
+            rows.iter().flat_map(ChartRow::extent),
         ),
         legend: &legend,
         reference: None,
@@ -117,16 +119,16 @@ fn against_baseline(report: &Report, variants: &[&Variant]) -> Html {
     kept.sort_by_key(|variant| variant.axis.values.iter().position(|value| value == variant.value()));
     let params: Vec<Params> =
         kept.iter().map(|it| facets::labelled(it.labels, dataset.coordinates(it.point), dataset)).collect();
-    let Named { shared, headings, rows: names } = facets::named(&params);
+    let RowNames { shared, headings, rows: names } = facets::named(&params);
     let rows = Vec::from_iter(kept.iter().zip(names).filter_map(|(variant, name)| {
         let (_, style, verdict) =
             VERDICTS.iter().find(|(verdict, ..)| *verdict == variant.contrast.verdict)?;
         let about = format!("{}: {verdict}", words::point(dataset, variant.point));
         let name = if name.is_empty() { vec![variant.value().shown()] } else { name };
-        Some(Row::mean(
+        Some(ChartRow::mean(
             name,
             report.filter.tag(&variant.point.params),
-            Sample::ratio(variant.contrast.ratio?),
+            Datum::ratio(variant.contrast.ratio?),
             *style,
             about,
         ))
@@ -138,8 +140,8 @@ fn against_baseline(report: &Report, variants: &[&Variant]) -> Html {
     let chart = Chart {
         headings: &headings,
         title: &format!("{} ÷ that of {baseline}", first.metric),
-        scale: &Scale::new(Spacing::Ratio, rows.iter().flat_map(Row::extent)),
-        legend: &Vec::from_iter(given.map(|(_, style, name)| (Key::Marker(*style), (*name).to_owned()))),
+        scale: &Scale::new(Spacing::Ratio, rows.iter().flat_map(ChartRow::extent)),
+        legend: &Vec::from_iter(given.map(|(_, style, name)| (Symbol::Marker(*style), (*name).to_owned()))),
         reference: Some(1.0),
     };
     report.row_figures(&format!("Against {baseline}"), &shared, &chart, &rows)

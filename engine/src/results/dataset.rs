@@ -62,7 +62,7 @@ type Software = BTreeMap<String, String>;
 
 /// The digests of what a step was made from.
 #[derive(Default)]
-struct Origin {
+struct Digests {
     binary: Option<String>,
     source: Option<String>,
 }
@@ -113,9 +113,9 @@ impl Source<'_> {
         };
         let standings = Standings::new(graph, ledger, outline.analysis);
         for (index, entry) in (0..).zip(&outline.prerequisites) {
-            let origin = Origin { binary: None, source: entry.source.map(|digest| digest.to_string()) };
+            let digests = Digests { binary: None, source: entry.source.map(|digest| digest.to_string()) };
             let attempt = ledger.counting(graph.slot_of_prerequisite(index));
-            let outcome = loader.outcome(attempt, standings.of_prerequisite(index), &origin);
+            let outcome = loader.outcome(attempt, standings.of_prerequisite(index), &digests);
             let step = Build { params: entry.params.clone(), outcome };
             match entry.step.kind {
                 StepKind::Build => dataset.builds.push(step),
@@ -141,12 +141,12 @@ impl Source<'_> {
                     .and_then(|build| outline.prerequisites[build as usize].source);
                 let [binary, source] =
                     [entry.program, source].map(|digest| digest.map(|digest| digest.to_string()));
-                let (origin, mut runs) = (Origin { binary, source }, Vec::new());
+                let (digests, mut runs) = (Digests { binary, source }, Vec::new());
                 for slot in slots(point) {
                     let standing = standings.of_run(point, slot.repeat);
                     let scope = |name: &str| Ok(parameter(entry, name));
                     if only.map_or(Ok(true), |only| only.holds(&scope, slot.repeat, standing.0))? {
-                        runs.push(loader.run(slot.repeat, ledger.counting(slot), standing, &origin));
+                        runs.push(loader.run(slot.repeat, ledger.counting(slot), standing, &digests));
                     }
                 }
                 if !runs.is_empty() {
@@ -223,7 +223,7 @@ impl Loader<'_> {
         repeat: u32,
         attempt: Option<&Attempt>,
         standing: (State, Option<&str>),
-        origin: &Origin,
+        digests: &Digests,
     ) -> Run {
         let reading = match standing.0 {
             State::Succeeded | State::Invalid => {
@@ -232,7 +232,7 @@ impl Loader<'_> {
             _ => None,
         };
         let Reading { values, mut warnings, facts, .. } = reading.unwrap_or_default();
-        let outcome = self.outcome(attempt, standing, origin);
+        let outcome = self.outcome(attempt, standing, digests);
         // A missing device is named long before the failure that it causes, and so not in the log's tail.
         if let Some(attempt) = attempt
             && standing.0 != State::Invalid
@@ -255,7 +255,7 @@ impl Loader<'_> {
         &mut self,
         attempt: Option<&Attempt>,
         (state, reason): (State, Option<&str>),
-        origin: &Origin,
+        digests: &Digests,
     ) -> Outcome {
         let campaign = self.campaign;
         let mut outcome = Outcome {
@@ -306,8 +306,8 @@ impl Loader<'_> {
                 asked_modules: record.asked_modules,
                 modules_of_needs,
                 prepared: attempt.needs.iter().filter_map(prepared).collect(),
-                binary_digest: record.binary.or(built).or_else(|| origin.binary.clone()),
-                source_digest: origin.source.clone(),
+                binary_digest: record.binary.or(built).or_else(|| digests.binary.clone()),
+                source_digest: digests.source.clone(),
                 host: job.host.clone(),
                 cpu_model: job.cpu_model.clone(),
                 job: campaign.ledger.job_of(attempt),
@@ -368,7 +368,7 @@ impl Loader<'_> {
                     })
                 };
                 let run = |attempt: &Attempt| {
-                    self.run(attempt.slot.repeat, Some(attempt), past_standing(attempt), &Origin::default())
+                    self.run(attempt.slot.repeat, Some(attempt), past_standing(attempt), &Digests::default())
                 };
                 let runs: Vec<Run> = attempts.into_values().filter(is_selected).map(run).collect();
                 let (params, profiler) = (past.params.clone(), past.profiler.clone());

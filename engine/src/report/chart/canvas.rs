@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthChar;
 
-use super::{Sample, Scale};
+use super::{Datum, Scale};
 use crate::analysis::labels;
 use crate::report::page::{escape, line};
 
@@ -57,7 +57,7 @@ impl Room {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Key {
+pub enum Symbol {
     Line(usize),
     Marker(usize),
     Block(usize),
@@ -75,21 +75,21 @@ pub enum Side {
 /// Flows over as many rows as it needs, above the plot.
 pub struct Legend {
     /// Each with its name, and its tag for the page's filter.
-    entries: Vec<(Spot, Key, String, String)>,
+    entries: Vec<(Spot, Symbol, String, String)>,
     pub height: f64,
 }
 
 impl Legend {
-    pub fn new(width: f64, entries: Vec<(Key, String, String)>) -> Self {
+    pub fn new(width: f64, entries: Vec<(Symbol, String, String)>) -> Self {
         const EDGE: f64 = 4.0;
         let names = fitted_apart(entries.iter().map(|(_, name, _)| name.clone()), width - LEGEND_KEY - EDGE);
         let (mut x, mut y, mut placed) = (EDGE, 10.0, Vec::new());
-        for ((key, _, at), name) in entries.into_iter().zip(names) {
+        for ((key, _, tag), name) in entries.into_iter().zip(names) {
             let wide = LEGEND_KEY + width_of(&name);
             if x > EDGE && x + wide > width {
                 (x, y) = (EDGE, y + LEGEND_ROW);
             }
-            placed.push(((x, y), key, name, at));
+            placed.push(((x, y), key, name, tag));
             x += wide + 10.0;
         }
         Self { height: if placed.is_empty() { 8.0 } else { y + LEGEND_ROW }, entries: placed }
@@ -185,9 +185,9 @@ impl Canvas {
         });
     }
 
-    /// `at` is a tag of the page's filter.
-    pub fn tagged(&mut self, at: &str, paint: impl FnOnce(&mut Self)) {
-        self.group(&format!(r#" data-at="{at}""#), paint);
+    /// `tag` is a tag of the page's filter.
+    pub fn tagged(&mut self, tag: &str, paint: impl FnOnce(&mut Self)) {
+        self.group(&format!(r#" data-at="{tag}""#), paint);
     }
 
     /// `grid` says for each axis whether its ticks go across the plot. An upright axis without a title is left out.
@@ -223,20 +223,20 @@ impl Canvas {
     }
 
     pub fn legend(&mut self, legend: &Legend) {
-        for &((x, y), key, ref name, ref at) in &legend.entries {
+        for &((x, y), key, ref name, ref tag) in &legend.entries {
             let (ends, middle) = ([(x, y), (x + 21.0, y)], (x + 10.5, y));
-            self.group(&format!(r#" class="key" data-at="{at}""#), |canvas| {
+            self.group(&format!(r#" class="key" data-at="{tag}""#), |canvas| {
                 match key {
-                    Key::Line(style) => {
+                    Symbol::Line(style) => {
                         canvas.path(ends, colour(style), 1.5);
                         canvas.marker(middle, style);
                     }
-                    Key::Marker(style) => canvas.marker((x + 15.0, y), style),
-                    Key::Block(style) => {
+                    Symbol::Marker(style) => canvas.marker((x + 15.0, y), style),
+                    Symbol::Block(style) => {
                         canvas.block((x + 10.0, y - 5.5), (x + 21.0, y + 5.5), colour(style))
                     }
-                    Key::Dashed => canvas.dashed(ends),
-                    Key::Dotted(style) => canvas.dotted(ends, style),
+                    Symbol::Dashed => canvas.dashed(ends),
+                    Symbol::Dotted(style) => canvas.dotted(ends, style),
                 }
                 canvas.text((x + LEGEND_KEY, y), name, Side::Left, INK);
             });
@@ -298,21 +298,21 @@ impl Canvas {
     }
 
     /// Repeats, interval and mean. `spot` places a value, moved sideways by so many pixels.
-    pub fn sample(&mut self, sample: &Sample, style: usize, scale: &Scale, spot: impl Fn(f64, f64) -> Spot) {
-        if let Some((low, high)) = sample.interval.filter(|(low, high)| low < high) {
+    pub fn datum(&mut self, datum: &Datum, style: usize, scale: &Scale, spot: impl Fn(f64, f64) -> Spot) {
+        if let Some((low, high)) = datum.interval.filter(|(low, high)| low < high) {
             self.path([spot(low, 0.0), spot(high, 0.0)], colour(style), 1.25);
             // An end without a cap goes on beyond the plot.
             for end in [low, high].into_iter().filter(|end| scale.holds(*end)) {
                 self.path([spot(end, -3.0), spot(end, 3.0)], colour(style), 1.25);
             }
         }
-        let (dots, paint) = (sample.dots(), format!(r#"fill="{}" opacity="0.5""#, colour(style)));
+        let (dots, paint) = (datum.dots(), format!(r#"fill="{}" opacity="0.5""#, colour(style)));
         for (place, &dot) in dots.iter().enumerate() {
             let aside = 12.0 * place as f64 / (dots.len() - 1) as f64 - 6.0;
-            let value = crate::analysis::words::quantity(dot, sample.unit.as_deref());
+            let value = crate::analysis::words::quantity(dot, datum.unit.as_deref());
             let tip = format!("one repeat: {}", line(&value, 60));
             self.with_tip("", &tip, |canvas| canvas.circle(spot(dot, aside), 1.75, &paint));
         }
-        self.marker(spot(sample.value, 0.0), style);
+        self.marker(spot(datum.value, 0.0), style);
     }
 }

@@ -1,7 +1,7 @@
 //! A grid of cells, coloured by a figure that is also written in them where there is room.
 
 use super::canvas::{self, Canvas, Colour, FOOT, Frame, INK, LETTER, Side, WIDTH, width_of};
-use super::{Sample, Scale, Spacing, VALUE};
+use super::{Datum, Scale, Spacing, VALUE};
 use crate::analysis::words;
 
 /// Viridis, which also reads in grey, from the worst value to the best.
@@ -10,11 +10,11 @@ const RAMP: [[f64; 3]; 5] =
 const TOP: f64 = 46.0;
 const RAMP_STEPS: u32 = 24;
 
-pub struct Cell {
+pub struct HeatCell {
     pub x: u32,
     pub y: u32,
-    pub at: String,
-    pub sample: Sample,
+    pub tag: String,
+    pub datum: Datum,
     pub about: String,
 }
 
@@ -24,9 +24,9 @@ pub fn draw(
     [x_title, y_title]: [&str; 2],
     higher_is_better: bool,
     (least, most): (f64, f64),
-    cells: &[Cell],
+    cells: &[HeatCell],
 ) -> Canvas {
-    let steps = |of: fn(&Cell) -> u32| {
+    let steps = |of: fn(&HeatCell) -> u32| {
         Vec::from_iter(cells.iter().map(of).collect::<std::collections::BTreeSet<_>>())
     };
     let (columns, rows) = (steps(|cell| cell.x), steps(|cell| cell.y));
@@ -51,7 +51,7 @@ pub fn draw(
     for cell in cells {
         let slot = |steps: &[u32], own: u32| steps.partition_point(|step| *step < own) as f64;
         let (x, y) = frame.spot(slot(&columns, cell.x), slot(&rows, cell.y));
-        let (merit, text) = (merit(shades.part(cell.sample.value)), words::digits(cell.sample.value, 3));
+        let (merit, text) = (merit(shades.part(cell.datum.value)), words::digits(cell.datum.value, 3));
         let paint = |canvas: &mut Canvas| {
             let (right, down) = (0.5 * wide - 0.5, 0.5 * high - 0.5);
             canvas.block((x - right, y - down), (x + right, y + down), shade(merit));
@@ -59,7 +59,7 @@ pub fn draw(
                 canvas.text((x, y), &text, Side::Middle, Colour(if merit > 0.5 { 0 } else { 0xFFFFFF }));
             }
         };
-        canvas.tagged(&cell.at, |canvas| canvas.with_tip(VALUE, &cell.sample.tip(&cell.about), paint));
+        canvas.tagged(&cell.tag, |canvas| canvas.with_tip(VALUE, &cell.datum.tip(&cell.about), paint));
     }
     canvas
 }

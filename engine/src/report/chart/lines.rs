@@ -2,26 +2,26 @@
 
 use indexmap::IndexSet;
 
-use super::canvas::{Canvas, FOOT, Frame, Key, LETTER, Legend, NEUTRAL, Room, colour};
-use super::{Sample, Scale, Spacing, VALUE};
+use super::canvas::{Canvas, FOOT, Frame, LETTER, Legend, NEUTRAL, Room, Symbol, colour};
+use super::{Datum, Scale, Spacing, VALUE};
 use crate::report::page;
 
 /// The plot's height, against the width of the whole chart.
 const USUAL_HEIGHT: f64 = 4.0 / 7.0;
 const MIN_HEIGHT: f64 = 70.0;
 
-pub struct Line {
+pub struct ChartLine {
     /// Empty for a line that needs no entry in the legend.
     pub name: String,
     pub style: usize,
-    pub at: String,
+    pub tag: String,
     /// From left to right.
     pub marks: Vec<Mark>,
 }
 
 pub struct Mark {
     pub x: f64,
-    pub sample: Sample,
+    pub datum: Datum,
     pub about: String,
 }
 
@@ -31,31 +31,31 @@ pub struct Guide {
     pub tip: String,
     /// The style of the line that it was fitted to.
     pub fits: Option<usize>,
-    pub at: String,
+    pub tag: String,
     pub points: Vec<(f64, f64)>,
 }
 
 impl Guide {
-    pub fn level(name: &str, y: f64, lines: &[Line]) -> Self {
+    pub fn level(name: &str, y: f64, lines: &[ChartLine]) -> Self {
         let places = || lines.iter().flat_map(|line| &line.marks).map(|mark| mark.x);
         let ends = [places().reduce(f64::min), places().reduce(f64::max)];
         let points = ends.into_iter().flatten().map(|x| (x, y)).collect();
-        Self { name: name.to_owned(), tip: name.to_owned(), fits: None, at: String::new(), points }
+        Self { name: name.to_owned(), tip: name.to_owned(), fits: None, tag: String::new(), points }
     }
 }
 
-pub type Axis<'a> = (Spacing, &'a str);
+pub type TitledAxis<'a> = (Spacing, &'a str);
 
-pub fn draw(x: Axis, y: Axis, lines: &[Line], guides: &[Guide]) -> Canvas {
+pub fn draw(x: TitledAxis, y: TitledAxis, lines: &[ChartLine], guides: &[Guide]) -> Canvas {
     draw_in(Room::IN_REPORT, x, y, lines, guides)
 }
 
 /// It comes out higher than the room if the legend leaves too little for the plot.
 pub fn draw_in(
     room: Room,
-    (x_spacing, x_title): Axis,
-    (y_spacing, y_title): Axis,
-    lines: &[Line],
+    (x_spacing, x_title): TitledAxis,
+    (y_spacing, y_title): TitledAxis,
+    lines: &[ChartLine],
     guides: &[Guide],
 ) -> Canvas {
     let marks = || lines.iter().flat_map(|line| &line.marks);
@@ -63,7 +63,7 @@ pub fn draw_in(
     let x = Scale::new(x_spacing, marks().map(|mark| mark.x));
     let y = Scale::new(
         y_spacing,
-        marks().flat_map(|mark| mark.sample.extent()).chain(ideals.map(|point| point.1)),
+        marks().flat_map(|mark| mark.datum.extent()).chain(ideals.map(|point| point.1)),
     );
     let legend = legend(room.width, lines, guides);
     let (left, right, top) = (28.0 + LETTER * y.longest_label() as f64, room.width - 14.0, legend.height);
@@ -73,7 +73,7 @@ pub fn draw_in(
     // Long intervals at the same size would hide one another.
     let is_long = |(from, to): (f64, f64)| high * (y.part(to) - y.part(from)) > 24.0;
     let needs_room =
-        x_spacing != Spacing::Bytes && marks().any(|mark| mark.sample.interval.is_some_and(is_long));
+        x_spacing != Spacing::Bytes && marks().any(|mark| mark.datum.interval.is_some_and(is_long));
     let dodge = if needs_room { (20.0 / lines.len() as f64).min(4.0) } else { 0.0 };
     // Message sizes lie close together, and a size's dots must not reach its neighbour's.
     let width = if x_spacing == Spacing::Bytes { 0.5 } else { 1.0 };
@@ -86,7 +86,7 @@ pub fn draw_in(
             Some(style) => canvas.dotted(spots, style),
             None => canvas.dashed(spots),
         };
-        canvas.tagged(&guide.at, |canvas| canvas.with_tip("", &page::line(&guide.tip, 1000), paint));
+        canvas.tagged(&guide.tag, |canvas| canvas.with_tip("", &page::line(&guide.tip, 1000), paint));
     }
     for (place, line) in lines.iter().enumerate() {
         let shift = dodge * (place as f64 - 0.5 * (lines.len() - 1) as f64);
@@ -94,17 +94,17 @@ pub fn draw_in(
             let (x, y) = frame.spot(mark.x, value);
             (x + shift + width * aside, y)
         };
-        canvas.tagged(&line.at, |canvas| {
+        canvas.tagged(&line.tag, |canvas| {
             canvas.path(
-                line.marks.iter().map(|mark| spot(mark, mark.sample.value, 0.0)),
+                line.marks.iter().map(|mark| spot(mark, mark.datum.value, 0.0)),
                 colour(line.style),
                 1.5,
             );
             for mark in &line.marks {
                 // The page's script shows all the marks at one position together.
                 let position = format!(r#"{VALUE} data-x="{:.2}""#, frame.across(mark.x));
-                canvas.with_tip(&position, &mark.sample.tip(&mark.about), |canvas| {
-                    canvas.sample(&mark.sample, line.style, &y, |value, aside| spot(mark, value, aside));
+                canvas.with_tip(&position, &mark.datum.tip(&mark.about), |canvas| {
+                    canvas.datum(&mark.datum, line.style, &y, |value, aside| spot(mark, value, aside));
                 });
             }
         });
@@ -112,16 +112,16 @@ pub fn draw_in(
     canvas
 }
 
-fn legend(width: f64, lines: &[Line], guides: &[Guide]) -> Legend {
+fn legend(width: f64, lines: &[ChartLine], guides: &[Guide]) -> Legend {
     let named = lines.iter().filter(|line| !line.name.is_empty());
-    let measured = named.map(|line| (Key::Line(line.style), line.name.clone(), line.at.clone()));
+    let measured = named.map(|line| (Symbol::Line(line.style), line.name.clone(), line.tag.clone()));
     let (fits, others): (Vec<_>, Vec<_>) = guides.iter().partition(|guide| guide.fits.is_some());
     let names = |guides: &[&Guide]| {
         Vec::from_iter(guides.iter().map(|guide| guide.name.as_str()).collect::<IndexSet<_>>()).join(" or ")
     };
-    let dashed = (!others.is_empty()).then(|| (Key::Dashed, names(&others), String::new()));
+    let dashed = (!others.is_empty()).then(|| (Symbol::Dashed, names(&others), String::new()));
     let style =
         fits.first().and_then(|fit| fit.fits).map(|style| if lines.len() > 1 { NEUTRAL } else { style });
-    let dotted = style.map(|style| (Key::Dotted(style), names(&fits), String::new()));
+    let dotted = style.map(|style| (Symbol::Dotted(style), names(&fits), String::new()));
     Legend::new(width, measured.chain(dashed).chain(dotted).collect())
 }

@@ -23,14 +23,14 @@ const VALUE: &str = r#" class="v""#;
 
 /// A figure with what is known about its spread.
 #[derive(Clone, Debug, Default)]
-pub struct Sample {
+pub struct Datum {
     pub value: f64,
     pub interval: Option<(f64, f64)>,
     pub repeats: Vec<f64>,
     pub unit: Option<String>,
 }
 
-impl Sample {
+impl Datum {
     pub fn exactly(value: f64) -> Self {
         Self { value, ..Self::default() }
     }
@@ -98,7 +98,7 @@ impl Sample {
     }
 }
 
-/// The name of what [`Sample::of`] takes to stand for a point's repeats.
+/// The name of what [`Datum::of`] takes to stand for a point's repeats.
 pub fn centre(dataset: &Dataset, better: Better) -> &'static str {
     match (dataset.question.statistic, better) {
         (Statistic::Median, _) => "median",

@@ -1,26 +1,26 @@
 //! Named rows against one axis: means with their intervals, or stacked bars.
 
-pub use super::canvas::Key;
+pub use super::canvas::Symbol;
 use super::canvas::{
     Canvas, Colour, FOOT, Frame, INK, Legend, MUTED, Room, Side, colour, fitted, fitted_apart, width_of,
 };
-use super::{Sample, Scale, VALUE};
+use super::{Datum, Scale, VALUE};
 use crate::report::page;
 
 /// In one chart.
 pub const MAX_ROWS: usize = 34;
 
-pub struct Row {
+pub struct ChartRow {
     /// One for each of the chart's headings.
     pub names: Vec<String>,
-    pub at: String,
+    pub tag: String,
     /// Written at the row's right end.
     pub figure: String,
     pub body: Body,
 }
 
 pub enum Body {
-    Mean { sample: Sample, style: usize, about: String },
+    Mean { datum: Datum, style: usize, about: String },
     Bars(Vec<Bar>),
 }
 
@@ -30,15 +30,15 @@ pub struct Bar {
     pub tip: String,
 }
 
-impl Row {
-    pub fn mean(names: Vec<String>, at: String, sample: Sample, style: usize, about: String) -> Self {
-        let figure = crate::analysis::words::digits(sample.value, 4);
-        Self { names, at, figure, body: Body::Mean { sample, style, about } }
+impl ChartRow {
+    pub fn mean(names: Vec<String>, tag: String, datum: Datum, style: usize, about: String) -> Self {
+        let figure = crate::analysis::words::digits(datum.value, 4);
+        Self { names, tag, figure, body: Body::Mean { datum, style, about } }
     }
 
     pub fn extent(&self) -> Vec<f64> {
         match &self.body {
-            Body::Mean { sample, .. } => sample.extent().collect(),
+            Body::Mean { datum, .. } => datum.extent().collect(),
             Body::Bars(bars) => vec![0.0, bars.iter().map(|bar| bar.length).sum()],
         }
     }
@@ -48,13 +48,13 @@ pub struct Chart<'a> {
     pub title: &'a str,
     pub headings: &'a [String],
     pub scale: &'a Scale,
-    pub legend: &'a [(Key, String)],
+    pub legend: &'a [(Symbol, String)],
     /// A value that is marked by a dashed line.
     pub reference: Option<f64>,
 }
 
 /// Where the rows' names go: in columns beside the plot if they fit, else on a line above each row.
-struct Names {
+struct NameColumns {
     /// The left edge of each column; none if the names go above.
     columns: Vec<f64>,
     /// Each heading has room above its column.
@@ -63,8 +63,8 @@ struct Names {
     edge: f64,
 }
 
-impl Names {
-    fn new(width: f64, headings: &[String], rows: &[Row]) -> Self {
+impl NameColumns {
+    fn new(width: f64, headings: &[String], rows: &[ChartRow]) -> Self {
         let count = rows.iter().map(|row| row.names.len()).max().unwrap_or(0);
         let layout = |has_aligned_headings: bool| {
             let (mut edge, mut columns) = (4.0, Vec::new());
@@ -89,13 +89,13 @@ impl Names {
     }
 }
 
-pub fn draw(chart: &Chart, rows: &[Row]) -> Canvas {
+pub fn draw(chart: &Chart, rows: &[ChartRow]) -> Canvas {
     draw_in(Room::IN_REPORT, chart, rows)
 }
 
 /// It comes out higher than the room if the rows would touch.
-pub fn draw_in(Room { width, height }: Room, chart: &Chart, rows: &[Row]) -> Canvas {
-    let names = Names::new(width, chart.headings, rows);
+pub fn draw_in(Room { width, height }: Room, chart: &Chart, rows: &[ChartRow]) -> Canvas {
+    let names = NameColumns::new(width, chart.headings, rows);
     let is_beside = !names.columns.is_empty() || rows.iter().all(|row| row.names.is_empty());
     let keys = chart.legend.iter().map(|(key, name)| (*key, name.clone(), String::new()));
     let legend = Legend::new(width, keys.collect());
@@ -125,7 +125,7 @@ pub fn draw_in(Room { width, height }: Room, chart: &Chart, rows: &[Row]) -> Can
     let above = fitted_apart(rows.iter().map(|row| row.names.join(" · ")), width - 8.0);
     for ((row, above), place) in rows.iter().zip(above).zip(0..) {
         let y = top + pitch * (f64::from(place) + 0.5) + if is_beside { 1.0 } else { 8.0 };
-        canvas.tagged(&row.at, |canvas| {
+        canvas.tagged(&row.tag, |canvas| {
             match is_beside {
                 true => names.write(canvas, y, &row.names, INK),
                 false => canvas.text((4.0, y - 15.0), &above, Side::Left, INK),
@@ -139,8 +139,8 @@ pub fn draw_in(Room { width, height }: Room, chart: &Chart, rows: &[Row]) -> Can
 
 fn body(canvas: &mut Canvas, frame: &Frame, y: f64, body: &Body) {
     match body {
-        Body::Mean { sample, style, about } => canvas.with_tip(VALUE, &sample.tip(about), |canvas| {
-            canvas.sample(sample, *style, frame.x, |value, aside| (frame.across(value), y + 0.8 * aside));
+        Body::Mean { datum, style, about } => canvas.with_tip(VALUE, &datum.tip(about), |canvas| {
+            canvas.datum(datum, *style, frame.x, |value, aside| (frame.across(value), y + 0.8 * aside));
         }),
         Body::Bars(bars) => {
             let mut reached = 0.0;

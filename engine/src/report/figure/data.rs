@@ -14,9 +14,9 @@ use crate::error::{Error, Result};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::Better;
 use crate::model::value::{Params, Value, describe};
-use crate::report::chart::{self, Sample};
+use crate::report::chart::{self, Datum};
 use crate::report::facets;
-use crate::report::scaling::{Quantity, expected, sample};
+use crate::report::scaling::{Quantity, datum, expected};
 
 const COUNTS: [&str; 5] = ["cores", "nodes", "ranks", "ranks_per_node", "threads"];
 /// The name of the parameter that tells apart campaigns whose main metrics differ.
@@ -32,11 +32,11 @@ pub enum Y {
 }
 
 #[derive(Clone)]
-pub struct Observation {
+pub struct PlottedValue {
     /// The campaign, the labels and the axes.
     pub place: Params,
     pub x: Value,
-    pub sample: Sample,
+    pub datum: Datum,
     pub runs: usize,
     pub ideal: Option<f64>,
     /// Where its curve starts from, as `threads=1`.
@@ -48,10 +48,10 @@ pub struct Observation {
 pub struct Trace {
     pub params: Params,
     /// In rising order of x, if that is a number.
-    pub members: Vec<Observation>,
+    pub members: Vec<PlottedValue>,
 }
 
-pub struct Data {
+pub struct FigureData {
     pub x: Arc<str>,
     /// The x is the size of a message.
     pub is_by_size: bool,
@@ -78,7 +78,7 @@ impl Y {
     }
 }
 
-impl Data {
+impl FigureData {
     /// Without `x`, it takes what the study swept.
     pub fn gather(datasets: &[NamedDataset], x: Option<&str>, y: &Y) -> Result<Self> {
         // Main metrics of different names are drawn together only if the campaigns have neither in common.
@@ -111,20 +111,20 @@ impl Data {
             return Err(Error::input(message).help("choose a metric that all have with --y, or --y speedup"));
         }
         let x: Arc<str> = x.map(Arc::from).or_else(|| swept(datasets, y)).unwrap_or_else(|| CAMPAIGN.into());
-        let mut observations = Vec::new();
+        let mut values = Vec::new();
         for named in datasets {
-            let mut own = observe(named, &x, y).map_err(|error| in_campaign(error, &named.0))?;
+            let mut own = values_of(named, &x, y).map_err(|error| in_campaign(error, &named.0))?;
             if mains.len() > 1 {
-                for observation in &mut own {
-                    observation.place.insert(METRIC.into(), Value::text(y.metric(named.1)));
+                for plotted in &mut own {
+                    plotted.place.insert(METRIC.into(), Value::text(y.metric(named.1)));
                 }
             }
-            observations.extend(own);
+            values.extend(own);
         }
         let is_label = |dataset: &Dataset| dataset.current().all(|(_, point)| !point.params.contains_key(&x));
         Ok(Self {
             is_by_size: &*x == "labels.size" || &*x == "size" && datasets.iter().all(|(_, it)| is_label(it)),
-            traces: traces(observations, &x),
+            traces: traces(values, &x),
             axes: datasets.iter().flat_map(|(_, it)| &it.axes).map(|axis| axis.name.clone()).collect(),
             quantity: y.quantity(),
             unit: unit.map(str::to_owned),
@@ -145,7 +145,7 @@ impl Data {
         }
     }
 
-    pub fn observations(&self) -> impl Iterator<Item = &Observation> + Clone {
+    pub fn values(&self) -> impl Iterator<Item = &PlottedValue> + Clone {
         self.traces.iter().flat_map(|trace| &trace.members)
     }
 
@@ -184,13 +184,13 @@ impl Data {
         match (self.is_by_size, self.is_numeric()) {
             (true, _) => format!("{quantity} over message size"),
             (_, true) => format!("{quantity} over {}", self.x),
-            _ if self.observations().count() == 1 => quantity,
+            _ if self.values().count() == 1 => quantity,
             _ => format!("{quantity} by {}", self.x),
         }
     }
 
     pub fn is_numeric(&self) -> bool {
-        self.observations().all(|it| it.x.as_number().is_some())
+        self.values().all(|it| it.x.as_number().is_some())
     }
 
     /// Where traces agree on `series` and differ in `name`, keeps only those with its commonest value.
@@ -269,7 +269,7 @@ fn swept(datasets: &[NamedDataset], y: &Y) -> Option<Arc<str>> {
     sizes.or(over).or(longest.map(|(name, _)| name.clone()))
 }
 
-fn observe((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<Observation>> {
+fn values_of((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<PlottedValue>> {
     let (metric, quantity) = (y.metric(dataset), y.quantity());
     let curves: Vec<Curve> = match COUNTS.contains(&x) {
         true => scaling::curves_over(dataset, metric, x),
@@ -293,18 +293,16 @@ fn observe((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<Obs
             };
             let on_curve = on_curves.at(index, series.key());
             let measured = match (quantity, on_curve) {
-                (Quantity::Metric, _) => Sample::of(&series, dataset),
-                (_, on_curve) => {
-                    on_curve.and_then(|(curve, member)| sample(dataset, curve, member, quantity))
-                }
+                (Quantity::Metric, _) => Datum::of(&series, dataset),
+                (_, on_curve) => on_curve.and_then(|(curve, member)| datum(dataset, curve, member, quantity)),
             };
             // Only the main metric is meant to scale, and the time of a message is not.
             let has_ideal =
                 quantity != Quantity::Metric || metric == dataset.question.metric && series.size().is_none();
             let ideal = on_curve.filter(|(curve, _)| has_ideal && curve.base().speedup.is_some());
-            found.extend(measured.map(|sample| Observation {
+            found.extend(measured.map(|datum| PlottedValue {
                 x: at,
-                sample: Sample { repeats: Vec::new(), ..sample },
+                datum: Datum { repeats: Vec::new(), ..datum },
                 runs: series.values.len(),
                 ideal: ideal.map(|(curve, member)| expected(curve, quantity, member.p, member.p)),
                 baseline: on_curve.map(|(curve, _)| curve.place(curve.base())),
@@ -323,37 +321,35 @@ fn observe((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<Obs
     }
 }
 
-fn traces(observations: Vec<Observation>, x: &str) -> Vec<Trace> {
-    let mut names =
-        IndexSet::<Arc<str>>::from_iter(observations.iter().flat_map(|it| it.place.keys()).cloned());
-    let key = |it: &Observation, names: &IndexSet<Arc<str>>| {
+fn traces(values: Vec<PlottedValue>, x: &str) -> Vec<Trace> {
+    let mut names = IndexSet::<Arc<str>>::from_iter(values.iter().flat_map(|it| it.place.keys()).cloned());
+    let key = |it: &PlottedValue, names: &IndexSet<Arc<str>>| {
         describe(it.place.iter().filter(|(name, _)| names.contains(*name)))
     };
     // An x that is no axis follows from some. Those move along a trace, as long as no two points then share an x.
     if !names.shift_remove(x) {
         for name in names.clone().iter().rev().filter(|name| ***name != *CAMPAIGN) {
             let fewer = IndexSet::from_iter(names.iter().filter(|other| *other != name).cloned());
-            let places =
-                HashSet::<_>::from_iter(observations.iter().map(|it| (key(it, &fewer), ValueKey(&it.x))));
+            let places = HashSet::<_>::from_iter(values.iter().map(|it| (key(it, &fewer), ValueKey(&it.x))));
             let count = |names: &IndexSet<Arc<str>>| {
-                HashSet::<String>::from_iter(observations.iter().map(|it| key(it, names))).len()
+                HashSet::<String>::from_iter(values.iter().map(|it| key(it, names))).len()
             };
-            if places.len() == observations.len() && count(&fewer) < count(&names) {
+            if places.len() == values.len() && count(&fewer) < count(&names) {
                 names = fewer;
             }
         }
     }
     let mut traces: IndexMap<String, Trace> = IndexMap::new();
-    for observation in observations {
-        let mut params = observation.place.clone();
+    for plotted in values {
+        let mut params = plotted.place.clone();
         params.retain(|name, _| names.contains(name));
         traces
             .entry(describe(&params))
             .or_insert(Trace { params, members: Vec::new() })
             .members
-            .push(observation);
+            .push(plotted);
     }
-    let position = |it: &Observation| it.x.as_number().unwrap_or(f64::INFINITY);
+    let position = |it: &PlottedValue| it.x.as_number().unwrap_or(f64::INFINITY);
     traces.values_mut().for_each(|trace| trace.members.sort_by(|a, b| position(a).total_cmp(&position(b))));
     traces.into_values().collect()
 }

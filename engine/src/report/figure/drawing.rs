@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::data::{Data, Observation};
+use super::data::{FigureData, PlottedValue};
 use super::{CAMPAIGN, ScaleKind};
 use crate::analysis::words;
 use crate::model::measure::Better;
 use crate::model::value::{Params, Value, describe};
 use crate::report::chart::canvas::{Room, style_of};
-use crate::report::chart::lines::{self, Guide, Line, Mark};
-use crate::report::chart::rows::{self, Row};
+use crate::report::chart::lines::{self, ChartLine, Guide, Mark};
+use crate::report::chart::rows::{self, ChartRow};
 use crate::report::chart::{self, Canvas, Scale, Spacing};
 use crate::report::facets;
 use crate::report::scaling::Quantity;
 
 type Tag<'a> = &'a dyn Fn(&Params) -> String;
 
-impl Data {
+impl FigureData {
     /// `scales` are the user's choices for x and y, and `tag` gives the tag of the page's filter.
     pub fn draw(&self, room: Room, scales: [Option<ScaleKind>; 2], tag: Tag) -> Canvas {
         if self.is_numeric() { self.lines(room, scales, tag) } else { self.rows(room, scales[1], tag) }
@@ -48,7 +48,7 @@ impl Data {
 
     /// Values in even steps get a linear axis, and doubling ones a logarithmic axis.
     fn spacings(&self, [x, y]: [Option<ScaleKind>; 2]) -> [Spacing; 2] {
-        let mut xs = Vec::from_iter(self.observations().filter_map(|it| it.x.as_number()));
+        let mut xs = Vec::from_iter(self.values().filter_map(|it| it.x.as_number()));
         xs.sort_by(f64::total_cmp);
         xs.dedup();
         let is_even =
@@ -59,10 +59,10 @@ impl Data {
             _ if self.is_by_size => Spacing::Bytes,
             _ => Spacing::Counts,
         };
-        let values = || self.observations().map(|it| it.sample.value);
+        let values = || self.values().map(|it| it.datum.value);
         let is_wide = values().fold(0.0, f64::max) > 20.0 * values().fold(f64::INFINITY, f64::min);
         // An ideal line is straight if both axes are logarithmic.
-        let follows_x = x == Spacing::Counts && self.observations().any(|it| it.ideal.is_some());
+        let follows_x = x == Spacing::Counts && self.values().any(|it| it.ideal.is_some());
         let is_log = y
             .map_or(self.quantity != Quantity::Efficiency && (follows_x || is_wide), |y| y == ScaleKind::Log);
         let log = if self.quantity == Quantity::Speedup { Spacing::Base2 } else { Spacing::Base10 };
@@ -70,8 +70,8 @@ impl Data {
     }
 
     /// A logarithmic axis has no place for a message of size 0.
-    pub fn is_drawn(&self, observation: &Observation, x_scale: Option<ScaleKind>) -> bool {
-        !self.is_by_size || x_scale == Some(ScaleKind::Linear) || observation.x.as_number() != Some(0.0)
+    pub fn is_drawn(&self, plotted: &PlottedValue, x_scale: Option<ScaleKind>) -> bool {
+        !self.is_by_size || x_scale == Some(ScaleKind::Linear) || plotted.x.as_number() != Some(0.0)
     }
 
     fn lines(&self, room: Room, scales: [Option<ScaleKind>; 2], tag: Tag) -> Canvas {
@@ -79,9 +79,9 @@ impl Data {
         for (number, (trace, name)) in self.traces.iter().zip(self.names()).enumerate() {
             let drawn = trace.members.iter().filter(|it| self.is_drawn(it, scales[0]));
             let members = drawn.filter_map(|it| Some((it.x.as_number()?, it)));
-            let mark = |(x, it): (f64, &Observation)| {
+            let mark = |(x, it): (f64, &PlottedValue)| {
                 let about = format!("{name} {}", words::setting(&self.x, &it.x)).trim_start().to_owned();
-                Mark { x, sample: it.sample.clone(), about }
+                Mark { x, datum: it.datum.clone(), about }
             };
             let marks = members.clone().map(mark).collect();
             let points = Vec::from_iter(members.filter_map(|(x, it)| Some((x, it.ideal?))));
@@ -91,12 +91,12 @@ impl Data {
                     name: "ideal".into(),
                     tip: "ideal".into(),
                     fits: None,
-                    at: String::new(),
+                    tag: String::new(),
                     points,
                 });
             }
             let name = if name.is_empty() && !guides.is_empty() { "measured".to_owned() } else { name };
-            lines.push(Line { name, style: style_of(number), at: tag(&trace.params), marks });
+            lines.push(ChartLine { name, style: style_of(number), tag: tag(&trace.params), marks });
         }
         if self.quantity == Quantity::Efficiency {
             guides = vec![Guide::level("ideal", 100.0, &lines)];
@@ -107,7 +107,7 @@ impl Data {
     }
 
     fn rows(&self, room: Room, scale: Option<ScaleKind>, tag: Tag) -> Canvas {
-        let order = IndexSet::<String>::from_iter(self.observations().map(|it| it.x.literal()));
+        let order = IndexSet::<String>::from_iter(self.values().map(|it| it.x.literal()));
         let numbered = self
             .traces
             .iter()
@@ -119,11 +119,11 @@ impl Data {
             [(self.x.clone(), it.x.clone())].into_iter().chain(self.traces[*number].params.clone()).collect()
         });
         let places: Vec<Params> = places.collect();
-        let facets::Named { headings, rows: names, .. } =
+        let facets::RowNames { headings, rows: names, .. } =
             facets::named(&self.without_implied_labels(places.clone()));
         let rows =
             Vec::from_iter(members.iter().zip(names).zip(&places).map(|(((number, it), names), place)| {
-                Row::mean(names, tag(place), it.sample.clone(), style_of(*number), describe(place))
+                ChartRow::mean(names, tag(place), it.datum.clone(), style_of(*number), describe(place))
             }));
         let spacing = if scale == Some(ScaleKind::Log) { Spacing::Base10 } else { Spacing::FromZero };
         let direction = if self.better == Better::Lower && self.quantity == Quantity::Metric {
@@ -134,7 +134,7 @@ impl Data {
         let chart = rows::Chart {
             title: &format!("{}, {direction} is better", self.y_title()),
             headings: &headings,
-            scale: &Scale::new(spacing, rows.iter().flat_map(Row::extent)),
+            scale: &Scale::new(spacing, rows.iter().flat_map(ChartRow::extent)),
             legend: &[],
             reference: None,
         };

@@ -17,7 +17,7 @@ const WIDEST_LAYOUT: f64 = 600.0;
 const FONT: &str = "DejaVu Sans";
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum FileFormat {
     Svg,
     Pdf,
     Png,
@@ -69,7 +69,7 @@ fn failed(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Figure {
-    pub fn bytes(&self, kind: Kind) -> Result<Vec<u8>> {
+    pub fn bytes(&self, kind: FileFormat) -> Result<Vec<u8>> {
         let mut options = usvg::Options::default();
         let fonts = options.fontdb_mut();
         [dejavu::sans::regular(), dejavu::sans::bold()]
@@ -79,12 +79,12 @@ impl Figure {
         let source = self.canvas.svg();
         let tree = usvg::Tree::from_str(&source, &options).map_err(failed)?;
         match kind {
-            Kind::Svg => Ok(self.svg(&source, &tree).into_bytes()),
-            Kind::Pdf => {
+            FileFormat::Svg => Ok(self.svg(&source, &tree).into_bytes()),
+            FileFormat::Pdf => {
                 let page = svg2pdf::PageOptions { dpi: PIXELS_PER_INCH as f32 };
                 svg2pdf::to_pdf(&tree, svg2pdf::ConversionOptions::default(), page).map_err(failed)
             }
-            Kind::Png => self.png(&tree),
+            FileFormat::Png => self.png(&tree),
         }
     }
 

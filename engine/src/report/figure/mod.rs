@@ -16,7 +16,7 @@ use crate::analysis::{self, exclusion, words};
 use crate::error::{Error, Result};
 use crate::model::dataset::{Dataset, Scaling};
 use crate::model::value::describe;
-use data::{Data, Y};
+use data::{FigureData, Y};
 
 /// The name of the parameter that tells campaigns apart.
 pub const CAMPAIGN: &str = "campaign";
@@ -44,7 +44,7 @@ pub enum ScaleKind {
     Log,
 }
 
-pub struct Request<'a> {
+pub struct FigureRequest<'a> {
     pub x: Option<&'a str>,
     pub y: Y,
     pub series: &'a [String],
@@ -62,7 +62,7 @@ pub struct Figure {
 }
 
 impl Figure {
-    pub fn new(campaigns: &[&[Dataset]], request: &Request) -> Result<Self> {
+    pub fn new(campaigns: &[&[Dataset]], request: &FigureRequest) -> Result<Self> {
         let (mut datasets, mut notes) = (named(campaigns), Vec::new());
         let cases = IndexSet::<_>::from_iter(datasets.iter().filter_map(|(_, dataset)| dataset.case.clone()));
         // Cases ask different questions, so they share a figure only on request.
@@ -77,9 +77,9 @@ impl Figure {
                 "This is the case {case}; choose another with --case, or all with --series case."
             ));
         }
-        let mut data = Data::gather(&datasets, request.x, &request.y)?;
+        let mut data = FigureData::gather(&datasets, request.x, &request.y)?;
         notes.extend(thin_out(&mut data, &datasets, request.series)?);
-        if !data.observations().all(|it| data.is_drawn(it, request.scales[0])) {
+        if !data.values().all(|it| data.is_drawn(it, request.scales[0])) {
             notes.push("Left out: size 0, which a logarithmic axis has no place for.".to_owned());
         }
         let studies = IndexSet::<&str>::from_iter(datasets.iter().map(|(_, dataset)| dataset.name.as_str()));
@@ -94,7 +94,7 @@ impl Figure {
 }
 
 /// Holds parameters until the traces are those that were asked for, and few enough to tell apart.
-fn thin_out(data: &mut Data, datasets: &[NamedDataset], series: &[String]) -> Result<Vec<String>> {
+fn thin_out(data: &mut FigureData, datasets: &[NamedDataset], series: &[String]) -> Result<Vec<String>> {
     let mut wanted: Vec<Arc<str>> = vec![CAMPAIGN.into()];
     let known =
         IndexSet::<Arc<str>>::from_iter(data.traces.iter().flat_map(|trace| trace.params.keys()).cloned());
@@ -107,9 +107,9 @@ fn thin_out(data: &mut Data, datasets: &[NamedDataset], series: &[String]) -> Re
     let (alternatives, mut others) = (facets::alternatives(datasets[0].1), data.varying());
     others.retain(|name| !wanted.contains(name));
     others.sort_by_key(|name| alternatives.iter().position(|other| other == name));
-    let is_crowded = |data: &Data| match data.is_numeric() {
+    let is_crowded = |data: &FigureData| match data.is_numeric() {
         true => data.traces.len() > MAX_TRACES,
-        false => data.observations().count() > MAX_ROWS,
+        false => data.values().count() > MAX_ROWS,
     };
     let mut notes = Vec::new();
     for name in &others {
@@ -123,7 +123,7 @@ fn thin_out(data: &mut Data, datasets: &[NamedDataset], series: &[String]) -> Re
     if is_crowded(data) {
         let (count, most) = match data.is_numeric() {
             true => (words::count(data.traces.len(), "curve"), MAX_TRACES),
-            false => (words::count(data.observations().count(), "row"), MAX_ROWS),
+            false => (words::count(data.values().count(), "row"), MAX_ROWS),
         };
         return Err(Error::input(format!("this figure would have {count}; the limit is {most}"))
             .help("choose some with --only"));
@@ -132,14 +132,13 @@ fn thin_out(data: &mut Data, datasets: &[NamedDataset], series: &[String]) -> Re
 }
 
 /// All that a reader needs in order to trust the figure without its campaign.
-fn caption(data: &Data, datasets: &[NamedDataset]) -> String {
-    let runs = || data.observations().map(|it| it.runs);
+fn caption(data: &FigureData, datasets: &[NamedDataset]) -> String {
+    let runs = || data.values().map(|it| it.runs);
     let (least, most) = (runs().min().unwrap_or(0), runs().max().unwrap_or(0));
     let centre = |(_, dataset): &NamedDataset| format!("{}s", chart::centre(dataset, data.better));
     let centres = Vec::from_iter(IndexSet::<String>::from_iter(datasets.iter().map(centre))).join(" or ");
     let count = if least == most { most.to_string() } else { format!("{least} to {most}") };
-    let bars =
-        if data.observations().any(|it| it.sample.interval.is_some()) { ", with 95% intervals" } else { "" };
+    let bars = if data.values().any(|it| it.datum.interval.is_some()) { ", with 95% intervals" } else { "" };
     let mut sentences = vec![match (most, data.quantity) {
         (1, _) => "One run for each point.".to_owned(),
         (_, Quantity::Metric) => {
@@ -148,8 +147,7 @@ fn caption(data: &Data, datasets: &[NamedDataset]) -> String {
         _ => format!("From {centres} of {count} runs{bars}."),
     }];
     if data.quantity != Quantity::Metric {
-        let baselines =
-            IndexSet::<&str>::from_iter(data.observations().filter_map(|it| it.baseline.as_deref()));
+        let baselines = IndexSet::<&str>::from_iter(data.values().filter_map(|it| it.baseline.as_deref()));
         let weak = if datasets.iter().any(|(_, it)| it.question.scaling == Scaling::Weak) {
             "Weak scaling. "
         } else {
@@ -188,7 +186,7 @@ fn wrapped(text: &str, width: f64, scale: f64) -> Vec<String> {
     lines
 }
 
-fn compose(data: &Data, title: &str, caption: &str, request: &Request) -> Result<Canvas> {
+fn compose(data: &FigureData, title: &str, caption: &str, request: &FigureRequest) -> Result<Canvas> {
     const SMALL: f64 = 10.0 / 12.0;
     let (width, height) = request.size.map_or((USUAL_WIDTH, None), |size| (size.width, Some(size.height)));
     let held = describe(&data.held());
