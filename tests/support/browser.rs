@@ -20,7 +20,7 @@ pub struct Browser {
     events: Vec<Value>,
     sent: u64,
     session: Option<Value>,
-    /// Of the open page.
+    /// The address of the open page.
     url: String,
     dir: tempfile::TempDir,
 }

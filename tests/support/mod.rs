@@ -17,7 +17,7 @@ use serde_json::Value;
 
 pub struct Study {
     pub dir: PathBuf,
-    /// For every command. `LEDGER` names a file in which runs can note that they ran.
+    /// Every command gets these variables. `LEDGER` names a file in which runs can note that they ran.
     pub env: BTreeMap<String, String>,
     /// Words that go before `scalerun`.
     pub wrapper: Vec<String>,
@@ -191,7 +191,7 @@ impl Outcome {
         self
     }
 
-    /// On either stream.
+    /// Asserts that stdout or stderr has this text.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
         assert!(

@@ -91,7 +91,7 @@ impl Sshd {
         self.dir.join("scratch")
     }
 
-    /// Gives the public half.
+    /// Makes a pair of keys, and returns the public one.
     pub fn make_key(&self, name: &str, kind: &str, passphrase: &str) -> String {
         self.run("ssh-keygen", &["-q", "-t", kind, "-a", "1", "-N", passphrase, "-C", name, "-f", name]);
         self.read(&format!("{name}.pub"))
@@ -208,7 +208,7 @@ fn sshd_children(parent: u32) -> Vec<u32> {
     children.flat_map(|child| [vec![child], sshd_children(child)].concat()).collect()
 }
 
-/// Below the lab's ports and the kernel's own, so that it is still free after an outage.
+/// Picks a port below the Slurm lab's and the kernel's own, so that it is still free after an outage.
 fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let first = 10_000 + (std::process::id() % 90) as u16 * 100;

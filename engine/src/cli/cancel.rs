@@ -1,4 +1,4 @@
-//! `cancel`.
+//! `cancel`: stops a campaign's jobs, or only some of its runs.
 
 use clap::Args;
 

@@ -1,4 +1,4 @@
-//! `clean`.
+//! `clean`: removes the files that can be made again, and keeps all results.
 
 use clap::Args;
 

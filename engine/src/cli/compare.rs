@@ -1,4 +1,4 @@
-//! `compare`.
+//! `compare`: tests one campaign against another, and gives the verdict as the exit status.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `doctor`.
+//! `doctor`: prints the checks of a site and a study as they are made.
 
 use std::path::PathBuf;
 

@@ -14,7 +14,7 @@ pub fn show(causes: &[Cause], campaign_dir: &Path) -> String {
     causes.iter().map(show).collect::<Vec<_>>().join("\n")
 }
 
-/// `resume` does not run them again, so the usual advice would lead in a circle.
+/// `resume` does not run invalid runs again, so the usual advice would lead in a circle.
 pub fn advise_on_invalid(runs: &Counts) {
     if runs.of(|state| state == State::Invalid) > 0 {
         super::note(

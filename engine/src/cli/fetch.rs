@@ -1,4 +1,4 @@
-//! `fetch`.
+//! `fetch`: brings back the large files that stayed on the site.
 
 use clap::Args;
 

@@ -1,4 +1,4 @@
-//! `import`.
+//! `import`: makes a campaign of runs from a table or from logs, and says what it found.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `init`.
+//! `init`: writes a study to start from.
 
 use std::path::PathBuf;
 
@@ -29,7 +29,7 @@ enum Starter {
 }
 
 impl Starter {
-    /// The spec comes first.
+    /// Each file's name and text, with the spec first.
     fn files(self) -> Vec<(&'static str, &'static str)> {
         let program = ("src/relax.c", starter!("relax.c"));
         let (spec, program) = match self {

@@ -1,4 +1,4 @@
-//! `list`.
+//! `list`: the campaigns below a folder, as a table or as JSON.
 
 use std::path::PathBuf;
 

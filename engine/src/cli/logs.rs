@@ -1,4 +1,4 @@
-//! `logs`.
+//! `logs`: shows the output of steps, or a script that repeats one.
 
 use clap::Args;
 

@@ -193,7 +193,8 @@ struct LocationFlags {
 }
 
 impl LocationFlags {
-    /// Where specs stand beside folders, `--site` chooses for the specs. Otherwise it must be true of every folder.
+    /// Finds each target's campaign. If any target is a spec, `--site` chooses among its campaigns; otherwise every
+    /// folder must be of that site.
     fn locate(&self, targets: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let chooses = self.dir.is_none() && targets.iter().any(|target| !target.is_dir());
         let find = |target: &PathBuf| {
@@ -281,7 +282,7 @@ async fn execute(command: Command) -> Result<Exit> {
     }
 }
 
-/// A reader that has seen enough, as `head` has, is no error.
+/// Writes to stdout. A reader that has seen enough, as `head` has, is no error.
 fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     let mut out = std::io::BufWriter::new(std::io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
@@ -304,7 +305,7 @@ fn warn(text: impl std::fmt::Display) {
     note(format_args!("warning: {text}"));
 }
 
-/// It comes from `COLUMNS` or the terminal. In a pipe or a log there is none, so that lines stay whole, to be searched.
+/// The width to fit text to, from `COLUMNS` or the terminal. A pipe or a log has none, so its lines stay whole for searching.
 fn width() -> Option<usize> {
     let columns = std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).filter(|width| *width > 0);
     columns.or_else(|| terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()))
@@ -314,7 +315,7 @@ fn fitted(sentence: &str) -> String {
     width().map_or_else(|| sentence.to_owned(), |width| crate::output::wrapped(sentence, width))
 }
 
-/// `2 builds`, or `3 prepare steps, 2 builds` in a study that has those.
+/// Gives `2 builds`, or `3 prepare steps, 2 builds` in a study that has those.
 fn prerequisites(prepared: usize, builds: usize) -> String {
     match prepared {
         0 => count(builds, "build"),
@@ -322,7 +323,7 @@ fn prerequisites(prepared: usize, builds: usize) -> String {
     }
 }
 
-/// A command to type, ready to paste.
+/// A command for this campaign, ready to paste. `command` may have flags, which go after the folder.
 fn suggestion(command: &str, dir: &std::path::Path) -> String {
     let (name, flags) = command.split_once(' ').unwrap_or((command, ""));
     format!("scalerun {name} {} {flags}", crate::shell::quote(&shown(dir))).trim_end().to_owned()

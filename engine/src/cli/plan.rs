@@ -1,4 +1,4 @@
-//! `plan`.
+//! `plan`: shows what `run` would do, and why.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! `plot`.
+//! `plot`: writes one figure for a paper.
 
 use std::path::PathBuf;
 

@@ -40,7 +40,7 @@ pub fn execute(arguments: &Arguments) -> Result<Exit> {
     Ok(exit)
 }
 
-/// As a study in the working folder would find it.
+/// Finds a plugin as a study in the working folder would.
 pub fn named(name: &str) -> Result<Plugin> {
     find::load(name, &pin_plugin(name, Path::new(""))?)
 }

@@ -1,4 +1,4 @@
-//! A bar with an estimate on a terminal, and plain lines anywhere else.
+//! The progress of `run`: a bar with an estimate on a terminal, and plain lines anywhere else.
 
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ const BETWEEN_LINES: Duration = Duration::from_secs(2);
 pub struct Progress {
     bar: Option<ProgressBar>,
     quiet: bool,
-    /// Edits need no confirmation.
+    /// The user is not asked before an edit makes finished runs run again.
     yes: bool,
     has_begun: bool,
     /// When runs began to end, and how many had ended before.

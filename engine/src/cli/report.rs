@@ -1,4 +1,4 @@
-//! `report`.
+//! `report`: writes the HTML report of one or more campaigns.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `results`.
+//! `results`: shows or exports a view. The other commands that read results load them through this module too.
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -35,7 +35,7 @@ impl ChosenCampaigns {
         self.campaigns.len() == 1
     }
 
-    /// Each campaign's folder, and its cases.
+    /// Returns the campaigns' folders, and for each a dataset for every case. One that `--only` leaves empty is left out.
     pub async fn load(
         &self,
         metric: Option<&str>,
@@ -105,7 +105,7 @@ pub struct Arguments {
     history: bool,
 }
 
-/// For the default view where there is no terminal to ask, as in a pager.
+/// The width of the default view where there is no terminal to ask, as in a pager.
 const USUAL_WIDTH: usize = 120;
 const EXTRA_P: &str = "extrap";
 
@@ -147,7 +147,7 @@ pub async fn load(dir: &Path, wanted: Wanted<'_>) -> Result<Vec<Dataset>> {
     Ok(datasets)
 }
 
-/// To the file, or else to stdout. `dirs` are the campaigns that it is about.
+/// Writes to the file, or else to stdout. `dirs` are the campaigns that the output is about, whose files are protected.
 pub fn deliver(
     path: Option<&Path>,
     dirs: &[PathBuf],

@@ -1,4 +1,4 @@
-//! `run` and `resume`.
+//! `run` and `resume`: drive a campaign until it ends, is detached or is interrupted.
 
 use clap::Args;
 

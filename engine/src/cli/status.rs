@@ -1,4 +1,4 @@
-//! `status`.
+//! `status`: collects what has ended, and shows how a campaign stands.
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};

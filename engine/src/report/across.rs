@@ -18,12 +18,12 @@ use crate::model::measure::Measurement;
 const LIMIT: Limit = Limit { max_items: 9, max_bytes: 400_000, noun: "metric", command: "results" };
 const MAX_FACETS: usize = 3;
 
-/// By index of the point, in the matrix's order.
+/// A figure for each point that has one, by the point's index and in the matrix's order.
 pub type PointData = IndexMap<usize, Datum>;
 
 pub struct Across<'r> {
     report: &'r Report<'r>,
-    /// Along the axis that has the longest.
+    /// The sweeps that change the cores, along the axis that has the longest sweep.
     sweeps: Vec<Sweep>,
 }
 
@@ -114,7 +114,7 @@ impl<'r> Across<'r> {
         report.row_figures(&partly(title, rows.len(), by_point.len()), &shared, &chart, &rows)
     }
 
-    /// A chart for each metric and set of labels among the wanted values.
+    /// Adds a chart for each metric and set of labels among the wanted values, if enough points have it.
     pub fn metrics(
         &self,
         section: &mut Section,
@@ -139,6 +139,7 @@ impl<'r> Across<'r> {
     }
 }
 
+/// Adds to a title how many points its chart leaves out.
 pub fn partly(title: &str, shown: usize, all: usize) -> String {
     if shown < all { format!("{title} ({} of {all} points left out)", all - shown) } else { title.to_owned() }
 }

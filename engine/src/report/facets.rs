@@ -12,6 +12,7 @@ use crate::model::dataset::{Axis, Dataset};
 use crate::model::measure::Labels;
 use crate::model::value::{Params, Value, describe};
 
+/// The series of one chart.
 pub struct Facet<T> {
     /// What its members have in common.
     pub shared: Params,
@@ -21,7 +22,7 @@ pub struct Facet<T> {
 pub struct FacetMember<T> {
     /// What tells it from the others; empty if nothing has to.
     pub name: String,
-    /// The same in every facet, where there are enough styles.
+    /// A name has the same style in every facet, where there are enough styles.
     pub style: usize,
     pub params: Params,
     pub item: T,
@@ -75,12 +76,14 @@ pub fn alternatives(dataset: &Dataset) -> Vec<Arc<str>> {
     axes.into_iter().map(|axis| axis.name.clone()).collect()
 }
 
+/// The parameters that have the same value in all.
 pub fn shared<'p>(mut all: impl Iterator<Item = &'p Params>) -> Params {
     let mut shared = all.next().cloned().unwrap_or_default();
     all.for_each(|params| shared.retain(|name, value| params.get(name) == Some(value)));
     shared
 }
 
+/// The names of the parameters that differ, or that only some have.
 pub fn varying<'p>(all: impl Iterator<Item = &'p Params> + Clone) -> Vec<Arc<str>> {
     let shared = shared(all.clone());
     let names: IndexSet<_> = all.flat_map(Params::keys).filter(|name| !shared.contains_key(*name)).collect();
@@ -107,7 +110,8 @@ pub fn named(all: &[Params]) -> RowNames {
     }
 }
 
-/// Labels come first, so that charts are split on them first. One named as a parameter is told apart.
+/// Puts labels before parameters, so that charts are split on them first. A label that has the name of an axis
+/// becomes `labels.NAME`.
 pub fn labelled(labels: &Labels, params: Params, dataset: &Dataset) -> Params {
     let name = |name: &String| {
         let is_taken = dataset.axes.iter().any(|axis| *axis.name == **name);

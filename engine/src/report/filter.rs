@@ -8,7 +8,7 @@ use crate::analysis::series::ValueKey;
 use crate::model::dataset::Axis;
 use crate::model::value::Params;
 
-/// A longer menu is of no use.
+/// An axis with more values gets no menu, since nobody could use it.
 const MAX_CHOICES: usize = 500;
 
 pub struct Filter<'a> {

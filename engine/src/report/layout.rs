@@ -58,7 +58,7 @@ fn maps(report: &Report) -> Vec<Vec<usize>> {
         .unwrap_or_default()
 }
 
-/// A curve has no one figure for a cell.
+/// A point's main metric, unless that has several labelled values, of which a cell could show only one.
 fn result<'r>(report: &'r Report, index: usize) -> Option<series::Series<'r>> {
     let mut all = series::of_metric(&report.dataset.points[index], &report.dataset.question.metric);
     if all.len() == 1 { all.pop() } else { None }

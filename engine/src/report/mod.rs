@@ -42,7 +42,7 @@ use filter::Filter;
 use section::Section;
 pub use stamp::of as stamp;
 
-/// For all sections together, which leaves the frame of the page room under 10 MB.
+/// The budget of all sections together. With its frame, the page then stays under 10 MB.
 const MAX_BYTES: usize = 9_000_000;
 const MAX_SENTENCES: usize = 40;
 
@@ -52,8 +52,10 @@ struct Report<'a> {
     filter: &'a Filter<'a>,
     /// Keeps the ids of a page's parts apart.
     prefix: String,
+    /// See [`facets::alternatives`].
     alternatives: Vec<Arc<str>>,
     curves: Vec<Curve<'a>>,
+    /// What is left of this part's share of `MAX_BYTES`.
     bytes_left: Cell<usize>,
 }
 
@@ -183,6 +185,7 @@ fn part(report: &Report) -> Result<serde_json::Value, String> {
     }))
 }
 
+/// The facts that stand under the heading of a dataset.
 fn about(dataset: &Dataset) -> Vec<String> {
     let runs = || dataset.current().flat_map(|(_, point)| &point.runs);
     let succeeded = runs().filter(|run| run.outcome.state == State::Succeeded).count();
@@ -201,7 +204,7 @@ fn about(dataset: &Dataset) -> Vec<String> {
     parts.into_iter().chain(days).map(|part| page::line(&part, 200)).collect()
 }
 
-/// For a study in which nothing can be compared.
+/// Stands in for the findings of a study in which nothing can be compared.
 fn plain_result(dataset: &Dataset) -> Vec<String> {
     let metric = &dataset.question.metric;
     let rankings = analysis::views::ranking::rankings(dataset);

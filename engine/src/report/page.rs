@@ -64,13 +64,13 @@ pub fn escape(text: &str) -> String {
     safe
 }
 
-/// On one line, and no longer than so many letters.
+/// Puts a text on one line, and cuts it after `most` letters.
 pub fn line(text: &str, most: usize) -> String {
     let kept = text.char_indices().nth(most).map(|(end, _)| format!("{}…", &text[..end]));
     words::harmless(kept.as_deref().unwrap_or(text)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
-/// The same for texts that must be told apart.
+/// Does the same for texts that must be told apart, and so keeps the parts in which they differ.
 pub fn lines(texts: impl Iterator<Item = String>, most: usize) -> Vec<String> {
     labels::within(texts.map(|text| line(&text, usize::MAX)).collect(), most)
 }
@@ -85,7 +85,7 @@ pub fn head(text: &str, most: usize) -> String {
     }
 }
 
-/// As HTML, with the commands and keys that it quotes set as code.
+/// Turns a sentence into HTML, with the commands and keys that it quotes set as code.
 pub fn sentence(text: &str) -> String {
     static QUOTED: LazyLock<Option<Regex>> =
         LazyLock::new(|| Regex::new("`((?:scalerun |--view )[a-zA-Z -]+|repeat|baseline|over)`").ok());

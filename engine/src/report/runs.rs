@@ -30,7 +30,7 @@ struct FailedStep<'a> {
     earlier: usize,
 }
 
-/// A banner's heading and its sentence.
+/// The heading and the sentence of a banner, if some runs have not ended or were cancelled.
 pub fn unfinished(dataset: &Dataset) -> Option<[String; 2]> {
     let states = dataset.states();
     let count = |wanted: fn(State) -> bool| {
@@ -134,7 +134,7 @@ fn failures(dataset: &Dataset) -> Vec<FailedStep<'_>> {
     failures
 }
 
-/// `room` is for each of its long texts, in bytes.
+/// `room` is how many bytes each of its long texts may take.
 fn failure(report: &Report, failure: &FailedStep, room: usize, is_open: bool) -> Html {
     let outcome = failure.outcome;
     let origin = outcome.provenance.as_ref();

@@ -29,7 +29,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let kind = if report.dataset.question.scaling == Scaling::Weak { "Weak" } else { "Strong" };
     let introduction = format!("{kind} scaling, each curve from its own baseline. {}", report.how_to_read());
     let mut section = Section::new(report, "scaling", "Scaling", &introduction);
-    // Of a message-size curve, the smallest size shows how the latency scales, and the largest the bandwidth.
+    // Among message sizes, the smallest size shows how the latency scales, and the largest the bandwidth.
     let sizes =
         || report.curves.iter().filter_map(|curve| series::size_of(curve.labels)).filter(|size| *size > 0.0);
     let ends = [sizes().reduce(f64::min), sizes().reduce(f64::max)];
@@ -159,7 +159,7 @@ fn best_fit(report: &Report, curve: &Curve) -> Option<Fit> {
     rated.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, fit)| fit)
 }
 
-/// For the legend, and for hovering.
+/// Returns a fit's name for the legend, and its text for hovering.
 fn describe(fit: Fit) -> (String, String) {
     let serial = |fraction: f64| format!("serial fraction {}", words::percent(fraction));
     let (law, parameters) = match fit.law {

@@ -11,13 +11,14 @@ use crate::analysis::words;
 use crate::model::measure::Better;
 use crate::model::value::{Params, describe};
 
+/// A piece of the page, or why its template could not be filled.
 pub type Html = Result<String, String>;
 
 pub struct Section<'r> {
     pub report: &'r Report<'r>,
     id: &'static str,
     title: &'static str,
-    /// Shown only if something follows it.
+    /// This is shown only if something follows it.
     introduction: String,
     html: String,
 }
@@ -28,7 +29,7 @@ pub struct Limit {
     pub max_items: usize,
     pub max_bytes: usize,
     pub noun: &'static str,
-    /// Arguments of `scalerun`.
+    /// The arguments of `scalerun` that show what was left out.
     pub command: &'static str,
 }
 
@@ -41,6 +42,7 @@ impl<'r> Section<'r> {
         self.html.is_empty()
     }
 
+    /// What the page's template needs. An empty section gives nothing.
     pub fn finished(&self) -> Option<Value> {
         let Self { id, title, introduction, html, .. } = self;
         (!self.is_empty())

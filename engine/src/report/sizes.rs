@@ -16,8 +16,8 @@ use crate::model::dataset::Statistic;
 use crate::model::measure::Labels;
 
 const LIMIT: Limit = Limit { max_items: 150, max_bytes: 2_600_000, noun: "chart", command: "results" };
-/// In all charts together. They take about 600 kB, for which `LIMIT` has room.
-const DOTS: usize = 4000;
+/// All charts together have at most this many dots. They take about 600 kB, for which `LIMIT` has room.
+const MAX_DOTS: usize = 4000;
 const MAX_SIZES: usize = 300;
 const SIZES_PER_DOUBLING: f64 = 12.0;
 const X: lines::TitledAxis = (Spacing::Bytes, "message size (bytes)");
@@ -83,7 +83,7 @@ pub fn section<'r>(report: &'r Report, variants: &[Variant]) -> Result<Section<'
     }
     let mut by_point = ByPoint::new();
     variants.iter().for_each(|variant| by_point.entry(variant.index).or_default().push(variant));
-    let (mut dots_left, mut lacks_dots) = (DOTS, false);
+    let (mut dots_left, mut lacks_dots) = (MAX_DOTS, false);
     let drawn = charts.iter().map(|(_, facet)| {
         let rest = dots_left.checked_sub(dots(report, facet));
         dots_left = rest.unwrap_or(dots_left);

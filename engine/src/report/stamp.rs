@@ -6,7 +6,7 @@ use crate::analysis;
 use crate::analysis::series::ValueKey;
 use crate::model::dataset::{Dataset, Outcome};
 
-/// The hash may change with the compiler, which costs no more than one report drawn anew.
+/// Hashes all that a report is made from. The hash may change with the compiler, which costs no more than one report drawn anew.
 pub fn of(datasets: &[Dataset]) -> String {
     let mut hasher = DefaultHasher::new();
     datasets.iter().for_each(|dataset| add_all(dataset, &mut hasher));

@@ -13,20 +13,21 @@ use crate::output::{self, Format};
 const MAX_ROWS: usize = 500;
 /// The rows beyond those that are shown travel as text, for the page's script to sort and filter.
 const MAX_CARRIED_ROWS: usize = 20_000;
-const MAX_CARRIED: usize = 1_000_000;
-const MAX_HTML: usize = 150_000;
-const MAX_CSV: usize = 900_000;
+const MAX_CARRIED_BYTES: usize = 1_000_000;
+const MAX_HTML_BYTES: usize = 150_000;
+const MAX_CSV_BYTES: usize = 900_000;
 /// A longer table starts folded.
 const OPEN_ROWS: usize = 24;
 
 impl Section<'_> {
-    /// Adds nothing for a view without rows.
+    /// Adds a view's table, unless it has no rows.
     pub fn table(&mut self, view: View, title: &str) -> Result<(), String> {
         let mut table = analysis::start_of_view(view, self.report.dataset, MAX_CARRIED_ROWS);
         let all = table.rows.len() + table.beyond_limit.iter().sum::<usize>();
         if all == 0 {
             return Ok(());
         }
+        // Each table takes only a fraction of the room that is left, so that later ones get some too.
         let left = self.report.bytes_left.get();
         let major = table.rows.iter().filter(|row| !row.minor);
         let all_major = major.clone().count() + table.beyond_limit[0];
@@ -38,8 +39,8 @@ impl Section<'_> {
                 Display::of(&ViewTable::new(table.name, table.columns, major.take(wanted).cloned().collect()))
             }
         };
-        let csv = csv(&mut table, MAX_CSV.min(left / 6))?;
-        let mut room = MAX_HTML.min(left / 6);
+        let csv = csv(&mut table, MAX_CSV_BYTES.min(left / 6))?;
+        let mut room = MAX_HTML_BYTES.min(left / 6);
         // Handlebars takes several times as long over thousands of cells as all the rest of the page.
         let cells = |row: usize| -> String {
             let cell = |column: &Shown| {
@@ -54,14 +55,14 @@ impl Section<'_> {
             Some(json!({ "at": tag, "cells": cells }))
         });
         let rows = Vec::from_iter(fitting);
-        let mut room = MAX_CARRIED.min(left / 4);
+        let mut room = MAX_CARRIED_BYTES.min(left / 4);
         let further = tags.iter().enumerate().skip(rows.len()).map(|(index, tag)| {
             let cells = Vec::from_iter(display.columns.iter().map(|column| column.cells[index].as_str()));
             let line = format!("{tag}\t{}\n", cells.join("\t"));
             room = room.checked_sub(line.len())?;
             Some(line)
         });
-        // Some of the rows would sort as wrongly as none.
+        // All further rows are carried or none, since sorting only some would give a wrong order.
         let further = if all_major > display.rows { None } else { further.collect::<Option<String>>() };
         let columns = display.columns.iter().map(
             |column| json!({ "text": page::line(&column.heading, 60), "is_numeric": column.is_numeric }),

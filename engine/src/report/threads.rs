@@ -18,7 +18,7 @@ const CHARTS: Limit =
     Limit { max_items: 1, max_bytes: 200_000, noun: "chart", command: "results --view balance" };
 const TREES: Limit =
     Limit { max_items: 64, max_bytes: 1_000_000, noun: "tree", command: "results --view threads" };
-/// In one tree. A larger one shows the threads with the longest and the shortest times.
+/// A tree with more threads shows those with the longest and the shortest times.
 const MAX_THREADS: usize = 1024;
 /// All trees start unfolded if they have no more threads than this.
 const FEW_THREADS: usize = 24;
@@ -130,7 +130,7 @@ fn tree(report: &Report, point: &Point, balance: &Balance, is_open: bool) -> Htm
     page::part("tree", &data)
 }
 
-/// In the order of ranks; none is empty.
+/// Groups the threads that are shown by process, in the order of ranks. No group is empty.
 fn processes<'t>(threads: &'t [Thread<'t>]) -> Vec<Vec<&'t Thread<'t>>> {
     let mut by_time: Vec<&Thread> = threads.iter().collect();
     if by_time.len() > MAX_THREADS {

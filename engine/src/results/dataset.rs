@@ -29,6 +29,7 @@ const TAIL_LINES: usize = 12;
 const MAX_TAILS: usize = 500;
 /// Beyond those, a point's first failure still gets its excerpt, up to this many in all.
 const MAX_FIRST_TAILS: usize = 2500;
+/// Records and readings are loaded for about this many runs at a time, which bounds the memory that they take.
 const RUNS_AT_ONCE: usize = 2000;
 
 /// All that a dataset is made from.
@@ -41,15 +42,18 @@ pub struct Source<'a> {
     pub files: &'a StepFiles,
 }
 
+/// Turns attempts into runs, and lets neighbours share what is the same in them.
 struct Loader<'a> {
     campaign: Source<'a>,
     jobs: BTreeMap<TaskId, JobRecord>,
     prerequisite_records: HashMap<AttemptId, Record>,
+    /// The records and readings of the attempts that were loaded last. Each is taken out when its run is made.
     records: HashMap<AttemptId, Record>,
     readings: HashMap<AttemptId, Reading>,
     vocabulary: Vocabulary,
     last_conditions: Shared<Conditions>,
     last_facts: Shared<BTreeMap<String, String>>,
+    /// How many excerpts of logs have been read, and the key of the step that had the last one.
     tails: usize,
     last_with_tail: Option<Digest>,
     /// The name of each prepare step, by its key.
@@ -68,8 +72,8 @@ struct Digests {
 }
 
 impl Source<'_> {
-    /// One for each case of which `only` selects anything. `history` adds the results that edits and `--redo` have replaced.
-    /// They have yet to go through `analysis::annotate`.
+    /// Returns a dataset for each case of which `only` selects anything. `history` adds the results that edits and
+    /// `--redo` have replaced. The datasets have yet to go through `analysis::annotate`.
     pub async fn datasets(self, only: Option<&Selection>, history: bool) -> Result<Vec<Dataset>> {
         let whole = self.whole(only, history).await?;
         Ok(if self.outline.cases.is_empty() {
@@ -332,6 +336,7 @@ impl Loader<'_> {
             attempt.superseded
                 || wanted.get(&attempt.slot.key).is_none_or(|wanted| attempt.slot.repeat > **wanted)
         };
+        // By key, generation and repeat, this keeps the first attempt that succeeded, or else the last one.
         let mut groups: HashMap<Digest, BTreeMap<u32, BTreeMap<u32, &Attempt>>> = HashMap::new();
         let mut succeeded = HashSet::new();
         for attempt in campaign

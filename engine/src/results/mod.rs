@@ -35,7 +35,7 @@ impl Results {
         let store = Store::open(dir).await?;
         let outline = match store.outline().await? {
             Some(outline) => outline,
-            // The next command that holds the campaign stores one.
+            // An older campaign has no outline until the next command that holds it stores one.
             None => store.study().await?.plan()?.outline()?,
         };
         Ok(Self {

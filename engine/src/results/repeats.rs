@@ -13,7 +13,8 @@ use crate::model::ledger::{Attempt, Ledger};
 use crate::model::state::State;
 use crate::store::Store;
 
-/// Adaptive rounds follow from the samples alone, so every process works out the same ones.
+/// Returns the repeats of each point. Adaptive rounds follow from the samples alone, so every process works out the
+/// same ones. Without a store there are no samples yet.
 pub async fn wanted(
     graph: &Graph,
     questions: &[(Range<u32>, Question)],

@@ -16,7 +16,7 @@ use crate::spec::expr::Expr;
 pub struct Selection(Expr);
 
 impl Selection {
-    /// What the error for an empty selection is about.
+    /// Marks the error for an empty selection, in its `parameter`, so that a caller with several campaigns can go on.
     pub const NOTHING: &str = "an empty selection";
 
     /// `of_point` are the names of a point's parameters.
@@ -55,7 +55,7 @@ impl Selection {
         })
     }
 
-    /// Every matching repeat, up to the most that a point may get.
+    /// Returns every matching repeat, up to the most that a point may get.
     pub fn slots(&self, plan: &Plan, ledger: &Ledger, analysis: Digest) -> Result<HashSet<Slot>> {
         let (mut slots, standings) = (HashSet::new(), Standings::new(&plan.graph, ledger, analysis));
         for point in plan.points() {

@@ -8,8 +8,9 @@ use crate::report::page::{escape, line};
 
 /// The width of a chart in the report.
 pub const WIDTH: f64 = 420.0;
+/// The width of an average letter.
 pub const LETTER: f64 = 7.4;
-/// Below the plot, for the ticks and the title.
+/// The room below the plot, for the ticks and the title.
 pub const FOOT: f64 = 42.0;
 const TICK: f64 = 3.5;
 const LEGEND_ROW: f64 = 17.0;
@@ -45,7 +46,7 @@ pub fn colour(style: usize) -> Colour {
     PALETTE.get(style % (STYLES + 1)).map_or(MUTED, |colour| Colour(*colour))
 }
 
-/// Without a height, a chart takes the one that suits it.
+/// The size that a chart may take. Without a height, it takes the one that suits it.
 #[derive(Clone, Copy, Debug)]
 pub struct Room {
     pub width: f64,
@@ -56,6 +57,7 @@ impl Room {
     pub const IN_REPORT: Self = Self { width: WIDTH, height: None };
 }
 
+/// What stands before a name in the legend. The numbers are styles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Symbol {
     Line(usize),
@@ -72,9 +74,9 @@ pub enum Side {
     Right,
 }
 
-/// Flows over as many rows as it needs, above the plot.
+/// A legend flows over as many rows as it needs, above the plot.
 pub struct Legend {
-    /// Each with its name, and its tag for the page's filter.
+    /// Each entry has its place, its symbol, its name, and its tag for the page's filter.
     entries: Vec<(Spot, Symbol, String, String)>,
     pub height: f64,
 }
@@ -96,7 +98,7 @@ impl Legend {
     }
 }
 
-/// An estimate, for the widest of the usual fonts.
+/// Estimates a text's width, in the widest of the usual fonts.
 pub fn width_of(text: &str) -> f64 {
     let width = |letter: char| match letter {
         'i' | 'j' | 'l' | 'f' | 't' | 'r' | 'I' | ' ' | '.' | ',' | ':' | '-' | '(' | ')' => 0.62,
@@ -108,7 +110,7 @@ pub fn width_of(text: &str) -> f64 {
     LETTER * text.chars().map(width).sum::<f64>()
 }
 
-/// Names that stand beside one another keep the parts in which they differ.
+/// Shortens names to a width. Those that stand beside one another keep the parts in which they differ.
 pub fn fitted_apart(texts: impl Iterator<Item = String>, width: f64) -> Vec<String> {
     labels::shortened(texts.map(|text| line(&text, usize::MAX)).collect(), &|text| width_of(text) <= width)
 }
@@ -172,12 +174,12 @@ impl Canvas {
         self.body += "</g>";
     }
 
-    /// Puts a whole chart so far down.
+    /// Copies in a whole chart, with its upper edge at `top`.
     pub fn paste(&mut self, other: &Self, top: f64) {
         self.group(&format!(r#" transform="translate(0 {top:.1})""#), |canvas| canvas.body += &other.body);
     }
 
-    /// What the pointer finds in it has this text. `attributes` tell the page's script what kind of thing it is.
+    /// Paints a group that shows `tip` under the pointer. `attributes` tell the page's script what kind of thing it is.
     pub fn with_tip(&mut self, attributes: &str, tip: &str, paint: impl FnOnce(&mut Self)) {
         self.group(attributes, |canvas| {
             canvas.body += &format!("<title>{}</title>", escape(tip));
@@ -185,7 +187,7 @@ impl Canvas {
         });
     }
 
-    /// `tag` is a tag of the page's filter.
+    /// Paints a group that the page's filter knows by this tag.
     pub fn tagged(&mut self, tag: &str, paint: impl FnOnce(&mut Self)) {
         self.group(&format!(r#" data-at="{tag}""#), paint);
     }
@@ -297,7 +299,7 @@ impl Canvas {
         self.body += &format!(r#"<polygon {paint} points="{points}"/>"#);
     }
 
-    /// Repeats, interval and mean. `spot` places a value, moved sideways by so many pixels.
+    /// Draws the repeats, the interval and the marker. `spot` places a value, moved sideways by so many pixels.
     pub fn datum(&mut self, datum: &Datum, style: usize, scale: &Scale, spot: impl Fn(f64, f64) -> Spot) {
         if let Some((low, high)) = datum.interval.filter(|(low, high)| low < high) {
             self.path([spot(low, 0.0), spot(high, 0.0)], colour(style), 1.25);

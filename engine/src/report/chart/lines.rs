@@ -11,11 +11,12 @@ const USUAL_HEIGHT: f64 = 4.0 / 7.0;
 const MIN_HEIGHT: f64 = 70.0;
 
 pub struct ChartLine {
-    /// Empty for a line that needs no entry in the legend.
+    /// This is empty for a line that needs no entry in the legend.
     pub name: String,
     pub style: usize,
+    /// The page's filter knows it by this.
     pub tag: String,
-    /// From left to right.
+    /// They go from left to right.
     pub marks: Vec<Mark>,
 }
 
@@ -50,7 +51,7 @@ pub fn draw(x: TitledAxis, y: TitledAxis, lines: &[ChartLine], guides: &[Guide])
     draw_in(Room::IN_REPORT, x, y, lines, guides)
 }
 
-/// It comes out higher than the room if the legend leaves too little for the plot.
+/// The chart comes out higher than the room if the legend leaves too little for the plot.
 pub fn draw_in(
     room: Room,
     (x_spacing, x_title): TitledAxis,

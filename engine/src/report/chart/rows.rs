@@ -7,14 +7,14 @@ use super::canvas::{
 use super::{Datum, Scale, VALUE};
 use crate::report::page;
 
-/// In one chart.
+/// One chart has at most this many rows.
 pub const MAX_ROWS: usize = 34;
 
 pub struct ChartRow {
-    /// One for each of the chart's headings.
+    /// A row has a name for each of the chart's headings.
     pub names: Vec<String>,
     pub tag: String,
-    /// Written at the row's right end.
+    /// This is written at the row's right end.
     pub figure: String,
     pub body: Body,
 }
@@ -93,7 +93,7 @@ pub fn draw(chart: &Chart, rows: &[ChartRow]) -> Canvas {
     draw_in(Room::IN_REPORT, chart, rows)
 }
 
-/// It comes out higher than the room if the rows would touch.
+/// The chart comes out higher than the room if the rows would touch.
 pub fn draw_in(Room { width, height }: Room, chart: &Chart, rows: &[ChartRow]) -> Canvas {
     let names = NameColumns::new(width, chart.headings, rows);
     let is_beside = !names.columns.is_empty() || rows.iter().all(|row| row.names.is_empty());

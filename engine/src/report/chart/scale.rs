@@ -96,6 +96,7 @@ impl Scale {
         Self { is_log: false, low: -0.5, high, ticks: (0..).map(f64::from).zip(names).collect() }
     }
 
+    /// The powers of `base` on the axis, at the first stride that gives no more than `most`.
     fn powers(&self, base: f64, strides: &[i32], most: usize) -> Vec<f64> {
         let within = |value: f64| value.log(base).clamp(-1100.0, 1100.0);
         let powers = within(self.low).ceil() as i32..=within(self.high).floor() as i32;
@@ -120,7 +121,7 @@ impl Scale {
         ticks
     }
 
-    /// With every second or third tick only, if their labels would touch on an axis of so many pixels.
+    /// Keeps only every second or third tick, if their labels would touch on an axis of so many pixels.
     pub fn thinned(&self, pixels: f64) -> Self {
         self.spaced(pixels, |label| width_of(label) + 4.0)
     }
@@ -147,14 +148,14 @@ impl Scale {
         (self.low..=self.high).contains(&value)
     }
 
-    /// From 0 to 1. What lies outside is put at the nearer end.
+    /// Where a value lies on the axis, from 0 to 1. What lies outside is put at the nearer end.
     pub fn part(&self, value: f64) -> f64 {
         let place = |value: f64| if self.is_log { value.ln() } else { value };
         let value = value.max(self.low).min(self.high);
         (place(value) - place(self.low)) / (place(self.high) - place(self.low))
     }
 
-    /// In rising order, each with its label.
+    /// The ticks in rising order, each with its label.
     pub fn ticks(&self) -> &[(f64, String)] {
         &self.ticks
     }
@@ -173,7 +174,7 @@ fn round_values(low: f64, high: f64) -> Vec<f64> {
     (0..8).map(|count| (first + f64::from(count)) * step).filter(|tick| (low..=high).contains(tick)).collect()
 }
 
-/// Without the dust of binary fractions.
+/// Writes a tick without the dust of binary fractions, so 0.3 and not 0.30000000000000004.
 fn number(value: f64) -> String {
     let rounded = format!("{value:.11e}").parse().unwrap_or(value) + 0.0;
     if rounded == 0.0 || (1e-4..1e6).contains(&rounded.abs()) {

@@ -33,7 +33,7 @@ pub enum Y {
 
 #[derive(Clone)]
 pub struct PlottedValue {
-    /// The campaign, the labels and the axes.
+    /// Its campaign, its labels, and its values on the axes.
     pub place: Params,
     pub x: Value,
     pub datum: Datum,
@@ -44,10 +44,11 @@ pub struct PlottedValue {
     pub is_baseline: bool,
 }
 
+/// The values that differ only in x: one curve, or rows of one style.
 #[derive(Clone)]
 pub struct Trace {
     pub params: Params,
-    /// In rising order of x, if that is a number.
+    /// They are in rising order of x, if that is a number.
     pub members: Vec<PlottedValue>,
 }
 
@@ -224,7 +225,7 @@ fn in_campaign(mut error: Error, campaign: &Option<Arc<str>>) -> Error {
     error
 }
 
-/// The size of a message; else the axis with the longest scaling curve; else the longest axis or label, numbers first.
+/// Chooses x: the size of a message; else the axis with the longest scaling curve; else the longest axis or label, numbers first.
 fn swept(datasets: &[NamedDataset], y: &Y) -> Option<Arc<str>> {
     let mut values: IndexMap<Arc<str>, HashSet<String>> = IndexMap::new();
     let mut numeric: HashMap<Arc<str>, bool> = HashMap::new();
@@ -287,7 +288,7 @@ fn values_of((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<P
             if let Some(name) = campaign.clone().or((x == CAMPAIGN).then(|| dataset.name.as_str().into())) {
                 place.shift_insert(0, CAMPAIGN.into(), Value::Text(name));
             }
-            let Some(at) = place.get(x).cloned().or_else(|| sweeps::parameter(point, x)) else {
+            let Some(x) = place.get(x).cloned().or_else(|| sweeps::parameter(point, x)) else {
                 known.extend(place.keys().chain(point.params.keys()).map(ToString::to_string));
                 continue;
             };
@@ -301,7 +302,7 @@ fn values_of((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<P
                 quantity != Quantity::Metric || metric == dataset.question.metric && series.size().is_none();
             let ideal = on_curve.filter(|(curve, _)| has_ideal && curve.base().speedup.is_some());
             found.extend(measured.map(|datum| PlottedValue {
-                x: at,
+                x,
                 datum: Datum { repeats: Vec::new(), ..datum },
                 runs: series.values.len(),
                 ideal: ideal.map(|(curve, member)| expected(curve, quantity, member.p, member.p)),

@@ -25,7 +25,7 @@ const MAX_ROWS: usize = 48;
 const USUAL_WIDTH: f64 = 480.0;
 const LINE_HEIGHT: f64 = 14.0;
 
-/// With its campaign's name, where there are several.
+/// A dataset with its campaign's name, where there are several campaigns.
 pub type NamedDataset<'a> = (Option<Arc<str>>, &'a Dataset);
 
 pub fn named<'a>(campaigns: &[&'a [Dataset]]) -> Vec<NamedDataset<'a>> {
@@ -174,7 +174,7 @@ fn caption(data: &FigureData, datasets: &[NamedDataset]) -> String {
     Vec::from_iter(IndexSet::<String>::from_iter(sentences)).join(" ")
 }
 
-/// Breaks between words. `scale` is the font's size against the usual one.
+/// Breaks a text into lines between words. `scale` is the font's size against the usual one.
 fn wrapped(text: &str, width: f64, scale: f64) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in page::line(text, 2000).split(' ').filter(|word| !word.is_empty()) {
@@ -186,6 +186,7 @@ fn wrapped(text: &str, width: f64, scale: f64) -> Vec<String> {
     lines
 }
 
+/// Puts the title and the held parameters above the chart, and the caption below it.
 fn compose(data: &FigureData, title: &str, caption: &str, request: &FigureRequest) -> Result<Canvas> {
     const SMALL: f64 = 10.0 / 12.0;
     let (width, height) = request.size.map_or((USUAL_WIDTH, None), |size| (size.width, Some(size.height)));
