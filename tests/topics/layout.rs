@@ -63,7 +63,8 @@ fn only_the_cli_prints() {
 fn no_code_outside_its_folders_depends_on_slurm() {
     let names_it =
         Regex::new(r#"slurm::|"slurm"|SLURM|#SBATCH|\b(sbatch|squeue|scancel|sacct|scontrol)\b"#).unwrap();
-    // Besides the scheduler's folders and the list of schedulers, these name an old format's field, a file extension, and the variable for a rank's number.
+    // Besides Slurm's folders and the list of schedulers, these name an old format's field, a file extension,
+    // and the variable for a rank's number.
     let allowed = [
         "campaign/protected.rs",
         "scheduler/slurm",
