@@ -145,6 +145,16 @@ fn results_are_filtered_and_exported_with_text_kept_as_text() {
 }
 
 #[test]
+fn the_history_is_selected_by_profiler_as_the_present_results_are() {
+    let study = Study::new("run.command = 'true'");
+    study.ok("run study.toml");
+    study.ok("run study.toml --redo true");
+    let runs =
+        study.ok("results study.toml --history --view runs --format json --only \"profiler == 'none'\"");
+    assert_eq!(runs.json().as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn clean_keeps_every_result_and_a_later_run_builds_again() {
     let study = Study::new(TWO_BUILDS);
     study.ok("run study.toml");
@@ -221,7 +231,7 @@ fn rendered_scripts_pass_shellcheck() {
 fn the_tutorial_works_as_written() {
     let lab = crate::support::lab::Lab::up(&[]);
     let mut study = lab.serve(Study::in_folder("tutorial", ""));
-    study.stand_in("scalerun", &format!("exec '{}' \"$@\"", env!("CARGO_BIN_EXE_scalerun")));
+    study.stand_in("scalerun", &format!("exec '{}' \"$@\"", crate::support::binary()));
     let page = study.read(crate::support::repository().join("docs/tutorial.md"));
     let script: String =
         page.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
@@ -252,5 +262,10 @@ fn man_writes_a_page_for_each_command() {
     let study = Study::new("");
     study.ok("man pages/man1");
     assert!(study.read("pages/man1/scalerun.1").contains("scalerun\\-resume(1)"));
-    assert!(study.read("pages/man1/scalerun-run.1").contains("\\-\\-detach"));
+    let page = study.read("pages/man1/scalerun-run.1");
+    let version = concat!("scalerun ", env!("CARGO_PKG_VERSION"));
+    for part in ["\\-\\-detach", version, ".SH EXAMPLE\n.nf\nscalerun run study.toml"] {
+        assert!(page.contains(part), "no {part:?} in {page}");
+    }
+    assert!(!page.contains("EXTRA") && study.read("pages/man1/scalerun.1").contains("EXIT STATUS"));
 }

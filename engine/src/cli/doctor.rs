@@ -1,11 +1,11 @@
-//! `doctor`.
+//! `doctor`: prints the checks of a site and a study as they are made.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
 use super::progress::Progress;
-use super::{Settings, failures, say};
+use super::{SetFlag, failures, say};
 use crate::campaign::doctor::{self, Finding, Severity};
 use crate::error::{Exit, Result};
 
@@ -17,7 +17,7 @@ pub struct Arguments {
     #[arg(long, default_value = "local")]
     site: String,
     #[command(flatten)]
-    settings: Settings,
+    settings: SetFlag,
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
@@ -40,7 +40,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         arguments.study.as_deref(),
         (&arguments.site, &arguments.settings.set),
         &mut show,
-        &mut Progress::new(true, true),
+        &mut Progress::quiet(),
     )
     .await?;
     Ok(exit)

@@ -1,10 +1,10 @@
-//! `import`.
+//! `import`: makes a campaign of runs from a table or from logs, and says what it found.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{Settings, note, say, shown, suggestion, warn};
+use super::{SetFlag, note, say, shown, suggestion, warn};
 use crate::analysis::words;
 use crate::campaign::import::{self, Outcome, Request};
 use crate::campaign::study::StudyChoice;
@@ -29,7 +29,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     case: Option<String>,
     #[command(flatten)]
-    settings: Settings,
+    settings: SetFlag,
 }
 
 pub async fn execute(arguments: &Arguments) -> Result<Exit> {
@@ -85,11 +85,8 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
         warn(format_args!("{} invalid, and left out of the statistics:", count(invalid.len(), "run")));
     }
     for run in invalid.iter().take(INVALID_SHOWN) {
-        note(words::harmless(&format!(
-            "  {}: {}",
-            run.reading.facts["imported_from"],
-            run.reading.problems.join("; ")
-        )));
+        let file = run.reading.facts.get("imported_from").map(|file| format!("{file}: ")).unwrap_or_default();
+        note(words::harmless(&format!("  {file}{}", run.reading.problems.join("; "))));
     }
     note(format_args!("Next: {}", suggestion("results", &dir)));
     Ok(if invalid.is_empty() { Exit::Done } else { Exit::Failed })

@@ -11,6 +11,7 @@ mod import;
 mod init;
 mod list;
 mod logs;
+mod man;
 mod meter;
 mod parse;
 mod plan;
@@ -34,9 +35,9 @@ use tracing_subscriber::prelude::*;
 use crate::campaign::locate;
 use crate::campaign::shown;
 use crate::campaign::study::StudyChoice;
-use crate::error::{Error, Exit, OnDisk, Result, count};
+use crate::error::{Error, Exit, Result, count};
 
-/// Declare a scalability study in TOML, run it here, through Slurm or over SSH, and get the answer.
+/// Declare a scalability study in TOML, run it here, through a scheduler or over SSH, and get the answer.
 #[derive(Parser)]
 #[command(
     name = "scalerun",
@@ -47,7 +48,12 @@ Example:
   scalerun init demo && scalerun run demo/study.toml
 
 Exit status:
-  0 done   1 a step failed   2 bad input   3 site or campaign unavailable   130 interrupted"
+  0    done
+  1    a step failed, or `compare` found a regression
+  2    bad input
+  3    the site or the campaign is unavailable
+  4    `compare --strict` could not decide
+  130  interrupted"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -140,18 +146,18 @@ struct StudyArguments {
     #[arg(long)]
     dir: Option<PathBuf>,
     #[command(flatten)]
-    settings: Settings,
+    settings: SetFlag,
 }
 
 #[derive(Args)]
-struct Settings {
+struct SetFlag {
     /// A key of the spec with a TOML value, as if edited in: 'run.matrix.threads=[1, 2]'; may be given several times
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
 }
 
 #[derive(Args)]
-struct Cases {
+struct CaseFlag {
     /// Only this one of the study's cases; may be given several times
     #[arg(long = "case", value_name = "NAME")]
     names: Vec<String>,
@@ -173,11 +179,11 @@ struct CampaignArguments {
     /// A campaign's folder, or its spec
     campaign: PathBuf,
     #[command(flatten)]
-    which: Which,
+    location: LocationFlags,
 }
 
 #[derive(Args)]
-struct Which {
+struct LocationFlags {
     /// Which of the spec's campaigns, if it has run on several sites
     #[arg(long)]
     site: Option<String>,
@@ -186,8 +192,9 @@ struct Which {
     dir: Option<PathBuf>,
 }
 
-impl Which {
-    /// Where specs stand beside folders, `--site` chooses for the specs. Otherwise it must be true of every folder.
+impl LocationFlags {
+    /// Finds each target's campaign. If any target is a spec, `--site` chooses among its campaigns; otherwise every
+    /// folder must be of that site.
     fn locate(&self, targets: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let chooses = self.dir.is_none() && targets.iter().any(|target| !target.is_dir());
         let find = |target: &PathBuf| {
@@ -206,7 +213,7 @@ impl Which {
 
 impl CampaignArguments {
     fn locate(&self) -> Result<PathBuf> {
-        Ok(self.which.locate(std::slice::from_ref(&self.campaign))?.remove(0))
+        Ok(self.location.locate(std::slice::from_ref(&self.campaign))?.remove(0))
     }
 }
 
@@ -266,10 +273,7 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Clean(arguments) => clean::execute(arguments).await,
         Command::Schema => say(format_args!("{:#}", crate::spec::schema::schema(&crate::scheduler::rules())))
             .map(|()| Exit::Done),
-        Command::Man { dir } => std::fs::create_dir_all(&dir)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &dir))
-            .on("write in", &dir)
-            .map(|()| Exit::Done),
+        Command::Man { dir } => man::execute(Cli::command(), &dir),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "scalerun", &mut script);
@@ -278,7 +282,7 @@ async fn execute(command: Command) -> Result<Exit> {
     }
 }
 
-/// A reader that has seen enough, as `head` has, is no error.
+/// Writes to stdout. A reader that has seen enough, as `head` has, is no error.
 fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
     let mut out = std::io::BufWriter::new(std::io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
@@ -301,7 +305,7 @@ fn warn(text: impl std::fmt::Display) {
     note(format_args!("warning: {text}"));
 }
 
-/// It comes from `COLUMNS` or the terminal. In a pipe or a log there is none, so that lines stay whole, to be searched.
+/// The width to fit text to, from `COLUMNS` or the terminal. A pipe or a log has none, so its lines stay whole for searching.
 fn width() -> Option<usize> {
     let columns = std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok()).filter(|width| *width > 0);
     columns.or_else(|| terminal_size::terminal_size_of(std::io::stdout()).map(|(width, _)| width.0.into()))
@@ -311,7 +315,7 @@ fn fitted(sentence: &str) -> String {
     width().map_or_else(|| sentence.to_owned(), |width| crate::output::wrapped(sentence, width))
 }
 
-/// `2 builds`, or `3 prepare steps, 2 builds` in a study that has those.
+/// Gives `2 builds`, or `3 prepare steps, 2 builds` in a study that has those.
 fn prerequisites(prepared: usize, builds: usize) -> String {
     match prepared {
         0 => count(builds, "build"),
@@ -319,7 +323,7 @@ fn prerequisites(prepared: usize, builds: usize) -> String {
     }
 }
 
-/// A command to type, ready to paste.
+/// A command for this campaign, ready to paste. `command` may have flags, which go after the folder.
 fn suggestion(command: &str, dir: &std::path::Path) -> String {
     let (name, flags) = command.split_once(' ').unwrap_or((command, ""));
     format!("scalerun {name} {} {flags}", crate::shell::quote(&shown(dir))).trim_end().to_owned()

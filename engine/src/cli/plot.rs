@@ -1,22 +1,22 @@
-//! `plot`.
+//! `plot`: writes one figure for a paper.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
-use super::results::Chosen;
+use super::results::ChosenCampaigns;
 use super::{note, say, shown, warn};
 use crate::analysis::{self, words};
 use crate::campaign::protected;
 use crate::error::{Error, Exit, Result};
 use crate::report::figure::data::Y;
-use crate::report::figure::file::{Kind, Size};
-use crate::report::figure::{Figure, Request, ScaleKind};
+use crate::report::figure::file::{FileFormat, Size};
+use crate::report::figure::{Figure, FigureRequest, ScaleKind};
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
-    chosen: Chosen,
+    chosen: ChosenCampaigns,
     /// The file to write: .svg, .pdf or .png
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
@@ -35,14 +35,16 @@ pub struct Arguments {
     /// What the legend calls a campaign; once for each, in their order
     #[arg(long, value_name = "TEXT")]
     label: Vec<String>,
-    /// An empty one leaves the title out
+    /// The figure's title; an empty one leaves it out
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     /// As 85x60mm, 3.5x2.5in or 1200x800px [default: 127mm wide]
     #[arg(long, value_name = "WxH", value_parser = Size::parse)]
     size: Option<Size>,
+    /// [default: linear for even steps, else log]
     #[arg(long, value_enum, value_name = "SCALE")]
     x_scale: Option<ScaleKind>,
+    /// [default: log for a wide range or a straight ideal line, else linear]
     #[arg(long, value_enum, value_name = "SCALE")]
     y_scale: Option<ScaleKind>,
 }
@@ -50,9 +52,9 @@ pub struct Arguments {
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let path = &arguments.output;
     let kind = match path.extension().map(|it| it.to_string_lossy().to_lowercase()).as_deref() {
-        Some("svg") => Kind::Svg,
-        Some("pdf") => Kind::Pdf,
-        Some("png") => Kind::Png,
+        Some("svg") => FileFormat::Svg,
+        Some("pdf") => FileFormat::Pdf,
+        Some("png") => FileFormat::Png,
         _ => {
             return Err(Error::input(format!("{} names no kind of figure", path.display()))
                 .help("end it in .svg, .pdf or .png"));
@@ -79,7 +81,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             ));
         }
     }
-    let request = Request {
+    let request = FigureRequest {
         x: arguments.x.as_deref(),
         y: match arguments.y.as_deref() {
             None => Y::Main,
@@ -99,9 +101,9 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         dataset.import_note().into_iter().for_each(|text| note(words::harmless(&text)));
         analysis::doubts(dataset).iter().for_each(warn);
     }
-    match figure.missing_letters() {
-        letters if letters.is_empty() => {}
-        letters => warn(format_args!("the figure's font lacks these letters: {letters}")),
+    let letters = figure.missing_letters();
+    if !letters.is_empty() {
+        warn(format_args!("the figure's font lacks these letters: {letters}"));
     }
     say(shown(path)).map(|()| Exit::Done)
 }

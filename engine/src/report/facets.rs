@@ -12,16 +12,17 @@ use crate::model::dataset::{Axis, Dataset};
 use crate::model::measure::Labels;
 use crate::model::value::{Params, Value, describe};
 
+/// The series of one chart.
 pub struct Facet<T> {
     /// What its members have in common.
     pub shared: Params,
-    pub members: Vec<Member<T>>,
+    pub members: Vec<FacetMember<T>>,
 }
 
-pub struct Member<T> {
+pub struct FacetMember<T> {
     /// What tells it from the others; empty if nothing has to.
     pub name: String,
-    /// The same in every facet, where there are enough styles.
+    /// A name has the same style in every facet, where there are enough styles.
     pub style: usize,
     pub params: Params,
     pub item: T,
@@ -51,7 +52,7 @@ pub fn split<T>(items: Vec<(Params, T)>, alternatives: &[Arc<str>]) -> Vec<Facet
         let members = Vec::from_iter(taken.enumerate().map(|(place, (params, item))| {
             let name = name(&params);
             let style = if all.len() <= STYLES { all.get_index_of(&name).unwrap_or(place) } else { place };
-            Member { name, style, params, item }
+            FacetMember { name, style, params, item }
         }));
         Facet { shared: shared(members.iter().map(|member| &member.params)), members }
     });
@@ -75,12 +76,14 @@ pub fn alternatives(dataset: &Dataset) -> Vec<Arc<str>> {
     axes.into_iter().map(|axis| axis.name.clone()).collect()
 }
 
+/// The parameters that have the same value in all.
 pub fn shared<'p>(mut all: impl Iterator<Item = &'p Params>) -> Params {
     let mut shared = all.next().cloned().unwrap_or_default();
     all.for_each(|params| shared.retain(|name, value| params.get(name) == Some(value)));
     shared
 }
 
+/// The names of the parameters that differ, or that only some have.
 pub fn varying<'p>(all: impl Iterator<Item = &'p Params> + Clone) -> Vec<Arc<str>> {
     let shared = shared(all.clone());
     let names: IndexSet<_> = all.flat_map(Params::keys).filter(|name| !shared.contains_key(*name)).collect();
@@ -88,26 +91,27 @@ pub fn varying<'p>(all: impl Iterator<Item = &'p Params> + Clone) -> Vec<Arc<str
 }
 
 /// Sets of parameters as the rows of a chart.
-pub struct Named {
+pub struct RowNames {
     pub shared: Params,
     /// The parameters that tell the rows apart.
     pub headings: Vec<String>,
     pub rows: Vec<Vec<String>>,
 }
 
-pub fn named(all: &[Params]) -> Named {
+pub fn named(all: &[Params]) -> RowNames {
     let names = varying(all.iter());
     let row = |params: &Params| {
         names.iter().map(|name| params.get(name).map(Value::shown).unwrap_or_default()).collect()
     };
-    Named {
+    RowNames {
         shared: shared(all.iter()),
         headings: names.iter().map(ToString::to_string).collect(),
         rows: all.iter().map(row).collect(),
     }
 }
 
-/// Labels come first, so that charts are split on them first. One named as a parameter is told apart.
+/// Puts labels before parameters, so that charts are split on them first. A label that has the name of an axis
+/// becomes `labels.NAME`.
 pub fn labelled(labels: &Labels, params: Params, dataset: &Dataset) -> Params {
     let name = |name: &String| {
         let is_taken = dataset.axes.iter().any(|axis| *axis.name == **name);

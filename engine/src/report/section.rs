@@ -2,19 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::chart::Canvas;
-use super::chart::rows::{self, Chart, Row};
+use super::chart::lines::{self, ChartLine, Guide};
+use super::chart::rows::{self, Chart, ChartRow};
+use super::chart::{self, Canvas, MAX_DOTS, Spacing};
 use super::{Report, page};
+use crate::analysis::views::scaling::Curve;
 use crate::analysis::words;
+use crate::model::measure::Better;
 use crate::model::value::{Params, describe};
 
+/// A piece of the page, or why its template could not be filled.
 pub type Html = Result<String, String>;
 
 pub struct Section<'r> {
     pub report: &'r Report<'r>,
     id: &'static str,
     title: &'static str,
-    /// Shown only if something follows it.
+    /// This is shown only if something follows it.
     introduction: String,
     html: String,
 }
@@ -22,11 +26,11 @@ pub struct Section<'r> {
 /// How much of a list is shown, and where the rest is.
 #[derive(Clone, Copy)]
 pub struct Limit {
-    pub most: usize,
-    pub bytes: usize,
+    pub max_items: usize,
+    pub max_bytes: usize,
     pub noun: &'static str,
-    /// Arguments of `scalerun`.
-    pub rest: &'static str,
+    /// The arguments of `scalerun` that show what was left out.
+    pub command: &'static str,
 }
 
 impl<'r> Section<'r> {
@@ -38,6 +42,7 @@ impl<'r> Section<'r> {
         self.html.is_empty()
     }
 
+    /// What the page's template needs. An empty section gives nothing.
     pub fn finished(&self) -> Option<Value> {
         let Self { id, title, introduction, html, .. } = self;
         (!self.is_empty())
@@ -78,9 +83,9 @@ impl<'r> Section<'r> {
         limit: Limit,
         items: impl ExactSizeIterator<Item = Html>,
     ) -> Result<(), String> {
-        let (all, room) = (items.len(), limit.bytes.min(self.report.bytes_left.get()));
+        let (all, room) = (items.len(), limit.max_bytes.min(self.report.bytes_left.get()));
         let (mut html, mut shown) = (String::new(), 0);
-        for item in items.take(limit.most) {
+        for item in items.take(limit.max_items) {
             let item = item?;
             if html.len() + item.len() > room {
                 break;
@@ -93,13 +98,35 @@ impl<'r> Section<'r> {
         }
         if shown < all {
             let (missing, all) = (all - shown, words::count(all, limit.noun));
-            self.note(&format!("Left out: {missing} of {all}. `scalerun {}` has all.", limit.rest));
+            self.note(&format!("Left out: {missing} of {all}. `scalerun {}` has all.", limit.command));
         }
         Ok(())
     }
 }
 
 impl Report<'_> {
+    /// The name of what the charts of the main metric draw for a point, such as `median`.
+    pub fn centre(&self) -> &'static str {
+        let mut values =
+            self.dataset.current().flat_map(|(_, point)| &point.runs).flat_map(|run| &run.values);
+        let main = values.find(|value| value.metric == self.dataset.question.metric);
+        chart::centre(self.dataset, main.map_or(Better::Lower, |value| value.better))
+    }
+
+    /// A sentence that explains the marks in the charts of the main metric.
+    pub fn how_to_read(&self) -> String {
+        let most = self.dataset.current().map(|(_, point)| point.samples().count()).max().unwrap_or(0);
+        if most < 2 {
+            return "Each marker is one run, so there are no intervals.".to_owned();
+        }
+        let fewer = format!(": at most {MAX_DOTS} of each point, evenly from the least to the greatest");
+        format!(
+            "Markers are {}s, bars 95% intervals, and small dots the repeats{}.",
+            self.centre(),
+            if most > MAX_DOTS { &fewer } else { "" }
+        )
+    }
+
     /// `shared` is what all of the chart's data has in common.
     pub fn figure(&self, title: &str, shared: &Params, chart: &Canvas) -> Html {
         let (title, detail) = (page::line(title, 200), page::line(&describe(shared), 2000));
@@ -109,8 +136,19 @@ impl Report<'_> {
         )
     }
 
+    /// The efficiency along a curve of each part of the program. `part` says what they are, such as `phase`.
+    pub fn efficiency_by(&self, part: &str, curve: &Curve, lines: &[ChartLine]) -> Html {
+        if lines.is_empty() {
+            return Ok(String::new());
+        }
+        let (x, y) = ((Spacing::Counts, &*curve.size_name), (Spacing::FromZero, "parallel efficiency (%)"));
+        let chart = lines::draw(x, y, lines, &[Guide::level("ideal", 100.0, lines)]);
+        let title = format!("Efficiency by {part} over {}", curve.over);
+        self.figure(&title, &self.dataset.swept(&curve.fixed), &chart)
+    }
+
     /// Many rows become several charts with one scale.
-    pub fn row_figures(&self, title: &str, shared: &Params, chart: &Chart, rows: &[Row]) -> Html {
+    pub fn row_figures(&self, title: &str, shared: &Params, chart: &Chart, rows: &[ChartRow]) -> Html {
         let each = rows.len().div_ceil(rows.len().div_ceil(rows::MAX_ROWS).max(1)).max(1);
         let figures = rows.chunks(each).enumerate().map(|(place, some)| {
             let (first, all) = (place * each + 1, rows.len());

@@ -5,29 +5,30 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::Report;
-use super::chart::lines::{self, Guide, Line, Mark};
-use super::chart::{self, Sample, Spacing};
+use super::chart::lines::{self, ChartLine, Guide, Mark};
+use super::chart::{self, Datum, Spacing};
 use super::facets::{self, Facet};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series, differs_by_run, size_of};
 use crate::analysis::views::variants::Variant;
-use crate::analysis::{View, words};
+use crate::analysis::words;
+use crate::model::dataset::Statistic;
 use crate::model::measure::Labels;
 
-const LIMIT: Limit = Limit { most: 150, bytes: 2_600_000, noun: "chart", rest: "results" };
-/// In all charts together. They take about 600 kB, for which `LIMIT` has room.
-const DOTS: usize = 4000;
+const LIMIT: Limit = Limit { max_items: 150, max_bytes: 2_600_000, noun: "chart", command: "results" };
+/// All charts together have at most this many dots. They take about 600 kB, for which `LIMIT` has room.
+const MAX_DOTS: usize = 4000;
 const MAX_SIZES: usize = 300;
 const SIZES_PER_DOUBLING: f64 = 12.0;
-const X: lines::Axis = (Spacing::Bytes, "message size (bytes)");
+const X: lines::TitledAxis = (Spacing::Bytes, "message size (bytes)");
 
 /// One point's curve, by size; never empty.
-struct Curve<'a> {
+struct SizeCurve<'a> {
     index: usize,
     steps: Vec<(f64, Series<'a>)>,
 }
 
-impl Curve<'_> {
+impl SizeCurve<'_> {
     /// A chart has no room for thousands of marks. Returns whether any size was left out.
     fn thin_out(&mut self) -> bool {
         let before = self.steps.len();
@@ -41,15 +42,17 @@ impl Curve<'_> {
 
 type ByPoint<'r> = HashMap<usize, Vec<&'r Variant<'r>>>;
 
-pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
+pub fn section<'r>(report: &'r Report, variants: &[Variant]) -> Result<Section<'r>, String> {
     let dataset = report.dataset;
-    let mut section = Section::new(
-        report,
-        "sizes",
-        "Message sizes",
-        "Markers are means, harmonic for rates. Where runs were repeated, bars are 95% intervals and small dots the repeats.",
+    let centres = match dataset.question.statistic {
+        Statistic::Median => "medians",
+        Statistic::Mean => "means, harmonic for rates",
+    };
+    let introduction = format!(
+        "Markers are {centres}. Where runs were repeated, bars are 95% intervals and small dots the repeats."
     );
-    let mut tests: IndexMap<(&str, String), IndexMap<usize, Curve>> = IndexMap::new();
+    let mut section = Section::new(report, "sizes", "Message sizes", &introduction);
+    let mut tests: IndexMap<(&str, String), IndexMap<usize, SizeCurve>> = IndexMap::new();
     let (mut has_zero, mut is_thinned) = (false, false);
     for (index, point) in dataset.current() {
         for series in series::of_point(point, |value| {
@@ -60,7 +63,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
                 continue;
             };
             let curves = tests.entry((series.metric, test_of(series.labels))).or_default();
-            curves.entry(index).or_insert(Curve { index, steps: Vec::new() }).steps.push((size, series));
+            curves.entry(index).or_insert(SizeCurve { index, steps: Vec::new() }).steps.push((size, series));
         }
         for curve in tests.values_mut().filter_map(|curves| curves.get_mut(&index)) {
             curve.steps.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -79,8 +82,8 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         charts.sort_by_key(|(place, _)| *place);
     }
     let mut by_point = ByPoint::new();
-    report.variants.iter().for_each(|variant| by_point.entry(variant.index).or_default().push(variant));
-    let (mut dots_left, mut lacks_dots) = (DOTS, false);
+    variants.iter().for_each(|variant| by_point.entry(variant.index).or_default().push(variant));
+    let (mut dots_left, mut lacks_dots) = (MAX_DOTS, false);
     let drawn = charts.iter().map(|(_, facet)| {
         let rest = dots_left.checked_sub(dots(report, facet));
         dots_left = rest.unwrap_or(dots_left);
@@ -101,11 +104,6 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     if has_zero && !section.is_empty() {
         section.note("Left out of the charts: size 0, which a logarithmic axis has no place for.");
     }
-    // Otherwise the section on variants has this table.
-    if !section.is_empty() && report.variants.iter().all(|variant| size_of(variant.labels).is_some()) {
-        section.table(View::Effects, "Effects over all sizes and points")?;
-        section.table(View::Variants, "Against the baselines")?;
-    }
     Ok(section)
 }
 
@@ -116,34 +114,34 @@ pub fn test_of(labels: &Labels) -> String {
     Vec::from_iter(test.into_iter().chain(others.map(|(name, value)| words::setting(name, value)))).join(" ")
 }
 
-fn dots(report: &Report, facet: &Facet<Curve>) -> usize {
+fn dots(report: &Report, facet: &Facet<SizeCurve>) -> usize {
     let steps = facet.members.iter().flat_map(|member| &member.item.steps);
-    steps.filter_map(|(_, series)| Sample::of(series, report.dataset)).map(|sample| sample.dots().len()).sum()
+    steps.filter_map(|(_, series)| Datum::of(series, report.dataset)).map(|datum| datum.dots().len()).sum()
 }
 
-fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint, has_dots: bool) -> Html {
+fn figures(report: &Report, facet: &Facet<SizeCurve>, by_point: &ByPoint, has_dots: bool) -> Html {
     let Some((_, first)) = facet.members.first().and_then(|member| member.item.steps.first()) else {
         return Ok(String::new());
     };
     let test = test_of(first.labels);
     let title = if test.is_empty() { first.metric.to_owned() } else { format!("{test}: {}", first.metric) };
     let mut measured = Vec::new();
-    let mut ratios: IndexMap<String, Vec<Line>> = IndexMap::new();
+    let mut ratios: IndexMap<String, Vec<ChartLine>> = IndexMap::new();
     for member in &facet.members {
-        let line = |marks| Line {
+        let line = |marks| ChartLine {
             name: member.name.clone(),
             style: member.style,
-            at: report.filter.tag(&member.params),
+            tag: report.filter.tag(&member.params),
             marks,
         };
-        let mark = |x: f64, sample| Mark {
+        let mark = |x: f64, datum| Mark {
             x,
-            sample,
+            datum,
             about: format!("{} size {}", member.name, words::bytes(x)).trim_start().to_owned(),
         };
         let mean = |(size, series): &(f64, Series)| {
-            let sample = Sample::of(series, report.dataset)?;
-            Some(mark(*size, if has_dots { sample } else { Sample { repeats: Vec::new(), ..sample } }))
+            let datum = Datum::of(series, report.dataset)?;
+            Some(mark(*size, if has_dots { datum } else { Datum { repeats: Vec::new(), ..datum } }))
         };
         measured.push(line(member.item.steps.iter().filter_map(mean).collect()));
         let own = by_point.get(&member.item.index).into_iter().flatten();
@@ -155,7 +153,7 @@ fn figures(report: &Report, facet: &Facet<Curve>, by_point: &ByPoint, has_dots: 
             let ratio = |variant: &&&Variant| {
                 Some(mark(
                     size_of(variant.labels).filter(|size| *size > 0.0)?,
-                    Sample::ratio(variant.contrast.ratio?),
+                    Datum::ratio(variant.contrast.ratio?),
                 ))
             };
             let mut marks: Vec<Mark> = variants.iter().filter_map(ratio).collect();

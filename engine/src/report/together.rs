@@ -2,20 +2,19 @@
 
 use indexmap::IndexMap;
 
-use super::figure::data::{Data, Y};
+use super::figure::data::{FigureData, Y};
 use super::figure::{CAMPAIGN, NamedDataset};
 use super::section::{Html, Limit, Section};
 use super::{Report, chart, facets};
 
-const LIMIT: Limit = Limit { most: 6, bytes: 500_000, noun: "chart", rest: "plot" };
+const LIMIT: Limit = Limit { max_items: 6, max_bytes: 500_000, noun: "chart", command: "plot" };
 
 pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'r>, String> {
     let introduction = "Each curve has its own baseline, and bars are 95% intervals. `scalerun compare` tests the differences.";
     let mut section = Section::new(report, "together", "The campaigns together", introduction);
-    all.iter()
-        .take(1)
-        .filter_map(|(_, dataset)| dataset.only.as_ref())
-        .for_each(|only| section.note(&format!("Only the runs for which {only}.")));
+    if let Some(only) = &report.dataset.only {
+        section.note(&format!("Only the runs for which {only}."));
+    }
     let mut by_case: IndexMap<_, Vec<NamedDataset>> = IndexMap::new();
     // A search has no matrix to draw, and its own part has its finalists.
     all.iter()
@@ -25,13 +24,13 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
     for datasets in by_case.values().filter(|datasets| datasets.len() > 1) {
         let mut charts = Vec::new();
         for y in [Y::Main, Y::Speedup, Y::Efficiency] {
-            match Data::gather(datasets, None, &y) {
+            match FigureData::gather(datasets, None, &y) {
                 Ok(data) if y == Y::Main || !data.is_by_size => {
                     let traces = data.traces.iter().map(|trace| (trace.params.clone(), trace.clone()));
                     let facets = facets::split(traces.collect(), &alternatives).into_iter().enumerate();
                     charts.extend(facets.map(|(place, facet)| {
                         let traces = facet.members.into_iter().map(|member| member.item).collect();
-                        (place, Data { traces, ..data.without_traces() })
+                        (place, data.with_traces(traces))
                     }));
                 }
                 Err(error) if y == Y::Main => {
@@ -43,7 +42,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
         charts.sort_by_key(|(place, _)| *place);
         section.list(
             "figures",
-            Limit { most: 3 * LIMIT.most, ..LIMIT },
+            Limit { max_items: 3 * LIMIT.max_items, ..LIMIT },
             charts.iter().map(|(_, data)| figure(report, data)),
         )?;
     }
@@ -53,7 +52,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
     Ok(section)
 }
 
-fn figure(report: &Report, data: &Data) -> Html {
+fn figure(report: &Report, data: &FigureData) -> Html {
     let chart = data.draw(chart::canvas::Room::IN_REPORT, [None, None], &|params| report.filter.tag(params));
     report.figure(&data.title(), &data.held(), &chart)
 }

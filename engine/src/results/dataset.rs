@@ -29,6 +29,7 @@ const TAIL_LINES: usize = 12;
 const MAX_TAILS: usize = 500;
 /// Beyond those, a point's first failure still gets its excerpt, up to this many in all.
 const MAX_FIRST_TAILS: usize = 2500;
+/// Records and readings are loaded for about this many runs at a time, which bounds the memory that they take.
 const RUNS_AT_ONCE: usize = 2000;
 
 /// All that a dataset is made from.
@@ -41,15 +42,18 @@ pub struct Source<'a> {
     pub files: &'a StepFiles,
 }
 
+/// Turns attempts into runs, and lets neighbours share what is the same in them.
 struct Loader<'a> {
     campaign: Source<'a>,
     jobs: BTreeMap<TaskId, JobRecord>,
     prerequisite_records: HashMap<AttemptId, Record>,
+    /// The records and readings of the attempts that were loaded last. Each is taken out when its run is made.
     records: HashMap<AttemptId, Record>,
     readings: HashMap<AttemptId, Reading>,
     vocabulary: Vocabulary,
     last_conditions: Shared<Conditions>,
     last_facts: Shared<BTreeMap<String, String>>,
+    /// How many excerpts of logs have been read, and the key of the step that had the last one.
     tails: usize,
     last_with_tail: Option<Digest>,
     /// The name of each prepare step, by its key.
@@ -62,14 +66,14 @@ type Software = BTreeMap<String, String>;
 
 /// The digests of what a step was made from.
 #[derive(Default)]
-struct Origin {
+struct Digests {
     binary: Option<String>,
     source: Option<String>,
 }
 
 impl Source<'_> {
-    /// One for each case of which `only` selects anything. `history` adds the results that edits and `--redo` have replaced.
-    /// They have yet to go through `analysis::annotate`.
+    /// Returns a dataset for each case of which `only` selects anything. `history` adds the results that edits and
+    /// `--redo` have replaced. The datasets have yet to go through `analysis::annotate`.
     pub async fn datasets(self, only: Option<&Selection>, history: bool) -> Result<Vec<Dataset>> {
         let whole = self.whole(only, history).await?;
         Ok(if self.outline.cases.is_empty() {
@@ -113,9 +117,9 @@ impl Source<'_> {
         };
         let standings = Standings::new(graph, ledger, outline.analysis);
         for (index, entry) in (0..).zip(&outline.prerequisites) {
-            let origin = Origin { binary: None, source: entry.source.map(|digest| digest.to_string()) };
+            let digests = Digests { binary: None, source: entry.source.map(|digest| digest.to_string()) };
             let attempt = ledger.counting(graph.slot_of_prerequisite(index));
-            let outcome = loader.outcome(attempt, standings.of_prerequisite(index), &origin);
+            let outcome = loader.outcome(attempt, standings.of_prerequisite(index), &digests);
             let step = Build { params: entry.params.clone(), outcome };
             match entry.step.kind {
                 StepKind::Build => dataset.builds.push(step),
@@ -141,12 +145,12 @@ impl Source<'_> {
                     .and_then(|build| outline.prerequisites[build as usize].source);
                 let [binary, source] =
                     [entry.program, source].map(|digest| digest.map(|digest| digest.to_string()));
-                let (origin, mut runs) = (Origin { binary, source }, Vec::new());
+                let (digests, mut runs) = (Digests { binary, source }, Vec::new());
                 for slot in slots(point) {
                     let standing = standings.of_run(point, slot.repeat);
                     let scope = |name: &str| Ok(parameter(entry, name));
                     if only.map_or(Ok(true), |only| only.holds(&scope, slot.repeat, standing.0))? {
-                        runs.push(loader.run(slot.repeat, ledger.counting(slot), standing, &origin));
+                        runs.push(loader.run(slot.repeat, ledger.counting(slot), standing, &digests));
                     }
                 }
                 if !runs.is_empty() {
@@ -165,7 +169,9 @@ impl Source<'_> {
         if history {
             dataset.points.extend(loader.superseded(only, &repeats).await?);
         }
-        if let (Some(only), true) = (only, dataset.points.is_empty()) {
+        if let Some(only) = only
+            && dataset.points.is_empty()
+        {
             return Err(only.matches_nothing());
         }
         Ok(dataset)
@@ -189,15 +195,24 @@ fn parameter(point: &PointOutline, name: &str) -> Option<Value> {
     }
 }
 
+/// The state of a replaced attempt, with its reason. One that ended unread would otherwise seem to be still running.
+fn past_standing(attempt: &Attempt) -> (State, Option<&str>) {
+    match attempt.standing(None) {
+        (state, _) if state.is_live() => {
+            (State::Invalid, Some("its output was not read under its own spec; undoing the edit reads it"))
+        }
+        standing => standing,
+    }
+}
+
 impl Loader<'_> {
     async fn load(&mut self, attempts: impl Iterator<Item = &Attempt>) -> Result<()> {
         let (mut ids, mut by_analysis) = (Vec::new(), BTreeMap::<Digest, Vec<AttemptId>>::new());
         for attempt in attempts {
             ids.push(attempt.id);
-            attempt
-                .verdict
-                .iter()
-                .for_each(|verdict| by_analysis.entry(verdict.analysis).or_default().push(attempt.id));
+            if let Some(verdict) = &attempt.verdict {
+                by_analysis.entry(verdict.analysis).or_default().push(attempt.id);
+            }
         }
         self.records = self.campaign.store.records(&ids).await?;
         for (analysis, ids) in by_analysis {
@@ -212,7 +227,7 @@ impl Loader<'_> {
         repeat: u32,
         attempt: Option<&Attempt>,
         standing: (State, Option<&str>),
-        origin: &Origin,
+        digests: &Digests,
     ) -> Run {
         let reading = match standing.0 {
             State::Succeeded | State::Invalid => {
@@ -221,7 +236,7 @@ impl Loader<'_> {
             _ => None,
         };
         let Reading { values, mut warnings, facts, .. } = reading.unwrap_or_default();
-        let outcome = self.outcome(attempt, standing, origin);
+        let outcome = self.outcome(attempt, standing, digests);
         // A missing device is named long before the failure that it causes, and so not in the log's tail.
         if let Some(attempt) = attempt
             && standing.0 != State::Invalid
@@ -244,7 +259,7 @@ impl Loader<'_> {
         &mut self,
         attempt: Option<&Attempt>,
         (state, reason): (State, Option<&str>),
-        origin: &Origin,
+        digests: &Digests,
     ) -> Outcome {
         let campaign = self.campaign;
         let mut outcome = Outcome {
@@ -295,8 +310,8 @@ impl Loader<'_> {
                 asked_modules: record.asked_modules,
                 modules_of_needs,
                 prepared: attempt.needs.iter().filter_map(prepared).collect(),
-                binary_digest: record.binary.or(built).or_else(|| origin.binary.clone()),
-                source_digest: origin.source.clone(),
+                binary_digest: record.binary.or(built).or_else(|| digests.binary.clone()),
+                source_digest: digests.source.clone(),
                 host: job.host.clone(),
                 cpu_model: job.cpu_model.clone(),
                 job: campaign.ledger.job_of(attempt),
@@ -321,6 +336,7 @@ impl Loader<'_> {
             attempt.superseded
                 || wanted.get(&attempt.slot.key).is_none_or(|wanted| attempt.slot.repeat > **wanted)
         };
+        // By key, generation and repeat, this keeps the first attempt that succeeded, or else the last one.
         let mut groups: HashMap<Digest, BTreeMap<u32, BTreeMap<u32, &Attempt>>> = HashMap::new();
         let mut succeeded = HashSet::new();
         for attempt in campaign
@@ -337,29 +353,27 @@ impl Loader<'_> {
                     .entry(attempt.generation)
                     .or_default()
                     .insert(attempt.slot.repeat, attempt);
-                succeeded.extend(
-                    (attempt.state == State::Succeeded).then_some((attempt.slot, attempt.generation)),
-                );
+                if attempt.state == State::Succeeded {
+                    succeeded.insert((attempt.slot, attempt.generation));
+                }
             }
         }
         self.load(groups.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values).copied()).await?;
         let mut points = Vec::new();
         for past in campaign.store.keys().await? {
-            let scope = |name: &str| Ok(look_up(&past.params, &past.shape, name));
+            let scope = |name: &str| match name {
+                "profiler" => Ok(Some(Value::text(&past.profiler))),
+                _ => Ok(look_up(&past.params, &past.shape, name)),
+            };
             for attempts in groups.remove(&past.key).into_iter().flat_map(BTreeMap::into_values) {
+                // A past point may lack a parameter that the expression names, and is then not selected.
                 let is_selected = |attempt: &&Attempt| {
                     only.is_none_or(|only| {
-                        only.holds(&scope, attempt.slot.repeat, attempt.standing(None).0).unwrap_or(false)
+                        only.holds(&scope, attempt.slot.repeat, past_standing(attempt).0).unwrap_or(false)
                     })
                 };
                 let run = |attempt: &Attempt| {
-                    let unread = (
-                        State::Invalid,
-                        Some("its output was not read under its own spec; undoing the edit reads it"),
-                    );
-                    let standing =
-                        Some(attempt.standing(None)).filter(|(state, _)| !state.is_live()).unwrap_or(unread);
-                    self.run(attempt.slot.repeat, Some(attempt), standing, &Origin::default())
+                    self.run(attempt.slot.repeat, Some(attempt), past_standing(attempt), &Digests::default())
                 };
                 let runs: Vec<Run> = attempts.into_values().filter(is_selected).map(run).collect();
                 let (params, profiler) = (past.params.clone(), past.profiler.clone());

@@ -13,7 +13,8 @@ use crate::model::ledger::{Attempt, Ledger};
 use crate::model::state::State;
 use crate::store::Store;
 
-/// Adaptive rounds follow from the samples alone, so every process works out the same ones.
+/// Returns the repeats of each point. Adaptive rounds follow from the samples alone, so every process works out the
+/// same ones. Without a store there are no samples yet.
 pub async fn wanted(
     graph: &Graph,
     questions: &[(Range<u32>, Question)],
@@ -29,9 +30,10 @@ pub async fn wanted(
             .map(move |index| WantedRepeats::exactly(searched(index).unwrap_or(question.repeat.min)))
     }));
     let is_adaptive = |question: &Question| question.repeat.precision.is_some();
-    let Some(store) = store.filter(|_| questions.iter().any(|(_, question)| is_adaptive(question))) else {
+    let Some(store) = store else { return Ok(repeats) };
+    if !questions.iter().any(|(_, question)| is_adaptive(question)) {
         return Ok(repeats);
-    };
+    }
     let standings = Standings::new(graph, ledger, analysis);
     for ((point, question), wanted) in
         of_points().zip(&mut repeats).filter(|((_, question), _)| is_adaptive(question))

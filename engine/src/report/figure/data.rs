@@ -14,11 +14,13 @@ use crate::error::{Error, Result};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::Better;
 use crate::model::value::{Params, Value, describe};
-use crate::report::chart::{self, Sample};
+use crate::report::chart::{self, Datum};
 use crate::report::facets;
-use crate::report::scaling::{Quantity, expected, sample};
+use crate::report::scaling::{Quantity, datum, expected};
 
 const COUNTS: [&str; 5] = ["cores", "nodes", "ranks", "ranks_per_node", "threads"];
+/// The name of the parameter that tells apart campaigns whose main metrics differ.
+const METRIC: &str = "metric";
 
 #[derive(Clone, PartialEq)]
 pub enum Y {
@@ -30,11 +32,11 @@ pub enum Y {
 }
 
 #[derive(Clone)]
-pub struct Observation {
-    /// The campaign, the labels and the axes.
+pub struct PlottedValue {
+    /// Its campaign, its labels, and its values on the axes.
     pub place: Params,
     pub x: Value,
-    pub sample: Sample,
+    pub datum: Datum,
     pub runs: usize,
     pub ideal: Option<f64>,
     /// Where its curve starts from, as `threads=1`.
@@ -42,14 +44,15 @@ pub struct Observation {
     pub is_baseline: bool,
 }
 
+/// The values that differ only in x: one curve, or rows of one style.
 #[derive(Clone)]
 pub struct Trace {
     pub params: Params,
-    /// In rising order of x, if that is a number.
-    pub members: Vec<Observation>,
+    /// They are in rising order of x, if that is a number.
+    pub members: Vec<PlottedValue>,
 }
 
-pub struct Data {
+pub struct FigureData {
     pub x: Arc<str>,
     /// The x is the size of a message.
     pub is_by_size: bool,
@@ -57,6 +60,8 @@ pub struct Data {
     pub metric: String,
     pub unit: Option<String>,
     pub better: Better,
+    /// The names of the studies' axes. A trace's other parameters are its campaign and its labels.
+    axes: HashSet<Arc<str>>,
     pub traces: Vec<Trace>,
 }
 
@@ -74,14 +79,17 @@ impl Y {
     }
 }
 
-impl Data {
+impl FigureData {
     /// Without `x`, it takes what the study swept.
     pub fn gather(datasets: &[NamedDataset], x: Option<&str>, y: &Y) -> Result<Self> {
         // Main metrics of different names are drawn together only if the campaigns have neither in common.
         let mains = IndexSet::<&str>::from_iter(datasets.iter().map(|(_, dataset)| y.metric(dataset)));
         let is_shared =
             |name: &&&str| datasets.iter().all(|(_, dataset)| series::metrics(dataset).contains(**name));
-        if let (Y::Main, Some(shared)) = (y, mains.iter().filter(|_| mains.len() > 1).find(is_shared)) {
+        if *y == Y::Main
+            && mains.len() > 1
+            && let Some(shared) = mains.iter().find(is_shared)
+        {
             return Self::gather(datasets, x, &Y::Metric((*shared).to_owned()));
         }
         let mut kinds = Vec::new();
@@ -104,19 +112,21 @@ impl Data {
             return Err(Error::input(message).help("choose a metric that all have with --y, or --y speedup"));
         }
         let x: Arc<str> = x.map(Arc::from).or_else(|| swept(datasets, y)).unwrap_or_else(|| CAMPAIGN.into());
-        let mut observations = Vec::new();
+        let mut values = Vec::new();
         for named in datasets {
-            let mut own = observe(named, &x, y).map_err(|error| in_campaign(error, &named.0))?;
+            let mut own = values_of(named, &x, y).map_err(|error| in_campaign(error, &named.0))?;
             if mains.len() > 1 {
-                own.iter_mut()
-                    .for_each(|it| drop(it.place.insert("metric".into(), Value::text(y.metric(named.1)))));
+                for plotted in &mut own {
+                    plotted.place.insert(METRIC.into(), Value::text(y.metric(named.1)));
+                }
             }
-            observations.extend(own);
+            values.extend(own);
         }
         let is_label = |dataset: &Dataset| dataset.current().all(|(_, point)| !point.params.contains_key(&x));
         Ok(Self {
             is_by_size: &*x == "labels.size" || &*x == "size" && datasets.iter().all(|(_, it)| is_label(it)),
-            traces: traces(observations, &x),
+            traces: traces(values, &x),
+            axes: datasets.iter().flat_map(|(_, it)| &it.axes).map(|axis| axis.name.clone()).collect(),
             quantity: y.quantity(),
             unit: unit.map(str::to_owned),
             metric,
@@ -125,17 +135,18 @@ impl Data {
         })
     }
 
-    pub fn without_traces(&self) -> Self {
+    pub fn with_traces(&self, traces: Vec<Trace>) -> Self {
         Self {
             x: self.x.clone(),
             metric: self.metric.clone(),
             unit: self.unit.clone(),
-            traces: Vec::new(),
+            axes: self.axes.clone(),
+            traces,
             ..*self
         }
     }
 
-    pub fn observations(&self) -> impl Iterator<Item = &Observation> + Clone {
+    pub fn values(&self) -> impl Iterator<Item = &PlottedValue> + Clone {
         self.traces.iter().flat_map(|trace| &trace.members)
     }
 
@@ -148,6 +159,23 @@ impl Data {
         facets::varying(self.traces.iter().map(|trace| &trace.params))
     }
 
+    /// Leaves out each label whose value follows from the axes, as a test's title does from the benchmark that was run.
+    /// A name that had both would say the same thing twice.
+    pub fn without_implied_labels(&self, mut places: Vec<Params>) -> Vec<Params> {
+        let on_axes = |place: &Params| describe(place.iter().filter(|(name, _)| self.axes.contains(*name)));
+        let points = Vec::from_iter(places.iter().map(on_axes));
+        let distinct_points = HashSet::<&String>::from_iter(&points).len();
+        let mut implied = facets::varying(places.iter());
+        implied.retain(|name| {
+            let values = places.iter().map(|place| place.get(name).map(ValueKey));
+            let is_label =
+                !self.axes.contains(name) && *name != self.x && ![CAMPAIGN, METRIC].contains(&&**name);
+            is_label && HashSet::<_>::from_iter(points.iter().zip(values)).len() == distinct_points
+        });
+        places.iter_mut().for_each(|place| place.retain(|name, _| !implied.contains(name)));
+        places
+    }
+
     pub fn title(&self) -> String {
         let quantity = match self.quantity {
             Quantity::Metric => self.metric.clone(),
@@ -157,13 +185,13 @@ impl Data {
         match (self.is_by_size, self.is_numeric()) {
             (true, _) => format!("{quantity} over message size"),
             (_, true) => format!("{quantity} over {}", self.x),
-            _ if self.observations().count() == 1 => quantity,
+            _ if self.values().count() == 1 => quantity,
             _ => format!("{quantity} by {}", self.x),
         }
     }
 
     pub fn is_numeric(&self) -> bool {
-        self.observations().all(|it| it.x.as_number().is_some())
+        self.values().all(|it| it.x.as_number().is_some())
     }
 
     /// Where traces agree on `series` and differ in `name`, keeps only those with its commonest value.
@@ -197,7 +225,7 @@ fn in_campaign(mut error: Error, campaign: &Option<Arc<str>>) -> Error {
     error
 }
 
-/// The size of a message; else the axis with the longest scaling curve; else the longest axis or label, numbers first.
+/// Chooses x: the size of a message; else the axis with the longest scaling curve; else the longest axis or label, numbers first.
 fn swept(datasets: &[NamedDataset], y: &Y) -> Option<Arc<str>> {
     let mut values: IndexMap<Arc<str>, HashSet<String>> = IndexMap::new();
     let mut numeric: HashMap<Arc<str>, bool> = HashMap::new();
@@ -242,7 +270,7 @@ fn swept(datasets: &[NamedDataset], y: &Y) -> Option<Arc<str>> {
     sizes.or(over).or(longest.map(|(name, _)| name.clone()))
 }
 
-fn observe((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<Observation>> {
+fn values_of((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<PlottedValue>> {
     let (metric, quantity) = (y.metric(dataset), y.quantity());
     let curves: Vec<Curve> = match COUNTS.contains(&x) {
         true => scaling::curves_over(dataset, metric, x),
@@ -260,24 +288,22 @@ fn observe((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<Obs
             if let Some(name) = campaign.clone().or((x == CAMPAIGN).then(|| dataset.name.as_str().into())) {
                 place.shift_insert(0, CAMPAIGN.into(), Value::Text(name));
             }
-            let Some(at) = place.get(x).cloned().or_else(|| sweeps::parameter(point, x)) else {
+            let Some(x) = place.get(x).cloned().or_else(|| sweeps::parameter(point, x)) else {
                 known.extend(place.keys().chain(point.params.keys()).map(ToString::to_string));
                 continue;
             };
             let on_curve = on_curves.at(index, series.key());
             let measured = match (quantity, on_curve) {
-                (Quantity::Metric, _) => Sample::of(&series, dataset),
-                (_, on_curve) => {
-                    on_curve.and_then(|(curve, member)| sample(dataset, curve, member, quantity))
-                }
+                (Quantity::Metric, _) => Datum::of(&series, dataset),
+                (_, on_curve) => on_curve.and_then(|(curve, member)| datum(dataset, curve, member, quantity)),
             };
             // Only the main metric is meant to scale, and the time of a message is not.
             let has_ideal =
                 quantity != Quantity::Metric || metric == dataset.question.metric && series.size().is_none();
             let ideal = on_curve.filter(|(curve, _)| has_ideal && curve.base().speedup.is_some());
-            found.extend(measured.map(|sample| Observation {
-                x: at,
-                sample: Sample { repeats: Vec::new(), ..sample },
+            found.extend(measured.map(|datum| PlottedValue {
+                x,
+                datum: Datum { repeats: Vec::new(), ..datum },
                 runs: series.values.len(),
                 ideal: ideal.map(|(curve, member)| expected(curve, quantity, member.p, member.p)),
                 baseline: on_curve.map(|(curve, _)| curve.place(curve.base())),
@@ -296,37 +322,35 @@ fn observe((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<Obs
     }
 }
 
-fn traces(observations: Vec<Observation>, x: &str) -> Vec<Trace> {
-    let mut names =
-        IndexSet::<Arc<str>>::from_iter(observations.iter().flat_map(|it| it.place.keys()).cloned());
-    let key = |it: &Observation, names: &IndexSet<Arc<str>>| {
+fn traces(values: Vec<PlottedValue>, x: &str) -> Vec<Trace> {
+    let mut names = IndexSet::<Arc<str>>::from_iter(values.iter().flat_map(|it| it.place.keys()).cloned());
+    let key = |it: &PlottedValue, names: &IndexSet<Arc<str>>| {
         describe(it.place.iter().filter(|(name, _)| names.contains(*name)))
     };
     // An x that is no axis follows from some. Those move along a trace, as long as no two points then share an x.
     if !names.shift_remove(x) {
         for name in names.clone().iter().rev().filter(|name| ***name != *CAMPAIGN) {
             let fewer = IndexSet::from_iter(names.iter().filter(|other| *other != name).cloned());
-            let places =
-                HashSet::<_>::from_iter(observations.iter().map(|it| (key(it, &fewer), ValueKey(&it.x))));
+            let places = HashSet::<_>::from_iter(values.iter().map(|it| (key(it, &fewer), ValueKey(&it.x))));
             let count = |names: &IndexSet<Arc<str>>| {
-                HashSet::<String>::from_iter(observations.iter().map(|it| key(it, names))).len()
+                HashSet::<String>::from_iter(values.iter().map(|it| key(it, names))).len()
             };
-            if places.len() == observations.len() && count(&fewer) < count(&names) {
+            if places.len() == values.len() && count(&fewer) < count(&names) {
                 names = fewer;
             }
         }
     }
     let mut traces: IndexMap<String, Trace> = IndexMap::new();
-    for observation in observations {
-        let mut params = observation.place.clone();
+    for plotted in values {
+        let mut params = plotted.place.clone();
         params.retain(|name, _| names.contains(name));
         traces
             .entry(describe(&params))
             .or_insert(Trace { params, members: Vec::new() })
             .members
-            .push(observation);
+            .push(plotted);
     }
-    let position = |it: &Observation| it.x.as_number().unwrap_or(f64::INFINITY);
+    let position = |it: &PlottedValue| it.x.as_number().unwrap_or(f64::INFINITY);
     traces.values_mut().for_each(|trace| trace.members.sort_by(|a, b| position(a).total_cmp(&position(b))));
     traces.into_values().collect()
 }

@@ -9,15 +9,14 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::chart::canvas::{INK, MUTED, Room, Side, fitted, width_of};
-use super::chart::{Canvas, STYLES};
+use super::chart::{self, Canvas, STYLES};
 use super::scaling::Quantity;
 use super::{facets, page};
 use crate::analysis::{self, exclusion, words};
 use crate::error::{Error, Result};
-use crate::model::dataset::{Dataset, Statistic};
-use crate::model::measure::Better;
+use crate::model::dataset::{Dataset, Scaling};
 use crate::model::value::describe;
-use data::{Data, Y};
+use data::{FigureData, Y};
 
 /// The name of the parameter that tells campaigns apart.
 pub const CAMPAIGN: &str = "campaign";
@@ -26,7 +25,7 @@ const MAX_ROWS: usize = 48;
 const USUAL_WIDTH: f64 = 480.0;
 const LINE_HEIGHT: f64 = 14.0;
 
-/// With its campaign's name, where there are several.
+/// A dataset with its campaign's name, where there are several campaigns.
 pub type NamedDataset<'a> = (Option<Arc<str>>, &'a Dataset);
 
 pub fn named<'a>(campaigns: &[&'a [Dataset]]) -> Vec<NamedDataset<'a>> {
@@ -45,7 +44,7 @@ pub enum ScaleKind {
     Log,
 }
 
-pub struct Request<'a> {
+pub struct FigureRequest<'a> {
     pub x: Option<&'a str>,
     pub y: Y,
     pub series: &'a [String],
@@ -63,7 +62,7 @@ pub struct Figure {
 }
 
 impl Figure {
-    pub fn new(campaigns: &[&[Dataset]], request: &Request) -> Result<Self> {
+    pub fn new(campaigns: &[&[Dataset]], request: &FigureRequest) -> Result<Self> {
         let (mut datasets, mut notes) = (named(campaigns), Vec::new());
         let cases = IndexSet::<_>::from_iter(datasets.iter().filter_map(|(_, dataset)| dataset.case.clone()));
         // Cases ask different questions, so they share a figure only on request.
@@ -75,13 +74,12 @@ impl Figure {
             let case = swept.unwrap_or(cases[0].clone());
             datasets.retain(|(_, dataset)| dataset.case.as_ref().is_none_or(|own| *own == case));
             notes.push(format!(
-                "This is the case {}; choose another with --case, or all with --series case.",
-                case
+                "This is the case {case}; choose another with --case, or all with --series case."
             ));
         }
-        let mut data = Data::gather(&datasets, request.x, &request.y)?;
+        let mut data = FigureData::gather(&datasets, request.x, &request.y)?;
         notes.extend(thin_out(&mut data, &datasets, request.series)?);
-        if !data.observations().all(|it| data.is_drawn(it, request.scales[0])) {
+        if !data.values().all(|it| data.is_drawn(it, request.scales[0])) {
             notes.push("Left out: size 0, which a logarithmic axis has no place for.".to_owned());
         }
         let studies = IndexSet::<&str>::from_iter(datasets.iter().map(|(_, dataset)| dataset.name.as_str()));
@@ -96,7 +94,7 @@ impl Figure {
 }
 
 /// Holds parameters until the traces are those that were asked for, and few enough to tell apart.
-fn thin_out(data: &mut Data, datasets: &[NamedDataset], series: &[String]) -> Result<Vec<String>> {
+fn thin_out(data: &mut FigureData, datasets: &[NamedDataset], series: &[String]) -> Result<Vec<String>> {
     let mut wanted: Vec<Arc<str>> = vec![CAMPAIGN.into()];
     let known =
         IndexSet::<Arc<str>>::from_iter(data.traces.iter().flat_map(|trace| trace.params.keys()).cloned());
@@ -109,9 +107,9 @@ fn thin_out(data: &mut Data, datasets: &[NamedDataset], series: &[String]) -> Re
     let (alternatives, mut others) = (facets::alternatives(datasets[0].1), data.varying());
     others.retain(|name| !wanted.contains(name));
     others.sort_by_key(|name| alternatives.iter().position(|other| other == name));
-    let is_crowded = |data: &Data| match data.is_numeric() {
+    let is_crowded = |data: &FigureData| match data.is_numeric() {
         true => data.traces.len() > MAX_TRACES,
-        false => data.observations().count() > MAX_ROWS,
+        false => data.values().count() > MAX_ROWS,
     };
     let mut notes = Vec::new();
     for name in &others {
@@ -125,7 +123,7 @@ fn thin_out(data: &mut Data, datasets: &[NamedDataset], series: &[String]) -> Re
     if is_crowded(data) {
         let (count, most) = match data.is_numeric() {
             true => (words::count(data.traces.len(), "curve"), MAX_TRACES),
-            false => (words::count(data.observations().count(), "row"), MAX_ROWS),
+            false => (words::count(data.values().count(), "row"), MAX_ROWS),
         };
         return Err(Error::input(format!("this figure would have {count}; the limit is {most}"))
             .help("choose some with --only"));
@@ -134,18 +132,13 @@ fn thin_out(data: &mut Data, datasets: &[NamedDataset], series: &[String]) -> Re
 }
 
 /// All that a reader needs in order to trust the figure without its campaign.
-fn caption(data: &Data, datasets: &[NamedDataset]) -> String {
-    let runs = || data.observations().map(|it| it.runs);
+fn caption(data: &FigureData, datasets: &[NamedDataset]) -> String {
+    let runs = || data.values().map(|it| it.runs);
     let (least, most) = (runs().min().unwrap_or(0), runs().max().unwrap_or(0));
-    let centre = |(_, dataset): &NamedDataset| match dataset.question.statistic {
-        Statistic::Median => "medians",
-        Statistic::Mean if data.better == Better::Higher => "harmonic means",
-        Statistic::Mean => "means",
-    };
-    let centres = Vec::from_iter(IndexSet::<&str>::from_iter(datasets.iter().map(centre))).join(" or ");
+    let centre = |(_, dataset): &NamedDataset| format!("{}s", chart::centre(dataset, data.better));
+    let centres = Vec::from_iter(IndexSet::<String>::from_iter(datasets.iter().map(centre))).join(" or ");
     let count = if least == most { most.to_string() } else { format!("{least} to {most}") };
-    let bars =
-        if data.observations().any(|it| it.sample.interval.is_some()) { ", with 95% intervals" } else { "" };
+    let bars = if data.values().any(|it| it.datum.interval.is_some()) { ", with 95% intervals" } else { "" };
     let mut sentences = vec![match (most, data.quantity) {
         (1, _) => "One run for each point.".to_owned(),
         (_, Quantity::Metric) => {
@@ -154,14 +147,12 @@ fn caption(data: &Data, datasets: &[NamedDataset]) -> String {
         _ => format!("From {centres} of {count} runs{bars}."),
     }];
     if data.quantity != Quantity::Metric {
-        let baselines =
-            IndexSet::<&str>::from_iter(data.observations().filter_map(|it| it.baseline.as_deref()));
-        let weak =
-            if datasets.iter().any(|(_, it)| it.question.scaling == crate::model::dataset::Scaling::Weak) {
-                "Weak scaling. "
-            } else {
-                ""
-            };
+        let baselines = IndexSet::<&str>::from_iter(data.values().filter_map(|it| it.baseline.as_deref()));
+        let weak = if datasets.iter().any(|(_, it)| it.question.scaling == Scaling::Weak) {
+            "Weak scaling. "
+        } else {
+            ""
+        };
         let whose = match data.traces.iter().all(|trace| trace.members.iter().any(|it| it.is_baseline)) {
             true if data.traces.len() > 1 => "Each curve against its own",
             false if &*data.x == "cores" => "All layouts against",
@@ -183,7 +174,7 @@ fn caption(data: &Data, datasets: &[NamedDataset]) -> String {
     Vec::from_iter(IndexSet::<String>::from_iter(sentences)).join(" ")
 }
 
-/// Breaks between words. `scale` is the font's size against the usual one.
+/// Breaks a text into lines between words. `scale` is the font's size against the usual one.
 fn wrapped(text: &str, width: f64, scale: f64) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in page::line(text, 2000).split(' ').filter(|word| !word.is_empty()) {
@@ -195,7 +186,8 @@ fn wrapped(text: &str, width: f64, scale: f64) -> Vec<String> {
     lines
 }
 
-fn compose(data: &Data, title: &str, caption: &str, request: &Request) -> Result<Canvas> {
+/// Puts the title and the held parameters above the chart, and the caption below it.
+fn compose(data: &FigureData, title: &str, caption: &str, request: &FigureRequest) -> Result<Canvas> {
     const SMALL: f64 = 10.0 / 12.0;
     let (width, height) = request.size.map_or((USUAL_WIDTH, None), |size| (size.width, Some(size.height)));
     let held = describe(&data.held());
@@ -207,8 +199,10 @@ fn compose(data: &Data, title: &str, caption: &str, request: &Request) -> Result
         data.draw(Room { width, height: height.map(|height| height - around) }, request.scales, &|_| {
             String::new()
         });
-    if height.is_some_and(|height| chart.height + around > height + 0.5) {
-        let factor = (chart.height + around) / height.unwrap_or(1.0);
+    if let Some(height) = height
+        && chart.height + around > height + 0.5
+    {
+        let factor = (chart.height + around) / height;
         return Err(Error::input(format!(
             "this figure needs at least {factor:.2} times the height that --size gives"
         ))
