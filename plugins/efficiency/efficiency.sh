@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Finding or building the preloaded library before the clock starts. A campaign builds it once, in its tools/ folder.
+# Finds or builds the preloaded library before the clock starts. A campaign builds it once, in its tools/ folder.
 
 # efficiency_locate PLUGIN_DIR LIBRARY CC FLAG...: sets efficiency_library to where the library is, or will be.
 efficiency_locate() {

@@ -36,8 +36,8 @@ struct runtime {
 static struct runtime runtimes[MAX_MODULES];
 static bool is_ready[MAX_MODULES];
 static unsigned runtimes_taken;
-/* That of the region that this thread is in. A worker must not look anything up: a region can start while its
- * master holds the loader's lock. */
+/* The runtime of the region that this thread is in. A worker must not look anything up: a region can start while
+ * its master holds the loader's lock. */
 static PER_THREAD const struct runtime *present;
 
 /* `spare` is used once the table is full. */

@@ -29,7 +29,7 @@ static const struct {
 };
 #undef CALL_AND_LARGE
 
-/* The main thread has its own, which spares it atomic additions. */
+/* The main thread has tallies of its own, which spares it atomic additions. */
 static struct tally {
     int64_t count, time, bytes;
 } of_main[CALLS], of_others[CALLS];

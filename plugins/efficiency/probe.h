@@ -39,7 +39,7 @@ _Static_assert(sizeof(word) == 8, "the efficiency probe needs a 64-bit machine")
 #define PARAMETER(place) word word##place
 #define ARGUMENT(place) word##place
 
-/* In nanoseconds. */
+/* Returns nanoseconds. */
 static inline int64_t read_clock(clockid_t clock) {
     struct timespec time = {0, 0};
     clock_gettime(clock, &time);
@@ -128,7 +128,7 @@ void open_mpi_record(int rank, int size);
 void close_record(void);
 void add_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* mpi.c */
+/* mpi.c: adds a line to the record for each MPI call that was made. */
 void add_mpi_lines(void);
 
 #pragma GCC visibility pop

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Where energy can be read.
+# Finds out where energy can be read, and fetches Slurm's figure after a run.
 
 # Sets energy_zones to the readable zones below $1. The mmio ones repeat the packages.
 energy_find_zones() {

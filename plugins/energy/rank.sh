@@ -1,25 +1,26 @@
 #!/usr/bin/env bash
-# rank.sh POWERCAP INTERVAL FOLDER PROGRAM...: on each node one rank reads the counters for as long as any runs.
+# rank.sh POWERCAP INTERVAL FOLDER SUCCESS_CODES PROGRAM...: on each node one rank reads the counters for as long as any runs.
 # Ranks start and end in any order, so one that finds the post vacant takes it and goes on with the same file.
-powercap=$1 interval=$2 folder=$3
-shift 3
+sr_powercap=$1 sr_interval=$2 sr_folder=$3 sr_codes=$4 sr_status=0
+shift 4
 
-# Which rank this is, and where. mpirun and srun hand on variables of the first node, HOSTNAME among them.
-rank=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}}
-read -r node </proc/sys/kernel/hostname
-[[ ${OMPI_COMM_WORLD_RANK-}${MPI_LOCALRANKID-} ]] || node=${SLURMD_NODENAME:-$node}
-output=$folder/$node.powercap
+# The program inherits any exported variable that is set here, so the names keep clear of the study's.
+# The node's name comes from the kernel, since mpirun and srun hand on the first node's HOSTNAME.
+sr_rank=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}}
+read -r sr_node </proc/sys/kernel/hostname
+[[ ${OMPI_COMM_WORLD_RANK-}${MPI_LOCALRANKID-} ]] || sr_node=${SLURMD_NODENAME:-$sr_node}
+sr_output=$sr_folder/$sr_node.powercap
 
 # The last task of an array has the array's own id, which would select every task in the accounts.
-job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
-[[ $rank != 0 || -z ${SLURM_STEP_ID-} ]] || echo "${job:-$SLURM_JOB_ID}.$SLURM_STEP_ID" >"$folder/step"
-echo $$ >>"$folder/$node.ranks"
-post=$folder/$node.reader
+sr_job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+[[ $sr_rank != 0 || -z ${SLURM_STEP_ID-} ]] || echo "${sr_job:-$SLURM_JOB_ID}.$SLURM_STEP_ID" >"$sr_folder/step"
+echo $$ >>"$sr_folder/$sr_node.ranks"
+sr_post=$sr_folder/$sr_node.reader
 
 take_post() {
     local refused
     set -C
-    { : >"$post"; } 2>/dev/null
+    { : >"$sr_post"; } 2>/dev/null
     refused=$?
     set +C
     return "$refused"
@@ -30,8 +31,8 @@ take_post || exec "$@"
 # shellcheck source=/dev/null
 . "${0%/*}/energy.sh"
 energy_zones=()
-energy_find_zones "$powercap"
-((${#energy_zones[@]})) || { echo end >>"$output"; exec "$@"; }
+energy_find_zones "$sr_powercap"
+((${#energy_zones[@]})) || { echo end >>"$sr_output"; exec "$@"; }
 
 take_reading() {
     local zone microjoules line=${EPOCHREALTIME:-$(date +%s%6N)}
@@ -48,37 +49,37 @@ others_are_running() {
     local pid stat
     while read -r pid; do
         [[ $pid != "$$" ]] && read -r stat 2>/dev/null <"/proc/$pid/stat" && [[ ${stat##*) } != Z* ]] && return
-    done <"$folder/$node.ranks"
+    done <"$sr_folder/$sr_node.ranks"
     return 1
 }
 
-# Until standard input ends.
+# Takes readings until standard input ends.
 keep_reading() {
     local LC_ALL=C
-    while read -r -t "$interval"; (($? > 128)); do take_reading; done
+    while read -r -t "$sr_interval"; (($? > 128)); do take_reading; done
 }
 
-[[ -s $output ]] || for zone in "${energy_zones[@]}"; do
-    echo "zone $(<"$zone/max_energy_range_uj") $(<"$zone/name")"
-done >>"$output"
+[[ -s $sr_output ]] || for sr_zone in "${energy_zones[@]}"; do
+    echo "zone $(<"$sr_zone/max_energy_range_uj") $(<"$sr_zone/name")"
+done >>"$sr_output"
 
 # Reads the counters around a command, and gives up the post once every rank that has started has ended.
 read_around() {
-    local reader_pid to_reader
-    take_reading >>"$output"
-    coproc reader { keep_reading >>"$output"; }
+    local sr_reader_pid sr_to_reader
+    take_reading >>"$sr_output"
+    coproc sr_reader { keep_reading >>"$sr_output"; }
     # shellcheck disable=SC2154
-    reader_pid=$reader_PID to_reader=${reader[1]}
+    sr_reader_pid=$sr_reader_PID sr_to_reader=${sr_reader[1]}
     # After a failure the launcher must hear of it, or the other ranks wait for ever.
-    "$@" || exit
+    "$@" || { sr_status=$?; [[ " $sr_codes " == *" $sr_status "* ]] || exit "$sr_status"; }
     while others_are_running; do sleep 0.02; done
-    exec {to_reader}>&-
-    wait "$reader_pid"
-    { take_reading; echo end; } >>"$output"
-    rm -f -- "$post"
+    exec {sr_to_reader}>&-
+    wait "$sr_reader_pid"
+    { take_reading; echo end; } >>"$sr_output"
+    rm -f -- "$sr_post"
 }
 
 read_around "$@"
 # A rank may have come while the post was being given up.
 while others_are_running && take_post; do read_around true; done
-exit 0
+exit "$sr_status"

@@ -50,7 +50,7 @@ maqao_check_exits() {
         sr_warn unchecked_exit 'MAQAO hides how the program ended, and not every rank noted it; [analyze] expect can prove success'
 }
 
-# maqao_finish_lprof FOLDER MAQAO. A table that cannot be exported is missed by the parser.
+# maqao_finish_lprof FOLDER MAQAO. If a table cannot be exported, the parser reports that it is missing.
 maqao_finish_lprof() {
     [[ -e $1/xp/done ]] || sr_refuse 'MAQAO returned without finishing its experiment; see the output of the run'
     (

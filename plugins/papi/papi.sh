@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Choosing, building and trying the preloaded library, all before the clock starts.
+# Chooses, builds and tries the preloaded library, all before the clock starts.
 
 # papi_wants_library PRELOAD PROGRAM
 papi_wants_library() {

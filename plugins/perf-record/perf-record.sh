@@ -12,8 +12,12 @@ perf_record_prepare() {
     else
         perf_record_options+=(--call-graph "$4")
     fi
+    # They are joined here, because the command is expanded under whatever IFS the study has set.
+    # shellcheck disable=SC2034
+    perf_record_words=${perf_record_options[*]}
 }
 
+# perf_record_check PERF EVENT FREQUENCY CALL_GRAPH
 perf_record_check() {
     local said
     type -P -- "$1" >/dev/null || {

@@ -1,4 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2086
+# Chooses the process manager, memory and binding that srun is asked for. Options of the study take the place of ours.
 
 # srun_choose_mpi OPTION PROGRAM...
 srun_choose_mpi() {
@@ -27,7 +28,7 @@ srun_choose_mpi() {
     done
 }
 
-# srun_prepare RANKS RANKS_PER_NODE THREADS BIND VARIABLES LAUNCHER_ARG...
+# srun_prepare RANKS RANKS_PER_NODE CPUS_PER_RANK BIND VARIABLES LAUNCHER_ARG...
 srun_prepare() {
     local ranks=$1
     shift

@@ -3,14 +3,15 @@
 #
 # A thread's entry in /proc goes when the thread does, so its time is the one last seen. The pause between
 # looks grows with the time gone by, which keeps both the part missed and the cost of looking small.
-folder=$1
+sr_folder=$1
 shift
 
-# Which rank this is, and where. mpirun and srun hand on variables of the first node, HOSTNAME among them.
-rank=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}}
-read -r node </proc/sys/kernel/hostname
-[[ ${OMPI_COMM_WORLD_RANK-}${MPI_LOCALRANKID-} ]] || node=${SLURMD_NODENAME:-$node}
-output=$folder/rank-$rank.$node.threads
+# The program inherits any exported variable that is set here, so the names keep clear of the study's.
+# The node's name comes from the kernel, since mpirun and srun hand on the first node's HOSTNAME.
+sr_rank=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}}
+read -r sr_node </proc/sys/kernel/hostname
+[[ ${OMPI_COMM_WORLD_RANK-}${MPI_LOCALRANKID-} ]] || sr_node=${SLURMD_NODENAME:-$sr_node}
+sr_output=$sr_folder/rank-$sr_rank.$sr_node.threads
 
 # Sets `fields` to those after the name: 1 parent, 11 and 12 its own CPU ticks, 13 and 14 its children's.
 read_stat() {
@@ -79,9 +80,10 @@ look() {
     done
 }
 
-# Until standard input ends. Times are in milliseconds.
+# Looks until standard input ends, and then prints what it saw. Its pauses are in milliseconds.
 watch() {
     local LC_ALL=C looks=0 waited=0 pause=10 seconds tid pid
+    local asked=() children=() running=() parents=() names=() owners=() times=() cpus=() sightings=()
     while printf -v seconds '%d.%03d' $((pause / 1000)) $((pause % 1000)) && { read -r -t "$seconds"; (($? > 128)); }; do
         thorough=$((looks++ % 16 == 0))
         look 2>/dev/null
@@ -93,12 +95,12 @@ watch() {
     for tid in "${!times[@]}"; do echo "thread ${owners[tid]} $tid ${times[tid]} ${cpus[tid]:--}"; done
 }
 
-coproc watcher { watch >"$output"; }
+coproc sr_watcher { watch >"$sr_output"; }
 # shellcheck disable=SC2154
-watcher_pid=$watcher_PID to_watcher=${watcher[1]}
+sr_watcher_pid=$sr_watcher_PID sr_to_watcher=${sr_watcher[1]}
 "$@"
 status=$?
 read_stat /proc/$$
-exec {to_watcher}>&-
-wait "$watcher_pid" && echo "total $(((fields[13] + fields[14]) * 10000000))" >>"$output"
+exec {sr_to_watcher}>&-
+wait "$sr_watcher_pid" && echo "total $(((fields[13] + fields[14]) * 10000000))" >>"$sr_output"
 exit "$status"

@@ -72,18 +72,32 @@ fn the_program_keeps_its_locale_and_path() {
     let study = spin("", rest);
     let locales = study.dir.with_file_name("locales");
     std::fs::create_dir(&locales).unwrap();
-    assert!(
-        study
-            .program("localedef")
-            .args(["-i", "de_DE", "-f", "UTF-8"])
-            .arg(locales.join("de_DE.UTF-8"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let mut localedef = study.program("localedef");
+    localedef.args(["-i", "de_DE", "-f", "UTF-8"]).arg(locales.join("de_DE.UTF-8"));
+    assert!(localedef.status().unwrap().success());
     let study = study.with_env("LOCPATH", locales.to_str().unwrap());
     study.ok("run study.toml");
     assert_within(&labelled(&study, "counter", "event", "task-clock"), 1, 550.0..1500.0);
+}
+
+#[test]
+#[ignore = "needs perf and PAPI; run tests/run"]
+fn the_studys_variables_reach_the_program_and_its_ifs_harms_no_plugin() {
+    let names =
+        ["folder", "output", "rank", "node", "events", "library", "options", "interval", "job", "names"];
+    let variables = String::from_iter(names.map(|name| format!("env.{name} = 'own'\n")));
+    let study = spin(
+        "",
+        &format!(
+            "probes = ['threads', 'energy', 'efficiency']\nbefore = 'IFS=,'\n{variables}\
+             matrix.profiler = ['perf-stat', 'perf-record', 'papi']\n[plugins.energy]\noptional = true"
+        ),
+    );
+    let command =
+        format!(r#"sh -c "printenv {} >>\"\$LEDGER\"; exec \"\$0\"" {{{{binary}}}}"#, names.join(" "));
+    study.edit("{{binary}} ", &command);
+    study.ok("run study.toml");
+    assert_eq!(study.ledger(), vec!["own"; 3 * names.len()]);
 }
 
 #[test]

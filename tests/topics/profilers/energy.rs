@@ -50,6 +50,13 @@ fn energy_is_followed_through_wraps() {
 }
 
 #[test]
+fn energy_is_read_when_the_program_succeeds_with_a_status_of_its_own() {
+    let study = study("success_codes = [3]");
+    study.write("draw", &format!("{DRAW}exit 3\n"));
+    draws_210_joules(&study);
+}
+
+#[test]
 #[ignore = "needs MPI; run tests/run"]
 fn a_node_counts_once_and_until_its_last_rank_ends() {
     // Rank 1 starts with rank 0, and then only after rank 0 has ended.
