@@ -1,26 +1,24 @@
 //! The few lines of a step's output that explain its failure. Programs print their errors on either stream, and
 //! often long before the end.
 
-use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::extract;
 
-/// Of a larger log only the end is looked at, since hundreds may be shown at once.
+/// Only the end of a larger log is looked at, since hundreds may be shown at once.
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 
 /// Each stream that has text gets a share of the lines, under its name if both have.
 pub fn of(stdout: &Path, stderr: &Path, lines: usize) -> String {
     let has_text = |path: &Path| !extract::tail(path, 1).trim().is_empty();
-    match [("stdout", stdout), ("stderr", stderr)].map(|(name, path)| has_text(path).then_some((name, path)))
-    {
-        [Some(first), Some(second)] => [first, second]
-            .map(|(name, path)| format!("[{name}]\n{}", of_stream(path, lines * 2 / 3)))
-            .join("\n"),
-        [first, second] => first.or(second).map(|(_, path)| of_stream(path, lines)).unwrap_or_default(),
+    let share = lines * 2 / 3;
+    match (has_text(stdout), has_text(stderr)) {
+        (true, true) => {
+            format!("[stdout]\n{}\n[stderr]\n{}", of_stream(stdout, share), of_stream(stderr, share))
+        }
+        (true, false) => of_stream(stdout, lines),
+        (false, true) => of_stream(stderr, lines),
+        (false, false) => String::new(),
     }
 }
 
@@ -32,32 +30,42 @@ fn of_stream(path: &Path, lines: usize) -> String {
     if errors.is_empty() { end } else { format!("{}\n…\n{end}", errors.join("\n")) }
 }
 
-/// How surely a line reports an error: 2, 1 or 0. A solver's `error = 1e-9` does not.
-fn certainty(line: &str) -> u8 {
-    static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
-        let sure = r"\b(ERROR|FATAL|Error|Fatal)\b|(?i)\b(error|fatal|exception)\s*[:!]|[a-z](Error|Exception):|segmentation fault|\bpanicked\b|assertion .*fail|undefined reference|out of memory";
-        let likely = r"(?i)\b(error|fail(s|ed|ure)?|abort(ed|ing)?|cannot|can't|could not|unable to|not found|no such|denied|invalid|killed|diverged|did not converge|nan)\b";
-        let harmless = r"(?i)\bwarn(ing)?\b|\berror\w*\s*[=:]?\s*[-+]?(\d+\.\d|\d+e|0\b)|\b(0|no) (errors?|fail)|-Werror";
-        Some([Regex::new(sure).ok()?, Regex::new(likely).ok()?, Regex::new(harmless).ok()?])
-    });
-    match &*PATTERNS {
-        Some([sure, _, harmless]) if sure.is_match(line) && !harmless.is_match(line) => 2,
-        Some([_, likely, harmless]) if likely.is_match(line) && !harmless.is_match(line) => 1,
-        _ => 0,
-    }
+/// How surely a line reports an error.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Certainty {
+    Likely,
+    Sure,
 }
 
-/// The first of the surest lines with the one that follows it, which often goes on, and the last of them.
+/// `None` for a line that reports no error, such as a solver's `error = 1e-9`.
+fn certainty(line: &str) -> Option<Certainty> {
+    let sure = pattern!(
+        r"\b(ERROR|FATAL|Error|Fatal)\b|(?i)\b(error|fatal|exception)\s*[:!]|[a-z](Error|Exception):|segmentation fault|\bpanicked\b|assertion .*fail|undefined reference|out of memory"
+    );
+    let likely = pattern!(
+        r"(?i)\b(error|fail(s|ed|ure)?|abort(ed|ing)?|cannot|can't|could not|unable to|not found|no such|denied|invalid|killed|diverged|did not converge|nan)\b"
+    );
+    let harmless = pattern!(
+        r"(?i)\bwarn(ing)?\b|\berror\w*\s*[=:]?\s*[-+]?(\d+\.\d|\d+e|0\b)|\b(0|no) (errors?|fail)|-Werror"
+    );
+    let signs = [(sure, Certainty::Sure), (likely, Certainty::Likely)];
+    let (_, certainty) = signs.into_iter().find(|(sign, _)| sign.is_match(line))?;
+    (!harmless.is_match(line)).then_some(certainty)
+}
+
+/// Of the lines that most surely report an error, keeps the first and the last. The line after the first is kept too,
+/// since a message often goes on there.
 fn errors(path: &Path) -> Vec<String> {
-    let (mut best, mut kept, mut first_number) = (0, VecDeque::new(), 0);
+    let (mut best, mut kept, mut first_number) = (None, Vec::new(), 0);
     let _ = extract::lines(path, |line| {
         let text = || extract::printable(&line.text[..line.text.floor_char_boundary(1000)]);
         match certainty(line.text) {
-            found if found > best => (best, kept, first_number) = (found, [text()].into(), line.number),
-            _ if best > 0 && line.number == first_number + 1 => kept.push_back(text()),
-            found if found == best && best > 0 => {
+            found if found > best => (best, kept, first_number) = (found, vec![text()], line.number),
+            _ if best.is_none() => {}
+            _ if line.number == first_number + 1 => kept.push(text()),
+            found if found == best => {
                 kept.truncate(2);
-                kept.push_back(text());
+                kept.push(text());
             }
             _ => {}
         }

@@ -1,5 +1,14 @@
 //! From a run's output to its values: the spec's metrics, and the built-in parsers.
 
+/// A regex written in our own source, compiled once.
+macro_rules! pattern {
+    ($text:expr) => {{
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($text).expect("a constant regex"));
+        &*PATTERN
+    }};
+}
+
 mod excerpt;
 pub mod extract;
 pub mod outputs;

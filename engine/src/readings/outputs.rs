@@ -4,9 +4,9 @@
 //! folder and cannot remove its own logs. Once the job is over they are moved in.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::extract;
 use super::parsers::ucx;
 use crate::model::measure::Warning;
 
@@ -16,34 +16,33 @@ pub struct Outputs {
     pub dir: PathBuf,
     pub stdout: PathBuf,
     pub stderr: PathBuf,
-    /// Holds all three, if they came out of an archive.
+    /// Keeps the folder and the logs alive, if they came out of an archive.
     pub unpacked: Option<tempfile::TempDir>,
 }
 
 impl Outputs {
     pub fn of(dir: PathBuf) -> Self {
         let [stdout, stderr] = STREAMS.map(|stream| {
-            Some(dir.with_extension(stream))
-                .filter(|beside| beside.exists())
-                .unwrap_or_else(|| dir.join(stream))
+            let beside = dir.with_extension(stream);
+            if beside.exists() { beside } else { dir.join(stream) }
         });
         Self { dir, stdout, stderr, unpacked: None }
     }
 
     /// The settings that UCX or Intel MPI said they could not follow.
     pub fn complaints(&self) -> BTreeSet<Warning> {
-        [&self.stdout, &self.stderr].into_iter().flat_map(|path| ucx::complaints(path)).collect()
+        [&self.stdout, &self.stderr]
+            .into_iter()
+            .flat_map(|path| ucx::complaints(&extract::head(path)))
+            .collect()
     }
 
     /// Whether `text` is in the part of stderr where an MPI writes as it starts.
     pub fn says_at_start(&self, text: &str) -> bool {
-        let mut start = Vec::new();
-        let read =
-            std::fs::File::open(&self.stderr).and_then(|file| file.take(1 << 20).read_to_end(&mut start));
-        read.is_ok() && memchr::memmem::find(&start, text.as_bytes()).is_some()
+        extract::head(&self.stderr).contains(text)
     }
 
-    /// About so many lines: those with an error, and the end of each stream.
+    /// Explains a failure in about `lines` lines: those that report an error, and the end of each stream.
     pub fn excerpt(&self, lines: usize) -> String {
         super::excerpt::of(&self.stdout, &self.stderr, lines)
     }

@@ -1,9 +1,5 @@
 //! A table as spreadsheets and scripts save it: finding its separator and header, and reading its numbers.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::extract::{excerpt, number};
 
 /// A title and remarks may stand above the header, but not this many lines of them.
@@ -65,7 +61,7 @@ fn lines(text: &str, separator: u8) -> Box<dyn Iterator<Item = Line> + '_> {
 }
 
 impl Line {
-    /// An empty row, a comment, or the rule under a heading.
+    /// Whether this is an empty row, a comment, or the rule under a heading.
     fn is_blank(&self) -> bool {
         self.cells
             .first()
@@ -128,7 +124,7 @@ impl Table {
         Notation(match (shows(','), shows('.')) {
             (true, false) => Some(','),
             (false, true) => Some('.'),
-            // As 1.200 beside 640, from a spreadsheet that shows no decimals.
+            // A spreadsheet that shows no decimals may have 1.200 beside 640.
             (false, false)
                 if self.has_semicolons()
                     && cells().any(|cell| cell.len() == 3 && cell.parse::<u32>().is_ok()) =>
@@ -146,11 +142,9 @@ impl Table {
 #[derive(Clone, Copy)]
 pub struct Notation(Option<char>);
 
-/// As `1,234`, where the mark may be decimal or separate thousands.
+/// Whether the mark may be decimal or separate thousands, as in `1,234`.
 fn is_ambiguous(cell: &str) -> bool {
-    static AMBIGUOUS: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(\s*[^\d\s.,eE].*)?$").ok());
-    AMBIGUOUS.as_ref().is_some_and(|pattern| pattern.is_match(cell))
+    pattern!(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(\s*[^\d\s.,eE].*)?$").is_match(cell)
 }
 
 fn decimal_mark(cell: &str) -> Option<char> {
@@ -169,8 +163,6 @@ impl Notation {
 
     /// The error is a sentence that quotes the cell.
     pub fn read(self, cell: &str) -> Result<f64, String> {
-        static GROUPED: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r"^[-+]?\d{1,3}(_\d{3})+(\.\d*)?$").ok());
         let mark = match self.0 {
             None if is_ambiguous(cell) => {
                 return Err(format!(
@@ -187,20 +179,20 @@ impl Notation {
             other => other,
         };
         let text = String::from_iter(cell.chars().map(plain));
-        let is_grouped = GROUPED.as_ref().is_some_and(|pattern| pattern.is_match(&text));
+        let is_grouped = pattern!(r"^[-+]?\d{1,3}(_\d{3})+(\.\d*)?$").is_match(&text);
         number::parse(&if is_grouped { text.replace('_', "") } else { text })
             .map_err(|_| format!("{} is not a number", excerpt(cell)))
     }
 }
 
-/// In seconds: `1m2.5s` from bash's `time`, `1:02.50` from GNU time, or `01:02:03` from a scheduler.
+/// The seconds in `1m2.5s` from bash's `time`, `1:02.50` from GNU time, or `01:02:03` from a scheduler.
 pub fn clock_time(cell: &str) -> Option<f64> {
-    static CLOCK: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"^(\d+m\d+([.,]\d+)?s|\d+:\d\d[.,]\d+|\d+:\d\d:\d\d([.,]\d+)?)$").ok());
-    let parts = CLOCK.as_ref()?.find(cell)?.as_str().trim_end_matches('s').split([':', 'm']);
+    let clock = pattern!(r"^(\d+m\d+([.,]\d+)?s|\d+:\d\d[.,]\d+|\d+:\d\d:\d\d([.,]\d+)?)$");
+    let parts = clock.find(cell)?.as_str().trim_end_matches('s').split([':', 'm']);
     parts
         .map(|part| part.replace(',', ".").parse::<f64>().ok())
         .try_fold(0.0, |sum, part| Some(60.0 * sum + part?))
+        .filter(|seconds| seconds.is_finite())
 }
 
 #[cfg(test)]
@@ -239,6 +231,13 @@ mod tests {
                 "{cell}"
             );
         }
+    }
+
+    #[test]
+    fn a_clock_time_is_a_finite_number_of_seconds() {
+        let endless = "9".repeat(400) + "m1s";
+        let read = ["1m2,5s", "1:02.50", "01:02:03", "12:30", &endless].map(clock_time);
+        assert_eq!(read, [Some(62.5), Some(62.5), Some(3723.0), None, None]);
     }
 
     #[test]

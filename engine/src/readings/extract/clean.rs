@@ -20,7 +20,7 @@ pub struct Cleaner {
     code: Code,
     /// A carriage return is held back until the next byte shows whether it ends a line.
     held_return: bool,
-    /// Bytes not yet decoded; between pieces, the start of a character.
+    /// The bytes that are not yet decoded. Between pieces, that is at most the start of a character.
     undecoded: Vec<u8>,
 }
 

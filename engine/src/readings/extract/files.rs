@@ -23,8 +23,8 @@ pub fn pattern(file: &str) -> Result<String, String> {
     Ok(pattern)
 }
 
-/// The files in `folder` that match, in the order of their names. A file that has the very name goes before
-/// all others, and where nothing matches that name is returned too, so that reading it reports its absence.
+/// The files in `folder` that match, in the order of their names. A file that has the very name is returned
+/// alone, and where nothing matches that name is returned too, so that reading it reports its absence.
 pub fn matching(folder: &Path, file: &str) -> Vec<PathBuf> {
     let literal = folder.join(file);
     if !is_glob(file) || literal.exists() {

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::tally::{Fault, Tally};
 use super::window::{SPAN_BYTES, Window};
 
-/// As deep as serde_json goes. It also bounds how often unclosed brackets make us pass over the same text.
+/// serde_json goes no deeper. This also bounds how often unclosed brackets make us pass over the same text.
 const MAX_DEPTH: usize = 128;
 
 pub struct Pointers<'a> {
@@ -54,7 +54,7 @@ impl Pointers<'_> {
         Ok(used)
     }
 
-    /// Whether the document held the value.
+    /// Tallies the document's value, and says whether it had one.
     fn take(&self, document: &Json, line: u64, tally: &mut Tally) -> Result<bool, Fault> {
         let Some(value) = document.pointer(self.value).filter(|value| !value.is_null()) else {
             return Ok(false);
@@ -141,7 +141,7 @@ fn document(text: &[u8], begins_line: bool) -> (usize, Option<Json>) {
     (offset, None)
 }
 
-/// With both quotes, or up to the end of the line if the string is never closed.
+/// The length of the string at the start of `text` with both its quotes. One that is never closed ends with its line.
 fn string_length(text: &[u8]) -> usize {
     let mut escaped = false;
     let end = text.iter().skip(1).position(|&byte| {

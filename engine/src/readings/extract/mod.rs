@@ -3,7 +3,7 @@
 mod clean;
 pub mod files;
 mod json;
-pub mod number;
+pub(super) mod number;
 mod pattern;
 mod tally;
 #[cfg(test)]
@@ -21,10 +21,11 @@ pub use self::clean::cleaned;
 pub use self::pattern::compile;
 use self::tally::{Fault, Tally};
 use self::window::Window;
-pub use self::window::{Line, lines};
+pub(super) use self::window::{Line, lines};
 use crate::error::Place;
 use crate::model::measure::{Better, Measurement, Reading};
 
+const HEAD_BYTES: u64 = 1 << 20;
 const TAIL_BYTES: u64 = 8 << 10;
 const EXCERPT_CHARS: usize = 80;
 
@@ -32,7 +33,7 @@ const EXCERPT_CHARS: usize = 80;
 pub struct Rule {
     pub name: String,
     pub source: Source,
-    /// As the spec names it, which may be a glob.
+    /// The file to read as the spec names it, which may be a glob.
     pub file: String,
     pub pick: Option<Pick>,
     pub unit: Option<String>,
@@ -111,10 +112,7 @@ fn gather(rule: &Rule, paths: &[impl AsRef<Path>]) -> Result<Vec<Measurement>, S
 }
 
 fn gather_file(rule: &Rule, path: &Path, tally: &mut Tally) -> io::Result<Option<Fault>> {
-    // Opening a pipe that the program left behind would wait for ever.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not an ordinary file"));
-    }
+    require_ordinary_file(path)?;
     match &rule.source {
         Source::Regex(regex) => {
             let groups = pattern::Groups::of(regex);
@@ -127,6 +125,11 @@ fn gather_file(rule: &Rule, path: &Path, tally: &mut Tally) -> io::Result<Option
     }
 }
 
+/// Opening a pipe that the program left behind would wait for ever.
+fn require_ordinary_file(path: &Path) -> io::Result<()> {
+    if fs::metadata(path)?.is_file() { Ok(()) } else { Err(io::Error::other("it is not an ordinary file")) }
+}
+
 fn first_fault(
     path: &Path,
     mut find: impl FnMut(&mut Window) -> Result<usize, Fault>,
@@ -137,6 +140,7 @@ fn first_fault(
 }
 
 pub fn contains(regex: &Regex, path: &Path) -> io::Result<bool> {
+    require_ordinary_file(path)?;
     let mut found = false;
     window::scan(path, |window| {
         let first = regex.find_at(window.text, window.start);
@@ -144,6 +148,13 @@ pub fn contains(regex: &Regex, path: &Path) -> io::Result<bool> {
         (!found).then_some(window.end)
     })?;
     Ok(found)
+}
+
+/// The start of a log, where libraries write as they start. It is empty if the log cannot be read.
+pub(super) fn head(path: &Path) -> String {
+    let mut bytes = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// The last `lines` lines of a log, safe to print, with no final newline. Empty if there is no log.
@@ -169,12 +180,12 @@ fn last_bytes(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub fn printable(line: &str) -> String {
+pub(super) fn printable(line: &str) -> String {
     line.chars().filter(|c| *c == '\t' || !c.is_control()).collect()
 }
 
 /// Outside text, quoted for a one-line message.
-pub fn excerpt(text: &str) -> String {
+pub(super) fn excerpt(text: &str) -> String {
     let mut rest = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
     let start: String = rest.by_ref().take(EXCERPT_CHARS).collect();
     format!("`{start}{}`", if rest.next().is_some() { "…" } else { "" })

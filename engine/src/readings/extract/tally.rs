@@ -13,7 +13,7 @@ pub const MAX_LABEL_BYTES: usize = 1_000;
 
 /// Why a metric has no value.
 pub struct Fault {
-    /// `None` for the file that is being read.
+    /// `None` stands for the file that is being read.
     file: Option<Rc<str>>,
     line: u64,
     message: String,

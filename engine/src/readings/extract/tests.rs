@@ -81,6 +81,15 @@ fn only_an_optional_metric_may_be_missing() {
 }
 
 #[test]
+fn a_pipe_is_not_waited_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let pipe = folder.path().join("pipe");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    assert!(read(&regex("(.)", None), &[&pipe]).problems[0].contains("not an ordinary file"));
+    assert!(contains(&compile("done").unwrap(), &pipe).is_err());
+}
+
+#[test]
 fn a_bad_regex_is_explained_on_one_line() {
     assert_eq!(compile("a(b").unwrap_err(), "malformed regex: unclosed group");
 }

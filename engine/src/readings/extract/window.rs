@@ -8,9 +8,9 @@ use super::clean::Cleaner;
 
 /// Output up to this size is searched whole.
 pub const WINDOW_BYTES: usize = 4 << 20;
-/// In larger output, the longest match, JSON document or line: the windows overlap by this much.
+/// In larger output the windows overlap by this much, which limits a match, a JSON document or a line.
 pub const SPAN_BYTES: usize = 1 << 20;
-/// Kept before a window's start, so that `^` and `\b` see the character that came before.
+/// This much is kept before a window's start, so that `^` and `\b` see the character that came before.
 const LOOK_BEHIND_BYTES: usize = 4;
 const PIECE_BYTES: usize = 8 << 10;
 
@@ -21,7 +21,7 @@ pub struct Window<'a> {
     pub end: usize,
     /// The window holds all of the output.
     pub whole: bool,
-    /// An offset and its line, from which counting goes on.
+    /// The last offset whose line is known, and that line. Counting goes on from there.
     counted: (usize, u64),
 }
 

@@ -9,22 +9,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::findings::Findings;
-use super::{Context, Parser};
+use super::{BuiltIn, Context};
 use crate::error::count;
 use crate::model::cpu_set::CpuSet;
 use crate::model::dataset::Shape;
 
-pub const PARSER: Parser = Parser { read, metrics: &[], subject: "record of a rank" };
+pub const PARSER: BuiltIn = BuiltIn { read, metrics: &[], subject: "record of a rank" };
 
-/// The file itself stays in the run's folder.
+/// A fact lists no more ranks than this. The whole record stays in the run's folder.
 const MAX_RANKS_LISTED: usize = 256;
 
 /// The ranks of each node, by its name.
-type Nodes<'a> = BTreeMap<String, Vec<&'a Rank>>;
+type Nodes<'a> = BTreeMap<String, Vec<&'a PlacedRank>>;
 
-struct Rank {
+struct PlacedRank {
     number: Option<u32>,
-    /// The ranks of the whole job, as the launcher told this rank.
+    /// How many ranks the whole job has, as the launcher told this rank.
     size: Option<u32>,
     host: String,
     /// Slurm's name and number for the node, as `n1/0`. Hydra hands the first node's name to every rank.
@@ -39,7 +39,7 @@ struct Rank {
     gpus: String,
 }
 
-impl Rank {
+impl PlacedRank {
     fn of(fields: &[&str]) -> Option<Self> {
         let [number, size, host, slurm_node, cpus, threads, pinning, ref newer @ ..] = *fields else {
             return None;
@@ -75,7 +75,7 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
         match line.text.split('\t').collect::<Vec<_>>().as_slice() {
             ["cores", lists] => cores = lists.split(' ').filter_map(CpuSet::parse).collect(),
             ["sockets", lists] => sockets = lists.split(' ').filter_map(CpuSet::parse).collect(),
-            ["rank", fields @ ..] => ranks.push(Rank::of(fields).ok_or("this is not a rank's record")?),
+            ["rank", fields @ ..] => ranks.push(PlacedRank::of(fields).ok_or("this is not a rank's record")?),
             _ => {}
         }
         Ok(())
@@ -98,9 +98,9 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
     }
 }
 
-/// By host name, except where one kernel plays several of Slurm's nodes.
-fn by_node(ranks: &[Rank]) -> Nodes<'_> {
-    let grouped = |name: &mut dyn FnMut(&Rank) -> String| {
+/// Groups the ranks by host name, except where one kernel plays several of Slurm's nodes.
+fn by_node(ranks: &[PlacedRank]) -> Nodes<'_> {
+    let grouped = |name: &mut dyn FnMut(&PlacedRank) -> String| {
         let mut nodes = Nodes::new();
         ranks.iter().for_each(|rank| nodes.entry(name(rank)).or_default().push(rank));
         nodes
@@ -122,7 +122,7 @@ fn by_node(ranks: &[Rank]) -> Nodes<'_> {
     [counted, numbered, named].into_iter().max_by_key(Nodes::len).unwrap_or(hosts)
 }
 
-/// As `0@n1:0-3 1@n1:4-7`.
+/// Lists each rank's node and CPUs, as in `0@n1:0-3 1@n1:4-7`.
 fn placement(nodes: &Nodes) -> String {
     let mut all: Vec<_> =
         nodes.iter().flat_map(|(node, ranks)| ranks.iter().map(move |rank| (rank, node))).collect();
@@ -132,7 +132,7 @@ fn placement(nodes: &Nodes) -> String {
     words.chain((all.len() > MAX_RANKS_LISTED).then(|| "…".to_owned())).collect::<Vec<_>>().join(" ")
 }
 
-fn check_counts(ranks: &[Rank], nodes: &Nodes, shape: Shape, findings: &mut Findings) {
+fn check_counts(ranks: &[PlacedRank], nodes: &Nodes, shape: Shape, findings: &mut Findings) {
     let wanted = count(shape.ranks as usize, "rank");
     let numbers: Vec<u32> = ranks.iter().filter_map(|rank| rank.number).collect();
     let wrong_count = if ranks.len() != shape.ranks as usize {
@@ -170,8 +170,8 @@ fn check_counts(ranks: &[Rank], nodes: &Nodes, shape: Shape, findings: &mut Find
     }
 }
 
-/// Why some threads on this node must share a CPU or a core.
-fn crowding(ranks: &[&Rank], cores: &[CpuSet]) -> Option<String> {
+/// Why some threads on this node must share a CPU or a core, if they must.
+fn crowding(ranks: &[&PlacedRank], cores: &[CpuSet]) -> Option<String> {
     let masks: BTreeSet<&CpuSet> = ranks.iter().map(|rank| &rank.cpus).collect();
     // Masks nest or overlap, so each is tried, widened to whole cores, and then all together.
     let whole_cores =
@@ -198,9 +198,10 @@ fn crowding(ranks: &[&Rank], cores: &[CpuSet]) -> Option<String> {
     too_few_cpus.or_else(too_few_cores).or_else(|| stacking(ranks))
 }
 
-/// OpenMP places each rank's threads as if the rank were alone on its CPUs.
-fn stacking(ranks: &[&Rank]) -> Option<String> {
-    let is_on_first_place = |rank: &&&Rank| ["master", "primary"].contains(&rank.pinning.as_str());
+/// Why OpenMP's pinning puts threads on the same CPU, if it does. It places each rank's threads as if the rank
+/// were alone on its CPUs.
+fn stacking(ranks: &[&PlacedRank]) -> Option<String> {
+    let is_on_first_place = |rank: &&&PlacedRank| ["master", "primary"].contains(&rank.pinning.as_str());
     if let Some(rank) = ranks.iter().filter(is_on_first_place).find(|rank| rank.thread_count() > 1) {
         return Some(format!("OMP_PROC_BIND={} puts all of a rank's threads in one place", rank.pinning));
     }

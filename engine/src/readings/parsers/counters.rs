@@ -8,8 +8,10 @@ use super::findings::Findings;
 use crate::model::measure::{Measurement, shared};
 use crate::model::value::Value;
 
-/// perf's elapsed time, which passes for all ranks at once.
-const ELAPSED: &str = "duration_time";
+/// Elapsed time passes for all ranks at once, so the run's is the longest rank's and not their sum.
+pub fn is_elapsed_time(event: &str) -> bool {
+    event.starts_with("duration_time")
+}
 
 struct Total {
     count: f64,
@@ -29,16 +31,16 @@ pub struct Totals {
 }
 
 impl Totals {
-    /// Once for each rank and event.
+    /// Call this once for each rank and event.
     pub fn add(&mut self, event: &str, count: f64, unit: Option<&str>) {
         let empty = || Total { count: 0.0, unit: unit.map(str::to_owned), ranks: 0 };
         let total = self.events.entry(event.to_owned()).or_insert_with(empty);
-        total.count = if event.starts_with(ELAPSED) { total.count.max(count) } else { total.count + count };
+        total.count = if is_elapsed_time(event) { total.count.max(count) } else { total.count + count };
         total.ranks += 1;
         self.wanted.insert(event.to_owned());
     }
 
-    /// In place of `add`, for a rank that never ran on the kind of core that counts this event.
+    /// Takes the place of `add` for a rank that never ran on the kind of core that counts this event.
     pub fn add_nothing(&mut self, event: &str) {
         *self.elsewhere.entry(event.to_owned()).or_default() += 1;
     }

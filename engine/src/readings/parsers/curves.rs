@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::findings::{Findings, name_of, pattern};
+use super::findings::{Findings, name_of};
 use super::tags::Tags;
 use crate::model::measure::{Better, Labels, Measurement};
 use crate::model::value::Value;
 use crate::readings::extract::{Line, excerpt, number};
 
+/// Limits the tables and figures of one log together.
 const MAX_ENTRIES: usize = 200_000;
 const UNTITLED: &str = "a table has no title above it";
 
@@ -54,7 +55,7 @@ pub enum Column {
 }
 
 #[derive(Default)]
-pub struct Table {
+pub struct CurveTable {
     pub title: String,
     line: u64,
     /// These become labels only where they differ between tables of one title.
@@ -69,7 +70,7 @@ pub struct Table {
 
 #[derive(Default)]
 pub struct Curves {
-    pub tables: Vec<Table>,
+    pub tables: Vec<CurveTable>,
     file: String,
     entries: usize,
 }
@@ -99,16 +100,16 @@ impl Curves {
 
     pub fn begin(&mut self, title: &str, line: u64) {
         self.entries += 1;
-        self.tables.push(Table { title: title.to_owned(), line, ..Table::default() });
+        self.tables.push(CurveTable { title: title.to_owned(), line, ..CurveTable::default() });
     }
 
     /// The table that is still being introduced. Once one has its columns, another follows under its title.
-    fn upcoming(&mut self, line: u64) -> Option<&mut Table> {
+    fn upcoming(&mut self, line: u64) -> Option<&mut CurveTable> {
         let last = self.tables.last()?;
         if last.has_rows || !(last.columns.is_empty() || last.borrows_columns) {
             let (title, settings) = (last.title.clone(), last.settings.clone());
             self.entries += 1;
-            self.tables.push(Table { title, line, settings, ..Table::default() });
+            self.tables.push(CurveTable { title, line, settings, ..CurveTable::default() });
         }
         self.tables.last_mut()
     }
@@ -119,7 +120,7 @@ impl Curves {
         }
     }
 
-    /// A setting that may also stand below the header, and then again between the rows, with no new header.
+    /// Notes a setting that may also stand below the header, and then again between the rows, with no new header.
     pub fn setting_of_rows(&mut self, name: &str, value: &str, line: u64) {
         let Some(last) = self.tables.last_mut() else { return };
         if !last.has_rows && !last.settings.contains_key(name) {
@@ -184,7 +185,7 @@ impl Curves {
     pub fn finish(self, findings: &mut Findings) {
         let varying = self.varying_settings();
         let mut tables_seen = HashMap::new();
-        for Table { title, line, mut settings, labels, has_rows, mut values, .. } in self.tables {
+        for CurveTable { title, line, mut settings, labels, has_rows, mut values, .. } in self.tables {
             if !has_rows {
                 findings.problem_at(&self.file, line, format!("{title} has no rows; it may have crashed"));
             }
@@ -205,7 +206,7 @@ impl Curves {
         }
     }
 
-    /// Pairs of a title and a setting's name.
+    /// The settings that differ between tables of one title, each as that title and the setting's name.
     fn varying_settings(&self) -> HashSet<(String, String)> {
         let (mut first, mut varying) = (HashMap::new(), HashSet::new());
         for table in &self.tables {
@@ -217,6 +218,11 @@ impl Curves {
         }
         varying
     }
+}
+
+/// The problem with a heading that the parser does not know.
+pub fn unknown_column(heading: &str) -> String {
+    format!("unknown column {}; read it with a regex in [metrics]", excerpt(heading))
 }
 
 fn figures(columns: &[Column], cells: &[&str]) -> Result<Vec<Measurement>, String> {

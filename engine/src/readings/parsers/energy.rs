@@ -9,8 +9,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::findings::{Findings, name_of, pattern};
-use super::{Context, Parser, ranks};
+use super::findings::{Findings, name_of};
+use super::{BuiltIn, Context, ranks};
 use crate::model::measure::{Measurement, shared};
 use crate::model::value::Value;
 use crate::readings::extract::{Line, excerpt};
@@ -22,7 +22,7 @@ const IMPOSSIBLE_WATTS: f64 = 1e5;
 /// Slurm's marks for "no value" are just below the largest integer.
 const NO_VALUE: u64 = u64::MAX - 1;
 
-pub const PARSER: Parser = Parser {
+pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[shared::ENERGY, shared::POWER, NODE_ENERGY],
     subject: "file from the energy probe (NODE.powercap or slurm.joules)",
@@ -36,13 +36,14 @@ struct Zone {
 }
 
 #[derive(Default)]
-struct Node {
+struct NodeCounters {
     zones: Vec<Zone>,
     /// When the first reading and the latest were taken, in microseconds.
     times: Option<(u64, u64)>,
     ended: bool,
 }
 
+/// One domain's sums over the nodes that counted it.
 #[derive(Default)]
 struct Domain {
     joules: f64,
@@ -59,15 +60,13 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
             accounted(file, context, findings);
         } else if !path.is_dir() || name.ends_with(".powercap") {
             nodes += 1;
-            for (domain, joules, seconds) in Node::read(file, findings) {
+            for (domain, joules, seconds) in NodeCounters::read(file, findings) {
                 let own = figure(NODE_ENERGY, joules, "J", &domain);
                 findings.value(&name, own.labelled("node", Value::text(name.trim_end_matches(".powercap"))));
                 let sum = domains.entry(domain).or_default();
-                *sum = Domain {
-                    joules: sum.joules + joules,
-                    watts: sum.watts + joules / seconds,
-                    nodes: sum.nodes + 1,
-                };
+                sum.joules += joules;
+                sum.watts += joules / seconds;
+                sum.nodes += 1;
             }
         }
     }
@@ -95,7 +94,7 @@ fn figure(metric: &str, value: f64, unit: &str, domain: &str) -> Measurement {
     Measurement::new(metric, value, Some(unit)).labelled("domain", Value::text(domain))
 }
 
-/// `ConsumedEnergyRaw` of the run's step: whole nodes, all together.
+/// Reads Slurm's `ConsumedEnergyRaw` for the run's step, which is one figure for all of its nodes.
 fn accounted(path: &Path, context: &Context, findings: &mut Findings) {
     findings.each_line(path, |line, findings| {
         let text = if line.text.is_empty() { "0" } else { line.text };
@@ -112,13 +111,13 @@ fn accounted(path: &Path, context: &Context, findings: &mut Findings) {
     });
 }
 
-impl Node {
+impl NodeCounters {
     /// Each domain whose counters moved, with its joules over all sockets and the seconds that took.
     fn read(path: &Path, findings: &mut Findings) -> Vec<(String, f64, f64)> {
         let (mut node, mut sound) = (Self::default(), true);
         findings.each_line(path, |line, _| node.line(line).inspect_err(|_| sound = false));
         if sound && !node.ended {
-            findings.problem(format!("{}: cut off before its last line, `end`", name_of(path)));
+            findings.cut_off(path, "end");
         }
         let (Some((first, last)), true) = (node.times, sound && node.ended) else { return Vec::new() };
         let mut joules = BTreeMap::<String, f64>::new();

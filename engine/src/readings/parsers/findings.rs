@@ -9,7 +9,7 @@ use crate::model::measure::{Measurement, Reading, Warning};
 use crate::readings::extract::{self, Line};
 
 const MAX_PROBLEMS: usize = 50;
-/// For formats that must be held whole, such as JSON.
+/// Limits the files that must be held whole, such as JSON.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl Findings {
         }
     }
 
-    /// A warning with which it is no problem to have found nothing.
+    /// Warns why there are no values, so that their absence is not reported as a problem.
     pub fn explain_absence(&mut self, code: &str, message: &str) {
         self.absence_explained = true;
         self.warn(code, message.to_owned());
@@ -66,6 +66,11 @@ impl Findings {
 
     pub fn unreadable(&mut self, file: &str, error: &io::Error) {
         self.problem(format!("cannot read {file}: {error}"));
+    }
+
+    /// Reports a file of a probe that lacks the line with which the probe ends it.
+    pub fn cut_off(&mut self, path: &Path, last_line: &str) {
+        self.problem(format!("{}: cut off before its last line, `{last_line}`", name_of(path)));
     }
 
     /// Shows each line to `visit`; its error becomes a problem at that line.
@@ -117,17 +122,8 @@ fn key(value: &Measurement) -> String {
     format!("`{}`{labels}", value.metric)
 }
 
-/// Without its folder, so that the same fault in many runs reads the same and is grouped.
+/// A file's name for messages. It leaves out the folder, so that the same fault in many runs reads the
+/// same and is grouped.
 pub fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }
-
-/// A regex written in our own source, compiled once.
-macro_rules! pattern {
-    ($text:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($text).expect("a constant regex"));
-        &*PATTERN
-    }};
-}
-pub(super) use pattern;

@@ -13,7 +13,7 @@ pub struct Cost {
     pub seconds: Option<f64>,
 }
 
-/// Costs by their labels' texts.
+/// The cost of each function or loop, by the texts of its labels.
 pub struct Hotspots<const LABELS: usize>(IndexMap<[String; LABELS], Cost>);
 
 impl<const LABELS: usize> Hotspots<LABELS> {
@@ -28,7 +28,7 @@ impl<const LABELS: usize> Hotspots<LABELS> {
         sum.seconds = cost.seconds.map(|seconds| seconds + sum.seconds.unwrap_or_default()).or(sum.seconds);
     }
 
-    /// The hottest, under the metrics `[time, share]`.
+    /// The figures of the hottest, under the metrics `[time, share]`.
     pub fn values(mut self, [time, share]: [&str; 2], label_names: [&str; LABELS]) -> Vec<Measurement> {
         self.0.sort_by(|_, left, _, right| right.percent.total_cmp(&left.percent));
         let mut values = Vec::new();
@@ -53,7 +53,7 @@ pub fn category(name: &str, percent: f64) -> Measurement {
     Measurement::new(shared::TIME_SHARE, percent, Some("%")).labelled("category", Value::text(name))
 }
 
-/// `waiting` is the part of `seconds` inside MPI and OpenMP, if the profile tells.
+/// One thread's figures. `waiting` is the part of `seconds` inside MPI and OpenMP, if the profile tells.
 pub fn thread(labels: &Labels, seconds: f64, waiting: Option<f64>) -> Vec<Measurement> {
     let timed = |metric, seconds| Measurement {
         labels: labels.clone(),

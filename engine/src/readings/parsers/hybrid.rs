@@ -3,8 +3,6 @@
 //! perf counts an event once for each kind, as `cpu_core/cycles/` and `cpu_atom/cycles/`. It takes the time that
 //! the program spent on the other kind for time without a counter, and scales each count up to the whole run.
 
-use super::findings::pattern;
-
 /// The kinds' percentages add up to 100 only roughly, because perf rounds them and reads them one after another.
 const TOLERANCE: f64 = 1.0;
 
@@ -13,7 +11,7 @@ pub struct Part {
     pub count: f64,
     /// The percentage of the run for which it was counted.
     pub running: f64,
-    /// The same in nanoseconds, which the plain form leaves out.
+    /// That time in nanoseconds, which the plain form leaves out.
     pub run_time: Option<f64>,
 }
 
@@ -24,7 +22,8 @@ pub struct Unscaled {
     pub is_multiplexed: bool,
 }
 
-/// `cycles:u` for `cpu_core/cycles/u`. A raw code has no such name, since it means something else on each kind.
+/// The name that an event has on every kind, such as `cycles:u` for `cpu_core/cycles/u`. A raw code has none, since it
+/// means something else on each kind.
 pub fn common_name(event: &str) -> Option<String> {
     let found = pattern!(r"^(?:cpu_(?:core|atom|lowpower)|armv[0-9]_\w+|apple_\w+_pmu)/([\w.:-]+)/:?(\w*)$")
         .captures(event)
@@ -32,7 +31,7 @@ pub fn common_name(event: &str) -> Option<String> {
     Some(if found[2].is_empty() { found[1].to_owned() } else { format!("{}:{}", &found[1], &found[2]) })
 }
 
-/// `ranks` is how many ranks' rows are among the parts.
+/// Undoes perf's scaling of one event. `ranks` is how many ranks' rows are among the parts.
 pub fn unscale(parts: &[Part], ranks: usize, is_system_wide: bool) -> Unscaled {
     let running: f64 = parts.iter().map(|part| part.running).sum();
     let covered = running / ranks as f64;

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use super::curves::{self, Column, Curves, Table};
-use super::findings::{Findings, pattern};
-use super::{Context, Parser};
+use super::curves::{self, Column, CurveTable, Curves};
+use super::findings::Findings;
+use super::{BuiltIn, Context};
 use crate::model::value::Value;
 use crate::readings::extract::{Line, excerpt};
 
-pub const PARSER: Parser = Parser {
+pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[
         curves::LATENCY.name,
@@ -86,7 +86,7 @@ fn table_line(curves: &mut Curves, line: &Line) -> Result<(), String> {
         curves
             .columns(headings().map(|name| column(name).unwrap_or(Column::Ignored)).collect(), line.number)?;
         if let Some(name) = headings().find(|name| column(name).is_none()) {
-            return Err(format!("unknown column {}; read it with a regex in [metrics]", excerpt(name)));
+            return Err(curves::unknown_column(name));
         }
     } else {
         curves.offer(line)?;
@@ -114,8 +114,9 @@ fn column(heading: &str) -> Option<Column> {
 
 /// IMB repeats a test on 2, 4, … of the ranks. The table with the most has no `processes` label, so that
 /// runs with different rank counts lie on one scaling curve.
-fn label_smaller_groups(tables: &mut [Table]) {
-    let count = |table: &Table| table.settings.get(PROCESSES).and_then(Value::as_number).unwrap_or_default();
+fn label_smaller_groups(tables: &mut [CurveTable]) {
+    let count =
+        |table: &CurveTable| table.settings.get(PROCESSES).and_then(Value::as_number).unwrap_or_default();
     let mut most = HashMap::new();
     for table in tables.iter() {
         let largest = most.entry(table.title.clone()).or_insert(0.0);

@@ -19,7 +19,7 @@ mod tags;
 #[cfg(test)]
 mod tests;
 mod threads;
-pub mod ucx;
+pub(super) mod ucx;
 mod ucx_perftest;
 
 use std::path::Path;
@@ -44,23 +44,37 @@ pub const NAMES: &[&str] = &[
     "efficiency",
 ];
 
+const NANOSECONDS: f64 = 1e9;
+
+/// How much of a time may go unexplained without a warning: a share of it, or some seconds if that is more.
+struct Tolerance {
+    share: f64,
+    seconds: f64,
+}
+
+impl Tolerance {
+    fn is_exceeded(&self, unexplained: f64, whole: f64) -> bool {
+        unexplained > (self.share * whole).max(self.seconds)
+    }
+}
+
 /// What is known of the run that wrote the output: nothing, under `scalerun parse`.
 #[derive(Default)]
 pub struct Context {
-    /// `ranks` is how many times the plugin wrapped the program.
+    /// Its `ranks` is how many times the plugin wrapped the program.
     pub shape: Option<Shape>,
     pub wall_time: Option<f64>,
     pub options: Params,
 }
 
-struct Parser {
+struct BuiltIn {
     read: fn(&Path, &Context, &mut Findings),
     metrics: &'static [&'static str],
-    /// What it looks for, to say so when there is none.
+    /// What it looks for. This completes the problem "found no".
     subject: &'static str,
 }
 
-fn named(name: &str) -> Option<Parser> {
+fn named(name: &str) -> Option<BuiltIn> {
     Some(match name {
         "affinity" => affinity::PARSER,
         "ucx" => ucx::PARSER,
@@ -86,7 +100,7 @@ pub fn parse(name: &str, path: &Path, context: &Context) -> Reading {
         (None, _) => {
             findings.problem(format!("no built-in parser is called `{name}`; there are {}", NAMES.join(", ")))
         }
-        // What a run makes of a check's missing record is for the check to say.
+        // A parser without metrics only checks a run, and decides for itself what a missing record means.
         (Some(parser), _) if parser.metrics.is_empty() && context.shape.is_some() => {
             (parser.read)(path, context, &mut findings)
         }

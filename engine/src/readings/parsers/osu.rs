@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::curves::Column::{self, Figure, Ignored, Label, Labelled, Validation};
 use super::curves::{self, Curves, Metric};
-use super::findings::{Findings, pattern};
-use super::{Context, Parser};
+use super::findings::Findings;
+use super::{BuiltIn, Context};
 use crate::model::measure::Better;
 use crate::model::value::Value;
-use crate::readings::extract::{Line, excerpt};
+use crate::readings::extract::Line;
 
 const COMM_TIME_MIN: Metric = Metric::cost("comm_time_min", "us");
 const COMM_TIME_MAX: Metric = Metric::cost("comm_time_max", "us");
@@ -20,7 +20,7 @@ const INIT_TIME_MIN: Metric = Metric::cost("init_time_min", "ms");
 const INIT_TIME_MAX: Metric = Metric::cost("init_time_max", "ms");
 const PROCESSES: Metric = Metric { name: "processes", unit: None, better: Better::Lower };
 
-pub const PARSER: Parser = Parser {
+pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[
         curves::LATENCY.name,
@@ -127,7 +127,7 @@ fn plain_line(curves: &mut Curves, line: &Line) -> Result<(), String> {
     }
 }
 
-/// Whether the comment gave settings of the table that follows.
+/// Notes the settings that a comment gives for the table that follows, and says whether it has that form.
 fn settings(curves: &mut Curves, comment: &str, line: u64) -> bool {
     let Some((key, value)) = comment.split_once(": ") else { return false };
     match key {
@@ -167,9 +167,7 @@ fn header(curves: &mut Curves, text: &str, line: u64) -> Result<(), String> {
         return Ok(());
     }
     curves.columns(columns, line)?;
-    unknown.map_or(Ok(()), |name| {
-        Err(format!("unknown column {}; read it with a regex in [metrics]", excerpt(name)))
-    })
+    unknown.map_or(Ok(()), |name| Err(curves::unknown_column(name)))
 }
 
 /// The column whose heading starts the text, and the heading's length.

@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 use super::counters::{self, Totals};
 use super::findings::{Findings, name_of};
 use super::ranks::{self, RankFile};
-use super::{Context, Parser};
+use super::{BuiltIn, Context, NANOSECONDS, Tolerance};
 use crate::model::measure::{Measurement, shared};
 use crate::model::value::Value;
 use crate::readings::extract::number;
@@ -24,16 +24,16 @@ const REGION_TIME: &str = "region_time";
 const NOTHING: &str = "output of PAPI, which writes none when it can count none of the events or no region ends; \
                        try each event with papi_command_line";
 
-/// The part of a rank's CPU time that may go uncounted without a warning, and the microseconds that always may.
-const TOLERATED: (f64, f64) = (0.05, 50_000.0);
+/// This much of a rank's CPU time may be in processes that were not counted.
+const UNCOUNTED: Tolerance = Tolerance { share: 0.05, seconds: 0.05 };
 
-pub const PARSER: Parser =
-    Parser { read, metrics: &[shared::COUNTER, shared::RANK_COUNTER, REGION_TIME], subject: NOTHING };
+pub const PARSER: BuiltIn =
+    BuiltIn { read, metrics: &[shared::COUNTER, shared::RANK_COUNTER, REGION_TIME], subject: NOTHING };
 
 #[derive(Deserialize)]
-struct Output {
+struct ProcessOutput {
     event_definitions: IndexMap<String, Definition>,
-    threads: IndexMap<String, Thread>,
+    threads: IndexMap<String, ThreadRegions>,
     /// Only the plugin's preloaded library writes it.
     #[serde(default)]
     cpu_usec: CpuTime,
@@ -52,22 +52,22 @@ struct Definition {
 }
 
 #[derive(Deserialize)]
-struct Thread {
-    /// One for each time a region was entered. Its `cycles` is elapsed time at a fixed rate, not a counter.
+struct ThreadRegions {
+    /// There is one for each time a region was entered. Its `cycles` is elapsed time at a fixed rate, not a counter.
     regions: IndexMap<String, HashMap<String, Json>>,
 }
 
 #[derive(Default)]
-struct Rank {
-    /// By region and event, over all threads.
+struct RankCounts {
+    /// The count of each region and event, over all threads.
     counts: IndexMap<(String, String), f64>,
-    /// By event, without nested regions, which their parents have counted.
+    /// The count of each event without nested regions, which their parents have counted.
     totals: IndexMap<String, f64>,
-    /// By region: the longest that one thread spent in it.
+    /// The longest that one thread spent in each region.
     seconds: IndexMap<String, f64>,
-    /// CPU microseconds of the processes that were counted.
+    /// The CPU seconds of the processes that were counted.
     counted: f64,
-    /// Those of the topmost one with all its descendants.
+    /// The CPU seconds of the topmost process with all its descendants.
     spent: f64,
 }
 
@@ -76,17 +76,19 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
     if files.is_empty() {
         let inner = path.join("papi_hl_output");
         files = ranks::list(if inner.is_dir() { &inner } else { path }, "json", findings);
-        if let ([only], true) = (files.as_mut_slice(), context.shape.is_none_or(|shape| shape.ranks == 1)) {
+        if let [only] = files.as_mut_slice()
+            && context.shape.is_none_or(|shape| shape.ranks == 1)
+        {
             only.rank = Some(0);
         }
     }
     if files.is_empty() {
         return;
     }
-    ranks::check(&mut files, context, findings);
+    ranks::check(&mut files, context.shape, findings);
     let mut totals = Totals::default();
     for file in &files {
-        if let Some(rank) = Rank::read(file, findings) {
+        if let Some(rank) = RankCounts::read(file, findings) {
             rank.report(file, &mut totals, findings);
         }
     }
@@ -102,7 +104,7 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
     totals.finish(&name_of(path), findings);
 }
 
-/// The plugin's `events`, since PAPI drops those it cannot count without a word.
+/// The plugin's `events`. They are needed because PAPI drops those it cannot count without a word.
 fn requested(context: &Context) -> Vec<String> {
     let events = context.options.get("events").map(Value::to_string).unwrap_or_default();
     let names = events.split([' ', ',']).filter(|name| !name.is_empty() && !name.ends_with("=instant"));
@@ -117,7 +119,7 @@ fn outputs(file: &RankFile, findings: &mut Findings) -> Vec<PathBuf> {
     folders.flat_map(|folder| ranks::list(&folder, "json", findings)).map(|output| output.path).collect()
 }
 
-impl Rank {
+impl RankCounts {
     fn read(file: &RankFile, findings: &mut Findings) -> Option<Self> {
         let mut rank = Self::default();
         for path in outputs(file, findings) {
@@ -136,9 +138,10 @@ impl Rank {
         Some(rank)
     }
 
-    fn add(&mut self, output: &Output) -> Result<(), String> {
-        self.counted += output.cpu_usec.own;
-        self.spent = self.spent.max(output.cpu_usec.own + output.cpu_usec.children);
+    fn add(&mut self, output: &ProcessOutput) -> Result<(), String> {
+        let CpuTime { own, children } = output.cpu_usec;
+        self.counted += own / 1e6;
+        self.spent = self.spent.max((own + children) / 1e6);
         for thread in output.threads.values() {
             let mut seconds: IndexMap<&str, f64> = IndexMap::new();
             for region in thread.regions.values() {
@@ -146,7 +149,7 @@ impl Rank {
                 let figure =
                     |key| figure(region, key).map_err(|why| format!("region `{name}`, `{key}`: {why}"));
                 let is_outermost = figure("parent_region_id")? < 0.0;
-                *seconds.entry(name).or_default() += figure("real_time_nsec")? / 1e9;
+                *seconds.entry(name).or_default() += figure("real_time_nsec")? / NANOSECONDS;
                 for (event, definition) in
                     output.event_definitions.iter().filter(|(event, _)| !is_blind(event))
                 {
@@ -172,7 +175,7 @@ impl Rank {
     }
 
     fn report(self, file: &RankFile, totals: &mut Totals, findings: &mut Findings) {
-        if self.spent - self.counted > (TOLERATED.0 * self.spent).max(TOLERATED.1) {
+        if UNCOUNTED.is_exceeded(self.spent - self.counted, self.spent) {
             let message = "over 5% of a rank's CPU time was in processes that PAPI did not count, such as forks \
                            that run no new program; the perf-stat profiler counts them";
             findings.warn("missed_processes", message.to_owned());

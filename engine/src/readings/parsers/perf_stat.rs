@@ -11,25 +11,25 @@ use std::path::Path;
 use indexmap::{IndexMap, IndexSet};
 
 use super::counters::{self, Totals};
-use super::findings::{Findings, name_of, pattern};
+use super::findings::{Findings, name_of};
 use super::hybrid::{self, Part};
 use super::ranks::{self, RankFile};
 use super::tags::Tags;
-use super::{Context, Parser};
+use super::{BuiltIn, Context};
 use crate::model::measure::shared;
 use crate::model::value::Value;
 use crate::readings::extract::{Line, excerpt, number};
 
-pub const PARSER: Parser = Parser {
+pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[shared::COUNTER, shared::RANK_COUNTER],
     subject: "counter from perf stat (in a folder, files are named rank-RANK.NODE.csv)",
 };
 
-/// They happen in the kernel, so with `:u`, which perf adds for ordinary users, they read 0 whatever happened.
+/// These happen in the kernel, so with `:u`, which perf adds for ordinary users, they read 0 whatever happened.
 const KERNEL_EVENTS: [&str; 4] = ["context-switches:u", "cs:u", "cpu-migrations:u", "migrations:u"];
 
-struct Row {
+struct EventRow {
     line: u64,
     /// The time stamp of `-I`.
     interval: String,
@@ -38,18 +38,23 @@ struct Row {
     event: String,
     /// The percentage of the run for which the event had a counter.
     running: String,
-    /// The same in nanoseconds; empty in the plain form.
+    /// That time in nanoseconds. The plain form leaves it empty.
     run_time: String,
-    /// In the plain form, whose digits are grouped as the locale likes.
+    /// The row is in the plain form, whose digits are grouped as the locale likes.
     grouped: bool,
 }
 
+struct BadRow {
+    line: u64,
+    message: String,
+}
+
 #[derive(Default)]
-struct Output {
-    rows: Vec<Row>,
+struct StatFile {
+    rows: Vec<EventRow>,
     /// The elapsed time that ends the plain form was seen.
     ended: bool,
-    /// After a fault that explains all the lines that follow.
+    /// A fault was reported that explains all the lines that follow.
     abandoned: bool,
     /// perf watched CPUs and not a program.
     is_system_wide: bool,
@@ -74,10 +79,10 @@ impl<'a> Counts<'a> {
 
 fn read(path: &Path, context: &Context, findings: &mut Findings) {
     let mut files = ranks::list(path, "csv", findings);
-    ranks::check(&mut files, context, findings);
+    ranks::check(&mut files, context.shape, findings);
     let mut totals = Totals::default();
     for file in &files {
-        let mut output = Output::default();
+        let mut output = StatFile::default();
         findings.each_line(&file.path, |line, _| output.line(line));
         if output.rows.is_empty() && !output.abandoned {
             findings.problem(format!("{}: perf stat wrote no counter", file.name()));
@@ -87,13 +92,13 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
     totals.finish(&name_of(path), findings);
 }
 
-impl Output {
+impl StatFile {
     fn line(&mut self, line: &Line) -> Result<(), String> {
         let text = self.tags.remove(line.text);
         let text = text.trim();
         self.is_system_wide |=
             pattern!(r"^Performance counter stats for '(system wide'|CPU\(s\) )").is_match(text);
-        // Comments, headings, figures derived from the line above, the times of `--table`, and perf's advice.
+        // These are comments, headings, figures derived from the line above, the times of `--table`, and perf's advice.
         let is_remark = pattern!(
             r#"(?x) ^ (?: $ | \# | summary[,;] | Performance\ counter\ stats
               | \d+[.,]\d+ \ \( [-+] \d+[.,]\d+ \) (?: \ \#+ )? $
@@ -118,7 +123,7 @@ impl Output {
         {
             return Err(format!("the program died under perf: {}", excerpt(text)));
         }
-        let row = Row::of(text, line.number).ok_or_else(|| format!("cannot read {}", excerpt(text)))?;
+        let row = EventRow::of(text, line.number).ok_or_else(|| format!("cannot read {}", excerpt(text)))?;
         if !line.complete {
             return Err(format!("the line for {} is cut off", excerpt(&row.event)));
         }
@@ -131,9 +136,9 @@ impl Output {
         for (common_name, rows) in by_common_name(self.distinct_rows(file)) {
             let added = match common_name {
                 Some(name) => self.add_kinds(&name, &rows, &mut counts, totals),
-                None => rows.iter().try_for_each(|row| self.add_row(row, &mut counts, totals)),
+                None => self.add_ranks(&rows, &mut counts, totals),
             };
-            if let Err((line, message)) = added {
+            if let Err(BadRow { line, message }) = added {
                 findings.problem_at(&file.name(), line, message);
             }
         }
@@ -158,20 +163,25 @@ impl Output {
         }
     }
 
-    /// The error is a line and what is wrong with it.
-    fn add_row<'a>(
+    /// Adds one event's rows of one interval. There are several only where ranks share a stream.
+    fn add_ranks<'a>(
         &self,
-        row: &'a Row,
+        rows: &[&'a EventRow],
         counts: &mut Counts<'a>,
         totals: &mut Totals,
-    ) -> Result<(), (u64, String)> {
-        if !row.is_counted() || KERNEL_EVENTS.contains(&row.event.as_str()) {
-            totals.wanted.insert(row.event.clone());
+    ) -> Result<(), BadRow> {
+        let EventRow { event, unit, .. } = rows[0];
+        // A sum over only some ranks would pass for the whole run's.
+        if rows.iter().any(|row| !row.is_counted()) || KERNEL_EVENTS.contains(&event.as_str()) {
+            totals.wanted.insert(event.clone());
             return Ok(());
         }
-        counts.add(&row.event, self.count(row).map_err(|message| (row.line, message))?, &row.unit);
-        if row.percent() < 100.0 {
-            counts.multiplexed.insert(row.event.clone());
+        let of_ranks = rows.iter().map(|row| self.count(row)).collect::<Result<Vec<_>, _>>()?.into_iter();
+        let count =
+            if counters::is_elapsed_time(event) { of_ranks.fold(0.0, f64::max) } else { of_ranks.sum() };
+        counts.add(event, count, unit);
+        if rows.iter().any(|row| row.percent() < 100.0) {
+            counts.multiplexed.insert(event.clone());
         }
         Ok(())
     }
@@ -180,13 +190,12 @@ impl Output {
     fn add_kinds<'a>(
         &self,
         name: &str,
-        rows: &[&'a Row],
+        rows: &[&'a EventRow],
         counts: &mut Counts<'a>,
         totals: &mut Totals,
-    ) -> Result<(), (u64, String)> {
-        let part = |row: &&Row| {
-            let count =
-                if row.is_counted() { self.count(row).map_err(|message| (row.line, message))? } else { 0.0 };
+    ) -> Result<(), BadRow> {
+        let part = |row: &&EventRow| {
+            let count = if row.is_counted() { self.count(row)? } else { 0.0 };
             Ok(Part { count, running: row.percent(), run_time: row.run_time.parse().ok() })
         };
         let parts = rows.iter().map(part).collect::<Result<Vec<_>, _>>()?;
@@ -200,7 +209,7 @@ impl Output {
             return rows
                 .iter()
                 .filter(|row| row.is_counted())
-                .try_for_each(|row| self.add_row(row, counts, totals));
+                .try_for_each(|row| self.add_ranks(&[row], counts, totals));
         }
         // The same event may have been asked for by its plain name as well.
         if !self.rows.iter().any(|row| row.event == name) {
@@ -221,8 +230,8 @@ impl Output {
 
     /// The rows to add up. When ranks share a stream, every event comes once for each. Otherwise an event
     /// comes twice because two groups name it, and counts once.
-    fn distinct_rows(&self, file: &RankFile) -> Vec<&Row> {
-        let mut same: IndexMap<(&str, &str), Vec<&Row>> = IndexMap::new();
+    fn distinct_rows(&self, file: &RankFile) -> Vec<&EventRow> {
+        let mut same: IndexMap<(&str, &str), Vec<&EventRow>> = IndexMap::new();
         // `--summary` repeats what the intervals add up to.
         let has_intervals = self.rows.iter().any(|row| !row.interval.is_empty());
         for row in self.rows.iter().filter(|row| row.interval.is_empty() != has_intervals) {
@@ -233,10 +242,13 @@ impl Output {
         same.into_values().flat_map(|rows| rows.into_iter().take(if shared { most } else { 1 })).collect()
     }
 
-    fn count(&self, row: &Row) -> Result<f64, String> {
-        if !row.grouped {
-            return number::parse(&row.count.replace(',', "."));
-        }
+    fn count(&self, row: &EventRow) -> Result<f64, BadRow> {
+        let count =
+            if row.grouped { self.grouped_count(row) } else { number::parse(&row.count.replace(',', ".")) };
+        count.map_err(|message| BadRow { line: row.line, message })
+    }
+
+    fn grouped_count(&self, row: &EventRow) -> Result<f64, String> {
         if !self.ended && row.interval.is_empty() {
             return Err("the output is cut off before `seconds time elapsed`".to_owned());
         }
@@ -250,15 +262,17 @@ impl Output {
     }
 }
 
-/// Groups the rows of one interval that count one event on several kinds of core. Other rows have no common name.
-fn by_common_name(rows: Vec<&Row>) -> impl Iterator<Item = (Option<String>, Vec<&Row>)> {
-    let mut groups: IndexMap<(&str, Result<String, u64>), Vec<&Row>> = IndexMap::new();
+/// Groups the rows of one interval that count one event. A group has a common name only if it has several kinds of core.
+fn by_common_name(rows: Vec<&EventRow>) -> impl Iterator<Item = (Option<String>, Vec<&EventRow>)> {
+    let mut groups: IndexMap<_, Vec<&EventRow>> = IndexMap::new();
     for row in rows {
-        groups.entry((&row.interval, hybrid::common_name(&row.event).ok_or(row.line))).or_default().push(row);
+        let common_name = hybrid::common_name(&row.event);
+        let own_name = if common_name.is_some() { "" } else { &row.event };
+        groups.entry((&row.interval, common_name, own_name)).or_default().push(row);
     }
-    groups.into_iter().map(|((_, name), rows)| {
+    groups.into_iter().map(|((_, name, _), rows)| {
         let has_several_kinds = rows.iter().any(|row| row.event != rows[0].event);
-        (if has_several_kinds { name.ok() } else { None }, rows)
+        (if has_several_kinds { name } else { None }, rows)
     })
 }
 
@@ -276,6 +290,7 @@ fn has_no_count(text: &str) -> bool {
     [plain, separated, json].iter().any(|form| form.is_match(text))
 }
 
+/// The cause, if this line shows that nothing in the file can be read.
 fn fatal(text: &str) -> Option<String> {
     if text.starts_with("event syntax error") {
         Some(format!("perf refused an event, {}; `perf list` names those it knows", excerpt(text)))
@@ -288,7 +303,7 @@ fn fatal(text: &str) -> Option<String> {
     }
 }
 
-impl Row {
+impl EventRow {
     fn is_counted(&self) -> bool {
         !self.count.starts_with('<')
     }
@@ -305,7 +320,7 @@ impl Row {
               (?<count> <[a-z\ ]+> | \d+ (?: [.,]\d+ )? ) [,;] (?<unit> [^,;]* ) [,;] (?<event> [^;]+? )
               (?: [,;] \d+[.,]\d+% )? [,;] (?<run_time> \d+ ) [,;] (?<running> \d+[.,]\d\d ) (?: [,;] | $ )"
         );
-        // Not read as JSON, which it is not under a decimal comma.
+        // This form takes a regex too, since under a decimal comma it is not valid JSON.
         let json = pattern!(
             r#"(?x) ^ \{ (?: "interval" \s*:\s* (?<interval> \d+\.\d+ ) ,\s* )?
                "counter-value" \s*:\s* "(?<count> [^"]+ )" ,\s* "unit" \s*:\s* "(?<unit> [^"]* )" ,\s*

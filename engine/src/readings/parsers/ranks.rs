@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Context;
-use super::findings::{Findings, name_of, pattern};
+use super::findings::{Findings, name_of};
+use crate::model::dataset::Shape;
 use crate::model::measure::Labels;
 use crate::model::value::Value;
 
@@ -17,7 +17,7 @@ pub struct RankFile {
 }
 
 impl RankFile {
-    /// Also knows names that others choose, such as `stat-rank1.csv` and PAPI's `rank_000001.json`.
+    /// This also knows names that others choose, such as `stat-rank1.csv` and PAPI's `rank_000001.json`.
     fn at(path: &Path) -> Self {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let found = pattern!(r"rank[-_]?([0-9]+)(?:\.(.+))?$").captures(&stem);
@@ -30,7 +30,7 @@ impl RankFile {
         name_of(&self.path)
     }
 
-    /// `node` and `rank`, as far as they are known.
+    /// The labels `node` and `rank`, as far as they are known.
     pub fn labels(&self) -> Labels {
         let node = self.node.as_ref().map(|node| ("node".to_owned(), Value::text(node)));
         node.into_iter().chain(self.rank.map(|rank| ("rank".to_owned(), Value::Int(rank.into())))).collect()
@@ -63,7 +63,7 @@ pub fn list(path: &Path, extension: &str, findings: &mut Findings) -> Vec<RankFi
 }
 
 /// Reports ranks that have two files, and, if the run's shape is known, ranks that are missing or extra.
-pub fn check(files: &mut Vec<RankFile>, context: &Context, findings: &mut Findings) {
+pub fn check(files: &mut Vec<RankFile>, shape: Option<Shape>, findings: &mut Findings) {
     files.dedup_by(|file, kept| {
         let is_twin = file.rank == kept.rank;
         if is_twin {
@@ -74,7 +74,7 @@ pub fn check(files: &mut Vec<RankFile>, context: &Context, findings: &mut Findin
         }
         is_twin
     });
-    let Some(shape) = context.shape else { return };
+    let Some(shape) = shape else { return };
     let ranks: Vec<_> = files.iter().map(|file| file.rank.unwrap_or_default()).collect();
     let mut missing = (0..shape.ranks).filter(|rank| ranks.binary_search(rank).is_err());
     let named: Vec<_> = missing.by_ref().take(MAX_RANKS_NAMED).map(|rank| rank.to_string()).collect();

@@ -4,8 +4,6 @@ use std::borrow::Cow;
 
 use regex::{Captures, Regex};
 
-use super::findings::pattern;
-
 /// Only a rank or two print a benchmark's tables, so few tags are in use at a time.
 const MAX_LEARNT: usize = 8;
 
@@ -44,7 +42,7 @@ impl Tags {
     }
 }
 
-/// `None` unless the line starts with the tag. Hydra and Open MPI 4 tag every piece that they forward, so a line
+/// The line without its tag, if it starts with one. Hydra and Open MPI 4 tag every piece that they forward, so a line
 /// that was written in pieces holds its tag several times. Another rank's tag stays, and spoils the line.
 fn without_repeated<'a>(tag: &Regex, line: &'a str) -> Option<Cow<'a, str>> {
     let first = tag.captures(line).filter(|found| found.get_match().start() == 0)?;

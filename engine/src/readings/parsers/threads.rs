@@ -9,23 +9,22 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use super::findings::{Findings, pattern};
+use super::findings::Findings;
 use super::ranks::{self, RankFile};
-use super::{Context, Parser, hotspots};
+use super::{BuiltIn, Context, NANOSECONDS, Tolerance, hotspots};
 use crate::model::cpu_set::CpuSet;
 use crate::model::measure::{Measurement, shared};
 use crate::model::value::Value;
 use crate::readings::extract::{Line, excerpt};
 
 const RANK_CPU_TIME: &str = "rank_cpu_time";
-const NANOSECONDS: f64 = 1e9;
-/// The part of a rank's time that may go unseen without a warning, and the seconds that always may.
-const TOLERATED: (f64, f64) = (0.1, 0.05);
-/// What stands between the probe and the program. As a parent, such a process is not the program's.
+/// This much of a rank's CPU time may be in no thread that was seen.
+const UNSEEN: Tolerance = Tolerance { share: 0.1, seconds: 0.05 };
+/// These may stand between the probe and the program. Such a process is not the program's if it has a child.
 const GO_BETWEENS: [&str; 10] =
     ["bash", "sh", "dash", "perf", "maqao", "time", "mpirun", "mpiexec", "orterun", "hydra_pmi_proxy"];
 
-pub const PARSER: Parser = Parser {
+pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[shared::THREAD_TIME, shared::THREAD_CPUS, RANK_CPU_TIME],
     subject: "file from the threads probe (rank-RANK.NODE.threads)",
@@ -35,11 +34,12 @@ struct Thread {
     pid: i64,
     tid: i64,
     seconds: f64,
+    /// The list of the CPUs that it may use, and their number.
     cpus: Option<(String, usize)>,
 }
 
 #[derive(Default)]
-struct Rank {
+struct RankThreads {
     /// Each process's parent and name.
     processes: BTreeMap<i64, (i64, String)>,
     threads: Vec<Thread>,
@@ -48,33 +48,27 @@ struct Rank {
 
 fn read(path: &Path, context: &Context, findings: &mut Findings) {
     let mut files = ranks::list(path, "threads", findings);
-    ranks::check(&mut files, context, findings);
-    let mut most_missed: f64 = 0.0;
+    ranks::check(&mut files, context.shape, findings);
     for file in &files {
-        let mut rank = Rank::default();
+        let mut rank = RankThreads::default();
         findings.each_line(&file.path, |line, _| rank.line(line));
         let Some(total) = rank.total else {
-            findings.problem(format!("{}: cut off before its last line, `total`", file.name()));
+            findings.cut_off(&file.path, "total");
             continue;
         };
         let missed = total - rank.threads.iter().map(|thread| thread.seconds).sum::<f64>();
-        if rank.threads.is_empty() {
-            most_missed = 1.0;
-        } else if missed > TOLERATED.1 {
-            most_missed = most_missed.max(missed / total);
+        if rank.threads.is_empty() || UNSEEN.is_exceeded(missed, total) {
+            let message = "some threads or processes ended too soon to be seen, so over 10% of a rank's CPU time is \
+                           in no thread; the perf-record profiler sees them";
+            findings.warn("missed_threads", message.to_owned());
         }
         let whole =
             Measurement { labels: file.labels(), ..Measurement::new(RANK_CPU_TIME, total, Some("s")) };
         rank.values(file).into_iter().chain([whole]).for_each(|value| findings.value(&file.name(), value));
     }
-    if most_missed > TOLERATED.0 {
-        let message = "some threads or processes ended too soon to be seen, so over 10% of a rank's CPU time is in \
-                       no thread; the perf-record profiler sees them";
-        findings.warn("missed_threads", message.to_owned());
-    }
 }
 
-impl Rank {
+impl RankThreads {
     fn line(&mut self, line: &Line) -> Result<(), String> {
         let known = if line.complete { self.add(line.text) } else { None };
         known.ok_or_else(|| format!("cannot read {}", excerpt(line.text)))

@@ -2,17 +2,19 @@
 //! UCX and Intel MPI pass over with a remark, and carry on.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use super::findings::{Findings, pattern};
-use super::{Context, Parser};
+use super::findings::Findings;
+use super::{BuiltIn, Context};
 use crate::model::measure::Warning;
 
-pub(super) const PARSER: Parser = Parser { read, metrics: &[], subject: "line of a UCX log" };
+pub(super) const PARSER: BuiltIn = BuiltIn { read, metrics: &[], subject: "line of a UCX log" };
 
-/// A transport and its device.
+/// The probe's `gather.sh` adds these lines to the log. Stored runs hold them, so their words cannot change.
+const SETTING: &str = "scalerun: the study sets ";
+const INCOMPLETE: &str = "scalerun: the log is incomplete";
+
+/// Each lane is a transport and its device.
 type Lanes = BTreeSet<(String, String)>;
 
 fn read(path: &Path, _: &Context, findings: &mut Findings) {
@@ -27,8 +29,8 @@ fn read(path: &Path, _: &Context, findings: &mut Findings) {
         complaints_in(line.text)
             .into_iter()
             .for_each(|warning| findings.warn(&warning.code, warning.message));
-        settings.extend(line.text.strip_prefix("scalerun: the study sets ").map(str::to_owned));
-        is_complete &= line.text != "scalerun: the log is incomplete";
+        settings.extend(line.text.strip_prefix(SETTING).map(str::to_owned));
+        is_complete &= line.text != INCOMPLETE;
         if let Some(version) = pattern!(r" UCX +INFO +Version ([0-9]\S*)").captures(line.text) {
             findings.fact("ucx_version", &version[1]);
         }
@@ -66,7 +68,8 @@ fn read(path: &Path, _: &Context, findings: &mut Findings) {
     }
 }
 
-/// `ep_cfg[1]: tag(sysv/memory cma/memory)` up to UCX 1.13, and `inter-node cfg#1 tag(tcp/lo) ka(…)` later.
+/// Such a line has `ep_cfg[1]: tag(sysv/memory cma/memory)` up to UCX 1.13, and
+/// `inter-node cfg#1 tag(tcp/lo) ka(…)` later.
 fn lanes_in(line: &str) -> Lanes {
     let Some(found) = pattern!(r" UCX +INFO .*?(?:ep_cfg\[[0-9]+\]:|cfg#[0-9]+) ").find(line) else {
         return Lanes::new();
@@ -96,13 +99,9 @@ fn complaints_in(line: &str) -> Vec<Warning> {
     }
 }
 
-/// Those at the start of any output, with or without the probe. A file that cannot be read has none.
-pub fn complaints(path: &Path) -> BTreeSet<Warning> {
-    const START_BYTES: u64 = 1 << 20;
+/// The settings that a program's own output says were passed over. This needs no probe.
+pub fn complaints(text: &str) -> BTreeSet<Warning> {
     const MAX_COMPLAINTS: usize = 20;
-    let mut start = Vec::new();
-    let _ = File::open(path).and_then(|file| file.take(START_BYTES).read_to_end(&mut start));
-    let text = String::from_utf8_lossy(&start);
     let lines = text.lines().filter(|line| line.contains(" WARN ") || line.contains("MPI startup"));
     lines.flat_map(complaints_in).collect::<BTreeSet<_>>().into_iter().take(MAX_COMPLAINTS).collect()
 }

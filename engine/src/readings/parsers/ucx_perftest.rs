@@ -5,14 +5,14 @@
 use std::path::Path;
 
 use super::curves::Column::{Figure, Ignored, Labelled};
-use super::curves::{self, Curves, Table};
-use super::findings::{Findings, pattern};
-use super::{Context, Parser};
+use super::curves::{self, CurveTable, Curves};
+use super::findings::Findings;
+use super::{BuiltIn, Context};
 use crate::error::count;
 use crate::model::value::Value;
 use crate::readings::extract::Line;
 
-pub const PARSER: Parser = Parser {
+pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[
         curves::LATENCY.name,
@@ -23,7 +23,7 @@ pub const PARSER: Parser = Parser {
     subject: "ucx_perftest result",
 };
 
-/// Iterations, then three latencies, two bandwidths and two message rates.
+/// A row has the iterations, then three latencies, two bandwidths and two message rates.
 const CELLS: usize = 8;
 /// With several threads only the iterations and the `overall` figures are printed.
 const THREADED_CELLS: usize = 4;
@@ -47,7 +47,7 @@ struct Banner {
 }
 
 impl Banner {
-    fn describe(self, table: &mut Table) {
+    fn describe(self, table: &mut CurveTable) {
         table.title = self.title;
         table.labels.extend(self.size.map(|size| ("size".to_owned(), size)));
     }

@@ -7,14 +7,14 @@ mod record;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use self::record::{Mpi, RankRecords, Record};
+use self::record::{Calls, Mpi, RankRecords, Record};
 use super::findings::{Findings, name_of};
 use super::ranks::{self, RankFile};
-use super::{Context, Parser};
+use super::{BuiltIn, Context, Tolerance};
 use crate::model::measure::{Measurement, core_time, shared};
 use crate::model::value::Value;
 
-pub const PARSER: Parser = Parser {
+pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[
         shared::CORE_TIME,
@@ -26,13 +26,12 @@ pub const PARSER: Parser = Parser {
     subject: "file from the efficiency probe (rank-RANK.NODE.times)",
 };
 
-/// The part of the CPU time that unseen threads may take, as MPI's helpers do, and the seconds for each rank that
-/// they always may.
-const TOLERATED_CPU: (f64, f64) = (0.1, 0.02);
-/// The part of a rank's time that such threads may spend in MPI.
+/// Threads that the probe does not know, such as MPI's helpers, may take this much of the mean rank's CPU time.
+const UNSEEN_CPU: Tolerance = Tolerance { share: 0.1, seconds: 0.02 };
+/// Such threads may spend this share of a rank's time in MPI.
 const TOLERATED_STRAY_MPI: f64 = 0.01;
-/// The part of the wall time that may lie outside the probe's, and the seconds that a launcher always may take.
-const TOLERATED_OUTSIDE: (f64, f64) = (0.25, 1.0);
+/// This much of the wall time may lie outside the probe's, as a launcher's start does.
+const OUTSIDE: Tolerance = Tolerance { share: 0.25, seconds: 1.0 };
 
 const NOTHING_SEEN: &str = "saw neither MPI nor OpenMP: the program is linked statically, began no parallel region, or was \
                             started without LD_PRELOAD";
@@ -40,7 +39,7 @@ const NOTHING_SEEN: &str = "saw neither MPI nor OpenMP: the program is linked st
 fn read(path: &Path, context: &Context, findings: &mut Findings) {
     let mut files = ranks::list(path, "times", findings);
     // Here a missing rank is no problem, so only twins are looked for.
-    ranks::check(&mut files, &Context::default(), findings);
+    ranks::check(&mut files, None, findings);
     let read = Vec::from_iter(files.iter().map(|file| RankRecords::read(&file.path, findings)));
     if read.iter().any(|rank| rank.is_damaged) || (files.is_empty() && context.shape.is_none()) {
         return;
@@ -52,8 +51,9 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
         }
     };
     let seen = records.iter().map(|record| record.elapsed).fold(0.0, f64::max);
-    let is_partial = |wall: &f64| wall - seen > (TOLERATED_OUTSIDE.0 * wall).max(TOLERATED_OUTSIDE.1);
-    if let Some(wall) = context.wall_time.filter(is_partial) {
+    if let Some(wall) = context.wall_time
+        && OUTSIDE.is_exceeded(wall - seen, wall)
+    {
         let message = format!(
             "the efficiency covers only {seen:.1} s of the run's {wall:.1} s; the rest is its start, its end or other programs"
         );
@@ -79,7 +79,7 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
     values.into_iter().for_each(|value| findings.value(&name_of(path), value));
 }
 
-/// In the order of MPI's ranks. The error completes "the efficiency probe".
+/// Each rank's record, in the order of MPI's ranks. The error completes a sentence that begins "the efficiency probe".
 fn one_for_each_rank(
     files: &[RankFile],
     read: Vec<RankRecords>,
@@ -129,12 +129,12 @@ fn one_for_each_rank(
     Ok(records)
 }
 
+/// Why the probe cannot tell how the threads spent their time, if it cannot.
 fn unseen_threads(records: &[Record]) -> Option<&'static str> {
-    let sum = |of: fn(&Record) -> f64| records.iter().map(of).sum::<f64>();
-    let tolerated = (TOLERATED_CPU.0 * sum(|record| record.cpu)).max(TOLERATED_CPU.1 * records.len() as f64);
+    let mean = |of: fn(&Record) -> f64| records.iter().map(of).sum::<f64>() / records.len() as f64;
     if records.iter().any(|record| record.untimed_regions > 0) {
         Some("some OpenMP regions cannot be timed, such as nested ones or those of a second thread")
-    } else if sum(|record| record.cpu_of_strangers) > tolerated {
+    } else if UNSEEN_CPU.is_exceeded(mean(|record| record.cpu_of_strangers), mean(|record| record.cpu)) {
         Some(
             "over 10% of the CPU time is on threads in no OpenMP region, such as pthreads or a static runtime's",
         )
@@ -174,17 +174,17 @@ fn core_times(records: &[Record], declared_threads: u32, sees_threads: bool) -> 
     parts.into_iter().map(value).collect()
 }
 
-/// Summed over the ranks.
+/// The figures of each MPI call, summed over the ranks.
 fn calls(records: &[Record]) -> Vec<Measurement> {
-    let mut sums: BTreeMap<&str, (f64, f64, Option<f64>)> = BTreeMap::new();
-    for call in records.iter().flat_map(|record| &record.calls) {
-        let (time, count, bytes) = sums.entry(&call.name).or_default();
+    let mut sums: BTreeMap<&str, Calls> = BTreeMap::new();
+    for (name, call) in records.iter().flat_map(|record| &record.calls) {
+        let Calls { time, count, bytes } = sums.entry(name).or_default();
         *time += call.time;
         *count += call.count;
         *bytes = call.bytes.map(|more| more + bytes.unwrap_or(0.0)).or(*bytes);
     }
     let mut values = Vec::new();
-    for (name, (time, count, bytes)) in sums {
+    for (name, Calls { time, count, bytes }) in sums {
         let figures = [
             Some(Measurement::new(shared::MPI_CALL_TIME, time, Some("s"))),
             Some(Measurement::new(shared::MPI_CALL_COUNT, count, None)),

@@ -15,9 +15,9 @@
 use std::path::Path;
 
 use crate::readings::extract::excerpt;
-use crate::readings::parsers::findings::{Findings, name_of};
+use crate::readings::parsers::NANOSECONDS;
+use crate::readings::parsers::findings::Findings;
 
-const NANOSECONDS: f64 = 1e9;
 /// The lines that every record has.
 const NEEDED: [&str; 5] = ["elapsed", "mpi", "regions", "in_regions", "cpu"];
 
@@ -32,14 +32,15 @@ pub enum Mpi {
     },
 }
 
-pub struct Call {
-    pub name: String,
+/// The sums over all calls of one MPI function.
+#[derive(Default)]
+pub struct Calls {
     pub count: f64,
     pub time: f64,
     pub bytes: Option<f64>,
 }
 
-/// Times are in seconds.
+/// What one program on one rank noted. Times are in seconds.
 #[derive(Default)]
 pub struct Record {
     pub mpi: Mpi,
@@ -53,7 +54,8 @@ pub struct Record {
     pub work: f64,
     pub cpu: f64,
     pub cpu_of_strangers: f64,
-    pub calls: Vec<Call>,
+    /// Each MPI function's name, and its figures.
+    pub calls: Vec<(String, Calls)>,
 }
 
 impl Record {
@@ -69,11 +71,13 @@ impl Record {
 
 #[derive(Default)]
 pub struct RankRecords {
+    /// The records that have their last line.
     pub whole: Vec<Record>,
     /// How many programs called `MPI_Init`.
     pub started: usize,
     /// Some line could not be read, which has been reported.
     pub is_damaged: bool,
+    /// The record that is being read.
     open: Record,
     has_needed: [bool; NEEDED.len()],
 }
@@ -89,7 +93,7 @@ impl RankRecords {
         let is_cut = records.has_needed.contains(&true) || records.open.mpi != Mpi::Absent;
         if !records.is_damaged && (is_cut || records.whole.len() + records.started == 0) {
             records.is_damaged = true;
-            findings.problem(format!("{}: cut off before its last line, `end`", name_of(path)));
+            findings.cut_off(path, "end");
         }
         records
     }
@@ -116,12 +120,11 @@ impl RankRecords {
             ["cpu", time, strangers] => {
                 (record.cpu, record.cpu_of_strangers) = (seconds(time)?, seconds(strangers)?)
             }
-            ["call", name, count, time, ref bytes @ ..] if bytes.len() <= 1 => record.calls.push(Call {
-                name: name.to_owned(),
-                count: number(count)? as f64,
-                time: seconds(time)?,
-                bytes: if let [bytes] = bytes { Some(number(bytes)? as f64) } else { None },
-            }),
+            ["call", name, count, time, ref bytes @ ..] if bytes.len() <= 1 => {
+                let bytes = if let [bytes] = bytes { Some(number(bytes)? as f64) } else { None };
+                let calls = Calls { count: number(count)? as f64, time: seconds(time)?, bytes };
+                record.calls.push((name.to_owned(), calls));
+            }
             ["end"] => {
                 let (record, has_needed) = (std::mem::take(record), std::mem::take(&mut self.has_needed));
                 if has_needed.contains(&false) || record.outside_mpi() <= 0.0 {

@@ -11,10 +11,9 @@ mod tables;
 use std::path::{Path, PathBuf};
 
 use self::sheet::Sheet;
-use self::tables::Table;
-use super::findings::{Findings, name_of, pattern};
+use super::findings::{Findings, name_of};
 use super::ranks::entries;
-use super::{Context, Parser};
+use super::{BuiltIn, Context};
 use crate::model::measure::{Measurement, shared};
 use crate::model::value::Value;
 
@@ -24,7 +23,7 @@ const SEARCH_DEPTH: usize = 3;
 const FUNCTIONS: &str = "lprof_functions.csv";
 const CATEGORIZATION: &str = "lprof_categorization.csv";
 
-pub const PARSER: Parser = Parser {
+pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[
         shared::FUNCTION_TIME,
@@ -42,7 +41,8 @@ pub const PARSER: Parser = Parser {
 
 fn read(path: &Path, context: &Context, findings: &mut Findings) {
     if !path.is_dir() {
-        return read_file(path, findings).into_iter().for_each(|value| findings.value(&name_of(path), value));
+        read_file(path, findings).into_iter().for_each(|value| findings.value(&name_of(path), value));
+        return;
     }
     let mut folders = Vec::new();
     search(path, SEARCH_DEPTH, &mut folders, findings);
@@ -73,7 +73,7 @@ fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>, findings: &mut 
     }
 }
 
-/// As opposed to the files for single threads, whose names end with a host, a process and a thread.
+/// Whether a file is about the whole run. The names of those for single threads end with a host, a process and a thread.
 fn is_whole_run(path: &Path) -> bool {
     pattern!(r"^lprof_(categorization|(functions|loops)(_cluster_Cluster|_summary_xp_.*)?)\.csv$")
         .is_match(&name_of(path))
@@ -83,6 +83,7 @@ fn run_number(folder_name: &str) -> Option<&str> {
     folder_name.strip_prefix("lprof")?.rsplit_once("_run_").map(|(_, number)| number)
 }
 
+/// The folder `run_N` that ONE View puts beside `lprof*_run_N`.
 fn companion(folder: &Path) -> Option<PathBuf> {
     Some(folder.with_file_name(format!("run_{}", run_number(&name_of(folder))?)))
 }
@@ -93,8 +94,8 @@ fn read_folder(folder: &Path, findings: &mut Findings) -> Vec<Measurement> {
     let about_run = companion(folder).unwrap_or_else(|| folder.to_owned());
     let times = ["expert_run.csv", "global_metrics.csv"].map(|name| about_run.join(name));
     paths.extend(times.into_iter().find(|path| path.is_file()));
-    if !folder.join(CATEGORIZATION).is_file() {
-        paths.extend(Some(about_run.join(CATEGORIZATION)).filter(|path| path.is_file()));
+    if !folder.join(CATEGORIZATION).is_file() && about_run.join(CATEGORIZATION).is_file() {
+        paths.push(about_run.join(CATEGORIZATION));
     }
     paths.iter().flat_map(|path| read_file(path, findings)).collect()
 }
@@ -102,7 +103,7 @@ fn read_folder(folder: &Path, findings: &mut Findings) -> Vec<Measurement> {
 fn read_file(path: &Path, findings: &mut Findings) -> Vec<Measurement> {
     let Some(sheet) = Sheet::read(path, findings) else { return Vec::new() };
     let has = |names| sheet.find(names).is_some();
-    let table: Table = if has(&["loop_id", "Loop ID", "ID"]) || sheet.name.starts_with("lprof_loops") {
+    let read = if has(&["loop_id", "Loop ID", "ID"]) || sheet.name.starts_with("lprof_loops") {
         tables::loops
     } else if has(&["function_id", "Function Name"]) || sheet.name.starts_with("lprof_functions") {
         tables::functions
@@ -115,9 +116,7 @@ fn read_file(path: &Path, findings: &mut Findings) -> Vec<Measurement> {
     } else {
         return Vec::new();
     };
-    table(&sheet, findings)
-        .map_err(|message| findings.problem_at(&sheet.name, 1, message))
-        .unwrap_or_default()
+    read(&sheet, findings).map_err(|message| findings.problem_at(&sheet.name, 1, message)).unwrap_or_default()
 }
 
 fn check_complete(folder: &Path, values: &[Measurement], ranks: u32, findings: &mut Findings) {

@@ -9,8 +9,6 @@ use crate::model::value::Value;
 use crate::readings::parsers::findings::Findings;
 use crate::readings::parsers::hotspots::{self, Cost, Hotspots};
 
-pub type Table = fn(&Sheet, &mut Findings) -> Result<Vec<Measurement>, String>;
-
 const TOTAL: &str = "_ALL";
 const MODULE: &[&str] = &["module", "Module"];
 const FUNCTION: &[&str] = &["function_name", "Function Name", "Source Function"];
@@ -131,7 +129,7 @@ impl Categories {
     }
 }
 
-/// `expert_run.csv`: one row, with a column for each figure.
+/// Reads `expert_run.csv`, which has one row with a column for each figure.
 pub fn run(sheet: &Sheet, findings: &mut Findings) -> Result<Vec<Measurement>, String> {
     let columns = [sheet.column(&["time"])?, sheet.column(&["profiled_time"])?];
     let mut values = Vec::new();
@@ -144,7 +142,7 @@ pub fn run(sheet: &Sheet, findings: &mut Findings) -> Result<Vec<Measurement>, S
     Ok(values)
 }
 
-/// `global_metrics.csv`: a row for each figure.
+/// Reads `global_metrics.csv`, which has a row for each figure.
 pub fn global_metrics(sheet: &Sheet, findings: &mut Findings) -> Result<Vec<Measurement>, String> {
     let (name, value) = (sheet.column(&["metric"])?, sheet.column(&["value"])?);
     let mut values = Vec::new();

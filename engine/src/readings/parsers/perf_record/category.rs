@@ -1,10 +1,8 @@
 //! Whose code a sample fell in. Distributions strip their libraries, so the module's name decides first.
 
-use crate::readings::parsers::findings::pattern;
-
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Category {
-    /// With every library that is none of the others, such as BLAS.
+    /// This includes every library that is none of the others, such as BLAS.
     Program,
     Mpi,
     OpenMp,

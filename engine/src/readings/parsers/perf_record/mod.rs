@@ -25,11 +25,11 @@ use self::report::Profile;
 use super::findings::{Findings, name_of};
 use super::hotspots::{self, Cost, Hotspots};
 use super::ranks::{self, RankFile};
-use super::{Context, Parser};
+use super::{BuiltIn, Context, NANOSECONDS};
 use crate::model::measure::{Measurement, shared};
 use crate::model::value::Value;
 
-pub const PARSER: Parser = Parser {
+pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[
         shared::FUNCTION_TIME,
@@ -42,14 +42,12 @@ pub const PARSER: Parser = Parser {
     subject: "report from perf (in a folder, files are named rank-RANK.NODE.tsv)",
 };
 
-const NANOSECONDS: f64 = 1e9;
-
-/// Periods over all ranks.
+/// The periods of the samples, summed over all ranks.
 #[derive(Default)]
 struct Sums {
     total: f64,
     functions: BTreeMap<(String, String), f64>,
-    /// The most that one thread spent in each.
+    /// The most that one thread spent in each function.
     longest: BTreeMap<(String, String), f64>,
     categories: BTreeMap<Category, f64>,
     /// Some rank sampled an event whose period is not a time.
@@ -58,7 +56,7 @@ struct Sums {
 
 fn read(path: &Path, context: &Context, findings: &mut Findings) {
     let mut files = ranks::list(path, "tsv", findings);
-    ranks::check(&mut files, context, findings);
+    ranks::check(&mut files, context.shape, findings);
     let mut sums = Sums::default();
     for file in &files {
         let Some(profile) = Profile::read(&file.path, findings) else { continue };

@@ -5,22 +5,22 @@ use std::path::Path;
 
 use super::category::Category;
 use crate::readings::extract::{Line, excerpt, number};
-use crate::readings::parsers::findings::{Findings, name_of, pattern};
+use crate::readings::parsers::findings::{Findings, name_of};
 
 /// Stands for every address without a symbol, so that a stripped library is one hotspot and not hundreds.
 const UNKNOWN: &str = "[unknown]";
 /// Below this part of the total, rows are missing; above it, the gap may be the rounding of percentages.
 const COMPLETE: f64 = 0.99;
 
-/// Each part is there if the report has its column.
+/// Where samples fell. Each part is there if the report has its column.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct SamplePlace {
     pub tid: Option<i64>,
     pub module: Option<String>,
     pub function: Option<String>,
 }
 
-impl Place {
+impl SamplePlace {
     pub fn category(&self) -> Option<Category> {
         Some(Category::of(self.module.as_ref()?, self.function.as_deref().unwrap_or_default()))
     }
@@ -28,10 +28,10 @@ impl Place {
 
 #[derive(Default)]
 pub struct Profile {
-    pub periods: BTreeMap<Place, f64>,
+    pub periods: BTreeMap<SamplePlace, f64>,
     /// The sum of all samples, also those that a percent limit kept out of the rows.
     pub total: f64,
-    /// Periods are nanoseconds.
+    /// The event is a clock, so its periods are nanoseconds.
     pub is_timed: bool,
     /// The process of each thread.
     pub processes: HashMap<i64, i64>,
@@ -137,7 +137,7 @@ impl Reader {
     }
 
     /// Before a report's header, any other line is one of perf's messages.
-    fn task_or_sample(&mut self, text: &str) -> Result<Option<(Place, f64)>, String> {
+    fn task_or_sample(&mut self, text: &str) -> Result<Option<(SamplePlace, f64)>, String> {
         if let Some(task) = pattern!(r"^ *(\d+) +(\d+) +-?\d+ \|").captures(text) {
             self.profile.processes.insert(id(&task[2])?, id(&task[1])?);
         } else if pattern!(r"^ *\d+/\d+ ").is_match(text) {
@@ -146,19 +146,22 @@ impl Reader {
             let sample = sample.ok_or_else(|| format!("cannot read the sample {}", excerpt(text)))?;
             let tid = id(&sample[2])?;
             self.profile.processes.insert(tid, id(&sample[1])?);
-            let place =
-                Place { tid: Some(tid), module: Some(sample[5].into()), function: Some(sample[4].into()) };
+            let place = SamplePlace {
+                tid: Some(tid),
+                module: Some(sample[5].into()),
+                function: Some(sample[4].into()),
+            };
             return Ok(Some((place, number::parse(&sample[3])?)));
         }
         Ok(None)
     }
 
-    fn row(&self, text: &str) -> Result<Option<(Place, f64)>, String> {
+    fn row(&self, text: &str) -> Result<Option<(SamplePlace, f64)>, String> {
         // Call chains are drawn, indented, below their row.
         if text.starts_with("           ") && !pattern!(r"^\s*\d[\d.,]*%?\s").is_match(text) {
             return Ok(None);
         }
-        let (mut place, mut period, mut percent) = (Place::default(), None, None);
+        let (mut place, mut period, mut percent) = (SamplePlace::default(), None, None);
         for (index, (heading, _)) in self.columns.iter().enumerate() {
             let cell =
                 || self.cell(text, index).ok_or_else(|| format!("the row {} is cut off", excerpt(text)));

@@ -6,10 +6,9 @@
 use std::collections::HashMap;
 
 use super::category::Category;
-use super::report::{Place, Profile};
-use crate::readings::parsers::findings::pattern;
+use super::report::{Profile, SamplePlace};
 
-/// A thread's suspect samples are held against all samples of the longest thread.
+/// A thread's suspect samples may come to this share of all samples of the longest thread.
 const MAX_SUSPECT_SHARE: f64 = 0.1;
 
 pub const WARNING: &str = "a rank spends over 10% of its time in system calls that may be MPI's waiting, which \
@@ -17,7 +16,7 @@ pub const WARNING: &str = "a rank spends over 10% of its time in system calls th
                            measures it";
 
 /// Page faults, copying and file access are left out, since a program has those without any waiting.
-fn may_be_waiting(place: &Place) -> bool {
+fn may_be_waiting(place: &SamplePlace) -> bool {
     let waits = pattern!(r"yield|poll|sched|switch|select|futex|sleep|tcp_|sock|syscall|SYSCALL|sysret|fget");
     let in_kernel = place.module.as_deref().is_some_and(|module| module.starts_with("[kernel"));
     let function = place.function.as_deref().unwrap_or("[unknown]");

@@ -107,6 +107,18 @@ fn perf_stat_sums_only_what_every_rank_counted() {
 }
 
 #[test]
+fn ranks_that_share_a_stream_add_up_as_those_with_a_file_each() {
+    let rank = |count, misses| {
+        stat_row(count, "cycles") + &stat_row(misses, "misses") + &stat_row(count, "duration_time")
+    };
+    Parsed::text("perf-stat", rank("10", "1") + &rank("20", "<not counted>"))
+        .count(2)
+        .has("counter event=cycles", 30.0)
+        .has("counter event=duration_time", 20.0)
+        .warnings(&["unsupported_counter"]);
+}
+
+#[test]
 fn papi_sums_threads_and_does_not_take_elapsed_cycles_for_a_counter() {
     let parsed = Parsed::sample("papi", "papi/regions-1x2");
     parsed.has("rank_counter event=perf::PAGE-FAULTS rank=0 region=triad", 12290.0);
