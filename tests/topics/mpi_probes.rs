@@ -12,8 +12,8 @@ fn short_ucx_experiment(mpi: &str) -> Study {
     study
 }
 
-/// Four sockets of four NUMA nodes with 24 CPUs each, and an adapter on each socket, in skewed order.
-/// CPU 0 is in the NUMA node `first`.
+/// Gives the study a made-up sysfs: four sockets of four NUMA nodes with 24 CPUs each, and an adapter on each
+/// socket, in skewed order. CPU 0 is in the NUMA node `first`.
 fn four_sockets(study: Study, first: u32) -> Study {
     let write = |path: String, text: String| study.write(&format!("sys/{path}"), &(text + "\n"));
     write("devices/system/cpu/online".into(), "0-383".into());

@@ -193,14 +193,8 @@ fn a_mended_parser_corrects_stored_values() {
 fn stored_values_stay_where_the_output_is_gone() {
     for (gone, is_warned_of) in [("runs", false), ("runs/*/*/out", true)] {
         let study = misread_campaign();
-        assert!(
-            study
-                .program("bash")
-                .args(["-c", &format!("rm -r campaigns/study/local/{gone}")])
-                .status()
-                .unwrap()
-                .success()
-        );
+        let remove = format!("rm -r campaigns/study/local/{gone}");
+        assert!(study.program("bash").args(["-c", &remove]).status().unwrap().success());
         assert_eq!(study.values("t"), [9.0]);
         let outcome = study.scalerun("run study.toml").exits(1);
         assert_eq!((outcome.stdout + &outcome.stderr).contains("could not be read again"), is_warned_of);
