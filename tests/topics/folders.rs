@@ -55,6 +55,11 @@ fn an_export_replaces_an_earlier_one_and_nothing_else() {
             study.ok("run study.toml");
         }
     }
+    // `clean` would remove the first, and the second is where analyze steps work.
+    for (folder, status) in [("replays", 2), ("analysis/plots", 0)] {
+        std::fs::create_dir_all(study.dir.join(CAMPAIGN).join(folder)).unwrap();
+        study.scalerun(&format!("results study.toml -o {CAMPAIGN}/{folder}/out.csv")).exits(status);
+    }
     study.write("mine/files/thesis.tex", "mine");
     study.scalerun("run study.toml --dir mine").exits(2).says("thesis.tex");
 }

@@ -12,6 +12,7 @@ use crate::model::dataset::Dataset;
 use crate::model::digest::Digest;
 use crate::model::value::Value;
 use crate::output::{self, Format};
+use crate::store::layout;
 
 /// In the folder of a step that has succeeded. It holds the key of what the step was given.
 const PROOF: &str = ".succeeded";
@@ -38,8 +39,8 @@ impl Campaign {
         if steps.is_empty() {
             return Ok(Vec::new());
         }
-        let (folder, spec_dir) = (self.dir.join("analysis"), self.stored.spec_dir(&self.dir));
-        let results = folder.join("values.csv");
+        let (folder, spec_dir) = (self.dir.join(layout::ANALYSIS), self.stored.spec_dir(&self.dir));
+        let results = self.dir.join(layout::ANALYSIS_VALUES);
         let table = analysis::view_of_cases(View::Values, datasets);
         fs::create_dir_all(&folder)
             .and_then(|()| output::write(&table, Format::Csv, &mut File::create(&results)?))

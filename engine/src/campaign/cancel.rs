@@ -12,9 +12,9 @@ use crate::error::{Error, OnDisk, Result};
 use crate::model::ledger::{Attempt, AttemptId};
 use crate::model::state::State;
 use crate::model::step::Slot;
+use crate::store::layout;
 use crate::store::lease::Lease;
 
-const FOLDER: &str = "requests";
 /// How long the process that holds the campaign may take to notice a request.
 const PATIENCE_WITH_HOLDER: Duration = Duration::from_secs(90);
 /// How long jobs may take to end once they are told to.
@@ -57,7 +57,7 @@ pub async fn cancel(dir: &Path, only: Option<&str>) -> Result<usize> {
 
 /// `None` asks for everything. The file is gone once the request is in the database.
 fn request(dir: &Path, slots: Option<&HashSet<Slot>>) -> Result<PathBuf> {
-    let folder = dir.join(FOLDER);
+    let folder = dir.join(layout::REQUESTS);
     let name = format!("cancel-{:016x}", rand::random::<u64>());
     let (partial, path) = (dir.join(format!(".{name}")), folder.join(name));
     std::fs::create_dir_all(&folder)
@@ -68,7 +68,7 @@ fn request(dir: &Path, slots: Option<&HashSet<Slot>>) -> Result<PathBuf> {
 }
 
 pub(super) fn requests(dir: &Path) -> Vec<PathBuf> {
-    std::fs::read_dir(dir.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    layout::children(&dir.join(layout::REQUESTS)).collect()
 }
 
 impl Campaign {

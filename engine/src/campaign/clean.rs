@@ -10,7 +10,7 @@ use crate::error::{Error, OnDisk, Result};
 use crate::model::ledger::Attempt;
 use crate::model::step::StepKind;
 use crate::readings::outputs;
-use crate::snapshot::download;
+use crate::store::layout;
 use crate::store::lease::Lease;
 use crate::transport::files;
 
@@ -34,22 +34,22 @@ pub async fn clean(dir: &Path) -> Result<BTreeMap<StepKind, usize>> {
     for attempt in ledger.attempts.values().filter(is_spare).filter(has_files) {
         *counts.entry(attempt.slot.kind).or_default() += 1;
         let step_dir = ledger.dir(attempt.id);
-        // A build's proof goes first, so that a half-removed build is never taken for a whole one.
-        let paths = [format!("{step_dir}.built")].into_iter().chain(outputs::paths(&step_dir));
+        // A build's mark goes first, so that a half-removed build is never taken for a whole one.
+        let paths = [layout::built_mark(&step_dir)].into_iter().chain(outputs::paths(&step_dir));
         for place in BTreeSet::from([None, ledger.workplace(attempt.id)]) {
             spare.entry(place).or_default().extend(paths.clone());
         }
     }
     let kept: BTreeSet<String> = campaign.bundles().iter().map(|bundle| bundle.folder()).collect();
-    let copies = std::fs::read_dir(dir.join("files")).into_iter().flatten().flatten();
-    let copies = copies.map(|entry| format!("files/{}", entry.file_name().to_string_lossy()));
+    let names_in = |folder: &str| {
+        layout::children(&dir.join(folder)).filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()))
+    };
+    let copies = names_in(layout::FILES).map(|name| format!("{}/{name}", layout::FILES));
     let stale: Vec<String> = copies.filter(|folder| !kept.contains(folder)).collect();
-    spare.entry(None).or_default().push("replays".to_owned());
-    let downloads = std::fs::read_dir(dir.join(download::FOLDER)).into_iter().flatten().flatten();
-    let downloads = downloads.map(|entry| entry.file_name().to_string_lossy().into_owned());
-    let ours = downloads
-        .filter(|name| hex::decode(name.trim_end_matches(".partial")).is_ok_and(|digest| digest.len() == 32));
-    spare.entry(None).or_default().extend(ours.map(|name| format!("{}/{name}", download::FOLDER)));
+    let downloads = names_in(layout::DOWNLOADS)
+        .filter(|name| hex::decode(name.trim_end_matches(".partial")).is_ok_and(|digest| digest.len() == 32))
+        .map(|name| format!("{}/{name}", layout::DOWNLOADS));
+    spare.entry(None).or_default().extend(downloads.chain([layout::REPLAYS.to_owned()]));
     spare.values_mut().for_each(|paths| paths.extend(stale.iter().cloned()));
 
     for (root, paths) in spare.iter().rev() {

@@ -12,9 +12,9 @@ use crate::error::{Error, OnDisk, Result};
 use crate::model::dataset::Dataset;
 use crate::output::display::Display;
 use crate::report;
+use crate::store::layout::REPORT;
 use crate::store::{CLOSING_CACHE, Writes};
 
-const REPORT: &str = "report.html";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize, Deserialize)]

@@ -13,6 +13,7 @@ use crate::decide::turn::{Event, Loop, Options, Order, World};
 use crate::error::Result;
 use crate::model::allocation::Limits;
 use crate::model::ledger::{TaskId, Withdrawal};
+use crate::store::layout;
 
 /// How the user is told what is going on.
 pub trait Listener {
@@ -152,8 +153,9 @@ async fn wait(campaign: &Campaign, longest: Duration, finished_before: &mut usiz
     const WATCHED_JOBS: usize = 16;
     let batches = &campaign.ledger.batches;
     let is_here = |(batch, _): &TaskId| campaign.site.transport.is_local() && batches[batch].job.is_some();
-    let mark =
-        |(batch, task): TaskId| format!("{}/done.{task}", campaign.site.batch_folder(&batches[&batch]));
+    let mark = |(batch, task): TaskId| {
+        format!("{}/{}", campaign.site.batch_folder(&batches[&batch]), layout::done_mark(task))
+    };
     let marks: Vec<String> =
         campaign.ledger.open_tasks().filter(is_here).take(WATCHED_JOBS).map(mark).collect();
     // Waits grow with the time since anything happened, and so may the pauses within one.

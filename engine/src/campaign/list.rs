@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::locate::CAMPAIGNS;
 use super::status::{Counts, at_a_glance};
 use crate::error::{Error, Result};
 use crate::results::Results;
+use crate::store;
 use crate::store::imported::{self, Imported};
+use crate::store::layout::{self, CAMPAIGNS, children};
 use crate::store::study::StoredStudy;
-use crate::store::{self, STUDY_COPY};
 
 /// A home folder can hold millions of others.
 const MAX_FOLDERS: usize = 200_000;
@@ -77,10 +77,9 @@ pub fn find(top: &Path) -> Result<Vec<PathBuf>> {
 
 pub async fn describe(dir: PathBuf) -> Listed {
     // A look at the campaign writes to its database, so that file's time says nothing.
-    let children = |dir: PathBuf| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let files = children(dir.join("batches"))
-        .flat_map(children)
-        .chain([STUDY_COPY, imported::FILE].map(|name| dir.join(name)));
+    let files = children(&dir.join(layout::BATCHES))
+        .flat_map(|batch| children(&batch))
+        .chain([layout::STUDY_COPY, layout::IMPORTED].map(|name| dir.join(name)));
     let latest = files.filter_map(|path| path.metadata().ok()?.modified().ok()).max();
     let last_activity =
         latest.and_then(|time| jiff::Timestamp::try_from(time).ok()).map(|time| format!("{time:.0}"));

@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result, SourceFile};
 use crate::spec;
 use crate::store;
+use crate::store::layout::{CAMPAIGNS, children};
 use crate::store::study::StoredStudy;
-
-pub(super) const CAMPAIGNS: &str = "campaigns";
 
 pub(super) fn absolute(path: &Path) -> Result<PathBuf> {
     let absolute = path
@@ -47,13 +46,8 @@ pub fn locate(target: &Path, site: Option<&str>, dir: Option<&Path>) -> Result<P
         Ok(all) => all,
         Err(error) => started_from(&campaigns, target).ok_or(error)?,
     };
-    let folders = std::fs::read_dir(&all)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| store::is_campaign(&entry.path()));
-    let mut sites: Vec<String> =
-        folders.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    let folders = children(&all).filter(|dir| store::is_campaign(dir));
+    let mut sites = Vec::from_iter(folders.filter_map(|dir| Some(dir.file_name()?.display().to_string())));
     sites.sort();
     match (site, sites.as_slice()) {
         (_, []) => Err(not_run(&all)),
@@ -101,8 +95,6 @@ pub fn check_site(dir: &Path, site: &str) -> Result<()> {
 
 /// The study that was run from a file of this name, for when the file is in the middle of an edit.
 fn started_from(campaigns: &Path, spec: &Path) -> Option<PathBuf> {
-    let children =
-        |dir: &Path| std::fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path());
     let is_its = |dir: PathBuf| {
         StoredStudy::read_copy(&dir).is_ok_and(|stored| stored.spec_path.file_name() == spec.file_name())
     };

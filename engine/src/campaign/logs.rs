@@ -13,6 +13,7 @@ use crate::model::state::State;
 use crate::model::step::Slot;
 use crate::readings::outputs::Outputs;
 use crate::scheduler;
+use crate::store::layout;
 
 /// The attempt that stands for a step.
 pub struct StartedStep<'a> {
@@ -68,14 +69,14 @@ impl StartedStep<'_> {
 
     pub fn job_log(&self) -> PathBuf {
         let batch = &self.campaign.ledger.batches[&self.attempt.id.batch];
-        self.campaign.dir.join(batch.folder()).join(format!("log.{}", self.attempt.task))
+        self.campaign.dir.join(batch.folder()).join(layout::log(self.attempt.task))
     }
 
     pub fn replay(&self) -> Result<Replay> {
         let Campaign { plan, ledger, site, .. } = self.campaign;
         let (slot, intact) = (self.attempt.slot, Intact::default());
         let root = site.root(ledger.workplace(self.attempt.id));
-        let dir = format!("replays/{:.12}-{}", slot.key, slot.repeat);
+        let dir = format!("{}/{:.12}-{}", layout::REPLAYS, slot.key, slot.repeat);
         // One that has been set aside and not yet made again has only its old folder.
         let dir_of = |need: u32| {
             let last =

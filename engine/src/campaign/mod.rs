@@ -54,7 +54,7 @@ use crate::store::archive::StepFiles;
 use crate::store::lease::Lease;
 use crate::store::manifest::KeyRecord;
 use crate::store::study::StoredStudy;
-use crate::store::{self, NO_CACHES, STUDY, Store, Writes};
+use crate::store::{self, NO_CACHES, STUDY, Store, Writes, layout};
 use crate::transport::Site;
 use study::ResolvedStudy;
 
@@ -77,7 +77,7 @@ pub struct Campaign {
 
 /// `None` if another process holds the campaign, or it is read-only.
 fn lease_if_free(dir: &Path, command: &str) -> Option<Lease> {
-    let database = dir.join(store::DATABASE);
+    let database = dir.join(layout::DATABASE);
     if database.exists() && rustix::fs::access(&database, rustix::fs::Access::WRITE_OK).is_err() {
         return None;
     }

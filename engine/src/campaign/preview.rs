@@ -19,7 +19,7 @@ use crate::plan::Plan;
 use crate::results::selection::Selection;
 use crate::scheduler;
 use crate::store::study::StoredStudy;
-use crate::store::{self, Store};
+use crate::store::{self, Store, layout};
 
 pub struct Preview {
     pub study: ResolvedStudy,
@@ -194,12 +194,13 @@ impl Preview {
             let new = batcher.make(batch, rand::random());
             let (staged, folder) = (Staged::new(plan, &ledger, site, &new, None)?, new.batch.folder());
             show(&format!(
-                "#### submitted with\n{}\n#### {folder}/job.sh\n{}",
+                "#### submitted with\n{}\n#### {folder}/{}\n{}",
                 staged.submission.last_call(),
+                layout::JOB_SCRIPT,
                 staged.job_script
             ))?;
             for task in 0..new.batch.tasks.len() {
-                show(&format!("#### {folder}/steps.{task}"))?;
+                show(&format!("#### {folder}/{}", layout::steps(task as u32)))?;
                 staged.entries(task).try_for_each(|entry| show(entry?.trim_end_matches('\0')))?;
             }
             let job = match new.batch.kind {

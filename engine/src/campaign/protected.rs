@@ -13,31 +13,27 @@ use crate::snapshot::source::Source;
 use crate::snapshot::walk;
 use crate::spec::Study;
 use crate::store;
+use crate::store::layout::{self, EXPORTS};
 use crate::store::study::StoredStudy;
 
-/// The digests of exports that were written into a source folder, which may be written over.
-const EXPORTS: &str = "exports.sha256";
-const OWN_FOLDERS: [&str; 9] =
-    ["batches", "builds", "downloads", "files", "lease", "prepared", "requests", "runs", "tools"];
 /// No export has one of these, so they also protect other studies and the scripts of analyze steps.
 const CODE_EXTENSIONS: &str = "toml hbs sh bash py r jl pl awk gp gnuplot m ipynb c h cc cpp cxx hpp cu f f90 rs mk cmake slurm sbatch pbs job";
 const CODE_NAMES: [&str; 4] = ["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
 
 /// Refuses a folder for a new campaign if the campaign would replace or remove something in it.
 pub fn check_new_campaign(dir: &Path) -> Result<()> {
-    if store::is_campaign(dir) || dir.join("batches").exists() {
+    if store::is_campaign(dir) || dir.join(layout::BATCHES).exists() {
         return Ok(());
     }
     // A start that was interrupted leaves a lease and snapshots.
     let is_left_over = |name: &str| {
         name.starts_with("holder-") || name.get(..20).is_some_and(|start| hex::decode(start).is_ok())
     };
-    let inside = ["files", "lease", "requests", "replays", "analysis"].into_iter();
-    let inside =
-        inside.flat_map(|folder| std::fs::read_dir(dir.join(folder)).into_iter().flatten().flatten());
+    let overwritten = [layout::FILES, layout::LEASE, layout::REQUESTS, layout::REPLAYS, layout::ANALYSIS];
+    let inside = overwritten.into_iter().flat_map(|folder| layout::children(&dir.join(folder)));
     let foreign =
-        inside.filter(|entry| !is_left_over(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
-    let report = Some(dir.join("report.html")).filter(|path| path.exists() && !is_report(&start_of(path)));
+        inside.filter(|path| !is_left_over(&path.file_name().unwrap_or_default().to_string_lossy()));
+    let report = Some(dir.join(layout::REPORT)).filter(|path| path.exists() && !is_report(&start_of(path)));
     match foreign.chain(report).next() {
         Some(path) => Err(Error::input(format!(
             "a campaign in {} could overwrite or remove {}",
@@ -114,12 +110,7 @@ fn real_path(path: &Path) -> PathBuf {
 
 fn is_campaigns_own(real: &Path) -> bool {
     let campaigns = real.ancestors().skip(1).filter(|dir| store::is_campaign(dir));
-    campaigns.filter_map(|dir| real.strip_prefix(dir).ok()).any(|below| {
-        let name = below.to_string_lossy();
-        OWN_FOLDERS.iter().any(|folder| below.starts_with(folder))
-            || name.starts_with(store::DATABASE)
-            || [store::STUDY_COPY, store::imported::FILE, EXPORTS, "analysis/values.csv"].contains(&&*name)
-    })
+    campaigns.filter_map(|dir| real.strip_prefix(dir).ok()).any(layout::is_reserved)
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
@@ -194,7 +185,10 @@ impl StudyFiles {
                 self.stored.included.keys().map(|path| self.spec_dir.join(path)).collect(),
             ),
             ("your list of sites", config_dir().map(|dir| dir.join("sites.toml")).into_iter().collect()),
-            ("a campaign's own file", vec![self.dir.join(store::DATABASE), self.dir.join(store::STUDY_COPY)]),
+            (
+                "a campaign's own file",
+                vec![self.dir.join(layout::DATABASE), self.dir.join(layout::STUDY_COPY)],
+            ),
         ];
         for (request, pin) in &self.stored.pins.0 {
             named.push(match (request, pin) {

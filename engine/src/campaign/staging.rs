@@ -19,7 +19,8 @@ use crate::model::step::StepKind;
 use crate::plan::Plan;
 use crate::scheduler::{self, JobRequest};
 use crate::snapshot::remembered;
-use crate::store::manifest::{self, KeyRecord, Manifest};
+use crate::store::layout;
+use crate::store::manifest::{KeyRecord, Manifest};
 use crate::transport::{Script, Site};
 
 pub struct Staged<'a> {
@@ -113,11 +114,11 @@ impl<'a> Staged<'a> {
         let folder = self.site.campaign_dir.join(batch.folder());
         fs::create_dir_all(&folder).on("create", &folder)?;
         for task in 0..plan.packs.len() {
-            write_file(&folder.join(format!("steps.{task}")), |out, path| {
+            write_file(&folder.join(layout::steps(task as u32)), |out, path| {
                 self.entries(task).try_for_each(|entry| out.write_all(entry?.as_bytes()).on("write", path))
             })?;
         }
-        write_file(&folder.join("job.sh"), |out, path| {
+        write_file(&folder.join(layout::JOB_SCRIPT), |out, path| {
             out.write_all(self.job_script.as_bytes()).on("write", path)
         })?;
         let nodes: BTreeSet<Node> = plan.work().map(|work| work.node).collect();
@@ -127,7 +128,7 @@ impl<'a> Staged<'a> {
             keys: nodes.into_iter().map(|node| self.key_record(node)).collect::<Result<_>>()?,
             root: Some(self.site.root(batch.workplace.as_deref())),
         };
-        write_file(&folder.join(manifest::FILE), |out, path| {
+        write_file(&folder.join(layout::MANIFEST), |out, path| {
             serde_json::to_writer(out, &manifest).map_err(std::io::Error::from).on("write", path)
         })?;
         Ok(manifest.keys)

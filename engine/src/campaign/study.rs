@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::locate::{CAMPAIGNS, absolute, folder_of};
+use super::locate::{absolute, folder_of};
 use super::{detect, search};
 use crate::error::{Error, Result, SourceFile};
 use crate::model::files::Pins;
@@ -18,6 +18,7 @@ use crate::scheduler;
 use crate::snapshot::resolve::Resolver;
 use crate::spec::site::local_path;
 use crate::spec::{Spec, Study};
+use crate::store::layout::CAMPAIGNS;
 use crate::store::study::StoredStudy;
 use crate::store::{self, Store};
 use crate::transport::Site;

@@ -16,6 +16,7 @@ use crate::model::observation::Submission;
 use crate::scheduler;
 use crate::snapshot::{freeze, on_site};
 use crate::spec::steps::InputOrigin;
+use crate::store::layout;
 use crate::transport::{Script, files};
 
 pub struct Submitter {
@@ -96,7 +97,7 @@ async fn send_files(campaign: &Campaign, workplace: Option<&str>) -> Result<()> 
         // Compute nodes often have no compiler.
         let script = Script::new(&[timer::FUNCTIONS]).call("sr_find_timer", [&root, &timer::SOURCE.folder()]);
         site.run("build the timer", &script).await?;
-    } else if cfg!(target_os = "linux") && workplace.is_none() && !campaign.dir.join("tools").exists() {
+    } else if cfg!(target_os = "linux") && workplace.is_none() && !campaign.dir.join(layout::TOOLS).exists() {
         let script =
             Script::new(&[timer::FUNCTIONS]).call("sr_begin_timer", [&root, &timer::SOURCE.folder()]);
         site.run("start building the timer", &script).await?;

@@ -12,6 +12,7 @@ use crate::decide::ready::{self, Due};
 use crate::error::Result;
 use crate::model::ledger::{AttemptId, Batch, Change, Ledger};
 use crate::plan::Plan;
+use crate::store::layout;
 use crate::store::manifest::Manifest;
 use crate::transport::{Site, files};
 
@@ -39,7 +40,7 @@ pub async fn among(
     site: &Site,
     workplace: Option<&str>,
 ) -> Result<HashSet<AttemptId>> {
-    let proofs = |id: &AttemptId| [format!("{}.built", ledger.dir(*id)), ledger.dir(*id)];
+    let proofs = |id: &AttemptId| [layout::built_mark(&ledger.dir(*id)), ledger.dir(*id)];
     let root = site.root(workplace);
     let missing = files::missing(site, &root, &Vec::from_iter(finished.iter().flat_map(proofs))).await?;
     let has_vanished = |id: &AttemptId| {
@@ -71,15 +72,10 @@ fn is_tied_to_old_place(id: AttemptId, ledger: &Ledger, site: &Site, root: &str)
 
 fn root_at_submission(batch: &Batch, campaign_dir: &Path) -> Option<String> {
     let folder = campaign_dir.join(batch.folder());
-    // Version 0.1 wrote it only in the job's script.
     Manifest::read(&folder).and_then(|manifest| manifest.root).or_else(|| {
-        shlex::split(
-            std::fs::read_to_string(folder.join("job.sh"))
-                .ok()?
-                .lines()
-                .find_map(|line| line.strip_prefix("sr_root="))?,
-        )?
-        .pop()
+        // A campaign of format 1 has it only in the job's script.
+        let script = std::fs::read_to_string(folder.join(layout::JOB_SCRIPT)).ok()?;
+        shlex::split(script.lines().find_map(|line| line.strip_prefix("sr_root="))?)?.pop()
     })
 }
 

@@ -13,6 +13,7 @@ use crate::model::records::{Control, Journal};
 use crate::model::state::State;
 use crate::readings::outputs;
 use crate::scheduler;
+use crate::store::layout;
 use crate::transport::Site;
 use crate::transport::records::{self, Marks, Wanted};
 
@@ -125,7 +126,7 @@ impl Watcher {
             wanted.push(Wanted { batch, file, offset: Some(control.offset) });
         }
         for id in &journals {
-            let (batch, file) = (&batches[&id.0], format!("journal.{}", id.1));
+            let (batch, file) = (&batches[&id.0], layout::journal(id.1));
             let journal = seen.journals.entry(*id).or_insert_with(|| {
                 let mut journal = Journal::default();
                 journal.extend(&mirrored(site, batch, &file));
@@ -135,7 +136,7 @@ impl Watcher {
         }
         wanted.extend(over.iter().map(|id| Wanted {
             batch: &batches[&id.0],
-            file: format!("log.{}", id.1),
+            file: layout::log(id.1),
             offset: None,
         }));
         let contents = records::read(site, &wanted).await?;

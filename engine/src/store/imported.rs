@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
+use super::layout::IMPORTED;
 use crate::error::{Error, OnDisk, Result};
 use crate::model::dataset::{Axis, Question, Shape};
 use crate::model::digest::Digest;
@@ -13,7 +14,6 @@ use crate::model::measure::Reading;
 use crate::model::value::Params;
 
 pub const SITE: &str = "imported";
-pub const FILE: &str = "imported.json";
 pub const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -69,7 +69,7 @@ pub struct ImportedRun {
 }
 
 pub fn is_imported(dir: &Path) -> bool {
-    dir.join(FILE).is_file()
+    dir.join(IMPORTED).is_file()
 }
 
 /// For the commands that are about steps on a site.
@@ -87,7 +87,7 @@ impl Imported {
         struct Head {
             format: u32,
         }
-        let path = dir.join(FILE);
+        let path = dir.join(IMPORTED);
         let bytes = std::fs::read(&path).on("read", &path)?;
         let damaged = |cause| {
             Error::unavailable(format!("{} is damaged: {cause}", path.display()))
@@ -101,7 +101,7 @@ impl Imported {
     }
 
     pub fn write(&self, dir: &Path) -> Result<()> {
-        super::replace(&dir.join(FILE), &super::json(self))
+        super::replace(&dir.join(IMPORTED), &super::json(self))
     }
 }
 

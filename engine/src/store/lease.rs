@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::layout;
 use crate::error::{Error, OnDisk, Result};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -89,7 +90,7 @@ impl Holder {
 
 impl Lease {
     pub fn try_take(dir: &Path, command: &str, take_over: bool) -> Result<Result<Self, Holder>> {
-        Self::try_take_at(&dir.join("lease"), command, take_over)
+        Self::try_take_at(&dir.join(layout::LEASE), command, take_over)
     }
 
     /// `lease` is the folder that stands for it.

@@ -4,12 +4,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::layout::MANIFEST;
 use crate::model::dataset::Shape;
 use crate::model::digest::Digest;
 use crate::model::ledger::{Attempt, Batch};
 use crate::model::value::Params;
-
-pub const FILE: &str = "manifest.json";
 
 /// All that the database knows of a batch when it is submitted.
 #[derive(Serialize, Deserialize)]
@@ -36,6 +35,6 @@ pub struct KeyRecord {
 impl Manifest {
     /// `None` for one that is missing or not whole.
     pub fn read(batch_folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(batch_folder.join(FILE)).ok()?).ok()
+        serde_json::from_slice(&std::fs::read(batch_folder.join(MANIFEST)).ok()?).ok()
     }
 }

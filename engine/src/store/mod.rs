@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod imported;
+pub mod layout;
 pub mod lease;
 pub mod manifest;
 mod rebuild;
@@ -27,13 +28,11 @@ use crate::model::ledger::{AttemptId, Change, Ledger, TaskId};
 use crate::model::measure::{Reading, Vocabulary};
 use crate::model::outline::Outline;
 use crate::model::records::{JobRecord, Record};
+use layout::{DATABASE, STUDY_COPY};
 use manifest::KeyRecord;
 use study::StoredStudy;
 use turns::Turn;
 
-pub const DATABASE: &str = "campaign.db";
-/// A copy of the stored study, from which a lost database is made again.
-pub const STUDY_COPY: &str = "campaign.json";
 /// The names of the settings. The two caches hold what `status` and `run` last said, and any change removes them.
 pub const STUDY: &str = "study";
 const OUTLINE: &str = "outline";

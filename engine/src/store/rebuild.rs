@@ -6,22 +6,23 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use super::layout::{self, DATABASE};
 use super::manifest::Manifest;
 use super::study::StoredStudy;
-use super::{DATABASE, STUDY, Store, Writes, archive};
+use super::{STUDY, Store, Writes, archive};
 use crate::error::{OnDisk, Result};
 use crate::model::ledger::{Attempt, Change};
 use crate::model::step::Slot;
 
 pub async fn rebuild(dir: &Path) -> Result<()> {
     let stored = StoredStudy::read_copy(dir)?;
-    let folders = std::fs::read_dir(dir.join("batches")).into_iter().flatten().flatten();
+    let folders = layout::children(&dir.join(layout::BATCHES));
     // A manifest that is not whole was never submitted.
-    let mut manifests: Vec<Manifest> = folders.filter_map(|folder| Manifest::read(&folder.path())).collect();
+    let mut manifests: Vec<Manifest> = folders.filter_map(|folder| Manifest::read(&folder)).collect();
     // A process that died before it committed leaves a number that the next batch takes again.
     let has_journal = |manifest: &Manifest| {
-        (0..manifest.batch.tasks.len())
-            .any(|task| dir.join(manifest.batch.folder()).join(format!("journal.{task}")).exists())
+        (0..manifest.batch.tasks.len() as u32)
+            .any(|task| dir.join(manifest.batch.folder()).join(layout::journal(task)).exists())
     };
     manifests.sort_by_cached_key(|manifest| (manifest.batch.number, !has_journal(manifest)));
     manifests.dedup_by_key(|manifest| manifest.batch.number);

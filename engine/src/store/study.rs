@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::STUDY_COPY;
+use super::layout::STUDY_COPY;
 use crate::error::{Error, OnDisk, Result, SourceFile};
 use crate::model::files::Pins;
 use crate::model::search::Search;

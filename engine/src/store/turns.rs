@@ -9,11 +9,10 @@ use std::time::{Instant, SystemTime};
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection};
 
+use super::PATIENCE;
+use super::layout::{DATABASE_TURN, STUDY_COPY};
 use super::lease::Lease;
-use super::{PATIENCE, STUDY_COPY};
 use crate::error::{Error, Result};
-
-pub const FOLDER: &str = "campaign.db.turn";
 
 /// Has SQLite read a file in `dir` that nobody locks. Where locks work, it gets as far as seeing no database there.
 pub async fn has_locks(dir: &Path) -> bool {
@@ -45,7 +44,7 @@ fn modified(database: &Path) -> Option<SystemTime> {
 
 impl Turn {
     pub async fn take(database: &Path) -> Result<Self> {
-        let (folder, began) = (database.with_file_name(FOLDER), Instant::now());
+        let (folder, began) = (database.with_file_name(DATABASE_TURN), Instant::now());
         let may_write = rustix::fs::access(database, rustix::fs::Access::WRITE_OK).is_ok();
         loop {
             match Lease::try_take_at(&folder, "database", false) {

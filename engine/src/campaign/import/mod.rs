@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::locate::{CAMPAIGNS, absolute, folder_of};
+use super::locate::{absolute, folder_of};
 use super::protected;
 use super::study::{StudyChoice, parse_spec};
 use crate::error::{Error, Result, SourceFile};
@@ -26,6 +26,7 @@ use crate::spec::Study;
 use crate::spec::matrix::Axis;
 use crate::store;
 use crate::store::imported::{self, Imported, ImportedFile, Row};
+use crate::store::layout::CAMPAIGNS;
 use crate::store::lease::Lease;
 pub use merge::Changes;
 
