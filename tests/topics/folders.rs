@@ -65,6 +65,20 @@ fn an_export_replaces_an_earlier_one_and_nothing_else() {
 }
 
 #[test]
+fn an_input_is_safe_from_an_export_however_many_files_its_glob_now_matches() {
+    let study = Study::new("run = { command = 'true', inputs = ['data/*.csv'] }");
+    study.write("data/z.csv", "mine");
+    study.ok("run study.toml");
+    // Links are quicker to make than files. A name that is not UTF-8 must not end the search either.
+    for number in 0..100_001 {
+        std::os::unix::fs::symlink("none", study.dir.join(format!("data/{number}.csv"))).unwrap();
+    }
+    shell(&study, r"touch $'data/caf\xe9.txt'");
+    study.scalerun("results study.toml -o data/z.csv").exits(2).says("an input of the study");
+    assert_eq!(study.read("data/z.csv"), "mine");
+}
+
+#[test]
 fn a_flag_that_contradicts_the_campaign_is_refused() {
     let study = Study::new("run.command = 'true'\n[sites.second]");
     study.write("other.toml", "run.command = 'echo'");

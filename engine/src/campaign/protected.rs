@@ -8,10 +8,10 @@ use crate::error::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::files::{Pin, Request};
 use crate::plugin::find::config_dir;
-use crate::snapshot::resolve::expand;
 use crate::snapshot::source::Source;
 use crate::snapshot::walk;
 use crate::spec::Study;
+use crate::spec::site::{base_of, local_path};
 use crate::store;
 use crate::store::layout::{self, EXPORTS};
 use crate::store::study::StoredStudy;
@@ -118,6 +118,22 @@ fn is_same_file(a: &Path, b: &Path) -> bool {
     identity(a).is_some_and(|a| Some(a) == identity(b))
 }
 
+/// All that a path or glob in a spec names now. A study's own search stops at a limit, but a folder may have outgrown
+/// that since the study was run.
+fn all_matches(spec_dir: &Path, pattern: &str) -> Vec<PathBuf> {
+    let literal = local_path(spec_dir, pattern);
+    if literal.exists() {
+        return vec![literal];
+    }
+    let (base, written) = base_of(spec_dir, pattern);
+    let base = glob::Pattern::escape(&base.to_string_lossy());
+    glob::glob(&local_path(Path::new(&base), written).to_string_lossy())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}
+
 fn holds(mut walker: ignore::WalkBuilder, file: &Path) -> bool {
     walker.follow_links(true).build().flatten().any(|found| is_same_file(found.path(), file))
 }
@@ -173,7 +189,7 @@ impl StudyFiles {
 
     /// For the files that the study asks for by name. These are kept even if they look like an export.
     fn named_role(&self, file: &Path) -> Option<&'static str> {
-        let found = |pattern: &str| expand(&self.spec_dir, pattern);
+        let found = |pattern: &str| all_matches(&self.spec_dir, pattern);
         let spec = &self.stored.spec_path;
         let mut named = vec![
             (
@@ -208,8 +224,11 @@ impl StudyFiles {
                 _ => continue,
             });
         }
-        let has_file =
-            |path: &PathBuf| holds(ignore::WalkBuilder::new(path).standard_filters(false).clone(), file);
+        let has_file = |path: &PathBuf| {
+            is_same_file(path, file)
+                || path.is_dir()
+                    && holds(ignore::WalkBuilder::new(path).standard_filters(false).clone(), file)
+        };
         named.into_iter().find(|(_, paths)| paths.iter().any(has_file)).map(|(role, _)| role)
     }
 
@@ -227,7 +246,7 @@ impl StudyFiles {
             sources.extend(
                 patterns
                     .iter()
-                    .flat_map(|pattern| expand(&self.spec_dir, pattern))
+                    .flat_map(|pattern| all_matches(&self.spec_dir, pattern))
                     .map(|path| (path, pin, exclude)),
             );
         }
@@ -236,11 +255,14 @@ impl StudyFiles {
 
     fn is_in_source(&self, file: &Path) -> bool {
         self.sources().into_iter().any(|(path, pin, exclude)| {
+            if !path.is_dir() {
+                return is_same_file(&path, file);
+            }
             let Ok(excluded) = walk::exclusions(exclude) else { return false };
             // The pin also knows the files that git tracks although it ignores them.
             let was_listed = matches!(pin, Pin::Source { files, .. }
                 if files.entries.iter().any(|entry| is_same_file(&path.join(&entry.path), file)));
-            was_listed || holds(Source::new(&path, excluded.clone(), Vec::new(), true).walker(), file)
+            was_listed || holds(Source::new(&path, excluded, Vec::new(), true).walker(), file)
         })
     }
 
