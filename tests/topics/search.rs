@@ -215,8 +215,18 @@ fn a_budget_in_core_hours_is_kept() {
         "sleep 0.05; echo time $((10 - {{f1}}))",
         "matrix.threads = 4\n[search]\nbudget.core_hours = 0.002",
     );
-    study.scalerun("run study.toml");
-    assert!((8..=36).contains(&study.view("runs").len()));
+    study.ok("run study.toml");
+    assert!((12..=36).contains(&study.view("runs").len()));
+}
+
+#[test]
+fn a_search_whose_first_round_spends_its_core_hours_still_confirms_a_winner() {
+    let study =
+        flags(8, "sleep 0.01; echo time $((1000 - 500 * {{f1}}))", "[search]\nbudget.core_hours = 0.000001");
+    study.ok("run study.toml").says("Search round 2: 4 runs, to confirm the finalists");
+    assert_eq!(study.view("search")[0]["mean"], 500.0);
+    study.ok("resume study.toml");
+    assert_eq!(study.states(), "succeeded=12");
 }
 
 #[test]

@@ -234,6 +234,8 @@ pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evide
     let is_over = search.rounds.last().is_some_and(|round| {
         round.confirms == Some(spec.budget) || round.confirms.is_some() && left <= kept.runs()
     });
+    // Core-hours are only an estimate, and without its last round a search has no answer to show for them.
+    let left = if matches!(spec.budget, Budget::CoreHours(_)) { left.max(MIN_CONFIRMATION) } else { left };
     if is_over || left < MIN_CONFIRMATION {
         return None;
     }
