@@ -101,6 +101,20 @@ fn the_summary_shows_the_cause_above_a_launchers_stock_text() {
 }
 
 #[test]
+fn invalid_runs_are_counted_by_their_check_whatever_their_values() {
+    let study = Study::new(
+        r#"run = { command = 'echo e1={{n}} e2=$((0 - {{n}}))', matrix.n = [0, 2, 30, -1, -45, -600] }
+        metrics = { e1.regex = 'e1=(\S+)', e2.regex = 'e2=(\S+)' }
+        analyze.checks = ["e1 < 1", "e2 < 1"]"#,
+    );
+    study
+        .scalerun("run study.toml")
+        .exits(1)
+        .says("2 runs invalid: the check `e1 < 1`")
+        .says("3 runs invalid: the check `e2 < 1`");
+}
+
+#[test]
 fn a_failed_build_blocks_only_its_own_runs() {
     let study = Study::new(
         r#"build = { command = 'echo "cc says no" >&2; [[ {{o}} != bad ]]; [[ {{o}} == lazy ]] || touch p', binary = "p", matrix.o = ["bad", "lazy", "good"] }

@@ -1,6 +1,9 @@
 //! Failures grouped by cause, each with an example and the end of its log.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
+use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::Campaign;
@@ -9,6 +12,7 @@ use crate::model::graph::Node;
 use crate::model::ledger::AttemptId;
 use crate::model::state::State;
 use crate::model::step::{Slot, StepKind};
+use crate::spec::analyze::Analyze;
 
 const MAX_CAUSES: usize = 8;
 const MAX_EXAMPLES: usize = 3;
@@ -28,14 +32,24 @@ struct Group<'a> {
     members: Vec<(Node, Option<AttemptId>)>,
 }
 
-/// The numbers in a reason belong to one run, not to its cause; an exit status is the cause.
-fn cause(state: State, reason: &str) -> String {
-    match state {
-        State::Invalid => {
-            reason.split(" [").next().unwrap_or(reason).replace(|c: char| c.is_ascii_digit(), "")
-        }
-        _ => reason.to_owned(),
-    }
+/// What an invalid run has in common with those that are invalid for the same cause.
+///
+/// A verdict stores its problems only as sentences. Their numbers, and the values that follow them in brackets, belong
+/// to the one run. What they quote of the study does not: `error1 < 1` is another check than `error2 < 1`.
+fn without_figures(problems: &str, analyze: &Analyze) -> String {
+    static PARTS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"`([^`]*)`| \[[^;]*\]|[0-9]+").expect("a constant regex"));
+    let is_of_study = |text: &str| {
+        analyze.checks.iter().any(|check| check.text == text)
+            || analyze.rules.iter().any(|rule| rule.name == text)
+            || analyze.computed.iter().any(|metric| metric.name == text)
+            || analyze.expect.iter().any(|expected| expected.regex.as_str() == text)
+    };
+    let kept = |part: &Captures| match part.get(1).map(|quoted| quoted.as_str()) {
+        Some(quoted) if is_of_study(quoted) => quoted.to_owned(),
+        quoted => quoted.unwrap_or_default().replace(|c: char| c.is_ascii_digit(), ""),
+    };
+    PARTS.replace_all(problems, kept).into_owned()
 }
 
 impl Campaign {
@@ -59,8 +73,13 @@ impl Campaign {
                 if let Node::Prerequisite(index) = node { &graph.prerequisite(index).name } else { "" };
             let reason = reason.unwrap_or_default();
             let attempt = if state == State::Blocked { None } else { self.ledger.counting(slot) };
-            let group = groups.entry((slot.kind, name, state, cause(state, reason)));
-            group
+            // In other states a number, such as an exit status, is the cause.
+            let cause = match state {
+                State::Invalid => without_figures(reason, &self.plan.study_of(node).analyze),
+                _ => reason.to_owned(),
+            };
+            groups
+                .entry((slot.kind, name, state, cause))
                 .or_insert(Group { reason, members: Vec::new() })
                 .members
                 .push((node, attempt.map(|attempt| attempt.id)));
