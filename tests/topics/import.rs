@@ -159,6 +159,16 @@ fn a_name_that_can_be_read_in_two_ways_is_refused() {
 }
 
 #[test]
+fn hidden_copies_of_logs_are_imported_only_if_the_pattern_names_them() {
+    let study = Study::new("[metrics]\ntime = { regex = 'took (\\S+)' }");
+    for path in ["old/a-1.out", "old/may/a-2.out", "old/._a-1.out", "old/.snapshot/may/a-2.out"] {
+        study.write(path, "took 5\n");
+    }
+    study.ok("import study.toml 'old/**/*-{ranks}.out'").says("Imported 2 runs");
+    study.ok("import study.toml '../*/old/.snapshot/*/a-{ranks}.out' --dir hidden").says("Imported 1 run");
+}
+
+#[test]
 fn a_parser_reads_logs_and_an_edit_reaches_the_earlier_ones() {
     let study = Study::new("[analyze]\nparsers = ['osu']");
     let log = |factor: u32| {
