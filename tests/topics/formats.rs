@@ -82,7 +82,7 @@ fn a_kill_at_any_write_of_the_migration_loses_nothing() {
     assert!(formats_left.contains(&1) && formats_left.contains(&2), "{formats_left:?}");
 }
 
-/// The folder is what 5696b67 left after `run --detach`. Its own job scripts are submitted as it submitted them.
+/// The folder is what the first release left after `run --detach`. Its own job scripts are submitted as it submitted them.
 #[test]
 #[ignore = "needs Slurm; run tests/run"]
 fn the_jobs_that_the_first_release_queued_are_adopted() {

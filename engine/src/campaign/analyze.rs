@@ -14,7 +14,7 @@ use crate::model::value::Value;
 use crate::output::{self, Format};
 use crate::store::layout;
 
-/// In the folder of a step that has succeeded. It holds the key of what the step was given.
+/// A step that has succeeded has this file in its folder. It holds the key of what the step was given.
 const PROOF: &str = ".succeeded";
 
 pub struct Analyzed {
@@ -25,15 +25,16 @@ pub struct Analyzed {
 }
 
 /// Ends a step's whole group if scalerun is interrupted while it waits.
-struct Group(Option<rustix::process::Pid>);
+struct ProcessGroup(Option<rustix::process::Pid>);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         let _ = self.0.map(|group| rustix::process::kill_process_group(group, rustix::process::Signal::KILL));
     }
 }
 
 impl Campaign {
+    /// Runs each step that has not yet succeeded on these results, and stops at the first that fails.
     pub async fn analyze(&self, datasets: &[Dataset]) -> Result<Vec<Analyzed>> {
         let steps = self.plan.analyze_steps();
         if steps.is_empty() {
@@ -54,7 +55,8 @@ impl Campaign {
                 if let Some(value) = self.plan.cases[0].study.site_values.values.get(name) {
                     return Ok(Some(value.clone()));
                 }
-                Ok(Some(Value::text(if name == "results" { &results } else { &spec_dir }.to_string_lossy())))
+                let path = if name == "results" { &results } else { &spec_dir };
+                Ok(Some(Value::text(path.to_string_lossy())))
             })?;
             // A script beside the spec is part of the step, and so is every step before it.
             let words = shlex::split(&command).unwrap_or_default();
@@ -91,7 +93,7 @@ impl Campaign {
     }
 }
 
-/// Not every file that a step names: one that it writes would make it run for ever again.
+/// Only scripts count as part of a step. If a file that it writes counted, it would run again every time.
 fn is_script(extension: &std::ffi::OsStr) -> bool {
     ["py", "sh", "bash", "R", "r", "jl", "awk", "pl", "gp", "gnuplot", "m", "ipynb"]
         .iter()
@@ -104,6 +106,6 @@ async fn execute(command: &str, dir: &Path) -> Result<std::process::ExitStatus> 
     let mut bash = tokio::process::Command::from(crate::shell::bash::for_user_code(command));
     bash.stdin(Stdio::null()).stdout(log("stdout")?).stderr(log("stderr")?);
     let mut child = bash.current_dir(dir).process_group(0).spawn().on("run bash in", dir)?;
-    let _group = Group(child.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32)));
+    let _group = ProcessGroup(child.id().and_then(|pid| rustix::process::Pid::from_raw(pid as i32)));
     child.wait().await.on("run bash in", dir)
 }

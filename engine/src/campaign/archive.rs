@@ -1,9 +1,9 @@
 //! `archive = true`: the run folders of an ended job become one tar file, for quotas on files.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use super::Campaign;
+use super::clean::remove;
 use crate::error::{OnDisk, Result};
 use crate::model::ledger::{Attempt, AttemptId, TaskId};
 use crate::model::step::StepKind;
@@ -13,7 +13,7 @@ use crate::transport::files;
 
 impl Campaign {
     /// Packs every ended job whose output has been read.
-    pub async fn archive(&self) -> Result<()> {
+    pub(super) async fn archive(&self) -> Result<()> {
         if !self.plan.study.site.archive || !self.is_writable() {
             return Ok(());
         }
@@ -34,10 +34,9 @@ impl Campaign {
                     self.paths_of(task).filter(|path| self.dir.join(path).exists()).collect();
                 pack(&self.dir, &paths, &target).on("write", &target)?;
                 // What cannot be removed is only a second copy.
-                paths
-                    .iter()
-                    .map(|path| self.dir.join(path))
-                    .for_each(|path| drop(fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path))));
+                for path in &paths {
+                    let _ = remove(&self.dir.join(path));
+                }
             }
         }
         Ok(())
@@ -54,7 +53,7 @@ impl Campaign {
     }
 
     /// Puts archived folders back on the site, so that they can be fetched.
-    pub async fn unarchive_on_site(&self, ids: &[AttemptId]) -> Result<()> {
+    pub(super) async fn unarchive_on_site(&self, ids: &[AttemptId]) -> Result<()> {
         let mut members: BTreeMap<(&str, String), Vec<String>> = BTreeMap::new();
         for attempt in ids.iter().filter_map(|id| self.ledger.attempts.get(id)) {
             let batch = &self.ledger.batches[&attempt.id.batch];

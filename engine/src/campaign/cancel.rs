@@ -55,7 +55,7 @@ pub async fn cancel(dir: &Path, only: Option<&str>) -> Result<usize> {
     Ok(ended.filter(|attempt| attempt.state == State::Cancelled).count())
 }
 
-/// `None` asks for everything. The file is gone once the request is in the database.
+/// Leaves a request to cancel the `slots`, or else everything. Its file is gone once the request is in the database.
 fn request(dir: &Path, slots: Option<&HashSet<Slot>>) -> Result<PathBuf> {
     let folder = dir.join(layout::REQUESTS);
     let name = format!("cancel-{:016x}", rand::random::<u64>());
@@ -72,6 +72,7 @@ pub(super) fn requests(dir: &Path) -> Vec<PathBuf> {
 }
 
 impl Campaign {
+    /// Marks what `cancel` asked for as withdrawn, and keeps `request` from submitting it again.
     pub(super) async fn take_requests(&mut self, request: &mut RunRequest) -> Result<()> {
         for path in requests(&self.dir) {
             if let Ok(slots) = serde_json::from_slice(&std::fs::read(&path).on("read", &path)?) {

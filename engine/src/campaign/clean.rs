@@ -29,6 +29,7 @@ pub async fn clean(dir: &Path) -> Result<BTreeMap<StepKind, usize>> {
     let is_spare = |attempt: &&Attempt| attempt.superseded || campaign.point_of(attempt.slot).is_none();
     let has_files =
         |attempt: &&Attempt| campaign.step_dir(attempt.id).exists() || ledger.workplace(attempt.id).is_some();
+    // The paths to remove in each folder on the site, and under `None` those in the campaign's own.
     let mut spare: BTreeMap<Option<&str>, Vec<String>> = BTreeMap::new();
     let mut counts = BTreeMap::new();
     for attempt in ledger.attempts.values().filter(is_spare).filter(has_files) {
@@ -61,7 +62,8 @@ pub async fn clean(dir: &Path) -> Result<BTreeMap<StepKind, usize>> {
     Ok(counts)
 }
 
-fn remove(path: &Path) -> Result<()> {
+/// Removes a file or a whole folder, if it is there.
+pub(super) fn remove(path: &Path) -> Result<()> {
     match path.symlink_metadata() {
         Ok(metadata) if metadata.is_dir() => std::fs::remove_dir_all(path).on("remove", path),
         Ok(_) => std::fs::remove_file(path).on("remove", path),

@@ -1,11 +1,11 @@
 //! The analysis that `run` closes with. It is stored, so that a `run` with nothing to do need not load every value.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::Campaign;
+use super::protected::start_of;
 use crate::analysis::views::references;
 use crate::analysis::{self, search};
 use crate::error::{Error, OnDisk, Result};
@@ -34,11 +34,11 @@ pub struct ClosingPart {
 
 #[derive(Serialize, Deserialize)]
 pub struct ClosingSummary {
-    /// One for each case.
+    /// There is one for each case.
     pub parts: Vec<ClosingPart>,
     /// Identifies the report that goes with it.
     pub stamp: String,
-    /// It holds for these three only, and until the next change to the campaign removes it.
+    /// A stored summary holds only for this version, revision and folder. Any change to the campaign removes it.
     version: String,
     #[serde(default)]
     revision: u32,
@@ -46,7 +46,7 @@ pub struct ClosingSummary {
 }
 
 impl Campaign {
-    /// Also returns the datasets, unless neither the report nor an analyze step needs them.
+    /// Returns the summary, and the datasets if the report or an analyze step needs them.
     pub async fn close(&self) -> Result<(ClosingSummary, Option<Vec<Dataset>>)> {
         if self.plan.analyze_steps().is_empty()
             && let Some(summary) = self.cached_summary().await
@@ -62,21 +62,17 @@ impl Campaign {
         let mut parts = Vec::new();
         for (dataset, (_, points)) in datasets.iter().zip(self.plan.ranges()) {
             let table = analysis::closing_table(dataset);
+            let in_plan =
+                |indices: Vec<usize>| indices.into_iter().map(|index| points.start + index as u32).collect();
             parts.push(ClosingPart {
                 case: dataset.case.as_deref().map(str::to_owned),
                 table: Display::of(&table),
                 notes: table.notes,
                 winners: search::lines_to_paste(dataset),
-                unanswered: search::unanswered(dataset)
-                    .into_iter()
-                    .map(|index| points.start + index as u32)
-                    .collect(),
+                unanswered: in_plan(search::unanswered(dataset)),
                 findings: analysis::findings(dataset),
                 doubts: analysis::doubts(dataset),
-                missed: references::missed(dataset)
-                    .into_iter()
-                    .map(|index| points.start + index as u32)
-                    .collect(),
+                missed: in_plan(references::missed(dataset)),
             });
         }
         let summary = ClosingSummary {
@@ -93,7 +89,7 @@ impl Campaign {
         Ok(summary)
     }
 
-    /// One that cannot be read, as another version may have left it, is only worked out again.
+    /// A summary that cannot be read, as another version may have left it, is only worked out again.
     async fn cached_summary(&self) -> Option<ClosingSummary> {
         let summary: ClosingSummary = self.store.setting(CLOSING_CACHE).await.ok()??;
         (summary.version == VERSION && summary.revision == analysis::REVISION && summary.dir == self.dir)
@@ -103,12 +99,11 @@ impl Campaign {
 
 /// The campaign's own report, if it has this stamp.
 pub fn current_report(dir: &Path, stamp: &str) -> Option<PathBuf> {
-    let (path, mut start) = (dir.join(REPORT), Vec::new());
-    std::fs::File::open(&path).and_then(|file| file.take(1024).read_to_end(&mut start)).ok()?;
-    memchr::memmem::find(&start, stamp.as_bytes()).map(|_| path)
+    let path = dir.join(REPORT);
+    memchr::memmem::find(&start_of(&path), stamp.as_bytes()).map(|_| path)
 }
 
-/// In one step: half a file would pass for an up-to-date one.
+/// Replaces the campaign's report in one step, since half a file would pass for an up-to-date one.
 pub fn replace_report(dir: &Path, datasets: &[Dataset]) -> Result<PathBuf> {
     let (path, page) = (dir.join(REPORT), render_report(&[datasets])?);
     let draft = dir.join(format!(".{REPORT}.{}", std::process::id()));

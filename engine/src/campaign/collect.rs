@@ -13,20 +13,23 @@ use crate::model::records::Record;
 use crate::model::state::State;
 use crate::model::step::StepKind;
 use crate::plugin::manifest::Parser;
-use crate::readings::extract::{self, Rule};
+use crate::readings::extract;
 use crate::readings::outputs::{self, Outputs};
+use crate::spec::analyze::Analyze;
 use crate::store::archive;
 use crate::transport::files;
 
 /// These bound the memory that readings take before they are stored.
 pub(super) const AT_ONCE: usize = 2000;
 const VALUES_AT_ONCE: usize = 20_000;
+/// For so many seconds after a run has ended, its files may still be on their way through a shared file system.
+const MAX_LAG: f64 = 600.0;
 
 #[derive(Default)]
 pub struct Collector {
-    /// Since when each has had a record but not all of its output.
+    /// Since when each of these attempts has had a record but not all of its output.
     awaited: HashMap<AttemptId, Instant>,
-    /// The runs that an earlier scalerun read have been seen to.
+    /// The runs that an earlier scalerun read need to be read again only once.
     has_reread: bool,
 }
 
@@ -117,30 +120,10 @@ impl Collector {
                 shortfall
             }
         });
-        let is_absent = |rule: &Rule| {
-            let exists = |file| extract::files::matching(&outputs.dir, file).iter().any(|path| path.exists());
-            !rule.optional && rule.own_file().is_some_and(|file| !exists(file))
-        };
-        let is_expected_in_vain = |file: &str| {
-            !["stdout", "stderr"].contains(&file)
-                && !extract::files::matching(&outputs.dir, file).iter().any(|path| path.exists())
-        };
-        let study = campaign.point_of(attempt.slot).map(|point| campaign.plan.study_of(Node::Point(point)));
+        let analyze = &campaign.plan.study_of(Node::Point(point)).analyze;
         let may_lag = campaign.ledger.batches[&attempt.id.batch].is_queued()
-            && record.end.is_some_and(|end| watch::now() - end.time < 600.0);
-        if is_first_reading
-            && may_lag
-            && (shortfall.is_some()
-                || study.is_some_and(|study| {
-                    study.analyze.rules.iter().any(is_absent)
-                        || study
-                            .analyze
-                            .expect
-                            .iter()
-                            .filter_map(|it| it.file.as_deref())
-                            .any(is_expected_in_vain)
-                }))
-        {
+            && record.end.is_some_and(|end| watch::now() - end.time < MAX_LAG);
+        if is_first_reading && may_lag && (shortfall.is_some() || lacks_a_file(analyze, &outputs)) {
             let patience =
                 (campaign.plan.study.site.poll * 2).clamp(Duration::from_secs(15), Duration::from_secs(60));
             if self.awaited.entry(attempt.id).or_insert_with(Instant::now).elapsed() < patience {
@@ -162,12 +145,22 @@ impl Collector {
     }
 }
 
+/// Whether a file that a metric or `expect` needs is not in the run's folder.
+fn lacks_a_file(analyze: &Analyze, outputs: &Outputs) -> bool {
+    let is_absent =
+        |file: &str| !extract::files::matching(&outputs.dir, file).iter().any(|path| path.exists());
+    let of_metrics = analyze.rules.iter().filter(|rule| !rule.optional).filter_map(|rule| rule.own_file());
+    let expected = analyze.expect.iter().filter_map(|expected| expected.file.as_deref());
+    of_metrics.chain(expected.filter(|file| !["stdout", "stderr"].contains(file))).any(is_absent)
+}
+
 pub(super) fn verdict(analysis: Digest, reading: &Reading) -> Verdict {
     let first_problems = &reading.problems[..reading.problems.len().min(5)];
     let problem = (!first_problems.is_empty()).then(|| first_problems.join("; "));
     Verdict { analysis, reader: reading.reader, problem }
 }
 
+/// Says what is wrong if less of a run's stdout is here than the job saw it write.
 pub(super) fn shortfall(outputs: &Outputs, record: &Record) -> Option<String> {
     let written = record.end?.stdout_bytes;
     match outputs.stdout.metadata() {
@@ -190,10 +183,12 @@ impl Campaign {
     /// Copies outputs from a site with a folder of its own. Of other steps than runs, only the logs come.
     pub(super) async fn download(&self, ids: &[AttemptId], with_large: bool) -> Result<()> {
         let paths = |id: AttemptId| {
-            let skipped = usize::from(self.ledger.batches[&id.batch].kind != StepKind::Run);
+            let [folder, stdout, stderr] = outputs::paths(&self.ledger.dir(id));
+            let is_run = self.ledger.batches[&id.batch].kind == StepKind::Run;
             let has_logs =
                 with_large && self.ledger.attempts[&id].fetched && self.outputs(id).stdout.exists();
-            outputs::paths(&self.ledger.dir(id)).into_iter().take(if has_logs { 1 } else { 3 }).skip(skipped)
+            let logs = if has_logs { None } else { Some([stdout, stderr]) };
+            is_run.then_some(folder).into_iter().chain(logs.into_iter().flatten())
         };
         if with_large {
             self.unarchive_on_site(ids).await?;
@@ -212,7 +207,7 @@ impl Campaign {
         }
         for id in ids.iter().filter(|id| self.ledger.workplace(**id).is_some()) {
             let dir = self.step_dir(*id);
-            // Here the logs are nobody's claim, so they go in at once.
+            // No job uses these copies of the logs to claim its step, so they can be moved in at once.
             if dir.with_extension("stdout").exists() && std::fs::create_dir_all(&dir).is_ok() {
                 outputs::move_logs_in(&dir);
             }

@@ -16,7 +16,7 @@ use crate::spec::template::{Words, each_word};
 use crate::store::study::Detected;
 use crate::transport::Site;
 
-/// The X of each `site.X` in the spec and in its templates.
+/// Finds the X of each `site.X` in the spec and in its templates.
 pub fn mentioned(spec: &Spec, spec_dir: &Path) -> BTreeSet<String> {
     // A template that cannot be read is reported once the study's files are gathered.
     let decks =
@@ -69,9 +69,8 @@ pub async fn detect(
 
 /// A job with only the site's keys that decide where it runs.
 fn choice_of_nodes(spec: &Spec, spec_dir: &Path) -> Result<Allocation> {
-    let (mut allocation, Some(queue)) = (Allocation::default(), &spec.site.queue) else {
-        return Ok(Allocation::default());
-    };
+    let mut allocation = Allocation::default();
+    let Some(queue) = &spec.site.queue else { return Ok(allocation) };
     let declared = SiteValues::new(&spec.site.name, &Params::new(), &spec.site.params);
     for (key, template) in &queue.options {
         match template.text(&declared) {
@@ -97,7 +96,7 @@ fn choice_of_nodes(spec: &Spec, spec_dir: &Path) -> Result<Allocation> {
     Ok(Allocation { own_header: header.map(|file| file.text.as_str().into()), ..allocation })
 }
 
-/// A value that the site cannot tell is left out, and its use then gives the error.
+/// Works out one value from the nodes. One that they do not tell is left out, and its use then gives the error.
 fn add(name: &str, nodes: &[ComputeNode], site: &str, values: &mut Params) -> Result<()> {
     let sizes = BTreeSet::from_iter(nodes.iter().filter_map(|node| node.sizes.get(name).copied()));
     let value = match (name, sizes.first().zip(sizes.last())) {

@@ -16,7 +16,7 @@ fn words(text: &str) -> Vec<&str> {
         .collect()
 }
 
-/// As ``512 → 1024 after `--size` ``.
+/// Describes a change as in ``512 → 1024 after `--size` ``.
 pub fn changed_words(old: &str, new: &str) -> String {
     let (before, after) = (words(old), words(new));
     if old.len().max(new.len()) <= SHORT || before.len().max(after.len()) > MAX_WORDS {

@@ -28,7 +28,7 @@ pub enum Severity {
 pub struct Finding {
     pub severity: Severity,
     pub text: String,
-    /// Those of a trial, with the folder of its campaign.
+    /// Why a trial failed, with the folder of its campaign.
     pub failures: Option<(Vec<Cause>, PathBuf)>,
 }
 

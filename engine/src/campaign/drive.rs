@@ -9,7 +9,7 @@ use super::submit::Submitter;
 use super::watch::Watcher;
 use super::{Campaign, cancel};
 use crate::decide::ready::RunRequest;
-use crate::decide::turn::{Event, Loop, Options, Order, World};
+use crate::decide::turn::{Event, Loop, LoopOptions, Order, World};
 use crate::error::Result;
 use crate::model::allocation::Limits;
 use crate::model::ledger::{TaskId, Withdrawal};
@@ -43,7 +43,7 @@ impl Driver {
         request: RunRequest,
         only: Option<String>,
         limits: Option<Rc<dyn Limits>>,
-        options: Options,
+        options: LoopOptions,
     ) -> Self {
         let submitter = Submitter::new(limits, options.max_fails);
         let decisions = Loop::new(&campaign.ledger, request, submitter.known_limits(), options);
@@ -58,7 +58,7 @@ impl Driver {
         }
     }
 
-    /// Safe to drop at any moment, as it is safe to be killed.
+    /// The future may be dropped at any moment, just as the process may be killed.
     pub async fn drive(&mut self, listener: &mut dyn Listener) -> Result<()> {
         loop {
             self.drive_round(listener).await?;
@@ -76,7 +76,7 @@ impl Driver {
         }
     }
 
-    /// Until nothing is due among the points that the campaign has.
+    /// Goes on until nothing is due among the points that the campaign has.
     async fn drive_round(&mut self, listener: &mut dyn Listener) -> Result<()> {
         let Self { campaign, decisions, watcher, collector, submitter, finished_jobs, .. } = self;
         let (began, mut event) = (Instant::now(), Event::Done);
@@ -124,7 +124,7 @@ impl Driver {
         }
     }
 
-    /// After an interruption. Work on this machine ends with its caller. Jobs elsewhere took a queue to get, and stay.
+    /// Ends the work on this machine after an interruption. Jobs elsewhere took a queue to get, and stay.
     pub async fn stop_local_work(&mut self, listener: &mut dyn Listener) -> Result<()> {
         let campaign = &mut self.campaign;
         campaign.ledger = campaign.store.ledger().await?;

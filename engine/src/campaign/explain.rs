@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::difference::changed_words;
+use super::{in_words, nodes};
 use crate::decide::ready::{Due, Work};
 use crate::error::{Result, count};
 use crate::model::digest::Digest;
@@ -50,10 +51,6 @@ fn section_of(plan: &Plan, node: Node) -> Section {
     }
 }
 
-fn nodes(plan: &Plan) -> impl Iterator<Item = Node> {
-    plan.graph.prerequisite_indices().map(Node::Prerequisite).chain(plan.points().map(Node::Point))
-}
-
 /// Pairs the steps of an edited study with those that they replace, by the axes that both studies have.
 struct Comparison<'a> {
     old: &'a Plan,
@@ -61,6 +58,7 @@ struct Comparison<'a> {
     axes: Vec<Arc<str>>,
     /// The old steps whose keys are gone.
     replaced: HashMap<(Section, String), Node>,
+    /// All repeats of a point have the same edit, so it is worked out once.
     edits: HashMap<Node, Option<Edit>>,
     /// For each changed prerequisite, the names from the step that was edited down to it.
     chains: HashMap<u32, String>,
@@ -76,7 +74,7 @@ impl<'a> Comparison<'a> {
                     .map(|axis| axis.name.clone()),
             )
         };
-        let axes = names(old).into_iter().filter(|name| names(new).contains(name)).collect();
+        let axes = names(old).intersection(&names(new)).cloned().collect();
         let mut comparison =
             Self { old, new, axes, replaced: HashMap::new(), edits: HashMap::new(), chains: HashMap::new() };
         let kept: HashSet<Digest> = nodes(new).map(|node| new.key(node)).collect();
@@ -96,7 +94,7 @@ impl<'a> Comparison<'a> {
         Ok((section_of(plan, node), serde_json::json!(values).to_string()))
     }
 
-    /// `None` for a step that replaces none.
+    /// Returns `None` for a step that replaces none.
     fn edit(&mut self, node: Node) -> Result<Option<Edit>> {
         if !self.edits.contains_key(&node) {
             let old = self.replaced.get(&self.address(self.new, node)?).copied();
@@ -217,7 +215,7 @@ pub fn explain(plan: &Plan, stored: Option<&Plan>, ledger: &Ledger, due: &Due) -
                 "its folder, or one that it needs, was removed or moved".to_owned()
             }
             (Some(last), _) if last.superseded => "to be done again".to_owned(),
-            (Some(last), _) => format!("last time: {}", last.state.name().replace('_', " ")),
+            (Some(last), _) => format!("last time: {}", in_words(last.state)),
             (None, _) if plan.tried(*node).is_some() => "for the search".to_owned(),
             _ if is_further_repeat => "more repeats".to_owned(),
             (None, None) if ledger.attempts.is_empty() => "new".to_owned(),

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
-use super::Campaign;
+use super::{Campaign, in_words};
 use crate::error::{Result, count};
 use crate::model::graph::Node;
 use crate::model::ledger::AttemptId;
@@ -26,7 +26,8 @@ pub struct Cause {
     pub dir: Option<String>,
 }
 
-struct Group<'a> {
+struct AlikeFailures<'a> {
+    /// The first member's reason stands for all.
     reason: &'a str,
     /// Each step, with its attempt if there was one.
     members: Vec<(Node, Option<AttemptId>)>,
@@ -53,7 +54,7 @@ fn without_figures(problems: &str, analyze: &Analyze) -> String {
 }
 
 impl Campaign {
-    /// Takes all prerequisites, but only the `counted` runs.
+    /// Groups the failures of all prerequisites, and of the `counted` runs.
     pub fn failures(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Result<Vec<Cause>> {
         let (graph, standings) = (&self.plan.graph, self.standings());
         let prerequisites = graph
@@ -63,7 +64,7 @@ impl Campaign {
             .runs(repeats)
             .filter(|(_, slot)| counted(*slot))
             .map(|(point, slot)| (Node::Point(point), slot));
-        let mut groups: IndexMap<(StepKind, &str, State, String), Group<'_>> = IndexMap::new();
+        let mut groups: IndexMap<(StepKind, &str, State, String), AlikeFailures<'_>> = IndexMap::new();
         for (node, slot) in prerequisites.chain(runs) {
             let (state, reason) = standings.of(node, slot);
             if !state.is_failure() {
@@ -80,7 +81,7 @@ impl Campaign {
             };
             groups
                 .entry((slot.kind, name, state, cause))
-                .or_insert(Group { reason, members: Vec::new() })
+                .or_insert(AlikeFailures { reason, members: Vec::new() })
                 .members
                 .push((node, attempt.map(|attempt| attempt.id)));
         }
@@ -105,9 +106,9 @@ impl Campaign {
         &self,
         steps: &str,
         state: State,
-        Group { reason, members }: &Group<'_>,
+        AlikeFailures { reason, members }: &AlikeFailures<'_>,
     ) -> Result<Cause> {
-        let state_name = state.name().replace('_', " ");
+        let state_name = in_words(state);
         let reason = if *reason == state_name { String::new() } else { format!(": {reason}") };
         let mut lines = vec![format!("{steps} {state_name}{reason}")];
         let mut nodes: Vec<Node> = members.iter().map(|member| member.0).collect();

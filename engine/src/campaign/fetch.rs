@@ -10,8 +10,9 @@ use crate::transport::files;
 
 pub struct Fetched {
     pub site: String,
-    /// The runs whose files came, and those whose files the site no longer has.
+    /// How many runs had their files brought back.
     pub runs: usize,
+    /// How many runs have no files on the site any more.
     pub purged: usize,
 }
 

@@ -1,5 +1,6 @@
 //! `list`: the campaigns below a folder, as their databases last knew them. No site is asked.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -22,18 +23,18 @@ pub struct Listed {
     pub name: Option<String>,
     pub site: Option<String>,
     pub runs: Counts,
-    /// In UTC.
+    /// A time in UTC, as RFC 3339 writes it.
     pub last_activity: Option<String>,
     /// Why it cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
-/// In the order of their paths. Hidden folders are passed over, and so are links, unless campaigns lie behind them.
+/// Finds the campaigns below `top`, in the order of their paths. Hidden folders are passed over, and so are links,
+/// unless campaigns lie behind them.
 pub fn find(top: &Path) -> Result<Vec<PathBuf>> {
     top.read_dir().map_err(|cause| Error::input(format!("cannot list {}: {cause}", top.display())))?;
-    let (mut waiting, mut found, mut seen) =
-        (vec![top.to_owned()], Vec::new(), std::collections::HashSet::new());
+    let (mut waiting, mut found, mut seen) = (vec![top.to_owned()], Vec::new(), HashSet::new());
     while let Some(dir) = waiting.pop() {
         if !seen.insert(dir.canonicalize().unwrap_or(dir.clone())) {
             continue;
@@ -66,13 +67,11 @@ pub fn find(top: &Path) -> Result<Vec<PathBuf>> {
         }
     }
     found.sort();
-    Ok(found
-        .into_iter()
-        .map(|dir| {
-            dir.strip_prefix(".")
-                .map_or(dir.clone(), |below| if below == "" { dir.clone() } else { below.to_owned() })
-        })
-        .collect())
+    let without_dot = |dir: PathBuf| match dir.strip_prefix(".") {
+        Ok(below) if below != "" => below.to_owned(),
+        _ => dir,
+    };
+    Ok(found.into_iter().map(without_dot).collect())
 }
 
 pub async fn describe(dir: PathBuf) -> Listed {
@@ -98,6 +97,7 @@ pub async fn describe(dir: PathBuf) -> Listed {
     }
 }
 
+/// Returns the study's name, its site, and how its runs stand.
 async fn stored(dir: &Path) -> Result<(String, String, Counts)> {
     let (site, summary) = at_a_glance(dir).await?;
     let name = match imported::is_imported(dir) {

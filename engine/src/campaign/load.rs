@@ -12,7 +12,7 @@ use crate::store::imported::{self, Imported};
 use crate::store::study::StoredStudy;
 
 pub struct Loaded {
-    /// One for each case.
+    /// There is one for each case.
     pub datasets: Vec<Dataset>,
     /// Runs that were read by code which has since been mended, and could not be read again.
     pub outdated: usize,
@@ -25,7 +25,7 @@ pub struct Loaded {
 pub struct Wanted<'a> {
     pub only: Option<&'a str>,
     pub cases: &'a [String],
-    /// In place of the main metric.
+    /// The metric that takes the place of the main one.
     pub metric: Option<&'a str>,
     pub history: bool,
 }
@@ -73,7 +73,7 @@ async fn of_runs(dir: &Path, Wanted { only, cases, history, .. }: Wanted<'_>) ->
     Ok(Loaded { datasets, outdated, edited_spec })
 }
 
-/// Returns false if the campaign cannot be written to now.
+/// Reads the outdated runs again. Returns false if the campaign cannot be written to now.
 async fn correct(dir: &Path) -> Result<bool> {
     let Some(lease) = lease_if_free(dir, "results") else { return Ok(false) };
     Campaign::open(dir, Some(lease)).await?.reread().await.map(|()| true)

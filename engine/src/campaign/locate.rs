@@ -27,7 +27,7 @@ pub(super) fn folder_of(spec: &Path) -> Result<PathBuf> {
     absolute(spec.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")))
 }
 
-/// `target` is a campaign's folder, or a spec.
+/// Finds the campaign that a command is about. `target` is its folder, or a spec.
 pub fn locate(target: &Path, site: Option<&str>, dir: Option<&Path>) -> Result<PathBuf> {
     let not_run = |dir: &Path| {
         Error::input(format!("there is no campaign in {}", dir.display()))
@@ -65,10 +65,10 @@ pub fn locate(target: &Path, site: Option<&str>, dir: Option<&Path>) -> Result<P
 fn refuse_other_target(target: &Path, dir: &Path) -> Result<()> {
     let is_other_study = || {
         let stored = StoredStudy::read_copy(dir).ok()?;
-        let own = SourceFile::new(stored.spec_path.display().to_string(), &stored.spec_text);
-        let names = (spec::name_of(&SourceFile::read(target).ok()?).ok()?, spec::name_of(&own).ok()?);
-        let is_renamed_copy = SourceFile::read(target).ok()?.text == stored.spec_text;
-        Some(names.0 != names.1 && stored.spec_path.file_name() != target.file_name() && !is_renamed_copy)
+        let given = SourceFile::read(target).ok()?;
+        let has_other_name = spec::name_of(&given).ok()? != spec::name_of(&stored.spec_file()).ok()?;
+        let is_renamed_copy = given.text == stored.spec_text;
+        Some(has_other_name && stored.spec_path.file_name() != target.file_name() && !is_renamed_copy)
     };
     let is_other_campaign = store::is_campaign(target) && absolute(target)? != absolute(dir)?;
     if is_other_campaign || target.is_file() && is_other_study() == Some(true) {
@@ -104,7 +104,10 @@ fn started_from(campaigns: &Path, spec: &Path) -> Option<PathBuf> {
 
 /// A copy of a spec that sets `name` leads to the campaign of the original. This is the warning for that.
 pub fn warning_if_shared(spec: &Path, dir: &Path) -> Option<String> {
-    let stored = spec.is_file().then(|| StoredStudy::read_copy(dir).ok())??;
+    if !spec.is_file() {
+        return None;
+    }
+    let stored = StoredStudy::read_copy(dir).ok()?;
     let other = stored.spec_path.file_name().filter(|other| Some(*other) != spec.file_name())?.display();
     Some(format!(
         "this campaign was last run from {other}, which has the same `name` as {}; give each its own to keep them apart",

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Campaign;
-use super::staging::{Intact, dir_of_prerequisite};
+use super::staging::{IntactPrograms, dir_of_prerequisite};
 use crate::error::Result;
 use crate::job;
 use crate::job::step::{self, StepPaths};
@@ -74,10 +74,10 @@ impl StartedStep<'_> {
 
     pub fn replay(&self) -> Result<Replay> {
         let Campaign { plan, ledger, site, .. } = self.campaign;
-        let (slot, intact) = (self.attempt.slot, Intact::default());
+        let (slot, intact) = (self.attempt.slot, IntactPrograms::default());
         let root = site.root(ledger.workplace(self.attempt.id));
         let dir = format!("{}/{:.12}-{}", layout::REPLAYS, slot.key, slot.repeat);
-        // One that has been set aside and not yet made again has only its old folder.
+        // A step that has been set aside and not yet made again has only its old folder.
         let dir_of = |need: u32| {
             let last =
                 || ledger.history(plan.graph.slot_of_prerequisite(need)).last().map(|old| ledger.dir(old.id));

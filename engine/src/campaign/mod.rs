@@ -41,9 +41,11 @@ use crate::error::{Error, OnDisk, Result};
 use crate::job::timer;
 use crate::model::digest::Digest;
 use crate::model::files::Bundle;
+use crate::model::graph::Node;
 use crate::model::ledger::{AttemptId, Change, Ledger};
 use crate::model::measure::Reading;
 use crate::model::records::Record;
+use crate::model::state::State;
 use crate::model::step::Slot;
 use crate::plan::Plan;
 use crate::readings::outputs::Outputs;
@@ -69,19 +71,30 @@ pub struct Campaign {
     analysis: Digest,
     /// Without it, changes stay in memory and nothing is done on the site.
     lease: Option<Lease>,
+    /// Each point's index, by its key.
     points: HashMap<Digest, u32>,
     files: StepFiles,
     /// The records that were seen without the lease.
     unstored: HashMap<AttemptId, Record>,
 }
 
-/// `None` if another process holds the campaign, or it is read-only.
+/// Returns `None` if another process holds the campaign, or it is read-only.
 fn lease_if_free(dir: &Path, command: &str) -> Option<Lease> {
     let database = dir.join(layout::DATABASE);
     if database.exists() && rustix::fs::access(&database, rustix::fs::Access::WRITE_OK).is_err() {
         return None;
     }
     Lease::try_take(dir, command, false).ok()?.ok()
+}
+
+/// The prerequisites and the points: all that runs on the site.
+fn nodes(plan: &Plan) -> impl Iterator<Item = Node> {
+    plan.graph.prerequisite_indices().map(Node::Prerequisite).chain(plan.points().map(Node::Point))
+}
+
+/// A state as a sentence has it, such as `timed out`.
+fn in_words(state: State) -> String {
+    state.name().replace('_', " ")
 }
 
 fn points_by_key(plan: &Plan) -> HashMap<Digest, u32> {
@@ -172,7 +185,7 @@ impl Campaign {
         self.lease.is_some()
     }
 
-    /// For a command that has stored what it learnt, and may now sit behind a pager.
+    /// Gives the lease up, for a command that has stored what it learnt and may now sit behind a pager.
     pub fn release(&mut self) {
         self.lease = None;
     }
@@ -226,6 +239,7 @@ impl Campaign {
         self.commit_with(changes, &[], &[]).await
     }
 
+    /// Applies the changes to the ledger. With the lease they are first stored, in one transaction with the rest.
     async fn commit_with(
         &mut self,
         changes: Vec<Change>,
@@ -254,6 +268,7 @@ impl Campaign {
     }
 }
 
+/// Makes the folder of a new campaign, and takes its lease.
 async fn take_new_folder(dir: &Path, command: &str) -> Result<Lease> {
     std::fs::create_dir_all(dir).on("create", dir)?;
     let lease = Lease::take(dir, command, false).await?;

@@ -54,9 +54,9 @@ impl Campaign {
         })
     }
 
-    /// Each point has a value for every axis.
+    /// Each of the `points` must have a value for every axis.
     pub(super) async fn add_points(&mut self, points: Vec<Params>) -> Result<()> {
-        let mut stored: StoredStudy = self.stored.clone();
+        let mut stored = self.stored.clone();
         for point in points {
             if self.study_of(&point)?.search.is_some() {
                 return Err(Error::input("a search chooses its points itself")
@@ -84,6 +84,7 @@ impl Campaign {
             checkouts: Vec::new(),
         };
         stored.pins.0.extend(resolver.resolve(requests, &self.site).await?.0);
+        // These must stay until the study is stored.
         let _checkouts = resolver.checkouts;
         stored.aliases = Some(self.plan.aliases().clone());
         let plan = draft.finish(stored.pins.clone(), stored.aliases.clone())?;

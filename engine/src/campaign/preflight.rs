@@ -28,9 +28,10 @@ const SYNTAX_FUNCTIONS: &str = include_str!("../../../templates/site/syntax.sh")
 const CHECK_FUNCTIONS: &str = include_str!("../../../templates/site/plugins.sh");
 /// Stands for the folder of a step that has not been made yet.
 const UNMADE: &str = "unbuilt";
+/// The status of `sr_check_syntax` where bash is too old to judge the code.
 const BASH_IS_TOO_OLD: i32 = 3;
 
-/// Keys are made with stand-ins for paths, so render one step with real ones, and have bash read the user's code.
+/// Renders one step of each kind with real paths, where keys have stand-ins, and has bash read the user's code.
 pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
     for (case, points) in plan.ranges() {
         check_scripts_of(plan, case, points.start, site).await?;
@@ -112,17 +113,17 @@ pub fn advice(plan: &Plan, site: &Site, has_campaign: bool) -> Result<Vec<String
     plan.advice(&surroundings)
 }
 
-pub struct Check {
+pub struct PluginCheck {
     pub plugin: String,
-    /// The remedy, if it failed.
+    /// What it said if it failed, which should be the remedy.
     pub complaint: Option<String>,
     /// What it said if it passed, such as which counters will be absent.
     pub remark: Option<String>,
-    /// The run's own `before`, the steps that it needs or its nodes may supply what the check missed.
+    /// It is false if the run's own `before`, the steps that it needs or its nodes may supply what the check missed.
     pub is_conclusive: bool,
 }
 
-/// Each with whether it is about the nodes where runs execute.
+/// A plugin's checks, each with whether it is about the nodes where runs execute.
 fn checks(manifest: &Manifest) -> impl Iterator<Item = (&Template, bool)> {
     manifest
         .check
@@ -136,7 +137,7 @@ pub async fn check_plugins(
     plan: &Plan,
     site: &Site,
     points: impl IntoIterator<Item = u32>,
-) -> Result<Vec<Check>> {
+) -> Result<Vec<PluginCheck>> {
     let root = format!("/tmp/scalerun-check-{:016x}", rand::random::<u64>());
     let at = StepPaths {
         root: &root,
@@ -145,6 +146,7 @@ pub async fn check_plugins(
         repeat: 1,
         is_intact: &|_| false,
     };
+    // A check is run once for all points that give it the same code and environment.
     let mut wanted = BTreeMap::new();
     for point in points {
         let setting = plan.point(point)?;
@@ -210,7 +212,7 @@ pub async fn check_plugins(
         let complaint =
             (status != Some("0")).then(|| if said.is_empty() { "its check failed" } else { said }.to_owned());
         let remark = (complaint.is_none() && !said.is_empty()).then(|| said.to_owned());
-        Check { plugin, complaint, remark, is_conclusive }
+        PluginCheck { plugin, complaint, remark, is_conclusive }
     };
     Ok(wanted.into_iter().map(check).collect())
 }
@@ -226,7 +228,8 @@ fn contents(plugin: &Plugin, entry: &Entry, site: &Site) -> Vec<u8> {
     }
 }
 
-/// Refuses work that the site can never do. Returns its limits if they were needed, and doubts that are no more than that.
+/// Refuses work that the site can never do. Returns the site's limits if they were needed, and a warning for each
+/// obstacle that is not certain.
 pub async fn admit(plan: &Plan, site: &Site, due: Due) -> Result<(Option<Rc<dyn Limits>>, Vec<String>)> {
     if due.is_empty() {
         return Ok(Default::default());
@@ -235,7 +238,7 @@ pub async fn admit(plan: &Plan, site: &Site, due: Due) -> Result<(Option<Rc<dyn 
     let point = |node: Node| if let Node::Point(point) = node { Some(point) } else { None };
     let points: BTreeSet<u32> = due.runs.iter().filter_map(|work| point(work.node)).collect();
     let mut doubts = Vec::from_iter(packing::doubts(&packing::pack_all(plan, due, &*limits)?, &*limits));
-    for Check { plugin, complaint, is_conclusive, .. } in check_plugins(plan, site, points).await? {
+    for PluginCheck { plugin, complaint, is_conclusive, .. } in check_plugins(plan, site, points).await? {
         let Some(complaint) = complaint else { continue };
         let verb = if is_conclusive { "cannot" } else { "may not" };
         let message = format!("the plugin {plugin} {verb} work on site {}: {complaint}", site.name);

@@ -23,7 +23,7 @@ use crate::store::{self, Store, layout};
 
 pub struct Preview {
     pub study: ResolvedStudy,
-    /// Those that it uses.
+    /// The site's values that the study uses.
     pub site_values: Params,
     /// The campaign so far.
     earlier: Option<(StoredStudy, Store)>,
@@ -34,7 +34,7 @@ pub struct Outlook {
     /// Steps that were under way at the last look.
     pub live: usize,
     pub batches: Vec<BatchPlan>,
-    /// If every step reached its timeout.
+    /// The cost if every step reached its timeout.
     pub core_hours: f64,
     /// What searches will add to all of the above.
     pub searches: Vec<search::Cost>,
@@ -55,7 +55,11 @@ impl Outlook {
             .kept()
             .into_iter()
             .filter(|bundle| !bundle.on_site && !dir.join(bundle.folder()).exists());
-        let mut files = 8 * self.jobs() + uncopied.map(|bundle| 1 + bundle.entries.len()).sum::<usize>();
+        const OF_A_JOB: usize = 8;
+        // A step has a folder, its stdout and its stderr.
+        const OF_A_STEP: usize = 3;
+        let mut files =
+            OF_A_JOB * self.jobs() + uncopied.map(|bundle| 1 + bundle.entries.len()).sum::<usize>();
         let mut placed_by_node = std::collections::HashMap::new();
         for work in self.batches.iter().flat_map(BatchPlan::work) {
             let (study, is_run) = (plan.study_of(work.node), work.slot.is_run());
@@ -70,7 +74,7 @@ impl Outlook {
                 let source = recipe.source.map_or(0, |source| source.entries.len());
                 placed_by_node.insert(work.node, inputs.sum::<usize>() + recipe.decks.len() + source);
             }
-            files += 3 + placed_by_node.get(&work.node).unwrap_or(&0);
+            files += OF_A_STEP + placed_by_node.get(&work.node).unwrap_or(&0);
         }
         Ok(files)
     }
@@ -111,7 +115,7 @@ impl Preview {
         })
     }
 
-    /// A site that cannot be asked gives a warning, and is taken to be as it was.
+    /// Works out what is due. A site that cannot be asked gives a warning, and is taken to be as it was.
     pub async fn outlook(&self, cases: &[String], with_reasons: bool) -> Result<Outlook> {
         let ResolvedStudy { plan, site, stored, .. } = &self.study;
         let (earlier, store) = self.earlier.as_ref().map(|(stored, store)| (stored, store)).unzip();
@@ -158,7 +162,7 @@ impl Preview {
         })
     }
 
-    /// Also counts the finished steps that must be made again, and sets them aside in this copy of the ledger.
+    /// The due work includes the finished steps that must be made again, which are set aside in this copy of the ledger.
     async fn due(
         &self,
         ledger: &mut Ledger,

@@ -4,10 +4,10 @@ use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::study::users_sites;
 use crate::error::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::files::{Pin, Request};
-use crate::plugin::find::config_dir;
 use crate::snapshot::source::Source;
 use crate::snapshot::walk;
 use crate::spec::Study;
@@ -21,7 +21,7 @@ const CODE_EXTENSIONS: &str = "toml hbs sh bash py r jl pl awk gp gnuplot m ipyn
 const CODE_NAMES: [&str; 4] = ["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
 
 /// Refuses a folder for a new campaign if the campaign would replace or remove something in it.
-pub fn check_new_campaign(dir: &Path) -> Result<()> {
+pub(super) fn check_new_campaign(dir: &Path) -> Result<()> {
     if store::is_campaign(dir) || dir.join(layout::BATCHES).exists() {
         return Ok(());
     }
@@ -51,9 +51,8 @@ pub fn write_export(path: &Path, bytes: &[u8], dirs: &[PathBuf]) -> Result<()> {
     let studies: Vec<StudyFiles> = dirs.iter().filter_map(|dir| StudyFiles::of(dir)).collect();
     let imports = Vec::from_iter(dirs.iter().filter_map(|dir| store::imported::Imported::read(dir).ok()));
     let is_imported = imports.iter().flat_map(|it| &it.files).any(|file| is_same_file(&file.path, &real));
-    if let Some(role) =
-        is_imported.then_some("a file that was imported").or_else(|| role(&real, bytes, &studies))
-    {
+    let role = if is_imported { Some("a file that was imported") } else { role(&real, bytes, &studies) };
+    if let Some(role) = role {
         return Err(Error::input(format!("{} is {role}, so it is not written", path.display()))
             .help("give -o another file"));
     }
@@ -138,9 +137,11 @@ fn holds(mut walker: ignore::WalkBuilder, file: &Path) -> bool {
     walker.follow_links(true).build().flatten().any(|found| is_same_file(found.path(), file))
 }
 
+/// A file is recognized by this many of its first bytes.
 const START: usize = 1024;
 
-fn start_of(path: &Path) -> Vec<u8> {
+/// A file that cannot be read gives no bytes.
+pub(super) fn start_of(path: &Path) -> Vec<u8> {
     let mut start = Vec::new();
     let _ = std::fs::File::open(path).and_then(|file| file.take(START as u64).read_to_end(&mut start));
     start
@@ -187,7 +188,7 @@ impl StudyFiles {
             .is_some_and(|workdir| real.starts_with(real_path(&workdir.local(&self.spec_dir).join(folder))))
     }
 
-    /// For the files that the study asks for by name. These are kept even if they look like an export.
+    /// What a file is, if the study asks for it by name. Such a file is kept even if it looks like an export.
     fn named_role(&self, file: &Path) -> Option<&'static str> {
         let found = |pattern: &str| all_matches(&self.spec_dir, pattern);
         let spec = &self.stored.spec_path;
@@ -200,7 +201,7 @@ impl StudyFiles {
                 "included in the study's spec",
                 self.stored.included.keys().map(|path| self.spec_dir.join(path)).collect(),
             ),
-            ("your list of sites", config_dir().map(|dir| dir.join("sites.toml")).into_iter().collect()),
+            ("your list of sites", Vec::from_iter(users_sites())),
             (
                 "a campaign's own file",
                 vec![self.dir.join(layout::DATABASE), self.dir.join(layout::STUDY_COPY)],

@@ -1,19 +1,20 @@
 //! A campaign's searches: keeping them through edits, and giving each its next round.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::Campaign;
+use super::{Campaign, nodes};
 use crate::analysis::search::Points;
 use crate::decide::ready::RunRequest;
 use crate::decide::search::{self, Evidence};
-use crate::error::Result;
+use crate::error::{Result, count};
 use crate::model::digest::Digest;
 use crate::model::graph::Node;
 use crate::model::ledger::Ledger;
 use crate::model::search::{Budget, Search};
 use crate::model::state::State;
-use crate::model::step::Slot;
+use crate::model::step::{Slot, StepKind};
 use crate::model::value::Params;
+use crate::plan::recipe::Resources;
 use crate::plan::search::address_in;
 use crate::plan::{Plan, in_case};
 use crate::spec::Study;
@@ -42,7 +43,7 @@ pub(super) fn replace_outdated(stored: &mut StoredStudy, plan: &Plan) -> Result<
     if !plan.has_search() {
         return Ok(false);
     }
-    let mut keys = std::collections::HashMap::new();
+    let mut keys = HashMap::new();
     for point in plan.points().filter(|point| plan.tried(Node::Point(*point)).is_some()) {
         let setting = plan.point(point)?;
         keys.insert(address_in(setting.study, &setting.params), plan.key(Node::Point(point)));
@@ -70,16 +71,13 @@ pub(super) fn keep_failures(plan: &Plan, ledger: &Ledger, request: &mut RunReque
     if !plan.has_search() {
         return;
     }
-    let nodes =
-        plan.graph.prerequisite_indices().map(Node::Prerequisite).chain(plan.points().map(Node::Point));
     let keys = HashSet::<Digest>::from_iter(
-        nodes.filter(|node| plan.study_of(*node).search.is_some()).map(|node| plan.key(node)),
+        nodes(plan).filter(|node| plan.study_of(*node).search.is_some()).map(|node| plan.key(node)),
     );
     let attempts =
         || ledger.attempts.values().filter(|attempt| keys.contains(&attempt.slot.key) && !attempt.superseded);
     let has_run = attempts().any(|attempt| attempt.slot.is_run());
-    let is_telling =
-        |slot: Slot| slot.is_run() || !has_run && slot.kind == crate::model::step::StepKind::Build;
+    let is_telling = |slot: Slot| slot.is_run() || !has_run && slot.kind == StepKind::Build;
     if !ledger.is_idle()
         || attempts().any(|attempt| attempt.state == State::Succeeded && is_telling(attempt.slot))
     {
@@ -95,15 +93,15 @@ pub(super) fn keep_failures(plan: &Plan, ledger: &Ledger, request: &mut RunReque
 pub struct Cost {
     pub case: Option<std::sync::Arc<str>>,
     pub searches: usize,
-    /// How many each search has, before `where` thins them out.
+    /// How many settings each search has, before `where` thins them out.
     pub settings: f64,
     pub budget: Budget,
     pub runs_to_come: usize,
-    /// If each of those runs were as wide as the widest so far, and reached its timeout.
+    /// The cost if each of those runs were as wide as the widest so far, and reached its timeout.
     pub core_hours_to_come: f64,
 }
 
-/// One for each case that has a search.
+/// Returns a cost for each case that has a search.
 pub(super) fn costs(plan: &Plan) -> Result<Vec<Cost>> {
     let mut costs = Vec::new();
     for case in &plan.cases {
@@ -118,11 +116,7 @@ pub(super) fn costs(plan: &Plan) -> Result<Vec<Cost>> {
         let mut dearest: f64 = 0.0;
         for point in case.points() {
             let setting = case.point(point)?;
-            let longest = crate::plan::recipe::Resources::of(case, &setting)?
-                .timeouts
-                .last()
-                .copied()
-                .unwrap_or_default();
+            let longest = Resources::of(case, &setting)?.timeouts.last().copied().unwrap_or_default();
             dearest = dearest.max(
                 setting.shape.cores() as f64 * longest.as_secs_f64() * f64::from(case.study.run.warmup + 1)
                     / 3600.0,
@@ -154,7 +148,8 @@ impl Campaign {
 
     /// Stores the next round of each search that is ready for one. Returns a sentence about it, if any was.
     pub(super) async fn advance_searches(&mut self) -> Result<Option<String>> {
-        let (datasets, mut stored, mut begun) = (self.datasets().await?, self.stored.clone(), Vec::new());
+        let (datasets, mut stored) = (self.datasets().await?, self.stored.clone());
+        let (mut highest_round, mut runs, mut all_confirm) = (None, 0, true);
         for (dataset, (case, range)) in datasets.iter().zip(self.plan.ranges()) {
             let points = Points::new(dataset);
             let highest_repeat = |params: &Params| {
@@ -176,19 +171,17 @@ impl Campaign {
                 if let Some(round) =
                     search::next_round(&case.study, search, &dataset.question.metric, &evidence)
                 {
-                    begun.push((
-                        search.rounds.len() + 1,
-                        round.trials.iter().map(|trial| trial.runs as usize).sum::<usize>(),
-                        round.confirms.is_some(),
-                    ));
+                    highest_round = highest_round.max(Some(search.rounds.len() + 1));
+                    runs += round.trials.iter().map(|trial| trial.runs as usize).sum::<usize>();
+                    all_confirm &= round.confirms.is_some();
                     tracing::info!("chose a round in {:.3} s", began.elapsed().as_secs_f64());
                     search.rounds.push(round);
                 }
             }
         }
-        let Some((number, ..)) = begun.iter().max() else { return Ok(None) };
-        let runs = crate::error::count(begun.iter().map(|round| round.1).sum(), "run");
-        let purpose = if begun.iter().all(|round| round.2) { ", to confirm the finalists" } else { "" };
+        let Some(number) = highest_round else { return Ok(None) };
+        let runs = count(runs, "run");
+        let purpose = if all_confirm { ", to confirm the finalists" } else { "" };
         self.take_in(stored).await.map(|()| Some(format!("Search round {number}: {runs}{purpose}.")))
     }
 }

@@ -20,24 +20,25 @@ use crate::plan::Plan;
 use crate::scheduler::{self, JobRequest};
 use crate::snapshot::remembered;
 use crate::store::layout;
-use crate::store::manifest::{KeyRecord, Manifest};
+use crate::store::manifest::{BatchManifest, KeyRecord};
 use crate::transport::{Script, Site};
 
+/// A batch with its script and the command that submits it, of which nothing has been written yet.
 pub struct Staged<'a> {
     plan: &'a Plan,
     ledger: &'a Ledger,
     site: &'a Site,
     new: &'a NewBatch,
-    intact: Intact,
+    intact: IntactPrograms,
     pub job_script: String,
     pub submission: Script,
 }
 
-/// Hashes each prebuilt program once.
+/// Knows whether each prebuilt program is still as it was pinned. Each is hashed only once.
 #[derive(Default)]
-pub struct Intact(RefCell<HashMap<Digest, bool>>);
+pub struct IntactPrograms(RefCell<HashMap<Digest, bool>>);
 
-impl Intact {
+impl IntactPrograms {
     pub fn check(&self, site: &Site, program: &Program) -> bool {
         let unchanged =
             || remembered::digest(Path::new(&program.original)).is_ok_and(|digest| digest == program.digest);
@@ -78,7 +79,7 @@ impl<'a> Staged<'a> {
         })?;
         let after = &Vec::from_iter(earlier().filter_map(|earlier| earlier.job.as_deref()));
         let submission = scheduler.submission(site, &JobRequest { batch, allocation, header, after });
-        Ok(Self { plan, ledger, site, new, intact: Intact::default(), job_script, submission })
+        Ok(Self { plan, ledger, site, new, intact: IntactPrograms::default(), job_script, submission })
     }
 
     /// The entries of one job's table.
@@ -122,7 +123,7 @@ impl<'a> Staged<'a> {
             out.write_all(self.job_script.as_bytes()).on("write", path)
         })?;
         let nodes: BTreeSet<Node> = plan.work().map(|work| work.node).collect();
-        let manifest = Manifest {
+        let manifest = BatchManifest {
             batch: batch.clone(),
             attempts: attempts.clone(),
             keys: nodes.into_iter().map(|node| self.key_record(node)).collect::<Result<_>>()?,

@@ -10,7 +10,7 @@ use super::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
 use super::watch::Watcher;
 use super::{Campaign, explain, locate, preflight, vanished};
 use crate::decide::ready::{self, RunRequest};
-use crate::decide::turn::Options;
+use crate::decide::turn::LoopOptions;
 use crate::error::{Error, Result, count};
 use crate::model::allocation::Limits;
 use crate::model::ledger::{Attempt, Change, Ledger, Withdrawal};
@@ -61,7 +61,7 @@ impl<'a> Asked<'a> {
         })
     }
 
-    /// Also returns the changes by which `--redo` sets attempts aside.
+    /// Returns the request, and the changes by which `--redo` sets attempts aside.
     async fn request(
         &self,
         plan: &Plan,
@@ -104,6 +104,7 @@ pub async fn run(choice: StudyChoice<'_>, flags: &Flags, listener: &mut dyn List
     let (unresolved, StudyChoice { spec, dir, .. }) = (UnresolvedStudy::read(choice).await?, choice);
     if !store::is_campaign(&unresolved.dir) {
         let (study, _checkouts) = unresolved.resolve(None).await?;
+        // A slip in a flag is named before any advice is given.
         Asked::new(flags, &study.plan)?;
         preflight::advice(&study.plan, &study.site, false)?.iter().for_each(|advice| listener.warn(advice));
         return create(study, flags, listener).await;
@@ -172,14 +173,16 @@ async fn go_on(
     }
     let rereads = before_edit.is_some_and(|before| before.analysis_key() != campaign.analysis);
     // Which runs are invalid under edited metrics is known only once the edit is in force.
-    if rereads && [&asked.only, &asked.redo].into_iter().flatten().any(Selection::asks_for_state) {
+    let asks_for_state = [&asked.only, &asked.redo].into_iter().flatten().any(Selection::asks_for_state);
+    if rereads && asks_for_state {
         campaign.store_study().await?;
-        Collector::default().collect(&mut campaign, true).await?;
-    } else if !rereads {
+    }
+    if !rereads || asks_for_state {
         Collector::default().collect(&mut campaign, true).await?;
     }
     let plan = &campaign.plan;
     let (request, set_aside) = asked.request(plan, &campaign.ledger, Some(&campaign.store)).await?;
+    // Nothing is set aside for real until the checks have passed and the user has agreed.
     let mut supposed = Cow::Borrowed(&campaign.ledger);
     if !set_aside.is_empty() {
         supposed.to_mut().apply(set_aside);
@@ -236,6 +239,6 @@ async fn begin(
         request,
         selecting_text,
         limits,
-        Options { detach, lanes: jobs.unwrap_or(1), max_fails },
+        LoopOptions { detach, lanes: jobs.unwrap_or(1), max_fails },
     ))
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::collect::Collector;
 use super::failures::Cause;
 use super::watch::Watcher;
-use super::{Campaign, lease_if_free};
+use super::{Campaign, in_words, lease_if_free};
 use crate::error::Result;
 use crate::model::observation::{Listed, Phase};
 use crate::model::state::State;
@@ -23,7 +23,7 @@ use crate::{results, scheduler};
 pub struct Counts(pub BTreeMap<State, usize>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct CountsByKind {
     #[serde(default)]
     pub prepared: Counts,
     pub builds: Counts,
@@ -39,16 +39,11 @@ impl Counts {
         self.of(|_| true)
     }
 
-    /// `3 succeeded, 1 failed`
+    /// Gives a text such as `3 succeeded, 1 failed`, with the successes first.
     pub fn describe(&self) -> String {
-        let order = self
-            .0
-            .iter()
-            .filter(|(state, _)| **state == State::Succeeded)
-            .chain(self.0.iter().filter(|(state, _)| **state != State::Succeeded));
-        order
-            .map(|(state, count)| format!("{count} {}", state.name().replace('_', " ")))
-            .collect::<Vec<_>>()
+        let mut counts = Vec::from_iter(&self.0);
+        counts.sort_by_key(|(state, _)| **state != State::Succeeded);
+        Vec::from_iter(counts.iter().map(|(state, count)| format!("{count} {}", in_words(**state))))
             .join(", ")
     }
 }
@@ -65,10 +60,10 @@ impl FromIterator<State> for Counts {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     #[serde(flatten)]
-    pub tally: Tally,
+    pub tally: CountsByKind,
     #[serde(default)]
     pub failures: Vec<Cause>,
-    /// If the study has a search: whether it has rounds to come.
+    /// Whether a search has rounds to come. It is `None` for a study without one.
     #[serde(default)]
     pub search_goes_on: Option<bool>,
 }
@@ -102,7 +97,7 @@ pub async fn at_a_glance(dir: &Path) -> Result<(String, Option<Summary>)> {
         return Ok((
             imported::SITE.to_owned(),
             Some(Summary {
-                tally: Tally { runs, ..Tally::default() },
+                tally: CountsByKind { runs, ..CountsByKind::default() },
                 failures: Vec::new(),
                 search_goes_on: None,
             }),
@@ -130,27 +125,22 @@ impl Campaign {
         let mut jobs = Vec::new();
         for batch in self.ledger.batches.values().filter(|batch| batch.is_open()) {
             let Ok(scheduler) = scheduler::named(&batch.scheduler) else { continue };
-            let job = |listed: &Listed| match &listed.phase {
-                Phase::Waiting(reason) => {
-                    Some(Job { id: scheduler.job_name(listed), state: State::Queued, reason: reason.clone() })
-                }
-                Phase::Running => {
-                    Some(Job { id: scheduler.job_name(listed), state: State::Running, reason: None })
-                }
-                Phase::Suspended => Some(Job {
-                    id: scheduler.job_name(listed),
-                    state: State::Running,
-                    reason: Some("suspended".to_owned()),
-                }),
-                Phase::Ended(_) => None,
+            let job = |listed: &Listed| {
+                let (state, reason) = match &listed.phase {
+                    Phase::Waiting(reason) => (State::Queued, reason.clone()),
+                    Phase::Running => (State::Running, None),
+                    Phase::Suspended => (State::Running, Some("suspended".to_owned())),
+                    Phase::Ended(_) => return None,
+                };
+                Some(Job { id: scheduler.job_name(listed), state, reason })
             };
             jobs.extend(watcher.seen.queue.get(&batch.number).into_iter().flatten().filter_map(job));
         }
         jobs
     }
 
-    /// Takes all prerequisites, but only the `counted` runs.
-    pub fn tally(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Tally {
+    /// Counts all prerequisites, and the `counted` runs.
+    pub fn tally(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> CountsByKind {
         let (graph, standings) = (&self.plan.graph, self.standings());
         let of_kind = |kind: StepKind| {
             let indices =
@@ -158,14 +148,14 @@ impl Campaign {
             indices.map(|index| standings.of_prerequisite(index).0).collect()
         };
         let runs = graph.runs(repeats).filter(|(_, slot)| counted(*slot));
-        Tally {
+        CountsByKind {
             prepared: of_kind(StepKind::Prepare),
             builds: of_kind(StepKind::Build),
             runs: runs.map(|(point, slot)| standings.of_run(point, slot.repeat).0).collect(),
         }
     }
 
-    /// It is also stored, if no look at the site could change it. Any later change removes it.
+    /// The summary is also stored, if no look at the site could change it. Any later change removes it.
     pub async fn summarize(&self, repeats: &[u32]) -> Result<Summary> {
         let summary = Summary {
             tally: self.tally(repeats, |_| true),
@@ -175,7 +165,7 @@ impl Campaign {
                 .has_search()
                 .then(|| !self.stored.searches.iter().all(|it| it.is_confirming())),
         };
-        let Tally { prepared, builds, runs } = &summary.tally;
+        let CountsByKind { prepared, builds, runs } = &summary.tally;
         // A lost attempt may yet turn out to have finished.
         let may_change = |state: State| state.is_live() || state == State::Lost;
         let is_at_rest = [prepared, builds, runs].iter().all(|counts| counts.of(may_change) == 0)

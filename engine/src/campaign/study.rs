@@ -23,6 +23,7 @@ use crate::store::study::StoredStudy;
 use crate::store::{self, Store};
 use crate::transport::Site;
 
+/// A study whose files have been found, so that its steps have their keys.
 pub struct ResolvedStudy {
     pub dir: PathBuf,
     pub stored: StoredStudy,
@@ -33,7 +34,7 @@ pub struct ResolvedStudy {
 /// A spec that is checked as far as it can be without its files, and where its campaign belongs.
 pub struct UnresolvedStudy {
     pub dir: PathBuf,
-    /// Those that it uses.
+    /// The site's values that the study uses.
     pub site_values: Params,
     draft: Draft,
     stored: StoredStudy,
@@ -66,7 +67,7 @@ impl UnresolvedStudy {
     /// The choice's `spec` is where the text is taken to be.
     pub async fn of(file: &Arc<SourceFile>, choice: StudyChoice<'_>) -> Result<Self> {
         let StudyChoice { spec, site, dir, settings } = choice;
-        let (parsed, sites, included) = parse_spec(file, choice)?;
+        let ParsedSpec { spec: parsed, sites, included } = parse_spec(file, choice)?;
         let spec_dir = folder_of(spec)?;
         let dir = absolute(
             &dir.map_or_else(|| spec_dir.join(CAMPAIGNS).join(&parsed.name).join(site), Path::to_owned),
@@ -134,6 +135,7 @@ impl UnresolvedStudy {
                 draft = stored.draft(studies)?;
             }
         }
+        // Only the keys tell whether a search was about another program. One that replaces it has other points.
         loop {
             let (mut study, checkouts) = Self::pin(&dir, draft, stored, earlier.zip(store)).await?;
             if !search::replace_outdated(&mut study.stored, &study.plan)? {
@@ -188,18 +190,24 @@ impl UnresolvedStudy {
     }
 }
 
-type ParsedSpec = (Spec, Option<Arc<SourceFile>>, BTreeMap<String, String>);
+pub(super) struct ParsedSpec {
+    pub spec: Spec,
+    /// The user's sites.toml.
+    sites: Option<Arc<SourceFile>>,
+    /// The text of each included file, by its path from the spec's folder.
+    included: BTreeMap<String, String>,
+}
 
-/// Also returns the user's sites.toml, and the text of each included file.
+/// Where the user may keep sites for all studies.
+pub(super) fn users_sites() -> Option<PathBuf> {
+    config_dir().map(|dir| dir.join("sites.toml"))
+}
+
 pub(super) fn parse_spec(
     file: &Arc<SourceFile>,
     StudyChoice { spec, site, settings, .. }: StudyChoice<'_>,
 ) -> Result<ParsedSpec> {
-    let sites = config_dir()
-        .map(|dir| dir.join("sites.toml"))
-        .filter(|path| path.exists())
-        .map(|path| SourceFile::read(&path))
-        .transpose()?;
+    let sites = users_sites().filter(|path| path.exists()).map(|path| SourceFile::read(&path)).transpose()?;
     let mut included = BTreeMap::new();
     let mut read = |path: &str| {
         let file = SourceFile::read(&local_path(spec.parent().unwrap_or(spec), path))?;
@@ -207,7 +215,7 @@ pub(super) fn parse_spec(
         Ok(file)
     };
     let parsed = Spec::parse((file, settings, &mut read), sites.as_ref(), site, &scheduler::rules())?;
-    Ok((parsed, sites, included))
+    Ok(ParsedSpec { spec: parsed, sites, included })
 }
 
 /// The spec, and the folders where campaigns keep their files.

@@ -20,7 +20,7 @@ use crate::store::layout;
 use crate::transport::{Script, files};
 
 pub struct Submitter {
-    /// `None` until the scheduler has been asked.
+    /// They are unknown until the scheduler has been asked.
     limits: Option<Rc<dyn Limits>>,
     max_fails: Option<u32>,
     has_sent_files: bool,
@@ -31,6 +31,7 @@ impl Submitter {
         Self { limits, max_fails, has_sent_files: false }
     }
 
+    /// A search's new points may need sources and inputs that the site does not have yet.
     pub fn expect_new_files(&mut self) {
         self.has_sent_files = false;
     }
@@ -114,7 +115,7 @@ async fn send_files(campaign: &Campaign, workplace: Option<&str>) -> Result<()> 
 }
 
 impl Campaign {
-    /// For a batch that did not land.
+    /// Undoes the intent and removes the files of a batch that did not land.
     pub(super) async fn take_back(&mut self, batch: u32, changes: Vec<Change>) -> Result<()> {
         self.commit(changes).await?;
         let batch = &self.ledger.batches[&batch];

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::model::ledger::{AttemptId, Batch, Change, Ledger};
 use crate::plan::Plan;
 use crate::store::layout;
-use crate::store::manifest::Manifest;
+use crate::store::manifest::BatchManifest;
 use crate::transport::{Site, files};
 
 /// The changes that set aside the finished steps which the `due` work needs and cannot use. The loop makes them
@@ -34,6 +34,7 @@ pub async fn set_aside(
     Ok(ready::set_aside_unusable(ledger, &finished, &vanished))
 }
 
+/// Those of the `finished` attempts whose folders can no longer be used.
 pub async fn among(
     finished: &[AttemptId],
     ledger: &Ledger,
@@ -63,16 +64,15 @@ fn is_tied_to_old_place(id: AttemptId, ledger: &Ledger, site: &Site, root: &str)
     }
     let real = |path: &str| Path::new(path).canonicalize().ok();
     // A batch's name is unique, and is the part of an old path that no quoting or link changes.
-    let makers =
+    let mut makers =
         ledger.attempts[&id].needs.iter().chain([&id]).map(|id| ledger.batches[&id.batch].steps_folder());
     let folder = Path::new(root).join(ledger.dir(id));
-    real(&old) != real(root)
-        && makers.into_iter().any(|name| mentions(&folder, name.as_bytes()).unwrap_or(true))
+    real(&old) != real(root) && makers.any(|name| mentions(&folder, name.as_bytes()).unwrap_or(true))
 }
 
 fn root_at_submission(batch: &Batch, campaign_dir: &Path) -> Option<String> {
     let folder = campaign_dir.join(batch.folder());
-    Manifest::read(&folder).and_then(|manifest| manifest.root).or_else(|| {
+    BatchManifest::read(&folder).and_then(|manifest| manifest.root).or_else(|| {
         // A campaign of format 1 has it only in the job's script.
         let script = std::fs::read_to_string(folder.join(layout::JOB_SCRIPT)).ok()?;
         shlex::split(script.lines().find_map(|line| line.strip_prefix("sr_root="))?)?.pop()

@@ -17,7 +17,8 @@ use crate::store::layout;
 use crate::transport::Site;
 use crate::transport::records::{self, Marks, Wanted};
 
-pub fn now() -> f64 {
+/// The time in seconds since 1970.
+pub(super) fn now() -> f64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
@@ -27,9 +28,9 @@ pub struct Watcher {
     pub seen: Observation,
     /// Why the last look could not ask the scheduler.
     pub trouble: Option<Error>,
-    /// Take a job on another host, which cannot be asked about, for gone.
-    pub take_over: bool,
-    /// Keep a copy of a distant site's records in the campaign's folder.
+    /// Whether a job on another host, which cannot be asked about, is taken for gone.
+    take_over: bool,
+    /// Whether to keep a copy of a distant site's records in the campaign's folder.
     mirror: bool,
 }
 
@@ -72,16 +73,16 @@ impl Watcher {
                     outcome = Err(Error::unavailable(message)
                         .help("resume it on that host; or, if the job is over, add --take-over"));
                 }
-                _ => drop(
-                    self.seen
-                        .queue
-                        .insert(batch.number, listing.jobs.remove(&batch.token).unwrap_or_default()),
-                ),
+                _ => {
+                    let jobs = listing.jobs.remove(&batch.token).unwrap_or_default();
+                    self.seen.queue.insert(batch.number, jobs);
+                }
             }
         }
         outcome
     }
 
+    /// Reads what is new in the journals and control files, and the logs of the jobs that have left a queue.
     async fn read_records(&mut self, site: &Site, ledger: &Ledger) -> Result<()> {
         let listed: BTreeMap<u32, BTreeMap<u32, Vec<&Listed>>> =
             self.seen.queue.keys().filter_map(|batch| Some((*batch, self.seen.by_task(*batch)?))).collect();
@@ -140,29 +141,17 @@ impl Watcher {
             offset: None,
         }));
         let contents = records::read(site, &wanted).await?;
-        for (wanted, bytes) in wanted
-            .iter()
-            .zip(&contents)
-            .filter(|(wanted, bytes)| self.mirror && wanted.batch.workplace.is_some() && !bytes.is_empty())
-        {
-            let path = site.campaign_dir.join(wanted.batch.folder()).join(&wanted.file);
-            let file = std::fs::File::options()
-                .create(true)
-                .write(true)
-                .truncate(wanted.offset.is_none())
-                .open(&path);
-            file.and_then(|file| file.write_all_at(whole_lines(bytes), wanted.offset.unwrap_or(0)))
-                .on("write", &path)?;
+        if self.mirror {
+            wanted.iter().zip(&contents).try_for_each(|(wanted, bytes)| mirror(site, wanted, bytes))?;
         }
+        // The contents come in the order in which they were asked for.
         let mut contents = contents.iter();
-        controls
-            .iter()
-            .zip(&mut contents)
-            .for_each(|(batch, bytes)| seen.controls.entry(*batch).or_default().extend(bytes));
-        journals
-            .iter()
-            .zip(&mut contents)
-            .for_each(|(id, bytes)| seen.journals.entry(*id).or_default().extend(bytes));
+        for (batch, bytes) in controls.iter().zip(&mut contents) {
+            seen.controls.entry(*batch).or_default().extend(bytes);
+        }
+        for (id, bytes) in journals.iter().zip(&mut contents) {
+            seen.journals.entry(*id).or_default().extend(bytes);
+        }
         seen.endings.clear();
         for (id, log) in over.iter().zip(contents) {
             let ending =
@@ -208,6 +197,17 @@ impl Watcher {
             journal.unbuilt.retain(|step| state(step).is_some_and(State::is_live));
         }
     }
+}
+
+/// Adds what was read from a site's own folder to the copy in the campaign's.
+fn mirror(site: &Site, wanted: &Wanted, bytes: &[u8]) -> Result<()> {
+    if wanted.batch.workplace.is_none() || bytes.is_empty() {
+        return Ok(());
+    }
+    let path = site.campaign_dir.join(wanted.batch.folder()).join(&wanted.file);
+    let file =
+        std::fs::File::options().create(true).write(true).truncate(wanted.offset.is_none()).open(&path);
+    file.and_then(|file| file.write_all_at(whole_lines(bytes), wanted.offset.unwrap_or(0))).on("write", &path)
 }
 
 /// What earlier looks copied of a record from a site's own folder, which may have been purged since.

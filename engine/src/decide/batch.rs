@@ -13,7 +13,7 @@ use crate::plan::Plan;
 #[derive(Clone, Debug)]
 pub struct NewBatch {
     pub batch: Batch,
-    /// In the order of the plan's work.
+    /// There is one for each piece of the plan's work, in its order.
     pub attempts: Vec<Attempt>,
     pub plan: BatchPlan,
     /// The numbers of the batches that must end before it starts.

@@ -13,7 +13,7 @@ impl Attempt {
         Self { state, reason: Some(reason.into()), ..self.clone() }
     }
 
-    /// `None` while the record alone does not tell.
+    /// The attempt as its record ends it, or `None` while the record alone does not tell.
     pub fn concluded(&self, record: &Record) -> Option<Self> {
         let end = record.end?;
         let command_status = record.timed.map(|timed| record.inner_status.unwrap_or(timed.status));
@@ -58,7 +58,7 @@ impl Attempt {
         Self { verdict: None, ..self.ended(State::OutOfMemory, format!("ran out of memory{limit}")) }
     }
 
-    /// It was running when its job ended. `alone` says that no other step had used the job's time.
+    /// Ends an attempt that was running when its job ended. `alone` says that no other step had used the job's time.
     pub fn cut_short(&self, ending: Option<Ending>, alone: bool) -> Self {
         match ending {
             _ if self.withdrawn.is_some() => self.ended(State::Cancelled, "cancelled"),
@@ -71,7 +71,7 @@ impl Attempt {
 }
 
 impl Record {
-    /// For long enough to spoil its time. Tools that attach to a program stop it for a moment.
+    /// Whether it was stopped for long enough to spoil its time. Tools that attach to a program stop it for a moment.
     fn was_stopped(&self) -> bool {
         let seconds = self.timed.map_or(0.0, |timed| timed.seconds);
         self.stopped > (seconds / 100.0).clamp(0.02, 1.0)

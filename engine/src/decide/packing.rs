@@ -49,14 +49,14 @@ impl BatchPlan {
 /// The longest that a step's executions of its command may take together.
 fn command_budget(plan: &Plan, work: &Work) -> Duration {
     let executions =
-        if !work.slot.is_run() { 1 } else { plan.study_of(work.node).run.warmup.saturating_add(1) };
+        if work.slot.is_run() { plan.study_of(work.node).run.warmup.saturating_add(1) } else { 1 };
     work.timeout.unwrap_or_default().saturating_mul(executions)
 }
 
-/// The same with `before` and `after`, each of which has the whole timeout too.
+/// The longest that a step may take with `before` and `after`, each of which has the whole timeout too.
 pub fn budget(plan: &Plan, work: &Work) -> Duration {
     let run = &plan.study_of(work.node).run;
-    let hooks = if !work.slot.is_run() { 0 } else { run.before.iter().chain(&run.after).count() as u32 };
+    let hooks = if work.slot.is_run() { run.before.iter().chain(&run.after).count() as u32 } else { 0 };
     command_budget(plan, work).saturating_add(work.timeout.unwrap_or_default().saturating_mul(hooks))
 }
 
@@ -69,7 +69,7 @@ pub fn pack_all(plan: &Plan, due: Due, limits: &dyn Limits) -> Result<Vec<BatchP
     Ok(batches)
 }
 
-/// `work` is one wave.
+/// Packs the work of one wave.
 pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<BatchPlan>> {
     let Some(first) = work.first() else { return Ok(Vec::new()) };
     let (Some(queue), true) = (&plan.study.site.queue, plan.is_queued(first.node)) else {
@@ -107,6 +107,7 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<Bat
     Ok(batches)
 }
 
+/// Packs work that asks the same of the scheduler. Only steps with the same `part` may share a job.
 fn pack_group(
     plan: &Plan,
     queue: &Queue,
@@ -127,6 +128,7 @@ fn pack_group(
         limits.max_launches().map_or(max_steps, |most| max_steps.min(most.saturating_sub(2) / launches));
     let is_certain = limits.is_certain(&shared);
     let mut packs: Vec<Vec<Work>> = Vec::new();
+    // How much time the last pack's steps may take, if more may join them.
     let mut filled = None;
     work.sort_by_key(part);
     for mut work in work {
@@ -207,7 +209,7 @@ pub fn doubts(batches: &[BatchPlan], limits: &dyn Limits) -> BTreeSet<String> {
 }
 
 /// Tasks per node and CPUs per task that hold every step. Mixed shapes get a task for each CPU,
-/// which any of them can regroup.
+/// which any of them can regroup. The widest step comes third.
 fn width(packs: &[Vec<Work>]) -> (u32, u32, &Work) {
     let layout = |work: &Work| (work.demands.shape.ranks_per_node, work.demands.shape.threads);
     let cpus = |work: &Work| layout(work).0.saturating_mul(layout(work).1);

@@ -24,7 +24,7 @@ use crate::plan::search::Tried;
 pub struct RunRequest {
     /// `None` selects every run.
     pub selected: Option<HashSet<Slot>>,
-    /// Taken out by `cancel`.
+    /// The slots that `cancel` has taken out.
     pub declined: HashSet<Slot>,
     /// The failures from before the asking: each earns one new try, and none counts against `retries`.
     pub excused: HashSet<AttemptId>,
@@ -43,6 +43,7 @@ pub struct Work {
     /// Runs are made in turns, in which each point runs once. It is the repeat, unless a search made earlier ones.
     pub turn: u32,
     pub timeout: Option<Duration>,
+    /// Its timeout is a search's limit for settings that are far too slow.
     pub may_be_cut_short: bool,
     pub memory: Option<u64>,
     /// It needs a job of its own.
@@ -62,9 +63,9 @@ pub struct Demands {
 
 #[derive(Debug, Default)]
 pub struct Due {
-    /// In waves. A wave holds steps of one kind, and they need only steps of earlier waves.
+    /// They come in waves. A wave holds steps of one kind, and they need only steps of earlier waves.
     pub prerequisites: Vec<Vec<Work>>,
-    /// In rounds, each shuffled.
+    /// They come in rounds, each of which is shuffled.
     pub runs: Vec<Work>,
 }
 
@@ -106,7 +107,7 @@ impl RunRequest {
         changes
     }
 
-    /// A job that is fenced off has ended, even if the grace for its records has not.
+    /// Excuses all failures so far. A job that is fenced off has ended, even if the grace for its records has not.
     pub fn excuse(&mut self, ledger: &Ledger) {
         let is_fenced = |attempt: &Attempt| {
             ledger.batches[&attempt.id.batch].tasks[attempt.task as usize].fenced_at.is_some()
@@ -138,12 +139,12 @@ impl RunRequest {
         let highest = |state: State, limit: fn(&Attempt) -> Option<u64>| {
             attempts.clone().filter(|attempt| attempt.state == state).filter_map(limit).max()
         };
-        let (timeout, longer) = rung(
+        let (timeout, longer) = next_limit(
             &demands.resources.timeouts,
             highest(State::TimedOut, |attempt| attempt.timeout_ms).map(Duration::from_millis),
         );
         let (memory, larger) =
-            rung(&demands.resources.memories, highest(State::OutOfMemory, |attempt| attempt.memory));
+            next_limit(&demands.resources.memories, highest(State::OutOfMemory, |attempt| attempt.memory));
         let is_fault = |attempt: &&Attempt| {
             attempt.state == State::Lost && !attempt.suspect && !self.excused.contains(&attempt.id)
         };
@@ -176,7 +177,7 @@ impl RunRequest {
 }
 
 /// The first limit above the one that proved too small, else the last; and whether it is above.
-fn rung<T: PartialOrd + Copy>(ladder: &[T], too_small: Option<T>) -> (Option<T>, bool) {
+fn next_limit<T: PartialOrd + Copy>(ladder: &[T], too_small: Option<T>) -> (Option<T>, bool) {
     let above = ladder.iter().find(|limit| too_small.is_none_or(|too_small| **limit > too_small));
     (above.or(ladder.last()).copied(), above.is_some())
 }

@@ -68,6 +68,7 @@ pub fn reconcile(ledger: &Ledger, seen: &Observation, grace: f64) -> (Vec<Change
     (changes, actions)
 }
 
+/// What one look changes about one task.
 struct Review<'a> {
     ledger: &'a Ledger,
     id: TaskId,
@@ -99,7 +100,7 @@ impl Review<'_> {
         self.attempts.insert(attempt.id.step, Some(attempt));
     }
 
-    /// For an attempt that can no longer start.
+    /// Cancels or releases an attempt that can no longer start.
     fn let_go(&mut self, attempt: &Attempt) {
         let cancelled = attempt.withdrawn == Some(Withdrawal::Cancel);
         self.attempts
@@ -154,6 +155,7 @@ impl Review<'_> {
         }
     }
 
+    /// Whether the task can do nothing more. While it can, this asks for the actions that it needs.
     fn is_over(&mut self, task: &mut Task, listed: &[&Listed], seen: &Observation, grace: f64) -> bool {
         let alive: Vec<&&Listed> = listed.iter().filter(|listed| listed.is_alive()).collect();
         if !alive.is_empty() {
@@ -177,6 +179,7 @@ impl Review<'_> {
         !claimed || (seen.now - fenced_at).abs() >= grace
     }
 
+    /// Stops the jobs if nobody wants any of their remaining steps, and else drops the withdrawn ones.
     fn withdraw(&mut self, jobs: Vec<String>) {
         let live = || self.attempts().filter(|attempt| attempt.state.is_live());
         let is_unwanted = |attempt: &Attempt| attempt.withdrawn.is_some() || self.ledger.is_doomed(attempt);

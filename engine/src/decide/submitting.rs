@@ -24,6 +24,7 @@ pub struct QueueKnowledge {
     pub queued_jobs: usize,
     /// What a limit that the scheduler did not tell us about has been found to allow in one batch.
     learned_size: Option<usize>,
+    /// How many submissions in a row have had no clear answer.
     unanswered: u32,
 }
 
@@ -42,10 +43,8 @@ impl QueueKnowledge {
     ) -> Option<(usize, String)> {
         let (allocation, queue) = batch.allocation.as_ref().zip(plan.study.site.queue.as_ref())?;
         let ours = ledger.open_tasks().filter(|(batch, _)| ledger.batches[batch].is_queued()).count();
-        let of_study = queue
-            .max_jobs
-            .filter(|_| !is_chained)
-            .map(|max| ((max as usize).saturating_sub(ours), format!("max_jobs = {max}")));
+        let max_jobs = if is_chained { None } else { queue.max_jobs };
+        let of_study = max_jobs.map(|max| ((max as usize).saturating_sub(ours), format!("max_jobs = {max}")));
         let title = plan.study.site.scheduler.title;
         let of_scheduler = self.limits.max_queued(allocation).map(|max| {
             (max.saturating_sub(self.queued_jobs), format!("{title}'s limit of {max} submitted jobs"))
@@ -67,7 +66,7 @@ pub struct HeldBack {
 }
 
 #[derive(Default)]
-pub struct Round {
+pub struct SubmissionRound {
     waves: VecDeque<Vec<Work>>,
     /// What is left of the present wave.
     batches: VecDeque<BatchPlan>,
@@ -85,7 +84,7 @@ pub enum Consequence {
     TakeBack(Vec<Change>, Option<Error>),
 }
 
-impl Round {
+impl SubmissionRound {
     /// With `detach`, nobody will be there to submit later what is held back now.
     pub fn new(plan: &Plan, ledger: &Ledger, mut due: Due, detach: bool) -> Self {
         let held_back = HeldBack { steps: due.work().count(), runs: due.runs.len(), ..HeldBack::default() };
@@ -94,13 +93,13 @@ impl Round {
             let live = ledger.live().filter(|attempt| attempt.slot.is_run()).count();
             due.runs.truncate(MAX_UNARCHIVED.saturating_sub(live));
         }
-        let links =
-            site.queue.as_ref().and_then(|queue| queue.max_jobs).filter(|_| detach).map(|max| max as usize);
+        let max_jobs = site.queue.as_ref().and_then(|queue| queue.max_jobs);
+        let links = if detach { max_jobs.map(|max| max as usize) } else { None };
         Self { waves: due.into_waves().collect(), batches: VecDeque::new(), held_back, links }
     }
 
-    /// `None` once the round is over. A wave is packed only when those before it are queued, so that it can name
-    /// their jobs.
+    /// The next batch to submit, or `None` once the round is over. A wave is packed only when those before it are
+    /// queued, so that it can name their jobs.
     pub fn next(&mut self, batcher: &Batcher<'_>, queue: &QueueKnowledge) -> Result<Option<BatchPlan>> {
         if self.held_back.limit.is_some() || self.held_back.is_in_doubt {
             return Ok(None);
@@ -182,6 +181,7 @@ impl Round {
     }
 }
 
+/// The changes that take a batch's intent back.
 fn undoing(new: &NewBatch) -> Vec<Change> {
     let tasks = new.batch.tasks.iter().map(|task| Task { closed: true, ..task.clone() }).collect();
     let released = new.attempts.iter().map(|attempt| Change::Release(attempt.id));

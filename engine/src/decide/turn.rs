@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::batch::{Batcher, NewBatch};
 use super::ready::{self, Due, RunRequest};
 use super::reconcile::{self, Action};
-use super::submitting::{Consequence, HeldBack, QueueKnowledge, Round};
+use super::submitting::{Consequence, HeldBack, QueueKnowledge, SubmissionRound};
 use crate::analysis::adaptive::WantedRepeats;
 use crate::error::{Error, Result, count};
 use crate::model::allocation::Limits;
@@ -24,7 +24,7 @@ use crate::plan::Plan;
 use crate::spec::units;
 
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct LoopOptions {
     /// Finish as soon as all is queued.
     pub detach: bool,
     /// How many steps run side by side where there is no queue.
@@ -116,12 +116,12 @@ pub struct Loop {
     pub request: RunRequest,
     /// What the last round of submissions left undone.
     pub held_back: HeldBack,
-    /// For the user. The caller takes them out.
+    /// The caller takes these out, and shows them to the user.
     pub remarks: Vec<String>,
-    options: Options,
+    options: LoopOptions,
     stage: Stage,
     news: News,
-    round: Round,
+    round: SubmissionRound,
     queue: QueueKnowledge,
     workplace: Option<String>,
     /// Failures in earlier batches do not count towards `--max-fails`.
@@ -129,13 +129,13 @@ pub struct Loop {
     may_be_due: bool,
     awaits_output: bool,
     last_round: Duration,
-    /// Looks slow down with the time since this.
+    /// When something last happened. The longer ago that is, the longer the loop waits between looks.
     last_event: Duration,
     failing_since: Option<Duration>,
 }
 
 impl Loop {
-    pub fn new(ledger: &Ledger, request: RunRequest, limits: Rc<dyn Limits>, options: Options) -> Self {
+    pub fn new(ledger: &Ledger, request: RunRequest, limits: Rc<dyn Limits>, options: LoopOptions) -> Self {
         Self {
             request,
             held_back: HeldBack::default(),
@@ -143,7 +143,7 @@ impl Loop {
             options,
             stage: Stage::Waiting,
             news: News::default(),
-            round: Round::default(),
+            round: SubmissionRound::default(),
             queue: QueueKnowledge::new(limits),
             workplace: None,
             first_batch: ledger.open_tasks().next().map_or(ledger.next_batch(), |(batch, _)| batch),
@@ -274,7 +274,7 @@ impl Loop {
     }
 
     fn begin_round(&mut self, world: &World<'_>, due: Due) -> Result<Order> {
-        self.round = Round::new(world.plan, world.ledger, due, self.options.detach);
+        self.round = SubmissionRound::new(world.plan, world.ledger, due, self.options.detach);
         self.submit_next(world)
     }
 

@@ -17,7 +17,7 @@ type Index = HashMap<PathBuf, Range<u64>>;
 
 pub struct StepFiles {
     campaign_dir: PathBuf,
-    /// For each archive that has been opened.
+    /// An archive's index is made when it is first opened.
     indexes: RefCell<HashMap<PathBuf, Index>>,
 }
 
@@ -35,7 +35,7 @@ impl StepFiles {
         self.campaign_dir.join(ledger.dir(id))
     }
 
-    /// For showing. Output that cannot be had now is simply not there.
+    /// Output that cannot be had now is taken to be absent, which is good enough for showing it.
     pub fn outputs(&self, ledger: &Ledger, id: AttemptId) -> Outputs {
         self.outputs_to_read(ledger, id).unwrap_or_else(|_| Outputs::of(self.dir(ledger, id)))
     }
@@ -76,6 +76,7 @@ impl StepFiles {
     }
 }
 
+/// Writes the `paths` below `root` into a new archive, which appears whole or not at all.
 pub fn pack(root: &Path, paths: &[String], target: &Path) -> std::io::Result<()> {
     let partial = target.with_extension("partial");
     fs::create_dir_all(target.parent().unwrap_or(root))?;

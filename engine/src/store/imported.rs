@@ -32,9 +32,9 @@ pub struct Imported {
     /// The columns that look measured, and that the spec does not name.
     pub unnamed: IndexSet<String>,
     pub files: Vec<ImportedFile>,
-    /// In the matrix's order, with each point's repeats together.
+    /// They are in the matrix's order, with each point's repeats together.
     pub runs: Vec<ImportedRun>,
-    /// Those that a later version of their file no longer has.
+    /// The runs that a later version of their file no longer has.
     pub replaced: Vec<ImportedRun>,
 }
 
@@ -47,13 +47,13 @@ pub struct ImportedFile {
     pub table: Option<String>,
     /// The parameters that its path gives.
     pub of_path: IndexMap<String, String>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<ImportedRow>,
 }
 
 /// One run, as its file gives it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Row {
-    /// In a table.
+pub struct ImportedRow {
+    /// Its line in a table. A log has none.
     pub line: Option<u64>,
     /// The text of each column or placeholder that is no metric.
     pub given: IndexMap<String, String>,
@@ -72,7 +72,7 @@ pub fn is_imported(dir: &Path) -> bool {
     dir.join(IMPORTED).is_file()
 }
 
-/// For the commands that are about steps on a site.
+/// Refuses a campaign of imported runs, for the commands that are about steps on a site.
 pub fn refuse(dir: &Path) -> Result<()> {
     if !is_imported(dir) {
         return Ok(());
@@ -106,7 +106,7 @@ impl Imported {
 }
 
 impl ImportedFile {
-    /// A table's own columns go before them.
+    /// Gives each row these parameters, unless the table has a column of the same name.
     pub fn set_parameters_of_path(&mut self, given: IndexMap<String, String>) {
         for row in &mut self.rows {
             row.given = given.clone().into_iter().chain(std::mem::take(&mut row.given)).collect();

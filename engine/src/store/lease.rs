@@ -16,7 +16,7 @@ use crate::error::{Error, OnDisk, Result};
 pub struct Holder {
     host: String,
     pid: u32,
-    /// Tells the process from a later one with its id.
+    /// When it started, which tells the process from a later one with its id.
     born: String,
     command: String,
 }
@@ -29,7 +29,8 @@ fn host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-fn born(pid: u32) -> Option<String> {
+/// When a process started, or `None` if it has ended or cannot be seen.
+fn start_time(pid: u32) -> Option<String> {
     if !Path::new("/proc/self/stat").exists() {
         let output = std::process::Command::new("ps")
             .args(["-o", "lstart=", "-p", &pid.to_string()])
@@ -40,6 +41,7 @@ fn born(pid: u32) -> Option<String> {
         return output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned());
     }
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    // After the program's name come the state and, 19 fields on, the start time. A zombie has ended.
     let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
     if fields[0] == "Z" { None } else { fields.get(19).map(|ticks| (*ticks).to_owned()) }
 }
@@ -57,7 +59,7 @@ impl Holder {
         if self.host != host() {
             return take_over;
         }
-        match born(self.pid) {
+        match start_time(self.pid) {
             Some(born) => born != self.born,
             // With hidepid, a colleague's process shows only by refusing a signal.
             None => {
@@ -89,17 +91,22 @@ impl Holder {
 }
 
 impl Lease {
+    /// The inner result has the holder if the lease is not free. `take_over` takes a holder on another host for gone.
     pub fn try_take(dir: &Path, command: &str, take_over: bool) -> Result<Result<Self, Holder>> {
         Self::try_take_at(&dir.join(layout::LEASE), command, take_over)
     }
 
-    /// `lease` is the folder that stands for it.
+    /// Does the same for the lease that the folder `lease` stands for.
     pub fn try_take_at(lease: &Path, command: &str, take_over: bool) -> Result<Result<Self, Holder>> {
         let dir = lease.parent().unwrap_or(lease);
         let name = format!("holder-{:016x}", rand::random::<u64>());
         let pid = std::process::id();
-        let own =
-            Holder { host: host(), pid, born: born(pid).unwrap_or_default(), command: command.to_owned() };
+        let own = Holder {
+            host: host(),
+            pid,
+            born: start_time(pid).unwrap_or_default(),
+            command: command.to_owned(),
+        };
         loop {
             // A dead holder's file goes by its unique name, so two heirs cannot remove each other's.
             for file in unless_gone(fs::read_dir(lease)).on("read", lease)?.into_iter().flatten().flatten() {
@@ -125,7 +132,7 @@ impl Lease {
         }
     }
 
-    /// Waits a while for a command that only passes through.
+    /// Waits a minute for a holder that will soon be done, which `run` and `resume` will not.
     pub async fn take(dir: &Path, command: &str, take_over: bool) -> Result<Self> {
         let began = Instant::now();
         loop {
@@ -142,6 +149,7 @@ impl Lease {
         }
     }
 
+    /// Fails if this process no longer holds the lease.
     pub fn confirm(&self) -> Result<()> {
         match self.file.exists() {
             true => Ok(()),

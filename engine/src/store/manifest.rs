@@ -12,7 +12,7 @@ use crate::model::value::Params;
 
 /// All that the database knows of a batch when it is submitted.
 #[derive(Serialize, Deserialize)]
-pub struct Manifest {
+pub struct BatchManifest {
     pub batch: Batch,
     pub attempts: Vec<Attempt>,
     #[serde(rename = "subjects")]
@@ -32,8 +32,8 @@ pub struct KeyRecord {
     pub identity: String,
 }
 
-impl Manifest {
-    /// `None` for one that is missing or not whole.
+impl BatchManifest {
+    /// Returns `None` if it is missing or not whole.
     pub fn read(batch_folder: &Path) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(batch_folder.join(MANIFEST)).ok()?).ok()
     }

@@ -52,7 +52,7 @@ pub fn is_campaign(dir: &Path) -> bool {
     dir.join(STUDY_COPY).is_file() || dir.join(DATABASE).is_file() || imported::is_imported(dir)
 }
 
-/// In one step, and safe from a crash of the machine.
+/// Replaces a file in one step, which a crash of the machine cannot leave half done.
 fn replace(path: &Path, text: &str) -> Result<()> {
     let partial = path.with_extension("partial");
     std::fs::write(&partial, text)
@@ -71,6 +71,7 @@ pub struct Store {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Locking {
     FileLocks,
+    /// The file system has no locks, so each use takes a [`Turn`].
     Turns,
     /// No other process knows of the file.
     Private,
@@ -82,12 +83,12 @@ struct Session {
     turn: Option<Turn>,
 }
 
-/// One transaction's worth.
+/// What one transaction writes.
 #[derive(Default)]
 pub struct Writes<'a> {
     pub changes: &'a [Change],
     pub keys: &'a [KeyRecord],
-    /// Replaces the stored one.
+    /// It replaces the stored outline.
     pub outline: Option<&'a Outline>,
     pub readings: Option<(Digest, &'a [(AttemptId, Reading)])>,
     /// `None` removes a setting.
@@ -101,8 +102,18 @@ fn migrator() -> Migrator {
     Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect())
 }
 
-/// SQLite's primary result code.
-fn code(cause: &sqlx::Error) -> Option<i32> {
+/// Those of SQLite's primary result codes that we tell apart.
+mod codes {
+    pub const PERMISSION: i32 = 3;
+    pub const BUSY: i32 = 5;
+    pub const LOCKED: i32 = 6;
+    pub const READ_ONLY: i32 = 8;
+    pub const IO_ERROR: i32 = 10;
+    pub const FULL: i32 = 13;
+    pub const CANNOT_OPEN: i32 = 14;
+}
+
+fn primary_code(cause: &sqlx::Error) -> Option<i32> {
     cause.as_database_error().and_then(|cause| cause.code()?.parse::<i32>().ok()).map(|code| code & 0xff)
 }
 
@@ -110,12 +121,14 @@ fn explain(path: &Path, cause: &sqlx::Error) -> Error {
     let said =
         cause.as_database_error().map_or_else(|| cause.to_string(), |cause| cause.message().to_owned());
     let error = Error::unavailable(format!("cannot use {}: {said}", path.display()));
-    match code(cause) {
-        Some(13 | 10) => {
+    match primary_code(cause) {
+        Some(codes::FULL | codes::IO_ERROR) => {
             error.help("the disk may be full: free some space and resume; finished runs are kept")
         }
-        Some(3 | 8 | 14) => error.help("make the campaign's folder writable, or copy it to where it is"),
-        Some(5 | 6) => error.help("another program is using the database; try again"),
+        Some(codes::PERMISSION | codes::READ_ONLY | codes::CANNOT_OPEN) => {
+            error.help("make the campaign's folder writable, or copy it to where it is")
+        }
+        Some(codes::BUSY | codes::LOCKED) => error.help("another program is using the database; try again"),
         _ => damaged(path, &said),
     }
 }
@@ -233,7 +246,7 @@ impl Store {
         serde_json::from_str(text).map_err(|cause| damaged(&self.path, &cause.to_string()))
     }
 
-    /// For a query whose rows are two numbers and a document. Each is handed over as it comes, so that the text of
+    /// Runs a query whose rows are two numbers and a document. Each is handed over as it comes, so that the text of
     /// all is never in memory at once.
     async fn each_row<T: DeserializeOwned>(
         &self,
@@ -327,7 +340,7 @@ impl Store {
         }
     }
 
-    /// Every step that was ever submitted.
+    /// Has a record for every step that was ever submitted.
     pub async fn keys(&self) -> Result<Vec<KeyRecord>> {
         Ok(self
             .rows("SELECT 0, 0, subject FROM subjects ORDER BY rowid", &[])
@@ -356,6 +369,7 @@ impl Store {
         self.readings_sharing(ids, analysis, &mut Vocabulary::default()).await
     }
 
+    /// The readings share their names and labels with all others that went through this `vocabulary`.
     pub async fn readings_sharing(
         &self,
         ids: &[AttemptId],
@@ -372,6 +386,7 @@ impl Store {
     }
 }
 
+/// The ids as one JSON array, which a query takes apart with `json_each`.
 fn pairs(ids: &[AttemptId]) -> String {
     json(&ids.iter().map(|id| (id.batch, id.step)).collect::<Vec<_>>())
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::layout::{self, DATABASE};
-use super::manifest::Manifest;
+use super::manifest::BatchManifest;
 use super::study::StoredStudy;
 use super::{STUDY, Store, Writes, archive};
 use crate::error::{OnDisk, Result};
@@ -18,9 +18,10 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
     let stored = StoredStudy::read_copy(dir)?;
     let folders = layout::children(&dir.join(layout::BATCHES));
     // A manifest that is not whole was never submitted.
-    let mut manifests: Vec<Manifest> = folders.filter_map(|folder| Manifest::read(&folder)).collect();
+    let mut manifests: Vec<BatchManifest> =
+        folders.filter_map(|folder| BatchManifest::read(&folder)).collect();
     // A process that died before it committed leaves a number that the next batch takes again.
-    let has_journal = |manifest: &Manifest| {
+    let has_journal = |manifest: &BatchManifest| {
         (0..manifest.batch.tasks.len() as u32)
             .any(|task| dir.join(manifest.batch.folder()).join(layout::journal(task)).exists())
     };

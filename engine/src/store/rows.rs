@@ -14,48 +14,41 @@ pub async fn write_all(connection: &mut SqliteConnection, writes: Writes<'_>) ->
     if writes.outline.is_some() {
         sqlx::query("DELETE FROM points").execute(&mut *transaction).await?;
     }
-    let of_kind = |pick: fn(&Change) -> Option<String>| writes.changes.iter().filter_map(pick);
+    let changes = || writes.changes.iter();
     let statements: [(&'static str, &mut dyn Iterator<Item = String>); 10] = [
         (
             "REPLACE INTO batches SELECT value ->> 0, value -> 1 FROM json_each(?)",
-            &mut of_kind(|change| {
-                if let Change::Batch(batch) = change { Some(json(&(batch.number, batch))) } else { None }
+            &mut changes().filter_map(|change| {
+                let Change::Batch(batch) = change else { return None };
+                Some(json(&(batch.number, batch)))
             }),
         ),
         (
             "REPLACE INTO attempts SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
-            &mut of_kind(|change| {
-                if let Change::Attempt(attempt) = change {
-                    Some(json(&(attempt.id.batch, attempt.id.step, attempt)))
-                } else {
-                    None
-                }
+            &mut changes().filter_map(|change| {
+                let Change::Attempt(attempt) = change else { return None };
+                Some(json(&(attempt.id.batch, attempt.id.step, attempt)))
             }),
         ),
         (
             "DELETE FROM attempts WHERE (batch, step) IN (SELECT value ->> 0, value ->> 1 FROM json_each(?))",
-            &mut of_kind(|change| {
-                if let Change::Release(id) = change { Some(json(&(id.batch, id.step))) } else { None }
+            &mut changes().filter_map(|change| {
+                let Change::Release(id) = change else { return None };
+                Some(json(&(id.batch, id.step)))
             }),
         ),
         (
             "REPLACE INTO records SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
-            &mut of_kind(|change| {
-                if let Change::Record(id, record) = change {
-                    Some(json(&(id.batch, id.step, record)))
-                } else {
-                    None
-                }
+            &mut changes().filter_map(|change| {
+                let Change::Record(id, record) = change else { return None };
+                Some(json(&(id.batch, id.step, record)))
             }),
         ),
         (
             "REPLACE INTO jobs SELECT value ->> 0, value ->> 1, value -> 2 FROM json_each(?)",
-            &mut of_kind(|change| {
-                if let Change::Job((batch, task), record) = change {
-                    Some(json(&(batch, task, record)))
-                } else {
-                    None
-                }
+            &mut changes().filter_map(|change| {
+                let Change::Job((batch, task), record) = change else { return None };
+                Some(json(&(batch, task, record)))
             }),
         ),
         (

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,15 +28,15 @@ pub struct StoredStudy {
     /// The user's sites.toml, by path and text.
     pub sites: Option<(String, String)>,
     pub pins: Pins,
-    /// Format 1 has none.
+    /// A study that was stored in format 1 has none.
     #[serde(default)]
     pub aliases: Option<Aliases>,
-    /// The points that it got beside those of its spec.
+    /// The points that `--add` gave it beside those of its spec.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub added: Vec<Params>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub searches: Vec<Search>,
-    /// Those that edits have replaced.
+    /// The searches that edits have replaced. They come back if the edit is undone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_searches: Vec<Search>,
     /// The values of `--set`.
@@ -57,9 +58,9 @@ pub struct Detected {
 }
 
 impl StoredStudy {
-    /// One for each case.
+    /// Returns a study for each case.
     pub fn parse(&self) -> Result<Vec<Study>> {
-        let file = SourceFile::new(self.spec_path.display().to_string(), &self.spec_text);
+        let file = self.spec_file();
         let sites = self.sites.as_ref().map(|(name, text)| SourceFile::new(name, text));
         let mut read = |path: &str| match self.included.get(path) {
             Some(text) => {
@@ -81,7 +82,7 @@ impl StoredStudy {
     }
 
     pub fn json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
+        super::json(self)
     }
 
     pub fn read_copy(dir: &Path) -> Result<Self> {
@@ -94,18 +95,14 @@ impl StoredStudy {
         super::replace(&dir.join(STUDY_COPY), &self.json())
     }
 
-    /// Without parsing more of the spec than its name.
+    /// Finds the study's name without parsing more of the spec than that.
     pub fn name(&self) -> Result<String> {
-        let named = self
-            .settings
-            .iter()
-            .rev()
-            .filter_map(|text| spec::own_name(&SourceFile::new("--set", text)))
-            .next();
-        named.map_or_else(
-            || spec::name_of(&SourceFile::new(self.spec_path.display().to_string(), &self.spec_text)),
-            Ok,
-        )
+        let set = self.settings.iter().rev().find_map(|text| spec::own_name(&SourceFile::new("--set", text)));
+        set.map_or_else(|| spec::name_of(&self.spec_file()), Ok)
+    }
+
+    pub fn spec_file(&self) -> Arc<SourceFile> {
+        SourceFile::new(self.spec_path.display().to_string(), &self.spec_text)
     }
 
     pub fn folder_on_site(&self, name: &str) -> String {
@@ -114,6 +111,7 @@ impl StoredStudy {
 
     /// A campaign that was moved along with its spec finds it in the new place.
     pub fn spec_dir(&self, campaign_dir: &Path) -> PathBuf {
+        // The usual place of a campaign is campaigns/STUDY/SITE, beside the spec.
         let beside = campaign_dir
             .ancestors()
             .nth(3)

@@ -10,29 +10,27 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection};
 
 use super::PATIENCE;
+use super::codes::{BUSY, IO_ERROR, PERMISSION};
 use super::layout::{DATABASE_TURN, STUDY_COPY};
 use super::lease::Lease;
 use crate::error::{Error, Result};
 
 /// Has SQLite read a file in `dir` that nobody locks. Where locks work, it gets as far as seeing no database there.
 pub async fn has_locks(dir: &Path) -> bool {
-    const BUSY: i32 = 5;
-    const IO_ERROR: i32 = 10;
-    const PERMISSION: i32 = 3;
     let options = SqliteConnectOptions::new().filename(dir.join(STUDY_COPY)).read_only(true);
     let read = async {
         let mut connection = options.busy_timeout(Default::default()).connect().await?;
         let read = sqlx::query("SELECT 1 FROM sqlite_schema").execute(&mut connection).await;
         connection.close().await.and(read)
     };
-    !matches!(read.await.err().as_ref().and_then(super::code), Some(BUSY | IO_ERROR | PERMISSION))
+    !matches!(read.await.err().as_ref().and_then(super::primary_code), Some(BUSY | IO_ERROR | PERMISSION))
 }
 
 pub enum Turn {
     Held {
         _lease: Lease,
     },
-    /// For one who may not write in the folder, and can only see afterwards whether the database was left alone.
+    /// One who may not write in the folder can only see afterwards whether the database was left alone.
     Watched {
         modified: Option<SystemTime>,
     },

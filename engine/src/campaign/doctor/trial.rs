@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::trial_spec::Trial;
+use super::trial_spec::LauncherTrial;
 use super::{Finding, Findings, Severity};
 use crate::campaign::drive::Listener;
 use crate::campaign::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
@@ -64,7 +64,7 @@ pub(super) async fn try_launchers(
         {
             continue;
         }
-        let trial = Trial { study, setting, options, nodes, ranks, threads };
+        let trial = LauncherTrial { study, setting, options, nodes, ranks, threads };
         if trial.has_own_program() {
             let Some(why) = attempt(&trial, true, findings, listener).await? else { continue };
             findings.add(
@@ -98,16 +98,22 @@ fn mpi_of(plan: &Plan, setting: &Setting<'_>) -> Result<String> {
     Ok(Vec::from_iter(words).join(" "))
 }
 
+enum TrialEnd {
+    Finished,
+    TooSlow,
+    Interrupted,
+}
+
 /// Returns the reason if the study's `own_program` could not be had, in which case nothing has been learnt.
 async fn attempt(
-    trial: &Trial<'_>,
+    trial: &LauncherTrial<'_>,
     own_program: bool,
     findings: &mut Findings<'_>,
     listener: &mut dyn Listener,
 ) -> Result<Option<String>> {
     let (study, launcher) = (trial.study, &trial.setting.launcher);
     let spec_path = &study.stored.spec_path;
-    // Beside the study, because a job's nodes must see it.
+    // The trial's folder lies beside the study, because a job's nodes must see it.
     let beside = spec_path.parent().unwrap_or(&study.dir);
     let scratch =
         tempfile::Builder::new().prefix(".scalerun-doctor").tempdir_in(beside).on("write in", beside)?;
@@ -128,10 +134,13 @@ async fn attempt(
         }
         begun => begun?,
     };
-    let driven = unless_interrupted(async {
-        tokio::time::timeout(PATIENCE, driver.drive(listener)).await.ok().transpose()
-    })
-    .await;
+    let drive = async {
+        match tokio::time::timeout(PATIENCE, driver.drive(listener)).await {
+            Ok(driven) => driven.map(|()| TrialEnd::Finished),
+            Err(_) => Ok(TrialEnd::TooSlow),
+        }
+    };
+    let end = unless_interrupted(drive).await.map(|end| end.unwrap_or(TrialEnd::Interrupted));
     let mut campaign = driver.campaign;
     campaign.ledger = campaign.store.ledger().await?;
     let is_built = campaign
@@ -148,14 +157,16 @@ async fn attempt(
         // What cannot be removed is small, and must not hide the result.
         let _ = files::remove(&campaign.site, "/", &[root]).await;
     }
-    let run = campaign.ledger.counting(campaign.plan.graph.slot_of_run(0, 1));
-    match (driven, run.filter(|_| campaign.standings().of_run(0, 1).0 == State::Succeeded)) {
+    let has_succeeded = campaign.standings().of_run(0, 1).0 == State::Succeeded;
+    let run =
+        if has_succeeded { campaign.ledger.counting(campaign.plan.graph.slot_of_run(0, 1)) } else { None };
+    match (end, run) {
         (Err(error), _) => findings.add(Severity::Problem, error.message)?,
-        (Ok(None), _) => return Err(Error::new(Exit::Interrupted, "interrupted")),
-        (Ok(Some(None)), _) if own_program && !is_built => {
+        (Ok(TrialEnd::Interrupted), _) => return Err(Error::new(Exit::Interrupted, "interrupted")),
+        (Ok(TrialEnd::TooSlow), _) if own_program && !is_built => {
             return Ok(Some("its build did not end in five minutes".to_owned()));
         }
-        (Ok(Some(None)), _) => findings.add(
+        (Ok(TrialEnd::TooSlow), _) => findings.add(
             Severity::Note,
             format_args!("the trial of {launcher} did not get through the queue in time, and was cancelled"),
         )?,
@@ -178,7 +189,7 @@ async fn attempt(
 }
 
 async fn describe(
-    trial: &Trial<'_>,
+    trial: &LauncherTrial<'_>,
     campaign: &Campaign,
     run: &Attempt,
     findings: &mut Findings<'_>,

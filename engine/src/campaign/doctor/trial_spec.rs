@@ -16,11 +16,11 @@ const PROGRAM: &str = include_str!("../../../../templates/site/trial.c");
 const STEP: &str = "doctor-trial";
 
 /// One way in which the study launches.
-pub struct Trial<'a> {
+pub struct LauncherTrial<'a> {
     pub study: &'a ResolvedStudy,
-    /// The first point that launches so.
+    /// The first point that launches in this way.
     pub setting: &'a Setting<'a>,
-    /// Those of its launcher.
+    /// The options that the study gives its launcher.
     pub options: Params,
     pub nodes: u32,
     pub ranks: u32,
@@ -40,13 +40,13 @@ fn variables<'a>(pairs: impl Iterator<Item = (&'a String, &'a Option<String>)>) 
     pairs.filter_map(|(name, value)| Some((name.clone(), plain(value.as_ref()?).into()))).collect()
 }
 
-impl Trial<'_> {
+impl LauncherTrial<'_> {
     pub fn has_own_program(&self) -> bool {
         let study = self.setting.study;
         study.run.program.is_some() || study.build().is_some_and(|build| build.binary.is_some())
     }
 
-    /// With `own_program`, it loads the MPI library of the study's binary, which it builds if it must.
+    /// Writes the trial's spec. With `own_program`, it loads the MPI library of the study's binary, which it builds if it must.
     pub fn spec(&self, own_program: bool) -> Result<String> {
         let (setting, launcher) = (self.setting, self.setting.launcher.to_string());
         let original: Table = Table::try_from(setting.study.document.json()).map_err(broken)?;

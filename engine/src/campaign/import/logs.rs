@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use regex::Regex;
 
-use super::{Importer, MAX_RUNS, points};
+use super::{Importer, LogParser, MAX_RUNS, points};
 use crate::campaign::reading::{check_expected, read_rules};
 use crate::error::{Error, Result, count};
 use crate::model::measure::Reading;
@@ -14,13 +14,19 @@ use crate::plugin::read::{self, OutputToRead};
 use crate::readings::parsers::Context;
 use crate::spec::analyze::COLUMN_ONLY;
 
+/// The text that a path or a row gives for each name.
 pub type Given = IndexMap<String, String>;
 
+/// A part of a pattern.
 enum Piece {
     Text(char),
+    /// `*`
     Any,
+    /// `?`
     One,
+    /// `**/`
     Folders,
+    /// `{name}`
     Parameter(String),
 }
 
@@ -65,19 +71,19 @@ impl Importer<'_> {
             Piece::Folders => "(?:[^/]+/)*".to_owned(),
             // A count is never a part of a longer number.
             Piece::Parameter(name) if SHAPE_NAMES.contains(&name.as_str()) => format!(r"(\d+{lazy})"),
-            Piece::Parameter(name) => match self.axis(name).filter(|_| is_listed) {
-                Some(axis) => format!(
+            Piece::Parameter(name) => match self.axis(name) {
+                Some(axis) if is_listed => format!(
                     "({})",
                     Vec::from_iter(axis.values.iter().map(|it| regex::escape(&it.to_string()))).join("|")
                 ),
-                None => format!("([^/]+{lazy})"),
+                _ => format!("([^/]+{lazy})"),
             },
         };
         Regex::new(&format!("^{}$", String::from_iter(pieces.iter().map(part))))
             .map_err(|cause| Error::input(cause.to_string()))
     }
 
-    /// In the order of their names.
+    /// Finds the files that fit the pattern, in the order of their names.
     pub(super) fn matching(&mut self, pattern: &str) -> Result<Vec<(PathBuf, Given)>> {
         let home = std::env::home_dir()
             .zip(pattern.strip_prefix("~/"))
@@ -155,7 +161,7 @@ impl Importer<'_> {
                 .help("give one a `regex`, or name `parsers` in [analyze]"));
         }
         let mut reading = read_rules(rules, &output);
-        for (plugin, chosen, folder) in &self.parsers {
+        for LogParser { plugin, chosen, folder } in &self.parsers {
             let (params, shape) = points::place(self, given, &Default::default())
                 .map_err(|error| error.when(&path.display().to_string()))?;
             let scope = |name: &str| Ok(crate::plan::matrix::look_up(&params, &shape, name));

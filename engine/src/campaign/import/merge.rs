@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use super::{Importer, is_remark};
 use crate::error::{Result, count};
-use crate::store::imported::{ImportedFile, ImportedRun, Row};
+use crate::store::imported::{ImportedFile, ImportedRow, ImportedRun};
 
 /// Fewer equal rows may be chance, where a clock is coarse.
 const MIN_COMMON_ROWS: usize = 2;
 
 #[derive(Default)]
 pub struct Changes {
-    /// These three count runs.
+    /// How many runs are new, were there already, and have gone with an earlier version of their file.
     pub added: usize,
     pub known: usize,
     pub replaced: usize,
@@ -21,11 +21,11 @@ pub struct Changes {
 }
 
 /// How often each row is there, whatever its line and the way in which it was written.
-type Rows = HashMap<String, usize>;
+type RowCounts = HashMap<String, usize>;
 
-fn rows(file: &ImportedFile) -> Rows {
+fn rows(file: &ImportedFile) -> RowCounts {
     let plain = |text: &String| text.parse::<f64>().map_or(text.to_lowercase(), |number| number.to_string());
-    let key = |row: &Row| {
+    let key = |row: &ImportedRow| {
         let given = BTreeMap::from_iter(
             row.given.iter().filter(|(name, _)| !is_remark(name)).map(|(name, text)| (name, plain(text))),
         );
@@ -34,17 +34,18 @@ fn rows(file: &ImportedFile) -> Rows {
         );
         format!("{given:?} {values:?}")
     };
-    let mut rows = Rows::new();
+    let mut rows = RowCounts::new();
     file.rows.iter().for_each(|row| *rows.entry(key(row)).or_default() += 1);
     rows
 }
 
-fn shared(one: &Rows, other: &Rows) -> usize {
+/// Counts the rows that both have.
+fn shared(one: &RowCounts, other: &RowCounts) -> usize {
     one.iter().map(|(row, times)| other.get(row).map_or(0, |others| *others.min(times))).sum()
 }
 
 /// Takes the other's rows out, and returns how many those were.
-fn take(own: &mut Rows, other: &Rows) -> usize {
+fn take(own: &mut RowCounts, other: &RowCounts) -> usize {
     let common = shared(own, other);
     own.iter_mut()
         .for_each(|(row, times)| *times = times.saturating_sub(other.get(row).copied().unwrap_or(0)));
@@ -124,7 +125,9 @@ fn add_table(
 ) {
     let place = tables.iter().position(|other| other.path == table.path);
     let mut earlier = Vec::from_iter(place.map(|place| tables.remove(place)));
-    if let Some(old) = earlier.first().filter(|_| table.of_path.is_empty()) {
+    if let Some(old) = earlier.first()
+        && table.of_path.is_empty()
+    {
         table.set_parameters_of_path(old.of_path.clone());
     }
     let mut own = rows(&table);
@@ -146,7 +149,8 @@ fn add_table(
             .find(copied)
             .is_some_and(|other| other.rows.len() >= MIN_COMMON_ROWS || other.digest == table.digest)
     {
-        return changes.known += table.rows.len();
+        changes.known += table.rows.len();
+        return;
     }
     earlier.extend(tables.extract_if(.., is_inside));
     let overlaps = Vec::from_iter(
@@ -154,10 +158,13 @@ fn add_table(
     );
     let common: usize = overlaps.iter().map(|(common, _)| common).sum();
     if common >= MIN_COMMON_ROWS && common == table.rows.len() && earlier.is_empty() {
-        return changes.known += common;
+        changes.known += common;
+        return;
     }
     let name = table.path.display();
-    if let Some((_, other)) = overlaps.first().filter(|_| common >= MIN_COMMON_ROWS) {
+    if let Some((_, other)) = overlaps.first()
+        && common >= MIN_COMMON_ROWS
+    {
         let (rows, other) = (count(common, "row"), other.path.display());
         importer.warnings.insert(format!(
             "{name} has {rows} that {other} has too; if they are the same runs, they now count twice"
@@ -171,10 +178,10 @@ fn add_table(
         ));
     }
     changes.count(&table, &earlier);
-    tables.insert(place.unwrap_or(usize::MAX).min(tables.len()), table);
+    tables.insert(place.map_or(tables.len(), |place| place.min(tables.len())), table);
 }
 
-/// Returns the paths of those that were just read.
+/// Returns the paths of the logs that have just been read.
 fn add_logs(
     logs: &mut Vec<ImportedFile>,
     arrived: Vec<ImportedFile>,

@@ -25,7 +25,7 @@ use crate::snapshot::resolve::pin_plugin;
 use crate::spec::Study;
 use crate::spec::matrix::Axis;
 use crate::store;
-use crate::store::imported::{self, Imported, ImportedFile, Row};
+use crate::store::imported::{self, Imported, ImportedFile, ImportedRow};
 use crate::store::layout::CAMPAIGNS;
 use crate::store::lease::Lease;
 pub use merge::Changes;
@@ -52,14 +52,23 @@ pub struct Outcome {
 
 struct Importer<'a> {
     study: &'a Study,
-    /// Each with the options that the study sets, and the folder of its files.
-    parsers: Vec<(Plugin, Vec<Setting>, PathBuf)>,
+    parsers: Vec<LogParser>,
     ignored: Vec<String>,
     /// The columns that were once found to look measured. More rows must not turn one into an axis.
     unnamed: IndexSet<String>,
     warnings: IndexSet<String>,
 }
 
+/// A plugin that the study names in `parsers`.
+struct LogParser {
+    plugin: Plugin,
+    /// The options that the study sets.
+    chosen: Vec<Setting>,
+    /// Where its files have been put.
+    folder: PathBuf,
+}
+
+/// `names` are separated by blanks, and their case does not matter.
 fn is_among(names: &str, name: &str) -> bool {
     names.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
 }
@@ -78,6 +87,7 @@ fn is_bookkeeping(name: &str) -> bool {
     is_remark(name) || is_among(NAMES, name)
 }
 
+/// Whether a cell marks a row that sums up the others.
 fn is_summary(cell: &str) -> bool {
     is_among(
         "total totals subtotal average avg mean median stdev stddev summe gesamt mittelwert moyenne",
@@ -85,8 +95,8 @@ fn is_summary(cell: &str) -> bool {
     )
 }
 
-/// As `old/times.csv:12`.
-fn place_of(file: &ImportedFile, row: &Row) -> String {
+/// Where a row came from, as in `old/times.csv:12`.
+fn place_of(file: &ImportedFile, row: &ImportedRow) -> String {
     let path = super::shown(&file.path);
     row.line.map_or(path.clone(), |line| format!("{path}:{line}"))
 }
@@ -122,7 +132,7 @@ impl Importer<'_> {
         let is_it = |known: &&str| {
             [Some(*known), known.strip_prefix("env.")].into_iter().flatten().any(|it| heading(it).0 == name)
         };
-        let variable = text.strip_prefix("env.").map(|_| text);
+        let variable = text.starts_with("env.").then_some(text);
         self.names_in_spec().find(is_it).or(variable).map_or(name.clone(), str::to_owned)
     }
 
@@ -157,7 +167,7 @@ impl Importer<'_> {
             } else {
                 let digest = Digest::of_file(&path)
                     .map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
-                let rows = vec![Row {
+                let rows = vec![ImportedRow {
                     line: None,
                     reading: self.read_log(&path, &given).await?,
                     given: given.clone(),
@@ -184,7 +194,7 @@ impl Importer<'_> {
             file.set_parameters_of_path(file.of_path.clone());
         } else if is_edited && Digest::of_file(&file.path).is_ok_and(|digest| digest == file.digest) {
             let reading = self.read_log(&file.path, &file.of_path).await?;
-            file.rows = vec![Row { line: None, given: file.of_path.clone(), reading }];
+            file.rows = vec![ImportedRow { line: None, given: file.of_path.clone(), reading }];
         } else if is_edited {
             return Err(Error::input(format!(
                 "the metrics were edited, and {name}, which was imported earlier, is gone or changed"
@@ -195,7 +205,7 @@ impl Importer<'_> {
     }
 }
 
-fn parsers(study: &Study, spec_dir: &Path, scratch: &Path) -> Result<Vec<(Plugin, Vec<Setting>, PathBuf)>> {
+fn parsers(study: &Study, spec_dir: &Path, scratch: &Path) -> Result<Vec<LogParser>> {
     let load = |named: &crate::spec::steps::Named| {
         let plugin = pin_plugin(&named.name, spec_dir)
             .and_then(|pin| find::load(&named.name, &pin))
@@ -210,7 +220,7 @@ fn parsers(study: &Study, spec_dir: &Path, scratch: &Path) -> Result<Vec<(Plugin
         let chosen = plugin.options_in(study)?;
         freeze(&plugin.files, scratch)?;
         let folder = scratch.join(plugin.files.folder());
-        Ok((plugin, chosen, folder))
+        Ok(LogParser { plugin, chosen, folder })
     };
     study.analyze.parsers.iter().map(load).collect()
 }
@@ -219,7 +229,7 @@ fn parsers(study: &Study, spec_dir: &Path, scratch: &Path) -> Result<Vec<(Plugin
 pub async fn import(request: Request<'_>) -> Result<Outcome> {
     let (spec, scratch) = (request.study.spec, crate::scratch::folder()?);
     let (file, spec_dir) = (SourceFile::read(spec)?, folder_of(spec)?);
-    let study = &parse_spec(&file, request.study)?.0.study_for_import(request.case)?;
+    let study = &parse_spec(&file, request.study)?.spec.study_for_import(request.case)?;
     let usual = || spec_dir.join(CAMPAIGNS).join(&study.name).join(imported::SITE);
     let dir = absolute(&request.study.dir.map_or_else(usual, Path::to_owned))?;
     if dir.is_file() || dir == spec_dir || store::is_campaign(&dir) && !imported::is_imported(&dir) {
@@ -243,7 +253,7 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
         unnamed: earlier.as_ref().map(|it| it.unnamed.clone()).unwrap_or_default(),
         warnings: IndexSet::new(),
     };
-    let of_parsers = importer.parsers.iter().map(|(plugin, ..)| plugin.files.digest.to_string());
+    let of_parsers = importer.parsers.iter().map(|parser| parser.plugin.files.digest.to_string());
     let options = study.plugin_options.iter().map(|entry| entry.node.json().to_string());
     let analysis = Digest::of(format!(
         "{} {READER_VERSION} {}",

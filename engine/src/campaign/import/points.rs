@@ -27,12 +27,13 @@ fn number(text: &str) -> Option<Value> {
 fn value(importer: &Importer, name: &str, text: &str, is_text: bool) -> Result<Value> {
     let axis = importer.axis(name);
     let listed = || axis.into_iter().flat_map(|axis| &axis.values);
-    let as_number = number(text).filter(|_| !is_text);
+    let as_number = if is_text { None } else { number(text) };
     let alike = Vec::from_iter(listed().filter(|value| value.to_string().eq_ignore_ascii_case(text)));
     let exact = listed().find(|value| value.shown() == text || value.to_string() == text);
     let same_number =
         listed().find(|value| as_number.as_ref().is_some_and(|own| ValueKey(own) == ValueKey(value)));
-    if let Some(value) = exact.or(same_number).or(alike.first().copied().filter(|_| alike.len() == 1)) {
+    let only_alike = if let [only] = alike[..] { Some(only) } else { None };
+    if let Some(value) = exact.or(same_number).or(only_alike) {
         return Ok(value.clone());
     }
     match (text, as_number) {
@@ -109,6 +110,7 @@ fn columns_of_text(files: &[ImportedFile]) -> HashSet<&String> {
     clashes.map(|(name, _)| name).collect()
 }
 
+/// Turns each row into a run, with the metrics that the spec computes and the outcome of its checks.
 pub fn runs(importer: &mut Importer, files: &[ImportedFile]) -> Result<Vec<ImportedRun>> {
     let (texts, analyze, mut runs) = (columns_of_text(files), &importer.study.analyze, Vec::new());
     for file in files {
@@ -193,12 +195,13 @@ pub fn arrange(
             runs.iter().map(|run| ValueKey(&run.params[name])),
         ));
         let listed = |value: &ValueKey| importer.axis(name)?.values.iter().position(|other| other == value.0);
-        match values.iter().all(|value| value.0.as_number().is_some())
-            && !values.iter().all(|value| listed(value).is_some())
+        let number = |value: &ValueKey| value.0.as_number();
+        if values.iter().all(|value| number(value).is_some())
+            && values.iter().any(|value| listed(value).is_none())
         {
-            true => values
-                .sort_by(|a, b| a.0.as_number().unwrap_or(0.0).total_cmp(&b.0.as_number().unwrap_or(0.0))),
-            false => values.sort_by_key(|value| listed(value).unwrap_or(usize::MAX)),
+            values.sort_by(|a, b| number(a).unwrap_or(0.0).total_cmp(&number(b).unwrap_or(0.0)));
+        } else {
+            values.sort_by_key(|value| listed(value).unwrap_or(usize::MAX));
         }
         Axis { name: name.clone(), values: values.into_iter().map(|value| value.0.clone()).collect() }
     };
@@ -241,6 +244,7 @@ fn take_followers(
     names: &mut IndexSet<Arc<str>>,
     runs: &[ImportedRun],
 ) -> Vec<Arc<str>> {
+    // Of counts that follow from each other, the last in this list stays an axis.
     const KEPT_LONGEST: [&str; 6] = ["gpus", "cores", "nodes", "ranks_per_node", "threads", "ranks"];
     let is_count = |name: &str| KEPT_LONGEST.contains(&name);
     let analyze = &importer.study.analyze;
@@ -278,6 +282,7 @@ fn take_followers(
     candidates
 }
 
+/// The study's question, fitted to the metrics and repeats that the runs really have.
 pub fn question(importer: &mut Importer, runs: &[ImportedRun], followers: &[Arc<str>]) -> Result<Question> {
     let analyze = &importer.study.analyze;
     let mut question = question_of(importer.study);

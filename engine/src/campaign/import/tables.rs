@@ -10,16 +10,17 @@ use crate::error::{Error, Result};
 use crate::model::measure::{Better, Measurement, Reading, shared};
 use crate::readings::table::{Line, Notation, Table, clock_time, heading};
 use crate::spec::analyze::MEASURED;
-use crate::store::imported::Row;
+use crate::store::imported::ImportedRow;
 
-struct Metric {
+struct KnownMetric {
     /// Its value is set for each row.
     model: Measurement,
     is_optional: bool,
 }
 
-enum Column {
-    Metric(Metric),
+enum ColumnRole {
+    Metric(KnownMetric),
+    /// A parameter or a fact, under this name.
     Given(String),
     LeftOut,
 }
@@ -35,12 +36,15 @@ fn same_unit(one: &str, other: &str) -> bool {
 }
 
 impl Importer<'_> {
-    fn metrics(&self) -> IndexMap<String, Metric> {
+    fn metrics(&self) -> IndexMap<String, KnownMetric> {
         let analyze = &self.study.analyze;
         let metric = |name: &str, unit: Option<&str>, better, is_optional| {
             (
                 heading(name).0,
-                Metric { model: Measurement { better, ..Measurement::new(name, 0.0, unit) }, is_optional },
+                KnownMetric {
+                    model: Measurement { better, ..Measurement::new(name, 0.0, unit) },
+                    is_optional,
+                },
             )
         };
         let measured = MEASURED.map(|name| {
@@ -59,7 +63,7 @@ impl Importer<'_> {
     }
 
     /// `file` names the table in messages.
-    pub(super) fn rows_of_table(&mut self, file: &str, text: &str) -> Result<Vec<Row>> {
+    pub(super) fn rows_of_table(&mut self, file: &str, text: &str) -> Result<Vec<ImportedRow>> {
         // Excel on a Mac may end its lines with carriage returns alone.
         let (metrics, text) = (self.metrics(), text.replace('\r', "\n"));
         let table = Table::find(&text, &|name| metrics.contains_key(name)).ok_or_else(|| {
@@ -70,7 +74,7 @@ impl Importer<'_> {
         })?;
         let at = |line: &Line, why: String| Error::input(format!("{file}:{}: {why}", line.number));
         let columns = self.columns(file, &table, metrics).map_err(|why| at(&table.header, why))?;
-        let is_metric = |index: &usize| matches!(columns[*index], Column::Metric(_));
+        let is_metric = |index: &usize| matches!(columns[*index], ColumnRole::Metric(_));
         let notation = table.notation(&Vec::from_iter((0..columns.len()).filter(is_metric)));
         if table.rows.is_empty() {
             return Err(at(&table.header, "no row follows this header".to_owned()));
@@ -86,19 +90,20 @@ impl Importer<'_> {
         &mut self,
         file: &str,
         table: &Table,
-        mut metrics: IndexMap<String, Metric>,
-    ) -> Result<Vec<Column>, String> {
+        mut metrics: IndexMap<String, KnownMetric>,
+    ) -> Result<Vec<ColumnRole>, String> {
         let (mut columns, mut seen) = (Vec::new(), HashSet::new());
         let cells = |index: usize| {
             table.rows.iter().filter_map(move |row| row.cells.get(index)).filter(|cell| !cell.is_empty())
         };
         for (index, text) in table.header.cells.iter().enumerate() {
-            let (name, unit) = heading(text.strip_prefix("params.").unwrap_or(text));
+            let bare = text.strip_prefix("params.").unwrap_or(text);
+            let (name, unit) = heading(bare);
             // pandas and R write the rows' numbers in a first column that has no name.
             if self.ignored.iter().any(|ignored| heading(ignored).0 == name)
                 || name.is_empty() && (index == 0 || cells(index).next().is_none())
             {
-                columns.push(Column::LeftOut);
+                columns.push(ColumnRole::LeftOut);
             } else if name.is_empty() {
                 return Err(format!("column {} has values, but no name", index + 1));
             } else if !seen.insert(name.clone()) {
@@ -113,10 +118,9 @@ impl Importer<'_> {
                     ));
                 }
                 metric.model.unit = metric.model.unit.or(unit.map(Into::into));
-                columns.push(Column::Metric(metric));
+                columns.push(ColumnRole::Metric(metric));
             } else {
-                columns
-                    .push(Column::Given(self.parameter_name(text.strip_prefix("params.").unwrap_or(text))));
+                columns.push(ColumnRole::Given(self.parameter_name(bare)));
             }
         }
         // A measurement that the spec does not name would make each row a point of its own.
@@ -134,12 +138,13 @@ impl Importer<'_> {
                 && 5 * distinct > 4 * table.rows.len()
                 && distinct > 1
         };
-        let is_parameter = |column: &Column| matches!(column, Column::Given(name) if !is_bookkeeping(name));
+        let is_parameter =
+            |column: &ColumnRole| matches!(column, ColumnRole::Given(name) if !is_bookkeeping(name));
         let varies = |index: usize| cells(index).any(|cell| Some(cell) != cells(index).next());
         let has_another = (0..columns.len())
             .any(|index| is_parameter(&columns[index]) && varies(index) && !looks_measured(index));
         for (index, column) in columns.iter_mut().enumerate() {
-            if let Column::Given(name) = column
+            if let ColumnRole::Given(name) = column
                 && !is_bookkeeping(name)
                 && !self.is_named_in_spec(name)
                 && (has_another && looks_measured(index)
@@ -150,30 +155,36 @@ impl Importer<'_> {
                 self.warnings.insert(format!(
                     "left out the column `{name}` of {file}, which looks measured; name it in [metrics], or in [run.matrix] if it is a parameter"
                 ));
-                *column = Column::LeftOut;
+                *column = ColumnRole::LeftOut;
             }
         }
         Ok(columns)
     }
 }
 
-fn row(table: &Table, columns: &[Column], notation: Notation, line: &Line) -> Result<Row, String> {
+fn row(
+    table: &Table,
+    columns: &[ColumnRole],
+    notation: Notation,
+    line: &Line,
+) -> Result<ImportedRow, String> {
     if line.cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
         return Err(format!("this row has {} cells, and the header {}", line.cells.len(), columns.len()));
     }
-    let mut row = Row { line: Some(line.number), given: IndexMap::new(), reading: Reading::default() };
+    let mut row =
+        ImportedRow { line: Some(line.number), given: IndexMap::new(), reading: Reading::default() };
     for (index, column) in columns.iter().enumerate() {
         let cell = line.cells.get(index).map_or("", String::as_str);
         match column {
-            Column::LeftOut => {}
-            Column::Given(name)
+            ColumnRole::LeftOut => {}
+            ColumnRole::Given(name)
                 if is_bookkeeping(name)
                     && !is_remark(name)
                     && (is_summary(cell) || is_among("sum min max", cell)) =>
             {
                 return Err(format!("`{cell}` looks like a row that sums up others"));
             }
-            Column::Given(name) => {
+            ColumnRole::Given(name) => {
                 // A spreadsheet puts an apostrophe before text that could be taken for a formula, as `-O2` could.
                 let text = cell
                     .strip_prefix('\'')
@@ -181,24 +192,25 @@ fn row(table: &Table, columns: &[Column], notation: Notation, line: &Line) -> Re
                     .unwrap_or(cell);
                 let has_decimal_comma =
                     text.matches(',').count() == 1 && (table.has_semicolons() || notation.has_commas());
-                let number = text.replace(',', ".").parse::<f64>().ok().filter(|_| has_decimal_comma);
+                let number =
+                    if has_decimal_comma { text.replace(',', ".").parse::<f64>().ok() } else { None };
                 row.given
                     .insert(name.clone(), number.map_or(text.to_owned(), |number| format!("{number:?}")));
             }
-            Column::Metric(Metric { is_optional: true, .. })
+            ColumnRole::Metric(KnownMetric { is_optional: true, .. })
                 if ["", "na", "n/a", "#n/a", "nan", "-"].contains(&&*cell.to_lowercase()) => {}
-            Column::Metric(Metric { model, .. }) if cell.is_empty() => {
+            ColumnRole::Metric(KnownMetric { model, .. }) if cell.is_empty() => {
                 return Err(format!(
                     "`{}` is empty, which only a metric with optional = true may be",
                     model.metric
                 ));
             }
-            Column::Metric(Metric { model, .. }) => {
+            ColumnRole::Metric(KnownMetric { model, .. }) => {
                 let bare = model.unit().and_then(|unit| cell.strip_suffix(unit)).map(str::trim_end);
                 let is_in_seconds = model.unit().is_some_and(|unit| same_unit(unit, "s"));
                 let other = || {
-                    bare.and_then(|bare| notation.read(bare).ok())
-                        .or(clock_time(cell).filter(|_| is_in_seconds))
+                    let on_a_clock = if is_in_seconds { clock_time(cell) } else { None };
+                    bare.and_then(|bare| notation.read(bare).ok()).or(on_a_clock)
                 };
                 let value = notation
                     .read(cell)

@@ -24,18 +24,18 @@ impl<'a> Expressions<'a> {
         let was_whole = reading.problems.is_empty();
         for metric in &self.computed {
             let mut problem = None;
-            for case in cases(&metric.expr, &reading.values) {
-                match case.evaluate(&metric.expr, setting) {
+            for operands in evaluations(&metric.expr, &reading.values) {
+                match operands.evaluate(&metric.expr, setting) {
                     Ok(value) if let Some(number) = value.as_number() => reading.values.push(Measurement {
                         better: metric.better,
-                        labels: case.labels,
+                        labels: operands.labels,
                         ..Measurement::new(&metric.name, number, metric.unit.as_deref())
                     }),
                     _ if metric.optional || !was_whole || problem.is_some() => {}
                     outcome => {
                         let why = outcome
                             .map_or_else(|why| why, |value| format!("{} is not a number", value.literal()));
-                        let inputs = case.describe(&metric.expr, setting);
+                        let inputs = operands.describe(&metric.expr, setting);
                         problem = Some(format!("cannot compute `{}`: {why} [{inputs}]", metric.name));
                     }
                 }
@@ -46,9 +46,9 @@ impl<'a> Expressions<'a> {
             return;
         }
         for check in &self.checks {
-            for case in cases(check, &reading.values) {
-                let inputs = || case.describe(check, setting);
-                match case.evaluate(check, setting) {
+            for operands in evaluations(check, &reading.values) {
+                let inputs = || operands.describe(check, setting);
+                match operands.evaluate(check, setting) {
                     Ok(Value::Bool(true)) => continue,
                     Ok(_) => {
                         let problem = format!("the check `{}` does not hold [{}]", check.text, inputs());
@@ -65,13 +65,13 @@ impl<'a> Expressions<'a> {
     }
 }
 
-/// One evaluation of an expression: a set of labels, and the value that each metric has for it.
-struct Case<'a> {
+/// What one evaluation of an expression works on: a set of labels, and the value that each metric has for it.
+struct Operands<'a> {
     labels: Labels,
     metrics: HashMap<&'a str, f64>,
 }
 
-impl Case<'_> {
+impl Operands<'_> {
     fn get(&self, name: &str, setting: &dyn Scope) -> crate::error::Result<Option<Value>> {
         self.metrics.get(name).map_or_else(|| setting.get(name), |value| Ok(Some(Value::Float(*value))))
     }
@@ -105,8 +105,8 @@ impl Labelled<'_> {
     }
 }
 
-/// Every labelled value that the expression names takes part in a case. Without any there is just one case.
-fn cases<'a>(expr: &'a Expr, values: &[Measurement]) -> Vec<Case<'a>> {
+/// Every labelled value that the expression names takes part in an evaluation. Without any there is just one.
+fn evaluations<'a>(expr: &'a Expr, values: &[Measurement]) -> Vec<Operands<'a>> {
     let (mut plain, mut labelled, mut points) = (HashMap::new(), HashMap::new(), Vec::new());
     for name in expr.names() {
         let own = || values.iter().filter(move |value| value.metric == *name);
@@ -121,11 +121,11 @@ fn cases<'a>(expr: &'a Expr, values: &[Measurement]) -> Vec<Case<'a>> {
         }
     }
     if points.is_empty() {
-        return vec![Case { labels: Labels::default(), metrics: plain }];
+        return vec![Operands { labels: Labels::default(), metrics: plain }];
     }
-    // A value with fewer labels needs no case of its own once it has served in one with more.
+    // A value with fewer labels needs no evaluation of its own once it has served in one with more.
     points.sort_by_key(|(_, labels)| std::cmp::Reverse(labels.len()));
-    let (mut cases, mut served) = (Vec::new(), HashSet::new());
+    let (mut evaluations, mut served) = (Vec::new(), HashSet::new());
     for (name, labels) in points {
         if served.contains(&(name, labelled[name].key(labels))) {
             continue;
@@ -136,7 +136,7 @@ fn cases<'a>(expr: &'a Expr, values: &[Measurement]) -> Vec<Case<'a>> {
             metrics.extend(metric.by_labels.get(&key).map(|value| (*name, *value)));
             served.insert((*name, key));
         }
-        cases.push(Case { labels: labels.clone(), metrics });
+        evaluations.push(Operands { labels: labels.clone(), metrics });
     }
-    cases
+    evaluations
 }

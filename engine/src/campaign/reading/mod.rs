@@ -27,7 +27,7 @@ use crate::readings::parsers::Context;
 use crate::spec::analyze::{Analyze, Expectation};
 
 /// The views take these metrics to be in seconds.
-pub const IN_SECONDS: [&str; 4] =
+const IN_SECONDS: [&str; 4] =
     [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::FUNCTION_TIME, shared::FUNCTION_LONGEST_TIME];
 
 pub async fn read_output(
@@ -78,21 +78,24 @@ pub async fn read_output(
     check_expected(analyze, &whole, &mut reading);
     measured::add_ranks(&mut reading, &setting, record);
     Expressions::of(analyze).apply(&setting, &mut reading);
-    let main = analyze.metric.as_ref().map(|main| &main.name);
-    let is_optional = |name: &String| {
-        analyze.rules.iter().any(|rule| rule.optional && rule.name == *name)
-            || analyze.computed.iter().any(|metric| metric.optional && metric.name == *name)
-    };
-    if let Some(main) = main.filter(|main| {
-        reading.problems.is_empty()
-            && !is_optional(main)
-            && reading.values.iter().all(|value| value.metric != **main)
-    }) {
-        let why = measured::why_missing(main);
-        reading
-            .warnings
-            .push(Warning::new("missing_metric", format!("this run gave no `{main}`, the main metric{why}")));
+    warn_without_main_metric(analyze, &mut reading);
+    check_values(&mut reading);
+    Ok(Reading { reader: READER_VERSION, ..reading })
+}
+
+fn warn_without_main_metric(analyze: &Analyze, reading: &mut Reading) {
+    let Some(main) = analyze.metric.as_ref().map(|main| &main.name) else { return };
+    let is_optional = analyze.rules.iter().any(|rule| rule.optional && rule.name == *main)
+        || analyze.computed.iter().any(|metric| metric.optional && metric.name == *main);
+    if reading.problems.is_empty() && !is_optional && reading.values.iter().all(|value| value.metric != *main)
+    {
+        let message = format!("this run gave no `{main}`, the main metric{}", measured::why_missing(main));
+        reading.warnings.push(Warning::new("missing_metric", message));
     }
+}
+
+/// Adds a problem for values that the views would misread.
+fn check_values(reading: &mut Reading) {
     if let Some(value) = reading.values.iter().find(|value| {
         IN_SECONDS.contains(&value.metric.as_str()) && value.unit.as_ref().is_some_and(|unit| unit != "s")
     }) {
@@ -106,7 +109,6 @@ pub async fn read_output(
     {
         reading.problems.push(format!("`{}` was given twice with the same labels", twice.metric));
     }
-    Ok(Reading { reader: READER_VERSION, ..reading })
 }
 
 pub fn read_rules<'a>(rules: impl IntoIterator<Item = &'a Rule>, whole: &OutputToRead) -> Reading {
@@ -141,7 +143,7 @@ pub fn check_expected(analyze: &Analyze, whole: &OutputToRead, reading: &mut Rea
 }
 
 /// The plugins that may have something to read in a run at this point.
-pub fn readers_of<'a>(case: &'a Case, setting: &Setting<'_>) -> Result<Vec<Applied<'a>>> {
+fn readers_of<'a>(case: &'a Case, setting: &Setting<'_>) -> Result<Vec<Applied<'a>>> {
     let parsers =
         case.study.analyze.parsers.iter().map(|parser| case.apply(&parser.name, Kind::Parser, setting));
     case.plugins_of(setting)?.into_iter().map(Ok).chain(parsers).collect()

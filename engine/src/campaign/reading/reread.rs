@@ -12,8 +12,10 @@ use crate::model::ledger::{Attempt, Change};
 use crate::model::measure::{Reading, Warning};
 use crate::results;
 
+const NOT_READ_AGAIN: &str = "not_read_again";
+
 impl Campaign {
-    /// Does nothing without the lease.
+    /// This does nothing without the lease.
     pub async fn reread(&mut self) -> Result<()> {
         if !self.is_writable() || !self.plan.has_built_in_readers() {
             return Ok(());
@@ -62,5 +64,3 @@ fn unless_values_are_lost(fresh: Reading, mut stored: Reading) -> Reading {
     stored.warnings.push(Warning::new(NOT_READ_AGAIN, message));
     Reading { reader: fresh.reader, ..stored }
 }
-
-const NOT_READ_AGAIN: &str = "not_read_again";

@@ -4,7 +4,7 @@
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
-use super::surface::{Dimension, Features, Setting, Surface, dot};
+use super::surface::{Dimension, Features, SearchSetting, Surface, dot};
 
 /// The work grows with the cube of the runs, so this is the most that the caller gives.
 pub const MAX_RUNS: usize = 200;
@@ -17,8 +17,8 @@ const PAIRS_COMPARED: usize = 8;
 const LIKENESS: f64 = 0.6;
 
 /// A run that gave a value. Lower is better.
-pub struct Sample<'a> {
-    pub setting: &'a Setting,
+pub struct Success<'a> {
+    pub setting: &'a SearchSetting,
     pub round: usize,
     pub value: f64,
 }
@@ -34,7 +34,7 @@ fn triangle(size: usize, entry: impl Fn(usize, usize) -> f64) -> Triangle {
     (0..size).flat_map(|a| (0..=a).map(move |b| (a, b))).map(|(a, b)| entry(a, b)).collect()
 }
 
-/// Cholesky's, in place. Absent if rounding has made the matrix singular.
+/// Works out the Cholesky factor in place. Returns `None` if rounding has made the matrix singular.
 fn factor(mut matrix: Triangle, size: usize) -> Option<Triangle> {
     for a in 0..size {
         let (above, own) = matrix[..row(a).end].split_at_mut(row(a).start);
@@ -61,6 +61,7 @@ fn solve(factor: &Triangle, values: &[f64]) -> Vec<f64> {
     solved
 }
 
+/// Draws from the standard normal distribution, by the Box-Muller transform.
 pub fn normal(random: &mut ChaCha8Rng) -> f64 {
     (-2.0 * (1.0 - random.random::<f64>()).ln()).sqrt()
         * (std::f64::consts::TAU * random.random::<f64>()).cos()
@@ -77,11 +78,12 @@ const OTHER_PARTS: [f64; 5] = [-2.5, -2.8, -3.3, -1.9, -3.0];
 
 /// One state of the chain.
 #[derive(Clone)]
-struct State {
+struct ChainState {
     /// The logarithm of each part's standard deviation.
     scales: Vec<f64>,
-    /// Around which the axes' scales lie.
+    /// The value around which the axes' scales lie.
     usual: f64,
+    /// The pairs of axes that act together strongly, each with its scale.
     strong: Vec<(usize, usize, f64)>,
     covariance: Triangle,
     factor: Triangle,
@@ -92,14 +94,14 @@ struct State {
 
 pub struct Belief<'a> {
     dimensions: &'a [Dimension],
-    settings: Vec<&'a Setting>,
+    settings: Vec<&'a SearchSetting>,
     features: Vec<Features<'a>>,
-    /// With a mean of zero and a standard deviation of one.
+    /// The runs' values, scaled to a mean of zero and a standard deviation of one.
     values: Vec<f64>,
-    /// The axes' parts, and then the others.
+    /// The parts of the covariance: one for each axis, and then those of `OTHER_PARTS`.
     parts: Vec<Triangle>,
     pairs: Vec<(usize, usize)>,
-    states: Vec<State>,
+    states: Vec<ChainState>,
 }
 
 fn variance(scale: f64) -> f64 {
@@ -110,7 +112,7 @@ impl<'a> Belief<'a> {
     /// `samples` are not empty. It keeps `states` draws of the variances.
     pub fn new(
         dimensions: &'a [Dimension],
-        samples: &[Sample<'a>],
+        samples: &[Success<'a>],
         states: usize,
         random: &mut ChaCha8Rng,
     ) -> Self {
@@ -160,7 +162,7 @@ impl<'a> Belief<'a> {
     }
 
     /// Fills in what follows from the covariance.
-    fn weigh(&self, mut state: State) -> Option<State> {
+    fn weigh(&self, mut state: ChainState) -> Option<ChainState> {
         let size = self.values.len();
         state.factor = factor(state.covariance.clone(), size)?;
         state.pull = solve(&state.factor, &self.values);
@@ -169,6 +171,7 @@ impl<'a> Belief<'a> {
         Some(state)
     }
 
+    /// Takes the Metropolis steps, and keeps about `kept` of the states that they pass.
     fn walk(&mut self, kept: usize, random: &mut ChaCha8Rng) {
         let (size, usual) = (self.values.len(), self.usual_scale());
         let scales = Vec::from_iter(self.dimensions.iter().map(|_| usual).chain(OTHER_PARTS));
@@ -178,7 +181,7 @@ impl<'a> Belief<'a> {
             .iter()
             .zip(&scales)
             .for_each(|(part, scale)| add(&mut covariance, variance(*scale), part.iter().copied()));
-        let first = State {
+        let first = ChainState {
             scales,
             usual,
             strong: Vec::new(),
@@ -214,8 +217,8 @@ impl<'a> Belief<'a> {
         }
     }
 
-    /// Also returns the logarithm of the change's prior odds.
-    fn change_scale(&self, state: &State, random: &mut ChaCha8Rng) -> (Option<State>, f64) {
+    /// Proposes a state with one scale changed. Also returns the logarithm of the change's prior odds.
+    fn change_scale(&self, state: &ChainState, random: &mut ChaCha8Rng) -> (Option<ChainState>, f64) {
         let (mut next, part) = (state.clone(), random.random_range(0..self.parts.len()));
         next.scales[part] = (state.scales[part] + 0.9 * normal(random)).clamp(-9.0, 2.0);
         let change = variance(next.scales[part]) - variance(state.scales[part]);
@@ -224,7 +227,8 @@ impl<'a> Belief<'a> {
         (Some(next), odds)
     }
 
-    fn change_pairs(&self, state: &State, random: &mut ChaCha8Rng) -> (Option<State>, f64) {
+    /// Does the same with one strong pair more or less.
+    fn change_pairs(&self, state: &ChainState, random: &mut ChaCha8Rng) -> (Option<ChainState>, f64) {
         let product = |first: usize, second: usize| {
             self.parts[first].iter().zip(&self.parts[second]).map(|(a, b)| a * b)
         };
@@ -263,7 +267,7 @@ impl<'a> Belief<'a> {
         sums
     }
 
-    fn pair_variance(&self, state: &State, first: usize, second: usize) -> f64 {
+    fn pair_variance(&self, state: &ChainState, first: usize, second: usize) -> f64 {
         let strong = state
             .strong
             .iter()
@@ -273,7 +277,7 @@ impl<'a> Belief<'a> {
     }
 
     /// The surface that explains these pulls of the runs.
-    fn explaining(&self, state: &State, pull: &[f64]) -> Surface {
+    fn explaining(&self, state: &ChainState, pull: &[f64]) -> Surface {
         let single = self.dimensions.iter().enumerate().map(|(axis, dimension)| {
             let (mut weights, size) = (vec![0.0; dimension.width()], variance(state.scales[axis]));
             self.features

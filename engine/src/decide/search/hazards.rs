@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::surface::Setting;
+use super::surface::SearchSetting;
 
 /// Two axes with a value each. A single value is written twice.
 type Hazard = [(usize, u32); 2];
@@ -16,7 +16,7 @@ fn is_in(hazard: &Hazard, setting: &[u32]) -> bool {
 impl Hazards {
     /// The fewest values and pairs of values that are in the failures and in no success. One failure may be chance,
     /// so each must explain two. They are found anew in each round, and one success clears a suspect.
-    pub fn of(mut failures: Vec<&Setting>, successes: &[&Setting]) -> Self {
+    pub fn of(mut failures: Vec<&SearchSetting>, successes: &[&SearchSetting]) -> Self {
         let mut suspects: BTreeMap<Hazard, usize> = BTreeMap::new();
         for setting in &failures {
             let pairs = (0..setting.len())

@@ -24,24 +24,26 @@ use crate::spec::{self, Study};
 use propose::{Evaluation, Proposer};
 use space::Space;
 
-/// For one budget, with the round that confirms. Each waits in the queue.
+/// The most rounds for one budget, counting the one that confirms. They are few, since each waits in the queue.
 pub const MAX_ROUNDS: usize = 8;
-/// Two runs each of one finalist and the baseline.
+/// The least that confirms a winner is two runs each of one finalist and the baseline.
 const MIN_CONFIRMATION: u32 = 4;
+/// The fewest runs that are worth a round of their own.
 const MIN_ROUND: u32 = 6;
 /// The first round's part of the runs that explore.
 const FIRST_SHARE: f64 = 0.22;
-/// Under a budget in core-hours, it also shows what a run costs.
+/// Under a budget in core-hours the first round has so many runs, which show what a run costs.
 const FIRST_ROUND_OF_HOURS: u32 = 8;
 /// A run is cut short at so many times the best one's duration, and this much more.
-const SLOWEST: (f64, Duration) = (3.0, Duration::from_secs(5));
+const CUT_OFF_FACTOR: f64 = 3.0;
+const CUT_OFF_MARGIN: Duration = Duration::from_secs(5);
 /// A setting that has been lost this often may be what ends its jobs.
 const MAX_LOSSES: u32 = 5;
 
 /// The runs that are kept for the end.
 #[derive(Clone, Copy)]
 struct Confirmation {
-    /// Beside the baseline.
+    /// How many settings run beside the baseline.
     finalists: u32,
     repeats: u32,
 }
@@ -89,10 +91,8 @@ pub fn searches_of(study: &Study, known: &mut Vec<Search>) -> Result<Vec<Search>
             searches.push(known.remove(place));
             continue;
         }
-        let (filter, wanted) = (
-            |setting: &[u32]| space.allows(setting),
-            space.setting(&space.wanted_baseline()).unwrap_or_default(),
-        );
+        let filter = |setting: &[u32]| space.allows(setting);
+        let wanted = space.setting(&space.wanted_baseline()).unwrap_or_default();
         // A slip in an expression must show as that, and not as a space without settings.
         let _ = matrix::kept_params(study, &space.point(&wanted))?;
         let mut proposer = Proposer::new(&space.dimensions, &filter, &[], seed(spec, &held, 0));
@@ -151,14 +151,14 @@ pub struct Evidence<'a> {
     pub highest_repeat: &'a dyn Fn(&Params) -> u32,
 }
 
-struct Finished<'a> {
+struct FinishedRun<'a> {
     round: usize,
     trial: &'a Trial,
     run: &'a Run,
     cores: u64,
 }
 
-impl Finished<'_> {
+impl FinishedRun<'_> {
     fn seconds(&self) -> Option<f64> {
         self.run.outcome.provenance.as_ref().and_then(|origin| Some(origin.ended? - origin.started))
     }
@@ -168,8 +168,8 @@ impl Finished<'_> {
     }
 }
 
-/// Absent while any of the search's runs may still give a result.
-fn finished<'a>(search: &'a Search, evidence: &Evidence<'a>) -> Option<Vec<Finished<'a>>> {
+/// All of a search's runs, or `None` while any may still give a result.
+fn finished<'a>(search: &'a Search, evidence: &Evidence<'a>) -> Option<Vec<FinishedRun<'a>>> {
     let mut all = Vec::new();
     for (round, trial) in search
         .rounds
@@ -183,7 +183,7 @@ fn finished<'a>(search: &'a Search, evidence: &Evidence<'a>) -> Option<Vec<Finis
                 State::Pending | State::Queued | State::Running | State::Cancelled => return None,
                 State::Lost if run.outcome.attempts < MAX_LOSSES => return None,
                 State::Blocked if !evidence.needs_are_settled => return None,
-                _ => all.push(Finished { round, trial, run, cores: point.shape.cores() }),
+                _ => all.push(FinishedRun { round, trial, run, cores: point.shape.cores() }),
             }
         }
     }
@@ -191,8 +191,8 @@ fn finished<'a>(search: &'a Search, evidence: &Evidence<'a>) -> Option<Vec<Finis
 }
 
 /// How many runs the budget allows beyond these. Core-hours are turned into runs by what `all` have cost.
-fn runs_left(budget: Budget, spent: &[Finished], all: &[Finished]) -> u32 {
-    let hours = |runs: &[Finished]| runs.iter().map(Finished::core_hours).sum::<f64>();
+fn runs_left(budget: Budget, spent: &[FinishedRun], all: &[FinishedRun]) -> u32 {
+    let hours = |runs: &[FinishedRun]| runs.iter().map(FinishedRun::core_hours).sum::<f64>();
     let runs = match budget {
         Budget::Runs(runs) => runs,
         Budget::CoreHours(most) => {
@@ -204,28 +204,31 @@ fn runs_left(budget: Budget, spent: &[Finished], all: &[Finished]) -> u32 {
 }
 
 /// Effects multiply, so the search works with logarithms where it can. Lower is better.
-fn observations(space: &Space, judge: &Judge, all: &[Finished]) -> Vec<Evaluation> {
+fn evaluations(space: &Space, judge: &Judge, all: &[FinishedRun]) -> Vec<Evaluation> {
     let is_positive = all.iter().filter_map(|it| judge.objective(it.run)).all(|value| value.value > 0.0);
-    let observation = |it: &Finished| {
+    let evaluation = |it: &FinishedRun| {
         let value = judge.objective(it.run).map(|value| {
             let plain = if is_positive { value.value.ln() } else { value.value };
             if value.better == Better::Lower { plain } else { -plain }
         });
         Some(Evaluation { setting: space.setting(&it.trial.setting)?, round: it.round, value })
     };
-    all.iter().filter(|it| !it.run.is_excluded).filter_map(observation).collect()
+    all.iter().filter(|it| !it.run.is_excluded).filter_map(evaluation).collect()
 }
 
-/// Only `wall_time` makes a long run a bad one. A time that the program prints may leave out a long set-up.
-fn limit(metric: &str, all: &[Finished]) -> Option<u64> {
+/// The milliseconds after which a run is cut short. Only `wall_time` makes a long run a bad one, since a time that the
+/// program prints may leave out a long set-up.
+fn limit(metric: &str, all: &[FinishedRun]) -> Option<u64> {
     let samples = all.iter().filter(|it| metric == WALL_TIME && it.run.is_sample());
-    let seconds = samples.filter_map(Finished::seconds).min_by(f64::total_cmp)?;
-    Some((Duration::try_from_secs_f64((SLOWEST.0 * seconds).ceil()).ok()? + SLOWEST.1).as_millis() as u64)
+    let seconds = samples.filter_map(FinishedRun::seconds).min_by(f64::total_cmp)?;
+    Some((Duration::try_from_secs_f64((CUT_OFF_FACTOR * seconds).ceil()).ok()? + CUT_OFF_MARGIN).as_millis()
+        as u64)
 }
 
-/// Absent while a round is unfinished, once the winner is confirmed, and if no run has succeeded.
+/// There is no next round while one is unfinished, once the winner is confirmed, and if no run has succeeded.
 pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evidence) -> Option<Round> {
     let (spec, all) = (study.search.as_ref()?, finished(search, evidence)?);
+    // A budget that was raised after a confirmation starts its count of rounds there.
     let confirmed = search.rounds.iter().rposition(|round| round.confirms.is_some());
     let first_round = confirmed.map_or(0, |round| round + 1);
     let before = all.partition_point(|it| it.round < first_round);
@@ -240,17 +243,15 @@ pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evide
         return None;
     }
     let space = Space::new(study, spec, &search.held);
-    let (filter, observations) = (
-        |setting: &[u32]| space.allows(setting),
-        observations(&space, &Judge::new(search, evidence.points, metric), &all),
-    );
+    let filter = |setting: &[u32]| space.allows(setting);
+    let evaluations = evaluations(&space, &Judge::new(search, evidence.points, metric), &all);
     let mut proposer = Proposer::new(
         &space.dimensions,
         &filter,
-        &observations,
+        &evaluations,
         seed(spec, &search.held, search.rounds.len()),
     );
-    let used = |setting: &Params| {
+    let highest_used = |setting: &Params| {
         search
             .trials()
             .filter(|trial| trial.setting == *setting)
@@ -259,16 +260,14 @@ pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evide
             .unwrap_or(0)
     };
 
-    let (rounds_left, exploring) = (
-        (MAX_ROUNDS - 1).saturating_sub(search.rounds.len() - first_round) as u32,
-        left.saturating_sub(kept.runs()),
-    );
+    let rounds_left = (MAX_ROUNDS - 1).saturating_sub(search.rounds.len() - first_round) as u32;
+    let exploring = left.saturating_sub(kept.runs());
     if rounds_left > 0 && exploring > 0 {
         let proposal =
             proposer.next_round(exploring.div_ceil(rounds_left).max(MIN_ROUND).min(exploring) as usize)?;
         let trial = |setting: &Vec<u32>| {
             let setting = space.params(setting);
-            Trial { first_repeat: used(&setting) + 1, runs: 1, setting }
+            Trial { first_repeat: highest_used(&setting) + 1, runs: 1, setting }
         };
         if !proposal.settings.is_empty() {
             let trials = proposal.settings.iter().map(trial).collect();
@@ -282,7 +281,7 @@ pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evide
     }
     let baseline = space.setting(&search.baseline)?;
     let proposal = proposer.finalists(&baseline, kept.finalists.min(left / 2 - 1) as usize)?;
-    let baseline_works = observations.iter().any(|it| it.setting == baseline && it.value.is_some());
+    let baseline_works = evaluations.iter().any(|it| it.setting == baseline && it.value.is_some());
     let settings = Vec::from_iter(
         proposal
             .settings
@@ -293,7 +292,7 @@ pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evide
     // A small space leaves runs over, and some of those make the answer surer.
     let runs = (left / settings.len().max(1) as u32).min(kept.repeats.max(10));
     let trial = |setting: Params| Trial {
-        first_repeat: used(&setting).max((evidence.highest_repeat)(&search.point(&setting))) + 1,
+        first_repeat: highest_used(&setting).max((evidence.highest_repeat)(&search.point(&setting))) + 1,
         runs,
         setting,
     };

@@ -7,10 +7,11 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::belief::{self, Belief, Sample, features};
+use super::belief::{self, Belief, Success, features};
 use super::hazards::Hazards;
-use super::surface::{Dimension, Setting, Surface, dot};
+use super::surface::{Dimension, SearchSetting, Surface, dot};
 
+/// How many draws of the variances a belief keeps.
 const STATES: usize = 16;
 /// Plain Thompson sampling strays too far for a budget of a hundred runs.
 const BOLDNESS: f64 = 0.75;
@@ -24,14 +25,14 @@ const MAX_REPAIRS: usize = 60;
 const MAX_SURFACES: usize = 48;
 
 pub struct Evaluation {
-    pub setting: Setting,
+    pub setting: SearchSetting,
     pub round: usize,
-    /// Lower is better. Absent for a failure.
+    /// Lower is better. A failure has none.
     pub value: Option<f64>,
 }
 
 pub struct NextRound {
-    pub settings: Vec<Setting>,
+    pub settings: Vec<SearchSetting>,
     /// How much each axis matters.
     pub shares: Vec<f64>,
 }
@@ -39,14 +40,14 @@ pub struct NextRound {
 pub struct Proposer<'a> {
     dimensions: &'a [Dimension],
     filter: &'a dyn Fn(&[u32]) -> bool,
-    observations: &'a [Evaluation],
+    evaluations: &'a [Evaluation],
     hazards: Hazards,
-    failed: HashSet<&'a Setting>,
-    allowed: RefCell<HashMap<Setting, bool>>,
+    failed: HashSet<&'a SearchSetting>,
+    allowed: RefCell<HashMap<SearchSetting, bool>>,
     random: ChaCha8Rng,
 }
 
-fn with(setting: &[u32], axis: usize, value: u32) -> Setting {
+fn with(setting: &[u32], axis: usize, value: u32) -> SearchSetting {
     let mut changed = setting.to_vec();
     changed[axis] = value;
     changed
@@ -57,11 +58,11 @@ impl<'a> Proposer<'a> {
     pub fn new(
         dimensions: &'a [Dimension],
         filter: &'a dyn Fn(&[u32]) -> bool,
-        observations: &'a [Evaluation],
+        evaluations: &'a [Evaluation],
         seed: u64,
     ) -> Self {
         let those = |succeeded: bool| {
-            observations.iter().filter(move |it| it.value.is_some() == succeeded).map(|it| &it.setting)
+            evaluations.iter().filter(move |it| it.value.is_some() == succeeded).map(|it| &it.setting)
         };
         Self {
             hazards: Hazards::of(
@@ -73,11 +74,11 @@ impl<'a> Proposer<'a> {
             random: ChaCha8Rng::seed_from_u64(seed),
             dimensions,
             filter,
-            observations,
+            evaluations,
         }
     }
 
-    fn allows(&self, setting: &Setting) -> bool {
+    fn allows(&self, setting: &SearchSetting) -> bool {
         !self.hazards.are_in(setting)
             && *self.allowed.borrow_mut().entry(setting.clone()).or_insert_with(|| (self.filter)(setting))
     }
@@ -87,7 +88,7 @@ impl<'a> Proposer<'a> {
     }
 
     /// The allowed setting that differs from this one on the fewest axes, as far as trying finds it.
-    pub fn nearest_allowed(&mut self, wanted: &Setting) -> Option<Setting> {
+    pub fn nearest_allowed(&mut self, wanted: &SearchSetting) -> Option<SearchSetting> {
         let axes = self.dimensions.len();
         (0..MAX_DRAWS).find_map(|attempt| {
             let mut setting = wanted.clone();
@@ -100,12 +101,15 @@ impl<'a> Proposer<'a> {
     }
 
     /// Up to so many allowed settings that are not among `known`. Where `where` leaves few, they lie near known ones.
-    fn random_settings(&mut self, count: usize, known: &BTreeSet<Setting>) -> Vec<Setting> {
+    fn random_settings(&mut self, count: usize, known: &BTreeSet<SearchSetting>) -> Vec<SearchSetting> {
         let (mut found, mut seen, mut near) =
             (Vec::new(), known.clone(), Vec::from_iter(known.iter().cloned()));
         for attempt in 0..MAX_DRAWS.max(2 * count) {
-            let mut setting = Setting::from_iter((0..self.dimensions.len()).map(|axis| self.any_value(axis)));
-            if let Some(start) = near.choose(&mut self.random).filter(|_| attempt > MAX_DRAWS / 2) {
+            let mut setting =
+                SearchSetting::from_iter((0..self.dimensions.len()).map(|axis| self.any_value(axis)));
+            if let Some(start) = near.choose(&mut self.random)
+                && attempt > MAX_DRAWS / 2
+            {
                 let changed = [(); 3].map(|()| self.random.random_range(0..start.len()));
                 (0..start.len())
                     .filter(|axis| !changed.contains(axis))
@@ -124,7 +128,7 @@ impl<'a> Proposer<'a> {
     }
 
     /// The baseline, and settings that use each value about equally often.
-    pub fn first_round(&mut self, baseline: &Setting, count: usize) -> Vec<Setting> {
+    pub fn first_round(&mut self, baseline: &SearchSetting, count: usize) -> Vec<SearchSetting> {
         const CHOICES: usize = 12;
         let mut pool = self.random_settings((CHOICES * count).min(count + 2000), &[baseline.clone()].into());
         let (mut chosen, mut uses) = (vec![baseline.clone()], HashMap::<(usize, u32), usize>::new());
@@ -134,7 +138,7 @@ impl<'a> Proposer<'a> {
                 .copied()
                 .enumerate()
                 .for_each(|value| *uses.entry(value).or_default() += 1);
-            let used = |setting: &Setting| {
+            let used = |setting: &SearchSetting| {
                 setting.iter().copied().enumerate().filter_map(|value| uses.get(&value)).sum::<usize>()
             };
             let freshest = (0..pool.len().min(500)).min_by_key(|index| used(&pool[*index])).unwrap_or(0);
@@ -143,11 +147,11 @@ impl<'a> Proposer<'a> {
         chosen
     }
 
-    /// With too many runs, it is about the best ones and a sample of the others.
+    /// With too many runs, the belief rests on the best ones and a sample of the others.
     fn belief(&mut self) -> Option<Belief<'a>> {
         let sample =
-            |it: &'a Evaluation| Some(Sample { setting: &it.setting, round: it.round, value: it.value? });
-        let mut samples = Vec::from_iter(self.observations.iter().filter_map(sample));
+            |it: &'a Evaluation| Some(Success { setting: &it.setting, round: it.round, value: it.value? });
+        let mut samples = Vec::from_iter(self.evaluations.iter().filter_map(sample));
         samples.sort_by(|a, b| a.value.total_cmp(&b.value));
         if samples.len() > belief::MAX_RUNS {
             samples[belief::MAX_RUNS / 2..].shuffle(&mut self.random);
@@ -157,7 +161,7 @@ impl<'a> Proposer<'a> {
     }
 
     /// Each setting that differs from this one on one axis, with how much higher it lies.
-    fn steps(&mut self, surface: &Surface, setting: &Setting) -> Vec<(f64, usize, u32)> {
+    fn steps(&mut self, surface: &Surface, setting: &SearchSetting) -> Vec<(f64, usize, u32)> {
         let (own, mut steps) = (features(self.dimensions, setting), Vec::new());
         for (axis, dimension) in self.dimensions.iter().enumerate() {
             let (weights, at) = (surface.along(axis, &own), setting[axis]);
@@ -177,7 +181,7 @@ impl<'a> Proposer<'a> {
         steps
     }
 
-    fn step_down(&mut self, surface: &Surface, setting: &Setting) -> Option<Setting> {
+    fn step_down(&mut self, surface: &Surface, setting: &SearchSetting) -> Option<SearchSetting> {
         let steps =
             Vec::from_iter(self.steps(surface, setting).into_iter().take_while(|step| step.0 < -1e-12));
         if let Some(next) =
@@ -201,11 +205,11 @@ impl<'a> Proposer<'a> {
     fn low_settings(
         &mut self,
         surface: &Surface,
-        starts: &[Setting],
-        more: impl Fn(&Setting) -> f64,
-    ) -> Vec<Setting> {
-        let height = |setting: &Setting| surface.at(&features(self.dimensions, setting));
-        let mut found: Vec<(f64, Setting)> = Vec::new();
+        starts: &[SearchSetting],
+        residue: impl Fn(&SearchSetting) -> f64,
+    ) -> Vec<SearchSetting> {
+        let height = |setting: &SearchSetting| surface.at(&features(self.dimensions, setting));
+        let mut found: Vec<(f64, SearchSetting)> = Vec::new();
         for start in starts {
             let mut setting = start.clone();
             while let Some(next) = self.step_down(surface, &setting) {
@@ -222,42 +226,42 @@ impl<'a> Proposer<'a> {
                 found.push((own, setting));
             }
         }
-        found.iter_mut().for_each(|(height, setting)| *height += more(setting));
+        found.iter_mut().for_each(|(height, setting)| *height += residue(setting));
         found.sort_by(|a, b| a.0.total_cmp(&b.0));
         found.into_iter().map(|(_, setting)| setting).collect()
     }
 
     /// The settings that have never failed, from the one that is believed best.
-    fn ranked(&self, mean: &Surface, more: impl Fn(&Setting) -> f64) -> Vec<(f64, Setting)> {
+    fn ranked(&self, mean: &Surface, residue: impl Fn(&SearchSetting) -> f64) -> Vec<(f64, SearchSetting)> {
         let mut by_value =
-            Vec::from_iter(self.observations.iter().filter(|it| !self.failed.contains(&it.setting)));
+            Vec::from_iter(self.evaluations.iter().filter(|it| !self.failed.contains(&it.setting)));
         by_value.sort_by(|a, b| a.value.unwrap_or(0.0).total_cmp(&b.value.unwrap_or(0.0)));
         let tried = BTreeSet::from_iter(by_value.iter().take(2 * belief::MAX_RUNS).map(|it| &it.setting));
         let mut ranked = Vec::from_iter(
-            tried.into_iter().map(|it| (mean.at(&features(self.dimensions, it)) + more(it), it.clone())),
+            tried.into_iter().map(|it| (mean.at(&features(self.dimensions, it)) + residue(it), it.clone())),
         );
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         ranked
     }
 
-    /// Thompson's sampling: each setting is the best new one on a surface that the runs allow. Once no new setting is
+    /// Thompson sampling: each setting is the best new one on a surface that the runs allow. Once no new setting is
     /// left, the best ones are run again.
     pub fn next_round(&mut self, count: usize) -> Option<NextRound> {
         let belief = self.belief()?;
         let (mean, residues) = (belief.mean()?, belief.residues());
-        let more = |setting: &Setting| belief.residue_at(&residues, setting);
-        let ranked = self.ranked(&mean, more);
-        let mut known = BTreeSet::from_iter(self.observations.iter().map(|it| it.setting.clone()));
+        let residue = |setting: &SearchSetting| belief.residue_at(&residues, setting);
+        let ranked = self.ranked(&mean, residue);
+        let mut known = BTreeSet::from_iter(self.evaluations.iter().map(|it| it.setting.clone()));
         let (mut fresh, mut settings) = (self.random_settings(count + 8, &known), Vec::new());
-        let surfaces = count.min(MAX_SURFACES);
-        for number in 0..if fresh.is_empty() { 0 } else { surfaces } {
+        let surfaces = if fresh.is_empty() { 0 } else { count.min(MAX_SURFACES) };
+        for number in 0..surfaces {
             let surface = belief.draw(number, BOLDNESS, &mut self.random)?;
             let good =
                 ranked[..ranked.len().min(10)].choose(&mut self.random).into_iter().chain(ranked.first());
             let starts =
                 Vec::from_iter(good.map(|it| it.1.clone()).chain(fresh.choose(&mut self.random).cloned()));
             let wanted = count * (number + 1) / surfaces;
-            for setting in self.low_settings(&surface, &starts, more) {
+            for setting in self.low_settings(&surface, &starts, residue) {
                 if settings.len() < wanted && !known.contains(&setting) && self.allows(&setting) {
                     known.insert(setting.clone());
                     settings.push(setting);
@@ -272,7 +276,8 @@ impl<'a> Proposer<'a> {
             }
         }
         const MAX_TRIES: usize = 3;
-        let tries = |setting: &Setting| self.observations.iter().filter(|it| it.setting == *setting).count();
+        let tries =
+            |setting: &SearchSetting| self.evaluations.iter().filter(|it| it.setting == *setting).count();
         let again = ranked.iter().take(8).map(|it| &it.1).filter(|setting| tries(setting) < MAX_TRIES);
         let room = count - settings.len();
         settings.extend(again.take(room).cloned());
@@ -280,17 +285,18 @@ impl<'a> Proposer<'a> {
     }
 
     /// The settings that are believed best, beside the baseline. One of them may not have been tried yet.
-    pub fn finalists(&mut self, baseline: &Setting, count: usize) -> Option<NextRound> {
+    pub fn finalists(&mut self, baseline: &SearchSetting, count: usize) -> Option<NextRound> {
         let belief = self.belief()?;
         let (mean, residues) = (belief.mean()?, belief.residues());
-        let more = |setting: &Setting| belief.residue_at(&residues, setting);
-        let mut ranked = self.ranked(&mean, more);
+        let residue = |setting: &SearchSetting| belief.residue_at(&residues, setting);
+        let mut ranked = self.ranked(&mean, residue);
         let starts = Vec::from_iter(ranked.iter().take(5).map(|it| it.1.clone()));
-        let is_new = |setting: &Setting| self.observations.iter().all(|it| it.setting != *setting);
-        let untried = Vec::from_iter(self.low_settings(&mean, &starts, more).into_iter().filter(is_new));
-        if let Some(setting) = untried.into_iter().find(|setting| self.allows(setting)).filter(|_| count > 1)
+        let is_new = |setting: &SearchSetting| self.evaluations.iter().all(|it| it.setting != *setting);
+        let untried = Vec::from_iter(self.low_settings(&mean, &starts, residue).into_iter().filter(is_new));
+        if count > 1
+            && let Some(setting) = untried.into_iter().find(|setting| self.allows(setting))
         {
-            ranked.push((mean.at(&features(self.dimensions, &setting)) + more(&setting), setting));
+            ranked.push((mean.at(&features(self.dimensions, &setting)) + residue(&setting), setting));
             ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         }
         let settings =

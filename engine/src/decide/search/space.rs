@@ -1,6 +1,6 @@
 //! A study's searched axes as the numbers that the search works with.
 
-use super::surface::{Dimension, Setting};
+use super::surface::{Dimension, SearchSetting};
 use crate::model::digest::Digest;
 use crate::model::value::{Params, Value};
 use crate::plan::{matrix, question_of, shape};
@@ -11,7 +11,7 @@ use crate::spec::search::Search;
 pub struct Space<'a> {
     study: &'a Study,
     held: &'a Params,
-    /// Each with its values, which rise if they are numbers.
+    /// The searched axes, each with its values, which rise if they are numbers.
     axes: Vec<(&'a Axis, Vec<&'a Value>)>,
     pub dimensions: Vec<Dimension>,
 }
@@ -43,7 +43,7 @@ impl<'a> Space<'a> {
         Self { study, held, axes, dimensions }
     }
 
-    /// Before `where` thins it out.
+    /// How many settings there are before `where` thins them out.
     pub fn size(&self) -> f64 {
         self.axes.iter().map(|(_, values)| values.len() as f64).product()
     }
@@ -56,7 +56,7 @@ impl<'a> Space<'a> {
             .collect()
     }
 
-    pub fn setting(&self, params: &Params) -> Option<Setting> {
+    pub fn setting(&self, params: &Params) -> Option<SearchSetting> {
         let place = |(axis, values): &(&Axis, Vec<&Value>)| {
             values.iter().position(|value| params.get(&axis.name) == Some(value))
         };
@@ -81,6 +81,7 @@ impl<'a> Space<'a> {
         matches!(matrix::kept_params(self.study, &self.point(setting)), Ok(Ok(params)) if shape::of(&params).is_ok())
     }
 
+    /// Covers all that, once edited, makes this another search.
     pub fn fingerprint(&self, search: &Search) -> Digest {
         let axes = Vec::from_iter(self.axes.iter().map(|(axis, values)| (&axis.name, values)));
         let filters = Vec::from_iter(

@@ -2,7 +2,7 @@
 //! what it looks for the least of.
 
 /// The number of a value on each axis.
-pub type Setting = Vec<u32>;
+pub type SearchSetting = Vec<u32>;
 
 /// An ordered axis has at most this many waves, since neighbouring values behave alike.
 const MAX_WAVES: usize = 12;

@@ -5,7 +5,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::belief::normal;
 use super::propose::{Evaluation, Proposer};
-use super::surface::{Dimension, Setting};
+use super::surface::{Dimension, SearchSetting};
 
 type Filter<'a> = &'a dyn Fn(&[u32]) -> bool;
 
@@ -14,7 +14,7 @@ fn search(
     dimensions: &[Dimension],
     filter: Filter,
     cost: impl Fn(&[u32]) -> Option<f64>,
-) -> (Setting, Vec<f64>, Vec<Evaluation>) {
+) -> (SearchSetting, Vec<f64>, Vec<Evaluation>) {
     let (mut noise, mut seen) = (ChaCha8Rng::seed_from_u64(1), Vec::new());
     let baseline =
         Proposer::new(dimensions, filter, &[], 0).nearest_allowed(&vec![0; dimensions.len()]).unwrap();

@@ -23,7 +23,7 @@ pub enum Mishap {
     IsKilledForMemory,
 }
 
-struct Job {
+struct SimulatedJob {
     id: String,
     task: TaskId,
     new: Rc<NewBatch>,
@@ -37,7 +37,7 @@ struct Job {
 
 #[derive(Default)]
 pub struct Cluster {
-    jobs: Vec<Job>,
+    jobs: Vec<SimulatedJob>,
     claimed: BTreeSet<TaskId>,
     stopped: BTreeSet<TaskId>,
     taken: BTreeSet<AttemptId>,
@@ -50,7 +50,7 @@ pub struct Cluster {
     /// What each step's next tries meet. A step with none left succeeds, unless it is `broken`.
     pub mishaps: HashMap<Slot, Vec<Mishap>>,
     pub broken: BTreeSet<Slot>,
-    /// What really happened, in order: each start, and each success.
+    /// What really happened, in order: each start (`false`), and each success (`true`).
     pub history: Vec<(Slot, bool)>,
 }
 
@@ -58,7 +58,7 @@ impl Cluster {
     pub fn land(&mut self, new: &Rc<NewBatch>) -> String {
         let id = self.jobs.len().to_string();
         for (task, steps) in (0..).zip(&new.batch.tasks) {
-            self.jobs.push(Job {
+            self.jobs.push(SimulatedJob {
                 id: id.clone(),
                 task: (new.batch.number, task),
                 new: new.clone(),
@@ -76,8 +76,8 @@ impl Cluster {
         self.jobs.iter().any(|job| job.working || (job.listed && !matches!(job.phase, Phase::Ended(_))))
     }
 
-    fn may_start(&self, job: &Job) -> bool {
-        let is_over = |other: &Job| matches!(other.phase, Phase::Ended(_));
+    fn may_start(&self, job: &SimulatedJob) -> bool {
+        let is_over = |other: &SimulatedJob| matches!(other.phase, Phase::Ended(_));
         self.jobs.iter().filter(|other| job.new.after.contains(&other.task.0)).all(is_over)
     }
 
@@ -118,7 +118,7 @@ impl Cluster {
         }
     }
 
-    /// As templates/job/lane.sh does.
+    /// Takes a job one step further, as templates/job/lane.sh does.
     fn work(&mut self, index: usize) {
         if let Some(attempt) = self.jobs[index].current.take() {
             return self.end_step(index, &attempt);

@@ -17,7 +17,7 @@ use self::cluster::{Cluster, Mishap};
 use super::batch::NewBatch;
 use super::ready::RunRequest;
 use super::standing::Standings;
-use super::turn::{Event, Loop, Options, Order, World};
+use super::turn::{Event, Loop, LoopOptions, Order, World};
 use crate::analysis::adaptive::WantedRepeats;
 use crate::error::Error;
 use crate::model::allocation::NoLimits;
@@ -121,7 +121,7 @@ impl Simulation {
         request.excuse(&self.ledger);
         let max_fails = self.happens(0.1).then_some(1);
         let mut decisions =
-            Loop::new(&self.ledger, request, Rc::new(NoLimits), Options { detach, lanes: 1, max_fails });
+            Loop::new(&self.ledger, request, Rc::new(NoLimits), LoopOptions { detach, lanes: 1, max_fails });
         let (mut seen, mut event): (Observation, _);
         event = Event::Done;
         for _ in 0..20_000 {
