@@ -55,8 +55,27 @@ fn an_export_replaces_an_earlier_one_and_nothing_else() {
             study.ok("run study.toml");
         }
     }
+    // `clean` would remove the first, and the second is where analyze steps work.
+    for (folder, status) in [("replays", 2), ("analysis/plots", 0)] {
+        std::fs::create_dir_all(study.dir.join(CAMPAIGN).join(folder)).unwrap();
+        study.scalerun(&format!("results study.toml -o {CAMPAIGN}/{folder}/out.csv")).exits(status);
+    }
     study.write("mine/files/thesis.tex", "mine");
     study.scalerun("run study.toml --dir mine").exits(2).says("thesis.tex");
+}
+
+#[test]
+fn an_input_is_safe_from_an_export_however_many_files_its_glob_now_matches() {
+    let study = Study::new("run = { command = 'true', inputs = ['data/*.csv'] }");
+    study.write("data/z.csv", "mine");
+    study.ok("run study.toml");
+    // Links are quicker to make than files. A name that is not UTF-8 must not end the search either.
+    for number in 0..100_001 {
+        std::os::unix::fs::symlink("none", study.dir.join(format!("data/{number}.csv"))).unwrap();
+    }
+    shell(&study, r"touch $'data/caf\xe9.txt'");
+    study.scalerun("results study.toml -o data/z.csv").exits(2).says("an input of the study");
+    assert_eq!(study.read("data/z.csv"), "mine");
 }
 
 #[test]

@@ -12,9 +12,9 @@ use crate::error::{Error, OnDisk, Result};
 use crate::model::ledger::{Attempt, AttemptId};
 use crate::model::state::State;
 use crate::model::step::Slot;
+use crate::store::layout;
 use crate::store::lease::Lease;
 
-const FOLDER: &str = "requests";
 /// How long the process that holds the campaign may take to notice a request.
 const PATIENCE_WITH_HOLDER: Duration = Duration::from_secs(90);
 /// How long jobs may take to end once they are told to.
@@ -55,9 +55,9 @@ pub async fn cancel(dir: &Path, only: Option<&str>) -> Result<usize> {
     Ok(ended.filter(|attempt| attempt.state == State::Cancelled).count())
 }
 
-/// `None` asks for everything. The file is gone once the request is in the database.
+/// Leaves a request to cancel the `slots`, or else everything. Its file is gone once the request is in the database.
 fn request(dir: &Path, slots: Option<&HashSet<Slot>>) -> Result<PathBuf> {
-    let folder = dir.join(FOLDER);
+    let folder = dir.join(layout::REQUESTS);
     let name = format!("cancel-{:016x}", rand::random::<u64>());
     let (partial, path) = (dir.join(format!(".{name}")), folder.join(name));
     std::fs::create_dir_all(&folder)
@@ -68,10 +68,11 @@ fn request(dir: &Path, slots: Option<&HashSet<Slot>>) -> Result<PathBuf> {
 }
 
 pub(super) fn requests(dir: &Path) -> Vec<PathBuf> {
-    std::fs::read_dir(dir.join(FOLDER)).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+    layout::children(&dir.join(layout::REQUESTS)).collect()
 }
 
 impl Campaign {
+    /// Marks what `cancel` asked for as withdrawn, and keeps `request` from submitting it again.
     pub(super) async fn take_requests(&mut self, request: &mut RunRequest) -> Result<()> {
         for path in requests(&self.dir) {
             if let Ok(slots) = serde_json::from_slice(&std::fs::read(&path).on("read", &path)?) {

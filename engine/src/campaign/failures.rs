@@ -1,14 +1,18 @@
 //! Failures grouped by cause, each with an example and the end of its log.
 
+use std::sync::LazyLock;
+
 use indexmap::IndexMap;
+use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
-use super::Campaign;
+use super::{Campaign, in_words};
 use crate::error::{Result, count};
 use crate::model::graph::Node;
 use crate::model::ledger::AttemptId;
 use crate::model::state::State;
 use crate::model::step::{Slot, StepKind};
+use crate::spec::analyze::Analyze;
 
 const MAX_CAUSES: usize = 8;
 const MAX_EXAMPLES: usize = 3;
@@ -22,24 +26,35 @@ pub struct Cause {
     pub dir: Option<String>,
 }
 
-struct Group<'a> {
+struct AlikeFailures<'a> {
+    /// The first member's reason stands for all.
     reason: &'a str,
     /// Each step, with its attempt if there was one.
     members: Vec<(Node, Option<AttemptId>)>,
 }
 
-/// The numbers in a reason belong to one run, not to its cause; an exit status is the cause.
-fn cause(state: State, reason: &str) -> String {
-    match state {
-        State::Invalid => {
-            reason.split(" [").next().unwrap_or(reason).replace(|c: char| c.is_ascii_digit(), "")
-        }
-        _ => reason.to_owned(),
-    }
+/// What an invalid run has in common with those that are invalid for the same cause.
+///
+/// A verdict stores its problems only as sentences. Their numbers, and the values that follow them in brackets, belong
+/// to the one run. What they quote of the study does not: `error1 < 1` is another check than `error2 < 1`.
+fn without_figures(problems: &str, analyze: &Analyze) -> String {
+    static PARTS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"`([^`]*)`| \[[^;]*\]|[0-9]+").expect("a constant regex"));
+    let is_of_study = |text: &str| {
+        analyze.checks.iter().any(|check| check.text == text)
+            || analyze.rules.iter().any(|rule| rule.name == text)
+            || analyze.computed.iter().any(|metric| metric.name == text)
+            || analyze.expect.iter().any(|expected| expected.regex.as_str() == text)
+    };
+    let kept = |part: &Captures| match part.get(1).map(|quoted| quoted.as_str()) {
+        Some(quoted) if is_of_study(quoted) => quoted.to_owned(),
+        quoted => quoted.unwrap_or_default().replace(|c: char| c.is_ascii_digit(), ""),
+    };
+    PARTS.replace_all(problems, kept).into_owned()
 }
 
 impl Campaign {
-    /// Takes all prerequisites, but only the `counted` runs.
+    /// Groups the failures of all prerequisites, and of the `counted` runs.
     pub fn failures(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> Result<Vec<Cause>> {
         let (graph, standings) = (&self.plan.graph, self.standings());
         let prerequisites = graph
@@ -49,7 +64,7 @@ impl Campaign {
             .runs(repeats)
             .filter(|(_, slot)| counted(*slot))
             .map(|(point, slot)| (Node::Point(point), slot));
-        let mut groups: IndexMap<(StepKind, &str, State, String), Group<'_>> = IndexMap::new();
+        let mut groups: IndexMap<(StepKind, &str, State, String), AlikeFailures<'_>> = IndexMap::new();
         for (node, slot) in prerequisites.chain(runs) {
             let (state, reason) = standings.of(node, slot);
             if !state.is_failure() {
@@ -59,9 +74,14 @@ impl Campaign {
                 if let Node::Prerequisite(index) = node { &graph.prerequisite(index).name } else { "" };
             let reason = reason.unwrap_or_default();
             let attempt = if state == State::Blocked { None } else { self.ledger.counting(slot) };
-            let group = groups.entry((slot.kind, name, state, cause(state, reason)));
-            group
-                .or_insert(Group { reason, members: Vec::new() })
+            // In other states a number, such as an exit status, is the cause.
+            let cause = match state {
+                State::Invalid => without_figures(reason, &self.plan.study_of(node).analyze),
+                _ => reason.to_owned(),
+            };
+            groups
+                .entry((slot.kind, name, state, cause))
+                .or_insert(AlikeFailures { reason, members: Vec::new() })
                 .members
                 .push((node, attempt.map(|attempt| attempt.id)));
         }
@@ -86,9 +106,9 @@ impl Campaign {
         &self,
         steps: &str,
         state: State,
-        Group { reason, members }: &Group<'_>,
+        AlikeFailures { reason, members }: &AlikeFailures<'_>,
     ) -> Result<Cause> {
-        let state_name = state.name().replace('_', " ");
+        let state_name = in_words(state);
         let reason = if *reason == state_name { String::new() } else { format!(": {reason}") };
         let mut lines = vec![format!("{steps} {state_name}{reason}")];
         let mut nodes: Vec<Node> = members.iter().map(|member| member.0).collect();

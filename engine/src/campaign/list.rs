@@ -1,16 +1,17 @@
 //! `list`: the campaigns below a folder, as their databases last knew them. No site is asked.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::locate::CAMPAIGNS;
 use super::status::{Counts, at_a_glance};
 use crate::error::{Error, Result};
 use crate::results::Results;
+use crate::store;
 use crate::store::imported::{self, Imported};
+use crate::store::layout::{self, CAMPAIGNS, children};
 use crate::store::study::StoredStudy;
-use crate::store::{self, STUDY_COPY};
 
 /// A home folder can hold millions of others.
 const MAX_FOLDERS: usize = 200_000;
@@ -22,18 +23,18 @@ pub struct Listed {
     pub name: Option<String>,
     pub site: Option<String>,
     pub runs: Counts,
-    /// In UTC.
+    /// A time in UTC, as RFC 3339 writes it.
     pub last_activity: Option<String>,
     /// Why it cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
-/// In the order of their paths. Hidden folders are passed over, and so are links, unless campaigns lie behind them.
+/// Finds the campaigns below `top`, in the order of their paths. Hidden folders are passed over, and so are links,
+/// unless campaigns lie behind them.
 pub fn find(top: &Path) -> Result<Vec<PathBuf>> {
     top.read_dir().map_err(|cause| Error::input(format!("cannot list {}: {cause}", top.display())))?;
-    let (mut waiting, mut found, mut seen) =
-        (vec![top.to_owned()], Vec::new(), std::collections::HashSet::new());
+    let (mut waiting, mut found, mut seen) = (vec![top.to_owned()], Vec::new(), HashSet::new());
     while let Some(dir) = waiting.pop() {
         if !seen.insert(dir.canonicalize().unwrap_or(dir.clone())) {
             continue;
@@ -66,21 +67,18 @@ pub fn find(top: &Path) -> Result<Vec<PathBuf>> {
         }
     }
     found.sort();
-    Ok(found
-        .into_iter()
-        .map(|dir| {
-            dir.strip_prefix(".")
-                .map_or(dir.clone(), |below| if below == "" { dir.clone() } else { below.to_owned() })
-        })
-        .collect())
+    let without_dot = |dir: PathBuf| match dir.strip_prefix(".") {
+        Ok(below) if below != "" => below.to_owned(),
+        _ => dir,
+    };
+    Ok(found.into_iter().map(without_dot).collect())
 }
 
 pub async fn describe(dir: PathBuf) -> Listed {
     // A look at the campaign writes to its database, so that file's time says nothing.
-    let children = |dir: PathBuf| dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let files = children(dir.join("batches"))
-        .flat_map(children)
-        .chain([STUDY_COPY, imported::FILE].map(|name| dir.join(name)));
+    let files = children(&dir.join(layout::BATCHES))
+        .flat_map(|batch| children(&batch))
+        .chain([layout::STUDY_COPY, layout::IMPORTED].map(|name| dir.join(name)));
     let latest = files.filter_map(|path| path.metadata().ok()?.modified().ok()).max();
     let last_activity =
         latest.and_then(|time| jiff::Timestamp::try_from(time).ok()).map(|time| format!("{time:.0}"));
@@ -99,6 +97,7 @@ pub async fn describe(dir: PathBuf) -> Listed {
     }
 }
 
+/// Returns the study's name, its site, and how its runs stand.
 async fn stored(dir: &Path) -> Result<(String, String, Counts)> {
     let (site, summary) = at_a_glance(dir).await?;
     let name = match imported::is_imported(dir) {

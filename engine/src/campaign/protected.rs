@@ -4,40 +4,36 @@ use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::study::users_sites;
 use crate::error::{Error, Result};
 use crate::model::digest::Digest;
 use crate::model::files::{Pin, Request};
-use crate::plugin::find::config_dir;
-use crate::snapshot::resolve::expand;
 use crate::snapshot::source::Source;
 use crate::snapshot::walk;
 use crate::spec::Study;
+use crate::spec::site::{base_of, local_path};
 use crate::store;
+use crate::store::layout::{self, EXPORTS};
 use crate::store::study::StoredStudy;
 
-/// The digests of exports that were written into a source folder, which may be written over.
-const EXPORTS: &str = "exports.sha256";
-const OWN_FOLDERS: [&str; 9] =
-    ["batches", "builds", "downloads", "files", "lease", "prepared", "requests", "runs", "tools"];
 /// No export has one of these, so they also protect other studies and the scripts of analyze steps.
 const CODE_EXTENSIONS: &str = "toml hbs sh bash py r jl pl awk gp gnuplot m ipynb c h cc cpp cxx hpp cu f f90 rs mk cmake slurm sbatch pbs job";
 const CODE_NAMES: [&str; 4] = ["Makefile", "makefile", "GNUmakefile", "CMakeLists.txt"];
 
 /// Refuses a folder for a new campaign if the campaign would replace or remove something in it.
-pub fn check_new_campaign(dir: &Path) -> Result<()> {
-    if store::is_campaign(dir) || dir.join("batches").exists() {
+pub(super) fn check_new_campaign(dir: &Path) -> Result<()> {
+    if store::is_campaign(dir) || dir.join(layout::BATCHES).exists() {
         return Ok(());
     }
     // A start that was interrupted leaves a lease and snapshots.
     let is_left_over = |name: &str| {
         name.starts_with("holder-") || name.get(..20).is_some_and(|start| hex::decode(start).is_ok())
     };
-    let inside = ["files", "lease", "requests", "replays", "analysis"].into_iter();
-    let inside =
-        inside.flat_map(|folder| std::fs::read_dir(dir.join(folder)).into_iter().flatten().flatten());
+    let overwritten = [layout::FILES, layout::LEASE, layout::REQUESTS, layout::REPLAYS, layout::ANALYSIS];
+    let inside = overwritten.into_iter().flat_map(|folder| layout::children(&dir.join(folder)));
     let foreign =
-        inside.filter(|entry| !is_left_over(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
-    let report = Some(dir.join("report.html")).filter(|path| path.exists() && !is_report(&start_of(path)));
+        inside.filter(|path| !is_left_over(&path.file_name().unwrap_or_default().to_string_lossy()));
+    let report = Some(dir.join(layout::REPORT)).filter(|path| path.exists() && !is_report(&start_of(path)));
     match foreign.chain(report).next() {
         Some(path) => Err(Error::input(format!(
             "a campaign in {} could overwrite or remove {}",
@@ -55,9 +51,8 @@ pub fn write_export(path: &Path, bytes: &[u8], dirs: &[PathBuf]) -> Result<()> {
     let studies: Vec<StudyFiles> = dirs.iter().filter_map(|dir| StudyFiles::of(dir)).collect();
     let imports = Vec::from_iter(dirs.iter().filter_map(|dir| store::imported::Imported::read(dir).ok()));
     let is_imported = imports.iter().flat_map(|it| &it.files).any(|file| is_same_file(&file.path, &real));
-    if let Some(role) =
-        is_imported.then_some("a file that was imported").or_else(|| role(&real, bytes, &studies))
-    {
+    let role = if is_imported { Some("a file that was imported") } else { role(&real, bytes, &studies) };
+    if let Some(role) = role {
         return Err(Error::input(format!("{} is {role}, so it is not written", path.display()))
             .help("give -o another file"));
     }
@@ -114,12 +109,7 @@ fn real_path(path: &Path) -> PathBuf {
 
 fn is_campaigns_own(real: &Path) -> bool {
     let campaigns = real.ancestors().skip(1).filter(|dir| store::is_campaign(dir));
-    campaigns.filter_map(|dir| real.strip_prefix(dir).ok()).any(|below| {
-        let name = below.to_string_lossy();
-        OWN_FOLDERS.iter().any(|folder| below.starts_with(folder))
-            || name.starts_with(store::DATABASE)
-            || [store::STUDY_COPY, store::imported::FILE, EXPORTS, "analysis/values.csv"].contains(&&*name)
-    })
+    campaigns.filter_map(|dir| real.strip_prefix(dir).ok()).any(layout::is_reserved)
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
@@ -127,13 +117,31 @@ fn is_same_file(a: &Path, b: &Path) -> bool {
     identity(a).is_some_and(|a| Some(a) == identity(b))
 }
 
+/// All that a path or glob in a spec names now. A study's own search stops at a limit, but a folder may have outgrown
+/// that since the study was run.
+fn all_matches(spec_dir: &Path, pattern: &str) -> Vec<PathBuf> {
+    let literal = local_path(spec_dir, pattern);
+    if literal.exists() {
+        return vec![literal];
+    }
+    let (base, written) = base_of(spec_dir, pattern);
+    let base = glob::Pattern::escape(&base.to_string_lossy());
+    glob::glob(&local_path(Path::new(&base), written).to_string_lossy())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .collect()
+}
+
 fn holds(mut walker: ignore::WalkBuilder, file: &Path) -> bool {
     walker.follow_links(true).build().flatten().any(|found| is_same_file(found.path(), file))
 }
 
+/// A file is recognized by this many of its first bytes.
 const START: usize = 1024;
 
-fn start_of(path: &Path) -> Vec<u8> {
+/// A file that cannot be read gives no bytes.
+pub(super) fn start_of(path: &Path) -> Vec<u8> {
     let mut start = Vec::new();
     let _ = std::fs::File::open(path).and_then(|file| file.take(START as u64).read_to_end(&mut start));
     start
@@ -180,9 +188,9 @@ impl StudyFiles {
             .is_some_and(|workdir| real.starts_with(real_path(&workdir.local(&self.spec_dir).join(folder))))
     }
 
-    /// For the files that the study asks for by name. These are kept even if they look like an export.
+    /// What a file is, if the study asks for it by name. Such a file is kept even if it looks like an export.
     fn named_role(&self, file: &Path) -> Option<&'static str> {
-        let found = |pattern: &str| expand(&self.spec_dir, pattern);
+        let found = |pattern: &str| all_matches(&self.spec_dir, pattern);
         let spec = &self.stored.spec_path;
         let mut named = vec![
             (
@@ -193,8 +201,11 @@ impl StudyFiles {
                 "included in the study's spec",
                 self.stored.included.keys().map(|path| self.spec_dir.join(path)).collect(),
             ),
-            ("your list of sites", config_dir().map(|dir| dir.join("sites.toml")).into_iter().collect()),
-            ("a campaign's own file", vec![self.dir.join(store::DATABASE), self.dir.join(store::STUDY_COPY)]),
+            ("your list of sites", Vec::from_iter(users_sites())),
+            (
+                "a campaign's own file",
+                vec![self.dir.join(layout::DATABASE), self.dir.join(layout::STUDY_COPY)],
+            ),
         ];
         for (request, pin) in &self.stored.pins.0 {
             named.push(match (request, pin) {
@@ -214,8 +225,11 @@ impl StudyFiles {
                 _ => continue,
             });
         }
-        let has_file =
-            |path: &PathBuf| holds(ignore::WalkBuilder::new(path).standard_filters(false).clone(), file);
+        let has_file = |path: &PathBuf| {
+            is_same_file(path, file)
+                || path.is_dir()
+                    && holds(ignore::WalkBuilder::new(path).standard_filters(false).clone(), file)
+        };
         named.into_iter().find(|(_, paths)| paths.iter().any(has_file)).map(|(role, _)| role)
     }
 
@@ -233,7 +247,7 @@ impl StudyFiles {
             sources.extend(
                 patterns
                     .iter()
-                    .flat_map(|pattern| expand(&self.spec_dir, pattern))
+                    .flat_map(|pattern| all_matches(&self.spec_dir, pattern))
                     .map(|path| (path, pin, exclude)),
             );
         }
@@ -242,11 +256,14 @@ impl StudyFiles {
 
     fn is_in_source(&self, file: &Path) -> bool {
         self.sources().into_iter().any(|(path, pin, exclude)| {
+            if !path.is_dir() {
+                return is_same_file(&path, file);
+            }
             let Ok(excluded) = walk::exclusions(exclude) else { return false };
             // The pin also knows the files that git tracks although it ignores them.
             let was_listed = matches!(pin, Pin::Source { files, .. }
                 if files.entries.iter().any(|entry| is_same_file(&path.join(&entry.path), file)));
-            was_listed || holds(Source::new(&path, excluded.clone(), Vec::new(), true).walker(), file)
+            was_listed || holds(Source::new(&path, excluded, Vec::new(), true).walker(), file)
         })
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
+use super::layout::IMPORTED;
 use crate::error::{Error, OnDisk, Result};
 use crate::model::dataset::{Axis, Question, Shape};
 use crate::model::digest::Digest;
@@ -13,7 +14,6 @@ use crate::model::measure::Reading;
 use crate::model::value::Params;
 
 pub const SITE: &str = "imported";
-pub const FILE: &str = "imported.json";
 pub const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -32,9 +32,9 @@ pub struct Imported {
     /// The columns that look measured, and that the spec does not name.
     pub unnamed: IndexSet<String>,
     pub files: Vec<ImportedFile>,
-    /// In the matrix's order, with each point's repeats together.
+    /// They are in the matrix's order, with each point's repeats together.
     pub runs: Vec<ImportedRun>,
-    /// Those that a later version of their file no longer has.
+    /// The runs that a later version of their file no longer has.
     pub replaced: Vec<ImportedRun>,
 }
 
@@ -47,13 +47,13 @@ pub struct ImportedFile {
     pub table: Option<String>,
     /// The parameters that its path gives.
     pub of_path: IndexMap<String, String>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<ImportedRow>,
 }
 
 /// One run, as its file gives it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Row {
-    /// In a table.
+pub struct ImportedRow {
+    /// Its line in a table. A log has none.
     pub line: Option<u64>,
     /// The text of each column or placeholder that is no metric.
     pub given: IndexMap<String, String>,
@@ -69,10 +69,10 @@ pub struct ImportedRun {
 }
 
 pub fn is_imported(dir: &Path) -> bool {
-    dir.join(FILE).is_file()
+    dir.join(IMPORTED).is_file()
 }
 
-/// For the commands that are about steps on a site.
+/// Refuses a campaign of imported runs, for the commands that are about steps on a site.
 pub fn refuse(dir: &Path) -> Result<()> {
     if !is_imported(dir) {
         return Ok(());
@@ -87,7 +87,7 @@ impl Imported {
         struct Head {
             format: u32,
         }
-        let path = dir.join(FILE);
+        let path = dir.join(IMPORTED);
         let bytes = std::fs::read(&path).on("read", &path)?;
         let damaged = |cause| {
             Error::unavailable(format!("{} is damaged: {cause}", path.display()))
@@ -101,12 +101,12 @@ impl Imported {
     }
 
     pub fn write(&self, dir: &Path) -> Result<()> {
-        super::replace(&dir.join(FILE), &super::json(self))
+        super::replace(&dir.join(IMPORTED), &super::json(self))
     }
 }
 
 impl ImportedFile {
-    /// A table's own columns go before them.
+    /// Gives each row these parameters, unless the table has a column of the same name.
     pub fn set_parameters_of_path(&mut self, given: IndexMap<String, String>) {
         for row in &mut self.rows {
             row.given = given.clone().into_iter().chain(std::mem::take(&mut row.given)).collect();

@@ -4,16 +4,15 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::layout::MANIFEST;
 use crate::model::dataset::Shape;
 use crate::model::digest::Digest;
 use crate::model::ledger::{Attempt, Batch};
 use crate::model::value::Params;
 
-pub const FILE: &str = "manifest.json";
-
 /// All that the database knows of a batch when it is submitted.
 #[derive(Serialize, Deserialize)]
-pub struct Manifest {
+pub struct BatchManifest {
     pub batch: Batch,
     pub attempts: Vec<Attempt>,
     #[serde(rename = "subjects")]
@@ -33,9 +32,9 @@ pub struct KeyRecord {
     pub identity: String,
 }
 
-impl Manifest {
-    /// `None` for one that is missing or not whole.
+impl BatchManifest {
+    /// Returns `None` if it is missing or not whole.
     pub fn read(batch_folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(batch_folder.join(FILE)).ok()?).ok()
+        serde_json::from_slice(&std::fs::read(batch_folder.join(MANIFEST)).ok()?).ok()
     }
 }

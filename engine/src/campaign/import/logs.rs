@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use regex::Regex;
 
-use super::{Importer, MAX_RUNS, points};
+use super::{Importer, LogParser, MAX_RUNS, points};
 use crate::campaign::reading::{check_expected, read_rules};
 use crate::error::{Error, Result, count};
 use crate::model::measure::Reading;
@@ -14,13 +14,19 @@ use crate::plugin::read::{self, OutputToRead};
 use crate::readings::parsers::Context;
 use crate::spec::analyze::COLUMN_ONLY;
 
+/// The text that a path or a row gives for each name.
 pub type Given = IndexMap<String, String>;
 
+/// A part of a pattern.
 enum Piece {
     Text(char),
+    /// `*`
     Any,
+    /// `?`
     One,
+    /// `**/`
     Folders,
+    /// `{name}`
     Parameter(String),
 }
 
@@ -65,19 +71,19 @@ impl Importer<'_> {
             Piece::Folders => "(?:[^/]+/)*".to_owned(),
             // A count is never a part of a longer number.
             Piece::Parameter(name) if SHAPE_NAMES.contains(&name.as_str()) => format!(r"(\d+{lazy})"),
-            Piece::Parameter(name) => match self.axis(name).filter(|_| is_listed) {
-                Some(axis) => format!(
+            Piece::Parameter(name) => match self.axis(name) {
+                Some(axis) if is_listed => format!(
                     "({})",
                     Vec::from_iter(axis.values.iter().map(|it| regex::escape(&it.to_string()))).join("|")
                 ),
-                None => format!("([^/]+{lazy})"),
+                _ => format!("([^/]+{lazy})"),
             },
         };
         Regex::new(&format!("^{}$", String::from_iter(pieces.iter().map(part))))
             .map_err(|cause| Error::input(cause.to_string()))
     }
 
-    /// In the order of their names.
+    /// Finds the files that fit the pattern, in the order of their names.
     pub(super) fn matching(&mut self, pattern: &str) -> Result<Vec<(PathBuf, Given)>> {
         let home = std::env::home_dir()
             .zip(pattern.strip_prefix("~/"))
@@ -95,8 +101,16 @@ impl Importer<'_> {
                 _ => wildcards += if wildcards.ends_with('*') { "" } else { "*" },
             }
         }
-        let found = glob::glob(&wildcards)
-            .map_err(|cause| Error::input(format!("cannot search for {pattern}: {cause}")))?;
+        let malformed = |cause| Error::input(format!("cannot search for {pattern}: {cause}"));
+        let (found, whole) =
+            (glob::glob(&wildcards).map_err(malformed)?, glob::Pattern::new(&wildcards).map_err(malformed)?);
+        // As in a shell, a wildcard passes over hidden files and folders, which often hold copies. The search cannot
+        // be asked for that, since it then panics at a name that is not UTF-8.
+        let as_in_a_shell = glob::MatchOptions {
+            require_literal_leading_dot: true,
+            require_literal_separator: true,
+            ..glob::MatchOptions::new()
+        };
         let ways = [(false, true), (true, true), (false, false), (true, false)];
         let regexes = ways
             .iter()
@@ -105,8 +119,10 @@ impl Importer<'_> {
         let (mut logs, mut misfits) = (Vec::new(), Vec::new());
         for path in found {
             let path = path.map_err(|cause| Error::input(cause.to_string()))?;
+            if !path.is_file() || !whole.matches_with(&path.to_string_lossy(), as_in_a_shell) {
+                continue;
+            }
             match given(&pieces, &regexes, &path.to_string_lossy())? {
-                _ if !path.is_file() => {}
                 Some(given) => logs.push((path, given)),
                 None => misfits.push(path),
             }
@@ -145,7 +161,7 @@ impl Importer<'_> {
                 .help("give one a `regex`, or name `parsers` in [analyze]"));
         }
         let mut reading = read_rules(rules, &output);
-        for (plugin, chosen, folder) in &self.parsers {
+        for LogParser { plugin, chosen, folder } in &self.parsers {
             let (params, shape) = points::place(self, given, &Default::default())
                 .map_err(|error| error.when(&path.display().to_string()))?;
             let scope = |name: &str| Ok(crate::plan::matrix::look_up(&params, &shape, name));
