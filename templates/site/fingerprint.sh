@@ -3,7 +3,7 @@
 
 sr_say() { printf '%s\0%s\0%s\0' "$1" "$2" "${3-}"; }
 
-# What must differ once a file has been edited. snapshot/remembered.rs gives the reasons.
+# Prints each file's state, which must differ once the file has been edited. snapshot/remembered.rs gives the reasons.
 sr_states() { TZ=UTC LC_ALL=C stat -L -c '%s %i %y %z' -- "$@"; }
 
 # Of an input's large files only the state is told, since the driver may know their digests.
@@ -24,16 +24,18 @@ sr_list_files() {
 
 # sr_hash_large FILE...: prints a line for each, with its digest and then its state if that can be relied on.
 sr_hash_large() {
-    local file digest
-    for file; do
-        # An edit within the same tick of the file system's clock would leave the change time as it is.
-        [[ ${sr_has_waited-} ]] || (($(stat -L -c %Z -- "$file") + 2 < $(date +%s))) || { sleep 2; sr_has_waited=1; }
-        digest=$(sha256sum <"$file") || return
-        case $(stat -f -c %T -- "$file") in
-            fuse* | msdos | exfat | smb* | cifs) echo "${digest:0:64} -" ;;
-            *) echo "${digest:0:64} $(sr_states "$file")" ;;
-        esac
-    done
+    local changed now sums systems states sum system state
+    changed=$(stat -L -c %Z -- "$@") && now=$(date +%s) || return
+    # An edit within the same tick of the file system's clock would leave the change time as it is.
+    for changed in $changed; do ((changed + 2 < now)) || { sleep 2; break; }; done
+    # Each of these has a line for every file, or fails.
+    sums=$(sha256sum -- "$@") && systems=$(stat -f -c %T -- "$@") && states=$(sr_states "$@") || return
+    while read -r sum && read -r -u 4 system && read -r -u 5 state; do
+        case $system in fuse* | msdos | exfat | smb* | cifs) state=- ;; esac
+        # A backslash comes first where the file's name needed escapes.
+        sum=${sum#\\}
+        echo "${sum:0:64} $state"
+    done < <(printf '%s\n' "$sums") 4< <(printf '%s\n' "$systems") 5< <(printf '%s\n' "$states")
 }
 
 sr_hash_files() {
@@ -51,7 +53,7 @@ sr_hash_files() {
     done
 }
 
-# A link that leads to nothing. If it points into the source, it must point into each copy.
+# Lists a link that leads to nothing. If it points into the source, it must point into each copy.
 sr_list_link() {
     local target place
     target=$(readlink -- "$1")

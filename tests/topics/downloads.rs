@@ -122,6 +122,8 @@ fn every_usual_archive_is_unpacked() {
         ("a.tar.bz2", "tar cjf a.tar.bz2 pkg-1.0"),
         ("a.txz", "tar cJf a.txz --format=v7 pkg-1.0"),
         ("a.tar.zst", "tar --zstd -cf a.tar.zst ./pkg-1.0"),
+        ("frames.tzst", "tar c pkg-1.0 | split -b 512 --filter='zstd -q' >frames.tzst"),
+        ("parallel.tzst", "tar c pkg-1.0 | pzstd -q >parallel.tzst"),
         ("a.zip", "zip -qry a.zip pkg-1.0"),
         ("flat.tgz", "chmod a-w pkg-1.0/data; tar czf flat.tgz -C pkg-1.0 .; chmod u+w pkg-1.0/data"),
         (

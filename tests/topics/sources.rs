@@ -1,5 +1,7 @@
 //! A build is the one that the user would get in a clean copy of the source.
 
+use sha2::{Digest, Sha256};
+
 use crate::support::Study;
 use crate::support::sshd::{CLIENTS, Sshd};
 
@@ -42,6 +44,15 @@ fn what_git_tracks_is_kept_although_it_is_ignored() {
         );
         let study = study.with_env("GIT_DIR", "/nonexistent").with_env("GIT_INDEX_FILE", "/nonexistent");
         assert_eq!(built(&study), "./a.inc ./gen/b.inc ./gen/dep/d.inc", "{source}");
+    }
+}
+
+#[test]
+fn a_source_without_files_is_refused_at_its_line() {
+    for source in ["'src'", "{ remote = 'src' }"] {
+        let study = Study::new(&(spec(source, "true") + "exclude = ['*.c']"));
+        study.write("src/sub/a.c", "");
+        study.scalerun("run study.toml").exits(2).says("this source holds no files").says("study.toml:3");
     }
 }
 
@@ -208,4 +219,32 @@ fn a_generated_file_that_is_out_of_date_is_made_again_and_no_other() {
         shell(&study, "cd src; touch -d @1000 stale; touch -d @5000.01 fresh; touch -d @5000.02 fresh.in");
         assert_eq!(built(&study), "kept new", "{source}");
     }
+}
+
+/// The cache gains a line whenever a large file is read. These are the digests on those lines.
+fn remembered_digests(study: &Study) -> Vec<String> {
+    let cache = study.read(format!("{}/scalerun/digests", study.env["XDG_CACHE_HOME"]));
+    cache.lines().map(|line| line[65..].to_owned()).collect()
+}
+
+#[test]
+fn large_inputs_on_the_site_each_get_their_own_digest_whatever_the_site_is_called() {
+    let study =
+        Study::new("run = { command = 'true', inputs = [{ remote = 'in' }] }\nsites.other.poll = '1s'");
+    let contents = ["a", "b", "c"].map(|letter| letter.repeat(1 << 20));
+    for (name, text) in ["1", "2\\ \n", "3"].into_iter().zip(&contents) {
+        study.write(&format!("in/{name}"), text);
+    }
+    study.ok("plan study.toml");
+    study.ok("plan study.toml --site other");
+    assert_eq!(remembered_digests(&study), contents.map(|text| hex::encode(Sha256::digest(text))));
+}
+
+#[test]
+fn a_large_program_is_hashed_once() {
+    let study = Study::new("run = { binary = './program', command = '{{binary}}' }");
+    let program = format!("#!/bin/sh\nexit\n{}", "#".repeat(1 << 20));
+    study.write("program", &program);
+    study.ok("run study.toml");
+    assert_eq!(remembered_digests(&study), [hex::encode(Sha256::digest(program))]);
 }

@@ -18,7 +18,7 @@ use crate::model::digest::Digest;
 use crate::model::files::{Bundle, Download, Fetch};
 use crate::secrets::without_secrets;
 
-/// In the campaign's folder. It holds each checked download under its digest.
+/// The folder of a campaign that holds each checked download under its digest.
 pub const FOLDER: &str = "downloads";
 /// A server that sends nothing for this long is given up.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -42,7 +42,7 @@ fn parse(download: &Download) -> Result<Url> {
 }
 
 /// `unpack_without` is the `exclude` of a source. An input has none, and stays as it is.
-pub fn bundle(download: &Download, unpack_without: Option<&[String]>) -> Result<Bundle> {
+pub(super) fn bundle(download: &Download, unpack_without: Option<&[String]>) -> Result<Bundle> {
     let url = parse(download)?;
     let last =
         url.path_segments().and_then(|mut parts| parts.rfind(|part| !part.is_empty())).unwrap_or("download");
@@ -55,8 +55,8 @@ pub fn bundle(download: &Download, unpack_without: Option<&[String]>) -> Result<
     Ok(Bundle { digest: Digest::of(identity.to_string()), fetch: Some(fetch), ..Bundle::new(Vec::new()) })
 }
 
-/// Fills the empty folder `into`.
-pub fn fill(fetch: &Fetch, campaign_dir: &Path, into: &Path) -> Result<()> {
+/// Puts the download into the empty folder `into`, unpacked if it is a source and an archive.
+pub(super) fn fill(fetch: &Fetch, campaign_dir: &Path, into: &Path) -> Result<()> {
     let file = checked(&fetch.download, &campaign_dir.join(FOLDER))?;
     if let Some(patterns) = &fetch.unpack_without
         && unpack::unpack(&file, &fetch.name, into, &walk::exclusions(patterns)?)?

@@ -51,7 +51,7 @@ pub fn tracked(folder: &Path) -> Vec<PathBuf> {
     names.map(|name| folder.join(OsStr::from_bytes(name))).collect()
 }
 
-/// Returns the folder and the commit.
+/// Returns the temporary folder that holds the revision, and its commit's full hash.
 pub fn checkout(url: &str, rev: &str, spec_dir: &Path) -> Result<(TempDir, String)> {
     let is_out_of_room = |error: &Error| {
         ["No space left", "uota exceeded", "Out of diskspace", "unable to write", "failed to write"]

@@ -1,12 +1,12 @@
-//! Sources, inputs and programs that are already on the site: fingerprinted there, all in one command.
+//! Sources, inputs and programs that are already on the site: they are listed, hashed and copied there.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::resolve::refuse_clashes;
+use super::resolve::{refuse_clashes, refuse_empty_source};
 use super::{links, remembered, walk};
 use crate::error::{Error, Place, Result};
 use crate::job;
@@ -21,17 +21,37 @@ const FUNCTIONS: &str = include_str!("../../../templates/site/fingerprint.sh");
 
 /// One path on the site, with what it holds.
 #[derive(Default)]
-struct Listing {
+struct ListedPath {
     path: String,
     /// Paths start with the listed path's own name.
     entries: Vec<Entry>,
     gitignores: Vec<Gitignore>,
     /// What git tracks, with the folders above it.
     tracked: HashSet<PathBuf>,
-    /// The entries that still lack their digests, each with its file's state.
-    large: Vec<(usize, String)>,
+    /// The states of the large files, whose digests are still missing, by their index in `entries`.
+    large: HashMap<usize, String>,
 }
 
+/// A large file on the site, and the place for its digest.
+struct LargeFile<'a> {
+    path: String,
+    /// Its size, inode and times, as `sr_states` prints them.
+    state: &'a str,
+    digest: &'a mut Digest,
+}
+
+impl LargeFile<'_> {
+    fn bytes(&self) -> u64 {
+        self.state.split(' ').next().and_then(|size| size.parse().ok()).unwrap_or(0)
+    }
+
+    /// What its digest is remembered under. A site's name would not do, since two studies may give it to two hosts.
+    fn cache_key(&self, site: &Site) -> String {
+        format!("{:?} {:?} {}", site.transport.destination(), self.path, self.state)
+    }
+}
+
+/// Answers all the requests in one round trip, and takes more only for large inputs that are new.
 pub async fn resolve(
     site: &Site,
     requests: Vec<(Request, Place)>,
@@ -43,8 +63,7 @@ pub async fn resolve(
     let mut script = Script::new(&[job::MODULE_FUNCTIONS, FUNCTIONS]).with_reply_filter(|_| String::new());
     requests.iter().for_each(|(request, _)| add_request(&mut script, request.with_exclusions(exclude).0));
     let reply = site.ask("fingerprint files", &script).await?;
-    let text = String::from_utf8_lossy(&reply.stdout);
-    let mut answers = parse(&text);
+    let mut answers = parse(&reply.text());
     hash_large_files(site, answers.iter_mut().flatten().flatten()).await?;
     let mut answers = answers.into_iter();
     let answer = |(request, place): (Request, Place)| {
@@ -60,43 +79,31 @@ pub async fn resolve(
 }
 
 /// Only those that are not remembered are read, a few at a time so that progress can be shown.
-async fn hash_large_files(site: &Site, listings: impl Iterator<Item = &mut Listing>) -> Result<()> {
+async fn hash_large_files(site: &Site, listings: impl Iterator<Item = &mut ListedPath>) -> Result<()> {
     const FILES_AT_ONCE: usize = 16;
-    let known_as = |path: &str, state: &str| format!("{} {path:?} {state}", site.name);
-    let mut unknown: Vec<(String, &str, &mut Digest)> = Vec::new();
-    for Listing { entries, large, .. } in listings {
-        let mut large = large.iter().peekable();
-        for (index, Entry { content, origin, .. }) in entries.iter_mut().enumerate() {
-            if let (
-                Some((_, state)),
-                Content::File(digest) | Content::Executable(digest),
-                Origin::Path(path),
-            ) = (large.next_if(|(at, _)| *at == index), content, origin)
-            {
-                let path = path.to_string_lossy().into_owned();
-                match remembered::recall(&known_as(&path, state)) {
-                    Some(known) => *digest = known,
-                    None => unknown.push((path, state, digest)),
-                }
-            }
+    let mut unknown = Vec::new();
+    for file in listings.flat_map(ListedPath::large_files) {
+        match remembered::recall(&file.cache_key(site)) {
+            Some(known) => *file.digest = known,
+            None => unknown.push(file),
         }
     }
-    let size = |state: &str| state.split(' ').next().and_then(|size| size.parse().ok()).unwrap_or(0);
-    let total: u64 = unknown.iter().map(|(_, state, _)| size(state)).sum();
+    let total = unknown.iter().map(LargeFile::bytes).sum();
     let _hashing = meter::begin(format!("Hashing inputs on site {}", site.name), Some(total));
     for some in unknown.chunks_mut(FILES_AT_ONCE) {
-        let script = Script::new(&[FUNCTIONS]).call("sr_hash_large", some.iter().map(|(path, ..)| path));
+        let script = Script::new(&[FUNCTIONS]).call("sr_hash_large", some.iter().map(|file| &file.path));
         let text = meter::while_waiting(site.ask("hash inputs", &script)).await?.text().into_owned();
         let mut lines = text.lines().filter_map(|line| line.split_once(' '));
-        for (path, state, digest) in some {
+        for file in some {
             let found = lines.next().and_then(|(digest, after)| Some((digest.parse().ok()?, after)));
-            let (found, state_after) =
-                found.ok_or_else(|| Error::transient(format!("cannot hash {path} on site {}", site.name)))?;
-            **digest = found;
-            if state_after == *state {
-                remembered::remember(&known_as(path, state), found);
+            let Some((digest, state_after)) = found else {
+                return Err(Error::transient(format!("cannot hash {} on site {}", file.path, site.name)));
+            };
+            *file.digest = digest;
+            if state_after == file.state {
+                remembered::remember(&file.cache_key(site), digest);
             }
-            meter::advance(size(state));
+            meter::advance(file.bytes());
         }
     }
     Ok(())
@@ -115,18 +122,14 @@ pub async fn stamp_inputs(site: &Site, pins: &Pins, root: &str, place: &Place) -
         }
         // Entries that know their origin were hashed by this very process.
         let is_stored = |entry: &Entry| matches!(entry.origin, Origin::Unknown);
-        doubted.extend(
-            pin.inputs()
-                .iter()
-                .flat_map(|input| &input.files.entries)
-                .any(is_stored)
-                .then(|| (request.clone(), place.clone())),
-        );
+        if pin.inputs().iter().flat_map(|input| &input.files.entries).any(is_stored) {
+            doubted.push((request.clone(), place.clone()));
+        }
     }
     for (request, found) in resolve(site, doubted, &[]).await? {
         let digests = |pin: &Pin| pin.inputs().iter().map(|input| input.files.digest).collect::<Vec<_>>();
-        if let (Request::RemoteInput(path), false) =
-            (&request, pins.0.get(&request).map(digests) == Some(digests(&found)))
+        if let Request::RemoteInput(path) = &request
+            && pins.0.get(&request).map(digests) != Some(digests(&found))
         {
             return Err(Error::input(format!(
                 "the input {path} on site {} has changed since the campaign was planned",
@@ -157,8 +160,9 @@ fn add_request(script: &mut Script, request: &Request) {
     }
 }
 
-fn parse(text: &str) -> Vec<Result<Vec<Listing>, String>> {
-    let mut answers: Vec<Result<Vec<Listing>, String>> = Vec::new();
+/// Reads the triples of templates/site/fingerprint.sh. Each request gets its paths, or the reason why it has none.
+fn parse(text: &str) -> Vec<Result<Vec<ListedPath>, String>> {
+    let mut answers: Vec<Result<Vec<ListedPath>, String>> = Vec::new();
     let mut fields = text.split('\0');
     while let Some(tag) = fields.next() {
         if tag == "request" {
@@ -171,7 +175,7 @@ fn parse(text: &str) -> Vec<Result<Vec<Listing>, String>> {
         };
         let Ok(listings) = answer else { continue };
         match (tag, listings.last_mut(), second.parse()) {
-            ("path", _, _) => listings.push(Listing { path: first.to_owned(), ..Listing::default() }),
+            ("path", _, _) => listings.push(ListedPath { path: first.to_owned(), ..ListedPath::default() }),
             ("many", _, _) => {
                 *answer = Err(format!("`{first}` matches more than the limit of 100,000 paths"))
             }
@@ -180,7 +184,7 @@ fn parse(text: &str) -> Vec<Result<Vec<Listing>, String>> {
             ("folder", Some(listing), _) => listing.add(first, Content::Folder),
             ("large-file" | "large-executable", Some(listing), _) => {
                 let content = if tag == "large-file" { Content::File } else { Content::Executable };
-                listing.large.push((listing.entries.len(), second.to_owned()));
+                listing.large.insert(listing.entries.len(), second.to_owned());
                 listing.add(first, content(Digest::default()));
             }
             ("file", Some(listing), Ok(digest)) => listing.add(first, Content::File(digest)),
@@ -204,10 +208,23 @@ fn parse(text: &str) -> Vec<Result<Vec<Listing>, String>> {
     answers
 }
 
-impl Listing {
+impl ListedPath {
     fn add(&mut self, path: &str, content: Content) {
         let origin = Origin::Path(Path::new(&self.path).with_file_name(path));
         self.entries.push(Entry { path: path.to_owned(), content, origin });
+    }
+
+    fn large_files(&mut self) -> impl Iterator<Item = LargeFile<'_>> {
+        let Self { entries, large, .. } = self;
+        let large = &*large;
+        entries.iter_mut().enumerate().filter_map(|(index, Entry { content, origin, .. })| {
+            let state = large.get(&index)?;
+            let (Content::File(digest) | Content::Executable(digest), Origin::Path(path)) = (content, origin)
+            else {
+                return None;
+            };
+            Some(LargeFile { path: path.to_string_lossy().into_owned(), state, digest })
+        })
     }
 
     fn name(&self) -> String {
@@ -241,11 +258,11 @@ fn is_ignored(gitignores: &[Gitignore], path: &Path, is_dir: bool) -> bool {
     })
 }
 
-fn pin(request: &Request, listings: Vec<Listing>, exclude: &[String]) -> Result<Pin> {
+fn pin(request: &Request, listings: Vec<ListedPath>, exclude: &[String]) -> Result<Pin> {
     let bundle = |entries: Vec<Entry>| {
         refuse_clashes(&entries).map(|()| Bundle { on_site: true, ..Bundle::new(entries) })
     };
-    let merged = |listings: Vec<Listing>, excluded| {
+    let merged = |listings: Vec<ListedPath>, excluded| {
         bundle(listings.into_iter().flat_map(|listing| listing.contents(&excluded)).collect())
     };
     match request {
@@ -264,10 +281,12 @@ fn pin(request: &Request, listings: Vec<Listing>, exclude: &[String]) -> Result<
             }))
         }
         Request::RemoteSource(_) => {
-            Ok(Pin::source(merged(listings, walk::exclusions(exclude)?)?, None, Vec::new()))
+            let files = merged(listings, walk::exclusions(exclude)?)?;
+            refuse_empty_source(&files.entries)?;
+            Ok(Pin::source(files, None, Vec::new()))
         }
         _ => {
-            let input = |listing: Listing| {
+            let input = |listing: ListedPath| {
                 Ok(Input {
                     name: listing.name(),
                     relative: None,
@@ -288,7 +307,7 @@ pub async fn freeze(site: &Site, bundle: &Bundle, root: &str) -> Result<()> {
     }
 }
 
-/// `None` for a bundle that an earlier process listed, and so has copied.
+/// Returns `None` for a bundle that an earlier process listed, because that process has also copied it.
 fn freeze_script(bundle: &Bundle, root: &str) -> Option<Script> {
     const PATHS_AT_ONCE: usize = 200;
     let mut script = Script::new(&[include_str!("../../../templates/site/freeze.sh")]);

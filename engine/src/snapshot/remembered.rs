@@ -9,25 +9,25 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::meter;
 use crate::model::digest::Digest;
 
-/// templates/site/fingerprint.sh draws the same line.
-const LARGE: u64 = 1 << 20;
+/// Smaller files are always read. templates/site/fingerprint.sh has the same number.
+const MIN_LARGE_BYTES: u64 = 1 << 20;
 /// The cache starts afresh beyond this size, which holds 60,000 files.
 const MAX_CACHE_BYTES: u64 = 8 << 20;
 
-/// Each line is the digest of a file's state, and the digest of its contents.
-static KNOWN: LazyLock<HashMap<Digest, Digest>> = LazyLock::new(|| {
+/// The digest of each file's contents, by the digest of its state. A line of the cache is one such pair.
+static KNOWN: LazyLock<Mutex<HashMap<Digest, Digest>>> = LazyLock::new(|| {
     let text = cache().and_then(|path| fs::read_to_string(path).ok()).unwrap_or_default();
     let pair = |line: &str| {
         let (state, digest) = line.split_once(' ')?;
         Some((state.parse().ok()?, digest.parse().ok()?))
     };
-    text.lines().filter_map(pair).collect()
+    Mutex::new(text.lines().filter_map(pair).collect())
 });
 
 fn cache() -> Option<PathBuf> {
@@ -35,25 +35,30 @@ fn cache() -> Option<PathBuf> {
     Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("scalerun/digests"))
 }
 
-pub fn recall(state: &str) -> Option<Digest> {
-    KNOWN.get(&Digest::of(state)).copied()
+pub(super) fn recall(state: &str) -> Option<Digest> {
+    KNOWN.lock().ok()?.get(&Digest::of(state)).copied()
 }
 
-pub fn remember(state: &str, digest: Digest) {
+pub(super) fn remember(state: &str, digest: Digest) {
+    let state = Digest::of(state);
+    if let Ok(mut known) = KNOWN.lock() {
+        known.insert(state, digest);
+    }
     let append = |path: PathBuf| {
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
         let mut file = File::options().create(true).append(true).open(&path)?;
         if file.metadata()?.len() > MAX_CACHE_BYTES {
             file.set_len(0)?;
         }
-        file.write_all(format!("{} {digest}\n", Digest::of(state)).as_bytes())
+        file.write_all(format!("{state} {digest}\n").as_bytes())
     };
     drop(cache().map(append));
 }
 
+/// The digest of a file on this machine, which is read only if it is small or not remembered.
 pub fn digest(path: &Path) -> io::Result<Digest> {
     let before = fs::metadata(path)?;
-    if before.len() < LARGE {
+    if before.len() < MIN_LARGE_BYTES {
         return Digest::of_file(path);
     }
     let state_before = state(path, &before);

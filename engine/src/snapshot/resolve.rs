@@ -1,4 +1,4 @@
-//! Answering a plan's requests from this machine's files. Writes nothing but temporary git checkouts.
+//! Answering a plan's requests for files, from this machine or from the site. Nothing is written to the campaign yet.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -23,14 +23,23 @@ const MAX_MATCHES: usize = 100_000;
 pub struct Resolver<'a> {
     pub study: &'a Study,
     pub spec_dir: &'a Path,
-    /// The spec and the campaigns, which no source holds.
+    /// The paths that are left out of every source and input: the spec and the campaigns.
     pub never: Vec<PathBuf>,
     /// The campaign's pins so far: a commit that is among them is not fetched again.
     pub previous: Option<&'a Pins>,
-    /// The campaign still has the copies of those pins.
+    /// Whether the campaign still has the copies of those pins.
     pub has_copies: bool,
-    /// Must live until the pins are frozen.
+    /// The temporary git checkouts, which must live until the pins are frozen.
     pub checkouts: Vec<TempDir>,
+}
+
+/// A file or folder that a path or glob names.
+#[derive(Clone)]
+struct Match {
+    origin: PathBuf,
+    name: String,
+    /// Its path below the spec's folder, if it has one that is more than its name.
+    relative: Option<String>,
 }
 
 impl Resolver<'_> {
@@ -60,7 +69,7 @@ impl Resolver<'_> {
         Ok(pins)
     }
 
-    /// `None` when only the site can answer.
+    /// Returns `None` for a request that only the site can answer.
     fn local(&mut self, request: &Request) -> Result<Option<Pin>> {
         let text = |path: &Path| {
             SourceFile::read(path).map(|file| Pin::Text { name: file.name.clone(), text: file.text.clone() })
@@ -72,7 +81,7 @@ impl Resolver<'_> {
             Request::Header => text(&header.map(|header| header.local(self.spec_dir)).unwrap_or_default())?,
             Request::Plugin(name) => pin_plugin(name, self.spec_dir)?,
             Request::Source(paths) => Pin::source(self.source(paths, exclude)?, None, Vec::new()),
-            Request::GitSource { url, rev } => self.git_source(request, (url, rev), exclude)?,
+            Request::GitSource { url, rev } => self.git_source(request, url, rev, exclude)?,
             Request::DownloadedSource(file) => {
                 Pin::source(download::bundle(file, Some(exclude))?, None, Vec::new())
             }
@@ -95,11 +104,13 @@ impl Resolver<'_> {
         }))
     }
 
-    /// The files that a path or glob names, each with its path below the spec's folder if it has one.
-    fn matches(&self, pattern: &str) -> Result<Vec<(PathBuf, String, Option<String>)>> {
+    fn matches(&self, pattern: &str) -> Result<Vec<Match>> {
         let (base, pattern) = base_of(self.spec_dir, pattern);
         let (literal, mut paths) = (local_path(&base, pattern), expand(&base, pattern));
-        refuse_many_matches(paths.len())?;
+        if paths.len() > MAX_MATCHES {
+            return Err(Error::input("this pattern matches more than 100,000 paths, which is the limit")
+                .help("name the folder that holds them"));
+        }
         paths.retain(|path| *path == literal || !self.never.contains(path));
         if paths.is_empty() || pattern.is_empty() {
             return Err(Error::input(format!("nothing is at {}", literal.display()))
@@ -116,7 +127,7 @@ impl Resolver<'_> {
             let relative =
                 below.map(|below| below.components().collect::<PathBuf>().to_string_lossy().into_owned());
             let relative = relative.filter(|relative| *relative != name && stays_inside(relative));
-            (path, name, relative)
+            Match { origin: path, name, relative }
         };
         Ok(paths.into_iter().map(describe).collect())
     }
@@ -127,7 +138,7 @@ impl Resolver<'_> {
             patterns.iter().map(|pattern| self.matches(pattern)).collect::<Result<Vec<_>>>()?.concat();
         let mut entries = Vec::new();
         let mut aliases = Vec::new();
-        for (origin, name, relative) in &found {
+        for Match { origin, name, relative } in &found {
             let path = relative.as_ref().unwrap_or(name);
             if origin.is_dir() {
                 let prefix = if found.len() == 1 { "" } else { path };
@@ -143,19 +154,18 @@ impl Resolver<'_> {
             }
         }
         refuse_clashes(&entries)?;
+        // A file in a folder is also linked at the top under its bare name, unless something else wants that name.
         let mut claims: BTreeMap<&str, usize> = BTreeMap::new();
         for top in entries.iter().chain(&aliases).filter_map(|entry| entry.path.split('/').next()) {
             *claims.entry(top).or_default() += 1;
         }
         let is_free = |alias: &&Entry| claims.get(alias.path.as_str()) == Some(&1);
         let aliases: Vec<Entry> = aliases.iter().filter(is_free).cloned().collect();
-        if entries.iter().all(|entry| entry.digest().is_none()) {
-            return Err(Error::input("this source holds no files").help("check `exclude` and .gitignore"));
-        }
+        refuse_empty_source(&entries)?;
         Ok(Bundle::new([entries, aliases].concat()))
     }
 
-    fn git_source(&mut self, request: &Request, (url, rev): (&str, &str), exclude: &[String]) -> Result<Pin> {
+    fn git_source(&mut self, request: &Request, url: &str, rev: &str, exclude: &[String]) -> Result<Pin> {
         let is_current = |pin: &&Pin| {
             matches!(pin, Pin::Source { commit: Some(commit), without, .. }
                 if without == exclude && rev.len() >= 7 && commit.starts_with(rev))
@@ -187,7 +197,7 @@ impl Resolver<'_> {
     }
 
     fn inputs(&self, pattern: &str) -> Result<Vec<Input>> {
-        let input = |(origin, name, relative): (PathBuf, String, Option<String>)| {
+        let input = |Match { origin, name, relative }| {
             let never = self.never.clone();
             let entries = match origin.is_dir() {
                 true => {
@@ -208,7 +218,7 @@ impl Resolver<'_> {
             return Err(Error::input(format!("{} is not executable", original.display())).help("chmod +x it"));
         };
         for pattern in libraries.unwrap_or_default() {
-            for (origin, name, _) in self.matches(pattern)? {
+            for Match { origin, name, .. } in self.matches(pattern)? {
                 match origin.is_dir() {
                     true => entries.extend(walk::everything(&origin, "", |_| false)?),
                     false => entries.push(walk::file(&origin, &name)?),
@@ -241,12 +251,11 @@ pub fn expand(spec_dir: &Path, pattern: &str) -> Vec<PathBuf> {
     found.into_iter().flatten().flatten().take(MAX_MATCHES + 1).collect()
 }
 
-pub(super) fn refuse_many_matches(matches: usize) -> Result<()> {
-    match matches {
-        ..=MAX_MATCHES => Ok(()),
-        _ => Err(Error::input("this pattern matches more than 100,000 paths, which is the limit")
-            .help("name the folder that holds them")),
+pub(super) fn refuse_empty_source(entries: &[Entry]) -> Result<()> {
+    if entries.iter().all(|entry| entry.digest().is_none()) {
+        return Err(Error::input("this source holds no files").help("check `exclude` and .gitignore"));
     }
+    Ok(())
 }
 
 pub(super) fn refuse_clashes(entries: &[Entry]) -> Result<()> {

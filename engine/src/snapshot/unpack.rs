@@ -1,12 +1,14 @@
 //! Unpacking a downloaded source. Nothing in an archive can make this write outside the folder that it is given.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use ignore::gitignore::Gitignore;
+use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::walk::MAX_FILES;
 use crate::error::{Error, OnDisk, Result};
@@ -58,8 +60,9 @@ fn extract(file: &Path, name: &str, into: &Path) -> io::Result<bool> {
         [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(packed)),
         [b'B', b'Z', b'h', ..] => Box::new(bzip2::read::MultiBzDecoder::new(packed)),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(packed, true)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            Box::new(ruzstd::decoding::StreamingDecoder::new(packed).map_err(io::Error::other)?)
+        // The second is a frame without data, with which pzstd begins.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(ZstdFrames { packed, decoder: FrameDecoder::new() })
         }
         _ => Box::new(packed),
     };
@@ -78,6 +81,36 @@ fn extract(file: &Path, name: &str, into: &Path) -> io::Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// Reads every frame of a zstd file. ruzstd's own reader stops after the first, and tar may take that for its end.
+struct ZstdFrames {
+    packed: BufReader<File>,
+    decoder: FrameDecoder,
+}
+
+impl Read for ZstdFrames {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Self { packed, decoder } = self;
+        while decoder.can_collect() == 0 {
+            if !decoder.is_finished() {
+                decoder
+                    .decode_blocks(&mut *packed, BlockDecodingStrategy::UptoBlocks(1))
+                    .map_err(io::Error::other)?;
+            } else if packed.fill_buf()?.is_empty() {
+                return Ok(0);
+            } else {
+                match decoder.reset(&mut *packed) {
+                    Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                        length,
+                        ..
+                    })) => packed.seek_relative(length.into())?,
+                    begun => begun.map_err(io::Error::other)?,
+                }
+            }
+        }
+        decoder.read(buffer)
+    }
 }
 
 fn extract_zip(packed: BufReader<File>, into: &Path) -> io::Result<()> {
@@ -100,7 +133,7 @@ fn extract_zip(packed: BufReader<File>, into: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Where an entry goes. `count` is how many came before it.
+/// Returns the path at which an entry belongs, or refuses it. `count` is how many came before it.
 fn admit(name: &Path, count: usize, into: &Path) -> io::Result<PathBuf> {
     let is_plain = name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
     if !is_plain || name.ancestors().skip(1).any(|above| into.join(above).is_symlink()) {

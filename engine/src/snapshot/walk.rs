@@ -14,7 +14,8 @@ use crate::store;
 
 pub(super) const MAX_FILES: usize = 500_000;
 
-pub fn file(origin: &Path, path: &str) -> Result<Entry> {
+/// The entry for the file at `origin`, which a listing calls `path`.
+pub(super) fn file(origin: &Path, path: &str) -> Result<Entry> {
     let unreadable = |cause| Error::input(format!("cannot read {}: {cause}", origin.display()));
     let metadata = std::fs::metadata(origin).map_err(unreadable)?;
     if !metadata.is_file() {
@@ -41,7 +42,7 @@ pub fn exclusions(patterns: &[String]) -> Result<Gitignore> {
 }
 
 /// All that `folder` holds, listed under `prefix`.
-pub fn everything(
+pub(super) fn everything(
     folder: &Path,
     prefix: &str,
     skip: impl Fn(&Path) -> bool + Send + Sync + 'static,
@@ -52,12 +53,12 @@ pub fn everything(
     collect(&builder, folder, prefix).map(|(entries, _)| entries)
 }
 
-pub fn folder(path: String) -> Entry {
+pub(super) fn folder(path: String) -> Entry {
     Entry { path, content: Content::Folder, origin: Origin::Unknown }
 }
 
 /// What `path`, which is below `root`, is called in a listing under `prefix`.
-pub fn name(path: &Path, root: &Path, prefix: &str) -> Result<String> {
+pub(super) fn name(path: &Path, root: &Path, prefix: &str) -> Result<String> {
     let relative = Path::new(prefix).join(path.strip_prefix(root).unwrap_or(path));
     let name = relative.to_str().ok_or_else(|| {
         Error::input(format!("the name of {} is not UTF-8", path.display())).help("rename or exclude it")
@@ -66,7 +67,7 @@ pub fn name(path: &Path, root: &Path, prefix: &str) -> Result<String> {
 }
 
 /// A link that leads to nothing, or else to `ancestor`, a folder above itself.
-pub struct Unfollowed {
+pub(super) struct Unfollowed {
     pub link: PathBuf,
     pub ancestor: Option<PathBuf>,
 }
@@ -90,7 +91,12 @@ impl Unfollowed {
     }
 }
 
-pub fn collect(builder: &WalkBuilder, root: &Path, prefix: &str) -> Result<(Vec<Entry>, Vec<Unfollowed>)> {
+/// Hashes all that `builder` finds below `root`. Also returns the links that it could not follow.
+pub(super) fn collect(
+    builder: &WalkBuilder,
+    root: &Path,
+    prefix: &str,
+) -> Result<(Vec<Entry>, Vec<Unfollowed>)> {
     let (mut entries, mut unfollowed) = (Vec::new(), Vec::new());
     for found in builder.build() {
         let found = match found {

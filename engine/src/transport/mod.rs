@@ -69,6 +69,14 @@ impl Transport {
         matches!(self, Self::Local)
     }
 
+    /// The host as `ssh` is given it, or `None` for this machine.
+    pub fn destination(&self) -> Option<&str> {
+        match self {
+            Self::Local => None,
+            Self::Ssh(connection) => Some(connection.destination()),
+        }
+    }
+
     /// How the site is reached: over SSH, by which client and why. Only a login can tell.
     pub async fn describe(&self) -> Result<String> {
         match self {

@@ -93,6 +93,10 @@ impl Connection {
         })
     }
 
+    pub fn destination(&self) -> &str {
+        &self.target.destination
+    }
+
     pub async fn exchange(&self, exchange: Exchange<'_>) -> Result<Reply> {
         let mut state = self.state.lock().await;
         let mut shell = self.take_shell(&mut state).await?;
