@@ -64,12 +64,26 @@ sr_find_tools() {
     if [[ $sr_timer_source && -z $sr_timer ]] && path=$(type -P time) && [[ $("$path" --version 2>&1) == *GNU* ]]; then
         sr_gnu_time_path=$path
     fi
-    sr_oom_file='' sr_oom_kills=0
     sr_find_oom_file
 }
 
-sr_report_oom_kills() {
+# Sets sr_oom_file to the cgroup's file that counts the job's kills for lack of memory, if there is one.
+sr_find_oom_file() {
+    local controllers path
     sr_oom_file='' sr_oom_kills=0
+    [[ -r /proc/self/cgroup ]] || return 0
+    while IFS=: read -r _ controllers path; do
+        sr_find_job_cgroup "$path" || continue
+        # Version 2 of cgroups names no controllers, and counts the kills in the folders below as well.
+        case $controllers in
+            '') path=/sys/fs/cgroup$sr_job_cgroup/memory.events ;;
+            *memory*) path=/sys/fs/cgroup/memory$path/memory.oom_control ;;
+        esac
+        [[ ! -f $path ]] || sr_oom_file=$path
+    done </proc/self/cgroup
+}
+
+sr_report_oom_kills() {
     sr_find_oom_file
     [[ -z $sr_oom_file ]] || sr_count_oom_kills
     echo "oom_kills $sr_oom_kills"

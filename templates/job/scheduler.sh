@@ -24,8 +24,9 @@ sr_await_turn() { :; }
 # Called after a step has failed, in case the scheduler is ending the job and this shell's signal is still to come.
 sr_await_signal() { :; }
 
-# Sets sr_oom_file to the cgroup's file that counts the job's kills for lack of memory, if there is one.
-sr_find_oom_file() { :; }
+# sr_find_job_cgroup PATH: given a cgroup of this shell, sets sr_job_cgroup to that of the whole job. Fails if PATH is
+# not one that the scheduler made.
+sr_find_job_cgroup() { return 1; }
 
 # Called after each step that ended by itself. It may note a fault, set sr_how=memory, or set sr_is_doomed=1 so that no
 # further step starts.

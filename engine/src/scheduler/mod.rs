@@ -41,7 +41,7 @@ pub fn of(plan: &Plan) -> Result<&'static dyn Scheduler> {
 /// A batch that is ready on the site. Its script is `job.sh` in its folder, and task N must log to `log.N` there.
 pub struct JobRequest<'a> {
     pub batch: &'a Batch,
-    /// Empty where there is no queue.
+    /// What each job asks for. It is empty on a site without a queue.
     pub allocation: &'a Allocation,
     pub header: &'a str,
     /// The ids of the jobs that must end first, with or without success.
@@ -51,15 +51,15 @@ pub struct JobRequest<'a> {
 /// What one look at a queue shows.
 #[derive(Debug, Default)]
 pub struct Listing {
-    /// By the batch's token.
+    /// The jobs of each batch, by the batch's token.
     pub jobs: BTreeMap<String, Vec<Listed>>,
-    /// The batches that can only be seen from another host, each with that host.
+    /// The batches that cannot be seen from here, each with the host or the account that can see it.
     pub elsewhere: BTreeMap<String, String>,
-    /// The user's unfinished jobs, ours and others, as limits on submissions count them.
+    /// How many unfinished jobs are known to count against a limit on submissions.
     pub live: usize,
 }
 
-/// An error from any of these means that nothing was learnt, never that a job is gone.
+/// What scalerun needs of a scheduler. An error from any method means that nothing was learnt, never that a job is gone.
 #[async_trait(?Send)]
 pub trait Scheduler: Sync {
     fn rules(&self) -> &'static SchedulerRules;
@@ -72,7 +72,7 @@ pub trait Scheduler: Sync {
         Ok(String::new())
     }
 
-    /// Submits all of a batch's tasks under its token, by which `list` finds them even if the reply is lost.
+    /// The script that submits all of a batch's tasks under its token, by which `list` finds them even if the reply is lost.
     fn submission(&self, site: &Site, request: &JobRequest<'_>) -> Script;
 
     fn read_submission(&self, reply: &Reply) -> Submission;
@@ -80,7 +80,7 @@ pub trait Scheduler: Sync {
     /// Must show every job of the `open` batches that waits or runs.
     async fn list(&self, site: &Site, open: &[&Batch]) -> Result<Listing>;
 
-    /// `tasks` pairs a job's id with a task. The next look at the queue tells whether it worked.
+    /// Cancels `tasks`, each of which is a job's id and a task. The next look at the queue tells whether it worked.
     async fn cancel(
         &self,
         site: &Site,
@@ -111,5 +111,24 @@ pub trait Scheduler: Sync {
 
     async fn limits(&self, _: &Site) -> Result<Rc<dyn Limits>> {
         Ok(Rc::new(NoLimits))
+    }
+}
+
+/// The numbers that `7`, `3-9` or `3-9:2` stands for, as far as `max`.
+fn task_range(text: &str, max: u32) -> Option<impl Iterator<Item = u32>> {
+    let (range, step) = text.split_once(':').unwrap_or((text, "1"));
+    let (first, last) = range.split_once('-').unwrap_or((range, range));
+    let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
+    Some((first..=last.min(max)).step_by(step.parse().ok().filter(|step| *step > 0)?))
+}
+
+/// How a scheduler reads this reply to a submission: the job's id, or one word for the other outcomes.
+#[cfg(test)]
+fn outcome(scheduler: &dyn Scheduler, status: i32, stdout: &str, stderr: &str) -> String {
+    match scheduler.read_submission(&Reply { status, stdout: stdout.into(), stderr: stderr.into() }) {
+        Submission::Accepted(id, _) => id,
+        Submission::Deferred(_) => "deferred".to_owned(),
+        Submission::Refused(_) => "refused".to_owned(),
+        Submission::Unknown(_) => "unknown".to_owned(),
     }
 }

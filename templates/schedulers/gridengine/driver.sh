@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # scalerun's side of Grid Engine, on the login node. It follows ../qsub/driver.sh.
 
+# sr_list_jobs ID...: describes all jobs of sr_users, so the ids are not needed.
 # The states are named, because a file of defaults may choose others.
 sr_list_jobs() { qstat -xml -s prs -u "$sr_users"; }
 

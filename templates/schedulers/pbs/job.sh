@@ -29,17 +29,7 @@ sr_name_host_list() {
 }
 
 # The cgroups hook names a job's cgroup after its id.
-sr_find_oom_file() {
-    local controllers path
-    while IFS=: read -r _ controllers path; do
-        [[ $path == */"${PBS_JOBID-none}" ]] || continue
-        case $controllers in
-            '') path=/sys/fs/cgroup$path/memory.events ;;
-            *memory*) path=/sys/fs/cgroup/memory$path/memory.oom_control ;;
-        esac
-        [[ ! -f $path ]] || sr_oom_file=$path
-    done </proc/self/cgroup
-}
+sr_find_job_cgroup() { [[ $1 == */"${PBS_JOBID-none}" ]] && sr_job_cgroup=$1; }
 
 sr_tell_shape() {
     local sr_host sr_rank

@@ -15,18 +15,8 @@ sr_on_each_node() {
 # Slurm signals a job's processes one by one.
 sr_await_signal() { sleep 0.3; }
 
-sr_find_oom_file() {
-    local controllers path
-    while IFS=: read -r _ controllers path; do
-        # The job's own folder has other names from version to version, but is always the one above the step's.
-        [[ $path =~ ^(.*)/step_[^/]+ ]] || continue
-        case $controllers in
-            '') path=/sys/fs/cgroup${BASH_REMATCH[1]}/memory.events ;;
-            *memory*) path=/sys/fs/cgroup/memory$path/memory.oom_control ;;
-        esac
-        [[ ! -f $path ]] || sr_oom_file=$path
-    done </proc/self/cgroup
-}
+# The job's own folder has other names from version to version, but is always the one above the step's.
+sr_find_job_cgroup() { [[ $1 =~ ^(.*)/step_[^/]+ ]] && sr_job_cgroup=${BASH_REMATCH[1]}; }
 
 sr_review_step() {
     if sr_is_preempted; then

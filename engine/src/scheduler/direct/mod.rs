@@ -47,7 +47,7 @@ impl Scheduler for Direct {
         Ok(vec![ComputeNode { name, is_up: true, sizes: sizes.into_iter().flatten().collect() }])
     }
 
-    /// The job itself waits for those before it.
+    /// No scheduler orders the batches here, so the job's own script waits for those before it.
     fn submission(&self, site: &Site, request: &JobRequest<'_>) -> Script {
         Script::new(&[FUNCTIONS]).call("sr_launch", [site.batch_folder(request.batch)])
     }

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 
 use super::qsub::options::{Dialect, Setting, names_of, setting, words_beside};
 use super::{JobRequest, Listing, Scheduler, qsub};
-use crate::error::{Error, Result, SourceFile};
+use crate::error::{Result, SourceFile};
 use crate::model::allocation::{Allocation, Limits};
 use crate::model::ledger::Batch;
 use crate::model::observation::{Ending, Listed, Submission};
@@ -64,7 +64,7 @@ fn new_script() -> Script {
     ])
 }
 
-/// Those whose names are the same at every site. `sr_qsub` finds the others.
+/// The settings whose names are the same at every site. `sr_qsub` finds the others.
 fn settings(allocation: &Allocation) -> Vec<Setting> {
     let options = [("partition", "-q"), ("account", "-A"), ("constraint", "-l"), ("reservation", "-ar")];
     let given =
@@ -137,14 +137,7 @@ impl Scheduler for GridEngine {
     }
 
     async fn list(&self, site: &Site, open: &[&Batch]) -> Result<Listing> {
-        let script = new_script()
-            .call("sr_find_users", open.iter().map(|batch| site.batch_folder(batch)))
-            .call("sr_list_jobs", [""; 0]);
-        let reply = site.ask("ask Grid Engine for the queue", &script).await?;
-        replies::queue(&reply.text()).ok_or_else(|| {
-            let why = reply.complaint_or("qstat's answer is not a whole list of jobs");
-            Error::transient(format!("cannot ask Grid Engine for the queue on site {}: {why}", site.name))
-        })
+        qsub::list(self, new_script(), site, open, |reply| replies::queue(&reply.text())).await
     }
 
     async fn cancel(
@@ -166,7 +159,7 @@ impl Scheduler for GridEngine {
         qsub::ending_in_log(log).filter(|ending| *ending != Ending::Cancelled)
     }
 
-    /// There are none where the login node cannot read the accounting file.
+    /// Nothing is learnt where the login node cannot read the accounting file.
     async fn past_endings(&self, site: &Site, jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
         let reply = site.run("ask how jobs ended", &new_script().call("sr_look_back", jobs)).await?;
         Ok(replies::accounts(&reply.text()))

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use crate::model::observation::{Ending, Listed, Phase};
-use crate::scheduler::Listing;
 use crate::scheduler::qsub::Answers;
-use crate::scheduler::qsub::limits::{Queue, Queues, seconds};
+use crate::scheduler::qsub::limits::{QueueLimits, Queues, seconds};
+use crate::scheduler::{Listing, task_range};
 
 /// Grid Engine's own default, which also bounds what a range of tasks can make us hold.
 const MAX_TASKS: u32 = 75_000;
 
 pub static ANSWERS: Answers = Answers {
-    // `12.1-3:1`
+    // qsub prints the job and its tasks, as in `12.1-3:1`.
     id: |line| {
         let (id, tasks) = line.split_once('.')?;
         (id.parse::<u64>().is_ok() && tasks.strip_prefix("1-")?.strip_suffix(":1")?.parse::<u32>().is_ok())
@@ -36,18 +36,10 @@ fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
     Some(rest.split_once('<')?.0.trim())
 }
 
-/// Our numbers for `7` or `1,3-9:2`.
+/// Reads a list such as `7` or `1,3-9:2`. Grid Engine counts from 1, and the numbers returned count from 0.
 fn tasks(text: &str) -> Option<Vec<u32>> {
-    let mut tasks = Vec::new();
-    for range in text.split(',') {
-        let (range, step) = range.split_once(':').unwrap_or((range, "1"));
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
-        tasks.extend(
-            (first.checked_sub(1)?..last.min(MAX_TASKS)).step_by(step.parse().ok().filter(|step| *step > 0)?),
-        );
-    }
-    Some(tasks)
+    let ranges: Vec<_> = text.split(',').map(|range| task_range(range, MAX_TASKS)).collect::<Option<_>>()?;
+    ranges.into_iter().flatten().map(|task| task.checked_sub(1)).collect()
 }
 
 /// Whatever is listed lives, and a state that is new to us counts as running.
@@ -61,8 +53,8 @@ fn phase(job: &str, state: &str) -> Phase {
     }
 }
 
-/// From `qstat -xml`, since the table cuts names short. `None` unless the answer is whole, because a job that is left
-/// out would count as gone.
+/// Reads `qstat -xml`, since the table cuts names short. Returns `None` unless the answer is whole, because a job that
+/// is left out would count as gone.
 pub fn queue(xml: &str) -> Option<Listing> {
     // The list of waiting jobs is an element of the same name as the document.
     let begun = xml.matches("<job_info").count() - xml.matches("<job_info/>").count();
@@ -86,7 +78,7 @@ fn fields(text: &str) -> BTreeMap<&str, &str> {
     text.lines().filter_map(|line| line.split_once(' ')).map(|(name, value)| (name, value.trim())).collect()
 }
 
-/// From `qacct -j`.
+/// Reads from `qacct -j` how jobs ended, by their names and tasks.
 pub fn accounts(text: &str) -> BTreeMap<(String, u32), Ending> {
     let mut endings = BTreeMap::new();
     for record in text.split("\n=====").map(fields) {
@@ -108,8 +100,9 @@ fn ending(record: &BTreeMap<&str, &str>) -> Option<Ending> {
         |name: &str| record.get(name)?.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok();
     let mut requests = record.get("category").into_iter().flat_map(|category| category.split([' ', ',']));
     let limit = requests.find_map(|request| seconds(request.strip_prefix("h_rt=")?));
-    // Both times are in whole seconds.
-    let used_its_time = limit.zip(number("ru_wallclock")).map(|(limit, used)| used + 2 >= limit);
+    // Both times are in whole seconds, so a job that used all of its time may seem a little short of it.
+    let used_its_time =
+        limit.zip(number("ru_wallclock")).map(|(limit, used)| used >= limit.saturating_sub(2));
     let has_memory_limit = record
         .get("category")
         .is_some_and(|category| category.contains("h_vmem=") || category.contains("h_rss="));
@@ -117,6 +110,7 @@ fn ending(record: &BTreeMap<&str, &str>) -> Option<Ending> {
     let names = |limit: &str| failure.contains(limit);
     Some(match (number("failed")?, number("exit_status")?) {
         (0, 0) => Ending::Completed,
+        // These two codes stand for a job that was migrated or rescheduled.
         (24 | 25, _) => Ending::Requeued,
         _ if used_its_time == Some(true) => Ending::TimeLimit,
         // One code stands for all the limits.
@@ -129,12 +123,13 @@ fn ending(record: &BTreeMap<&str, &str>) -> Option<Ending> {
         }
         _ if names("h_rt") => Ending::TimeLimit,
         _ if names("h_vmem") || names("h_rss") => Ending::OutOfMemory,
+        // qdel ends a job with KILL.
         (100, 137) => Ending::Cancelled,
         _ => Ending::Failed,
     })
 }
 
-/// From `sr_read_limits`.
+/// Reads what `sr_read_limits` prints.
 pub fn limits(text: &str) -> Queues {
     let mut parts = text.split("\nqname");
     let cluster = fields(parts.next().unwrap_or_default());
@@ -150,7 +145,7 @@ pub fn limits(text: &str) -> Queues {
             values.collect::<Option<Vec<u64>>>()?.into_iter().max()
         };
         let minutes = ["h_rt", "s_rt"].into_iter().filter_map(largest).min().map(|seconds| seconds / 60);
-        Some((name.trim().to_owned(), Queue { minutes, cpus: largest("slots") }))
+        Some((name.trim().to_owned(), QueueLimits { minutes, cpus: largest("slots") }))
     };
     let max_array = cluster.get("max_aj_tasks").and_then(|most| most.parse().ok()).filter(|most| *most > 0);
     Queues {

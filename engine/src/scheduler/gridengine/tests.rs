@@ -1,7 +1,8 @@
-use super::replies::{self, ANSWERS};
+//! Reading Grid Engine's replies.
+
 use super::*;
 use crate::model::observation::Phase;
-use crate::scheduler::qsub::outcome;
+use crate::scheduler::outcome;
 
 #[test]
 fn only_a_clear_refusal_counts_as_one() {
@@ -13,7 +14,7 @@ fn only_a_clear_refusal_counts_as_one() {
         (1, "", "", "unknown"),
     ];
     for (status, stdout, stderr, expected) in cases {
-        assert_eq!(outcome(&ANSWERS, status, stdout, stderr), expected, "{stdout}{stderr}");
+        assert_eq!(outcome(&GridEngine, status, stdout, stderr), expected, "{stdout}{stderr}");
     }
 }
 

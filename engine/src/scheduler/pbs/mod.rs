@@ -28,6 +28,7 @@ static RULES: SchedulerRules = SchedulerRules {
     check_argument: |item| DIALECT.check(item),
 };
 
+/// The keys of a study from which a job's `select` follows.
 const SHAPE: &str =
     "`nodes`, `ranks`, `threads`, `gpus` and `memory`; `constraint` adds resources to each node";
 
@@ -127,18 +128,15 @@ impl Scheduler for Pbs {
     }
 
     async fn list(&self, site: &Site, open: &[&Batch]) -> Result<Listing> {
-        let script = new_script()
-            .call("sr_find_users", open.iter().map(|batch| site.batch_folder(batch)))
-            .call("sr_list_jobs", open.iter().filter_map(|batch| batch.job.as_deref()));
-        let reply = site.ask("ask PBS for the queue", &script).await?;
-        let listing = replies::queue(&reply.text(), &reply.stderr).ok_or_else(|| {
-            let why = reply.complaint_or("qstat's answer is not a whole list of jobs");
-            Error::transient(format!("cannot ask PBS for the queue on site {}: {why}", site.name))
-        })?;
+        let read = |reply: &Reply| {
+            let text = reply.text();
+            Some((replies::queue(&text, &reply.stderr)?, replies::stranded(&text)))
+        };
+        let (listing, all_stranded) = qsub::list(self, new_script(), site, open, read).await?;
         // When a plain job is deleted before it starts, PBS holds those that wait for it for ever, and no user may
         // release them. Once they are gone too, their steps are blocked or tried again.
         let mut script = new_script();
-        for stranded in replies::stranded(&reply.text()) {
+        for stranded in all_stranded {
             if open.iter().any(|batch| batch.token == stranded.name) {
                 script.add("sr_delete_if_stranded", [stranded.job, stranded.awaited]);
             }
@@ -167,7 +165,7 @@ impl Scheduler for Pbs {
         replies::ending_in_log(log).or_else(|| qsub::ending_in_log(log))
     }
 
-    /// There are none where the server keeps no history.
+    /// Nothing is learnt where the server keeps no history.
     async fn past_endings(&self, site: &Site, jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
         let script = new_script().call("sr_describe_jobs", ["-x"].iter().chain(jobs));
         Ok(replies::history(&site.run("ask how jobs ended", &script).await?.text()))

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::model::observation::{Ending, Listed, Phase};
 use crate::scheduler::Listing;
 use crate::scheduler::qsub::Answers;
-use crate::scheduler::qsub::limits::{Queue, Queues, seconds};
+use crate::scheduler::qsub::limits::{QueueLimits, Queues, seconds};
 
 pub static ANSWERS: Answers = Answers {
-    // `12.server` or `12[].server`
+    // qsub prints `12.server`, or `12[].server` for an array.
     id: |line| {
         let (number, server) = line.split_once('.')?;
         let is_id = number.trim_end_matches("[]").parse::<u64>().is_ok()
@@ -32,30 +32,30 @@ pub static ANSWERS: Answers = Answers {
     ],
 };
 
-/// A job, a queue or the server.
-struct Record {
+/// The part of a full listing that describes one job, one queue or the server.
+struct Section {
     kind: String,
     name: String,
     attributes: BTreeMap<String, String>,
 }
 
-fn records(text: &str) -> Vec<Record> {
-    let mut records: Vec<Record> = Vec::new();
+fn sections(text: &str) -> Vec<Section> {
+    let mut sections: Vec<Section> = Vec::new();
     for line in text.replace("\n\t", "").lines() {
-        match (line.strip_prefix("    "), records.last_mut()) {
-            (Some(attribute), Some(record)) => {
+        match (line.strip_prefix("    "), sections.last_mut()) {
+            (Some(attribute), Some(section)) => {
                 if let Some((name, value)) = attribute.split_once(" = ") {
-                    record.attributes.entry(name.to_owned()).or_insert_with(|| value.trim().to_owned());
+                    section.attributes.entry(name.to_owned()).or_insert_with(|| value.trim().to_owned());
                 }
             }
-            _ => records.extend(line.split_once(": ").map(|(kind, name)| Record {
+            _ => sections.extend(line.split_once(": ").map(|(kind, name)| Section {
                 kind: kind.to_owned(),
                 name: name.trim().to_owned(),
                 attributes: BTreeMap::new(),
             })),
         }
     }
-    records
+    sections
 }
 
 /// An id without its server, whose name has several spellings.
@@ -63,12 +63,12 @@ fn number(id: &str) -> &str {
     id.split('.').next().unwrap_or_default()
 }
 
-impl Record {
+impl Section {
     fn get(&self, name: &str) -> Option<&str> {
         self.attributes.get(name).map(String::as_str)
     }
 
-    /// The id of the job or of its array, and its task. `None` for an array as a whole.
+    /// The id of the job or of its array, and its task. An array as a whole has no task, and gives `None`.
     fn task(&self) -> Option<(String, u32)> {
         let Some((number, rest)) = self.name.split_once('[') else { return Some((self.name.clone(), 0)) };
         let (index, server) = rest.split_once(']')?;
@@ -91,6 +91,7 @@ impl Record {
         // Without history, a subjob that has ended shows the figures of its array, which is in another substate.
         self.get("substate").filter(|substate| ["91", "92", "93"].contains(substate))?;
         let status = self.get("Exit_status").and_then(|status| status.parse::<i32>().ok());
+        // A negative status is PBS's own reason for ending the job.
         Some(match (status, self.get("substate")) {
             (Some(-29), _) => Ending::TimeLimit,
             (Some(-26 | -27), _) => Ending::OutOfMemory,
@@ -104,7 +105,7 @@ impl Record {
         })
     }
 
-    /// `None` for a job that has ended without a known cause.
+    /// Returns `None` for a job that has ended without a known cause.
     fn phase(&self) -> Option<Phase> {
         let comment =
             self.get("comment").map(|comment| comment.trim_start_matches("Not Running: ").to_owned());
@@ -122,10 +123,11 @@ impl Record {
     }
 }
 
-/// From `sr_list_jobs`. `None` unless each job that was asked about is either described or said to have ended.
+/// Reads what `sr_list_jobs` prints. Returns `None` unless each job that was asked about is either described or said
+/// to have ended.
 pub fn queue(text: &str, complaints: &str) -> Option<Listing> {
-    let (records, mut queue) = (records(text), Listing::default());
-    let of_kind = |kind: &'static str| records.iter().filter(move |record| record.kind == kind);
+    let (sections, mut queue) = (sections(text), Listing::default());
+    let of_kind = |kind: &'static str| sections.iter().filter(move |section| section.kind == kind);
     let ended = complaints
         .lines()
         .filter(|line| line.contains("Unknown Job Id") || line.contains("Job has finished"));
@@ -135,10 +137,10 @@ pub fn queue(text: &str, complaints: &str) -> Option<Listing> {
     if !of_kind("Asked").all(|job| answered.contains(number(&job.name))) {
         return None;
     }
-    for record in of_kind("Job Id") {
-        let name = record.get("Job_Name")?;
-        if let (Some((job, task)), Some(phase)) = (record.task(), record.phase()) {
-            queue.live += usize::from(!record.has_ended());
+    for section in of_kind("Job Id") {
+        let name = section.get("Job_Name")?;
+        if let (Some((job, task)), Some(phase)) = (section.task(), section.phase()) {
+            queue.live += usize::from(!section.has_ended());
             queue.jobs.entry(name.to_owned()).or_default().push(Listed { task, job, phase });
         }
     }
@@ -153,25 +155,25 @@ pub struct Stranded {
     pub awaited: String,
 }
 
-/// From `sr_list_jobs`.
+/// Finds such jobs in what `sr_list_jobs` prints.
 pub fn stranded(text: &str) -> Vec<Stranded> {
-    let records = records(text);
-    let jobs = || records.iter().filter(|record| record.kind == "Job Id" && !record.has_ended());
+    let sections = sections(text);
+    let jobs = || sections.iter().filter(|section| section.kind == "Job Id" && !section.has_ended());
     let alive: BTreeSet<&str> = jobs().map(|job| number(&job.name)).collect();
-    let stranded = |job: &Record| {
+    let stranded = |job: &Section| {
         let awaited = job.awaited().find(|id| !alive.contains(number(id)))?.to_owned();
         Some(Stranded { name: job.get("Job_Name")?.to_owned(), job: job.name.clone(), awaited })
     };
     jobs().filter(|job| job.get("job_state") == Some("H")).filter_map(stranded).collect()
 }
 
-/// From `qstat -x`.
+/// Reads from `qstat -x` how jobs ended, by their names and tasks.
 pub fn history(text: &str) -> BTreeMap<(String, u32), Ending> {
-    let ending = |job: Record| Some(((job.get("Job_Name")?.to_owned(), job.task()?.1), job.ending()?));
-    records(text).into_iter().filter(Record::has_ended).filter_map(ending).collect()
+    let ending = |job: Section| Some(((job.get("Job_Name")?.to_owned(), job.task()?.1), job.ending()?));
+    sections(text).into_iter().filter(Section::has_ended).filter_map(ending).collect()
 }
 
-/// From what PBS and its cgroups hook write to a job's stderr.
+/// Reads what PBS and its cgroups hook write to a job's stderr.
 pub fn ending_in_log(log: &str) -> Option<Ending> {
     let ending = |line: &str| match line.split_once("PBS: job killed: ").map(|(_, why)| why) {
         Some(why) if why.starts_with("walltime") => Some(Ending::TimeLimit),
@@ -185,21 +187,24 @@ pub fn ending_in_log(log: &str) -> Option<Ending> {
     log.lines().filter_map(ending).max()
 }
 
-/// From `sr_read_limits`.
+/// Reads what `sr_read_limits` prints.
 pub fn limits(text: &str) -> Queues {
-    let records = records(text);
-    let of = |kind: &str, name: &str| records.iter().find(|record| record.kind == kind)?.get(name);
-    let queue = |record: &Record| {
-        let longest = record.get("resources_max.walltime").or(of("Server", "resources_max.walltime"));
+    let sections = sections(text);
+    let of = |kind: &str, name: &str| sections.iter().find(|section| section.kind == kind)?.get(name);
+    let queue = |section: &Section| {
+        let longest = section.get("resources_max.walltime").or(of("Server", "resources_max.walltime"));
         let cpus = of("Hosts", "ncpus").and_then(|cpus| cpus.parse().ok());
-        (record.name.clone(), Queue { minutes: longest.and_then(seconds).map(|seconds| seconds / 60), cpus })
+        (
+            section.name.clone(),
+            QueueLimits { minutes: longest.and_then(seconds).map(|seconds| seconds / 60), cpus },
+        )
     };
     let history = if of("Server", "job_history_enable") == Some("True") { "with" } else { "without" };
     let version = of("Server", "pbs_version").unwrap_or("of an unknown version");
     Queues {
         description: format!("PBS {version} answers, {history} job history"),
         max_array: of("Server", "max_array_size").and_then(|most| most.parse().ok()).unwrap_or(10_000),
-        queues: records.iter().filter(|record| record.kind == "Queue").map(queue).collect(),
+        queues: sections.iter().filter(|section| section.kind == "Queue").map(queue).collect(),
         default: of("Server", "default_queue").map(str::to_owned),
     }
 }

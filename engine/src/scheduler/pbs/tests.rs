@@ -1,9 +1,8 @@
-//! The samples are replies of OpenPBS 23.06.06.
+//! Reading PBS's replies. The samples are those of OpenPBS 23.06.06.
 
-use super::replies::{self, ANSWERS};
 use super::*;
 use crate::model::observation::Phase;
-use crate::scheduler::qsub::outcome;
+use crate::scheduler::outcome;
 
 macro_rules! sample {
     ($name:literal) => {
@@ -25,7 +24,7 @@ fn only_a_clear_refusal_counts_as_one() {
         (1, "25.pbs1", "a wrapper failed", "unknown"),
     ];
     for (status, stdout, stderr, expected) in cases {
-        assert_eq!(outcome(&ANSWERS, status, stdout, stderr), expected, "{stdout}{stderr}");
+        assert_eq!(outcome(&Pbs, status, stdout, stderr), expected, "{stdout}{stderr}");
     }
 }
 

@@ -10,27 +10,27 @@ pub struct Queues {
     /// The scheduler's name and version, and whatever else `doctor` should say.
     pub description: String,
     pub max_array: usize,
-    pub queues: BTreeMap<String, Queue>,
+    pub queues: BTreeMap<String, QueueLimits>,
     /// Where a job goes that names none. Without one, it may go to any.
     pub default: Option<String>,
 }
 
-/// `None` is no limit, or none that is known.
+/// What one queue allows a job. `None` means that there is no limit, or none that is known.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Queue {
+pub struct QueueLimits {
     pub minutes: Option<u64>,
-    /// Those of its largest host.
+    /// The CPUs of the queue's largest host.
     pub cpus: Option<u64>,
 }
 
-/// From seconds or HH:MM:SS.
+/// Reads a number of seconds, or HH:MM:SS.
 pub fn seconds(text: &str) -> Option<u64> {
     text.split(':').try_fold(0u64, |sum, part| sum.checked_mul(60)?.checked_add(part.parse().ok()?))
 }
 
 impl Queues {
     /// The queues that the job may go to. Nothing is known of a pattern, or of a choice in `submit_args` or a header.
-    fn of(&self, allocation: &Allocation) -> Vec<Queue> {
+    fn of(&self, allocation: &Allocation) -> Vec<QueueLimits> {
         let header = allocation.own_header.iter().flat_map(|header| header.split_whitespace());
         let mut words = header.chain(allocation.extra.iter().map(String::as_str));
         let is_chosen_otherwise = words.any(|word| word.starts_with("-q") || word.starts_with("-ar"))
@@ -45,7 +45,7 @@ impl Queues {
     }
 }
 
-/// Grid Engine takes several, each perhaps with its hosts.
+/// The queues that a `partition` names. Grid Engine takes several, each perhaps as `QUEUE@HOSTS`.
 fn names_in(partition: &str) -> impl Iterator<Item = &str> {
     partition.split(',').map(|name| name.split_once('@').map_or(name, |(queue, _)| queue))
 }

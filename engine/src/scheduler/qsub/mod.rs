@@ -4,7 +4,7 @@ pub mod limits;
 pub mod options;
 
 use super::Scheduler;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::ledger::Batch;
 use crate::model::observation::{Ending, Phase, Submission};
 use crate::transport::{Reply, Script, Site};
@@ -15,8 +15,9 @@ pub const DRIVER_FUNCTIONS: &str = include_str!("../../../../templates/scheduler
 pub struct Answers {
     /// The job's id, if this line gives one.
     pub id: fn(&str) -> Option<&str>,
-    /// In lower case: signs of a limit that may lift, and of a server that may not have been heard.
+    /// The words, in lower case, that tell of a limit which may lift.
     pub full: &'static [&'static str],
+    /// Those that tell of a broken exchange, after which the server may have the job or not.
     pub unheard: &'static [&'static str],
 }
 
@@ -41,7 +42,27 @@ impl Answers {
     }
 }
 
-/// From the lines of templates/schedulers/qsub/job.sh.
+/// Has `sr_list_jobs` describe the jobs of the `open` batches' owners. `script` has the scheduler's own functions, and
+/// `read` returns `None` for an answer that is not whole.
+pub async fn list<T>(
+    scheduler: &dyn Scheduler,
+    script: Script,
+    site: &Site,
+    open: &[&Batch],
+    read: impl FnOnce(&Reply) -> Option<T>,
+) -> Result<T> {
+    let script = script
+        .call("sr_find_users", open.iter().map(|batch| site.batch_folder(batch)))
+        .call("sr_list_jobs", open.iter().filter_map(|batch| batch.job.as_deref()));
+    let action = format!("ask {} for the queue", scheduler.rules().title);
+    let reply = site.ask(&action, &script).await?;
+    read(&reply).ok_or_else(|| {
+        let why = reply.complaint_or("qstat's answer is not a whole list of jobs");
+        Error::transient(format!("cannot {action} on site {}: {why}", site.name))
+    })
+}
+
+/// Reads the lines that templates/schedulers/qsub/job.sh leaves in a job's log.
 pub fn ending_in_log(log: &str) -> Option<Ending> {
     let has = |end: &str| log.lines().any(|line| line.strip_prefix("scalerun: the job ") == Some(end));
     let signs = [
@@ -75,14 +96,4 @@ pub async fn cancel(
         site.run("cancel jobs", &script.call("qdel", names)).await?;
     }
     Ok(())
-}
-
-#[cfg(test)]
-pub fn outcome(answers: &Answers, status: i32, stdout: &str, stderr: &str) -> String {
-    match answers.read(&Reply { status, stdout: stdout.into(), stderr: stderr.into() }) {
-        Submission::Accepted(id, _) => id,
-        Submission::Deferred(_) => "deferred".to_owned(),
-        Submission::Refused(_) => "refused".to_owned(),
-        Submission::Unknown(_) => "unknown".to_owned(),
-    }
 }

@@ -15,6 +15,7 @@ pub fn setting(option: &str, value: impl Into<String>) -> Setting {
     vec![option.to_owned(), value.into()]
 }
 
+/// How one scheduler's qsub spells its options, and which of them a study may not touch.
 pub struct Dialect {
     /// What begins a line of a header.
     pub prefix: &'static str,
@@ -27,7 +28,7 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// People write "-l a=b" as one item too, and even "-m e -M me".
+    /// Groups the items of `submit_args` into settings. People write "-l a=b" as one item too, and even "-m e -M me".
     pub fn settings_in(&self, items: &[String]) -> Vec<Setting> {
         let mut settings: Vec<Setting> = Vec::new();
         for item in &Vec::from_iter(items.iter().flat_map(|item| several_in(item))) {
@@ -42,7 +43,7 @@ impl Dialect {
     }
 
     fn split(&self, item: &str) -> Setting {
-        let glued = item.split_at_checked(2).filter(|_| self.has_letters && item.starts_with('-'));
+        let glued = if self.has_letters && item.starts_with('-') { item.split_at_checked(2) } else { None };
         match glued.or_else(|| item.split_once(' ')) {
             Some(("-pe", rest)) => {
                 ["-pe"].into_iter().chain(rest.split_whitespace()).map(str::to_owned).collect()
@@ -52,6 +53,7 @@ impl Dialect {
         }
     }
 
+    /// The settings on the directive lines of a site's own header.
     pub fn stated_in(&self, header: &str) -> Vec<Setting> {
         let words = |line: &str| {
             let line = line.trim_start().strip_prefix(self.prefix)?;
@@ -70,7 +72,7 @@ impl Dialect {
         }
     }
 
-    /// For one item of `submit_args`, which may be an option, a value or both.
+    /// Refuses an item of `submit_args` that would replace one of our settings. It may be an option, a value or both.
     pub fn check(&self, item: &str) -> Result<()> {
         if let words @ [_, _, ..] = several_in(item).as_slice() {
             return self.settings_in(words).iter().try_for_each(|setting| self.check_one(&setting.join(" ")));
@@ -90,7 +92,7 @@ impl Dialect {
         }
     }
 
-    /// `settings` are those that follow from the study, which the header can use as `options`.
+    /// Fills in and checks the site's own header. It can use `settings`, which follow from the study, as `options`.
     pub fn header(
         &self,
         allocation: &Allocation,

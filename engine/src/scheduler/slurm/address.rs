@@ -8,9 +8,9 @@ const SINGLE: &str = " single";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Address<'a> {
     pub number: &'a str,
-    /// It is no array, so it has no tasks to name.
+    /// Whether the job is no array, and so has no tasks to name.
     pub is_single: bool,
-    /// Empty for the cluster that the commands reach by themselves.
+    /// This is empty for the cluster that the commands reach by themselves.
     pub cluster: &'a str,
 }
 
@@ -20,7 +20,7 @@ impl<'a> Address<'a> {
         Self { number: job.trim_end_matches(SINGLE), is_single: job.ends_with(SINGLE), cluster }
     }
 
-    /// As squeue shows it.
+    /// The name of one task, as squeue shows it.
     pub fn name(&self, task: u32) -> String {
         if self.is_single { self.number.to_owned() } else { format!("{}_{task}", self.number) }
     }

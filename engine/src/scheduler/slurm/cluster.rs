@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default)]
 pub struct Cluster {
-    /// From `scontrol show config`.
+    /// The settings that `scontrol show config` lists.
     settings: BTreeMap<String, String>,
     pub partitions: BTreeMap<String, Partition>,
     pub default_partition: String,
@@ -21,13 +21,14 @@ pub struct Partition {
     pub min_nodes: u64,
     pub max_nodes: Option<u64>,
     pub total_nodes: Option<u64>,
-    /// Those of its largest node. Zero is unknown.
+    /// The most CPUs, cores and MiB that one of its nodes has. Zero means that it is not known.
     pub cpus: u64,
     pub cores: u64,
     pub memory: u64,
     pub qos: String,
 }
 
+/// What a QOS or an association allows: the most jobs in the queue, and the longest job.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Policy {
     pub submitted: Option<usize>,
@@ -38,7 +39,7 @@ pub struct Policy {
 #[derive(Clone, Debug)]
 pub struct Association {
     pub account: String,
-    /// Empty for the association that serves all partitions without one of their own.
+    /// This is empty for the association that serves all partitions without one of their own.
     pub partition: String,
     pub policy: Policy,
     pub default_qos: String,
@@ -114,7 +115,7 @@ impl Cluster {
         cluster
     }
 
-    /// Empty for one that is not set.
+    /// Returns an empty text for a setting that is not set.
     pub fn setting(&self, name: &str) -> &str {
         self.settings.get(name).map(String::as_str).filter(|value| *value != "(null)").unwrap_or_default()
     }

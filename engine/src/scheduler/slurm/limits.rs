@@ -1,20 +1,20 @@
 //! What a cluster allows a job. Slurm accepts many that can never start, so we check first.
 
 use super::cluster::{Association, Cluster, Partition, Policy, Qos};
-use super::options::{self, CHOICES, Sbatch};
+use super::options::{self, Sbatch};
 use crate::error::{Error, Result, count};
 use crate::model::allocation::{Allocation, Limits};
 
 /// One partition in which a job may run, with the rules that hold for it there.
-struct Place<'a> {
+struct Candidate<'a> {
     name: &'a str,
     partition: &'a Partition,
-    /// The one whose limits win comes first.
+    /// The job's QOS and the partition's. The one whose limits win comes first.
     qos: Vec<&'a Qos>,
     association: Option<&'a Association>,
 }
 
-impl Place<'_> {
+impl Candidate<'_> {
     fn policy<T>(&self, limit: impl Fn(&Policy) -> Option<T>) -> Option<T> {
         let of_association = self.association.map(|association| &association.policy);
         self.qos.iter().map(|qos| &qos.policy).chain(of_association).find_map(limit)
@@ -22,7 +22,7 @@ impl Place<'_> {
 
     /// One of the partition's limits, unless a QOS has the flag that lifts it.
     fn unless_lifted<T>(&self, limit: Option<T>, flag: &str) -> Option<T> {
-        limit.filter(|_| !self.qos.iter().any(|qos| qos.has(flag)))
+        if self.qos.iter().any(|qos| qos.has(flag)) { None } else { limit }
     }
 
     fn minutes(&self) -> Option<u64> {
@@ -64,13 +64,20 @@ impl Place<'_> {
 }
 
 impl Cluster {
-    /// The value that sbatch will take for one of `CHOICES`. `None` if the site's header decides as it is filled in.
+    fn has_accounting(&self) -> bool {
+        self.setting("AccountingStorageType").ends_with("slurmdbd")
+    }
+
+    /// The value that sbatch will take for an option such as `partition`, or `None` if the site's header decides it
+    /// only as it is filled in.
     fn chosen(&self, allocation: &Allocation, key: &str) -> Option<String> {
-        let short = CHOICES.iter().find(|(long, _)| *long == key).map_or("", |(_, short)| short);
-        let last_in = |words: &[String]| options::values_of(words, key, short).pop().map(str::to_owned);
+        let last_in = |words: &[String]| {
+            options::values_of(words, key, options::short_name(key)).pop().map(str::to_owned)
+        };
         let (of_study, header) =
             (allocation.options.get(key), allocation.own_header.as_deref().unwrap_or_default());
-        let of_variable = self.from_variables.get(key).filter(|_| of_study.is_none());
+        // The submission removes a variable if the study sets the same thing. One that stays beats the header.
+        let of_variable = if of_study.is_none() { self.from_variables.get(key) } else { None };
         if let Some(value) = last_in(&Sbatch(allocation).extra_words()).or(of_variable.cloned()) {
             return Some(value);
         }
@@ -86,10 +93,10 @@ impl Cluster {
     }
 
     /// A job may name several partitions, and starts in any that takes it.
-    fn places(&self, allocation: &Allocation) -> Vec<Place<'_>> {
+    fn candidates(&self, allocation: &Allocation) -> Vec<Candidate<'_>> {
         let account = self.chosen_or(allocation, "account", &self.default_account);
         let names = self.chosen_or(allocation, "partition", &self.default_partition);
-        let place = |name: &str| {
+        let candidate = |name: &str| {
             let (name, partition) = self.partitions.get_key_value(name)?;
             let is_sole_account =
                 self.associations.iter().all(|other| other.account == self.associations[0].account);
@@ -108,25 +115,24 @@ impl Cluster {
             } else {
                 [of_partition, of_job]
             };
-            Some(Place { name, partition, qos: order.into_iter().flatten().collect(), association })
+            Some(Candidate { name, partition, qos: order.into_iter().flatten().collect(), association })
         };
-        names.split(',').filter_map(place).collect()
+        names.split(',').filter_map(candidate).collect()
     }
 
     /// The highest of a limit over the job's partitions. There is none if any of them has none.
     fn most_generous<T: Ord>(
         &self,
         allocation: &Allocation,
-        limit: impl Fn(&Place) -> Option<T>,
+        limit: impl Fn(&Candidate) -> Option<T>,
     ) -> Option<T> {
-        self.places(allocation).iter().map(limit).collect::<Option<Vec<T>>>()?.into_iter().max()
+        self.candidates(allocation).iter().map(limit).collect::<Option<Vec<T>>>()?.into_iter().max()
     }
 }
 
 impl Limits for Cluster {
     fn describe(&self) -> Option<String> {
-        let accounting =
-            if self.setting("AccountingStorageType").ends_with("slurmdbd") { "with" } else { "without" };
+        let accounting = if self.has_accounting() { "with" } else { "without" };
         let arrays = match self.max_array() {
             0 => "it takes no arrays, so each job is submitted alone".to_owned(),
             most => format!("arrays take up to {most} jobs"),
@@ -157,26 +163,31 @@ impl Limits for Cluster {
     }
 
     fn max_minutes(&self, allocation: &Allocation) -> Option<u64> {
-        self.most_generous(allocation, |place| place.minutes())
+        self.most_generous(allocation, |candidate| candidate.minutes())
     }
 
     fn max_queued(&self, allocation: &Allocation) -> Option<usize> {
-        self.most_generous(allocation, |place| place.policy(|policy| policy.submitted))
+        self.most_generous(allocation, |candidate| candidate.policy(|policy| policy.submitted))
             .filter(|most| *most > 0)
     }
 
     fn counts_jobs(&self) -> bool {
-        self.setting("AccountingStorageType").ends_with("slurmdbd")
+        self.has_accounting()
     }
 
     fn node_cpus(&self, allocation: &Allocation) -> Option<u64> {
-        self.places(allocation).iter().map(|place| place.partition.cpus).max().filter(|cpus| *cpus > 0)
+        self.candidates(allocation)
+            .iter()
+            .map(|candidate| candidate.partition.cpus)
+            .max()
+            .filter(|cpus| *cpus > 0)
     }
 
     fn adjust(&self, allocation: &mut Allocation) {
         allocation.is_single_job = self.max_array() == 0;
         // A study with more threads than cores means to use hardware threads, and so does one that says how.
-        let cores = self.places(allocation).iter().map(|place| place.partition.cores).max().unwrap_or(0);
+        let cores =
+            self.candidates(allocation).iter().map(|candidate| candidate.partition.cores).max().unwrap_or(0);
         let stated = format!(
             "{} {}",
             allocation.extra.join(" "),
@@ -192,15 +203,15 @@ impl Limits for Cluster {
         let is_enforced = ["limits", "safe", "all"]
             .iter()
             .any(|word| self.setting("AccountingStorageEnforce").contains(word));
-        let has_policy = |place: &Place| {
-            place.policy(|policy| policy.minutes).is_some()
-                || place.policy(|policy| policy.submitted).is_some()
+        let has_policy = |candidate: &Candidate| {
+            candidate.policy(|policy| policy.minutes).is_some()
+                || candidate.policy(|policy| policy.submitted).is_some()
         };
         self.setting("JobSubmitPlugins").is_empty()
             && self.chosen(allocation, "reservation").is_some_and(|name| name.is_empty())
             && ["partition", "account"].iter().all(|key| self.chosen(allocation, key).is_some())
             && self.chosen(allocation, "qos").is_some_and(|names| !names.contains(','))
-            && (is_enforced || !self.places(allocation).iter().any(has_policy))
+            && (is_enforced || !self.candidates(allocation).iter().any(has_policy))
     }
 
     fn admit(&self, allocation: &Allocation) -> Result<()> {
@@ -211,9 +222,9 @@ impl Limits for Cluster {
         if let Some(unknown) = names.split(',').find(is_unknown) {
             return Err(Error::unknown("partition", unknown, self.partitions.keys()));
         }
-        self.places(allocation)
+        self.candidates(allocation)
             .iter()
-            .map(|place| place.admit(allocation))
+            .map(|candidate| candidate.admit(allocation))
             .reduce(Result::or)
             .unwrap_or(Ok(()))
     }

@@ -93,7 +93,7 @@ impl Scheduler for Slurm {
         replies::submission(reply)
     }
 
-    /// One call for all jobs of a cluster. A submission whose reply was lost may be on either of two.
+    /// Asks each cluster once. A submission whose reply was lost may be on the default one, or on that for new jobs.
     async fn list(&self, site: &Site, open: &[&Batch]) -> Result<Listing> {
         let clusters = open.iter().flat_map(|batch| match &batch.job {
             Some(job) => vec![Address::of(job).cluster],
@@ -109,8 +109,8 @@ impl Scheduler for Slurm {
         Ok(replies::queue(&site.ask("ask Slurm for the queue", &script).await?.text(), open))
     }
 
-    /// The ids come from the last look at the queue, so none is one that Slurm has reused. scancel also complains of a
-    /// job that has just ended.
+    /// The ids come from the last look at the queue, so none is one that Slurm has reused. The status is ignored,
+    /// since scancel also complains of a job that has just ended.
     async fn cancel(&self, site: &Site, _: &Batch, tasks: &[(&str, u32)], only_waiting: bool) -> Result<()> {
         let mut script = new_script();
         for tasks in tasks.chunk_by(|a, b| Address::of(a.0).cluster == Address::of(b.0).cluster) {
@@ -131,7 +131,7 @@ impl Scheduler for Slurm {
         replies::ending_in_log(log)
     }
 
-    /// There are none where there is no accounting.
+    /// Nothing is learnt where there is no accounting.
     async fn past_endings(&self, site: &Site, jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
         let (mut script, mut by_cluster) = (new_script(), BTreeMap::<&str, Vec<&str>>::new());
         for job in jobs.iter().map(|job| Address::of(job)) {

@@ -6,6 +6,7 @@ use super::cluster::Cluster;
 use super::new_script;
 use crate::error::{Error, Result};
 use crate::model::allocation::{Allocation, ComputeNode};
+use crate::spec::site::JOB_OPTIONS;
 use crate::transport::Site;
 
 /// Slurm does not know a node's NUMA nodes, so `with_numa` costs a job of a few seconds.
@@ -22,8 +23,7 @@ pub async fn find(site: &Site, allocation: &Allocation, with_numa: bool) -> Resu
     }
     let mut nodes = read(&reply.text(), &partitions, &constraint);
     if with_numa {
-        let options =
-            ["partition", "account", "qos", "constraint", "reservation"].map(|key| (key, chosen(key)));
+        let options = JOB_OPTIONS.map(|key| (key, chosen(key)));
         let words = options
             .iter()
             .filter(|(_, value)| !value.is_empty())
@@ -43,10 +43,11 @@ fn read(text: &str, partitions: &str, constraint: &str) -> Vec<ComputeNode> {
         else {
             return None;
         };
-        let (sockets, cores): (i64, i64) = (sockets.parse().ok()?, cores.parse().ok()?);
+        let count = |text: &str| text.parse::<u16>().ok().map(i64::from);
+        let (sockets, cores) = (count(sockets)?, count(cores)?);
         let sizes = [
             ("cores", sockets * cores),
-            ("cpus", sockets * cores * threads.parse::<i64>().ok()?),
+            ("cpus", sockets * cores * count(threads)?),
             ("sockets", sockets),
             ("memory", memory.parse().ok()?),
             ("gpus", gpus(resources)),
@@ -60,13 +61,13 @@ fn read(text: &str, partitions: &str, constraint: &str) -> Vec<ComputeNode> {
     BTreeMap::from_iter(text.lines().filter_map(node)).into_values().collect()
 }
 
-/// As in `gpu:a100:4(S:0,1),nvme:100`.
+/// Counts the GPUs in a list such as `gpu:a100:4(S:0,1),nvme:100`.
 fn gpus(resources: &str) -> i64 {
     let counts = resources.split(',').filter(|resource| resource.starts_with("gpu:"));
     counts.filter_map(|resource| resource.split('(').next()?.rsplit(':').next()?.parse::<i64>().ok()).sum()
 }
 
-/// Brackets and counts are passed over, which can only let more nodes through.
+/// Whether a node's features meet a constraint. Brackets and counts are passed over, which only lets more nodes through.
 fn meets(features: &str, constraint: &str) -> bool {
     let has = |wanted: &str| {
         let wanted = wanted.split('*').next().unwrap_or_default().trim_matches(['[', ']', '(', ')']);

@@ -31,13 +31,19 @@ const DERIVED: [(&str, &str, &str); 5] = [
 ];
 
 /// The options that choose where and as whom a job runs.
-pub const CHOICES: [(&str, &str); 5] =
+const CHOICES: [(&str, &str); 5] =
     [("partition", "p"), ("account", "A"), ("qos", "q"), ("constraint", "C"), ("reservation", "")];
+
+/// The letter for one of `CHOICES`, which is empty for any other option.
+pub fn short_name(long: &str) -> &'static str {
+    CHOICES.iter().find(|(name, _)| *name == long).map_or("", |(_, short)| short)
+}
 
 /// An allocation in the words of sbatch.
 pub struct Sbatch<'a>(pub &'a Allocation);
 
-/// sbatch takes any unambiguous start of a long option, and a value glued to a short one.
+/// Whether `word` is this option. sbatch takes any unambiguous start of a long option. A short one may have its value
+/// glued to it, and may follow the letters that take no value.
 fn spells(word: &str, long: &str, short: &str) -> bool {
     match word.strip_prefix("--") {
         Some(rest) => {
@@ -52,6 +58,7 @@ fn spells(word: &str, long: &str, short: &str) -> bool {
     }
 }
 
+/// Refuses a word that neither `submit_args` nor a site's own header may hold.
 pub fn refuse_ours(word: &str) -> Result<()> {
     if ["hetjob", "packjob", ":"].contains(&word) {
         return Err(Error::input(format!(
@@ -72,6 +79,7 @@ pub fn refuse_ours(word: &str) -> Result<()> {
     }
 }
 
+/// Refuses a word that `submit_args` may not hold.
 pub fn check(word: &str) -> Result<()> {
     refuse_ours(word)?;
     match DERIVED.iter().find(|(long, short, _)| spells(word, long, short)) {
@@ -109,7 +117,7 @@ pub fn stated_in(header: &str) -> Vec<String> {
     header.lines().filter_map(|line| shlex::split(line.strip_prefix("#SBATCH")?)).flatten().collect()
 }
 
-/// An option that asks for GPUs in another way than `--gres`, and conflicts with it.
+/// Whether this option asks for GPUs in another way than `--gres`, and conflicts with it.
 fn counts_gpus(word: &str) -> bool {
     word.starts_with("--gpus") || word.starts_with("-G")
 }
@@ -143,7 +151,7 @@ impl Sbatch<'_> {
         words
     }
 
-    /// Long name, short name and value.
+    /// The options that follow from the study, each as its long name, its short name and its value.
     fn settings(&self) -> Vec<(&str, &str, Option<String>)> {
         let mut settings = vec![
             ("nodes", "N", Some(self.0.nodes.to_string())),
@@ -158,13 +166,8 @@ impl Sbatch<'_> {
             (self.0.gpus > 0 && !states_gpus).then(|| ("gres", "G", Some(format!("gpu:{}", self.0.gpus)))),
         );
         settings.extend(self.0.exclusive.then_some(("exclusive", "", None)));
-        let short = |key: &str| CHOICES.into_iter().find(|pair| pair.0 == key);
-        settings.extend(
-            self.0
-                .options
-                .iter()
-                .map(|(key, value)| (*key, short(key).map_or("", |pair| pair.1), Some(value.clone()))),
-        );
+        settings
+            .extend(self.0.options.iter().map(|(key, value)| (*key, short_name(key), Some(value.clone()))));
         settings
     }
 
@@ -182,7 +185,7 @@ impl Sbatch<'_> {
         self.settings().into_iter().map(line).chain(extra).collect()
     }
 
-    /// People write "-C skylake" as one item too.
+    /// The words of `submit_args`, where people also write "-C skylake" as one item.
     pub fn extra_words(&self) -> Vec<String> {
         let split = |word: &String| match word.split_once(' ') {
             Some((option, value)) if option.starts_with('-') && !option.contains('=') => {

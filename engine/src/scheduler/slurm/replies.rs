@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use super::address::Address;
 use crate::model::ledger::Batch;
 use crate::model::observation::{Ending, Listed, Phase, Submission};
-use crate::scheduler::Listing;
+use crate::scheduler::{Listing, task_range};
 use crate::transport::Reply;
 
 /// The script names the cluster that the lines after this one are about.
 const CLUSTER: &str = "Cluster|";
+/// Slurm allows no higher index, so this bounds what a garbled range can make us hold.
+const MAX_TASK_INDEX: u32 = 4_000_000;
 
 pub fn submission(reply: &Reply) -> Submission {
-    // `123` or `123;cluster`, perhaps between the lines of a site's banner.
+    // sbatch prints `123` or `123;cluster`, perhaps between the lines of a site's banner.
     let id = |line: &str| {
         let id = line.trim().trim_start_matches("Submitted batch job ").split([';', ' ']).next()?;
         let alone = line.trim() == id || line.contains(&format!("{id};")) || line.starts_with("Submitted");
@@ -51,7 +53,7 @@ pub fn submission(reply: &Reply) -> Submission {
     }
 }
 
-/// `None` for a job that lives, which is also the safe reading of a state that is new to us.
+/// Returns `None` for a job that lives, which is also the safe reading of a state that is new to us.
 fn ending(state: &str) -> Option<Ending> {
     Some(match state.split([' ', '+']).next()? {
         "COMPLETED" => Ending::Completed,
@@ -65,19 +67,14 @@ fn ending(state: &str) -> Option<Ending> {
     })
 }
 
-/// `7`, or `2-9,20%2` for tasks that never started.
+/// Reads `7`, or a list such as `2-9,20%2` for tasks that never started.
 fn tasks(text: &str) -> impl Iterator<Item = u32> {
     let ranges = text.trim_matches(['[', ']']).split('%').next().unwrap_or_default().split(',');
-    let range = |range: &str| {
-        let (range, step) = range.split_once(':').unwrap_or((range, "1"));
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
-        // Slurm's own ceiling for an index.
-        Some((first..=last.min(4_000_000)).step_by(step.parse().ok().filter(|step| *step > 0)?))
-    };
-    ranges.filter_map(range).flatten()
+    ranges.filter_map(|range| task_range(range, MAX_TASK_INDEX)).flatten()
 }
 
+/// Reads what squeue printed for each cluster.
+///
 /// Slurm counts submitted jobs by QOS and account, so others' may not count at all. Only the `open` batches' are
 /// counted as live, and sbatch tells if more than those stand in the way.
 pub fn queue(text: &str, open: &[&Batch]) -> Listing {
@@ -124,6 +121,7 @@ pub fn queue(text: &str, open: &[&Batch]) -> Listing {
     queue
 }
 
+/// Reads from sacct how jobs ended, by their names and tasks.
 pub fn accounts(text: &str) -> BTreeMap<(String, u32), Ending> {
     let mut endings = BTreeMap::new();
     for line in text.lines() {
@@ -161,12 +159,7 @@ mod tests {
     use crate::testing::seeded;
 
     fn outcome(status: i32, stdout: &str, stderr: &str) -> String {
-        match submission(&Reply { status, stdout: stdout.into(), stderr: stderr.into() }) {
-            Submission::Accepted(id, _) => id,
-            Submission::Deferred(_) => "deferred".to_owned(),
-            Submission::Refused(_) => "refused".to_owned(),
-            Submission::Unknown(_) => "unknown".to_owned(),
-        }
+        crate::scheduler::outcome(&crate::scheduler::slurm::Slurm, status, stdout, stderr)
     }
 
     #[test]

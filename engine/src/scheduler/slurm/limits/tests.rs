@@ -1,3 +1,5 @@
+//! Reading a cluster's limits, and which of them holds for a job.
+
 use proptest::prelude::*;
 
 use super::*;
