@@ -108,7 +108,7 @@ sr_builds_in() {
     [[ $defines && $uses ]]
 }
 
-# sr_built [PRODUCT]
+# sr_built [PRODUCT]: records the product's digest, and leaves the mark that later steps look for.
 sr_built() {
     sr_sum=
     if (($#)); then

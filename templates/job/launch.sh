@@ -24,7 +24,7 @@ sr_check_cores() {
         sr_warn oversubscribed "$1 threads share ${#sr_distinct[@]} cores, which have ${#sr_cpus[@]} hardware threads"
 }
 
-# sr_has_word PATTERN WORD...
+# sr_has_word PATTERN WORD...: whether one of the words matches the regular expression.
 sr_has_word() {
     local word
     for word in "${@:2}"; do [[ ! $word =~ $1 ]] || return 0; done

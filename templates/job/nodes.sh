@@ -153,7 +153,7 @@ sr_note_compiler() {
     sr_note_version compiler '' $'([^\n]*[0-9]\\.[0-9][^\n]*)' "${compiler%% *}" --version || true
 }
 
-# sr_note_mpi MPIRUN, once it is recognised.
+# sr_note_mpi MPIRUN: notes the versions of MPI and UCX. sr_recognise_mpirun must have run.
 sr_note_mpi() {
     sr_note_version mpi "$sr_mpirun_name " ' ([0-9]+\.[0-9][^[:space:]]*)' "$1" --version || true
     if sr_note_version ucx '' '[Vv]ersion:? *([0-9][^[:space:]]*)' ucx_info -v; then sr_node_listing 'ucx_info -d' ucx_info -d >&231; fi

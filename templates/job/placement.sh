@@ -9,7 +9,7 @@ sr_find_cpus() {
     sr_expand_cpus "$sr_allowed"
 }
 
-# Also sets sr_distinct to their cores, each as a list of CPUs.
+# Does as sr_find_cpus, and also sets sr_distinct to their cores, each as a list of CPUs.
 sr_find_cores() {
     local cpu files=()
     sr_find_cpus
@@ -91,7 +91,8 @@ sr_limit_gpus() {
 }
 
 # sr_prepare_ranks GPUS DISTRIBUTION RANKS THREADS: sets sr_placer to the words with which each rank starts.
-# GPUS or DISTRIBUTION may be "-", and GPUS is "listed" where the study lists the devices. The ranks are timed, so all that can be is worked out here.
+# GPUS or DISTRIBUTION may be "-", and GPUS is "listed" where the study lists the devices.
+# The ranks are timed, so all that can be is worked out here.
 sr_prepare_ranks() {
     local name script=$sr_batch/rank.$sr_step.sh
     sr_places=() sr_allowed=

@@ -80,7 +80,7 @@ sr_end() {
     sr_uptime
 }
 
-# An orphan becomes the child of one of these.
+# Sets sr_ancestors to the processes above the job. An orphan becomes the child of one of these.
 sr_find_ancestors() {
     local pid=$$
     sr_ancestors=' 1 '

@@ -57,8 +57,8 @@ sr_note_standstill() {
     printf 'standstill %s\n' "$step $1" >&231
 }
 
-# Sets the watchdog's variables by the newest. Waiting first, on a pipe that stays empty, keeps it off the CPU
-# while the step starts, and lets it take the announcements of very short steps many at a time.
+# Sets the watchdog's variables by the newest announcement. Waiting first, on a pipe that stays empty, keeps it off the
+# CPU while the step starts, and lets it take the announcements of very short steps many at a time.
 sr_take_announcements() {
     local latest=
     read -r -t 0.03 -u 235

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# What `doctor` checks on any site.
 
 # sr_check_site FOLDER: prints "ok|TEXT", "note|TEXT" or "problem|TEXT" for each thing that steps in FOLDER need.
 sr_check_site() {

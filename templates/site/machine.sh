@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# Measuring a site that has no scheduler to ask.
 
 # Prints the size of this machine as NAME=VALUE. Only the CPUs that this shell may use count.
 sr_print_machine() {

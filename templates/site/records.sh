@@ -12,6 +12,7 @@ sr_send() {
     [[ ! -s $1/$2 ]] || tail -c "+$(($3 + 1))" -- "$1/$2"
 }
 
+# sr_send_end FOLDER FILE: does the same with the end of the file.
 sr_send_end() {
     printf '\n%s\n' "$sr_separator"
     [[ ! -s $1/$2 ]] || tail -c 16384 -- "$1/$2"

@@ -55,7 +55,7 @@ fn no_habit_of_setup_or_a_hook_harms_a_build_or_a_run() {
 }
 
 #[test]
-fn no_state_of_the_callers_shell_does_either() {
+fn no_state_of_the_callers_shell_harms_a_build_or_a_run() {
     let states = [
         ("SHELLOPTS", "errexit:nounset:noglob:noclobber:pipefail"),
         ("BASHOPTS", "failglob:nullglob"),
@@ -196,7 +196,7 @@ fn a_default_module_that_changes_within_a_curve_is_mixed_provenance() {
 
 #[test]
 #[ignore = "needs Lmod; run tests/run"]
-fn so_is_one_that_changes_between_builds_that_are_compared() {
+fn a_default_module_that_changes_between_compared_builds_is_mixed_provenance() {
     let spec = "[build]\ncommand = 'echo {{o}}'\nmodules = ['gcc']\nmatrix.o = [1]\n[run]\ncommand = 'true'";
     let study = with_modules(&format!("{USE_OWN}{spec}"), MODULE_SYSTEMS[0]);
     assert!(!study.ok("run study.toml").stderr.contains("mixed_provenance"));

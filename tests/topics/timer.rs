@@ -2,7 +2,7 @@
 
 use crate::mpi::{MPIS, warned, with_mpi};
 use crate::support::lab::Lab;
-use crate::support::{Study, repository, signal, wait_until};
+use crate::support::{Study, is_alive, repository, signal, wait_until};
 
 /// Touches 40 MiB for each of its rank's number plus one, and computes for a quarter of a second.
 const HOG: &str = r#"#include <stdlib.h>
@@ -176,7 +176,7 @@ fn a_plain_step_is_given_what_a_forked_one_is() {
     for run in &runs {
         assert!(run["warnings"].to_string().contains("left_running"), "{run}");
         let stray = study.read(format!("{}/pid", run["dir"].as_str().unwrap()));
-        assert!(!crate::support::is_alive(stray.trim().parse().unwrap()));
+        assert!(!is_alive(stray.trim().parse().unwrap()));
     }
 }
 
@@ -203,8 +203,8 @@ fn a_plain_step_keeps_its_timeout_and_ends_with_an_interrupt() {
     study.write("long", "#!/bin/bash\necho $$ >>\"$LEDGER\"\nexec env -i sleep 100\n");
     study.write("study.toml", &format!("run.command = '{}'", study.dir.join("long").display()));
     let run = study.start("run study.toml");
-    crate::support::wait_until("the start", || !study.ledger().is_empty());
-    crate::support::signal("INT", &[run.pid()]);
+    wait_until("the start", || !study.ledger().is_empty());
+    signal("INT", &[run.pid()]);
     run.finish().exits(130);
-    assert!(!crate::support::is_alive(study.ledger()[0].parse().unwrap()));
+    assert!(!is_alive(study.ledger()[0].parse().unwrap()));
 }

@@ -7,7 +7,7 @@ use crate::model::dataset::NodeRecord;
 use crate::model::measure::Warning;
 use crate::model::records::{Control, End, JobRecord, Journal, Ranks, Record, Timed, Usage};
 
-/// A shared file system may show NULs in place of data that is still on its way.
+/// The lines that have arrived whole. A shared file system may show NULs in place of data that is still on its way.
 pub fn whole_lines(bytes: &[u8]) -> &[u8] {
     let arrived = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
     &arrived[..arrived.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)]
@@ -25,6 +25,7 @@ pub fn without_secrets(text: &str) -> String {
     Vec::from_iter(text.lines().filter_map(line)).join("\n")
 }
 
+/// Gives `take` the kind, step and text of each whole line, and moves `offset` past them.
 fn each_line(offset: &mut u64, bytes: &[u8], mut take: impl FnMut(&str, &str, &str) -> Option<()>) {
     let lines = whole_lines(bytes);
     *offset += lines.len() as u64;
@@ -62,7 +63,7 @@ fn fields<const N: usize>(text: &str) -> Option<[&str; N]> {
     text.split(' ').collect::<Vec<_>>().try_into().ok()
 }
 
-/// Two words, then the five figures of a timer, then the mark that shows the line to be whole.
+/// Reads two words, then the five figures of a timer, then the mark that shows the line to be whole.
 fn with_usage(text: &str) -> Option<(&str, &str, Usage)> {
     let [first, second, user, system, rss, stopped, waited, "."] = fields(text)? else { return None };
     let [user, system, stopped, waited] = [user, system, stopped, waited].map(whole_microseconds);
@@ -85,7 +86,7 @@ fn hundredths(text: &str) -> Option<f64> {
 }
 
 impl Journal {
-    /// `bytes` start at `offset`.
+    /// Reads on. `bytes` are what the file holds from `offset` onwards.
     pub fn extend(&mut self, bytes: &[u8]) {
         let mut offset = self.offset;
         each_line(&mut offset, bytes, |kind, step, text| {
@@ -125,7 +126,7 @@ impl Journal {
 }
 
 impl JobRecord {
-    /// `HOST NAME=TEXT`: a fact, or one line of a listing, which an empty one starts afresh.
+    /// Reads `HOST NAME=TEXT`, which is a fact or one line of a listing. An empty line starts the listing afresh.
     fn describe_node(&mut self, kind: &str, text: &str) -> Option<()> {
         let (host, text) = text.split_once(' ')?;
         let (name, text) = text.split_once('=')?;

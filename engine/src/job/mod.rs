@@ -1,4 +1,4 @@
-//! The bash that a site executes, rendered from the templates. Pure: paths are arguments.
+//! The bash that a site executes, rendered from the templates. Nothing here touches a file: paths come as arguments.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -18,6 +18,13 @@ macro_rules! template {
     };
 }
 
+/// Several templates in a row, with an empty line after each.
+macro_rules! templates {
+    ($($name:literal),*) => {
+        concat!($(template!($name), "\n"),*)
+    };
+}
+
 pub mod journal;
 pub mod script;
 pub mod step;
@@ -26,41 +33,28 @@ pub mod timer;
 pub const MODULE_FUNCTIONS: &str = template!("job/modules.sh");
 pub const CONTAINER_FUNCTIONS: &str = template!("job/container.sh");
 pub const STAMP_FUNCTION: &str = template!("job/stamp.sh");
-const STEP_FUNCTIONS: &str = concat!(
-    template!("job/shell.sh"),
-    "\n",
-    template!("job/scheduler.sh"),
-    "\n",
-    template!("job/clock.sh"),
-    "\n",
-    template!("job/modules.sh"),
-    "\n",
-    template!("job/stamp.sh"),
-    "\n",
-    template!("job/step.sh"),
-    "\n",
-    template!("job/build.sh"),
-    "\n",
-    template!("job/nodes.sh"),
-    "\n",
-    template!("job/container.sh"),
-    "\n",
-    template!("job/placement.sh"),
-    "\n",
-    template!("job/launch.sh")
+/// What a step's text calls, in a job or outside one.
+const STEP_FUNCTIONS: &str = templates!(
+    "job/shell.sh",
+    "job/scheduler.sh",
+    "job/clock.sh",
+    "job/modules.sh",
+    "job/stamp.sh",
+    "job/step.sh",
+    "job/build.sh",
+    "job/nodes.sh",
+    "job/container.sh",
+    "job/placement.sh",
+    "job/launch.sh"
 );
-const PACK_FUNCTIONS: &str = concat!(
-    template!("job/processes.sh"),
-    "\n",
-    template!("job/timer.sh"),
-    "\n",
-    template!("job/watchdog.sh"),
-    "\n",
-    template!("job/plain.sh"),
-    "\n",
-    template!("job/lane.sh"),
-    "\n",
-    template!("job/pack.sh")
+/// What a job needs beside those, to execute a table of steps.
+const PACK_FUNCTIONS: &str = templates!(
+    "job/processes.sh",
+    "job/timer.sh",
+    "job/watchdog.sh",
+    "job/plain.sh",
+    "job/lane.sh",
+    "job/pack.sh"
 );
 
 /// Nothing is escaped here: what goes into a template is already shell text.
@@ -98,12 +92,14 @@ fn render(name: &str, context: &impl Serialize) -> Result<String> {
     rendered.map_err(|cause| Error::input(format!("cannot render the {name} script: {cause}")))
 }
 
+/// The values for templates/environment.sh.hbs.
 #[derive(Serialize)]
 struct EnvironmentLines {
-    /// As one quoted word.
+    /// The site's `setup`, as one quoted word.
     setup: Option<String>,
     site_env: Vec<String>,
     modules: String,
+    /// How many of the modules, from the first, are the site's.
     site_modules: usize,
     activations: Vec<Hook>,
     env: Vec<String>,
@@ -151,7 +147,7 @@ pub fn search_path(search: &Search) -> String {
 
 /// A script that needs no job around it, and runs `body` in `dir`. `scheduler` is the scheduler's part of a job.
 pub fn replay(dir: &str, body: &str, scheduler: &str) -> Result<String> {
-    let library = format!("{STEP_FUNCTIONS}\n{scheduler}");
+    let library = format!("{STEP_FUNCTIONS}{scheduler}");
     render("replay", &serde_json::json!({ "dir": quote(dir), "library": library, "body": body }))
 }
 

@@ -13,12 +13,14 @@ use crate::plan::variables::{THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
 use crate::shell::{self, quote};
 use crate::spec::site::{JOB_OPTIONS, asks_for_login_shell};
 
+/// What a batch's script is made from.
 pub struct Job<'a> {
     pub root: &'a str,
     pub folder: &'a str,
     pub token: &'a str,
-    /// The scheduler's directives, and its functions for the job's side.
+    /// The scheduler's directives, or the site's own header.
     pub header: &'a str,
+    /// The scheduler's functions for the job's side.
     pub scheduler: &'a str,
     pub allocation: Option<&'a Allocation>,
     pub lanes: u32,
@@ -31,6 +33,10 @@ pub struct Job<'a> {
 pub fn script(job: &Job<'_>) -> Result<String> {
     let (interpreters, directives): (Vec<&str>, Vec<&str>) =
         job.header.lines().partition(|line| line.starts_with("#!"));
+    // Each file has a line for shellcheck at its top, and the script has one of its own for them all.
+    let library = format!("{STEP_FUNCTIONS}{PACK_FUNCTIONS}{}", job.scheduler)
+        .replace("# shellcheck shell=bash disable=SC2154\n", "")
+        .replace("# shellcheck shell=bash\n", "");
     let context = json!({
         "interpreter": if interpreters.is_empty() { "/usr/bin/env bash" } else { "/bin/bash -l" },
         "header": directives.join("\n").trim_end(),
@@ -43,12 +49,12 @@ pub fn script(job: &Job<'_>) -> Result<String> {
         "after": shell::words(job.after),
         "tuning": recorded_variables(),
         "timer_source": if job.has_runs { timer::SOURCE.folder() } else { String::new() },
-        "library": format!("{STEP_FUNCTIONS}\n{PACK_FUNCTIONS}\n{}", job.scheduler).replace("# shellcheck shell=bash disable=SC2154\n", "").replace("# shellcheck shell=bash\n", ""),
+        "library": library,
     });
     render("job", &context)
 }
 
-/// Bash that expands to the names of those that are set.
+/// Bash that expands to the names of the tuning variables that are set, which each run records.
 fn recorded_variables() -> String {
     let by_prefix = TUNING_PREFIXES.iter().map(|prefix| format!("\"${{!{prefix}@}}\""));
     let has_no_prefix = |name: &&&str| !TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
@@ -92,11 +98,12 @@ pub fn own_header(
         .join("\n"))
 }
 
+/// What a job must know of a step beside its text.
 pub struct Entry<'a> {
     pub number: u32,
     pub dir: &'a str,
     pub timeout: Option<Duration>,
-    /// In MiB, where no scheduler enforces it.
+    /// The limit in MiB, where no scheduler enforces it.
     pub memory: Option<u64>,
     /// The time that must be left in the job for it to start.
     pub budget: Duration,
@@ -104,7 +111,7 @@ pub struct Entry<'a> {
     pub needs: &'a [String],
 }
 
-/// The NUL at the end tells a whole entry from one that was cut off.
+/// One step of the table that templates/job/lane.sh reads. The NUL at its end tells it from one that was cut off.
 pub fn entry(entry: &Entry<'_>, text: &Text) -> String {
     let mode = match text.mode {
         Mode::Plain => "plain",

@@ -34,15 +34,15 @@ pub struct StepPaths<'a> {
 /// How the job starts a step's text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
-    /// Like `Lone`, but no shell need look at its words, so the lane's timer can start it.
+    /// The lane's timer starts it. It is a `Lone` step whose words no shell need look at.
     Plain,
     /// A fork of the job's shell becomes the timer, with nothing to do before or after it.
     Lone,
-    /// A fork of the job's shell.
+    /// A fork of the job's shell evaluates it.
     Fork,
-    /// A shell of its own.
+    /// It gets a shell of its own, in which `$$` is not the job's.
     Shell,
-    /// The shell holds nothing but the command, so GNU time can tell its peak memory where there is no timer.
+    /// Its own shell holds nothing but the command, so GNU time can tell its peak memory where there is no timer.
     MeasuredShell,
 }
 
@@ -130,7 +130,7 @@ struct RunContext {
     command_text: String,
     /// The numbers of ranks and of nodes, where each rank has a timer.
     timed_ranks: Option<String>,
-    /// The same two numbers, where each rank leaves its exit status in a file.
+    /// The numbers of ranks and of nodes, where each rank leaves its exit status in a file.
     captured_exits: Option<String>,
     has_success_codes: bool,
     plugins_after: Vec<Hook>,
@@ -144,6 +144,7 @@ pub struct Step<'a> {
     pub recipe: Recipe<'a>,
     locations: Locations,
     at: &'a StepPaths<'a>,
+    /// Whether the study switches the default probes off, so that nothing of ours may stand in front of its ranks.
     leaves_ranks_alone: bool,
 }
 
@@ -186,17 +187,18 @@ impl<'a> Step<'a> {
             environment: EnvironmentLines::of(&recipe.environment),
             source: recipe.source.map(|source| quote(&self.at.absolute(&source.folder())).into_owned()),
             product: shell::words(&recipe.product),
-            before: self.hooks(recipe.plugins.iter(), false)?,
+            before: self.hooks_before(&recipe.plugins)?,
             variables: variable_names(&recipe.environment, true).join(" "),
             command: quote(&command.timed).into_owned(),
             command_text: command.noted,
             written: quote(recipe.command.trim()).into_owned(),
-            plugins_after: self.hooks(recipe.plugins.iter(), true)?,
+            plugins_after: self.hooks_after(&recipe.plugins)?,
         };
         Ok(Text { mode: Mode::Shell, body: render("prerequisite", &context)? })
     }
 
-    fn text_of_run(&self) -> Result<Text> {
+    /// The cheapest way to start a run, short of `Plain`. `needs_preparing` tells of work before the command.
+    fn mode_of_run(&self, needs_preparing: bool) -> Mode {
         let recipe = &self.recipe;
         let written = recipe.command.trim();
         let mut around = vec![recipe.environment.setup.trim(), recipe.before.trim(), recipe.after.trim()];
@@ -207,16 +209,22 @@ impl<'a> Step<'a> {
         let stands_alone = around.iter().all(|code| code.is_empty())
             && recipe.environment.modules.is_empty()
             && recipe.plugins.is_empty();
-        let (preparation, warmup) = (self.preparation(), self.setting.study.run.warmup);
         let is_bare = stands_alone && !recipe.is_wrapped();
-        let mode = match (&simple, needs_own_pid) {
+        match (&simple, needs_own_pid) {
             (Some(simple), _) if is_bare && simple.hides_its_program() => Mode::MeasuredShell,
-            (Some(_), false) if is_bare && preparation.is_empty() && warmup == 0 => Mode::Lone,
+            (Some(_), false) if is_bare && !needs_preparing => Mode::Lone,
             (Some(_), false) => Mode::Fork,
             _ if is_bare => Mode::MeasuredShell,
             _ => Mode::Shell,
-        };
-        if let (Mode::Lone, Some(body)) = (mode, self.plain_call()) {
+        }
+    }
+
+    fn text_of_run(&self) -> Result<Text> {
+        let (recipe, preparation, warmup) = (&self.recipe, self.preparation(), self.setting.study.run.warmup);
+        let mode = self.mode_of_run(!preparation.is_empty() || warmup > 0);
+        if mode == Mode::Lone
+            && let Some(body) = self.plain_call()
+        {
             return Ok(Text { mode: Mode::Plain, body });
         }
         let command = self.command()?;
@@ -228,7 +236,7 @@ impl<'a> Step<'a> {
             preparation,
             before: Hook::of_study("before", &recipe.before)
                 .into_iter()
-                .chain(self.hooks(starters.into_iter(), false)?)
+                .chain(self.hooks_before(starters)?)
                 .collect(),
             threads: shape.threads,
             placing: self.placing(),
@@ -237,7 +245,7 @@ impl<'a> Step<'a> {
             warmup,
             warmup_command: quote(&command.warm_up).into_owned(),
             metric_files: shell::words(self.setting.study.analyze.rules.iter().filter_map(Rule::own_file)),
-            observers_before: self.hooks(observers.into_iter(), false)?,
+            observers_before: self.hooks_before(observers)?,
             variables: variable_names(&recipe.environment, true).join(" "),
             command: if mode == Mode::Lone { command.timed } else { quote(&command.timed).into_owned() },
             command_text: command.noted,
@@ -246,7 +254,7 @@ impl<'a> Step<'a> {
                 true => format!("{} {}", shape.ranks, shape.nodes),
                 false => "1 1".to_owned(),
             }),
-            plugins_after: self.hooks(recipe.plugins.iter().rev(), true)?,
+            plugins_after: self.hooks_after(recipe.plugins.iter().rev())?,
             after: Hook::of_study("after", &recipe.after).into_iter().collect(),
             checks: self.checks(),
         };
@@ -254,7 +262,7 @@ impl<'a> Step<'a> {
     }
 }
 
-/// The variables that the study sets, or those that it removes.
+/// The variables that the study sets or, if `set` is false, those that it removes.
 fn variable_names(environment: &Environment, set: bool) -> Vec<&str> {
     let from_site = environment.site_env.iter().filter(|(name, _)| !environment.env.contains_key(*name));
     from_site

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-/// Resets options, traps, aliases and the functions that hide common commands.
+/// Bash that resets options, traps, aliases and the functions that hide common commands.
 pub const PLAIN: &str = include_str!("../../../templates/site/plain.sh");
 
-/// Goes before every script, in a bash that was given `BASH_ENV` under the name `SCALERUN_BASH_ENV`.
+/// This goes before every script, in a bash that was given `BASH_ENV` under the name `SCALERUN_BASH_ENV`.
 pub const PRELUDE: &str = concat!(
     include_str!("../../../templates/site/startup.sh"),
     include_str!("../../../templates/site/plain.sh")

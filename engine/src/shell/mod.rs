@@ -1,4 +1,4 @@
-//! Keeping data as data in bash text.
+//! Writing bash text in which data stays data, and telling what kind of command the user wrote.
 
 pub mod bash;
 mod scan;
@@ -124,7 +124,7 @@ pub fn is_words(text: &str) -> bool {
 /// A command that other programs can be put in front of.
 #[derive(Debug, PartialEq)]
 pub struct Simple<'a> {
-    /// Without the comments and blank lines before it.
+    /// The command, without the comments and blank lines before it.
     pub text: &'a str,
     pub first_word: &'a str,
 }

@@ -5,20 +5,24 @@ pub enum Quoting {
     Bare,
     Single,
     Double,
-    /// `$'…'`
+    /// The text is inside `$'…'`.
     Escapes,
     Comment,
     Arithmetic,
+    /// No quoting is known to be safe here. The words name the place, for a message.
     Unsure(&'static str),
 }
 
+/// A construct that has begun and not yet ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Open {
     Parenthesis,
-    /// `$(`, `<(` or `>(`
+    /// It began with `$(`, `<(` or `>(`.
     Substitution,
     Arithmetic,
+    /// It began with `$[`.
     OldArithmetic,
+    /// It began with `${`.
     Expansion,
     Backticks,
     Single,
@@ -46,11 +50,15 @@ pub struct Scanner {
     in_variable_name: bool,
     /// The unquoted word, or the here-document's line, so far.
     word: String,
+    /// The word after `<<` so far, while it is being read.
     reading_delimiter: Option<String>,
+    /// The words that will end the here-documents which are open or still to begin.
     delimiters: Vec<String>,
     /// A `case` pattern's lone `)` inside `$(…)` makes the nesting unknowable without a full parser.
     lost: bool,
+    /// Whether a line has ended outside all constructs, so that further code is a second command.
     line_ended: bool,
+    /// Whether the text holds more than one simple command.
     compound: bool,
 }
 

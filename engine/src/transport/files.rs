@@ -14,7 +14,7 @@ use crate::meter;
 
 pub(super) const FUNCTIONS: &str = include_str!("../../../templates/site/files.sh");
 
-/// Calls one of those functions with the first arguments, and then the paths.
+/// Adds a call of one of `FUNCTIONS`, with the `first` arguments and then the paths.
 fn call(script: Script, function: &str, first: &[&str], paths: &[String]) -> Script {
     script.call(function, first.iter().copied().chain(paths.iter().map(String::as_str)))
 }
@@ -46,6 +46,7 @@ pub async fn missing(site: &Site, root: &str, paths: &[String]) -> Result<Vec<St
     Ok(site.ask("look for files", &script).await?.text().lines().map(str::to_owned).collect())
 }
 
+/// A file in the campaign's folder that holds a transfer's tar, and goes when it is dropped.
 fn spool(site: &Site) -> Result<NamedTempFile> {
     // One name, so that what a killed process left behind is replaced rather than piled up.
     let name = ".transfer.tar";

@@ -22,6 +22,7 @@ use crate::spec::site::Ssh;
 pub use script::Script;
 pub use site::Site;
 
+/// A script to run, with where its input comes from and its output goes.
 #[derive(Clone, Copy, Default)]
 pub struct Exchange<'a> {
     pub script: &'a str,
@@ -43,7 +44,7 @@ impl Reply {
         String::from_utf8_lossy(&self.stdout)
     }
 
-    /// The end of what the script said on stderr.
+    /// The end of what the script said on stderr, or `otherwise` if it said nothing.
     pub fn complaint_or(&self, otherwise: &str) -> String {
         let lines: Vec<&str> = self.stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         if lines.is_empty() {

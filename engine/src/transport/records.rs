@@ -1,4 +1,4 @@
-//! Reading what jobs wrote, and leaving them the marks that they look for. One round trip each.
+//! Reading what jobs wrote, and leaving them the marks that they look for. Each takes one round trip.
 
 use super::{Script, Site};
 use crate::error::{Error, Result};
@@ -10,7 +10,7 @@ const FUNCTIONS: &str = include_str!("../../../templates/site/records.sh");
 pub struct Wanted<'a> {
     pub batch: &'a Batch,
     pub file: String,
-    /// `None` asks for the file's end.
+    /// Where to read from. `None` asks for the file's last 16 KiB.
     pub offset: Option<u64>,
 }
 

@@ -41,7 +41,7 @@ impl Script {
         });
     }
 
-    /// For words that hold the user's code or variables. Neither they nor the reply are logged.
+    /// Adds a call whose words hold the user's code or variables. Neither they nor the reply are logged.
     pub fn add_private(&mut self, command: &str, words: impl IntoIterator<Item = impl AsRef<str>>) {
         self.push(command, &Vec::from_iter(words), || "***".to_owned());
         self.reply_filter = None;
@@ -55,6 +55,7 @@ impl Script {
         }
     }
 
+    /// Has the log show what `filter` leaves of the reply.
     pub fn with_reply_filter(self, filter: fn(&str) -> String) -> Self {
         Self { reply_filter: Some(filter), ..self }
     }

@@ -16,7 +16,7 @@ pub struct Site {
     pub transport: Transport,
     /// The campaign's folder on this machine.
     pub campaign_dir: PathBuf,
-    /// As written, when steps do not run in the campaign's own folder.
+    /// The site's `workdir`, unless steps run in the campaign's own folder.
     workdir: Option<String>,
     home: OnceCell<String>,
 }
@@ -58,6 +58,7 @@ impl Site {
         self.workdir.is_none()
     }
 
+    /// The campaign's absolute folder on the site, given what `workplace` returned.
     pub fn root(&self, workplace: Option<&str>) -> String {
         workplace.map_or_else(|| self.campaign_dir.to_string_lossy().into_owned(), str::to_owned)
     }
@@ -67,17 +68,17 @@ impl Site {
         format!("{}/{}", self.root(batch.workplace.as_deref()), batch.folder())
     }
 
-    /// For a script whose status is part of its answer. `action` completes "cannot …", and names it in the log.
+    /// Runs a script whose status is part of its answer. `action` completes "cannot …", and names it in the log.
     pub async fn run(&self, action: &str, script: &Script) -> Result<Reply> {
         self.exchange(action, script, None, None).await
     }
 
-    /// For a script that has no business failing.
+    /// Runs a script that should succeed. Its failure is an error that may pass, and so is tried again.
     pub async fn ask(&self, action: &str, script: &Script) -> Result<Reply> {
-        self.demand(action, self.run(action, script).await?)
+        self.expect_success(action, self.run(action, script).await?)
     }
 
-    /// The same with a file for the script's standard input or output.
+    /// Does as `ask`, with a file for the script's standard input or output.
     pub async fn transfer(
         &self,
         action: &str,
@@ -85,10 +86,10 @@ impl Site {
         input: Option<&Path>,
         output: Option<&Path>,
     ) -> Result<()> {
-        self.demand(action, self.exchange(action, script, input, output).await?).map(drop)
+        self.expect_success(action, self.exchange(action, script, input, output).await?).map(drop)
     }
 
-    fn demand(&self, action: &str, reply: Reply) -> Result<Reply> {
+    fn expect_success(&self, action: &str, reply: Reply) -> Result<Reply> {
         match reply.status {
             0 => Ok(reply),
             status => {

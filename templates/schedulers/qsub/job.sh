@@ -45,7 +45,7 @@ sr_on_each_node() {
     rm -f -- "${files[@]}"
 }
 
-# Either may signal a job's processes one by one.
+# Both schedulers may signal a job's processes one by one.
 sr_await_signal() { sleep 0.3; }
 
 # The job opens its own log, because qsub gives many characters of a path a meaning, and PBS delivers a log only at the end.
@@ -54,7 +54,7 @@ sr_open_log() {
     trap sr_close_log EXIT
 }
 
-# Otherwise the ranks per node of the job's widest run beat Intel MPI's -ppn.
+# Without this variable, the ranks per node of the job's widest run would beat Intel MPI's -ppn.
 sr_free_placement() {
     ((sr_node_count == 1)) || export I_MPI_JOB_RESPECT_PROCESS_PLACEMENT=${I_MPI_JOB_RESPECT_PROCESS_PLACEMENT:-0}
 }

@@ -3,15 +3,15 @@
 use super::Step;
 use crate::error::Result;
 use crate::plugin::manifest::Wraps;
-use crate::shell::{Simple, quote};
+use crate::shell::{self, Simple, quote};
 
 /// These return within microseconds, so the timer would cost many times what it measures.
 const QUICK_BUILTINS: [&str; 6] = [":", "echo", "false", "printf", "pwd", "true"];
 
-pub struct Command {
+pub struct TimedCommand {
     /// A call of one of the job's `sr_time_` functions.
     pub timed: String,
-    /// The same without probes, profiler or timer.
+    /// The command for a warm-up, without probes, profiler or timer.
     pub warm_up: String,
     /// The arguments of `sr_note_command`.
     pub noted: String,
@@ -29,7 +29,7 @@ fn strict(code: &str) -> String {
     format!("set -eo pipefail\n{code}")
 }
 
-/// `line` is one simple command, which ends with the `written` one.
+/// A call that times `line`, which is one simple command that ends with the `written` one.
 fn timed_line(line: &str, written: &str) -> String {
     // The shell would run these before the timer's clock starts.
     let runs_more = ["$(", "`", "<(", ">("].iter().any(|sign| written.contains(sign));
@@ -43,25 +43,25 @@ fn timed_line(line: &str, written: &str) -> String {
 }
 
 impl Step<'_> {
-    pub(super) fn command(&self) -> Result<Command> {
+    pub(super) fn command(&self) -> Result<TimedCommand> {
         let written = self.recipe.command.trim();
-        let plain = |timed: String, warm_up: String| Command {
+        let unwrapped = |timed: String, warm_up: String| TimedCommand {
             timed,
             warm_up,
             noted: format!("'' {}", quote(written)),
             times_ranks: false,
         };
         let (Some(simple), true) = (Simple::of(written), self.is_run() || self.recipe.is_wrapped()) else {
-            return Ok(plain(timed_code(&strict(written)), strict(written)));
+            return Ok(unwrapped(timed_code(&strict(written)), strict(written)));
         };
         if !self.recipe.is_wrapped() {
-            return Ok(plain(timed_line(written, written), written.to_owned()));
+            return Ok(unwrapped(timed_line(written, written), written.to_owned()));
         }
         let (line, unobserved) = (self.line(&simple, true)?, self.line(&simple, false)?);
         let times_ranks = self.can_time_ranks();
         // Bash before 4.4 takes an empty array for an unset one.
         let on_rank = if times_ranks { r#"${sr_on_rank[@]+"${sr_on_rank[@]}"} "# } else { "" };
-        Ok(Command {
+        Ok(TimedCommand {
             timed: timed_line(&format!("{}{}{on_rank}{}", line.outer, line.launcher, line.inner), written),
             warm_up: format!("{}{}{}", unobserved.outer, unobserved.launcher, unobserved.inner),
             noted: format!("{} {} {}", quote(&line.outer), quote(&line.inner), line.launcher),
@@ -85,7 +85,7 @@ impl Step<'_> {
             "sr_time_plain {} {} {} {}\n",
             quote(written),
             variables.len(),
-            crate::shell::words(&variables),
+            shell::words(&variables),
             simple.text
         ))
     }

@@ -6,7 +6,7 @@ use super::Step;
 use crate::shell::{self, quote};
 
 impl Step<'_> {
-    /// Before and after the command: a run that read other data than its key says must not count.
+    /// The lines that go before and after the command, since a run that read other data than its key says must not count.
     pub(super) fn checks(&self) -> Vec<String> {
         let on_site = self
             .recipe
@@ -28,6 +28,7 @@ impl Step<'_> {
         Some(format!("sr_check_program {} {}", quote(&program.original), program.digest))
     }
 
+    /// The lines that get a run's environment and folder ready, before any hook.
     pub(super) fn preparation(&self) -> Vec<String> {
         let mut lines = Vec::new();
         let shape = self.setting.shape;
@@ -39,10 +40,9 @@ impl Step<'_> {
             lines.extend((shape.threads > 1).then(|| format!("sr_check_cores {}", shape.threads)));
         }
         let codes = &self.setting.study.run.success_codes;
-        lines.extend(
-            (*codes != [0])
-                .then(|| format!("sr_success_codes=({})", shell::words(codes.iter().map(u32::to_string)))),
-        );
+        if *codes != [0] {
+            lines.push(format!("sr_success_codes=({})", shell::words(codes.iter().map(u32::to_string))));
+        }
         lines.extend(self.visible_gpus().map(|gpus| format!("sr_limit_gpus {gpus}")));
         if let Some(program) = self.recipe.program.filter(|program| program.frozen) {
             let folder = self.at.absolute(&program.files.folder());
@@ -67,7 +67,7 @@ impl Step<'_> {
     }
 
     /// One command places many inputs, since a process for each would take seconds for a glob of thousands.
-    /// An input has the same name wherever it is placed.
+    /// That works because an input has the same name in every folder where it is placed.
     fn placing_of_inputs(&self) -> Vec<String> {
         const AT_ONCE: usize = 200;
         let (mut copies, mut links) = (BTreeMap::new(), BTreeMap::new());

@@ -12,9 +12,10 @@ use crate::shell::{self, Simple, quote};
 use crate::spec::Scope;
 use crate::spec::template::Template;
 
-/// Stands innermost under a profiler, and leaves the program's own status in a file.
+/// These words stand innermost under a profiler, and leave the program's own status in a file.
 const CAPTURE_EXIT: &str = r#"bash -c '"$@"; status=$?; echo "$status" >"$0.$(</proc/sys/kernel/hostname).$$"; exit "$status"' "$sr_dir.exit""#;
 
+/// Code that runs before or after a step's command, as templates/hook.sh.hbs takes it.
 #[derive(Serialize)]
 pub struct Hook {
     phase: String,
@@ -28,11 +29,25 @@ impl Hook {
     pub fn of_study(phase: &str, code: &str) -> Option<Self> {
         Some(Self { phase: phase.to_owned(), ours: String::new(), theirs: Some(quoted_code(code)?) })
     }
+
+    /// `ours` comes before the plugin's own `code`. Returns `None` where there is nothing to run.
+    fn of_plugin(applied: &Applied<'_>, mut ours: Vec<String>, code: Option<String>) -> Option<Self> {
+        let mut theirs = None;
+        match applied.plugin.folder {
+            Some(_) => theirs = code.as_deref().and_then(quoted_code),
+            None => ours.extend(code),
+        }
+        (!ours.is_empty() || theirs.is_some()).then(|| Self {
+            phase: quote(&format!("plugin {}", applied.plugin.name)).into_owned(),
+            ours: ours.join("\n"),
+            theirs,
+        })
+    }
 }
 
 /// A command line, split around the launcher's words.
 #[derive(Default)]
-pub struct Line {
+pub struct CommandLine {
     pub outer: String,
     pub launcher: String,
     pub inner: String,
@@ -43,6 +58,7 @@ impl Step<'_> {
         format!("{}/{}", self.at.absolute(self.at.dir), applied.plugin.name)
     }
 
+    /// The names that a plugin's templates can use. `launch` is the command for a tool that starts the launcher itself.
     pub(super) fn scope<'s>(&'s self, applied: &'s Applied<'_>, launch: &'s str) -> impl Scope + 's {
         fn list(items: Vec<&str>) -> Value {
             Value::List(items.into_iter().map(Value::text).collect())
@@ -108,47 +124,46 @@ impl Step<'_> {
         Ok(template.shell(&self.scope(applied, ""))?.trim().to_owned())
     }
 
-    pub(super) fn hooks<'s>(
+    pub(super) fn hooks_before<'s>(
         &self,
-        plugins: impl Iterator<Item = &'s Applied<'s>>,
-        after: bool,
+        plugins: impl IntoIterator<Item = &'s Applied<'s>>,
     ) -> Result<Vec<Hook>> {
         let mut hooks = Vec::new();
         for applied in plugins {
-            let manifest = &applied.plugin.manifest;
-            let mut code = Vec::new();
-            if !after
-                && is_observer(applied)
+            let (manifest, mut ours) = (&applied.plugin.manifest, Vec::new());
+            if is_observer(applied)
                 && manifest.templates().any(|template| template.names().iter().any(|name| name == "out_dir"))
             {
-                code.push(format!("mkdir -p -- {}", quote(&self.out_dir(applied))));
+                ours.push(format!("mkdir -p -- {}", quote(&self.out_dir(applied))));
             }
-            if !after
-                && self.setting.study.site.queue.is_some()
+            if self.setting.study.site.queue.is_some()
                 && let Some(check) = &manifest.node_check
             {
-                code.push(format!("sr_node_check() {{\n{}\n}}\nsr_check_node", self.fill(applied, check)?));
+                ours.push(format!("sr_node_check() {{\n{}\n}}\nsr_check_node", self.fill(applied, check)?));
             }
-            let hook = if after { &manifest.after } else { &manifest.before };
-            let hook = hook.as_ref().map(|hook| self.fill(applied, hook)).transpose()?;
-            let theirs = match applied.plugin.folder {
-                Some(_) => hook.as_deref().and_then(quoted_code),
-                None => {
-                    code.extend(hook);
-                    None
-                }
-            };
-            if !code.is_empty() || theirs.is_some() {
-                let phase = quote(&format!("plugin {}", applied.plugin.name)).into_owned();
-                hooks.push(Hook { phase, ours: code.join("\n"), theirs });
+            let code = manifest.before.as_ref().map(|code| self.fill(applied, code)).transpose()?;
+            hooks.extend(Hook::of_plugin(applied, ours, code));
+        }
+        Ok(hooks)
+    }
+
+    pub(super) fn hooks_after<'s>(
+        &self,
+        plugins: impl IntoIterator<Item = &'s Applied<'s>>,
+    ) -> Result<Vec<Hook>> {
+        let mut hooks = Vec::new();
+        for applied in plugins {
+            if let Some(code) = &applied.plugin.manifest.after {
+                hooks.extend(Hook::of_plugin(applied, Vec::new(), Some(self.fill(applied, code)?)));
             }
         }
         Ok(hooks)
     }
 
-    /// Launcher, prefix, wrappers, probes, profiler, program. A warm-up goes unobserved.
-    pub(super) fn line(&self, program: &Simple<'_>, observed: bool) -> Result<Line> {
-        let mut line = Line::default();
+    /// The words come in this order: launcher, prefix, wrappers, probes, profiler, program. A warm-up is not `observed`,
+    /// and so has no probes or profiler.
+    pub(super) fn line(&self, program: &Simple<'_>, observed: bool) -> Result<CommandLine> {
+        let mut line = CommandLine::default();
         let add = |words: &mut String, more: &str| {
             if !more.is_empty() {
                 words.extend([more, " "]);

@@ -11,11 +11,11 @@ use super::host_keys::KnownKeys;
 use super::shell::{COMMAND, Link};
 use super::{login, pump};
 
-/// libssh2's KEX_FAILURE.
+/// libssh2 calls this KEX_FAILURE.
 const NO_AGREEMENT: ErrorCode = ErrorCode::Session(-5);
-/// Its KEY_EXCHANGE_FAILURE, which a dropped connection also gives.
+/// libssh2 calls this KEY_EXCHANGE_FAILURE. A dropped connection also gives it.
 const EXCHANGE_FAILED: ErrorCode = ErrorCode::Session(-8);
-/// For a server that waits while the user approves the login on a phone.
+/// A server may wait this long while the user approves the login on a phone.
 const LOGIN_PATIENCE_MS: u32 = 300_000;
 
 pub async fn connect(host: &Host, may_fall_back: bool) -> Result<Link, Failure> {
@@ -37,7 +37,7 @@ pub async fn connect(host: &Host, may_fall_back: bool) -> Result<Link, Failure> 
             session.set_blocking(true);
         }
     };
-    // Not one of tokio's threads, for which the process would wait at its end, even at a prompt.
+    // The process would wait at its end for one of tokio's threads, even for one that sits at a prompt.
     std::thread::Builder::new().spawn(work).map_err(unreachable)?;
     opened.await.map_err(unreachable)??;
     let (output, input) = tokio::io::split(near);

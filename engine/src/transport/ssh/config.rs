@@ -25,6 +25,7 @@ const OPENSSH_ONLY: [&str; 12] = [
     "SetEnv",
 ];
 
+/// What `ssh -G` would print without any configuration, for a machine that has no ssh.
 const WITHOUT_OPENSSH: &str = "identityfile ~/.ssh/id_rsa
 identityfile ~/.ssh/id_ecdsa
 identityfile ~/.ssh/id_ed25519
@@ -91,7 +92,7 @@ impl Host {
         self.get(keyword).is_some_and(|value| !["no", "false", "none"].contains(&value))
     }
 
-    /// `None` for 0, by which OpenSSH means that there is no value.
+    /// Returns `None` for 0, by which OpenSSH means that there is no value.
     pub fn number(&self, keyword: &str) -> Option<u32> {
         self.get(keyword)?.parse().ok().filter(|number| *number > 0)
     }
@@ -117,7 +118,7 @@ impl Host {
         (self.number("ServerAliveInterval").unwrap_or(15), self.number("ServerAliveCountMax").unwrap_or(3))
     }
 
-    /// As known_hosts spells it.
+    /// The host's name as known_hosts spells it.
     pub fn key_name(&self) -> String {
         match (self.get("HostKeyAlias"), self.port()) {
             (Some(alias), _) => alias.to_lowercase(),

@@ -5,14 +5,15 @@ use crate::error::Error;
 
 #[derive(Debug)]
 pub enum Failure {
-    /// The only kind that may pass by itself.
+    /// The server did not answer, or the connection broke. This is the only kind that may pass by itself.
     Unreachable(String),
     /// The host needs more than the builtin client can do.
     Unsuited(String),
     /// The builtin client found nothing that the server takes. No password was refused.
     NoLogin(String),
+    /// The server refused the login, so trying again could lock the account.
     Denied(String),
-    /// Logged in, but bash did not get as far as our command.
+    /// The login worked, but bash did not get as far as our command.
     NoShell(String),
     NoOpenssh(String),
     HostKey {

@@ -9,24 +9,26 @@ use sha2::{Digest, Sha256};
 
 use super::failure::{Failure, KeyProblem};
 
+/// What a line of known_hosts says of its key.
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum Marker {
     Trusted,
     Revoked,
     Authority,
 }
 
-struct Line {
-    standing: Standing,
+struct KnownKey {
+    marker: Marker,
     kind: String,
     key: Vec<u8>,
+    /// The file and line that list it.
     place: String,
-    /// Another server may answer on that port, so a different key has not changed.
+    /// Whether the line names no port and ours is not 22. It may mean another server, so a different key has not changed.
     is_for_other_port: bool,
 }
 
 /// The lines that bear on one host.
-pub struct KnownKeys(Vec<Line>);
+pub struct KnownKeys(Vec<KnownKey>);
 
 impl KnownKeys {
     fn read(files: &[PathBuf], host: &str) -> Self {
@@ -44,8 +46,8 @@ impl KnownKeys {
     pub fn read_for_any_port(files: &[PathBuf], host: &str) -> Self {
         let mut known = Self::read(files, host);
         let bare = host.strip_prefix('[').and_then(|rest| rest.rsplit_once("]:"));
-        if let Some((bare, _)) =
-            bare.filter(|_| known.0.iter().all(|line| line.standing == Standing::Revoked))
+        if let Some((bare, _)) = bare
+            && known.0.iter().all(|line| line.marker == Marker::Revoked)
         {
             known = Self::read(files, bare);
             known.0.iter_mut().for_each(|line| line.is_for_other_port = true);
@@ -56,19 +58,19 @@ impl KnownKeys {
     /// A server has keys of several kinds, and must be asked for one that we can check.
     pub fn has_key_for(&self, algorithm: &str) -> bool {
         let kind = if algorithm.starts_with("rsa-sha2-") { "ssh-rsa" } else { algorithm };
-        self.0.iter().any(|line| line.standing == Standing::Trusted && line.kind == kind)
+        self.0.iter().any(|line| line.marker == Marker::Trusted && line.kind == kind)
     }
 
     pub fn has_authority(&self) -> bool {
-        self.0.iter().any(|line| line.standing == Standing::Authority)
+        self.0.iter().any(|line| line.marker == Marker::Authority)
     }
 
     pub fn check(&self, key: &[u8]) -> Result<(), Failure> {
-        let with = |standing: Standing| self.0.iter().filter(move |line| line.standing == standing);
-        let (problem, line) = match with(Standing::Revoked).find(|line| line.key == key) {
+        let with = |marker: Marker| self.0.iter().filter(move |line| line.marker == marker);
+        let (problem, line) = match with(Marker::Revoked).find(|line| line.key == key) {
             Some(line) => (KeyProblem::Revoked, Some(line)),
-            None if with(Standing::Trusted).any(|line| line.key == key) => return Ok(()),
-            None => match with(Standing::Trusted).rfind(|line| !line.is_for_other_port) {
+            None if with(Marker::Trusted).any(|line| line.key == key) => return Ok(()),
+            None => match with(Marker::Trusted).rfind(|line| !line.is_for_other_port) {
                 Some(line) => (KeyProblem::Changed, Some(line)),
                 None => (KeyProblem::Unknown, None),
             },
@@ -78,20 +80,20 @@ impl KnownKeys {
     }
 }
 
-fn parse(line: &str, host: &str, place: impl Fn() -> String) -> Option<Line> {
+fn parse(line: &str, host: &str, place: impl Fn() -> String) -> Option<KnownKey> {
     let mut words = line.split_whitespace();
-    let (standing, hosts) = match words.next()? {
-        "@revoked" => (Standing::Revoked, words.next()?),
-        "@cert-authority" => (Standing::Authority, words.next()?),
+    let (marker, hosts) = match words.next()? {
+        "@revoked" => (Marker::Revoked, words.next()?),
+        "@cert-authority" => (Marker::Authority, words.next()?),
         word if word.starts_with(['#', '@']) => return None,
-        hosts => (Standing::Trusted, hosts),
+        hosts => (Marker::Trusted, hosts),
     };
     // A key that is revoked for one name is no safer under another.
-    if standing != Standing::Revoked && !covers(hosts, host) {
+    if marker != Marker::Revoked && !covers(hosts, host) {
         return None;
     }
-    Some(Line {
-        standing,
+    Some(KnownKey {
+        marker,
         kind: words.next()?.to_owned(),
         key: STANDARD.decode(words.next()?).ok()?,
         place: place(),

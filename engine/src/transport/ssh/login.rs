@@ -13,9 +13,10 @@ use super::terminal::Terminal;
 
 /// libssh2's AUTHENTICATION_FAILED: the server does not take this key or answer.
 const REJECTED: ErrorCode = ErrorCode::Session(-18);
-/// Its PUBLICKEY_UNVERIFIED: the server knows the key, but we could not sign or it wants a second factor.
+/// libssh2's PUBLICKEY_UNVERIFIED: the server knows the key, but we could not sign or it wants a second factor.
 const UNVERIFIED: ErrorCode = ErrorCode::Session(-19);
 
+/// A login that fails after the user took longer than this may only have been dropped by the server.
 const SERVERS_PATIENCE: Duration = Duration::from_secs(30);
 
 /// How a key file in OpenSSH's format begins when its cipher is "none".
@@ -75,7 +76,7 @@ pub fn log_in(session: &Session, host: &Host, may_fall_back: bool) -> Result<(),
 }
 
 impl Login<'_> {
-    /// Sparingly, because servers count the question as a failed attempt.
+    /// Updates `offered`. Call it sparingly, because servers count the question as a failed attempt.
     fn ask_for_methods(&mut self) -> Result<(), Failure> {
         match self.session.auth_methods(self.host.user()) {
             Ok(methods) => self.offered = methods.to_owned(),
@@ -177,7 +178,7 @@ impl Login<'_> {
         Ok(())
     }
 
-    /// Whether the user answered anything.
+    /// Returns whether the user answered anything.
     fn try_questions(&mut self) -> Result<bool, Failure> {
         let Some(terminal) = self.terminal.take() else { return Ok(false) };
         let (session, user) = (self.session, self.host.user());

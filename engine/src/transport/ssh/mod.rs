@@ -1,6 +1,6 @@
 //! Reaching a site over SSH: choosing a client, logging in once, and logging in again after a drop.
 //!
-//! A client only provides a [`Link`] to one remote command. All that is said over it is in `shell`.
+//! A client only provides a [`shell::Link`] to one remote command. All that is said over it is in `shell`.
 
 mod builtin;
 mod config;
@@ -24,9 +24,9 @@ use crate::error::{Error, Place, Result};
 use crate::spec::site::{Ssh, SshClient};
 use config::Host;
 use failure::Failure;
-use shell::{Link, Shell};
+use shell::Shell;
 
-/// Enough for a server that sheds logins under load. Longer outages are for the caller to sit out.
+/// The pauses between logins suffice for a server that sheds some under load. The caller sits out longer outages.
 const PAUSES: [Duration; 3] =
     [Duration::from_millis(200), Duration::from_millis(600), Duration::from_millis(1800)];
 const STOP_TRYING_AFTER: Duration = Duration::from_secs(15);
@@ -48,7 +48,7 @@ impl Target {
         command
     }
 
-    /// For the user to try.
+    /// The command that a message asks the user to try.
     fn command_line(&self) -> String {
         let config = self.config.iter().flat_map(|config| ["-F".to_owned(), config.display().to_string()]);
         format!("ssh {}", crate::shell::words(config.chain([self.destination.clone()])))
@@ -59,16 +59,16 @@ pub struct Connection {
     target: Target,
     config_place: Option<Place>,
     wanted: SshClient,
-    state: Mutex<State>,
+    state: Mutex<LoginState>,
 }
 
 #[derive(Default)]
-struct State {
-    /// Absent while in use, so that an exchange which fails or is abandoned takes the shell with it.
+struct LoginState {
+    /// It is taken out while in use, so that an exchange which fails or is abandoned takes the shell with it.
     shell: Option<Shell>,
     /// Why `auto` took the system's ssh.
     beyond_builtin: Option<String>,
-    /// Kept, because asking again could lock the account.
+    /// A refusal is kept and given again, because another try could lock the account.
     refusal: Option<Failure>,
 }
 
@@ -134,7 +134,7 @@ impl Connection {
         Ok(format!("{} through {client}", self.target.destination))
     }
 
-    async fn take_shell(&self, state: &mut State) -> Result<Shell> {
+    async fn take_shell(&self, state: &mut LoginState) -> Result<Shell> {
         if let Some(refusal) = &state.refusal {
             return Err(refusal.error(&self.target));
         }
@@ -164,7 +164,7 @@ impl Connection {
         })
     }
 
-    async fn log_in(&self, host: &Host, state: &mut State) -> Result<Shell, Failure> {
+    async fn log_in(&self, host: &Host, state: &mut LoginState) -> Result<Shell, Failure> {
         let may_fall_back = self.wanted == SshClient::Auto && host.has_openssh;
         let mut beyond_builtin = state.beyond_builtin.clone();
         if self.wanted != SshClient::Openssh && beyond_builtin.is_none() {
@@ -176,8 +176,7 @@ impl Connection {
                 Err(failure) => return Err(failure),
             }
         }
-        let link: Link = openssh::connect(&self.target, host)?;
-        let shell = Shell::start(link).await?;
+        let shell = Shell::start(openssh::connect(&self.target, host)?).await?;
         state.beyond_builtin = beyond_builtin;
         Ok(shell)
     }

@@ -59,7 +59,7 @@ pub fn connect(target: &Target, host: &Host) -> Result<Link, Failure> {
     else {
         return Err(Failure::NoOpenssh("it has no pipes".to_owned()));
     };
-    let (recorder, log) = watch::channel(Log::default());
+    let (recorder, log) = watch::channel(Transcript::default());
     tokio::spawn(listen(stderr, recorder, terminal));
     Ok(Link {
         input: Box::new(input),
@@ -68,14 +68,15 @@ pub fn connect(target: &Target, host: &Host) -> Result<Link, Failure> {
     })
 }
 
+/// What ssh has said on stderr, less the chatter of `-v`.
 #[derive(Default)]
-struct Log {
+struct Transcript {
     said: Vec<String>,
     fingerprint: Option<String>,
     is_logged_in: bool,
 }
 
-async fn listen(stderr: ChildStderr, log: watch::Sender<Log>, terminal: Option<Terminal>) {
+async fn listen(stderr: ChildStderr, log: watch::Sender<Transcript>, terminal: Option<Terminal>) {
     let mut stderr = BufReader::new(stderr);
     let mut bytes = Vec::new();
     while (&mut stderr).take(4096).read_until(b'\n', &mut bytes).await.unwrap_or(0) > 0 {
@@ -106,7 +107,7 @@ async fn listen(stderr: ChildStderr, log: watch::Sender<Log>, terminal: Option<T
 
 struct Process {
     child: Child,
-    log: watch::Receiver<Log>,
+    log: watch::Receiver<Transcript>,
 }
 
 impl Process {
@@ -131,7 +132,7 @@ impl Drop for Process {
     }
 }
 
-fn diagnose(log: &Log, status: Option<i32>) -> Failure {
+fn diagnose(log: &Transcript, status: Option<i32>) -> Failure {
     let line_with = |text: &str| log.said.iter().rev().find(|line| line.contains(text));
     let words = |otherwise: &str| last_words(&log.said.join("\n")).unwrap_or_else(|| otherwise.to_owned());
     if status.is_some_and(|status| status != 255) {

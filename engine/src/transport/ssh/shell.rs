@@ -28,9 +28,10 @@ pub const COMMAND: &str = concat!(
 const GREETING: &[u8] = b"scalerun-is-ready\n";
 const SERVER: &str = include_str!("../../../../templates/site/serve.sh");
 
-/// Long enough to find a phone and type a code.
+/// This is long enough to find a phone and type a code.
 const LOGIN_PATIENCE: Duration = Duration::from_secs(300);
 const PING_PATIENCE: Duration = Duration::from_secs(30);
+/// A shell that was heard from this recently is used without a ping.
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
 const CHUNK: usize = 64 << 10;
 
@@ -38,7 +39,7 @@ const CHUNK: usize = 64 << 10;
 pub struct Link {
     pub input: Box<dyn AsyncWrite + Unpin>,
     pub output: Box<dyn AsyncRead + Unpin>,
-    /// Once either has closed: why.
+    /// Tells why, once either of them has closed.
     pub ending: Pin<Box<dyn Future<Output = Failure>>>,
 }
 
@@ -78,7 +79,7 @@ impl Shell {
         Some(())
     }
 
-    /// `None` if the connection was lost; an error is about a file here. After either, the shell is of no use.
+    /// Returns `None` if the connection was lost, and an error for a file here. After either, the shell is of no use.
     pub async fn exchange(&mut self, exchange: Exchange<'_>) -> Result<Option<Reply>> {
         let mark = new_mark();
         let mut file = exchange
