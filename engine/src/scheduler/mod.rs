@@ -59,7 +59,9 @@ pub struct Listing {
     pub live: usize,
 }
 
-/// What scalerun needs of a scheduler. An error from any method means that nothing was learnt, never that a job is gone.
+/// What scalerun needs of a scheduler.
+///
+/// An error from any method means that nothing was learnt, never that a job is gone.
 #[async_trait(?Send)]
 pub trait Scheduler: Sync {
     fn rules(&self) -> &'static SchedulerRules;
@@ -72,7 +74,8 @@ pub trait Scheduler: Sync {
         Ok(String::new())
     }
 
-    /// The script that submits all of a batch's tasks under its token, by which `list` finds them even if the reply is lost.
+    /// The script that submits all of a batch's tasks under its token, by which `list` finds them even if
+    /// the reply is lost.
     fn submission(&self, site: &Site, request: &JobRequest<'_>) -> Script;
 
     fn read_submission(&self, reply: &Reply) -> Submission;

@@ -6,7 +6,7 @@ use super::Step;
 use crate::shell::{self, quote};
 
 impl Step<'_> {
-    /// The lines that go before and after the command, since a run that read other data than its key says must not count.
+    /// These lines go before and after the command: a run that read other data than its key says must not count.
     pub(super) fn checks(&self) -> Vec<String> {
         let on_site = self
             .recipe

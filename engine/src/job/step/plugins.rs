@@ -160,8 +160,8 @@ impl Step<'_> {
         Ok(hooks)
     }
 
-    /// The words come in this order: launcher, prefix, wrappers, probes, profiler, program. A warm-up is not `observed`,
-    /// and so has no probes or profiler.
+    /// The words come in this order: launcher, prefix, wrappers, probes, profiler, program. A warm-up is not
+    /// `observed`, and so has no probes or profiler.
     pub(super) fn line(&self, program: &Simple<'_>, observed: bool) -> Result<CommandLine> {
         let mut line = CommandLine::default();
         let add = |words: &mut String, more: &str| {

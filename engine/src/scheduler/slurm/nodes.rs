@@ -67,7 +67,8 @@ fn gpus(resources: &str) -> i64 {
     counts.filter_map(|resource| resource.split('(').next()?.rsplit(':').next()?.parse::<i64>().ok()).sum()
 }
 
-/// Whether a node's features meet a constraint. Brackets and counts are passed over, which only lets more nodes through.
+/// Whether a node's features meet a constraint. Brackets and counts are passed over, which can only let more
+/// nodes through.
 fn meets(features: &str, constraint: &str) -> bool {
     let has = |wanted: &str| {
         let wanted = wanted.split('*').next().unwrap_or_default().trim_matches(['[', ']', '(', ')']);

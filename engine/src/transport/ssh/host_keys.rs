@@ -23,7 +23,8 @@ struct KnownKey {
     key: Vec<u8>,
     /// The file and line that list it.
     place: String,
-    /// Whether the line names no port and ours is not 22. It may mean another server, so a different key has not changed.
+    /// Whether the line names no port and ours is not 22. It may be meant for another server, so a different
+    /// key does not count as changed.
     is_for_other_port: bool,
 }
 
