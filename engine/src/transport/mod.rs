@@ -22,6 +22,7 @@ use crate::spec::site::Ssh;
 pub use script::Script;
 pub use site::Site;
 
+/// A script to run, with where its input comes from and its output goes.
 #[derive(Clone, Copy, Default)]
 pub struct Exchange<'a> {
     pub script: &'a str,
@@ -43,7 +44,7 @@ impl Reply {
         String::from_utf8_lossy(&self.stdout)
     }
 
-    /// The end of what the script said on stderr.
+    /// The end of what the script said on stderr, or `otherwise` if it said nothing.
     pub fn complaint_or(&self, otherwise: &str) -> String {
         let lines: Vec<&str> = self.stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         if lines.is_empty() {
@@ -67,6 +68,14 @@ impl Transport {
 
     pub fn is_local(&self) -> bool {
         matches!(self, Self::Local)
+    }
+
+    /// The host as `ssh` is given it, or `None` for this machine.
+    pub fn destination(&self) -> Option<&str> {
+        match self {
+            Self::Local => None,
+            Self::Ssh(connection) => Some(connection.destination()),
+        }
     }
 
     /// How the site is reached: over SSH, by which client and why. Only a login can tell.
