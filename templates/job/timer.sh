@@ -25,16 +25,22 @@ sr_find_timer() {
 # sr_begin_timer ROOT SOURCE_FOLDER: builds it in the background, while scalerun writes the first job for this machine.
 sr_begin_timer() {
     [[ ! -e $1/tools ]] && mkdir -- "$1/tools" && : >"$1/tools/building" || return 0
-    { sr_find_timer "$1" "$2"; rm -f -- "$1/tools/building"; } </dev/null &>/dev/null &
+    { echo "$BASHPID" >"$1/tools/building"; sr_find_timer "$1" "$2"; rm -f -- "$1/tools/building"; } </dev/null &>/dev/null &
 }
 
-# sr_await_timer ROOT: the wait is short, since a build that was killed leaves its mark.
+# sr_await_timer ROOT: a compiler that is still at work would disturb the first runs. One that was killed leaves its
+# mark, so after a second the wait goes on only while its process lives, and for a minute at most.
 sr_await_timer() {
-    local sr_tries
+    local sr_tries sr_builder
     [[ -e $1/tools/building ]] || return 0
-    for ((sr_tries = 0; sr_tries < 500; sr_tries++)); do
+    for ((sr_tries = 0; sr_tries < 3500; sr_tries++)); do
         [[ -e $1/tools/building ]] || return 0
-        read -r -t 0.002 -u 236
+        if ((sr_tries < 500)); then
+            read -r -t 0.002 -u 236
+        else
+            { read -r sr_builder <"$1/tools/building" && kill -0 "$sr_builder"; } 2>/dev/null || break
+            read -r -t 0.02 -u 236
+        fi
     done 236<> <(:)
     rm -f -- "$1/tools/building"
 }

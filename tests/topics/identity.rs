@@ -161,6 +161,7 @@ const KEYS: &[Edit] = &[
     ("prepare.a.on", "'job'", "'login'", true),
     ("prepare.a.cores", "1", "2", true),
     ("prepare.a.needs", "[]", "['b']", true),
+    ("prepare.a.before", "'true'", "':'", true),
     ("prepare.a.activate", "'true'", "':'", true),
     ("prepare.a.env", "{ A = 1 }", "{ A = 2 }", true),
     ("prepare.a.modules", "[]", "['m']", true),

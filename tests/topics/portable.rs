@@ -239,6 +239,9 @@ fn a_sites_value_can_be_an_axis_or_one_of_its_values() {
         sizes = [3, 4]
         "#,
     );
+    study
+        .ok("plan study.toml --set sites.local.params.sizes=[1,2,3,4,5,6,7,8,9,10]")
+        .says("[1,2,3,4,5,6,7,8] and 2 more");
     study.ok("run study.toml").says("The reference of v is judged at no point");
     assert_eq!(study.values("v"), [13.0, 14.0, 23.0, 24.0]);
 }

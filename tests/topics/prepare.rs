@@ -258,6 +258,34 @@ fn a_launched_step_gets_its_points_nodes_and_ranks() {
 }
 
 #[test]
+#[ignore = "needs Open MPI; run tests/run"]
+fn a_launched_step_sets_its_folder_up_once_before_its_ranks_start() {
+    let study = Study::new(
+        r#"[prepare.mesh]
+        command = 'echo mesh >>"$LEDGER"; mkdir case; echo 10 >case/cells'
+        [prepare.split]
+        needs = ["mesh"]
+        launch = true
+        before = 'echo "before {{parts}}" >>"$LEDGER"; cp -r {{prepare.mesh}}/. .; cd case'
+        command = "sh -c 'cat cells >>parts'"
+        binary = "case/parts"
+        [run]
+        needs = ["split"]
+        command = "sh -c 'echo v=$(($(paste -sd+ $0)))' {{prepare.split}}/case/parts"
+        matrix.ranks = [1, 2]
+        derive.parts = "ranks"
+        [metrics]
+        v.regex = 'v=(\d+)'"#,
+    );
+    let study = crate::mpi::with_mpi(study, "openmpi");
+    study.ok("run study.toml");
+    assert_eq!(study.take_ledger(), ["before 1", "before 2", "mesh"]);
+    assert_eq!(study.values("v"), [10.0, 20.0]);
+    study.edit("cd case", "cd nowhere");
+    study.scalerun("run study.toml").exits(1).says("in before, at line 1");
+}
+
+#[test]
 #[ignore = "needs Open MPI and clang; run tests/run"]
 fn the_pipeline_experiment_makes_each_library_and_mesh_once() {
     let study = crate::mpi::with_mpi(Study::experiment("pipeline"), "openmpi");

@@ -72,6 +72,11 @@ fn a_run_on_each_node_that_is_up_finds_the_slow_one() {
     wait_until("the node is back", || lab.slurm("sinfo -h -n n4 -p batch -o %t") == "idle");
     study.ok("run study.toml --site lab").says("1 of 4 nodes stands out");
     assert_eq!(study.take_ledger(), ["n4 n4"; 3]);
+    study.edit("echo t=10{{repeat}}", "echo t=10{{repeat}}; echo u=100");
+    study.edit("t=(.+)", "(?<kind>[tu])=(?<value>.+)");
+    study
+        .ok("run study.toml --site lab")
+        .says("n2 is 14% slower on average (29% slower in one of 2 results)");
 }
 
 #[test]

@@ -64,6 +64,7 @@ async fn check_scripts_of(plan: &Plan, case: &Case, first_point: u32, site: &Sit
         };
         let step = Step::new(plan, Node::Prerequisite(plan.shared_index(case, first)), &at)?;
         step.text()?;
+        code.extend(definition.before.iter().map(|before| (step.recipe.before.clone(), &before.place)));
         code.push((step.recipe.command, &definition.step.command.place));
         if let Some(activate) = &definition.activate {
             let setting = case.prerequisite(first)?;

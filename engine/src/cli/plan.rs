@@ -17,6 +17,7 @@ use crate::model::step::StepKind::{Build, Prepare, Run};
 use crate::model::value::Value;
 
 const POINTS_SHOWN: usize = 24;
+const ITEMS_SHOWN: usize = 8;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -94,7 +95,17 @@ fn describe_study(preview: &Preview, outlook: &Outlook) -> Result<Vec<String>> {
                 .any(|detected| detected.values.contains_key(name.trim_start_matches("site.")))
         };
         let value = |(name, value): (&Arc<str>, &Value)| {
-            format!("{name} = {:.200}{}", value.literal(), if is_detected(name) { " (detected)" } else { "" })
+            let shown = match value {
+                Value::List(items) if items.len() > ITEMS_SHOWN => {
+                    format!(
+                        "{} and {} more",
+                        Value::List(items[..ITEMS_SHOWN].into()).literal(),
+                        items.len() - ITEMS_SHOWN
+                    )
+                }
+                _ => value.literal(),
+            };
+            format!("{name} = {shown}{}", if is_detected(name) { " (detected)" } else { "" })
         };
         lines.push(format!("With {}", Vec::from_iter(preview.site_values.iter().map(value)).join(", ")));
     }

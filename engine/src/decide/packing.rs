@@ -56,7 +56,10 @@ fn command_budget(plan: &Plan, work: &Work) -> Duration {
 /// The longest that a step may take with `before` and `after`, each of which has the whole timeout too.
 pub fn budget(plan: &Plan, work: &Work) -> Duration {
     let run = &plan.study_of(work.node).run;
-    let hooks = if work.slot.is_run() { run.before.iter().chain(&run.after).count() as u32 } else { 0 };
+    let hooks = match plan.definition_of(work.node) {
+        Some(definition) => u32::from(definition.before.is_some()),
+        None => run.before.iter().chain(&run.after).count() as u32,
+    };
     command_budget(plan, work).saturating_add(work.timeout.unwrap_or_default().saturating_mul(hooks))
 }
 

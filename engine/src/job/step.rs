@@ -187,7 +187,10 @@ impl<'a> Step<'a> {
             environment: EnvironmentLines::of(&recipe.environment),
             source: recipe.source.map(|source| quote(&self.at.absolute(&source.folder())).into_owned()),
             product: shell::words(&recipe.product),
-            before: self.hooks_before(&recipe.plugins)?,
+            before: Hook::of_study("before", &recipe.before)
+                .into_iter()
+                .chain(self.hooks_before(&recipe.plugins)?)
+                .collect(),
             variables: variable_names(&recipe.environment, true).join(" "),
             command: quote(&command.timed).into_owned(),
             command_text: command.noted,

@@ -17,6 +17,7 @@ use crate::model::value::Params;
 use crate::plugin::manifest::{self, Kind};
 use crate::plugin::{Plugin, find};
 use crate::spec::Study;
+use crate::spec::prerequisites::Definition;
 use crate::spec::steps::Deck;
 use crate::spec::template::Template;
 
@@ -246,11 +247,13 @@ impl Case {
 
     /// Whether a step goes through the site's queue, as opposed to running on the machine that scalerun logs in to.
     pub fn is_queued(&self, node: Node) -> bool {
-        let is_on_login_node = |index: u32| {
-            self.study.definitions.0[self.prerequisites.instances[index as usize].definition].on_login_node
-        };
-        self.study.site.queue.is_some()
-            && !matches!(node, Node::Prerequisite(index) if is_on_login_node(index))
+        self.study.site.queue.is_some() && !self.definition_of(node).is_some_and(|step| step.on_login_node)
+    }
+
+    /// The table of the spec behind a build or a prepare step.
+    pub fn definition_of(&self, node: Node) -> Option<&Definition> {
+        let Node::Prerequisite(index) = node else { return None };
+        Some(&self.study.definitions.0[self.prerequisites.instances[index as usize].definition])
     }
 
     /// The text that a step's key is the digest of.

@@ -240,6 +240,7 @@ fn describe_prerequisite(
 ) {
     recipe.source.iter().for_each(|source| identity.literal("source", "", source.digest));
     identity.text("binary", recipe.product.as_deref().unwrap_or_default());
+    identity.text("before", recipe.before.trim());
     identity.text("on", if definition.on_login_node { "login" } else { "" });
     identity.literal("cores", "", setting.shape.threads);
     if definition.kind == StepKind::Prepare {

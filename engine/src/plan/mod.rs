@@ -33,6 +33,7 @@ use crate::model::search::Search;
 use crate::model::value::Params;
 use crate::plugin::Plugin;
 use crate::spec::Study;
+use crate::spec::prerequisites::Definition;
 use crate::spec::site::Site;
 use advice::Surroundings;
 use case::{Case, CaseDraft};
@@ -228,6 +229,11 @@ impl Plan {
     pub fn is_queued(&self, node: Node) -> bool {
         let (case, node) = self.locate(node);
         case.is_queued(node)
+    }
+
+    pub fn definition_of(&self, node: Node) -> Option<&Definition> {
+        let (case, node) = self.locate(node);
+        case.definition_of(node)
     }
 
     pub fn key(&self, node: Node) -> Digest {

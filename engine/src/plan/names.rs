@@ -162,7 +162,7 @@ fn check_definition(study: &Study, definition: &Definition, used: &mut Used) -> 
     let located = with(&with_folders, if has_binary { &["build_dir", "binary"] } else { &["build_dir"] });
     let layers =
         step.variant_layers().chain([&step.environment, &site.environment]).flat_map(Layer::templates);
-    used.templates(layers.chain([&step.command]).chain(&site.setup), &located)
+    used.templates(layers.chain([&step.command]).chain(&definition.before).chain(&site.setup), &located)
 }
 
 fn expressions(step: &Step) -> impl Iterator<Item = &Expr> {

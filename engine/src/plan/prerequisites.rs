@@ -148,7 +148,7 @@ fn shaping_templates<'a>(study: &'a Study, definition: &'a Definition) -> impl I
         definition.source.iter().flat_map(|source| source.templates()).collect();
     templates.extend([&step.command].into_iter().chain(&definition.binary).chain(&definition.activate));
     templates.extend([&step.environment, &site.environment].into_iter().flat_map(Layer::templates));
-    templates.extend(&site.setup);
+    templates.extend(definition.before.iter().chain(&site.setup));
     if definition.launch {
         templates.extend(site.launcher_args.templates().iter().chain(study.run.launcher_args.templates()));
         templates.extend(site.queue.iter().flat_map(|queue| queue.templates()));

@@ -105,11 +105,11 @@ impl Case {
             let both = [self.study.site.launcher_args.shell(scope)?, run.launcher_args.shell(scope)?];
             recipe.launcher_args = both.join(" ").trim().to_owned();
         }
+        let shell = |template: &Option<Template>| {
+            template.as_ref().map_or(Ok(String::new()), |template| template.shell(scope))
+        };
+        recipe.before = shell(setting.definition.map_or(&run.before, |definition| &definition.before))?;
         if setting.kind() == StepKind::Run {
-            let shell = |template: &Option<Template>| {
-                template.as_ref().map_or(Ok(String::new()), |template| template.shell(scope))
-            };
-            recipe.before = shell(&run.before)?;
             recipe.after = shell(&run.after)?;
             recipe.prefix = run.prefix.shell(scope)?;
             recipe.distribution = setting.distribution()?;
@@ -125,7 +125,7 @@ impl Case {
             let message = "under a launcher, prefix, container, wrapper or profiler the command must be one simple command";
             return Err(setting.step.command.place.error(message).help(match setting.kind() {
                 StepKind::Run => "move the rest to `before` and `after`, or into a script",
-                _ => "move the rest into a step of its own, or into a script",
+                _ => "move the rest to `before`, into a step of its own, or into a script",
             }));
         }
         // The first command that fails ends the code, and its status would pass for the program's.

@@ -116,6 +116,7 @@ pub const PREPARE: &[Key] = &[
         "Axes for each of whose values the step is done, with their variants' env and modules",
     ),
     key("launch", Flag, "Run it under the point's launcher, on the point's nodes and ranks"),
+    key("before", Text, "Bash that sets the step's folder up, run once before a launched command"),
     key("activate", Text, "Bash that each step which names this one in `needs` runs first"),
     ENV,
     MODULES,

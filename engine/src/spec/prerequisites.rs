@@ -27,6 +27,7 @@ pub struct Definition {
     pub cores: Option<u32>,
     pub per: Vec<Named>,
     pub launch: bool,
+    pub before: Option<Template>,
     pub activate: Option<Template>,
 }
 
@@ -101,6 +102,7 @@ impl Definition {
             cores: table.optional("cores", |node| node.count(1))?,
             per: Named::distinct(table, "per")?,
             launch: table.optional("launch", Node::flag)?.unwrap_or(false),
+            before: table.optional("before", Template::of)?,
             activate: table.optional("activate", Template::of)?,
             source,
         };

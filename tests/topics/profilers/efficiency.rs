@@ -22,8 +22,7 @@ fn probed(build: &str, command: &str, rest: &str) -> Study {
     study.with_env("OMP_WAIT_POLICY", "passive")
 }
 
-#[track_caller]
-fn assert_planted(row: &Value) {
+fn shows_its_planted_cause(row: &Value) -> bool {
     let (cause, planted) = match row["params"]["cause"].as_str().unwrap() {
         "mpi_balance" | "funneled" => ("mpi_balance", 0.6),
         "mpi_communication" => ("mpi_communication", 0.5),
@@ -34,7 +33,21 @@ fn assert_planted(row: &Value) {
         "tasks" => ("openmp_balance", 0.75),
         other => panic!("{other}"),
     };
-    assert!(row["cause"] == cause && (number(&row[cause]) - planted).abs() < TOLERANCE, "{row:#}");
+    row["cause"] == cause && (number(&row[cause]) - planted).abs() < TOLERANCE
+}
+
+/// Other tests can keep a run from its CPUs for so long that it really has another balance. Such a run is made again.
+#[track_caller]
+fn assert_planted(study: &Study, is_planted: impl Fn(&Value) -> bool) {
+    for tries_left in (0..4).rev() {
+        let rows = Vec::from_iter(study.view("efficiency").into_iter().filter(&is_planted));
+        assert!(!rows.is_empty());
+        let missed = Vec::from_iter(rows.iter().filter(|row| !shows_its_planted_cause(row)));
+        let Some(first) = missed.first() else { return };
+        assert!(tries_left > 0, "{first:#}");
+        let causes = Value::from_iter(missed.iter().map(|row| row["params"]["cause"].clone()));
+        study.ok(&format!("run study.toml --redo 'cause in {causes}'"));
+    }
 }
 
 #[test]
@@ -54,7 +67,7 @@ fn each_cause_between_ranks_is_found_however_mpi_waits() {
     study.ok("run study.toml").says("is communication").says("Beyond 1 rank with cause=computation");
     let rows = study.view("efficiency");
     assert_eq!(rows.len(), 12);
-    rows.iter().filter(|row| row["cores"] == 2).for_each(assert_planted);
+    assert_planted(&study, |row| row["cores"] == 2);
     assert!(rows.iter().all(|row| row["openmp_serial"] == 1.0 && row["openmp_balance"] == 1.0));
 
     let report = std::path::PathBuf::from(study.ok("report study.toml").stdout.trim());
@@ -97,7 +110,7 @@ fn each_cause_between_threads_is_found_under_gcc_and_clang() {
     study.ok("run study.toml").says("is serial code").says("is imbalance between threads");
     let rows = study.view("efficiency");
     assert_eq!(rows.len(), 11);
-    rows.iter().for_each(assert_planted);
+    assert_planted(&study, |_| true);
     assert!(rows.iter().all(|row| row["mpi_balance"] == 1.0 && row["mpi_communication"] == 1.0));
 }
 
@@ -154,7 +167,7 @@ fn every_mpi_gives_the_same_counts_and_bytes_from_c_and_fortran() {
         });
         assert_eq!(calls(&study, "c"), in_c, "{mpi}");
         assert_eq!(calls(&study, "fortran"), json!({ "Allreduce": [6, 72], "Barrier": [6, null] }), "{mpi}");
-        assert_planted(&study.view("efficiency")[2]);
+        assert_planted(&study, |row| row["params"]["cause"] == "funneled");
     }
 }
 

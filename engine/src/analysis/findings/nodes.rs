@@ -67,11 +67,21 @@ pub fn finding(dataset: &Dataset) -> Option<String> {
         } else {
             "may be"
         };
-        format!("{host} {is} {}", wording.change(gap(standings).exp()))
+        let change = wording.change(gap(standings).exp());
+        match standings.iter().map(|it| it.gap).max_by(|a, b| a.abs().total_cmp(&b.abs())) {
+            Some(widest) if standings.len() > 1 => {
+                format!(
+                    "{host} {is} {change} on average ({} in one of {} results)",
+                    wording.change(widest.exp()),
+                    standings.len()
+                )
+            }
+            _ => format!("{host} {is} {change}"),
+        }
     };
     let all = count(by_host.len(), "node");
     if apart.is_empty() {
-        let widest = by_host.values().map(|it| gap(it).abs()).reduce(f64::max)?;
+        let widest = by_host.values().flatten().map(|it| it.gap.abs()).reduce(f64::max)?;
         return Some(format!(
             "No node stands out: in {metric}, {all} are within {} of the usual one.",
             percent(widest.exp_m1())
