@@ -13,6 +13,8 @@ mod scratch;
 
 mod secrets;
 
+mod user_folders;
+
 mod model;
 
 mod shell;

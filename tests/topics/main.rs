@@ -26,6 +26,7 @@ mod plot;
 mod plugins;
 mod portable;
 mod prepare;
+mod prepare_keys;
 mod production;
 mod profilers;
 mod qsub;

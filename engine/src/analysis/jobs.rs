@@ -6,8 +6,9 @@ use super::stats::estimate::Estimate;
 use super::stats::ratio::{SIGNIFICANCE, rests_on_one_job};
 use super::stats::{self, Moments, blocks, pooled};
 use super::{series, words};
-use crate::model::dataset::{Dataset, JobId, Point, Run, Statistic};
+use crate::model::dataset::{Dataset, Point, Run, Statistic};
 use crate::model::measure::Warning;
+use crate::model::provenance::JobId;
 
 /// A host is named only if it is slower by at least this factor.
 const SLOW: f64 = 1.05;

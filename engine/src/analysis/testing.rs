@@ -4,8 +4,9 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{View, ViewTable};
-use crate::model::dataset::{Axis, Dataset, JobId, Outcome, Point, Provenance, Repeat, Run, Shape};
+use crate::model::dataset::{Axis, Dataset, Outcome, Point, Repeat, Run, Shape};
 use crate::model::measure::{Better, Measurement};
+use crate::model::provenance::{JobId, Provenance};
 use crate::model::state::State;
 use crate::model::value::Value;
 use crate::output::{self, Format};
@@ -85,7 +86,7 @@ impl Study {
 fn run(repeat: u32, values: Vec<Measurement>) -> Run {
     let failed = values.is_empty();
     let started = 1_700_000_000.0 + f64::from(repeat);
-    let conditions = crate::model::dataset::Conditions {
+    let conditions = crate::model::provenance::Conditions {
         binary_digest: Some("b1".into()),
         host: "node1".into(),
         cpu_model: "Example 9000".into(),

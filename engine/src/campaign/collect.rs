@@ -7,7 +7,7 @@ use super::{Campaign, reading, watch};
 use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::graph::Node;
-use crate::model::ledger::{Attempt, AttemptId, Change, Verdict};
+use crate::model::ledger::{Attempt, AttemptId, Change, Validity};
 use crate::model::measure::Reading;
 use crate::model::records::Record;
 use crate::model::state::State;
@@ -154,10 +154,10 @@ fn lacks_a_file(analyze: &Analyze, outputs: &Outputs) -> bool {
     of_metrics.chain(expected.filter(|file| !["stdout", "stderr"].contains(file))).any(is_absent)
 }
 
-pub(super) fn verdict(analysis: Digest, reading: &Reading) -> Verdict {
+pub(super) fn verdict(analysis: Digest, reading: &Reading) -> Validity {
     let first_problems = &reading.problems[..reading.problems.len().min(5)];
     let problem = (!first_problems.is_empty()).then(|| first_problems.join("; "));
-    Verdict { analysis, reader: reading.reader, problem }
+    Validity { analysis, reader: reading.reader, problem }
 }
 
 /// Says what is wrong if less of a run's stdout is here than the job saw it write.

@@ -92,13 +92,10 @@ async fn check_syntax(code: &str, place: &Place, site: &Site) -> Result<()> {
     if reply.status == BASH_IS_TOO_OLD && !site.transport.is_local() {
         reply = site.run("check the study's bash", &script).await.unwrap_or(reply);
     }
-    match reply.stderr.lines().next().and_then(|line| line.split_once("line ")) {
-        Some((_, complaint)) if reply.status == 1 => {
-            let complaint = complaint.split_once(": ").map_or(complaint, |pair| pair.1);
-            Err(place.error(format!("bash cannot read this: {complaint}")))
-        }
-        _ => Ok(()),
+    if reply.status == 1 && reply.stderr.contains("line ") {
+        return Err(place.error(crate::shell::bash::syntax_error(&reply.stderr)));
     }
+    Ok(())
 }
 
 /// What is odd about a study without being wrong.

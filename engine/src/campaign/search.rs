@@ -14,7 +14,7 @@ use crate::model::search::{Budget, Search};
 use crate::model::state::State;
 use crate::model::step::{Slot, StepKind};
 use crate::model::value::Params;
-use crate::plan::recipe::Resources;
+use crate::plan::resources::Resources;
 use crate::plan::search::address_in;
 use crate::plan::{Plan, in_case};
 use crate::spec::Study;

@@ -13,7 +13,6 @@ use crate::model::files::Pins;
 use crate::model::value::Params;
 use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan, in_case};
-use crate::plugin::find::config_dir;
 use crate::scheduler;
 use crate::snapshot::resolve::Resolver;
 use crate::spec::site::local_path;
@@ -22,6 +21,7 @@ use crate::store::layout::CAMPAIGNS;
 use crate::store::study::StoredStudy;
 use crate::store::{self, Store};
 use crate::transport::Site;
+use crate::user_folders;
 
 /// A study whose files have been found, so that its steps have their keys.
 pub struct ResolvedStudy {
@@ -200,7 +200,7 @@ pub(super) struct ParsedSpec {
 
 /// Where the user may keep sites for all studies.
 pub(super) fn users_sites() -> Option<PathBuf> {
-    config_dir().map(|dir| dir.join("sites.toml"))
+    user_folders::config().map(|dir| dir.join("sites.toml"))
 }
 
 pub(super) fn parse_spec(

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{note, plugins, print, warn};
 use crate::error::{Error, Exit, Result};
 use crate::model::value::Params;
-use crate::plugin::manifest::{Parser, Setting};
+use crate::plugin::manifest::{Parser, PluginOption};
 use crate::plugin::read::{self, OutputToRead};
 use crate::readings::parsers::Context;
 use crate::snapshot::freeze::freeze;
@@ -36,7 +36,7 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
     let scratch = crate::scratch::folder()?;
     // A built-in parser would take the default options for what the run had asked for.
     if matches!(parser, Parser::Command(_)) {
-        let default = |option: &Setting| Some((option.name.clone(), option.value(&Params::new()).ok()?));
+        let default = |option: &PluginOption| Some((option.name.clone(), option.value(&Params::new()).ok()?));
         context.options = plugin.manifest.options.iter().filter_map(default).collect();
         freeze(&plugin.files, scratch.path())?;
     }

@@ -16,7 +16,7 @@ use crate::model::ledger::{Attempt, AttemptId, Change, Ledger, Withdrawal};
 use crate::model::state::State;
 use crate::model::step::Slot;
 use crate::plan::Plan;
-use crate::plan::recipe::Resources;
+use crate::plan::resources::Resources;
 use crate::plan::search::Tried;
 
 /// What one `run` or `resume` has been asked for.

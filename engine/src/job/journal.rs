@@ -3,8 +3,8 @@
 //! A line without its line break is not there yet, and a malformed one is passed over, so a torn
 //! journal can lose a success but never invent one.
 
-use crate::model::dataset::NodeRecord;
 use crate::model::measure::Warning;
+use crate::model::provenance::NodeRecord;
 use crate::model::records::{Control, End, JobRecord, Journal, Ranks, Record, Timed, Usage};
 
 /// The lines that have arrived whole. A shared file system may show NULs in place of data that is still on its way.

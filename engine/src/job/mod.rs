@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use self::step::plugins::Hook;
 use crate::error::{Error, Result};
-use crate::model::files::Search;
+use crate::model::files::PathLookup;
 use crate::plan::setting::Environment;
 use crate::shell::{self, quote};
 
@@ -135,7 +135,7 @@ fn exports(variables: &BTreeMap<String, Option<String>>) -> Vec<String> {
 }
 
 /// Bash that gives a shell the `PATH` that a run would have. It needs `MODULE_FUNCTIONS`.
-pub fn search_path(search: &Search) -> String {
+pub fn search_path(search: &PathLookup) -> String {
     let mut lines = vec!["sr_offer_module".to_owned(), search.setup.clone()];
     lines.extend(exports(&search.site_env));
     if !search.modules.is_empty() {

@@ -37,7 +37,7 @@ pub enum Request {
         path: String,
         remote: bool,
         libraries: Option<Vec<String>>,
-        search: Search,
+        search: PathLookup,
     },
 }
 
@@ -69,7 +69,7 @@ pub struct Fetch {
 
 /// What decides the site's `PATH` when a program is given by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Search {
+pub struct PathLookup {
     pub setup: String,
     pub site_env: BTreeMap<String, Option<String>>,
     pub modules: Vec<String>,

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::dataset::JobId;
 use super::digest::Digest;
 use super::format_1;
 use super::observation::Ending;
+use super::provenance::JobId;
 use super::records::{JobRecord, Record};
 use super::state::State;
 use super::step::{Slot, StepKind};
@@ -67,7 +67,7 @@ pub struct Attempt {
     #[serde(default, skip_serializing_if = "is_default")]
     pub fetched: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub verdict: Option<Verdict>,
+    pub verdict: Option<Validity>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -84,8 +84,9 @@ pub enum Withdrawal {
     Release,
 }
 
+/// Whether the output of a run that returned 0 passed its reading.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct Validity {
     /// The analysis key under which the output was read.
     pub analysis: Digest,
     /// The version of the code that read it.
@@ -327,7 +328,7 @@ impl Attempt {
             .filter(|verdict| analysis.is_none_or(|analysis| verdict.analysis == analysis))
         {
             None => (State::Running, Some("it has ended, and its output is still to be read")),
-            Some(Verdict { problem: Some(problem), .. }) => (State::Invalid, Some(problem)),
+            Some(Validity { problem: Some(problem), .. }) => (State::Invalid, Some(problem)),
             Some(_) => (State::Succeeded, None),
         }
     }

@@ -11,6 +11,7 @@ pub mod ledger;
 pub mod measure;
 pub mod observation;
 pub mod outline;
+pub mod provenance;
 pub mod records;
 pub mod search;
 pub mod sharing;

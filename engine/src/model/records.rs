@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::dataset::NodeRecord;
 use super::measure::Warning;
+use super::provenance::NodeRecord;
 
 #[derive(Clone, Debug, Default)]
 pub struct Journal {

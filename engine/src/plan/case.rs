@@ -42,7 +42,7 @@ pub struct Case {
     /// What the searches ask of each point. It is empty in a study without a search.
     pub(super) tried: Vec<Tried>,
     /// The plugins by name, each with the options that the study sets.
-    pub plugins: BTreeMap<String, (Plugin, Vec<manifest::Setting>)>,
+    pub plugins: BTreeMap<String, (Plugin, Vec<manifest::PluginOption>)>,
     /// The site's replacement for the batch script's header.
     pub header: Option<Arc<SourceFile>>,
     pub(super) prerequisites: Prerequisites,
@@ -185,10 +185,11 @@ impl CaseDraft {
 }
 
 /// The parameters that the options and templates of launchers name, beside the shape that every launcher is given.
-fn read_by_launchers(plugins: &BTreeMap<String, (Plugin, Vec<manifest::Setting>)>) -> Vec<String> {
+fn read_by_launchers(plugins: &BTreeMap<String, (Plugin, Vec<manifest::PluginOption>)>) -> Vec<String> {
     let mut names = Vec::new();
     for (plugin, chosen) in plugins.values().filter(|(plugin, _)| plugin.manifest.kind == Kind::Launcher) {
-        let options = plugin.manifest.options.iter().chain(chosen).flat_map(manifest::Setting::templates);
+        let options =
+            plugin.manifest.options.iter().chain(chosen).flat_map(manifest::PluginOption::templates);
         let own = plugin
             .manifest
             .shaping_templates()
@@ -204,7 +205,7 @@ fn load_plugins(
     pins: &Pins,
     defaults: &[String],
     used: &mut names::Used,
-) -> Result<BTreeMap<String, (Plugin, Vec<manifest::Setting>)>> {
+) -> Result<BTreeMap<String, (Plugin, Vec<manifest::PluginOption>)>> {
     let mut wanted: BTreeMap<&String, &Pin> =
         defaults.iter().map(|name| (name, &Pin::BuiltInPlugin)).collect();
     wanted.extend(pins.0.iter().filter_map(|(request, pin)| {

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use super::case::Case;
 use super::is_meaningful;
-use super::recipe::{Applied, Recipe, Resources};
+use super::recipe::{Applied, Recipe};
+use super::resources::Resources;
 use super::setting::{Locations, Setting};
 use super::shape::CPUS_PER_RANK;
 use crate::error::Result;

@@ -13,6 +13,7 @@ mod placement;
 mod prerequisites;
 mod queue_advice;
 pub mod recipe;
+pub mod resources;
 pub mod search;
 pub mod setting;
 pub mod shape;

@@ -8,7 +8,7 @@ use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::measure::shared;
 use crate::model::step::StepKind;
-use crate::plugin::manifest::{Parser, Setting};
+use crate::plugin::manifest::{Parser, PluginOption};
 use crate::plugin::{Plugin, read};
 use crate::readings::parsers;
 use crate::spec::Study;
@@ -214,9 +214,12 @@ pub fn check(study: &Study) -> Result<Used> {
     Ok(used)
 }
 
-pub fn check_plugin(study: &Study, plugin: &Plugin, chosen: &[Setting], used: &mut Used) -> Result<()> {
+pub fn check_plugin(study: &Study, plugin: &Plugin, chosen: &[PluginOption], used: &mut Used) -> Result<()> {
     let manifest = &plugin.manifest;
-    used.templates(manifest.options.iter().chain(chosen).flat_map(Setting::templates), &of_point(study))?;
+    used.templates(
+        manifest.options.iter().chain(chosen).flat_map(PluginOption::templates),
+        &of_point(study),
+    )?;
     let options: Vec<String> =
         manifest.options.iter().map(|option| format!("options.{}", option.name)).collect();
     if let Some(Parser::Command(command)) = &manifest.parser {

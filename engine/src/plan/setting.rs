@@ -8,7 +8,7 @@ use super::prerequisites::Prerequisites;
 use super::shape::{self, RANK_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::dataset::Shape;
-use crate::model::files::{self, Request, Search};
+use crate::model::files::{self, PathLookup, Request};
 use crate::model::graph::Node;
 use crate::model::step::StepKind;
 use crate::model::value::{self, Params, Value};
@@ -310,12 +310,12 @@ impl<'a> Setting<'a> {
         let run = &self.study.run;
         let Some(program) = &run.program else { return Ok(None) };
         let path = program.path.text(self)?;
-        let mut search = Search::default();
+        let mut search = PathLookup::default();
         if !path.contains('/') {
             let nowhere = Locations::symbolic(self.study);
             let Environment { setup, site_env, modules, mut env, .. } =
                 self.environment(&self.located(&nowhere))?;
-            search = Search { setup, site_env, modules, path: env.remove("PATH").flatten() };
+            search = PathLookup { setup, site_env, modules, path: env.remove("PATH").flatten() };
         }
         let libraries =
             run.snapshot.as_ref().map(|libraries: &Vec<Template>| each_word(libraries, self)).transpose()?;

@@ -9,17 +9,13 @@ use super::Plugin;
 use super::manifest::Manifest;
 use crate::error::{Error, Result, SourceFile};
 use crate::model::files::{Bundle, Entry, Pin};
+use crate::user_folders;
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/plugins");
 pub const MANIFEST: &str = "plugin.toml";
 
-pub fn config_dir() -> Option<PathBuf> {
-    let configured = std::env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-    Some(configured.or_else(|| Some(std::env::home_dir()?.join(".config")))?.join("scalerun"))
-}
-
 fn search_path(spec_dir: &Path) -> impl Iterator<Item = PathBuf> {
-    [Some(spec_dir.to_owned()), config_dir()].into_iter().flatten().map(|dir| dir.join("plugins"))
+    [Some(spec_dir.to_owned()), user_folders::config()].into_iter().flatten().map(|dir| dir.join("plugins"))
 }
 
 fn built_in_names() -> impl Iterator<Item = String> {

@@ -76,7 +76,7 @@ pub struct Manifest {
     pub on_by_default: bool,
     /// Globs of files that stay on the site until `fetch`.
     pub large: Vec<String>,
-    pub options: Vec<Setting>,
+    pub options: Vec<PluginOption>,
     pub parser: Option<Parser>,
     /// How long the parser's command may take for one run.
     pub parser_timeout: Duration,
@@ -92,7 +92,7 @@ pub enum Parser {
 }
 
 #[derive(Clone, Debug)]
-pub struct Setting {
+pub struct PluginOption {
     pub name: Arc<str>,
     pub help: String,
     pub choices: Vec<String>,
@@ -152,7 +152,7 @@ impl Manifest {
                 .unwrap_or(kind != Kind::Profiler),
             on_by_default: table.optional("on_by_default", Node::flag)?.unwrap_or(false),
             large: table.list("large", Node::string)?,
-            options: table.section("options")?.iter().map(Setting::declared).collect::<Result<_>>()?,
+            options: table.section("options")?.iter().map(PluginOption::declared).collect::<Result<_>>()?,
             parser: table.optional("parser", |node| parser(node.table()?))?,
             parser_timeout: table
                 .optional("parser", |node| parser_timeout(node.table()?))?
@@ -186,7 +186,7 @@ impl Manifest {
     }
 
     /// The options that a study's `[plugins.NAME]` sets.
-    pub fn chosen(&self, table: &Table) -> Result<Vec<Setting>> {
+    pub fn chosen(&self, table: &Table) -> Result<Vec<PluginOption>> {
         let choose = |entry: &Entry| {
             let declared = self.options.iter().find(|option| *option.name == entry.name);
             let names = self.options.iter().map(|option| &option.name);
@@ -225,7 +225,7 @@ fn parser_timeout(table: &Table) -> Result<Option<Duration>> {
     })
 }
 
-impl Setting {
+impl PluginOption {
     fn declared(entry: &Entry) -> Result<Self> {
         let table = entry.node.table()?.only_named(&["type", "default", "choices", "help"])?;
         let forms = [

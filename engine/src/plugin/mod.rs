@@ -23,7 +23,10 @@ pub struct Plugin {
 
 impl Plugin {
     /// The options that the study's `[plugins.NAME]` sets.
-    pub fn options_in(&self, study: &crate::spec::Study) -> crate::error::Result<Vec<manifest::Setting>> {
+    pub fn options_in(
+        &self,
+        study: &crate::spec::Study,
+    ) -> crate::error::Result<Vec<manifest::PluginOption>> {
         let entry = study.plugin_options.iter().find(|entry| entry.name == self.name);
         entry.map_or(Ok(Default::default()), |entry| self.manifest.chosen(entry.node.table()?))
     }

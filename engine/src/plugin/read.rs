@@ -12,6 +12,7 @@ use crate::model::measure::Reading;
 use crate::model::value::{Params, Value};
 use crate::readings::parsers::findings::Findings;
 use crate::readings::{extract, parsers};
+use crate::shell::bash;
 use crate::spec::template::Template;
 
 /// The placeholders of a parser's command, beside `options.NAME`.
@@ -74,14 +75,9 @@ pub async fn check_syntax(command: &Template, options: Params) -> Result<()> {
         OutputToRead { path: path.clone(), stdout: path.clone(), stderr: path.clone(), folder: path.clone() };
     let script = script(command, &path, &output, &parsers::Context { options, ..Default::default() })?;
     // The command may turn extglob on for its later lines.
-    let mut bash = tokio::process::Command::new("bash");
-    match bash.args(["-O", "extglob", "-nc", &script]).output().await {
+    match tokio::process::Command::new("bash").args(["-O", "extglob", "-nc", &script]).output().await {
         Ok(output) if output.status.code() == Some(2) => {
-            let said = extract::cleaned(&output.stderr);
-            let complaint = said.lines().find_map(|line| line.split_once(": line ")?.1.split_once(": "));
-            Err(command
-                .place
-                .error(format!("bash cannot read this: {}", complaint.map_or(&*said, |pair| pair.1))))
+            Err(command.place.error(bash::syntax_error(&extract::cleaned(&output.stderr))))
         }
         _ => Ok(()),
     }

@@ -9,7 +9,8 @@ use serde_json::json;
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
 use crate::analysis::words;
-use crate::model::dataset::{Dataset, NodeRecord, Point, Provenance, Run};
+use crate::model::dataset::{Dataset, Point, Run};
+use crate::model::provenance::{NodeRecord, Provenance};
 use crate::secrets::without_secrets;
 
 const NODES: Limit =

@@ -12,8 +12,9 @@ use proptest::prelude::*;
 use super::chart::{Scale, Spacing};
 use super::{render, stamp};
 use crate::analysis::testing::{self, Noise, Study, number, rate, time};
-use crate::model::dataset::{Dataset, NodeRecord, Scaling, Statistic};
+use crate::model::dataset::{Dataset, Scaling, Statistic};
 use crate::model::measure::Measurement;
+use crate::model::provenance::NodeRecord;
 use crate::model::value::Value;
 use browser::Browser;
 

@@ -7,14 +7,13 @@ use super::selection::Selection;
 use super::{cases, repeats};
 use crate::decide::standing::Standings;
 use crate::error::Result;
-use crate::model::dataset::{
-    Build, Conditions, Dataset, NodeRecord, Outcome, Point, PreparedFolder, Provenance, Run,
-};
+use crate::model::dataset::{Build, Dataset, Outcome, Point, Run};
 use crate::model::digest::Digest;
 use crate::model::graph::{Graph, Node};
 use crate::model::ledger::{Attempt, AttemptId, Ledger, TaskId};
 use crate::model::measure::{Reading, Vocabulary};
 use crate::model::outline::{Outline, PointOutline};
+use crate::model::provenance::{Conditions, NodeRecord, PreparedFolder, Provenance};
 use crate::model::records::{JobRecord, Record};
 use crate::model::sharing::Shared;
 use crate::model::state::State;

@@ -11,6 +11,13 @@ pub const PRELUDE: &str = concat!(
     include_str!("../../../templates/site/plain.sh")
 );
 
+/// The message for code that `bash -n` refused with this on stderr. Bash's own line number is left out, since the error
+/// points into the spec.
+pub fn syntax_error(stderr: &str) -> String {
+    let complaint = stderr.lines().find_map(|line| Some(line.split_once("line ")?.1.split_once(": ")?.1));
+    format!("bash cannot read this: {}", complaint.unwrap_or(stderr.trim()))
+}
+
 /// A bash on this machine that runs `script` after the prelude.
 pub fn command(script: &str) -> Command {
     let mut bash = Command::new("bash");

@@ -31,8 +31,7 @@ static KNOWN: LazyLock<Mutex<HashMap<Digest, Digest>>> = LazyLock::new(|| {
 });
 
 fn cache() -> Option<PathBuf> {
-    let chosen = std::env::var_os("XDG_CACHE_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-    Some(chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("scalerun/digests"))
+    Some(crate::user_folders::cache()?.join("digests"))
 }
 
 pub(super) fn recall(state: &str) -> Option<Digest> {

@@ -64,7 +64,7 @@ pub struct Study {
     pub definitions: Definitions,
     pub run: Run,
     pub analyze: Analyze,
-    pub search: Option<search::Search>,
+    pub search: Option<search::SearchSpec>,
     /// `[plugins.NAME]`, to be checked against each plugin's manifest.
     pub plugin_options: Vec<Entry>,
     pub site: Arc<Site>,
@@ -191,7 +191,7 @@ impl Study {
             definitions.build().iter().flat_map(|build| &build.step.axes).chain(&run.step.axes),
         );
         let search =
-            root.optional("search", |node| search::Search::of(node.table()?, &axes, run.repeat.min))?;
+            root.optional("search", |node| search::SearchSpec::of(node.table()?, &axes, run.repeat.min))?;
         if search.is_some() {
             // A search decides itself how often a setting runs.
             run.repeat = Repeat { max: run.repeat.min, precision: None, ..run.repeat };

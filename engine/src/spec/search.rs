@@ -16,7 +16,7 @@ const MAX_AXES: usize = 100;
 const MAX_SEARCHES: f64 = 200.0;
 
 #[derive(Debug)]
-pub struct Search {
+pub struct SearchSpec {
     /// The searched axes, in the matrix's order. Each has several values.
     pub over: Vec<Arc<str>>,
     pub budget: Budget,
@@ -24,7 +24,7 @@ pub struct Search {
     pub place: Place,
 }
 
-impl Search {
+impl SearchSpec {
     /// `repeats` are those that `[run]` asks for, which the finalists get.
     pub fn of(table: &Table, axes: &[&Axis], repeats: u32) -> Result<Self> {
         table.only(keys::SEARCH)?;

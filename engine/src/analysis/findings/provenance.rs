@@ -7,8 +7,9 @@ use crate::analysis::grid::Grid;
 use crate::analysis::series::ValueKey;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::words;
-use crate::model::dataset::{Dataset, NodeRecord, Point, Provenance};
+use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::Warning;
+use crate::model::provenance::{NodeRecord, Provenance};
 
 /// The facts of a node that describe its hardware. Its name is not one of them.
 const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];

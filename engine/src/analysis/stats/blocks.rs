@@ -10,7 +10,8 @@ use petgraph::unionfind::UnionFind;
 
 use super::f_test;
 use super::variance::JobVariance;
-use crate::model::dataset::{JobId, Statistic};
+use crate::model::dataset::Statistic;
+use crate::model::provenance::JobId;
 
 /// Rounding leaves errors of up to this size between equal numbers, so a smaller error counts as none.
 const ROUNDING: f64 = 1e-12;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::blocks::{self, Draw, Term, Uncertainty};
 use super::{Moments, median, t_95};
-use crate::model::dataset::{JobId, Run, Statistic};
+use crate::model::dataset::{Run, Statistic};
 use crate::model::measure::Better;
+use crate::model::provenance::JobId;
 
 /// Which run gave a value.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,8 +5,9 @@ use crate::analysis::adaptive::wanted_repeats;
 use crate::analysis::stats::estimate::{Estimate, Origin};
 use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::views::{scaling, variants};
-use crate::model::dataset::{JobId, Question, Repeat};
+use crate::model::dataset::{Question, Repeat};
 use crate::model::measure::Better;
+use crate::model::provenance::JobId;
 
 const BETWEEN: f64 = 0.05;
 const WITHIN: f64 = 0.01;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::model::dataset::{Build, NodeRecord, Provenance};
+use crate::model::dataset::Build;
+use crate::model::provenance::{NodeRecord, Provenance};
 use crate::model::state::State;
 
 /// Each run's messages.

@@ -5,7 +5,7 @@ use toml::{Table, Value, toml};
 use crate::campaign::study::ResolvedStudy;
 use crate::error::{Error, Result};
 use crate::model::value::Params;
-use crate::plan::recipe::Resources;
+use crate::plan::resources::Resources;
 use crate::plan::setting::{Locations, Setting};
 use crate::shell::quote;
 use crate::spec::site::ON_NODE;

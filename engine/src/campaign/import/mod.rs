@@ -16,7 +16,7 @@ use super::study::{StudyChoice, parse_spec};
 use crate::error::{Error, Result, SourceFile};
 use crate::model::digest::Digest;
 use crate::plan::shape::SHAPE_NAMES;
-use crate::plugin::manifest::{Kind, Setting};
+use crate::plugin::manifest::{Kind, PluginOption};
 use crate::plugin::{Plugin, find};
 use crate::readings::READER_VERSION;
 use crate::readings::table::heading;
@@ -63,7 +63,7 @@ struct Importer<'a> {
 struct LogParser {
     plugin: Plugin,
     /// The options that the study sets.
-    chosen: Vec<Setting>,
+    chosen: Vec<PluginOption>,
     /// Where its files have been put.
     folder: PathBuf,
 }

@@ -66,7 +66,7 @@ impl Confirmation {
     }
 }
 
-fn seed(spec: &spec::search::Search, held: &Params, round: usize) -> u64 {
+fn seed(spec: &spec::search::SearchSpec, held: &Params, round: usize) -> u64 {
     let digest = Digest::of(format!("{} {} {round}", spec.seed, describe(held))).to_string();
     digest.bytes().fold(0, |seed: u64, byte| seed.wrapping_mul(31).wrapping_add(byte.into()))
 }
@@ -128,7 +128,7 @@ pub fn searches_of(study: &Study, known: &mut Vec<Search>) -> Result<Vec<Search>
 }
 
 /// A budget that was lowered halfway may leave no room for the round that gives the answer.
-fn refuse_spent_budget(spec: &spec::search::Search, search: &Search) -> Result<()> {
+fn refuse_spent_budget(spec: &spec::search::SearchSpec, search: &Search) -> Result<()> {
     let needed = search.runs() + MIN_CONFIRMATION;
     match spec.budget {
         Budget::Runs(runs) if runs < needed && !search.is_confirming() => Err(spec

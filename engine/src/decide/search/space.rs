@@ -6,7 +6,7 @@ use crate::model::value::{Params, Value};
 use crate::plan::{matrix, question_of, shape};
 use crate::spec::Study;
 use crate::spec::matrix::Axis;
-use crate::spec::search::Search;
+use crate::spec::search::SearchSpec;
 
 pub struct Space<'a> {
     study: &'a Study,
@@ -17,7 +17,7 @@ pub struct Space<'a> {
 }
 
 /// Each combination of the axes that are not searched.
-pub fn swept(study: &Study, search: &Search) -> Vec<Params> {
+pub fn swept(study: &Study, search: &SearchSpec) -> Vec<Params> {
     let axes = study.steps().flat_map(|step| &step.axes).filter(|axis| !search.over.contains(&axis.name));
     axes.fold(vec![Params::new()], |so_far, axis| {
         let with = |held: &Params, value: &Value| {
@@ -28,7 +28,7 @@ pub fn swept(study: &Study, search: &Search) -> Vec<Params> {
 }
 
 impl<'a> Space<'a> {
-    pub fn new(study: &'a Study, search: &Search, held: &'a Params) -> Self {
+    pub fn new(study: &'a Study, search: &SearchSpec, held: &'a Params) -> Self {
         let (mut axes, mut dimensions) = (Vec::new(), Vec::new());
         for axis in study.steps().flat_map(|step| &step.axes).filter(|axis| search.over.contains(&axis.name))
         {
@@ -82,7 +82,7 @@ impl<'a> Space<'a> {
     }
 
     /// Covers all that, once edited, makes this another search.
-    pub fn fingerprint(&self, search: &Search) -> Digest {
+    pub fn fingerprint(&self, search: &SearchSpec) -> Digest {
         let axes = Vec::from_iter(self.axes.iter().map(|(axis, values)| (&axis.name, values)));
         let filters = Vec::from_iter(
             self.study.steps().map(|step| step.filter.as_ref().map(|filter| filter.text.trim())),

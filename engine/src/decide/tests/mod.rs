@@ -24,7 +24,7 @@ use crate::model::allocation::NoLimits;
 use crate::model::digest::Digest;
 use crate::model::files::Pins;
 use crate::model::graph::Node;
-use crate::model::ledger::{Attempt, Change, Ledger, Verdict};
+use crate::model::ledger::{Attempt, Change, Ledger, Validity};
 use crate::model::observation::{Observation, Submission};
 use crate::model::state::State;
 use crate::model::step::Slot;
@@ -185,7 +185,7 @@ impl Simulation {
     }
 
     fn collect(&mut self) -> Event<'static> {
-        let verdict = Some(Verdict { analysis: Digest::default(), reader: 0, problem: None });
+        let verdict = Some(Validity { analysis: Digest::default(), reader: 0, problem: None });
         let unread = self
             .ledger
             .attempts
