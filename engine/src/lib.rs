@@ -15,6 +15,8 @@ mod secrets;
 
 mod user_folders;
 
+mod wildcards;
+
 mod model;
 
 mod shell;

@@ -120,17 +120,7 @@ fn is_same_file(a: &Path, b: &Path) -> bool {
 /// All that a path or glob in a spec names now. A study's own search stops at a limit, but a folder may have outgrown
 /// that since the study was run.
 fn all_matches(spec_dir: &Path, pattern: &str) -> Vec<PathBuf> {
-    let literal = local_path(spec_dir, pattern);
-    if literal.exists() {
-        return vec![literal];
-    }
-    let (base, written) = base_of(spec_dir, pattern);
-    let base = glob::Pattern::escape(&base.to_string_lossy());
-    glob::glob(&local_path(Path::new(&base), written).to_string_lossy())
-        .into_iter()
-        .flatten()
-        .flatten()
-        .collect()
+    crate::snapshot::resolve::expand(spec_dir, pattern, usize::MAX)
 }
 
 fn holds(mut walker: ignore::WalkBuilder, file: &Path) -> bool {

@@ -24,7 +24,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let path = match (arguments.output, dirs.as_slice()) {
         (None, [dir]) if arguments.chosen.is_one() => replace_report(dir, &campaigns[0])?,
         (path, _) => {
-            let path = path.unwrap_or_else(|| "report.html".into());
+            let path = path.unwrap_or_else(|| crate::store::layout::REPORT.into());
             let page = render_report(&Vec::from_iter(campaigns.iter().map(Vec::as_slice)))?;
             protected::write_export(&path, page.as_bytes(), &dirs)?;
             path

@@ -48,7 +48,7 @@ pub struct Contained<'a> {
 pub struct Placed<'a> {
     pub input: &'a Input,
     pub copy: bool,
-    /// Its names in the run's folder: its own, unless that is taken, and the path that the spec gave.
+    /// Its paths in the run's folder: the one that the spec gave, then its bare name unless that is taken.
     pub paths: Vec<&'a str>,
 }
 

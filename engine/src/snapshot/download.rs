@@ -18,8 +18,6 @@ use crate::model::digest::Digest;
 use crate::model::files::{Bundle, Download, Fetch};
 use crate::secrets::without_secrets;
 
-/// The folder of a campaign that holds each checked download under its digest.
-pub const FOLDER: &str = "downloads";
 /// A server that sends nothing for this long is given up.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -57,7 +55,7 @@ pub(super) fn bundle(download: &Download, unpack_without: Option<&[String]>) -> 
 
 /// Puts the download into the empty folder `into`, unpacked if it is a source and an archive.
 pub(super) fn fill(fetch: &Fetch, campaign_dir: &Path, into: &Path) -> Result<()> {
-    let file = checked(&fetch.download, &campaign_dir.join(FOLDER))?;
+    let file = checked(&fetch.download, &campaign_dir.join(crate::store::layout::DOWNLOADS))?;
     if let Some(patterns) = &fetch.unpack_without
         && unpack::unpack(&file, &fetch.name, into, &walk::exclusions(patterns)?)?
     {

@@ -106,7 +106,7 @@ impl Resolver<'_> {
 
     fn matches(&self, pattern: &str) -> Result<Vec<Match>> {
         let (base, pattern) = base_of(self.spec_dir, pattern);
-        let (literal, mut paths) = (local_path(&base, pattern), expand(&base, pattern));
+        let (literal, mut paths) = (local_path(&base, pattern), expand(&base, pattern, MAX_MATCHES + 1));
         if paths.len() > MAX_MATCHES {
             return Err(Error::input("this pattern matches more than 100,000 paths, which is the limit")
                 .help("name the folder that holds them"));
@@ -238,17 +238,16 @@ pub fn pin_plugin(name: &str, spec_dir: &Path) -> Result<Pin> {
     Ok(Pin::Plugin { manifest, files: Bundle::new(walk::everything(&folder, "", is_cache)?), folder })
 }
 
-/// What a path or glob in a spec names, up to one more than the limit.
-pub fn expand(spec_dir: &Path, pattern: &str) -> Vec<PathBuf> {
+/// What a path or glob in a spec names, up to `most` paths.
+pub fn expand(spec_dir: &Path, pattern: &str, most: usize) -> Vec<PathBuf> {
     let (spec_dir, pattern) = base_of(spec_dir, pattern);
     let literal = local_path(&spec_dir, pattern);
     if literal.exists() {
         return vec![literal];
     }
     let escaped = glob::Pattern::escape(&spec_dir.to_string_lossy());
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
-    let found = glob::glob_with(&local_path(Path::new(&escaped), pattern).to_string_lossy(), options);
-    found.into_iter().flatten().flatten().take(MAX_MATCHES + 1).collect()
+    let found = crate::wildcards::find(&local_path(Path::new(&escaped), pattern).to_string_lossy());
+    found.into_iter().flatten().flatten().take(most).collect()
 }
 
 pub(super) fn refuse_empty_source(entries: &[Entry]) -> Result<()> {

@@ -102,15 +102,7 @@ impl Importer<'_> {
             }
         }
         let malformed = |cause| Error::input(format!("cannot search for {pattern}: {cause}"));
-        let (found, whole) =
-            (glob::glob(&wildcards).map_err(malformed)?, glob::Pattern::new(&wildcards).map_err(malformed)?);
-        // As in a shell, a wildcard passes over hidden files and folders, which often hold copies. The search cannot
-        // be asked for that, since it then panics at a name that is not UTF-8.
-        let as_in_a_shell = glob::MatchOptions {
-            require_literal_leading_dot: true,
-            require_literal_separator: true,
-            ..glob::MatchOptions::new()
-        };
+        let found = crate::wildcards::find(&wildcards).map_err(malformed)?;
         let ways = [(false, true), (true, true), (false, false), (true, false)];
         let regexes = ways
             .iter()
@@ -119,7 +111,7 @@ impl Importer<'_> {
         let (mut logs, mut misfits) = (Vec::new(), Vec::new());
         for path in found {
             let path = path.map_err(|cause| Error::input(cause.to_string()))?;
-            if !path.is_file() || !whole.matches_with(&path.to_string_lossy(), as_in_a_shell) {
+            if !path.is_file() {
                 continue;
             }
             match given(&pieces, &regexes, &path.to_string_lossy())? {

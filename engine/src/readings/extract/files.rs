@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use glob::{MatchOptions, Pattern};
+use glob::Pattern;
 
 fn is_glob(file: &str) -> bool {
     file.contains(['*', '?', '['])
@@ -30,15 +30,12 @@ pub fn matching(folder: &Path, file: &str) -> Vec<PathBuf> {
     if !is_glob(file) || literal.exists() {
         return vec![literal];
     }
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     let found = pattern(file).ok().and_then(|pattern| {
         let whole = Path::new(&Pattern::escape(&folder.to_string_lossy())).join(pattern);
-        // The crate's own walk panics on a name that is not UTF-8 when it is told to leave out hidden files.
-        let visible = Pattern::new(&shown(&whole, file)).ok()?;
-        let paths = glob::glob(&whole.to_string_lossy()).ok()?;
+        let paths = crate::wildcards::find(&whole.to_string_lossy()).ok()?;
         // A folder that cannot be listed stays among the matches, and is reported when it is read.
         let paths = paths.filter_map(|found| match found {
-            Ok(path) if path.is_dir() || !visible.matches_with(&shown(&path, file), options) => None,
+            Ok(path) if path.is_dir() => None,
             Ok(path) => Some(path),
             Err(error) => Some(error.path().to_owned()),
         });
