@@ -12,9 +12,9 @@ perf_record_prepare() {
     else
         perf_record_options+=(--call-graph "$4")
     fi
-    # They are joined here, because the command is expanded under whatever IFS the study has set.
+    # The study may have changed IFS, so printf joins them.
     # shellcheck disable=SC2034
-    perf_record_words=${perf_record_options[*]}
+    printf -v perf_record_words '%s ' "${perf_record_options[@]}"
 }
 
 # perf_record_check PERF EVENT FREQUENCY CALL_GRAPH
