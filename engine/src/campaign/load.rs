@@ -7,7 +7,7 @@ use crate::analysis;
 use crate::error::{Result, SourceFile};
 use crate::model::dataset::Dataset;
 use crate::results::selection::Selection;
-use crate::results::{self, Results, Source};
+use crate::results::{self, Results, StoredCampaign};
 use crate::store::imported::{self, Imported};
 use crate::store::study::StoredStudy;
 
@@ -82,7 +82,7 @@ async fn correct(dir: &Path) -> Result<bool> {
 impl Campaign {
     pub async fn datasets(&self) -> Result<Vec<Dataset>> {
         let Self { plan, store, ledger, files, .. } = self;
-        let source = Source { outline: &plan.outline()?, graph: &plan.graph, store, ledger, files };
+        let source = StoredCampaign { outline: &plan.outline()?, graph: &plan.graph, store, ledger, files };
         let mut datasets = source.datasets(None, false).await?;
         datasets.iter_mut().for_each(analysis::annotate);
         Ok(datasets)

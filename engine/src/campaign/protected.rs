@@ -11,7 +11,6 @@ use crate::model::files::{Pin, Request};
 use crate::snapshot::source::Source;
 use crate::snapshot::walk;
 use crate::spec::Study;
-use crate::spec::site::{base_of, local_path};
 use crate::store;
 use crate::store::layout::{self, EXPORTS};
 use crate::store::study::StoredStudy;

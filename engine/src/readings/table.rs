@@ -12,7 +12,7 @@ pub struct Line {
     pub cells: Vec<String>,
 }
 
-pub struct Table {
+pub struct SavedTable {
     pub header: Line,
     pub rows: Vec<Line>,
     separator: u8,
@@ -70,7 +70,7 @@ impl Line {
     }
 }
 
-impl Table {
+impl SavedTable {
     /// The header is the last line to name a metric before the first row of figures. Of the separators that give one,
     /// blanks come last, since a title may mention a metric too.
     pub fn find(text: &str, is_metric: &dyn Fn(&str) -> bool) -> Option<Self> {
@@ -200,7 +200,7 @@ mod tests {
     use super::*;
 
     fn times(text: &str) -> Result<Vec<f64>, String> {
-        let table = Table::find(text, &|name| name == "time").unwrap();
+        let table = SavedTable::find(text, &|name| name == "time").unwrap();
         let column = table.header.cells.iter().position(|cell| heading(cell).0 == "time").unwrap();
         table.rows.iter().map(|row| table.notation(&[column]).read(&row.cells[column])).collect()
     }
@@ -243,7 +243,7 @@ mod tests {
     #[test]
     fn a_row_knows_its_line_after_empty_lines_and_cells_with_line_breaks() {
         let table =
-            Table::find("\ntitle\n\nnote,time\n\"a\nb\",1\n\n\nc,2\n", &|name| name == "time").unwrap();
+            SavedTable::find("\ntitle\n\nnote,time\n\"a\nb\",1\n\n\nc,2\n", &|name| name == "time").unwrap();
         assert_eq!(
             (table.header.number, Vec::from_iter(table.rows.iter().map(|row| row.number))),
             (4, vec![5, 9])

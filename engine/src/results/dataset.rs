@@ -33,7 +33,7 @@ const RUNS_AT_ONCE: usize = 2000;
 
 /// All that a dataset is made from.
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct StoredCampaign<'a> {
     pub outline: &'a Outline,
     pub graph: &'a Graph,
     pub store: &'a Store,
@@ -43,7 +43,7 @@ pub struct Source<'a> {
 
 /// Turns attempts into runs, and lets neighbours share what is the same in them.
 struct Loader<'a> {
-    campaign: Source<'a>,
+    campaign: StoredCampaign<'a>,
     jobs: BTreeMap<TaskId, JobRecord>,
     prerequisite_records: HashMap<AttemptId, Record>,
     /// The records and readings of the attempts that were loaded last. Each is taken out when its run is made.
@@ -70,7 +70,7 @@ struct Digests {
     source: Option<String>,
 }
 
-impl Source<'_> {
+impl StoredCampaign<'_> {
     /// Returns a dataset for each case of which `only` selects anything. `history` adds the results that edits and
     /// `--redo` have replaced. The datasets have yet to go through `analysis::annotate`.
     pub async fn datasets(self, only: Option<&Selection>, history: bool) -> Result<Vec<Dataset>> {

@@ -9,7 +9,7 @@ pub mod selection;
 use std::collections::HashSet;
 use std::path::Path;
 
-pub use self::dataset::Source;
+pub use self::dataset::StoredCampaign;
 use crate::decide::standing::Standings;
 use crate::error::Result;
 use crate::model::digest::Digest;
@@ -47,9 +47,9 @@ impl Results {
         })
     }
 
-    pub fn source(&self) -> Source<'_> {
+    pub fn source(&self) -> StoredCampaign<'_> {
         let Self { outline, graph, store, ledger, files } = self;
-        Source { outline, graph, store, ledger, files }
+        StoredCampaign { outline, graph, store, ledger, files }
     }
 
     /// Returns every run's state, without reading its values.

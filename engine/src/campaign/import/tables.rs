@@ -8,7 +8,7 @@ use super::{Importer, is_among, is_bookkeeping, is_remark, is_summary};
 use crate::analysis::series::is_time;
 use crate::error::{Error, Result};
 use crate::model::measure::{Better, Measurement, Reading, shared};
-use crate::readings::table::{Line, Notation, Table, clock_time, heading};
+use crate::readings::table::{Line, Notation, SavedTable, clock_time, heading};
 use crate::spec::analyze::MEASURED;
 use crate::store::imported::ImportedRow;
 
@@ -66,7 +66,7 @@ impl Importer<'_> {
     pub(super) fn rows_of_table(&mut self, file: &str, text: &str) -> Result<Vec<ImportedRow>> {
         // Excel on a Mac may end its lines with carriage returns alone.
         let (metrics, text) = (self.metrics(), text.replace('\r', "\n"));
-        let table = Table::find(&text, &|name| metrics.contains_key(name)).ok_or_else(|| {
+        let table = SavedTable::find(&text, &|name| metrics.contains_key(name)).ok_or_else(|| {
             let names = Vec::from_iter(metrics.values().rev().map(|metric| metric.model.metric.as_str())).join(", ");
             Error::input(format!("{file} has no header line with a column that is named as a metric: {names}")).help(
                 "name its column in [metrics], as in time = { unit = \"s\" }; for logs, give a pattern such as 'logs/{threads}-*.out'",
@@ -89,7 +89,7 @@ impl Importer<'_> {
     fn columns(
         &mut self,
         file: &str,
-        table: &Table,
+        table: &SavedTable,
         mut metrics: IndexMap<String, KnownMetric>,
     ) -> Result<Vec<ColumnRole>, String> {
         let (mut columns, mut seen) = (Vec::new(), HashSet::new());
@@ -163,7 +163,7 @@ impl Importer<'_> {
 }
 
 fn row(
-    table: &Table,
+    table: &SavedTable,
     columns: &[ColumnRole],
     notation: Notation,
     line: &Line,

@@ -122,7 +122,10 @@ fn document(text: &[u8], begins_line: bool) -> (usize, Option<Json>) {
                 length = rest.iter().position(ends_word).unwrap_or(rest.len());
                 match &rest[..length] {
                     b"null" => strict.extend_from_slice(b"null"),
-                    word if is_scalar(word) => strict.extend([b"\"", word, b"\""].into_iter().flatten()),
+                    // Passing over a list's item, such as Fortran's `****,`, would shift those after it.
+                    word if is_scalar(word) || (at_line_start && ends_with_comma(&rest[length..])) => {
+                        strict.extend([b"\"", word, b"\""].into_iter().flatten())
+                    }
                     // Another writer's line, such as OpenMP's, in the middle of a document. A brace after
                     // other text gets no such patience: each `name {` would search the whole window.
                     _ if at_line_start && begins_line => {
@@ -150,6 +153,11 @@ fn string_length(text: &[u8]) -> usize {
         ends
     });
     end.map_or(text.len(), |at| at + 2)
+}
+
+/// Whether the rest of the line is only a comma.
+fn ends_with_comma(rest: &[u8]) -> bool {
+    rest.split(|byte| *byte == b'\n').next().is_some_and(|line| line.trim_ascii() == b",")
 }
 
 fn is_scalar(word: &[u8]) -> bool {

@@ -114,6 +114,9 @@ fn json_may_span_lines() {
     assert!(problem(&json("/t", &[]), output).contains("no JSON"));
     assert!(problem(&json("/0/a", &[]), output).contains("a list or an object"));
     assert_eq!(numbers(&json("/t", &[]), "{\"t\": 1, \"inner\": [\n{\"t\": 2}\n]}"), [1.0]);
+    let overflowed = "{\"t\": [\n1,\n****,\n3,\n4]}";
+    assert_eq!(numbers(&json("/t/2", &[]), overflowed), [3.0]);
+    assert!(problem(&json("/t/1", &[]), overflowed).contains("****"));
     assert_eq!(numbers(&json("", &[]), "hello\n2.5\n"), [2.5]);
 }
 
