@@ -78,7 +78,7 @@ fn a_launched_step_sets_its_folder_up_once_before_its_ranks_start() {
         binary = "case/parts"
         [run]
         needs = ["split"]
-        command = "sh -c 'echo v=$(($(paste -sd+ $0)))' {{prepare.split}}/case/parts"
+        command = "sh -c 'echo v=$(($(paste -sd+ <\"$0\")))' {{prepare.split}}/case/parts"
         matrix.ranks = [1, 2]
         derive.parts = "ranks"
         [metrics]

@@ -188,7 +188,7 @@ fn a_reference_of_zero_or_without_a_value_is_told_plainly() {
         said("0"),
         "The reference is missed: wall_time is 2 s at the only point, where 0 is expected."
     );
-    let unknown = said("absent");
+    let unknown = said("1 / 0");
     assert!(
         unknown.starts_with("The reference cannot be judged: ") && !unknown.contains("repeats"),
         "{unknown}"
