@@ -21,6 +21,9 @@ pub struct Display {
     pub rows: usize,
     /// Says how many minor rows were left out.
     pub footer: Option<String>,
+    /// Its rows are judged by their medians, so a narrow table must keep that column.
+    #[serde(default)]
+    pub is_of_medians: bool,
 }
 
 /// One column as people see it.
@@ -39,7 +42,8 @@ impl Display {
         let hidden = table.rows.len() - rows.len();
         let footer = (hidden > 0)
             .then(|| format!("Not shown: {}, which CSV and JSON have.", words::count(hidden, "minor row")));
-        let mut display = Self { shared: Vec::new(), columns: Vec::new(), rows: rows.len(), footer };
+        let mut display =
+            Self { shared: Vec::new(), columns: Vec::new(), rows: rows.len(), footer, is_of_medians: false };
         display.add(
             "campaign",
             rows.iter().map(|row| row.campaign.as_deref().unwrap_or("").to_owned()),
@@ -87,6 +91,7 @@ impl Display {
             columns: headings.into_iter().enumerate().map(column).collect(),
             rows: rows.len(),
             footer: None,
+            is_of_medians: false,
         }
     }
 
@@ -97,6 +102,7 @@ impl Display {
         if medians == 0 {
             return;
         }
+        self.is_of_medians = true;
         let lists_both = table.columns.iter().any(|column| column.name() == "median");
         if medians == rows.len() && !lists_both {
             let means =

@@ -37,7 +37,7 @@ impl Display {
             remarks.extend(self.number_warnings());
         }
         let has_mean = self.columns.iter().any(|column| column.heading == "mean");
-        let needs_median = !has_mean || self.shared.iter().any(|it| it == "statistic: median");
+        let needs_median = !has_mean || self.is_of_medians;
         for name in DISPENSABLE.into_iter().filter(|name| *name != "median" || !needs_median) {
             // A parameter may have one of these names too, and must stay.
             let place = self.columns.iter().position(|column| column.heading == name && !column.is_key);
