@@ -17,8 +17,10 @@ pub fn find(pattern: &str) -> Result<impl Iterator<Item = GlobResult> + use<>, P
             _ => true,
         })
     };
-    Ok(glob::glob(pattern)?
-        .filter(move |found| is_asked_for(found.as_ref().map_or_else(|error| error.path(), |path| path))))
+    Ok(glob::glob(pattern)?.filter(move |found| match found {
+        Ok(path) => is_asked_for(path),
+        Err(error) => is_asked_for(error.path()),
+    }))
 }
 
 #[cfg(test)]
