@@ -145,6 +145,17 @@ static void report_rank(const char *file, const char *usage) {
     if (out >= 0) dprintf(out, "%s .\n", usage);
 }
 
+/* How many processes this machine has killed for lack of memory. A kernel before 4.13 does not say, which gives 0. */
+static long count_oom_kills(void) {
+    char line[128];
+    long count = 0;
+    FILE *counters = fopen("/proc/vmstat", "r");
+    if (!counters) return 0;
+    while (fgets(line, sizeof line, counters) && sscanf(line, "oom_kill %ld", &count) != 1) continue;
+    fclose(counters);
+    return count;
+}
+
 /* The kernel adds a process's CPU time to its parent's only if the parent waits for it. */
 static void warn_of_uncounted_time(const char *step, const struct rusage *used) {
     Time counted = (used->ru_utime.tv_sec + used->ru_stime.tv_sec) * SECOND + used->ru_utime.tv_usec + used->ru_stime.tv_usec;
@@ -173,6 +184,7 @@ static int time_command(int count, char **words) {
     struct rusage used;
     Time began, wall, stopped;
     int status = 0, code;
+    long oom_kills = is_rank ? count_oom_kills() : 0;
     unsigned index;
 
     if (!is_rank && count < 6) return puts("scalerun timer") < 0;
@@ -207,6 +219,9 @@ static int time_command(int count, char **words) {
              time_waited(wall));
     if (is_rank) {
         report_rank(words[2], usage);
+        /* mpirun tells only of the signal, and Slurm forgets a node's count when the last step there ends.
+         * sr_heard_of_oom_kill looks for this line. */
+        if (code == 128 + SIGKILL && count_oom_kills() > oom_kills) fputs("scalerun: a rank ran out of memory\n", stderr);
         if (WIFSIGNALED(status)) die_as(WTERMSIG(status));
         return code;
     }

@@ -2,7 +2,7 @@
 
 use crate::mpi::{MPIS, warned, with_mpi};
 use crate::support::lab::Lab;
-use crate::support::{Study, is_alive, repository, signal, wait_until};
+use crate::support::{Study, in_private_mounts, is_alive, repository, signal, wait_until};
 
 /// Touches 40 MiB for each of its rank's number plus one, and computes for a quarter of a second.
 const HOG: &str = r#"#include <stdlib.h>
@@ -43,6 +43,23 @@ fn cpu_time_and_memory_are_summed_over_two_nodes_under_srun() {
         &lab.serve(Study::new(&format!("{TWO_RANKS}matrix.nodes = 2"))),
         "--site slurm",
     );
+}
+
+/// A file stands in for the kernel's counter. tests/emulated-cluster has the real kill.
+#[test]
+#[ignore = "needs Open MPI and to mount a file; run tests/run"]
+fn a_killed_rank_is_said_to_lack_memory_only_if_the_kernel_counted_a_kill() {
+    let spec =
+        "[run]\nbinary = './die'\ncommand = '{{binary}} {{count}}'\nmatrix = { ranks = 1, count = [3, 4] }";
+    for (count, is_for_memory) in [(3, false), (4, true)] {
+        let mut study = with_mpi(Study::new(spec), "openmpi");
+        study.write("die", "#!/bin/sh\nprintf 'pgfault 9\\noom_kill %s\\n' $1 >/proc/vmstat\nkill -9 $$\n");
+        study.write("vmstat", "pgfault 1\noom_kill 3\n");
+        study.wrapper = in_private_mounts("mount --bind vmstat /proc/vmstat");
+        study.scalerun(&format!("run study.toml --only count=={count}")).exits(1).says("exit status 137");
+        let log = study.ok("logs study.toml --failed").stdout;
+        assert_eq!(log.contains("a rank ran out of memory"), is_for_memory, "{log}");
+    }
 }
 
 fn without_compiler(mut study: Study) -> Study {

@@ -51,12 +51,14 @@ sr_is_preempted() {
 # The last task of an array has the array's own id, which selects all of its tasks.
 sr_own_line() { grep "^JobId=$SLURM_JOB_ID "; }
 
+# srun says so itself, and under another launcher the rank's timer does.
 sr_heard_of_oom_kill() {
     [[ -s $sr_dir.stderr ]] && tail -c 100000 -- "$sr_dir.stderr" |
-        grep -qaE '^srun: error: .*: Out Of Memory|error: Detected [0-9]+ oom[-_]kill event'
+        grep -qaE '^srun: error: .*: Out Of Memory|error: Detected [0-9]+ oom[-_]kill event|scalerun: a rank ran out of memory'
 }
 
-# mpirun says only that a rank on another node was killed. Returns 0 if the count has risen since the last call.
+# For ranks that have no timer. A node keeps its count only while a step of the job is there, as one always is under
+# PrologFlags=Contain. Returns 0 if the count has risen since the last call.
 sr_count_oom_kills_everywhere() {
     local count before=${sr_all_oom_kills-0}
     [[ $sr_oom_file ]] || return 1
