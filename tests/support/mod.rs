@@ -40,10 +40,13 @@ impl Study {
     pub fn in_folder(name: &str, spec: &str) -> Self {
         let temporary = tempfile::tempdir().unwrap();
         let (top, dir) = (temporary.path(), temporary.path().join(name));
+        std::fs::create_dir(top.join("tmp")).unwrap();
         let env = [
             ("LEDGER", top.join("ledger").display().to_string()),
             ("XDG_CACHE_HOME", top.join("cache").display().to_string()),
             ("XDG_CONFIG_HOME", top.join("config").display().to_string()),
+            // In a shared one, an mpirun of Open MPI 4 that ends removes the folder that another has just made.
+            ("TMPDIR", top.join("tmp").display().to_string()),
             // Without a file to read, Slurm's clients would ask DNS.
             ("SLURM_CONF", "/dev/null".to_owned()),
             ("OMPI_ALLOW_RUN_AS_ROOT", "1".to_owned()),
