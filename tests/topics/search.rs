@@ -133,6 +133,13 @@ fn kills_change_nothing_and_a_larger_budget_goes_on() {
         (&calm.take_ledger(), calm.view("search")[0]["params"].clone())
     );
 
+    let raised_by =
+        |more: usize| format!("study.toml --set search.budget.runs={}", study.view("runs").len() + more);
+    let planned = |more| study.ok(&format!("plan {} --json", raised_by(more))).json()["pending_runs"].clone();
+    assert_eq!([planned(6), planned(7)], [0, 7]);
+    study.ok(&format!("run {}", raised_by(6)));
+    assert_eq!(study.take_ledger(), [""; 0]);
+
     study.ok("run study.toml --set search.budget.runs=90").says("to confirm the finalists");
     let second = study.take_ledger();
     assert!(!second.is_empty() && study.view("runs").len() <= 90);

@@ -108,10 +108,13 @@ pub(super) fn costs(plan: &Plan) -> Result<Vec<Cost>> {
         let Some((spec, settings)) = case.study.search.as_ref().zip(search::size(&case.study)) else {
             continue;
         };
+        // Only the stored results tell how many runs are left of a budget in core-hours.
+        let runs_left = |it: &Search| match spec.budget {
+            Budget::Runs(runs) => runs.saturating_sub(it.runs()),
+            Budget::CoreHours(_) => u32::MAX,
+        };
         let open = || {
-            case.searches
-                .iter()
-                .filter(|it| it.rounds.last().is_none_or(|round| round.confirms != Some(spec.budget)))
+            case.searches.iter().filter(|it| !search::is_over(&case.study, it, spec.budget, runs_left(it)))
         };
         let mut dearest: f64 = 0.0;
         for point in case.points() {
@@ -123,8 +126,8 @@ pub(super) fn costs(plan: &Plan) -> Result<Vec<Cost>> {
             );
         }
         let (runs_to_come, core_hours_to_come) = match spec.budget {
-            Budget::Runs(runs) => {
-                let left: usize = open().map(|it| runs.saturating_sub(it.runs()) as usize).sum();
+            Budget::Runs(_) => {
+                let left: usize = open().map(|it| runs_left(it) as usize).sum();
                 (left, left as f64 * dearest)
             }
             Budget::CoreHours(hours) => (0, hours * open().count() as f64),

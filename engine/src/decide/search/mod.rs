@@ -11,10 +11,10 @@ mod tests;
 use std::time::Duration;
 
 use crate::analysis::search::{Judge, Points};
+use crate::analysis::stats::badness;
 use crate::error::Result;
 use crate::model::dataset::{Run, Statistic};
 use crate::model::digest::Digest;
-use crate::model::measure::Better;
 use crate::model::measure::shared::WALL_TIME;
 use crate::model::search::{Budget, Round, Search, Trial};
 use crate::model::state::State;
@@ -207,10 +207,9 @@ fn runs_left(budget: Budget, spent: &[FinishedRun], all: &[FinishedRun]) -> u32 
 fn evaluations(space: &Space, judge: &Judge, all: &[FinishedRun]) -> Vec<Evaluation> {
     let is_positive = all.iter().filter_map(|it| judge.objective(it.run)).all(|value| value.value > 0.0);
     let evaluation = |it: &FinishedRun| {
-        let value = judge.objective(it.run).map(|value| {
-            let plain = if is_positive { value.value.ln() } else { value.value };
-            if value.better == Better::Lower { plain } else { -plain }
-        });
+        let value = judge
+            .objective(it.run)
+            .map(|value| badness(if is_positive { value.value.ln() } else { value.value }, value.better));
         Some(Evaluation { setting: space.setting(&it.trial.setting)?, round: it.round, value })
     };
     all.iter().filter(|it| !it.run.is_excluded).filter_map(evaluation).collect()
@@ -225,6 +224,14 @@ fn limit(metric: &str, all: &[FinishedRun]) -> Option<u64> {
         as u64)
 }
 
+/// A search that has confirmed a winner goes on only if a new budget leaves more runs than another confirmation takes.
+pub fn is_over(study: &Study, search: &Search, budget: Budget, runs_left: u32) -> bool {
+    let confirmed_under = search.rounds.last().and_then(|round| round.confirms);
+    confirmed_under.is_some_and(|earlier| {
+        earlier == budget || runs_left <= Confirmation::within(study, runs_left).runs()
+    })
+}
+
 /// There is no next round while one is unfinished, once the winner is confirmed, and if no run has succeeded.
 pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evidence) -> Option<Round> {
     let (spec, all) = (study.search.as_ref()?, finished(search, evidence)?);
@@ -234,12 +241,12 @@ pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evide
     let before = all.partition_point(|it| it.round < first_round);
     let kept = Confirmation::within(study, runs_left(spec.budget, &all[..before], &all));
     let left = runs_left(spec.budget, &all, &all);
-    let is_over = search.rounds.last().is_some_and(|round| {
-        round.confirms == Some(spec.budget) || round.confirms.is_some() && left <= kept.runs()
-    });
+    if is_over(study, search, spec.budget, left) {
+        return None;
+    }
     // Core-hours are only an estimate, and without its last round a search has no answer to show for them.
     let left = if matches!(spec.budget, Budget::CoreHours(_)) { left.max(MIN_CONFIRMATION) } else { left };
-    if is_over || left < MIN_CONFIRMATION {
+    if left < MIN_CONFIRMATION {
         return None;
     }
     let space = Space::new(study, spec, &search.held);
