@@ -145,13 +145,15 @@ fn results_are_filtered_and_exported_with_text_kept_as_text() {
 }
 
 #[test]
-fn the_history_is_selected_by_profiler_as_the_present_results_are() {
+fn the_history_is_selected_by_profiler_and_launcher_as_the_present_results_are() {
     let study = Study::new("run.command = 'true'");
     study.ok("run study.toml");
     study.ok("run study.toml --redo true");
-    let runs =
-        study.ok("results study.toml --history --view runs --format json --only \"profiler == 'none'\"");
-    assert_eq!(runs.json().as_array().unwrap().len(), 2);
+    for only in ["profiler == 'none'", "launcher != 'srun'", "bind != 'socket'"] {
+        let runs =
+            study.ok(&format!("results study.toml --history --view runs --format json --only \"{only}\""));
+        assert_eq!(runs.json().as_array().unwrap().len(), 2, "{only}");
+    }
 }
 
 #[test]

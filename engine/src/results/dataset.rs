@@ -359,9 +359,13 @@ impl Loader<'_> {
         }
         self.load(groups.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values).copied()).await?;
         let mut points = Vec::new();
+        // The launcher and the binding are known only for the points that the study still has.
+        let present: HashMap<&Digest, &PointOutline> =
+            campaign.graph.point_keys.iter().zip(&campaign.outline.points).collect();
         for past in campaign.store.keys().await? {
-            let scope = |name: &str| match name {
-                "profiler" => Ok(Some(Value::text(&past.profiler))),
+            let scope = |name: &str| match (name, present.get(&past.key)) {
+                ("profiler", _) => Ok(Some(Value::text(&past.profiler))),
+                ("launcher" | "bind", Some(point)) => Ok(parameter(point, name)),
                 _ => Ok(look_up(&past.params, &past.shape, name)),
             };
             for attempts in groups.remove(&past.key).into_iter().flat_map(BTreeMap::into_values) {
