@@ -1,9 +1,7 @@
 //! Failures grouped by cause, each with an example and the end of its log.
 
-use std::sync::LazyLock;
-
 use indexmap::IndexMap;
-use regex::{Captures, Regex};
+use regex::Captures;
 use serde::{Deserialize, Serialize};
 
 use super::{Campaign, in_words};
@@ -12,6 +10,7 @@ use crate::model::graph::Node;
 use crate::model::ledger::AttemptId;
 use crate::model::state::State;
 use crate::model::step::{Slot, StepKind};
+use crate::readings::pattern;
 use crate::spec::analyze::Analyze;
 
 const MAX_CAUSES: usize = 8;
@@ -38,8 +37,6 @@ struct AlikeFailures<'a> {
 /// A verdict stores its problems only as sentences. Their numbers, and the values that follow them in brackets, belong
 /// to the one run. What they quote of the study does not: `error1 < 1` is another check than `error2 < 1`.
 fn without_figures(problems: &str, analyze: &Analyze) -> String {
-    static PARTS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"`([^`]*)`| \[[^;]*\]|[0-9]+").expect("a constant regex"));
     let is_of_study = |text: &str| {
         analyze.checks.iter().any(|check| check.text == text)
             || analyze.rules.iter().any(|rule| rule.name == text)
@@ -50,7 +47,7 @@ fn without_figures(problems: &str, analyze: &Analyze) -> String {
         Some(quoted) if is_of_study(quoted) => quoted.to_owned(),
         quoted => quoted.unwrap_or_default().replace(|c: char| c.is_ascii_digit(), ""),
     };
-    PARTS.replace_all(problems, kept).into_owned()
+    pattern!(r"`([^`]*)`| \[[^;]*\]|[0-9]+").replace_all(problems, kept).into_owned()
 }
 
 impl Campaign {

@@ -8,6 +8,7 @@ macro_rules! pattern {
         &*PATTERN
     }};
 }
+pub(crate) use pattern;
 
 mod excerpt;
 pub mod extract;
