@@ -39,7 +39,14 @@ sr_prepare_container() {
         sr_container=(ch-run --cd "$sr_dir")
         # Without this, which older versions lack, the image must have a folder at each path that is bound.
         [[ $(ch-run --help 2>&1) != *--write-fake* ]] || sr_container+=(--write-fake)
-        for path in "${sr_visible[@]}"; do [[ $path == /tmp/* && -z ${TMPDIR-} ]] || sr_container+=(--bind "$path"); done
+        for path in "${sr_visible[@]}"; do
+            if [[ $path != /tmp/* ]]; then
+                sr_container+=(--bind "$path")
+            elif [[ ${sr_container[0]} == ch-run ]]; then
+                # It shows TMPDIR at /tmp and binds nothing below that, so only the host's own /tmp keeps this path.
+                sr_container=(env -u TMPDIR "${sr_container[@]}")
+            fi
+        done
         sr_container+=("${@:4}" "$2" --)
     fi
     type -P "$program" >/dev/null || sr_refuse "$program is not on the PATH: load its module, or choose another runtime for the container"
