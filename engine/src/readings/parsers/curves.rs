@@ -57,7 +57,7 @@ pub enum Column {
 #[derive(Default)]
 pub struct CurveTable {
     pub title: String,
-    line: u64,
+    pub line: u64,
     /// These become labels only where they differ between tables of one title.
     pub settings: Labels,
     pub labels: Labels,

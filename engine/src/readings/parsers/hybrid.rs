@@ -35,6 +35,9 @@ pub fn common_name(event: &str) -> Option<String> {
 pub fn unscale(parts: &[Part], ranks: usize, is_system_wide: bool) -> Unscaled {
     let running: f64 = parts.iter().map(|part| part.running).sum();
     let covered = running / ranks as f64;
+    // Some versions of perf cut each percentage down to a whole number, so that 0.9 is printed as 0.00.
+    let is_cut_down = parts.iter().all(|part| part.running.fract() == 0.0);
+    let shortfall = if is_cut_down { parts.len() as f64 / ranks as f64 } else { TOLERANCE };
     // When perf watches CPUs and not a program, the kinds count side by side, and each count is right as it is.
     if is_system_wide || covered > 100.0 + TOLERANCE || running == 0.0 {
         return Unscaled {
@@ -47,10 +50,10 @@ pub fn unscale(parts: &[Part], ranks: usize, is_system_wide: bool) -> Unscaled {
         let rounded = part.running / running;
         // The times have more digits, but are no shares of one whole if they are from several ranks.
         let exact = part.run_time.zip(run_time).map(|(own, all)| own / all);
-        exact.filter(|exact| ranks == 1 && (exact - rounded).abs() < 1e-3).unwrap_or(rounded)
+        exact.filter(|exact| ranks == 1 && (is_cut_down || (exact - rounded).abs() < 1e-3)).unwrap_or(rounded)
     };
     Unscaled {
         counts: parts.iter().map(|part| (part.count * share(part) * ranks as f64).round()).collect(),
-        is_multiplexed: covered < 100.0 - TOLERANCE,
+        is_multiplexed: covered < 100.0 - shortfall,
     }
 }

@@ -84,6 +84,8 @@ fn read(path: &Path, _: &Context, findings: &mut Findings) {
             return plain_line(curves, line);
         };
         if let Some(title) = pattern!(r"^(OSU .+?|.+ Test)(?: v(\d\S*))?$").captures(comment) {
+            // `osu_mbw_mr` of 7.1 prints its title twice.
+            curves.tables.pop_if(|last| last.title == title[1] && last.line + 1 == line.number);
             curves.begin(&title[1], line.number);
             title.get(2).inspect(|version| findings.fact("osu_version", version.as_str()));
             matrix = None;

@@ -252,13 +252,13 @@ impl StatFile {
         if !self.ended && row.interval.is_empty() {
             return Err("the output is cut off before `seconds time elapsed`".to_owned());
         }
-        // In any locale, a count has two decimals or none, and its last group of digits has more than two.
+        // In any locale, a count has two decimals, six in an old perf, or none. Its last group of digits has three or four.
         let digits: String = row.count.chars().filter(|c| c.is_numeric()).collect();
-        let has_decimals = pattern!(r"[.,]\d\d$").is_match(&row.count);
-        if !has_decimals && !pattern!(r"(^\d+|\d{3})$").is_match(&row.count) {
+        let decimals = pattern!(r"[.,](\d\d|\d{6})$").captures(&row.count).map_or(0, |found| found[1].len());
+        if decimals == 0 && !pattern!(r"(^\d+|\d{3})$").is_match(&row.count) {
             return Err(format!("{} is not a count as perf prints it", excerpt(&row.count)));
         }
-        number::parse(&if has_decimals { digits + "e-2" } else { digits })
+        number::parse(&format!("{digits}e-{decimals}"))
     }
 }
 
@@ -294,7 +294,10 @@ fn has_no_count(text: &str) -> bool {
 fn fatal(text: &str) -> Option<String> {
     if text.starts_with("event syntax error") {
         Some(format!("perf refused an event, {}; `perf list` names those it knows", excerpt(text)))
-    } else if pattern!(r"^[^;{]*,\d+,\d{1,3},\d\d,").is_match(text) {
+    } else if pattern!(r"^[^;{]*,\d+,\d{1,3},\d\d,").is_match(text)
+        // A plain count can look the same, since India groups digits in pairs.
+        && !pattern!(r"^(\d+\.\d{9}\s+)?[\d,.]+\s").is_match(text)
+    {
         Some("decimal commas make this CSV ambiguous; run perf with LC_ALL=C".to_owned())
     } else if pattern!(r#"^(CPU\d|S\d+[-,; ]|\{"(cpu|core|socket|thread)")"#).is_match(text) {
         Some("counts for each CPU or thread are not read; run perf stat without -A and --per-*".to_owned())
@@ -330,16 +333,21 @@ impl EventRow {
         let plain = pattern!(
             r"(?x) ^ (?: (?<interval> \d+\.\d{9} ) \s+ )?
               (?<count> <[a-z\ ]+> | \d [\d.,'\u{2019}\u{202f}\u{a0}]* ) \ + (?: (?<unit> [A-Za-z]+ ) \ + )?
-              (?<event> [A-Za-z]\S* ) (?<plain> ) \ * (?: \# [^(]* )? (?: \( \ *\+- [^)]* \) \ * )?
-              (?: \( (?<running> \d+[.,]\d+ ) %\) )? $"
+              (?<event> [A-Za-z]\S* ) (?: \ \(msec\) )? (?<plain> ) \ * (?: \# [^(\[]* )? (?: \( \ *\+- [^)]* \) \ * )?
+              (?: [(\[] \ * (?<running> \d+[.,]\d+ ) % [)\]] )? $"
         );
         let found = [json, separated, plain].into_iter().find_map(|form| form.captures(text))?;
         let field = |name| found.name(name).map(|field| field.as_str().to_owned()).unwrap_or_default();
+        // An old perf prints the unit of its clocks after the name, or not at all.
+        let is_old_clock = field("unit").is_empty()
+            && pattern!(r"^(task|cpu)-clock\b").is_match(&field("event"))
+            && pattern!(r"[.,]\d{6}$").is_match(&field("count"))
+            && !text.starts_with('{');
         Some(Self {
             line,
             interval: field("interval"),
             count: field("count"),
-            unit: field("unit"),
+            unit: if is_old_clock { "msec".to_owned() } else { field("unit") },
             event: field("event"),
             running: field("running"),
             run_time: field("run_time"),

@@ -177,7 +177,9 @@ impl Header {
     fn split<'a>(&self, text: &'a str) -> Option<(String, Vec<&'a str>)> {
         let is_figure = |cell: &&str| pattern!(r"^(\d[\d.,]*|-?nan|inf)?$").is_match(cell);
         let (names, cells) = if self.is_csv {
-            let mut fields: Vec<_> = text.split(',').collect();
+            // With several threads, some versions leave this word in the CSV.
+            let mut fields: Vec<_> =
+                text.split(',').map(|field| field.trim_start_matches("Final:").trim()).collect();
             let cells = fields.split_off(self.names.min(fields.len()));
             (fields, cells)
         } else if let Some(figures) = text.strip_prefix("Final:") {
@@ -189,7 +191,10 @@ impl Header {
             return Some((String::new(), cells));
         } else {
             let mut words: Vec<_> = text.split_whitespace().collect();
-            let named = words.len() == CELLS + 1 || !words.first().is_some_and(is_figure);
+            // A test's name may be a number. The iterations that follow it are whole, unlike a latency.
+            let is_named_and_threaded = words.len() == THREADED_CELLS + 1 && words[1].parse::<u64>().is_ok();
+            let named =
+                words.len() == CELLS + 1 || is_named_and_threaded || !words.first().is_some_and(is_figure);
             let cells = words.split_off(usize::from(named).min(words.len()));
             (words, cells)
         };

@@ -119,6 +119,12 @@ fn imb_tells_repeats_of_a_test_apart_and_reports_gaps() {
         .problems(&["stdout:2: IMB did not run `Get", "stops at Put"]);
 }
 
+#[test]
+fn an_osu_title_that_is_printed_twice_is_one_table() {
+    let title = LATENCY.lines().next().unwrap();
+    Parsed::text("osu", format!("{title}\n{LATENCY}1    0.25\n")).count(1).problems(&[]);
+}
+
 const UCX_BANNER: &str = "| Test:   put |\n| Message size: 8 |\n";
 const UCX_TABLE: &str =
     "| Stage | # iterations | 99.0%ile | average | overall | average | overall | average | overall |\n";
@@ -163,7 +169,15 @@ fn ucx_perftest_batches_and_faults() {
             .has("latency test=b-2", 0.3)
             .problems(&[]);
     }
+    let threaded = [
+        format!("{UCX_TABLE}  8  10  0.300  5.00  7\n  64  10  0.400  6.00  8\n"),
+        format!("size,{UCX_CSV}8,Final:   10,0.300,5.00,7\n64,Final:   10,0.400,6.00,8\n"),
+    ];
+    for batch in threaded {
+        Parsed::text("ucx-perftest", batch).count(6).has("latency test=64", 0.4).problems(&[]);
+    }
     let faults = [
+        (format!("{UCX_TABLE}  10 0.100 0.200 0.300 4.00\n"), "is cut off"),
         (format!("{UCX_TABLE}[thread 0] {row}"), "stdout:1: put has no rows"),
         (format!("{UCX_TABLE}Final: 10 0.100 0.200 0.300\n"), "stdout:4: put: the row"),
         (format!("{UCX_CSV}{}", row.replace([' ', '.'], ",")), "LC_ALL=C"),

@@ -55,6 +55,22 @@ fn perf_stats_plain_form_with_a_table_intervals_or_advice() {
 }
 
 #[test]
+fn perf_stats_plain_form_from_old_versions_and_with_digits_in_pairs() {
+    let plain = |row: &str| Parsed::text("perf-stat", format!("  {row}\n 1.5 seconds time elapsed\n"));
+    for row in
+        ["1234.567891   task-clock (msec)  #  0.9 CPUs utilized", "1234,567891 task-clock  #  0,9 CPUs"]
+    {
+        let parsed = plain(row);
+        parsed.has("counter event=task-clock", 1234.567891).problems(&[]);
+        assert_eq!(parsed.0.values[0].unit(), Some("msec"));
+    }
+    plain("1,234 cycles  #  2.0 GHz   [50.10%]")
+        .has("counter event=cycles", 1234.0)
+        .warnings(&["multiplexed"]);
+    plain("12,34,56,78,901   cycles").has("counter event=cycles", 12_345_678_901.0).problems(&[]);
+}
+
+#[test]
 fn perf_stat_names_the_cause_of_a_fault() {
     stat("de_DE-comma.csv").count(0).problems(&["comma.csv:3: decimal commas"]);
     stat("unknown-event.txt").problems(&["nosuchevent"]);

@@ -67,3 +67,17 @@ fn multiplexing_whole_cpus_and_a_kind_without_the_event() {
         None
     );
 }
+
+#[test]
+fn percentages_that_perf_cut_down_to_whole_numbers_lose_no_count() {
+    let both = |atom_time, atom_percent, core_time, core_percent| {
+        let atom = format!("100000,,cpu_atom/cycles/,{atom_time},{atom_percent}.00,,\n");
+        Parsed::text("perf-stat", format!("{atom}1000,,cpu_core/cycles/,{core_time},{core_percent}.00,,\n"))
+    };
+    both(6, 0, 994, 99)
+        .has("counter event=cpu_atom/cycles/", 600.0)
+        .has("counter event=cycles", 1594.0)
+        .warnings(&[]);
+    both(19, 1, 981, 98).has("counter event=cycles", 2881.0).warnings(&[]);
+    both(4995, 49, 4995, 49).has("counter event=cycles", 50_500.0).warnings(&[]);
+}
