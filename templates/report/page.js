@@ -4,8 +4,8 @@
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const form = document.getElementById("filter");
 const chosenMenus = () => (form ? all("select", form).filter((menu) => menu.value) : []);
-const filterInWords = () =>
-  chosenMenus().map((menu) => `${menu.previousElementSibling.textContent}=${menu.selectedOptions[0].text}`).join(" ");
+const filterInWords = (menus = chosenMenus()) =>
+  menus.map((menu) => `${menu.previousElementSibling.textContent}=${menu.selectedOptions[0].text}`).join(" ");
 
 // A tag holds axis:value pairs. What it belongs to stays unless it has another value on a chosen axis.
 function filterOfTags() {

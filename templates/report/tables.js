@@ -37,6 +37,9 @@ function enliven(view) {
     body.replaceChildren(...left.slice(0, most).map(element));
     const shown = left.length > most ? `the first ${most} of ${left.length}` : left.length;
     size.textContent = !chosenMenus().length ? whole : isCut ? `${shown} that match, among ${whole}` : `${shown} that match, of ${rows.length} rows`;
+    // A row that pools the values of an axis has none of them, so it stays, with its figures unchanged.
+    const spanned = chosenMenus().filter((menu) => left.some((row) => !` ${row.at}`.includes(` ${menu.name}:`)));
+    if (spanned.length) size.textContent += `; not all are narrowed to ${filterInWords(spanned)}`;
   };
   document.addEventListener("filtered", show);
   for (const heading of isCut ? [] : headings) {

@@ -153,6 +153,16 @@ fn a_long_table_is_sorted_and_filtered_whole() {
 
 #[test]
 #[ignore = "needs Chromium; run tests/run"]
+fn a_table_of_pooled_rows_says_that_the_filter_does_not_narrow_them() {
+    let table = (0..12).map(|n| format!("{},{},{}", ["gcc", "clang"][n % 2], ["a", "b"][n / 6], 10 + n));
+    let (_study, mut browser) = imported("time = {}", &rows("cc,kind,time", table));
+    browser.filter("cc", "clang");
+    assert!(browser.text("#view-effects summary span").ends_with("not all are narrowed to cc=clang"));
+    assert_eq!(browser.text("#view-summary summary span"), "2 that match, of 4 rows");
+}
+
+#[test]
+#[ignore = "needs Chromium; run tests/run"]
 fn a_mixed_column_sorts_by_number_and_large_figures_stay_short() {
     let table = ["auto", "0.5", "1M", "0.25", "-1", "64K"].map(|limit| format!("{limit};1234567890,5"));
     let (_study, mut browser) = imported("flops = {}", &rows("limit;flops", table.into_iter()));
