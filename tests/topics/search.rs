@@ -154,6 +154,36 @@ fn kills_change_nothing_and_a_larger_budget_goes_on() {
     assert_eq!(study.take_ledger(), [""; 0]);
 }
 
+/// Only the baseline's run in the first round is far from the formula.
+const ONE_OUTLIER: &str = r#"
+[run]
+command = "echo time $((1000 - 100 * {{a}} - 30 * {{b}} + 10 * {{c}} + ({{repeat}} == 1 && {{a}} + {{b}} + {{c}} == 0 ? 900 : {{repeat}} % 2)))"
+matrix = { a = [0, 1, 2, 3], b = [0, 1, 2, 3], c = [0, 1, 2, 3] }
+[metrics]
+time = { regex = 'time (\d+)' }
+[analyze]
+metric = "time"
+[search]
+budget.runs = 60
+"#;
+
+#[test]
+fn the_answer_is_about_the_fresh_runs_and_says_what_a_selection_leaves_out() {
+    let study = Study::new(ONE_OUTLIER);
+    assert!(!study.ok("run study.toml").stderr.contains("noisy"));
+    assert!(study.view("search").iter().all(|row| row["warnings"] == json!([])));
+    assert!(
+        study.ok("results study.toml --view summary --metric time --format json").stdout.contains("noisy")
+    );
+
+    let selected = |only: &str| study.ok(&format!("results study.toml --only '{only}'"));
+    let without_baseline = selected("a + b + c > 0").says("leaves out the fresh runs of the baseline");
+    assert!(!without_baseline.stdout.contains("# The winner"));
+    let only_baseline = selected("a + b + c == 0").says("`--only` leaves out 3 finalists");
+    assert!(!only_baseline.stdout.contains("Nothing was shown"));
+    study.ok("results study.toml --metric wall_time").says("chose its finalists by time");
+}
+
 fn flags(count: usize, command: &str, rest: &str) -> Study {
     let axes = String::from_iter((0..count).map(|flag| format!("matrix.f{flag} = [0, 1]\n")));
     Study::new(&format!(

@@ -34,7 +34,7 @@ use views::{
     scaling, threads, variants,
 };
 
-use crate::model::dataset::{Dataset, Point, Run};
+use crate::model::dataset::{Dataset, Point, Question, Run};
 use crate::model::measure::Warning;
 
 /// Goes up when the same values give other figures or sentences, so that stored answers and reports are made anew.
@@ -178,9 +178,7 @@ pub fn annotate(dataset: &mut Dataset) {
     exclusion::mark(dataset);
     let slow_hosts = jobs::slow_hosts(dataset);
     for point in &mut dataset.points {
-        for (repeat, warning) in noise::warnings(point, &dataset.question) {
-            warn(point, |run| repeat.is_none_or(|repeat| repeat == run.repeat), &warning);
-        }
+        warn_of_noise(point, &dataset.question);
         for (host, warning) in &slow_hosts {
             warn(point, |run| run.hosts().contains(&host.as_str()), warning);
         }
@@ -188,6 +186,23 @@ pub fn annotate(dataset: &mut Dataset) {
     for (points, warning) in [provenance::warnings(dataset), workload::growing_sizes(dataset)].concat() {
         points.into_iter().for_each(|index| warn(&mut dataset.points[index], |_| true, &warning));
     }
+}
+
+fn warn_of_noise(point: &mut Point, question: &Question) {
+    for (repeat, warning) in noise::warnings(point, question) {
+        warn(point, |run| repeat.is_none_or(|repeat| repeat == run.repeat), &warning);
+    }
+}
+
+/// The point with only these of its runs, and with the warnings of noise that they give by themselves.
+fn narrowed(point: &Point, runs: &[&Run], question: &Question) -> Point {
+    let of_all = noise::warnings(point, question);
+    let mut runs = Vec::from_iter(runs.iter().copied().cloned());
+    runs.iter_mut().for_each(|run| run.warnings.retain(|own| of_all.iter().all(|(_, other)| own != other)));
+    let mut narrowed =
+        Point { runs, params: point.params.clone(), profiler: point.profiler.clone(), ..*point };
+    warn_of_noise(&mut narrowed, question);
+    narrowed
 }
 
 fn warn(point: &mut Point, is_concerned: impl Fn(&Run) -> bool, warning: &Warning) {

@@ -130,6 +130,8 @@ pub struct Outcome<'a> {
     pub search: &'a Search,
     /// The finalists of the latest confirming round that has ended, best first. There are none until one has.
     pub finalists: Vec<Finalist<'a>>,
+    /// The settings of that round which `--only` has left out.
+    pub left_out: Vec<&'a Params>,
     pub unit: Option<&'a str>,
     pub better: Better,
     /// The number of each exploring round, with the best value that a single run had given by then.
@@ -141,9 +143,14 @@ impl Outcome<'_> {
         self.finalists.iter().find(|it| it.is_baseline && it.mean.is_some())
     }
 
+    pub fn leaves_out_baseline(&self) -> bool {
+        self.left_out.contains(&&self.search.baseline)
+    }
+
     /// The best of those that beat the baseline, or of all if the baseline itself fails.
     pub fn winner(&self) -> Option<&Finalist<'_>> {
-        let beats = |it: &Finalist| it.verdict == Some(Verdict::Better) || self.baseline().is_none();
+        let baseline_fails = self.baseline().is_none() && !self.leaves_out_baseline();
+        let beats = |it: &Finalist| it.verdict == Some(Verdict::Better) || baseline_fails;
         self.finalists.iter().find(|it| !it.has_failed && it.mean.is_some() && beats(it))
     }
 
@@ -194,7 +201,12 @@ pub fn outcomes(dataset: &Dataset) -> Vec<Outcome<'_>> {
             search.rounds.iter().rfind(|round| round.confirms.is_some() && has_ended(search, round, &points));
         let finalists =
             confirming.map(|round| finalists(dataset, &points, search, round, better)).unwrap_or_default();
-        Outcome { search, finalists, unit, better, best_by_round }
+        let trials = confirming.into_iter().flat_map(|round| &round.trials);
+        let left_out = trials
+            .filter(|trial| points.runs(search, trial).is_empty())
+            .map(|trial| &trial.setting)
+            .collect();
+        Outcome { search, finalists, left_out, unit, better, best_by_round }
     });
     outcome.collect()
 }
@@ -210,7 +222,8 @@ fn finalists<'a>(
     let rivals = round.trials.iter().filter(|trial| trial.setting != search.baseline).count().max(1);
     let judge = Judge::new(search, points, &dataset.question.metric);
     let finalist = |trial: &'a Trial| {
-        let (point, runs) = (points.get(&search.point(&trial.setting))?, points.runs(search, trial));
+        let runs = points.runs(search, trial);
+        let point = points.get(&search.point(&trial.setting)).filter(|_| !runs.is_empty())?;
         let measured = runs.iter().filter_map(|run| {
             let origin = Origin { repeat: run.repeat + 1 - trial.first_repeat, job: run.job() };
             Some((judge.objective(run)?.value, origin))
@@ -227,12 +240,7 @@ fn finalists<'a>(
         });
         Some(Finalist {
             has_failed: runs.iter().filter(|run| !run.is_excluded).count() > values.len(),
-            point: Point {
-                runs: runs.into_iter().cloned().collect(),
-                params: point.params.clone(),
-                profiler: point.profiler.clone(),
-                ..*point
-            },
+            point: super::narrowed(point, &runs, &dataset.question),
             setting: &trial.setting,
             is_baseline: trial.setting == search.baseline,
             ratio: None,

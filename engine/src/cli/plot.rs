@@ -77,9 +77,10 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         *dataset = analysis::search::confirmed(dataset);
         if dataset.points.is_empty() {
             return Err(Error::input(
-                "a figure of a search shows its finalists, which have not been run yet",
+                "a figure of a search shows its finalists, which have not been run yet or which --only leaves out",
             ));
         }
+        note("each interval holds for one finalist alone; those of `results` hold for all together");
     }
     let request = FigureRequest {
         x: arguments.x.as_deref(),

@@ -13,7 +13,7 @@ const LIMIT: Limit =
     Limit { max_items: 12, max_bytes: 600_000, noun: "chart row", command: "results --view search" };
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
-    let introduction = "The finalists were run afresh, in turns, and only those runs give their figures. Each is named by what it \
+    let introduction = "The finalists are run afresh, in turns, and only those runs give their figures. Each is named by what it \
                         changes of the baseline. The intervals hold for all of them together.";
     let mut section = Section::new(report, "search", "Search", introduction);
     let lines = search::lines_to_paste(report.dataset);

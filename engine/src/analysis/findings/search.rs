@@ -15,7 +15,11 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
         let with = super::with(dataset, &outcome.search.held, "");
         let (runs, rounds) =
             (count(outcome.search.runs() as usize, "run"), count(outcome.search.rounds.len(), "round"));
-        if outcome.best_by_round.is_empty() {
+        if !outcome.left_out.is_empty() {
+            sentences.extend(of_selection(dataset, &outcome, &with));
+            continue;
+        }
+        if outcome.best_by_round.is_empty() && outcome.finalists.is_empty() {
             sentences.push(format!("No run of the search{with} has given {} yet.", dataset.question.metric));
             continue;
         }
@@ -42,7 +46,28 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
             sentences.extend(outcome.winner().and_then(|_| important(dataset, &outcome)));
         }
     }
+    let searched = dataset.question.search.iter().map(|searches| &searches.metric);
+    sentences.extend(searched.filter(|metric| **metric != dataset.question.metric).map(|metric| {
+        format!(
+            "The search chose its finalists by {metric}, so other settings may be better in {}.",
+            dataset.question.metric
+        )
+    }));
     sentences
+}
+
+/// A selection that lacks some finalists can still have a winner, but cannot show that there is none.
+fn of_selection(dataset: &Dataset, outcome: &Outcome, with: &str) -> Vec<String> {
+    if outcome.leaves_out_baseline() {
+        return vec![format!(
+            "`--only` leaves out the fresh runs of the baseline{with}, so no gain can be told."
+        )];
+    }
+    let left_out = format!(
+        "`--only` leaves out {}{with}. The search has not looked for the best of the settings that are left.",
+        count(outcome.left_out.len(), "finalist")
+    );
+    outcome.winner().map(|_| answer(dataset, outcome, with)).into_iter().chain([left_out]).collect()
 }
 
 fn answer(dataset: &Dataset, outcome: &Outcome, with: &str) -> String {

@@ -25,8 +25,8 @@ const FINALISTS: &[Column] = &[
 ];
 
 pub fn finalists(dataset: &Dataset) -> ViewTable {
-    let mut rows = Vec::new();
-    for outcome in search::outcomes(dataset) {
+    let (mut rows, outcomes) = (Vec::new(), search::outcomes(dataset));
+    for outcome in &outcomes {
         rows.extend(outcome.finalists.iter().map(|it| {
             let ((low, high), (ratio_low, ratio_high)) = (it.interval.unzip(), it.ratio_interval.unzip());
             Row::about(&it.point).with(cells![
@@ -45,8 +45,11 @@ pub fn finalists(dataset: &Dataset) -> ViewTable {
             ])
         }));
     }
-    let why =
-        if dataset.question.search.is_some() { "The finalists have not been run yet." } else { NO_SEARCH };
+    let why = match &dataset.question.search {
+        None => NO_SEARCH,
+        Some(_) if outcomes.iter().any(|it| !it.left_out.is_empty()) => "`--only` leaves out every finalist.",
+        Some(_) => "The finalists have not been run yet.",
+    };
     ViewTable::new("search", FINALISTS, rows).or_note(why)
 }
 
@@ -79,7 +82,7 @@ pub fn importance(dataset: &Dataset) -> ViewTable {
                 .into_iter()
                 .map(|(axis, share, best)| about.with(cells![axis.name, share, best])),
         );
-        if outcome.winner().is_none() && !rows.is_empty() && notes.is_empty() {
+        if outcome.winner().is_none() && outcome.left_out.is_empty() && !rows.is_empty() && notes.is_empty() {
             notes.push("No gain has been confirmed, so these shares may be of noise.".to_owned());
         }
     }
