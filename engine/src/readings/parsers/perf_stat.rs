@@ -195,8 +195,12 @@ impl StatFile {
         totals: &mut Totals,
     ) -> Result<(), BadRow> {
         let part = |row: &&EventRow| {
-            let count = if row.is_counted() { self.count(row)? } else { 0.0 };
-            Ok(Part { count, running: row.percent(), run_time: row.run_time.parse().ok() })
+            let (count, run_time) = if row.is_counted() {
+                (self.count(row)?, row.run_time.parse().ok())
+            } else {
+                (0.0, Some(0.0))
+            };
+            Ok(Part { count, running: row.percent(), run_time })
         };
         let parts = rows.iter().map(part).collect::<Result<Vec<_>, _>>()?;
         let ranks = rows.iter().filter(|row| row.event == rows[0].event).count();
