@@ -67,6 +67,13 @@ impl Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
+        // The folder is about to go, and only the daemons can tell why a job never ran.
+        if std::thread::panicking() {
+            let logs = "tail -n 15 log/*.log gridengine/spool/{qmaster,execd/*}/messages";
+            if let Ok(ends) = Command::new("bash").args(["-c", logs]).current_dir(&self.dir).output() {
+                eprintln!("{}", String::from_utf8_lossy(&ends.stdout));
+            }
+        }
         let _ = super::qsub::control_gridengine(&self.dir, "down");
         let _ = Command::new(repository().join("tests/slurm-lab")).arg("down").arg(&self.dir).output();
     }
