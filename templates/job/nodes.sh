@@ -91,7 +91,8 @@ sr_node_listing() {
 }
 
 sr_node_listings() {
-    sr_node_listing lstopo lstopo-no-graphics
+    # To find displays, hwloc tries the ports from 6000 up, and hangs on another server there, such as TensorBoard.
+    HWLOC_COMPONENTS=-gl${HWLOC_COMPONENTS:+,$HWLOC_COMPONENTS} sr_node_listing lstopo lstopo-no-graphics
     sr_node_listing 'numactl -H' numactl -H
     [[ -d $sr_sysfs/class/infiniband || $sr_node_count != 1 ]] || return 0
     sr_node_listing ibstat ibstat

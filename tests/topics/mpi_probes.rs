@@ -299,3 +299,13 @@ fn the_compiler_on_record_is_that_of_each_build() {
         study.view("runs").iter().map(|run| run["facts"]["compiler"].clone()).collect();
     assert_eq!(compilers, ["gcc (made up) 1.0", "gcc (made up) 2.0"]);
 }
+
+#[test]
+#[ignore = "needs hwloc and strace; run tests/run"]
+fn describing_a_node_connects_to_no_port() {
+    let mut study = Study::new("run.command = 'true'");
+    study.wrapper = ["strace", "-f", "-o", "../calls", "-e", "connect,execve"].map(str::to_owned).to_vec();
+    study.ok("run study.toml");
+    let calls = study.read("../calls");
+    assert!(calls.contains("lstopo-no-graphics") && !calls.contains("sin_port"), "{calls}");
+}

@@ -112,7 +112,7 @@ fn real_pbs_submits_once_and_with_the_environment() {
 fn gridengine_endings_are_told_apart() {
     let lab = Lab::with("gridengine");
     qdel_from_outside_cancels_the_pack(&lab, "gridengine");
-    time_limit_is_a_timeout(&lab, "gridengine", "#$ -l h_rt=6\n");
+    time_limit_is_a_timeout(&lab, "gridengine", "#$ -l h_rt=20\n");
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn real_pbs_endings_are_told_apart() {
     let lab = Lab::with("pbs");
     qdel_from_outside_cancels_the_pack(&lab, "pbs");
     deleted_build_holds_nothing_up(&lab, "pbs");
-    time_limit_is_a_timeout(&lab, "pbs", "#PBS -l walltime=6\n");
+    time_limit_is_a_timeout(&lab, "pbs", "#PBS -l walltime=20\n");
 }
 
 /// The runs of both builds share a job, which must not wait for ever for the build that was deleted.
