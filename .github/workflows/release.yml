@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 makes a draft release with a wheel and an archive for each system.
+# A tag such as v0.3.0 makes a draft release with a wheel and an archive for each system.
 name: release
 
 on:

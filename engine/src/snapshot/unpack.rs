@@ -1,14 +1,12 @@
 //! Unpacking a downloaded source. Nothing in an archive can make this write outside the folder that it is given.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use ignore::gitignore::Gitignore;
-use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
-use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
 use super::walk::MAX_FILES;
 use crate::error::{Error, OnDisk, Result};
@@ -62,7 +60,7 @@ fn extract(file: &Path, name: &str, into: &Path) -> io::Result<bool> {
         [0xfd, b'7', b'z', b'X', b'Z', ..] => Box::new(lzma_rust2::XzReader::new(packed, true)),
         // The second is a frame without data, with which pzstd begins.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
-            Box::new(ZstdFrames { packed, decoder: FrameDecoder::new() })
+            Box::new(zstd::Decoder::with_buffer(packed)?)
         }
         _ => Box::new(packed),
     };
@@ -81,36 +79,6 @@ fn extract(file: &Path, name: &str, into: &Path) -> io::Result<bool> {
         }
     }
     Ok(true)
-}
-
-/// Reads every frame of a zstd file. ruzstd's own reader stops after the first, and tar may take that for its end.
-struct ZstdFrames {
-    packed: BufReader<File>,
-    decoder: FrameDecoder,
-}
-
-impl Read for ZstdFrames {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Self { packed, decoder } = self;
-        while decoder.can_collect() == 0 {
-            if !decoder.is_finished() {
-                decoder
-                    .decode_blocks(&mut *packed, BlockDecodingStrategy::UptoBlocks(1))
-                    .map_err(io::Error::other)?;
-            } else if packed.fill_buf()?.is_empty() {
-                return Ok(0);
-            } else {
-                match decoder.reset(&mut *packed) {
-                    Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
-                        length,
-                        ..
-                    })) => packed.seek_relative(length.into())?,
-                    begun => begun.map_err(io::Error::other)?,
-                }
-            }
-        }
-        decoder.read(buffer)
-    }
 }
 
 fn extract_zip(packed: BufReader<File>, into: &Path) -> io::Result<()> {
