@@ -16,6 +16,12 @@ pub fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
 pub fn study(spec: &str, site: &str) -> crate::error::Result<crate::spec::Study> {
     let file = crate::error::SourceFile::new("study.toml", spec);
     let mut read = |path: &str| Err(crate::error::Error::input(format!("no file {path}")));
-    let spec = crate::spec::Spec::parse((&file, &[], &mut read), None, site, &crate::scheduler::rules())?;
+    let spec = crate::spec::Spec::parse(
+        (&file, &[], &mut read),
+        None,
+        site,
+        &crate::scheduler::rules(),
+        crate::spec::migration::Language::Current,
+    )?;
     Ok(spec.studies(&Default::default())?.remove(0))
 }

@@ -98,7 +98,7 @@ fn sbatch_options_that_scalerun_depends_on_are_refused_at_their_line() {
         "-d afterok:1",
     ] {
         let spec =
-            format!("run.command = 'true'\n[sites.slurm]\nsbatch_args = ['--comment=fine',\n  '{option}']");
+            format!("run.command = 'true'\n[sites.slurm]\nsubmit_args = ['--comment=fine',\n  '{option}']");
         refused(&spec, "plan study.toml --site slurm", &["study.toml:4:3", "would replace"]);
     }
     refused(

@@ -96,28 +96,29 @@ fn a_flag_that_contradicts_the_campaign_is_refused() {
     study.ok(&format!("results {CAMPAIGN} study.toml --site second"));
 }
 
-fn reads_an_archive_with(change: impl Fn(&mut Study)) {
+/// `spoil` gives the study a TMPDIR that cannot be used, in which an archived run would be read again.
+fn names_the_tmpdir_and_loses_nothing(spoil: impl Fn(&mut Study)) {
     let mut study = Study::new("run.command = 'seq 9999; echo v=1'\nsites.local.archive = true\n");
     study.ok("run study.toml");
-    study.edit(
-        "true\n",
-        "true\nmetrics.v.regex = 'v=(.+)'\nanalyze.steps.plot = 'seq 9 >$(mktemp -p $TMPDIR)'",
-    );
-    change(&mut study);
+    study.edit("true\n", "true\nmetrics.v.regex = 'v=(.+)'");
+    spoil(&mut study);
+    study.scalerun("run study.toml").exits(3).says("cannot write temporary files in /").says("set TMPDIR");
+    study.env.remove("TMPDIR");
     study.ok("run study.toml");
     assert_eq!(study.values("v"), [1.0]);
-    study.ok("logs study.toml").says("v=1");
 }
 
 #[test]
-fn a_missing_tmpdir_is_passed_over() {
-    reads_an_archive_with(|study| drop(study.env.insert("TMPDIR".into(), "/nonexistent".into())));
+fn a_missing_tmpdir_is_named() {
+    names_the_tmpdir_and_loses_nothing(|study| {
+        drop(study.env.insert("TMPDIR".into(), "/nonexistent".into()))
+    });
 }
 
 #[test]
 #[ignore = "needs mounts of its own; run tests/run"]
-fn a_tmpdir_with_too_little_room_is_passed_over() {
-    reads_an_archive_with(|study| {
+fn a_tmpdir_with_too_little_room_is_named() {
+    names_the_tmpdir_and_loses_nothing(|study| {
         study.env.insert("TMPDIR".into(), "/mnt".into());
         study.wrapper = in_private_mounts("mount -t tmpfs -o size=8k none /mnt");
     });

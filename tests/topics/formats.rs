@@ -46,8 +46,8 @@ fn is_whole_and_finished(study: &Study) {
 
 #[test]
 fn a_campaign_of_every_released_format_opens_whole_and_stays_finished() {
-    for format in 1..=2 {
-        let study = copy_of(&format!("tests/formats/{format}"));
+    for (folder, format) in [("1", 1), ("2", 2), ("2-whole-release", 2)] {
+        let study = copy_of(&format!("tests/formats/{folder}"));
         assert_eq!(format_of(&study), format);
         is_whole_and_finished(&study);
         assert_eq!(format_of(&study), 2);
@@ -55,6 +55,30 @@ fn a_campaign_of_every_released_format_opens_whole_and_stays_finished() {
         study.ok("resume campaign");
         assert!(study.ledger().is_empty());
     }
+}
+
+/// The spec and its included file use all that the first language had and today's has not.
+#[test]
+fn a_stored_spec_in_the_first_language_goes_on_and_the_upgrade_steps_repeat_no_run() {
+    let study = copy_of("tests/formats/2-first-language");
+    let results = || study.ok("results campaign --view values --format csv --history").stdout;
+    study.ok("resume campaign");
+    assert_eq!((results(), study.ledger().len()), (study.read("values.csv"), 0));
+    study.ok("resume campaign --add 'cpus_per_rank = \"none\", distribution = \"even\"'");
+    assert_eq!(study.take_ledger(), ["none"]);
+
+    let study = copy_of("tests/formats/2-first-language");
+    let run = "run study.toml --site pbs --dir campaign";
+    study.scalerun(run).exits(2).says("unknown key `sbatch_args`").says("submit_args");
+    study.edit("sbatch_args", "submit_args");
+    study.write("common.toml", &study.read("common.toml").replace("sbatch_args", "submit_args"));
+    study.edit("[sites.pbs]", "[sites.pbs]\nscheduler = 'direct'");
+    study.scalerun(run).exits(2).says("`cpus_per_rank` must be a whole number");
+    study.write("study.toml", &study.read("study.toml").replace("cpus_per_rank", "share"));
+    study.scalerun(run).exits(2).says("`distribution` has no effect in this table");
+    study.edit("matrix.distribution = [\"even\"]", "");
+    study.ok(run);
+    assert_eq!(study.ledger(), [""; 0]);
 }
 
 #[test]

@@ -227,7 +227,6 @@ const KEYS: &[Edit] = &[
     ("sites.s.launcher_args", "'B=1'", "'B=2'", true),
     ("sites.s.partition", "'batch'", "'debug'", true),
     ("sites.s.constraint", "''", "'fast'", true),
-    ("sites.s.sbatch_args", "[]", "['--nice']", true),
     ("sites.s.template", "'header'", "'src/a'", true),
     ("sites.s.exclusive", "true", "false", true),
     ("sites.s.account", "'a'", "'b'", false),

@@ -63,7 +63,7 @@ fn only_the_cli_prints() {
 fn no_code_outside_its_folders_depends_on_slurm() {
     let names_it =
         Regex::new(r#"slurm::|"slurm"|SLURM|#SBATCH|\b(sbatch|squeue|scancel|sacct|scontrol)\b"#).unwrap();
-    // Besides Slurm's folders and the list of schedulers, these name an old format's field, a file extension,
+    // Besides Slurm's folders and the list of schedulers, these name an old format's field and site, a file extension,
     // and the variable for a rank's number.
     let allowed = [
         "campaign/protected.rs",
@@ -72,6 +72,7 @@ fn no_code_outside_its_folders_depends_on_slurm() {
         "schedulers/slurm",
         "model/format_1.rs",
         "site/trial.sh",
+        "spec/migration.rs",
     ];
     for (path, code) in [code_below("engine/src"), code_below("templates")].concat() {
         assert!(

@@ -258,9 +258,11 @@ fn options_that_scalerun_depends_on_are_refused_at_their_line() {
 }
 
 #[test]
-fn a_site_that_is_only_named_like_one_stays_direct() {
+fn a_site_has_the_scheduler_that_it_is_named_after_unless_it_states_another() {
     for name in ["pbs", "gridengine"] {
-        let study = Study::new(&format!("run.command = 'echo here >>\"$LEDGER\"'\nsites.{name}.poll = '1s'"));
+        let study = Study::new("run.command = 'echo here >>\"$LEDGER\"'\n");
+        study.ok(&format!("plan study.toml --site {name} --scripts")).says("\nsr_qsub ");
+        study.edit("run.", &format!("sites.{name}.scheduler = 'direct'\nrun."));
         study.ok(&format!("run study.toml --site {name}"));
         assert_eq!(study.ledger(), ["here"]);
     }

@@ -91,7 +91,7 @@ fn at_a_submit_limit_the_rest_wait_whether_or_not_it_can_be_read() {
     assert_each_once(&study, 6);
 
     // A job that never started leaves no log, so only accounting knows that it was cancelled.
-    let study = lab.serve(Study::new(&format!("run.command = 'true'{SITE}sbatch_args = '--hold'")));
+    let study = lab.serve(Study::new(&format!("run.command = 'true'{SITE}submit_args = '--hold'")));
     study.ok("run study.toml --site slurm --detach");
     lab.slurm(&format!("scancel {}", lab.slurm("squeue -h -o %F")));
     wait_until("the job is purged", || lab.slurm("squeue -h -t all").is_empty());
@@ -122,7 +122,7 @@ fn a_job_asks_for_what_its_runs_need_and_nothing_leaks_in_from_the_caller() {
         matrix = { launcher = "none", nodes = 2, threads = 3, where = "debug" }
         [sites.slurm]
         partition = "{{where}}"
-        sbatch_args = ["--comment=it's #1 \"here\""]"#;
+        submit_args = ["--comment=it's #1 \"here\""]"#;
     let mut study = lab.serve(Study::new(spec));
     let leaks = [
         ("SLURM_NTASKS", "99"),

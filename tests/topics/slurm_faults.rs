@@ -158,7 +158,7 @@ fn a_job_cancelled_from_outside_stays_cancelled_until_a_resume() {
 #[ignore = "needs Slurm; run tests/run"]
 fn ctrl_c_leaves_jobs_running_and_cancel_spares_a_job_with_a_reused_id() {
     let lab = Lab::up(&[]);
-    let study = lab.serve(Study::new(&format!("{GATED}{SITE}sbatch_args = '--hold'")));
+    let study = lab.serve(Study::new(&format!("{GATED}{SITE}submit_args = '--hold'")));
     let run = study.start("run study.toml --site slurm");
     wait_until("the job is queued", || run.stderr().contains("[0/3]"));
     signal("INT", &[run.pid()]);

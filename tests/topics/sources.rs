@@ -74,7 +74,7 @@ fn links_that_cannot_be_followed_stay_links_and_lead_into_the_copy() {
     }
     let study = Study::new(&spec("{ git = 'src', rev = 'HEAD' }", "echo made >b; cat a here/b >out"));
     shell(&study, &format!("git init -q src; cd src; ln -s b a; ln -s . here; git add .; {COMMIT}"));
-    assert_eq!(built(&study.with_env("TMPDIR", "/nonexistent")), "made made");
+    assert_eq!(built(&study), "made made");
 }
 
 #[test]

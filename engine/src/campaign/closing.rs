@@ -40,7 +40,6 @@ pub struct ClosingSummary {
     pub stamp: String,
     /// A stored summary holds only for this version, revision and folder. Any change to the campaign removes it.
     version: String,
-    #[serde(default)]
     revision: u32,
     dir: PathBuf,
 }

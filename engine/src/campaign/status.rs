@@ -24,7 +24,6 @@ pub struct Counts(pub BTreeMap<State, usize>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CountsByKind {
-    #[serde(default)]
     pub prepared: Counts,
     pub builds: Counts,
     pub runs: Counts,
@@ -61,17 +60,14 @@ impl FromIterator<State> for Counts {
 pub struct Summary {
     #[serde(flatten)]
     pub tally: CountsByKind,
-    #[serde(default)]
     pub failures: Vec<Cause>,
     /// Whether a search has rounds to come. It is `None` for a study without one.
-    #[serde(default)]
     pub search_goes_on: Option<bool>,
 }
 
 /// A summary as it is stored. It holds only while runs are read as they were then.
 #[derive(Serialize, Deserialize)]
 struct Cached<S> {
-    #[serde(default)]
     reader: u32,
     #[serde(flatten)]
     summary: S,
@@ -85,9 +81,10 @@ pub struct Job {
     pub reason: Option<String>,
 }
 
-async fn cached(store: &Store) -> Result<Option<Summary>> {
-    let stored: Option<Cached<Summary>> = store.setting(STATUS_CACHE).await?;
-    Ok(stored.filter(|stored| stored.reader >= READER_VERSION).map(|stored| stored.summary))
+/// A summary that cannot be read, as another version may have left it, is only worked out again.
+async fn cached(store: &Store) -> Option<Summary> {
+    let stored: Cached<Summary> = store.setting(STATUS_CACHE).await.ok()??;
+    (stored.reader >= READER_VERSION).then_some(stored.summary)
 }
 
 /// The name of a campaign's site, and its summary if it is at rest. It need not be loaded to tell those.
@@ -104,7 +101,7 @@ pub async fn at_a_glance(dir: &Path) -> Result<(String, Option<Summary>)> {
         ));
     }
     let store = Store::open(dir).await?;
-    let glance = (store.study().await?.site, cached(&store).await?);
+    let glance = (store.study().await?.site, cached(&store).await);
     store.close().await.map(|()| glance)
 }
 
@@ -171,7 +168,7 @@ impl Campaign {
         let is_at_rest = [prepared, builds, runs].iter().all(|counts| counts.of(may_change) == 0)
             && self.ledger.is_idle()
             && !self.ledger.attempts.values().any(|attempt| self.ledger.is_away(attempt));
-        if is_at_rest && self.is_writable() && cached(&self.store).await?.as_ref() != Some(&summary) {
+        if is_at_rest && self.is_writable() && cached(&self.store).await.as_ref() != Some(&summary) {
             let text = serde_json::to_string(&Cached { reader: READER_VERSION, summary: &summary }).ok();
             self.store.write(Writes { settings: &[(STATUS_CACHE, text)], ..Writes::default() }).await?;
         }

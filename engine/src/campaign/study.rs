@@ -15,6 +15,7 @@ use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan, in_case};
 use crate::scheduler;
 use crate::snapshot::resolve::Resolver;
+use crate::spec::migration::Language;
 use crate::spec::site::local_path;
 use crate::spec::{Spec, Study};
 use crate::store::layout::CAMPAIGNS;
@@ -88,6 +89,7 @@ impl UnresolvedStudy {
             site: site.to_owned(),
             spec_path: spec_dir.join(spec.file_name().unwrap_or_default()),
             spec_text: file.text.clone(),
+            language: Language::Current,
             sites: sites.map(|file| (file.name.clone(), file.text.clone())),
             pins: Pins::default(),
             aliases: Some(Aliases::default()),
@@ -214,7 +216,13 @@ pub(super) fn parse_spec(
         included.insert(path.to_owned(), file.text.clone());
         Ok(file)
     };
-    let parsed = Spec::parse((file, settings, &mut read), sites.as_ref(), site, &scheduler::rules())?;
+    let parsed = Spec::parse(
+        (file, settings, &mut read),
+        sites.as_ref(),
+        site,
+        &scheduler::rules(),
+        Language::Current,
+    )?;
     Ok(ParsedSpec { spec: parsed, sites, included })
 }
 

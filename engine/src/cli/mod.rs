@@ -139,7 +139,7 @@ enum Command {
 struct StudyArguments {
     /// The study's TOML file
     study: PathBuf,
-    /// Where to run: local, slurm, or a site of the study or of sites.toml
+    /// Where to run: local, slurm, pbs, gridengine, or a site of the study or of sites.toml
     #[arg(long, default_value = "local")]
     site: String,
     /// The campaign's folder [default: campaigns/NAME/SITE beside the spec]

@@ -1,6 +1,7 @@
 //! The data that all other modules share. Nothing here decides anything or touches the world, but for hashing a file.
 
 pub mod allocation;
+pub mod clock;
 pub mod cpu_set;
 pub mod dataset;
 pub mod digest;

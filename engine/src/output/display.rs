@@ -22,7 +22,6 @@ pub struct Display {
     /// Says how many minor rows were left out.
     pub footer: Option<String>,
     /// Its rows are judged by their medians, so a narrow table must keep that column.
-    #[serde(default)]
     pub is_of_medians: bool,
 }
 

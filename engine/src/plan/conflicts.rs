@@ -1,12 +1,12 @@
 //! Refuses settings that are each well formed, but that would undo one another or have no effect where they stand.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use super::names::Used;
 use crate::error::Result;
+use crate::spec::migration::Language;
 use crate::spec::steps::Step;
 use crate::spec::template::Template;
 use crate::spec::{Study, keys};
@@ -42,10 +42,11 @@ fn refuse_program_behind_activate(study: &Study) -> Result<()> {
 
 /// A key added at the end of a file lands in whatever table came last.
 pub fn refuse_misplaced_keys(study: &Study, used: &Used) -> Result<()> {
-    let is_key = |name: &str| {
-        [keys::RUN, keys::BUILD].iter().flat_map(|keys| keys.iter()).any(|key| key.name == name)
-            && !keys::NEWER_STEP_KEYS.contains(&name)
-    };
+    if study.language != Language::Current {
+        return Ok(());
+    }
+    let is_key =
+        |name: &str| [keys::RUN, keys::BUILD].iter().flat_map(|keys| keys.iter()).any(|key| key.name == name);
     let axes = study.steps().flat_map(|step| &step.axes);
     let named_variants: Vec<_> =
         axes.filter(|axis| !axis.variants.is_empty()).map(|axis| &axis.name).collect();
@@ -94,9 +95,7 @@ fn refuse_twice_set(study: &Study) -> Result<()> {
 }
 
 fn refuse_setting_threads(study: &Study) -> Result<()> {
-    static ASSIGNS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r#"(?m)(^["']*|[;&|(]|\bexport|\benv|-x)\s*(\w+=\S*\s+)*OMP_NUM_THREADS="#).ok()
-    });
+    let assignment = regex!(r#"(?m)(^["']*|[;&|(]|\bexport|\benv|-x)\s*(\w+=\S*\s+)*OMP_NUM_THREADS="#);
     let run = &study.run;
     let layers =
         study.steps().flat_map(Step::variant_layers).chain([&run.step.environment, &study.site.environment]);
@@ -109,9 +108,7 @@ fn refuse_setting_threads(study: &Study) -> Result<()> {
         .chain(&run.before)
         .chain(run.prefix.templates())
         .chain(run.launcher_args.templates());
-    let assigns = |template: &&Template| {
-        ASSIGNS.as_ref().is_some_and(|assigns| assigns.is_match(template.place.text()))
-    };
+    let assigns = |template: &&Template| assignment.is_match(template.place.text());
     match variables.chain(shell.filter(assigns).map(|template| template.place.narrowed(THREADS))).next() {
         Some(place) => Err(place
             .error(format!("{THREADS} is always the `threads` axis"))

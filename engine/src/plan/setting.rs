@@ -13,6 +13,7 @@ use crate::model::graph::Node;
 use crate::model::step::StepKind;
 use crate::model::value::{self, Params, Value};
 use crate::spec::matrix::Layer;
+use crate::spec::migration::Language;
 use crate::spec::prerequisites::{Definition, Source};
 use crate::spec::steps::{Download, InputOrigin, Step, stays_inside};
 use crate::spec::template::{Template, each_word};
@@ -151,7 +152,10 @@ impl<'a> Setting<'a> {
             step: &study.run.step,
             definition: None,
             shape,
-            cpus_per_rank: shape::cpus_per_rank(&params, shape.threads).map_err(blame)?,
+            cpus_per_rank: match shape::cpus_per_rank(&params, shape.threads) {
+                Err(_) if study.language == Language::First => shape.threads,
+                cpus => cpus.map_err(blame)?,
+            },
             launcher: choice("launcher", if has_ranks { site_launcher } else { NONE })?,
             profiler: choice("profiler", NONE)?,
             bind,

@@ -58,12 +58,9 @@ pub fn of(written: &dyn Scope) -> Result<Shape> {
     Ok(Shape { nodes, ranks, ranks_per_node, threads, gpus: count("gpus", written)?.unwrap_or(0) })
 }
 
-/// The CPUs that each rank is given. An older study may use this name for text of its own, which counts as not set.
+/// The CPUs that each rank is given.
 pub fn cpus_per_rank(written: &dyn Scope, threads: u32) -> Result<u32> {
-    match written.get(CPUS_PER_RANK)? {
-        Some(value) if value.as_number().is_some() => Ok(count(CPUS_PER_RANK, written)?.unwrap_or(threads)),
-        _ => Ok(threads),
-    }
+    Ok(count(CPUS_PER_RANK, written)?.unwrap_or(threads))
 }
 
 /// One of `SHAPE_NAMES` that the spec does not set, asking only for what it follows from.

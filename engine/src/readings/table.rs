@@ -188,11 +188,8 @@ impl Notation {
 /// The seconds in `1m2.5s` from bash's `time`, `1:02.50` from GNU time, or `01:02:03` from a scheduler.
 pub fn clock_time(cell: &str) -> Option<f64> {
     let clock = pattern!(r"^(\d+m\d+([.,]\d+)?s|\d+:\d\d[.,]\d+|\d+:\d\d:\d\d([.,]\d+)?)$");
-    let parts = clock.find(cell)?.as_str().trim_end_matches('s').split([':', 'm']);
-    parts
-        .map(|part| part.replace(',', ".").parse::<f64>().ok())
-        .try_fold(0.0, |sum, part| Some(60.0 * sum + part?))
-        .filter(|seconds| seconds.is_finite())
+    let text = clock.find(cell)?.as_str().trim_end_matches('s');
+    crate::model::clock::seconds(&text.replace('m', ":").replace(',', "."))
 }
 
 #[cfg(test)]

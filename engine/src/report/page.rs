@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use handlebars::Handlebars;
-use regex::Regex;
+use regex::regex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -87,10 +87,6 @@ pub fn head(text: &str, most: usize) -> String {
 
 /// Turns a sentence into HTML, with the commands and keys that it quotes set as code.
 pub fn sentence(text: &str) -> String {
-    static QUOTED: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new("`((?:scalerun |--view )[a-zA-Z -]+|repeat|baseline|over)`").ok());
-    let safe = escape(&line(text, 1500));
-    QUOTED
-        .as_ref()
-        .map_or_else(|| safe.clone(), |quoted| quoted.replace_all(&safe, "<code>$1</code>").into_owned())
+    let quoted = regex!("`((?:scalerun |--view )[a-zA-Z -]+|repeat|baseline|over)`");
+    quoted.replace_all(&escape(&line(text, 1500)), "<code>$1</code>").into_owned()
 }

@@ -30,12 +30,9 @@ pub fn command(script: &str) -> Command {
     bash
 }
 
-/// A bash for the user's code on this machine, under `set -e -o pipefail` and with a `TMPDIR` that works.
+/// A bash for the user's code on this machine, under `set -e -o pipefail`.
 pub fn for_user_code(code: &str) -> Command {
     let mut bash = command("sr_code=$1; set -eo pipefail --; eval \"$sr_code\"");
     bash.args(["bash", code]);
-    if let Some(folder) = crate::scratch::replacement() {
-        bash.env("TMPDIR", folder);
-    }
     bash
 }

@@ -58,11 +58,11 @@ pub fn checkout(url: &str, rev: &str, spec_dir: &Path) -> Result<(TempDir, Strin
             .iter()
             .any(|sign| error.message.contains(sign))
     };
-    let (folder, commit) = scratch::fill(None, |into| match checkout_into(url, rev, spec_dir, into) {
-        Err(error) if is_out_of_room(&error) => Err(ErrorKind::StorageFull.into()),
-        outcome => Ok(outcome),
-    })?;
-    Ok((folder, commit?))
+    let folder = scratch::folder()?;
+    match checkout_into(url, rev, spec_dir, folder.path()) {
+        Err(error) if is_out_of_room(&error) => Err(scratch::unusable(ErrorKind::StorageFull)),
+        commit => Ok((folder, commit?)),
+    }
 }
 
 fn checkout_into(url: &str, rev: &str, spec_dir: &Path, into: &Path) -> Result<String> {

@@ -135,10 +135,6 @@ pub const SOURCE: &[Key] = &[
     REMOTE,
 ];
 
-/// The keys of `[build]` and `[run]` that format 1 lacked. An older study may have a parameter of such a name.
-pub const NEWER_STEP_KEYS: [&str; 6] =
-    ["allocations", "container", "distribution", "each", "needs", "success_codes"];
-
 pub const RUN: &[Key] = &[
     key("command", Text, "Bash, run in an empty folder"),
     key(
@@ -274,7 +270,6 @@ pub const SITE: &[Key] = &[
     key("constraint", Text, "The features that nodes must have"),
     key("reservation", Text, "The reservation to run in"),
     key("submit_args", Many(&Text), "Further options for the command that submits a job"),
-    key("sbatch_args", Many(&Text), "Another name for submit_args"),
     key("template", Text, "A Handlebars file that replaces the batch script's header"),
     key("exclusive", Flag, "Whole nodes for measured runs (default true)"),
     key("pack", Either(&Count, &Choice(&["auto"])), "Runs per job"),

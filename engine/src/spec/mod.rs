@@ -7,6 +7,7 @@ pub mod document;
 pub mod expr;
 pub mod keys;
 pub mod matrix;
+pub mod migration;
 pub mod prerequisites;
 pub mod reference;
 pub mod schema;
@@ -27,6 +28,7 @@ use crate::model::value::{Params, Value};
 use analyze::Analyze;
 use compose::ReadFile;
 use document::{Content, Entry, Node, Table};
+use migration::Language;
 use prerequisites::{Definition, Definitions};
 use site::{SchedulerRules, Site};
 use site_values::SiteValues;
@@ -54,6 +56,7 @@ pub struct Spec {
     pub name: String,
     pub site: Arc<Site>,
     cases: Vec<(Option<Arc<str>>, Table)>,
+    language: Language,
 }
 
 /// A study for one site, or one of its cases.
@@ -71,6 +74,7 @@ pub struct Study {
     pub site_values: Arc<SiteValues>,
     /// The merged TOML that the other fields were read from. Its own place is in the study's main file.
     pub document: Table,
+    pub language: Language,
 }
 
 impl Spec {
@@ -80,12 +84,14 @@ impl Spec {
         shared_sites: Option<&Arc<SourceFile>>,
         site: &str,
         schedulers: &[&'static SchedulerRules],
+        language: Language,
     ) -> Result<Self> {
         let root = compose::compose(file, settings, read)?;
-        let (name, site) = (name(file, &root)?, Site::choose(site, &root, shared_sites, schedulers)?);
+        let name = name(file, &root)?;
+        let site = Site::choose(site, &root, shared_sites, schedulers, language)?;
         let mut cases = compose::cases(root)?;
         cases.iter_mut().try_for_each(|(_, root)| site_values::derive_auto_nodes(root))?;
-        Ok(Self { name, site: Arc::new(site), cases })
+        Ok(Self { name, site: Arc::new(site), cases, language })
     }
 
     /// The X of each `site.X` that it uses.
@@ -111,7 +117,7 @@ impl Spec {
     /// Makes a study of each case.
     pub fn studies(self, detected: &Params) -> Result<Vec<Study>> {
         let values = Arc::new(SiteValues::new(&self.site.name, detected, &self.site.params));
-        let study = |(case, root)| Study::of(root, (&self.name, case), &self.site, &values);
+        let study = |(case, root)| Study::of(root, (&self.name, case), &self.site, &values, self.language);
         self.cases.into_iter().map(study).collect()
     }
 
@@ -171,6 +177,7 @@ impl Study {
         (name, case): (&str, Option<Arc<str>>),
         site: &Arc<Site>,
         values: &Arc<SiteValues>,
+        language: Language,
     ) -> Result<Self> {
         site_values::add_axis_of_hosts(&mut root, values)?;
         let run = root
@@ -205,6 +212,7 @@ impl Study {
             site: site.clone(),
             site_values: values.clone(),
             document: root,
+            language,
             definitions,
             run,
         })

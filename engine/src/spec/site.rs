@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::compose::END_OF_FOLDER;
 use super::document::{self, Content, Entry, Node, Table};
 use super::matrix::Layer;
+use super::migration::Language;
 use super::steps::Named;
 use super::template::{Template, Words};
 use super::{keys, site_values, units};
@@ -20,17 +21,13 @@ pub const JOB_OPTIONS: [&str; 5] = ["partition", "account", "qos", "constraint",
 /// The option by which `each = "node"` sends a job to one node. A scheduler that can do so lists it among its own.
 pub const ON_NODE: &str = "nodelist";
 /// The other keys that only a scheduler with a queue has.
-const QUEUE_KEYS: [&str; 7] =
-    ["submit_args", "sbatch_args", "template", "exclusive", "pack", "job_time", "max_jobs"];
+const QUEUE_KEYS: [&str; 6] = ["submit_args", "template", "exclusive", "pack", "job_time", "max_jobs"];
 
 /// What a spec must know of a scheduler. Each scheduler supplies its own.
 #[derive(Debug)]
 pub struct SchedulerRules {
-    /// The value of a site's `scheduler` that chooses it.
+    /// The value of a site's `scheduler` that chooses it. A site of this name has it by default, and needs no entry.
     pub name: &'static str,
-    /// Whether a site of that name has this scheduler unasked, and needs no entry. A new scheduler must say no,
-    /// because a study may already have a direct site of its name.
-    pub is_a_site: bool,
     /// Its name as messages write it.
     pub title: &'static str,
     /// The plugin that starts ranks unless the site names another.
@@ -137,6 +134,7 @@ impl Site {
         study: &Table,
         shared: Option<&Arc<SourceFile>>,
         schedulers: &[&'static SchedulerRules],
+        language: Language,
     ) -> Result<Self> {
         let shared = shared
             .map(document::parse)
@@ -149,18 +147,15 @@ impl Site {
             let mut merged = Table::empty(&shared.place);
             for site in own_sites.iter().chain(shared_sites).filter(|site| site.name == name) {
                 super::folder_name(name, &site.place)?;
-                site.node
-                    .table()?
-                    .only(keys::SITE)?
-                    .entries
-                    .iter()
-                    .for_each(|entry| fill_in(&mut merged, entry));
+                let table = language.with_current_keys(site.node.table()?);
+                table.only(keys::SITE)?.entries.iter().for_each(|entry| fill_in(&mut merged, entry));
             }
+            language.state_scheduler(name, &mut merged);
             Self::of(name, &merged, schedulers)
         };
         own_sites.iter().try_for_each(|site| read(&site.name).map(drop))?;
         let mut known = vec!["local"];
-        known.extend(schedulers.iter().filter(|rules| rules.is_a_site).map(|rules| rules.name));
+        known.extend(schedulers.iter().map(|rules| rules.name).filter(|name| *name != NO_QUEUE));
         known.extend(own_sites.iter().chain(shared_sites).map(|site| site.name.as_str()));
         if known.contains(&name) { read(name) } else { Err(Error::unknown("site", name, known)) }
     }
@@ -169,7 +164,7 @@ impl Site {
         let choices: Vec<_> = schedulers.iter().map(|rules| (rules.name, *rules)).collect();
         let named = |name: &str| schedulers.iter().copied().find(|rules| rules.name == name);
         let chosen = table.optional("scheduler", |node| node.choice("scheduler", &choices))?;
-        let scheduler = chosen.or(named(name).filter(|rules| rules.is_a_site)).or(named(NO_QUEUE));
+        let scheduler = chosen.or(named(name)).or(named(NO_QUEUE));
         let scheduler = scheduler.ok_or_else(|| table.place.error("this site needs a `scheduler`"))?;
         refuse_foreign_keys(table, scheduler, schedulers)?;
         Ok(Self {
@@ -237,18 +232,6 @@ pub fn duration(node: &Node) -> Result<Duration> {
 }
 
 fn queue(table: &Table) -> Result<Queue> {
-    // The study's own entry comes first, and wins over that of sites.toml under either name.
-    let mut arguments =
-        table.entries.iter().filter(|entry| entry.name == "submit_args" || entry.name == "sbatch_args");
-    let (submit_args, second) = (arguments.next(), arguments.next());
-    if let (Some(first), Some(second)) = (submit_args, second)
-        && Arc::ptr_eq(&first.place.file, &second.place.file)
-    {
-        return Err(second
-            .place
-            .error("`sbatch_args` and `submit_args` are two names for one key")
-            .help("keep one"));
-    }
     let option = |key: &'static str| table.get(key).map(|node| Ok((key, Template::of_scalar(node)?)));
     let pack = |node: &Node| match node.text() {
         Ok(_) => node.choice("way to pack", &[("auto", None)]),
@@ -256,7 +239,7 @@ fn queue(table: &Table) -> Result<Queue> {
     };
     Ok(Queue {
         options: JOB_OPTIONS.into_iter().filter_map(option).collect::<Result<_>>()?,
-        submit_args: Words::of(submit_args.map(|entry| &entry.node))?,
+        submit_args: Words::of(table.get("submit_args"))?,
         header: file_path(table, "template")?,
         exclusive: table.optional("exclusive", Node::flag)?.unwrap_or(true),
         pack: table.optional("pack", pack)?.flatten(),

@@ -1,9 +1,9 @@
 //! `site.X`: what a study knows about its site, detected there or declared in `params`.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use regex::Regex;
+use regex::regex;
 
 use super::Scope;
 use super::document::{Content, Node, Table};
@@ -111,9 +111,8 @@ pub fn declared(table: &Table) -> Result<Params> {
 
 /// The X of each `site.X` in a text.
 pub fn mentioned_in(text: &str) -> BTreeSet<String> {
-    static MENTION: LazyLock<Option<Regex>> =
-        LazyLock::new(|| Regex::new(r"(?:^|[^\w./]|\\[nt])site\.(\w+(?:\.\w+)*)").ok());
-    MENTION.iter().flat_map(|mention| mention.captures_iter(text)).map(|found| found[1].to_owned()).collect()
+    let mention = regex!(r"(?:^|[^\w./]|\\[nt])site\.(\w+(?:\.\w+)*)");
+    mention.captures_iter(text).map(|found| found[1].to_owned()).collect()
 }
 
 /// Rewrites `nodes = "auto"` as the parameter that it stands for.

@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use regex::regex;
+
+use crate::model::clock;
+
 const MAX_SECONDS: f64 = 366.0 * 86_400.0;
 
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -18,11 +22,9 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 }
 
 fn clock_seconds(text: &str) -> Option<f64> {
-    let (days, clock) = text.split_once('-').unwrap_or(("0", text));
-    let fields: Vec<u32> = clock.split(':').map(|field| field.parse().ok()).collect::<Option<_>>()?;
-    let &[hours, minutes @ 0..60, seconds @ 0..60] = fields.as_slice() else { return None };
-    let days = f64::from(days.parse::<u32>().ok()?);
-    Some((days * 24.0 + f64::from(hours)) * 3600.0 + f64::from(minutes * 60 + seconds))
+    let parts = regex!(r"^(?:([0-9]+)-)?([0-9]+(?::[0-5]?[0-9]){2})$").captures(text)?;
+    let days: f64 = parts.get(1).map_or("0", |days| days.as_str()).parse().ok()?;
+    Some(days * 86_400.0 + clock::seconds(&parts[2])?)
 }
 
 fn suffixed_seconds(mut text: &str) -> Option<f64> {

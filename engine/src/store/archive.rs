@@ -61,15 +61,14 @@ impl StepFiles {
         let mut file = File::open(&archive).on("read", &archive)?;
         let mut indexes = self.indexes.borrow_mut();
         let dir = PathBuf::from(ledger.dir(attempt.id));
-        let index = indexes.entry(archive).or_insert_with(|| index(&file).unwrap_or_default());
+        let index = indexes.entry(archive.clone()).or_insert_with(|| index(&file).unwrap_or_default());
         let Some(bytes) = index.get(&dir) else { return Ok(None) };
-        let (unpacked, is_whole) = scratch::fill(Some(&self.campaign_dir), |folder| {
-            file.seek(SeekFrom::Start(bytes.start))?;
-            match tar::Archive::new((&file).take(bytes.end - bytes.start)).unpack(folder) {
-                Err(cause) if scratch::is_out_of_room(&cause) => Err(cause),
-                outcome => Ok(outcome.is_ok()),
-            }
-        })?;
+        let unpacked = scratch::folder()?;
+        file.seek(SeekFrom::Start(bytes.start)).on("read", &archive)?;
+        let is_whole = match tar::Archive::new(file.take(bytes.end - bytes.start)).unpack(unpacked.path()) {
+            Err(cause) if scratch::is_out_of_room(&cause) => return Err(scratch::unusable(cause.kind())),
+            outcome => outcome.is_ok(),
+        };
         let mut outputs = Outputs::of(unpacked.path().join(dir));
         outputs.unpacked = Some(unpacked);
         Ok(is_whole.then_some(outputs))

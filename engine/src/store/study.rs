@@ -14,6 +14,7 @@ use crate::model::value::Params;
 use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan};
 use crate::scheduler;
+use crate::spec::migration::Language;
 use crate::spec::{self, Spec, Study};
 
 /// All that it takes to plan the study again.
@@ -25,6 +26,8 @@ pub struct StoredStudy {
     pub site: String,
     pub spec_path: PathBuf,
     pub spec_text: String,
+    #[serde(default)]
+    pub language: Language,
     /// The user's sites.toml, by path and text.
     pub sites: Option<(String, String)>,
     pub pins: Pins,
@@ -68,8 +71,13 @@ impl StoredStudy {
             }
             None => Err(Error::input("this file was not stored")),
         };
-        let spec =
-            Spec::parse((&file, &self.settings, &mut read), sites.as_ref(), &self.site, &scheduler::rules())?;
+        let spec = Spec::parse(
+            (&file, &self.settings, &mut read),
+            sites.as_ref(),
+            &self.site,
+            &scheduler::rules(),
+            self.language,
+        )?;
         spec.studies(&self.detected.clone().unwrap_or_default().values)
     }
 

@@ -75,20 +75,11 @@ pub fn node_facts<'a>(origins: impl Iterator<Item = &'a Provenance>) -> BTreeMap
 
 struct MixChecker<'a> {
     dataset: &'a Dataset,
-    /// `binary` has a placeholder, as where each rank count has its own program.
-    binary_per_point: bool,
 }
 
 impl<'a> MixChecker<'a> {
     fn new(dataset: &'a Dataset) -> Self {
-        // A study that an earlier release stored lacks `has_binary_per_point`, so its spec is looked at too.
-        let spec = dataset.spec_text.parse::<toml::Table>().unwrap_or_default();
-        let binary = spec.get("run").and_then(|run| run.get("binary")?.as_str());
-        Self {
-            dataset,
-            binary_per_point: dataset.question.has_binary_per_point
-                || binary.is_some_and(|binary| binary.contains("{{")),
-        }
+        Self { dataset }
     }
 
     /// `is_one_software` is false for points that are compared, whose axis may choose modules on purpose.
@@ -160,7 +151,9 @@ impl<'a> MixChecker<'a> {
             let build: Vec<_> = build_params().map(|name| point.params.get(name).map(ValueKey)).collect();
             let mut own = origins(point).filter_map(|origin| origin.binary_digest.as_ref()).peekable();
             let Some(&first) = own.peek() else { return false };
-            let expected = *digests.entry((build, self.binary_per_point.then_some(index))).or_insert(first);
+            let expected = *digests
+                .entry((build, self.dataset.question.has_binary_per_point.then_some(index)))
+                .or_insert(first);
             own.any(|digest| digest != expected)
         })
     }

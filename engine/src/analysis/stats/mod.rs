@@ -10,14 +10,12 @@ pub mod shape;
 mod variance;
 pub mod verdicts;
 
-use std::sync::LazyLock;
-
 use statrs::distribution::{ContinuousCDF, FisherSnedecor, StudentsT};
 
 use crate::model::measure::Better;
 
-/// Above this many degrees of freedom a series is exact to ten digits, and faster than a search.
-const MANY_DEGREES: usize = 100;
+/// statrs loses digits at far more degrees of freedom. Stopping here widens an interval by 0.012% at most.
+const MAX_DEGREES: f64 = 1e4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Moments {
@@ -73,29 +71,12 @@ pub fn badness(value: f64, better: Better) -> f64 {
 
 /// The multiple of the standard error that spans a two-sided 95% interval.
 pub fn t_95(degrees: f64) -> f64 {
-    static WHOLE: LazyLock<Vec<f64>> =
-        LazyLock::new(|| (0..=MANY_DEGREES).map(|degrees| search_t_95(degrees as f64)).collect());
-    if degrees > MANY_DEGREES as f64 {
-        // The Cornish–Fisher expansion around the normal quantile.
-        let z: f64 = 1.959_963_984_540_054;
-        let s = z * z;
-        let terms = [
-            1.0,
-            (s + 1.0) / 4.0,
-            ((5.0 * s + 16.0) * s + 3.0) / 96.0,
-            (((3.0 * s + 19.0) * s + 17.0) * s - 15.0) / 384.0,
-            ((((79.0 * s + 776.0) * s + 1482.0) * s - 1920.0) * s - 945.0) / 92160.0,
-        ];
-        z * terms.iter().rev().fold(0.0, |sum, term| sum / degrees + term)
-    } else if (degrees - degrees.round()).abs() < 1e-12 {
-        WHOLE[degrees.round() as usize]
-    } else {
-        search_t_95(degrees)
-    }
+    t_quantile(0.975, degrees)
 }
 
-fn search_t_95(degrees: f64) -> f64 {
-    StudentsT::new(0.0, 1.0, degrees).map_or(f64::INFINITY, |student| student.inverse_cdf(0.975))
+fn t_quantile(probability: f64, degrees: f64) -> f64 {
+    let student = StudentsT::new(0.0, 1.0, degrees.clamp(0.0, MAX_DEGREES));
+    student.map_or(f64::INFINITY, |student| student.inverse_cdf(probability))
 }
 
 /// The two-sided p-value of a t statistic.
@@ -128,10 +109,6 @@ pub fn holm(p_values: &[f64]) -> Vec<f64> {
 
 /// How much wider than a 95% interval each of so many must be, if all are to hold together with that chance.
 pub fn widening(degrees: f64, intervals: usize) -> f64 {
-    if intervals < 2 {
-        return 1.0;
-    }
-    StudentsT::new(0.0, 1.0, degrees.min(1000.0)).map_or(1.0, |student| {
-        student.inverse_cdf(1.0 - 0.025 / intervals as f64) / student.inverse_cdf(0.975)
-    })
+    let ratio = t_quantile(1.0 - 0.025 / intervals.max(1) as f64, degrees) / t_95(degrees);
+    if ratio.is_nan() { 1.0 } else { ratio }
 }

@@ -75,7 +75,6 @@ impl LauncherTrial<'_> {
                     .map(|(key, value)| (key.to_owned(), value.into())),
             );
             let submit_args = resources.submit_args;
-            site.remove("sbatch_args");
             site.extend(toml! { exclusive = false  submit_args = submit_args });
         }
 

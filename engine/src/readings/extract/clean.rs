@@ -1,38 +1,23 @@
 //! Turns raw output into plain UTF-8, a piece at a time: no byte order mark, terminal codes or CRLF.
 
-const ESCAPE: u8 = 0x1b;
-const BELL: u8 = 0x07;
+use regex::{Captures, regex};
 
-/// Where a terminal code stands, since a piece can end inside one.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Code {
-    #[default]
-    Outside,
-    Begun,
-    /// `ESC [`: colours and cursor moves.
-    Control,
-    /// `ESC ]`: titles and links.
-    Command,
-}
+const ESCAPE: u8 = 0x1b;
+/// A terminal code that is longer than this may be cut in two by the end of a piece.
+const MAX_CODE_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Cleaner {
-    code: Code,
     /// A carriage return is held back until the next byte shows whether it ends a line.
     held_return: bool,
-    /// The bytes that are not yet decoded. Between pieces, that is at most the start of a character.
+    /// Between pieces, this is at most the start of a character or of a terminal code.
     undecoded: Vec<u8>,
 }
 
 impl Cleaner {
     pub fn push(&mut self, piece: &[u8], out: &mut Vec<u8>) {
-        let busy = self.code != Code::Outside || self.held_return;
-        if busy || piece.contains(&ESCAPE) || piece.contains(&b'\r') {
-            piece.iter().for_each(|&byte| self.filter(byte));
-        } else {
-            self.undecoded.extend_from_slice(piece);
-        }
-        let unfinished = unfinished_character(&self.undecoded);
+        self.undecoded.extend_from_slice(piece);
+        let unfinished = unfinished_code(&self.undecoded).max(unfinished_character(&self.undecoded));
         self.decode(self.undecoded.len() - unfinished, out);
     }
 
@@ -40,49 +25,45 @@ impl Cleaner {
         self.decode(self.undecoded.len(), out);
     }
 
-    fn filter(&mut self, byte: u8) {
-        self.code = match (self.code, byte) {
-            (_, ESCAPE) => Code::Begun,
-            (Code::Begun, b'[') => Code::Control,
-            (Code::Begun, b']') => Code::Command,
-            (Code::Begun, 0x20..=0x2f) => Code::Begun,
-            (Code::Control, 0x20..=0x3f) => Code::Control,
-            (Code::Begun | Code::Control, 0x30..=0x7e) | (Code::Command, BELL) => Code::Outside,
-            // A code that is never closed swallows one line at most.
-            (Code::Command, _) if byte != b'\n' => Code::Command,
-            (_, b'\r') => {
-                self.held_return = true;
-                Code::Outside
-            }
-            _ => {
-                if std::mem::take(&mut self.held_return) && byte != b'\n' {
-                    self.undecoded.push(b'\r');
-                }
-                self.undecoded.push(byte);
-                Code::Outside
-            }
-        };
-    }
-
     fn decode(&mut self, length: usize, out: &mut Vec<u8>) {
         let text = String::from_utf8_lossy(&self.undecoded[..length]);
-        // Logs that were joined hold a byte order mark in the middle too.
-        if !text.is_ascii() && text.contains('\u{feff}') {
-            out.extend_from_slice(text.replace('\u{feff}', "").as_bytes());
-        } else {
-            out.extend_from_slice(text.as_bytes());
+        // The stripper is given nothing past the next control character, since it would drop a backspace and join the
+        // digits around it, and a code that is never closed would swallow all later lines. Logs that were joined hold a
+        // byte order mark in the middle too.
+        let text = regex!(r"\x1b[^\x00-\x1f\x7f]*\x07?")
+            .replace_all(&text, |code: &Captures<'_>| anstream::adapter::strip_str(&code[0]).to_string());
+        let mut text = text.replace('\u{feff}', "");
+        if self.held_return {
+            text.insert(0, '\r');
         }
+        let text = regex!(r"\r+(\n)|(\r)+").replace_all(&text, "$1$2");
+        self.held_return = text.ends_with('\r');
+        out.extend_from_slice(text.strip_suffix('\r').unwrap_or(&text).as_bytes());
         self.undecoded.drain(..length);
     }
 }
 
+/// How many bytes at the end may belong to a terminal code that the next piece completes.
+fn unfinished_code(bytes: &[u8]) -> usize {
+    let last_control =
+        bytes.iter().rev().take(MAX_CODE_BYTES).enumerate().find(|(_, byte)| byte.is_ascii_control());
+    last_control.filter(|(_, byte)| **byte == ESCAPE).map_or(0, |(from_end, _)| from_end + 1)
+}
+
 /// How many bytes at the end may belong to a character that the next piece completes.
 fn unfinished_character(bytes: &[u8]) -> usize {
-    bytes.iter().rev().take(3).position(|&byte| byte >= 0xc0).map_or(0, |from_end| from_end + 1)
+    bytes
+        .iter()
+        .rev()
+        .take(3)
+        .take_while(|byte| !byte.is_ascii())
+        .position(|&byte| byte >= 0xc0)
+        .map_or(0, |from_end| from_end + 1)
 }
 
 pub fn cleaned(raw: &[u8]) -> String {
-    let (mut cleaner, mut out) = (Cleaner::default(), Vec::new());
+    let mut cleaner = Cleaner::default();
+    let mut out = Vec::new();
     cleaner.push(raw, &mut out);
     cleaner.finish(&mut out);
     String::from_utf8_lossy(&out).into_owned()
@@ -100,6 +81,7 @@ mod tests {
         let raw =
             b"\xef\xbb\xbf\x1b[1;32mt\x1b(B\x1b[m=1\r\r\n\x1b]0;title\x07a\xffb\r50%\x1b]open\nc\xc3\xa9";
         assert_eq!(cleaned(raw), "t=1\na\u{fffd}b\r50%\nc\u{e9}");
+        assert_eq!(cleaned(b"\x1b[1m10\x08\x0820\x1b[m 1\x002"), "10\x08\x0820 1\x002");
     }
 
     proptest! {

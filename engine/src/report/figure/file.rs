@@ -1,8 +1,6 @@
 //! A figure as SVG, PDF or PNG. The font is built in, so a file looks the same wherever it is made or shown.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 use resvg::{tiny_skia, usvg};
 
 use super::Figure;
@@ -90,8 +88,7 @@ impl Figure {
 
     /// The letters are outlines. Their text lies unseen beneath, to be searched and copied.
     fn svg(&self, source: &str, tree: &usvg::Tree) -> String {
-        static DRAWN: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new("<(polyline|polygon|circle|rect) [^>]*>|<title>[^<]*</title>").ok());
+        let drawn = regex!("<(polyline|polygon|circle|rect) [^>]*>|<title>[^<]*</title>");
         let options = usvg::WriteOptions {
             coordinates_precision: 2,
             transforms_precision: 4,
@@ -105,10 +102,7 @@ impl Figure {
                 .unwrap_or_default()
                 .to_owned()
         };
-        let text = DRAWN
-            .as_ref()
-            .map(|drawn| drawn.replace_all(&inner(source), "").into_owned())
-            .unwrap_or_default();
+        let text = drawn.replace_all(&inner(source), "").into_owned();
         let (width, height) = (self.canvas.width, self.canvas.height);
         let shown = match self.size.and_then(|size| size.magnification) {
             Some(times) => [width, height].map(|it| format!("{:.0}", it * times)),

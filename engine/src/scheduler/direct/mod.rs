@@ -16,7 +16,6 @@ const UNFIT: i32 = 78;
 
 static RULES: SchedulerRules = SchedulerRules {
     name: NO_QUEUE,
-    is_a_site: false,
     title: "a direct site",
     launcher: "mpirun",
     options: &[],

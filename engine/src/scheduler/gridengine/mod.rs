@@ -21,7 +21,6 @@ use crate::transport::{Reply, Script, Site};
 
 static RULES: SchedulerRules = SchedulerRules {
     name: "gridengine",
-    is_a_site: false,
     title: "Grid Engine",
     launcher: "mpirun",
     options: &["partition", "account", "constraint", "reservation"],

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use roxmltree::Document;
+
 use crate::model::observation::{Ending, Listed, Phase};
 use crate::scheduler::qsub::Answers;
 use crate::scheduler::qsub::limits::{QueueLimits, Queues, seconds};
@@ -30,12 +32,6 @@ pub static ANSWERS: Answers = Answers {
     ],
 };
 
-/// The text of the first element of this name. Only names that need no escapes matter to us.
-fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
-    let (_, rest) = xml.split_once(&format!("<{name}>"))?;
-    Some(rest.split_once('<')?.0.trim())
-}
-
 /// Reads a list such as `7` or `1,3-9:2`. Grid Engine counts from 1, and the numbers returned count from 0.
 fn tasks(text: &str) -> Option<Vec<u32>> {
     let ranges: Vec<_> = text.split(',').map(|range| task_range(range, MAX_TASKS)).collect::<Option<_>>()?;
@@ -56,16 +52,16 @@ fn phase(job: &str, state: &str) -> Phase {
 /// Reads `qstat -xml`, since the table cuts names short. Returns `None` unless the answer is whole, because a job that
 /// is left out would count as gone.
 pub fn queue(xml: &str) -> Option<Listing> {
-    // The list of waiting jobs is an element of the same name as the document.
-    let begun = xml.matches("<job_info").count() - xml.matches("<job_info/>").count();
-    if begun == 0 || begun != xml.matches("</job_info>").count() {
-        return None;
-    }
+    // A site's wrapper may print a banner around the document.
+    let (_, end) = xml.rsplit_once("</job_info>")?;
+    let document = Document::parse(xml.get(xml.find("<job_info")?..xml.len() - end.len())?).ok()?;
     let mut queue = Listing::default();
-    for entry in xml.split("<job_list").skip(1) {
-        let (job, name, state) =
-            (element(entry, "JB_job_number")?, element(entry, "JB_name")?, element(entry, "state")?);
-        let tasks = element(entry, "tasks").map_or(Some(vec![0]), tasks)?;
+    for entry in document.descendants().filter(|node| node.has_tag_name("job_list")) {
+        let field = |name: &str| Some(entry.children().find(|node| node.has_tag_name(name))?.text()?.trim());
+        let job = field("JB_job_number")?;
+        let name = field("JB_name")?;
+        let state = field("state")?;
+        let tasks = field("tasks").map_or(Some(vec![0]), tasks)?;
         queue.live += tasks.len();
         let listed =
             tasks.into_iter().map(|task| Listed { task, job: job.to_owned(), phase: phase(job, state) });

@@ -35,6 +35,9 @@ fn tasks_count_from_one_and_a_list_that_is_cut_off_is_no_list() {
     assert_eq!((&listed[0].phase, &listed[1].phase), (&Phase::Running, &Phase::Waiting(None)));
     assert_eq!(listed[5].phase, Phase::Waiting(Some("in error; `qstat -j 4` says why".to_owned())));
     assert!((0..xml.len()).all(|length| replies::queue(&xml[..length]).is_none()));
+    let dressed =
+        format!("Welcome & <hello>\n<?xml version='1.0'?>\n{}\nBye", xml.replace(">a<", ">a&amp;b<"));
+    assert_eq!(replies::queue(&dressed).unwrap().jobs["a&b"].len(), 6);
 }
 
 #[test]

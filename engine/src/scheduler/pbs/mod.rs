@@ -21,7 +21,6 @@ use crate::transport::{Reply, Script, Site};
 
 static RULES: SchedulerRules = SchedulerRules {
     name: "pbs",
-    is_a_site: false,
     title: "PBS",
     launcher: "mpirun",
     options: &["partition", "account", "constraint"],

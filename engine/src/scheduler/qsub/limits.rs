@@ -25,7 +25,7 @@ pub struct QueueLimits {
 
 /// Reads a number of seconds, or HH:MM:SS.
 pub fn seconds(text: &str) -> Option<u64> {
-    text.split(':').try_fold(0u64, |sum, part| sum.checked_mul(60)?.checked_add(part.parse().ok()?))
+    crate::model::clock::seconds(text).map(|seconds| seconds as u64)
 }
 
 impl Queues {

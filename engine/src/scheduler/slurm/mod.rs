@@ -27,7 +27,6 @@ use options::Sbatch;
 
 static RULES: SchedulerRules = SchedulerRules {
     name: "slurm",
-    is_a_site: true,
     title: "Slurm",
     launcher: "srun",
     options: &["partition", "account", "qos", "constraint", "reservation", ON_NODE],
