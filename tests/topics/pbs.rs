@@ -80,11 +80,10 @@ fn a_job_whose_build_ends_during_its_submission_is_submitted_without_the_wait() 
     assert_eq!(Vec::from_iter(waits.take(3)), [false, true, false]);
 }
 
-/// As in PBS, the job gets only the variables that `-v` names, and a stderr of its own.
+/// As in PBS, the job gets only the variables that `-v` sets, and a stderr of its own.
 #[test]
 fn a_job_that_pbs_kills_at_its_walltime_is_a_timeout_without_any_history() {
-    let qsub = r#"names=$2 kept=(); for name in ${names//,/ }; do kept+=("$name=${!name}"); done
-        env -i "${kept[@]}" PBS_JOBID=1.pbs1 /bin/bash "${!#}" &>>"$LEDGER.spool" &
+    let qsub = r#"env -i ${2//,/ } PBS_JOBID=1.pbs1 /bin/bash "${!#}" &>>"$LEDGER.spool" &
         until [[ -e $LEDGER.began ]]; do sleep 0.1; done
         echo '=>> PBS: job killed: walltime 3 exceeded limit 2' >>"$LEDGER.spool"; rm "$LEDGER.spool"
         kill $!; wait; echo 1.pbs1"#;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 
 use crate::support::lab::Lab;
 use crate::support::{Study, is_alive, wait_until};
@@ -39,6 +40,53 @@ fn job_gets_the_environment_of_its_submission(lab: &Lab, scheduler: &str) {
     study.env.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
     study.ok("run study.toml --site s");
     assert_eq!(study.ledger(), ["/my/lib 30000 /first", r#"$'a,b=\'c\n"d\\'"#, "hello"]);
+}
+
+/// The jobs are held, so that they can be looked at while they wait.
+fn environment_is_private_and_goes_with_the_last_job(lab: &Lab, scheduler: &str, show: &str) {
+    let spec = "run = { command = 'echo \"$CLOUD\" >>\"$LEDGER\"', matrix.n = [1, 2], retries = 0 }";
+    let submitted = || {
+        let study = study(lab, scheduler, spec, "pack = 1\nexclusive = false\nsubmit_args = ['-h']");
+        let study = study.with_env("CLOUD", &"made-up".repeat(3));
+        study.ok("run study.toml --site s --detach");
+        let batch =
+            fs::read_dir(study.dir.join("campaigns/study/s/batches")).unwrap().next().unwrap().unwrap();
+        (study, batch.path().join("environment"))
+    };
+    let release = || lab.slurm(if scheduler == "pbs" { "qrls $(qselect)" } else { "qalter -h U '*'" });
+
+    let (study, file) = submitted();
+    let shown = lab.slurm(show);
+    // In base64, the repeated word has one of these three forms.
+    let forms = ["CLOUD", "made-up", "bWFkZS11", "YWRlLXVw", "ZGUtdXBt"];
+    assert!(shown.contains("SCALERUN_LOAD") && !forms.iter().any(|form| shown.contains(form)), "{shown}");
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    release();
+    wait_until("the jobs have removed the environment", || !file.exists());
+    assert_eq!(study.ledger(), ["made-upmade-upmade-up"; 2]);
+
+    let (study, file) = submitted();
+    study.ok("cancel study.toml");
+    assert!(!file.exists());
+
+    let (study, file) = submitted();
+    fs::remove_file(&file).unwrap();
+    release();
+    let log = || fs::read_to_string(file.with_file_name("log.1")).unwrap_or_default();
+    wait_until("the job gives up", || log().contains("cannot read the environment"));
+    assert_eq!(study.ledger(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn gridengine_shows_nobody_the_environment() {
+    environment_is_private_and_goes_with_the_last_job(&Lab::with("gridengine"), "gridengine", "qstat -j '*'");
+}
+
+#[test]
+#[ignore = "needs the PBS that TEST_PBS names"]
+fn real_pbs_shows_nobody_the_environment() {
+    environment_is_private_and_goes_with_the_last_job(&Lab::with("pbs"), "pbs", "qstat -f -w");
 }
 
 fn lost_answer_submits_nothing_twice(lab: &Lab, scheduler: &str, complaint: &str) {
@@ -255,6 +303,39 @@ fn options_that_scalerun_depends_on_are_refused_at_their_line() {
     study("gridengine", "'-tc 4', '-p', '-5', '-P', 'h_rt'")
         .ok("plan study.toml --site s --scripts")
         .says("-tc 4 -p -5 -P h_rt");
+}
+
+#[test]
+fn a_value_adds_no_option_unless_the_spec_asks_for_that() {
+    let plan = |scheduler: &str, arguments: &str, value: &str| {
+        let spec = format!(
+            "run = {{ command = 'true', matrix.x = [{value}] }}\nsites.{scheduler}.submit_args = {arguments}"
+        );
+        Study::new(&spec).scalerun(&format!("plan study.toml --site {scheduler} --scripts"))
+    };
+    for (scheduler, arguments, value) in [
+        ("pbs", "['-A {{x}}']", "'fast -m be'"),
+        ("pbs", "['-A{{x}}']", r#"'fast ""-m be'"#),
+        ("pbs", "'-A {{x}}'", "['fast', '-m', 'be']"),
+        ("gridengine", "['-A', '{{x}}']", "'-a -m be'"),
+        ("gridengine", "['-pe', 'mpi', '{{x}}']", "['4', '-V']"),
+        ("gridengine", "['{{#if x}}-l a={{x}}{{/if}}']", "'1 -V'"),
+        ("slurm", "['--exclusive {{x}}']", "'--uid=0'"),
+        ("slurm", "['--comment', '{{x}}']", "['a', '--mail-type=ALL']"),
+        ("slurm", "'--comment {{x}}'", "['a', '--mail-type=ALL']"),
+    ] {
+        plan(scheduler, arguments, value).exits(2).says("study.toml:2").says("a value would add options");
+    }
+    for (scheduler, arguments, value, words) in [
+        ("pbs", "['-A', '{{x}}']", "'fast -m be'", "-A 'fast -m be'"),
+        ("pbs", "['-A {{{x}}}']", "'fast -m be'", "-A fast -m be"),
+        ("gridengine", "['-p {{x}} -m e']", "-5", "-p -5 -m e"),
+        ("gridengine", "['-A a', '{{x}}']", "'-m e -M me'", "-A a -m e -M me"),
+        ("slurm", "['--comment={{x}}']", "'-O3 -g'", "\"--comment=-O3 -g\""),
+        ("slurm", "['{{x}}']", "['--nice', '--hold']", "--nice\n#SBATCH --hold"),
+    ] {
+        plan(scheduler, arguments, value).exits(0).says(words);
+    }
 }
 
 #[test]

@@ -259,11 +259,26 @@ impl Campaign {
         actions: &[Action],
     ) -> Result<()> {
         let closed = self.ledger.closed_by(&changes);
+        self.release_closed(&changes).await?;
         self.commit(changes).await?;
         watcher.forget_settled(&self.ledger);
         if self.is_writable() {
             act(&self.site, &self.ledger, actions).await?;
             closed.into_iter().for_each(|task| self.tidy(task));
+        }
+        Ok(())
+    }
+
+    /// Has the scheduler let go of each batch that these changes close. It comes before they are committed, so that a
+    /// crash cannot leave a batch's environment on the site for good.
+    pub(super) async fn release_closed(&self, changes: &[Change]) -> Result<()> {
+        for change in changes.iter().filter(|_| self.is_writable()) {
+            if let Change::Batch(batch) = change
+                && !batch.is_open()
+                && self.ledger.batches.get(&batch.number).is_some_and(Batch::is_open)
+            {
+                scheduler::named(&batch.scheduler)?.release(&self.site, batch).await?;
+            }
         }
         Ok(())
     }

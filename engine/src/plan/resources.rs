@@ -9,7 +9,8 @@ use super::shape;
 use crate::error::Result;
 use crate::model::graph::Node;
 use crate::model::step::StepKind;
-use crate::spec::site::ON_NODE;
+use crate::model::value::Value;
+use crate::spec::site::{ON_NODE, SchedulerRules};
 use crate::spec::template::{Template, Words, each_word};
 use crate::spec::{Scope, units};
 
@@ -86,10 +87,47 @@ impl Resources {
                 one_line(template, word)?;
                 (site.scheduler.check_argument)(word).map_err(|error| error.at(&template.place))?;
             }
+            refuse_added_options(template, &scope, &resources.submit_args, &words, site.scheduler)?;
             resources.submit_args.extend(words);
         }
         Ok(resources)
     }
+}
+
+/// Refuses the `items` that a template of `submit_args` gave if they hold more options than the template itself does.
+/// A placeholder counts as options only where nothing else could stand: as a word of its own, which is no option's value.
+fn refuse_added_options(
+    template: &Template,
+    scope: &dyn Scope,
+    earlier: &[String],
+    items: &[String],
+    scheduler: &SchedulerRules,
+) -> Result<()> {
+    if template.mentioned().is_empty() {
+        return Ok(());
+    }
+    let is_option = |word: &str| {
+        word.strip_prefix('-').is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    let earlier = earlier.last().map_or("", String::as_str);
+    let written = template.text_with(scope, |before: &str, value: &Value| {
+        let text = value.to_string();
+        let last = before.split_whitespace().next_back().or(earlier.split_whitespace().next_back());
+        // A letter may have its value glued to it, but Grid Engine's longer names look the same.
+        let awaits_value = last.is_some_and(|word| is_option(word) && !word.contains('='));
+        let begins_word = before.is_empty() || before.ends_with(char::is_whitespace);
+        if begins_word && !awaits_value && is_option(&text) { text } else { "value".to_owned() }
+    })?;
+    let allowed =
+        shlex::split(&written).unwrap_or_else(|| vec![written]).iter().filter(|word| is_option(word)).count();
+    let given = items.iter().flat_map(|item| (scheduler.split_argument)(item)).filter(|word| is_option(word));
+    if given.count() <= allowed {
+        return Ok(());
+    }
+    Err(template
+            .place
+            .error(format!("a value would add options for {}: `{}`", scheduler.title, items.join(" ")))
+            .help("if it is meant to, write {{{name}}}; a value with spaces stays whole in an item of its own, or after `--option=`"))
 }
 
 fn ladder<T: PartialOrd>(

@@ -92,6 +92,11 @@ pub trait Scheduler: Sync {
         only_waiting: bool,
     ) -> Result<()>;
 
+    /// Removes what `submission` left on the site for the jobs of this batch, none of which will do any more.
+    async fn release(&self, _: &Site, _: &Batch) -> Result<()> {
+        Ok(())
+    }
+
     /// What users would give the scheduler's own commands to name this job.
     fn job_name(&self, listed: &Listed) -> String {
         listed.job.clone()

@@ -36,6 +36,8 @@ pub struct SchedulerRules {
     pub options: &'static [&'static str],
     /// Refuses a word of `submit_args` that would replace one of scalerun's own.
     pub check_argument: fn(&str) -> Result<()>,
+    /// Splits an item of `submit_args` wherever the scheduler would be given a further option.
+    pub split_argument: fn(&str) -> Vec<String>,
 }
 
 #[derive(Debug)]

@@ -28,7 +28,7 @@ sr_read_limits() {
 #   slots                       the slots on each node, if the study states its whole -pe option
 #   stated                      the resources that the study requests itself
 sr_qsub() {
-    sr_pack_environment
+    sr_save_environment "${!#}"
     local nodes=1 cpus=1 memory=0 gpus=0 exclusive=0 pe='' queue='' slots='' stated='' options=() needed=1 resources said status
     while [[ $1 != -- ]]; do
         local "$1"
@@ -39,7 +39,7 @@ sr_qsub() {
     slots=${slots:-1}
     ((memory + gpus + exclusive == 0)) || resources=$(qconf -sc) || exit
     sr_request_resources
-    said=$(qsub -v "$sr_carried,SCALERUN_NODES=$nodes,SCALERUN_NODE_SLOTS=$needed" "${options[@]}" "$@")
+    said=$(qsub -v "SCALERUN_LOAD_ENVIRONMENT=1,SCALERUN_NODES=$nodes,SCALERUN_NODE_SLOTS=$needed" "${options[@]}" "$@")
     status=$?
     echo "$said"
     ((status == 0)) || exit "$status"

@@ -85,7 +85,7 @@ sr_has_begun() {
 # PBS deletes a job that waits for one which it no longer knows, and never releases one that waits for an exiting job.
 # A job may end just as this one is submitted, so that is checked afterwards too. A second copy would do no harm.
 sr_qsub() {
-    sr_pack_environment
+    sr_save_environment "${!#}"
     local folder=$1 awaited=() after said
     shift
     while [[ $1 != -- ]]; do
@@ -98,7 +98,7 @@ sr_qsub() {
         awaited=("${sr_unfinished[@]}")
         after=()
         ((${#awaited[@]} == 0)) || after=(-W "depend=afterany$(printf :%s "${awaited[@]}")")
-        said=$(qsub -v "$sr_carried" "${after[@]}" "$@") || exit
+        said=$(qsub -v SCALERUN_LOAD_ENVIRONMENT=1 "${after[@]}" "$@") || exit
         if ! sr_is_stranded "${said##*$'\n'}" "${awaited[@]}" || sr_has_begun "$folder"; then break; fi
         qdel "${said##*$'\n'}" &>/dev/null
     done

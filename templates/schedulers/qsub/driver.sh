@@ -17,17 +17,17 @@ sr_need() {
     type -P "$1" >/dev/null || { echo "$1 is not on the PATH, so $2 is not set up here" >&2; exit 1; }
 }
 
-# Packs the environment into variables for `qsub -v`, and sets sr_carried to their names.
-# `qsub -V` drops or cuts some variables, and the login shell that starts a job resets others.
-sr_pack_environment() {
-    local name part count=0
-    sr_carried=
-    while read -r part; do
-        name=SCALERUN_CARRIED_$((count++))
-        export "$name=$part"
-        sr_carried+=${sr_carried:+,}$name
-    done < <(sr_print_environment | base64 -w 8000)
+# sr_save_environment JOB_SCRIPT: leaves the environment beside the script, in a file that only this user can read.
+# Other users can see what qsub is given. `qsub -V` also drops or cuts some variables, and the login shell that starts a
+# job resets others. Unlike a umask, mktemp's mode also holds under a folder's default ACL.
+sr_save_environment() {
+    local file
+    file=$(mktemp -- "${1%/*}/environment.XXXXXX") || exit
+    sr_print_environment >"$file" && mv -f -- "$file" "${1%/*}/environment" || exit
 }
+
+# sr_remove_environment FOLDER: for a batch of which no job needs it any more.
+sr_remove_environment() { rm -f -- "$1"/environment*; }
 
 # What describes this host, or a job that scalerun itself runs in, must not reach the new job.
 sr_print_environment() {
@@ -37,8 +37,8 @@ sr_print_environment() {
             PBS_CONF_FILE | PBS_DEFAULT | PBS_SERVER | SGE_ROOT | SGE_CELL | SGE_*_PORT) ;;
             PBS_* | SGE_* | JOB_ID | JOB_NAME | JOB_SCRIPT | PE | PE_HOSTFILE | NSLOTS | NHOSTS | NQUEUES | NCPUS | QUEUE) continue ;;
             ARC | ENVIRONMENT | REQUEST | REQNAME | RESTARTED | HOST | HOSTNAME | TMP | TMPDIR | PWD | SHLVL | _) continue ;;
-            *_VISIBLE_DEVICES | SCALERUN_CARRIED_* | SCALERUN_NODE* | *_default_hostfile | -*) continue ;;
+            *_VISIBLE_DEVICES | SCALERUN_LOAD_ENVIRONMENT | SCALERUN_NODE* | *_default_hostfile | -*) continue ;;
         esac
-        printf '%s\0' "$pair"
+        printf '%s\0' "$pair" || return
     done < <(env -0)
 }

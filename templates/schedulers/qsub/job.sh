@@ -1,20 +1,33 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # What a job's side of PBS and of Grid Engine have in common. templates/job/scheduler.sh says what most of these are for.
 
-# sr_unpack_environment WORD...: starts this script again, in the environment that sr_pack_environment took.
-sr_unpack_environment() {
-    local count name packed='' pair pairs=()
-    for ((count = 0; ; count++)); do
-        name=SCALERUN_CARRIED_$count
-        [[ ${!name-} ]] || break
-        packed+=${!name}
-        unset "$name"
+# sr_load_environment WORD...: starts this script again, in the environment that sr_save_environment took.
+# Other users can see a command's words, so `env` is given only what bash cannot export itself, such as functions.
+sr_load_environment() {
+    local sr_pair sr_pairs=() sr_others=() sr_env sr_bash=$BASH
+    sr_env=$(type -P env)
+    while IFS= read -r -d '' sr_pair; do sr_pairs+=("$sr_pair"); done 2>/dev/null <"$sr_batch/environment"
+    ((${#sr_pairs[@]})) || return 0
+    unset SCALERUN_LOAD_ENVIRONMENT
+    for sr_pair in "${sr_pairs[@]}"; do
+        [[ ${sr_pair%%=*} != *[!A-Za-z0-9_]* ]] && declare -gx -- "$sr_pair" 2>/dev/null || sr_others+=("$sr_pair")
     done
-    while IFS= read -r -d '' pair; do pairs+=("$pair"); done < <(printf %s "$packed" | base64 -d)
     # shellcheck disable=SC2016
-    exec env "${pairs[@]}" "$BASH" -c 'exec bash "$0" "$@"' "$sr_batch/job.sh" "$@"
+    exec "$sr_env" "${sr_others[@]}" "$sr_bash" -c 'exec bash "$0" "$@"' "$sr_batch/job.sh" "$@"
 }
-[[ -z ${SCALERUN_CARRIED_0-} ]] || sr_unpack_environment "$@"
+[[ -z ${SCALERUN_LOAD_ENVIRONMENT-} ]] || sr_load_environment "$@"
+
+# The last job of a batch removes the environment, since scalerun may not be there to do so. Later tasks are looked at
+# first, which ends the search at once for most jobs of a large array.
+sr_release_environment() {
+    local task
+    for ((task = sr_task + 1; ; task++)); do
+        [[ -e $sr_batch/steps.$task ]] || break
+        [[ -e $sr_batch/done.$task ]] || return 0
+    done
+    for ((task = sr_task; task >= 0; task--)); do [[ -e $sr_batch/done.$task ]] || return 0; done
+    rm -f -- "$sr_batch/environment"
+}
 
 # sr_read_nodes FILE: sets sr_nodes to the hosts that begin the file's lines, and the variables that describe this node.
 sr_read_nodes() {
@@ -51,7 +64,12 @@ sr_await_signal() { sleep 0.3; }
 # The job opens its own log, because qsub gives many characters of a path a meaning, and PBS delivers a log only at the end.
 sr_open_log() {
     exec >>"$sr_batch/log.$sr_task" 2>&1
-    trap sr_close_log EXIT
+    trap 'sr_close_log; sr_release_environment' EXIT
+    # A run in another environment could give another result.
+    if [[ ${SCALERUN_LOAD_ENVIRONMENT-} && ! -e $sr_batch/claim.$sr_task ]]; then
+        echo "scalerun: cannot read the environment of the job's submission from $sr_batch/environment"
+        exit 1
+    fi
 }
 
 # Without this variable, the ranks per node of the job's widest run would beat Intel MPI's -ppn.

@@ -20,6 +20,7 @@ static RULES: SchedulerRules = SchedulerRules {
     launcher: "mpirun",
     options: &[],
     check_argument: |_| Ok(()),
+    split_argument: |item| vec![item.to_owned()],
 };
 
 pub struct Direct;

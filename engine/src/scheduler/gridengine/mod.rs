@@ -25,6 +25,7 @@ static RULES: SchedulerRules = SchedulerRules {
     launcher: "mpirun",
     options: &["partition", "account", "constraint", "reservation"],
     check_argument: |item| DIALECT.check(item),
+    split_argument: qsub::options::several_in,
 };
 
 static DIALECT: Dialect = Dialect {
@@ -147,6 +148,10 @@ impl Scheduler for GridEngine {
         only_waiting: bool,
     ) -> Result<()> {
         qsub::cancel(self, new_script(), site, batch, tasks, only_waiting).await
+    }
+
+    async fn release(&self, site: &Site, batch: &Batch) -> Result<()> {
+        qsub::release(site, batch).await
     }
 
     fn job_name(&self, listed: &Listed) -> String {

@@ -25,6 +25,7 @@ static RULES: SchedulerRules = SchedulerRules {
     launcher: "mpirun",
     options: &["partition", "account", "constraint"],
     check_argument: |item| DIALECT.check(item),
+    split_argument: qsub::options::several_in,
 };
 
 /// The keys of a study from which a job's `select` follows.
@@ -154,6 +155,10 @@ impl Scheduler for Pbs {
         only_waiting: bool,
     ) -> Result<()> {
         qsub::cancel(self, new_script(), site, batch, tasks, only_waiting).await
+    }
+
+    async fn release(&self, site: &Site, batch: &Batch) -> Result<()> {
+        qsub::release(site, batch).await
     }
 
     fn job_name(&self, listed: &Listed) -> String {

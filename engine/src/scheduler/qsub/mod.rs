@@ -62,6 +62,11 @@ pub async fn list<T>(
     })
 }
 
+pub async fn release(site: &Site, batch: &Batch) -> Result<()> {
+    let script = Script::new(&[DRIVER_FUNCTIONS]).call("sr_remove_environment", [site.batch_folder(batch)]);
+    site.run("remove a batch's environment", &script).await.map(drop)
+}
+
 /// Reads the lines that templates/schedulers/qsub/job.sh leaves in a job's log.
 pub fn ending_in_log(log: &str) -> Option<Ending> {
     let has = |end: &str| log.lines().any(|line| line.strip_prefix("scalerun: the job ") == Some(end));

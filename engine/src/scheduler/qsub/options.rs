@@ -120,7 +120,7 @@ impl Dialect {
 }
 
 /// The words of an item that holds several options, or else the item itself.
-fn several_in(item: &str) -> Vec<String> {
+pub fn several_in(item: &str) -> Vec<String> {
     let has_several = |words: &Vec<String>| words.iter().skip(1).any(|word| word.starts_with('-'));
     let words = shlex::split(item).filter(|words| item.starts_with('-') && has_several(words));
     words.unwrap_or_else(|| vec![item.to_owned()])

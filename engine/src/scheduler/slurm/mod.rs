@@ -31,6 +31,7 @@ static RULES: SchedulerRules = SchedulerRules {
     launcher: "srun",
     options: &["partition", "account", "qos", "constraint", "reservation", ON_NODE],
     check_argument: options::check,
+    split_argument: options::words_of,
 };
 
 /// What templates/schedulers/slurm/driver.sh takes for the cluster that `SBATCH_CLUSTERS` names.

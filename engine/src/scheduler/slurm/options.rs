@@ -91,6 +91,16 @@ pub fn check(word: &str) -> Result<()> {
     }
 }
 
+/// The words of an item of `submit_args`, where people also write "-C skylake" as one.
+pub fn words_of(item: &str) -> Vec<String> {
+    match item.split_once(' ') {
+        Some((option, value)) if option.starts_with('-') && !option.contains('=') => {
+            vec![option.to_owned(), value.trim().to_owned()]
+        }
+        _ => vec![item.to_owned()],
+    }
+}
+
 /// On a `#SBATCH` line a bare space ends a value, `#` cuts it off, `'` is an error and `\` escapes.
 pub fn quoted(value: &str) -> String {
     if crate::shell::quote(value) == value {
@@ -185,15 +195,9 @@ impl Sbatch<'_> {
         self.settings().into_iter().map(line).chain(extra).collect()
     }
 
-    /// The words of `submit_args`, where people also write "-C skylake" as one item.
+    /// The words of `submit_args`.
     pub fn extra_words(&self) -> Vec<String> {
-        let split = |word: &String| match word.split_once(' ') {
-            Some((option, value)) if option.starts_with('-') && !option.contains('=') => {
-                vec![option.to_owned(), value.trim().to_owned()]
-            }
-            _ => vec![word.clone()],
-        };
-        self.0.extra.iter().flat_map(split).collect()
+        self.0.extra.iter().flat_map(|item| words_of(item)).collect()
     }
 
     /// What a site's own header leaves out goes on the command line, so that no key is silently lost.

@@ -135,11 +135,16 @@ impl Template {
     }
 
     pub fn text(&self, scope: &dyn Scope) -> Result<String> {
+        self.text_with(scope, |_, value| value.to_string())
+    }
+
+    /// The text, with each value as `write` gives it. That is also given the text before the value.
+    pub fn text_with(&self, scope: &dyn Scope, write: impl Fn(&str, &Value) -> String) -> Result<String> {
         let mut text = String::new();
         for piece in self.pieces(scope)? {
             match piece {
                 Piece::Code(code) => text.push_str(&code),
-                Piece::Data(_, value) => text.push_str(&value.to_string()),
+                Piece::Data(_, value) => text.push_str(&write(&text, &value)),
             }
         }
         Ok(text)
