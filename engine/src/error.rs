@@ -104,6 +104,8 @@ pub struct Error {
     pub message: String,
     /// The site did not answer, and may if it is asked again.
     pub is_transient: bool,
+    /// A disk or a quota is full.
+    pub is_out_of_room: bool,
     /// The parameter at fault, for a caller that knows where the spec sets it.
     pub parameter: Option<&'static str>,
     place: Option<Place>,
@@ -112,7 +114,15 @@ pub struct Error {
 
 impl Error {
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, message: message.into(), is_transient: false, parameter: None, place: None, help: None }
+        Self {
+            exit,
+            message: message.into(),
+            is_transient: false,
+            is_out_of_room: false,
+            parameter: None,
+            place: None,
+            help: None,
+        }
     }
 
     pub fn input(message: impl Into<String>) -> Self {
@@ -125,6 +135,10 @@ impl Error {
 
     pub fn transient(message: impl Into<String>) -> Self {
         Self { is_transient: true, ..Self::unavailable(message) }
+    }
+
+    pub fn out_of_room(self) -> Self {
+        Self { is_out_of_room: true, ..self }
     }
 
     /// Keeps a place that is already known, which is the more exact one.
@@ -211,7 +225,7 @@ impl<T> OnDisk<T> for std::io::Result<T> {
             let error = Error::unavailable(format!("cannot {action} {}: {cause}", path.display()));
             match cause.kind() {
                 StorageFull | QuotaExceeded => {
-                    error.help("free some space and try again; finished runs are kept")
+                    error.out_of_room().help("free some space and try again; finished runs are kept")
                 }
                 PermissionDenied | ReadOnlyFilesystem => {
                     error.help("make the folder writable, or keep the campaign elsewhere with --dir")

@@ -5,6 +5,8 @@
 
 mod error;
 
+mod disk;
+
 mod interrupt;
 
 mod meter;

@@ -1,7 +1,9 @@
 //! Temporary folders on this machine. A `TMPDIR` that is missing or full is never taken for a fault of what was to be put
 //! there.
 
+use std::fs::Permissions;
 use std::io::{self, ErrorKind};
+use std::os::unix::fs::PermissionsExt;
 
 use tempfile::TempDir;
 
@@ -18,6 +20,11 @@ pub fn unusable(cause: ErrorKind) -> Error {
         .help("set TMPDIR to a folder with room")
 }
 
+/// Only its owner may enter it, since it may get a copy of something private.
 pub fn folder() -> Result<TempDir> {
-    TempDir::with_prefix(".scalerun").map_err(|cause| unusable(cause.kind()))
+    tempfile::Builder::new()
+        .prefix(".scalerun")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .map_err(|cause| unusable(cause.kind()))
 }

@@ -100,6 +100,11 @@ sr_list_folder() {
     sr_list_files "${files[@]}"
 }
 
+# Prints a line for each file and folder: its size, its mode, and a `w` if this user can write to it.
+sr_list_rights() {
+    find -L "./$1" \( -type f -printf '%s' -o -printf 0 \) -printf ' %m' \( -writable -printf ' w\n' -o -printf '\n' \) 2>/dev/null
+}
+
 sr_list() (
     local name=${1##*/}
     shopt -s dotglob nullglob
@@ -109,6 +114,7 @@ sr_list() (
     fi
     [[ $1 != */* ]] || cd -- "${1%/*}/" || return
     sr_say path "${PWD%/}/$name"
+    [[ -z ${sr_is_guarded-} ]] || sr_say rights "$name" "$(sr_list_rights "$name")"
     [[ -z ${sr_is_source-} ]] || sr_top=$(realpath -- "$name")
     if [[ -d $name ]]; then sr_list_folder "$name"; else sr_list_files "$name"; fi
 )
@@ -144,6 +150,8 @@ sr_answer() {
 
 sr_list_input() { sr_is_input=1 sr_list_matches "$1"; }
 
+sr_list_guarded_input() { sr_is_guarded=1 sr_list_input "$1"; }
+
 sr_list_source() { sr_is_source=1 sr_list_matches "$1"; }
 
 # sr_search SETUP PLAIN PROGRAM LIBRARY...: the set-up may change folder and options, and only its variables are wanted.
@@ -157,6 +165,7 @@ sr_search() {
 }
 
 # sr_keep_stamp FILE PATH: notes how an input looks now, for sr_check_input in a job.
+# shellcheck disable=SC2154
 sr_keep_stamp() {
-    { mkdir -p -- "${1%/*}" && sr_stamp "$2" >"$1.new" && mv -- "$1.new" "$1"; } || exit
+    { sr_begin_partial "$1" && sr_stamp "$2" >"$sr_partial" && sr_put "$sr_partial" "$1"; } || exit
 }

@@ -1,14 +1,13 @@
-# shellcheck shell=bash
-# Keeping a read-only copy of files that are on the site already. A copy appears whole or not at all.
+# shellcheck shell=bash disable=SC2154
+# Keeping a read-only copy of files that are on the site already. The functions of disk.sh come before these.
 
 set -eo pipefail
 
-# sr_begin_copy ROOT FOLDER: enters the unfinished copy, or ends the shell if there is a finished one.
+# sr_begin_copy FOLDER: enters the unfinished copy.
 sr_begin_copy() {
-    [[ ! -d $1/$2 ]] || exit 0
-    rm -rf -- "$1/$2.partial"
-    mkdir -p -- "$1/$2.partial"
-    cd -- "$1/$2.partial"
+    sr_begin_partial "$1"
+    mkdir -- "$sr_partial"
+    cd -- "$sr_partial"
 }
 
 sr_make_folders() { mkdir -p -- "$@"; }
@@ -38,9 +37,9 @@ sr_order_times() {
 
 # sr_end_copy FOLDER SUMS: checks the copy against what was hashed, and gives it its name.
 sr_end_copy() {
-    printf %s "$2" | sha256sum --quiet -c - >&2
+    [[ -z $2 ]] || printf %s "$2" | sha256sum --quiet -c - >&2
     sr_order_times
     find . -type f -exec chmod +rX,a-w -- {} +
-    cd ../..
-    mv -T -- "$1.partial" "$1"
+    cd ..
+    sr_put "$sr_partial" "$1"
 }

@@ -213,7 +213,7 @@ fn a_run_never_counts_with_other_input_than_its_key_says() {
     assert_eq!(study.values("t"), [1.0, 1.0]);
 
     study.write("in", "2");
-    study.edit("'in'", &format!("{{ remote = {:?} }}", study.dir.join("in")));
+    study.edit("'in'", &format!("{{ remote = {:?}, copy = false }}", study.dir.join("in")));
     study.ok("run study.toml --only 'repeat == 1'");
     study.write("in", "3");
     study.scalerun("resume study.toml").exits(2).says("has changed since");

@@ -157,3 +157,58 @@ fn a_point_keeps_its_key_when_its_study_grows_large() {
     assert_eq!(study.ok("plan study.toml --json").json()["pending_runs"], 11_996);
     study.ok("run study.toml --only 'n in [1, 6000, 6001, 12000]'").says("4 succeeded");
 }
+
+#[test]
+fn sizes_that_multiply_are_refused_with_their_limit() {
+    let run = |values: u32, more: &str| {
+        format!("[run]\ncommand = 'true'\nmatrix.a = {{ from = 1, to = {values} }}\n{more}\n")
+    };
+    let prepared = |steps: usize, values: u32| {
+        let names = Vec::from_iter((0..steps).map(|step| format!("p{step}")));
+        let tables =
+            names.iter().map(|name| format!("[prepare.{name}]\ncommand = 'echo {name} {{{{a}}}}'\n"));
+        run(values, &format!("needs = {names:?}")) + &String::from_iter(tables)
+    };
+    let cases = |count: usize| String::from_iter((0..count).map(|case| format!("[cases.c{case}]\n")));
+    for (spec, limit) in [
+        (prepared(200, 100_000), "`needs` that lead to a run; the limit is 10000000"),
+        (prepared(3, 70_000), "builds and prepare steps; the limit is 200000"),
+        (run(1000, "repeat = 1000") + &cases(6), "runs in all its cases; the limit is 5000000"),
+        (
+            run(1000, "matrix.b = { from = 1, to = 1000 }\nwhere = 'a == b'") + &cases(21),
+            "combinations in all",
+        ),
+        (run(1000, "repeat = 1000\ninputs = ['*.in']"), "inputs in all its runs; the limit is 50000000"),
+        (run(100_000, "files.deck.template = 'deck'"), "bytes of `files` in all its runs"),
+    ] {
+        let study = Study::new(&spec);
+        (0..51).for_each(|number| study.write(&format!("{number}.in"), ""));
+        study.write("deck", &"atom\n".repeat(30_000));
+        study.scalerun("plan study.toml").exits(2).says(limit);
+    }
+    assert_eq!(Study::new(&prepared(20, 50)).ok("plan study.toml --json").json()["pending_runs"], 50);
+}
+
+#[test]
+fn an_archive_that_unpacks_to_too_much_is_refused_and_leaves_nothing() {
+    // The second has one file under many names, each of which would be a copy of its own in a build.
+    for (files, status) in [
+        ("truncate -s 2G a", 2),
+        ("truncate -s 100M a; for i in {1..11}; do ln a a$i; done", 2),
+        ("truncate -s 20M a", 0),
+    ] {
+        let study = Study::in_folder("study", "");
+        let script = format!("mkdir in; (cd in; {files}); tar -cSzf in.tgz in; sha256sum in.tgz");
+        let digest = &crate::sources::shell(&study, &script)[..64];
+        let source = format!("{{ url = 'file://{}/in.tgz', sha256 = '{digest}' }}", study.dir.display());
+        study.write(
+            "study.toml",
+            &format!("run.command = 'true'\nbuild = {{ command = 'test -s a', source = {source} }}"),
+        );
+        let outcome = study.scalerun("run study.toml").exits(status);
+        if status != 0 {
+            outcome.says("unpacks to more than 1073741824 bytes");
+            assert_eq!(crate::sources::shell(&study, "find campaigns -name 'a*'"), "");
+        }
+    }
+}

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Campaign;
-use super::clean::remove;
-use crate::error::{OnDisk, Result};
+use crate::disk;
+use crate::error::Result;
 use crate::model::ledger::{Attempt, AttemptId, TaskId};
 use crate::model::step::StepKind;
 use crate::readings::outputs;
@@ -25,19 +25,23 @@ impl Campaign {
             let batch = &self.ledger.batches[&task.0];
             let is_read = |attempt: &Attempt| attempt.superseded || !attempt.standing(None).0.is_live();
             let target = self.dir.join(path(batch, task.1));
-            if !target.exists()
-                && self.ledger.of_task(task).next().is_some()
-                && self.ledger.of_task(task).all(is_read)
+            // This mark tells folders that a killed process has yet to remove from those that the user has unpacked.
+            let unfinished = target.with_extension("packing");
+            if target.exists() && !unfinished.exists()
+                || self.ledger.of_task(task).next().is_none()
+                || !self.ledger.of_task(task).all(is_read)
             {
-                self.archive_on_site(task).await?;
-                let paths: Vec<String> =
-                    self.paths_of(task).filter(|path| self.dir.join(path).exists()).collect();
-                pack(&self.dir, &paths, &target).on("write", &target)?;
-                // What cannot be removed is only a second copy.
-                for path in &paths {
-                    let _ = remove(&self.dir.join(path));
-                }
+                continue;
             }
+            self.archive_on_site(task).await?;
+            if !target.exists() {
+                disk::write(&unfinished, &[])?;
+                let present = self.paths_of(task).filter(|path| self.dir.join(path).exists());
+                pack(&self.dir, &Vec::from_iter(present), &target)?;
+            }
+            // What cannot be removed is only a second copy.
+            let _ = disk::take_away(&Vec::from_iter(self.paths_of(task).map(|path| self.dir.join(path))));
+            disk::take_away(&[unfinished])?;
         }
         Ok(())
     }

@@ -8,6 +8,7 @@ use super::Campaign;
 use super::collect::Collector;
 use super::watch::Watcher;
 use crate::decide::ready::RunRequest;
+use crate::disk;
 use crate::error::{Error, OnDisk, Result};
 use crate::model::ledger::{Attempt, AttemptId};
 use crate::model::state::State;
@@ -57,18 +58,13 @@ pub async fn cancel(dir: &Path, only: Option<&str>) -> Result<usize> {
 
 /// Leaves a request to cancel the `slots`, or else everything. Its file is gone once the request is in the database.
 fn request(dir: &Path, slots: Option<&HashSet<Slot>>) -> Result<PathBuf> {
-    let folder = dir.join(layout::REQUESTS);
-    let name = format!("cancel-{:016x}", rand::random::<u64>());
-    let (partial, path) = (dir.join(format!(".{name}")), folder.join(name));
-    std::fs::create_dir_all(&folder)
-        .and_then(|()| std::fs::write(&partial, serde_json::json!(slots).to_string()))
-        .on("write in", dir)?;
-    std::fs::rename(&partial, &path).on("write", &path)?;
+    let path = dir.join(layout::REQUESTS).join(format!("cancel-{:016x}", rand::random::<u64>()));
+    disk::write(&path, serde_json::json!(slots).to_string().as_bytes())?;
     Ok(path)
 }
 
 pub(super) fn requests(dir: &Path) -> Vec<PathBuf> {
-    layout::children(&dir.join(layout::REQUESTS)).collect()
+    layout::children(&dir.join(layout::REQUESTS)).filter(|path| !disk::is_unfinished(path)).collect()
 }
 
 impl Campaign {

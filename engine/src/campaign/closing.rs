@@ -8,7 +8,7 @@ use super::Campaign;
 use super::protected::start_of;
 use crate::analysis::views::references;
 use crate::analysis::{self, search};
-use crate::error::{Error, OnDisk, Result};
+use crate::error::{Error, Result};
 use crate::model::dataset::Dataset;
 use crate::output::display::Display;
 use crate::report;
@@ -105,12 +105,7 @@ pub fn current_report(dir: &Path, stamp: &str) -> Option<PathBuf> {
 /// Replaces the campaign's report in one step, since half a file would pass for an up-to-date one.
 pub fn replace_report(dir: &Path, datasets: &[Dataset]) -> Result<PathBuf> {
     let (path, page) = (dir.join(REPORT), render_report(&[datasets])?);
-    let draft = dir.join(format!(".{REPORT}.{}", std::process::id()));
-    let written = std::fs::write(&draft, page).and_then(|()| std::fs::rename(&draft, &path));
-    if written.is_err() {
-        let _ = std::fs::remove_file(&draft);
-    }
-    written.on("write", &path).map(|()| path)
+    crate::disk::write(&path, page.as_bytes()).map(|()| path)
 }
 
 pub fn render_report(campaigns: &[&[Dataset]]) -> Result<String> {

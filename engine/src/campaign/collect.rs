@@ -44,7 +44,7 @@ impl Collector {
             let (state, _) = attempt.standing(Some(campaign.analysis));
             attempt.state == State::Succeeded
                 && (state == State::Running || (again && state == State::Invalid))
-                && (!attempt.superseded || attempt.verdict.is_none())
+                && (!attempt.superseded || attempt.stands_in || attempt.verdict.is_none())
                 && campaign.point_of(attempt.slot).is_some()
         };
         let is_away = |attempt: &Attempt| !attempt.state.is_live() && campaign.ledger.is_away(attempt);
@@ -91,6 +91,7 @@ impl Collector {
             }
             campaign.commit_with(changes, &[], &readings).await?;
         }
+        campaign.commit(campaign.ledger.replacements()).await?;
         if !self.has_reread {
             campaign.reread().await?;
             self.has_reread = true;

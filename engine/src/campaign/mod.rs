@@ -6,6 +6,7 @@ pub mod cancel;
 pub mod clean;
 pub mod closing;
 mod collect;
+mod copies;
 mod detect;
 mod difference;
 pub mod doctor;
@@ -38,9 +39,7 @@ use std::path::{Path, PathBuf};
 use crate::analysis::adaptive::WantedRepeats;
 use crate::decide::standing::Standings;
 use crate::error::{Error, OnDisk, Result};
-use crate::job::timer;
 use crate::model::digest::Digest;
-use crate::model::files::Bundle;
 use crate::model::graph::Node;
 use crate::model::ledger::{AttemptId, Change, Ledger};
 use crate::model::measure::Reading;
@@ -51,7 +50,7 @@ use crate::plan::Plan;
 use crate::readings::outputs::Outputs;
 use crate::results::repeats;
 use crate::results::selection::Selection;
-use crate::snapshot::{freeze, on_site};
+use crate::snapshot::freeze;
 use crate::store::archive::StepFiles;
 use crate::store::lease::Lease;
 use crate::store::manifest::KeyRecord;
@@ -140,25 +139,20 @@ impl Campaign {
     async fn create(study: ResolvedStudy) -> Result<Self> {
         let dir = study.dir.clone();
         let lease = take_new_folder(&dir, "run").await?;
-        study.plan.pins.kept().into_iter().try_for_each(|bundle| freeze::freeze(bundle, &dir))?;
+        let mut from_here = study.plan.pins.kept().into_iter().filter(|bundle| !bundle.on_site);
+        from_here.try_for_each(|bundle| freeze::freeze(bundle, &dir))?;
         study.stored.write_copy(&dir)?;
         let mut campaign = Self::assemble(study, Store::open(&dir).await?, Some(lease)).await?;
+        campaign.keep_copies().await?;
         campaign.store_study().await.map(|()| campaign)
     }
 
     /// Makes this the study that `resume` and `results` use, once its files are safe from edits.
     async fn store_study(&mut self) -> Result<()> {
-        for bundle in self.plan.pins.kept() {
-            if bundle.on_site {
-                on_site::freeze(&self.site, bundle, &self.site.root(self.workplace().await?.as_deref()))
-                    .await?;
-            } else {
-                freeze::freeze(bundle, &self.dir)?;
-            }
-        }
         let text = self.stored.json();
         let is_edited = self.store.study().await?.json() != text;
         if is_edited {
+            self.keep_copies().await?;
             self.stored.write_copy(&self.dir)?;
         }
         if is_edited || !self.store.has_outline().await? {
@@ -169,12 +163,6 @@ impl Campaign {
                 .await?;
         }
         Ok(())
-    }
-
-    /// All the files that jobs need on the site.
-    fn bundles(&self) -> Vec<&Bundle> {
-        let of_plugins = self.plan.plugins().into_values().map(|plugin| &plugin.files);
-        self.plan.pins.kept().into_iter().chain(of_plugins).chain([&*timer::SOURCE]).collect()
     }
 
     async fn workplace(&self) -> Result<Option<String>> {
@@ -219,6 +207,15 @@ impl Campaign {
     /// How many repeats each point should have.
     pub async fn repeats(&self) -> Result<Vec<u32>> {
         Ok(repeats::counts(&self.wanted_repeats().await?))
+    }
+
+    /// How many runs in the results are from before a `--redo` that has yet to succeed.
+    pub fn stand_ins(&self, repeats: &[u32]) -> usize {
+        self.plan
+            .graph
+            .runs(repeats)
+            .filter_map(|(_, slot)| self.ledger.stand_in(slot, self.analysis))
+            .count()
     }
 
     /// The runs that `--only` selects, if it was given.

@@ -96,6 +96,9 @@ impl Campaign {
             ..RunRequest::default()
         };
         preflight::admit(&plan, &self.site, ready::due(&plan, &self.ledger, &request, 0)?).await?;
+        if stored.pins.0.len() > self.stored.pins.0.len() {
+            super::copies::keep_private(&stored, &self.site)?;
+        }
         (self.points, self.plan, self.stored) = (points_by_key(&plan), plan, stored);
         self.store_study().await
     }

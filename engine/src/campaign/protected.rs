@@ -204,9 +204,10 @@ impl StudyFiles {
                     ("part of a plugin", vec![folder.clone(), self.spec_dir.join("plugins").join(name)])
                 }
                 (Request::Input(pattern), _) => ("an input of the study", found(pattern)),
-                (Request::RemoteInput(pattern) | Request::Image(pattern), _) if self.is_local() => {
-                    ("an input of the study", found(pattern))
-                }
+                (
+                    Request::RemoteInput(pattern) | Request::GuardedInput(pattern) | Request::Image(pattern),
+                    _,
+                ) if self.is_local() => ("an input of the study", found(pattern)),
                 (Request::Program { path, libraries, .. }, Pin::Program(program)) => {
                     let patterns = libraries.iter().flatten().chain([path, &program.original]);
                     ("part of the study's program", patterns.flat_map(|pattern| found(pattern)).collect())

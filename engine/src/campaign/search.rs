@@ -1,6 +1,6 @@
 //! A campaign's searches: keeping them through edits, and giving each its next round.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{Campaign, nodes};
 use crate::analysis::search::Points;
@@ -65,7 +65,32 @@ pub(super) fn replace_outdated(stored: &mut StoredStudy, plan: &Plan) -> Result<
     Ok(has_outdated)
 }
 
-/// A search learns from its failures, so they get no new try. Only if nothing at all has worked is the cause likely
+/// The builds and prepare steps whose failure says nothing about any setting: those that have succeeded before, and
+/// those that every point of a search needs.
+fn blameless_steps(plan: &Plan, ledger: &Ledger) -> HashSet<u32> {
+    let graph = &plan.graph;
+    let has_succeeded = |step: &u32| {
+        ledger.history(graph.slot_of_prerequisite(*step)).any(|attempt| attempt.state == State::Succeeded)
+    };
+    let mut steps = HashSet::from_iter(graph.prerequisite_indices().filter(has_succeeded));
+    for (case, points) in plan.ranges().filter(|(case, _)| case.study.search.is_some()) {
+        let mut needed_by_all: HashMap<Option<usize>, BTreeSet<u32>> = HashMap::new();
+        for (point, setting) in points.filter_map(|point| Some((point, plan.point(point).ok()?))) {
+            let is_its_search = |search: &Search| {
+                search.held.iter().all(|(name, value)| setting.params.get(name) == Some(value))
+            };
+            let needs = graph.all_needs([Node::Point(point)]);
+            needed_by_all
+                .entry(case.searches.iter().position(is_its_search))
+                .and_modify(|shared| shared.retain(|step| needs.contains(step)))
+                .or_insert(needs);
+        }
+        steps.extend(needed_by_all.into_values().flatten());
+    }
+    steps
+}
+
+/// A search learns from its settings' failures, so they get no new try. Only if nothing at all has worked is the cause likely
 /// to lie outside the settings, and to have been mended since.
 pub(super) fn keep_failures(plan: &Plan, ledger: &Ledger, request: &mut RunRequest) {
     if !plan.has_search() {
@@ -74,6 +99,9 @@ pub(super) fn keep_failures(plan: &Plan, ledger: &Ledger, request: &mut RunReque
     let keys = HashSet::<Digest>::from_iter(
         nodes(plan).filter(|node| plan.study_of(*node).search.is_some()).map(|node| plan.key(node)),
     );
+    let blameless =
+        blameless_steps(plan, ledger).into_iter().map(|step| plan.graph.slot_of_prerequisite(step));
+    let blameless = HashSet::<Slot>::from_iter(blameless);
     let attempts =
         || ledger.attempts.values().filter(|attempt| keys.contains(&attempt.slot.key) && !attempt.superseded);
     let has_run = attempts().any(|attempt| attempt.slot.is_run());
@@ -82,6 +110,7 @@ pub(super) fn keep_failures(plan: &Plan, ledger: &Ledger, request: &mut RunReque
         || attempts().any(|attempt| attempt.state == State::Succeeded && is_telling(attempt.slot))
     {
         for attempt in attempts()
+            .filter(|attempt| !blameless.contains(&attempt.slot))
             .filter(|attempt| matches!(attempt.state, State::Failed | State::TimedOut | State::OutOfMemory))
         {
             request.excused.remove(&attempt.id);
@@ -153,6 +182,13 @@ impl Campaign {
     pub(super) async fn advance_searches(&mut self) -> Result<Option<String>> {
         let (datasets, mut stored) = (self.datasets().await?, self.stored.clone());
         let (mut highest_round, mut runs, mut all_confirm) = (None, 0, true);
+        let graph = &self.plan.graph;
+        let blameless = blameless_steps(&self.plan, &self.ledger);
+        let is_tried_again = |step: u32| {
+            let state = self.ledger.counting(graph.slot_of_prerequisite(step)).map(|attempt| attempt.state);
+            matches!(state, Some(State::Lost | State::Cancelled))
+                || state.is_some_and(State::is_failure) && blameless.contains(&step)
+        };
         for (dataset, (case, range)) in datasets.iter().zip(self.plan.ranges()) {
             let points = Points::new(dataset);
             let highest_repeat = |params: &Params| {
@@ -165,10 +201,15 @@ impl Campaign {
                     })
                     .count() as u32
             };
-            let mut needs = dataset.builds.iter().chain(dataset.prepared.iter().map(|(_, step)| step));
-            let needs_are_settled =
-                !needs.any(|step| matches!(step.outcome.state, State::Lost | State::Cancelled));
-            let evidence = Evidence { points: &points, needs_are_settled, highest_repeat: &highest_repeat };
+            let may_be_unblocked = |params: &Params| {
+                let point = points.index(params).map(|index| Node::Point(range.start + index as u32));
+                graph.all_needs(point).into_iter().any(is_tried_again)
+            };
+            let evidence = Evidence {
+                points: &points,
+                may_be_unblocked: &may_be_unblocked,
+                highest_repeat: &highest_repeat,
+            };
             for search in stored.searches.iter_mut().filter(|search| search.case == case.study.case) {
                 let began = std::time::Instant::now();
                 if let Some(round) =

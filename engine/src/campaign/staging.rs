@@ -19,8 +19,8 @@ use crate::model::step::StepKind;
 use crate::plan::Plan;
 use crate::scheduler::{self, JobRequest};
 use crate::snapshot::remembered;
-use crate::store::layout;
-use crate::store::manifest::{BatchManifest, KeyRecord};
+use crate::store::manifest::{BatchManifest, Home, KeyRecord};
+use crate::store::{layout, lease};
 use crate::transport::{Script, Site};
 
 /// A batch with its script and the command that submits it, of which nothing has been written yet.
@@ -128,6 +128,7 @@ impl<'a> Staged<'a> {
             attempts: attempts.clone(),
             keys: nodes.into_iter().map(|node| self.key_record(node)).collect::<Result<_>>()?,
             root: Some(self.site.root(batch.workplace.as_deref())),
+            home: Some(Home { host: lease::host(), dir: self.site.campaign_dir.clone() }),
         };
         write_file(&folder.join(layout::MANIFEST), |out, path| {
             serde_json::to_writer(out, &manifest).map_err(std::io::Error::from).on("write", path)

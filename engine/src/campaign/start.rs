@@ -8,7 +8,7 @@ use super::collect::Collector;
 use super::drive::{Driver, Listener};
 use super::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
 use super::watch::Watcher;
-use super::{Campaign, explain, locate, preflight, vanished};
+use super::{Campaign, copies, explain, locate, preflight, vanished};
 use crate::decide::ready::{self, RunRequest};
 use crate::decide::turn::LoopOptions;
 use crate::error::{Error, Result, count};
@@ -119,6 +119,7 @@ pub async fn run(choice: StudyChoice<'_>, flags: &Flags, listener: &mut dyn List
     let earlier = store.study().await?;
     let (study, _checkouts) = unresolved.resolve(Some((&earlier, &store))).await?;
     let asked = Asked::new(flags, &study.plan)?;
+    copies::keep_private(&study.stored, &study.site)?.inspect(|closed| listener.note(closed));
     let mut before_edit = None;
     if earlier.json() != study.stored.json() {
         before_edit = Some(earlier.plan()?);
@@ -155,6 +156,7 @@ pub(super) async fn create(
     let (limits, doubts) =
         preflight::admit(plan, &study.site, ready::due(plan, &ledger, &request, 0)?).await?;
     doubts.iter().for_each(|doubt| listener.warn(doubt));
+    copies::keep_private(&study.stored, &study.site)?.inspect(|closed| listener.note(closed));
     begin(Campaign::create(study).await?, Watcher::default(), &asked, limits, listener).await
 }
 

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use super::locate::{absolute, folder_of};
 use super::{detect, search};
+use crate::disk;
 use crate::error::{Error, Result, SourceFile};
 use crate::model::files::Pins;
 use crate::model::value::Params;
@@ -17,7 +18,7 @@ use crate::scheduler;
 use crate::snapshot::resolve::Resolver;
 use crate::spec::migration::Language;
 use crate::spec::site::local_path;
-use crate::spec::{Spec, Study};
+use crate::spec::{Spec, Study, document};
 use crate::store::layout::CAMPAIGNS;
 use crate::store::study::StoredStudy;
 use crate::store::{self, Store};
@@ -161,7 +162,7 @@ impl UnresolvedStudy {
         let never = never_in_a_source(&stored, draft.first_study(), &spec_dir, &dir)?;
         let previous = earlier.map(|earlier| &earlier.pins);
         let has_copies = previous.is_some_and(|pins| {
-            pins.kept().iter().all(|bundle| bundle.on_site || dir.join(bundle.folder()).exists())
+            pins.kept().iter().all(|bundle| bundle.on_site || disk::is_whole(&dir.join(bundle.folder())))
         });
         let mut resolver = Resolver {
             study: draft.first_study(),
@@ -216,13 +217,16 @@ pub(super) fn parse_spec(
         included.insert(path.to_owned(), file.text.clone());
         Ok(file)
     };
-    let parsed = Spec::parse(
-        (file, settings, &mut read),
-        sites.as_ref(),
-        site,
-        &scheduler::rules(),
-        Language::Current,
-    )?;
+    let mut parse =
+        |sites| Spec::parse((file, settings, &mut read), sites, site, &scheduler::rules(), Language::Current);
+    let parsed = parse(sites.as_ref())?;
+    // A list that the study does not use is not stored, since a private one would close a group's campaign.
+    let has_site = |list: &Arc<SourceFile>| {
+        let root = document::parse(list).ok()?;
+        Some(root.section("sites").ok()?.iter().any(|entry| entry.name == site))
+    };
+    let is_used = sites.as_ref().is_some_and(|list| has_site(list) != Some(false) || parse(None).is_err());
+    let sites = sites.filter(|_| is_used);
     Ok(ParsedSpec { spec: parsed, sites, included })
 }
 

@@ -1,6 +1,5 @@
 //! Submitting a batch: commit the intent, put the files on the site, and ask the scheduler.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -8,13 +7,14 @@ use super::staging::Staged;
 use super::{Campaign, vanished};
 use crate::decide::batch::NewBatch;
 use crate::decide::turn::Event;
+use crate::disk;
 use crate::error::{Error, OnDisk, Result};
 use crate::job::timer;
 use crate::model::allocation::{Limits, NoLimits};
 use crate::model::ledger::{AttemptId, Change};
 use crate::model::observation::Submission;
 use crate::scheduler;
-use crate::snapshot::{freeze, on_site};
+use crate::snapshot::on_site;
 use crate::spec::steps::InputOrigin;
 use crate::store::layout;
 use crate::transport::{Script, files};
@@ -46,8 +46,13 @@ impl Submitter {
         if self.limits.is_none() {
             self.limits = Some(scheduler::of(&campaign.plan)?.limits(site).await?);
         }
+        // A purge may come at any time, so the copies are looked at before each round.
+        campaign.keep_copies().await?;
+        if let Some(root) = &workplace {
+            campaign.send_copies(root).await?;
+        }
         if !self.has_sent_files {
-            send_files(campaign, workplace.as_deref()).await?;
+            prepare_site(campaign, workplace.as_deref()).await?;
             self.has_sent_files = true;
         }
         let vanished = vanished::among(finished, &campaign.ledger, site, workplace.as_deref()).await?;
@@ -81,18 +86,9 @@ impl Submitter {
     }
 }
 
-/// Sources, inputs and plugins go to the site once, by digest.
-async fn send_files(campaign: &Campaign, workplace: Option<&str>) -> Result<()> {
-    let (plan, site, bundles) = (&campaign.plan, &campaign.site, campaign.bundles());
-    bundles.iter().try_for_each(|bundle| freeze::freeze(bundle, &campaign.dir))?;
-    if let Some(root) = workplace {
-        let folders: BTreeSet<String> =
-            bundles.iter().filter(|bundle| !bundle.on_site).map(|bundle| bundle.folder()).collect();
-        let missing = files::missing(site, root, &Vec::from_iter(folders)).await?;
-        if !missing.is_empty() {
-            files::upload(site, root, &missing, &[]).await?;
-        }
-    }
+/// Builds the timer, and notes the state of the inputs that stay where they are.
+async fn prepare_site(campaign: &Campaign, workplace: Option<&str>) -> Result<()> {
+    let Campaign { plan, site, .. } = campaign;
     let root = site.root(workplace);
     if plan.study.site.queue.is_some() {
         // Compute nodes often have no compiler.
@@ -119,9 +115,7 @@ impl Campaign {
     pub(super) async fn take_back(&mut self, batch: u32, changes: Vec<Change>) -> Result<()> {
         self.commit(changes).await?;
         let batch = &self.ledger.batches[&batch];
-        for folder in [batch.folder(), batch.steps_folder()] {
-            let _ = std::fs::remove_dir_all(self.dir.join(folder));
-        }
+        let _ = disk::take_away(&[batch.folder(), batch.steps_folder()].map(|folder| self.dir.join(folder)));
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Finished builds and prepare steps whose folders can no longer be used.
 //!
-//! A scratch folder gets purged, and `clean` removes some. Others were made before their campaign was moved or copied,
+//! A purge takes their files, and `clean` removes them. Others were made before their campaign was moved or copied,
 //! and hold their own path, in an RPATH, a wrapper script or a link. After a move such a step's files would fail, and
 //! in a copy they would run the original's.
 
@@ -41,12 +41,11 @@ pub async fn among(
     site: &Site,
     workplace: Option<&str>,
 ) -> Result<HashSet<AttemptId>> {
-    let proofs = |id: &AttemptId| [layout::built_mark(&ledger.dir(*id)), ledger.dir(*id)];
     let root = site.root(workplace);
-    let missing = files::missing(site, &root, &Vec::from_iter(finished.iter().flat_map(proofs))).await?;
-    let has_vanished = |id: &AttemptId| {
-        proofs(id).iter().any(|path| missing.contains(path)) || is_tied_to_old_place(*id, ledger, site, &root)
-    };
+    let folders = Vec::from_iter(finished.iter().map(|id| ledger.dir(*id)));
+    let broken = HashSet::<String>::from_iter(files::broken(site, &root, &folders).await?);
+    let has_vanished =
+        |id: &AttemptId| broken.contains(&ledger.dir(*id)) || is_tied_to_old_place(*id, ledger, site, &root);
     Ok(finished.iter().copied().filter(has_vanished).collect())
 }
 

@@ -64,6 +64,9 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
     }
     let stopped = request.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
     note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));
+    if let kept @ 1.. = campaign.stand_ins(&request.repeats) {
+        note(format_args!("The results keep {}, until `--redo` has succeeded.", count(kept, "earlier run")));
+    }
     // A report that cannot be written is only a warning, since the exit status is about the runs.
     let current = current_report(&campaign.dir, &closing.stamp).map(Ok);
     match current.or_else(|| Some(replace_report(&campaign.dir, datasets.as_ref()?))) {

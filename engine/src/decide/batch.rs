@@ -120,6 +120,7 @@ impl Batcher<'_> {
             state: State::Queued,
             generation: generations.max().unwrap_or(0),
             superseded: false,
+            stands_in: false,
             reason: None,
             exit_code: None,
             timeout_ms: work.timeout.map(|timeout| timeout.as_millis() as u64),

@@ -32,6 +32,8 @@ pub enum Request {
     DownloadedInput(Download),
     Input(String),
     RemoteInput(String),
+    /// An input on the site that the spec gives no `copy`. What a run could write to gets one copy there.
+    GuardedInput(String),
     Image(String),
     Program {
         path: String,
@@ -124,7 +126,7 @@ pub struct Input {
     pub relative: Option<String>,
     /// A bundle that holds the input under `name`.
     pub files: Bundle,
-    /// Where it already is on the site; such an input is not copied.
+    /// Where it already is on the site, if runs use it there and not a copy.
     pub site_path: Option<String>,
 }
 
@@ -162,6 +164,18 @@ impl Pin {
         Self::Source { files, commit, without, has_links: true, known_as: None }
     }
 
+    /// The bundles of which a copy is kept.
+    pub fn kept(&self) -> Vec<&Bundle> {
+        match self {
+            Self::Plugin { files, .. } | Self::Source { files, .. } => vec![files],
+            Self::Inputs(inputs) => {
+                inputs.iter().filter(|input| input.site_path.is_none()).map(|input| &input.files).collect()
+            }
+            Self::Program(program) if program.frozen || !program.files.on_site => vec![&program.files],
+            _ => Vec::new(),
+        }
+    }
+
     pub fn inputs(&self) -> &[Input] {
         if let Self::Inputs(inputs) = self { inputs } else { &[] }
     }
@@ -181,20 +195,7 @@ impl Input {
 impl Pins {
     /// The bundles of which a copy is kept.
     pub fn kept(&self) -> Vec<&Bundle> {
-        let mut bundles = Vec::new();
-        for pin in self.0.values() {
-            match pin {
-                Pin::Plugin { files, .. } | Pin::Source { files, .. } => bundles.push(files),
-                Pin::Inputs(inputs) => bundles.extend(
-                    inputs.iter().filter(|input| input.site_path.is_none()).map(|input| &input.files),
-                ),
-                Pin::Program(program) if program.frozen || !program.files.on_site => {
-                    bundles.push(&program.files)
-                }
-                _ => {}
-            }
-        }
-        bundles
+        self.0.values().flat_map(Pin::kept).collect()
     }
 }
 
@@ -275,6 +276,11 @@ impl Bundle {
     /// Where its copy is, relative to the campaign's folder, both here and on the site.
     pub fn folder(&self) -> String {
         format!("files/{}", self.copy.unwrap_or(self.digest).short())
+    }
+
+    /// A bundle that was read from the stored study does not, and must be listed again to be copied.
+    pub fn knows_its_originals(&self) -> bool {
+        self.entries.iter().all(|entry| entry.digest().is_none() || !matches!(entry.origin, Origin::Unknown))
     }
 
     /// Which files differ from `old`, in words.

@@ -36,6 +36,9 @@ pub struct Attempt {
     pub generation: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub superseded: bool,
+    /// `--redo` has superseded this run, but results keep it until a later one has succeeded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stands_in: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -229,6 +232,23 @@ impl Ledger {
         self.current(slot).find(|attempt| last.insert(*attempt).state == State::Succeeded).or(last)
     }
 
+    /// The run from before a `--redo` that gives the slot its result, for lack of a later one.
+    pub fn stand_in(&self, slot: Slot, analysis: Digest) -> Option<&Attempt> {
+        let is_good = |attempt: &&Attempt| attempt.standing(Some(analysis)).0 == State::Succeeded;
+        let last = self.history(slot).filter(|attempt| attempt.stands_in).filter(is_good).last()?;
+        self.counting(slot).filter(is_good).is_none().then_some(last)
+    }
+
+    /// The changes that move runs to the history for good, now that their `--redo` has succeeded.
+    pub fn replacements(&self) -> Vec<Change> {
+        let is_replaced = |old: &&Attempt| {
+            let mut later = self.history(old.slot).filter(|new| new.generation > old.generation);
+            later.any(|new| new.standing(None).0 == State::Succeeded)
+        };
+        let replaced = self.attempts.values().filter(|attempt| attempt.stands_in).filter(is_replaced);
+        replaced.map(|old| Change::Attempt(Attempt { stands_in: false, ..old.clone() })).collect()
+    }
+
     pub fn of_task(&self, (batch, task): TaskId) -> impl Iterator<Item = &Attempt> + Clone {
         let steps = self
             .batches
@@ -313,8 +333,9 @@ impl Ledger {
 impl Attempt {
     /// The change that makes its slot due again. It stays in the history.
     pub fn set_aside(&self) -> Change {
+        let stands_in = self.slot.is_run() && self.state == State::Succeeded;
         let withdrawn = self.withdrawn.or(self.state.is_live().then_some(Withdrawal::Release));
-        Change::Attempt(Self { superseded: true, withdrawn, ..self.clone() })
+        Change::Attempt(Self { superseded: true, stands_in, withdrawn, ..self.clone() })
     }
 
     /// The state that users see, with its reason. Without an analysis key, any verdict will do.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::keys::Aliases;
+use super::limits::Totals;
 use super::matrix::Matrix;
 use super::prerequisites::Prerequisites;
 use super::search::{self, Tried};
@@ -55,7 +56,12 @@ pub struct Case {
 
 impl CaseDraft {
     /// `added` are the points that the campaign got beside those of its spec.
-    pub fn new(study: Study, added: &[Params], searches: &[Search]) -> Result<Self> {
+    pub(super) fn new(
+        study: Study,
+        added: &[Params],
+        searches: &[Search],
+        totals: &mut Totals,
+    ) -> Result<Self> {
         conflicts::refuse(&study)?;
         let used = names::check(&study)?;
         let searches = Vec::from_iter(searches.iter().filter(|search| search.case == study.case).cloned());
@@ -64,7 +70,8 @@ impl CaseDraft {
         } else {
             Matrix::expand(&study, added)
         }?;
-        let (prerequisites, graph) = Prerequisites::expand(&study, &matrix, &[])?;
+        totals.add_matrix(&study, &matrix)?;
+        let (prerequisites, graph) = Prerequisites::expand(&study, &matrix, &[], totals)?;
         Ok(Self { study, matrix, prerequisites, graph, searches, used })
     }
 
@@ -122,7 +129,12 @@ impl CaseDraft {
     }
 
     /// A study that was stored in format 1 has no `aliases`.
-    pub fn finish(self, pins: Arc<Pins>, aliases: Option<Aliases>) -> Result<Case> {
+    pub(super) fn finish(
+        self,
+        pins: Arc<Pins>,
+        aliases: Option<Aliases>,
+        totals: &mut Totals,
+    ) -> Result<Case> {
         let is_format_1 = aliases.is_none();
         let Self { study, matrix, mut prerequisites, mut graph, searches, mut used } = self;
         let text = |request: &Request| match pins.0.get(request) {
@@ -147,7 +159,8 @@ impl CaseDraft {
         names::check_analysis(&study, plugins.values().map(|(plugin, _)| plugin), &mut used)?;
         conflicts::refuse_misplaced_keys(&study, &used)?;
         if study.definitions.0.iter().any(|definition| definition.launch) {
-            (prerequisites, graph) = Prerequisites::expand(&study, &matrix, &read_by_launchers(&plugins))?;
+            (prerequisites, graph) =
+                Prerequisites::expand(&study, &matrix, &read_by_launchers(&plugins), totals)?;
         }
         let may_exceed_format_1 =
             study.steps().flat_map(|step| step.parameters()).any(|(name, _)| &**name == shape::CPUS_PER_RANK)
@@ -175,6 +188,7 @@ impl CaseDraft {
             .parsers
             .iter()
             .try_for_each(|parser| plan.apply(&parser.name, Kind::Parser, &first).map(drop))?;
+        totals.add_files(&plan)?;
         plan.make_keys()?;
         if is_format_1 {
             plan.keep_keys_of_format_1()?;

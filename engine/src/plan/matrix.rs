@@ -227,8 +227,13 @@ impl Matrix {
     }
 }
 
+/// How many points a study has before `where` thins them out.
+pub(super) fn combinations(study: &Study) -> f64 {
+    study.steps().map(size).product()
+}
+
 fn refuse_too_many(study: &Study) -> Result<()> {
-    let combinations: f64 = study.steps().map(size).product();
+    let combinations = combinations(study);
     if combinations > MAX_COMBINATIONS as f64 {
         let message =
             format!("this study has {combinations:.0} combinations; the limit is {MAX_COMBINATIONS}");

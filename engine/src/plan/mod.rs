@@ -6,6 +6,7 @@ mod conflicts;
 mod growth;
 pub mod identity;
 pub mod keys;
+mod limits;
 pub mod matrix;
 pub mod names;
 mod outline;
@@ -39,6 +40,7 @@ use crate::spec::site::Site;
 use advice::Surroundings;
 use case::{Case, CaseDraft};
 use keys::Aliases;
+use limits::Totals;
 pub use outline::question_of;
 use setting::Setting;
 
@@ -69,9 +71,12 @@ pub struct Plan {
 impl Draft {
     /// `studies` has one for each case. `added` are the points that the campaign got beside those of its spec.
     pub fn new(studies: Vec<Study>, added: &[Params], searches: &[Search]) -> Result<Self> {
+        limits::check_combinations(&studies)?;
+        let mut totals = Totals::default();
         let draft = |study: Study| {
             let case = study.case.clone();
-            CaseDraft::new(study, added, searches).map_err(|error| in_case(error, case.as_deref()))
+            CaseDraft::new(study, added, searches, &mut totals)
+                .map_err(|error| in_case(error, case.as_deref()))
         };
         studies.into_iter().map(draft).collect::<Result<_>>().map(Self)
     }
@@ -96,9 +101,12 @@ impl Draft {
     /// A study that was stored in format 1 has no `aliases`.
     pub fn finish(self, pins: Pins, aliases: Option<Aliases>) -> Result<Plan> {
         let pins = Arc::new(pins);
+        let mut totals = Totals::default();
         let finish = |draft: CaseDraft| {
             let case = draft.study.case.clone();
-            draft.finish(pins.clone(), aliases.clone()).map_err(|error| in_case(error, case.as_deref()))
+            draft
+                .finish(pins.clone(), aliases.clone(), &mut totals)
+                .map_err(|error| in_case(error, case.as_deref()))
         };
         Ok(Plan::join(self.0.into_iter().map(finish).collect::<Result<_>>()?))
     }

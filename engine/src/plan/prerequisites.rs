@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use super::limits::Totals;
 use super::matrix::{self, Matrix};
 use super::names;
 use super::setting::Setting;
@@ -53,7 +54,12 @@ pub struct Prerequisites {
 impl Prerequisites {
     /// Also returns the graph, whose keys are still to be filled in. `for_launchers` are the parameters that the
     /// study's launcher plugins read.
-    pub fn expand(study: &Study, matrix: &Matrix, for_launchers: &[String]) -> Result<(Self, Graph)> {
+    pub(super) fn expand(
+        study: &Study,
+        matrix: &Matrix,
+        for_launchers: &[String],
+        totals: &mut Totals,
+    ) -> Result<(Self, Graph)> {
         let mut uses: Vec<Uses> = Vec::new();
         for definition in &study.definitions.0 {
             let inherited = study.definitions.needed_by(&definition.step).flat_map(|need| &uses[need].all);
@@ -68,6 +74,7 @@ impl Prerequisites {
             .any(|name| !of_build.contains(&name));
         let mut expansion = Expansion {
             study,
+            totals,
             found: Self { instances: Vec::new(), uses },
             known: HashMap::new(),
             graph: Graph::default(),
@@ -159,6 +166,7 @@ fn shaping_templates<'a>(study: &'a Study, definition: &'a Definition) -> impl I
 /// Collects the instances that points need, one point after another.
 struct Expansion<'a> {
     study: &'a Study,
+    totals: &'a mut Totals,
     found: Prerequisites,
     /// Each instance by its definition, the values that it exists for, and the instances that it needs.
     known: HashMap<(usize, String, Vec<u32>), u32>,
@@ -201,6 +209,7 @@ impl Expansion<'_> {
         }
         let address = (position, serde_json::json!(params).to_string(), needs);
         if !self.known.contains_key(&address) {
+            self.totals.add_prerequisite()?;
             let params = if is_prepare { matrix::derive(&definition.step, &params)? } else { params };
             let (kind, name) = (definition.kind, definition.name.clone());
             self.graph.add_prerequisite(Prerequisite { kind, name, key: Digest::default() }, &address.2);

@@ -62,7 +62,12 @@ pub struct Applied<'a> {
 
 impl Case {
     pub fn pin(&self, request: &Request) -> Result<&Pin> {
-        self.pins.0.get(request).ok_or_else(|| {
+        let unguarded = || match request {
+            // A study that an earlier version stored has bare links to all its inputs on the site.
+            Request::GuardedInput(path) => self.pins.0.get(&Request::RemoteInput(path.clone())),
+            _ => None,
+        };
+        self.pins.0.get(request).or_else(unguarded).ok_or_else(|| {
             Error::input("the campaign has no record of a file that its spec names")
                 .help("`scalerun run` on the spec takes it again")
         })

@@ -285,17 +285,22 @@ impl<'a> Setting<'a> {
     pub fn input_requests(&self) -> Result<Vec<(Request, &'a Place, bool)>> {
         let mut requests = Vec::new();
         for input in &self.study.run.inputs {
+            let copy = input.copy == Some(true);
             match &input.origin {
                 InputOrigin::Path(located) => {
-                    let kind = if located.remote { Request::RemoteInput } else { Request::Input };
+                    let kind = match (located.remote, input.copy) {
+                        (true, None) => Request::GuardedInput,
+                        (true, Some(_)) => Request::RemoteInput,
+                        (false, _) => Request::Input,
+                    };
                     let paths = each_word([&located.path], self)?.into_iter();
-                    requests.extend(paths.map(|path| (kind(path), &located.path.place, input.copy)));
+                    requests.extend(paths.map(|path| (kind(path), &located.path.place, copy)));
                 }
                 InputOrigin::Download(download) => {
                     requests.push((
                         Request::DownloadedInput(self.download(download)?),
                         &download.url.place,
-                        input.copy,
+                        copy,
                     ));
                 }
             }

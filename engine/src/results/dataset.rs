@@ -11,7 +11,7 @@ use crate::model::dataset::{Build, Dataset, Outcome, Point, Run};
 use crate::model::digest::Digest;
 use crate::model::graph::{Graph, Node};
 use crate::model::ledger::{Attempt, AttemptId, Ledger, TaskId};
-use crate::model::measure::{Reading, Vocabulary};
+use crate::model::measure::{Reading, Vocabulary, Warning};
 use crate::model::outline::{Outline, PointOutline};
 use crate::model::provenance::{Conditions, NodeRecord, PreparedFolder, Provenance};
 use crate::model::records::{JobRecord, Record};
@@ -134,9 +134,9 @@ impl StoredCampaign<'_> {
             let slots = |point: u32| {
                 (1..=repeats[point as usize]).map(move |repeat| graph.slot_of_run(point, repeat))
             };
-            loader
-                .load(points.iter().flat_map(|point| slots(*point)).filter_map(|slot| ledger.counting(slot)))
-                .await?;
+            let stand_in = |slot| ledger.stand_in(slot, outline.analysis);
+            let attempt = |slot| stand_in(slot).or_else(|| ledger.counting(slot));
+            loader.load(points.iter().flat_map(|point| slots(*point)).filter_map(attempt)).await?;
             for &point in points {
                 let entry = &outline.points[point as usize];
                 let source = graph
@@ -146,10 +146,13 @@ impl StoredCampaign<'_> {
                     [entry.program, source].map(|digest| digest.map(|digest| digest.to_string()));
                 let (digests, mut runs) = (Digests { binary, source }, Vec::new());
                 for slot in slots(point) {
-                    let standing = standings.of_run(point, slot.repeat);
+                    let standing = match stand_in(slot) {
+                        Some(_) => (State::Succeeded, None),
+                        None => standings.of_run(point, slot.repeat),
+                    };
                     let scope = |name: &str| Ok(parameter(entry, name));
                     if only.map_or(Ok(true), |only| only.holds(&scope, slot.repeat, standing.0))? {
-                        runs.push(loader.run(slot.repeat, ledger.counting(slot), standing, &digests));
+                        runs.push(loader.run(slot.repeat, attempt(slot), standing, &digests));
                     }
                 }
                 if !runs.is_empty() {
@@ -243,6 +246,9 @@ impl Loader<'_> {
         {
             warnings.extend(self.campaign.files.outputs(self.campaign.ledger, attempt.id).complaints());
         }
+        if attempt.is_some_and(|attempt| attempt.stands_in) && standing.0 == State::Succeeded {
+            warnings.push(Warning::new("not_redone", "it is from before a `--redo` that has yet to succeed"));
+        }
         let values = if standing.0 == State::Succeeded { values } else { Vec::new() };
         Run {
             repeat,
@@ -332,7 +338,8 @@ impl Loader<'_> {
         let campaign = self.campaign;
         let wanted: HashMap<&Digest, &u32> = campaign.graph.point_keys.iter().zip(repeats).collect();
         let is_past = |attempt: &&Attempt| {
-            attempt.superseded
+            let stand_in = campaign.ledger.stand_in(attempt.slot, campaign.outline.analysis);
+            stand_in.map_or(attempt.superseded, |stand_in| stand_in.id != attempt.id)
                 || wanted.get(&attempt.slot.key).is_none_or(|wanted| attempt.slot.repeat > **wanted)
         };
         // By key, generation and repeat, this keeps the first attempt that succeeded, or else the last one.

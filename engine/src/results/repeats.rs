@@ -42,7 +42,11 @@ pub async fn wanted(
         let counting = |repeat: u32| ledger.counting(graph.slot_of_run(point, repeat));
         let state = |repeat: u32| standings.of_run(point, repeat).0;
         // Runs that exist count, whatever asked for them.
-        wanted.count = (rule.min..=rule.max).rfind(|repeat| counting(*repeat).is_some()).unwrap_or(rule.min);
+        let exists = |repeat: &u32| {
+            let mut history = ledger.history(graph.slot_of_run(point, *repeat));
+            history.any(|attempt| !attempt.superseded || attempt.stands_in)
+        };
+        wanted.count = (rule.min..=rule.max).rfind(exists).unwrap_or(rule.min);
         if !(1..=wanted.count).all(|repeat| state(repeat) == State::Succeeded || state(repeat).is_failure()) {
             continue;
         }

@@ -12,6 +12,7 @@ use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use url::Url;
 
 use super::{unpack, walk};
+use crate::disk;
 use crate::error::{Error, OnDisk, Result};
 use crate::meter;
 use crate::model::digest::Digest;
@@ -71,22 +72,26 @@ fn checked(download: &Download, folder: &Path) -> Result<PathBuf> {
     if Digest::of_file(&path).is_ok_and(|digest| digest == download.sha256) {
         return Ok(path);
     }
-    let (url, shown, began) = (parse(download)?, without_secrets(&download.url), Instant::now());
+    disk::put(&path, |partial| fetch_into(download, partial)).map(|()| path)
+}
+
+fn fetch_into(download: &Download, partial: &Path) -> Result<()> {
+    let url = parse(download)?;
+    let shown = without_secrets(&download.url);
+    let began = Instant::now();
     tracing::info!("here <- download {shown}");
     let source = open(&url)
         .map_err(|error| Error::new(error.exit, format!("cannot fetch {shown}: {}", error.message)))?;
-    let partial = path.with_extension("partial");
-    let mut file = fs::create_dir_all(folder).and_then(|()| File::create(&partial)).on("write in", folder)?;
+    let mut file = File::create(partial).on("write", partial)?;
     let downloading = meter::begin(format!("Downloading {shown}"), None);
-    let (bytes, interruption) = receive(source, &mut file).on("write", &partial)?;
+    let (bytes, interruption) = receive(source, &mut file).on("write", partial)?;
     drop(downloading);
     let _checking = meter::begin(format!("Checking {shown}"), Some(bytes));
     tracing::info!("here -> download: {bytes} bytes after {:.3} s", began.elapsed().as_secs_f64());
-    let found = Digest::of_file(&partial).on("read", &partial)?;
+    let found = Digest::of_file(partial).on("read", partial)?;
     if found == download.sha256 {
-        return fs::rename(&partial, &path).on("write", &path).map(|()| path);
+        return Ok(());
     }
-    fs::remove_file(&partial).on("remove", &partial)?;
     let digests = format!("\n  expected sha256 {}\n  received sha256 {found}", download.sha256);
     Err(match interruption {
         Some(cause) => Error::unavailable(format!(

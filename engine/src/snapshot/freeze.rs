@@ -1,4 +1,4 @@
-//! Keeping a read-only copy of a bundle in the campaign's folder. A copy appears whole or not at all.
+//! Keeping a read-only copy of a bundle in the campaign's folder.
 
 use std::fs;
 use std::io::{self, Read, Write};
@@ -6,25 +6,40 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use crate::disk;
 use crate::error::{Error, OnDisk, Result};
 use crate::meter;
 use crate::model::digest::Digest;
 use crate::model::files::{Bundle, Content, Entry, Origin};
 
+/// Whether the campaign's folder has a whole copy. Where the bundle's entries are known, this leaves the mark that
+/// lists them, since a purge may have taken the mark alone, and earlier versions left none.
+pub fn is_frozen(bundle: &Bundle, campaign_dir: &Path) -> Result<bool> {
+    let folder = campaign_dir.join(bundle.folder());
+    if bundle.fetch.is_none() && !disk::mark_of(&folder).exists() {
+        disk::mark(&folder, bundle.entries.iter().map(|entry| &entry.path))?;
+    }
+    Ok(disk::is_whole(&folder))
+}
+
 pub fn freeze(bundle: &Bundle, campaign_dir: &Path) -> Result<()> {
-    let target = campaign_dir.join(bundle.folder());
-    if bundle.on_site || target.is_dir() {
+    if is_frozen(bundle, campaign_dir)? {
         return Ok(());
     }
-    let partial = target.with_extension("partial");
-    if partial.exists() {
-        fs::remove_dir_all(&partial).on("remove", &partial)?;
-    }
-    fs::create_dir_all(&partial).on("create", &partial)?;
-    if let Some(fetch) = &bundle.fetch {
-        super::download::fill(fetch, campaign_dir, &partial)
-            .inspect_err(|_| drop(fs::remove_dir_all(&partial)))?;
-    }
+    let folder = campaign_dir.join(bundle.folder());
+    disk::put(&folder, |partial| {
+        fs::create_dir(partial).on("create", partial)?;
+        let Some(fetch) = &bundle.fetch else { return fill(bundle, partial) };
+        super::download::fill(fetch, campaign_dir, partial)?;
+        let found = ignore::WalkBuilder::new(partial).standard_filters(false).build().skip(1).flatten();
+        disk::mark(
+            &folder,
+            found.filter_map(|found| Some(found.path().strip_prefix(partial).ok()?.to_owned())),
+        )
+    })
+}
+
+fn fill(bundle: &Bundle, partial: &Path) -> Result<()> {
     let newest = SystemTime::now() - Duration::from_secs(60);
     let size = |entry: &Entry| match &entry.origin {
         Origin::Path(origin) => origin.metadata().map_or(0, |file| file.len()),
@@ -36,7 +51,7 @@ pub fn freeze(bundle: &Bundle, campaign_dir: &Path) -> Result<()> {
     for (entry, age) in bundle.entries.iter().zip(ages(&bundle.entries)) {
         let time = newest - Duration::from_secs(age);
         let path = partial.join(&entry.path);
-        fs::create_dir_all(path.parent().unwrap_or(&partial)).on("create", &path)?;
+        fs::create_dir_all(path.parent().unwrap_or(partial)).on("create", &path)?;
         match &entry.content {
             Content::Folder => fs::create_dir_all(&path).on("create", &path)?,
             Content::Link(to) => std::os::unix::fs::symlink(to, &path).on("create", &path)?,
@@ -46,8 +61,7 @@ pub fn freeze(bundle: &Bundle, campaign_dir: &Path) -> Result<()> {
     }
     drop(copying);
     let _checking = meter::begin(format!("Checking the copy of {name}"), Some(total));
-    bundle.entries.iter().try_for_each(|entry| check(entry, &partial.join(&entry.path)))?;
-    fs::rename(&partial, &target).on("create", &target)
+    bundle.entries.iter().try_for_each(|entry| check(entry, &partial.join(&entry.path)))
 }
 
 /// For each entry, how many seconds older than the newest its copy is made. Copies keep the order of their originals'

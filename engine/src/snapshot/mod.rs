@@ -6,6 +6,7 @@ mod git;
 mod image;
 mod links;
 pub mod on_site;
+pub mod privacy;
 pub mod remembered;
 pub mod resolve;
 pub mod source;

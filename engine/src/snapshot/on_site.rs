@@ -1,13 +1,13 @@
 //! Sources, inputs and programs that are already on the site: they are listed, hashed and copied there.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::resolve::{refuse_clashes, refuse_empty_source};
-use super::{links, remembered, walk};
+use super::{links, privacy, remembered, walk};
 use crate::error::{Error, Place, Result};
 use crate::job;
 use crate::meter;
@@ -15,9 +15,11 @@ use crate::model::digest::Digest;
 use crate::model::files::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request};
 use crate::shell::bash;
 use crate::spec::steps::stays_inside;
-use crate::transport::{Script, Site};
+use crate::transport::{Script, Site, files};
 
 const FUNCTIONS: &str = include_str!("../../../templates/site/fingerprint.sh");
+/// The most bytes that are copied unasked for one entry of `inputs`, to keep runs from writing to the originals.
+const MAX_GUARDED_BYTES: u64 = 1 << 30;
 
 /// One path on the site, with what it holds.
 #[derive(Default)]
@@ -30,6 +32,32 @@ struct ListedPath {
     tracked: HashSet<PathBuf>,
     /// The states of the large files, whose digests are still missing, by their index in `entries`.
     large: HashMap<usize, String>,
+    /// Only a guarded input has these three: its size, whether a run could write to it, and whether its mode allows that.
+    /// The two differ for root.
+    bytes: u64,
+    is_writable: bool,
+    is_unprotected: bool,
+    /// Runs get a copy of this input.
+    is_copied: bool,
+}
+
+/// Chooses which of the paths that one guarded input matches are copied.
+fn choose_copies(listings: &mut [ListedPath]) -> Result<()> {
+    let bytes = |chosen: fn(&ListedPath) -> bool| -> u64 {
+        listings.iter().filter(|listing| chosen(listing)).map(|listing| listing.bytes).sum()
+    };
+    let unprotected = bytes(|listing| listing.is_unprotected);
+    if unprotected > MAX_GUARDED_BYTES {
+        return Err(Error::input(format!(
+            "a run could overwrite this input, and its {unprotected} bytes are over the limit of 1 GiB for a copy"
+        ))
+        .help("protect it with `chmod -R a-w`, or add `copy = false` if the program never writes to it"));
+    }
+    let has_room_for_all = bytes(|listing| listing.is_writable) <= MAX_GUARDED_BYTES;
+    for listing in listings {
+        listing.is_copied = listing.is_unprotected || listing.is_writable && has_room_for_all;
+    }
+    Ok(())
 }
 
 /// A large file on the site, and the place for its digest.
@@ -64,6 +92,12 @@ pub async fn resolve(
     requests.iter().for_each(|(request, _)| add_request(&mut script, request.with_exclusions(exclude).0));
     let reply = site.ask("fingerprint files", &script).await?;
     let mut answers = parse(&reply.text());
+    for (answer, (_, place)) in answers.iter_mut().zip(&requests) {
+        answer
+            .iter_mut()
+            .try_for_each(|listings| choose_copies(listings))
+            .map_err(|error| error.at(place))?;
+    }
     hash_large_files(site, answers.iter_mut().flatten().flatten()).await?;
     let mut answers = answers.into_iter();
     let answer = |(request, place): (Request, Place)| {
@@ -111,26 +145,19 @@ async fn hash_large_files(site: &Site, listings: impl Iterator<Item = &mut Liste
 
 /// Makes sure that the inputs which stay where they are still match their pins, and leaves their stamps in `root`.
 pub async fn stamp_inputs(site: &Site, pins: &Pins, root: &str, place: &Place) -> Result<()> {
-    let mut script = Script::new(&[job::STAMP_FUNCTION, FUNCTIONS]);
-    let mut doubted = Vec::new();
-    for (request, pin) in pins.0.iter().filter(|(request, _)| matches!(request, Request::RemoteInput(_))) {
-        for input in pin.inputs() {
-            script.add(
-                "sr_keep_stamp",
-                [&format!("{root}/{}", input.stamp()), input.site_path.as_deref().unwrap_or_default()],
-            );
-        }
-        // Entries that know their origin were hashed by this very process.
-        let is_stored = |entry: &Entry| matches!(entry.origin, Origin::Unknown);
-        if pin.inputs().iter().flat_map(|input| &input.files.entries).any(is_stored) {
-            doubted.push((request.clone(), place.clone()));
+    let mut script = Script::new(&[job::STAMP_FUNCTION, files::DISK_FUNCTIONS, FUNCTIONS]);
+    let mut doubted = BTreeMap::new();
+    for input in pins.0.values().flat_map(Pin::inputs) {
+        let Some(path) = &input.site_path else { continue };
+        script.add("sr_keep_stamp", [&format!("{root}/{}", input.stamp()), path]);
+        // An input that knows its originals was hashed by this very process.
+        if !input.files.knows_its_originals() {
+            doubted.insert((path, input.files.digest), (Request::RemoteInput(path.clone()), place.clone()));
         }
     }
-    for (request, found) in resolve(site, doubted, &[]).await? {
-        let digests = |pin: &Pin| pin.inputs().iter().map(|input| input.files.digest).collect::<Vec<_>>();
-        if let Request::RemoteInput(path) = &request
-            && pins.0.get(&request).map(digests) != Some(digests(&found))
-        {
+    let found = resolve(site, doubted.values().cloned().collect(), &[]).await?;
+    for ((path, digest), (_, found)) in doubted.into_keys().zip(found) {
+        if !matches!(found.inputs(), [input] if input.files.digest == digest) {
             return Err(Error::input(format!(
                 "the input {path} on site {} has changed since the campaign was planned",
                 site.name
@@ -156,6 +183,7 @@ fn add_request(script: &mut Script, request: &Request) {
         }
         Request::RemoteSource(path) => script.add("sr_answer", ["sr_list_source", path]),
         Request::RemoteInput(path) => script.add("sr_answer", ["sr_list_input", path]),
+        Request::GuardedInput(path) => script.add("sr_answer", ["sr_list_guarded_input", path]),
         _ => script.add("sr_answer", [":"]),
     }
 }
@@ -181,6 +209,7 @@ fn parse(text: &str) -> Vec<Result<Vec<ListedPath>, String>> {
             }
             ("missing", _, _) => *answer = Err(format!("there is no {second} `{first}`")),
             _ if !stays_inside(first) => *answer = Err(format!("cannot read `{first}`")),
+            ("rights", Some(listing), _) => second.lines().for_each(|line| listing.add_rights(line)),
             ("folder", Some(listing), _) => listing.add(first, Content::Folder),
             ("large-file" | "large-executable", Some(listing), _) => {
                 let content = if tag == "large-file" { Content::File } else { Content::Executable };
@@ -212,6 +241,17 @@ impl ListedPath {
     fn add(&mut self, path: &str, content: Content) {
         let origin = Origin::Path(Path::new(&self.path).with_file_name(path));
         self.entries.push(Entry { path: path.to_owned(), content, origin });
+    }
+
+    /// Reads a line of `sr_list_rights`.
+    fn add_rights(&mut self, line: &str) {
+        let mut words = line.split(' ');
+        self.bytes += words.next().and_then(|size| size.parse().ok()).unwrap_or(0);
+        let mode = words.next().and_then(|mode| u32::from_str_radix(mode, 8).ok()).unwrap_or(0o777);
+        if words.next() == Some("w") {
+            self.is_writable = true;
+            self.is_unprotected |= mode & 0o222 != 0;
+        }
     }
 
     fn large_files(&mut self) -> impl Iterator<Item = LargeFile<'_>> {
@@ -291,7 +331,7 @@ fn pin(request: &Request, listings: Vec<ListedPath>, exclude: &[String]) -> Resu
                     name: listing.name(),
                     relative: None,
                     files: bundle(listing.entries)?,
-                    site_path: Some(listing.path),
+                    site_path: (!listing.is_copied).then_some(listing.path),
                 })
             };
             listings.into_iter().map(input).collect::<Result<_>>().map(Pin::Inputs)
@@ -299,19 +339,21 @@ fn pin(request: &Request, listings: Vec<ListedPath>, exclude: &[String]) -> Resu
     }
 }
 
-/// Copies a bundle from its originals on the site into `root`, and checks the copy.
-pub async fn freeze(site: &Site, bundle: &Bundle, root: &str) -> Result<()> {
-    match freeze_script(bundle, root) {
-        Some(script) => site.ask("copy files", &script).await.map(drop),
-        None => Ok(()),
+/// Copies bundles from their originals on the site into `root`, and checks the copies.
+pub async fn freeze(site: &Site, bundles: &[&Bundle], root: &str) -> Result<()> {
+    const COPYING: &str = include_str!("../../../templates/site/freeze.sh");
+    let mut script = Script::new(&[files::DISK_FUNCTIONS, files::FUNCTIONS, COPYING]);
+    for bundle in bundles {
+        privacy::close_like_on_site(&mut script, root, bundle);
+        add_copy(&mut script, bundle, &format!("{root}/{}", bundle.folder()));
     }
+    let _copying = meter::begin(format!("Copying files on site {}", site.name), None);
+    meter::while_waiting(site.ask("copy files", &script)).await.map(drop)
 }
 
-/// Returns `None` for a bundle that an earlier process listed, because that process has also copied it.
-fn freeze_script(bundle: &Bundle, root: &str) -> Option<Script> {
+fn add_copy(script: &mut Script, bundle: &Bundle, folder: &str) {
     const PATHS_AT_ONCE: usize = 200;
-    let mut script = Script::new(&[include_str!("../../../templates/site/freeze.sh")]);
-    script.add("sr_begin_copy", [root, &bundle.folder()]);
+    script.add("sr_begin_copy", [folder]);
     let folders: Vec<&Entry> =
         bundle.entries.iter().filter(|entry| entry.content == Content::Folder).collect();
     for some in folders.chunks(PATHS_AT_ONCE) {
@@ -329,13 +371,12 @@ fn freeze_script(bundle: &Bundle, root: &str) -> Option<Script> {
     for siblings in files.chunk_by(|a, b| parent(a) == parent(b)).flat_map(|all| all.chunks(PATHS_AT_ONCE)) {
         let mut words = vec![parent(siblings[0]).to_string_lossy().into_owned()];
         for entry in siblings {
-            let Origin::Path(origin) = &entry.origin else { return None };
+            let (Origin::Path(origin), Some(digest)) = (&entry.origin, entry.digest()) else { continue };
             words.push(origin.to_string_lossy().into_owned());
             let escaped = entry.path.replace('\\', "\\\\").replace('\n', "\\n");
-            let _ = writeln!(sums, "\\{}  ./{escaped}", entry.digest()?);
+            let _ = writeln!(sums, "\\{digest}  ./{escaped}");
         }
         script.add("sr_copy_files", words);
     }
-    script.add_private("sr_end_copy", [bundle.folder(), sums]);
-    Some(script)
+    script.add_private("sr_end_copy", [folder, &sums]);
 }

@@ -99,6 +99,7 @@ impl Resolver<'_> {
             Request::Program { .. }
             | Request::RemoteSource(_)
             | Request::RemoteInput(_)
+            | Request::GuardedInput(_)
             | Request::Image(_)
             | Request::Excluding { .. } => return Ok(None),
         }))

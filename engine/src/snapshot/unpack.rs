@@ -16,6 +16,39 @@ const ARCHIVE_ENDINGS: &str = ".tar .tar.gz .tgz .tar.bz2 .tbz .tbz2 .tar.xz .tx
 /// These are zip files too, but programs want them whole.
 const PACKAGE_ENDINGS: &str = ".whl .egg .jar .npz .pt .pth .xlsx .conda";
 const TAR_HEADER_BYTES: u64 = 512;
+/// An archive may unpack to so many times its own size, and always to `ALWAYS_ALLOWED_BYTES`. Sources shrink about tenfold.
+const MAX_GROWTH: u64 = 100;
+const ALWAYS_ALLOWED_BYTES: u64 = 1 << 30;
+
+/// Counts what an archive unpacks to, before that is written.
+#[derive(Clone, Copy)]
+struct Allowance {
+    limit: u64,
+    spent: u64,
+}
+
+impl Allowance {
+    fn spend(&mut self, bytes: u64) -> io::Result<()> {
+        self.spent = self.spent.saturating_add(bytes);
+        if self.spent <= self.limit {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "it unpacks to more than {} bytes; the limit is 1 GiB or {MAX_GROWTH} times its own size, whichever is more",
+            self.limit
+        )))
+    }
+}
+
+/// A decompressed tar has an allowance of its own, since its long names and attributes count as no file's size.
+struct Limited(Box<dyn Read>, Allowance);
+
+impl Read for Limited {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1.spend(length as u64).map(|()| length)
+    }
+}
 
 fn has_ending(name: &str, endings: &str) -> bool {
     endings.split(' ').any(|ending| name.to_lowercase().ends_with(ending))
@@ -51,9 +84,11 @@ fn start_of(reader: &mut dyn Read) -> io::Result<Vec<u8>> {
 /// The kind of archive is told by its first bytes, since many URLs do not end in a file's name.
 fn extract(file: &Path, name: &str, into: &Path) -> io::Result<bool> {
     let packed = BufReader::new(File::open(file)?);
+    let limit = file.metadata()?.len().saturating_mul(MAX_GROWTH).max(ALWAYS_ALLOWED_BYTES);
+    let mut allowance = Allowance { limit, spent: 0 };
     let mut reader: Box<dyn Read> = match start_of(&mut File::open(file)?)?.as_slice() {
         [b'P', b'K', 3, 4, ..] if !has_ending(name, PACKAGE_ENDINGS) => {
-            return extract_zip(packed, into).map(|()| true);
+            return extract_zip(packed, into, allowance).map(|()| true);
         }
         [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(packed)),
         [b'B', b'Z', b'h', ..] => Box::new(bzip2::read::MultiBzDecoder::new(packed)),
@@ -69,31 +104,43 @@ fn extract(file: &Path, name: &str, into: &Path) -> io::Result<bool> {
     if tar::Archive::new(start.as_slice()).entries()?.raw(true).next().is_none_or(|first| first.is_err()) {
         return Ok(false);
     }
-    for (count, entry) in tar::Archive::new(Cursor::new(start).chain(reader)).entries()?.enumerate() {
+    let whole = Cursor::new(start).chain(Limited(reader, allowance));
+    for (count, entry) in tar::Archive::new(whole).entries()?.enumerate() {
         let mut entry = entry?;
         let path = admit(&entry.path()?, count, into)?;
+        allowance.spend(entry.size())?;
         match entry.header().entry_type() {
             // A folder's own mode could keep its files from being written.
             tar::EntryType::Directory => fs::create_dir_all(path)?,
+            // A build's copy has a file of its own for each hard link.
+            tar::EntryType::Link => {
+                entry.unpack_in(into)?;
+                allowance.spend(path.symlink_metadata()?.len())?;
+            }
             _ => drop(entry.unpack_in(into)?),
         }
     }
     Ok(true)
 }
 
-fn extract_zip(packed: BufReader<File>, into: &Path) -> io::Result<()> {
+fn extract_zip(packed: BufReader<File>, into: &Path, mut allowance: Allowance) -> io::Result<()> {
     let mut archive = zip::ZipArchive::new(packed)?;
+    (0..archive.len()).try_for_each(|index| allowance.spend(archive.by_index_raw(index)?.size()))?;
     // One time for all, so that make regenerates nothing for the order of unpacking.
     let time = SystemTime::now() - Duration::from_secs(60);
     for count in 0..archive.len() {
         let mut entry = archive.by_index(count)?;
         let path = admit(Path::new(&*String::from_utf8_lossy(entry.name_raw())), count, into)?;
         fs::create_dir_all(if entry.is_dir() { &path } else { path.parent().unwrap_or(into) })?;
+        // One byte more than the entry claims to have lets the reader reach its end, where it checks the sum.
+        let most = entry.size() + 1;
         if entry.is_symlink() {
-            std::os::unix::fs::symlink(io::read_to_string(&mut entry)?, &path)?;
+            std::os::unix::fs::symlink(io::read_to_string((&mut entry).take(most))?, &path)?;
         } else if !entry.is_dir() {
             let mut file = File::create_new(&path)?;
-            io::copy(&mut entry, &mut file)?;
+            if io::copy(&mut (&mut entry).take(most), &mut file)? == most {
+                return Err(io::Error::other("a file in it is larger than it says"));
+            }
             file.set_permissions(Permissions::from_mode(entry.unix_mode().unwrap_or(0) & 0o111 | 0o644))?;
             file.set_modified(time)?;
         }

@@ -183,7 +183,7 @@ pub const RUN: &[Key] = &[
 
 pub const INPUT: &[Key] = &[
     key("path", Text, "A file, folder or glob"),
-    key("copy", Flag, "Give each run a writable copy"),
+    key("copy", Flag, "Give each run a writable copy; `false` links a remote input's original"),
     URL,
     SHA256,
     REMOTE,

@@ -67,7 +67,8 @@ pub struct Located {
 #[derive(Debug)]
 pub struct Input {
     pub origin: InputOrigin,
-    pub copy: bool,
+    /// `None` leaves it to scalerun to keep the original safe.
+    pub copy: Option<bool>,
 }
 
 #[derive(Debug)]
@@ -233,7 +234,7 @@ fn input(node: &Node) -> Result<Input> {
     let path =
         |node: &Node, remote: bool| Ok(InputOrigin::Path(Located { path: Template::of(node)?, remote }));
     let Content::Table(table) = &node.content else {
-        return Ok(Input { origin: path(node, false)?, copy: false });
+        return Ok(Input { origin: path(node, false)?, copy: None });
     };
     table.only(keys::INPUT)?;
     let origin = match (table.get("path"), table.get("remote"), Download::of(table)?) {
@@ -242,7 +243,7 @@ fn input(node: &Node) -> Result<Input> {
         (None, None, Some(download)) => InputOrigin::Download(download),
         _ => return Err(node.place.error("an input takes either `path` or `remote`, or `url` and `sha256`")),
     };
-    Ok(Input { origin, copy: table.optional("copy", Node::flag)?.unwrap_or(false) })
+    Ok(Input { origin, copy: table.optional("copy", Node::flag)? })
 }
 
 /// A path that cannot leave the folder it is joined to.

@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufWriter, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::disk;
 use crate::error::{OnDisk, Result};
 use crate::model::ledger::{Attempt, AttemptId, Batch, Ledger};
 use crate::readings::outputs::Outputs;
@@ -42,13 +43,10 @@ impl StepFiles {
 
     /// Fails if archived output cannot be had now, which says nothing about the run.
     pub fn outputs_to_read(&self, ledger: &Ledger, id: AttemptId) -> Result<Outputs> {
-        let outputs = Outputs::of(self.dir(ledger, id));
-        match ledger.attempts.get(&id) {
-            Some(attempt) if !outputs.stdout.exists() => {
-                Ok(self.unarchived(ledger, attempt)?.unwrap_or(outputs))
-            }
-            _ => Ok(outputs),
-        }
+        // The archive comes first, since what lies beside it may be only a part that was fetched or not yet removed.
+        let archived =
+            ledger.attempts.get(&id).map(|attempt| self.unarchived(ledger, attempt)).transpose()?;
+        Ok(archived.flatten().unwrap_or_else(|| Outputs::of(self.dir(ledger, id))))
     }
 
     /// A step's output out of its job's archive, in a folder that lasts as long as the result.
@@ -75,11 +73,13 @@ impl StepFiles {
     }
 }
 
-/// Writes the `paths` below `root` into a new archive, which appears whole or not at all.
-pub fn pack(root: &Path, paths: &[String], target: &Path) -> std::io::Result<()> {
-    let partial = target.with_extension("partial");
-    fs::create_dir_all(target.parent().unwrap_or(root))?;
-    let mut archive = tar::Builder::new(BufWriter::new(File::create(&partial)?));
+/// Writes the `paths` below `root` into a new archive.
+pub fn pack(root: &Path, paths: &[String], target: &Path) -> Result<()> {
+    disk::put(target, |partial| write(root, paths, partial).on("write", target))
+}
+
+fn write(root: &Path, paths: &[String], file: &Path) -> std::io::Result<()> {
+    let mut archive = tar::Builder::new(BufWriter::new(File::create(file)?));
     archive.follow_symlinks(false);
     archive.sparse(false);
     for (name, path) in paths.iter().map(|name| (name, root.join(name))) {
@@ -90,8 +90,7 @@ pub fn pack(root: &Path, paths: &[String], target: &Path) -> std::io::Result<()>
         }
     }
     // The folders go next, so the archive must be on the disk by then.
-    archive.into_inner()?.into_inner()?.sync_all()?;
-    fs::rename(partial, target)
+    archive.into_inner()?.into_inner()?.sync_all()
 }
 
 /// A step's entries follow one another, as `pack` wrote them.

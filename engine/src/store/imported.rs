@@ -101,7 +101,7 @@ impl Imported {
     }
 
     pub fn write(&self, dir: &Path) -> Result<()> {
-        super::replace(&dir.join(IMPORTED), &super::json(self))
+        crate::disk::write(&dir.join(IMPORTED), super::json(self).as_bytes())
     }
 }
 

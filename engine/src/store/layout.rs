@@ -49,9 +49,9 @@ pub fn done_mark(task: u32) -> String {
     format!("done.{task}")
 }
 
-/// What a job leaves beside the folder of a build or prepare step that has succeeded.
-pub fn built_mark(step_dir: &str) -> String {
-    format!("{step_dir}.built")
+/// The mark beside a copy, or beside the folder of a build or prepare step that has succeeded.
+pub fn built_mark(folder: &str) -> String {
+    format!("{folder}{}", crate::disk::MARK)
 }
 
 /// Whether only scalerun may write at this path below a campaign's folder. The report is an export like any other,

@@ -25,7 +25,7 @@ pub struct Lease {
     file: PathBuf,
 }
 
-fn host() -> String {
+pub fn host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 

@@ -1,6 +1,6 @@
 //! What a batch's folder says of the batch, so that a lost database can be made again.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,15 @@ pub struct BatchManifest {
     /// The campaign's folder on the site at that time.
     #[serde(default)]
     pub root: Option<String>,
+    #[serde(default)]
+    pub home: Option<Home>,
+}
+
+/// Where the campaign was when it submitted a batch. That tells the campaign from a later copy of it.
+#[derive(Serialize, Deserialize)]
+pub struct Home {
+    pub host: String,
+    pub dir: PathBuf,
 }
 
 /// What a key stood for when it was first submitted. It outlives edits of the spec.

@@ -52,15 +52,6 @@ pub fn is_campaign(dir: &Path) -> bool {
     dir.join(STUDY_COPY).is_file() || dir.join(DATABASE).is_file() || imported::is_imported(dir)
 }
 
-/// Replaces a file in one step, which a crash of the machine cannot leave half done.
-fn replace(path: &Path, text: &str) -> Result<()> {
-    let partial = path.with_extension("partial");
-    std::fs::write(&partial, text)
-        .and_then(|()| std::fs::File::open(&partial)?.sync_all())
-        .on("write", &partial)?;
-    std::fs::rename(&partial, path).on("write", path)
-}
-
 pub struct Store {
     path: PathBuf,
     locking: Locking,
@@ -122,9 +113,9 @@ fn explain(path: &Path, cause: &sqlx::Error) -> Error {
         cause.as_database_error().map_or_else(|| cause.to_string(), |cause| cause.message().to_owned());
     let error = Error::unavailable(format!("cannot use {}: {said}", path.display()));
     match primary_code(cause) {
-        Some(codes::FULL | codes::IO_ERROR) => {
-            error.help("the disk may be full: free some space and resume; finished runs are kept")
-        }
+        Some(codes::FULL | codes::IO_ERROR) => error
+            .out_of_room()
+            .help("the disk may be full: free some space and resume; finished runs are kept"),
         Some(codes::PERMISSION | codes::READ_ONLY | codes::CANNOT_OPEN) => {
             error.help("make the campaign's folder writable, or copy it to where it is")
         }

@@ -42,8 +42,11 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
                 || dir.join(archive::path(batch, attempt.task)).exists()
         };
         let restore = |attempt: Attempt| {
+            let superseded = attempt.generation < generations[&attempt.slot];
             Change::Attempt(Attempt {
-                superseded: attempt.generation < generations[&attempt.slot],
+                superseded,
+                // Reading the later runs will tell whether one of them has replaced it.
+                stands_in: superseded && attempt.slot.is_run(),
                 fetched: batch.workplace.is_some() && is_here(&attempt),
                 ..attempt
             })

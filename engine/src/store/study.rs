@@ -100,7 +100,7 @@ impl StoredStudy {
     }
 
     pub fn write_copy(&self, dir: &Path) -> Result<()> {
-        super::replace(&dir.join(STUDY_COPY), &self.json())
+        crate::disk::write(&dir.join(STUDY_COPY), self.json().as_bytes())
     }
 
     /// Finds the study's name without parsing more of the spec than that.

@@ -30,7 +30,7 @@ pub enum Turn {
     Held {
         _lease: Lease,
     },
-    /// One who may not write in the folder can only see afterwards whether the database was left alone.
+    /// One who may not write in the folder, or finds no room there, can only see afterwards whether the database was left alone.
     Watched {
         modified: Option<SystemTime>,
     },
@@ -55,7 +55,9 @@ impl Turn {
                 }
                 Ok(Err(_)) => tokio::time::sleep(std::time::Duration::from_millis(5)).await,
                 // Such a reader cannot mistake a writer's journal for a dead one's and play it back.
-                Err(_) if !may_write => return Ok(Self::Watched { modified: modified(database) }),
+                Err(error) if !may_write || error.is_out_of_room => {
+                    return Ok(Self::Watched { modified: modified(database) });
+                }
                 Err(error) => return Err(error),
             }
         }

@@ -1,6 +1,6 @@
 //! Moving files between the campaign's folder and a site's own folder, as tar through the transport.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -12,7 +12,13 @@ use super::{Script, Site};
 use crate::error::{OnDisk, Result};
 use crate::meter;
 
-pub(super) const FUNCTIONS: &str = include_str!("../../../templates/site/files.sh");
+pub const DISK_FUNCTIONS: &str = include_str!("../../../templates/site/disk.sh");
+pub const FUNCTIONS: &str = include_str!("../../../templates/site/files.sh");
+
+/// A script that has the functions for files, and no calls yet.
+pub fn library() -> Script {
+    Script::new(&[DISK_FUNCTIONS, FUNCTIONS])
+}
 
 /// Adds a call of one of `FUNCTIONS`, with the `first` arguments and then the paths.
 fn call(script: Script, function: &str, first: &[&str], paths: &[String]) -> Script {
@@ -20,11 +26,13 @@ fn call(script: Script, function: &str, first: &[&str], paths: &[String]) -> Scr
 }
 
 fn script(function: &str, first: &[&str], paths: &[String]) -> Script {
-    call(Script::new(&[FUNCTIONS]), function, first, paths)
+    call(library(), function, first, paths)
 }
 
-pub async fn remove(site: &Site, root: &str, paths: &[String]) -> Result<()> {
-    site.ask("remove files", &script("sr_remove", &[root], paths)).await.map(drop)
+/// `sweeps` also removes what killed processes left unfinished below `root`.
+pub async fn remove(site: &Site, root: &str, paths: &[String], sweeps: bool) -> Result<()> {
+    let first = if sweeps { script("sr_sweep", &[root], &[]) } else { library() };
+    site.ask("remove files", &call(first, "sr_remove", &[root], paths)).await.map(drop)
 }
 
 /// Replaces `paths` below `root` by one tar file there.
@@ -37,13 +45,26 @@ pub async fn unarchive(site: &Site, root: &str, archive: &str, paths: &[String])
     site.run("unpack run folders", &script("sr_unarchive", &[root, archive], paths)).await.map(drop)
 }
 
+async fn lines<T: FromIterator<String>>(site: &Site, script: Script) -> Result<T> {
+    Ok(site.ask("look for files", &script).await?.text().lines().map(str::to_owned).collect())
+}
+
 /// Those of `paths`, relative to `root`, that do not exist there.
-pub async fn missing(site: &Site, root: &str, paths: &[String]) -> Result<Vec<String>> {
-    if paths.is_empty() {
+pub async fn missing(site: &Site, root: &str, paths: &[String]) -> Result<HashSet<String>> {
+    lines(site, script("sr_list_missing", &[root], paths)).await
+}
+
+/// Those of `folders`, relative to `root`, that are not whole there.
+pub async fn broken(site: &Site, root: &str, folders: &[String]) -> Result<Vec<String>> {
+    if folders.is_empty() {
         return Ok(Vec::new());
     }
-    let script = script("sr_list_missing", &[root], paths);
-    Ok(site.ask("look for files", &script).await?.text().lines().map(str::to_owned).collect())
+    lines(site, script("sr_list_broken", &[root], folders)).await
+}
+
+/// The folders of the batches below `root` that have a job which is not done.
+pub async fn unended_batches(site: &Site, root: &str) -> Result<HashSet<String>> {
+    lines(site, script("sr_list_unended", &[root], &[])).await
 }
 
 /// A file in the campaign's folder that holds a transfer's tar, and goes when it is dropped.
@@ -77,7 +98,7 @@ fn append(archive: &mut tar::Builder<impl Write>, name: &Path, path: &Path) -> i
     }
 }
 
-/// Sends the campaign's `folders` to `root` and makes the `empty` ones there. Each appears whole or not at all.
+/// Sends the campaign's `folders`, or files, to `root` and makes the `empty` ones there. Each appears whole or not at all.
 pub async fn upload(site: &Site, root: &str, folders: &[String], empty: &[String]) -> Result<()> {
     let spool = spool(site)?;
     let pack = || {

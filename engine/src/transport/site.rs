@@ -47,7 +47,7 @@ impl Site {
             return Ok(Some(format!("{workdir}/{folder_name}")));
         }
         let ask = || async {
-            let script = Script::new(&[files::FUNCTIONS]).call("sr_print_home", [""; 0]);
+            let script = files::library().call("sr_print_home", [""; 0]);
             self.ask("find the home folder", &script).await.map(|reply| reply.text().into_owned())
         };
         let below = if workdir == "~" { "." } else { workdir.strip_prefix("~/").unwrap_or(workdir) };

@@ -155,7 +155,7 @@ async fn attempt(
     let failures = Some((campaign.failures(&[1], |_| true)?, campaign.dir.clone()));
     if let Some(root) = campaign.workplace().await? {
         // What cannot be removed is small, and must not hide the result.
-        let _ = files::remove(&campaign.site, "/", &[root]).await;
+        let _ = files::remove(&campaign.site, "/", &[root], false).await;
     }
     let has_succeeded = campaign.standings().of_run(0, 1).0 == State::Succeeded;
     let run =

@@ -301,6 +301,8 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
     if lease.is_none() {
         lease = Some(super::take_new_folder(&dir, "import").await?);
     }
+    let originals = imported.files.iter().map(|file| &file.path).chain([&imported.spec_path]);
+    crate::snapshot::privacy::close_like(&dir, originals.cloned())?;
     imported.write(&dir)?;
     drop(lease);
     Ok(Outcome { dir, imported, changes, followers, warnings: importer.warnings.into_iter().collect() })

@@ -145,8 +145,8 @@ fn refuse_spent_budget(spec: &spec::search::SearchSpec, search: &Search) -> Resu
 /// What the campaign knows of a search's runs.
 pub struct Evidence<'a> {
     pub points: &'a Points<'a>,
-    /// No step that a run needs was lost, so a blocked run is its setting's own fault.
-    pub needs_are_settled: bool,
+    /// Whether a point waits for a step that will be tried again. Otherwise being blocked is its setting's own fault.
+    pub may_be_unblocked: &'a dyn Fn(&Params) -> bool,
     /// The highest repeat of a point that was ever submitted, also by an earlier search.
     pub highest_repeat: &'a dyn Fn(&Params) -> u32,
 }
@@ -182,7 +182,7 @@ fn finished<'a>(search: &'a Search, evidence: &Evidence<'a>) -> Option<Vec<Finis
             match run.outcome.state {
                 State::Pending | State::Queued | State::Running | State::Cancelled => return None,
                 State::Lost if run.outcome.attempts < MAX_LOSSES => return None,
-                State::Blocked if !evidence.needs_are_settled => return None,
+                State::Blocked if (evidence.may_be_unblocked)(&search.point(&trial.setting)) => return None,
                 _ => all.push(FinishedRun { round, trial, run, cores: point.shape.cores() }),
             }
         }
