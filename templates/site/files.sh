@@ -67,7 +67,8 @@ sr_receive() {
     # Tar takes a stream that is cut between two files for a whole one, so the bytes are counted.
     cat >"$sr_partial/tar"
     (($(wc -c <"$sr_partial/tar") == $2)) || { echo 'the upload was cut off' >&2; exit 1; }
-    tar -xf - --no-same-owner --no-same-permissions --warning=no-timestamp <"$sr_partial/tar" -C "./${sr_partial##*/}"
+    # The names are relative, since tar takes one with a colon for another host's.
+    tar -xf "${sr_partial##*/}/tar" --no-same-owner --no-same-permissions --warning=no-timestamp -C "${sr_partial##*/}"
     for path in "${@:3}"; do
         if [[ ! -e $path ]] || { [[ -e $path.built ]] && ! sr_is_whole "$path"; }; then
             [[ -d ${path%%/*} ]] || mkdir -p -- "${path%%/*}"

@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, OnDisk, Result};
-use crate::model::files::{Bundle, Origin};
+use crate::model::files::{Bundle, Content, Origin};
 use crate::transport::{Script, Site, files};
 use crate::user_folders;
 
@@ -29,7 +29,7 @@ pub fn originals(bundle: &Bundle) -> impl Iterator<Item = PathBuf> {
     let download = bundle.fetch.as_ref().and_then(|fetch| url::Url::parse(&fetch.download.url).ok());
     let download = download.filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
     let files = bundle.entries.iter().filter_map(|entry| match &entry.origin {
-        Origin::Path(path) => Some(path.clone()),
+        Origin::Path(path) if !matches!(entry.content, Content::Link(_)) => Some(path.clone()),
         _ => None,
     });
     files.chain(download)
