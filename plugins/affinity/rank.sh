@@ -9,12 +9,9 @@ affinity_pinning=${OMP_PROC_BIND:-${OMP_PLACES:+true}}
 # Where there is an AMD device, ROCm's list comes first, because the others count within it.
 affinity_gpus=${ROCR_VISIBLE_DEVICES:-${CUDA_VISIBLE_DEVICES:-${HIP_VISIBLE_DEVICES:-${ZE_AFFINITY_MASK-}}}}
 [[ -e /dev/kfd ]] || affinity_gpus=${CUDA_VISIBLE_DEVICES:-$affinity_gpus}
-# Under mpirun, SLURM_PROCID is the node's number, so it comes last.
-printf 'rank\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n' \
-    "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_STEP_NUM_TASKS:+$SLURM_PROCID}}}}}" \
-    "${OMPI_COMM_WORLD_SIZE:-${PMI_SIZE:-$SLURM_STEP_NUM_TASKS}}" \
+printf 'rank\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n' "$SCALERUN_RANK" "$SCALERUN_RANKS" \
     "$affinity_host" "${SLURMD_NODENAME:+$SLURMD_NODENAME/$SLURM_NODEID}" "$affinity_cpus" "$OMP_NUM_THREADS" "${affinity_pinning//[^A-Za-z,]/}" \
-    "${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID-}}" "${affinity_gpus//[[:space:]]/}" \
+    "$SCALERUN_LOCAL_RANK" "${affinity_gpus//[[:space:]]/}" \
     2>/dev/null >>"$1/node.$affinity_host"
 shift
 exec -- "$@"

@@ -3,19 +3,13 @@
 # Ranks start and end in any order, so one that finds the post vacant takes it and goes on with the same file.
 sr_powercap=$1 sr_interval=$2 sr_folder=$3 sr_codes=$4 sr_status=0
 shift 4
-
-# The program inherits any exported variable that is set here, so the names keep clear of the study's.
-# The node's name comes from the kernel, since mpirun and srun hand on the first node's HOSTNAME.
-sr_rank=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}}
-read -r sr_node </proc/sys/kernel/hostname
-[[ ${OMPI_COMM_WORLD_RANK-}${MPI_LOCALRANKID-} ]] || sr_node=${SLURMD_NODENAME:-$sr_node}
-sr_output=$sr_folder/$sr_node.powercap
+sr_output=$sr_folder/$SCALERUN_NODE.powercap
 
 # The last task of an array has the array's own id, which would select every task in the accounts.
 sr_job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
-[[ $sr_rank != 0 || -z ${SLURM_STEP_ID-} ]] || echo "${sr_job:-$SLURM_JOB_ID}.$SLURM_STEP_ID" >"$sr_folder/step"
-echo $$ >>"$sr_folder/$sr_node.ranks"
-sr_post=$sr_folder/$sr_node.reader
+[[ $SCALERUN_RANK != 0 || -z ${SLURM_STEP_ID-} ]] || echo "${sr_job:-$SLURM_JOB_ID}.$SLURM_STEP_ID" >"$sr_folder/step"
+echo $$ >>"$sr_folder/$SCALERUN_NODE.ranks"
+sr_post=$sr_folder/$SCALERUN_NODE.reader
 
 take_post() {
     local refused
@@ -49,7 +43,7 @@ others_are_running() {
     local pid stat
     while read -r pid; do
         [[ $pid != "$$" ]] && read -r stat 2>/dev/null <"/proc/$pid/stat" && [[ ${stat##*) } != Z* ]] && return
-    done <"$sr_folder/$sr_node.ranks"
+    done <"$sr_folder/$SCALERUN_NODE.ranks"
     return 1
 }
 

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # What stands before and after MAQAO. Each function's first argument is the plugin's output folder.
 
 # MAQAO empties the experiment folder, and hands its path to a shell, where a part of it could name another.
@@ -30,8 +30,8 @@ END
 # maqao_watch_exits FOLDER PLUGIN_DIR PROGRAM. Without a compiler the run goes on, and gets a warning.
 maqao_watch_exits() {
     mkdir -- "$1/exits"
-    cc -shared -fPIC -o "$1/exits/.note.so" "$2/note_exit.c" || return 0
-    maqao_preload=$1/exits/.note.so
+    sr_compile note-exit.so sr_is_loadable auto -shared -fPIC "$2/note_exit.c" || return 0
+    maqao_preload=$sr_compiled
     export SCALERUN_EXITS=$1/exits SCALERUN_PROGRAM=${3##*/} LD_PRELOAD=$maqao_preload${LD_PRELOAD:+:$LD_PRELOAD}
 }
 

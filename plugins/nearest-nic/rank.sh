@@ -57,9 +57,8 @@ nic_choose() {
 
 read -r -d '' nic_status </proc/self/status
 [[ $nic_status =~ Cpus_allowed_list:.([0-9,-]+) ]] && nic_cpus=${BASH_REMATCH[1]}
-read -r nic_host </proc/sys/kernel/hostname
-nic_choose "${SCALERUN_SYSFS:-/sys}" "$nic_cpus" "${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${PALS_LOCAL_RANKID:-${SLURM_LOCALID:-0}}}}"
+nic_choose "${SCALERUN_SYSFS:-/sys}" "$nic_cpus" "$SCALERUN_LOCAL_RANK"
 [[ -z $nic_chosen ]] || export "$1=$nic_chosen"
-echo "${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}} ${nic_chosen:-none}" 2>/dev/null >>"$3/node.$nic_host"
+echo "$SCALERUN_RANK ${nic_chosen:-none}" 2>/dev/null >>"$3/node.$SCALERUN_NODE"
 shift 3
 exec -- "$@"

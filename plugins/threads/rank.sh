@@ -5,13 +5,7 @@
 # looks grows with the time gone by, which keeps both the part missed and the cost of looking small.
 sr_folder=$1
 shift
-
-# The program inherits any exported variable that is set here, so the names keep clear of the study's.
-# The node's name comes from the kernel, since mpirun and srun hand on the first node's HOSTNAME.
-sr_rank=${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-0}}}}}
-read -r sr_node </proc/sys/kernel/hostname
-[[ ${OMPI_COMM_WORLD_RANK-}${MPI_LOCALRANKID-} ]] || sr_node=${SLURMD_NODENAME:-$sr_node}
-sr_output=$sr_folder/rank-$sr_rank.$sr_node.threads
+sr_output=$sr_folder/rank-$SCALERUN_RANK.$SCALERUN_NODE.threads
 
 # Sets `fields` to those after the name: 1 parent, 11 and 12 its own CPU ticks, 13 and 14 its children's.
 read_stat() {

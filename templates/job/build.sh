@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2030,SC2031,SC2154
 # Giving a build or a prepare step a clean copy of its source, and checking what it made.
 
 # A campaign often lies in the study's repository. There `git apply` would skip every path, `git describe` would
@@ -108,13 +107,14 @@ sr_builds_in() {
     [[ $defines && $uses ]]
 }
 
-# sr_built [PRODUCT]: records the product's digest, and leaves the mark that later steps look for.
-sr_built() {
-    sr_sum=
+# sr_list_made [PRODUCT]: records the product's digest, and lists the folder's files. The lane turns that list into the
+# mark that later steps look for, once it has judged the step.
+sr_list_made() {
     if (($#)); then
         [[ -f $sr_dir/$1 ]] || sr_refuse "the command succeeded but did not make $1"
         sr_digest "$sr_dir/$1"
         sr_note binary "$sr_sum"
     fi
-    echo "$sr_sum" >|"$sr_dir.built"
+    sr_return_to_folder
+    find . ! -type d -print0 >|"$sr_dir.made" || sr_fault 'its files could not be listed'
 }

@@ -1,51 +1,35 @@
-# shellcheck shell=bash disable=SC2154
-# shellcheck disable=SC2034
-# Timing a step's command: with the timer (templates/timer/) where the site has one, and otherwise in bash.
+# Timing a step's command and its warm-ups with the timer (templates/timer/).
 # The sr_time_ functions run in the user's state of the shell, and end it with the command's status.
+
+# The kind of the journal's line for the timer's figures, and whether that timer follows the command's processes.
+sr_figures=timer sr_watch=tree
 
 # sr_measure CODE: the code calls an sr_time_ function. Bash turns `set -e` off inside anything that `||` or `if`
 # tests, so the status is read afterwards.
 sr_measure() {
-    local sr_code=$1
-    [[ -z ${sr_phased-} ]] || sr_phase command
-    set +e --
+    set +e
     : 2>/dev/null 236>&2 || sr_refuse 'the job needs 256 descriptors, so lower "ulimit -n" in the command and not before it'
     # What bash says of a crash quotes this script, so only the command itself keeps stderr.
-    { (exec 2>&236 236>&-; SCALERUN_STEP+='command'; sr_begin_command; eval "$sr_code"); } 236>&2 2>/dev/null
+    { (exec 2>&236 236>&-; sr_become_command "$1"); } 236>&2 2>/dev/null
     sr_status=$?
     set -e
 }
 
-sr_begin_command() {
-    set +e
+sr_become_command() {
+    local sr_code=$1
+    set +e --
     exec 232>&-
+    SCALERUN_STEP+='command'
     sr_enter_user_shell
-}
-
-# Under a launcher, each rank gets a timer of its own, and the outer one need not follow the launcher's processes.
-sr_time_ranks() {
-    sr_on_rank=()
-    [[ $sr_timer ]] || return 0
-    sr_on_rank=("$sr_timer" rank "$sr_dir.rank") sr_watch=self
+    eval "$sr_code"
 }
 
 # sr_time_program WORD...
 sr_time_program() {
     ! builtin declare -F -- "$1" >/dev/null || sr_time_in_shell "$@"
-    [[ -z $sr_timer ]] || builtin exec "$sr_timer" run "$sr_step" "$sr_dir" "${sr_watch:-tree}" "$@"
-    sr_find_gnu_time
-    [[ $1 != -* ]] || sr_gnu_time=()
+    [[ -z $sr_timer ]] || builtin exec "$sr_timer" run "$sr_figures" "$sr_step" "$sr_dir" "$sr_watch" "$sr_helpers" "$@"
+    [[ $1 == -* || $sr_figures != timer ]] || sr_find_gnu_time
     sr_time_in_bash ${sr_gnu_time[@]+"${sr_gnu_time[@]}"} "$@"
-}
-
-# sr_time_plain TEXT COUNT NAME=VALUE... WORD...: a whole step, with COUNT variables.
-sr_time_plain() {
-    local sr_variables=("${@:3:$2}")
-    (($2 == 0)) || export "${@:3:$2}"
-    sr_note_command '' "$1"
-    sr_note_environment ${sr_variables[@]+"${sr_variables[@]%%=*}"}
-    sr_begin_command
-    sr_time_program "${@:$2 + 3}"
 }
 
 # sr_time_code TEXT
@@ -67,7 +51,7 @@ sr_time_in_shell() {
     set -m
     (set +m; sr_wait_at_gate; "$@") &
     set +m
-    builtin exec "$sr_timer" adopt "$sr_step" "$sr_dir" "${sr_watch:-tree}" "$!"
+    builtin exec "$sr_timer" adopt "$sr_figures" "$sr_step" "$sr_dir" "$sr_watch" "$sr_helpers" "$!"
 }
 
 sr_in_subshell() ("$@")
@@ -82,34 +66,10 @@ sr_wait_at_gate() {
     command exec 231>&- 235>&-
 }
 
-# Without a timer of ours, GNU time can still tell the peak memory.
-sr_find_gnu_time() {
-    sr_gnu_time=()
-    [[ -z $sr_gnu_time_path ]] || sr_gnu_time=("$sr_gnu_time_path" -a -o "$sr_batch/journal.$sr_task" -f "rss $sr_step %M")
-}
-
-# sr_time_in_bash WORD...: bash has only the wall clock, which can be set. The uptime, read on both sides of each
-# reading, gives the least and the most that can really have gone by.
-sr_time_in_bash() {
-    local sr_ticks sr_began sr_earliest sr_latest sr_least
-    { time {
-        sr_uptime
-        sr_earliest=$sr_ticks
-        sr_now
-        sr_began=$sr_time
-        sr_uptime
-        sr_latest=$sr_ticks
-        "$@" 2>&236 231>&- 235>&- 236>&-
-        sr_status=$?
-        sr_uptime
-        sr_least=$((sr_ticks - sr_latest))
-        sr_now
-        sr_uptime
-        # Only now, or it would change what a `time` in the command prints.
-        TIMEFORMAT="cpu $sr_step %3U %3S"
-    }; } 236>&2 2>&231
-    builtin printf 'uptime %s\ntimed %s\n' "$sr_step $sr_least $((sr_ticks - sr_earliest))" "$sr_step $sr_began $sr_time $sr_status" >&231
-    builtin exit "$sr_status"
+# Under a launcher, each rank gets a timer of its own, and the outer one need not follow the launcher's processes.
+sr_time_ranks() {
+    sr_on_rank=()
+    [[ -z $sr_timer ]] || sr_on_rank=("$sr_timer" rank "$sr_dir.rank") sr_watch=self
 }
 
 # sr_note_ranks RANKS NODES: adds up what the ranks' timers left. Anything short of all ranks would be a wrong sum.
@@ -141,45 +101,45 @@ sr_add_up_ranks() {
     sr_rank_usage="$sr_total $sr_user $sr_system $sr_largest $sr_stopped $sr_waited"
 }
 
-# sr_warm_up ROUNDS CODE FILE...: each FILE is put back as it was, or a program that appends would report its
-# warm-ups. A FILE may be a pattern.
+# sr_warm_up ROUNDS CODE KEEP...: the folder is then put back as it was, but for the files that match a pattern to keep.
+# A program would otherwise go on from the checkpoint of its warm-up, or report it from a file that it appends to.
 sr_warm_up() {
-    local sr_round sr_file sr_before sr_kept
+    local sr_round sr_figures=warmed
     # A `tee` that `before` started needs a moment to open its file.
     [[ ! -p /dev/fd/1 && ! -p /dev/fd/2 ]] || sleep 0.2
-    sr_match_files "${@:3}"
-    sr_kept=("${sr_matches[@]-}")
-    printf -v sr_before '/%s/' "${sr_kept[@]}"
-    for sr_file in "${!sr_kept[@]}"; do
-        [[ ! -f ${sr_kept[sr_file]} ]] || cat -- "${sr_kept[sr_file]}" >"$sr_dir.kept.$sr_file"
-    done
+    cp -a --reflink=auto -- "$sr_dir" "$sr_dir.cold" || sr_fault 'its folder could not be copied for the warm-up'
     for ((sr_round = 0; sr_round < $1; sr_round++)); do
         sr_phase warm-up
-        set +e
-        (sr_enter_user_shell; sr_evaluate "$2") &>"$sr_dir.warmup" 231>&- 232>&- 235>&-
-        sr_status=$?
-        set -e
+        sr_measure "$2" &>"$sr_dir.warmup"
         ! sr_is_success "$sr_status" || sr_status=0
-        ((sr_status == 0)) || cat -- "$sr_dir.warmup" >&2
-        rm -f -- "$sr_dir.warmup"
-        ((sr_status == 0)) || exit "$sr_status"
+        ((sr_status == 0)) || { cat -- "$sr_dir.warmup" >&2; break; }
     done
-    sr_match_files "${@:3}"
-    for sr_file in "${sr_matches[@]-}"; do [[ ! -f $sr_file || $sr_before == *"/$sr_file/"* ]] || rm -f -- "$sr_file"; done
-    for sr_file in "${!sr_kept[@]}"; do
-        [[ -f $sr_dir.kept.$sr_file ]] || continue
-        [[ $(cksum <"$sr_dir.kept.$sr_file") == "$(cksum <"${sr_kept[sr_file]}")" ]] 2>/dev/null ||
-            cat -- "$sr_dir.kept.$sr_file" >"${sr_kept[sr_file]}"
-        rm -f -- "$sr_dir.kept.$sr_file"
-    done
+    ((sr_status != 0)) || sr_restore "$sr_dir.cold" "$sr_dir" '' "${@:3}"
+    chmod -R u+w -- "$sr_dir.cold"
+    rm -rf -- "$sr_dir.cold" "$sr_dir.warmup"
+    ((sr_status == 0)) || exit "$sr_status"
 }
 
-sr_match_files() {
-    local IFS='' sr_pattern sr_file
-    sr_matches=()
-    shopt -s globstar dotglob
-    for sr_pattern; do
-        for sr_file in "$sr_dir/$sr_pattern" "$sr_dir"/$sr_pattern; do [[ ! -e $sr_file ]] || sr_matches+=("$sr_file"); done
+# sr_restore COPY FOLDER PATH KEEP...: restores what is below PATH. A file keeps its inode, since a hook may have it open.
+sr_restore() {
+    local sr_path sr_name sr_pattern
+    shopt -s dotglob nullglob
+    for sr_path in "$2/$3"* "$1/$3"*; do
+        sr_name=$3${sr_path##*/}
+        for sr_pattern in "${@:4}"; do
+            # shellcheck disable=SC2053
+            [[ $sr_name != $sr_pattern ]] || continue 2
+        done
+        if [[ $sr_path == "$1"/* ]]; then
+            [[ -e $2/$sr_name || -L $2/$sr_name ]] || cp -a -- "$sr_path" "$2/$sr_name"
+        elif [[ -d $sr_path && ! -L $sr_path && ! -L $1/$sr_name && ! -f $1/$sr_name ]]; then
+            sr_restore "$1" "$2" "$sr_name/" "${@:4}"
+            [[ -d $1/$sr_name ]] || rmdir --ignore-fail-on-non-empty -- "$sr_path"
+        elif [[ -f $sr_path && -f $1/$sr_name && ! -L $sr_path && ! -L $1/$sr_name ]]; then
+            [[ ! $sr_path -nt $1/$sr_name && ! $sr_path -ot $1/$sr_name ]] || cp -fp -- "$1/$sr_name" "$sr_path"
+        elif [[ ! $sr_path -ef $1/$sr_name ]] && [[ ! -p $sr_path && ! -S $sr_path || ! -e $1/$sr_name ]]; then
+            rm -rf -- "$sr_path"
+        fi
     done
-    shopt -u globstar dotglob
+    shopt -u dotglob nullglob
 }

@@ -1,6 +1,7 @@
-# shellcheck shell=bash disable=SC2154
-# shellcheck disable=SC2034
 # Running each rank in a container, and knowing its image. An image is a file, or a folder whose links mean something only inside.
+
+# The paths that a container must see, which the step's text sets.
+sr_visible=()
 
 # Prints a checksum of an image's names, sizes and times. It reads no file.
 sr_image_stamp() {

@@ -1,41 +1,56 @@
-# shellcheck shell=bash disable=SC2154
-# Executing a table of steps, one after another, each with its own limits and clean-up.
-# A step in the table is a line "# step NUMBER FOLDER MODE TIMEOUT MEMORY SECONDS NEEDS", its text, and a NUL.
+# Executing a table of steps, one after another. Prepare steps, builds and runs all go through sr_execute and sr_judge.
+# A step in the table is a line "# step NUMBER FOLDER TIMEOUT MEMORY SECONDS NEEDS", its text, and a NUL.
 # NEEDS are the folders of the steps that must have succeeded, with commas between them, or "-".
 #
 # Steps are forks of this shell, so a variable here without the prefix would replace one of the user's.
 # Bash copies a function's whole body for each call, so what seldom happens has functions of its own.
 
+# sr_lane TASK JOB_BEGAN TIMER: returns 143 if the job got a signal.
 sr_lane() {
-    local sr_started=0 sr_fails=0 sr_lane_pid=$BASHPID
+    local sr_started=0 sr_fails=0
+    sr_task=$1 sr_job_began=$2 sr_timer=$3 sr_mark=$sr_token/$1/ sr_lane_name=$1.$$ sr_signalled='' sr_is_doomed=''
     trap 'sr_signalled=1' TERM HUP INT
-    exec 235<> <(:)
-    exec 233<"$sr_batch/steps.$sr_task" 232> >(sr_watchdog)
-    sr_uptime
-    while read -r -d '' -u 233 _ _ sr_step sr_dir sr_mode sr_timeout sr_memory sr_seconds sr_needs sr_text; do
-        [[ ! -e $sr_dir.stdout ]] || continue
+    trap 'sr_is_doomed=1' PIPE
+    cd -- "$sr_root" || exit
+    [[ $sr_timer ]] || sr_start_stand_in
+    exec 233<"$sr_batch/steps.$sr_task"
+    sr_find_oom_file
+    sr_find_tuning
+    sr_offer_module
+    while read -r -d '' -u 233 _ _ sr_step sr_folder sr_timeout sr_memory sr_seconds sr_needs sr_text; do
+        [[ ! -e $sr_folder.stdout ]] || continue
         ! sr_must_stop || break
-        ((!sr_job_seconds)) || ((!sr_started || sr_ticks - sr_job_began + sr_seconds * 100 < sr_job_seconds * 100)) || break
-        if [[ $sr_needs != - ]] && ! sr_has_its_needs; then
-            sr_note unbuilt ''
-            continue
-        fi
+        ((!sr_job_seconds || !sr_started)) || sr_has_time_left || break
+        [[ $sr_needs == - ]] || sr_has_its_needs || continue
         # Making the step's output file is also the claim on it, against other lanes and `cancel`.
         set -C
-        { : >"$sr_dir.stdout"; } 2>/dev/null || { set +C; continue; }
+        { : >"$sr_folder.stdout"; } 2>/dev/null || { set +C; continue; }
         set +C
-        sr_started=1 sr_dir=$sr_root/$sr_dir sr_since=$sr_ticks sr_how=exited sr_exit=143
+        sr_started=1 sr_dir=$sr_root/$sr_folder sr_exit=143 sr_site_fault=
         # On a line of its own: under `||` or `if`, bash would turn `set -e` off in the whole step.
         sr_execute
-        sr_conclude || ((++sr_fails != sr_max_fails)) || break
+        sr_judge || ((++sr_fails != sr_max_fails)) || break
     done
-    printf '0;\n' >&232
-    sr_step=-
+    return $((sr_signalled ? 143 : 0))
+}
+
+sr_start_stand_in() {
+    set -m
+    coproc sr_watch_in_bash
+    set +m
+    exec 232>&"${COPROC[1]}" 234<&"${COPROC[0]}"
+}
+
+sr_has_time_left() {
+    sr_uptime
+    ((sr_ticks - sr_job_began + sr_seconds * 100 < sr_job_seconds * 100))
 }
 
 sr_has_its_needs() {
     local sr_need
-    for sr_need in ${sr_needs//,/ }; do [[ -e $sr_need.built ]] || return; done
+    for sr_need in ${sr_needs//,/ }; do
+        [[ -e $sr_need.built ]] || { sr_note unbuilt ''; return 1; }
+    done
 }
 
 sr_execute() {
@@ -43,54 +58,73 @@ sr_execute() {
     sr_now
     # No record, no run: with the journal unwritable, the work would be done for nothing.
     printf 'start %s %s\n' "$sr_step" "$sr_time" >&231 || exit
-    sr_bytes='' sr_has_strays=1
-    [[ $sr_mode == plain ]] && sr_has_server && eval "sr_serve_plain${sr_text#sr_time_plain}" && return
-    # On a line of its own, for the sake of `set -e`.
-    sr_fork_step
-}
-
-sr_fork_step() {
-    exec 234>>"$sr_dir.stdout"
     # Job control gives the step a process group of its own. Left on, it would end the wait when the step is stopped.
     set -m
-    (sr_start) </dev/null >&234 2>>"$sr_dir.stderr" 234>&- 233<&- 237>&- 238>&- &
+    (sr_start) </dev/null >>"$sr_dir.stdout" 2>>"$sr_dir.stderr" 233<&- 234<&- &
     set +m
     sr_pid=$!
-    printf '%s;\n' "$sr_pid $sr_step $sr_since $sr_timeout $sr_memory" >&232
     # What bash says of a step that was killed quotes this script.
-    [[ $sr_signalled ]] || { wait "$sr_pid" 2>/dev/null; sr_exit=$?; }
+    {
+        echo "$sr_pid $sr_step $sr_timeout $sr_memory $sr_folder" >&232
+        [[ $sr_signalled$sr_is_doomed ]] || { wait "$sr_pid"; sr_exit=$?; }
+    } 2>/dev/null
 }
 
-sr_conclude() {
-    [[ $sr_exit == 0 && ! -e $sr_batch/ended.$sr_step ]] || sr_find_how_it_ended
-    if [[ $sr_how != exited ]]; then
-        sr_end "$sr_pid" "$sr_mark$sr_step/" "$sr_since"
-    elif ((sr_has_strays)); then
-        sr_end_strays "$sr_pid" "$sr_mark$sr_step/" "$sr_since"
-    else
-        sr_uptime
-    fi
+sr_start() {
+    export SCALERUN_STEP=$sr_mark$sr_step/
+    cd -- "$sr_dir" || sr_fault 'its folder is gone'
+    set -e +m --
+    eval "$sr_text"
+}
+
+# Writes the step's last line, and returns whether it succeeded. Only then may later steps use what it made.
+sr_judge() {
+    local sr_how sr_bytes sr_trouble sr_request=end
+    [[ -z $sr_signalled ]] || sr_request=stop
+    { echo "$sr_request" >&232 && read -r -u 234 sr_how sr_bytes sr_trouble; } || sr_do_without_watchdog
+    [[ $sr_exit$sr_how$sr_trouble == 0exited ]] || sr_find_what_went_wrong
     [[ $sr_how != exited ]] || sr_review_step
     [[ -z $sr_oom_file ]] || ! sr_count_oom_kills || sr_how=memory
-    sr_has_room || sr_note_no_room || exit
-    [[ $sr_bytes ]] || read -r _ sr_bytes <"/proc/$sr_lane_pid/fdinfo/234"
+    [[ $sr_exit$sr_how$sr_site_fault != 0exited || ! -e $sr_dir.made ]] || mv -f -- "$sr_dir.made" "$sr_dir.built" ||
+        sr_site_fault='it could not be marked as made'
+    # The mark before the line spoils any line which a full disk tore.
+    [[ -z $sr_site_fault ]] || { echo '!' >&231 && sr_note fault "$sr_site_fault"; } || exit
     sr_now
-    printf 'end %s .\n' "$sr_step $sr_time $sr_exit $sr_how ${sr_bytes:-0}" >&231
-    [[ $sr_exit == 0 && $sr_how == exited ]]
+    printf 'end %s .\n' "$sr_step $sr_time $sr_exit $sr_how $sr_bytes" >&231 || { rm -f -- "$sr_dir.built"; exit 1; }
+    [[ $sr_exit$sr_how$sr_site_fault == 0exited ]]
 }
 
-sr_find_how_it_ended() {
-    ((sr_exit == 0)) || sr_await_signal
-    if [[ -e $sr_batch/ended.$sr_step ]]; then
-        read -r sr_how <"$sr_batch/ended.$sr_step" || sr_how=timeout
-    elif [[ $sr_signalled ]]; then
-        sr_how=signalled
-    fi
+sr_do_without_watchdog() {
+    sr_end_members "$sr_pid" "$sr_mark$sr_step/"
+    sr_how=exited sr_bytes=0 sr_trouble='' sr_is_doomed=1 sr_site_fault='its watchdog was killed'
 }
 
-sr_note_no_room() {
-    [[ -d $sr_batch ]] || { sr_note fault "the campaign's folder was moved or removed while its job ran"; return; }
-    sr_note fault "$sr_no_room"
+sr_find_what_went_wrong() {
+    case $sr_trouble in
+        full) sr_site_fault='the disk or the quota was full, so the output may be cut off' ;;
+        cut) sr_warn output_cut 'a filter was still reading its pipe a minute after the step, and was ended' ;;
+        busy) sr_exit=1; sr_note refused 'the command left work in the background; end it with wait' ;;
+    esac
+    [[ -d $sr_batch ]] || sr_site_fault="the campaign's folder was moved or removed while its job ran"
+    [[ $sr_how == exited && $sr_exit != 0 ]] || return 0
+    sr_await_signal
+    [[ -z $sr_signalled ]] || sr_how=signalled
+}
+
+# Sets sr_oom_file to the cgroup's file that counts the job's kills for lack of memory, if there is one.
+sr_find_oom_file() {
+    local controllers path
+    sr_oom_file='' sr_oom_kills=0
+    [[ -r /proc/self/cgroup ]] || return 0
+    while IFS=: read -r _ controllers path; do
+        sr_find_job_cgroup "$path" || continue
+        # Version 2 of cgroups names no controllers, and counts the kills in the folders below as well.
+        case $controllers in
+            '') path=/sys/fs/cgroup$sr_job_cgroup/memory.events ;;
+            *memory*) path=/sys/fs/cgroup/memory$path/memory.oom_control ;;
+        esac
+        [[ ! -f $path ]] || sr_oom_file=$path
+    done </proc/self/cgroup
 }
 
 # Returns 0 if the job's cgroup has killed a process since the last call.
@@ -100,32 +134,4 @@ sr_count_oom_kills() {
         [[ $name != oom_kill ]] || sr_oom_kills=$value
     done <"$sr_oom_file"
     ((sr_oom_kills != before))
-}
-
-# A simple command starts straight from a fork of this shell. Anything else gets a shell of its own,
-# in which `$$` is not the job's.
-sr_start() {
-    export SCALERUN_STEP=$sr_mark$sr_step/
-    sr_return_to_folder
-    [[ $sr_mode != *shell ]] || sr_start_shell
-    set -e +m
-    eval "$sr_text"
-}
-
-# What BASH_ENV prints as the shell starts is not the step's output.
-sr_start_shell() {
-    sr_gnu_time=()
-    [[ $sr_timer || $sr_mode != measured-shell ]] || sr_find_gnu_time
-    sr_enter_user_shell
-    command exec "${sr_gnu_time[@]}" "$BASH" "$sr_batch/job.sh" --step "$sr_task" "$sr_step" "$sr_dir" "$sr_timer" "$sr_gnu_time_path" \
-        236<<<"$sr_text" 234>&1 >&2
-}
-
-sr_own_shell() {
-    sr_task=$2 sr_step=$3 sr_dir=$4 sr_timer=$5 sr_gnu_time_path=$6
-    IFS= read -r -d '' sr_text <&236
-    exec 236<&- >&234 234>&-
-    sr_return_to_folder
-    set -e --
-    eval "$sr_text"
 }

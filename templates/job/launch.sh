@@ -1,5 +1,3 @@
-# shellcheck shell=bash disable=SC2154
-# shellcheck disable=SC2034
 # What launchers need to know: whether the cores suffice, and which MPI a program or an mpirun belongs to.
 
 # sr_fit_binding BIND THREADS_PER_NODE: sets sr_binding to BIND, or to `threads` or `none` where cores are too few.
@@ -37,9 +35,12 @@ sr_find_linked_mpi() {
     local program libraries
     sr_linked_mpi='' sr_needs_pmix='' sr_libraries=''
     for program in "${@:1:8}"; do
-        type -P -- "$program" >/dev/null || continue
-        program=$(type -P -- "$program")
-        if libraries=$(ldd -- "$program" 2>/dev/null); then
+        sr_find_program "$program" || continue
+        program=$sr_program
+        # A relative path names another file in each run.
+        [[ $program == /* ]] || program=$(readlink -f -- "$program")
+        if sr_remember "$program" ldd -- "$program"; then
+            libraries=$sr_said
             case $libraries in
                 *libmpi_cray* | *libmpi_gnu* | *libmpi_intel* | *libmpi_nvidia*) sr_linked_mpi=cray ;;
                 *libopen-pal* | *libmpi.so.[24]0*) sr_linked_mpi=openmpi ;;
@@ -81,8 +82,9 @@ sr_keep_binding() {
 sr_recognise_mpirun() {
     local version
     sr_mpirun_family='' sr_mpirun_fault="$1 is not on the PATH: load an MPI module, or set [plugins.mpirun] program"
-    type -P -- "$1" >/dev/null || return 1
-    version=$("$1" --version 2>&1 </dev/null) || true
+    sr_find_program "$1" || return 1
+    sr_remember "$sr_program" "$1" --version || :
+    version=$sr_said
     sr_mpirun_fault="$1 is not the launcher of Open MPI, MPICH or Intel MPI: ${version%%$'\n'*}"
     case $version in
         *'Intel(R) MPI'*) sr_mpirun_family=intel sr_mpirun_name='Intel MPI' ;;

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Environment modules: finding the `module` command, loading them, and seeing that they stay loaded.
 
 sr_find_module_scripts() {

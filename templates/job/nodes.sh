@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2154
 # The record of a job's nodes, and of the software in a step's environment. Nothing here is timed.
 
 sr_sysfs=${SCALERUN_SYSFS:-/sys}
@@ -130,20 +129,10 @@ sr_describe_nodes() {
 }
 
 # sr_note_version NAME LABEL PATTERN COMMAND...: notes LABEL and what PATTERN's group matches in the command's output.
-# A batch asks once on each host for each environment, and this returns 0 when it did.
 sr_note_version() {
-    local kept=$sr_batch/versions.$HOSTNAME known version asked=1
-    local key="$1 ${*:4} $PATH ${LD_LIBRARY_PATH-} ${LOADEDMODULES-} ${OMPI_CC-} ${OMPI_CXX-} ${OMPI_FC-} ${MPICH_CC-} ${MPICH_CXX-} ${MPICH_FC-} ${I_MPI_CC-}"
-    { [[ ${sr_token-} ]] && type -P -- "$4" >/dev/null; } || return 1
-    : >>"$kept"
-    while IFS= read -r -d '' known && IFS= read -r -d '' version && [[ $known != "$key" ]]; do :; done <"$kept"
-    if [[ $known != "$key" ]]; then
-        asked=0 version=
-        [[ ! $(LC_ALL=C timeout -k 1 20 "${@:4}" 2>/dev/null </dev/null) =~ $3 ]] || version=$2${BASH_REMATCH[1]}
-        printf '%s\0%s\0' "$key" "$version" >>"$kept"
-    fi
-    [[ -z $version ]] || sr_note software "$1=$version"
-    return "$asked"
+    { [[ ${sr_token-} ]] && sr_find_program "$4"; } || return 1
+    sr_remember "$sr_program" "${@:4}" || :
+    [[ ! $sr_said =~ $3 ]] || sr_note software "$1=$2${BASH_REMATCH[1]}"
 }
 
 # sr_note_compiler COMMAND: the first compiler that a build's command names, or else $CC, or else cc.
@@ -157,5 +146,5 @@ sr_note_compiler() {
 # sr_note_mpi MPIRUN: notes the versions of MPI and UCX. sr_recognise_mpirun must have run.
 sr_note_mpi() {
     sr_note_version mpi "$sr_mpirun_name " ' ([0-9]+\.[0-9][^[:space:]]*)' "$1" --version || true
-    if sr_note_version ucx '' '[Vv]ersion:? *([0-9][^[:space:]]*)' ucx_info -v; then sr_node_listing 'ucx_info -d' ucx_info -d >&231; fi
+    if sr_note_version ucx '' '[Vv]ersion:? *([0-9][^[:space:]]*)' ucx_info -v && [[ $sr_was_asked ]]; then sr_node_listing 'ucx_info -d' ucx_info -d >&231; fi
 }

@@ -1,22 +1,21 @@
-# shellcheck shell=bash disable=SC2154
-# shellcheck disable=SC2034
 # A job from its start to its end: claiming its task, recording its host, and starting its lanes.
 
 sr_main() {
     case ${1-} in
-        --step) sr_own_shell "$@" ;;
+        --lane) sr_lane "${@:2}" ;;
+        --step) sr_go_on_with_step "${@:2}" ;;
         --node) sr_describe_node ;;
-        --oom) sr_report_oom_kills ;;
-        --sweep) sr_end -1 "$sr_token/$2/" 0 ;;
+        --oom) sr_find_oom_file; [[ -z $sr_oom_file ]] || sr_count_oom_kills; echo "oom_kills $sr_oom_kills" ;;
+        --sweep) sr_end_members none "$sr_token/$2/" ;;
         *) sr_run_task "${1:-$sr_task_index}" ;;
     esac
 }
 
 sr_run_task() {
-    local sr_lane_pids=() sr_describer
-    sr_task=$1 sr_mark=$sr_token/$1/ sr_step=- sr_signalled='' sr_is_doomed=''
+    local sr_describer
+    sr_task=$1 sr_step=- sr_signalled='' sr_is_doomed='' sr_lane_pids=()
     cd -- "$sr_root" || exit
-    trap 'sr_signalled=1' TERM HUP INT
+    trap 'sr_signalled=1; kill -TERM "${sr_lane_pids[@]}" 2>/dev/null' TERM HUP INT
     sr_announce_job
     # A batch may be submitted twice, or requeued. Only one copy of a task gets past this line.
     mkdir -- "$sr_batch/claim.$sr_task" 2>/dev/null || exit 0
@@ -28,21 +27,34 @@ sr_run_task() {
     # The first job on a site has the timer to compile meanwhile.
     sr_describe_nodes &
     sr_describer=$!
-    sr_find_tools
+    sr_find_timer "$sr_root" "$sr_timer_source"
     wait "$sr_describer"
-    sr_find_ancestors
-    if ((sr_lanes == 1)); then
-        sr_lane
-    else
-        while ((${#sr_lane_pids[@]} < sr_lanes)); do
-            sr_lane &
-            sr_lane_pids+=($!)
-        done
-        until wait; do kill -TERM "${sr_lane_pids[@]}" 2>/dev/null; done
-    fi
+    sr_run_lanes
     [[ -z $sr_signalled ]] || sr_note signalled ''
     sr_note bye ''
     : >"$sr_batch/done.$sr_task"
+}
+
+# Each watchdog has a process group of its own, so that it can still end its step after a KILL to the job's.
+sr_run_lanes() {
+    local sr_pid sr_status sr_round sr_words=("$BASH" "$sr_batch/job.sh" --lane "$sr_task" "$sr_job_began" "$sr_timer")
+    [[ -z $sr_timer ]] || sr_words=("$sr_timer" watch "$sr_batch" "$sr_task" "${sr_words[@]}")
+    set -m
+    while ((${#sr_lane_pids[@]} < sr_lanes)) && [[ -z $sr_signalled ]]; do
+        (sr_enter_user_shell; SCALERUN_STEP=$sr_token/$sr_task/ command exec "${sr_words[@]}") </dev/null &
+        sr_lane_pids+=($!)
+    done
+    set +m
+    [[ -z $sr_signalled ]] || kill -TERM "${sr_lane_pids[@]}" 2>/dev/null
+    for sr_pid in "${sr_lane_pids[@]}"; do
+        while wait "$sr_pid" 2>/dev/null; sr_status=$?; sr_read_stat "$sr_pid"; do :; done
+        ((sr_status != 143)) || sr_signalled=1
+        # A lane whose watchdog was killed still has its step to end.
+        for ((sr_round = 0; sr_status > 128 && sr_round < 150; sr_round++)); do
+            sr_find_members "$sr_pid" none || break
+            sleep 0.1
+        done
+    done
 }
 
 sr_describe_host() {
@@ -55,36 +67,4 @@ sr_describe_host() {
 
 sr_must_stop() {
     [[ $sr_signalled || $sr_is_doomed || -e $sr_batch/stop.$sr_task ]]
-}
-
-sr_find_tools() {
-    local path
-    sr_timer='' sr_gnu_time_path=''
-    [[ -z $sr_timer_source ]] || { sr_await_timer "$sr_root"; sr_find_timer "$sr_root" "$sr_timer_source"; }
-    if [[ $sr_timer_source && -z $sr_timer ]] && path=$(type -P time) && [[ $("$path" --version 2>&1) == *GNU* ]]; then
-        sr_gnu_time_path=$path
-    fi
-    sr_find_oom_file
-}
-
-# Sets sr_oom_file to the cgroup's file that counts the job's kills for lack of memory, if there is one.
-sr_find_oom_file() {
-    local controllers path
-    sr_oom_file='' sr_oom_kills=0
-    [[ -r /proc/self/cgroup ]] || return 0
-    while IFS=: read -r _ controllers path; do
-        sr_find_job_cgroup "$path" || continue
-        # Version 2 of cgroups names no controllers, and counts the kills in the folders below as well.
-        case $controllers in
-            '') path=/sys/fs/cgroup$sr_job_cgroup/memory.events ;;
-            *memory*) path=/sys/fs/cgroup/memory$path/memory.oom_control ;;
-        esac
-        [[ ! -f $path ]] || sr_oom_file=$path
-    done </proc/self/cgroup
-}
-
-sr_report_oom_kills() {
-    sr_find_oom_file
-    [[ -z $sr_oom_file ]] || sr_count_oom_kills
-    echo "oom_kills $sr_oom_kills"
 }

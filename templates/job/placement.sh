@@ -1,5 +1,3 @@
-# shellcheck shell=bash disable=SC2154
-# shellcheck disable=SC2034
 # Giving a run its GPUs, and its ranks their cores. Launchers disagree on both, so each rank sees to it as it starts.
 
 # Sets sr_allowed and sr_cpus to the CPUs that this shell may use, as a list and one by one.
@@ -65,6 +63,8 @@ sr_find_places() {
     done
 }
 
+# The arguments of sr_identify_rank after the first, which the step's text sets.
+sr_rank_facts=()
 sr_gpu_variables=(CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK)
 
 # sr_cut_gpus COUNT: leaves the first so many devices visible. Sets sr_gpus to the number that there were, if that is known.
@@ -103,9 +103,10 @@ sr_prepare_ranks() {
     fi
     {
         declare -p sr_sysfs sr_gpu_variables sr_places sr_allowed
-        declare -f sr_expand_cpus sr_find_cpus sr_group_by_socket sr_find_places sr_cut_gpus sr_ask_local_rank sr_start_rank
+        declare -f sr_expand_cpus sr_find_cpus sr_group_by_socket sr_find_places sr_cut_gpus sr_identify_rank sr_start_rank
         # srun would replace the study's list with that of the job.
         [[ $1 != listed ]] || for name in "${sr_gpu_variables[@]}"; do declare -p "$name" 2>/dev/null || echo "unset $name"; done
+        [[ $2 == - ]] || echo "sr_identify_rank local_rank $(sr_words "${sr_rank_facts[@]}") || exit"
         echo "sr_start_rank $* \"\$@\""
     } >"$script"
     # With -p, bash reads no BASH_ENV.
@@ -114,12 +115,9 @@ sr_prepare_ranks() {
 
 # sr_start_rank GPUS DISTRIBUTION RANKS THREADS PROGRAM...
 sr_start_rank() {
-    local planned_for=$sr_allowed rank
+    local planned_for=$sr_allowed rank=${SCALERUN_LOCAL_RANK-}
     [[ $1 == - || $1 == listed ]] || sr_cut_gpus "$1"
     [[ $2 != - ]] || exec -- "${@:5}"
-    sr_ask_local_rank
-    rank=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${PALS_LOCAL_RANKID:-$sr_local_rank}}}
-    [[ $rank ]] || { echo 'scalerun: distribution needs a launcher that tells a rank its number on the node' >&2; exit 1; }
     sr_find_cpus
     # A shared node may have given the job other CPUs than its first node did.
     [[ $sr_allowed == "$planned_for" ]] || sr_find_places "${@:2:3}"

@@ -1,4 +1,3 @@
-# shellcheck shell=bash disable=SC2034,SC2317
 # All that a job asks of its scheduler, with the answers for a job on one node.
 # templates/schedulers/NAME/job.sh comes later in the script, and replaces what differs.
 
@@ -26,14 +25,11 @@ sr_await_signal() { :; }
 
 # sr_find_job_cgroup PATH: given a cgroup of this shell, sets sr_job_cgroup to that of the whole job. Fails if PATH is
 # not one that the scheduler made.
-sr_find_job_cgroup() { return 1; }
+sr_find_job_cgroup() { sr_job_cgroup=; return 1; }
 
-# Called after each step that ended by itself. It may note a fault, set sr_how=memory, or set sr_is_doomed=1 so that no
-# further step starts.
+# Called after each step that ended by itself. It may set sr_site_fault to a reason, set sr_how=memory, or set
+# sr_is_doomed=1 so that no further step starts.
 sr_review_step() { :; }
-
-# Sets sr_local_rank to a rank's number on its node, for the scheduler's own launcher. It runs on the rank.
-sr_ask_local_rank() { sr_local_rank=; }
 
 # sr_tell_shape RANKS RANKS_PER_NODE THREADS: for a command that starts its own ranks. The job's own figures are those
 # of its widest run.

@@ -1,13 +1,11 @@
-# shellcheck shell=bash disable=SC2154
-# shellcheck disable=SC2034
 # One shell runs both the user's code and ours, because the command must see what `setup` and `before` define.
 # What that code does to the shell is therefore set aside while ours runs, and given back when more of it follows.
 # This file comes first in a job, since the caller's environment and BASH_ENV can do the same harm.
 
 \shopt -u expand_aliases
 
-sr_tools=(basename cat chmod cksum cp date dirname env find grep head ldd ln ls mkdir mktemp mv readlink rm sha256sum sleep
-    timeout touch tr wc)
+sr_tools=(basename cat chmod cksum cp date dirname env find grep head ldd ln ls mkdir mktemp mv readlink rm rmdir sha256sum
+    sleep timeout touch tr wc)
 sr_builtins=(cd declare echo exec exit export hash kill mapfile printf pwd read shift source test trap type wait)
 sr_user_functions='' sr_hook=''
 
@@ -21,6 +19,10 @@ sr_switch_options() {
 
 # sr_use_options OPTIONS SHOPTS. `set -e` is each caller's own business, and the POSIX mode goes with a variable.
 sr_use_options() {
+    [[ ${SHELLOPTS/errexit:/}/$BASHOPTS == "${1/errexit:/}/$2" ]] || sr_change_options "$@"
+}
+
+sr_change_options() {
     local sr_option sr_wanted=$1
     for sr_option in errexit posix; do
         sr_wanted=${sr_wanted/$sr_option/}
@@ -32,10 +34,11 @@ sr_use_options() {
     sr_switch_options shopt -s -u "$BASHOPTS" "$2"
 }
 
+# Asking for all names at once, through a pipe, takes a tenth of the time that a loop or a fork would.
 sr_set_functions_aside() {
     local sr_name
-    for sr_name in "${sr_builtins[@]}" "${sr_tools[@]}"; do
-        builtin declare -F "$sr_name" >/dev/null || continue
+    builtin declare -F "${sr_builtins[@]}" "${sr_tools[@]}" >&235 || :
+    while builtin read -r -t 0 -u 235 && builtin read -r -u 235 sr_name; do
         sr_user_functions+=$(builtin declare -fp "$sr_name")$'\n'
         unset -f "$sr_name"
     done
@@ -51,7 +54,7 @@ sr_make_shell_plain() {
     # Exported options would reach the scripts that plugins start on each rank.
     export -n SHELLOPTS BASHOPTS
     # The user's PATH may lack our tools, or lead to others of the same name.
-    for sr_path in "${sr_tool_paths[@]}"; do hash -p "$sr_path" "${sr_path##*/}"; done
+    [[ ${PATH-} == "${sr_plain_path-}" ]] || for sr_path in "${sr_tool_paths[@]}"; do hash -p "$sr_path" "${sr_path##*/}"; done
 }
 
 sr_leave_user_shell() {
@@ -111,8 +114,9 @@ sr_take_over_shell() {
     trap - DEBUG ERR EXIT RETURN
     hash -r
     hash "${sr_tools[@]}"
-    sr_tool_paths=("${BASH_CMDS[@]}") sr_date=${BASH_CMDS[date]-date}
+    sr_tool_paths=("${BASH_CMDS[@]}") sr_date=${BASH_CMDS[date]-date} sr_plain_path=${PATH-}
 } 2>/dev/null
 
+\command exec 235<> <(:)
 sr_take_over_shell
 IFS=$' \t\n'

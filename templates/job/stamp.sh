@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Noticing that an input has changed. Both the job and scalerun use this, so that their stamps can be compared.
 
 # Prints a checksum of the names, sizes and times of all files under its arguments. It reads none of them.

@@ -1,8 +1,6 @@
-# shellcheck shell=bash disable=SC2154
-# shellcheck disable=SC2034
 # What a step's own text calls. The job's descriptors are high, because users' code takes low ones, and 200 for flock:
-#   231 the journal   232 to the watchdog   233 the table of steps   234 the step's stdout
-#   235 a pipe at which a command waits for the timer   236 held only for a moment   237 and 238 to and from the timer's server
+#   231 the journal   232 to the watchdog   233 the table of steps   234 from the watchdog
+#   235 a pipe that is kept empty, at which a command waits for the timer   236 held only for a moment
 
 if [[ ${EPOCHREALTIME-} ]]; then
     sr_now() { sr_time=$EPOCHREALTIME; }
@@ -29,11 +27,27 @@ sr_note_variables() {
     done
 }
 
-# sr_note_environment NAME...: these and the tuning variables. A lone step has run no code that could add one.
+# sr_note_environment NAME...: these and the tuning variables, which the lane has listed unless code has run since.
 sr_note_environment() {
-    [[ ${sr_mode-} == lone || ${sr_mode-} == plain ]] || sr_find_tuning
+    [[ -z ${sr_phased-} ]] || sr_find_tuning
     sr_note_variables env "$@" "${sr_tuning[@]}"
     [[ -z ${LOADEDMODULES-} ]] || sr_note modules "$LOADEDMODULES"
+}
+
+# sr_follow_threads COUNT: many libraries prefer a variable of their own to OMP_NUM_THREADS, and a login or a module may
+# have set one. Those that are more than a count are removed, and so is a limit below the count.
+sr_follow_threads() {
+    local sr_name
+    [[ -z ${sr_phased-} ]] || sr_find_tuning
+    for sr_name in "${sr_tuning[@]}"; do
+        if [[ $sr_thread_limits == *" $sr_name "* ]]; then
+            { [[ ${!sr_name} =~ ^[1-9][0-9]*$ ]] && ((${!sr_name} >= $1)); } || unset "$sr_name"
+        elif [[ $sr_name == BLIS_??_NT || $sr_name == MKL_DOMAIN_NUM_THREADS ]]; then
+            unset "$sr_name"
+        elif [[ $sr_thread_counts == *" $sr_name "* ]]; then
+            export "$sr_name=$1"
+        fi
+    done
 }
 
 # sr_note_command BEFORE AFTER WORD...: the launcher's words are known only here on the site.
@@ -47,11 +61,33 @@ sr_note_command() {
 sr_phase() {
     sr_phased=1
     sr_note phase "$1"
-    printf 'again;\n' >&232
+    builtin echo again >&232
+}
+
+# In a fork of the lane, `$$` is the lane's own id. A step whose code may use it starts again in a shell that has its own.
+# What BASH_ENV prints as that shell starts is not the step's output.
+sr_take_own_shell() {
+    [[ $$ != "$BASHPID" ]] || return 0
+    sr_enter_user_shell
+    command exec "$@" "$BASH" "$sr_batch/job.sh" --step "$sr_task" "$sr_step" "$sr_dir" "$sr_timer" "$sr_lane_name" \
+        236<<<"$sr_text" 234>&1 >&2
+}
+
+sr_go_on_with_step() {
+    sr_task=$1 sr_step=$2 sr_dir=$3 sr_timer=$4 sr_lane_name=$5
+    IFS= read -r -d '' sr_text <&236
+    exec 236<&- >&234 234>&-
+    sr_return_to_folder
+    sr_find_tuning
+    sr_offer_module
+    set -e --
+    eval "$sr_text"
 }
 
 # Fails the step, with a reason for the summary.
 sr_refuse() {
+    # A check's words are quoted in a message of scalerun's own.
+    if [[ ${sr_is_checking-} ]]; then echo "$1" >&2; exit 1; fi
     echo "scalerun: $1" >&2
     sr_note refused "$1"
     exit 1
@@ -66,7 +102,7 @@ sr_warn() {
 sr_check_node() {
     local said status
     set +e
-    said=$(set -e; sr_node_check 2>&1 >/dev/null)
+    said=$(set -e; sr_is_checking=1; sr_node_check 2>&1 >/dev/null)
     status=$?
     set -e
     ((status == 0)) || sr_refuse "${said:-the check of a plugin failed}"
@@ -134,6 +170,32 @@ sr_check_copies() {
     [[ ${sr_copies:=$stamp} != "$stamp" ]] || return 0
     for folder; do mv -- "$folder" "$folder.damaged.$BASHPID"; done
     sr_refuse 'the run changed an input, which all runs share; give it its own with copy = true'
+}
+
+# Sets sr_program to the file that a name stands for, without the fork that `$(type -P)` takes.
+sr_find_program() {
+    sr_program=$1
+    [[ $1 == */* ]] || { hash -- "$1" 2>/dev/null && sr_program=${BASH_CMDS[$1]-}; } || return
+    [[ -f $sr_program && -x $sr_program ]]
+}
+
+# sr_remember FILE COMMAND...: sets sr_said to what the command prints, and returns its status. Tools such as mpirun take
+# as long to describe themselves as a short run does, so a lane asks once in each environment, and
+# again if FILE is newer than the answer. sr_was_asked says which it was.
+sr_remember() {
+    local sr_kept=$sr_batch/answers.${sr_lane_name-} sr_known='' sr_code=''
+    local sr_key="$* $PATH ${LD_LIBRARY_PATH-} ${LOADEDMODULES-} ${OMPI_CC-} ${OMPI_CXX-} ${OMPI_FC-} ${MPICH_CC-} ${MPICH_CXX-} ${MPICH_FC-} ${I_MPI_CC-}"
+    sr_was_asked=
+    [[ ${sr_lane_name-} && $1 != "$sr_dir"/* ]] || sr_kept=/dev/null
+    [[ ! $1 -nt $sr_kept ]] || : >|"$sr_kept"
+    while IFS= read -r -d '' sr_known && IFS= read -r -d '' sr_said && read -r -d '' sr_code; do
+        [[ $sr_known != "$sr_key" ]] || return "$sr_code"
+    done 2>/dev/null <"$sr_kept" || :
+    sr_was_asked=1 sr_code=0
+    sr_said=$(LC_ALL=C timeout -k 1 60 "${@:2}" 2>/dev/null </dev/null) || sr_code=$?
+    [[ $sr_said ]] || ((sr_code >= 124)) || sr_said=$(LC_ALL=C timeout -k 1 60 "${@:2}" 2>&1 </dev/null) || :
+    ((sr_code >= 124)) || printf '%s\0' "$sr_key" "$sr_said" "$sr_code" >>"$sr_kept"
+    return "$sr_code"
 }
 
 # sr_quote WORD...: sets sr_quoted to a command line from which any shell gets the same words.

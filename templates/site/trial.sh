@@ -1,21 +1,18 @@
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2154
 # The programs with which `doctor` tries a launcher.
 
 # sr_build_trial MPICC SOURCE: makes `loader`, which takes any MPI library, and `linked`, which has that of MPICC.
 # Without an MPI compiler, `linked` is a script that can at least tell what the launcher told it.
 sr_build_trial() {
-    local compiler
     printf %s "$2" >trial.c
-    for compiler in gcc cc clang; do
-        ! { type -P "$compiler" >/dev/null && "$compiler" -DLOADER -o loader trial.c -ldl; } || break
-    done
+    ! sr_compile loader sr_is_loadable auto -DLOADER "$PWD/trial.c" -ldl || cp -- "$sr_compiled" loader
     if type -P "$1" >/dev/null; then
         "$1" -o linked trial.c
         return
     fi
     cat >linked <<'END'
 #!/bin/sh
-echo "rank ${OMPI_COMM_WORLD_RANK:-${PMIX_RANK:-${PMI_RANK:-${PALS_RANKID:-${SLURM_PROCID:-$$}}}}} started, without MPI"
+echo "rank ${SCALERUN_RANK:-$$} started, without MPI"
 END
     chmod +x linked
 }

@@ -4,6 +4,8 @@
  * Whoever does the writing knows. Output that the command sends elsewhere, as with `>result`, is left alone.
  */
 
+#define RELAY_NAME "scalerun-relay"
+
 typedef struct {
     /* The pipe's two ends, or -1. Where stderr goes to stdout's file, it has only stdout's inlet. */
     int inlet, outlet;
@@ -84,7 +86,7 @@ static int relay_for_a_while(int other, int milliseconds) {
 /* What the command left running, such as the `tee` of `>(tee log)`, may still write. It ends with the step. */
 static void relay_in_the_background(void) {
     if (fork() != 0) return;
-    prctl(PR_SET_NAME, "scalerun-relay");
+    prctl(PR_SET_NAME, RELAY_NAME);
     while (streams[0].outlet >= 0 || streams[1].outlet >= 0) relay_for_a_while(-1, -1);
     _exit(0);
 }

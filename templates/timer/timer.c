@@ -1,12 +1,13 @@
-/* The timer of a scalerun job. It is built once on each site, and needs only libc.
+/* The timer of a scalerun job, which is also its watchdog. It is built once on each site, and needs only libc.
  *
- *   timer run   STEP FOLDER WATCH PROGRAM...   starts the program and times it
- *   timer adopt STEP FOLDER WATCH PID          times a child that the shell forked before it became the timer
- *   timer rank  FILE PROGRAM...                starts one rank, and appends what it used to FILE.HOST
- *   timer serve NAME...                        does as `run` for each request, and records these variables
+ *   timer run   LINE STEP FOLDER WATCH HELPERS PROGRAM...   starts the program and times it
+ *   timer adopt LINE STEP FOLDER WATCH HELPERS PID          times a child that the shell forked before it became the timer
+ *   timer rank  FILE PROGRAM...                             starts one rank, and appends what it used to FILE.HOST
+ *   timer watch BATCH TASK LANE...                          starts a lane, and is its watchdog
  *
- * WATCH is `tree` to follow the command's processes, or `self` where each rank has a timer that does so.
- * The main thread does nothing but wait, so that the end is seen at once. A second one watches and relays.
+ * LINE is the kind of the journal's line for the figures. WATCH is `tree` to follow the command's processes, or `self`
+ * where each rank has a timer that does so. HELPERS are names of processes that do no work of the command's.
+ * While a command is timed, the main thread does nothing but wait, so that the end is seen at once.
  */
 #define _GNU_SOURCE
 #include <dirent.h>
@@ -28,7 +29,7 @@
 #include <unistd.h>
 
 /* The job's descriptors, as step.sh lists them. */
-enum { JOURNAL = 231, WATCHDOG = 232, GATE = 235 };
+enum { JOURNAL = 231, TO_WATCHDOG = 232, FROM_WATCHDOG = 234, GATE = 235 };
 
 /* All times are in microseconds. */
 typedef long long Time;
@@ -36,6 +37,8 @@ typedef long long Time;
 #define SECOND 1000000LL
 
 static volatile pid_t child;
+/* What the processes that have ended used: their CPU times summed, and the largest peak of memory in KiB. */
+static Time user_time, system_time, peak_memory;
 
 static Time now(clockid_t clock) {
     struct timespec time;
@@ -45,11 +48,34 @@ static Time now(clockid_t clock) {
 
 static Time larger(Time one, Time other) { return one > other ? one : other; }
 
+static Time smaller(Time one, Time other) { return one < other ? one : other; }
+
+static void do_nothing(int number) { (void)number; }
+
 static int exit_code(int status) { return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status); }
 
+/* Does as waitpid, and adds up what the process used. */
+static pid_t reap(pid_t which, int *status, int options) {
+    struct rusage used;
+    pid_t ended = wait4(which, status, options, &used);
+    if (ended <= 0) return ended;
+    user_time += used.ru_utime.tv_sec * SECOND + used.ru_utime.tv_usec;
+    system_time += used.ru_stime.tv_sec * SECOND + used.ru_stime.tv_usec;
+    peak_memory = larger(peak_memory, used.ru_maxrss);
+    return ended;
+}
+
+/* Returns whether any child is left. */
+static int reap_children(void) {
+    pid_t ended;
+    while ((ended = reap(-1, NULL, WNOHANG)) > 0) continue;
+    return ended == 0;
+}
+
 #include "relay.h"
-#include "serve.h"
-#include "watch.h"
+#include "tree.h"
+#include "census.h"
+#include "watchdog.h"
 
 static void pass_on(int number) {
     int saved = errno;
@@ -65,8 +91,6 @@ static void handle(int number, void (*handler)(int)) {
     action.sa_flags = SA_RESTART;
     sigaction(number, &action, NULL);
 }
-
-static void do_nothing(int number) { (void)number; }
 
 /* The search is done before the clock starts, and as bash does it. Returns NULL if there is no such program. */
 static const char *find_program(const char *name) {
@@ -109,7 +133,7 @@ static void start(const char *program, char **words) {
 /* Waits until the child is ready at the gate. The shell gave it a group of its own only so that it would not ignore
  * INT and QUIT. */
 static void adopt(pid_t pid) {
-    while (state_of(pid) == 'R') usleep(20);
+    while (state_of(pid, pid) == 'R') usleep(20);
     setpgid(pid, getpgrp());
 }
 
@@ -124,14 +148,19 @@ static Time wait_for_end(void) {
     Time stopped = 0, since = 0;
     siginfo_t event;
     for (;;) {
-        if (waitid(P_PID, child, &event, WEXITED | WSTOPPED | WCONTINUED | WNOWAIT) != 0) {
+        int has_ended;
+        if (waitid(P_ALL, 0, &event, WEXITED | WSTOPPED | WCONTINUED | WNOWAIT) != 0) {
             if (errno == EINTR) continue;
             return stopped;
         }
-        if (since) stopped += now(CLOCK_MONOTONIC) - since;
-        if (event.si_code != CLD_STOPPED && event.si_code != CLD_CONTINUED) return stopped;
-        since = event.si_code == CLD_STOPPED ? now(CLOCK_MONOTONIC) : 0;
-        waitid(P_PID, child, &event, (since ? WSTOPPED : WCONTINUED) | WNOHANG);
+        has_ended = event.si_code != CLD_STOPPED && event.si_code != CLD_CONTINUED;
+        if (event.si_pid == child) {
+            if (since) stopped += now(CLOCK_MONOTONIC) - since;
+            if (has_ended) return stopped;
+            since = event.si_code == CLD_STOPPED ? now(CLOCK_MONOTONIC) : 0;
+        }
+        if (has_ended) reap(event.si_pid, NULL, 0);
+        else waitid(P_PID, event.si_pid, &event, (event.si_code == CLD_STOPPED ? WSTOPPED : WCONTINUED) | WNOHANG);
     }
 }
 
@@ -156,17 +185,6 @@ static long count_oom_kills(void) {
     return count;
 }
 
-/* The kernel adds a process's CPU time to its parent's only if the parent waits for it. */
-static void warn_of_uncounted_time(const char *step, const struct rusage *used) {
-    Time counted = (used->ru_utime.tv_sec + used->ru_stime.tv_sec) * SECOND + used->ru_utime.tv_usec + used->ru_stime.tv_usec;
-    Time missing = all_ran - counted;
-    if (missing > counted / 10 + 50 * MILLISECOND)
-        dprintf(JOURNAL,
-                "warning %s uncounted_cpu=user_time, system_time and max_rss leave out processes that nobody waited for, "
-                "which used at least %lld ms of CPU time\n",
-                step, missing / MILLISECOND);
-}
-
 /* A launcher tells a crash from an exit status, and says which rank it was. */
 static void die_as(int number) {
     struct rlimit no_core = {0, 0};
@@ -175,64 +193,98 @@ static void die_as(int number) {
     raise(number);
 }
 
-static int time_command(int count, char **words) {
-    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-    int is_rank = count > 3 && strcmp(words[1], "rank") == 0;
-    int adopts = count == 6 && strcmp(words[1], "adopt") == 0;
-    char **command = words + (is_rank ? 3 : 5), usage[128];
-    const char *program = NULL;
-    struct rusage used;
-    Time began, wall, stopped;
-    int status = 0, code;
-    long oom_kills = is_rank ? count_oom_kills() : 0;
-    unsigned index;
+typedef struct {
+    Time wall;
+    int status;
+    /* The five numbers that the journal calls USAGE. */
+    char usage[128];
+} Figures;
 
-    if (!is_rank && count < 6) return puts("scalerun timer") < 0;
-    if (!adopts && !(program = find_program(command[0]))) {
+static char refusal[256];
+
+/* Times the program, or else the child that waits at the gate. `patience` is for await_background. */
+static Figures time_command(char **command, pid_t waiting, Time patience) {
+    const char *program = waiting ? "" : find_program(command[0]);
+    Figures figures = {0, 127 << 8, "0 0 0 0 0"};
+    Time began, stopped, background;
+    if (!program) {
         fprintf(stderr, "scalerun: %s: command not found\n", command[0]);
-        return 127;
+        return figures;
     }
-    signal(SIGCHLD, SIG_DFL);
-    for (index = 0; index < sizeof passed_on / sizeof *passed_on; index++) handle(passed_on[index], pass_on);
     handle(SIGCONT, note_continued);
-    handle(SIGXFSZ, do_nothing);
-    if (!is_rank) {
-        fcntl(JOURNAL, F_SETFD, FD_CLOEXEC);
-        fcntl(GATE, F_SETFD, FD_CLOEXEC);
-        open_relay(words[3]);
-    }
-    if (adopts) adopt(atoi(command[0]));
-    begin_watch(is_rank || strcmp(words[4], "tree") == 0, !is_rank);
+    if (waiting) adopt(waiting);
+    begin_watch();
 
     began = now(CLOCK_MONOTONIC);
-    if (adopts) open_gate(atoi(command[0])); else start(program, command);
+    if (waiting) open_gate(waiting); else start(program, command);
     stopped = wait_for_end();
-    wall = now(CLOCK_MONOTONIC) - began;
+    figures.wall = now(CLOCK_MONOTONIC) - began;
 
     end_watch();
-    memset(&used, 0, sizeof used);
-    if (wait4(child, &status, 0, &used) < 0) return 126;
+    if (reap(child, &figures.status, 0) < 0) exit(126);
     child = 0;
-    code = exit_code(status);
-    snprintf(usage, sizeof usage, "%lld %lld %ld %lld %lld", used.ru_utime.tv_sec * SECOND + used.ru_utime.tv_usec,
-             used.ru_stime.tv_sec * SECOND + used.ru_stime.tv_usec, used.ru_maxrss, larger(stopped, time_stopped()),
-             time_waited(wall));
-    if (is_rank) {
-        report_rank(words[2], usage);
-        /* mpirun tells only of the signal, and Slurm forgets a node's count when the last step there ends.
-         * sr_heard_of_oom_kill looks for this line. */
-        if (code == 128 + SIGKILL && count_oom_kills() > oom_kills) fputs("scalerun: a rank ran out of memory\n", stderr);
-        if (WIFSIGNALED(status)) die_as(WTERMSIG(status));
-        return code;
+    background = WIFEXITED(figures.status) ? await_background(patience, larger(10 * figures.wall, 10 * SECOND)) : 0;
+    figures.wall += larger(background, 0);
+    if (background < 0) {
+        snprintf(refusal, sizeof refusal, "`%s` went on working in the background long after the command; end the command with `wait`, "
+                 "or start a server in `before`", left_running);
+        fprintf(stderr, "scalerun: %s\n", refusal);
+        figures.status = 1 << 8;
     }
+    snprintf(figures.usage, sizeof figures.usage, "%lld %lld %lld %lld %lld", user_time, system_time, peak_memory,
+             larger(stopped, larger(seen_stopped, stood_still)), time_waited(figures.wall));
+    return figures;
+}
+
+/* The launcher's clock is running, so a rank has no time to wait for a sleeping process. */
+static int time_rank(const char *file, char **command) {
+    long oom_kills = count_oom_kills();
+    Figures figures;
+    follows_tree = 1;
+    figures = time_command(command, 0, 0);
+    report_rank(file, figures.usage);
+    /* mpirun tells only of the signal, and Slurm forgets a node's count when the last step there ends.
+     * sr_heard_of_oom_kill looks for this line. */
+    if (exit_code(figures.status) == 128 + SIGKILL && count_oom_kills() > oom_kills) fputs("scalerun: a rank ran out of memory\n", stderr);
+    if (WIFSIGNALED(figures.status)) die_as(WTERMSIG(figures.status));
+    return exit_code(figures.status);
+}
+
+/* Fails also where output was lost, so that nothing goes on with what the command made. */
+static int time_step(char **words, int adopts) {
+    const char *line = words[0], *number = words[1];
+    Figures figures;
+    Time uncounted;
+    follows_tree = strcmp(words[3], "tree") == 0;
+    helpers = words[4];
+    fcntl(JOURNAL, F_SETFD, FD_CLOEXEC);
+    fcntl(GATE, F_SETFD, FD_CLOEXEC);
+    open_relay(words[2]);
+    dprintf(JOURNAL, "timing %s\n", number);
+    figures = time_command(words + 5, adopts ? atoi(words[5]) : 0, 100 * MILLISECOND);
     close_relay();
-    warn_of_uncounted_time(words[2], &used);
-    if (lost_output) dprintf(JOURNAL, "unwritten %s %s\n", words[2], strerror(lost_output));
-    dprintf(JOURNAL, "timer %s %lld %d %s .\n", words[2], wall, code, usage);
-    return code;
+    /* The kernel gives no figures for a process whose parent ignores SIGCHLD, or that has not ended. */
+    uncounted = all_ran - user_time - system_time;
+    if (uncounted > (user_time + system_time) / 10 + 50 * MILLISECOND)
+        dprintf(JOURNAL, "warning %s uncounted_cpu=user_time, system_time and max_rss leave out processes that nobody waited for, "
+                "which used at least %lld ms of CPU time\n", number, uncounted / MILLISECOND);
+    if (refusal[0]) dprintf(JOURNAL, "refused %s %s\n", number, refusal);
+    else if (left_running[0])
+        dprintf(JOURNAL, "warning %s left_running=`%s` was idle in the background when the command returned, and was not waited for; "
+                "if it is part of the work, end the command with `wait`\n", number, left_running);
+    if (lost_output) dprintf(JOURNAL, "unwritten %s %s\n", number, strerror(lost_output));
+    dprintf(JOURNAL, "%s %s %lld %d %s .\n", line, number, figures.wall, exit_code(figures.status), figures.usage);
+    return lost_output ? 1 : exit_code(figures.status);
 }
 
 int main(int count, char **words) {
-    if (count > 1 && strcmp(words[1], "serve") == 0) serve(words + 2);
-    return time_command(count, words);
+    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    unsigned index;
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 && count == 1) return 1;
+    signal(SIGCHLD, SIG_DFL);
+    for (index = 0; index < sizeof passed_on / sizeof *passed_on; index++) handle(passed_on[index], pass_on);
+    handle(SIGXFSZ, do_nothing);
+    if (count > 3 && strcmp(words[1], "rank") == 0) return time_rank(words[2], words + 3);
+    if (count > 4 && strcmp(words[1], "watch") == 0) return watch_lane(words + 2);
+    return count > 7 ? time_step(words + 2, strcmp(words[1], "adopt") == 0) : puts("scalerun timer") < 0;
 }

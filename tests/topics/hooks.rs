@@ -129,13 +129,15 @@ fn a_placeholder_inside_a_value_is_warned_of() {
 }
 
 #[test]
-fn a_variable_that_overrides_threads_is_recorded_and_warned_of_unless_the_study_sets_it() {
-    let spec = "[run]\ncommand = 'true'\nmatrix.threads = [1, 2]\n";
-    let study = Study::new(spec).with_env("OPENBLAS_NUM_THREADS", "1");
-    study.ok("run study.toml").says("OPENBLAS_NUM_THREADS");
-    let warned: Vec<String> =
-        study.view("runs").iter().map(|run| crate::mpi::warned(run, "threads_overridden")).collect();
-    assert!(warned[0].is_empty() && warned[1].contains("OPENBLAS_NUM_THREADS=1"), "{warned:?}");
+fn an_inherited_thread_count_follows_threads_and_one_that_the_study_sets_stands() {
+    let show = "echo $OPENBLAS_NUM_THREADS/$MKL_NUM_THREADS/$OMP_THREAD_LIMIT/$BLIS_IC_NT";
+    let spec = &format!("[run]\ncommand = '{show} >>\"$LEDGER\"'\nmatrix.threads = [1, 2]\n");
+    let study = Study::new(&format!("sites.local.setup = 'export MKL_NUM_THREADS=8'\n{spec}"))
+        .with_env("OPENBLAS_NUM_THREADS", "1")
+        .with_env("OMP_THREAD_LIMIT", "1")
+        .with_env("BLIS_IC_NT", "4");
+    assert!(!study.ok("run study.toml").stderr.contains("threads_overridden"));
+    assert_eq!(study.take_ledger(), ["1/1/1/", "2/2//"]);
 
     let study = Study::new(&format!("{spec}before = 'export MKL_NUM_THREADS=1'"));
     study.ok("run study.toml").says("MKL_NUM_THREADS=1");

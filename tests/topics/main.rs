@@ -45,6 +45,7 @@ mod sources;
 mod ssh;
 mod ssh_login;
 mod ssh_outage;
+mod supervision;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;

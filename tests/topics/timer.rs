@@ -2,7 +2,7 @@
 
 use crate::mpi::{MPIS, warned, with_mpi};
 use crate::support::lab::Lab;
-use crate::support::{Study, in_private_mounts, is_alive, repository, signal, wait_until};
+use crate::support::{Study, in_private_mounts, repository, signal, wait_until};
 
 /// Touches 40 MiB for each of its rank's number plus one, and computes for a quarter of a second.
 const HOG: &str = r#"#include <stdlib.h>
@@ -62,7 +62,7 @@ fn a_killed_rank_is_said_to_lack_memory_only_if_the_kernel_counted_a_kill() {
     }
 }
 
-fn without_compiler(mut study: Study) -> Study {
+pub fn without_compiler(mut study: Study) -> Study {
     ["gcc", "cc", "clang"].into_iter().for_each(|compiler| study.stand_in(compiler, "exit 1"));
     study
 }
@@ -161,67 +161,16 @@ fn the_timer_compiles_without_a_warning() {
 }
 
 #[test]
-fn cpu_time_of_a_child_that_nobody_waits_for_is_warned_of() {
-    let work = "import os, time\npid = os.fork()\nwhile pid == 0 and time.process_time() < 0.5: pass\n";
-    for (ending, is_missing) in
-        [("os.waitpid(pid, 0)", false), ("os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)", true)]
-    {
+fn cpu_time_of_an_orphan_counts_and_that_of_a_child_which_the_kernel_discards_is_warned_of() {
+    let work = "pid = os.fork()\nwhile pid == 0 and time.process_time() < 0.5: pass\n";
+    for (start, ending, is_missing) in [
+        ("", "os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)", false),
+        ("signal.signal(signal.SIGCHLD, signal.SIG_IGN)", "os.read(pipe[0], 1)", true),
+    ] {
         let study = Study::new("run = { inputs = ['work.py'], command = 'python3 work.py' }");
-        study.write("work.py", &format!("{work}if pid: {ending}\n"));
+        let head = format!("import os, signal, time\n{start}\npipe = os.pipe()\n");
+        study.write("work.py", &format!("{head}{work}if pid: os.close(pipe[1]); {ending}\n"));
         assert_eq!(study.ok("run study.toml").stderr.contains("uncounted_cpu"), is_missing, "{ending}");
+        assert_eq!(study.values("user_time")[0] + study.values("system_time")[0] < 0.5, is_missing);
     }
-}
-
-#[test]
-fn a_plain_step_is_given_what_a_forked_one_is() {
-    let script = "#!/bin/bash\n{ env | grep -Ev '^(_|SCALERUN_STEP)='; grep ^Sig[BI] /proc/self/status; ls /proc/self/fd; } | \
-                  sed \"s|$PWD|HERE|\" | sort | cksum >>\"$LEDGER\"\nsleep 100 &\necho $! >pid\n";
-    let study = Study::in_folder("study", "").with_env("OMP_STACKSIZE", "4M");
-    study.write("show", script);
-    let show = study.dir.join("show").display().to_string();
-    // Double quotes take a shell to read.
-    study.write(
-        "study.toml",
-        &format!(
-            "[run]\ncommand = '{show} {{{{{{word}}}}}}'\nenv.A = '''a\\n\nb'''\nmatrix.word = ['x', '\"x\"']"
-        ),
-    );
-    assert!(study.ok("plan study.toml --scripts").stdout.contains(" plain 0 "));
-    study.ok("run study.toml");
-    let (seen, runs) = (study.ledger(), study.view("runs"));
-    assert_eq!((&seen[0], &runs[0]["env"]), (&seen[1], &runs[1]["env"]));
-    for run in &runs {
-        assert!(run["warnings"].to_string().contains("left_running"), "{run}");
-        let stray = study.read(format!("{}/pid", run["dir"].as_str().unwrap()));
-        assert!(!is_alive(stray.trim().parse().unwrap()));
-    }
-}
-
-#[test]
-fn a_run_whose_timer_server_is_killed_is_tried_again() {
-    let study = Study::in_folder("study", "");
-    let kill_it = "read -r _ _ _ server _ </proc/$PPID/stat; kill -KILL $server; sleep 100";
-    study.write(
-        "once",
-        &format!("#!/bin/bash\necho ran >>\"$LEDGER\"\n(($(wc -l <\"$LEDGER\") > 1)) || {{ {kill_it}; }}\n"),
-    );
-    study.write("study.toml", &format!("run.command = '{}'", study.dir.join("once").display()));
-    study.ok("run study.toml");
-    assert_eq!((study.ledger().len(), study.values("wall_time").len()), (2, 1));
-}
-
-#[test]
-fn a_plain_step_keeps_its_timeout_and_ends_with_an_interrupt() {
-    let study = Study::new("run = { command = 'sleep {{time}}', timeout = '2s', matrix.time = [0, 100] }");
-    study.scalerun("run study.toml").exits(1);
-    assert_eq!(study.states(), "succeeded=1 timed_out=1");
-
-    let study = Study::in_folder("study", "");
-    study.write("long", "#!/bin/bash\necho $$ >>\"$LEDGER\"\nexec env -i sleep 100\n");
-    study.write("study.toml", &format!("run.command = '{}'", study.dir.join("long").display()));
-    let run = study.start("run study.toml");
-    wait_until("the start", || !study.ledger().is_empty());
-    signal("INT", &[run.pid()]);
-    run.finish().exits(130);
-    assert!(!is_alive(study.ledger()[0].parse().unwrap()));
 }

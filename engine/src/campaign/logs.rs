@@ -91,7 +91,7 @@ impl StartedStep<'_> {
             &StepPaths { root: &root, dir: &dir, dir_of: &dir_of, repeat: slot.repeat, is_intact },
         )?;
         Ok(Replay {
-            script: job::replay(&format!("{root}/{dir}"), &text.body, scheduler::of(plan)?.job_functions())?,
+            script: job::replay(&format!("{root}/{dir}"), &text, scheduler::of(plan)?.job_functions())?,
             lacks_a_folder: plan.graph.all_needs([self.node]).into_iter().any(is_gone),
         })
     }

@@ -42,6 +42,7 @@ impl Attempt {
             (How::Cancelled, ..) if self.withdrawn.is_some() => self.ended(State::Cancelled, "cancelled"),
             (How::Cancelled, ..) => self.ended(State::Lost, "its job had left the queue, so it was stopped"),
             (How::Exited, Some(fault), _) => self.ended(State::Lost, fault),
+            (How::Exited, None, _) if record.is_timing => self.ended(State::Lost, "its timer was killed"),
             (How::Exited, None, Some(refusal)) => failed(refusal.clone()),
             (How::Exited, None, None) if status != 0 => failed(format!("{}{phase}", describe_status(status))),
             (How::Exited, None, None) if record.timed.is_none() => {

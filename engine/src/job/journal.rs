@@ -15,7 +15,7 @@ pub fn whole_lines(bytes: &[u8]) -> &[u8] {
 
 /// The text for a log. Lines that may hold the user's variables or code keep only their kind and step.
 pub fn without_secrets(text: &str) -> String {
-    const HARMLESS: &str = "hello model node signalled bye start unbuilt phase timer ranks uptime timed cpu rss end binary inner fenced dropped";
+    const HARMLESS: &str = "hello model node signalled bye start unbuilt phase timing timer warmed ranks uptime timed cpu rss end binary inner fenced dropped";
     let line = |line: &str| match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
         [kind, ..] if HARMLESS.split(' ').any(|harmless| harmless == kind) => Some(line.to_owned()),
         ["listing", ..] | [_] => None,
@@ -158,6 +158,8 @@ impl Record {
     fn add(&mut self, kind: &str, text: &str) -> Option<()> {
         match kind {
             "phase" => (self.phase, self.line) = (unescape(text), None),
+            "timing" => self.is_timing = true,
+            "warmed" => self.is_timing = false,
             "line" => {
                 let (number, text) = text.split_once(' ')?;
                 self.line = Some((number.parse().ok()?, unescape(text))).filter(|line| line.0 > 0);
@@ -168,8 +170,12 @@ impl Record {
             "timer" => {
                 let (wall, status, usage) = with_usage(text)?;
                 self.timed = Some(Timed { seconds: whole_microseconds(wall)?, status: status.parse().ok()? });
-                (self.cpu, self.max_rss_kib) = (Some((usage.user, usage.system)), Some(usage.max_rss_kib));
-                (self.stopped, self.waited, self.has_timer) = (usage.stopped, usage.waited, true);
+                self.cpu = Some((usage.user, usage.system));
+                self.max_rss_kib = Some(usage.max_rss_kib);
+                self.stopped = usage.stopped;
+                self.waited = usage.waited;
+                self.has_timer = true;
+                self.is_timing = false;
             }
             "ranks" => {
                 let (count, total, usage) = with_usage(text)?;
@@ -186,7 +192,12 @@ impl Record {
             "modules" => self.modules = unescape(text).split(':').map(str::to_owned).collect(),
             "software" => self.software.extend(variable(text)),
             "warning" => {
-                self.warnings.extend(variable(text).map(|(code, message)| Warning { code, message }))
+                let (code, message) = variable(text)?;
+                let warning = Warning { code, message };
+                // A warm-up may have given the same.
+                if !self.warnings.contains(&warning) {
+                    self.warnings.push(warning);
+                }
             }
             "rss" => self.max_rss_kib = Some(text.parse().ok()?),
             "binary" => self.binary = Some(text.to_owned()),

@@ -10,6 +10,8 @@ use self::step::plugins::Hook;
 use crate::error::{Error, Result};
 use crate::model::files::PathLookup;
 use crate::plan::setting::Environment;
+use crate::plan::variables::{THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
+use crate::plugin::launchers;
 use crate::shell::{self, quote};
 
 macro_rules! template {
@@ -37,25 +39,37 @@ pub const STAMP_FUNCTION: &str = template!("job/stamp.sh");
 const STEP_FUNCTIONS: &str = templates!(
     "job/shell.sh",
     "job/scheduler.sh",
+    "job/compile.sh",
     "job/clock.sh",
+    "job/fallback.sh",
     "job/modules.sh",
     "job/stamp.sh",
     "job/step.sh",
     "job/build.sh",
     "job/nodes.sh",
     "job/container.sh",
+    "job/rank.sh",
     "job/placement.sh",
     "job/launch.sh"
 );
 /// What a job needs beside those, to execute a table of steps.
-const PACK_FUNCTIONS: &str = templates!(
-    "job/processes.sh",
-    "job/timer.sh",
-    "job/watchdog.sh",
-    "job/plain.sh",
-    "job/lane.sh",
-    "job/pack.sh"
-);
+const PACK_FUNCTIONS: &str = templates!("job/processes.sh", "job/lane.sh", "job/pack.sh");
+
+/// The functions that steps call, and the lists that those take from the engine.
+fn step_library() -> String {
+    let by_prefix = TUNING_PREFIXES.iter().map(|prefix| format!("\"${{!{prefix}@}}\""));
+    let has_no_prefix = |name: &&&str| !TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let by_name = THREAD_COUNTS.iter().chain(&THREAD_LIMITS).filter(has_no_prefix);
+    let tuning = Vec::from_iter(by_prefix.chain(by_name.map(|name| format!("${{{name}+\"{name}\"}}"))));
+    format!(
+        "{STEP_FUNCTIONS}sr_find_tuning() {{ sr_tuning=({}); }}\n\
+         sr_thread_counts=' {} '\nsr_thread_limits=' {} '\nsr_helpers={}\n\n",
+        tuning.join(" "),
+        THREAD_COUNTS.join(" "),
+        THREAD_LIMITS.join(" "),
+        quote(&format!(" {} ", launchers::KNOWN.helpers.join(" "))),
+    )
+}
 
 /// Nothing is escaped here: what goes into a template is already shell text.
 fn engine() -> Handlebars<'static> {
@@ -71,9 +85,7 @@ static ENGINE: LazyLock<Result<Handlebars<'static>, String>> = LazyLock::new(|| 
         ("job", template!("job.sh.hbs")),
         ("environment", template!("environment.sh.hbs")),
         ("hook", template!("hook.sh.hbs")),
-        ("prerequisite", template!("prerequisite.sh.hbs")),
-        ("run", template!("run.sh.hbs")),
-        ("lone", template!("lone.sh.hbs")),
+        ("step", template!("step.sh.hbs")),
         ("check", template!("check.sh.hbs")),
         ("replay", template!("replay.sh.hbs")),
     ];
@@ -95,6 +107,8 @@ fn render(name: &str, context: &impl Serialize) -> Result<String> {
 /// The values for templates/environment.sh.hbs.
 #[derive(Serialize)]
 struct EnvironmentLines {
+    /// Whether code of the user's runs before or after the command.
+    has_hooks: bool,
     /// The site's `setup`, as one quoted word.
     setup: Option<String>,
     site_env: Vec<String>,
@@ -102,12 +116,22 @@ struct EnvironmentLines {
     /// How many of the modules, from the first, are the site's.
     site_modules: usize,
     activations: Vec<Hook>,
+    /// The number of threads that libraries are told, where the step has one.
+    thread_count: Option<u32>,
     env: Vec<String>,
+    /// Whether bash itself heeds one of the variables in `env`.
+    env_alters_bash: bool,
 }
 
 impl EnvironmentLines {
     fn of(environment: &Environment) -> Self {
+        const OF_BASH: [&str; 6] =
+            ["EXECIGNORE", "GLOBIGNORE", "IFS", "PATH", "POSIXLY_CORRECT", "SHELLOPTS"];
+        let is_of_bash = |name: &String| name.starts_with("BASH") || OF_BASH.contains(&name.as_str());
         Self {
+            has_hooks: !environment.setup.trim().is_empty() || !environment.activations.is_empty(),
+            thread_count: None,
+            env_alters_bash: environment.env.keys().any(is_of_bash),
             setup: quoted_code(&environment.setup),
             site_env: exports(&environment.site_env),
             modules: shell::words(&environment.modules),
@@ -147,13 +171,14 @@ pub fn search_path(search: &PathLookup) -> String {
 
 /// A script that needs no job around it, and runs `body` in `dir`. `scheduler` is the scheduler's part of a job.
 pub fn replay(dir: &str, body: &str, scheduler: &str) -> Result<String> {
-    let library = format!("{STEP_FUNCTIONS}{scheduler}");
+    let library = step_library() + scheduler;
     render("replay", &serde_json::json!({ "dir": quote(dir), "library": library, "body": body }))
 }
 
 /// Bash that runs `code` in a step's environment, outside any job and with nothing recorded.
 pub fn in_environment(environment: &Environment, code: &str) -> Result<String> {
     let mut context = serde_json::json!(EnvironmentLines::of(environment));
-    (context["library"], context["code"]) = (STEP_FUNCTIONS.into(), code.into());
+    context["library"] = step_library().into();
+    context["code"] = code.into();
     render("check", &context)
 }

@@ -5,11 +5,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::step::{Mode, Text};
-use super::{PACK_FUNCTIONS, STEP_FUNCTIONS, engine, render, timer};
+use super::{PACK_FUNCTIONS, engine, render, step_library, timer};
 use crate::error::{Place, Result, SourceFile};
 use crate::model::allocation::Allocation;
-use crate::plan::variables::{THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
 use crate::shell::{self, quote};
 use crate::spec::site::{JOB_OPTIONS, asks_for_login_shell};
 
@@ -33,10 +31,9 @@ pub struct Job<'a> {
 pub fn script(job: &Job<'_>) -> Result<String> {
     let (interpreters, directives): (Vec<&str>, Vec<&str>) =
         job.header.lines().partition(|line| line.starts_with("#!"));
-    // Each file has a line for shellcheck at its top, and the script has one of its own for them all.
-    let library = format!("{STEP_FUNCTIONS}{PACK_FUNCTIONS}{}", job.scheduler)
-        .replace("# shellcheck shell=bash disable=SC2154\n", "")
-        .replace("# shellcheck shell=bash\n", "");
+    // The scheduler's file has a line for shellcheck at its top, and the script has one of its own.
+    let scheduler = job.scheduler.replace("# shellcheck shell=bash disable=SC2034,SC2154\n", "");
+    let library = format!("{}{PACK_FUNCTIONS}{scheduler}", step_library());
     let context = json!({
         "interpreter": if interpreters.is_empty() { "/usr/bin/env bash" } else { "/bin/bash -l" },
         "header": directives.join("\n").trim_end(),
@@ -47,19 +44,10 @@ pub fn script(job: &Job<'_>) -> Result<String> {
         "seconds": job.allocation.map_or(0, |allocation| allocation.minutes * 60),
         "max_fails": job.max_fails.unwrap_or(0),
         "after": shell::words(job.after),
-        "tuning": recorded_variables(),
-        "timer_source": if job.has_runs { timer::SOURCE.folder() } else { String::new() },
+        "timer_source": timer::SOURCE.folder(),
         "library": library,
     });
     render("job", &context)
-}
-
-/// Bash that expands to the names of the tuning variables that are set, which each run records.
-fn recorded_variables() -> String {
-    let by_prefix = TUNING_PREFIXES.iter().map(|prefix| format!("\"${{!{prefix}@}}\""));
-    let has_no_prefix = |name: &&&str| !TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
-    let by_name = THREAD_COUNTS.iter().chain(&THREAD_LIMITS).filter(has_no_prefix);
-    by_prefix.chain(by_name.map(|name| format!("${{{name}+\"{name}\"}}"))).collect::<Vec<_>>().join(" ")
 }
 
 /// Fills in a site's own header. `options` are the lines that scalerun would write, and `quoted` makes one word of a
@@ -112,22 +100,15 @@ pub struct Entry<'a> {
 }
 
 /// One step of the table that templates/job/lane.sh reads. The NUL at its end tells it from one that was cut off.
-pub fn entry(entry: &Entry<'_>, text: &Text) -> String {
-    let mode = match text.mode {
-        Mode::Plain => "plain",
-        Mode::Lone => "lone",
-        Mode::Fork => "fork",
-        Mode::Shell => "shell",
-        Mode::MeasuredShell => "measured-shell",
-    };
+pub fn entry(entry: &Entry<'_>, text: &str) -> String {
     format!(
-        "# step {} {} {mode} {} {} {} {}\n{}\0",
+        "# step {} {} {} {} {} {}\n{}\0",
         entry.number,
         entry.dir,
         entry.timeout.map_or(0, |timeout| timeout.as_millis().div_ceil(10)),
         entry.memory.unwrap_or(0),
         entry.budget.as_secs(),
         if entry.needs.is_empty() { "-".to_owned() } else { entry.needs.join(",") },
-        text.body
+        text
     )
 }

@@ -16,8 +16,7 @@ use crate::model::step::StepKind;
 use crate::plan::Plan;
 use crate::plan::recipe::{Applied, Recipe};
 use crate::plan::setting::{Environment, Locations, Setting};
-use crate::readings::extract::Rule;
-use crate::shell::{self, Simple, quote};
+use crate::shell::{self, quote};
 use plugins::{Hook, is_observer};
 
 /// Where a step's files are, as the site sees them.
@@ -29,26 +28,6 @@ pub struct StepPaths<'a> {
     pub repeat: u32,
     /// Whether a prebuilt program is still what it was, and on a disk that the site sees.
     pub is_intact: &'a dyn Fn(&Program) -> bool,
-}
-
-/// How the job starts a step's text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// The lane's timer starts it. It is a `Lone` step whose words no shell need look at.
-    Plain,
-    /// A fork of the job's shell becomes the timer, with nothing to do before or after it.
-    Lone,
-    /// A fork of the job's shell evaluates it.
-    Fork,
-    /// It gets a shell of its own, in which `$$` is not the job's.
-    Shell,
-    /// Its own shell holds nothing but the command, so GNU time can tell its peak memory where there is no timer.
-    MeasuredShell,
-}
-
-pub struct Text {
-    pub mode: Mode,
-    pub body: String,
 }
 
 impl StepPaths<'_> {
@@ -91,43 +70,33 @@ impl StepPaths<'_> {
     }
 }
 
-pub fn text(plan: &Plan, node: Node, at: &StepPaths<'_>) -> Result<Text> {
+pub fn text(plan: &Plan, node: Node, at: &StepPaths<'_>) -> Result<String> {
     Step::new(plan, node, at)?.text()
 }
 
+/// The values for templates/step.sh.hbs.
 #[derive(Serialize)]
-struct PrerequisiteContext {
+struct Context {
     #[serde(flatten)]
     environment: EnvironmentLines,
-    source: Option<String>,
-    product: String,
-    before: Vec<Hook>,
-    variables: String,
-    command: String,
-    command_text: String,
-    /// The command as it was written, in which its compiler is looked for.
-    written: String,
-    plugins_after: Vec<Hook>,
-}
-
-#[derive(Serialize)]
-struct RunContext {
-    #[serde(flatten)]
-    environment: EnvironmentLines,
+    is_prerequisite: bool,
+    needs_own_shell: bool,
+    /// Whether the step is nothing but code that the shell runs, so that the shell's memory is the command's.
+    is_bare_code: bool,
+    /// Lines that furnish the step's folder.
     preparation: Vec<String>,
     before: Vec<Hook>,
-    threads: u32,
-    /// The arguments of `sr_prepare_ranks`, where each rank has its GPUs or cores to take.
-    placing: Option<String>,
-    /// Lines that choose the words with which each rank enters its container.
-    container: Option<String>,
-    warmup: u32,
-    warmup_command: String,
-    metric_files: String,
+    /// Lines that choose the words with which each rank starts.
+    launch_setup: Vec<String>,
+    placing: bool,
+    /// The arguments of `sr_warm_up`.
+    warmup: Option<String>,
     observers_before: Vec<Hook>,
     variables: String,
     command: String,
     command_text: String,
+    /// The command as it was written, in which a build's compiler is looked for.
+    written: String,
     /// The numbers of ranks and of nodes, where each rank has a timer.
     timed_ranks: Option<String>,
     /// The numbers of ranks and of nodes, where each rank leaves its exit status in a file.
@@ -136,6 +105,9 @@ struct RunContext {
     plugins_after: Vec<Hook>,
     after: Vec<Hook>,
     checks: Vec<String>,
+    product: String,
+    /// Whether nothing is left for the step's shell to do, so that it can become the timer and spare a fork.
+    ends_with_command: bool,
 }
 
 /// One step, with all that its plugins' templates can see.
@@ -177,91 +149,75 @@ impl<'a> Step<'a> {
         self.setting.kind() == StepKind::Run
     }
 
-    pub fn text(&self) -> Result<Text> {
-        if self.is_run() { self.text_of_run() } else { self.text_of_prerequisite() }
+    /// The code that the user wrote to run around the command, that of the user's own plugins included.
+    fn hook_code(&self) -> impl Iterator<Item = &str> {
+        let Recipe { environment, before, after, plugins, .. } = &self.recipe;
+        let own_plugins = plugins.iter().filter(|applied| applied.plugin.folder.is_some());
+        [&environment.setup, before, after]
+            .into_iter()
+            .chain(environment.activations.iter().map(|(_, code)| code))
+            .map(String::as_str)
+            .chain(
+                own_plugins
+                    .flat_map(|applied| applied.plugin.manifest.templates())
+                    .map(|code| code.place.text()),
+            )
+            .filter(|code| !code.trim().is_empty())
     }
 
-    fn text_of_prerequisite(&self) -> Result<Text> {
-        let (recipe, command) = (&self.recipe, self.command()?);
-        let context = PrerequisiteContext {
-            environment: EnvironmentLines::of(&recipe.environment),
-            source: recipe.source.map(|source| quote(&self.at.absolute(&source.folder())).into_owned()),
-            product: shell::words(&recipe.product),
-            before: Hook::of_study("before", &recipe.before)
-                .into_iter()
-                .chain(self.hooks_before(&recipe.plugins)?)
-                .collect(),
-            variables: variable_names(&recipe.environment, true).join(" "),
-            command: quote(&command.timed).into_owned(),
-            command_text: command.noted,
-            written: quote(recipe.command.trim()).into_owned(),
-            plugins_after: self.hooks_after(&recipe.plugins)?,
-        };
-        Ok(Text { mode: Mode::Shell, body: render("prerequisite", &context)? })
-    }
-
-    /// The cheapest way to start a run, short of `Plain`. `needs_preparing` tells of work before the command.
-    fn mode_of_run(&self, needs_preparing: bool) -> Mode {
+    pub fn text(&self) -> Result<String> {
         let recipe = &self.recipe;
-        let written = recipe.command.trim();
-        let mut around = vec![recipe.environment.setup.trim(), recipe.before.trim(), recipe.after.trim()];
-        around.extend(recipe.environment.activations.iter().map(|(_, code)| code.trim()));
-        let simple = Simple::of(written);
-        let needs_own_pid =
-            around.iter().chain([&written]).any(|code| code.contains("$$") || code.contains("PPID"));
-        let stands_alone = around.iter().all(|code| code.is_empty())
-            && recipe.environment.modules.is_empty()
-            && recipe.plugins.is_empty();
-        let is_bare = stands_alone && !recipe.is_wrapped();
-        match (&simple, needs_own_pid) {
-            (Some(simple), _) if is_bare && simple.hides_its_program() => Mode::MeasuredShell,
-            (Some(_), false) if is_bare && !needs_preparing => Mode::Lone,
-            (Some(_), false) => Mode::Fork,
-            _ if is_bare => Mode::MeasuredShell,
-            _ => Mode::Shell,
-        }
-    }
-
-    fn text_of_run(&self) -> Result<Text> {
-        let (recipe, preparation, warmup) = (&self.recipe, self.preparation(), self.setting.study.run.warmup);
-        let mode = self.mode_of_run(!preparation.is_empty() || warmup > 0);
-        if mode == Mode::Lone
-            && let Some(body) = self.plain_call()
-        {
-            return Ok(Text { mode: Mode::Plain, body });
-        }
+        let run = &self.setting.study.run;
+        let shape = self.setting.shape;
+        let is_run = self.is_run();
         let command = self.command()?;
         let (observers, starters): (Vec<&Applied<'_>>, Vec<&Applied<'_>>) =
             recipe.plugins.iter().partition(|applied| is_observer(applied));
-        let shape = self.setting.shape;
-        let context = RunContext {
-            environment: EnvironmentLines::of(&recipe.environment),
-            preparation,
+        let has_hooks = self.hook_code().next().is_some();
+        let needs_own_shell = self.hook_code().chain([recipe.command.as_str()]).any(shell::may_use_its_pid);
+        let has_success_codes = is_run && run.success_codes != [0];
+        let checks = self.checks();
+        let is_alone = is_run && !has_hooks && recipe.plugins.is_empty();
+        let context = Context {
+            environment: EnvironmentLines {
+                has_hooks,
+                thread_count: (is_run || self.setting.is_launched()).then_some(shape.threads),
+                ..EnvironmentLines::of(&recipe.environment)
+            },
+            is_prerequisite: !is_run,
+            needs_own_shell,
+            is_bare_code: is_alone && command.is_code,
+            ends_with_command: is_alone && !needs_own_shell && !has_success_codes && checks.is_empty(),
+            preparation: if is_run { self.preparation() } else { Vec::from_iter(self.copy_of_source()) },
             before: Hook::of_study("before", &recipe.before)
                 .into_iter()
                 .chain(self.hooks_before(starters)?)
                 .collect(),
-            threads: shape.threads,
-            placing: self.placing(),
-            container: self.container_setup(),
-            has_success_codes: self.setting.study.run.success_codes != [0],
-            warmup,
-            warmup_command: quote(&command.warm_up).into_owned(),
-            metric_files: shell::words(self.setting.study.analyze.rules.iter().filter_map(Rule::own_file)),
+            launch_setup: self.launch_setup(),
+            placing: self.placing().is_some(),
+            warmup: (is_run && run.warmup > 0).then(|| format!("{} {}", run.warmup, quote(&command.warm_up))),
             observers_before: self.hooks_before(observers)?,
             variables: variable_names(&recipe.environment, true).join(" "),
-            command: if mode == Mode::Lone { command.timed } else { quote(&command.timed).into_owned() },
+            command: quote(&command.timed).into_owned(),
             command_text: command.noted,
+            written: quote(recipe.command.trim()).into_owned(),
             timed_ranks: command.times_ranks.then(|| format!("{} {}", shape.ranks, shape.nodes)),
             captured_exits: self.hides_exit_status().then(|| match self.setting.is_launched() {
                 true => format!("{} {}", shape.ranks, shape.nodes),
                 false => "1 1".to_owned(),
             }),
+            has_success_codes,
             plugins_after: self.hooks_after(recipe.plugins.iter().rev())?,
             after: Hook::of_study("after", &recipe.after).into_iter().collect(),
-            checks: self.checks(),
+            checks,
+            product: shell::words(&recipe.product),
         };
-        Ok(Text { mode, body: render(if mode == Mode::Lone { "lone" } else { "run" }, &context)? })
+        render("step", &context)
+    }
+
+    fn copy_of_source(&self) -> Option<String> {
+        let source = self.at.absolute(&self.recipe.source?.folder());
+        Some(format!("sr_copy_source {}", shell::words([&source].into_iter().chain(&self.recipe.product))))
     }
 }
 

@@ -1,17 +1,24 @@
-//! The timer's source, which goes to the site like a plugin's files and is compiled there.
+//! The timer's source, which goes to the site like a plugin's files and is compiled there, and the ranks' prelude.
 
 use std::sync::LazyLock;
 
 use crate::model::files::{Bundle, Entry};
 
+/// A script that tells a rank who it is, and becomes the words after its own five.
+pub const PRELUDE: &str = "rank.sh";
+
 pub static SOURCE: LazyLock<Bundle> = LazyLock::new(|| {
+    let prelude =
+        concat!(template!("job/rank.sh"), "\nsr_identify_rank \"${@:1:5}\" && exec -- \"${@:6}\"\n");
     Bundle::new(vec![
+        Entry::embedded("census.h", template!("timer/census.h").as_bytes()),
+        Entry::embedded(PRELUDE, prelude.as_bytes()),
         Entry::embedded("relay.h", template!("timer/relay.h").as_bytes()),
-        Entry::embedded("serve.h", template!("timer/serve.h").as_bytes()),
         Entry::embedded("timer.c", template!("timer/timer.c").as_bytes()),
-        Entry::embedded("watch.h", template!("timer/watch.h").as_bytes()),
+        Entry::embedded("tree.h", template!("timer/tree.h").as_bytes()),
+        Entry::embedded("watchdog.h", template!("timer/watchdog.h").as_bytes()),
     ])
 });
 
-/// Defines `sr_find_timer` and `sr_begin_timer`, which build it.
-pub const FUNCTIONS: &str = template!("job/timer.sh");
+/// Defines `sr_find_timer`, which builds it.
+pub const FUNCTIONS: &str = template!("job/compile.sh");

@@ -63,6 +63,9 @@ pub struct Record {
     /// The timer has reported, so `stopped` is known to fall within the command.
     #[serde(skip)]
     pub has_timer: bool,
+    /// A timer has started, and has yet to report.
+    #[serde(skip)]
+    pub is_timing: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranks: Option<Ranks>,
     pub timed: Option<Timed>,

@@ -8,6 +8,7 @@ use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
 use super::variables::{self, overrides_threads};
 use crate::error::Result;
 use crate::model::value::Value;
+use crate::plugin::launchers;
 use crate::plugin::manifest::Kind;
 use crate::spec::matrix::Axis;
 
@@ -244,7 +245,8 @@ impl Case {
         let command = study.run.step.command.place.text();
         let mut may_lack_ranks =
             study.steps().flat_map(|step| step.parameters()).any(|(name, _)| &**name == "launcher")
-                && !["ranks", "nodes", "mpirun", "mpiexec", "srun"].iter().any(|word| command.contains(word));
+                && !["ranks", "nodes"].iter().any(|word| command.contains(word))
+                && !launchers::KNOWN.is_named_in(command);
         let mut idle: Vec<&str> = study.plugin_options.iter().map(|entry| entry.name.as_str()).collect();
         let listed = [&study.analyze.parsers, &study.run.probes, &study.run.wrappers]
             .into_iter()

@@ -6,6 +6,7 @@ use super::case::Case;
 use super::setting::Locations;
 use crate::error::{Result, count};
 use crate::model::cpu_set::CpuSet;
+use crate::plugin::launchers;
 
 const RANK_OPTIONS: [&str; 5] = ["-n", "-np", "--n", "--np", "--ntasks"];
 
@@ -19,7 +20,7 @@ impl Case {
         let first = self.point(0)?;
         let program = self.first_word().unwrap_or_default();
         let name = program.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or_default();
-        if first.is_launched() && ["mpirun", "mpiexec", "srun"].contains(&name) {
+        if first.is_launched() && launchers::KNOWN.has_program(name) {
             advice.push(format!(
                 "the command starts {name} itself, and {} starts it once for each rank; take {name} out, or set launcher = \"none\" in the matrix",
                 first.launcher

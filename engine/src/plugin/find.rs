@@ -33,7 +33,11 @@ pub fn names(spec_dir: &Path) -> BTreeSet<String> {
 
 /// The built-in probes that join launched runs unasked.
 pub fn default_probes() -> Vec<String> {
-    built_in_names().filter(|name| built_in(name).is_ok_and(|plugin| plugin.manifest.on_by_default)).collect()
+    all_built_in().filter(|plugin| plugin.manifest.on_by_default).map(|plugin| plugin.name).collect()
+}
+
+pub(super) fn all_built_in() -> impl Iterator<Item = Plugin> {
+    built_in_names().filter_map(|name| built_in(&name).ok())
 }
 
 /// The folder of the user's own plugin of this name, or `None` for one that is built in.

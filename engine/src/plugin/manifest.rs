@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::launchers::Launching;
 use crate::error::{Error, Result, SourceFile};
 use crate::model::digest::Digest;
 use crate::model::value::{Params, Value};
@@ -18,8 +19,8 @@ use crate::spec::{Scope, analyze};
 /// The keys that shape a run, and so belong to its identity.
 const SHAPING: [&str; 8] =
     ["wraps", "command", "before", "after", "env", "modules", "passes_exit_status", "kind"];
-const OTHER: [&str; 7] =
-    ["description", "options", "check", "node_check", "large", "parser", "on_by_default"];
+const OTHER: [&str; 8] =
+    ["needs", "description", "options", "check", "node_check", "large", "parser", "on_by_default"];
 const DEFAULT_PARSER_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -70,6 +71,9 @@ pub struct Manifest {
     /// A check that runs on a compute node, for what the login node may lack.
     pub node_check: Option<Template>,
     pub environment: Layer,
+    /// What its command must be told on each rank: `rank` or `local_rank`.
+    pub needs: Vec<&'static str>,
+    pub launching: Launching,
     /// The plugin returns the program's exit status. Otherwise that status is captured inside it.
     pub passes_exit_status: bool,
     /// A probe that joins every launched run whose profiler it cannot disturb.
@@ -113,7 +117,7 @@ enum Form {
 impl Manifest {
     pub fn parse(file: &Arc<SourceFile>) -> Result<Self> {
         let table = document::parse(file)?;
-        table.only_named(&[&SHAPING[..], &OTHER[..]].concat())?;
+        table.only_named(&[&SHAPING[..], &OTHER[..], &Launching::KEYS[..]].concat())?;
         let kind = table.required("kind", "a plugin")?.choice("kind of plugin", &Kind::NAMES)?;
         let places = [
             ("rank", Wraps::Rank),
@@ -129,7 +133,13 @@ impl Manifest {
             ),
             _ => {}
         }
-        let only_for = [("wraps", kind != Kind::Launcher), ("on_by_default", kind == Kind::Probe)];
+        let mut only_for = vec![
+            ("wraps", kind != Kind::Launcher),
+            ("needs", kind != Kind::Launcher),
+            ("on_by_default", kind == Kind::Probe),
+        ];
+        only_for.extend(Launching::KEYS.map(|key| (key, kind == Kind::Launcher)));
+        let facts = [("rank", "rank"), ("local_rank", "local_rank")];
         if let Some(entry) =
             only_for.iter().filter(|(_, allowed)| !allowed).find_map(|(key, _)| table.entry(key))
         {
@@ -147,6 +157,8 @@ impl Manifest {
             check: table.optional("check", Template::of)?,
             node_check: table.optional("node_check", Template::of)?,
             environment: Layer::of(&table)?,
+            needs: table.list("needs", |node| node.choice("fact about a rank", &facts))?,
+            launching: Launching::of(&table)?,
             passes_exit_status: table
                 .optional("passes_exit_status", Node::flag)?
                 .unwrap_or(kind != Kind::Profiler),

@@ -1,6 +1,7 @@
 //! Plugins: launchers, profilers, probes, wrappers and parsers, one folder each.
 
 pub mod find;
+pub mod launchers;
 pub mod manifest;
 mod process;
 pub mod read;

@@ -121,6 +121,13 @@ pub fn is_words(text: &str) -> bool {
     scanner.is_one_command() && scanner.quoting() == Quoting::Bare
 }
 
+/// Whether bash code names its shell's process id, or reads a file that may.
+pub fn may_use_its_pid(code: &str) -> bool {
+    let mut words = code.split(|c: char| c.is_whitespace() || ";&|(){}".contains(c));
+    ["$$", "${$}", "PPID"].iter().any(|name| code.contains(name))
+        || words.any(|word| word == "source" || word == ".")
+}
+
 /// A command that other programs can be put in front of.
 #[derive(Debug, PartialEq)]
 pub struct Simple<'a> {
@@ -151,15 +158,8 @@ impl<'a> Simple<'a> {
     }
 
     /// Whether only a shell can tell which program it starts.
-    pub fn hides_its_program(&self) -> bool {
+    fn hides_its_program(&self) -> bool {
         is_assignment(self.first_word) || self.first_word == "exec" || self.first_word.contains(['$', '`'])
-    }
-
-    /// Whether its words are as they stand, but for single quotes: nothing is expanded or redirected.
-    pub fn is_literal(&self) -> bool {
-        let is_plain =
-            |part: &str| part.chars().all(|sign| sign.is_alphanumeric() || " _@%+=:,./-".contains(sign));
-        self.text.split('\'').step_by(2).all(is_plain)
     }
 
     /// Whether it starts with a program, as far as the text alone can tell.

@@ -20,10 +20,7 @@ sr_announce_job() {
 }
 
 # Grid Engine has done the waiting, and the task is now this job's.
-sr_await_turn() {
-    sr_free_placement
-    (sr_outlive_job) 231>&-
-}
+sr_await_turn() { sr_free_placement; }
 
 sr_close_log() { sr_log_ending; }
 
@@ -38,20 +35,6 @@ sr_check_hosts() {
     echo "scalerun: the job needs $sr_node_count hosts with ${SCALERUN_NODE_SLOTS:-1} slots each, but Grid Engine gave it:"
     cat -- "${PE_HOSTFILE:-/dev/null}"
     exit 1
-}
-
-# Grid Engine ends a job with KILL, and at many sites reaches only the script's process group, which no step is in.
-# This leaves a process in a group of its own, which then ends what is left of the job's steps.
-sr_outlive_job() {
-    local since
-    sr_read_stat $$ || return
-    since=${sr_stat[19]}
-    set -m
-    {
-        exec 235<> <(:)
-        while sr_read_stat $$ && ((sr_stat[19] == since)); do read -r -t 1 -u 235; done
-        [[ -e $sr_batch/done.$sr_task ]] || sr_end -1 "$sr_mark" 0
-    } </dev/null &>/dev/null &
 }
 
 sr_tell_shape() { export NSLOTS=$(($1 * $3)); }

@@ -20,23 +20,19 @@ sr_find_job_cgroup() { [[ $1 =~ ^(.*)/step_[^/]+ ]] && sr_job_cgroup=${BASH_REMA
 
 sr_review_step() {
     if sr_is_preempted; then
-        sr_note fault 'its job was preempted'
-        sr_is_doomed=1
+        sr_site_fault='its job was preempted' sr_is_doomed=1
     elif sr_heard_of_oom_kill || { ((sr_exit != 0 && sr_node_count > 1)) && sr_count_oom_kills_everywhere; }; then
         sr_how=memory
     elif ((sr_exit == 0)) && sr_heard_of_cancelled_step; then
-        # A script may start a helper with srun and end it on purpose, so only a run that srun itself starts is certain.
-        if [[ $sr_text == *srun_prepare* || $sr_text =~ sr_time_(program|plain)\ \'?([^\ ]*/)?srun\  ]]; then
-            sr_note fault 'Slurm cancelled its ranks before they had finished'
-        else
-            sr_warn step_cancelled 'Slurm cancelled a step that this run had started, so the run may have been cut short'
-        fi
+        sr_site_fault='Slurm cancelled its ranks before they had finished'
     fi
 }
 
-# A program may answer the signal by saving its state and returning 0, and only Slurm's remark shows it.
+# A program may answer the signal by saving its state and returning 0, and only Slurm's remark shows it. A script may
+# also start a helper with srun and end it on purpose, and that srun then says that it was told to.
 sr_heard_of_cancelled_step() {
-    [[ -s $sr_dir.stderr ]] && grep -qaE '\*\*\* STEP [0-9._+]+ ON [^ ]+ CANCELLED AT ' -- "$sr_dir.stderr"
+    [[ -s $sr_dir.stderr ]] && (($(grep -caE '\*\*\* STEP [0-9._+]+ ON [^ ]+ CANCELLED AT ' -- "$sr_dir.stderr") >
+        $(grep -caE '^srun: (forcing job termination|sending Ctrl-C)' -- "$sr_dir.stderr")))
 }
 
 # With a grace time, Slurm signals only the ranks. A program that then saves its state and returns 0 looks finished.
@@ -68,8 +64,6 @@ sr_count_oom_kills_everywhere() {
     done
     ((sr_all_oom_kills > before))
 }
-
-sr_ask_local_rank() { sr_local_rank=${SLURM_LOCALID-}; }
 
 sr_tell_shape() {
     # This repeats the job's CPUs for each task, and srun refuses to start if the two disagree.

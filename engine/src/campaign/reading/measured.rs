@@ -5,6 +5,7 @@ use crate::model::measure::{Measurement, Reading, Warning, shared};
 use crate::model::records::{Record, Usage};
 use crate::plan::setting::{Locations, Setting};
 use crate::plan::variables::overrides_threads;
+use crate::plugin::launchers;
 
 /// A run is `disturbed` if it waited for a CPU for more than this share of its time.
 const MAX_WAITING_SHARE: f64 = 0.05;
@@ -18,7 +19,8 @@ pub fn read(setting: &Setting<'_>, record: &Record) -> Result<Reading> {
         return Ok(reading);
     };
     reading.values.push(Measurement::new(shared::WALL_TIME, seconds, Some("s")));
-    if !setting.is_launched() && !starts_a_launcher(&record.command) {
+    // The figures of a command that starts a launcher would be the launcher's, not the ranks'.
+    if !setting.is_launched() && !launchers::KNOWN.is_named_in(&record.command) {
         reading.values.extend(record.cpu.into_iter().flat_map(cpu_times));
         reading.values.extend(record.max_rss_kib.map(|kib| memory(shared::MAX_RSS, kib)));
     }
@@ -62,12 +64,6 @@ pub fn why_missing(metric: &str) -> &'static str {
         }
         _ => "",
     }
-}
-
-/// The figures of such a command would be the launcher's, not the ranks'.
-fn starts_a_launcher(command: &str) -> bool {
-    const LAUNCHERS: [&str; 7] = ["srun", "mpirun", "mpiexec", "ssh", "aprun", "jsrun", "ibrun"];
-    command.split(|c: char| !c.is_alphanumeric()).any(|word| LAUNCHERS.contains(&word))
 }
 
 fn cpu_times((user, system): (f64, f64)) -> [Measurement; 2] {

@@ -1,6 +1,17 @@
-//! What a run's text does about its GPUs and its ranks' cores. templates/job/placement.sh does the work.
+//! What a step's text does about its ranks: who they are, and their GPUs and cores. templates/job/rank.sh and
+//! placement.sh do the work.
+
+use std::collections::BTreeSet;
 
 use super::Step;
+use crate::job::timer;
+use crate::plan::recipe::Applied;
+use crate::plugin::launchers;
+use crate::plugin::manifest::{Kind, Wraps};
+use crate::shell::quote;
+
+/// These stand before the plugins' commands on each rank.
+pub const PRELUDE_WORDS: &str = r#""${sr_prelude[@]}" "#;
 
 const GPU_VARIABLES: [&str; 5] = [
     "CUDA_VISIBLE_DEVICES",
@@ -22,6 +33,48 @@ impl Step<'_> {
     pub(super) fn visible_gpus(&self) -> Option<u32> {
         (self.is_run() && self.setting.params.contains_key("gpus") && !self.lists_its_gpus())
             .then_some(self.setting.shape.gpus)
+    }
+
+    /// Whether the prelude tells this plugin who its rank is. A study that switches the default probes off has ranks
+    /// that may not see the campaign's folder, where the prelude is.
+    pub(super) fn gets_prelude(&self, applied: &Applied<'_>) -> bool {
+        let manifest = &applied.plugin.manifest;
+        manifest.kind != Kind::Launcher
+            && manifest.wraps == Wraps::Rank
+            && manifest.command.is_some()
+            && !(self.leaves_ranks_alone && manifest.needs.is_empty())
+    }
+
+    /// The lines that choose the words with which each rank starts.
+    pub(super) fn launch_setup(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        let manifests = || self.recipe.plugins.iter().map(|applied| &applied.plugin.manifest);
+        let launcher =
+            manifests().find(|manifest| manifest.kind == Kind::Launcher).map(|found| &found.launching);
+        if let Some(own) =
+            launcher.filter(|own| own.helpers.iter().any(|name| !launchers::KNOWN.helpers.contains(name)))
+        {
+            lines.push(format!("sr_helpers+={}", quote(&format!("{} ", own.helpers.join(" ")))));
+        }
+        let has_prelude = self.recipe.plugins.iter().any(|applied| self.gets_prelude(applied));
+        if has_prelude || self.placing().is_some() {
+            let declared = launcher.filter(|own| !own.rank_variables.is_empty()).unwrap_or(&launchers::KNOWN);
+            let counts = match launcher {
+                Some(_) => format!("{} {} -", self.setting.shape.ranks, self.setting.shape.nodes),
+                None => r#"1 1 "$sr_node_name""#.to_owned(),
+            };
+            lines.push(format!("sr_rank_facts=({counts} '{}')", declared.rank_variables.join(",")));
+        }
+        if has_prelude {
+            let needs: BTreeSet<&str> = manifests().flat_map(|manifest| &manifest.needs).copied().collect();
+            let needs = if needs.is_empty() { "-".to_owned() } else { Vec::from_iter(needs).join(":") };
+            let script = self.at.absolute(&format!("{}/{}", timer::SOURCE.folder(), timer::PRELUDE));
+            // With -p, bash reads no BASH_ENV.
+            lines.push(format!(r#"sr_prelude=(bash -p {} {needs} "${{sr_rank_facts[@]}}")"#, quote(&script)));
+        }
+        lines.extend(self.placing().map(|arguments| format!("sr_prepare_ranks {arguments}")));
+        lines.extend(self.container_setup());
+        lines
     }
 
     /// The arguments of `sr_prepare_ranks`.

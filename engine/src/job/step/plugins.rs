@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::placing::PRELUDE_WORDS;
 use super::{Step, variable_names};
 use crate::error::Result;
 use crate::job::quoted_code;
@@ -160,7 +161,7 @@ impl Step<'_> {
         Ok(hooks)
     }
 
-    /// The words come in this order: launcher, prefix, wrappers, probes, profiler, program. A warm-up is not
+    /// The words come in this order: launcher, prefix, prelude, wrappers, probes, profiler, program. A warm-up is not
     /// `observed`, and so has no probes or profiler.
     pub(super) fn line(&self, program: &Simple<'_>, observed: bool) -> Result<CommandLine> {
         let mut line = CommandLine::default();
@@ -175,8 +176,13 @@ impl Step<'_> {
                 .map(|prefix| prefix.as_arguments())
                 .unwrap_or_else(|| self.recipe.prefix.clone()),
         );
+        let mut has_prelude = false;
         for applied in self.recipe.plugins.iter().filter(|applied| observed || !is_observer(applied)) {
             let manifest = &applied.plugin.manifest;
+            if !has_prelude && self.gets_prelude(applied) {
+                line.inner.push_str(PRELUDE_WORDS);
+                has_prelude = true;
+            }
             let Some(command) = &manifest.command else { continue };
             match (manifest.kind, manifest.wraps) {
                 (Kind::Launcher, _) => {

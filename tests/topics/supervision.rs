@@ -1,0 +1,179 @@
+//! What every step gets from its job, be it a prepare step, a warm-up or a run: limits, clean-up and one judgement.
+
+use crate::support::lab::Lab;
+use crate::support::{Study, in_private_mounts, is_alive, signal, wait_until};
+use crate::timer::without_compiler;
+
+/// On its first execution only, this kills the process that is its `$1`th ancestor among those called `timer`.
+const KILLS_A_TIMER: &str = r#"#!/bin/bash
+echo ran >>"$LEDGER"
+mkdir "$LEDGER.once" 2>/dev/null || exit 0
+echo $$ >"$LEDGER.pid"
+pid=$$ seen=0
+until ((seen == $1)); do
+    read -r _ _ _ pid _ </proc/$pid/stat
+    [[ $(</proc/$pid/comm) != timer ]] || ((++seen))
+done
+kill -KILL $pid
+exec sleep 600
+"#;
+
+#[test]
+fn a_step_whose_timer_or_watchdog_is_killed_is_tried_again() {
+    for (ancestor, reason) in [(1, "its timer was killed"), (2, "its watchdog was killed")] {
+        for (spec, executions) in [
+            ("run.command = 'KILL'", 2),
+            ("run = { command = 'KILL', before = 'true', after = 'true', warmup = 1 }", 3),
+            ("prepare.mesh.command = 'KILL'\nrun = { command = 'true', needs = 'mesh' }", 2),
+        ] {
+            let study = Study::in_folder("study", "");
+            study.write("kill", KILLS_A_TIMER);
+            let command = format!("{} {ancestor}", study.dir.join("kill").display());
+            study.write("study.toml", &spec.replace("KILL", &command));
+            study.ok("run study.toml");
+            assert_eq!((study.ledger().len(), study.values("wall_time").len()), (executions, 1), "{spec}");
+            assert!(!is_alive(study.read("../ledger.pid").trim().parse().unwrap()));
+        }
+        let study =
+            Study::new(&format!("run = {{ command = './kill {ancestor}', inputs = 'kill', retries = 0 }}"));
+        study.write("kill", KILLS_A_TIMER);
+        study.scalerun("run study.toml").exits(1).says(&format!("1 run lost: {reason}"));
+    }
+}
+
+#[test]
+fn a_program_that_is_killed_itself_has_failed() {
+    let study = Study::new("run = { command = './die', inputs = 'die' }");
+    study.write("die", "#!/bin/sh\necho ran >>\"$LEDGER\"\nkill -KILL $$\n");
+    study.scalerun("run study.toml").exits(1).says("exit status 137");
+    assert_eq!(study.ledger().len(), 1);
+}
+
+#[test]
+fn limits_and_an_interrupt_end_a_step_with_or_without_a_compiler() {
+    for site in [std::convert::identity, without_compiler] {
+        let study =
+            site(Study::new("run = { command = 'sleep {{time}}', timeout = '3s', matrix.time = [0, 100] }"));
+        study.scalerun("run study.toml").exits(1);
+        assert_eq!(study.states(), "succeeded=1 timed_out=1");
+
+        let hog =
+            r#"run = { command = 'printf -v x "%60000000s" ""; sleep 100; :', memory = "30M", retries = 0 }"#;
+        site(Study::new(hog)).scalerun("run study.toml").exits(1).says("ran out of memory");
+
+        let study = site(Study::new("run = { command = './long', inputs = 'long' }"));
+        study.write("long", "#!/bin/bash\necho $$ >>\"$LEDGER\"\nexec env -i sleep 100\n");
+        let run = study.start("run study.toml");
+        wait_until("the start", || !study.ledger().is_empty());
+        signal("INT", &[run.pid()]);
+        run.finish().exits(130);
+        assert!(!is_alive(study.ledger()[0].parse().unwrap()));
+    }
+}
+
+#[test]
+fn an_orphan_without_group_or_environment_is_still_ended() {
+    let study = Study::new(r#"run.command = '(env -i setsid sleep 600 & echo $! >>"$LEDGER")'"#);
+    study.ok("run study.toml").says("left_running");
+    assert!(!is_alive(study.ledger()[0].parse().unwrap()));
+}
+
+#[test]
+fn work_in_the_background_is_in_the_time_and_an_idle_daemon_is_not() {
+    let work = r#"(timeout 1 sh -c "while :; do :; done" || echo done >>"$LEDGER") &"#;
+    let study = Study::new(&format!("run.command = 'sleep 600 & {work}'"));
+    study.ok("run study.toml");
+    assert_eq!(study.ledger(), ["done"]);
+    assert!((0.9..100.0).contains(&study.values("wall_time")[0]), "{:?}", study.values("wall_time"));
+
+    let study = Study::new("run.command = 'while :; do :; done &'");
+    study.scalerun("run study.toml").exits(1).says("end the command with `wait`");
+    without_compiler(Study::new("run.command = 'sh -c \"while :; do :; done\" &'"))
+        .scalerun("run study.toml")
+        .exits(1)
+        .says("left work in the background");
+}
+
+#[test]
+fn each_step_that_names_its_shell_has_one_of_its_own() {
+    let study = Study::new("run = { before = '. ./hook', command = 'true', inputs = 'hook', repeat = 3 }");
+    study.write("hook", "echo $$ >>\"$LEDGER\"\n");
+    study.ok("run study.toml");
+    let mut shells = study.take_ledger();
+    shells.dedup();
+    assert_eq!(shells.len(), 3);
+}
+
+/// The first attempt's mesh is cut short by `TROUBLE`, which its program does not notice.
+const HALF_A_MESH: &str = r#"
+[prepare.mesh]
+command = '''
+if mkdir "$LEDGER.once" 2>/dev/null; then seq 10 >mesh; TROUBLE; else seq 100 >mesh; fi'''
+timeout = "2m"
+[run]
+needs = "mesh"
+command = 'wc -l <{{prepare.mesh}}/mesh >>"$LEDGER"'
+timeout = "1m"
+"#;
+
+#[test]
+#[ignore = "needs to mount a small disk; run tests/run"]
+fn no_detached_run_uses_a_prepared_folder_that_met_a_full_disk() {
+    let fill = "until [[ -e $LEDGER.go ]]; do sleep 0.1; done; cat /dev/zero >../../../filler || true; sleep 2; rm ../../../filler";
+    let mut study = Study::new(&HALF_A_MESH.replace("TROUBLE", fill));
+    study.wrapper = in_private_mounts(
+        r#"mkdir disk; mount -t tmpfs -o size=12m tmpfs disk
+        "$1" run study.toml --dir disk/c --detach; touch "$LEDGER.go"
+        until [ -e disk/c/batches/0002*/done.0 ]; do sleep 0.1; done"#,
+    );
+    study.ok("resume disk/c");
+    assert_eq!(study.ledger(), ["100"]);
+}
+
+#[test]
+#[ignore = "needs Slurm; run tests/run"]
+fn no_detached_run_uses_a_prepared_folder_whose_ranks_were_cancelled() {
+    let cancel = r#"srun -n 1 bash -c 'trap "exit 0" TERM; scancel -s TERM $SLURM_JOB_ID.$SLURM_STEP_ID; sleep 60 & wait'"#;
+    let lab = Lab::up(&[]);
+    let study = lab.serve(Study::new(&HALF_A_MESH.replace("TROUBLE", cancel)));
+    study.ok("run study.toml --site slurm --detach");
+    wait_until("the jobs end", || study.program("squeue").arg("-h").output().unwrap().stdout.is_empty());
+    assert!(study.ledger().is_empty());
+    study.ok("resume study.toml");
+    assert_eq!(study.ledger(), ["100"]);
+}
+
+#[test]
+fn a_run_finds_its_folder_as_it_was_before_the_warm_up() {
+    let study = Study::new(
+        r#"[run]
+        before = 'mkdir data; echo cold >data/state; touch gone; ln -s data link'
+        command = 'echo $(find . | sort) $(cat link/state) >>"$LEDGER"; echo warm >data/state; rm gone link; mkdir -p out/deep; touch out/deep/x .checkpoint'
+        warmup = 1"#,
+    );
+    study.ok("run study.toml");
+    assert_eq!(study.ledger(), [". ./data ./data/state ./gone ./link cold"; 2]);
+}
+
+const OTHER_LAUNCHER: &str = r#"kind = "launcher"
+command = "bash -c 'for rank in 0 1; do MY_RANK=$rank \"$@\" & done; wait -n && wait -n' launcher"
+"#;
+
+#[test]
+fn a_launcher_declares_how_ranks_know_their_numbers_or_plugins_that_need_them_refuse() {
+    let study = Study::new(
+        "[run]\ncommand = 'printenv CUDA_VISIBLE_DEVICES >>\"$LEDGER\"'\nmatrix = { launcher = 'other', ranks = 2, gpus = 2 }",
+    )
+    .with_env("CUDA_VISIBLE_DEVICES", "0,1");
+    study.write("plugins/other/plugin.toml", OTHER_LAUNCHER);
+    study.ok("run study.toml");
+    assert_eq!(study.take_ledger(), ["0,1", "0,1"]);
+    study.edit("[run]", "[run]\nwrappers = ['gpu-per-rank']");
+    study.scalerun("run study.toml --yes").exits(1).says("declare rank_variables");
+    study.write(
+        "plugins/other/plugin.toml",
+        &format!("{OTHER_LAUNCHER}rank_variables = [{{ rank = 'MY_RANK' }}]"),
+    );
+    study.ok("run study.toml --yes");
+    assert_eq!(study.take_ledger(), ["0", "1"]);
+}
