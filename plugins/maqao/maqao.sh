@@ -47,7 +47,7 @@ maqao_check_exits() {
     done
     rm -rf -- "$1/exits"
     ((seen >= $2)) ||
-        sr_warn unchecked_exit 'MAQAO hides how the program ended, and not every rank noted it; [analyze] expect can prove success'
+        sr_warn unchecked_exit 'MAQAO hides how the program ended, and not every rank noted it'
 }
 
 # maqao_finish_lprof FOLDER MAQAO. If a table cannot be exported, the parser reports that it is missing.

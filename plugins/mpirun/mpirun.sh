@@ -4,10 +4,15 @@
 
 # mpirun_choose MPIRUN PROGRAM...
 mpirun_choose() {
-    local -A names=([openmpi]='Open MPI' [mpich]='MPICH or Intel MPI')
     sr_recognise_mpirun "$1" || sr_refuse "$sr_mpirun_fault"
     sr_find_linked_mpi "${@:2}"
-    # Under another MPI's launcher a program runs as so many copies of rank 0, and succeeds.
+    mpirun_insist_on_own_mpi "$1"
+    sr_note_mpi "$1"
+}
+
+# mpirun_insist_on_own_mpi MPIRUN: under another MPI's launcher a program runs as so many copies of rank 0, and succeeds.
+mpirun_insist_on_own_mpi() {
+    local -A names=([openmpi]='Open MPI' [mpich]='MPICH or Intel MPI')
     case $sr_linked_mpi/$sr_mpirun_family in
         openmpi/mpich | openmpi/intel | mpich/openmpi)
             sr_refuse "wrong launcher: the program is linked with ${names[$sr_linked_mpi]}, but $1 belongs to $sr_mpirun_name; load the program's MPI module, or set [plugins.mpirun] program"
@@ -17,7 +22,6 @@ mpirun_choose() {
                 sr_refuse "wrong launcher: the program's MPICH is built for PMIx, which $1 does not speak; use srun, or Open MPI's mpirun"
             ;;
     esac
-    sr_note_mpi "$1"
 }
 
 # mpirun_prepare NODES RANKS_PER_NODE CPUS_PER_RANK BIND VARIABLES UNSET_VARIABLES LAUNCHER_ARG...

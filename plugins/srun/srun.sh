@@ -38,11 +38,8 @@ srun_prepare() {
         [[ $word != --mpi=* && $previous != --mpi ]] || manager=${word#--mpi=}
         previous=$word
     done
-    # With the wrong process manager MPICH runs as so many copies of rank 0, and succeeds.
-    if [[ $sr_linked_mpi == mpich && -z ${I_MPI_PMI_LIBRARY-} && ($manager == none || $manager == pmix*) ]]; then
-        sr_refuse "wrong launcher: the program is linked with MPICH, which needs srun --mpi=pmi2, not $manager"
-    fi
-    [[ -z $sr_needs_pmix ]] || ((ranks == 1)) || srun_insist_on_pmix "$manager"
+    srun_manager=$manager
+    srun_insist_on_own_manager "$ranks"
     # Otherwise a step gets the memory of its own CPUs only, and the run with the fewest ranks has the least.
     sr_has_word '^--mem(-per-[cg]pu)?(=|$)' "${@:5}" || srun_options+=(--mem=0)
     ! sr_has_word '^--(cpu[-_]bind|hint|threads-per-core|ntasks-per-core)(=|$)|^SLURM_(CPU_BIND|HINT)$' $4 "${@:5}" || bind=launcher
@@ -70,10 +67,14 @@ srun_spread() {
     [[ $1 != filled ]] || srun_options+=("--distribution=plane=$2")
 }
 
-# srun_insist_on_pmix MANAGER: without PMIx such a program runs as so many copies of rank 0, and succeeds.
-srun_insist_on_pmix() {
-    local manager=$1
-    [[ $manager || ! $(scontrol show config 2>/dev/null) =~ MpiDefault\ *=\ *([^[:space:]]+) ]] || manager=${BASH_REMATCH[1]}
-    [[ $manager != none && $manager != '(null)' && $manager != pmi2 ]] ||
-        sr_refuse "wrong launcher: the program's MPI needs srun --mpi=pmix, not ${manager/(null)/none}; if this Slurm has no pmix, set launcher = \"mpirun\""
+# srun_insist_on_own_manager RANKS: with the wrong process manager a program runs as so many copies of rank 0, and succeeds.
+srun_insist_on_own_manager() {
+    local manager=$srun_manager
+    [[ ($sr_linked_mpi == mpich && -z ${I_MPI_PMI_LIBRARY-}) || ($sr_needs_pmix && $1 != 1) ]] || return 0
+    [[ $manager || ! $(scontrol show config 2>/dev/null) =~ MpiDefault\ *=\ *([^[:space:]]+) ]] || manager=${BASH_REMATCH[1]/(null)/none}
+    if [[ $sr_needs_pmix && ($manager == none || $manager == pmi2) ]]; then
+        sr_refuse "wrong launcher: the program's MPI needs srun --mpi=pmix, not $manager; set [plugins.srun] mpi, or if this Slurm has no pmix, launcher = \"mpirun\""
+    elif [[ -z $sr_needs_pmix && ($manager == none || $manager == pmix*) ]]; then
+        sr_refuse "wrong launcher: the program is linked with MPICH, which needs srun --mpi=pmi2, not $manager; set [plugins.srun] mpi"
+    fi
 }

@@ -3,6 +3,8 @@
 
 # The kind of the journal's line for the timer's figures, and whether that timer follows the command's processes.
 sr_figures=timer sr_watch=tree
+# The variables that the program must get unchanged, and the MPI libraries that its ranks were seen to have, as from ldd.
+sr_watched=OMP_NUM_THREADS sr_seen_libraries=
 
 # sr_measure CODE: the code calls an sr_time_ function. Bash turns `set -e` off inside anything that `||` or `if`
 # tests, so the status is read afterwards.
@@ -27,7 +29,7 @@ sr_become_command() {
 # sr_time_program WORD...
 sr_time_program() {
     ! builtin declare -F -- "$1" >/dev/null || sr_time_in_shell "$@"
-    [[ -z $sr_timer ]] || builtin exec "$sr_timer" run "$sr_figures" "$sr_step" "$sr_dir" "$sr_watch" "$sr_helpers" "$@"
+    [[ -z $sr_timer ]] || builtin exec "$sr_timer" run "$sr_figures" "$sr_step" "$sr_dir" "$sr_watch" "$sr_helpers" "$sr_watched" "$@"
     [[ $1 == -* || $sr_figures != timer ]] || sr_find_gnu_time
     sr_time_in_bash ${sr_gnu_time[@]+"${sr_gnu_time[@]}"} "$@"
 }
@@ -51,7 +53,7 @@ sr_time_in_shell() {
     set -m
     (set +m; sr_wait_at_gate; "$@") &
     set +m
-    builtin exec "$sr_timer" adopt "$sr_figures" "$sr_step" "$sr_dir" "$sr_watch" "$sr_helpers" "$!"
+    builtin exec "$sr_timer" adopt "$sr_figures" "$sr_step" "$sr_dir" "$sr_watch" "$sr_helpers" "$sr_watched" "$!"
 }
 
 sr_in_subshell() ("$@")
@@ -69,12 +71,12 @@ sr_wait_at_gate() {
 # Under a launcher, each rank gets a timer of its own, and the outer one need not follow the launcher's processes.
 sr_time_ranks() {
     sr_on_rank=()
-    [[ -z $sr_timer ]] || sr_on_rank=("$sr_timer" rank "$sr_dir.rank") sr_watch=self
+    [[ -z $sr_timer ]] || sr_on_rank=("$sr_timer" rank "$sr_dir.rank" "$sr_watched") sr_watch=self
 }
 
 # sr_note_ranks RANKS NODES: adds up what the ranks' timers left. Anything short of all ranks would be a wrong sum.
 sr_note_ranks() {
-    local sr_files sr_tries=0
+    local sr_files sr_tries=0 sr_had='' sr_last=() sr_word
     [[ $sr_timer ]] || return 0
     while sr_files=("$sr_dir".rank.*); sr_add_up_ranks "${sr_files[@]}"; ((sr_ranks < $1 && sr_status == 0 && $2 > 1 && sr_tries++ < 30)); do
         # A shared file system may show another node's file late. A change to the folder makes it look again.
@@ -82,6 +84,8 @@ sr_note_ranks() {
         sleep 0.3
     done
     ((sr_ranks == 0)) || sr_note ranks "$sr_ranks $sr_rank_usage ."
+    [[ -z $sr_had ]] || sr_note had "$sr_had"
+    for sr_word in ${sr_last[@]+"${sr_last[@]}"}; do [[ $sr_word != /* ]] || sr_seen_libraries+="${sr_word##*/} => $sr_word ("$'\n'; done
     [[ ! -e ${sr_files[0]} ]] || rm -f -- "${sr_files[@]}"
 }
 
@@ -91,7 +95,9 @@ sr_add_up_ranks() {
     for sr_file; do
         [[ -e $sr_file ]] || continue
         while read -r -a sr_line; do
-            [[ ${#sr_line[@]} == 6 && ${sr_line[5]} == . ]] || continue
+            [[ ${sr_line[5]-} == . ]] || continue
+            [[ ${sr_line[*]:7} != *=* ]] || sr_had=${sr_line[*]:6}
+            ((${#sr_line[@]} <= 7)) || sr_last=("${sr_line[@]:7}")
             ((sr_user += sr_line[0], sr_system += sr_line[1], sr_total += sr_line[2],
                 sr_largest = sr_line[2] > sr_largest ? sr_line[2] : sr_largest,
                 sr_stopped = sr_line[3] > sr_stopped ? sr_line[3] : sr_stopped,
@@ -114,6 +120,9 @@ sr_warm_up() {
         ! sr_is_success "$sr_status" || sr_status=0
         ((sr_status == 0)) || { cat -- "$sr_dir.warmup" >&2; break; }
     done
+    ((sr_status != 0)) || sr_restore_prepared "$sr_dir.cold/.added" ${sr_prepared[@]+"${sr_prepared[@]}"} ||
+        sr_refuse 'the warm-up changed a prepared folder; give the run a copy in before, as with cp -r'
+    rm -rf -- "$sr_dir.cold/.added"
     ((sr_status != 0)) || sr_restore "$sr_dir.cold" "$sr_dir" '' "${@:3}"
     chmod -R u+w -- "$sr_dir.cold"
     rm -rf -- "$sr_dir.cold" "$sr_dir.warmup"
@@ -128,7 +137,7 @@ sr_restore() {
         sr_name=$3${sr_path##*/}
         for sr_pattern in "${@:4}"; do
             # shellcheck disable=SC2053
-            [[ $sr_name != $sr_pattern ]] || continue 2
+            [[ $sr_name != ${sr_pattern#./} && $sr_name/ != $sr_pattern ]] || continue 2
         done
         if [[ $sr_path == "$1"/* ]]; then
             [[ -e $2/$sr_name || -L $2/$sr_name ]] || cp -a -- "$sr_path" "$2/$sr_name"

@@ -32,7 +32,7 @@ sr_has_word() {
 # sr_find_linked_mpi WORD...: sets sr_linked_mpi by the first program that has one: openmpi, mpich (Intel MPI is one),
 # pmix (an MPICH built for PMIx), cray, or nothing. Sets sr_needs_pmix if it speaks nothing else, and sr_libraries.
 sr_find_linked_mpi() {
-    local program libraries
+    local program
     sr_linked_mpi='' sr_needs_pmix='' sr_libraries=''
     for program in "${@:1:8}"; do
         sr_find_program "$program" || continue
@@ -40,15 +40,7 @@ sr_find_linked_mpi() {
         # A relative path names another file in each run.
         [[ $program == /* ]] || program=$(readlink -f -- "$program")
         if sr_remember "$program" ldd -- "$program"; then
-            libraries=$sr_said
-            case $libraries in
-                *libmpi_cray* | *libmpi_gnu* | *libmpi_intel* | *libmpi_nvidia*) sr_linked_mpi=cray ;;
-                *libopen-pal* | *libmpi.so.[24]0*) sr_linked_mpi=openmpi ;;
-                *libpmix*) sr_linked_mpi=pmix ;;
-                *libmpich* | *libmpi.so.12*) sr_linked_mpi=mpich ;;
-            esac
-            sr_libraries=$libraries
-            sr_find_need_for_pmix
+            sr_tell_mpi_from "$sr_said"
         elif [[ $(head -c 4 -- "$program" | tr -cd ELF) != ELF ]]; then
             continue
         elif grep -qsaF ompi_mpi_comm_world -- "$program"; then
@@ -60,7 +52,15 @@ sr_find_linked_mpi() {
     done
 }
 
-sr_find_need_for_pmix() {
+# sr_tell_mpi_from LIBRARIES: sets the same variables by what ldd printed.
+sr_tell_mpi_from() {
+    sr_libraries=$1 sr_linked_mpi='' sr_needs_pmix=''
+    case $1 in
+        *libmpi_cray* | *libmpi_gnu* | *libmpi_intel* | *libmpi_nvidia*) sr_linked_mpi=cray ;;
+        *libopen-pal* | *libmpi.so.[24]0*) sr_linked_mpi=openmpi ;;
+        *libmpi*libpmix* | *libpmix*libmpi*) sr_linked_mpi=pmix ;;
+        *libmpich* | *libmpi.so.12*) sr_linked_mpi=mpich ;;
+    esac
     case $sr_linked_mpi in
         # This is the library of Open MPI 5, which has dropped the older interfaces.
         openmpi) [[ $sr_libraries != *libopen-pal.so.[89][0-9]* ]] || sr_needs_pmix=1 ;;

@@ -65,7 +65,6 @@ sr_find_places() {
 
 # The arguments of sr_identify_rank after the first, which the step's text sets.
 sr_rank_facts=()
-sr_gpu_variables=(CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK)
 
 # sr_cut_gpus COUNT: leaves the first so many devices visible. Sets sr_gpus to the number that there were, if that is known.
 sr_cut_gpus() {

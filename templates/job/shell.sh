@@ -4,8 +4,8 @@
 
 \shopt -u expand_aliases
 
-sr_tools=(basename cat chmod cksum cp date dirname env find grep head ldd ln ls mkdir mktemp mv readlink rm rmdir sha256sum
-    sleep timeout touch tr wc)
+sr_tools=(basename cat chmod cksum comm cp date dirname env find grep head ldd ln ls mkdir mktemp mv readlink rm rmdir sha256sum
+    sleep sort timeout touch tr wc)
 sr_builtins=(cd declare echo exec exit export hash kill mapfile printf pwd read shift source test trap type wait)
 sr_user_functions='' sr_hook=''
 

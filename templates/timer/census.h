@@ -20,7 +20,7 @@ static Time all_ran, all_waited, longest_wait;
 /* How long a process of the command was seen to be stopped, and how long the timer itself stood still. */
 static Time seen_stopped, stood_still;
 static volatile sig_atomic_t was_continued;
-static int follows_tree, is_watching, finished[2], is_any_stopped, is_any_working;
+static int follows_tree, is_rank, is_watching, finished[2], is_any_stopped, is_any_working;
 static pthread_t watcher;
 /* The names of the launchers' helper processes, each between spaces, and that of a process left over that is none. */
 static const char *helpers = "";
@@ -53,6 +53,12 @@ static void count_thread(pid_t process, pid_t id) {
     all_waited += thread.waited - before.waited;
     longest_wait = larger(longest_wait, thread.waited);
     census.threads[census.count++] = thread;
+    threads_by_time[magnitude(before.ran)]--;
+    threads_by_time[magnitude(thread.ran)]++;
+    if (thread.ran > busiest_ran) {
+        busiest = process;
+        busiest_ran = thread.ran;
+    }
 }
 
 static void begin_census(void) {
@@ -82,16 +88,29 @@ static int sleep_until(Time due, int other) {
     return is_finished;
 }
 
+/* A program may load its MPI late, so it is looked at again whenever its time has doubled. */
+static void follow_program(void) {
+    static pid_t looked_at;
+    static Time ran_then;
+    if (!busiest || (busiest == looked_at && busiest_ran < 2 * ran_then)) return;
+    looked_at = busiest;
+    ran_then = busiest_ran;
+    look_at_program(is_rank);
+}
+
 static void *watch(void *unused) {
-    Time began = now(CLOCK_BOOTTIME), due = began + 50 * MILLISECOND, stopped_at = 0;
+    Time began = now(CLOCK_BOOTTIME), due = began + 4 * MILLISECOND, stopped_at = 0;
     while (!sleep_until(due, finished[0])) {
         Time cost = now(CLOCK_THREAD_CPUTIME_ID), time = now(CLOCK_BOOTTIME);
         begin_census();
         if (follows_tree) walk_tree(count_thread);
+        follow_program();
         if (is_any_stopped && stopped_at) seen_stopped += time - stopped_at;
         stopped_at = is_any_stopped ? time : 0;
         cost = now(CLOCK_THREAD_CPUTIME_ID) - cost;
         due = now(CLOCK_BOOTTIME) + larger(cost * 1000, smaller(larger((time - began) / 50, 50 * MILLISECOND), SECOND));
+        /* The first looks follow each other closely, or a short program would not be seen at all. */
+        if (time - began < 100 * MILLISECOND) due = 2 * time - began;
     }
     return unused;
 }

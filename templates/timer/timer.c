@@ -1,12 +1,13 @@
 /* The timer of a scalerun job, which is also its watchdog. It is built once on each site, and needs only libc.
  *
- *   timer run   LINE STEP FOLDER WATCH HELPERS PROGRAM...   starts the program and times it
- *   timer adopt LINE STEP FOLDER WATCH HELPERS PID          times a child that the shell forked before it became the timer
- *   timer rank  FILE PROGRAM...                             starts one rank, and appends what it used to FILE.HOST
- *   timer watch BATCH TASK LANE...                          starts a lane, and is its watchdog
+ *   timer run   LINE STEP FOLDER WATCH HELPERS NAMES PROGRAM...   starts the program and times it
+ *   timer adopt LINE STEP FOLDER WATCH HELPERS NAMES PID          times a child that the shell forked before
+ *   timer rank  FILE NAMES PROGRAM...                             starts one rank, and appends what it used to FILE.HOST
+ *   timer watch BATCH TASK LANE...                                starts a lane, and is its watchdog
  *
  * LINE is the kind of the journal's line for the figures. WATCH is `tree` to follow the command's processes, or `self`
  * where each rank has a timer that does so. HELPERS are names of processes that do no work of the command's.
+ * NAMES are the variables that the program must get unchanged.
  * While a command is timed, the main thread does nothing but wait, so that the end is seen at once.
  */
 #define _GNU_SOURCE
@@ -74,6 +75,7 @@ static int reap_children(void) {
 
 #include "relay.h"
 #include "tree.h"
+#include "program.h"
 #include "census.h"
 #include "watchdog.h"
 
@@ -171,7 +173,7 @@ static void report_rank(const char *file, const char *usage) {
     gethostname(host, sizeof host - 1);
     snprintf(path, sizeof path, "%s.%s", file, host);
     out = open(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
-    if (out >= 0) dprintf(out, "%s .\n", usage);
+    if (out >= 0) dprintf(out, "%s . %d%s\n", usage, count_workers(), program_had);
 }
 
 /* How many processes this machine has killed for lack of memory. A kernel before 4.13 does not say, which gives 0. */
@@ -237,12 +239,13 @@ static Figures time_command(char **command, pid_t waiting, Time patience) {
 }
 
 /* The launcher's clock is running, so a rank has no time to wait for a sleeping process. */
-static int time_rank(const char *file, char **command) {
+static int time_rank(char **words) {
     long oom_kills = count_oom_kills();
     Figures figures;
-    follows_tree = 1;
-    figures = time_command(command, 0, 0);
-    report_rank(file, figures.usage);
+    follows_tree = is_rank = 1;
+    watched = words[1];
+    figures = time_command(words + 2, 0, 0);
+    report_rank(words[0], figures.usage);
     /* mpirun tells only of the signal, and Slurm forgets a node's count when the last step there ends.
      * sr_heard_of_oom_kill looks for this line. */
     if (exit_code(figures.status) == 128 + SIGKILL && count_oom_kills() > oom_kills) fputs("scalerun: a rank ran out of memory\n", stderr);
@@ -257,21 +260,23 @@ static int time_step(char **words, int adopts) {
     Time uncounted;
     follows_tree = strcmp(words[3], "tree") == 0;
     helpers = words[4];
+    watched = words[5];
     fcntl(JOURNAL, F_SETFD, FD_CLOEXEC);
     fcntl(GATE, F_SETFD, FD_CLOEXEC);
     open_relay(words[2]);
     dprintf(JOURNAL, "timing %s\n", number);
-    figures = time_command(words + 5, adopts ? atoi(words[5]) : 0, 100 * MILLISECOND);
+    figures = time_command(words + 6, adopts ? atoi(words[6]) : 0, 100 * MILLISECOND);
     close_relay();
     /* The kernel gives no figures for a process whose parent ignores SIGCHLD, or that has not ended. */
     uncounted = all_ran - user_time - system_time;
     if (uncounted > (user_time + system_time) / 10 + 50 * MILLISECOND)
-        dprintf(JOURNAL, "warning %s uncounted_cpu=user_time, system_time and max_rss leave out processes that nobody waited for, "
-                "which used at least %lld ms of CPU time\n", number, uncounted / MILLISECOND);
+        dprintf(JOURNAL, "warning %s uncounted_cpu=processes that nobody waited for used at least %lld ms of CPU time, "
+                "so user_time, system_time and max_rss are not known\n", number, uncounted / MILLISECOND);
     if (refusal[0]) dprintf(JOURNAL, "refused %s %s\n", number, refusal);
     else if (left_running[0])
         dprintf(JOURNAL, "warning %s left_running=`%s` was idle in the background when the command returned, and was not waited for; "
                 "if it is part of the work, end the command with `wait`\n", number, left_running);
+    if (program_had[0] && strcmp(line, "timer") == 0) dprintf(JOURNAL, "had %s %d%s\n", number, count_workers(), program_had);
     if (lost_output) dprintf(JOURNAL, "unwritten %s %s\n", number, strerror(lost_output));
     dprintf(JOURNAL, "%s %s %lld %d %s .\n", line, number, figures.wall, exit_code(figures.status), figures.usage);
     return lost_output ? 1 : exit_code(figures.status);
@@ -284,7 +289,7 @@ int main(int count, char **words) {
     signal(SIGCHLD, SIG_DFL);
     for (index = 0; index < sizeof passed_on / sizeof *passed_on; index++) handle(passed_on[index], pass_on);
     handle(SIGXFSZ, do_nothing);
-    if (count > 3 && strcmp(words[1], "rank") == 0) return time_rank(words[2], words + 3);
+    if (count > 4 && strcmp(words[1], "rank") == 0) return time_rank(words + 2);
     if (count > 4 && strcmp(words[1], "watch") == 0) return watch_lane(words + 2);
-    return count > 7 ? time_step(words + 2, strcmp(words[1], "adopt") == 0) : puts("scalerun timer") < 0;
+    return count > 8 ? time_step(words + 2, strcmp(words[1], "adopt") == 0) : puts("scalerun timer") < 0;
 }

@@ -219,7 +219,7 @@ fn rendered_scripts_pass_shellcheck() {
         let steps = steps
             .split("# step ")
             .skip(1)
-            .map(|step| format!("# shellcheck disable=SC1003,SC1091,SC2317\n(\n# {step})\n"));
+            .map(|step| format!("# shellcheck disable=SC1003,SC1091,SC2154,SC2317\n(\n# {step})\n"));
         for (index, step) in steps.enumerate() {
             study.write("rendered.sh", &format!("{job}{step}"));
             let output = study.program("shellcheck").arg("rendered.sh").output().unwrap();

@@ -14,6 +14,8 @@ int main(int count, char **words) {
     FILE *out = fopen("out.txt", "w");
     MPI_Init(&count, &words);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
+    /* A large message goes straight from one rank's memory to the other's, where that is allowed. */
+    MPI_Bcast(calloc(1 << 22, 1), 1 << 22, MPI_CHAR, 0, MPI_COMM_WORLD);
     if (fscanf(fopen("input", "r"), "%d", &input) != 1) return 1;
     printf("size=%d input=%d word=%s threads=%s bash=%d\n", size, input, getenv("WORD"), getenv("OMP_NUM_THREADS"), !access("/bin/bash", F_OK));
     fputs("finished\n", out);
@@ -26,6 +28,7 @@ mkdir -p image/{opt,dev,proc,sys,tmp,etc,home,root,var/tmp}
 touch image/etc/{passwd,group,hosts,resolv.conf}
 mpicc.mpich -o image/opt/program program.c
 ldd image/opt/program | grep -o '/[^ ]*' | xargs cp --parents -L -t image
+cp --parents -L -t image /lib/*/ucx/libuct_cma.so.0
 ln -s /opt/program image/program
 "#;
 
@@ -48,8 +51,7 @@ fn study(runtime: &str) -> Study {
     study.write("program.c", PROGRAM);
     study.write("input", "42");
     assert!(study.program("bash").args(["-ec", MAKE_IMAGE]).status().unwrap().success());
-    // Each rank has a user namespace of its own, and so cannot reach into the other's memory.
-    study.with_env("UCX_TLS", "sysv,self")
+    study
 }
 
 fn runs_two_ranks_inside(study: &Study) {
@@ -84,6 +86,30 @@ fn apptainer_runs_mpi_ranks_from_a_folder_and_from_an_image_that_a_step_makes() 
     study.edit("[run]", &step);
     study.edit("image = \"image\"", "image = \"{{prepare.image}}/made\"");
     runs_two_ranks_inside(&study);
+}
+
+#[test]
+#[ignore = "needs Apptainer, Charliecloud and MPICH; run tests/run"]
+fn threads_variables_and_rank_numbers_reach_the_program_whatever_the_image_sets_and_the_runtime_clears() {
+    let image_sets = "export OMP_NUM_THREADS=9 WORD=theirs\n";
+    for (runtime, args) in [
+        ("apptainer", "--userns"),
+        ("apptainer", "--userns --cleanenv"),
+        ("charliecloud", "--unset-env=\\* --set-env=WORD=theirs"),
+    ] {
+        let study = study(runtime);
+        study.edit("runtime =", &format!("args = '{args}', runtime ="));
+        study.edit("\"a b\"", "'$(a) \\b'");
+        if runtime == "apptainer" {
+            // Only an image with a shell and Apptainer's own scripts has its environment read.
+            let finish = "mkdir image/bin; cp -L /bin/sh /bin/cat image/bin; mv image root; apptainer -s build --sandbox image root";
+            assert!(study.program("bash").args(["-ec", finish]).status().unwrap().success());
+            study.write("image/.singularity.d/env/90-environment.sh", image_sets);
+        }
+        study.ok("run study.toml --dir 'a,b'");
+        let run = &study.ok("results a,b --view runs --format json").json()[0];
+        assert_eq!(output(&study, run), ["size=2 input=42 word=$(a) \\b threads=1 bash=0"; 2], "{args}");
+    }
 }
 
 #[test]

@@ -106,16 +106,26 @@ fn a_kill_at_any_write_of_the_migration_loses_nothing() {
     assert!(formats_left.contains(&1) && formats_left.contains(&2), "{formats_left:?}");
 }
 
-/// The folder is what the first release left after `run --detach`. Its own job scripts are submitted as it submitted them.
 #[test]
 #[ignore = "needs Slurm; run tests/run"]
 fn the_jobs_that_the_first_release_queued_are_adopted() {
+    adopts_queued_jobs(1);
+}
+
+#[test]
+#[ignore = "needs Slurm; run tests/run"]
+fn the_jobs_that_the_second_release_queued_are_adopted() {
+    adopts_queued_jobs(2);
+}
+
+/// The folder is what a release left after `run --detach`. Its own job scripts are submitted as it submitted them.
+fn adopts_queued_jobs(format: i64) {
     let lab = Lab::up(&[]);
-    let study = lab.serve(copy_of("tests/data/format-1-queued"));
+    let study = lab.serve(copy_of(&format!("tests/data/format-{format}-queued")));
     shell(
         &study,
         r#"cd campaign
-        sed -i "s|/tmp/scalerun-format-1/campaign|$PWD|g" batches/*/{job.sh,steps.*}
+        sed -i "s|/tmp/scalerun-format-./campaign|$PWD|g" batches/*/{job.sh,steps.*}
         grep -aho '\(builds\|runs\)/[0-9a-f-]*/[0-9]*' batches/*/steps.* | xargs mkdir -p
         for batch in "$PWD"/batches/*; do
             tasks=("$batch"/steps.*)
@@ -124,7 +134,7 @@ fn the_jobs_that_the_first_release_queued_are_adopted() {
         done"#,
     );
     wait_until("a run has started", || study.ledger().len() == 2);
-    assert_eq!(format_of(&study), 1);
+    assert_eq!(format_of(&study), format);
     let status = study.ok("status campaign --json").json();
     assert_eq!((format_of(&study), &status["runs"]), (2, &serde_json::json!({ "queued": 3, "running": 1 })));
 

@@ -35,6 +35,7 @@ mod qsub;
 mod real_output;
 mod report;
 mod report_traps;
+mod samples;
 mod search;
 mod shapes;
 mod size;

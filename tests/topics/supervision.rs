@@ -153,10 +153,15 @@ fn a_run_finds_its_folder_as_it_was_before_the_warm_up() {
     );
     study.ok("run study.toml");
     assert_eq!(study.ledger(), [". ./data ./data/state ./gone ./link cold"; 2]);
+
+    study.take_ledger();
+    study.edit("warmup = 1", "warmup = { runs = 1, keep = ['out/*/x'] }");
+    study.ok("run study.toml --yes");
+    assert_eq!(study.ledger()[1], ". ./data ./data/state ./gone ./link ./out ./out/deep ./out/deep/x cold");
 }
 
 const OTHER_LAUNCHER: &str = r#"kind = "launcher"
-command = "bash -c 'for rank in 0 1; do MY_RANK=$rank \"$@\" & done; wait -n && wait -n' launcher"
+command = "bash -c 'for rank in 0 1; do MY_RANK=$rank \"$@\" || exit; done' launcher"
 "#;
 
 #[test]

@@ -199,6 +199,13 @@ impl Record {
                     self.warnings.push(warning);
                 }
             }
+            "had" => {
+                let (workers, words) = text.split_once(' ')?;
+                let workers: u32 = workers.parse().ok()?;
+                self.workers = Some(self.workers.map_or(workers, |others| others.min(workers)));
+                self.changed
+                    .extend(words.split(' ').filter(|word| !word.starts_with('/')).filter_map(variable));
+            }
             "rss" => self.max_rss_kib = Some(text.parse().ok()?),
             "binary" => self.binary = Some(text.to_owned()),
             "inner" => self.inner_status = Some(text.parse().ok()?),

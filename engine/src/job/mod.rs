@@ -10,7 +10,7 @@ use self::step::plugins::Hook;
 use crate::error::{Error, Result};
 use crate::model::files::PathLookup;
 use crate::plan::setting::Environment;
-use crate::plan::variables::{THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
+use crate::plan::variables::{GPU_LISTS, THREAD_COUNTS, THREAD_LIMITS, TUNING_PREFIXES};
 use crate::plugin::launchers;
 use crate::shell::{self, quote};
 
@@ -46,6 +46,7 @@ const STEP_FUNCTIONS: &str = templates!(
     "job/stamp.sh",
     "job/step.sh",
     "job/build.sh",
+    "job/prepared.sh",
     "job/nodes.sh",
     "job/container.sh",
     "job/rank.sh",
@@ -63,10 +64,11 @@ fn step_library() -> String {
     let tuning = Vec::from_iter(by_prefix.chain(by_name.map(|name| format!("${{{name}+\"{name}\"}}"))));
     format!(
         "{STEP_FUNCTIONS}sr_find_tuning() {{ sr_tuning=({}); }}\n\
-         sr_thread_counts=' {} '\nsr_thread_limits=' {} '\nsr_helpers={}\n\n",
+         sr_thread_counts=' {} '\nsr_thread_limits=' {} '\nsr_gpu_variables=({})\nsr_helpers={}\n\n",
         tuning.join(" "),
         THREAD_COUNTS.join(" "),
         THREAD_LIMITS.join(" "),
+        GPU_LISTS.join(" "),
         quote(&format!(" {} ", launchers::KNOWN.helpers.join(" "))),
     )
 }

@@ -83,6 +83,8 @@ struct Context {
     needs_own_shell: bool,
     /// Whether the step is nothing but code that the shell runs, so that the shell's memory is the command's.
     is_bare_code: bool,
+    /// The prepared folders and builds that a run names, and must leave as it found them.
+    prepared: String,
     /// Lines that furnish the step's folder.
     preparation: Vec<String>,
     before: Vec<Hook>,
@@ -177,6 +179,7 @@ impl<'a> Step<'a> {
         let needs_own_shell = self.hook_code().chain([recipe.command.as_str()]).any(shell::may_use_its_pid);
         let has_success_codes = is_run && run.success_codes != [0];
         let checks = self.checks();
+        let prepared = shell::words(self.named_prerequisites());
         let is_alone = is_run && !has_hooks && recipe.plugins.is_empty();
         let context = Context {
             environment: EnvironmentLines {
@@ -187,7 +190,12 @@ impl<'a> Step<'a> {
             is_prerequisite: !is_run,
             needs_own_shell,
             is_bare_code: is_alone && command.is_code,
-            ends_with_command: is_alone && !needs_own_shell && !has_success_codes && checks.is_empty(),
+            ends_with_command: is_alone
+                && !needs_own_shell
+                && !has_success_codes
+                && checks.is_empty()
+                && prepared.is_empty(),
+            prepared,
             preparation: if is_run { self.preparation() } else { Vec::from_iter(self.copy_of_source()) },
             before: Hook::of_study("before", &recipe.before)
                 .into_iter()
@@ -195,7 +203,9 @@ impl<'a> Step<'a> {
                 .collect(),
             launch_setup: self.launch_setup(),
             placing: self.placing().is_some(),
-            warmup: (is_run && run.warmup > 0).then(|| format!("{} {}", run.warmup, quote(&command.warm_up))),
+            warmup: (is_run && run.warmup > 0).then(|| {
+                format!("{} {} {}", run.warmup, quote(&command.warm_up), shell::words(&run.kept_from_warmup))
+            }),
             observers_before: self.hooks_before(observers)?,
             variables: variable_names(&recipe.environment, true).join(" "),
             command: quote(&command.timed).into_owned(),
@@ -213,6 +223,32 @@ impl<'a> Step<'a> {
             product: shell::words(&recipe.product),
         };
         render("step", &context)
+    }
+
+    /// A run that names only the build's program is not taken to write beside it.
+    fn named_prerequisites(&self) -> Vec<&String> {
+        let Recipe { environment, command, before, after, prefix, decks, .. } = &self.recipe;
+        let mut texts = vec![command, before, after, prefix];
+        texts.extend(decks.values().chain(environment.env.values().flatten()));
+        texts.extend(environment.activations.iter().map(|(_, code)| code));
+        let Locations { prepared, build_dir, binary, .. } = &self.locations;
+        // Quoting may have changed the rest of a path, but not its end, which is ours.
+        let own_end = |path: &'_ str| path.strip_prefix(self.at.root).unwrap_or(path).to_owned();
+        let program = binary.as_deref().map(own_end);
+        let is_named = |folder: &&String| {
+            let folder = own_end(folder);
+            texts.iter().any(|text| {
+                let mut places = text.match_indices(&folder).map(|(start, _)| &text[start..]);
+                places.any(|rest| program.as_ref().is_none_or(|program| !rest.starts_with(program)))
+            })
+        };
+        prepared
+            .iter()
+            .map(|(_, folder)| folder)
+            .chain(build_dir)
+            .filter(|_| self.is_run())
+            .filter(is_named)
+            .collect()
     }
 
     fn copy_of_source(&self) -> Option<String> {

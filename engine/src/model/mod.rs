@@ -2,6 +2,7 @@
 
 pub mod allocation;
 pub mod clock;
+pub mod conditions;
 pub mod cpu_set;
 pub mod dataset;
 pub mod digest;

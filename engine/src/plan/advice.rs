@@ -78,7 +78,7 @@ impl Case {
         if study.site.queue.is_some() && study.run.step.timeouts.is_empty() {
             advice.push("no `timeout` is set, so each run gets 1h and a job of its own; a shorter one lets runs share jobs".to_owned());
         }
-        advice.extend(self.thread_advice(surroundings)?);
+        advice.extend(self.thread_advice()?);
         advice.extend(self.unfilled_placeholders());
         let names = surroundings.variables.keys().map(String::as_str);
         let inherited: Vec<&str> =
@@ -149,13 +149,11 @@ impl Case {
     }
 
     /// Variables that make a library ignore `threads`, as far as they are known before the site has had its say.
-    fn thread_advice(&self, surroundings: &Surroundings) -> Result<Vec<String>> {
+    fn thread_advice(&self) -> Result<Vec<String>> {
         let study = &self.study;
         let layers = study.steps().flat_map(|step| step.variant_layers());
-        let set =
-            layers.chain([&study.run.step.environment, &study.site.environment]).flat_map(|layer| &layer.env);
-        let mut suspects: BTreeSet<&String> =
-            set.map(|variable| &variable.name).chain(surroundings.variables.keys()).collect();
+        let set = layers.chain([&study.run.step.environment]).flat_map(|layer| &layer.env);
+        let mut suspects: BTreeSet<&String> = set.map(|variable| &variable.name).collect();
         // One that is swept on purpose is what the study is about.
         suspects.retain(|name| {
             variables::is_about_threads(name)
@@ -172,16 +170,13 @@ impl Case {
             let setting = self.point(point)?;
             let environment = setting.environment(&setting.located(&Locations::symbolic(&self.study)))?;
             suspects.retain(|name| {
-                let (value, origin) = match environment.env.get(*name).or(environment.site_env.get(*name)) {
-                    Some(value) => (value.as_ref(), "set"),
-                    None => (surroundings.variables.get(*name), "inherited"),
-                };
+                let value = environment.env.get(*name).and_then(Option::as_ref);
                 let threads = setting.shape.threads;
                 let Some(value) = value.filter(|value| overrides_threads(name, value, threads)) else {
                     return true;
                 };
                 advice.push(format!(
-                    "{name}={value} is {origin}, and its library obeys that instead of threads = {threads}; to follow `threads`, write env.{name} = \"{{{{threads}}}}\""
+                    "{name}={value} is set, and its library obeys that instead of threads = {threads}; to follow `threads`, write env.{name} = \"{{{{threads}}}}\""
                 ));
                 false
             });

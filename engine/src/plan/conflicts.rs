@@ -16,7 +16,21 @@ const THREADS: &str = "OMP_NUM_THREADS";
 pub fn refuse(study: &Study) -> Result<()> {
     refuse_twice_set(study)?;
     refuse_setting_threads(study)?;
+    refuse_submitting(study)?;
     refuse_program_behind_activate(study)
+}
+
+/// Such a command returns as soon as its job is queued, so its time says nothing.
+fn refuse_submitting(study: &Study) -> Result<()> {
+    let place = &study.run.step.command.place;
+    let submits = regex!(r#"^["'\s]*(?:\S*/)?(sbatch|qsub|bsub)\s"#).captures(place.text());
+    let waits = regex!(r"\s(--wait|-W|-sync|-K|-I)\b").is_match(place.text());
+    match submits.filter(|_| !waits && study.language == Language::Current) {
+        Some(found) => Err(place
+            .error(format!("{} only submits a job, so nothing of the program would be measured", &found[1]))
+            .help("make the program itself the command, and choose a scheduler with --site")),
+        None => Ok(()),
+    }
 }
 
 /// A program that is given by name is looked for while the study is planned, when nothing has been prepared yet.

@@ -176,6 +176,7 @@ impl Case {
         {
             identity.literal(name, "", count);
         }
+        identity.list("warmup keep", &self.study.run.kept_from_warmup);
         identity.text("bind", if &*setting.bind == "cores" { "" } else { &setting.bind });
         if !shape.is_even() {
             identity.literal("ranks_per_node", "", shape.ranks_per_node);

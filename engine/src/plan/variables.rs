@@ -1,5 +1,9 @@
 //! The variables that are recorded with a run unasked. Only these are, since the rest of an environment holds secrets.
 
+use std::collections::BTreeSet;
+
+use crate::spec::Study;
+
 /// The prefixes of variables that tune OpenMP, MPI and the network.
 pub const TUNING_PREFIXES: [&str; 8] =
     ["OMP_", "GOMP_", "KMP_", "UCX_", "OMPI_", "I_MPI_", "MPIR_CVAR_", "FI_"];
@@ -35,6 +39,33 @@ pub const THREAD_COUNTS: [&str; 24] = [
 /// Upper limits on threads, which matter only when they are below `threads`.
 pub const THREAD_LIMITS: [&str; 4] =
     ["KMP_ALL_THREADS", "KMP_DEVICE_THREAD_LIMIT", "NUMEXPR_MAX_THREADS", "OMP_THREAD_LIMIT"];
+
+/// The lists of the GPUs that a program may see.
+pub const GPU_LISTS: [&str; 5] = [
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "ZE_AFFINITY_MASK",
+];
+
+/// The variables whose values differ between a study's runs. Thread counts and lists of GPUs have checks of their own,
+/// since a program's workers rightly get a share of those.
+pub fn swept(study: &Study) -> BTreeSet<&str> {
+    let step = &study.run.step;
+    let axes = study.steps().flat_map(|step| &step.axes).filter(|axis| axis.values.len() > 1);
+    let of_axes = axes.filter_map(|axis| axis.name.strip_prefix("env."));
+    let filled_in = step
+        .environment
+        .env
+        .iter()
+        .filter(|variable| variable.value.iter().any(|value| !value.names().is_empty()));
+    let of_variants = step.variant_layers().flat_map(|layer| &layer.env);
+    of_axes
+        .chain(filled_in.chain(of_variants).map(|variable| variable.name.as_str()))
+        .filter(|name| *name != "OMP_NUM_THREADS" && !is_about_threads(name) && !GPU_LISTS.contains(name))
+        .collect()
+}
 
 pub fn is_recorded(name: &str) -> bool {
     TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || is_about_threads(name)

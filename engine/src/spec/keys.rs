@@ -166,7 +166,7 @@ pub const RUN: &[Key] = &[
         "Run on every node of the partition that is up, with the parameter `host`",
     ),
     key("success_codes", Many(&Count), "The command's exit statuses that mean success (default 0)"),
-    key("warmup", Count, "Unmeasured executions before each run"),
+    key("warmup", Either(&Count, &Table(WARMUP)), "Unmeasured executions before each run"),
     key("probes", Many(&Text), "Plugins that observe the run"),
     key("wrappers", Many(&Text), "Plugins that set up each rank"),
     NEEDS,
@@ -215,6 +215,11 @@ pub const REPEAT: &[Key] = &[
     key("min", Count, "Runs that every point gets"),
     key("max", Count, "The most runs that a point gets"),
     key("precision", Text, "The wanted half-width of the 95% interval, as \"2%\""),
+];
+
+pub const WARMUP: &[Key] = &[
+    key("runs", Count, "Unmeasured executions before each run"),
+    key("keep", Many(&Text), "Patterns for the files of theirs that the measured run is to find"),
 ];
 
 pub const METRIC: &[Key] = &[

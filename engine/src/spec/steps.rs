@@ -53,6 +53,8 @@ pub struct Run {
     /// The exit statuses that mean success, in rising order.
     pub success_codes: Vec<u32>,
     pub warmup: u32,
+    /// Patterns for the files that a warm-up may leave to the measured run.
+    pub kept_from_warmup: Vec<String>,
     pub probes: Vec<Named>,
     pub wrappers: Vec<Named>,
 }
@@ -195,6 +197,7 @@ impl Step {
 impl Run {
     pub fn of(table: &Table, site: &Arc<SiteValues>) -> Result<Self> {
         table.only(keys::RUN)?;
+        let (warmup, kept_from_warmup) = table.optional("warmup", warmup)?.unwrap_or_default();
         let program = table.optional("binary", |node| match &node.content {
             Content::Table(table) => {
                 let path = table.only_named(&["remote"])?.required("remote", "this table")?;
@@ -222,7 +225,8 @@ impl Run {
             repeat: table.optional("repeat", repeat)?.unwrap_or(Repeat { min: 1, max: 1, precision: None }),
             allocations: table.optional("allocations", |node| node.count(1))?,
             distribution: table.optional("distribution", Template::of)?,
-            warmup: table.optional("warmup", |node| node.count(0))?.unwrap_or(0),
+            warmup,
+            kept_from_warmup,
             probes: Named::distinct(table, "probes")?,
             wrappers: Named::distinct(table, "wrappers")?,
             program,
@@ -283,6 +287,12 @@ fn repeat(node: &Node) -> Result<Repeat> {
         fraction if fraction > 0.0 => Ok(Repeat { min, max, precision: Some(fraction) }),
         _ => Err(precision.place.error("the precision must be above 0%")),
     }
+}
+
+fn warmup(node: &Node) -> Result<(u32, Vec<String>)> {
+    let Content::Table(table) = &node.content else { return Ok((node.count(0)?, Vec::new())) };
+    table.only(keys::WARMUP)?;
+    Ok((table.required("runs", "`warmup`")?.count(0)?, table.list("keep", Node::string)?))
 }
 
 fn success_codes(node: &Node) -> Result<Vec<u32>> {

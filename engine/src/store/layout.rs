@@ -54,6 +54,11 @@ pub fn built_mark(folder: &str) -> String {
     format!("{folder}{}", crate::disk::MARK)
 }
 
+/// Where the runs that use a prerequisite keep the listings that they found in it.
+pub fn listings_in_use(folder: &str) -> String {
+    format!("{folder}.in-use")
+}
+
 /// Whether only scalerun may write at this path below a campaign's folder. The report is an export like any other,
 /// and an analyze step may well export into its own folder.
 pub fn is_reserved(path: &Path) -> bool {

@@ -73,7 +73,7 @@ fn each_cause_between_ranks_is_found_however_mpi_waits() {
     let report = std::path::PathBuf::from(study.ok("report study.toml").stdout.trim());
     let report = study.dir.join(report);
     let tools = std::fs::read_dir(report.with_file_name("tools")).unwrap().flatten();
-    assert_eq!(tools.filter(|tool| tool.file_name().to_string_lossy().starts_with("efficiency")).count(), 1);
+    assert_eq!(tools.filter(|tool| tool.path().join("libscalerun-efficiency.so").exists()).count(), 1);
     let mut browser = Browser::start();
     browser.open(&report);
     assert_eq!(browser.count("#efficiency .factors :is(.poor, .fair) b"), 9);
@@ -200,9 +200,9 @@ fn the_probe_says_what_it_cannot_see() {
 #[test]
 fn without_its_library_no_run_is_made() {
     let faults = [
-        ("cc = 'no-cc'", "needs a C compiler"),
+        ("cc = 'no-cc'", "no C compiler is on the PATH"),
         ("library = '/etc/passwd'", "cannot be preloaded"),
-        ("flags = ['-nostdinc']", "cannot build the efficiency probe's library"),
+        ("flags = ['-nostdinc']", "cannot build libscalerun-efficiency.so"),
     ];
     for (option, remedy) in faults {
         let run = "[run]\ncommand = 'touch \"$LEDGER\"'\nprobes = ['efficiency']";

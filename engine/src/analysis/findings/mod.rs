@@ -3,6 +3,7 @@
 mod causes;
 pub mod doubts;
 mod effects;
+mod limits;
 mod nodes;
 pub mod noise;
 pub mod provenance;
@@ -30,19 +31,22 @@ struct Finding {
 /// The largest effects, then what the reader should know or choose.
 pub fn findings(dataset: &Dataset) -> Vec<String> {
     if dataset.question.search.is_some() {
-        return search::findings(dataset)
-            .into_iter()
-            .chain(search::failures(dataset))
-            .map(|it| words::harmless(&it))
-            .collect();
+        let limited = limits::sentences(&crate::analysis::search::confirmed(dataset));
+        let answer = if limited.is_empty() { search::findings(dataset) } else { limited };
+        return answer.into_iter().chain(search::failures(dataset)).map(|it| words::harmless(&it)).collect();
     }
+    // A study that has references, or runs on each node, is about those.
+    let mut opening =
+        Vec::from_iter([references::finding(dataset), nodes::finding(dataset)].into_iter().flatten());
+    opening.extend(limits::sentences(dataset));
+    let dataset = &*limits::sound(dataset);
     let suspects = workload::suspects(dataset);
     let mut variants = variants::decisive(dataset);
     variants
         .effects
         .retain(|effect| !suspects.iter().any(|name| **name == *variants.each[effect.members[0]].axis.name));
     let (mut found, model) = scaling::findings(dataset);
-    found.extend(causes::findings(dataset));
+    found.extend(causes::findings(&limits::fully_profiled(dataset)));
     found.extend(effects::findings(dataset, &variants));
     found.sort_by(|a, b| b.size.total_cmp(&a.size));
     // With one alternative, or along a curve, the sentences above have already said what to choose.
@@ -51,9 +55,6 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
     let closing = Vec::from_iter(
         [best, workload::suggestion(dataset, &suspects), between_jobs(dataset)].into_iter().flatten(),
     );
-    // A study that has references, or runs on each node, is about those.
-    let opening =
-        Vec::from_iter([references::finding(dataset), nodes::finding(dataset)].into_iter().flatten());
     let room = MAX_FINDINGS.saturating_sub(opening.len() + closing.len()).max(1);
     let rest = found.split_off(room.min(found.len()));
     if let Some((last, next)) = found.last_mut().zip(rest.first()) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::{Finding, with, workload};
+use super::{Finding, limits, with, workload};
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::sweeps;
 use crate::analysis::views::fits::{self, Law, Quality};
@@ -52,7 +52,8 @@ pub fn findings(dataset: &Dataset) -> (Vec<Finding>, Option<String>) {
     {
         last.text += " `--view scaling` has more.";
     }
-    found.extend(curves.iter().find_map(|curve| stalled_function(dataset, curve)));
+    let profiled = limits::fully_profiled(dataset);
+    found.extend(scaling::curves(&profiled).iter().find_map(|curve| stalled_function(&profiled, curve)));
     let model =
         told.first().filter(|(reading, _)| reading.course == Course::Good && reading.growing.is_none());
     (found, model.and_then(|(reading, _)| model_remark(dataset, reading.curve)))

@@ -13,6 +13,7 @@ use crate::interrupt::unless_interrupted;
 use crate::model::graph::Node;
 use crate::model::ledger::{Attempt, Withdrawal};
 use crate::model::state::State;
+use crate::model::value::Params;
 use crate::plan::Plan;
 use crate::plan::setting::{Locations, Setting};
 use crate::readings::extract;
@@ -73,6 +74,16 @@ pub(super) async fn try_launchers(
             )?;
         }
         attempt(&trial, false, findings, listener).await?;
+    }
+    // A study that launches nothing still has its build tried.
+    if let Some(setting) = settings
+        .first()
+        .filter(|setting| seen.is_empty() && setting.study.build().is_some() && !setting.is_launched())
+    {
+        let trial = LauncherTrial { study, setting, options: Params::new(), nodes: 1, ranks: 1, threads: 1 };
+        if let Some(why) = attempt(&trial, true, findings, listener).await? {
+            findings.add(Severity::Note, format_args!("the study's own program was not tried: {why}"))?;
+        }
     }
     if seen.len() > MAX_TRIALS {
         findings.add(
@@ -172,7 +183,7 @@ async fn attempt(
         )?,
         (_, None) if own_program && !is_built => {
             (findings.show)(Finding {
-                severity: Severity::Note,
+                severity: Severity::Problem,
                 text: "the study's build failed:".to_owned(),
                 failures,
             })?;
@@ -183,6 +194,9 @@ async fn attempt(
             text: format!("the trial of {launcher} failed:"),
             failures,
         })?,
+        (_, Some(_)) if !trial.setting.is_launched() => {
+            findings.add(Severity::Ok, "the study's build works")?
+        }
         (_, Some(run)) => describe(trial, &campaign, run, findings).await?,
     }
     Ok(None)

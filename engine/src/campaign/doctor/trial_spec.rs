@@ -43,7 +43,7 @@ fn variables<'a>(pairs: impl Iterator<Item = (&'a String, &'a Option<String>)>) 
 impl LauncherTrial<'_> {
     pub fn has_own_program(&self) -> bool {
         let study = self.setting.study;
-        study.run.program.is_some() || study.build().is_some_and(|build| build.binary.is_some())
+        study.run.program.is_some() || study.build().is_some()
     }
 
     /// Writes the trial's spec. With `own_program`, it loads the MPI library of the study's binary, which it builds if it must.
@@ -89,7 +89,9 @@ impl LauncherTrial<'_> {
             toml! { command = compile  on = "login"  modules = step_modules  env = step_env }.into(),
         )]);
 
-        let binary = if own_program { " {{binary}}" } else { "" };
+        let has_binary = setting.study.run.program.is_some()
+            || setting.study.build().is_some_and(|build| build.binary.is_some());
+        let binary = if own_program && has_binary { " {{binary}}" } else { "" };
         let before = format!("{}\nsr_choose_trial {{{{prepare.{STEP}}}}}{binary}", plain(FUNCTIONS));
         let (nodes, ranks, threads, bind) = (self.nodes, self.ranks, self.threads, setting.bind.to_string());
         let (launcher_args, launcher_name) =
@@ -111,6 +113,10 @@ impl LauncherTrial<'_> {
             matrix = matrix
         };
         run.extend(setting.distribution()?.map(|name| ("distribution".to_owned(), name.into())));
+        if !setting.is_launched() {
+            run = toml! { command = "true"  timeout = "1m" };
+            steps.clear();
+        }
         let mut spec = toml! { name = "doctor" };
         if own_program {
             match &setting.study.run.program {
@@ -127,7 +133,8 @@ impl LauncherTrial<'_> {
                 }
             }
         }
-        let plugins = Table::from_iter([(launcher, Value::try_from(&self.options).map_err(broken)?)]);
+        let options = Value::try_from(&self.options).map_err(broken)?;
+        let plugins = Table::from_iter(setting.is_launched().then_some((launcher, options)));
         let sites = Table::from_iter([(self.study.site.name.clone(), site.into())]);
         spec.extend(toml! { plugins = plugins  sites = sites  prepare = steps  run = run });
         Ok(spec.to_string())

@@ -9,6 +9,9 @@ use crate::plugin::launchers;
 
 /// A run is `disturbed` if it waited for a CPU for more than this share of its time.
 const MAX_WAITING_SHARE: f64 = 0.05;
+/// It is also `starved` beyond both of these, which no interval would cover.
+const STARVING_SHARE: f64 = 0.2;
+const STARVING_SECONDS: f64 = 0.1;
 /// Starting any program can take one turn of the kernel's scheduler, which says nothing about the machine.
 const MIN_WAITING_SECONDS: f64 = 0.02;
 
@@ -19,8 +22,9 @@ pub fn read(setting: &Setting<'_>, record: &Record) -> Result<Reading> {
         return Ok(reading);
     };
     reading.values.push(Measurement::new(shared::WALL_TIME, seconds, Some("s")));
+    let is_counted = record.warnings.iter().all(|warning| warning.code != "uncounted_cpu");
     // The figures of a command that starts a launcher would be the launcher's, not the ranks'.
-    if !setting.is_launched() && !launchers::KNOWN.is_named_in(&record.command) {
+    if !setting.is_launched() && !launchers::KNOWN.is_named_in(&record.command) && is_counted {
         reading.values.extend(record.cpu.into_iter().flat_map(cpu_times));
         reading.values.extend(record.max_rss_kib.map(|kib| memory(shared::MAX_RSS, kib)));
     }
@@ -31,6 +35,9 @@ pub fn read(setting: &Setting<'_>, record: &Record) -> Result<Reading> {
             100.0 * waited / seconds
         );
         reading.warnings.push(Warning::new("disturbed", message));
+    }
+    if waited > (STARVING_SHARE * seconds).max(STARVING_SECONDS) {
+        reading.warnings.push(Warning::new("starved", "over a fifth of the time went on waiting for a CPU"));
     }
     reading.warnings.extend(overridden_threads(setting, record)?);
     Ok(reading)

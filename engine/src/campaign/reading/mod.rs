@@ -3,6 +3,7 @@
 pub mod compute;
 pub mod foresight;
 mod measured;
+mod received;
 mod reread;
 
 use std::collections::{BTreeSet, HashSet};
@@ -68,7 +69,6 @@ pub async fn read_output(
         // Open MPI 5 says so when it falls back to running each rank as a job of its own.
         if setting.shape.ranks > 1 && outputs.says_at_start("No PMIx server was reachable") {
             let message = "each rank ran as a job of its own, since the launcher offered Open MPI no PMIx";
-            reading.problems.push(message.to_owned());
             reading.warnings.push(Warning::new("wrong_rank_count", message));
         }
     }
@@ -80,6 +80,7 @@ pub async fn read_output(
     Expressions::of(analyze).apply(&setting, &mut reading);
     warn_without_main_metric(analyze, &mut reading);
     check_values(&mut reading);
+    received::judge(&mut reading, &setting, record, outputs);
     Ok(Reading { reader: READER_VERSION, ..reading })
 }
 

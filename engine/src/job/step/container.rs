@@ -1,6 +1,7 @@
 //! What a run's text does to enter its container. templates/job/container.sh does the work.
 
-use super::Step;
+use super::{Step, variable_names};
+use crate::job::timer;
 use crate::shell;
 
 impl Step<'_> {
@@ -15,6 +16,12 @@ impl Step<'_> {
         let visible = shell::words([self.at.root].into_iter().chain(inputs).chain(program));
         let stamp = container.pinned.map_or("", |image| &image.stamp);
         let words = shell::words([container.runtime, &container.image, stamp]);
-        Some(format!("sr_visible=({visible})\nsr_prepare_container {words} {}", container.args))
+        let inside = self.at.absolute(&format!("{}/{}", timer::SOURCE.folder(), timer::INSIDE));
+        let names = variable_names(&recipe.environment, true).join(",");
+        let args = &container.args;
+        Some(format!(
+            "sr_visible=({visible})\nsr_prepare_container {} {names} {words} {args}",
+            shell::quote(&inside)
+        ))
     }
 }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use super::Step;
 use crate::job::timer;
 use crate::plan::recipe::Applied;
+use crate::plan::variables::{self, GPU_LISTS};
 use crate::plugin::launchers;
 use crate::plugin::manifest::{Kind, Wraps};
 use crate::shell::quote;
@@ -13,18 +14,10 @@ use crate::shell::quote;
 /// These stand before the plugins' commands on each rank.
 pub const PRELUDE_WORDS: &str = r#""${sr_prelude[@]}" "#;
 
-const GPU_VARIABLES: [&str; 5] = [
-    "CUDA_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES",
-    "HIP_VISIBLE_DEVICES",
-    "GPU_DEVICE_ORDINAL",
-    "ZE_AFFINITY_MASK",
-];
-
 impl Step<'_> {
     fn lists_its_gpus(&self) -> bool {
         let environment = &self.recipe.environment;
-        GPU_VARIABLES
+        GPU_LISTS
             .iter()
             .any(|name| environment.env.contains_key(*name) || environment.site_env.contains_key(*name))
     }
@@ -57,7 +50,7 @@ impl Step<'_> {
             lines.push(format!("sr_helpers+={}", quote(&format!("{} ", own.helpers.join(" ")))));
         }
         let has_prelude = self.recipe.plugins.iter().any(|applied| self.gets_prelude(applied));
-        if has_prelude || self.placing().is_some() {
+        if has_prelude || self.placing().is_some() || self.recipe.container.is_some() {
             let declared = launcher.filter(|own| !own.rank_variables.is_empty()).unwrap_or(&launchers::KNOWN);
             let counts = match launcher {
                 Some(_) => format!("{} {} -", self.setting.shape.ranks, self.setting.shape.nodes),
@@ -71,6 +64,10 @@ impl Step<'_> {
             let script = self.at.absolute(&format!("{}/{}", timer::SOURCE.folder(), timer::PRELUDE));
             // With -p, bash reads no BASH_ENV.
             lines.push(format!(r#"sr_prelude=(bash -p {} {needs} "${{sr_rank_facts[@]}}")"#, quote(&script)));
+        }
+        let swept = variables::swept(self.setting.study);
+        if self.is_run() && !swept.is_empty() {
+            lines.push(format!("sr_watched+=,{}", Vec::from_iter(swept).join(",")));
         }
         lines.extend(self.placing().map(|arguments| format!("sr_prepare_ranks {arguments}")));
         lines.extend(self.container_setup());

@@ -151,7 +151,7 @@ pub fn contains(regex: &Regex, path: &Path) -> io::Result<bool> {
 }
 
 /// The start of a log, where libraries write as they start. It is empty if the log cannot be read.
-pub(super) fn head(path: &Path) -> String {
+pub fn head(path: &Path) -> String {
     let mut bytes = Vec::new();
     let _ = File::open(path).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut bytes));
     String::from_utf8_lossy(&bytes).into_owned()

@@ -33,7 +33,7 @@ struct PlacedRank {
     threads: Option<u32>,
     /// `OMP_PROC_BIND`, or `true` where only `OMP_PLACES` is set.
     pinning: String,
-    /// Its number on its node, as the launcher told it.
+    /// Its number on its node, unless srun started it.
     local_number: Option<u32>,
     /// The devices that it could see, with commas between them.
     gpus: String,

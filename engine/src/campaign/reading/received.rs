@@ -1,0 +1,102 @@
+//! Whether a run got what its point says. The warnings that say otherwise cost it its sample.
+
+use crate::analysis::series::is_time;
+use crate::model::conditions::Consequence;
+use crate::model::measure::{Better, Reading, Warning};
+use crate::model::records::Record;
+use crate::plan::setting::Setting;
+use crate::plan::variables::{self, GPU_LISTS};
+use crate::readings::extract;
+use crate::readings::outputs::Outputs;
+
+const THREADS: &str = "OMP_NUM_THREADS";
+/// `sbatch --wait` and its like take longer than this, since they ask for the job's state every few seconds.
+const SECONDS_TO_SUBMIT: f64 = 2.0;
+
+/// Adds the warnings that need the point to be seen, and then a problem for each warning that leaves no sample.
+pub fn judge(reading: &mut Reading, setting: &Setting<'_>, record: &Record, outputs: &Outputs) {
+    let analyze = &setting.study.analyze;
+    let found = [
+        threads(setting, record),
+        gpus(setting, record),
+        swept_setting(setting, record, &reading.warnings),
+        negative_time(setting, reading),
+        only_submitted(record, outputs),
+    ];
+    reading.warnings.extend(found.into_iter().flatten());
+    // An expected line proves that the program came to its end, whatever its profiler hid.
+    reading.warnings.retain(|warning| warning.code != "unchecked_exit" || analyze.expect.is_empty());
+    for warning in &reading.warnings {
+        if let Consequence::NoSample(remedy) = warning.consequence() {
+            reading.problems.retain(|problem| *problem != warning.message);
+            reading.problems.push(format!("{}; {remedy}", warning.message));
+        }
+    }
+}
+
+/// A driver may rightly start as many workers as there are `threads`, and give each of them one.
+fn threads(setting: &Setting<'_>, record: &Record) -> Option<Warning> {
+    let wanted = setting.shape.threads;
+    let had: u32 = record.changed.get(THREADS)?.parse().ok()?;
+    let is_wrong = had > wanted || (had < wanted && record.workers < Some(wanted));
+    (is_wrong && setting.params.contains_key("threads")).then(|| {
+        let message = format!("the run asked for threads = {wanted}, but its program had {THREADS}={had}");
+        Warning::new("wrong_thread_count", message)
+    })
+}
+
+fn gpus(setting: &Setting<'_>, record: &Record) -> Option<Warning> {
+    let wanted = setting.shape.gpus as usize;
+    let mut lists = GPU_LISTS.iter().filter_map(|name| record.env.get_key_value(*name));
+    let (name, list) = lists.find(|(_, list)| list.split_terminator(',').count() < wanted)?;
+    Some(Warning::new("wrong_gpu_count", format!("the run asked for gpus = {wanted}, but had {name}={list}")))
+}
+
+fn swept_setting(setting: &Setting<'_>, record: &Record, warnings: &[Warning]) -> Option<Warning> {
+    let swept = variables::swept(setting.study);
+    let names = |message: &str, word: &str| {
+        message.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == word)
+    };
+    let concerns = |warning: &Warning, name: &str| match warning.code.as_str() {
+        "ignored_variable" => names(&warning.message, name),
+        // UCX quotes what it lacks, and then lists what it has.
+        "missing_device" => record.env.get(name).is_some_and(|value| {
+            let lacking = Vec::from_iter(warning.message.split('\'').skip(1).step_by(2));
+            value.split(',').any(|item| lacking.contains(&item))
+        }),
+        _ => false,
+    };
+    let message = swept.iter().find_map(|name| {
+        let changed =
+            record.changed.contains_key(*name).then(|| "a script or container changed it".to_owned());
+        let why = changed
+            .or_else(|| Some(warnings.iter().find(|warning| concerns(warning, name))?.message.clone()))?;
+        Some(format!("the program did not get this point's {name}: {why}"))
+    })?;
+    Some(Warning::new("setting_not_applied", message))
+}
+
+/// Other times, and any that an expression gives, may be differences.
+fn negative_time(setting: &Setting<'_>, reading: &Reading) -> Option<Warning> {
+    let analyze = &setting.study.analyze;
+    let main = analyze.metric.as_ref().map(|main| &main.name)?;
+    let value = reading.values.iter().find(|value| value.metric == *main && value.value < 0.0)?;
+    let is_computed = analyze.computed.iter().any(|metric| metric.name == *main);
+    (!is_computed && value.better == Better::Lower && is_time(main, value.unit()))
+        .then(|| Warning::new("negative_time", format!("`{main}` is below zero, which no time can be")))
+}
+
+fn only_submitted(record: &Record, outputs: &Outputs) -> Option<Warning> {
+    let replies = [
+        ("sbatch", "Submitted batch job "),
+        ("qsub", ") has been submitted"),
+        ("bsub", "> is submitted to "),
+    ];
+    record.timed.filter(|timed| timed.seconds < SECONDS_TO_SUBMIT)?;
+    let start = extract::head(&outputs.stdout);
+    let (tool, _) = replies.iter().find(|(_, reply)| start.contains(reply))?;
+    Some(Warning::new(
+        "only_submitted",
+        format!("the command only submitted a job with {tool}, and that is all it timed"),
+    ))
+}
