@@ -200,7 +200,9 @@ impl fmt::Display for Error {
             Some(Place { file, span }) => {
                 let first_line =
                     file.text.get(span.clone()).unwrap_or_default().lines().next().unwrap_or_default();
-                let snippet = Snippet::source(file.text.as_str())
+                // A long line is shortened, after which a secret in it could no longer be told.
+                let text = crate::secrets::hide_in_place(&file.text);
+                let snippet = Snippet::source(&*text)
                     .path(file.name.as_str())
                     .annotation(AnnotationKind::Primary.span(span.start..span.start + first_line.len()));
                 let group =

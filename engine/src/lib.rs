@@ -3,6 +3,8 @@
 //! Each module imports only those that stand above it here, and a test keeps it so. The blank lines keep rustfmt
 //! from sorting them.
 
+mod secrets;
+
 mod error;
 
 mod disk;
@@ -12,8 +14,6 @@ mod interrupt;
 mod meter;
 
 mod scratch;
-
-mod secrets;
 
 mod user_folders;
 

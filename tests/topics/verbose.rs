@@ -1,5 +1,8 @@
 //! `-v` and `-vv`.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
 use crate::support::Study;
 use crate::support::lab::Lab;
 
@@ -43,4 +46,76 @@ fn no_secret_is_logged() {
         .says("| end 0 ")
         .stderr;
     assert!(log.contains("SERVER=***") && !log.contains("hunter2"), "{log}");
+}
+
+/// Each secret has the word `madeup`. The second run fails, and prints them all bare.
+const SECRETS: &str = r#"[run]
+command = """
+echo --data https://me:madeup-password@example.invalid/set {{mirror}} >/dev/null
+echo "said $HF_TOKEN, $CLOUD_SECRET, $SITE_KEY and madeup-password"; (({{tokens}} == 1))"""
+env.HF_TOKEN = "madeup token"
+matrix.tokens = [1, 2]
+matrix.mirror = ["https://example.invalid/?sig=madeup1", "https://example.invalid/?sig=madeup2"]
+[analyze]
+baseline.mirror = "https://example.invalid/?sig=madeup2"
+"#;
+
+fn with_secrets() -> Study {
+    let study = Study::new(SECRETS).with_env("CLOUD_SECRET", "madeup-cloud");
+    study.write("../config/scalerun/sites.toml", "sites.local.setup = 'export SITE_KEY=madeup-site'");
+    study
+}
+
+#[track_caller]
+fn shown(study: &Study, command: &str) -> String {
+    let outcome = study.scalerun(command);
+    let text = outcome.stdout + &outcome.stderr;
+    assert!(!text.contains("madeup"), "{command}:\n{text}");
+    text
+}
+
+#[test]
+fn no_command_shows_a_secret() {
+    let study = with_secrets();
+    assert!(shown(&study, "plan study.toml --scripts").contains("https://***@example.invalid/set"));
+    assert!(shown(&study, "run study.toml").contains("said ***, ***, *** and ***"));
+    for command in ["logs study.toml", "status study.toml", "results study.toml --view runs --format json"] {
+        assert!(shown(&study, command).contains("***"), "{command}");
+    }
+    for command in ["plan study.toml --dot", "status study.toml --json", "results study.toml --format extrap"]
+    {
+        shown(&study, command);
+    }
+    let page = study.read("campaigns/study/local/report.html");
+    let downloads =
+        page.split("base64,").skip(1).map(|rest| STANDARD.decode(rest.split('"').next().unwrap()));
+    let downloads =
+        String::from_iter(downloads.flatten().map(|bytes| String::from_utf8_lossy(&bytes).into_owned()));
+    assert!(page.contains("said ***, ***, *** and ***") && !page.contains("madeup"));
+    assert!(downloads.contains("https://***@example.invalid/set") && !downloads.contains("madeup"));
+    // A script that repeats a run must work.
+    study.ok("logs study.toml --script").says("madeup token");
+
+    study.edit("madeup token", "another madeup token");
+    assert!(shown(&study, "plan study.toml").contains("HF_TOKEN changed"));
+    shown(&study, "run study.toml");
+    shown(&study, "results study.toml --history --view runs --format csv");
+    // The error's line is cut short in the middle of the secret.
+    study.edit("[run]", &format!("[run]\nbefore = 'TOKEN={} {{{{nothing}}}}'", "madeup".repeat(40)));
+    assert!(shown(&study, "plan study.toml").contains("nothing"));
+}
+
+#[test]
+fn points_that_differ_only_in_a_secret_stay_apart() {
+    let study = with_secrets();
+    study.edit("[1, 2]", "[1]\nrepeat = 2");
+    study.ok("run study.toml");
+    study.ok("run study.toml --dir other");
+    let rows = study.view("ranking");
+    assert_eq!((rows.len(), &rows[0]["params"]["tokens"]), (2, &1.into()));
+    assert_ne!(rows[0]["params"]["mirror"], rows[1]["params"]["mirror"]);
+    assert_eq!(study.view("variants")[0]["baseline"], "mirror=https://example.invalid/?***2");
+    let comment = shown(&study, "compare campaigns/study/local other --format csv");
+    assert!(comment.contains("?***1") && comment.contains("?***2"), "{comment}");
+    shown(&study, "compare campaigns/study/local other --format markdown");
 }

@@ -5,6 +5,7 @@ pub mod compare;
 pub mod exclusion;
 mod findings;
 pub mod grid;
+mod hiding;
 mod jobs;
 pub mod labels;
 pub mod search;
@@ -173,8 +174,14 @@ pub fn campaign_names<'a>(datasets: impl IntoIterator<Item = &'a Dataset>) -> Ve
     distinct.collect()
 }
 
-/// Marks the runs that `exclude` leaves out, and adds the warnings that take more than one run to see.
+/// Makes a dataset ready to be shown: it is judged by its true values, and its secrets are then hidden.
 pub fn annotate(dataset: &mut Dataset) {
+    judge(dataset);
+    hiding::hide_secrets(dataset);
+}
+
+/// Marks the runs that `exclude` leaves out, and adds the warnings that take more than one run to see.
+pub fn judge(dataset: &mut Dataset) {
     exclusion::mark(dataset);
     let slow_hosts = jobs::slow_hosts(dataset);
     for point in &mut dataset.points {

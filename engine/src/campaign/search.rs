@@ -17,6 +17,7 @@ use crate::model::value::Params;
 use crate::plan::resources::Resources;
 use crate::plan::search::address_in;
 use crate::plan::{Plan, in_case};
+use crate::results::StoredCampaign;
 use crate::spec::Study;
 use crate::store::study::StoredStudy;
 
@@ -180,7 +181,12 @@ impl Campaign {
 
     /// Stores the next round of each search that is ready for one. Returns a sentence about it, if any was.
     pub(super) async fn advance_searches(&mut self) -> Result<Option<String>> {
-        let (datasets, mut stored) = (self.datasets().await?, self.stored.clone());
+        // The next round is made of these values, so no secret may be hidden in them.
+        let Self { plan, store, ledger, files, .. } = &*self;
+        let source = StoredCampaign { outline: &plan.outline()?, graph: &plan.graph, store, ledger, files };
+        let mut datasets = source.datasets(None, false).await?;
+        datasets.iter_mut().for_each(crate::analysis::judge);
+        let mut stored = self.stored.clone();
         let (mut highest_round, mut runs, mut all_confirm) = (None, 0, true);
         let graph = &self.plan.graph;
         let blameless = blameless_steps(&self.plan, &self.ledger);

@@ -113,6 +113,7 @@ async fn prepare_site(campaign: &Campaign, workplace: Option<&str>) -> Result<()
 impl Campaign {
     /// Undoes the intent and removes the files of a batch that did not land.
     pub(super) async fn take_back(&mut self, batch: u32, changes: Vec<Change>) -> Result<()> {
+        self.release_closed(&changes).await?;
         self.commit(changes).await?;
         let batch = &self.ledger.batches[&batch];
         let _ = disk::take_away(&[batch.folder(), batch.steps_folder()].map(|folder| self.dir.join(folder)));

@@ -1,5 +1,8 @@
 //! `logs`: shows the output of steps, or a script that repeats one.
 
+use std::borrow::Cow;
+use std::io::{self, BufRead, BufReader, Read, Write};
+
 use clap::Args;
 
 use super::{CampaignArguments, note, print, say, shown, warn};
@@ -40,7 +43,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             );
         }
         note(format_args!("This repeats the {}, on site {}.", step.title()?, campaign.site.name));
-        return say(replay.script).map(|()| Exit::Done);
+        // The script must work, so it is the one output that keeps its secrets.
+        return print(|out| writeln!(out, "{}", replay.script)).map(|()| Exit::Done);
     }
     if steps.is_empty() {
         note(if arguments.failed { "Nothing has failed." } else { "Nothing has started." });
@@ -56,16 +60,31 @@ fn show(step: &StartedStep<'_>) -> Result<()> {
     for (name, path) in [("stdout", &outputs.stdout), ("stderr", &outputs.stderr)].into_iter().chain(of_job) {
         match std::fs::File::open(path) {
             Ok(file) if file.metadata().is_ok_and(|metadata| metadata.len() == 0) => {}
-            Ok(mut file) => print(|out| {
+            Ok(file) => print(|out| {
                 writeln!(out, "--- {name}")
-                    .and_then(|()| std::io::copy(&mut file, out))
-                    .and_then(|_| writeln!(out))
+                    .and_then(|()| copy_without_secrets(file, out))
+                    .and_then(|()| writeln!(out))
             })?,
             Err(_) if step.state == State::Running => {
                 say(format_args!("--- {name} stays on the site until the step ends"))?
             }
             Err(_) => say(format_args!("--- {name} is not there"))?,
         }
+    }
+    Ok(())
+}
+
+/// A line without a secret keeps its bytes, whatever their encoding.
+fn copy_without_secrets(file: std::fs::File, out: &mut dyn Write) -> io::Result<()> {
+    const MAX_LINE_BYTES: u64 = 1 << 20;
+    let mut file = BufReader::new(file);
+    let mut line = Vec::new();
+    while file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+        match crate::secrets::hide(&String::from_utf8_lossy(&line)) {
+            Cow::Owned(hidden) => out.write_all(hidden.as_bytes())?,
+            Cow::Borrowed(_) => out.write_all(&line)?,
+        }
+        line.clear();
     }
     Ok(())
 }

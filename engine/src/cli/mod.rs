@@ -1,4 +1,6 @@
 //! The commands, one file each. Only this module prints: data to stdout, all else to stderr.
+//!
+//! `say` and `note` hide secrets. What `print` is given comes from a dataset, which has none.
 
 mod cancel;
 mod clean;
@@ -36,6 +38,7 @@ use crate::campaign::locate;
 use crate::campaign::shown;
 use crate::campaign::study::StudyChoice;
 use crate::error::{Error, Exit, Result, count};
+use crate::secrets;
 
 /// Declare a scalability study in TOML, run it here, through a scheduler or over SSH, and get the answer.
 #[derive(Parser)]
@@ -294,11 +297,11 @@ fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()
 }
 
 fn say(line: impl std::fmt::Display) -> Result<()> {
-    print(|out| writeln!(out, "{line}"))
+    print(|out| writeln!(out, "{}", secrets::hide(&line.to_string())))
 }
 
 fn note(line: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    let _ = writeln!(std::io::stderr(), "{}", secrets::hide(&line.to_string()));
 }
 
 fn warn(text: impl std::fmt::Display) {

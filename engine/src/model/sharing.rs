@@ -15,6 +15,13 @@ pub struct Shared<T>(Arc<T>);
 /// The name of a metric or of a unit.
 pub type Name = Shared<String>;
 
+impl<T> Shared<T> {
+    /// Whether both are the one value in memory.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 impl<T> Deref for Shared<T> {
     type Target = T;
 

@@ -27,7 +27,9 @@ fn of_stream(path: &Path, lines: usize) -> String {
     let is_small = path.metadata().is_ok_and(|metadata| metadata.len() <= MAX_SEARCHED_BYTES);
     let mut errors = if is_small { errors(path) } else { Vec::new() };
     errors.retain(|error| !end.lines().any(|line| line.trim_end() == error.trim_end()));
-    if errors.is_empty() { end } else { format!("{}\n…\n{end}", errors.join("\n")) }
+    let excerpt = if errors.is_empty() { end } else { format!("{}\n…\n{end}", errors.join("\n")) };
+    // Its readers shorten the lines, after which a secret could no longer be told.
+    crate::secrets::hide(&excerpt).into_owned()
 }
 
 /// How surely a line reports an error.

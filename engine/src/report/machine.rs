@@ -11,7 +11,6 @@ use super::{Report, page};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, Point, Run};
 use crate::model::provenance::{NodeRecord, Provenance};
-use crate::secrets::without_secrets;
 
 const NODES: Limit =
     Limit { max_items: 8, max_bytes: 900_000, noun: "node record", command: "results --view runs" };
@@ -37,11 +36,11 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     section.fold("Command, environment and digests of each point", |section| {
         section.list("records", POINTS, commands)
     })?;
-    let spec = json!({ "name": "", "text": page::head(&without_secrets(&dataset.spec_text), MAX_SPEC) });
+    let spec = json!({ "name": "", "text": page::head(&dataset.spec_text, MAX_SPEC) });
     let more = dataset
         .more_spec
         .iter()
-        .map(|(name, text)| json!({ "name": name, "text": page::head(&without_secrets(text), MAX_SPEC) }));
+        .map(|(name, text)| json!({ "name": name, "text": page::head(text, MAX_SPEC) }));
     section.push(&record("Spec", "", true, [], [spec].into_iter().chain(more).collect())?);
     Ok(section)
 }

@@ -17,13 +17,13 @@ use crate::error::{Error, OnDisk, Result};
 use crate::meter;
 use crate::model::digest::Digest;
 use crate::model::files::{Bundle, Download, Fetch};
-use crate::secrets::without_secrets;
+use crate::secrets;
 
 /// A server that sends nothing for this long is given up.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 fn parse(download: &Download) -> Result<Url> {
-    let shown = without_secrets(&download.url);
+    let shown = secrets::hide(&download.url);
     let url = Url::parse(&download.url).map_err(|cause| {
         Error::input(format!("`{shown}` is not a URL: {cause}"))
             .help("start it with https://, http:// or file:///")
@@ -77,7 +77,7 @@ fn checked(download: &Download, folder: &Path) -> Result<PathBuf> {
 
 fn fetch_into(download: &Download, partial: &Path) -> Result<()> {
     let url = parse(download)?;
-    let shown = without_secrets(&download.url);
+    let shown = secrets::hide(&download.url);
     let began = Instant::now();
     tracing::info!("here <- download {shown}");
     let source = open(&url)
@@ -122,7 +122,7 @@ fn open(url: &Url) -> Result<Box<dyn Read + Send>> {
         Err(ureq::Error::StatusCode(status @ (400..=407 | 410))) => {
             Err(Error::input(format!("the server answered with status {status}")))
         }
-        Err(cause) => Err(Error::unavailable(without_secrets(&cause.to_string()))),
+        Err(cause) => Err(Error::unavailable(cause.to_string())),
     }
 }
 

@@ -36,6 +36,7 @@ pub struct Entry {
 }
 
 pub fn parse(file: &Arc<SourceFile>) -> Result<Table> {
+    crate::secrets::remember(&file.text);
     let root = DeTable::parse(&file.text).map_err(|cause| {
         let place = Place { file: file.clone(), span: cause.span().unwrap_or(0..0) };
         let line_start =

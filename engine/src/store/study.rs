@@ -95,8 +95,11 @@ impl StoredStudy {
 
     pub fn read_copy(dir: &Path) -> Result<Self> {
         let path = dir.join(STUDY_COPY);
-        serde_json::from_slice(&std::fs::read(&path).on("read", &path)?)
-            .map_err(|cause| Error::unavailable(format!("{} is damaged: {cause}", path.display())))
+        let stored: Self = serde_json::from_slice(&std::fs::read(&path).on("read", &path)?)
+            .map_err(|cause| Error::unavailable(format!("{} is damaged: {cause}", path.display())))?;
+        // A site's `setup` may export a secret that a run then printed, and results have no copy of sites.toml.
+        stored.sites.iter().for_each(|(_, text)| crate::secrets::remember(text));
+        Ok(stored)
     }
 
     pub fn write_copy(&self, dir: &Path) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What is sent to a site: functions from templates/, and calls of them whose every word is quoted.
 
-use crate::secrets::{hide_values, without_secrets};
+use crate::secrets::{hide, hide_values};
 use crate::shell;
 
 /// A look at a thousand jobs has a call for each, which would drown the log.
@@ -81,7 +81,7 @@ impl Script {
 
     pub(super) fn reply_for_log(&self, stdout: &str, stderr: &str) -> String {
         match self.reply_filter {
-            Some(filter) => without_secrets(&format!("{}\n{stderr}", filter(stdout))).replace('\0', " "),
+            Some(filter) => hide(&format!("{}\n{stderr}", filter(stdout))).replace('\0', " "),
             None => {
                 format!("({} bytes, not shown since the study's own code ran)", stdout.len() + stderr.len())
             }

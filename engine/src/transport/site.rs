@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use super::{Exchange, Reply, Script, Transport, files};
 use crate::error::{Error, Result};
 use crate::model::ledger::Batch;
-use crate::secrets::without_secrets;
+use crate::secrets;
 use crate::spec;
 
 pub struct Site {
@@ -116,7 +116,7 @@ impl Site {
                 tracing::info!("{} -> {action}: status {} after {seconds:.3} s", self.name, reply.status)
             }
             Err(error) => {
-                let why = without_secrets(&error.message);
+                let why = secrets::hide(&error.message);
                 tracing::info!("{} -> {action}: no answer after {seconds:.3} s: {why}", self.name);
             }
         }
