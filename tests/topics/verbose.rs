@@ -1,4 +1,4 @@
-//! `-v` and `-vv`.
+//! `-v` and `-vv`, and the secrets that neither they nor any other output may show.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

@@ -95,7 +95,7 @@ impl View {
             Self::Scaling => scaling::table(dataset),
             Self::Fits => fits::table(dataset),
             Self::Variants => variants::table(dataset, rows),
-            Self::Effects => effects::table(dataset),
+            Self::Effects => effects::table(dataset, rows),
             Self::Ranking => ranking::table(dataset, rows),
             Self::References => references::table(dataset),
             Self::Threads => threads::table(dataset),

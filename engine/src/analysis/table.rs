@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::model::dataset::{Point, Run};
 use crate::model::measure::{Labels, Warning};
+use crate::model::sharing::Shared;
 use crate::model::value::{Params, Value};
 
 pub type Cell = serde_json::Value;
@@ -48,6 +49,10 @@ impl Rows {
         Self { most: if count > self.most { self.most / 8 } else { self.most }, ..self }
     }
 
+    pub fn has_room_for(&self, count: usize) -> bool {
+        count <= self.most
+    }
+
     pub fn push(&mut self, row: Row) {
         let seen = &mut self.seen[usize::from(row.minor)];
         *seen += 1;
@@ -83,7 +88,7 @@ impl ViewTable {
     /// Makes each row and note say which case it is about.
     pub fn name_case(&mut self, case: &Arc<str>) {
         for row in self.rows.iter_mut().filter(|row| !row.params.contains_key("case")) {
-            Arc::make_mut(&mut row.params).shift_insert(0, "case".into(), Value::Text(case.clone()));
+            row.params.shift_insert(0, "case".into(), Value::Text(case.clone()));
         }
         self.notes
             .iter_mut()
@@ -131,7 +136,7 @@ pub struct Row {
     /// The row's campaign, if the table covers several.
     pub campaign: Option<Arc<str>>,
     pub superseded: bool,
-    pub params: Arc<Params>,
+    pub params: Shared<Params>,
     /// The labels of the row's metric, if it has one.
     pub labels: Option<Labels>,
     /// There is one cell for each of the table's columns.
@@ -146,7 +151,7 @@ impl Row {
     pub fn about(point: &Point) -> Self {
         Self {
             superseded: point.superseded,
-            params: Arc::new(point.params.clone()),
+            params: point.params.clone(),
             warnings: point.warnings().into(),
             ..Self::default()
         }
@@ -158,7 +163,7 @@ impl Row {
     }
 
     pub fn of(params: Params) -> Self {
-        Self { params: Arc::new(params), ..Self::default() }
+        Self { params: params.into(), ..Self::default() }
     }
 
     pub fn with(&self, cells: Vec<Cell>) -> Self {

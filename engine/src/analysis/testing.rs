@@ -47,7 +47,8 @@ impl Study {
     /// A parameter that is no axis, as from `derive` or a variant's field.
     pub fn derive(mut self, name: &str, value: impl Fn(&Point) -> Value) -> Self {
         for point in &mut self.dataset.points {
-            point.params.insert(name.into(), value(point));
+            let value = value(point);
+            point.params.insert(name.into(), value);
         }
         self
     }
@@ -70,7 +71,7 @@ impl Study {
             let (nodes, ranks) = (count("nodes"), count("ranks"));
             let ranks_per_node = ranks.div_ceil(nodes);
             point.shape = Shape { nodes, ranks, ranks_per_node, threads: count("threads"), gpus: 0 };
-            point.profiler = point.params.get("profiler").map_or("none".to_owned(), Value::to_string);
+            point.profiler = point.params.get("profiler").map_or("none".to_owned(), Value::to_string).into();
             let repeats = 1..=self.dataset.question.repeat.min;
             point.runs = repeats.map(|repeat| run(repeat, values(point, repeat))).collect();
         }

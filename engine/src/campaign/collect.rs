@@ -84,12 +84,12 @@ impl Collector {
                 changes.push(Change::Attempt(attempt));
                 if values > VALUES_AT_ONCE {
                     campaign
-                        .commit_with(std::mem::take(&mut changes), &[], &std::mem::take(&mut readings))
+                        .commit_with(std::mem::take(&mut changes), Vec::new(), &std::mem::take(&mut readings))
                         .await?;
                     values = 0;
                 }
             }
-            campaign.commit_with(changes, &[], &readings).await?;
+            campaign.commit_with(changes, Vec::new(), &readings).await?;
         }
         campaign.commit(campaign.ledger.replacements()).await?;
         if !self.has_reread {

@@ -233,14 +233,14 @@ impl Campaign {
     }
 
     async fn commit(&mut self, changes: Vec<Change>) -> Result<()> {
-        self.commit_with(changes, &[], &[]).await
+        self.commit_with(changes, Vec::new(), &[]).await
     }
 
     /// Applies the changes to the ledger. With the lease they are first stored, in one transaction with the rest.
     async fn commit_with(
         &mut self,
         changes: Vec<Change>,
-        keys: &[KeyRecord],
+        keys: Vec<KeyRecord>,
         readings: &[(AttemptId, Reading)],
     ) -> Result<()> {
         match &self.lease {
@@ -249,7 +249,13 @@ impl Campaign {
                 lease.confirm()?;
                 let readings = Some((self.analysis, readings));
                 self.store
-                    .write(Writes { changes: &changes, keys, readings, settings: &NO_CACHES, outline: None })
+                    .write(Writes {
+                        changes: &changes,
+                        keys: &keys,
+                        readings,
+                        settings: &NO_CACHES,
+                        outline: None,
+                    })
                     .await?;
             }
             None => {
@@ -260,6 +266,8 @@ impl Campaign {
                 }
             }
         }
+        // The ledger can then grow into the memory that the keys took.
+        drop(keys);
         self.ledger.apply(changes);
         Ok(())
     }

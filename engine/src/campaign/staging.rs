@@ -125,7 +125,7 @@ impl<'a> Staged<'a> {
         let nodes: BTreeSet<Node> = plan.work().map(|work| work.node).collect();
         let manifest = BatchManifest {
             batch: batch.clone(),
-            attempts: attempts.clone(),
+            attempts: attempts.into(),
             keys: nodes.into_iter().map(|node| self.key_record(node)).collect::<Result<_>>()?,
             root: Some(self.site.root(batch.workplace.as_deref())),
             home: Some(Home { host: lease::host(), dir: self.site.campaign_dir.clone() }),
@@ -137,10 +137,12 @@ impl<'a> Staged<'a> {
     }
 
     fn key_record(&self, node: Node) -> Result<KeyRecord> {
-        let setting = self.plan.setting(node)?;
+        let mut setting = self.plan.setting(node)?;
+        setting.params.shrink_to_fit();
         Ok(KeyRecord {
             key: self.plan.key(node),
-            identity: self.plan.identity_of(node)?,
+            // A copy has no spare room, which a record for each of many points would multiply.
+            identity: self.plan.identity_of(node)?.as_str().to_owned(),
             shape: setting.shape,
             profiler: setting.profiler.to_string(),
             params: setting.params,

@@ -72,7 +72,7 @@ impl Submitter {
             here.iter().try_for_each(|dir| std::fs::create_dir_all(dir).on("create", dir))
         });
         let (keys, submission) = (staged.write()?, staged.submission);
-        campaign.commit_with(new.intent(), &keys, &[]).await?;
+        campaign.commit_with(new.intent(), keys, &[]).await?;
         making_folders
             .await
             .map_err(|cause| Error::unavailable(format!("cannot create the steps' folders: {cause}")))??;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::measure::{Measurement, Warning};
 use super::provenance::{JobId, Provenance};
 use super::search::Searches;
-use super::sharing::Shared;
+use super::sharing::{Name, Shared};
 use super::state::State;
 use super::value::{Params, Value};
 
@@ -151,10 +151,10 @@ pub struct Axis {
 #[derive(Clone, Debug, Default)]
 pub struct Point {
     /// Every axis, then variants' fields and derived parameters.
-    pub params: Params,
+    pub params: Shared<Params>,
     pub shape: Shape,
     /// `none`, or the plugin's name. Speedup is never computed across profilers.
-    pub profiler: String,
+    pub profiler: Name,
     /// Replaced by an edit or by `--redo`, and present only with `--history`. Such a point may have
     /// other parameters than `Dataset::axes`, and takes no part in curves or comparisons.
     pub superseded: bool,

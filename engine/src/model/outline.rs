@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::dataset::{Axis, Question, Shape};
 use super::digest::Digest;
 use super::graph::{Graph, Prerequisite};
+use super::sharing::{Name, Shared};
 use super::value::Params;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -57,11 +58,11 @@ pub struct PrerequisiteOutline {
 pub struct PointOutline {
     pub key: Digest,
     pub needs: Vec<u32>,
-    pub params: Params,
+    pub params: Shared<Params>,
     pub shape: Shape,
-    pub launcher: String,
-    pub bind: String,
-    pub profiler: String,
+    pub launcher: Name,
+    pub bind: Name,
+    pub profiler: Name,
     /// The digest of a prebuilt program.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub program: Option<Digest>,

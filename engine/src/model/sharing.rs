@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 #[serde(transparent)]
 pub struct Shared<T>(Arc<T>);
 
-/// The name of a metric or of a unit.
+/// The name of a metric, a unit or a plugin.
 pub type Name = Shared<String>;
 
 impl<T> Shared<T> {
@@ -63,6 +63,15 @@ impl<T: FromIterator<Item>, Item> FromIterator<Item> for Shared<T> {
 impl<'a, K, V> IntoIterator for &'a Shared<std::collections::BTreeMap<K, V>> {
     type Item = (&'a K, &'a V);
     type IntoIter = std::collections::btree_map::Iter<'a, K, V>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
+    }
+}
+
+impl<'a, K, V> IntoIterator for &'a Shared<indexmap::IndexMap<K, V>> {
+    type Item = (&'a K, &'a V);
+    type IntoIter = indexmap::map::Iter<'a, K, V>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.0.iter()

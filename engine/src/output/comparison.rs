@@ -1,7 +1,6 @@
 //! A comparison of two campaigns: the verdict first, then the rows, what had no match and what differed.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use super::Format;
 use super::display::Display;
@@ -55,7 +54,7 @@ fn without_ignored(comparison: &Comparison) -> ViewTable {
     let mut table = comparison.table.clone();
     for name in &comparison.ignored {
         for row in &mut table.rows {
-            Arc::make_mut(&mut row.params).shift_remove(name.as_str());
+            row.params.shift_remove(name.as_str());
         }
     }
     table

@@ -13,6 +13,7 @@ use crate::model::digest::Digest;
 use crate::model::graph::Node;
 use crate::model::measure::shared;
 use crate::model::outline::{CaseOutline, Outline, PointOutline, PrerequisiteOutline};
+use crate::model::sharing::Name;
 use crate::plugin::manifest::Parser;
 use crate::spec::Study;
 
@@ -27,17 +28,23 @@ impl Plan {
                 params: setting.params,
             })
         };
+        let mut names = IndexSet::<Name>::new();
+        let mut shared = |name: &str| {
+            let (index, _) = names.insert_full(name.into());
+            names[index].clone()
+        };
         let point = |index: u32| {
-            let setting = self.point(index)?;
+            let mut setting = self.point(index)?;
+            setting.params.shrink_to_fit();
             Ok(PointOutline {
                 key: self.graph.point_keys[index as usize],
                 needs: self.graph.needs(Node::Point(index)).collect(),
                 program: self.case_of(&setting).program(&setting)?.map(|program| program.digest),
                 shape: setting.shape,
-                launcher: setting.launcher.to_string(),
-                bind: setting.bind.to_string(),
-                profiler: setting.profiler.to_string(),
-                params: setting.params,
+                launcher: shared(&setting.launcher),
+                bind: shared(&setting.bind),
+                profiler: shared(&setting.profiler),
+                params: setting.params.into(),
             })
         };
         let case = |(case, points): (&Case, Range<u32>)| {

@@ -119,7 +119,7 @@ fn failures(dataset: &Dataset) -> Vec<FailedStep<'_>> {
         .map(|(name, step)| (format!("{name} {}", describe(&step.params)), &step.params, &step.outcome));
     let runs = dataset.current().flat_map(|(_, point)| {
         point.runs.iter().filter(|run| has_failed(&run.outcome)).map(move |run| {
-            (format!("{}, repeat {}", words::point(dataset, point), run.repeat), &point.params, &run.outcome)
+            (format!("{}, repeat {}", words::point(dataset, point), run.repeat), &*point.params, &run.outcome)
         })
     });
     let (mut of_point, mut causes) = (HashMap::<*const Params, usize>::new(), HashSet::new());

@@ -57,7 +57,8 @@ pub fn section<'r>(report: &'r Report, all: &[Variant]) -> Result<Section<'r>, S
     if axes.iter().any(|variants| variants.len() > MAX_ROWS) {
         section.note(&format!("Left out of the charts: all but the {MAX_ROWS} largest differences on each axis. `scalerun {}` has all.", AXES.command));
     }
-    if rankings.iter().any(|ranking| ranking.places.len() > 1) {
+    // The table works the rankings out for itself, so these are let go first.
+    if rankings.into_iter().any(|ranking| ranking.places.len() > 1) {
         section.table(View::Ranking, "Ranking")?;
     }
     Ok(section)

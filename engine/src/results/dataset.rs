@@ -190,9 +190,9 @@ fn as_before<T: Clone + PartialEq>(last: &mut Shared<T>, value: T) -> Shared<T> 
 
 fn parameter(point: &PointOutline, name: &str) -> Option<Value> {
     match name {
-        "launcher" => Some(Value::text(&point.launcher)),
-        "bind" => Some(Value::text(&point.bind)),
-        "profiler" => Some(Value::text(&point.profiler)),
+        "launcher" => Some(Value::text(&*point.launcher)),
+        "bind" => Some(Value::text(&*point.bind)),
+        "profiler" => Some(Value::text(&*point.profiler)),
         _ => look_up(&point.params, &point.shape, name),
     }
 }
@@ -386,11 +386,10 @@ impl Loader<'_> {
                     self.run(attempt.slot.repeat, Some(attempt), past_standing(attempt), &Digests::default())
                 };
                 let runs: Vec<Run> = attempts.into_values().filter(is_selected).map(run).collect();
-                let (params, profiler) = (past.params.clone(), past.profiler.clone());
                 points.extend((!runs.is_empty()).then_some(Point {
-                    params,
+                    params: past.params.clone().into(),
                     shape: past.shape,
-                    profiler,
+                    profiler: past.profiler.clone().into(),
                     superseded: true,
                     runs,
                 }));

@@ -37,9 +37,9 @@ pub fn dataset(imported: &Imported, only: Option<&Selection>, history: bool) -> 
             }
             let profiler = params.get("profiler").map_or(NONE.to_owned(), Value::to_string);
             points.extend((!runs.is_empty()).then(|| Point {
-                params: params.clone(),
+                params: params.clone().into(),
                 shape: *shape,
-                profiler,
+                profiler: profiler.into(),
                 superseded,
                 runs,
             }));

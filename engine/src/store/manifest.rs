@@ -1,5 +1,6 @@
 //! What a batch's folder says of the batch, so that a lost database can be made again.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -12,9 +13,9 @@ use crate::model::value::Params;
 
 /// All that the database knows of a batch when it is submitted.
 #[derive(Serialize, Deserialize)]
-pub struct BatchManifest {
+pub struct BatchManifest<'a> {
     pub batch: Batch,
-    pub attempts: Vec<Attempt>,
+    pub attempts: Cow<'a, [Attempt]>,
     #[serde(rename = "subjects")]
     pub keys: Vec<KeyRecord>,
     /// The campaign's folder on the site at that time.
@@ -41,7 +42,7 @@ pub struct KeyRecord {
     pub identity: String,
 }
 
-impl BatchManifest {
+impl BatchManifest<'static> {
     /// Returns `None` if it is missing or not whole.
     pub fn read(batch_folder: &Path) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(batch_folder.join(MANIFEST)).ok()?).ok()

@@ -18,10 +18,10 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
     let stored = StoredStudy::read_copy(dir)?;
     let folders = layout::children(&dir.join(layout::BATCHES));
     // A manifest that is not whole was never submitted.
-    let mut manifests: Vec<BatchManifest> =
+    let mut manifests: Vec<BatchManifest<'_>> =
         folders.filter_map(|folder| BatchManifest::read(&folder)).collect();
     // A process that died before it committed leaves a number that the next batch takes again.
-    let has_journal = |manifest: &BatchManifest| {
+    let has_journal = |manifest: &BatchManifest<'_>| {
         (0..manifest.batch.tasks.len() as u32)
             .any(|task| dir.join(manifest.batch.folder()).join(layout::journal(task)).exists())
     };
@@ -29,7 +29,7 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
     manifests.dedup_by_key(|manifest| manifest.batch.number);
 
     let mut generations: HashMap<Slot, u32> = HashMap::new();
-    for attempt in manifests.iter().flat_map(|manifest| &manifest.attempts) {
+    for attempt in manifests.iter().flat_map(|manifest| manifest.attempts.iter()) {
         generations.insert(attempt.slot, attempt.generation);
     }
     let (mut changes, mut keys) = (Vec::new(), Vec::new());
@@ -51,7 +51,7 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
                 ..attempt
             })
         };
-        changes.extend(manifest.attempts.into_iter().map(restore));
+        changes.extend(manifest.attempts.iter().cloned().map(restore));
         keys.extend(manifest.keys);
     }
     let partial = tempfile::Builder::new().prefix(".database").tempdir_in(dir).on("write in", dir)?;

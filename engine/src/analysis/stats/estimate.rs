@@ -22,8 +22,20 @@ impl Origin {
     }
 }
 
+/// A baseline's estimate is in the comparison of every other point, so a clone shares its figures.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Estimate {
+pub struct Estimate(Arc<Figures>);
+
+impl std::ops::Deref for Estimate {
+    type Target = Figures;
+
+    fn deref(&self) -> &Figures {
+        &self.0
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Figures {
     pub value: f64,
     pub n: usize,
     pub statistic: Statistic,
@@ -32,7 +44,7 @@ pub struct Estimate {
     /// The smallest of the values.
     pub least: f64,
     /// There is one draw for each value.
-    pub draws: Arc<[Draw]>,
+    pub draws: Box<[Draw]>,
     /// The median's distribution-free interval.
     order_interval: Option<(f64, f64)>,
 }
@@ -47,7 +59,7 @@ impl Estimate {
         };
         let draw =
             |(origin, deviation): (&Origin, f64)| Draw { repeat: origin.repeat, job: origin.job, deviation };
-        Some(Self {
+        Some(Self(Arc::new(Figures {
             value,
             n: values.len(),
             statistic,
@@ -55,7 +67,7 @@ impl Estimate {
             least,
             draws: origins.iter().zip(deviations).map(draw).collect(),
             order_interval: if statistic == Statistic::Median { median::interval(values) } else { None },
-        })
+        })))
     }
 
     /// The estimate as a term of a weighted sum. A single run shows no spread, and gives none.

@@ -85,7 +85,7 @@ fn host_names_and_intended_binaries_are_not_mixed() {
     let mut built_per_size = other_binary();
     let point = &built_per_size.points[0];
     built_per_size.builds =
-        vec![Build { params: point.params.clone(), outcome: point.runs[0].outcome.clone() }];
+        vec![Build { params: (*point.params).clone(), outcome: point.runs[0].outcome.clone() }];
     assert_eq!(annotated(built_per_size).concat(), "");
     let named_per_size = Dataset { spec_text: "[run]\nbinary = 'bt.{{threads}}'".into(), ..other_binary() };
     assert_eq!(annotated(named_per_size).concat(), "");

@@ -2,7 +2,7 @@
 
 use super::variants::{self, NO_VARIANTS};
 use crate::analysis::table::Column::{Detail, Flag, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
+use crate::analysis::table::{Column, Row, Rows, STATISTIC, ViewTable, cells};
 use crate::analysis::{series, words};
 use crate::model::dataset::Dataset;
 use crate::model::measure::Warning;
@@ -24,9 +24,10 @@ const COLUMNS: &[Column] = &[
     STATISTIC,
 ];
 
-pub fn table(dataset: &Dataset) -> ViewTable {
+pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
     let variants = variants::decisive(dataset);
-    let rows = variants.effects.iter().map(|effect| {
+    let mut rows = rows.expecting(variants.effects.len());
+    for effect in &variants.effects {
         let members = Vec::from_iter(effect.members.iter().map(|&place| &variants.each[place]));
         let first = members[0];
         // One warning of each code stands for all the points.
@@ -56,9 +57,9 @@ pub fn table(dataset: &Dataset) -> ViewTable {
             effect.is_consistent,
             dataset.question.statistic,
         ]);
-        row.labelled(&series::without_size(first.labels)).warned(&warnings)
-    });
+        rows.push(row.labelled(&series::without_size(first.labels)).warned(&warnings));
+    }
     let why_empty =
         if variants.each.is_empty() { NO_VARIANTS } else { "No effect: a ratio takes positive values." };
-    ViewTable::new("effects", COLUMNS, rows.collect()).with_notes(variants.notes()).or_note(why_empty)
+    rows.into_table("effects", COLUMNS).with_notes(variants.notes()).or_note(why_empty)
 }

@@ -124,9 +124,11 @@ const COLUMNS: &[Column] = &[
     STATISTIC,
 ];
 
-pub fn table(dataset: &Dataset, mut rows: Rows) -> ViewTable {
+pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
+    let rankings = rankings(dataset);
+    let mut rows = rows.expecting(rankings.iter().map(|ranking| ranking.places.len()).sum());
     let mut note = None;
-    for ranking in rankings(dataset) {
+    for ranking in rankings {
         for tie in ranking.ties() {
             note = note.or_else(|| weak_tie(tie));
             for place in tie {

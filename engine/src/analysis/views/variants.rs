@@ -174,7 +174,8 @@ fn effect_groups(variants: &[Variant]) -> Vec<Vec<PoolMember>> {
     for (place, variant) in variants.iter().enumerate().filter(|(_, it)| it.contrast.family.decides()) {
         let sides = (&variant.axis.name, ValueKey(variant.value()), ValueKey(variant.baseline_value()));
         let measured = (variant.metric, variant.contrast.family as u8, labels_but_size(variant.labels));
-        groups.entry((sides, measured)).or_default().push(PoolMember { place, pair: variant.index });
+        let group = groups.entry((sides, measured)).or_insert_with(|| Vec::with_capacity(1));
+        group.push(PoolMember { place, pair: variant.index });
     }
     groups.into_values().collect()
 }
@@ -209,7 +210,11 @@ const COLUMNS: &[Column] = &[
 ];
 
 pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
-    let variants = of_values(dataset, |_| true);
+    // A reader who has no room even for the main metric's rows is spared the memory of the others.
+    let has_all = rows.has_room_for(dataset.points.len());
+    let variants = if has_all { of_values(dataset, |_| true) } else { decisive(dataset) };
+    let mut notes = variants.notes();
+    notes.extend((!has_all).then(|| "Left out: the metrics other than the main one.".to_owned()));
     let mut rows = rows.expecting(variants.each.len());
     for pair in variants.each.chunk_by(|a, b| a.index == b.index && std::ptr::eq(a.baseline, b.baseline)) {
         let about = Row::about(pair[0].point).warned(&pair[0].baseline.warnings_as_baseline());
@@ -235,7 +240,7 @@ pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
             rows.push(row.labelled(variant.labels).warned(&variant.warnings()));
         }
     }
-    rows.into_table("variants", COLUMNS).with_notes(variants.notes()).or_note(NO_VARIANTS)
+    rows.into_table("variants", COLUMNS).with_notes(notes).or_note(NO_VARIANTS)
 }
 
 fn parts_at(apart: Apart) -> Option<Value> {

@@ -41,7 +41,7 @@ impl Campaign {
                 changes.push(Change::Attempt(Attempt { verdict, ..attempt.clone() }));
                 readings.push((*id, reading));
             }
-            self.commit_with(changes, &[], &readings).await?;
+            self.commit_with(changes, Vec::new(), &readings).await?;
         }
         Ok(())
     }
