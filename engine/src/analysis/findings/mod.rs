@@ -50,8 +50,10 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
     found.extend(effects::findings(dataset, &variants));
     found.sort_by(|a, b| b.size.total_cmp(&a.size));
     // With one alternative, or along a curve, the sentences above have already said what to choose.
-    let best =
-        if variants.effects.len() > 1 || found.is_empty() { best_point(dataset, &suspects) } else { None };
+    let has_several_effects = variants.effects.len() > 1;
+    // A ranking of many points needs the memory that their comparisons took.
+    drop(variants);
+    let best = if has_several_effects || found.is_empty() { best_point(dataset, &suspects) } else { None };
     let closing = Vec::from_iter(
         [best, workload::suggestion(dataset, &suspects), between_jobs(dataset)].into_iter().flatten(),
     );
