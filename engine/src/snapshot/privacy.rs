@@ -48,7 +48,7 @@ pub fn close_like(folder: &Path, originals: impl IntoIterator<Item = PathBuf>) -
     for original in originals.into_iter().filter_map(|original| original.canonicalize().ok()) {
         let is_setting = config.is_absolute() && original.starts_with(&config);
         // A folder above both the original and the copy guards both alike.
-        let counts = |gate: &&Path| !real.starts_with(gate) && !(is_setting && config.starts_with(gate));
+        let counts = |gate: &&Path| !(real.starts_with(gate) || is_setting && config.starts_with(gate));
         for gate in original.ancestors().take_while(counts).take_while(|gate| seen.insert(gate.to_path_buf()))
         {
             let shut_out = gate.metadata().map_or(0, |gate| shut_out_by(&gate, own.gid()));
