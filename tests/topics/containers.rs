@@ -46,8 +46,13 @@ expect = { regex = "finished", file = "out.txt" }
 "#;
 
 fn study(runtime: &str) -> Study {
+    study_in("it's a study", runtime)
+}
+
+fn study_in(folder: &str, runtime: &str) -> Study {
     let path = format!("{}:{}/target/apptainer/bin", std::env::var("PATH").unwrap(), repository().display());
-    let study = with_mpi(Study::new(&SPEC.replace("RUNTIME", runtime)).with_env("PATH", &path), "mpich");
+    let study = Study::in_folder(folder, &SPEC.replace("RUNTIME", runtime));
+    let study = with_mpi(study.with_env("PATH", &path), "mpich");
     study.write("program.c", PROGRAM);
     study.write("input", "42");
     assert!(study.program("bash").args(["-ec", MAKE_IMAGE]).status().unwrap().success());
@@ -97,7 +102,8 @@ fn threads_variables_and_rank_numbers_reach_the_program_whatever_the_image_sets_
         ("apptainer", "--userns --cleanenv"),
         ("charliecloud", "--unset-env=\\* --set-env=WORD=theirs"),
     ] {
-        let study = study(runtime);
+        // Apptainer cannot build an image in a folder with a quote in its name.
+        let study = study_in("study", runtime);
         study.edit("runtime =", &format!("args = '{args}', runtime ="));
         study.edit("\"a b\"", "'$(a) \\b'");
         if runtime == "apptainer" {
