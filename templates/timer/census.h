@@ -38,9 +38,11 @@ static int read_times(pid_t process, Thread *thread) {
 
 static void count_thread(pid_t process, pid_t id) {
     Thread thread = {id, 0, 0}, before = {id, 0, 0};
+    cpu_set_t own;
     int tried;
     if (process == id && state_of(process, id) == 'T') is_any_stopped = 1;
     if (!read_times(process, &thread)) return;
+    if (sched_getaffinity(id, sizeof own, &own) == 0) CPU_OR(&allowed_cpus, &allowed_cpus, &own);
     if (census.count == census.room && !(census.threads = realloc(census.threads, (census.room += 256) * sizeof thread))) exit(126);
     /* Threads mostly come in the same order as last time. */
     for (tried = 0; tried < last_census.count; tried++) {

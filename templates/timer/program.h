@@ -11,6 +11,8 @@ static const char *watched = "";
 static char program_had[4096];
 static pid_t busiest;
 static Time busiest_ran;
+/* The CPUs that the program's threads may use between them. */
+static cpu_set_t allowed_cpus;
 /* How many threads have run for each power of two of microseconds. */
 static int threads_by_time[64];
 

@@ -16,6 +16,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -272,6 +273,9 @@ static int time_step(char **words, int adopts) {
     if (uncounted > (user_time + system_time) / 10 + 50 * MILLISECOND)
         dprintf(JOURNAL, "warning %s uncounted_cpu=processes that nobody waited for used at least %lld ms of CPU time, "
                 "so user_time, system_time and max_rss are not known\n", number, uncounted / MILLISECOND);
+    if (CPU_COUNT(&allowed_cpus) && count_workers() > CPU_COUNT(&allowed_cpus) && time_waited(figures.wall) > figures.wall / 5 &&
+        (user_time + system_time) * 4 > figures.wall * CPU_COUNT(&allowed_cpus) * 3)
+        dprintf(JOURNAL, "warning %s oversubscribed=its own threads kept all its CPUs busy, and had to take turns\n", number);
     if (refusal[0]) dprintf(JOURNAL, "refused %s %s\n", number, refusal);
     else if (left_running[0])
         dprintf(JOURNAL, "warning %s left_running=`%s` was idle in the background when the command returned, and was not waited for; "

@@ -108,7 +108,7 @@ fn variables_reach_a_node_that_open_mpi_logs_in_to() {
     study.write("show", SHOW);
     study.stand_in(
         "log-in",
-        r#"echo "$1" >>"$LEDGER"; shift; exec env -i PATH="$PATH" HOME="$HOME" REMOVED=login sh -c "$*""#,
+        r#"echo "$1" >>"$LEDGER"; shift; exec unshare --uts env -i PATH="$PATH" HOME="$HOME" REMOVED=login sh -c "hostname other; $*""#,
     );
     study.ok("run study.toml");
     let lines = output(&study, &study.view("runs")[0]);

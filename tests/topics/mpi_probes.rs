@@ -124,7 +124,8 @@ fn settings_that_ucx_passes_over_are_reported() {
         "transport.misspelt = { env = { UCX_MAX_RNDV_RAIL = 1 } }\ntransport.absent = { env = { UCX_NET_DEVICES = 'mlx5_3:1' } }\n\
          transport.unused = { env = { UCX_TLS = 'tcp,self', OMPI_MCA_pml = 'ob1' } }",
     );
-    study.ok("run study.toml");
+    study.scalerun("run study.toml").exits(1).says("did not get this point's UCX_TLS");
+    assert_eq!(study.states(), "invalid=3 succeeded=1");
     let runs = study.view("runs");
     assert_eq!(
         warned(&runs[1], "ignored_variable"),
@@ -217,7 +218,8 @@ fn the_cluster_experiment_gives_each_variant_its_adapter() {
     let mut study = four_sockets(Study::experiment("ucx"), 5);
     study.write("study.toml", &study.read("cluster.toml"));
     study.edit("nodes = 2", "ranks = 1\nlauncher = 'none'");
-    study.stand_in("osu_bibw", r#"printf '# OSU MPI Bi-Directional Bandwidth Test v5.9\n# Size      Bandwidth (MB/s)\n1   2.50\n'; echo "$UCX_NET_DEVICES" >>"$LEDGER""#);
+    study.stand_in("osu_bibw", r#"printf '# OSU MPI Bi-Directional Bandwidth Test v5.9\n# Size      Bandwidth (MB/s)\n1   2.50\n'; echo "$UCX_NET_DEVICES" >>"$LEDGER"
+        echo '[1.0] [n:1 :0] ucp_worker.c:1763 UCX  INFO    ep_cfg[1]: tag(rc_mlx5/mlx5_0:1)' >&2"#);
     study.edit("repeat = 3", "repeat = 1");
     study.ok("run study.toml");
     assert_eq!(study.take_ledger(), ["lo", "lo", "mlx5_0:1", "mlx5_3:1"]);

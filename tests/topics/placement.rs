@@ -173,7 +173,8 @@ fn under_slurm_the_studys_own_list_of_gpus_reaches_the_ranks_and_a_wrong_count_i
     let study = lab.serve(Study::new(&format!(
         "{GPUS}matrix = {{ ranks = 1, gpus = 2, env.CUDA_VISIBLE_DEVICES = ['1', '1,0'] }}"
     )));
-    study.ok("run study.toml --site slurm");
+    study.scalerun("run study.toml --site slurm").exits(1);
+    assert_eq!(study.states(), "invalid=1 succeeded=1");
     assert_eq!(facts(&study, "visible_gpus"), ["0:1", "0:1,0"]);
     let warnings = Vec::from_iter(study.view("runs").iter().map(|run| warned(run, "wrong_gpu_count")));
     assert_eq!(warnings, ["the run asked for 2 GPUs on each node, but its ranks saw 1", ""]);

@@ -145,6 +145,7 @@ fn a_run_that_waited_for_a_cpu_is_disturbed_and_one_that_slept_is_not() {
     rival.wait().unwrap();
     outcome.exits(0).says("disturbed");
     assert!(warned(&study.view("runs")[0], "disturbed").contains("% of its time"));
+    assert!(warned(&study.view("runs")[0], "starved").contains("other work"));
 
     let study = Study::new("run.command = 'sleep 5'");
     study.ok("run study.toml");
@@ -171,6 +172,7 @@ fn cpu_time_of_an_orphan_counts_and_that_of_a_child_which_the_kernel_discards_is
         let head = format!("import os, signal, time\n{start}\npipe = os.pipe()\n");
         study.write("work.py", &format!("{head}{work}if pid: os.close(pipe[1]); {ending}\n"));
         assert_eq!(study.ok("run study.toml").stderr.contains("uncounted_cpu"), is_missing, "{ending}");
-        assert_eq!(study.values("user_time")[0] + study.values("system_time")[0] < 0.5, is_missing);
+        let times = [study.values("user_time"), study.values("system_time")].concat();
+        assert!(if is_missing { times.is_empty() } else { times.iter().sum::<f64>() >= 0.5 }, "{times:?}");
     }
 }

@@ -24,7 +24,7 @@ pub enum Consequence {
 
 use Consequence::{Informs, LimitsFigure, NoCause, NoConclusion, NoConclusionIfMost, NoSample, Retry};
 
-pub const CONDITIONS: [(&str, Consequence); 58] = [
+pub const CONDITIONS: [(&str, Consequence); 59] = [
     ("stopped", Retry),
     ("full_disk", Retry),
     ("site_fault", Retry),
@@ -41,7 +41,7 @@ pub const CONDITIONS: [(&str, Consequence); 58] = [
     ("threads_overridden", NoConclusion("If that is meant, set the variable in `env`.")),
     ("mixed_provenance", NoConclusion("Measure them alike, with --redo.")),
     ("ucx_error", NoConclusion("Mend what UCX reports, and run it again with --redo.")),
-    ("starved", NoConclusionIfMost("Run it again with --redo, where each thread has a CPU to itself.")),
+    ("starved", NoConclusionIfMost("Run it again on a quiet machine, with --redo.")),
     ("slow_host", NoConclusionIfMost("Run it again on other nodes, with --redo.")),
     ("partly_seen", NoCause),
     ("missed_threads", NoCause),
@@ -83,6 +83,7 @@ pub const CONDITIONS: [(&str, Consequence); 58] = [
     ("excluded", Informs),
     ("exclude_failed", Informs),
     ("not_read_again", Informs),
+    ("not_redone", Informs),
 ];
 
 impl Warning {

@@ -37,7 +37,9 @@ pub fn read(setting: &Setting<'_>, record: &Record) -> Result<Reading> {
         reading.warnings.push(Warning::new("disturbed", message));
     }
     if waited > (STARVING_SHARE * seconds).max(STARVING_SECONDS) {
-        reading.warnings.push(Warning::new("starved", "over a fifth of the time went on waiting for a CPU"));
+        reading
+            .warnings
+            .push(Warning::new("starved", "other work took its CPUs for over a fifth of the time"));
     }
     reading.warnings.extend(overridden_threads(setting, record)?);
     Ok(reading)

@@ -18,7 +18,7 @@ pub fn judge(reading: &mut Reading, setting: &Setting<'_>, record: &Record, outp
     let analyze = &setting.study.analyze;
     let found = [
         threads(setting, record),
-        gpus(setting, record),
+        gpus(setting, record).filter(|_| reading.warnings.iter().all(|seen| seen.code != "wrong_gpu_count")),
         swept_setting(setting, record, &reading.warnings),
         negative_time(setting, reading),
         only_submitted(record, outputs),
@@ -26,6 +26,10 @@ pub fn judge(reading: &mut Reading, setting: &Setting<'_>, record: &Record, outp
     reading.warnings.extend(found.into_iter().flatten());
     // An expected line proves that the program came to its end, whatever its profiler hid.
     reading.warnings.retain(|warning| warning.code != "unchecked_exit" || analyze.expect.is_empty());
+    // Threads that wait for each other's CPUs do what their point says.
+    if reading.warnings.iter().any(|warning| warning.code == "oversubscribed") {
+        reading.warnings.retain(|warning| warning.code != "starved");
+    }
     for warning in &reading.warnings {
         if let Consequence::NoSample(remedy) = warning.consequence() {
             reading.problems.retain(|problem| *problem != warning.message);
@@ -58,7 +62,7 @@ fn swept_setting(setting: &Setting<'_>, record: &Record, warnings: &[Warning]) -
         message.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == word)
     };
     let concerns = |warning: &Warning, name: &str| match warning.code.as_str() {
-        "ignored_variable" => names(&warning.message, name),
+        "ignored_variable" => warning.message.split('(').next().is_some_and(|said| names(said, name)),
         // UCX quotes what it lacks, and then lists what it has.
         "missing_device" => record.env.get(name).is_some_and(|value| {
             let lacking = Vec::from_iter(warning.message.split('\'').skip(1).step_by(2));
