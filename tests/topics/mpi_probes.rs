@@ -124,7 +124,7 @@ fn settings_that_ucx_passes_over_are_reported() {
         "transport.misspelt = { env = { UCX_MAX_RNDV_RAIL = 1 } }\ntransport.absent = { env = { UCX_NET_DEVICES = 'mlx5_3:1' } }\n\
          transport.unused = { env = { UCX_TLS = 'tcp,self', OMPI_MCA_pml = 'ob1' } }",
     );
-    study.scalerun("run study.toml").exits(1).says("did not get this point's UCX_TLS");
+    study.scalerun("run study.toml").exits(1).says("did not get this point's UCX_MAX_RNDV_RAIL");
     assert_eq!(study.states(), "invalid=3 succeeded=1");
     let runs = study.view("runs");
     assert_eq!(
