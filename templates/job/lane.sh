@@ -84,6 +84,7 @@ sr_judge() {
     { echo "$sr_request" >&232 && read -r -u 234 sr_how sr_bytes sr_trouble; } || sr_do_without_watchdog
     [[ $sr_exit$sr_how$sr_trouble == 0exited ]] || sr_find_what_went_wrong
     [[ $sr_how != exited ]] || sr_review_step
+    [[ $sr_text != sr_check_used* ]] || sr_recheck_used
     [[ -z $sr_oom_file ]] || ! sr_count_oom_kills || sr_how=memory
     [[ $sr_exit$sr_how$sr_site_fault != 0exited || ! -e $sr_dir.made ]] || mv -f -- "$sr_dir.made" "$sr_dir.built" ||
         sr_site_fault='it could not be marked as made'

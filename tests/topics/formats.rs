@@ -7,7 +7,7 @@ use crate::sources::shell;
 use crate::support::lab::Lab;
 use crate::support::{Study, repository, wait_until};
 
-fn copy_of(folder: &str) -> Study {
+pub fn copy_of(folder: &str) -> Study {
     let study = Study::in_folder("study", "");
     assert!(
         study

@@ -191,7 +191,7 @@ fn a_default_module_that_changes_within_a_curve_is_mixed_provenance() {
         assert!(!study.ok("run study.toml").stderr.contains("mixed_provenance"));
         study.write("../m/gcc/14", "#%Module\nsetenv GCC 14\n");
         study.edit("[1]", "[1, 2]");
-        study.ok("run study.toml").says("mixed_provenance").says("gcc/14");
+        study.ok("run study.toml --keep").says("mixed_provenance").says("gcc/14");
         assert_eq!(study.ledger(), ["13", "14"]);
     }
 }
@@ -204,7 +204,7 @@ fn a_default_module_that_changes_between_compared_builds_is_mixed_provenance() {
     assert!(!study.ok("run study.toml").stderr.contains("mixed_provenance"));
     study.write("../m/gcc/14", "#%Module\nsetenv GCC 14\n");
     study.edit("[1]", "[1, 2]");
-    study.ok("run study.toml").says("mixed_provenance").says("gcc/14");
+    study.ok("run study.toml --keep").says("mixed_provenance").says("gcc/14");
 }
 
 #[test]

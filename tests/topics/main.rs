@@ -46,6 +46,7 @@ mod sources;
 mod ssh;
 mod ssh_login;
 mod ssh_outage;
+mod stale;
 mod supervision;
 #[path = "../support/mod.rs"]
 mod support;

@@ -60,6 +60,21 @@ impl Driver {
 
     /// The future may be dropped at any moment, just as the process may be killed.
     pub async fn drive(&mut self, listener: &mut dyn Listener) -> Result<()> {
+        let first_batch = self.campaign.ledger.next_batch();
+        let was_idle = self.campaign.ledger.is_idle();
+        self.drive_rounds(listener).await?;
+        let has_run = !was_idle || self.campaign.ledger.next_batch() > first_batch;
+        if has_run
+            && self.campaign.ledger.is_idle()
+            && let Err(error) = self.campaign.look_again().await
+        {
+            listener.warn(&super::stale::unseen(&error));
+        }
+        self.campaign.review.warnings().for_each(|warning| listener.warn(&warning));
+        Ok(())
+    }
+
+    async fn drive_rounds(&mut self, listener: &mut dyn Listener) -> Result<()> {
         loop {
             self.drive_round(listener).await?;
             let may_go_on = self.campaign.ledger.is_idle() && self.decisions.request.halted.is_none();
@@ -68,6 +83,7 @@ impl Driver {
             }
             let Some(news) = self.campaign.advance_searches().await? else { return Ok(()) };
             listener.note(&news);
+            self.campaign.look_again().await?;
             self.decisions.take_new_points(
                 &self.campaign.wanted_repeats().await?,
                 self.campaign.select(self.only.as_deref())?,
@@ -110,7 +126,10 @@ impl Driver {
                 }
                 Order::CountRepeats => campaign.wanted_repeats().await.map(Event::Counted),
                 Order::Check(finished) => submitter.check(campaign, &finished).await,
-                Order::Submit(new) => submitter.submit(campaign, &new).await.map(Event::Answered),
+                Order::Submit(new) => {
+                    campaign.review.admit(new.plan.work())?;
+                    submitter.submit(campaign, &new).await.map(Event::Answered)
+                }
                 Order::TakeBack(batch, changes) => {
                     campaign.take_back(batch, changes).await.map(|()| Event::Done)
                 }

@@ -211,6 +211,12 @@ pub fn explain(plan: &Plan, stored: Option<&Plan>, ledger: &Ledger, due: &Due) -
         let is_further_repeat = slot.repeat > repeats_before(plan.study_of(*node))
             && ledger.history(Slot { repeat: 1, ..*slot }).next().is_some();
         let reason = match (ledger.history(*slot).last(), &mut comparison) {
+            (Some(last), _)
+                if last.superseded
+                    && let Some(reason) = &last.stale =>
+            {
+                reason.to_string()
+            }
             (Some(last), _) if last.superseded && !slot.is_run() => {
                 "its folder, or one that it needs, was removed or moved".to_owned()
             }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Campaign, lease_if_free};
+use super::{Campaign, lease_if_free, stale};
 use crate::analysis;
 use crate::error::{Result, SourceFile};
 use crate::model::dataset::Dataset;
@@ -18,6 +18,8 @@ pub struct Loaded {
     pub outdated: usize,
     /// The spec's file, if it no longer is what these results came from.
     pub edited_spec: Option<PathBuf>,
+    /// The other files that have changed since, in words.
+    pub changed: Vec<String>,
 }
 
 /// What a command wants of a campaign's results.
@@ -50,7 +52,12 @@ fn of_import(dir: &Path, Wanted { only, cases, history, .. }: Wanted<'_>) -> Res
     let only = Selection::parse("--only", only.as_deref(), &results::imported::names(&stored))?;
     let datasets = vec![results::imported::dataset(&stored, only.as_ref(), history)?];
     let is_edited = SourceFile::read(&stored.spec_path).is_ok_and(|file| file.text != stored.spec_text);
-    Ok(Loaded { datasets, outdated: 0, edited_spec: is_edited.then_some(stored.spec_path) })
+    Ok(Loaded {
+        datasets,
+        outdated: 0,
+        edited_spec: is_edited.then_some(stored.spec_path),
+        changed: Vec::new(),
+    })
 }
 
 async fn of_runs(dir: &Path, Wanted { only, cases, history, .. }: Wanted<'_>) -> Result<Loaded> {
@@ -64,13 +71,19 @@ async fn of_runs(dir: &Path, Wanted { only, cases, history, .. }: Wanted<'_>) ->
     let only = Selection::with_cases(only, cases, results.outline.cases.iter().map(|case| &*case.name))?;
     let only = Selection::parse("--only", only.as_deref(), &results.outline.names)?;
     let datasets = results.source().datasets(only.as_ref(), history).await?;
-    let edited_spec = StoredStudy::read_copy(dir).ok().and_then(|stored| {
+    let stored = StoredStudy::read_copy(dir).ok();
+    let edited_spec = stored.as_ref().and_then(|stored| {
         let (spec_dir, own) = (stored.spec_dir(dir), stored.spec_path.file_name()?);
         let included = stored.included.iter().map(|(path, text)| (spec_dir.join(path), text));
         let mut files = [(spec_dir.join(own), &results.outline.spec_text)].into_iter().chain(included);
         Some(files.find(|(path, text)| SourceFile::read(path).is_ok_and(|file| file.text != **text))?.0)
     });
-    Ok(Loaded { datasets, outdated, edited_spec })
+    let changed = match stored.filter(|_| edited_spec.is_none()) {
+        // A spec that can no longer be read must not keep anyone from the stored results.
+        Some(stored) => stale::changed_files(&stored, dir, results.source()).await.unwrap_or_default(),
+        None => Vec::new(),
+    };
+    Ok(Loaded { datasets, outdated, edited_spec, changed })
 }
 
 /// Reads the outdated runs again. Returns false if the campaign cannot be written to now.

@@ -26,6 +26,7 @@ pub mod protected;
 mod reading;
 pub mod search;
 mod staging;
+mod stale;
 pub mod start;
 pub mod status;
 pub mod study;
@@ -75,6 +76,10 @@ pub struct Campaign {
     files: StepFiles,
     /// The records that were seen without the lease.
     unstored: HashMap<AttemptId, Record>,
+    /// What the steps use, as of the last look. Only `run` and `resume` look.
+    review: stale::Review,
+    /// Checkouts from git, which must stay until the study is stored.
+    checkouts: Vec<tempfile::TempDir>,
 }
 
 /// Returns `None` if another process holds the campaign, or it is read-only.
@@ -126,6 +131,8 @@ impl Campaign {
             points: points_by_key(&plan),
             files: StepFiles::new(&dir),
             unstored: HashMap::new(),
+            review: stale::Review::default(),
+            checkouts: Vec::new(),
             dir,
             stored,
             plan,

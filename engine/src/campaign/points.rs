@@ -1,15 +1,20 @@
 //! Adding points to a campaign as it goes. They stay through `resume`, and through edits that they still fit.
 
+use std::path::Path;
+
+use tempfile::TempDir;
+
 use super::study::never_in_a_source;
 use super::{Campaign, points_by_key, preflight};
 use crate::decide::ready::{self, RunRequest};
 use crate::error::{Error, Result, SourceFile};
 use crate::model::value::{Params, Value};
-use crate::plan::matrix;
+use crate::plan::{Plan, matrix};
 use crate::snapshot::resolve::Resolver;
 use crate::spec::Study;
 use crate::spec::document::{self, Content, Node};
 use crate::store::study::StoredStudy;
+use crate::transport::Site;
 
 impl Campaign {
     /// Reads `threads = 6, opt = "-O3"`. An axis with only one value may be left out.
@@ -72,22 +77,8 @@ impl Campaign {
 
     /// Stores the same study with more points. The files that the campaign has are kept as they are, whatever was edited.
     pub(super) async fn take_in(&mut self, mut stored: StoredStudy) -> Result<()> {
-        let (draft, spec_dir) = (stored.draft(stored.parse()?)?, stored.spec_dir(&self.dir));
-        let mut requests = draft.requests()?;
-        requests.retain(|request, _| !stored.pins.0.contains_key(request));
-        let mut resolver = Resolver {
-            study: draft.first_study(),
-            spec_dir: &spec_dir,
-            never: never_in_a_source(&stored, draft.first_study(), &spec_dir, &self.dir)?,
-            previous: None,
-            has_copies: false,
-            checkouts: Vec::new(),
-        };
-        stored.pins.0.extend(resolver.resolve(requests, &self.site).await?.0);
-        // These must stay until the study is stored.
-        let _checkouts = resolver.checkouts;
         stored.aliases = Some(self.plan.aliases().clone());
-        let plan = draft.finish(stored.pins.clone(), stored.aliases.clone())?;
+        let (plan, _checkouts) = plan_with_new_points(&mut stored, &self.dir, &self.site).await?;
 
         // A point that the site can never run would keep every later `resume` from starting.
         let is_new = |key| u32::from(!self.points.contains_key(key));
@@ -102,6 +93,29 @@ impl Campaign {
         (self.points, self.plan, self.stored) = (points_by_key(&plan), plan, stored);
         self.store_study().await
     }
+}
+
+/// Pins the files that only the study's new points need. The checkouts must stay until the study is stored.
+pub(super) async fn plan_with_new_points(
+    stored: &mut StoredStudy,
+    dir: &Path,
+    site: &Site,
+) -> Result<(Plan, Vec<TempDir>)> {
+    let draft = stored.draft(stored.parse()?)?;
+    let spec_dir = stored.spec_dir(dir);
+    let mut requests = draft.requests()?;
+    requests.retain(|request, _| !stored.pins.0.contains_key(request));
+    let mut resolver = Resolver {
+        study: draft.first_study(),
+        spec_dir: &spec_dir,
+        never: never_in_a_source(stored, draft.first_study(), &spec_dir, dir)?,
+        previous: None,
+        has_copies: false,
+        checkouts: Vec::new(),
+    };
+    stored.pins.0.extend(resolver.resolve(requests, site).await?.0);
+    let checkouts = resolver.checkouts;
+    Ok((draft.finish(stored.pins.clone(), stored.aliases.clone())?, checkouts))
 }
 
 fn variable_value(node: &Node) -> Result<Value> {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::explain::{self, Reasons};
 use super::staging::Staged;
+use super::stale::{self, Survey};
 use super::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
 use super::{preflight, search, start, vanished};
 use crate::decide::batch::Batcher;
@@ -116,22 +117,30 @@ impl Preview {
     }
 
     /// Works out what is due. A site that cannot be asked gives a warning, and is taken to be as it was.
-    pub async fn outlook(&self, cases: &[String], with_reasons: bool) -> Result<Outlook> {
-        let ResolvedStudy { plan, site, stored, .. } = &self.study;
+    pub async fn outlook(&mut self, flags: &start::Flags, with_reasons: bool) -> Result<Outlook> {
         let (earlier, store) = self.earlier.as_ref().map(|(stored, store)| (stored, store)).unzip();
         let mut ledger = match store {
             Some(store) => store.ledger().await?,
             None => Ledger::default(),
         };
+        let is_edited = earlier.is_some_and(|earlier| earlier.json() != self.study.stored.json());
+        let mut warnings = preflight::advice(&self.study.plan, &self.study.site, earlier.is_some())?;
+        // Nothing can be stale in a campaign that has run nothing.
+        if !ledger.attempts.is_empty() {
+            match self.study.review(&ledger, store, flags.policy()).await {
+                Ok(review) => ledger.apply(review.changes),
+                Err(error) => warnings.push(stale::unseen(&error)),
+            }
+        }
+        let ResolvedStudy { plan, site, .. } = &self.study;
         let mut request = start::request_for_all(plan, &ledger, store).await?;
         let chosen = Selection::parse(
             "--case",
-            start::selecting(plan, None, cases)?.as_deref(),
+            start::selecting(plan, None, &flags.cases)?.as_deref(),
             &plan.names_of_points(),
         )?;
         request.selected =
             chosen.map(|chosen| chosen.slots(plan, &ledger, plan.analysis_key())).transpose()?;
-        let mut warnings = preflight::advice(plan, site, earlier.is_some())?;
         let due = self.due(&mut ledger, &request, &mut warnings).await?;
         let mut limits: Rc<dyn Limits> = Rc::new(NoLimits);
         if !due.is_empty() {
@@ -142,10 +151,7 @@ impl Preview {
         }
         let mut reasons = Reasons::default();
         if with_reasons {
-            let before_edit = earlier
-                .filter(|earlier| earlier.json() != stored.json())
-                .map(StoredStudy::plan)
-                .transpose()?;
+            let before_edit = earlier.filter(|_| is_edited).map(StoredStudy::plan).transpose()?;
             reasons = explain::explain(plan, before_edit.as_ref(), &ledger, &due)?;
         }
         let batches = packing::pack_all(plan, due, &*limits)?;
@@ -187,6 +193,7 @@ impl Preview {
     pub async fn scripts(&self, outlook: Outlook, show: impl Fn(&str) -> Result<()>) -> Result<()> {
         let ResolvedStudy { plan, site, stored, .. } = &self.study;
         let (workplace, mut ledger) = (self.study.workplace().await?, outlook.ledger);
+        let survey = Survey::default();
         for batch in outlook.batches {
             let batcher = Batcher {
                 plan,
@@ -196,7 +203,8 @@ impl Preview {
                 lanes: 1,
             };
             let new = batcher.make(batch, rand::random());
-            let (staged, folder) = (Staged::new(plan, &ledger, site, &new, None)?, new.batch.folder());
+            let (staged, folder) =
+                (Staged::new(plan, &ledger, site, &new, &survey, None)?, new.batch.folder());
             show(&format!(
                 "#### submitted with\n{}\n#### {folder}/{}\n{}",
                 staged.submission.last_call(),

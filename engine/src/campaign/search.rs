@@ -49,9 +49,11 @@ pub(super) fn replace_outdated(stored: &mut StoredStudy, plan: &Plan) -> Result<
         let setting = plan.point(point)?;
         keys.insert(address_in(setting.study, &setting.params), plan.key(Node::Point(point)));
     }
+    let variant = stored.uses.as_ref().and_then(|log| log.variant);
     let key_of = |search: &Search| {
         let study = plan.studies().find(|study| study.case == search.case)?;
-        keys.get(&address_in(study, &search.point(&search.baseline))).copied()
+        let key = *keys.get(&address_in(study, &search.point(&search.baseline)))?;
+        Some(variant.map_or(key, |variant| Digest::of(format!("{key} {variant}"))))
     };
     let is_current = |search: &Search| search.baseline_key.is_none() || search.baseline_key == key_of(search);
     let has_outdated = !stored.searches.iter().all(is_current);

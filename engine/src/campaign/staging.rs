@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
+use super::stale::Survey;
 use crate::decide::batch::NewBatch;
 use crate::decide::packing;
 use crate::error::{OnDisk, Result};
@@ -29,6 +30,7 @@ pub struct Staged<'a> {
     ledger: &'a Ledger,
     site: &'a Site,
     new: &'a NewBatch,
+    survey: &'a Survey,
     intact: IntactPrograms,
     pub job_script: String,
     pub submission: Script,
@@ -58,6 +60,7 @@ impl<'a> Staged<'a> {
         ledger: &'a Ledger,
         site: &'a Site,
         new: &'a NewBatch,
+        survey: &'a Survey,
         max_fails: Option<u32>,
     ) -> Result<Self> {
         let (batch, scheduler) = (&new.batch, scheduler::named(&new.batch.scheduler)?);
@@ -79,7 +82,16 @@ impl<'a> Staged<'a> {
         })?;
         let after = &Vec::from_iter(earlier().filter_map(|earlier| earlier.job.as_deref()));
         let submission = scheduler.submission(site, &JobRequest { batch, allocation, header, after });
-        Ok(Self { plan, ledger, site, new, intact: IntactPrograms::default(), job_script, submission })
+        Ok(Self {
+            plan,
+            ledger,
+            site,
+            new,
+            survey,
+            intact: IntactPrograms::default(),
+            job_script,
+            submission,
+        })
     }
 
     /// The entries of one job's table.
@@ -105,7 +117,9 @@ impl<'a> Staged<'a> {
                     new.attempts[number as usize].needs.iter().map(|need| ledger.dir(*need)),
                 ),
             };
-            Ok(script::entry(&entry, &step::text(plan, work.node, &at)?))
+            let check =
+                self.survey.list_of_code(work.node).map(|list| format!("sr_check_used {}\n", list.name));
+            Ok(script::entry(&entry, &(check.unwrap_or_default() + &step::text(plan, work.node, &at)?)))
         })
     }
 
@@ -123,6 +137,11 @@ impl<'a> Staged<'a> {
             out.write_all(self.job_script.as_bytes()).on("write", path)
         })?;
         let nodes: BTreeSet<Node> = plan.work().map(|work| work.node).collect();
+        let lists = nodes.iter().filter_map(|node| self.survey.list_of_code(*node));
+        for (name, text) in HashMap::<usize, &str>::from_iter(lists.map(|list| (list.name, &*list.text))) {
+            let path = folder.join(format!("used.{name}"));
+            fs::write(&path, text).on("write", &path)?;
+        }
         let manifest = BatchManifest {
             batch: batch.clone(),
             attempts: attempts.into(),

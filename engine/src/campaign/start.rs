@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::collect::Collector;
 use super::drive::{Driver, Listener};
+use super::stale::{self, Policy};
 use super::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
 use super::watch::Watcher;
 use super::{Campaign, copies, explain, locate, preflight, vanished};
@@ -14,6 +15,7 @@ use crate::decide::turn::LoopOptions;
 use crate::error::{Error, Result, count};
 use crate::model::allocation::Limits;
 use crate::model::ledger::{Attempt, Change, Ledger, Withdrawal};
+use crate::model::step::StepKind;
 use crate::plan::Plan;
 use crate::results::repeats;
 use crate::results::selection::Selection;
@@ -30,11 +32,22 @@ pub struct Flags {
     pub redo: Option<String>,
     pub max_fails: Option<u32>,
     pub take_over: bool,
+    pub keep: bool,
+}
+
+impl Flags {
+    /// What `run` does with stale steps.
+    pub(super) fn policy(&self) -> Policy {
+        let jobs = self.jobs.unwrap_or(1);
+        if self.keep { Policy::Keep { jobs } } else { Policy::Repeat { jobs } }
+    }
 }
 
 /// What was asked for, checked against the plan.
 struct Asked<'a> {
     flags: &'a Flags,
+    /// How many steps run side by side.
+    lanes: u32,
     only: Option<Selection>,
     redo: Option<Selection>,
 }
@@ -52,6 +65,7 @@ impl<'a> Asked<'a> {
         let names = plan.names_of_points();
         Ok(Self {
             flags,
+            lanes: flags.jobs.unwrap_or(1),
             only: Selection::parse(
                 "--only",
                 selecting(plan, flags.only.as_deref(), &flags.cases)?.as_deref(),
@@ -125,7 +139,8 @@ pub async fn run(choice: StudyChoice<'_>, flags: &Flags, listener: &mut dyn List
         before_edit = Some(earlier.plan()?);
         preflight::advice(&study.plan, &study.site, true)?.iter().for_each(|advice| listener.warn(advice));
     }
-    go_on(Campaign::assemble(study, store, Some(lease)).await?, &asked, before_edit.as_ref(), listener).await
+    let campaign = Campaign::assemble(study, store, Some(lease)).await?;
+    go_on(campaign, &asked, before_edit.as_ref(), flags.policy(), listener).await
 }
 
 /// Goes on with the stored study, and with the points that `added` describes.
@@ -136,17 +151,19 @@ pub async fn resume(
     listener: &mut dyn Listener,
 ) -> Result<Driver> {
     let mut campaign = Campaign::open(dir, Some(Lease::take(dir, "resume", flags.take_over).await?)).await?;
-    let asked = Asked::new(flags, &campaign.plan)?;
+    let mut asked = Asked::new(flags, &campaign.plan)?;
+    let last_runs = campaign.ledger.batches.values().rfind(|batch| batch.kind == StepKind::Run);
+    asked.lanes = flags.jobs.or(last_runs.map(|batch| batch.lanes)).unwrap_or(1);
     if !added.is_empty() {
         let points = added.iter().map(|text| campaign.parse_point(text)).collect::<Result<Vec<_>>>()?;
         campaign.add_points(points).await?;
     }
-    go_on(campaign, &asked, None, listener).await
+    go_on(campaign, &asked, None, Policy::Hold, listener).await
 }
 
 /// Creates a campaign, once nothing speaks against it.
 pub(super) async fn create(
-    study: ResolvedStudy,
+    mut study: ResolvedStudy,
     flags: &Flags,
     listener: &mut dyn Listener,
 ) -> Result<Driver> {
@@ -157,7 +174,9 @@ pub(super) async fn create(
         preflight::admit(plan, &study.site, ready::due(plan, &ledger, &request, 0)?).await?;
     doubts.iter().for_each(|doubt| listener.warn(doubt));
     copies::keep_private(&study.stored, &study.site)?.inspect(|closed| listener.note(closed));
-    begin(Campaign::create(study).await?, Watcher::default(), &asked, limits, listener).await
+    let review = study.review(&ledger, None, flags.policy()).await?;
+    begin(Campaign { review, ..Campaign::create(study).await? }, Watcher::default(), &asked, limits, listener)
+        .await
 }
 
 /// Learns what happened meanwhile, checks what is due, and only then stores an edited study.
@@ -165,6 +184,7 @@ async fn go_on(
     mut campaign: Campaign,
     asked: &Asked<'_>,
     before_edit: Option<&Plan>,
+    policy: Policy,
     listener: &mut dyn Listener,
 ) -> Result<Driver> {
     let mut watcher = Watcher::new(asked.flags.take_over);
@@ -182,10 +202,14 @@ async fn go_on(
     if !rereads || asks_for_state {
         Collector::default().collect(&mut campaign, true).await?;
     }
+    let reviewed = campaign.review(policy).await;
     let plan = &campaign.plan;
-    let (request, set_aside) = asked.request(plan, &campaign.ledger, Some(&campaign.store)).await?;
     // Nothing is set aside for real until the checks have passed and the user has agreed.
     let mut supposed = Cow::Borrowed(&campaign.ledger);
+    if !campaign.review.changes.is_empty() {
+        supposed.to_mut().apply(campaign.review.changes.iter().cloned());
+    }
+    let (request, set_aside) = asked.request(plan, &supposed, Some(&campaign.store)).await?;
     if !set_aside.is_empty() {
         supposed.to_mut().apply(set_aside);
     }
@@ -195,7 +219,14 @@ async fn go_on(
         supposed.to_mut().apply(unusable);
         due = ready::due(plan, &supposed, &request, 0)?;
     }
-    let reasons = explain::explain(plan, before_edit, &supposed, &due)?;
+    match reviewed {
+        // A finished campaign gives its answer also when its site is out of reach.
+        Err(error) if due.is_empty() && campaign.ledger.is_idle() => listener.warn(&stale::unseen(&error)),
+        reviewed => reviewed?,
+    }
+    campaign.review.admit(due.work())?;
+    let mut reasons = explain::explain(plan, before_edit, &supposed, &due)?;
+    reasons.repeated += due.runs.iter().filter(|run| campaign.review.repeated.contains(&run.slot)).count();
     reasons.describe(plan)?.iter().for_each(|line| listener.note(line));
     let (limits, doubts) = preflight::admit(plan, &campaign.site, due).await?;
     doubts.iter().for_each(|doubt| listener.warn(doubt));
@@ -204,8 +235,9 @@ async fn go_on(
             Error::input("nothing was changed").help("`scalerun resume` goes on with the study as it was")
         );
     }
-    campaign.store_study().await?;
-    if rereads {
+    let has_stale = !campaign.review.changes.is_empty();
+    campaign.commit_review().await?;
+    if rereads || has_stale {
         Collector::default().collect(&mut campaign, true).await?;
     }
     begin(campaign, watcher, asked, limits, listener).await
@@ -234,13 +266,13 @@ async fn begin(
     }
     campaign.commit(removed).await?;
     let selecting_text = selecting(&campaign.plan, asked.flags.only.as_deref(), &asked.flags.cases)?;
-    let Flags { detach, jobs, max_fails, .. } = *asked.flags;
+    let Flags { detach, max_fails, .. } = *asked.flags;
     Ok(Driver::new(
         campaign,
         watcher,
         request,
         selecting_text,
         limits,
-        LoopOptions { detach, lanes: jobs.unwrap_or(1), max_fails },
+        LoopOptions { detach, lanes: asked.lanes, max_fails },
     ))
 }

@@ -100,6 +100,7 @@ impl UnresolvedStudy {
             settings: settings.to_vec(),
             included,
             detected,
+            uses: None,
         };
         search::choose(&mut stored, &studies, Vec::new())?;
         let draft = stored.draft(studies)?;
@@ -126,6 +127,7 @@ impl UnresolvedStudy {
                 .help("give that --site, or another --dir"));
             }
             (stored.id, stored.seed) = (earlier.id.clone(), earlier.seed);
+            stored.uses = earlier.uses.clone();
             stored.aliases = match &earlier.aliases {
                 Some(aliases) => Some(aliases.clone()),
                 None => Some(earlier.plan()?.aliases().clone()),

@@ -66,7 +66,14 @@ impl Submitter {
             None => dirs.iter().map(|dir| campaign.dir.join(dir)).collect(),
             Some(_) => Vec::new(),
         };
-        let staged = Staged::new(&campaign.plan, &campaign.ledger, &campaign.site, new, self.max_fails)?;
+        let staged = Staged::new(
+            &campaign.plan,
+            &campaign.ledger,
+            &campaign.site,
+            new,
+            &campaign.review.survey,
+            self.max_fails,
+        )?;
         // This takes as long as writing the steps and committing them, so it goes on beside both.
         let making_folders = tokio::task::spawn_blocking(move || {
             here.iter().try_for_each(|dir| std::fs::create_dir_all(dir).on("create", dir))

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{CaseFlag, StudyArguments, say, shown, warn};
 use crate::campaign::preview::{Outlook, Preview};
 use crate::campaign::search::Cost;
+use crate::campaign::start::Flags;
 use crate::campaign::study::ResolvedStudy;
 use crate::decide::packing::BatchPlan;
 use crate::decide::search::MAX_ROUNDS;
@@ -25,6 +26,12 @@ pub struct Arguments {
     study: StudyArguments,
     #[command(flatten)]
     cases: CaseFlag,
+    /// Plan for `run --jobs N`
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    jobs: Option<u32>,
+    /// Plan for `run --keep`
+    #[arg(long)]
+    keep: bool,
     /// The counts, as JSON
     #[arg(long, group = "form")]
     json: bool,
@@ -37,12 +44,18 @@ pub struct Arguments {
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
-    let preview = Preview::open(arguments.study.choice()).await?;
+    let mut preview = Preview::open(arguments.study.choice()).await?;
     if arguments.dot {
         return say(preview.dot()).map(|()| Exit::Done);
     }
-    let (outlook, graph) =
-        (preview.outlook(&arguments.cases.names, !arguments.json).await?, &preview.study.plan.graph);
+    let flags = Flags {
+        jobs: arguments.jobs,
+        keep: arguments.keep,
+        cases: arguments.cases.names,
+        ..Flags::default()
+    };
+    let outlook = preview.outlook(&flags, !arguments.json).await?;
+    let graph = &preview.study.plan.graph;
     if arguments.json {
         let to_come: usize = outlook.searches.iter().map(|cost| cost.runs_to_come).sum();
         let core_hours =

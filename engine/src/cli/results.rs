@@ -117,7 +117,7 @@ fn formats() -> clap::builder::PossibleValuesParser {
 
 /// What a campaign's database holds for each case, without asking its site.
 pub async fn load(dir: &Path, wanted: Wanted<'_>) -> Result<Vec<Dataset>> {
-    let Loaded { datasets, outdated, edited_spec } = load::load(dir, wanted).await?;
+    let Loaded { datasets, outdated, edited_spec, changed } = load::load(dir, wanted).await?;
     if outdated > 0 {
         warn(format_args!(
             "an earlier scalerun read {}, and a parser was mended since; a copy that can be written to gets them read again",
@@ -143,6 +143,10 @@ pub async fn load(dir: &Path, wanted: Wanted<'_>) -> Result<Vec<Dataset>> {
             super::shown(&spec),
             if datasets.iter().any(|dataset| dataset.imported_from.is_some()) { "import" } else { "run" }
         ));
+    }
+    if !changed.is_empty() {
+        let changed = crate::analysis::words::some_of(changed.into_iter(), 4);
+        warn(format_args!("these results are out of date: {changed}; `scalerun run` brings them up to date"));
     }
     Ok(datasets)
 }

@@ -18,6 +18,9 @@ pub struct RunArguments {
     /// Run again the runs for which this expression holds, even if they succeeded
     #[arg(long, value_name = "EXPR")]
     redo: Option<String>,
+    /// Keep the finished steps, although a program, library or variable that they used has changed
+    #[arg(long)]
+    keep: bool,
     /// Do not ask before an edit makes finished runs run again
     #[arg(long, short)]
     yes: bool,
@@ -39,7 +42,7 @@ struct DriveFlags {
     /// Submit, and leave the jobs to finish on their own
     #[arg(long)]
     detach: bool,
-    /// Steps side by side on a direct site; more than 1 disturbs timings [default: 1]
+    /// Steps side by side on a direct site; more than 1 disturbs timings [default: 1; for resume, as before]
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     jobs: Option<u32>,
     #[command(flatten)]
@@ -58,12 +61,12 @@ struct DriveFlags {
 impl DriveFlags {
     fn with_redo(self, redo: Option<String>) -> start::Flags {
         let Self { detach, jobs, cases, only, max_fails, take_over } = self;
-        start::Flags { detach, jobs, cases: cases.names, only, redo, max_fails, take_over }
+        start::Flags { detach, jobs, cases: cases.names, only, redo, max_fails, take_over, keep: false }
     }
 }
 
-pub async fn run(RunArguments { study, flags, redo, yes }: RunArguments) -> Result<Exit> {
-    let flags = flags.with_redo(redo);
+pub async fn run(RunArguments { study, flags, redo, keep, yes }: RunArguments) -> Result<Exit> {
+    let flags = start::Flags { keep, ..flags.with_redo(redo) };
     let mut progress = Progress::new(flags.detach, yes);
     let driver = start::run(study.choice(), &flags, &mut progress).await?;
     follow(driver, progress, flags.detach).await

@@ -120,6 +120,7 @@ impl Batcher<'_> {
             state: State::Queued,
             generation: generations.max().unwrap_or(0),
             superseded: false,
+            stale: None,
             stands_in: false,
             reason: None,
             exit_code: None,

@@ -45,6 +45,7 @@ const STEP_FUNCTIONS: &str = templates!(
     "job/modules.sh",
     "job/stamp.sh",
     "job/step.sh",
+    "job/used.sh",
     "job/build.sh",
     "job/prepared.sh",
     "job/nodes.sh",

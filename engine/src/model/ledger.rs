@@ -1,6 +1,7 @@
 //! All that is known of a campaign's batches and attempts: the database's contents, in memory.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +37,9 @@ pub struct Attempt {
     pub generation: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub superseded: bool,
+    /// What has changed that it used. If it is superseded, it comes back once that is undone. If not, it was kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stale: Option<Arc<str>>,
     /// `--redo` has superseded this run, but results keep it until a later one has succeeded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stands_in: bool,
@@ -333,9 +337,13 @@ impl Ledger {
 impl Attempt {
     /// The change that makes its slot due again. It stays in the history.
     pub fn set_aside(&self) -> Change {
+        Change::Attempt(Self { stale: None, ..self.superseded() })
+    }
+
+    pub fn superseded(&self) -> Self {
         let stands_in = self.slot.is_run() && self.state == State::Succeeded;
         let withdrawn = self.withdrawn.or(self.state.is_live().then_some(Withdrawal::Release));
-        Change::Attempt(Self { superseded: true, stands_in, withdrawn, ..self.clone() })
+        Self { superseded: true, stands_in, withdrawn, ..self.clone() }
     }
 
     /// The state that users see, with its reason. Without an analysis key, any verdict will do.

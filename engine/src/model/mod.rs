@@ -19,4 +19,5 @@ pub mod search;
 pub mod sharing;
 pub mod state;
 pub mod step;
+pub mod uses;
 pub mod value;

@@ -3,11 +3,13 @@
 pub mod advice;
 pub mod case;
 mod conflicts;
+pub mod dependencies;
 mod growth;
 pub mod identity;
 pub mod keys;
 mod limits;
 pub mod matrix;
+mod mentions;
 pub mod names;
 mod outline;
 mod placement;

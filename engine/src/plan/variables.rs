@@ -67,6 +67,48 @@ pub fn swept(study: &Study) -> BTreeSet<&str> {
         .collect()
 }
 
+/// Further prefixes of tuning variables, whose change makes finished runs stale.
+const WATCHED_PREFIXES: [&str; 11] = [
+    "GLIBC_TUNABLES",
+    "MALLOC_",
+    "MKL_",
+    "MPICH_",
+    "MV2_",
+    "NCCL_",
+    "OPENBLAS_",
+    "PSM2_",
+    "PSM3_",
+    "PYTHONOPTIMIZE",
+    "RCCL_",
+];
+
+/// The prefixes of variables that look like tuning, but say only where a login is or what it may do.
+const OF_A_LOGIN: [&str; 12] = [
+    "I_MPI_HYDRA_BOOTSTRAP",
+    "I_MPI_ROOT",
+    "MKL_HOME",
+    "MKL_ROOT",
+    "MPICH_DIR",
+    "OMPI_ALLOW_RUN_AS_ROOT",
+    "OMPI_COMM_WORLD_",
+    "OMPI_MCA_ess",
+    "OMPI_MCA_orte_tmpdir",
+    "OMPI_MCA_plm_",
+    "OPENBLAS_HOME",
+    "OPENBLAS_ROOT",
+];
+
+pub fn watched_prefixes() -> impl Iterator<Item = &'static str> {
+    TUNING_PREFIXES.into_iter().chain(WATCHED_PREFIXES)
+}
+
+/// Whether the inherited value of a variable with such a prefix can bear on a run. Thread counts follow `threads`.
+pub fn is_watched(name: &str) -> bool {
+    name != "OMP_NUM_THREADS"
+        && !THREAD_COUNTS.contains(&name)
+        && !OF_A_LOGIN.iter().any(|prefix| name.starts_with(prefix))
+}
+
 pub fn is_recorded(name: &str) -> bool {
     TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || is_about_threads(name)
 }

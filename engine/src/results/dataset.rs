@@ -249,6 +249,12 @@ impl Loader<'_> {
         if attempt.is_some_and(|attempt| attempt.stands_in) && standing.0 == State::Succeeded {
             warnings.push(Warning::new("not_redone", "it is from before a `--redo` that has yet to succeed"));
         }
+        if let Some(reason) = attempt.filter(|attempt| !attempt.superseded).and_then(|it| it.stale.as_ref()) {
+            warnings.push(Warning::new(
+                "mixed_provenance",
+                format!("old and new runs are mixed until a `run` without --keep: {reason}"),
+            ));
+        }
         let values = if standing.0 == State::Succeeded { values } else { Vec::new() };
         Run {
             repeat,

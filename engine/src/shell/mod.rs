@@ -1,6 +1,7 @@
 //! Writing bash text in which data stays data, and telling what kind of command the user wrote.
 
 pub mod bash;
+pub mod commands;
 mod scan;
 
 use std::borrow::Cow;

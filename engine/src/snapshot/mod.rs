@@ -13,4 +13,5 @@ pub mod source;
 #[cfg(test)]
 mod tests;
 mod unpack;
+pub mod used;
 pub mod walk;

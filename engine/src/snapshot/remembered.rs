@@ -16,7 +16,7 @@ use crate::meter;
 use crate::model::digest::Digest;
 
 /// Smaller files are always read. templates/site/fingerprint.sh has the same number.
-const MIN_LARGE_BYTES: u64 = 1 << 20;
+pub(super) const MIN_LARGE_BYTES: u64 = 1 << 20;
 /// The cache starts afresh beyond this size, which holds 60,000 files.
 const MAX_CACHE_BYTES: u64 = 8 << 20;
 

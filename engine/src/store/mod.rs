@@ -9,6 +9,7 @@ mod rebuild;
 mod rows;
 pub mod study;
 mod turns;
+mod uses;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};

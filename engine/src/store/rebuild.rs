@@ -47,6 +47,8 @@ pub async fn rebuild(dir: &Path) -> Result<()> {
                 superseded,
                 // Reading the later runs will tell whether one of them has replaced it.
                 stands_in: superseded && attempt.slot.is_run(),
+                // The next `run` brings it back if it is the last that fits what the site has.
+                stale: superseded.then(|| "to be done again".into()),
                 fetched: batch.workplace.is_some() && is_here(&attempt),
                 ..attempt
             })

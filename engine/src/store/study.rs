@@ -10,6 +10,7 @@ use super::layout::STUDY_COPY;
 use crate::error::{Error, OnDisk, Result, SourceFile};
 use crate::model::files::Pins;
 use crate::model::search::Search;
+use crate::model::uses::UseLog;
 use crate::model::value::Params;
 use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan};
@@ -50,6 +51,9 @@ pub struct StoredStudy {
     pub included: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detected: Option<Detected>,
+    /// What the steps were seen to use. A study of format 1 or 2 has none until it is next run or resumed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uses: Option<UseLog>,
 }
 
 /// What the site said of its nodes, as far as the study asked.
