@@ -20,5 +20,5 @@ affinity_gather() {
         sockets[socket]+=${sockets[socket]:+,}${cpu##*cpu}
     done
     printf '%s\n' "cores"$'\t'"${sr_distinct[*]}" "sockets"$'\t'"${sockets[*]-}" "${lines[@]}" >"$1/ranks.tsv"
-    rm -f -- "${files[@]}" "$1/ranks.tsv.new"
+    sr_litter+=("${files[@]}" "$1/ranks.tsv.new")
 }

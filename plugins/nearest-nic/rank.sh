@@ -51,7 +51,8 @@ nic_choose() {
     ((${#nearest[@]} == 0)) || nic_chosen=${nearest[$3 % ${#nearest[@]}]}
 } 2>/dev/null
 
-[[ ${BASH_SOURCE[0]} == "$0" ]] || return 0
+# A test reads the functions alone.
+[[ ${SCALERUN_NODE-} ]] || return 0
 # A value that the study gives the variable stands.
 [[ " $2 " != *" $1 "* ]] || exec -- "${@:4}"
 

@@ -17,6 +17,23 @@ sr_measure() {
     set -e
 }
 
+# sr_end_with CODE: the step's shell becomes the timer itself, as bash does with a script's last command, unless a hook
+# has left it a child to keep or a trap to run.
+sr_end_with() {
+    if [[ ${sr_phased-} ]] && sr_has_duties; then
+        sr_measure "$1"
+        exit "$sr_status"
+    fi
+    sr_become_command "$1"
+}
+
+sr_has_duties() {
+    local sr_said=
+    { [[ ${!:-} == "${sr_pid-}" ]] && trap -p EXIT 2>/dev/null 236>&2 >&235; } || return 0
+    while read -r -t 0 -u 235; do read -r -u 235 _; sr_said=1; done
+    [[ $sr_said ]]
+}
+
 sr_become_command() {
     local sr_code=$1
     set +e --
@@ -86,7 +103,7 @@ sr_note_ranks() {
     ((sr_ranks == 0)) || sr_note ranks "$sr_ranks $sr_rank_usage ."
     [[ -z $sr_had ]] || sr_note had "$sr_had"
     for sr_word in ${sr_last[@]+"${sr_last[@]}"}; do [[ $sr_word != /* ]] || sr_seen_libraries+="${sr_word##*/} => $sr_word ("$'\n'; done
-    [[ ! -e ${sr_files[0]} ]] || rm -f -- "${sr_files[@]}"
+    sr_litter+=("${sr_files[@]}")
 }
 
 sr_add_up_ranks() {

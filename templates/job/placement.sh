@@ -109,7 +109,7 @@ sr_prepare_ranks() {
         echo "sr_start_rank $* \"\$@\""
     } >"$script"
     # With -p, bash reads no BASH_ENV.
-    sr_placer=(bash -p "$script")
+    sr_placer=(bash -p "$script") sr_litter+=("$script")
 }
 
 # sr_start_rank GPUS DISTRIBUTION RANKS THREADS PROGRAM...

@@ -83,10 +83,13 @@ sr_begin_hook() {
     sr_hook=$'sr_first_line=$LINENO\n'$2
 }
 
+# shellcheck disable=SC2016
+sr_line_trap='{ [[ -z $sr_hook || -z $sr_first_line ]] || sr_note_line "$LINENO" "$_"; } 2>&-'
+
 # sr_note_line LINENO $_: called by traps. Lines are noted as they are reached, because a hook can end the shell in
 # many ways and may have an EXIT trap of its own. The last argument gives `$_` its value back.
 sr_note_line() {
-    [[ $sr_hook && $sr_first_line ]] && ((${#FUNCNAME[@]} == sr_hook_depth && sr_notes_left)) || return 0
+    ((${#FUNCNAME[@]} == sr_hook_depth && sr_notes_left)) || return 0
     local sr_number=$(($1 - sr_first_line)) sr_text=$sr_hook_code$'\n' sr_count
     ((sr_number > 0 && sr_number != sr_noted_line)) || return 0
     for ((sr_count = 1; sr_count < sr_number; sr_count++)); do sr_text=${sr_text#*$'\n'}; done

@@ -2,6 +2,9 @@
 #   231 the journal   232 to the watchdog   233 the table of steps   234 from the watchdog
 #   235 a pipe that is kept empty, at which a command waits for the timer   236 held only for a moment
 
+# Files of ours that one command removes at the step's end.
+sr_litter=()
+
 if [[ ${EPOCHREALTIME-} ]]; then
     sr_now() { sr_time=$EPOCHREALTIME; }
 else
@@ -146,6 +149,15 @@ sr_check_exits() {
 
 sr_digest() {
     sr_sum=$(sha256sum <"$1") && sr_sum=${sr_sum%% *}
+}
+
+# sr_require_whole NAME FOLDER...: a purge may have taken files while the job waited. Each job looks once at the folders
+# that NAME stands for, and scalerun puts them right before it tries the step again.
+sr_require_whole() {
+    local sr_need
+    [[ ${sr_lane_name-} && ! -e $sr_batch/whole.$sr_task.$1 ]] || return 0
+    for sr_need in "${@:2}"; do sr_is_whole "$sr_root/$sr_need" || sr_fault "files of $sr_need have gone"; done
+    : >"$sr_batch/whole.$sr_task.$1"
 }
 
 # sr_check_program PATH DIGEST: hashes it again only when its time has changed.

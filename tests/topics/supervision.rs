@@ -144,6 +144,37 @@ fn no_detached_run_uses_a_prepared_folder_whose_ranks_were_cancelled() {
 }
 
 #[test]
+fn what_a_purge_takes_while_a_job_waits_is_put_right_before_it_is_used() {
+    // The last step before the run stands in for the purge, since both are submitted at once.
+    let study = Study::new(
+        r#"prepare.mesh.command = 'touch a b'
+        prepare.purge.needs = "mesh"
+        prepare.purge.command = '! mkdir "$LEDGER.once" || rm -f {{prepare.mesh}}/a ../../../files/*/data/x'
+        [run]
+        needs = ["mesh", "purge"]
+        inputs = "data"
+        command = 'echo $(ls data/; cd {{prepare.mesh}}; echo [ab]) >>"$LEDGER"'"#,
+    );
+    study.write("data/x", "");
+    study.ok("run study.toml --detach");
+    let has_ended = |batch: std::fs::DirEntry| batch.path().join("done.0").exists();
+    wait_until("the jobs end", || {
+        std::fs::read_dir(study.dir.join("campaigns/study/local/batches")).unwrap().flatten().all(has_ended)
+    });
+    study.ok("resume study.toml");
+    assert_eq!(study.ledger(), ["x a b"]);
+}
+
+#[test]
+fn a_hooks_trap_and_server_outlast_the_command() {
+    let study = Study::new(r#"run = { before = 'trap "echo cleaned >>\$LEDGER" EXIT', command = 'true' }"#);
+    study.ok("run study.toml");
+    assert_eq!(study.ledger(), ["cleaned"]);
+    let study = Study::new("run = { before = 'while :; do :; done &', command = 'true' }");
+    assert!(!study.ok("run study.toml").stderr.contains("background"));
+}
+
+#[test]
 fn a_run_finds_its_folder_as_it_was_before_the_warm_up() {
     let study = Study::new(
         r#"[run]

@@ -123,8 +123,9 @@ impl Removal {
         }
         for Attempt { id, slot, .. } in spare {
             let step_dir = ledger.dir(*id);
-            let paths = [layout::built_mark(&step_dir), layout::listings_in_use(&step_dir)]
+            let paths = [layout::built_mark(&step_dir)]
                 .into_iter()
+                .chain(layout::listings(&step_dir))
                 .chain(outputs::paths(&step_dir));
             let root = ledger.workplace(*id).filter(|_| on_site.contains(id));
             if root.is_none() && !campaign.step_dir(*id).exists() {

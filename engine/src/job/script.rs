@@ -33,7 +33,8 @@ pub fn script(job: &Job<'_>) -> Result<String> {
         job.header.lines().partition(|line| line.starts_with("#!"));
     // The scheduler's file has a line for shellcheck at its top, and the script has one of its own.
     let scheduler = job.scheduler.replace("# shellcheck shell=bash disable=SC2034,SC2154\n", "");
-    let library = format!("{}{PACK_FUNCTIONS}{scheduler}", step_library());
+    let disk = template!("site/disk.sh").replace("# shellcheck shell=bash\n", "");
+    let library = format!("{}{disk}{PACK_FUNCTIONS}{scheduler}", step_library());
     let context = json!({
         "interpreter": if interpreters.is_empty() { "/usr/bin/env bash" } else { "/bin/bash -l" },
         "header": directives.join("\n").trim_end(),

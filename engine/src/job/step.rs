@@ -83,6 +83,7 @@ struct Context {
     needs_own_shell: bool,
     /// Whether the step is nothing but code that the shell runs, so that the shell's memory is the command's.
     is_bare_code: bool,
+    folders_read: Option<String>,
     /// The prepared folders and builds that a run names, and must leave as it found them.
     prepared: String,
     /// Lines that furnish the step's folder.
@@ -90,7 +91,6 @@ struct Context {
     before: Vec<Hook>,
     /// Lines that choose the words with which each rank starts.
     launch_setup: Vec<String>,
-    placing: bool,
     /// The arguments of `sr_warm_up`.
     warmup: Option<String>,
     observers_before: Vec<Hook>,
@@ -108,7 +108,7 @@ struct Context {
     after: Vec<Hook>,
     checks: Vec<String>,
     product: String,
-    /// Whether nothing is left for the step's shell to do, so that it can become the timer and spare a fork.
+    /// Whether the step's text has nothing to do after the command.
     ends_with_command: bool,
 }
 
@@ -190,19 +190,21 @@ impl<'a> Step<'a> {
             is_prerequisite: !is_run,
             needs_own_shell,
             is_bare_code: is_alone && command.is_code,
-            ends_with_command: is_alone
+            ends_with_command: is_run
+                && recipe.plugins.is_empty()
+                && recipe.after.trim().is_empty()
                 && !needs_own_shell
                 && !has_success_codes
                 && checks.is_empty()
                 && prepared.is_empty(),
             prepared,
+            folders_read: self.folders_read(),
             preparation: if is_run { self.preparation() } else { Vec::from_iter(self.copy_of_source()) },
             before: Hook::of_study("before", &recipe.before)
                 .into_iter()
                 .chain(self.hooks_before(starters)?)
                 .collect(),
             launch_setup: self.launch_setup(),
-            placing: self.placing().is_some(),
             warmup: (is_run && run.warmup > 0).then(|| {
                 format!("{} {} {}", run.warmup, quote(&command.warm_up), shell::words(&run.kept_from_warmup))
             }),

@@ -4,15 +4,18 @@ use std::sync::LazyLock;
 
 use crate::model::files::{Bundle, Entry};
 
-/// A script that tells a rank who it is, and becomes the words after its own five.
+/// A script that tells a rank who it is, and becomes the words after its own five. If those start with `.`, it
+/// reads the script that they name.
 pub const PRELUDE: &str = "rank.sh";
 
 /// A script that takes a rank's variables into its container.
 pub const INSIDE: &str = "inside.sh";
 
 pub static SOURCE: LazyLock<Bundle> = LazyLock::new(|| {
-    let prelude =
-        concat!(template!("job/rank.sh"), "\nsr_identify_rank \"${@:1:5}\" && exec -- \"${@:6}\"\n");
+    let prelude = concat!(
+        template!("job/rank.sh"),
+        "\nsr_identify_rank \"${@:1:5}\" || exit\n[[ $6 == . ]] || exec -- \"${@:6}\"\n\"${@:6}\"\n"
+    );
     Bundle::new(vec![
         Entry::embedded("census.h", template!("timer/census.h").as_bytes()),
         Entry::embedded(INSIDE, template!("job/inside.sh").as_bytes()),

@@ -54,9 +54,9 @@ pub fn built_mark(folder: &str) -> String {
     format!("{folder}{}", crate::disk::MARK)
 }
 
-/// Where the runs that use a prerequisite keep the listings that they found in it.
-pub fn listings_in_use(folder: &str) -> String {
-    format!("{folder}.in-use")
+/// The other lists of a prerequisite's files: the one that never became its mark, and those that runs found in it.
+pub fn listings(folder: &str) -> [String; 2] {
+    [format!("{folder}.made"), format!("{folder}.in-use")]
 }
 
 /// Whether only scalerun may write at this path below a campaign's folder. The report is an export like any other,

@@ -2,6 +2,7 @@
 
 use super::Step;
 use super::placing::PRELUDE_WORDS;
+use super::plugins::OWN_SCRIPT;
 use crate::error::Result;
 use crate::plugin::manifest::Wraps;
 use crate::shell::{Simple, quote};
@@ -71,7 +72,9 @@ impl Step<'_> {
             noted: format!(
                 "{} {} {}",
                 quote(&line.outer),
-                quote(&line.inner.replace(PRELUDE_WORDS, "")),
+                quote(
+                    &line.inner.replace(&format!("{PRELUDE_WORDS}. "), OWN_SCRIPT).replace(PRELUDE_WORDS, "")
+                ),
                 line.launcher
             ),
             times_ranks,

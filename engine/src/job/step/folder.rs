@@ -3,6 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Step;
+use crate::job::timer;
+use crate::model::digest::Digest;
+use crate::model::files::Bundle;
+use crate::plan::setting::Locations;
 use crate::shell::{self, quote};
 
 impl Step<'_> {
@@ -21,6 +25,29 @@ impl Step<'_> {
         let copies = shell::words(linked.map(|placed| self.at.absolute(&placed.input.files.folder())));
         let copies = (!copies.is_empty()).then(|| format!("sr_check_copies {copies}"));
         self.program_check().into_iter().chain(on_site.map(check)).chain(copies).collect()
+    }
+
+    /// The arguments of `sr_require_whole`, if the step reads any copy or prerequisite.
+    pub(super) fn folders_read(&self) -> Option<String> {
+        let recipe = &self.recipe;
+        let Locations { prepared, build_dir, .. } = &self.locations;
+        let made = prepared.iter().map(|(_, folder)| folder).chain(build_dir);
+        let made = made.filter_map(|folder| folder.strip_prefix(self.at.root)?.strip_prefix('/'));
+        let inputs = recipe.inputs.iter().filter(|placed| placed.input.site_path.is_none());
+        let program = recipe.program.filter(|program| !self.at.runs_in_place(program));
+        let copies = inputs
+            .map(|placed| &placed.input.files)
+            .chain(recipe.source)
+            .chain(program.map(|program| &program.files))
+            .chain(recipe.plugins.iter().map(|applied| &applied.plugin.files))
+            .chain(recipe.is_wrapped().then(|| &*timer::SOURCE));
+        let folders: BTreeSet<String> = made
+            .filter(|folder| *folder != self.at.dir)
+            .map(str::to_owned)
+            .chain(copies.map(Bundle::folder))
+            .collect();
+        let folders = shell::words(folders);
+        (!folders.is_empty()).then(|| format!("{:.16} {folders}", Digest::of(&folders)))
     }
 
     fn program_check(&self) -> Option<String> {

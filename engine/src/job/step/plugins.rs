@@ -16,6 +16,9 @@ use crate::spec::template::Template;
 /// These words stand innermost under a profiler, and leave the program's own status in a file.
 const CAPTURE_EXIT: &str = r#"bash -c '"$@"; status=$?; echo "$status" >"$0.$(</proc/sys/kernel/hostname).$$"; exit "$status"' "$sr_dir.exit""#;
 
+/// How built-in plugins start their scripts on a rank.
+pub const OWN_SCRIPT: &str = "bash -p ";
+
 /// Code that runs before or after a step's command, as templates/hook.sh.hbs takes it.
 #[derive(Serialize)]
 pub struct Hook {
@@ -179,11 +182,17 @@ impl Step<'_> {
         let mut has_prelude = false;
         for applied in self.recipe.plugins.iter().filter(|applied| observed || !is_observer(applied)) {
             let manifest = &applied.plugin.manifest;
-            if !has_prelude && self.gets_prelude(applied) {
-                line.inner.push_str(PRELUDE_WORDS);
-                has_prelude = true;
-            }
             let Some(command) = &manifest.command else { continue };
+            if !has_prelude && self.gets_prelude(applied) {
+                has_prelude = true;
+                let words = self.fill(applied, command)?;
+                // The clock is running, so a script of ours goes on in the prelude's bash rather than start another.
+                match words.strip_prefix(OWN_SCRIPT).filter(|_| applied.plugin.folder.is_none()) {
+                    Some(script) => add(&mut line.inner, &format!("{PRELUDE_WORDS}. {script}")),
+                    None => add(&mut line.inner, &format!("{PRELUDE_WORDS}{words}")),
+                }
+                continue;
+            }
             match (manifest.kind, manifest.wraps) {
                 (Kind::Launcher, _) => {
                     add(&mut line.launcher, &self.fill(applied, command)?);
