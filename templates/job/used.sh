@@ -1,6 +1,6 @@
-# shellcheck shell=bash disable=SC2154
 # Seeing that the programs, libraries and scripts of a step are still those that scalerun saw before it submitted.
 # The batch's file used.LIST sets sr_used to their paths, sr_used_sums to their digests, and sr_seen_at to that time.
+sr_used=() sr_used_sums=() sr_seen_at=0 sr_used_list=''
 
 # sr_check_used LIST: the first line of a step that has such files.
 sr_check_used() { sr_is_code_unchanged "$1" || sr_fault "$sr_changed changed after the run was planned"; }
@@ -15,7 +15,7 @@ sr_recheck_used() {
 sr_is_code_unchanged() {
     local sr_checked=$sr_batch/used.$1.checked.${sr_task-0}
     # shellcheck disable=SC1090
-    [[ ${sr_used_list-} == "$1" ]] || { . "$sr_batch/used.$1"; sr_used_list=$1; }
+    [[ $sr_used_list == "$1" ]] || { . "$sr_batch/used.$1"; sr_used_list=$1; }
     for sr_changed in "${sr_used[@]}"; do
         [[ ! $sr_changed -nt $sr_checked ]] || { sr_compare_code "$sr_checked"; return; }
     done

@@ -70,7 +70,7 @@ pub struct Fetch {
 }
 
 /// What decides the site's `PATH` when a program is given by name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PathLookup {
     pub setup: String,
     pub site_env: BTreeMap<String, Option<String>>,

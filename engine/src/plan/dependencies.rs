@@ -1,6 +1,6 @@
 //! What each step may depend on beyond its identity, as far as its text tells: the things to look at on the site.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
 
@@ -36,14 +36,13 @@ pub enum Kind {
 }
 
 /// A step's environment, less the variables that have no bearing on what is found in it.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct Context {
     pub lookup: PathLookup,
     /// Bash that follows the modules.
     pub lines: Vec<String>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
 pub struct Dependency {
     /// Its index in `Dependencies::contexts`.
     pub context: usize,
@@ -69,7 +68,7 @@ pub struct Group {
 #[derive(Default)]
 pub struct Dependencies {
     pub contexts: Vec<Context>,
-    pub all: IndexSet<Dependency>,
+    pub all: Vec<Dependency>,
     pub groups: IndexSet<Group>,
     /// The group of each prerequisite, and then that of each point.
     group_of: Vec<u32>,
@@ -99,15 +98,19 @@ impl Dependencies {
     /// `root` is the campaign's folder on the site.
     pub fn of(plan: &Plan, ledger: &Ledger, root: &str) -> Result<Self> {
         let prerequisites = plan.graph.prerequisite_indices();
-        let found = Self { prerequisites: prerequisites.len(), ..Self::default() };
-        let mut finder = Finder { plan, ledger, root, found, contexts: BTreeMap::new() };
+        let mut found = Self { prerequisites: prerequisites.len(), ..Self::default() };
+        let mut finder = Finder { plan, ledger, root, contexts: IndexSet::new(), wanted: IndexSet::new() };
         for node in prerequisites.map(Node::Prerequisite).chain(plan.points().map(Node::Point)) {
-            let group = finder.group(node)?;
-            finder.found.group_of.push(finder.found.groups.insert_full(group).0 as u32);
+            found.group_of.push(found.groups.insert_full(finder.group(node)?).0 as u32);
         }
-        let mut contexts = Vec::from_iter(finder.contexts);
-        contexts.sort_by_key(|(_, (index, _))| *index);
-        Ok(Self { contexts: contexts.into_iter().map(|(context, _)| context).collect(), ..finder.found })
+        let digest =
+            |context: &Context| Digest::of(serde_json::json!([context.lookup, context.lines]).to_string());
+        let digests = Vec::from_iter(finder.contexts.iter().map(digest));
+        for (context, Wanted { kind, arguments, name, maker, may_be_made }) in finder.wanted {
+            let name = format!("{:.12} {kind:?} {}", digests[context], name.as_ref().unwrap_or(&arguments));
+            found.all.push(Dependency { context, kind, arguments, name, maker, may_be_made });
+        }
+        Ok(Self { contexts: finder.contexts.into_iter().collect(), ..found })
     }
 
     /// The index of a step's group.
@@ -125,12 +128,13 @@ struct Finder<'a> {
     plan: &'a Plan,
     ledger: &'a Ledger,
     root: &'a str,
-    found: Dependencies,
-    /// Each context's index and digest.
-    contexts: BTreeMap<Context, (usize, Digest)>,
+    contexts: IndexSet<Context>,
+    /// Each with the index of its context.
+    wanted: IndexSet<(usize, Wanted)>,
 }
 
 /// A dependency without its context.
+#[derive(PartialEq, Eq, Hash)]
 struct Wanted {
     kind: Kind,
     arguments: String,
@@ -173,23 +177,12 @@ impl Finder<'_> {
         let Environment { setup, site_env, modules, .. } = recipe.environment;
         let own_variables = mentions.variables.into_keys().chain(site_env.keys().cloned()).collect();
         let lookup = PathLookup { setup, site_env, modules, path: None };
-        let (context, digest) = self.number(Context { lookup, lines: mentions.settings });
-        let mut dependencies = Vec::with_capacity(wanted.len());
-        for Wanted { kind, arguments, name, maker, may_be_made } in wanted {
-            let name = format!("{digest:.12} {kind:?} {}", name.as_ref().unwrap_or(&arguments));
-            let dependency = Dependency { context, kind, arguments, name, maker, may_be_made };
-            dependencies.push(self.found.all.insert_full(dependency).0);
-        }
+        let context = self.contexts.insert_full(Context { lookup, lines: mentions.settings }).0;
+        let number = |wanted| self.wanted.insert_full((context, wanted)).0;
+        let mut dependencies = Vec::from_iter(wanted.into_iter().map(number));
         dependencies.sort_unstable();
         dependencies.dedup();
         Ok(Group { dependencies, own_variables })
-    }
-
-    fn number(&mut self, context: Context) -> (usize, Digest) {
-        let next = self.contexts.len();
-        *self.contexts.entry(context).or_insert_with_key(|context| {
-            (next, Digest::of(serde_json::json!([context.lookup, context.lines]).to_string()))
-        })
     }
 
     /// What a prebuilt program loads, other than the libraries that are frozen with it.
@@ -258,6 +251,6 @@ fn is_symbolic(text: &str, locations: &Locations) -> bool {
     let Locations { binary, build_dir, run_dir, prepared, repeat } = locations;
     let mut folders =
         [binary, build_dir, run_dir].into_iter().flatten().chain(prepared.iter().map(|(_, dir)| dir));
-    folders.any(|folder| text.contains(folder))
+    (text.contains('@') && folders.any(|folder| text.contains(folder)))
         || repeat.is_some_and(|repeat| text.contains(&repeat.to_string()))
 }

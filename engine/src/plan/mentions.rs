@@ -66,8 +66,12 @@ fn base_name(word: &Word) -> &str {
 }
 
 fn is_among(names: &str, word: &Word) -> bool {
-    let name = base_name(word);
-    names.split(' ').any(|known| known == name)
+    is_listed(names, base_name(word))
+}
+
+fn is_listed(names: &str, name: &str) -> bool {
+    // Nearly every word fails the first test, which is the quicker one.
+    names.contains(name) && names.split(' ').any(|known| known == name)
 }
 
 fn is_option(word: &Word) -> bool {
@@ -84,7 +88,9 @@ impl Mentions {
         if launcher == "mpirun" {
             mentions.add(Kind::Program, &Word::literal(launcher), None);
         }
-        mentions.read(&format!("env {}\nenv {}", recipe.launcher_args, recipe.prefix), 0);
+        for words in [&recipe.launcher_args, &recipe.prefix].into_iter().filter(|words| !words.is_empty()) {
+            mentions.read(&format!("env {words}"), 0);
+        }
         mentions.read(&recipe.command, 0);
         let settings = mentions.settings.len();
         mentions.read(&recipe.after, 0);
@@ -100,6 +106,9 @@ impl Mentions {
     }
 
     fn read(&mut self, code: &str, depth: usize) {
+        if code.is_empty() {
+            return;
+        }
         for Command { words, reads, writes } in commands(code) {
             let expanded = |word: &Word| word.expanded(|name| self.variables.get(name).cloned());
             let words = Vec::from_iter(words.iter().map(|word| word.as_ref().map(expanded)));
@@ -164,7 +173,7 @@ impl Mentions {
             _ if is_among(WRITERS, program) => {
                 return self.written.extend(Vec::from_iter(known.iter().filter_map(|word| self.path(word))));
             }
-            name if READ_NOTHING.split(' ').any(|known| known == name) => return,
+            name if is_listed(READ_NOTHING, name) => return,
             _ => self.add(Kind::Program, program, None),
         }
         let is_shell = is_among(SHELLS, program);
@@ -209,7 +218,7 @@ impl Mentions {
 
     fn add(&mut self, kind: Kind, word: &Word, interpreter: Option<&Word>) {
         let is_compiler =
-            || is_among(COMPILERS, word) || ["CC", "CXX", "FC"].map(Word::variable).contains(word);
+            || is_among(COMPILERS, word) || word.variables().any(|name| is_listed("CC CXX FC", name));
         let kind = if kind == Kind::Program && is_compiler() { Kind::Compiler } else { kind };
         self.may_compile |= kind == Kind::Compiler || (kind == Kind::Program && is_among(BUILD_TOOLS, word));
         let found = match kind {
