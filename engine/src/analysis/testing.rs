@@ -1,10 +1,12 @@
 //! Builds datasets for tests, from a matrix and a function that says what each run measured.
 
+use std::path::PathBuf;
+
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::{View, ViewTable};
-use crate::model::dataset::{Axis, Dataset, Outcome, Point, Repeat, Run, Shape};
+use crate::model::dataset::{AttemptDir, Axis, Dataset, Outcome, Point, Repeat, Run, Shape};
 use crate::model::measure::{Better, Measurement};
 use crate::model::provenance::{JobId, Provenance};
 use crate::model::state::State;
@@ -105,7 +107,7 @@ fn run(repeat: u32, values: Vec<Measurement>) -> Run {
         attempts: 1,
         reason: failed.then(|| "exit status 1".to_owned()),
         exit_code: Some(failed.into()),
-        dir: Some(format!("/campaign/runs/{repeat}").into()),
+        dir: Some(AttemptDir { parent: PathBuf::from("/campaign/runs").into(), step: repeat }),
         log_tail: failed.then(|| "solver: did not converge".to_owned()),
         provenance: Some(provenance),
     };

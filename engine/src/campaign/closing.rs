@@ -10,6 +10,7 @@ use crate::analysis::views::references;
 use crate::analysis::{self, search};
 use crate::error::{Error, Result};
 use crate::model::dataset::Dataset;
+use crate::model::ledger::Ledger;
 use crate::output::display::Display;
 use crate::report;
 use crate::store::layout::REPORT;
@@ -46,14 +47,18 @@ pub struct ClosingSummary {
 
 impl Campaign {
     /// Returns the summary, and the datasets if the report or an analyze step needs them.
-    pub async fn close(&self) -> Result<(ClosingSummary, Option<Vec<Dataset>>)> {
+    ///
+    /// The analysis takes over the ledger's memory, so whoever needs the ledger afterwards must load it again.
+    pub async fn close(&mut self) -> Result<(ClosingSummary, Option<Vec<Dataset>>)> {
         if self.plan.analyze_steps().is_empty()
             && let Some(summary) = self.cached_summary().await
             && current_report(&self.dir, &summary.stamp).is_some()
         {
             return Ok((summary, None));
         }
+        self.ledger.compact();
         let datasets = self.datasets().await?;
+        self.ledger = Ledger::default();
         Ok((self.closing_summary(&datasets).await?, Some(datasets)))
     }
 

@@ -12,14 +12,32 @@ use crate::model::step::{Slot, StepKind};
 use crate::output;
 use crate::readings::outputs::Outputs;
 
-pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
+pub async fn close(driver: &mut Driver, detach: bool) -> Result<Exit> {
     let (campaign, request) = (&driver.campaign, &driver.decisions.request);
     if detach && (campaign.ledger.live().next().is_some() || driver.decisions.held_back.steps > 0) {
         detached(driver);
         return Ok(Exit::Done);
     }
     let Summary { tally: whole, failures, .. } = campaign.summarize(&request.repeats).await?;
-    let (closing, datasets) = campaign.close().await?;
+    let failures = match request.selected {
+        None => failures,
+        Some(_) => campaign.failures(&request.repeats, |slot| request.wants(slot))?,
+    };
+    // A search has done its work once it has an answer, however many of its settings failed.
+    let of_matrix = |counted: &dyn Fn(Slot) -> bool| {
+        campaign.tally(&request.repeats, |slot| counted(slot) && !campaign.is_searched(slot)).runs
+    };
+    let is_plain = request.selected.is_none() && !campaign.plan.has_search();
+    let [owed, selected] = if is_plain {
+        [whole.runs.clone(), whole.runs.clone()]
+    } else {
+        [of_matrix(&|_| true), of_matrix(&|slot| request.wants(slot))]
+    };
+    let stand_ins = campaign.stand_ins(&request.repeats);
+    // All that needs the ledger comes before this.
+    let (closing, datasets) = driver.campaign.close().await?;
+    let campaign = &driver.campaign;
+    let unanswered = Vec::from_iter(closing.parts.iter().flat_map(|part| &part.unanswered));
     let mut steps_failed = false;
     let is_wanted = |point: u32| {
         (1..=request.repeats[point as usize])
@@ -44,28 +62,14 @@ pub async fn close(driver: &Driver, detach: bool) -> Result<Exit> {
             steps_failed = !analyze(campaign, datasets).await?;
         }
     }
-    let failures = match request.selected {
-        None => failures,
-        Some(_) => campaign.failures(&request.repeats, |slot| request.wants(slot))?,
-    };
-    // A search has done its work once it has an answer, however many of its settings failed.
-    let unanswered = Vec::from_iter(closing.parts.iter().flat_map(|part| &part.unanswered));
-    let of_matrix = |counted: &dyn Fn(Slot) -> bool| {
-        campaign.tally(&request.repeats, |slot| counted(slot) && !campaign.is_searched(slot)).runs
-    };
-    let is_plain = request.selected.is_none() && !campaign.plan.has_search();
-    let [owed, selected] = if is_plain {
-        [whole.runs.clone(), whole.runs.clone()]
-    } else {
-        [of_matrix(&|_| true), of_matrix(&|slot| request.wants(slot))]
-    };
     if !failures.is_empty() {
         note(format_args!("\n{}", failures::show(&failures, &campaign.dir)));
     }
     let stopped = request.halted.as_ref().map(|why| format!(" Stopped because {why}.")).unwrap_or_default();
     note(format_args!("\n{}: {}.{stopped}", count(whole.runs.total(), "run"), whole.runs.describe()));
-    if let kept @ 1.. = campaign.stand_ins(&request.repeats) {
-        note(format_args!("The results keep {}, until `--redo` has succeeded.", count(kept, "earlier run")));
+    if stand_ins > 0 {
+        let kept = count(stand_ins, "earlier run");
+        note(format_args!("The results keep {kept}, until `--redo` has succeeded."));
     }
     // A report that cannot be written is only a warning, since the exit status is about the runs.
     let current = current_report(&campaign.dir, &closing.stamp).map(Ok);

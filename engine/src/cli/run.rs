@@ -88,8 +88,7 @@ async fn follow(mut driver: Driver, mut progress: Progress, detach: bool) -> Res
             note(format_args!("Jobs that were submitted go on. Next: {}", suggestion("resume", &dir)));
         }
         driven?;
-        driver.campaign.ledger.compact();
-        closing::close(&driver, detach).await
+        closing::close(&mut driver, detach).await
     };
     if let Some(exit) = unless_interrupted(work).await? {
         return Ok(exit);

@@ -234,12 +234,25 @@ pub struct Outcome {
     pub attempts: u32,
     pub reason: Option<String>,
     pub exit_code: Option<i32>,
-    /// The attempt's folder, as an absolute path.
-    pub dir: Option<PathBuf>,
+    pub dir: Option<AttemptDir>,
     /// The end of its output; read only for failures.
     pub log_tail: Option<String>,
     /// Absent until an attempt has started.
     pub provenance: Option<Provenance>,
+}
+
+/// An attempt's folder, in two parts, so that the attempts of a batch share the long one.
+#[derive(Clone, Debug)]
+pub struct AttemptDir {
+    /// The absolute path of the folder that has the batch's steps.
+    pub parent: Shared<PathBuf>,
+    pub step: u32,
+}
+
+impl AttemptDir {
+    pub fn path(&self) -> PathBuf {
+        self.parent.join(self.step.to_string())
+    }
 }
 
 impl Dataset {

@@ -23,7 +23,7 @@ impl Aliases {
 
 /// An identity taken apart: the lines that name axes, and the filled-in recipe.
 struct Parts<'a> {
-    axes: BTreeMap<&'a str, &'a str>,
+    axes: Box<[(&'a str, &'a str)]>,
     recipe: Digest,
 }
 
@@ -131,7 +131,11 @@ impl Case {
             // The identity of such a key is from format 1, and does not tell its whole recipe.
             if !self.aliases.0.contains_key(&key) {
                 let parts = Parts::of(identity);
-                index.by_recipe.entry(parts.recipe).or_default().push((key, parts));
+                index
+                    .by_recipe
+                    .entry(parts.recipe)
+                    .or_insert_with(|| Vec::with_capacity(1))
+                    .push((key, parts));
             }
         }
         for nodes in self.layers() {
@@ -154,8 +158,8 @@ impl Case {
             let identity = self.identity_of(*node)?;
             let new = Parts::of(&identity);
             let is_same = |old: &Parts<'_>| {
-                new.axes.iter().all(|(axis, value)| match old.axes.get(axis) {
-                    Some(old_value) => old_value == value,
+                new.axes.iter().all(|(axis, value)| match old.axes.iter().find(|(name, _)| name == axis) {
+                    Some((_, old_value)) => old_value == value,
                     None => self.has_effect(axis),
                 })
             };

@@ -33,7 +33,7 @@ impl Plan {
             let (index, _) = names.insert_full(name.into());
             names[index].clone()
         };
-        let point = |index: u32| {
+        let mut point = |index: u32| -> Result<_> {
             let mut setting = self.point(index)?;
             setting.params.shrink_to_fit();
             Ok(PointOutline {
@@ -47,6 +47,11 @@ impl Plan {
                 params: setting.params.into(),
             })
         };
+        // `collect` cannot know how many will succeed, and would leave up to as much again unused.
+        let mut points = Vec::with_capacity(self.graph.point_keys.len());
+        for index in self.points() {
+            points.push(point(index)?);
+        }
         let case = |(case, points): (&Case, Range<u32>)| {
             Some(CaseOutline {
                 name: case.study.case.clone()?,
@@ -68,7 +73,7 @@ impl Plan {
             analysis: self.analysis_key(),
             has_built_in_readers: self.has_built_in_readers(),
             prerequisites: self.graph.prerequisite_indices().map(prerequisite).collect::<Result<_>>()?,
-            points: self.points().map(point).collect::<Result<_>>()?,
+            points,
         })
     }
 

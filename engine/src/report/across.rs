@@ -1,7 +1,5 @@
 //! Any one figure over the points: along the scaling curves where there are some, and otherwise as rows.
 
-use std::collections::HashMap;
-
 use indexmap::IndexMap;
 
 use super::chart::lines::{self, ChartLine, Mark};
@@ -11,6 +9,7 @@ use super::facets::RowNames;
 use super::section::{Html, Limit, Section};
 use super::{Report, facets};
 use crate::analysis::grid::Grid;
+use crate::analysis::series::SeriesKey;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::{series, words};
 use crate::model::measure::Measurement;
@@ -121,20 +120,22 @@ impl<'r> Across<'r> {
         fewest_points: usize,
         wanted: impl Fn(&Measurement) -> bool,
     ) -> Result<(), String> {
-        let (mut found, mut axes) = (IndexMap::<_, PointData>::new(), HashMap::new());
-        for (index, point) in self.report.dataset.current() {
-            for series in series::of_point(point, &wanted) {
-                axes.entry(series.key()).or_insert_with(|| {
-                    (words::series(series.metric, series.labels), chart::titled(series.metric, series.unit))
-                });
-                found
-                    .entry(series.key())
-                    .or_default()
-                    .extend(Datum::of(&series, self.report.dataset).map(|datum| (index, datum)));
-            }
+        let dataset = self.report.dataset;
+        // For each metric, this has its unit and how many points have it.
+        let mut found = IndexMap::<SeriesKey, (Option<&str>, usize)>::new();
+        for series in dataset.current().flat_map(|(_, point)| series::of_point(point, &wanted)) {
+            found.entry(series.key()).or_insert((series.unit, 0)).1 += 1;
         }
-        found.retain(|_, by_point| by_point.len() >= fewest_points);
-        let figures = found.iter().map(|(key, by_point)| self.figures(&axes[key].0, &axes[key].1, by_point));
+        found.retain(|_, (_, points)| *points >= fewest_points);
+        // A chart's data is gathered only when it is drawn, since each has a figure for every point.
+        let figures = found.iter().map(|(&SeriesKey { metric, labels }, &(unit, points))| {
+            let is_drawn = |it: &Measurement| it.metric == metric && it.labels == *labels && wanted(it);
+            let mut by_point = PointData::with_capacity(points);
+            by_point.extend(dataset.current().filter_map(|(index, point)| {
+                Some((index, Datum::of(&series::of_point(point, is_drawn).pop()?, dataset)?))
+            }));
+            self.figures(&words::series(metric, labels), &chart::titled(metric, unit), &by_point)
+        });
         section.list("figures", LIMIT, figures)
     }
 }

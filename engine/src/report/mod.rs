@@ -99,15 +99,17 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
         }
     };
     let studies = IndexSet::<&str>::from_iter(all.iter().map(|(_, dataset)| dataset.name.as_str()));
-    page::whole(json!({
+    let mut whole = json!({
         "name": page::line(&Vec::from_iter(studies).join(", "), 200),
         "stamp": if let [only] = campaigns { stamp::of(only) } else { "scalerun of several campaigns".to_owned() },
         "about": about,
         "together": together,
-        "parts": parts,
         "filters": filter.choices(),
         "version": env!("CARGO_PKG_VERSION"),
-    }))
+    });
+    // `json!` would copy the parts, which are nearly all of the page.
+    whole["parts"] = parts.into();
+    page::whole(whole)
 }
 
 /// The sections of one dataset, in the page's order. Those that are filled first have the first claim to the room.
@@ -174,15 +176,16 @@ fn part(report: &Report) -> Result<serde_json::Value, String> {
         Vec::from_iter(all.into_iter().take(MAX_SENTENCES).chain(more).map(|text| page::sentence(&text)))
     };
     let findings = if findings.is_empty() { plain_result(dataset) } else { findings };
-    Ok(json!({
+    let mut part = json!({
         "prefix": report.prefix,
         "provisos": Vec::from_iter(dataset.provisos().iter().map(|text| page::sentence(text))),
         "about": about(dataset),
         "unfinished": runs::unfinished(dataset),
         "findings": sentences(findings, "results"),
         "doubts": sentences(doubts, "results --view runs"),
-        "sections": Vec::from_iter(sections(report)?.iter().filter_map(Section::finished)),
-    }))
+    });
+    part["sections"] = sections(report)?.into_iter().filter_map(Section::finished).collect();
+    Ok(part)
 }
 
 /// The facts that stand under the heading of a dataset.

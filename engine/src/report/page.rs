@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use handlebars::Handlebars;
+use handlebars::{Context, Handlebars};
 use regex::regex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -43,7 +43,8 @@ pub fn whole(mut data: Value) -> Result<String, String> {
     data["script"] = json!(SCRIPT);
     // The browser then runs this script and no other.
     data["script_digest"] = json!(STANDARD.encode(Sha256::digest(SCRIPT)));
-    part("page", &data)
+    // Unlike `part`, this makes no copy of the data, which is as large as the page.
+    ENGINE.as_ref()?.render_with_context("page", &Context::from(data)).map_err(|cause| cause.to_string())
 }
 
 pub fn escape(text: &str) -> String {

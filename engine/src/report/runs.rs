@@ -142,7 +142,7 @@ fn failure(report: &Report, failure: &FailedStep, room: usize, is_open: bool) ->
         outcome.exit_code.map(|code| format!("exit code {code}")),
         Some(words::count(outcome.attempts as usize, "attempt")),
         origin.filter(|origin| !origin.host.is_empty()).map(|origin| format!("on {}", origin.host)),
-        outcome.dir.as_ref().map(|dir| format!("in {}", dir.display())),
+        outcome.dir.as_ref().map(|dir| format!("in {}", dir.path().display())),
     ];
     let data = json!({
         "at": report.filter.tag(failure.params),

@@ -43,10 +43,13 @@ impl<'r> Section<'r> {
     }
 
     /// What the page's template needs. An empty section gives nothing.
-    pub fn finished(&self) -> Option<Value> {
+    pub fn finished(self) -> Option<Value> {
         let Self { id, title, introduction, html, .. } = self;
-        (!self.is_empty())
-            .then(|| json!({ "id": id, "title": title, "introduction": introduction, "html": html }))
+        let mut section = json!({ "id": id, "title": title, "introduction": introduction });
+        (!html.is_empty()).then(|| {
+            section["html"] = html.into();
+            section
+        })
     }
 
     pub fn push(&mut self, html: &str) {

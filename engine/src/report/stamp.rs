@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::analysis;
 use crate::analysis::series::ValueKey;
-use crate::model::dataset::{Dataset, Outcome};
+use crate::model::dataset::{AttemptDir, Dataset, Outcome};
 
 /// Hashes all that a report is made from. The hash may change with the compiler, which costs no more than one report drawn anew.
 pub fn of(datasets: &[Dataset]) -> String {
@@ -31,7 +31,8 @@ fn add_all(dataset: &Dataset, hasher: &mut DefaultHasher) {
 
 /// An attempt's folder and times stand for all that was recorded of it.
 fn add(outcome: &Outcome, hasher: &mut DefaultHasher) {
-    (outcome.state, outcome.attempts, &outcome.reason, &outcome.dir, &outcome.log_tail).hash(hasher);
+    let dir = outcome.dir.as_ref().map(AttemptDir::path);
+    (outcome.state, outcome.attempts, &outcome.reason, dir, &outcome.log_tail).hash(hasher);
     let origin = outcome.provenance.as_ref();
     origin.map(|origin| (origin.started.to_bits(), origin.nodes.len())).hash(hasher);
 }

@@ -1,13 +1,14 @@
 //! From the database to the `Dataset` that views, comparisons and the report read.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::selection::Selection;
 use super::{cases, repeats};
 use crate::decide::standing::Standings;
 use crate::error::Result;
-use crate::model::dataset::{Build, Dataset, Outcome, Point, Run};
+use crate::model::dataset::{AttemptDir, Build, Dataset, Outcome, Point, Run};
 use crate::model::digest::Digest;
 use crate::model::graph::{Graph, Node};
 use crate::model::ledger::{Attempt, AttemptId, Ledger, TaskId};
@@ -29,7 +30,7 @@ const MAX_TAILS: usize = 500;
 /// Beyond those, a point's first failure still gets its excerpt, up to this many in all.
 const MAX_FIRST_TAILS: usize = 2500;
 /// Records and readings are loaded for about this many runs at a time, which bounds the memory that they take.
-const RUNS_AT_ONCE: usize = 2000;
+const RUNS_AT_ONCE: usize = 500;
 
 /// All that a dataset is made from.
 #[derive(Clone, Copy)]
@@ -52,6 +53,7 @@ struct Loader<'a> {
     vocabulary: Vocabulary,
     last_conditions: Shared<Conditions>,
     last_facts: Shared<BTreeMap<String, String>>,
+    last_parent: Shared<PathBuf>,
     /// How many excerpts of logs have been read, and the key of the step that had the last one.
     tails: usize,
     last_with_tail: Option<Digest>,
@@ -100,6 +102,7 @@ impl StoredCampaign<'_> {
             vocabulary: Vocabulary::default(),
             last_conditions: Shared::default(),
             last_facts: Shared::default(),
+            last_parent: Shared::default(),
             tails: 0,
             last_with_tail: None,
             prepare_steps: steps.map(|step| (step.key, step.name.clone())).collect(),
@@ -112,6 +115,7 @@ impl StoredCampaign<'_> {
             more_spec: outline.more_spec.clone(),
             question: outline.question.clone(),
             axes: outline.axes.clone(),
+            points: Vec::with_capacity(outline.points.len()),
             ..Dataset::default()
         };
         let standings = Standings::new(graph, ledger, outline.analysis);
@@ -289,7 +293,10 @@ impl Loader<'_> {
             .filter(|other| other.generation == attempt.generation)
             .count() as u32;
         outcome.exit_code = attempt.exit_code;
-        outcome.dir = Some(campaign.files.dir(campaign.ledger, attempt.id).into_boxed_path().into());
+        let mut parent = campaign.files.dir(campaign.ledger, attempt.id);
+        parent.pop();
+        let parent = as_before(&mut self.last_parent, parent);
+        outcome.dir = Some(AttemptDir { parent, step: attempt.id.step });
         let most = if self.last_with_tail == Some(attempt.slot.key) { MAX_TAILS } else { MAX_FIRST_TAILS };
         if state.is_failure() && self.tails < most {
             (self.tails, self.last_with_tail) = (self.tails + 1, Some(attempt.slot.key));

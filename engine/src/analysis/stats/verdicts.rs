@@ -110,7 +110,7 @@ pub fn assign(
 ) -> Vec<Pool> {
     let usable = |group| pooled::usable(group, |member: &PoolMember| &*contrasts[member.place]);
     let groups = Vec::from_iter(groups.into_iter().map(usable).filter(|group| !group.is_empty()));
-    let mut pools = Vec::new();
+    let mut pools = Vec::with_capacity(groups.len());
     for family in [Family::Main, Family::Curves, Family::Others] {
         let own = Vec::from_iter(groups.iter().filter(|group| contrasts[group[0].place].family == family));
         let pooled_share = if own.iter().any(|group| group.len() > 1) { POOLED_SHARE } else { 0.0 };

@@ -150,7 +150,7 @@ fn run_cells(run: &Run) -> Vec<Cell> {
         outcome.state,
         outcome.reason,
         outcome.exit_code,
-        outcome.dir.as_ref().map(|dir| dir.to_string_lossy()),
+        outcome.dir.as_ref().map(|dir| dir.path().display().to_string()),
         origin.map(|origin| &origin.command),
         origin.map(|origin| &origin.env),
         origin.map(|origin| &origin.modules),

@@ -165,12 +165,13 @@ fn along<'a>(
             missing_baseline: (*base != own.0).then_some(wanted),
         })
     });
+    found.reserve(line.len());
     found.extend(variants);
     Some(())
 }
 
 fn effect_groups(variants: &[Variant]) -> Vec<Vec<PoolMember>> {
-    let mut groups: IndexMap<_, Vec<PoolMember>> = IndexMap::new();
+    let mut groups: IndexMap<_, Vec<PoolMember>> = IndexMap::with_capacity(variants.len());
     for (place, variant) in variants.iter().enumerate().filter(|(_, it)| it.contrast.family.decides()) {
         let sides = (&variant.axis.name, ValueKey(variant.value()), ValueKey(variant.baseline_value()));
         let measured = (variant.metric, variant.contrast.family as u8, labels_but_size(variant.labels));
