@@ -38,5 +38,3 @@ sr_find_timer() {
     sr_timer=
     ! sr_compile timer command auto -s -pthread "$1/$2/timer.c" || sr_timer=$sr_compiled
 }
-
-sr_begin_timer() { :; }

@@ -76,7 +76,6 @@ impl<'a> Staged<'a> {
             scheduler: scheduler.job_functions(),
             allocation: new.plan.allocation.as_ref(),
             lanes: batch.lanes.min(new.attempts.len() as u32),
-            has_runs,
             max_fails: if has_runs { max_fails } else { None },
             after: &Vec::from_iter(earlier().map(|earlier| site.batch_folder(earlier))),
         })?;

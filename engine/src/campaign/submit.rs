@@ -16,7 +16,6 @@ use crate::model::observation::Submission;
 use crate::scheduler;
 use crate::snapshot::on_site;
 use crate::spec::steps::InputOrigin;
-use crate::store::layout;
 use crate::transport::{Script, files};
 
 pub struct Submitter {
@@ -101,10 +100,6 @@ async fn prepare_site(campaign: &Campaign, workplace: Option<&str>) -> Result<()
         // Compute nodes often have no compiler.
         let script = Script::new(&[timer::FUNCTIONS]).call("sr_find_timer", [&root, &timer::SOURCE.folder()]);
         site.run("build the timer", &script).await?;
-    } else if cfg!(target_os = "linux") && workplace.is_none() && !campaign.dir.join(layout::TOOLS).exists() {
-        let script =
-            Script::new(&[timer::FUNCTIONS]).call("sr_begin_timer", [&root, &timer::SOURCE.folder()]);
-        site.run("start building the timer", &script).await?;
     }
     let remote_input =
         plan.studies().flat_map(|study| &study.run.inputs).find_map(|input| match &input.origin {

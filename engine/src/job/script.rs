@@ -22,7 +22,6 @@ pub struct Job<'a> {
     pub scheduler: &'a str,
     pub allocation: Option<&'a Allocation>,
     pub lanes: u32,
-    pub has_runs: bool,
     pub max_fails: Option<u32>,
     /// The absolute folders of the batches that must end first, where no scheduler sees to that.
     pub after: &'a [String],
