@@ -4,11 +4,13 @@
 //! were found in this way in the environment and in specs are also hidden wherever else they stand.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexSet;
 use regex::regex;
+use sha2::{Digest, Sha256};
 
 const HIDDEN: &str = "***";
 /// A shorter value is hidden only beside its name, since it would also match ordinary text.
@@ -17,14 +19,67 @@ const MIN_REMEMBERED_BYTES: usize = 6;
 const MAX_REMEMBERED: usize = 1000;
 
 fn remembered() -> MutexGuard<'static, IndexSet<String>> {
-    static VALUES: LazyLock<Mutex<IndexSet<String>>> = LazyLock::new(|| {
-        let mut values = IndexSet::new();
-        for (name, value) in std::env::vars_os() {
-            add_variable(&name.to_string_lossy(), &value.to_string_lossy(), &mut values);
-        }
-        Mutex::new(values)
-    });
+    static VALUES: LazyLock<Mutex<IndexSet<String>>> = LazyLock::new(|| Mutex::new(in_environment()));
     VALUES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn in_environment() -> IndexSet<String> {
+    let mut values = IndexSet::new();
+    for (name, value) in std::env::vars_os() {
+        add_variable(&name.to_string_lossy(), &value.to_string_lossy(), &mut values);
+    }
+    values
+}
+
+/// The digests, by length, of secrets that an earlier process had in its environment and this one has not.
+fn of_earlier_logins() -> MutexGuard<'static, BTreeMap<usize, HashSet<String>>> {
+    static DIGESTS: Mutex<BTreeMap<usize, HashSet<String>>> = Mutex::new(BTreeMap::new());
+    DIGESTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn digest(value: &str) -> String {
+    hex::encode(Sha256::digest(value))
+}
+
+fn fingerprint(value: &str) -> String {
+    format!("{} {}", value.len(), digest(value))
+}
+
+/// A line for each secret in the environment, by which a later login can know it without having it.
+pub fn fingerprints() -> Vec<String> {
+    in_environment().iter().map(|value| fingerprint(value)).collect()
+}
+
+pub fn remember_fingerprints(lines: &str) {
+    let known = fingerprints();
+    for line in lines.lines().filter(|line| known.iter().all(|own| own != line)) {
+        if let Some((Ok(length), digest)) =
+            line.split_once(' ').map(|(length, digest)| (length.parse(), digest))
+        {
+            of_earlier_logins().entry(length).or_default().insert(digest.to_owned());
+        }
+    }
+}
+
+/// Only what begins and ends at the edge of a word is tried, since each try takes a digest.
+fn fingerprinted_in(text: &str) -> Vec<Range<usize>> {
+    let is_edge = |at: usize| {
+        at == 0
+            || !text
+                .as_bytes()
+                .get(at - 1..=at)
+                .is_some_and(|pair| pair.iter().all(u8::is_ascii_alphanumeric))
+    };
+    let mut spans = Vec::new();
+    for (length, digests) in of_earlier_logins().iter() {
+        let places = (0..text.len()).map(|start| start..start + length);
+        spans.extend(places.filter(|span| {
+            is_edge(span.start)
+                && is_edge(span.end)
+                && text.get(span.clone()).is_some_and(|word| digests.contains(&digest(word)))
+        }));
+    }
+    spans
 }
 
 fn add_variable(name: &str, value: &str, values: &mut IndexSet<String>) {
@@ -74,10 +129,11 @@ fn is_secret(name: &str, value: &str) -> bool {
             || !is_figure && (is_sure.is_match(name) || is_possible.is_match(name) && is_random()))
 }
 
-/// The values that stand behind a secret's name: in an assignment, as an option, in a header, or as a URL's password.
+/// The values that stand behind a secret's name: in an assignment, as an option, in a header, in YAML, JSON or XML,
+/// or as a URL's password.
 fn named_in(text: &str) -> Vec<Range<usize>> {
     let names = regex!(
-        r#"(?-u)(--[\w-]+)[ \t]+|([\w-]+)(?:["']?[ \t]*=|\\?"[ \t]*:)[ \t]*|((?i:authorization|[\w-]+-(?:token|key))):[ \t]*(?:(?:Bearer|Basic|token) )?"#
+        r#"(?-u)(--[\w-]+)[ \t]+|(?m:^|\\n|["'|])[ \t-]*([\w-]+):[ \t]+(?:(?:Bearer|Basic|token) )?|<([\w-]+)>|([\w-]+)(?:["']?[ \t]*=|(?:\\?"|')[ \t]*:)[ \t]*|((?i:authorization|[\w-]+-(?:token|key))):[ \t]*(?:(?:Bearer|Basic|token) )?"#
     );
     let value = regex!(
         r#"^(?s:'{3}(.*?)'{3}|"{3}(.*?)"{3})|^(?:"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'|\\"(.*?)\\"|([^\s"'\\;&|<>`)\[]+))"#
@@ -127,6 +183,7 @@ fn spans_in(text: &str) -> Vec<Range<usize>> {
     for part in [regex!(r#"://([^/\s"]+)@"#), regex!(r#"://[^\s?"']*\?([^\s"'\\`]+)"#)] {
         spans.extend(part.captures_iter(text).filter_map(|found| Some(found.get(1)?.range())));
     }
+    spans.extend(fingerprinted_in(text));
     for value in remembered().iter() {
         spans.extend(text.match_indices(value).map(|(start, _)| start..start + value.len()));
     }
@@ -159,13 +216,17 @@ pub fn hide(text: &str) -> Cow<'_, str> {
     replace(text, |_| HIDDEN.to_owned())
 }
 
-/// Gives each secret a number, so that texts which differ only in a secret still differ, and equal ones stay equal.
-pub fn hide_numbered(text: &str) -> Cow<'_, str> {
-    static NUMBERS: LazyLock<Mutex<IndexSet<String>>> = LazyLock::new(Mutex::default);
+/// Gives each secret a tag, so that texts which differ only in a secret still differ, and equal ones stay equal. The tag is
+/// the same in every output, and too short to confirm a guess. Where two secrets have one tag, the later gets a number too.
+pub fn hide_tagged(text: &str) -> Cow<'_, str> {
+    static BY_TAG: Mutex<BTreeMap<String, IndexSet<String>>> = Mutex::new(BTreeMap::new());
     replace(text, |secret| {
-        let (index, _) =
-            NUMBERS.lock().unwrap_or_else(PoisonError::into_inner).insert_full(secret.to_owned());
-        format!("{HIDDEN}{}", index + 1)
+        let tag = format!("{HIDDEN}{:.3}", digest(secret));
+        let mut by_tag = BY_TAG.lock().unwrap_or_else(PoisonError::into_inner);
+        match by_tag.entry(tag.clone()).or_default().insert_full(secret.to_owned()) {
+            (0, _) => tag,
+            (index, _) => format!("{tag}-{index}"),
+        }
     })
 }
 
@@ -202,6 +263,8 @@ mod tests {
                 r#"c = "a --password *** --token=\"***\"; X_SECRET=***; e""#,
             ),
             ("curl -H 'Authorization: Bearer abc' -u me:pw", "curl -H 'Authorization: Bearer ***' -u me:***"),
+            ("a: 1\n  password: pw\nb = \"api_key: k\\n\"", "a: 1\n  password: ***\nb = \"api_key: ***\\n\""),
+            ("{'token': 'abc'} <password>pw</password>", "{'token': '***'} <password>***</password>"),
             (r#"{"token": "abc", "my_key": "9f8e7d6c5b4a3210"}"#, r#"{"token": "***", "my_key": "***"}"#),
         ] {
             assert_eq!(hide(text), hidden);
@@ -231,7 +294,7 @@ mod tests {
             "env.X_TOKEN = 'first-made-up'\nurl = 'ftp://me:second-made-up@host'\nname = 'third-made-up'",
         );
         assert_eq!(hide("(first-made-up, second-made-up, third-made-up)"), "(***, ***, third-made-up)");
-        let [first, again, second] = ["first-made-up", "first-made-up", "second-made-up"].map(hide_numbered);
+        let [first, again, second] = ["first-made-up", "first-made-up", "second-made-up"].map(hide_tagged);
         assert!(first == again && first != second && first.starts_with("***"));
     }
 }

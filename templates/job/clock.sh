@@ -3,8 +3,8 @@
 
 # The kind of the journal's line for the timer's figures, and whether that timer follows the command's processes.
 sr_figures=timer sr_watch=tree
-# The variables that the program must get unchanged, and the MPI libraries that its ranks were seen to have, as from ldd.
-sr_watched=OMP_NUM_THREADS sr_seen_libraries=
+# The MPI libraries that the ranks were seen to have, as ldd would list them.
+sr_seen_libraries=
 
 # sr_measure CODE: the code calls an sr_time_ function. Bash turns `set -e` off inside anything that `||` or `if`
 # tests, so the status is read afterwards.

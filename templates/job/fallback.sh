@@ -85,6 +85,7 @@ sr_enforce_in_bash() {
 sr_clear_up_in_bash() {
     local pid round
     if [[ $line$how == endexited ]] && sleep 0.05 && sr_find_members none "$sr_mark$sr_step/command"; then
+        trouble=${trouble:-idle}
         for pid in "${sr_members[@]}"; do
             ! { sr_read_stat "$pid" && [[ ${sr_stat[0]} == [RD] ]]; } || trouble=busy
         done

@@ -38,7 +38,8 @@ sr_start_stand_in() {
     set -m
     coproc sr_watch_in_bash
     set +m
-    exec 232>&"${COPROC[1]}" 234<&"${COPROC[0]}"
+    # A plain copy of these descriptors would be closed when a step starts a shell of its own.
+    exec 232>"/proc/$$/fd/${COPROC[1]}" 234<&"${COPROC[0]}"
 }
 
 sr_has_time_left() {
@@ -104,6 +105,7 @@ sr_find_what_went_wrong() {
     case $sr_trouble in
         full) sr_site_fault='the disk or the quota was full, so the output may be cut off' ;;
         cut) sr_warn output_cut 'a filter was still reading its pipe a minute after the step, and was ended' ;;
+        idle) sr_warn left_running 'a process was idle in the background when the command returned, and was not waited for' ;;
         busy) sr_exit=1; sr_note refused 'the command left work in the background; end it with wait' ;;
     esac
     [[ -d $sr_batch ]] || sr_site_fault="the campaign's folder was moved or removed while its job ran"

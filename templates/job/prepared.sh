@@ -1,7 +1,7 @@
-# Seeing that each run finds the prepared folders and builds that it names as they were made.
+# Seeing that each run finds its build and the prepared folders that it names as they were made.
 # While a run goes on, a file in FOLDER.in-use holds the listing that it found there.
 
-# The folders that this run names, which its text sets.
+# Those folders, which the run's text sets.
 sr_prepared=()
 
 # Python's caches follow from its sources, and every run would have to write them anew.

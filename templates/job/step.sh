@@ -168,6 +168,16 @@ sr_check_program() {
     touch -r "$1" -- "$seen"
 }
 
+# sr_count_matches PATTERN...: lets scalerun tell later whether files that a metric reads have gone.
+sr_count_matches() {
+    local IFS='' sr_pattern sr_file sr_count
+    for sr_pattern; do
+        sr_count=0
+        for sr_file in "$sr_dir"/$sr_pattern; do [[ ! -f $sr_file || $sr_file =~ /std(out|err)$ ]] || ((++sr_count)); done
+        sr_note matched "$sr_count $sr_pattern"
+    done
+}
+
 # sr_check_input STAMP PATH: an input that lives on the site must be as it was when it was hashed.
 sr_check_input() {
     [[ $(sr_stamp "$2") == "$(<"$1")" ]] || sr_refuse "the input $2 changed after the run was planned"
@@ -177,9 +187,13 @@ sr_check_input() {
 # Damaged copies are set aside, so that no later run reads them.
 sr_check_copies() {
     local folder stamp
-    for folder; do [[ -d $folder ]] || sr_refuse 'the copy of an input is gone; run the spec again'; done
+    for folder; do [[ -d $folder ]] || sr_fault 'the copy of an input is gone'; done
     stamp=$(sr_stamp "$@")
     [[ ${sr_copies:=$stamp} != "$stamp" ]] || return 0
+    rm -f -- "$sr_batch/whole.${sr_task-}".*
+    for folder; do
+        [[ -z ${sr_lane_name-} ]] || sr_is_whole "$folder" || sr_fault 'files of an input went while it ran; a run that removes them needs copy = true'
+    done
     for folder; do mv -- "$folder" "$folder.damaged.$BASHPID"; done
     sr_refuse 'the run changed an input, which all runs share; give it its own with copy = true'
 }

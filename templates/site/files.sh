@@ -45,11 +45,13 @@ sr_close_to_strangers() {
 }
 
 # sr_close_like ROOT PATH...: closes it to those who may not read one of these files, or pass one of these folders.
+# It prints their letters.
 sr_close_like() {
     local shut_out
     mkdir -p -- "$1" || exit
     shut_out=$(find -L "${@:2}" -maxdepth 0 ! \( -type d -perm -o=x -o ! -type d -perm -o=r \) -printf o \
         ! \( -gid "$(stat -L -c %g -- "$1")" \( -type d -perm -g=x -o ! -type d -perm -g=r \) \) -printf g) || exit
+    printf '%s\n' "$shut_out"
     case $shut_out in
         *g*) sr_close "$1" g o ;;
         *o*) sr_close "$1" o ;;

@@ -6,7 +6,8 @@
 
 typedef struct {
     pid_t id;
-    Time ran, waited;
+    /* The weight is its CPU time, and a sixteenth of the time for which it was a process without children. */
+    Time ran, waited, weight;
 } Thread;
 
 typedef struct {
@@ -17,6 +18,7 @@ typedef struct {
 static Census last_census, census;
 /* Summed over all threads, and the wait of the one thread that waited longest. */
 static Time all_ran, all_waited, longest_wait;
+static Time since_last_look;
 /* How long a process of the command was seen to be stopped, and how long the timer itself stood still. */
 static Time seen_stopped, stood_still;
 static volatile sig_atomic_t was_continued;
@@ -37,7 +39,7 @@ static int read_times(pid_t process, Thread *thread) {
 }
 
 static void count_thread(pid_t process, pid_t id) {
-    Thread thread = {id, 0, 0}, before = {id, 0, 0};
+    Thread thread = {id, 0, 0, 0}, before = {id, 0, 0, 0};
     cpu_set_t own;
     int tried;
     if (process == id && state_of(process, id) == 'T') is_any_stopped = 1;
@@ -54,12 +56,14 @@ static void count_thread(pid_t process, pid_t id) {
     all_ran += thread.ran - before.ran;
     all_waited += thread.waited - before.waited;
     longest_wait = larger(longest_wait, thread.waited);
+    thread.weight = before.weight + thread.ran - before.ran;
+    if (process == id && since_last_look && !*read_proc(process, id, "children")) thread.weight += since_last_look / 16;
     census.threads[census.count++] = thread;
-    threads_by_time[magnitude(before.ran)]--;
-    threads_by_time[magnitude(thread.ran)]++;
-    if (thread.ran > busiest_ran) {
+    threads_by_weight[magnitude(before.weight)]--;
+    threads_by_weight[magnitude(thread.weight)]++;
+    if (thread.weight > heaviest) {
         busiest = process;
-        busiest_ran = thread.ran;
+        heaviest = thread.weight;
     }
 }
 
@@ -75,7 +79,7 @@ static void begin_census(void) {
  * ends with a signal, so the others must be too long for a mere hiccup. */
 static int sleep_until(Time due, int other) {
     static Time waited_before;
-    Thread self = {(pid_t)syscall(SYS_gettid), 0, 0};
+    Thread self = {(pid_t)syscall(SYS_gettid), 0, 0, 0};
     Time late;
     int is_finished;
     do is_finished = relay_for_a_while(other, (int)((larger(due - now(CLOCK_BOOTTIME), 0) + MILLISECOND - 1) / MILLISECOND));
@@ -90,20 +94,22 @@ static int sleep_until(Time due, int other) {
     return is_finished;
 }
 
-/* A program may load its MPI late, so it is looked at again whenever its time has doubled. */
+/* A program may load its MPI late, so it is looked at again whenever its weight has doubled. */
 static void follow_program(void) {
     static pid_t looked_at;
-    static Time ran_then;
-    if (!busiest || (busiest == looked_at && busiest_ran < 2 * ran_then)) return;
+    static Time weight_then;
+    if (!busiest || (busiest == looked_at && heaviest < 2 * weight_then)) return;
     looked_at = busiest;
-    ran_then = busiest_ran;
+    weight_then = heaviest;
     look_at_program(is_rank);
 }
 
 static void *watch(void *unused) {
-    Time began = now(CLOCK_BOOTTIME), due = began + 4 * MILLISECOND, stopped_at = 0;
+    Time began = now(CLOCK_BOOTTIME), due = began + 4 * MILLISECOND, stopped_at = 0, looked = began;
     while (!sleep_until(due, finished[0])) {
         Time cost = now(CLOCK_THREAD_CPUTIME_ID), time = now(CLOCK_BOOTTIME);
+        since_last_look = time - looked;
+        looked = time;
         begin_census();
         if (follows_tree) walk_tree(count_thread);
         follow_program();
@@ -159,6 +165,7 @@ static Time await_background(Time patience, Time limit) {
 static void end_watch(void) {
     if (is_watching && write(finished[1], "", 1) == 1) pthread_join(watcher, NULL);
     /* The others are gone, but a child that has ended still shows its first thread. */
+    since_last_look = 0;
     begin_census();
     if (follows_tree) count_thread(child, child);
 }

@@ -1,7 +1,7 @@
 /* Part of timer.c: what the program had, which a script or a container around it may have changed.
  *
- * The program is taken to be the process with the thread that has run longest. One that ends within a few
- * milliseconds is never seen.
+ * The program is taken to be the process with the thread of the greatest weight, which census.h works out. One that ends
+ * within a few milliseconds is never seen.
  */
 
 /* The names of the variables to compare, with commas between them. */
@@ -9,19 +9,20 @@ static const char *watched = "";
 /* What the program's variables and MPI libraries were at the last look, as words: NAME=DIGITS for a variable that was
  * not the timer's own, and the path of each library. */
 static char program_had[4096];
+static char program_name[32];
 static pid_t busiest;
-static Time busiest_ran;
+static Time heaviest;
 /* The CPUs that the program's threads may use between them. */
 static cpu_set_t allowed_cpus;
-/* How many threads have run for each power of two of microseconds. */
-static int threads_by_time[64];
+/* How many threads have a weight of each power of two. */
+static int threads_by_weight[64];
 
 static int magnitude(Time time) { return time > 1 ? 1 + magnitude(time / 2) : 0; }
 
-/* Returns how many threads shared the work, by running for about a tenth as long as the busiest or more. */
+/* Returns how many threads shared the work, by having about a sixth of the greatest weight or more. */
 static int count_workers(void) {
     int power, count = 0;
-    for (power = (int)larger(magnitude(busiest_ran) - 3, 1); power < 64; power++) count += threads_by_time[power];
+    for (power = (int)larger(magnitude(heaviest) - 2, 1); power < 64; power++) count += threads_by_weight[power];
     return count;
 }
 
@@ -64,6 +65,7 @@ static void look_at_program(int with_libraries) {
     had = find_variable("SCALERUN_STEP", text, size);
     if (!strchr(text, '=') || (had && !is_as_given("SCALERUN_STEP", had))) return;
     program_had[0] = 0;
+    snprintf(program_name, sizeof program_name, "%.20s", name_of(busiest));
     snprintf(names, sizeof names, "%s", watched);
     for (name = strtok_r(names, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
         had = find_variable(name, text, size);

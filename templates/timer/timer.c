@@ -281,6 +281,7 @@ static int time_step(char **words, int adopts) {
         dprintf(JOURNAL, "warning %s left_running=`%s` was idle in the background when the command returned, and was not waited for; "
                 "if it is part of the work, end the command with `wait`\n", number, left_running);
     if (program_had[0] && strcmp(line, "timer") == 0) dprintf(JOURNAL, "had %s %d%s\n", number, count_workers(), program_had);
+    if (program_name[0] && strcmp(line, "timer") == 0) dprintf(JOURNAL, "program %s %s\n", number, program_name);
     if (lost_output) dprintf(JOURNAL, "unwritten %s %s\n", number, strerror(lost_output));
     dprintf(JOURNAL, "%s %s %lld %d %s .\n", line, number, figures.wall, exit_code(figures.status), figures.usage);
     return lost_output ? 1 : exit_code(figures.status);

@@ -75,3 +75,22 @@ fn the_folder_on_another_machine_is_closed_if_the_campaign_is_in_a_private_folde
     study.ok("run study.toml --site far");
     assert_eq!(study.ledger(), ["700"]);
 }
+
+#[test]
+fn a_private_remote_input_closes_both_folders_however_it_is_placed() {
+    for (copy, mode, is_open) in [("true", "600", false), ("false", "600", false), ("true", "644", true)] {
+        let mut study = Study::in_folder("study", "");
+        study.wrapper = ["sh", "-c", "umask 022; exec \"$@\"", "sh"].map(str::to_owned).to_vec();
+        let top = study.dir.display().to_string();
+        study.write(
+            "study.toml",
+            &format!("sites.w.workdir = '{top}/work'\nrun = {{ command = 'cat key', inputs = [{{ remote = '{top}/key', copy = {copy} }}] }}"),
+        );
+        shell(&study, &format!("echo text >key; chmod {mode} key; chmod 644 study.toml"));
+        study.ok("run study.toml --site w");
+        let count_open =
+            "find campaigns work -name batches -printf '%h\\0' | xargs -0 stat -c %A | grep -c 'x$'";
+        let said = study.program("sh").args(["-c", count_open]).output().unwrap().stdout;
+        assert_eq!(String::from_utf8(said).unwrap().trim(), if is_open { "2" } else { "0" }, "{copy} {mode}");
+    }
+}

@@ -328,6 +328,8 @@ fn a_value_adds_no_option_unless_the_spec_asks_for_that() {
     }
     for (scheduler, arguments, value, words) in [
         ("pbs", "['-A', '{{x}}']", "'fast -m be'", "-A 'fast -m be'"),
+        ("pbs", "['-A {{x}}']", "''", "-A '' "),
+        ("gridengine", "['-A {{x}}']", "''", "-A '' "),
         ("pbs", "['-A {{{x}}}']", "'fast -m be'", "-A fast -m be"),
         ("gridengine", "['-p {{x}} -m e']", "-5", "-p -5 -m e"),
         ("gridengine", "['-A a', '{{x}}']", "'-m e -M me'", "-A a -m e -M me"),

@@ -22,6 +22,13 @@ fn a_script_that_changes_threads_or_a_swept_variable_costs_the_sample() {
         ("./app", "succeeded=4", ""),
         ("export OMP_NUM_THREADS=1; ./app", "invalid=2 succeeded=2", "its program had OMP_NUM_THREADS=1"),
         ("for _ in $(seq $OMP_NUM_THREADS); do OMP_NUM_THREADS=1 ./app & done; wait", "succeeded=4", ""),
+        (
+            "export OMP_NUM_THREADS=1; sleep 2; true",
+            "invalid=2 succeeded=2",
+            "its program had OMP_NUM_THREADS=1",
+        ),
+        ("OMP_NUM_THREADS=1 sleep 0.1; sleep 2; true", "succeeded=4", ""),
+        ("export MKL_NUM_THREADS=1; ./app", "succeeded=4", "a script gave the program MKL_NUM_THREADS=1"),
         ("MODE=a ./app", "invalid=2 succeeded=2", "did not get this point's MODE"),
         ("OTHER=a ./app", "succeeded=4", ""),
     ] {
@@ -102,6 +109,11 @@ fn fewer_listed_gpus_a_negative_time_or_a_mere_submission_give_no_sample() {
     let mut study = Study::new("run.command = 'cd . && sbatch job.sh'");
     study.stand_in("sbatch", "echo Submitted batch job 7");
     study.scalerun("run study.toml").exits(1).says("only submitted a job with sbatch");
+    study.write("study.toml", &format!("run.command = 'echo t=1; sbatch job.sh'{METRIC}"));
+    study.ok("run study.toml --yes");
+    study.stand_in("sbatch", "echo 7");
+    study.write("study.toml", "run.command = 'id=$(sbatch --parsable job.sh)'");
+    study.scalerun("run study.toml --yes").exits(1).says("only submitted a job with sbatch");
 }
 
 #[test]
@@ -144,6 +156,16 @@ fn each_run_finds_a_prepared_folder_as_it_was_made() {
     study.ok("run study.toml --jobs 3");
     assert_eq!(study.ledger(), ["made", AS_MADE, AS_MADE, AS_MADE]);
     assert_eq!(warned(&study.view("runs")[0], "changed_prepared"), "");
+}
+
+#[test]
+fn no_run_finds_a_checkpoint_that_another_left_beside_the_program() {
+    let study = Study::new(
+        "build = { source = 'src', command = 'true', binary = 'app' }\nrun = { command = '{{binary}}', repeat = 2, warmup = 1 }",
+    );
+    study.write("src/app", "#!/bin/sh\nls \"$0\"* | wc -l >>\"$LEDGER\"\ntouch \"$0.checkpoint\"\n");
+    study.ok("run study.toml");
+    assert_eq!(study.ledger(), ["1"; 4]);
 }
 
 #[test]

@@ -57,6 +57,14 @@ fn limits_and_an_interrupt_end_a_step_with_or_without_a_compiler() {
         study.scalerun("run study.toml").exits(1);
         assert_eq!(study.states(), "succeeded=1 timed_out=1");
 
+        site(Study::new("run = { command = 'exit 3', success_codes = [3], before = 'echo $$' }"))
+            .ok("run study.toml");
+        site(Study::new("run.command = 'kill -9 $$; sleep 60'"))
+            .scalerun("run study.toml")
+            .exits(1)
+            .says("SIGKILL");
+        site(Study::new("run.command = 'sleep 60 & sleep 0.5'")).ok("run study.toml").says("left_running");
+
         let hog =
             r#"run = { command = 'printf -v x "%60000000s" ""; sleep 100; :', memory = "30M", retries = 0 }"#;
         site(Study::new(hog)).scalerun("run study.toml").exits(1).says("ran out of memory");
@@ -163,6 +171,27 @@ fn what_a_purge_takes_while_a_job_waits_is_put_right_before_it_is_used() {
     });
     study.ok("resume study.toml");
     assert_eq!(study.ledger(), ["x a b"]);
+}
+
+#[test]
+fn a_purge_of_an_input_in_use_or_of_output_not_yet_read_gives_no_wrong_value() {
+    let purge = r#"! mkdir "$LEDGER.once" || rm -f data/b"#;
+    let study = Study::new(&format!(
+        "run = {{ inputs = 'data', repeat = 2, command = '{purge}; ls data/ | wc -l' }}\nmetrics.n.regex = '(.)'"
+    ));
+    study.write("data/a", "");
+    study.write("data/b", "");
+    study.ok("run study.toml");
+    assert_eq!(study.values("n"), [2.0, 2.0]);
+
+    let study = Study::new(
+        "run.command = 'echo 1 >a.log; echo 2 >b.log'\nmetrics.n = { regex = '(.)', file = '*.log', pick = 'sum' }",
+    );
+    study.ok("run study.toml --detach");
+    let purge =
+        "until [ -e campaigns/*/*/batches/*/done.0 ]; do sleep 0.1; done; rm campaigns/*/*/runs/*/0/b.log";
+    crate::sources::shell(&study, purge);
+    study.scalerun("resume study.toml").exits(1).says("some of its files `*.log` are gone");
 }
 
 #[test]

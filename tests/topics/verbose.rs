@@ -106,6 +106,19 @@ fn no_command_shows_a_secret() {
 }
 
 #[test]
+fn a_secret_that_a_run_inherited_stays_hidden_after_the_login_that_had_it() {
+    let mut study = Study::new("run.command = 'echo login with $HF_TOKEN, not madeu, failed; false'");
+    study.env.insert("HF_TOKEN".to_owned(), "madeup-token".to_owned());
+    study.scalerun("run study.toml").exits(1);
+    study.env.remove("HF_TOKEN");
+    for command in ["status study.toml", "logs study.toml --failed"] {
+        assert!(shown(&study, command).contains("login with ***, not madeu, failed"), "{command}");
+    }
+    study.ok("report study.toml -o report.html");
+    assert!(!study.read("report.html").contains("madeup"));
+}
+
+#[test]
 fn points_that_differ_only_in_a_secret_stay_apart() {
     let study = with_secrets();
     study.edit("[1, 2]", "[1]\nrepeat = 2");
@@ -114,8 +127,8 @@ fn points_that_differ_only_in_a_secret_stay_apart() {
     let rows = study.view("ranking");
     assert_eq!((rows.len(), &rows[0]["params"]["tokens"]), (2, &1.into()));
     assert_ne!(rows[0]["params"]["mirror"], rows[1]["params"]["mirror"]);
-    assert_eq!(study.view("variants")[0]["baseline"], "mirror=https://example.invalid/?***2");
+    assert_eq!(study.view("variants")[0]["baseline"], "mirror=https://example.invalid/?***895");
     let comment = shown(&study, "compare campaigns/study/local other --format csv");
-    assert!(comment.contains("?***1") && comment.contains("?***2"), "{comment}");
+    assert!(comment.contains("?***7b1") && comment.contains("?***895"), "{comment}");
     shown(&study, "compare campaigns/study/local other --format markdown");
 }

@@ -61,9 +61,7 @@ fn hide(text: &mut String) {
 /// Values tell points and series apart, so their secrets are numbered. Returns `None` for a value without one.
 fn hidden_value(value: &Value) -> Option<Value> {
     match value {
-        Value::Text(text) if let Cow::Owned(hidden) = secrets::hide_numbered(text) => {
-            Some(Value::text(hidden))
-        }
+        Value::Text(text) if let Cow::Owned(hidden) = secrets::hide_tagged(text) => Some(Value::text(hidden)),
         Value::List(items) if items.iter().any(|item| hidden_value(item).is_some()) => {
             Some(Value::List(items.iter().map(|item| hidden_value(item).unwrap_or(item.clone())).collect()))
         }
@@ -85,7 +83,7 @@ fn hide_params(params: &mut Params) {
 fn hide_in_json(json: &mut serde_json::Value) -> bool {
     let any = |found: bool, inner: &mut serde_json::Value| hide_in_json(inner) || found;
     match json {
-        serde_json::Value::String(text) => match secrets::hide_numbered(text) {
+        serde_json::Value::String(text) => match secrets::hide_tagged(text) {
             Cow::Owned(hidden) => {
                 *text = hidden;
                 true

@@ -169,7 +169,12 @@ pub(super) fn shortfall(outputs: &Outputs, record: &Record) -> Option<String> {
         Ok(metadata) if metadata.len() < written => {
             Some(format!("its output is cut off [{} of {written} bytes]", metadata.len()))
         }
-        Ok(_) => None,
+        Ok(_) => record.matched.iter().find_map(|(pattern, made)| {
+            let left =
+                extract::files::matching(&outputs.dir, pattern).iter().filter(|path| path.exists()).count();
+            (left < *made)
+                .then(|| format!("some of its files `{pattern}` are gone [{left} of {made} are left]"))
+        }),
     }
 }
 

@@ -18,7 +18,7 @@ fn words(text: &str) -> Vec<&str> {
 
 /// Describes a change as in ``512 → 1024 after `--size` ``.
 pub fn changed_words(old: &str, new: &str) -> String {
-    let [old, new] = &[old, new].map(crate::secrets::hide_numbered);
+    let [old, new] = &[old, new].map(crate::secrets::hide_tagged);
     let before = words(old);
     let after = words(new);
     if old.len().max(new.len()) <= SHORT || before.len().max(after.len()) > MAX_WORDS {

@@ -14,8 +14,9 @@ use crate::model::allocation::{Limits, NoLimits};
 use crate::model::ledger::{AttemptId, Change};
 use crate::model::observation::Submission;
 use crate::scheduler;
-use crate::snapshot::on_site;
+use crate::snapshot::{on_site, privacy};
 use crate::spec::steps::InputOrigin;
+use crate::store::inherited;
 use crate::transport::{Script, files};
 
 pub struct Submitter {
@@ -92,10 +93,12 @@ impl Submitter {
     }
 }
 
-/// Builds the timer, and notes the state of the inputs that stay where they are.
+/// Sees to what is private, builds the timer, and notes the state of the inputs that stay where they are.
 async fn prepare_site(campaign: &Campaign, workplace: Option<&str>) -> Result<()> {
     let Campaign { plan, site, .. } = campaign;
     let root = site.root(workplace);
+    inherited::note(&campaign.dir)?;
+    privacy::close_like_remote(site, &plan.pins, &root).await?;
     if plan.study.site.queue.is_some() {
         // Compute nodes often have no compiler.
         let script = Script::new(&[timer::FUNCTIONS]).call("sr_find_timer", [&root, &timer::SOURCE.folder()]);

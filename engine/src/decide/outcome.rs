@@ -17,7 +17,8 @@ impl Attempt {
     pub fn concluded(&self, record: &Record) -> Option<Self> {
         let end = record.end?;
         let command_status = record.timed.map(|timed| record.inner_status.unwrap_or(timed.status));
-        let status = command_status.filter(|status| *status != 0).unwrap_or(end.status);
+        // A command whose shell was killed is then ended by the watchdog, which says nothing about the cause.
+        let status = command_status.filter(|status| *status != 0 && end.status <= 128).unwrap_or(end.status);
         let phase = match record.phase.as_str() {
             _ if command_status.is_some_and(|status| status != 0) => String::new(),
             "" | "command" => String::new(),

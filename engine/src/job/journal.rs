@@ -206,6 +206,11 @@ impl Record {
                 self.changed
                     .extend(words.split(' ').filter(|word| !word.starts_with('/')).filter_map(variable));
             }
+            "matched" => {
+                let (count, pattern) = text.split_once(' ')?;
+                self.matched.insert(unescape(pattern), count.parse().ok()?);
+            }
+            "program" => self.program = text.to_owned(),
             "rss" => self.max_rss_kib = Some(text.parse().ok()?),
             "binary" => self.binary = Some(text.to_owned()),
             "inner" => self.inner_status = Some(text.parse().ok()?),

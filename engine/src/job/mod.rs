@@ -57,7 +57,8 @@ const STEP_FUNCTIONS: &str = templates!(
 /// What a job needs beside those, to execute a table of steps.
 const PACK_FUNCTIONS: &str = templates!("job/processes.sh", "job/lane.sh", "job/pack.sh");
 
-/// The functions that steps call, and the lists that those take from the engine.
+/// The functions that steps call, and the lists that those take from the engine. `sr_watched` has the variables that the
+/// program must get unchanged.
 fn step_library() -> String {
     let by_prefix = TUNING_PREFIXES.iter().map(|prefix| format!("\"${{!{prefix}@}}\""));
     let has_no_prefix = |name: &&&str| !TUNING_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
@@ -65,10 +66,11 @@ fn step_library() -> String {
     let tuning = Vec::from_iter(by_prefix.chain(by_name.map(|name| format!("${{{name}+\"{name}\"}}"))));
     format!(
         "{STEP_FUNCTIONS}sr_find_tuning() {{ sr_tuning=({}); }}\n\
-         sr_thread_counts=' {} '\nsr_thread_limits=' {} '\nsr_gpu_variables=({})\nsr_helpers={}\n\n",
+         sr_thread_counts=' {} '\nsr_thread_limits=' {} '\nsr_watched=OMP_NUM_THREADS,{}\nsr_gpu_variables=({})\nsr_helpers={}\n\n",
         tuning.join(" "),
         THREAD_COUNTS.join(" "),
         THREAD_LIMITS.join(" "),
+        THREAD_COUNTS.join(","),
         GPU_LISTS.join(" "),
         quote(&format!(" {} ", launchers::KNOWN.helpers.join(" "))),
     )

@@ -6,6 +6,8 @@ mod folder;
 mod placing;
 pub(super) mod plugins;
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::{EnvironmentLines, render};
@@ -16,6 +18,8 @@ use crate::model::step::StepKind;
 use crate::plan::Plan;
 use crate::plan::recipe::{Applied, Recipe};
 use crate::plan::setting::{Environment, Locations, Setting};
+use crate::readings::extract::Rule;
+use crate::readings::extract::files::is_glob;
 use crate::shell::{self, quote};
 use plugins::{Hook, is_observer};
 
@@ -84,7 +88,7 @@ struct Context {
     /// Whether the step is nothing but code that the shell runs, so that the shell's memory is the command's.
     is_bare_code: bool,
     folders_read: Option<String>,
-    /// The prepared folders and builds that a run names, and must leave as it found them.
+    /// The prepared folders and the build that a run must leave as it found them.
     prepared: String,
     /// Lines that furnish the step's folder.
     preparation: Vec<String>,
@@ -178,7 +182,19 @@ impl<'a> Step<'a> {
         let has_hooks = self.hook_code().next().is_some();
         let needs_own_shell = self.hook_code().chain([recipe.command.as_str()]).any(shell::may_use_its_pid);
         let has_success_codes = is_run && run.success_codes != [0];
-        let checks = self.checks();
+        let mut checks = self.checks();
+        let globs: BTreeSet<&str> = self
+            .setting
+            .study
+            .analyze
+            .rules
+            .iter()
+            .filter_map(Rule::own_file)
+            .filter(|file| is_glob(file))
+            .collect();
+        checks.extend(
+            (is_run && !globs.is_empty()).then(|| format!("sr_count_matches {}", shell::words(globs))),
+        );
         let prepared = shell::words(self.named_prerequisites());
         let is_alone = is_run && !has_hooks && recipe.plugins.is_empty();
         let context = Context {
@@ -227,30 +243,19 @@ impl<'a> Step<'a> {
         render("step", &context)
     }
 
-    /// A run that names only the build's program is not taken to write beside it.
+    /// The folders into which a run may write: its build's, and the prepared ones that it names.
     fn named_prerequisites(&self) -> Vec<&String> {
         let Recipe { environment, command, before, after, prefix, decks, .. } = &self.recipe;
         let mut texts = vec![command, before, after, prefix];
         texts.extend(decks.values().chain(environment.env.values().flatten()));
         texts.extend(environment.activations.iter().map(|(_, code)| code));
-        let Locations { prepared, build_dir, binary, .. } = &self.locations;
         // Quoting may have changed the rest of a path, but not its end, which is ours.
-        let own_end = |path: &'_ str| path.strip_prefix(self.at.root).unwrap_or(path).to_owned();
-        let program = binary.as_deref().map(own_end);
         let is_named = |folder: &&String| {
-            let folder = own_end(folder);
-            texts.iter().any(|text| {
-                let mut places = text.match_indices(&folder).map(|(start, _)| &text[start..]);
-                places.any(|rest| program.as_ref().is_none_or(|program| !rest.starts_with(program)))
-            })
+            let own_end = folder.strip_prefix(self.at.root).unwrap_or(folder);
+            texts.iter().any(|text| text.contains(own_end))
         };
-        prepared
-            .iter()
-            .map(|(_, folder)| folder)
-            .chain(build_dir)
-            .filter(|_| self.is_run())
-            .filter(is_named)
-            .collect()
+        let prepared = self.locations.prepared.iter().map(|(_, folder)| folder).filter(is_named);
+        prepared.chain(&self.locations.build_dir).filter(|_| self.is_run()).collect()
     }
 
     fn copy_of_source(&self) -> Option<String> {

@@ -45,12 +45,18 @@ pub struct Record {
     /// Versions in the step's own environment: `compiler`, `mpi`, `ucx`.
     pub software: BTreeMap<String, String>,
     pub warnings: Vec<Warning>,
+    /// The name of the process that did most of the work, if the timer saw it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub program: String,
     /// The variables that the program had with other values than the step gave them, each with its leading digits.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub changed: BTreeMap<String, String>,
     /// Where some were changed, the most threads that shared the program's work, on the rank that had fewest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workers: Option<u32>,
+    /// How many files matched each of the metrics' patterns when it ended.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub matched: BTreeMap<String, usize>,
     /// The line that a hook had reached in that phase, by number and text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<(u32, String)>,

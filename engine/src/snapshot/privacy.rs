@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, OnDisk, Result};
-use crate::model::files::{Bundle, Content, Origin};
+use crate::model::files::{Bundle, Content, Origin, Pin, Pins};
 use crate::transport::{Script, Site, files};
 use crate::user_folders;
 
@@ -80,6 +80,28 @@ pub async fn close_workplace(site: &Site, root: &str) -> Result<()> {
         _ => "sr_close_to_all",
     };
     site.ask("close the campaign's folder", &files::library().call(function, [root])).await.map(drop)
+}
+
+/// Closes both of a campaign's folders like the originals that are on the site. Runs may copy or print those.
+pub async fn close_like_remote(site: &Site, pins: &Pins, root: &str) -> Result<()> {
+    let mut script = files::library();
+    let inputs = pins.0.values().flat_map(Pin::inputs).map(|input| &input.files);
+    inputs
+        .chain(pins.kept())
+        .filter(|files| files.on_site)
+        .for_each(|files| close_like_on_site(&mut script, root, files));
+    if !script.has_calls() {
+        return Ok(());
+    }
+    let reply = site.ask("close the campaign's folder", &script).await?;
+    let shut_out =
+        [('g', GROUP), ('o', OTHERS)].into_iter().filter(|(letter, _)| reply.text().contains(*letter));
+    let dir = &site.campaign_dir;
+    let mode = dir.metadata().on("read", dir)?.mode() & 0o7777;
+    match shut_out.fold(mode, |mode, (_, bits)| mode & !bits) {
+        closed if closed != mode => fs::set_permissions(dir, Permissions::from_mode(closed)).on("close", dir),
+        _ => Ok(()),
+    }
 }
 
 /// Adds the calls that close `root` like the originals of a bundle, which are on the site too.

@@ -16,6 +16,8 @@ pub const STUDY_COPY: &str = "campaign.json";
 pub const IMPORTED: &str = "imported.json";
 /// The digests of exports that were written into a source folder, which may be written over.
 pub const EXPORTS: &str = "exports.sha256";
+/// The digests of the secrets that jobs have inherited. Only its owner may read it, since a weak one could be guessed from that.
+pub const SECRETS: &str = "secrets.sha256";
 pub const REPORT: &str = "report.html";
 
 pub const ANALYSIS: &str = "analysis";
@@ -66,6 +68,7 @@ pub fn is_reserved(path: &Path) -> bool {
     let name = path.to_string_lossy();
     folders.into_iter().chain(StepKind::ALL.map(StepKind::folder)).any(|folder| path.starts_with(folder))
         || name.starts_with(DATABASE)
+        || name.starts_with(SECRETS)
         || [STUDY_COPY, IMPORTED, EXPORTS, ANALYSIS_VALUES].contains(&&*name)
 }
 

@@ -2,6 +2,7 @@
 
 pub mod archive;
 pub mod imported;
+pub mod inherited;
 pub mod layout;
 pub mod lease;
 pub mod manifest;
@@ -138,6 +139,7 @@ impl Store {
     /// Opens a campaign's database, first making it again from the jobs' records if it is gone.
     pub async fn open(dir: &Path) -> Result<Self> {
         imported::refuse(dir)?;
+        inherited::remember(dir);
         let path = dir.join(DATABASE);
         if path.metadata().map_or(true, |metadata| metadata.len() == 0) {
             rebuild::rebuild(dir).await?;

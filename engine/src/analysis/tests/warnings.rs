@@ -87,7 +87,8 @@ fn host_names_and_intended_binaries_are_not_mixed() {
     built_per_size.builds =
         vec![Build { params: (*point.params).clone(), outcome: point.runs[0].outcome.clone() }];
     assert_eq!(annotated(built_per_size).concat(), "");
-    let named_per_size = Dataset { spec_text: "[run]\nbinary = 'bt.{{threads}}'".into(), ..other_binary() };
+    let mut named_per_size = other_binary();
+    named_per_size.question.has_binary_per_point = true;
     assert_eq!(annotated(named_per_size).concat(), "");
 }
 

@@ -195,7 +195,7 @@ async fn attempt(
             failures,
         })?,
         (_, Some(_)) if !trial.setting.is_launched() => {
-            findings.add(Severity::Ok, "the study's build works")?
+            findings.add(Severity::Ok, "the study's first build works")?
         }
         (_, Some(run)) => describe(trial, &campaign, run, findings).await?,
     }

@@ -2,7 +2,7 @@
 
 use crate::analysis::series::is_time;
 use crate::model::conditions::Consequence;
-use crate::model::measure::{Better, Reading, Warning};
+use crate::model::measure::{Better, Reading, Warning, shared};
 use crate::model::records::Record;
 use crate::plan::setting::Setting;
 use crate::plan::variables::{self, GPU_LISTS};
@@ -21,7 +21,7 @@ pub fn judge(reading: &mut Reading, setting: &Setting<'_>, record: &Record, outp
         gpus(setting, record).filter(|_| reading.warnings.iter().all(|seen| seen.code != "wrong_gpu_count")),
         swept_setting(setting, record, &reading.warnings),
         negative_time(setting, reading),
-        only_submitted(record, outputs),
+        only_submitted(setting, reading, record, outputs),
     ];
     reading.warnings.extend(found.into_iter().flatten());
     // An expected line proves that the program came to its end, whatever its profiler hid.
@@ -41,12 +41,24 @@ pub fn judge(reading: &mut Reading, setting: &Setting<'_>, record: &Record, outp
 /// A driver may rightly start as many workers as there are `threads`, and give each of them one.
 fn threads(setting: &Setting<'_>, record: &Record) -> Option<Warning> {
     let wanted = setting.shape.threads;
-    let had: u32 = record.changed.get(THREADS)?.parse().ok()?;
-    let is_wrong = had > wanted || (had < wanted && record.workers < Some(wanted));
-    (is_wrong && setting.params.contains_key("threads")).then(|| {
-        let message = format!("the run asked for threads = {wanted}, but its program had {THREADS}={had}");
-        Warning::new("wrong_thread_count", message)
-    })
+    let workers = record.workers.filter(|_| setting.params.contains_key("threads"))?;
+    let is_wrong = |had: &&String| match had.parse::<u32>() {
+        Ok(had) => had > wanted || (had < wanted && workers < wanted),
+        // Without the variable, OpenMP takes every CPU.
+        Err(_) => workers > wanted,
+    };
+    if let Some(had) = record.changed.get(THREADS).filter(is_wrong) {
+        let had = if had.is_empty() { format!("no {THREADS}") } else { format!("{THREADS}={had}") };
+        let message = format!("the run asked for threads = {wanted}, but its program had {had}");
+        return Some(Warning::new("wrong_thread_count", message));
+    }
+    // Threads that each call a sequential library are what `threads` asks for.
+    let mut changed = record.changed.iter().filter(|_| workers != wanted);
+    let (name, had) = changed.find(|(name, had)| variables::overrides_threads(name, had, wanted))?;
+    let message = format!(
+        "a script gave the program {name}={had}, which a library obeys instead of threads = {wanted}"
+    );
+    Some(Warning::new("threads_overridden", message))
 }
 
 fn gpus(setting: &Setting<'_>, record: &Record) -> Option<Warning> {
@@ -90,17 +102,34 @@ fn negative_time(setting: &Setting<'_>, reading: &Reading) -> Option<Warning> {
         .then(|| Warning::new("negative_time", format!("`{main}` is below zero, which no time can be")))
 }
 
-fn only_submitted(record: &Record, outputs: &Outputs) -> Option<Warning> {
+/// A run that gave its own main metric has done more than submit.
+fn only_submitted(
+    setting: &Setting<'_>,
+    reading: &Reading,
+    record: &Record,
+    outputs: &Outputs,
+) -> Option<Warning> {
     let replies = [
         ("sbatch", "Submitted batch job "),
         ("qsub", ") has been submitted"),
         ("bsub", "> is submitted to "),
     ];
-    record.timed.filter(|timed| timed.seconds < SECONDS_TO_SUBMIT)?;
+    let main = setting
+        .study
+        .analyze
+        .metric
+        .as_ref()
+        .map(|main| &main.name)
+        .filter(|name| *name != shared::WALL_TIME);
+    let has_own_figure = main.is_some_and(|main| reading.values.iter().any(|value| value.metric == *main));
+    record.timed.filter(|timed| timed.seconds < SECONDS_TO_SUBMIT && !has_own_figure)?;
     let start = extract::head(&outputs.stdout);
-    let (tool, _) = replies.iter().find(|(_, reply)| start.contains(reply))?;
-    Some(Warning::new(
-        "only_submitted",
-        format!("the command only submitted a job with {tool}, and that is all it timed"),
-    ))
+    let is_named = |tool: &str| {
+        record.command.split(|c: char| c.is_whitespace() || "(`;&|".contains(c)).any(|word| word == tool)
+    };
+    let (tool, _) = replies
+        .iter()
+        .find(|(tool, reply)| record.program == *tool || is_named(tool) || start.contains(reply))?;
+    let message = format!("the command only submitted a job with {tool}, and that is all it timed");
+    Some(Warning::new("only_submitted", message))
 }

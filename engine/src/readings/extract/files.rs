@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use glob::Pattern;
 
-fn is_glob(file: &str) -> bool {
+pub fn is_glob(file: &str) -> bool {
     file.contains(['*', '?', '['])
 }
 

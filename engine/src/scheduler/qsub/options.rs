@@ -48,7 +48,10 @@ impl Dialect {
             Some(("-pe", rest)) => {
                 ["-pe"].into_iter().chain(rest.split_whitespace()).map(str::to_owned).collect()
             }
-            Some((option, value)) if !value.trim().is_empty() => setting(option, value.trim()),
+            // An empty value must keep its place, or the option would take the next word.
+            Some((option, value)) if !value.is_empty() || item.ends_with(' ') => {
+                setting(option, value.trim())
+            }
             _ => vec![item.trim().to_owned()],
         }
     }
