@@ -64,14 +64,15 @@ fn no_code_outside_its_folders_depends_on_slurm() {
     let names_it =
         Regex::new(r#"slurm::|"slurm"|SLURM|#SBATCH|\b(sbatch|squeue|scancel|sacct|scontrol)\b"#).unwrap();
     // Besides Slurm's folders and the list of schedulers, these name an old format's field and site, a file extension,
-    // and the variable for a rank's number.
+    // the commands that submit a job, and the variables that a container must keep.
     let allowed = [
         "campaign/protected.rs",
         "scheduler/slurm",
         "scheduler/mod.rs",
         "schedulers/slurm",
         "model/format_1.rs",
-        "site/trial.sh",
+        "model/submitters.rs",
+        "job/inside.sh",
         "spec/migration.rs",
     ];
     for (path, code) in [code_below("engine/src"), code_below("templates")].concat() {
@@ -83,23 +84,17 @@ fn no_code_outside_its_folders_depends_on_slurm() {
     }
 }
 
-/// Each rank's script stands alone, since it may run where it can read no other.
 #[test]
-fn every_script_finds_a_ranks_number_in_the_same_order() {
-    let mut scripts = 0;
-    for (path, code) in [code_below("plugins"), code_below("templates")].concat() {
-        for line in code.lines().filter(|line| line.contains("PMI_RANK")) {
-            let order = all(r"(\w+_RANK|PALS_RANKID|SLURM_PROCID)\b", line);
-            assert_eq!(
-                order,
-                ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "PALS_RANKID", "SLURM_PROCID"],
-                "{}",
-                path.display()
-            );
-            scripts += 1;
-        }
-    }
-    assert!(scripts > 0);
+fn only_the_launchers_manifests_name_the_variables_for_a_ranks_number() {
+    let names_one =
+        Regex::new("OMPI_COMM_WORLD_(LOCAL_)?RANK|PMIX?_RANK|PALS_RANKID|SLURM_(PROC|LOCAL)ID").unwrap();
+    let files = [code_below("plugins"), code_below("templates")].concat();
+    let naming =
+        files.iter().filter(|(_, code)| names_one.is_match(code)).map(|(path, _)| path.to_str().unwrap());
+    assert_eq!(
+        BTreeSet::from_iter(naming),
+        BTreeSet::from(["mpirun/plugin.toml", "none/plugin.toml", "srun/plugin.toml"])
+    );
 }
 
 #[test]

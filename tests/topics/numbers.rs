@@ -94,6 +94,7 @@ fn what_a_warm_up_wrote_is_not_measured() {
     let study = Study::new(
         "run = { command = 'echo t=$(ls | wc -l) >>out; touch cache', warmup = 1 }\nmetrics.t = { regex = 't=(.)', file = 'out', pick = 'sum' }",
     );
+    study.edit("warmup = 1", "warmup = { runs = 1, keep = 'cache' }");
     study.ok("run study.toml");
     assert_eq!(study.values("t"), [1.0]);
 }
@@ -257,6 +258,6 @@ fn a_helper_from_before_adds_no_cpu_time_and_only_the_commands_own_strays_are_wa
         Study::new(&format!("[run]\ncommand = '{leave}'\n{more}"))
             .ok("run study.toml")
             .says("left_running")
-            .says("`sleep` was still running");
+            .says("`sleep` was idle in the background");
     }
 }

@@ -19,5 +19,6 @@ pub mod search;
 pub mod sharing;
 pub mod state;
 pub mod step;
+pub mod submitters;
 pub mod uses;
 pub mod value;

@@ -6,6 +6,7 @@ use regex::regex;
 
 use super::names::Used;
 use crate::error::Result;
+use crate::model::submitters::SUBMITTERS;
 use crate::spec::migration::Language;
 use crate::spec::steps::Step;
 use crate::spec::template::Template;
@@ -23,7 +24,8 @@ pub fn refuse(study: &Study) -> Result<()> {
 /// Such a command returns as soon as its job is queued, so its time says nothing.
 fn refuse_submitting(study: &Study) -> Result<()> {
     let place = &study.run.step.command.place;
-    let submits = regex!(r#"^["'\s]*(?:\S*/)?(sbatch|qsub|bsub)\s"#).captures(place.text());
+    let submits = regex!(r#"^["'\s]*(?:\S*/)?(\w+)\s"#).captures(place.text());
+    let submits = submits.filter(|found| SUBMITTERS.iter().any(|(name, _)| *name == &found[1]));
     let waits = regex!(r"\s(--wait|-W|-sync|-K|-I)\b").is_match(place.text());
     match submits.filter(|_| !waits && study.language == Language::Current) {
         Some(found) => Err(place

@@ -4,6 +4,7 @@ use crate::analysis::series::is_time;
 use crate::model::conditions::Consequence;
 use crate::model::measure::{Better, Reading, Warning, shared};
 use crate::model::records::Record;
+use crate::model::submitters::SUBMITTERS;
 use crate::plan::setting::Setting;
 use crate::plan::variables::{self, GPU_LISTS};
 use crate::readings::extract;
@@ -109,11 +110,6 @@ fn only_submitted(
     record: &Record,
     outputs: &Outputs,
 ) -> Option<Warning> {
-    let replies = [
-        ("sbatch", "Submitted batch job "),
-        ("qsub", ") has been submitted"),
-        ("bsub", "> is submitted to "),
-    ];
     let main = setting
         .study
         .analyze
@@ -127,7 +123,7 @@ fn only_submitted(
     let is_named = |tool: &str| {
         record.command.split(|c: char| c.is_whitespace() || "(`;&|".contains(c)).any(|word| word == tool)
     };
-    let (tool, _) = replies
+    let (tool, _) = SUBMITTERS
         .iter()
         .find(|(tool, reply)| record.program == *tool || is_named(tool) || start.contains(reply))?;
     let message = format!("the command only submitted a job with {tool}, and that is all it timed");
