@@ -130,7 +130,7 @@ sr_see_python() {
 
 # An update of the system may mend its compiler, so only a new major version of that one counts.
 sr_see_compiler() {
-    local sr_path sr_real said version='([0-9]+)\.[0-9]+[.0-9]*'
+    local sr_path sr_real said name version='([0-9]+)\.[0-9]+[.0-9]*'
     sr_find_program "$1" || return 0
     said=$("$sr_path" --version)
     if ! sr_is_system "$sr_real"; then
@@ -138,8 +138,13 @@ sr_see_compiler() {
         sr_tell_file data "program $1" "$sr_path"
         return 0
     fi
+    case $said in
+        *clang*) name=Clang ;;
+        *'Free Software Foundation'*) name=GCC ;;
+        *) name=${sr_real##*/} ;;
+    esac
     said=${said%%$'\n'*}
-    [[ ! ${said/(*)/} =~ [[:space:]]$version ]] || sr_tell fact "compiler $1" "the system's, version ${BASH_REMATCH[1]}"
+    [[ ! ${said/(*)/} =~ [[:space:]]$version ]] || sr_tell fact "compiler $1" "the system's $name ${BASH_REMATCH[1]}"
 }
 
 # The compilers that make, CMake and their like choose.
@@ -211,18 +216,91 @@ sr_see_libraries() {
     return 0
 }
 
-# The programs and scripts that a shell script names by an absolute path, or that lie beside it. The script may
-# build them itself, so they count as data.
+# The programs and scripts that a shell script names by a path, or that lie beside it, with the libraries and modules
+# that its own settings lead to. The script may build them itself, so they count as data.
 sr_see_started() {
-    local word path depth=$((${depth-0} + 1))
+    local word path sr_named=() sr_run_modules=() depth=$((${depth-0} + 1))
     ((depth <= 2)) || return 0
+    local -A sr_values=([sr_here]=${1%/*} [PWD]=${1%/*})
+    local -x LD_LIBRARY_PATH=${LD_LIBRARY_PATH-} PYTHONPATH=${PYTHONPATH-}
+    sr_read_script "$1"
     while IFS= read -r word; do
+        word=${word#./}
         for path in "$word" "${1%/*}/${word#/}" "${1%/*}/${word##*/}"; do
             [[ $path == /* && -f $path && (-x $path || $path == *.py || $path == *.sh) ]] || continue
             [[ $path -ef $1 ]] || { sr_tell_file data "file ${path#"${1%/*}"/}" "$path" && sr_follow "$path" data; }
             break
         done
-    done < <(head -c 65536 -- "$1" | grep -av '^[[:space:]]*#' | grep -aoE '[A-Za-z0-9_.+-]*/[A-Za-z0-9_.+/-]+' | sort -u)
+    done < <({
+        printf '%s\n' "${sr_named[@]}"
+        head -c 65536 -- "$1" | grep -av '^[[:space:]]*#' | grep -aoE '[A-Za-z0-9_.+-]*/[A-Za-z0-9_.+/-]+'
+    } | sort -u)
+    for path in "${sr_run_modules[@]}"; do sr_see_modules_named "${path%/*}" data "${path##*/}"; done
+}
+
+# sr_read_script PATH [sourced]: follows its assignments and `cd`s as text, and executes nothing. It sets the
+# search paths, and adds to sr_named and sr_run_modules.
+sr_read_script() {
+    local sr_word sr_before='' sr_value sr_name
+    while IFS= read -r sr_word; do
+        if [[ $sr_word =~ ^([A-Za-z_][A-Za-z0-9_]*)=(.*) ]]; then
+            sr_name=${BASH_REMATCH[1]}
+            sr_expand "${BASH_REMATCH[2]}"
+            sr_values[$sr_name]=$sr_value
+            [[ $sr_name != LD_LIBRARY_PATH && $sr_name != PYTHONPATH ]] || sr_set_search_path "$sr_name"
+        elif [[ $sr_before == -m ]]; then
+            sr_run_modules+=("${sr_values[PWD]}/${sr_word%%[!A-Za-z0-9_]*}")
+        elif [[ $sr_before == cd || $sr_word == *[/\$]* || $sr_word =~ \.(py|sh)[\"\']?$ ]]; then
+            sr_expand "$sr_word"
+            [[ $sr_value == /* ]] || sr_value=${sr_values[PWD]}/${sr_value#./}
+            sr_named+=("$sr_value")
+            case $sr_before in
+                cd) [[ ! -d $sr_value ]] || sr_values[PWD]=$sr_value ;;
+                . | source) [[ ${2-} || ! -f $sr_value ]] || sr_read_script "$sr_value" sourced ;;
+            esac
+        fi
+        [[ $sr_word == -- ]] || sr_before=$sr_word
+    done < <(sr_print_words "$1")
+}
+
+# Prints a shell script's words, with ${sr_here} for the usual ways of naming its own folder.
+# shellcheck disable=SC2016
+sr_print_words() {
+    local resolved='s/\$\((readlink -[fe]|realpath)( --)? "?([^"()]*)"?\)/\3/g'
+    head -c 65536 -- "$1" | sed -E -e '/^[[:space:]]*#/d' -e 's/\$\{(0|BASH_SOURCE(\[0\])?)\}|\$BASH_SOURCE/$0/g' -e "$resolved" \
+        -e 's/(\$\(|`) *dirname( --)? "?\$0"? *[)`]|\$\{(0|BASH_SOURCE(\[0\])?)%\/\*\}/${sr_here}/g' -e "$resolved" \
+        -e 's/\$\( *cd( --)? "?([^"();& ]*)[^()]*pwd( -P)? *\)/\2/g' -e 's/\$\(pwd\)/${PWD}/g' \
+        -e 's/\$\{[A-Za-z0-9_]+:?\+(([^{}]|\{[^{}]*\})*)\}/\1/g' | grep -aoE "(\"[^\"]*\"|'[^']*'|[^[:space:];&|()<>\"'])+"
+}
+
+# sr_expand WORD: sets sr_value to the word without its quotes, and with the values of its variables.
+# shellcheck disable=SC2016
+sr_expand() {
+    local sr_rest=${1//[\"\']/} sr_key='([A-Za-z_][A-Za-z0-9_]*)' sr_part
+    local sr_variable='^([^$]*)\$(\{'$sr_key'(:?-([^}]*))?\}|'$sr_key')(.*)'
+    sr_value=
+    [[ $1 != \~/* ]] || sr_rest=\$HOME${sr_rest:1}
+    while [[ $sr_rest =~ $sr_variable ]]; do
+        sr_key=${BASH_REMATCH[3]}${BASH_REMATCH[6]}
+        sr_part=${sr_values[$sr_key]-${!sr_key-}}
+        sr_value+=${BASH_REMATCH[1]}$sr_part
+        sr_rest=${BASH_REMATCH[7]}
+        [[ $sr_part ]] || sr_rest=${BASH_REMATCH[5]}$sr_rest
+    done
+    sr_value+=$sr_rest
+    # A variable that is set to twice itself, again and again, would fill the memory.
+    sr_value=${sr_value:0:16384}
+}
+
+# sr_set_search_path VARIABLE: sets it to those folders in sr_value that exist.
+sr_set_search_path() {
+    local folder folders list=
+    IFS=: read -r -a folders <<<"$sr_value"
+    for folder in "${folders[@]}"; do
+        [[ $folder == /* || -z $folder ]] || folder=${sr_values[PWD]}/$folder
+        [[ ! -d $folder ]] || list+=$folder:
+    done
+    printf -v "$1" %s "${list%:}"
 }
 
 # sr_see_python_module [FOLDER/]NAME [INTERPRETER]
@@ -234,10 +312,23 @@ sr_see_python_module() {
 
 # sr_see_imports SCRIPT TAG
 sr_see_imports() {
-    local script=$1
+    local script=$1 sr_added=''
     [[ ! -L $script ]] || script=$(readlink -f -- "$script")
+    ! grep -q 'sys\.path' -- "$script" || sr_added=$(sr_print_added_folders "$script")
     # shellcheck disable=SC2046
     sr_see_modules_named "${script%/*}" "$2" $(sr_print_imports "$script")
+}
+
+# Prints, each after a colon, the folders that a Python script may add to sys.path: the one above its own, and
+# those that its strings name. Strings that follow each other, as in os.path.join, count as one path too.
+sr_print_added_folders() {
+    local text folder
+    printf ':%s' "${1%/*}/.."
+    while IFS= read -r text; do
+        for folder in "$text" "${1%/*}/${text#/}" "${1%/*}/../${text#/}"; do
+            [[ $folder != /?* || ! -d $folder ]] || printf ':%s' "$folder"
+        done
+    done < <(tr "'" '"' <"$1" | sed -E 'p; s|" *[,/] *"|/|g' | grep -aoE '"[^"]*"' | tr -d '"' | grep -a '[^/]' | sort -u)
 }
 
 # Prints the first part of each name that these Python files import.
@@ -249,8 +340,8 @@ sr_print_imports() {
 # sr_see_modules_named FOLDER TAG NAME...: the user's own modules by their files, with all that they import in
 # turn, and installed packages by the description that the installer left, which has the version.
 sr_see_modules_named() {
-    local sr_path sr_real root name file line tag=$2 known=' ' names=("${@:3}") roots=() sites=() files
-    IFS=: read -r -a roots <<<"$1:${PYTHONPATH-}"
+    local sr_path sr_real root name file line label folder=$1 tag=$2 known=' ' names=("${@:3}") roots=() sites=() files
+    IFS=: read -r -a roots <<<"$1:${PYTHONPATH-}${sr_added-}"
     sr_find_program "${sr_python:-python3}" && sites=("${sr_path%/bin/*}"/lib/python*/site-packages)
     [[ -e ${sr_path%/bin/*}/pyvenv.cfg ]] || sites+=("${HOME-}"/.local/lib/python*/site-packages)
     # An editable install names the folder of its source in one of these.
@@ -269,7 +360,9 @@ sr_see_modules_named() {
                 set -- "$root/$name"*
                 [[ -e $1 ]] || continue
                 while IFS= read -r -d '' file; do
-                    sr_tell_file "$tag" "Python module ${file#"$root"/}" "$file" || continue
+                    label=${file#"$root"/}
+                    [[ ${sr_added-}: != *:"$root":* ]] || label=${file#"$folder"/}
+                    sr_tell_file "$tag" "Python module $label" "$file" || continue
                     if [[ $file == *.py ]]; then files+=("$file"); else sr_see_libraries "$file" "$tag"; fi
                 done < <(sr_print_module "$root/$name")
             done

@@ -47,6 +47,7 @@ mod ssh;
 mod ssh_login;
 mod ssh_outage;
 mod stale;
+mod stale_indirect;
 mod supervision;
 #[path = "../support/mod.rs"]
 mod support;

@@ -8,7 +8,7 @@ use crate::support::{Study, in_private_mounts, wait_until};
 const METRIC: &str = "\n[metrics]\nt = { regex = 't=(\\d+)', unit = 's' }\n[analyze]\nmetric = 't'\n";
 
 /// `DIR` stands for the study's folder.
-fn study(spec: &str) -> Study {
+pub fn study(spec: &str) -> Study {
     let study = Study::in_folder("a study", "");
     study.write("study.toml", &(spec.replace("DIR", study.dir.to_str().unwrap()) + METRIC));
     study
@@ -16,22 +16,22 @@ fn study(spec: &str) -> Study {
 
 /// Runs the study, and returns how many steps noted that they ran.
 #[track_caller]
-fn run(study: &Study, flags: &str) -> usize {
+pub fn run(study: &Study, flags: &str) -> usize {
     study.ok(&format!("run study.toml {flags}"));
     study.take_ledger().len()
 }
 
-fn write_solver(study: &Study, seconds: u32) {
+pub fn write_solver(study: &Study, seconds: u32) {
     study.write("solver.sh", &format!("#!/bin/bash\necho run >>\"$LEDGER\"; echo t={seconds}\n"));
 }
 
-fn with_solver(more: &str) -> Study {
+pub fn with_solver(more: &str) -> Study {
     let study = study(&format!("[run]\ncommand = 'bash \"DIR/solver.sh\"'\nrepeat = 2\n{more}"));
     write_solver(&study, 100);
     study
 }
 
-fn build_library(study: &Study, seconds: u32) {
+pub fn build_library(study: &Study, seconds: u32) {
     let source = format!("int seconds(void) {{ return {seconds}; }}");
     shell(study, &format!("mkdir -p lib; echo '{source}' | cc -shared -fPIC -x c - -o lib/libsolver.so"));
 }
@@ -43,7 +43,7 @@ int main(void) { printf("t=%d\n", seconds()); return system("echo run >>\"$LEDGE
 "#;
 
 /// The program `lib/app` has its work in a library beside it.
-fn with_library(spec: &str) -> Study {
+pub fn with_library(spec: &str) -> Study {
     let study = study(spec);
     study.write("src/main.c", MAIN);
     build_library(&study, 100);
@@ -53,7 +53,13 @@ fn with_library(spec: &str) -> Study {
 
 /// Changes the study from 100 s to 25 s and back. It has `steps` that note their running.
 #[track_caller]
-fn is_an_edit(study: &mut Study, flags: &str, steps: usize, named: &str, change: impl Fn(&mut Study, u32)) {
+pub fn is_an_edit(
+    study: &mut Study,
+    flags: &str,
+    steps: usize,
+    named: &str,
+    change: impl Fn(&mut Study, u32),
+) {
     change(study, 100);
     assert_eq!(run(study, flags), steps, "{named}");
     change(study, 100);

@@ -94,6 +94,7 @@ fn run(repeat: u32, values: Vec<Measurement>) -> Run {
         host: "node1".into(),
         cpu_model: "Example 9000".into(),
         jobs: 1,
+        batch_size: u32::MAX,
         ..Default::default()
     };
     let provenance = Provenance {

@@ -158,6 +158,11 @@ pub async fn resume(
         let points = added.iter().map(|text| campaign.parse_point(text)).collect::<Result<Vec<_>>>()?;
         campaign.add_points(points).await?;
     }
+    // The campaign goes on with its own copies, so trouble with the originals must not stop it.
+    let changed = stale::changed_pins(&campaign.stored, dir).await.unwrap_or_default();
+    if !changed.is_empty() {
+        listener.warn(&stale::out_of_date(&crate::analysis::words::some_of(changed.into_iter(), 4)));
+    }
     go_on(campaign, &asked, None, Policy::Hold, listener).await
 }
 

@@ -15,6 +15,7 @@ use crate::model::graph::{Graph, Node};
 use crate::model::ledger::{Attempt, AttemptId, Change, Ledger, Withdrawal};
 use crate::model::state::State;
 use crate::model::step::Slot;
+use crate::model::uses::{CHANGED_BEFORE_USE, CHANGED_IN_USE};
 use crate::plan::Plan;
 use crate::plan::resources::Resources;
 use crate::plan::search::Tried;
@@ -148,10 +149,14 @@ impl RunRequest {
         let is_fault = |attempt: &&Attempt| {
             attempt.state == State::Lost && !attempt.suspect && !self.excused.contains(&attempt.id)
         };
+        let is_an_edit =
+            |reason: &str| reason.ends_with(CHANGED_IN_USE) || reason.ends_with(CHANGED_BEFORE_USE);
         let is_due = match attempts.clone().last() {
             None => true,
             Some(last) if self.excused.contains(&last.id) => true,
             Some(last) => match last.state {
+                // A retry would be checked against the same old contents.
+                State::Lost if last.reason.as_deref().is_some_and(is_an_edit) => false,
                 State::Lost => attempts.clone().filter(is_fault).count() <= retries as usize,
                 State::TimedOut => longer && !last.may_be_cut_short,
                 State::OutOfMemory => larger && last.memory.is_some(),

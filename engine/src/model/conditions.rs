@@ -24,7 +24,7 @@ pub enum Consequence {
 
 use Consequence::{Informs, LimitsFigure, NoCause, NoConclusion, NoConclusionIfMost, NoSample, Retry};
 
-pub const CONDITIONS: [(&str, Consequence); 59] = [
+pub const CONDITIONS: [(&str, Consequence); 60] = [
     ("stopped", Retry),
     ("full_disk", Retry),
     ("site_fault", Retry),
@@ -84,6 +84,7 @@ pub const CONDITIONS: [(&str, Consequence); 59] = [
     ("exclude_failed", Informs),
     ("not_read_again", Informs),
     ("not_redone", Informs),
+    ("out_of_date", Informs),
 ];
 
 impl Warning {

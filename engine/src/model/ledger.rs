@@ -134,6 +134,11 @@ pub struct Task {
 }
 
 impl Batch {
+    /// How many steps it has.
+    pub fn size(&self) -> u32 {
+        self.tasks.last().map_or(0, |task| task.steps.end)
+    }
+
     fn name(&self) -> String {
         format!("{:04}-{}", self.number, self.token.rsplit('-').next().unwrap_or_default())
     }

@@ -55,6 +55,8 @@ pub struct Conditions {
     pub job: Option<JobId>,
     /// How many runs were allowed side by side (`--jobs`).
     pub jobs: u32,
+    /// How many runs were submitted together, which also limits how many ran side by side.
+    pub batch_size: u32,
     /// The job's nodes, shared by all runs of the job.
     pub nodes: Vec<Arc<NodeRecord>>,
 }

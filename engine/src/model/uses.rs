@@ -11,6 +11,10 @@ pub const UNKNOWN: &str = "?";
 /// The value of a file that changed while a batch was using it. It agrees with no other.
 pub const UNSETTLED: &str = "unsettled";
 
+/// How the reasons end that speak of a file which changed under a job. templates/job/used.sh gives both.
+pub const CHANGED_IN_USE: &str = "changed while it was in use";
+pub const CHANGED_BEFORE_USE: &str = "changed after the run was planned";
+
 /// What one dependency was found to be: a value for each label, such as a digest for `library libsolver.so`.
 pub type Facts = BTreeMap<String, String>;
 
@@ -113,7 +117,7 @@ pub fn differences<'a>(old: &'a Facts, new: &'a Facts) -> impl Iterator<Item = D
 impl std::fmt::Display for Difference<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if self.old == UNSETTLED {
-            return write!(out, "{} changed while it was in use", self.label);
+            return write!(out, "{} {CHANGED_IN_USE}", self.label);
         }
         let short = |value: &str| match value.parse::<Digest>() {
             Ok(digest) => format!("{digest:.8}"),

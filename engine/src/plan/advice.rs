@@ -279,22 +279,13 @@ impl Case {
         self.study.run.step.command.place.text().trim_start_matches(['"', '\'']).split_whitespace().next()
     }
 
-    /// A run starts in an empty folder, and only what the spec declares counts as its identity.
     fn program_advice(&self) -> Option<String> {
         let run = &self.study.run;
         let program = self.first_word()?.trim_end_matches(['"', '\'']);
         let is_furnished = !run.inputs.is_empty() || !run.files.is_empty() || run.before.is_some();
-        let is_the_systems = ["/bin/", "/usr/bin/"].iter().any(|folder| program.starts_with(folder));
-        let fix = "name it as `binary` and write {{binary}}";
-        match program {
-            _ if program.starts_with("./") && !is_furnished => {
-                Some(format!("a run starts in an empty folder, without {program}: {fix}"))
-            }
-            _ if program.starts_with('/') && !is_the_systems && run.container.is_none() => {
-                Some(format!("a change to {program} will not make runs run again: {fix}"))
-            }
-            _ => None,
-        }
+        (program.starts_with("./") && !is_furnished).then(|| {
+            format!("a run starts in an empty folder, without {program}: name it as `binary` and write {{{{binary}}}}")
+        })
     }
 
     fn is_used(&self, name: &str) -> bool {

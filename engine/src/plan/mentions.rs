@@ -78,6 +78,17 @@ fn is_option(word: &Word) -> bool {
     word.text().starts_with('-')
 }
 
+/// The first part of each name that Python code imports.
+fn imported(code: &str) -> impl Iterator<Item = &str> {
+    let lists = code.split([';', '\n']).filter_map(|statement| match statement.trim().split_once(' ')? {
+        ("import", names) => Some(names),
+        ("from", rest) => rest.split_whitespace().next(),
+        _ => None,
+    });
+    let names = lists.flat_map(|list| list.split(','));
+    names.filter_map(|name| name.trim().split(['.', ' ']).next()).filter(|name| is_variable_name(name))
+}
+
 impl Mentions {
     pub fn of(recipe: &Recipe<'_>, launcher: &str) -> Self {
         let mut mentions = Self::default();
@@ -183,6 +194,11 @@ impl Mentions {
             if is_shell && awaits_script && option.starts_with('-') && option.ends_with('c') {
                 if depth < MAX_NESTED_SHELLS && word.variables().next().is_none() {
                     self.read(word.text(), depth + 1);
+                }
+                awaits_script = false;
+            } else if awaits_script && option == "-c" && is_among("pypy python", program) {
+                for name in imported(word.text()) {
+                    self.add(Kind::PythonModule, &Word::literal(name), Some(program));
                 }
                 awaits_script = false;
             } else if awaits_script && option == "-m" {

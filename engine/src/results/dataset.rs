@@ -19,6 +19,7 @@ use crate::model::records::{JobRecord, Record};
 use crate::model::sharing::Shared;
 use crate::model::state::State;
 use crate::model::step::StepKind;
+use crate::model::uses::CHANGED_IN_USE;
 use crate::model::value::Value;
 use crate::plan::matrix::look_up;
 use crate::store::Store;
@@ -54,6 +55,8 @@ struct Loader<'a> {
     last_conditions: Shared<Conditions>,
     last_facts: Shared<BTreeMap<String, String>>,
     last_parent: Shared<PathBuf>,
+    /// The runs that `--keep` has kept stand beside newer ones.
+    is_mixed: bool,
     /// How many excerpts of logs have been read, and the key of the step that had the last one.
     tails: usize,
     last_with_tail: Option<Digest>,
@@ -84,6 +87,25 @@ impl StoredCampaign<'_> {
         })
     }
 
+    /// Whether the runs may have used different versions of something. They have not if every batch is out of date for
+    /// the same reasons, unless a file changed in the middle of one.
+    fn is_mixed(self) -> bool {
+        if self.ledger.attempts.values().all(|attempt| attempt.stale.is_none()) {
+            return false;
+        }
+        let keys: HashSet<&Digest> = self.graph.point_keys.iter().collect();
+        let counts =
+            |it: &&Attempt| !it.superseded && it.state == State::Succeeded && keys.contains(&it.slot.key);
+        let mut reasons: HashMap<u32, HashSet<&str>> = HashMap::new();
+        for attempt in self.ledger.attempts.values().filter(counts) {
+            reasons.entry(attempt.id.batch).or_default().extend(attempt.stale.as_deref());
+        }
+        let first = reasons.values().next();
+        reasons
+            .values()
+            .any(|other| Some(other) != first || other.iter().any(|it| it.contains(CHANGED_IN_USE)))
+    }
+
     async fn whole(self, only: Option<&Selection>, history: bool) -> Result<Dataset> {
         let Self { outline, graph, store, ledger, .. } = self;
         let prerequisites = ledger.attempts.values().filter(|attempt| !attempt.slot.is_run());
@@ -103,6 +125,7 @@ impl StoredCampaign<'_> {
             last_conditions: Shared::default(),
             last_facts: Shared::default(),
             last_parent: Shared::default(),
+            is_mixed: self.is_mixed(),
             tails: 0,
             last_with_tail: None,
             prepare_steps: steps.map(|step| (step.key, step.name.clone())).collect(),
@@ -254,10 +277,16 @@ impl Loader<'_> {
             warnings.push(Warning::new("not_redone", "it is from before a `--redo` that has yet to succeed"));
         }
         if let Some(reason) = attempt.filter(|attempt| !attempt.superseded).and_then(|it| it.stale.as_ref()) {
-            warnings.push(Warning::new(
-                "mixed_provenance",
-                format!("old and new runs are mixed until a `run` without --keep: {reason}"),
-            ));
+            warnings.push(match self.is_mixed {
+                true => Warning::new(
+                    "mixed_provenance",
+                    format!("old and new runs are mixed until a `run` without --keep: {reason}"),
+                ),
+                false => Warning::new(
+                    "out_of_date",
+                    format!("it is out of date until a `run` without --keep: {reason}"),
+                ),
+            });
         }
         let values = if standing.0 == State::Succeeded { values } else { Vec::new() };
         Run {
@@ -334,6 +363,7 @@ impl Loader<'_> {
                 cpu_model: job.cpu_model.clone(),
                 job: campaign.ledger.job_of(attempt),
                 jobs: campaign.ledger.batches[&attempt.id.batch].lanes,
+                batch_size: campaign.ledger.batches[&attempt.id.batch].size(),
                 nodes: nodes.clone(),
             };
             Provenance {

@@ -116,8 +116,9 @@ impl<'a> MixChecker<'a> {
         found.extend(
             remade.iter().map(|name| format!("the folder of `{name}`, which was made more than once")),
         );
-        let jobs: BTreeSet<u32> = origins().map(|origin| origin.jobs).collect();
-        if jobs.len() > 1 {
+        // A batch that was too small to fill its lanes would have run alike with more of them.
+        let most = origins().map(|origin| origin.jobs.min(origin.batch_size)).max().unwrap_or(1);
+        if origins().any(|origin| origin.jobs < most.min(origin.batch_size)) {
             found.push("how many ran side by side (--jobs)".to_owned());
         }
         found.extend(self.unlike_placements(points));

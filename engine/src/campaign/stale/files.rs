@@ -23,6 +23,33 @@ pub async fn changed_files(
     dir: &Path,
     campaign: StoredCampaign<'_>,
 ) -> Result<Vec<String>> {
+    let mut changed = changed_pins(stored, dir).await?;
+    let is_local = stored.parse()?.first().is_some_and(|study| study.site.ssh.is_none());
+    let mut last_end = None;
+    for (path, SeenFile { digest, accepted, .. }) in stored.uses.iter().flat_map(|log| &log.files) {
+        let path = Path::new(path);
+        let now = if is_local { remembered::digest(path).ok() } else { Some(*digest) };
+        if now.is_none_or(|now| now == *accepted) {
+            continue;
+        }
+        if now != Some(*digest) {
+            // Only the next `run` or `resume` can tell whether the steps wrote it themselves.
+            if last_end.is_none() {
+                let ends = campaign.store.times().await?.into_values().map(|(_, ended)| ended);
+                last_end = Some(if campaign.ledger.is_idle() { ends.fold(0.0, f64::max) } else { f64::MAX });
+            }
+            let time = path.metadata().map(|file| file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9).ok();
+            if time <= last_end {
+                continue;
+            }
+        }
+        changed.push(format!("{} changed", shown(path)));
+    }
+    Ok(changed)
+}
+
+/// The changes to what the spec itself names, such as `binary`, `source` and `inputs`.
+pub async fn changed_pins(stored: &StoredStudy, dir: &Path) -> Result<Vec<String>> {
     let studies = stored.parse()?;
     let Some(study) = studies.first() else { return Ok(Vec::new()) };
     let spec_dir = stored.spec_dir(dir);
@@ -42,27 +69,6 @@ pub async fn changed_files(
         {
             changed.extend(changes(old, &new));
         }
-    }
-
-    let mut last_end = None;
-    for (path, SeenFile { digest, accepted, .. }) in stored.uses.iter().flat_map(|log| &log.files) {
-        let path = Path::new(path);
-        let now = if site.transport.is_local() { remembered::digest(path).ok() } else { Some(*digest) };
-        if now.is_none_or(|now| now == *accepted) {
-            continue;
-        }
-        if now != Some(*digest) {
-            // Only the next `run` or `resume` can tell whether the steps wrote it themselves.
-            if last_end.is_none() {
-                let ends = campaign.store.times().await?.into_values().map(|(_, ended)| ended);
-                last_end = Some(if campaign.ledger.is_idle() { ends.fold(0.0, f64::max) } else { f64::MAX });
-            }
-            let time = path.metadata().map(|file| file.ctime() as f64 + file.ctime_nsec() as f64 / 1e9).ok();
-            if time <= last_end {
-                continue;
-            }
-        }
-        changed.push(format!("{} changed", shown(path)));
     }
     Ok(changed)
 }

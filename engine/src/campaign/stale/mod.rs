@@ -12,10 +12,11 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-pub use self::files::changed_files;
+pub use self::files::{changed_files, changed_pins};
 pub use self::survey::Survey;
 use super::study::ResolvedStudy;
 use super::{Campaign, nodes, points, points_by_key, search};
+use crate::analysis::words::some_of;
 use crate::decide::ready::Work;
 use crate::error::{Error, Result};
 use crate::model::digest::Digest;
@@ -199,9 +200,8 @@ impl Review {
             }
             Some(_) if revived.is_some() => {}
             Some((attempt, Some(verdict))) if matches!(policy, Policy::Keep { .. }) => {
-                if attempt.stale.as_ref() != Some(&verdict.reason) {
-                    self.changes.push(Change::Attempt(marked(attempt, Some(verdict.reason.clone()))));
-                }
+                let kept = marked(attempt, Some(verdict.reason.clone()));
+                self.changes.extend((kept.stale != attempt.stale).then_some(Change::Attempt(kept)));
             }
             Some((attempt, Some(verdict))) => {
                 // The last attempt's mark says why the slot is due, also where an earlier one had come back.
@@ -245,15 +245,25 @@ impl Review {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let outdated = listed(self.outdated.iter())
-            .map(|reasons| format!("the results are out of date: {reasons}; `scalerun run` measures again"));
+        let outdated = listed(self.outdated.iter()).map(|reasons| out_of_date(&reasons));
+        let written = &self.survey.taken_for_outputs;
+        let written = (!written.is_empty()).then(|| {
+            format!(
+                "taken for an output, since it was written during the last run that names it: {}; if it is an input, name it in `inputs`",
+                some_of(written.iter().cloned(), MAX_REASONS)
+            )
+        });
         let unseen = (self.survey.dependencies.contexts.len() > MAX_CONTEXTS).then(|| {
             format!(
                 "changes to programs and libraries are noticed only in the first {MAX_CONTEXTS} environments"
             )
         });
-        outdated.into_iter().chain(unseen)
+        outdated.into_iter().chain(written).chain(unseen)
     }
+}
+
+pub fn out_of_date(reasons: &str) -> String {
+    format!("the results are out of date: {reasons}; `scalerun run` measures again")
 }
 
 /// The warning for a look that failed.
@@ -322,7 +332,7 @@ impl Judge<'_> {
         }
         let batch = &self.ledger.batches[&attempt.id.batch];
         if attempt.slot.is_run() && batch.number >= self.log.since {
-            let steps = batch.tasks.last().map_or(0, |task| task.steps.end);
+            let steps = batch.size();
             // A run that had its batch to itself was not disturbed, whatever was allowed.
             if let Some(jobs) = self.jobs.filter(|jobs| steps.min(*jobs) != steps.min(batch.lanes)) {
                 let [old, new] = [batch.lanes, jobs].map(|number| number.to_string());
@@ -375,10 +385,12 @@ impl Campaign {
     pub(super) async fn review(&mut self, policy: Policy) -> Result<()> {
         let root = self.site.root(self.workplace().await?.as_deref());
         // The old one goes first, since a large study has room for only one.
+        let written = std::mem::take(&mut self.review.survey.taken_for_outputs);
         self.review = Review::default();
         let subject =
             Subject { plan: &self.plan, ledger: &self.ledger, site: &self.site, store: Some(&self.store) };
         self.review = Review::of(subject, &root, &mut self.stored.uses, policy).await?;
+        self.review.survey.taken_for_outputs.extend(written);
         if policy != Policy::Hold && search::replace_outdated(&mut self.stored, &self.plan)? {
             (self.plan, self.checkouts) =
                 points::plan_with_new_points(&mut self.stored, &self.dir, &self.site).await?;

@@ -27,6 +27,8 @@ pub struct Survey {
     pub dependencies: Dependencies,
     /// For each dependency its facts, which are empty if it could not be seen.
     pub facts: Vec<Facts>,
+    /// The files that were taken for outputs on slight evidence, which the user is told of.
+    pub taken_for_outputs: BTreeSet<String>,
     /// For each group, the files that its steps execute.
     lists: Vec<Option<Rc<CodeList>>>,
 }
@@ -67,6 +69,8 @@ enum Origin {
     Edit,
     /// The steps seem to have made it, so the attempts from this batch onwards agree with it.
     Made(u32),
+    /// It changed during the last attempt that uses it, which seems to have written it. All attempts agree with it.
+    WrittenLast,
     /// Attempts from this batch onwards may have seen either version.
     Unsettled(u32),
     Output,
@@ -114,6 +118,10 @@ impl Survey {
                 };
                 match origins.get(file.path.as_str()).filter(|_| has_changed) {
                     Some(Origin::Made(batch)) => log.amend(name, *batch, label, &facts[label]),
+                    Some(Origin::WrittenLast) => {
+                        log.amend(name, 0, label, &facts[label]);
+                        survey.taken_for_outputs.insert(file.path.clone());
+                    }
                     Some(Origin::Unsettled(batch)) => log.amend(name, *batch, label, UNSETTLED),
                     Some(Origin::Edit) if last.is_none() => {
                         log.amend(name, 0, label, "an earlier version");
@@ -138,7 +146,8 @@ impl Survey {
             log.ended_batches = ended;
         }
         let seen = |(path, digest): (String, Digest)| {
-            let is_accepted = accepts || matches!(origins.get(path.as_str()), Some(Origin::Made(_)));
+            let is_accepted =
+                accepts || matches!(origins.get(path.as_str()), Some(Origin::Made(_) | Origin::WrittenLast));
             let accepted = log.files.get(&path).filter(|_| !is_accepted).map_or(digest, |file| file.accepted);
             let modified = look.states.get(&path)?.modified;
             Some((path, SeenFile { modified, digest, accepted }))
@@ -246,7 +255,7 @@ async fn origins<'a>(
             Some(maker) => Origin::Made(maker.id.batch),
             None if is_written && (is_new || is_suspect) => Origin::Output,
             // A step that writes a file does so each time, and an edit seldom falls into the very last one.
-            None if is_written && is_last => Origin::Made(0),
+            None if is_written && is_last => Origin::WrittenLast,
             None if is_new && own().next().is_some() && own().all(|span| span.started > changed) => {
                 return None;
             }
