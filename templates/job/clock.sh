@@ -93,13 +93,18 @@ sr_time_ranks() {
 
 # sr_note_ranks RANKS NODES: adds up what the ranks' timers left. Anything short of all ranks would be a wrong sum.
 sr_note_ranks() {
-    local sr_files sr_tries=0 sr_had='' sr_last=() sr_word
+    local sr_files sr_tries=0 sr_had='' sr_last=() sr_word sr_has_failed=0 sr_was_killed=$((sr_status == 137 || sr_status == 9))
     [[ $sr_timer ]] || return 0
-    while sr_files=("$sr_dir".rank.*); sr_add_up_ranks "${sr_files[@]}"; ((sr_ranks < $1 && sr_status == 0 && $2 > 1 && sr_tries++ < 30)); do
+    while sr_files=("$sr_dir".rank.*); sr_add_up_ranks "${sr_files[@]}"
+        ((sr_ranks < $1 && (sr_status == 0 || sr_was_killed && !sr_has_failed) && $2 > 1 && sr_tries++ < 30)); do
         # A shared file system may show another node's file late. A change to the folder makes it look again.
         : >"$sr_dir.rank.looked"
         sleep 0.3
     done
+    # A timer reports its rank's death, so a kill that none reports has hit a timer. srun also answers MPI_Abort with kills.
+    if ((sr_was_killed && sr_ranks < $1 && !sr_has_failed)) && ! grep -qsai abort -- "$sr_dir.stderr"; then
+        sr_fault "a rank's timer was killed"
+    fi
     ((sr_ranks == 0)) || sr_note ranks "$sr_ranks $sr_rank_usage ."
     [[ -z $sr_had ]] || sr_note had "$sr_had"
     for sr_word in ${sr_last[@]+"${sr_last[@]}"}; do [[ $sr_word != /* ]] || sr_seen_libraries+="${sr_word##*/} => $sr_word ("$'\n'; done
@@ -112,9 +117,10 @@ sr_add_up_ranks() {
     for sr_file; do
         [[ -e $sr_file ]] || continue
         while read -r -a sr_line; do
-            [[ ${sr_line[5]-} == . ]] || continue
-            [[ ${sr_line[*]:7} != *=* ]] || sr_had=${sr_line[*]:6}
-            ((${#sr_line[@]} <= 7)) || sr_last=("${sr_line[@]:7}")
+            [[ ${sr_line[6]-} == . ]] || continue
+            ((sr_line[5] == 0 || sr_line[5] == 143)) || sr_has_failed=1
+            [[ ${sr_line[*]:8} != *=* ]] || sr_had=${sr_line[*]:7}
+            ((${#sr_line[@]} <= 8)) || sr_last=("${sr_line[@]:8}")
             ((sr_user += sr_line[0], sr_system += sr_line[1], sr_total += sr_line[2],
                 sr_largest = sr_line[2] > sr_largest ? sr_line[2] : sr_largest,
                 sr_stopped = sr_line[3] > sr_stopped ? sr_line[3] : sr_stopped,

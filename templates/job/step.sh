@@ -192,7 +192,9 @@ sr_check_copies() {
     [[ ${sr_copies:=$stamp} != "$stamp" ]] || return 0
     rm -f -- "$sr_batch/whole.${sr_task-}".*
     for folder; do
-        [[ -z ${sr_lane_name-} ]] || sr_is_whole "$folder" || sr_fault 'files of an input went while it ran; a run that removes them needs copy = true'
+        # A purge only removes, so a file that is newer than the copy's mark is the run's doing.
+        [[ -z ${sr_lane_name-} || $(find "$folder" ! -type d -newer "$folder.built") ]] || sr_is_whole "$folder" ||
+            sr_fault 'files of an input went while it ran; a run that removes them needs copy = true'
     done
     for folder; do mv -- "$folder" "$folder.damaged.$BASHPID"; done
     sr_refuse 'the run changed an input, which all runs share; give it its own with copy = true'

@@ -1,5 +1,6 @@
 //! What every step gets from its job, be it a prepare step, a warm-up or a run: limits, clean-up and one judgement.
 
+use crate::mpi::with_mpi;
 use crate::support::lab::Lab;
 use crate::support::{Study, in_private_mounts, is_alive, signal, wait_until};
 use crate::timer::without_compiler;
@@ -38,6 +39,22 @@ fn a_step_whose_timer_or_watchdog_is_killed_is_tried_again() {
             Study::new(&format!("run = {{ command = './kill {ancestor}', inputs = 'kill', retries = 0 }}"));
         study.write("kill", KILLS_A_TIMER);
         study.scalerun("run study.toml").exits(1).says(&format!("1 run lost: {reason}"));
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI and MPICH; run tests/run"]
+fn a_run_is_tried_again_when_a_ranks_timer_is_killed_but_not_when_its_rank_is() {
+    for mpi in ["openmpi", "mpich"] {
+        let study =
+            with_mpi(Study::new("run = { command = './kill 1', inputs = 'kill', matrix.ranks = 2 }"), mpi);
+        study.write("kill", KILLS_A_TIMER);
+        study.ok("run study.toml");
+        assert_eq!(study.view("runs")[0]["attempts"], 2, "{mpi}");
+
+        study.write("kill", "#!/bin/sh\nkill -KILL $$\n");
+        study.scalerun("run study.toml --yes").exits(1);
+        assert_eq!(study.states(), "failed=1", "{mpi}");
     }
 }
 
