@@ -37,14 +37,15 @@ fn the_folders_that_hold_a_copy_are_closed_to_those_who_may_not_read_its_origina
         ("chmod 600 study.toml", "700 700"),
         ("chmod 600 more.toml", "700 700"),
         ("chmod 600 ../config/scalerun/sites.toml", "700 700"),
-        ("chmod 600 there", "755 700"),
-        ("chmod 640 there", "755 750"),
+        ("chmod 600 there", "700 700"),
+        ("chmod 640 there", "750 750"),
     ] {
         let study = with_workdir();
         shell(&study, change);
         let outcome = study.ok("run study.toml");
         assert_eq!(shell(&study, MODES).trim(), modes, "{change}");
-        assert_eq!(outcome.stderr.contains("is closed to those"), !modes.starts_with("755"), "{change}");
+        let is_named = !modes.starts_with("755") && !change.ends_with("there");
+        assert_eq!(outcome.stderr.contains("is closed to those"), is_named, "{change}");
     }
 }
 

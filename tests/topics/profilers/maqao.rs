@@ -49,8 +49,10 @@ fn a_program_that_dies_has_failed_though_maqao_returns_0() {
     study.scalerun("run study.toml").exits(1).says("killed by a signal");
     assert_eq!(study.states(), "failed=1");
     study.edit("-o spin", "-o spin -static");
-    study.ok("run study.toml");
+    study.scalerun("run study.toml").exits(1).says("let `expect` in [analyze] prove");
     assert!(warns(&study, "unchecked_exit"));
+    study.write("study.toml", &format!("analyze.expect = 'done with'\n{}", study.read("study.toml")));
+    study.ok("run study.toml");
 }
 
 #[test]
