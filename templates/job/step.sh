@@ -147,6 +147,12 @@ sr_check_exits() {
     ((sr_status != 0 || ${#files[@]} >= ranks)) || sr_refuse 'the profiler returned, but the program did not finish'
 }
 
+# A launcher may return 0 although the prelude has refused to start its ranks.
+sr_check_prelude() {
+    [[ ${sr_prelude[3]--} != - && -s $sr_dir.stderr ]] || return 0
+    ! grep -qa '^scalerun: the launcher does not tell a rank' -- "$sr_dir.stderr" || sr_status=1
+}
+
 sr_digest() {
     sr_sum=$(sha256sum <"$1") && sr_sum=${sr_sum%% *}
 }

@@ -238,7 +238,7 @@ fn a_run_finds_its_folder_as_it_was_before_the_warm_up() {
 }
 
 const OTHER_LAUNCHER: &str = r#"kind = "launcher"
-command = "bash -c 'for rank in 0 1; do MY_RANK=$rank \"$@\" || exit; done' launcher"
+command = "bash -c 'for rank in 0 1; do MY_RANK=$rank \"$@\" & done; wait' launcher"
 "#;
 
 #[test]
