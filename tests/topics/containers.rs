@@ -14,7 +14,6 @@ int main(int count, char **words) {
     FILE *out = fopen("out.txt", "w");
     MPI_Init(&count, &words);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    /* A large message goes straight from one rank's memory to the other's, where that is allowed. */
     MPI_Bcast(calloc(1 << 22, 1), 1 << 22, MPI_CHAR, 0, MPI_COMM_WORLD);
     if (fscanf(fopen("input", "r"), "%d", &input) != 1) return 1;
     printf("size=%d input=%d word=%s threads=%s bash=%d\n", size, input, getenv("WORD"), getenv("OMP_NUM_THREADS"), !access("/bin/bash", F_OK));
@@ -28,7 +27,6 @@ mkdir -p image/{opt,dev,proc,sys,tmp,etc,home,root,var/tmp}
 touch image/etc/{passwd,group,hosts,resolv.conf}
 mpicc.mpich -o image/opt/program program.c
 ldd image/opt/program | grep -o '/[^ ]*' | xargs cp --parents -L -t image
-cp --parents -L -t image /lib/*/ucx/libuct_cma.so.0
 ln -s /opt/program image/program
 "#;
 
@@ -56,7 +54,8 @@ fn study_in(folder: &str, runtime: &str) -> Study {
     study.write("program.c", PROGRAM);
     study.write("input", "42");
     assert!(study.program("bash").args(["-ec", MAKE_IMAGE]).status().unwrap().success());
-    study
+    // With TCP among its transports, this MPICH now and then hangs in MPI_Finalize.
+    study.with_env("UCX_TLS", "posix,self")
 }
 
 fn runs_two_ranks_inside(study: &Study) {
