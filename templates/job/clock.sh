@@ -102,7 +102,7 @@ sr_note_ranks() {
         sleep 0.3
     done
     # A timer reports its rank's death, so a kill that none reports has hit a timer. srun also answers MPI_Abort with kills.
-    if ((sr_was_killed && sr_ranks < $1 && !sr_has_failed)) && ! grep -qsai abort -- "$sr_dir.stderr"; then
+    if ((sr_was_killed && sr_ranks < $1 && !sr_has_failed)) && ! grep -qsaiE 'MPI_Abort|Abort\(|MPI_ERR' -- "$sr_dir.stderr"; then
         sr_fault "a rank's timer was killed"
     fi
     ((sr_ranks == 0)) || sr_note ranks "$sr_ranks $sr_rank_usage ."
