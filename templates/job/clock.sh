@@ -168,7 +168,8 @@ sr_restore() {
             sr_restore "$1" "$2" "$sr_name/" "${@:4}"
             [[ -d $1/$sr_name ]] || rmdir --ignore-fail-on-non-empty -- "$sr_path"
         elif [[ -f $sr_path && -f $1/$sr_name && ! -L $sr_path && ! -L $1/$sr_name ]]; then
-            [[ ! $sr_path -nt $1/$sr_name && ! $sr_path -ot $1/$sr_name ]] || cp -fp -- "$1/$sr_name" "$sr_path"
+            # Times cannot tell, since some file systems and older versions of bash know only whole seconds.
+            [[ $(cksum <"$sr_path") == "$(cksum <"$1/$sr_name")" ]] || cp -fp -- "$1/$sr_name" "$sr_path"
         elif [[ ! $sr_path -ef $1/$sr_name ]] && [[ ! -p $sr_path && ! -S $sr_path || ! -e $1/$sr_name ]]; then
             rm -rf -- "$sr_path"
         fi
