@@ -1,6 +1,7 @@
 //! From a campaign's values to its answers. Pure: no files, no clock, no randomness.
 
 pub mod adaptive;
+pub mod columns;
 pub mod compare;
 pub mod exclusion;
 mod findings;
@@ -39,7 +40,7 @@ use crate::model::dataset::{Dataset, Point, Question, Run};
 use crate::model::measure::Warning;
 
 /// Goes up when the same values give other figures or sentences, so that stored answers and reports are made anew.
-pub const REVISION: u32 = 4;
+pub const REVISION: u32 = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum View {
@@ -156,9 +157,10 @@ pub fn view_of_campaigns(view: View, campaigns: &[Vec<Dataset>]) -> ViewTable {
     for (cases, name) in
         campaigns.iter().zip(campaign_names(campaigns.iter().filter_map(|cases| cases.first())))
     {
-        let table = view_of_cases(view, cases);
+        let mut table = view_of_cases(view, cases);
         all.notes.extend(table.notes.iter().map(|note| format!("{}: {note}", words::harmless(&name))));
-        all.rows.extend(table.rows.into_iter().map(|row| table::Row { campaign: Some(name.clone()), ..row }));
+        table.rows.iter_mut().for_each(|row| row.campaign = Some(name.clone()));
+        all.rows.extend(table.rows);
     }
     all
 }

@@ -2,18 +2,11 @@
 
 use std::sync::Arc;
 
+use super::columns::{Cell, Column, Record, Role};
 use crate::model::dataset::{Point, Run};
 use crate::model::measure::{Labels, Warning};
 use crate::model::sharing::Shared;
 use crate::model::value::{Params, Value};
-
-pub type Cell = serde_json::Value;
-
-/// Makes a cell of each expression. A number that is not finite becomes `null`.
-macro_rules! cells {
-    ($($value:expr),* $(,)?) => { vec![$(serde_json::json!($value)),*] };
-}
-pub(super) use cells;
 
 #[derive(Clone, Debug)]
 pub struct ViewTable {
@@ -23,8 +16,9 @@ pub struct ViewTable {
     pub rows: Vec<Row>,
     /// Sentences for stderr that say why rows are missing.
     pub notes: Vec<String>,
-    /// How many rows were only counted: those that are not minor, and those that are.
-    pub beyond_limit: [usize; 2],
+    /// How many rows were only counted, beyond the limit of [`Rows`].
+    pub dropped_major: usize,
+    pub dropped_minor: usize,
 }
 
 /// Gathers the rows of a view that may have millions, for a reader who wants only so many.
@@ -32,7 +26,8 @@ pub struct Rows {
     kept: Vec<Row>,
     /// The limit holds separately for the rows that are minor and for those that are not.
     most: usize,
-    seen: [usize; 2],
+    seen_major: usize,
+    seen_minor: usize,
 }
 
 impl Rows {
@@ -41,7 +36,7 @@ impl Rows {
     }
 
     pub fn up_to(most: usize) -> Self {
-        Self { kept: Vec::new(), most, seen: [0; 2] }
+        Self { kept: Vec::new(), most, seen_major: 0, seen_minor: 0 }
     }
 
     /// Lowers the limit if `count` rows would exceed it: a reader who cannot have all rows shows only the first few.
@@ -54,7 +49,7 @@ impl Rows {
     }
 
     pub fn push(&mut self, row: Row) {
-        let seen = &mut self.seen[usize::from(row.minor)];
+        let seen = if row.minor { &mut self.seen_minor } else { &mut self.seen_major };
         *seen += 1;
         if *seen <= self.most {
             self.kept.push(row);
@@ -62,14 +57,26 @@ impl Rows {
     }
 
     pub fn into_table(self, name: &'static str, columns: &'static [Column]) -> ViewTable {
-        let beyond_limit = self.seen.map(|seen| seen.saturating_sub(self.most));
-        ViewTable { beyond_limit, ..ViewTable::new(name, columns, self.kept) }
+        ViewTable {
+            dropped_major: self.seen_major.saturating_sub(self.most),
+            dropped_minor: self.seen_minor.saturating_sub(self.most),
+            ..ViewTable::new(name, columns, self.kept)
+        }
     }
 }
 
 impl ViewTable {
     pub fn new(name: &'static str, columns: &'static [Column], rows: Vec<Row>) -> Self {
-        Self { name, columns, rows, notes: Vec::new(), beyond_limit: [0; 2] }
+        debug_assert!(
+            rows.iter().all(|row| row.cells.len() == columns.len()),
+            "{name} has rows of another type"
+        );
+        Self { name, columns, rows, notes: Vec::new(), dropped_major: 0, dropped_minor: 0 }
+    }
+
+    /// The place of the first column with this role.
+    pub fn place_of(&self, role: Role) -> Option<usize> {
+        self.columns.iter().position(|column| column.style.role == role)
     }
 
     pub fn with_notes(mut self, notes: Vec<String>) -> Self {
@@ -100,37 +107,6 @@ impl ViewTable {
     }
 }
 
-/// A field's name, and how the formats for people show it. Formats for programs give it as it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Column {
-    /// It says what the row is about, and moves above the table when all rows agree.
-    Key(&'static str),
-    Plain(&'static str),
-    /// Shown as yes or no, where `Plain` leaves false blank.
-    Flag(&'static str),
-    /// A fraction, shown as a percentage.
-    Percent(&'static str),
-    /// The lower end of an interval, shown together with the next column.
-    Interval(&'static str),
-    /// Only the formats for programs have it.
-    Detail(&'static str),
-}
-
-/// Says whether the row's `mean` and intervals are of the mean or the median.
-pub const STATISTIC: Column = Column::Detail("statistic");
-
-impl Column {
-    pub fn name(self) -> &'static str {
-        let (Self::Key(name)
-        | Self::Plain(name)
-        | Self::Flag(name)
-        | Self::Percent(name)
-        | Self::Interval(name)
-        | Self::Detail(name)) = self;
-        name
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Row {
     /// The row's campaign, if the table covers several.
@@ -139,8 +115,7 @@ pub struct Row {
     pub params: Shared<Params>,
     /// The labels of the row's metric, if it has one.
     pub labels: Option<Labels>,
-    /// There is one cell for each of the table's columns.
-    pub cells: Vec<Cell>,
+    cells: Vec<Cell>,
     pub warnings: Arc<[Warning]>,
     /// The formats for people leave a minor row out, and only count it.
     pub minor: bool,
@@ -166,8 +141,17 @@ impl Row {
         Self { params: params.into(), ..Self::default() }
     }
 
-    pub fn with(&self, cells: Vec<Cell>) -> Self {
-        Self { cells, ..self.clone() }
+    pub fn with(&self, record: &impl Record) -> Self {
+        Self { cells: record.cells(), ..self.clone() }
+    }
+
+    /// There is one cell for each of the table's columns.
+    pub fn cells(&self) -> &[Cell] {
+        &self.cells
+    }
+
+    pub fn minor_if(self, minor: bool) -> Self {
+        Self { minor, ..self }
     }
 
     pub fn labelled(mut self, labels: &Labels) -> Self {

@@ -153,9 +153,13 @@ pub fn states(states: &BTreeMap<State, usize>) -> String {
 
 /// The first few items, and how many more there are.
 pub fn some_of(items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    some_joined(items, most, "; ")
+}
+
+pub fn some_joined(items: impl ExactSizeIterator<Item = String>, most: usize, separator: &str) -> String {
     let rest = items.len().saturating_sub(most);
-    let shown = items.take(most).collect::<Vec<_>>().join("; ");
-    if rest == 0 { shown } else { format!("{shown}; and {rest} more") }
+    let shown = items.take(most).collect::<Vec<_>>().join(separator);
+    if rest == 0 { shown } else { format!("{shown}{separator}and {rest} more") }
 }
 
 pub fn setting(name: &str, value: &Value) -> String {

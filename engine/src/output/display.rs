@@ -4,8 +4,10 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::ViewTable;
-use crate::analysis::table::{Cell, Column, Row, STATISTIC};
+use crate::analysis::columns::{Cell, Column, Notation, Role};
+use crate::analysis::table::Row;
 use crate::analysis::{labels, words};
+use crate::model::dataset::Statistic;
 use crate::model::value::Value;
 
 const DIGITS: usize = 4;
@@ -21,18 +23,64 @@ pub struct Display {
     pub rows: usize,
     /// Says how many minor rows were left out.
     pub footer: Option<String>,
-    /// Its rows are judged by their medians, so a narrow table must keep that column.
-    pub is_of_medians: bool,
 }
 
 /// One column as people see it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Shown {
     pub heading: String,
     pub cells: Vec<String>,
     pub is_numeric: bool,
-    /// It says what a row is about.
+    /// A key says what a row is about.
     pub is_key: bool,
+    /// A narrow table may drop the columns that have one, the lowest first.
+    pub drop_order: Option<u8>,
+    /// The cells are lists of warnings' codes, for which a narrow table has numbers.
+    pub lists_warnings: bool,
+}
+
+impl Shown {
+    fn new(heading: &str, cells: impl Iterator<Item = String>) -> Self {
+        let cells = cells.map(|cell| words::harmless(&cell)).collect();
+        Self { heading: words::harmless(heading), cells, ..Self::default() }
+    }
+
+    fn key(heading: &str, cells: impl Iterator<Item = String>) -> Self {
+        Self { is_key: true, ..Self::new(heading, cells) }
+    }
+
+    fn of_values(heading: &str, values: Vec<Option<&Value>>) -> Self {
+        let is_numeric = values.iter().flatten().all(|value| value.as_number().is_some());
+        let cells = values.iter().map(|value| value.map(Value::shown).unwrap_or_default());
+        Self { is_numeric, ..Self::key(heading, cells) }
+    }
+
+    /// `medians` counts the rows whose statistic is the median.
+    fn of_field(column: &Column, index: usize, rows: &[&Row], medians: usize) -> Self {
+        let style = column.style;
+        let text = |row: &&Row| match &row.cells()[index..] {
+            [low @ Cell::Number(_), Cell::Null, ..] if column.starts_interval => {
+                format!("{} or more", shown(low, style.notation))
+            }
+            [low @ Cell::Number(_), high, ..] if column.starts_interval => {
+                format!("{} to {}", shown(low, style.notation), shown(high, style.notation))
+            }
+            _ => shown(&row.cells()[index], style.notation),
+        };
+        // A field keeps its name whatever the statistic, but a heading must say what stands under it.
+        let median_heading = style.median_heading.filter(|_| medians > 0);
+        let heading = match median_heading {
+            _ if column.starts_interval => "95% interval",
+            Some(heading) if medians == rows.len() => heading,
+            _ => column.name,
+        };
+        Self {
+            is_numeric: rows.iter().all(|row| matches!(row.cells()[index], Cell::Number(_) | Cell::Null)),
+            is_key: style.role != Role::Figure,
+            drop_order: style.drop_order.filter(|_| median_heading.is_none()),
+            ..Self::new(heading, rows.iter().map(text))
+        }
+    }
 }
 
 impl Display {
@@ -41,104 +89,64 @@ impl Display {
         let hidden = table.rows.len() - rows.len();
         let footer = (hidden > 0)
             .then(|| format!("Not shown: {}, which CSV and JSON have.", words::count(hidden, "minor row")));
-        let mut display =
-            Self { shared: Vec::new(), columns: Vec::new(), rows: rows.len(), footer, is_of_medians: false };
-        display.add(
-            "campaign",
-            rows.iter().map(|row| row.campaign.as_deref().unwrap_or("").to_owned()),
-            false,
-            true,
-        );
+        let mut display = Self { shared: Vec::new(), columns: Vec::new(), rows: rows.len(), footer };
+        display
+            .add(Shown::key("campaign", rows.iter().map(|row| row.campaign.as_deref().unwrap_or("").into())));
         let params: IndexSet<_> = rows.iter().flat_map(|row| row.params.keys()).collect();
         let mut taken = fixed_headings(table);
         for name in &params {
-            display.add_values(
-                &heading("params", name, &taken),
-                rows.iter().map(|row| row.params.get(*name)).collect(),
-            );
+            let values = rows.iter().map(|row| row.params.get(*name)).collect();
+            display.add(Shown::of_values(&heading("params", name, &taken), values));
         }
         taken.extend(params.iter().map(|name| &***name));
-        let labels_after = table.columns.iter().position(|column| column.name() == "metric");
-        for (index, &column) in table.columns.iter().enumerate() {
-            if !repeats_another(table, index, &rows) {
-                display.add_field(column, index, &rows);
+        if table.place_of(Role::Metric).is_none() {
+            display.add_labels(&rows, &taken);
+        }
+        let statistic = table.place_of(Role::Statistic);
+        let median = serde_json::json!(Statistic::Median);
+        let medians =
+            statistic.map_or(0, |index| rows.iter().filter(|row| row.cells()[index] == median).count());
+        for (index, column) in table.columns.iter().enumerate() {
+            let role = column.style.role;
+            if !matches!(role, Role::Detail | Role::Statistic) && !repeats_its_twin(table, index, &rows) {
+                display.add(Shown::of_field(column, index, &rows, medians));
             }
-            if labels_after == Some(index) {
+            if role == Role::Metric {
                 display.add_labels(&rows, &taken);
             }
         }
-        display.name_medians(table, &rows);
-        display.add(
+        if let Some(index) = statistic.filter(|_| medians > 0) {
+            display.add(Shown::of_field(&table.columns[index], index, &rows, medians));
+        }
+        display.add(Shown::new(
             "superseded",
-            rows.iter().map(|row| if row.superseded { "yes" } else { "" }.to_owned()),
-            false,
-            false,
-        );
-        display.add("warnings", rows.iter().map(|row| warning_codes(row)), false, false);
+            rows.iter().map(|row| if row.superseded { "yes" } else { "" }.into()),
+        ));
+        display.add(Shown {
+            lists_warnings: true,
+            ..Shown::new("warnings", rows.iter().map(|row| warning_codes(row)))
+        });
         display
     }
 
     pub fn of_texts<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) -> Self {
         let column = |(index, heading): (usize, &str)| Shown {
-            heading: heading.to_owned(),
-            cells: rows.iter().map(|row| words::harmless(&row[index])).collect(),
-            is_numeric: false,
             is_key: index == 0,
+            ..Shown::new(heading, rows.iter().map(|row| row[index].clone()))
         };
-        Self {
-            shared: Vec::new(),
-            columns: headings.into_iter().enumerate().map(column).collect(),
-            rows: rows.len(),
-            footer: None,
-            is_of_medians: false,
-        }
+        let columns = headings.into_iter().enumerate().map(column).collect();
+        Self { shared: Vec::new(), columns, rows: rows.len(), footer: None }
     }
 
-    /// The fields keep their names whatever the statistic, but a heading must say what stands under it.
-    fn name_medians(&mut self, table: &ViewTable, rows: &[&Row]) {
-        let Some(index) = table.columns.iter().position(|column| *column == STATISTIC) else { return };
-        let medians = rows.iter().filter(|row| row.cells[index] == "median").count();
-        if medians == 0 {
-            return;
-        }
-        self.is_of_medians = true;
-        let lists_both = table.columns.iter().any(|column| column.name() == "median");
-        if medians == rows.len() && !lists_both {
-            let means =
-                self.columns.iter_mut().filter(|it| ["mean", "mean_a", "mean_b"].contains(&&*it.heading));
-            means.for_each(|column| column.heading = column.heading.replace("mean", "median"));
-        }
-        self.add("statistic", rows.iter().map(|row| shown(&row.cells[index])), false, true);
-    }
-
-    /// Adds a column unless it is empty. With `may_fold`, one whose cells are all the same moves above the table.
-    fn add(&mut self, heading: &str, cells: impl Iterator<Item = String>, is_numeric: bool, may_fold: bool) {
-        let cells: Vec<String> = cells.map(|cell| words::harmless(&cell)).collect();
-        let heading = words::harmless(heading);
-        let Some(first) = cells.iter().find(|cell| !cell.is_empty()) else { return };
-        if may_fold && cells.iter().all(|cell| cell == first) {
-            self.shared.push(format!(
-                "{heading}: {}",
-                labels::within(vec![first.clone()], 4 * LONGEST_TEXT).concat()
-            ));
+    /// Adds a column unless it is empty. A key whose cells are all the same moves above the table.
+    fn add(&mut self, column: Shown) {
+        let Some(first) = column.cells.iter().find(|cell| !cell.is_empty()) else { return };
+        if column.is_key && column.cells.iter().all(|cell| cell == first) {
+            let value = labels::within(vec![first.clone()], 4 * LONGEST_TEXT).concat();
+            self.shared.push(format!("{}: {value}", column.heading));
         } else {
-            self.columns.push(Shown {
-                heading,
-                cells: labels::within(cells, LONGEST_TEXT),
-                is_numeric,
-                is_key: may_fold,
-            });
+            self.columns.push(Shown { cells: labels::within(column.cells, LONGEST_TEXT), ..column });
         }
-    }
-
-    fn add_values(&mut self, name: &str, values: Vec<Option<&Value>>) {
-        let is_numeric = values.iter().flatten().all(|value| value.as_number().is_some());
-        self.add(
-            name,
-            values.iter().map(|value| value.map(Value::shown).unwrap_or_default()),
-            is_numeric,
-            true,
-        );
     }
 
     /// Adds a column for each label while they are few. Several metrics' labels would make a sparse grid, and
@@ -148,56 +156,25 @@ impl Display {
         let names: IndexSet<_> = all().flatten().flat_map(|labels| labels.keys()).collect();
         if names.len() > 2 {
             let joined = all().map(|labels| labels.map(words::labels).unwrap_or_default());
-            return self.add("labels", joined, false, true);
+            return self.add(Shown::key("labels", joined));
         }
         for name in names {
-            self.add_values(&heading("labels", name, taken), all().map(|labels| labels?.get(name)).collect());
-        }
-    }
-
-    fn add_field(&mut self, column: Column, index: usize, rows: &[&Row]) {
-        let cells = || rows.iter().map(|row| &row.cells[index]);
-        let is_numeric = cells().all(|cell| cell.is_number() || cell.is_null());
-        match column {
-            Column::Detail(_) => {}
-            Column::Key(name) => self.add(name, cells().map(shown), is_numeric, true),
-            Column::Plain(name) => self.add(name, cells().map(shown), is_numeric, false),
-            Column::Flag(name) => {
-                let word = |flag| if flag { "yes" } else { "no" }.to_owned();
-                self.add(
-                    name,
-                    cells().map(|cell| cell.as_bool().map(word).unwrap_or_default()),
-                    false,
-                    false,
-                );
-            }
-            Column::Percent(name) => {
-                let percents = cells().map(|cell| cell.as_f64().map(|part| format!("{:.1}%", part * 100.0)));
-                self.add(name, percents.map(Option::unwrap_or_default), true, false);
-            }
-            Column::Interval(_) => {
-                let ends = rows.iter().map(|row| match &row.cells[index..] {
-                    [low @ Cell::Number(_), Cell::Null, ..] => format!("{} or more", shown(low)),
-                    [low @ Cell::Number(_), high, ..] => format!("{} to {}", shown(low), shown(high)),
-                    _ => String::new(),
-                });
-                self.add("95% interval", ends, true, false);
-            }
+            let values = all().map(|labels| labels?.get(name)).collect();
+            self.add(Shown::of_values(&heading("labels", name, taken), values));
         }
     }
 }
 
-/// With one axis of cores, `overall_speedup` and `overall_efficiency` only say the same again.
-fn repeats_another(table: &ViewTable, index: usize, rows: &[&Row]) -> bool {
-    let Some(name) = table.columns[index].name().strip_prefix("overall_") else { return false };
-    let other = table.columns.iter().position(|column| column.name() == name);
-    other.is_some_and(|other| rows.iter().all(|row| row.cells[index] == row.cells[other]))
+fn repeats_its_twin(table: &ViewTable, index: usize, rows: &[&Row]) -> bool {
+    let twin = table.columns[index].style.twin;
+    let other = table.columns.iter().position(|column| Some(column.name) == twin);
+    other.is_some_and(|other| rows.iter().all(|row| row.cells()[index] == row.cells()[other]))
 }
 
 fn fixed_headings(table: &ViewTable) -> Vec<&str> {
-    let shown =
-        table.columns.iter().filter(|column| !matches!(column, Column::Detail(_) | Column::Interval(_)));
-    shown.map(|column| column.name()).chain(["campaign", "labels", "superseded", "warnings"]).collect()
+    let is_headed = |column: &&Column| column.style.role != Role::Detail && !column.starts_interval;
+    let own = table.columns.iter().filter(is_headed).map(|column| column.name);
+    own.chain(["campaign", "labels", "superseded", "warnings"]).collect()
 }
 
 /// A name that another column has is written as in CSV.
@@ -205,14 +182,22 @@ fn heading(group: &str, name: &str, taken: &[&str]) -> String {
     if taken.contains(&name) { format!("{group}.{name}") } else { name.to_owned() }
 }
 
-fn shown(cell: &Cell) -> String {
-    match (cell, cell.as_f64()) {
-        (Cell::Null | Cell::Bool(false), _) => String::new(),
-        (Cell::Bool(true), _) => "yes".to_owned(),
-        (Cell::String(text), _) => text.clone(),
-        (_, Some(number)) if cell.is_f64() => words::digits(number, DIGITS),
-        (other, _) => other.to_string(),
+fn shown(cell: &Cell, notation: Notation) -> String {
+    match (cell, cell.as_f64(), notation) {
+        (Cell::Bool(false), _, Notation::Flag) => "no".to_owned(),
+        (Cell::Null | Cell::Bool(false), ..) => String::new(),
+        (Cell::Bool(true), ..) => "yes".to_owned(),
+        (Cell::String(text), ..) => text.clone(),
+        (_, Some(fraction), Notation::Fraction) => percent(100.0 * fraction),
+        (_, Some(number), Notation::Percent) => percent(number),
+        (_, Some(number), _) if cell.is_f64() => words::digits(number, DIGITS),
+        (other, ..) => other.to_string(),
     }
+}
+
+/// What rounds to zero has no sign.
+fn percent(number: f64) -> String {
+    format!("{:.1}%", if number.abs() < 0.05 { 0.0 } else { number })
 }
 
 fn warning_codes(row: &Row) -> String {

@@ -5,9 +5,6 @@ use unicode_width::UnicodeWidthStr;
 use super::display::{Display, Shown};
 use crate::analysis::labels;
 
-/// The columns that a narrow table gives up, in this order.
-const DISPENSABLE: [&str; 8] =
-    ["max", "min", "stddev", "median", "between_jobs", "karp_flatt", "attempts", "exit_code"];
 const NARROWEST_TEXT: usize = 14;
 const GAP: usize = 2;
 
@@ -36,16 +33,11 @@ impl Display {
         if self.width() > width {
             remarks.extend(self.number_warnings());
         }
-        let has_mean = self.columns.iter().any(|column| column.heading == "mean");
-        let needs_median = !has_mean || self.is_of_medians;
-        for name in DISPENSABLE.into_iter().filter(|name| *name != "median" || !needs_median) {
-            // A parameter may have one of these names too, and must stay.
-            let place = self.columns.iter().position(|column| column.heading == name && !column.is_key);
-            if let Some(place) = place
-                && self.width() > width
-            {
-                dropped.push(self.columns.remove(place).heading);
-            }
+        while self.width() > width {
+            let spare =
+                self.columns.iter().enumerate().filter_map(|(place, it)| Some((it.drop_order?, place)));
+            let Some((_, place)) = spare.min() else { break };
+            dropped.push(self.columns.remove(place).heading);
         }
         let widths = Vec::from_iter(
             self.columns.iter().map(|column| (column.width(), column.is_numeric, column.heading.width())),
@@ -70,7 +62,7 @@ impl Display {
 
     /// Puts a number in place of each warning's code.
     fn number_warnings(&mut self) -> Option<String> {
-        let column = self.columns.last_mut().filter(|column| column.heading == "warnings")?;
+        let column = self.columns.last_mut().filter(|column| column.lists_warnings)?;
         let mut codes = indexmap::IndexSet::new();
         for cell in column.cells.iter_mut().filter(|cell| !cell.is_empty()) {
             *cell = Vec::from_iter(
@@ -92,7 +84,13 @@ impl Display {
         if self.width() > width && 3 * width_of(&keys) > 2 * width {
             let cells = (1..=self.rows).map(|row| row.to_string()).collect();
             rest = self.columns.clone();
-            keys = vec![Shown { heading: "#".to_owned(), cells, is_numeric: true, is_key: true }];
+            keys = vec![Shown {
+                heading: "#".to_owned(),
+                cells,
+                is_numeric: true,
+                is_key: true,
+                ..Shown::default()
+            }];
         }
         let mut blocks = vec![keys.clone()];
         for column in rest {

@@ -20,8 +20,8 @@ pub fn write(table: &ViewTable, out: &mut impl Write) -> io::Result<()> {
         if let Some(labels) = &row.labels {
             fields.serialize_entry("labels", labels)?;
         }
-        for (column, cell) in table.columns.iter().zip(&row.cells) {
-            fields.serialize_entry(column.name(), cell)?;
+        for (column, cell) in table.columns.iter().zip(row.cells()) {
+            fields.serialize_entry(column.name, cell)?;
         }
         if has_superseded {
             fields.serialize_entry("superseded", &row.superseded)?;

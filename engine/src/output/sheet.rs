@@ -7,7 +7,8 @@ use indexmap::IndexSet;
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 
 use crate::analysis::ViewTable;
-use crate::analysis::table::{Cell, Row};
+use crate::analysis::columns::Cell;
+use crate::analysis::table::Row;
 use crate::model::value::Value;
 
 const XLSX_ROWS: usize = 1_048_575;
@@ -44,7 +45,7 @@ impl<'a> Sheet<'a> {
         let mut names = Vec::from_iter(self.has_campaign.then(|| "campaign".to_owned()));
         names.extend(self.params.iter().map(|name| format!("params.{name}")));
         names.extend(self.labels.iter().map(|name| format!("labels.{name}")));
-        names.extend(self.table.columns.iter().map(|column| column.name().to_owned()));
+        names.extend(self.table.columns.iter().map(|column| column.name.to_owned()));
         names.extend(self.has_superseded.then(|| "superseded".to_owned()));
         names.push("warnings".to_owned());
         names
@@ -61,7 +62,7 @@ impl<'a> Sheet<'a> {
         cells.extend(
             self.labels.iter().map(|name| of_value(row.labels.as_ref().and_then(|own| own.get(*name)))),
         );
-        cells.extend(row.cells.iter().map(Cow::Borrowed));
+        cells.extend(row.cells().iter().map(Cow::Borrowed));
         cells.extend(self.has_superseded.then(|| Cow::Owned(row.superseded.into())));
         let warnings: Vec<_> =
             row.warnings.iter().map(|warning| format!("{}: {}", warning.code, warning.message)).collect();

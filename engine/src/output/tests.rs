@@ -86,6 +86,25 @@ fn a_narrow_table_keeps_a_parameter_that_is_named_like_a_dispensable_column() {
 }
 
 #[test]
+fn a_share_reads_as_a_percentage_and_stays_a_number_for_programs() {
+    let share = Measurement::new("function_share", 62.5, None).labelled("function", Value::text("solve"));
+    let dataset = Study::new().measure(|_, _| vec![time(1.0), share.clone()]);
+    assert!(written(&table(View::Hotspots, &dataset), Format::Table).ends_with("solve     62.5%\n"));
+    assert_eq!(rows(View::Hotspots, &dataset)[0]["share"], 62.5);
+}
+
+#[test]
+fn a_parameter_named_mean_keeps_its_heading_beside_medians() {
+    let mut dataset = Study::new().numbers("mean_a", [1, 2]).numbers("threads", [1, 2]).times(|_, _| 1.5);
+    dataset.question.statistic = crate::model::dataset::Statistic::Median;
+    let text = written(&table(View::Scaling, &dataset), Format::Table);
+    assert!(
+        text.contains("mean_a  threads  cores  median") && text.contains("baseline_median: 1.5"),
+        "{text}"
+    );
+}
+
+#[test]
 fn figures_keep_four_digits() {
     let shown = [0.0, -0.0, 12.0, 90710.37, 173.351, 0.012_345_6, 0.99999, 2.5e-7, 1e20]
         .map(|number| digits(number, 4));

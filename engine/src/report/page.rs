@@ -86,8 +86,25 @@ pub fn head(text: &str, most: usize) -> String {
     }
 }
 
-/// Turns a sentence into HTML, with the commands and keys that it quotes set as code.
+/// Turns a sentence into HTML, in which backticks mark code. A user's value comes after `=` or within double quotes,
+/// and so keeps its own.
 pub fn sentence(text: &str) -> String {
-    let quoted = regex!("`((?:scalerun |--view )[a-zA-Z -]+|repeat|baseline|over)`");
-    quoted.replace_all(&escape(&line(text, 1500)), "<code>$1</code>").into_owned()
+    let text = line(text, 1500);
+    let mut html = String::new();
+    let mut done = 0;
+    let spans = regex!(r#""(?:[^"\\]|\\.)*"|(?:^|[ (])`([^`]+)`"#).captures_iter(&text);
+    for code in spans.filter_map(|span| span.get(1)) {
+        html += &format!("{}<code>{}</code>", escape(&text[done..code.start() - 1]), escape(code.as_str()));
+        done = code.end() + 1;
+    }
+    html + &escape(&text[done..])
+}
+
+#[test]
+fn backticks_mark_code_except_in_a_users_value() {
+    assert_eq!(
+        sentence("Add `probes = [\"<x>\"]` (`-g`)."),
+        "Add <code>probes = [&quot;&lt;x&gt;&quot;]</code> (<code>-g</code>)."
+    );
+    assert_eq!(sentence("Use a=`id` b=\"echo `id`\"."), "Use a=`id` b=&quot;echo `id`&quot;.");
 }

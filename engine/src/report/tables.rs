@@ -23,14 +23,14 @@ impl Section<'_> {
     /// Adds a view's table, unless it has no rows.
     pub fn table(&mut self, view: View, title: &str) -> Result<(), String> {
         let mut table = analysis::start_of_view(view, self.report.dataset, MAX_CARRIED_ROWS);
-        let all = table.rows.len() + table.beyond_limit.iter().sum::<usize>();
+        let all = table.rows.len() + table.dropped_major + table.dropped_minor;
         if all == 0 {
             return Ok(());
         }
         // Each table takes only a fraction of the room that is left, so that later ones get some too.
         let left = self.report.bytes_left.get();
         let major = table.rows.iter().filter(|row| !row.minor);
-        let all_major = major.clone().count() + table.beyond_limit[0];
+        let all_major = major.clone().count() + table.dropped_major;
         let wanted = if all_major > MAX_CARRIED_ROWS { MAX_ROWS } else { all_major };
         let tags = Vec::from_iter(major.clone().take(wanted).map(|row| self.report.filter.tag(&row.params)));
         let display = match wanted == table.rows.len() {

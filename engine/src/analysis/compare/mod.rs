@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::columns::{Record, columns};
 use super::series::{self, Series, differs_by_run};
 use super::stats::estimate::Estimate;
 use super::stats::ratio::Verdict;
 use super::stats::verdicts::{self, Contrast, Family, Pool, PoolMember};
-use super::table::Column::{Detail, Interval, Key, Plain};
-use super::table::{Column, Row, STATISTIC, ViewTable, cells};
+use super::table::{Row, ViewTable};
 use super::{campaign_names, jobs, words};
-use crate::model::dataset::{Dataset, Point, Question, states};
+use crate::model::dataset::{Dataset, Point, Question, Statistic, states};
 use crate::model::measure::{Better, Measurement, Warning};
 use differences::Difference;
 use matching::{Matched, line, match_points};
@@ -99,27 +99,37 @@ impl Comparison {
     }
 }
 
-const COLUMNS: &[Column] = &[
-    Key("metric"),
-    Key("unit"),
-    Plain("mean_a"),
-    Plain("mean_b"),
-    Detail("n_a"),
-    Detail("n_b"),
-    Plain("ratio"),
-    Interval("ratio_low"),
-    Detail("ratio_high"),
-    Detail("p_adjusted"),
-    Plain("verdict"),
-    Plain("regression"),
-    Detail("undecided"),
-    Detail("pooled_ratio"),
-    Detail("pooled_low"),
-    Detail("pooled_high"),
-    Detail("pooled_verdict"),
-    Detail("pooled_regression"),
-    STATISTIC,
-];
+/// A row of the table. A point that fails in B has A's side alone.
+struct Sides<'a> {
+    series: &'a Series<'a>,
+    statistic: Statistic,
+    a: Option<&'a Estimate>,
+    contrast: Option<&'a Contrast>,
+    is_regression: bool,
+    is_undecided: bool,
+    pool: Option<&'a Pool>,
+    is_pooled_regression: bool,
+}
+
+columns!(Sides<'_>, |row| {
+    "metric", METRIC => row.series.metric;
+    "unit", KEY => row.series.unit;
+    "mean_a", PLAIN.centre("median_a") => row.a.map(|a| a.value);
+    "mean_b", PLAIN.centre("median_b") => row.contrast.map(|contrast| contrast.this.value);
+    "n_a", DETAIL => row.a.map_or(row.series.values.len(), |a| a.n);
+    "n_b", DETAIL => row.contrast.map_or(0, |contrast| contrast.this.n);
+    "ratio", PLAIN => row.contrast.and_then(Contrast::value);
+    "ratio_low" to "ratio_high", PLAIN => row.contrast.and_then(Contrast::interval);
+    "p_adjusted", DETAIL => row.contrast.and_then(|contrast| contrast.p_adjusted);
+    "verdict", PLAIN => row.contrast.map_or(Verdict::Untested, |contrast| contrast.verdict);
+    "regression", PLAIN => row.is_regression;
+    "undecided", DETAIL => row.is_undecided;
+    "pooled_ratio", DETAIL => row.pool.map(|pool| pool.ratio.value);
+    "pooled_low" to "pooled_high", DETAIL => row.pool.and_then(|pool| pool.ratio.interval());
+    "pooled_verdict", DETAIL => row.pool.map(|pool| pool.verdict);
+    "pooled_regression", DETAIL => row.is_pooled_regression;
+    "statistic", STATISTIC => row.statistic;
+});
 
 /// With more rows that decide, those within the threshold are minor: a pull request's comment is limited in size.
 const MANY_ROWS: usize = 100;
@@ -208,7 +218,7 @@ pub fn compare(a: &Dataset, b: &Dataset, threshold: f64, ignored: &[String]) -> 
     Comparison {
         names: [names[0].clone(), names[1].clone()],
         threshold,
-        table: ViewTable::new("compare", COLUMNS, rows),
+        table: ViewTable::new("compare", Sides::COLUMNS, rows),
         counts,
         needed: needs.into_iter().flatten().reduce(Needed::and),
         caveats: caveats::caveats(a, b, deciding().map(|it| &it.contrast)),
@@ -308,29 +318,16 @@ fn name(series: &Series) -> String {
 
 fn row(compared: &Compared, is_undecided: bool, pool: Option<&Pool>, threshold: f64) -> Row {
     let Compared { about, series, contrast, .. } = compared;
-    let (low, high) = contrast.interval().unzip();
-    let (pooled_low, pooled_high) = pool.and_then(|pool| pool.ratio.interval()).unzip();
-    let row = about.with(cells![
-        series.metric,
-        series.unit,
-        contrast.baseline.value,
-        contrast.this.value,
-        contrast.baseline.n,
-        contrast.this.n,
-        contrast.value(),
-        low,
-        high,
-        contrast.p_adjusted,
-        contrast.verdict,
-        compared.has_changed(Verdict::Worse, threshold),
+    let row = about.with(&Sides {
+        series,
+        statistic: contrast.this.statistic,
+        a: Some(&contrast.baseline),
+        contrast: Some(contrast),
+        is_regression: compared.has_changed(Verdict::Worse, threshold),
         is_undecided,
-        pool.map(|pool| pool.ratio.value),
-        pooled_low,
-        pooled_high,
-        pool.map(|pool| pool.verdict),
-        pool.is_some_and(|pool| is_regression(pool, threshold)),
-        contrast.this.statistic,
-    ]);
+        pool,
+        is_pooled_regression: pool.is_some_and(|pool| is_regression(pool, threshold)),
+    });
     row.labelled(series.labels)
 }
 
@@ -340,9 +337,18 @@ fn failing_rows(old: &Point, new: &Point, question: &Question) -> Vec<Row> {
     let message = format!("succeeded in A, but not in B: {}", words::states(&states([new])));
     let about = Row::about(new).warned(&[Warning::new("fails_in_b", message)]);
     let row = |series: &Series| {
-        let (mean, n) = (series.estimate(statistic).map(|mean| mean.value), series.values.len());
-        let own = cells![metric, series.unit, mean, (), n, 0, (), (), (), (), Verdict::Untested, false, true];
-        about.with([own, cells![(), (), (), (), false, statistic]].concat()).labelled(series.labels)
+        let a = series.estimate(statistic);
+        let sides = Sides {
+            series,
+            statistic,
+            a: a.as_ref(),
+            contrast: None,
+            is_regression: false,
+            is_undecided: true,
+            pool: None,
+            is_pooled_regression: false,
+        };
+        about.with(&sides).labelled(series.labels)
     };
     series::of_metric(old, metric).iter().map(row).collect()
 }

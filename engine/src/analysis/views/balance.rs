@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use super::threads::{NO_THREADS, Thread, of_run};
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::stats;
-use crate::analysis::table::Column::{Detail, Plain};
-use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::table::{Row, ViewTable};
 use crate::model::dataset::{Dataset, Point, Shape};
 use crate::model::measure::Warning;
 
@@ -89,17 +89,20 @@ fn stray_threads(active: usize, cores: usize) -> Option<Warning> {
     }
 }
 
-const COLUMNS: &[Column] =
-    &[Detail("n"), Plain("observed_threads"), Plain("active_threads"), Plain("load_balance")];
+columns!(Balance, |balance| {
+    "n", DETAIL => balance.runs;
+    "observed_threads", PLAIN => balance.observed_threads;
+    "active_threads", PLAIN => balance.active_threads;
+    "load_balance", PLAIN => balance.load_balance;
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let rows = dataset.points.iter().filter_map(|point| {
-        let Balance { runs, observed_threads, active_threads, load_balance, without_waiting } =
-            of_point(point)?;
-        let row = Row::about(point).with(cells![runs, observed_threads, active_threads, load_balance]);
-        let spin_wait = (!without_waiting).then(|| Warning::new("spin_wait", SPIN_WAIT));
-        let stray = stray_threads(active_threads, point.shape.cores() as usize);
+        let balance = of_point(point)?;
+        let row = Row::about(point).with(&balance);
+        let spin_wait = (!balance.without_waiting).then(|| Warning::new("spin_wait", SPIN_WAIT));
+        let stray = stray_threads(balance.active_threads, point.shape.cores() as usize);
         Some(row.warned(spin_wait.as_slice()).warned(stray.as_slice()))
     });
-    ViewTable::new("balance", COLUMNS, rows.collect()).or_note(NO_THREADS)
+    ViewTable::new("balance", Balance::COLUMNS, rows.collect()).or_note(NO_THREADS)
 }

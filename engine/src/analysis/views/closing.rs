@@ -4,28 +4,39 @@ use std::collections::HashMap;
 
 use super::listing;
 use super::scaling::{self, Curve, CurvePoint, Overall};
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::series::{self, Series};
-use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
+use crate::analysis::stats::estimate::Estimate;
+use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::words;
-use crate::model::dataset::{Dataset, Point, Scaling, Statistic};
+use crate::model::dataset::{Dataset, Point, Question, Scaling, Statistic};
 use crate::model::measure::Better;
 
 const MAX_ROWS: usize = 48;
 
-const COLUMNS: &[Column] = &[
-    Key("metric"),
-    Key("unit"),
-    Plain("mean"),
-    Interval("ci_low"),
-    Detail("ci_high"),
-    Plain("n"),
-    Plain("speedup"),
-    Percent("efficiency"),
-    Percent("overall_efficiency"),
-    Key("baseline"),
-    STATISTIC,
-];
+/// The main metric at a point, which may have no result.
+struct Line<'a> {
+    about: Row,
+    question: &'a Question,
+    unit: Option<&'a str>,
+    estimate: Option<Estimate>,
+    member: Option<&'a CurvePoint<'a>>,
+    overall_efficiency: Option<f64>,
+    baseline: Option<String>,
+}
+
+columns!(Line<'_>, |line| {
+    "metric", METRIC => line.question.metric;
+    "unit", KEY => line.unit;
+    "mean", PLAIN.centre("median") => line.estimate.as_ref().map(|estimate| estimate.value);
+    "ci_low" to "ci_high", PLAIN => line.estimate.as_ref().and_then(Estimate::interval);
+    "n", PLAIN => line.estimate.as_ref().map_or(0, |estimate| estimate.n);
+    "speedup", PLAIN => line.member.and_then(|member| member.speedup).map(|speedup| speedup.value);
+    "efficiency", FRACTION => line.member.and_then(CurvePoint::efficiency);
+    "overall_efficiency", FRACTION.unless_same_as("efficiency") => line.overall_efficiency;
+    "baseline", KEY => line.baseline;
+    "statistic", STATISTIC => line.question.statistic;
+});
 
 pub fn closing_table(dataset: &Dataset) -> ViewTable {
     if dataset.question.search.is_some() {
@@ -40,20 +51,21 @@ pub fn closing_table(dataset: &Dataset) -> ViewTable {
     let on_curves = longest_curves(&curves, shown.last().map_or(0, |(index, _)| *index));
     let series: Vec<_> = shown.iter().map(|(_, point)| series::of_metric(point, metric)).collect();
     let crowded = series.iter().map(|series| series.len().max(1)).sum::<usize>() > MAX_ROWS;
-    let mut rows = Vec::new();
+    let mut lines = Vec::new();
     for (&(index, point), series) in shown.iter().zip(&series) {
         let kept = if crowded { extremes(series, MAX_ROWS / shown.len()) } else { series.iter().collect() };
         if kept.is_empty() {
-            rows.push(row(dataset, point, None, None, None));
+            lines.push(line(dataset, point, None, None, None));
         }
         for series in kept {
             let mut places = on_curves.get(&index).into_iter().flatten();
             let place = places.find(|(curve, _)| curve.labels == series.labels);
             let overall = overall.at(index, series.key()).and_then(|(_, member)| member.efficiency());
-            rows.push(row(dataset, point, Some(series), place.copied(), overall));
+            lines.push(line(dataset, point, Some(series), place.copied(), overall));
         }
     }
-    fill_failed(&mut rows);
+    fill_failed(&mut lines, |line| &mut line.unit);
+    fill_failed(&mut lines, |line| &mut line.baseline);
     let points = dataset.current().count();
     if points > shown.len() {
         notes.push(format!(
@@ -90,18 +102,18 @@ pub fn closing_table(dataset: &Dataset) -> ViewTable {
         notes.push("A rate has its harmonic mean here; `scalerun results` lists the arithmetic one.".into());
     }
     notes.extend(listing::too_few_for_a_median(dataset));
-    ViewTable::new("results", COLUMNS, rows).with_notes(notes)
+    let rows = lines.iter().map(|line| line.about.with(line)).collect();
+    ViewTable::new("results", Line::COLUMNS, rows).with_notes(notes)
 }
 
-/// Gives points without a result the unit and baseline that all others share, so that both are said once.
-fn fill_failed(rows: &mut [Row]) {
-    let place = |name: &str| COLUMNS.iter().position(|column| column.name() == name);
-    let has_result = |row: &Row| place("n").is_some_and(|n| row.cells[n] != 0);
-    for column in ["unit", "baseline"].into_iter().filter_map(place) {
-        let mut known = rows.iter().filter(|row| has_result(row)).map(|row| &row.cells[column]);
-        if let Some(shared) = known.next().filter(|first| known.all(|other| other == *first)).cloned() {
-            rows.iter_mut().for_each(|row| row.cells[column] = shared.clone());
-        }
+/// Gives points without a result the value that all others share, so that it is said once.
+fn fill_failed<'a, T: Clone + PartialEq>(
+    lines: &mut [Line<'a>],
+    field: impl for<'l> Fn(&'l mut Line<'a>) -> &'l mut T,
+) {
+    let mut known = lines.iter_mut().filter(|line| line.estimate.is_some()).map(|line| field(line).clone());
+    if let Some(shared) = known.next().filter(|first| known.all(|other| other == *first)) {
+        lines.iter_mut().for_each(|line| *field(line) = shared.clone());
     }
 }
 
@@ -129,28 +141,24 @@ fn extremes<'s, 'a>(series: &'s [Series<'a>], room: usize) -> Vec<&'s Series<'a>
     }
 }
 
-fn row(
-    dataset: &Dataset,
+fn line<'a>(
+    dataset: &'a Dataset,
     point: &Point,
-    series: Option<&Series>,
-    place: Option<OnCurve>,
+    series: Option<&Series<'a>>,
+    place: Option<OnCurve<'a, 'a>>,
     overall_efficiency: Option<f64>,
-) -> Row {
-    let estimate = series.and_then(|series| series.estimate(dataset.question.statistic));
-    let (low, high) = estimate.as_ref().and_then(|estimate| estimate.interval()).unzip();
-    let mut row = Row::of(dataset.coordinates(point)).warned(&point.warnings()).with(cells![
-        dataset.question.metric,
-        series.and_then(|series| series.unit),
-        estimate.as_ref().map(|estimate| estimate.value),
-        low,
-        high,
-        estimate.as_ref().map_or(0, |estimate| estimate.n),
-        place.and_then(|(_, member)| member.speedup).map(|speedup| speedup.value),
-        place.and_then(|(_, member)| member.efficiency()),
+) -> Line<'a> {
+    let mut about = Row::of(dataset.coordinates(point))
+        .warned(&point.warnings())
+        .warned(&place.map(|(curve, member)| curve.warnings(member)).unwrap_or_default());
+    about.labels = Some(series.map(|series| series.labels.clone()).unwrap_or_default());
+    Line {
+        about,
+        question: &dataset.question,
+        unit: series.and_then(|series| series.unit),
+        estimate: series.and_then(|series| series.estimate(dataset.question.statistic)),
+        member: place.map(|(_, member)| member),
         overall_efficiency,
-        place.map(|(curve, _)| curve.place(curve.base())),
-        dataset.question.statistic,
-    ]);
-    row.labels = Some(series.map(|series| series.labels.clone()).unwrap_or_default());
-    row.warned(&place.map(|(curve, member)| curve.warnings(member)).unwrap_or_default())
+        baseline: place.map(|(curve, _)| curve.place(curve.base())),
+    }
 }

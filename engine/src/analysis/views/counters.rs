@@ -1,8 +1,8 @@
 //! Hardware and software event counts, and their rates per cycle.
 
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::series;
-use crate::analysis::table::Column::Plain;
-use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::table::{Row, ViewTable};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::shared;
 
@@ -62,16 +62,19 @@ pub fn counters(point: &Point) -> Vec<Counter> {
     found
 }
 
-const COLUMNS: &[Column] = &[Plain("event"), Plain("count"), Plain("per_cycle"), Plain("unit")];
+columns!(Counter, |counter| {
+    "event", PLAIN => counter.event;
+    "count", PLAIN => counter.count;
+    "per_cycle", PLAIN => counter.per_cycle;
+    "unit", PLAIN => counter.unit;
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
-        rows.extend(
-            counters(point).iter().map(|it| about.with(cells![it.event, it.count, it.per_cycle, it.unit])),
-        );
+        rows.extend(counters(point).iter().map(|counter| about.with(counter)));
     }
-    ViewTable::new("counters", COLUMNS, rows)
+    ViewTable::new("counters", Counter::COLUMNS, rows)
         .or_note("No run has `counter`: add the `perf-stat` or `papi` profiler to [run.matrix].")
 }

@@ -1,28 +1,34 @@
 //! Each variant against the baseline of its axis, pooled over all the points at which they meet.
 
-use super::variants::{self, NO_VARIANTS};
-use crate::analysis::table::Column::{Detail, Flag, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, Rows, STATISTIC, ViewTable, cells};
+use super::variants::{self, NO_VARIANTS, Variant};
+use crate::analysis::columns::{Record, columns};
+use crate::analysis::stats::verdicts::Pool;
+use crate::analysis::table::{Row, Rows, ViewTable};
 use crate::analysis::{series, words};
 use crate::model::dataset::Dataset;
 use crate::model::measure::Warning;
 use crate::model::value::Params;
 
-const COLUMNS: &[Column] = &[
-    Key("axis"),
-    Plain("value"),
-    Key("baseline"),
-    Key("metric"),
-    Plain("ratio"),
-    Interval("ratio_low"),
-    Detail("ratio_high"),
-    Plain("points"),
-    Detail("p_value"),
-    Detail("p_adjusted"),
-    Plain("verdict"),
-    Flag("consistent"),
-    STATISTIC,
-];
+struct Effect<'a> {
+    pool: &'a Pool,
+    /// The first of the comparisons that are pooled.
+    first: &'a Variant<'a>,
+}
+
+columns!(Effect<'_>, |Effect { pool, first }| {
+    "axis", KEY => first.axis.name;
+    "value", PLAIN => first.value();
+    "baseline", KEY => words::setting(&first.axis.name, first.baseline_value());
+    "metric", METRIC => first.metric;
+    "ratio", PLAIN => pool.ratio.value;
+    "ratio_low" to "ratio_high", PLAIN => pool.ratio.interval();
+    "points", PLAIN => pool.points;
+    "p_value", DETAIL => pool.ratio.p_value();
+    "p_adjusted", DETAIL => pool.p_adjusted;
+    "verdict", PLAIN => pool.verdict;
+    "consistent", FLAG => pool.is_consistent;
+    "statistic", STATISTIC => first.contrast.this.statistic;
+});
 
 pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
     let variants = variants::decisive(dataset);
@@ -41,25 +47,10 @@ pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
                 }
             }
         }
-        let (low, high) = effect.ratio.interval().unzip();
-        let row = Row::of(Params::new()).with(cells![
-            first.axis.name,
-            first.value(),
-            words::setting(&first.axis.name, first.baseline_value()),
-            first.metric,
-            effect.ratio.value,
-            low,
-            high,
-            effect.points,
-            effect.ratio.p_value(),
-            effect.p_adjusted,
-            effect.verdict,
-            effect.is_consistent,
-            dataset.question.statistic,
-        ]);
+        let row = Row::of(Params::new()).with(&Effect { pool: effect, first });
         rows.push(row.labelled(&series::without_size(first.labels)).warned(&warnings));
     }
     let why_empty =
         if variants.each.is_empty() { NO_VARIANTS } else { "No effect: a ratio takes positive values." };
-    rows.into_table("effects", COLUMNS).with_notes(variants.notes()).or_note(why_empty)
+    rows.into_table("effects", Effect::COLUMNS).with_notes(variants.notes()).or_note(why_empty)
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::grid::Grid;
 use crate::analysis::series;
 use crate::analysis::stats::estimate::Origin;
-use crate::analysis::table::Column::{Detail, Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::{sweeps, words};
 use crate::model::dataset::{Dataset, Point, Run, Scaling, Statistic};
 use crate::model::measure::{Measurement, Warning, core_time, shared};
@@ -219,27 +219,29 @@ pub fn why_missing(dataset: &Dataset, table: ViewTable, otherwise: &str) -> View
     table.with_notes(notes.collect()).or_note(otherwise)
 }
 
-const COLUMNS: &[Column] = &[
-    Plain("cores"),
-    Detail("n"),
-    Percent("global"),
-    Percent("parallel"),
-    Percent("mpi_balance"),
-    Percent("mpi_communication"),
-    Percent("openmp_serial"),
-    Percent("openmp_balance"),
-    Percent("computation"),
-    Plain("cause"),
-    Key("baseline"),
-];
+struct Factors<'a> {
+    efficiency: &'a Efficiency<'a>,
+    baseline: &'a str,
+}
+
+columns!(Factors<'_>, |Factors { efficiency, baseline }| {
+    "cores", PLAIN => efficiency.point.shape.cores();
+    "n", DETAIL => efficiency.time.runs;
+    "global", FRACTION => efficiency.global();
+    "parallel", FRACTION => efficiency.parallel();
+    "mpi_balance", FRACTION => efficiency.factor(Factor::MpiBalance);
+    "mpi_communication", FRACTION => efficiency.factor(Factor::MpiCommunication);
+    "openmp_serial", FRACTION => efficiency.factor(Factor::OpenMpSerial);
+    "openmp_balance", FRACTION => efficiency.factor(Factor::OpenMpBalance);
+    "computation", FRACTION => efficiency.factor(Factor::Computation);
+    "cause", PLAIN => efficiency.cause().map(Factor::name);
+    "baseline", KEY => baseline;
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let rows = of_points(dataset).into_iter().map(|it| {
         let baseline = words::point(dataset, it.baseline);
-        let mut cells = cells![it.point.shape.cores(), it.time.runs, it.global(), it.parallel()];
-        cells.extend(Factor::ALL.map(|factor| serde_json::json!(it.factor(factor))));
-        cells.extend(cells![it.cause().map(Factor::name), baseline]);
-        let row = Row::about(it.point).with(cells);
+        let row = Row::about(it.point).with(&Factors { efficiency: &it, baseline: &baseline });
         if std::ptr::eq(it.point, it.baseline) {
             return row;
         }
@@ -251,6 +253,6 @@ pub fn table(dataset: &Dataset) -> ViewTable {
         });
         row.warned(no_baseline.as_slice()).warned(&it.baseline.warnings_as_baseline())
     });
-    let table = ViewTable::new("efficiency", COLUMNS, rows.collect());
+    let table = ViewTable::new("efficiency", Factors::COLUMNS, rows.collect());
     why_missing(dataset, table, "No run has `core_time`: add `probes = [\"efficiency\"]` to [run].")
 }

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::scaling::{self, Curve};
-use crate::analysis::table::Column::{Detail, Key, Plain};
-use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::columns::{Record, columns};
+use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::{stats, words};
 use crate::model::dataset::Dataset;
 
@@ -22,6 +22,18 @@ impl Law {
             Self::Usl { .. } => "usl",
             Self::Gustafson { .. } => "gustafson",
         }
+    }
+
+    fn serial_fraction(self) -> Option<f64> {
+        let (Self::Amdahl { serial_fraction } | Self::Gustafson { serial_fraction }) = self else {
+            return None;
+        };
+        Some(serial_fraction)
+    }
+
+    fn usl_parameters(self) -> Option<[f64; 2]> {
+        let Self::Usl { contention, coherency } = self else { return None };
+        Some([contention, coherency])
     }
 
     /// The speedup at `p` times the baseline's size.
@@ -169,21 +181,26 @@ fn bounded_least_squares(rows: impl Iterator<Item = ([f64; 2], f64)>, limits: [f
     edges.into_iter().min_by(|x, y| cost(*x).total_cmp(&cost(*y))).unwrap_or_default()
 }
 
-const COLUMNS: &[Column] = &[
-    Key("over"),
-    Key("metric"),
-    Plain("model"),
-    Plain("serial_fraction"),
-    Plain("contention"),
-    Plain("coherency"),
-    Plain("peak_cores"),
-    Plain("half_efficiency_cores"),
-    Key("efficient_cores"),
-    Plain("r2"),
-    Plain("quality"),
-    Detail("points"),
-    Key("baseline"),
-];
+struct Fitted<'a> {
+    curve: &'a Curve<'a>,
+    fit: Fit,
+}
+
+columns!(Fitted<'_>, |Fitted { curve, fit }| {
+    "over", KEY => curve.over;
+    "metric", METRIC => curve.metric;
+    "model", PLAIN => fit.law.name();
+    "serial_fraction", PLAIN => fit.law.serial_fraction();
+    "contention", PLAIN => fit.law.usl_parameters().map(|[contention, _]| contention);
+    "coherency", PLAIN => fit.law.usl_parameters().map(|[_, coherency]| coherency);
+    "peak_cores", PLAIN => fit.peak;
+    "half_efficiency_cores", PLAIN => fit.half_efficiency;
+    "efficient_cores", KEY => curve.last_efficient().size;
+    "r2", PLAIN => fit.r2;
+    "quality", PLAIN => fit.quality;
+    "points", DETAIL => curve.points.len();
+    "baseline", KEY => curve.place(curve.base());
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, mut notes) = scaling::curves_and_notes(dataset);
@@ -199,34 +216,11 @@ pub fn table(dataset: &Dataset) -> ViewTable {
         warnings.sort();
         warnings.dedup_by(|a, b| a.code == b.code);
         let about = Row::of(curve.fixed.clone()).warned(&warnings);
-        for fit in fits {
-            let (serial, contention, coherency) = match fit.law {
-                Law::Amdahl { serial_fraction } | Law::Gustafson { serial_fraction } => {
-                    (Some(serial_fraction), None, None)
-                }
-                Law::Usl { contention, coherency } => (None, Some(contention), Some(coherency)),
-            };
-            let row = about.with(cells![
-                curve.over,
-                curve.metric,
-                fit.law.name(),
-                serial,
-                contention,
-                coherency,
-                fit.peak,
-                fit.half_efficiency,
-                curve.last_efficient().size,
-                fit.r2,
-                fit.quality,
-                curve.points.len(),
-                curve.place(curve.base()),
-            ]);
-            rows.push(row.labelled(curve.labels));
-        }
+        rows.extend(fits.into_iter().map(|fit| about.with(&Fitted { curve, fit }).labelled(curve.labels)));
     }
     if short > 0 {
         let curves = words::count(short, "curve");
         notes.push(format!("Too few points on {curves}: a fit needs results at 3 sizes, and the USL at 4."));
     }
-    ViewTable::new("fits", COLUMNS, rows).with_notes(notes).or_note(scaling::NO_CURVE)
+    ViewTable::new("fits", Fitted::COLUMNS, rows).with_notes(notes).or_note(scaling::NO_CURVE)
 }

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use super::hotspots::{Function, NO_PROFILE, TOP, hotspots, profile};
 use super::scaling::{self, Curve, USEFUL_EFFICIENCY};
-use crate::analysis::table::Column::{Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::columns::{Record, columns};
+use crate::analysis::table::{Row, ViewTable};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::shared;
 
@@ -89,17 +89,23 @@ pub fn along(curve: &Curve) -> Vec<FunctionCurve> {
     notable.map(in_order).collect()
 }
 
-const COLUMNS: &[Column] = &[
-    Key("over"),
-    Plain("module"),
-    Plain("function"),
-    Plain("cores"),
-    Plain("share"),
-    Plain("speedup"),
-    Percent("efficiency"),
-    Plain("stops_at_cores"),
-    Key("baseline"),
-];
+struct Sampled<'a> {
+    curve: &'a Curve<'a>,
+    along: &'a FunctionCurve,
+    point: &'a FunctionPoint,
+}
+
+columns!(Sampled<'_>, |Sampled { curve, along, point }| {
+    "over", KEY => curve.over;
+    "module", PLAIN => along.function.module;
+    "function", PLAIN => along.function.name;
+    "cores", PLAIN => curve.points[point.place].point.shape.cores();
+    "share", PERCENT => point.share;
+    "speedup", PLAIN => point.speedup;
+    "efficiency", FRACTION => point.efficiency;
+    "stops_at_cores", PLAIN => along.stops_at().map(|stop| curve.points[stop.place].point.shape.cores());
+    "baseline", KEY => curve.place(curve.base());
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, notes) = scaling::curves_and_notes(dataset);
@@ -107,23 +113,9 @@ pub fn table(dataset: &Dataset) -> ViewTable {
     // A profile covers the whole run, so it says nothing about one label of the main metric.
     for curve in curves.iter().filter(|curve| curve.labels.is_empty()) {
         let about: Vec<_> = curve.points.iter().map(|member| Row::about(member.point)).collect();
-        let cores = |point: &FunctionPoint| curve.points[point.place].point.shape.cores();
-        let baseline = curve.place(curve.base());
-        for (order, function) in along(curve).iter().enumerate() {
-            let stops_at = function.stops_at().map(cores);
-            rows.extend(function.points.iter().map(|point| Row {
-                minor: order >= TOP,
-                ..about[point.place].with(cells![
-                    curve.over,
-                    function.function.module,
-                    function.function.name,
-                    cores(point),
-                    point.share,
-                    point.speedup,
-                    point.efficiency,
-                    stops_at,
-                    baseline,
-                ])
+        for (order, along) in along(curve).iter().enumerate() {
+            rows.extend(along.points.iter().map(|point| {
+                about[point.place].with(&Sampled { curve, along, point }).minor_if(order >= TOP)
             }));
         }
     }
@@ -134,5 +126,5 @@ pub fn table(dataset: &Dataset) -> ViewTable {
     } else {
         "No curve has a profile: it takes a profiler along a curve of a main metric without labels."
     };
-    ViewTable::new("functions", COLUMNS, rows).with_notes(notes).or_note(why_empty)
+    ViewTable::new("functions", Sampled::COLUMNS, rows).with_notes(notes).or_note(why_empty)
 }

@@ -4,8 +4,8 @@ use std::hash::Hash;
 
 use indexmap::IndexMap;
 
-use crate::analysis::table::Column::Plain;
-use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::columns::{Record, columns};
+use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::{series, stats};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Labels, shared};
@@ -86,16 +86,20 @@ pub fn hotspots(point: &Point) -> Vec<Hotspot> {
     spots
 }
 
-const COLUMNS: &[Column] = &[Plain("module"), Plain("function"), Plain("time"), Plain("share")];
+columns!(Hotspot, |spot| {
+    "module", PLAIN => spot.function.module;
+    "function", PLAIN => spot.function.name;
+    "time", PLAIN => spot.time;
+    "share", PERCENT => spot.share;
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
-        rows.extend(hotspots(point).iter().enumerate().map(|(place, spot)| Row {
-            minor: place >= TOP,
-            ..about.with(cells![spot.function.module, spot.function.name, spot.time, spot.share])
-        }));
+        rows.extend(
+            hotspots(point).iter().enumerate().map(|(place, spot)| about.with(spot).minor_if(place >= TOP)),
+        );
     }
-    ViewTable::new("hotspots", COLUMNS, rows).or_note(NO_PROFILE)
+    ViewTable::new("hotspots", Hotspot::COLUMNS, rows).or_note(NO_PROFILE)
 }

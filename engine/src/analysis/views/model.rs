@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 
 use super::counters;
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::stats::regression::{self, Regression};
-use crate::analysis::table::Column::{Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::{series, words};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Measurement, shared};
@@ -86,32 +86,41 @@ fn targets(point: &Point, main_metric: &str) -> Vec<(String, f64)> {
     named.collect()
 }
 
-const COLUMNS: &[Column] = &[
-    Plain("target"),
-    Plain("term"),
-    Plain("coefficient"),
-    Plain("rank"),
-    Plain("weight"),
-    Percent("cv_error"),
-    Plain("r2"),
-    Key("points"),
-];
+struct Term<'a> {
+    model: &'a Model<'a>,
+    name: &'a str,
+    coefficient: f64,
+    /// The intercept has neither rank nor weight.
+    rank: Option<usize>,
+    weight: Option<f64>,
+}
+
+columns!(Term<'_>, |term| {
+    "target", PLAIN => term.model.target;
+    "term", PLAIN => term.name;
+    "coefficient", PLAIN => term.coefficient;
+    "rank", PLAIN => term.rank;
+    "weight", PLAIN => term.weight;
+    "cv_error", FRACTION => term.model.cv_error;
+    "r2", PLAIN => term.model.regression.r2;
+    "points", KEY => term.model.points;
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let (models, notes) = models(dataset);
     let mut rows = Vec::new();
     for model in models {
-        let Model { profiler, target, points, events, regression, cv_error } = &model;
+        let Model { profiler, events, regression, .. } = &model;
         let about = Row::of(Params::from_iter([("profiler".into(), Value::text(profiler))]));
-        let row = |term: &str, coefficient: f64, rank: Option<usize>, weight: Option<f64>| {
-            about.with(cells![target, term, coefficient, rank, weight, cv_error, regression.r2, points])
+        let row = |name: &str, coefficient: f64, rank: Option<usize>, weight: Option<f64>| {
+            about.with(&Term { model: &model, name, coefficient, rank, weight })
         };
         for (rank, term) in (1..).zip(&regression.terms) {
             rows.push(row(&events[term.candidate], term.coefficient, Some(rank), Some(term.weight)));
         }
         rows.push(row("intercept", regression.intercept, None, None));
     }
-    ViewTable::new("model", COLUMNS, rows).with_notes(notes).or_note(&format!(
+    ViewTable::new("model", Term::COLUMNS, rows).with_notes(notes).or_note(&format!(
         "Too little data for a model: it takes {MIN_POINTS} points that count `cycles` or `PAPI_TOT_CYC` and another event."
     ))
 }

@@ -2,8 +2,8 @@
 
 use super::efficiency::{self, CoreTime};
 use super::hotspots::{TOP, profile};
-use crate::analysis::table::Column::Plain;
-use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::columns::{Record, columns};
+use crate::analysis::table::{Row, ViewTable};
 use crate::model::dataset::{Dataset, Point, Statistic};
 use crate::model::measure::{Labels, shared};
 use crate::model::value::Value;
@@ -46,18 +46,23 @@ pub fn calls(point: &Point) -> Vec<Call> {
     calls
 }
 
-const COLUMNS: &[Column] = &[Plain("call"), Plain("time"), Plain("share"), Plain("count"), Plain("bytes")];
+columns!(Call, |call| {
+    "call", PLAIN => call.name;
+    "time", PLAIN => call.time;
+    "share", PERCENT => call.share;
+    "count", PLAIN => call.count;
+    "bytes", PLAIN => call.bytes;
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for point in &dataset.points {
         let about = Row::about(point);
-        rows.extend(calls(point).iter().enumerate().map(|(place, call)| Row {
-            minor: place >= TOP,
-            ..about.with(cells![call.name, call.time, call.share, call.count, call.bytes])
-        }));
+        rows.extend(
+            calls(point).iter().enumerate().map(|(place, call)| about.with(call).minor_if(place >= TOP)),
+        );
     }
     let advice =
         "No run has `mpi_call_time`: it takes an MPI program, and `probes = [\"efficiency\"]` in [run].";
-    efficiency::why_missing(dataset, ViewTable::new("mpi", COLUMNS, rows), advice)
+    efficiency::why_missing(dataset, ViewTable::new("mpi", Call::COLUMNS, rows), advice)
 }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::scaling;
+use super::scaling::{self, Curve, CurvePoint};
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::series::{self, SeriesKey};
-use crate::analysis::table::Column::{Detail, Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
+use crate::analysis::table::{Row, ViewTable};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Better, Labels, Measurement, shared};
 
@@ -68,18 +68,26 @@ pub fn of_point<'a>(dataset: &Dataset, point: &'a Point, metric: &str) -> Vec<Ph
     phases
 }
 
-const COLUMNS: &[Column] = &[
-    Key("over"),
-    Key("metric"),
-    Plain("cores"),
-    Detail("n"),
-    Plain("time"),
-    Plain("share"),
-    Plain("speedup"),
-    Percent("efficiency"),
-    Key("baseline"),
-    STATISTIC,
-];
+struct Timed<'a> {
+    dataset: &'a Dataset,
+    point: &'a Point,
+    metric: &'a str,
+    phase: &'a Phase<'a>,
+    place: Option<(&'a Curve<'a>, &'a CurvePoint<'a>)>,
+}
+
+columns!(Timed<'_>, |Timed { dataset, point, metric, phase, place }| {
+    "over", KEY => place.map(|(curve, _)| &curve.over);
+    "metric", METRIC => metric;
+    "cores", PLAIN => point.shape.cores();
+    "n", DETAIL => phase.runs;
+    "time", PLAIN => phase.time;
+    "share", PERCENT => phase.share;
+    "speedup", PLAIN => place.and_then(|(_, member)| Some(member.speedup?.value));
+    "efficiency", FRACTION => place.and_then(|(_, member)| member.efficiency());
+    "baseline", KEY => place.map(|(curve, _)| curve.place(curve.base()));
+    "statistic", STATISTIC => dataset.question.statistic;
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
@@ -95,26 +103,15 @@ pub fn table(dataset: &Dataset) -> ViewTable {
             let about = Row::about(point);
             for phase in of_point(dataset, point, metric) {
                 let on_curves = places.get(&(index, SeriesKey { metric, labels: phase.labels }));
-                rows.extend(on_curves.map_or(&[None][..], Vec::as_slice).iter().map(|place| {
-                    let row = about.with(cells![
-                        place.map(|(curve, _)| &curve.over),
-                        metric,
-                        point.shape.cores(),
-                        phase.runs,
-                        phase.time,
-                        phase.share,
-                        place.and_then(|(_, member)| Some(member.speedup?.value)),
-                        place.and_then(|(_, member)| member.efficiency()),
-                        place.map(|(curve, _)| curve.place(curve.base())),
-                        dataset.question.statistic,
-                    ]);
+                rows.extend(on_curves.map_or(&[None][..], Vec::as_slice).iter().map(|&place| {
+                    let row = about.with(&Timed { dataset, point, metric, phase: &phase, place });
                     let warnings = place.map(|(curve, member)| curve.warnings(member));
                     row.labelled(phase.labels).warned(&warnings.unwrap_or_default())
                 }));
             }
         }
     }
-    ViewTable::new("phases", COLUMNS, rows).or_note(
+    ViewTable::new("phases", Timed::COLUMNS, rows).or_note(
         "No phases: they take a metric with `unit = \"s\"` and a named group in its regex for the phase's name.",
     )
 }

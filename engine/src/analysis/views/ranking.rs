@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::series::ValueKey;
 use crate::analysis::stats::badness;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
-use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, Rows, STATISTIC, ViewTable, cells};
+use crate::analysis::table::{Row, Rows, ViewTable};
 use crate::analysis::{jobs, series, words};
 use crate::model::dataset::{Dataset, Point, Scaling};
 use crate::model::measure::{Better, Labels};
@@ -110,19 +110,25 @@ fn rank(ranking: &mut Ranking) {
     }
 }
 
-const COLUMNS: &[Column] = &[
-    Plain("rank"),
-    Plain("tied"),
-    Key("metric"),
-    Key("n"),
-    Plain("mean"),
-    Key("unit"),
-    Plain("ratio"),
-    Interval("ratio_low"),
-    Detail("ratio_high"),
-    Plain("verdict"),
-    STATISTIC,
-];
+struct Placed<'a> {
+    metric: &'a str,
+    unit: Option<&'a str>,
+    place: &'a RankedPoint<'a>,
+    is_tied: bool,
+}
+
+columns!(Placed<'_>, |Placed { metric, unit, place, is_tied }| {
+    "rank", PLAIN => place.rank;
+    "tied", PLAIN => is_tied;
+    "metric", METRIC => metric;
+    "n", KEY => place.mean.n;
+    "mean", PLAIN.centre("median") => place.mean.value;
+    "unit", KEY => unit;
+    "ratio", PLAIN => place.ratio.map(|ratio| ratio.value);
+    "ratio_low" to "ratio_high", PLAIN => place.ratio.and_then(|ratio| ratio.interval());
+    "verdict", PLAIN => place.verdict;
+    "statistic", STATISTIC => place.mean.statistic;
+});
 
 pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
     let rankings = rankings(dataset);
@@ -132,20 +138,13 @@ pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
         for tie in ranking.ties() {
             note = note.or_else(|| weak_tie(tie));
             for place in tie {
-                let (low, high) = place.ratio.and_then(|ratio| ratio.interval()).unzip();
-                let row = Row::about(place.point).with(cells![
-                    place.rank,
-                    tie.len() > 1,
-                    dataset.question.metric,
-                    place.mean.n,
-                    place.mean.value,
-                    ranking.unit,
-                    place.ratio.map(|ratio| ratio.value),
-                    low,
-                    high,
-                    place.verdict,
-                    place.mean.statistic,
-                ]);
+                let metric = &dataset.question.metric;
+                let row = Row::about(place.point).with(&Placed {
+                    metric,
+                    unit: ranking.unit,
+                    place,
+                    is_tied: tie.len() > 1,
+                });
                 let one_job = jobs::one_allocation(&place.mean, &ranking.places[0].mean);
                 rows.push(row.labelled(ranking.labels).warned(one_job.as_slice()));
             }
@@ -157,7 +156,7 @@ pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
     let untimed = dataset.current().filter(|(_, point)| has_zero_time(point)).count();
     let untimed =
         (untimed > 0).then(|| format!("Left out {} with a time of zero.", words::count(untimed, "point")));
-    rows.into_table("ranking", COLUMNS)
+    rows.into_table("ranking", Placed::COLUMNS)
         .with_notes(note.into_iter().chain(untimed).collect())
         .or_note("No successful run has the main metric.")
 }

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::stats::estimate::Estimate;
-use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
+use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::{series, sweeps};
 use crate::model::dataset::{Dataset, Point, Reference};
 use crate::model::measure::{Labels, Warning};
@@ -93,49 +93,35 @@ pub fn missed(dataset: &Dataset) -> Vec<usize> {
     all.filter(|(_, judgement)| *judgement == Judgement::Missed).map(|(judged, _)| judged.index).collect()
 }
 
-const COLUMNS: &[Column] = &[
-    Key("metric"),
-    Key("unit"),
-    Plain("mean"),
-    Interval("ci_low"),
-    Detail("ci_high"),
-    Plain("n"),
-    Plain("reference"),
-    Detail("allowed_low"),
-    Detail("allowed_high"),
-    Plain("ratio"),
-    Plain("verdict"),
-    STATISTIC,
-];
+columns!((Judged<'_>, Judgement), |(judged, judgement)| {
+    "metric", METRIC => judged.reference.metric;
+    "unit", KEY => judged.unit;
+    "mean", PLAIN.centre("median") => judged.mean.value;
+    "ci_low" to "ci_high", PLAIN => judged.mean.interval();
+    "n", PLAIN => judged.mean.n;
+    "reference", PLAIN => judged.expected.as_ref().ok();
+    "allowed_low" to "allowed_high", DETAIL => judged.band();
+    "ratio", PLAIN => judged.expected.as_ref().ok().map(|expected| judged.mean.value / expected);
+    "verdict", PLAIN => judgement;
+    "statistic", STATISTIC => judged.mean.statistic;
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
-    let row = |(judged, judgement): (Judged, Judgement)| {
-        let ((low, high), (from, to)) = (judged.mean.interval().unzip(), judged.band().unzip());
-        let (mean, expected) = (&judged.mean, judged.expected.as_ref().ok());
-        let ratio = expected.map(|expected| mean.value / expected);
-        let cells = cells![
-            judged.reference.metric,
-            judged.unit,
-            mean.value,
-            low,
-            high,
-            mean.n,
-            expected,
-            from,
-            to,
-            ratio,
-            judgement,
-            mean.statistic
-        ];
+    let row = |record: (Judged, Judgement)| {
+        let (judged, _) = &record;
         let trouble =
             judged.expected.as_ref().err().map(|why| {
                 Warning::new("reference_failed", format!("the reference has no value here: {why}"))
             });
         Row::about(&dataset.points[judged.index])
-            .with(cells)
+            .with(&record)
             .labelled(judged.labels)
             .warned(trouble.as_slice())
     };
-    ViewTable::new("references", COLUMNS, judge(dataset).into_iter().map(row).collect())
-        .or_note("No reference: it takes a result for a metric that has `reference` in [metrics].")
+    ViewTable::new(
+        "references",
+        <(Judged, Judgement)>::COLUMNS,
+        judge(dataset).into_iter().map(row).collect(),
+    )
+    .or_note("No reference: it takes a result for a metric that has `reference` in [metrics].")
 }

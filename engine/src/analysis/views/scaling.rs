@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, Series, SeriesKey};
 use crate::analysis::stats::badness;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::sweeps::{self, Sweep};
-use crate::analysis::table::Column::{Detail, Interval, Key, Percent, Plain};
-use crate::analysis::table::{Column, Row, STATISTIC, ViewTable, cells};
+use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::{jobs, words};
 use crate::model::dataset::{Dataset, Point, Scaling};
 use crate::model::measure::{Better, Labels, Warning};
@@ -282,25 +282,31 @@ fn size(point: &Point, name: &str) -> f64 {
     sweeps::parameter(point, name).and_then(|value| value.as_number()).unwrap_or(0.0)
 }
 
-const COLUMNS: &[Column] = &[
-    Key("over"),
-    Key("metric"),
-    Plain("cores"),
-    Detail("n"),
-    Plain("mean"),
-    Key("unit"),
-    Plain("speedup"),
-    Interval("speedup_low"),
-    Detail("speedup_high"),
-    Percent("efficiency"),
-    Plain("karp_flatt"),
-    Key("baseline"),
-    Detail("baseline_cores"),
-    Key("baseline_mean"),
-    Plain("overall_speedup"),
-    Percent("overall_efficiency"),
-    STATISTIC,
-];
+struct Scaled<'a> {
+    curve: &'a Curve<'a>,
+    member: &'a CurvePoint<'a>,
+    /// The same point on the curve through all layouts.
+    overall: Option<&'a CurvePoint<'a>>,
+}
+
+columns!(Scaled<'_>, |Scaled { curve, member, overall }| {
+    "over", KEY => curve.over;
+    "metric", METRIC => curve.metric;
+    "cores", PLAIN => member.point.shape.cores();
+    "n", DETAIL => member.mean.n;
+    "mean", PLAIN.centre("median") => member.mean.value;
+    "unit", KEY => curve.unit;
+    "speedup", PLAIN => member.speedup.map(|speedup| speedup.value);
+    "speedup_low" to "speedup_high", PLAIN => member.speedup.and_then(|speedup| speedup.interval());
+    "efficiency", FRACTION => member.efficiency();
+    "karp_flatt", PLAIN.spare(1) => member.karp_flatt();
+    "baseline", KEY => curve.place(curve.base());
+    "baseline_cores", DETAIL => curve.base().point.shape.cores();
+    "baseline_mean", KEY.centre("baseline_median") => curve.base().mean.value;
+    "overall_speedup", PLAIN.unless_same_as("speedup") => overall.and_then(|it| Some(it.speedup?.value));
+    "overall_efficiency", FRACTION.unless_same_as("efficiency") => overall.and_then(CurvePoint::efficiency);
+    "statistic", STATISTIC => member.mean.statistic;
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, notes) = curves_and_notes(dataset);
@@ -309,33 +315,13 @@ pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
     for curve in &curves {
         let base = curve.base();
-        let baseline = curve.place(base);
         let inherited = base.point.warnings_as_baseline();
         for member in &curve.points {
-            let (low, high) = member.speedup.and_then(|speedup| speedup.interval()).unzip();
-            let overall = overall.at(member.index, curve.key());
-            let row = Row::about(member.point).with(cells![
-                curve.over,
-                curve.metric,
-                member.point.shape.cores(),
-                member.mean.n,
-                member.mean.value,
-                curve.unit,
-                member.speedup.map(|speedup| speedup.value),
-                low,
-                high,
-                member.efficiency(),
-                member.karp_flatt(),
-                baseline,
-                base.point.shape.cores(),
-                base.mean.value,
-                overall.and_then(|(_, point)| Some(point.speedup?.value)),
-                overall.and_then(|(_, point)| point.efficiency()),
-                member.mean.statistic,
-            ]);
+            let overall = overall.at(member.index, curve.key()).map(|(_, point)| point);
+            let row = Row::about(member.point).with(&Scaled { curve, member, overall });
             let row = row.labelled(curve.labels).warned(&curve.warnings(member));
             rows.push(if member.index == base.index { row } else { row.warned(&inherited) });
         }
     }
-    ViewTable::new("scaling", COLUMNS, rows).with_notes(notes).or_note(NO_CURVE)
+    ViewTable::new("scaling", Scaled::COLUMNS, rows).with_notes(notes).or_note(NO_CURVE)
 }

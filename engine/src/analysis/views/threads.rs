@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::series::ValueKey;
-use crate::analysis::table::Column::{Key, Plain};
-use crate::analysis::table::{Column, Row, ViewTable, cells};
+use crate::analysis::table::{Row, ViewTable};
 use crate::model::dataset::{Dataset, Run};
 use crate::model::measure::{Labels, shared};
 use crate::model::value::Value;
@@ -90,16 +90,21 @@ fn key(labels: &Labels) -> Vec<(&String, ValueKey<'_>)> {
     labels.iter().map(|(name, value)| (name, ValueKey(value))).collect()
 }
 
-const COLUMNS: &[Column] = &[
-    Plain("repeat"),
-    Key("node"),
-    Plain("rank"),
-    Plain("pid"),
-    Plain("tid"),
-    Plain("time"),
-    Plain("wait_time"),
-    Plain("cpus"),
-];
+struct Seen<'a> {
+    run: &'a Run,
+    thread: &'a Thread<'a>,
+}
+
+columns!(Seen<'_>, |Seen { run, thread }| {
+    "repeat", PLAIN => run.repeat;
+    "node", KEY => thread.node;
+    "rank", PLAIN => thread.rank;
+    "pid", PLAIN => thread.pid;
+    "tid", PLAIN => thread.tid;
+    "time", PLAIN => thread.time;
+    "wait_time", PLAIN => thread.wait;
+    "cpus", PLAIN => thread.cpus.map(Value::to_string);
+});
 
 pub fn table(dataset: &Dataset) -> ViewTable {
     let mut rows = Vec::new();
@@ -107,11 +112,8 @@ pub fn table(dataset: &Dataset) -> ViewTable {
         let about = Row::about(point);
         for run in point.samples() {
             let about = about.about_run(run);
-            rows.extend(of_run(run).iter().map(|thread| {
-                let Thread { node, rank, pid, tid, time, wait, cpus } = thread;
-                about.with(cells![run.repeat, node, rank, pid, tid, time, wait, cpus.map(Value::to_string)])
-            }));
+            rows.extend(of_run(run).iter().map(|thread| about.with(&Seen { run, thread })));
         }
     }
-    ViewTable::new("threads", COLUMNS, rows).or_note(NO_THREADS)
+    ViewTable::new("threads", Seen::COLUMNS, rows).or_note(NO_THREADS)
 }

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 
 use super::parting::{self, Apart};
+use crate::analysis::columns::{Record, columns};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, ValueKey, differs_by_run, labels_but_size, size_of};
 use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, PoolMember};
-use crate::analysis::table::Column::{Detail, Interval, Key, Plain};
-use crate::analysis::table::{Column, Row, Rows, STATISTIC, ViewTable, cells};
+use crate::analysis::table::{Row, Rows, ViewTable};
 use crate::analysis::{jobs, sweeps, words};
 use crate::model::dataset::{Axis, Dataset, Point};
 use crate::model::measure::{Labels, Measurement, Warning};
@@ -193,22 +193,21 @@ fn size_curves(variants: &[Variant]) -> Vec<Vec<(f64, usize)>> {
     curves.into_values().collect()
 }
 
-const COLUMNS: &[Column] = &[
-    Key("axis"),
-    Key("baseline"),
-    Key("metric"),
-    Plain("mean"),
-    Detail("baseline_mean"),
-    Key("unit"),
-    Plain("ratio"),
-    Interval("ratio_low"),
-    Detail("ratio_high"),
-    Detail("p_value"),
-    Detail("p_adjusted"),
-    Plain("verdict"),
-    Key("parts_at"),
-    STATISTIC,
-];
+columns!(Variant<'_>, |variant| {
+    "axis", KEY => variant.axis.name;
+    "baseline", KEY => words::setting(&variant.axis.name, variant.baseline_value());
+    "metric", METRIC => variant.metric;
+    "mean", PLAIN.centre("median") => variant.contrast.this.value;
+    "baseline_mean", DETAIL => variant.contrast.baseline.value;
+    "unit", KEY => variant.unit;
+    "ratio", PLAIN => variant.contrast.value();
+    "ratio_low" to "ratio_high", PLAIN => variant.contrast.interval();
+    "p_value", DETAIL => variant.contrast.ratio.and_then(|ratio| ratio.p_value());
+    "p_adjusted", DETAIL => variant.contrast.p_adjusted;
+    "verdict", PLAIN => variant.contrast.verdict;
+    "parts_at", KEY => variant.apart.and_then(parts_at);
+    "statistic", STATISTIC => variant.contrast.this.statistic;
+});
 
 pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
     // A reader who has no room even for the main metric's rows is spared the memory of the others.
@@ -220,28 +219,10 @@ pub fn table(dataset: &Dataset, rows: Rows) -> ViewTable {
     for pair in variants.each.chunk_by(|a, b| a.index == b.index && std::ptr::eq(a.baseline, b.baseline)) {
         let about = Row::about(pair[0].point).warned(&pair[0].baseline.warnings_as_baseline());
         for variant in pair {
-            let contrast = &variant.contrast;
-            let (low, high) = contrast.interval().unzip();
-            let row = about.with(cells![
-                variant.axis.name,
-                words::setting(&variant.axis.name, variant.baseline_value()),
-                variant.metric,
-                contrast.this.value,
-                contrast.baseline.value,
-                variant.unit,
-                contrast.value(),
-                low,
-                high,
-                contrast.ratio.and_then(|ratio| ratio.p_value()),
-                contrast.p_adjusted,
-                contrast.verdict,
-                variant.apart.and_then(parts_at),
-                contrast.this.statistic,
-            ]);
-            rows.push(row.labelled(variant.labels).warned(&variant.warnings()));
+            rows.push(about.with(variant).labelled(variant.labels).warned(&variant.warnings()));
         }
     }
-    rows.into_table("variants", COLUMNS).with_notes(notes).or_note(NO_VARIANTS)
+    rows.into_table("variants", Variant::COLUMNS).with_notes(notes).or_note(NO_VARIANTS)
 }
 
 fn parts_at(apart: Apart) -> Option<Value> {
