@@ -51,6 +51,16 @@ mod snapshot;
 
 mod results;
 
+mod evaluation;
+
+mod paths;
+
+mod study;
+
+mod stale;
+
+mod import;
+
 mod campaign;
 
 mod cli;

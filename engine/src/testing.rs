@@ -21,7 +21,7 @@ pub fn study(spec: &str, site: &str) -> crate::error::Result<crate::spec::Study>
         None,
         site,
         &crate::scheduler::rules(),
-        crate::spec::migration::Language::Current,
+        crate::model::migration::Language::Current,
     )?;
     Ok(spec.studies(&Default::default())?.remove(0))
 }

@@ -15,3 +15,8 @@ fn below(variable: &str, default: &str) -> Option<PathBuf> {
     let chosen = std::env::var_os(variable).filter(|dir| !dir.is_empty()).map(PathBuf::from);
     Some(chosen.or_else(|| Some(std::env::home_dir()?.join(default)))?.join("scalerun"))
 }
+
+/// Where the user may keep sites for all studies.
+pub fn sites() -> Option<PathBuf> {
+    config().map(|dir| dir.join("sites.toml"))
+}

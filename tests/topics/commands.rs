@@ -271,3 +271,14 @@ fn man_writes_a_page_for_each_command() {
     }
     assert!(!page.contains("EXTRA") && study.read("pages/man1/scalerun.1").contains("EXIT STATUS"));
 }
+
+#[test]
+fn the_same_study_is_planned_to_the_same_bytes_each_time() {
+    // These limits give costs whose sum depends on the order of its terms.
+    let study = Study::new(
+        "run = { command = 'echo {{label}}', repeat = 3, timeout = '10m', matrix = { threads = [1, 2], label = ['a', 'b'] } }",
+    );
+    let first = study.ok("plan study.toml --json");
+    assert!((first.json()["core_hours_max"].as_f64().unwrap() - 3.0).abs() < 1e-9);
+    (0..20).for_each(|_| assert_eq!(study.ok("plan study.toml --json").stdout, first.stdout));
+}

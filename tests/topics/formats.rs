@@ -57,6 +57,17 @@ fn a_campaign_of_every_released_format_opens_whole_and_stays_finished() {
     }
 }
 
+#[test]
+fn a_study_from_format_1_gets_its_aliases_stored_by_the_first_command_that_may_write() {
+    let study = copy_of("tests/formats/1");
+    let stored = "SELECT count(*) FROM settings WHERE name = 'study' AND value LIKE '%\"aliases\":{%'";
+    assert_eq!(query(&study, "campaign", stored), Some(0));
+    study.ok("logs campaign");
+    assert_eq!(query(&study, "campaign", stored), Some(1));
+    assert!(study.read("campaign/campaign.json").contains("\"aliases\":{"));
+    is_whole_and_finished(&study);
+}
+
 /// The spec and its included file use all that the first language had and today's has not.
 #[test]
 fn a_stored_spec_in_the_first_language_goes_on_and_the_upgrade_steps_repeat_no_run() {

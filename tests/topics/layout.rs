@@ -1,6 +1,6 @@
 //! Rules for the project's own code: its layers, where it prints, and what must stay in step.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use regex::Regex;
@@ -52,6 +52,40 @@ fn each_module_imports_only_those_above_it() {
 }
 
 #[test]
+fn the_files_of_a_plan_import_each_other_without_a_cycle() {
+    let files = code_below("engine/src/plan");
+    let names = Vec::from_iter(files.iter().map(|(path, _)| path.file_stem().unwrap().to_str().unwrap()));
+    let mut imports = BTreeMap::new();
+    for (name, (_, code)) in names.iter().zip(&files) {
+        let grouped = all(r"super::\{([^;]*)\};", code).join(",");
+        let mut used = [all(r"super::(\w+)", code), all(r"(\w+)", &grouped)].concat();
+        if *name == "mod" {
+            used = all(r"(?m)^use (\w+)::", code);
+            used.retain(|other| names.contains(&other.as_str()));
+        }
+        // A name that is no file's is an item of mod.rs.
+        let file_of = |other: &String| names.iter().copied().find(|name| name == other).unwrap_or("mod");
+        imports.insert(*name, BTreeSet::from_iter(used.iter().map(file_of)));
+    }
+    assert!(imports["draft"].is_superset(&BTreeSet::from(["case", "mod"])), "{imports:?}");
+    while let Some((&leaf, _)) =
+        imports.iter().find(|(_, used)| used.iter().all(|it| !imports.contains_key(it)))
+    {
+        imports.remove(leaf);
+    }
+    assert!(imports.is_empty(), "{imports:?}");
+}
+
+#[test]
+fn only_a_writable_campaign_writes_to_the_database() {
+    let writes = Regex::new(r"store\s*\.write\(").unwrap();
+    let files = code_below("engine/src/campaign");
+    let writing =
+        files.iter().filter(|(_, code)| writes.is_match(code)).map(|(path, _)| path.to_str().unwrap());
+    assert_eq!(Vec::from_iter(writing), ["access.rs"]);
+}
+
+#[test]
 fn only_the_cli_prints() {
     let prints = Regex::new(r"\be?print(ln)?!|io::stdout\(").unwrap();
     for (path, code) in code_below("engine/src") {
@@ -66,14 +100,13 @@ fn no_code_outside_its_folders_depends_on_slurm() {
     // Besides Slurm's folders and the list of schedulers, these name an old format's field and site, a file extension,
     // the commands that submit a job, and the variables that a container must keep.
     let allowed = [
-        "campaign/protected.rs",
+        "paths/protected.rs",
         "scheduler/slurm",
         "scheduler/mod.rs",
         "schedulers/slurm",
-        "model/format_1.rs",
+        "model/migration.rs",
         "model/submitters.rs",
         "job/inside.sh",
-        "spec/migration.rs",
     ];
     for (path, code) in [code_below("engine/src"), code_below("templates")].concat() {
         assert!(

@@ -37,7 +37,7 @@ impl<'a> Grid<'a> {
     /// The groups of two or more points that agree on every axis but the free ones, as indices of points.
     pub fn lines(&self, free: &[usize], same_profiler: bool) -> Vec<Vec<usize>> {
         // A search keeps points for their luck, and they share a line only by chance, so they must not be compared.
-        if self.dataset.question.search.is_some() {
+        if self.dataset.question.kind.is_search() {
             return Vec::new();
         }
         let held: Vec<_> = self.offsets.iter().enumerate().filter(|(axis, _)| !free.contains(axis)).collect();

@@ -115,7 +115,7 @@ impl View {
             self,
             Self::Scaling | Self::Fits | Self::Variants | Self::Effects | Self::Ranking | Self::Functions
         );
-        if needs_a_matrix && dataset.question.search.is_some() {
+        if needs_a_matrix && dataset.question.kind.is_search() {
             table.notes = vec![search::NO_MATRIX.to_owned()];
         } else if !matches!(self, Self::Search | Self::Importance) {
             missing::explain(self, dataset, &mut table);

@@ -8,6 +8,7 @@ use super::stats::estimate::{Estimate, Origin};
 use super::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use super::stats::{self, widening};
 use crate::model::dataset::{Axis, Dataset, Point, Question, Run, Statistic};
+use crate::model::kind::StudyKind;
 use crate::model::measure::{Better, Measurement};
 use crate::model::search::{Round, Search, Searches, Trial, address};
 use crate::model::state::State;
@@ -178,7 +179,7 @@ fn has_ended(search: &Search, round: &Round, points: &Points) -> bool {
 
 /// Gives an outcome for each search of which the dataset has any point.
 pub fn outcomes(dataset: &Dataset) -> Vec<Outcome<'_>> {
-    let Some(searches) = &dataset.question.search else { return Vec::new() };
+    let Some(searches) = dataset.question.kind.searches() else { return Vec::new() };
     let (points, metric) = (Points::new(dataset), &dataset.question.metric);
     let present = searches
         .each
@@ -323,12 +324,12 @@ pub fn confirmed(dataset: &Dataset) -> Dataset {
             points.push(point);
         }
     }
-    let searched = dataset.question.search.iter().flat_map(|searches| &searches.axes);
+    let searched = dataset.question.kind.searches().into_iter().flat_map(|searches| &searches.axes);
     let mut axes = Vec::from_iter(
         dataset.axes.iter().filter(|axis| searched.clone().all(|it| it.name != axis.name)).cloned(),
     );
     axes.push(Axis { name, values: names });
-    let question = Question { search: None, baseline: Params::new(), ..dataset.question.clone() };
+    let question = Question { kind: StudyKind::Matrix, baseline: Params::new(), ..dataset.question.clone() };
     Dataset {
         name: dataset.name.clone(),
         site: dataset.site.clone(),
@@ -343,7 +344,7 @@ pub fn confirmed(dataset: &Dataset) -> Dataset {
 
 /// Each search's winner as TOML, to take the place of its axes in the spec.
 pub fn lines_to_paste(dataset: &Dataset) -> Vec<String> {
-    let Some(Searches { axes, .. }) = dataset.question.search.as_deref() else { return Vec::new() };
+    let Some(Searches { axes, .. }) = dataset.question.kind.searches() else { return Vec::new() };
     let mut lines = Vec::new();
     for outcome in &outcomes(dataset) {
         let Some(winner) = outcome.winner() else { continue };

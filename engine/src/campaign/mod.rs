@@ -1,64 +1,34 @@
-//! A study on one site, with all its history. Each command's work is here, and the CLI only prints what it returns.
+//! A study on one site, with all its history. This file opens it and commits changes to it.
 
-pub mod analyze;
-mod archive;
-pub mod cancel;
-pub mod clean;
-pub mod closing;
-mod collect;
-mod copies;
-mod detect;
-mod difference;
-pub mod doctor;
-pub mod drive;
-pub mod explain;
-pub mod failures;
-pub mod fetch;
-pub mod import;
-pub mod list;
-pub mod load;
-pub mod locate;
-pub mod logs;
-mod points;
-mod preflight;
-pub mod preview;
-pub mod protected;
-mod reading;
-pub mod search;
-mod staging;
-mod stale;
-pub mod start;
-pub mod status;
-pub mod study;
-mod submit;
-mod vanished;
-pub mod watch;
+mod access;
+pub mod commands;
+pub mod driver;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::analysis::adaptive::WantedRepeats;
 use crate::decide::standing::Standings;
-use crate::error::{Error, OnDisk, Result};
+use crate::error::Result;
 use crate::model::digest::Digest;
-use crate::model::graph::Node;
 use crate::model::ledger::{AttemptId, Change, Ledger};
 use crate::model::measure::Reading;
 use crate::model::records::Record;
-use crate::model::state::State;
 use crate::model::step::Slot;
+use crate::paths::take_new_folder;
 use crate::plan::Plan;
 use crate::readings::outputs::Outputs;
 use crate::results::repeats;
 use crate::results::selection::Selection;
 use crate::snapshot::freeze;
+use crate::stale;
 use crate::store::archive::StepFiles;
-use crate::store::lease::Lease;
 use crate::store::manifest::KeyRecord;
 use crate::store::study::StoredStudy;
-use crate::store::{self, NO_CACHES, STUDY, Store, Writes, layout};
+use crate::store::{NO_CACHES, STUDY, Store, Writes};
+use crate::study::ResolvedStudy;
 use crate::transport::Site;
-use study::ResolvedStudy;
+use access::Access;
 
 pub struct Campaign {
     pub dir: PathBuf,
@@ -69,8 +39,7 @@ pub struct Campaign {
     store: Store,
     /// The key under which runs are read.
     analysis: Digest,
-    /// Without it, changes stay in memory and nothing is done on the site.
-    lease: Option<Lease>,
+    access: Access,
     /// Each point's index, by its key.
     points: HashMap<Digest, u32>,
     files: StepFiles,
@@ -82,47 +51,35 @@ pub struct Campaign {
     checkouts: Vec<tempfile::TempDir>,
 }
 
-/// Returns `None` if another process holds the campaign, or it is read-only.
-fn lease_if_free(dir: &Path, command: &str) -> Option<Lease> {
-    let database = dir.join(layout::DATABASE);
-    if database.exists() && rustix::fs::access(&database, rustix::fs::Access::WRITE_OK).is_err() {
-        return None;
-    }
-    Lease::try_take(dir, command, false).ok()?.ok()
-}
-
-/// The prerequisites and the points: all that runs on the site.
-fn nodes(plan: &Plan) -> impl Iterator<Item = Node> {
-    plan.graph.prerequisite_indices().map(Node::Prerequisite).chain(plan.points().map(Node::Point))
-}
-
-/// A state as a sentence has it, such as `timed out`.
-fn in_words(state: State) -> String {
-    state.name().replace('_', " ")
-}
-
 fn points_by_key(plan: &Plan) -> HashMap<Digest, u32> {
     plan.graph.point_keys.iter().copied().zip(0..).collect()
 }
 
 impl Campaign {
     /// Opens it with the stored study, whatever was edited since.
-    async fn open(dir: &Path, lease: Option<Lease>) -> Result<Self> {
+    async fn open(dir: &Path, access: Access) -> Result<Self> {
         let store = Store::open(dir).await?;
-        let campaign =
-            Self::assemble(ResolvedStudy::of_stored(dir, store.study().await?)?, store, lease).await?;
-        if campaign.is_writable() && !campaign.store.has_outline().await? {
-            campaign
-                .store
-                .write(Writes { outline: Some(&campaign.plan.outline()?), ..Writes::default() })
-                .await?;
+        let mut stored = store.study().await?;
+        let was_migrated = stored.migrate()?;
+        let campaign = Self::assemble(ResolvedStudy::of_stored(dir, stored)?, store, access).await?;
+        if let Some(writable) = campaign.writable() {
+            if was_migrated {
+                campaign.stored.write_copy(dir)?;
+                let settings = &[(STUDY, Some(campaign.stored.json()))];
+                writable.write(Writes { settings, ..Writes::default() }).await?;
+            }
+            if !campaign.store.has_outline().await? {
+                writable
+                    .write(Writes { outline: Some(&campaign.plan.outline()?), ..Writes::default() })
+                    .await?;
+            }
         }
         Ok(campaign)
     }
 
-    async fn assemble(study: ResolvedStudy, mut store: Store, lease: Option<Lease>) -> Result<Self> {
+    async fn assemble(study: ResolvedStudy, mut store: Store, access: Access) -> Result<Self> {
         let ResolvedStudy { dir, stored, plan, site } = study;
-        if lease.is_some() {
+        if let Access::Exclusive(_) = access {
             store.upgrade().await?;
         }
         Ok(Self {
@@ -138,7 +95,7 @@ impl Campaign {
             plan,
             site,
             store,
-            lease,
+            access,
         })
     }
 
@@ -149,13 +106,14 @@ impl Campaign {
         let mut from_here = study.plan.pins.kept().into_iter().filter(|bundle| !bundle.on_site);
         from_here.try_for_each(|bundle| freeze::freeze(bundle, &dir))?;
         study.stored.write_copy(&dir)?;
-        let mut campaign = Self::assemble(study, Store::open(&dir).await?, Some(lease)).await?;
+        let mut campaign = Self::assemble(study, Store::open(&dir).await?, Access::Exclusive(lease)).await?;
         campaign.keep_copies().await?;
         campaign.store_study().await.map(|()| campaign)
     }
 
     /// Makes this the study that `resume` and `results` use, once its files are safe from edits.
     async fn store_study(&mut self) -> Result<()> {
+        let writable = self.must_be_writable()?;
         let text = self.stored.json();
         let is_edited = self.store.study().await?.json() != text;
         if is_edited {
@@ -165,7 +123,7 @@ impl Campaign {
         if is_edited || !self.store.has_outline().await? {
             let settings = [&[(STUDY, Some(text))], &NO_CACHES[..]].concat();
             let outline = self.plan.outline()?;
-            self.store
+            writable
                 .write(Writes { settings: &settings, outline: Some(&outline), ..Writes::default() })
                 .await?;
         }
@@ -174,15 +132,6 @@ impl Campaign {
 
     async fn workplace(&self) -> Result<Option<String>> {
         self.site.workplace(&self.stored.folder_on_site(&self.plan.study.name)).await
-    }
-
-    pub fn is_writable(&self) -> bool {
-        self.lease.is_some()
-    }
-
-    /// Gives the lease up, for a command that has stored what it learnt and may now sit behind a pager.
-    pub fn release(&mut self) {
-        self.lease = None;
     }
 
     fn point_of(&self, slot: Slot) -> Option<u32> {
@@ -250,12 +199,11 @@ impl Campaign {
         keys: Vec<KeyRecord>,
         readings: &[(AttemptId, Reading)],
     ) -> Result<()> {
-        match &self.lease {
+        match self.writable() {
             _ if changes.is_empty() => {}
-            Some(lease) => {
-                lease.confirm()?;
+            Some(writable) => {
                 let readings = Some((self.analysis, readings));
-                self.store
+                writable
                     .write(Writes {
                         changes: &changes,
                         keys: &keys,
@@ -277,24 +225,5 @@ impl Campaign {
         drop(keys);
         self.ledger.apply(changes);
         Ok(())
-    }
-}
-
-/// Makes the folder of a new campaign, and takes its lease.
-async fn take_new_folder(dir: &Path, command: &str) -> Result<Lease> {
-    std::fs::create_dir_all(dir).on("create", dir)?;
-    let lease = Lease::take(dir, command, false).await?;
-    if store::is_campaign(dir) {
-        return Err(Error::unavailable("another process has just created this campaign").help("try again"));
-    }
-    Ok(lease)
-}
-
-/// A path as short as the working folder allows.
-pub fn shown(path: &Path) -> String {
-    let here = std::env::current_dir().and_then(|dir| dir.canonicalize()).unwrap_or_default();
-    match path.strip_prefix(here) {
-        Ok(relative) if relative.as_os_str().is_empty() => ".".to_owned(),
-        relative => relative.unwrap_or(path).display().to_string(),
     }
 }

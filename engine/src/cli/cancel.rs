@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{CampaignArguments, note, suggestion};
-use crate::campaign::cancel::cancel;
+use crate::campaign::commands::cancel::cancel;
 use crate::error::{Exit, Result, count};
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{CampaignArguments, note};
-use crate::campaign::clean::clean;
+use crate::campaign::commands::clean::clean;
 use crate::error::{Exit, Result, count};
 use crate::model::step::StepKind;
 

@@ -2,9 +2,9 @@
 
 use super::{failures, fitted, note, print, say, shown, suggestion, warn, width};
 use crate::campaign::Campaign;
-use crate::campaign::closing::{ClosingPart, current_report, replace_report};
-use crate::campaign::drive::Driver;
-use crate::campaign::status::Summary;
+use crate::campaign::commands::closing::{ClosingPart, current_report, replace_report};
+use crate::campaign::commands::status::Summary;
+use crate::campaign::driver::Driver;
 use crate::error::{Exit, Result, count};
 use crate::model::dataset::Dataset;
 use crate::model::state::State;

@@ -7,7 +7,7 @@ use clap::Args;
 use super::{CaseFlag, LocationFlags, note, results, suggestion, warn};
 use crate::analysis::compare::{compare_cases, matching};
 use crate::analysis::words;
-use crate::campaign::load::Wanted;
+use crate::campaign::commands::load::Wanted;
 use crate::error::{Error, Exit, Result};
 use crate::output::{self, Format};
 use crate::spec::units;

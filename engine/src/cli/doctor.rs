@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::progress::Progress;
 use super::{SetFlag, failures, say};
-use crate::campaign::doctor::{self, Finding, Severity};
+use crate::campaign::commands::doctor::{self, Finding, Severity};
 use crate::error::{Exit, Result};
 
 #[derive(Args)]

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::campaign::failures::Cause;
-use crate::campaign::status::Counts;
+use crate::campaign::commands::failures::Cause;
+use crate::campaign::commands::status::Counts;
 use crate::model::state::State;
 
 pub fn show(causes: &[Cause], campaign_dir: &Path) -> String {

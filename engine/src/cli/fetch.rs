@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{CampaignArguments, note, shown, warn};
-use crate::campaign::fetch::{Fetched, fetch};
+use crate::campaign::commands::fetch::{Fetched, fetch};
 use crate::error::{Exit, Result, count};
 
 #[derive(Args)]

@@ -6,9 +6,9 @@ use clap::Args;
 
 use super::{SetFlag, note, say, shown, suggestion, warn};
 use crate::analysis::words;
-use crate::campaign::import::{self, Outcome, Request};
-use crate::campaign::study::StudyChoice;
 use crate::error::{Exit, Result, count};
+use crate::import::{self, Outcome, Request};
+use crate::study::StudyChoice;
 
 const INVALID_SHOWN: usize = 5;
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{note, print, say};
-use crate::campaign::list::{self, Listed};
+use crate::campaign::commands::list::{self, Listed};
 use crate::error::{Exit, Result};
 use crate::output::{self, display::Display};
 

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::{CampaignArguments, note, print, say, shown, warn};
 use crate::campaign::Campaign;
-use crate::campaign::logs::StartedStep;
+use crate::campaign::commands::logs::StartedStep;
 use crate::error::{Error, Exit, Result};
 use crate::model::state::State;
 

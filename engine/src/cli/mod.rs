@@ -34,11 +34,11 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::campaign::locate;
-use crate::campaign::shown;
-use crate::campaign::study::StudyChoice;
 use crate::error::{Error, Exit, Result, count};
+use crate::paths::locate;
+use crate::paths::shown;
 use crate::secrets;
+use crate::study::StudyChoice;
 
 /// Declare a scalability study in TOML, run it here, through a scheduler or over SSH, and get the answer.
 #[derive(Parser)]

@@ -6,16 +6,16 @@ use clap::Args;
 use serde_json::json;
 
 use super::{CaseFlag, StudyArguments, say, shown, warn};
-use crate::campaign::preview::{Outlook, Preview};
-use crate::campaign::search::Cost;
-use crate::campaign::start::Flags;
-use crate::campaign::study::ResolvedStudy;
+use crate::campaign::commands::preview::{Outlook, Preview};
+use crate::campaign::commands::start::Flags;
 use crate::decide::packing::BatchPlan;
 use crate::decide::search::MAX_ROUNDS;
 use crate::error::{Exit, Result, count};
 use crate::model::search::Budget;
 use crate::model::step::StepKind::{Build, Prepare, Run};
 use crate::model::value::Value;
+use crate::study::ResolvedStudy;
+use crate::study::search::Cost;
 
 const POINTS_SHOWN: usize = 24;
 const ITEMS_SHOWN: usize = 8;
@@ -124,7 +124,7 @@ fn describe_study(preview: &Preview, outlook: &Outlook) -> Result<Vec<String>> {
     }
     let shown = (POINTS_SHOWN / plan.cases.len()).max(2);
     for (case, points) in plan.ranges() {
-        if case.study.search.is_some() {
+        if case.study.design.is_search() {
             continue;
         }
         if case.study.steps().any(|step| !step.axes.is_empty()) {

@@ -7,8 +7,8 @@ use clap::Args;
 use super::results::ChosenCampaigns;
 use super::{note, say, shown, warn};
 use crate::analysis::{self, words};
-use crate::campaign::protected;
 use crate::error::{Error, Exit, Result};
+use crate::paths::protected;
 use crate::report::figure::data::Y;
 use crate::report::figure::file::{FileFormat, Size};
 use crate::report::figure::{Figure, FigureRequest, ScaleKind};
@@ -73,7 +73,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     for (cases, label) in campaigns.iter_mut().zip(&arguments.label) {
         cases.iter_mut().for_each(|dataset| dataset.label = Some(label.as_str().into()));
     }
-    for dataset in campaigns.iter_mut().flatten().filter(|dataset| dataset.question.search.is_some()) {
+    for dataset in campaigns.iter_mut().flatten().filter(|dataset| dataset.question.kind.is_search()) {
         *dataset = analysis::search::confirmed(dataset);
         if dataset.points.is_empty() {
             return Err(Error::input(

@@ -7,8 +7,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{note, shown, warn};
 use crate::campaign::Campaign;
-use crate::campaign::drive::Listener;
-use crate::campaign::watch::Watcher;
+use crate::campaign::driver::Listener;
+use crate::campaign::driver::watch::Watcher;
 use crate::decide::ready::RunRequest;
 use crate::error::count;
 use crate::model::state::State;

@@ -6,9 +6,9 @@ use clap::Args;
 
 use super::results::ChosenCampaigns;
 use super::{say, shown};
-use crate::campaign::closing::{render_report, replace_report};
-use crate::campaign::protected;
+use crate::campaign::commands::closing::{render_report, replace_report};
 use crate::error::{Exit, Result};
+use crate::paths::protected;
 
 #[derive(Args)]
 pub struct Arguments {

@@ -7,12 +7,12 @@ use clap::{Args, ValueEnum};
 
 use super::{CaseFlag, LocationFlags, fitted, note, print, say, suggestion, warn, width};
 use crate::analysis::{self, View, series, words};
-use crate::campaign::load::{self, Loaded, Wanted};
-use crate::campaign::protected;
+use crate::campaign::commands::load::{self, Loaded, Wanted};
 use crate::error::{Error, Exit, OnDisk, Result, count};
 use crate::model::dataset::Dataset;
 use crate::output::display::Display;
 use crate::output::{self, Format};
+use crate::paths::protected;
 use crate::results::selection::Selection;
 
 /// The campaigns that a command is about, and which of their runs.
@@ -197,7 +197,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     }
     let format = name.and_then(|name| Format::from_str(name, false).ok()).unwrap_or_else(|| format_of(path));
     let is_overview = format == Format::Table && arguments.view.is_none();
-    let is_search = campaigns.iter().flatten().all(|dataset| dataset.question.search.is_some());
+    let is_search = campaigns.iter().flatten().all(|dataset| dataset.question.kind.is_search());
     let view = arguments.view.unwrap_or(if is_overview && is_search { View::Search } else { View::Summary });
     // The other views are about the main metric, or need several together.
     if matches!(view, View::Summary | View::Values) {

@@ -4,8 +4,8 @@ use clap::Args;
 
 use super::progress::Progress;
 use super::{CampaignArguments, CaseFlag, StudyArguments, closing, note, suggestion};
-use crate::campaign::drive::Driver;
-use crate::campaign::start;
+use crate::campaign::commands::start;
+use crate::campaign::driver::Driver;
 use crate::error::{Exit, Result};
 use crate::interrupt::unless_interrupted;
 

@@ -8,8 +8,9 @@ use clap::Args;
 use serde_json::json;
 
 use super::{LocationFlags, failures, note, say, suggestion, warn};
-use crate::campaign::status::{Job, Summary, at_a_glance};
-use crate::campaign::{Campaign, list};
+use crate::campaign::Campaign;
+use crate::campaign::commands::list;
+use crate::campaign::commands::status::{Job, Summary, at_a_glance};
 use crate::error::{Exit, Result, count};
 use crate::model::state::State;
 
@@ -71,7 +72,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             return Err(trouble);
         }
         let is_idle = campaign.ledger.is_idle();
-        if is_idle && campaign.is_writable() {
+        if is_idle && campaign.writable().is_some() {
             advise(&summary);
         }
         if is_idle || !arguments.watch {

@@ -13,12 +13,12 @@ use crate::error::Result;
 use crate::model::dataset::Shape;
 use crate::model::graph::{Graph, Node};
 use crate::model::ledger::{Attempt, AttemptId, Change, Ledger, Withdrawal};
+use crate::model::search::Tried;
 use crate::model::state::State;
 use crate::model::step::Slot;
 use crate::model::uses::{CHANGED_BEFORE_USE, CHANGED_IN_USE};
 use crate::plan::Plan;
 use crate::plan::resources::Resources;
-use crate::plan::search::Tried;
 
 /// What one `run` or `resume` has been asked for.
 #[derive(Clone, Debug, Default)]

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::kind::StudyKind;
 use super::measure::{Measurement, Warning};
 use super::provenance::{JobId, Provenance};
-use super::search::Searches;
 use super::sharing::{Name, Shared};
 use super::state::State;
 use super::value::{Params, Value};
@@ -70,9 +70,8 @@ pub struct Question {
     /// `binary` has a placeholder, as where each rank count has its own program.
     #[serde(default)]
     pub has_binary_per_point: bool,
-    /// Present if searches chose the points, which are then no full matrix.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub search: Option<Arc<Searches>>,
+    #[serde(flatten)]
+    pub kind: StudyKind,
 }
 
 /// What a metric is expected to be.
@@ -102,7 +101,7 @@ impl Default for Question {
             site_values: Params::new(),
             is_for_each_node: false,
             has_binary_per_point: false,
-            search: None,
+            kind: StudyKind::Matrix,
         }
     }
 }

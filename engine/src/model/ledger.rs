@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
-use super::format_1;
+use super::migration;
 use super::observation::Ending;
 use super::provenance::JobId;
 use super::records::{JobRecord, Record};
@@ -59,7 +59,7 @@ pub struct Attempt {
         default,
         skip_serializing_if = "is_default",
         alias = "build",
-        deserialize_with = "format_1::needs"
+        deserialize_with = "migration::needs"
     )]
     pub needs: Vec<AttemptId>,
     /// All that it needs had already succeeded when it was submitted.
@@ -108,9 +108,9 @@ pub struct Batch {
     pub number: u32,
     /// Unique among all campaigns. It is the job's name, by which a lost submission is found again.
     pub token: String,
-    #[serde(alias = "of_builds", deserialize_with = "format_1::kind")]
+    #[serde(alias = "of_builds", deserialize_with = "migration::kind")]
     pub kind: StepKind,
-    #[serde(alias = "under_slurm", deserialize_with = "format_1::scheduler")]
+    #[serde(alias = "under_slurm", deserialize_with = "migration::scheduler")]
     pub scheduler: String,
     /// The campaign's folder on the site, unless that is its folder here.
     pub workplace: Option<String>,

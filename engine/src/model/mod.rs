@@ -1,5 +1,6 @@
 //! The data that all other modules share. Nothing here decides anything or touches the world, but for hashing a file.
 
+pub mod aliases;
 pub mod allocation;
 pub mod clock;
 pub mod conditions;
@@ -7,10 +8,11 @@ pub mod cpu_set;
 pub mod dataset;
 pub mod digest;
 pub mod files;
-mod format_1;
 pub mod graph;
+pub mod kind;
 pub mod ledger;
 pub mod measure;
+pub mod migration;
 pub mod observation;
 pub mod outline;
 pub mod provenance;

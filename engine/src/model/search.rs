@@ -2,6 +2,7 @@
 //! same search.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,15 @@ pub struct Trial {
     pub setting: Params,
     pub first_repeat: u32,
     pub runs: u32,
+}
+
+/// What the latest round to name a point asks of it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tried {
+    pub repeats: u32,
+    /// How many of these repeats earlier rounds made.
+    pub earlier: u32,
+    pub limit: Option<Duration>,
 }
 
 /// A case's searches, with what their results need of the spec.

@@ -26,6 +26,11 @@ pub enum State {
 }
 
 impl State {
+    /// The state as a sentence has it, such as `timed out`.
+    pub fn in_words(self) -> String {
+        self.name().replace('_', " ")
+    }
+
     pub const ALL: [Self; 11] = [
         Self::Pending,
         Self::Queued,

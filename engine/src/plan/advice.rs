@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::case::Case;
+use super::names::is_meaningful;
 use super::setting::Locations;
 use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
 use super::variables::{self, overrides_threads};
@@ -135,8 +136,8 @@ impl Case {
                     axis.variants.iter().flat_map(|variant| &variant.fields).map(|(field, ..)| field);
                 let has_software =
                     axis.variants.iter().any(|variant| variant.environment.templates().next().is_some());
-                if let Some(field) = fields
-                    .find(|field| has_software && uses.own.contains(*field) && !super::is_meaningful(field))
+                if let Some(field) =
+                    fields.find(|field| has_software && uses.own.contains(*field) && !is_meaningful(field))
                 {
                     advice.push(format!(
                         "the step `{name}` uses `{field}`, but does not get the `env` and `modules` of its variant; for those, add per = [\"{}\"]",
@@ -291,7 +292,7 @@ impl Case {
     fn is_used(&self, name: &str) -> bool {
         self.used.names.contains(name)
             || self.used.for_prepare_steps.contains(name)
-            || super::is_meaningful(name)
+            || is_meaningful(name)
             || name == CPUS_PER_RANK
             || (name == "host" && self.study.run.is_for_each_node)
     }

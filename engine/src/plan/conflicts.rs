@@ -6,8 +6,8 @@ use regex::regex;
 
 use super::names::Used;
 use crate::error::Result;
+use crate::model::migration::Language;
 use crate::model::submitters::SUBMITTERS;
-use crate::spec::migration::Language;
 use crate::spec::steps::Step;
 use crate::spec::template::Template;
 use crate::spec::{Study, keys};

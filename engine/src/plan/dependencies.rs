@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexSet;
 
 use super::Plan;
+pub use super::mentions::Kind;
 use super::mentions::{Mention, Mentions};
 use super::setting::{Environment, Locations, Setting};
 use crate::error::Result;
@@ -16,24 +17,6 @@ use crate::model::state::State;
 use crate::model::step::StepKind;
 use crate::shell;
 use crate::shell::commands::Word;
-
-/// Each is a function of templates/site/uses.sh.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
-    CpuModel,
-    CpuCount,
-    Modules,
-    TuningVariables,
-    BuildVariables,
-    Program,
-    Compiler,
-    DefaultCompilers,
-    Script,
-    PythonModule,
-    File,
-    /// What a program loads whose own contents are in a key already.
-    Loaded,
-}
 
 /// A step's environment, less the variables that have no bearing on what is found in it.
 #[derive(PartialEq, Eq, Hash)]
@@ -73,25 +56,6 @@ pub struct Dependencies {
     /// The group of each prerequisite, and then that of each point.
     group_of: Vec<u32>,
     prerequisites: usize,
-}
-
-impl Kind {
-    pub fn function(self) -> &'static str {
-        match self {
-            Self::CpuModel => "sr_see_cpu_model",
-            Self::CpuCount => "sr_see_cpu_count",
-            Self::Modules => "sr_see_modules",
-            Self::TuningVariables => "sr_see_tuning_variables",
-            Self::BuildVariables => "sr_see_build_variables",
-            Self::Program => "sr_see_program",
-            Self::Compiler => "sr_see_compiler",
-            Self::DefaultCompilers => "sr_see_default_compilers",
-            Self::Script => "sr_see_script",
-            Self::PythonModule => "sr_see_python_module",
-            Self::File => "sr_see_file",
-            Self::Loaded => "sr_see_loaded",
-        }
-    }
 }
 
 impl Dependencies {

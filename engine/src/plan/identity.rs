@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::case::Case;
-use super::is_meaningful;
+use super::names::is_meaningful;
 use super::recipe::{Applied, Recipe};
 use super::resources::Resources;
 use super::setting::{Locations, Setting};
@@ -50,9 +50,23 @@ impl Identity {
 }
 
 impl Case {
-    pub(super) fn identity(&self, setting: &Setting<'_>) -> Result<String> {
+    /// The text that a step's key is the digest of.
+    pub fn identity_of(&self, node: Node) -> Result<String> {
+        let (setting, site) = (self.setting(node)?, &self.study.site);
+        let names_hosts = !(site.launcher_args.templates().is_empty()
+            && self.study.run.launcher_args.templates().is_empty());
+        if setting.shape.nodes > 1 && site.queue.is_none() && &*setting.launcher == "mpirun" && !names_hosts {
+            let message =
+                format!("site {} has one node, but this point needs {}", site.name, setting.shape.nodes);
+            let help = "choose a cluster with --site, or name the hosts in `launcher_args`";
+            return Err(self.study.place_of("nodes").error(message).help(help));
+        }
+        self.identity(&setting).map_err(|error| error.when(&setting.describe()))
+    }
+
+    fn identity(&self, setting: &Setting<'_>) -> Result<String> {
         let mut identity = self.basic_identity(setting, &self.symbolic_locations(setting))?;
-        if self.may_exceed_format_1 {
+        if self.has_extended_identities {
             self.describe_branches(setting, &mut identity)?;
             self.describe_own_plugins(setting, &mut identity)?;
             if setting.cpus_per_rank != setting.shape.threads {
@@ -62,9 +76,14 @@ impl Case {
         Ok(identity.0)
     }
 
-    pub(super) fn key_in_format_1(&self, point: u32) -> Result<Digest> {
-        let setting = self.point(point)?;
-        Ok(Digest::of(self.basic_identity(&setting, &self.symbolic_locations(&setting))?.0))
+    /// For each point, the digest of its whole identity and that of the basic part.
+    pub fn whole_and_basic_digests(&self) -> Result<Vec<(Digest, Digest)>> {
+        let digests = |point: u32| {
+            let setting = self.point(point)?;
+            let basic = self.basic_identity(&setting, &self.symbolic_locations(&setting))?;
+            Ok((Digest::of(self.identity(&setting)?), Digest::of(basic.0)))
+        };
+        self.points().map(digests).collect()
     }
 
     /// What changes at each repeat where a template may take another branch. It does not depend on how many
@@ -111,7 +130,7 @@ impl Case {
         Ok(())
     }
 
-    /// For a study that format 1 could express, this is the whole text that it had.
+    /// The part of an identity that every step has.
     fn basic_identity(&self, setting: &Setting<'_>, locations: &Locations) -> Result<Identity> {
         let recipe = self.recipe(setting, locations)?;
         let mut identity = Identity(String::with_capacity(512));

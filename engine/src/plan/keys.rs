@@ -3,23 +3,12 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::case::Case;
+use super::names::is_meaningful;
 use crate::error::Result;
+use crate::model::aliases::Aliases;
 use crate::model::digest::Digest;
 use crate::model::graph::Node;
-
-/// The key that stands in for the digest of an identity. It is stored with the study.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Aliases(BTreeMap<Digest, Digest>);
-
-impl Aliases {
-    fn key(&self, identity: &str) -> Digest {
-        let digest = Digest::of(identity);
-        self.0.get(&digest).copied().unwrap_or(digest)
-    }
-}
 
 /// An identity taken apart: the lines that name axes, and the filled-in recipe.
 struct Parts<'a> {
@@ -106,20 +95,23 @@ impl Case {
         }
     }
 
-    /// Format 1 left some text out of a point's identity. The points of a study that was stored then keep their
-    /// keys, and a later point whose whole identity happens to be that shorter text must not inherit their runs.
-    pub(super) fn keep_keys_of_format_1(&mut self) -> Result<()> {
-        if !self.may_exceed_format_1 {
-            return Ok(());
-        }
-        for point in self.points() {
-            let (whole, then) = (self.graph.point_keys[point as usize], self.key_in_format_1(point)?);
-            if whole != then {
-                self.aliases.0.extend([(whole, then), (then, Digest::of(format!("whole {then}")))]);
-                Arc::make_mut(&mut self.graph).point_keys[point as usize] = then;
+    /// Two points with one key would share their runs, and count each twice.
+    pub(super) fn refuse_twins(&self) -> Result<()> {
+        let mut order: Vec<u32> = self.points().collect();
+        order.sort_unstable_by_key(|point| &self.graph.point_keys[*point as usize]);
+        match order
+            .windows(2)
+            .find(|pair| self.graph.point_keys[pair[0] as usize] == self.graph.point_keys[pair[1] as usize])
+        {
+            Some(pair) => {
+                let (first, second) = (self.point(pair[0])?, self.point(pair[1])?);
+                let differing =
+                    first.params.iter().find(|(name, value)| second.params.get(*name) != Some(value));
+                let place = self.study.place_of(differing.map_or("", |(name, _)| name));
+                Err(place.error(format!("{} and {} are the same point", first.describe(), second.describe())))
             }
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// Lets each new step take over the finished work of one that differs only in which of its values
@@ -183,34 +175,8 @@ impl Case {
             let mut fields = axis.variants.iter().flat_map(|variant| &variant.fields);
             self.used.names.contains(name)
                 || axis.name.starts_with("env.")
-                || fields.any(|(field, ..)| self.used.names.contains(&**field) || super::is_meaningful(field))
+                || fields.any(|(field, ..)| self.used.names.contains(&**field) || is_meaningful(field))
                 || axis.variants.iter().any(|variant| variant.environment.templates().next().is_some())
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Aliases;
-    use crate::model::digest::Digest;
-    use crate::model::files::Pins;
-    use crate::plan::{Draft, Plan};
-
-    fn plan(command: &str, aliases: Option<Aliases>) -> Plan {
-        let study = crate::testing::study(&format!("run.command = '{command}'"), "local").unwrap();
-        Draft::new(vec![study], &[], &[]).unwrap().finish(Pins::default(), aliases).unwrap()
-    }
-
-    #[test]
-    fn a_point_from_format_1_keeps_its_key_and_lends_it_to_no_other() {
-        let released = [Digest::of("scalerun point = 1\ncommand = \"echo 2\"\n")];
-        let branching = "echo {{#if (lt repeat 3)}}1{{else}}2{{/if}}";
-        let stored = plan(branching, None);
-        assert_eq!(stored.graph.point_keys, released);
-        let later = |command: &str| plan(command, Some(stored.aliases().clone())).graph.point_keys.clone();
-        assert_eq!(later(branching), released);
-        assert_ne!(later(&branching.replace('1', "5")), released);
-        assert_ne!(later("echo 2"), released);
-        assert_eq!(plan("echo 2", Some(Aliases::default())).graph.point_keys, released);
     }
 }

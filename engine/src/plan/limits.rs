@@ -1,6 +1,5 @@
 //! Limits on sizes that multiply. Each factor may be within its own limit, and the product still fill the memory.
 
-use super::case::Case;
 use super::matrix::{self, MAX_RUNS, Matrix};
 use crate::error::{Error, Result};
 use crate::spec::Study;
@@ -11,7 +10,7 @@ const MAX_PREREQUISITES: u64 = 200_000;
 /// For each run, the entries of `needs` that lead to it, directly or through other steps.
 const MAX_NEEDS: u64 = 10_000_000;
 /// For each run, the inputs that are placed in its folder.
-const MAX_PLACED_INPUTS: u64 = 50_000_000;
+pub(super) const MAX_PLACED_INPUTS: u64 = 50_000_000;
 /// For each run, the bytes of the templates in `files`.
 const MAX_DECK_BYTES: u64 = 10 << 30;
 
@@ -36,7 +35,7 @@ fn add(total: &mut u64, more: u64, limit: u64, what: &str) -> Result<()> {
 
 /// A search does not list its combinations.
 pub(super) fn check_combinations(studies: &[Study]) -> Result<()> {
-    let listed = studies.iter().filter(|study| study.search.is_none()).map(matrix::combinations);
+    let listed = studies.iter().filter(|study| study.design.is_matrix()).map(matrix::combinations);
     // A case that is too large by itself gets a message that points at its longest axis.
     let combinations: f64 = listed.filter(|size| *size <= MAX_COMBINATIONS as f64).sum();
     add(&mut 0, combinations as u64, MAX_COMBINATIONS, "combinations in all its cases")
@@ -61,23 +60,11 @@ impl Totals {
         add(&mut self.prerequisites, 1, MAX_PREREQUISITES, "builds and prepare steps")
     }
 
-    pub fn add_files(&mut self, case: &Case) -> Result<()> {
-        let repeats = u64::from(case.study.run.repeat.max);
-        let runs = case.points().len() as u64 * repeats;
-        let bytes: usize = case.decks.iter().map(|(_, deck)| deck.place.text().len()).sum();
-        add(&mut self.deck_bytes, runs * bytes as u64, MAX_DECK_BYTES, "bytes of `files` in all its runs")?;
+    pub fn add_deck_bytes(&mut self, bytes: u64) -> Result<()> {
+        add(&mut self.deck_bytes, bytes, MAX_DECK_BYTES, "bytes of `files` in all its runs")
+    }
 
-        // Most studies stay far below the limit even if each run had every input, and need no look at their points.
-        let inputs: usize = case.pins.0.values().map(|pin| pin.inputs().len()).sum();
-        if runs * inputs as u64 <= MAX_PLACED_INPUTS / 1000 {
-            return Ok(());
-        }
-        for point in case.points() {
-            for (request, ..) in case.point(point)?.input_requests()? {
-                let placed = repeats * case.pin(&request)?.inputs().len() as u64;
-                add(&mut self.placed_inputs, placed, MAX_PLACED_INPUTS, "inputs in all its runs")?;
-            }
-        }
-        Ok(())
+    pub fn add_placed_inputs(&mut self, inputs: u64) -> Result<()> {
+        add(&mut self.placed_inputs, inputs, MAX_PLACED_INPUTS, "inputs in all its runs")
     }
 }

@@ -6,11 +6,10 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
-use super::search::address_in;
 use super::shape::{self, CPUS_PER_RANK, SHAPE_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::dataset::Shape;
-use crate::model::search::Search;
+use crate::model::search::{Search, address};
 use crate::model::value::{self, Params, Value};
 use crate::spec::matrix::{Axis, Layer, MAX_COMBINATIONS, Variant};
 use crate::spec::steps::Step;
@@ -133,6 +132,10 @@ pub fn keeps(step: &Step, params: &Params) -> Result<bool> {
 /// The parameters, and those that a step without axes derives from them.
 pub fn derive(step: &Step, params: &Params) -> Result<Params> {
     Derivation::new(step, params, std::iter::empty()).finish()
+}
+
+pub fn address_in(study: &Study, params: &Params) -> String {
+    address(study.steps().flat_map(|step| &step.axes).map(|axis| &axis.name), params)
 }
 
 impl Matrix {

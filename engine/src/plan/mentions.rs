@@ -2,10 +2,46 @@
 
 use std::collections::BTreeMap;
 
-use super::dependencies::Kind;
 use super::recipe::Recipe;
 use crate::shell::commands::{Command, Word, commands};
 use crate::shell::is_variable_name;
+
+/// How something is looked at on the site. Each kind is a function of templates/site/uses.sh.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    CpuModel,
+    CpuCount,
+    Modules,
+    TuningVariables,
+    BuildVariables,
+    Program,
+    Compiler,
+    DefaultCompilers,
+    Script,
+    PythonModule,
+    File,
+    /// What a program loads whose own contents are in a key already.
+    Loaded,
+}
+
+impl Kind {
+    pub fn function(self) -> &'static str {
+        match self {
+            Self::CpuModel => "sr_see_cpu_model",
+            Self::CpuCount => "sr_see_cpu_count",
+            Self::Modules => "sr_see_modules",
+            Self::TuningVariables => "sr_see_tuning_variables",
+            Self::BuildVariables => "sr_see_build_variables",
+            Self::Program => "sr_see_program",
+            Self::Compiler => "sr_see_compiler",
+            Self::DefaultCompilers => "sr_see_default_compilers",
+            Self::Script => "sr_see_script",
+            Self::PythonModule => "sr_see_python_module",
+            Self::File => "sr_see_file",
+            Self::Loaded => "sr_see_loaded",
+        }
+    }
+}
 
 /// The command proper comes after these.
 const KEYWORDS: &str = "! { } if then elif else while until do export local declare readonly";

@@ -4,9 +4,10 @@ pub mod advice;
 pub mod case;
 mod conflicts;
 pub mod dependencies;
+mod draft;
 mod growth;
 pub mod identity;
-pub mod keys;
+mod keys;
 mod limits;
 pub mod matrix;
 mod mentions;
@@ -17,7 +18,7 @@ mod prerequisites;
 mod queue_advice;
 pub mod recipe;
 pub mod resources;
-pub mod search;
+mod search;
 pub mod setting;
 pub mod shape;
 pub mod variables;
@@ -28,26 +29,21 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use crate::error::{Error, Place, Result, SourceFile};
+use crate::error::{Error, Result, SourceFile};
+use crate::model::aliases::Aliases;
 use crate::model::dataset::Question;
 use crate::model::digest::Digest;
-use crate::model::files::{Pins, Request};
+use crate::model::files::Pins;
 use crate::model::graph::{Graph, Node};
-use crate::model::search::Search;
-use crate::model::value::Params;
 use crate::plugin::Plugin;
 use crate::spec::Study;
 use crate::spec::prerequisites::Definition;
 use crate::spec::site::Site;
 use advice::Surroundings;
-use case::{Case, CaseDraft};
-use keys::Aliases;
-use limits::Totals;
+use case::Case;
+pub use draft::Draft;
 pub use outline::question_of;
 use setting::Setting;
-
-/// A study whose names are checked and whose matrices are expanded, but whose files are not yet known.
-pub struct Draft(Vec<CaseDraft>);
 
 /// What is the same in all of a study's cases.
 pub struct Common {
@@ -70,61 +66,12 @@ pub struct Plan {
     owners: Vec<(usize, u32)>,
 }
 
-impl Draft {
-    /// `studies` has one for each case. `added` are the points that the campaign got beside those of its spec.
-    pub fn new(studies: Vec<Study>, added: &[Params], searches: &[Search]) -> Result<Self> {
-        limits::check_combinations(&studies)?;
-        let mut totals = Totals::default();
-        let draft = |study: Study| {
-            let case = study.case.clone();
-            CaseDraft::new(study, added, searches, &mut totals)
-                .map_err(|error| in_case(error, case.as_deref()))
-        };
-        studies.into_iter().map(draft).collect::<Result<_>>().map(Self)
-    }
-
-    /// The first case, which serves for what all cases have in common.
-    pub fn first_study(&self) -> &Study {
-        &self.0[0].study
-    }
-
-    pub fn into_studies(self) -> Vec<Study> {
-        self.0.into_iter().map(|case| case.study).collect()
-    }
-
-    pub fn requests(&self) -> Result<BTreeMap<Request, Place>> {
-        let mut requests = BTreeMap::new();
-        for case in self.0.iter().rev() {
-            requests.extend(case.requests()?);
-        }
-        Ok(requests)
-    }
-
-    /// A study that was stored in format 1 has no `aliases`.
-    pub fn finish(self, pins: Pins, aliases: Option<Aliases>) -> Result<Plan> {
-        let pins = Arc::new(pins);
-        let mut totals = Totals::default();
-        let finish = |draft: CaseDraft| {
-            let case = draft.study.case.clone();
-            draft
-                .finish(pins.clone(), aliases.clone(), &mut totals)
-                .map_err(|error| in_case(error, case.as_deref()))
-        };
-        Ok(Plan::join(self.0.into_iter().map(finish).collect::<Result<_>>()?))
-    }
-}
-
 /// Names the case in an error, since the line at fault may be one that other cases use without harm.
 pub fn in_case(mut error: Error, case: Option<&str>) -> Error {
     if let Some(case) = case {
         error.message.insert_str(0, &format!("in case {case}: "));
     }
     error
-}
-
-/// Whether a run's parameter has a meaning of its own to scalerun.
-fn is_meaningful(name: &str) -> bool {
-    shape::SHAPE_NAMES.contains(&name) || setting::CHOICE_NAMES.contains(&name)
 }
 
 impl Plan {
@@ -234,6 +181,11 @@ impl Plan {
 
     pub fn points(&self) -> Range<u32> {
         self.graph.points()
+    }
+
+    /// The prerequisites and the points: all that runs on the site.
+    pub fn nodes(&self) -> impl Iterator<Item = Node> + use<> {
+        self.graph.prerequisite_indices().map(Node::Prerequisite).chain(self.points().map(Node::Point))
     }
 
     /// Whether a step goes through the site's queue, as opposed to running on the machine that scalerun logs in to.

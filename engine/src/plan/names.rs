@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::setting::CHOICE_NAMES;
 use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::measure::shared;
@@ -20,6 +19,8 @@ use crate::spec::site_values::SiteValues;
 use crate::spec::steps::{Deck, Input, Step};
 use crate::spec::template::Template;
 
+/// The axes that choose how a run is started.
+pub const CHOICE_NAMES: [&str; 3] = ["launcher", "bind", "profiler"];
 /// What a plugin's templates see beside a run's placeholders and `options.NAME`.
 pub const PLUGIN_PLACEHOLDERS: [&str; 10] = [
     "rank_layout",
@@ -101,6 +102,11 @@ fn with(known: &[String], more: &[&str]) -> Vec<String> {
 
 fn parameters(step: &Step) -> impl Iterator<Item = String> {
     step.parameters().into_iter().map(|(name, _)| name.to_string())
+}
+
+/// Whether a run's parameter has a meaning of its own to scalerun.
+pub fn is_meaningful(name: &str) -> bool {
+    SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
 }
 
 /// The names that have a value at a point before it runs.

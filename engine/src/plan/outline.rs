@@ -11,11 +11,12 @@ use crate::error::Result;
 use crate::model::dataset::{Axis, Question, Reference};
 use crate::model::digest::Digest;
 use crate::model::graph::Node;
+use crate::model::kind::StudyKind;
 use crate::model::measure::shared;
 use crate::model::outline::{CaseOutline, Outline, PointOutline, PrerequisiteOutline};
 use crate::model::sharing::Name;
 use crate::plugin::manifest::Parser;
-use crate::spec::Study;
+use crate::spec::{Design, Study};
 
 impl Plan {
     pub fn outline(&self) -> Result<Outline> {
@@ -121,7 +122,10 @@ impl Case {
         let question = question_of(&self.study);
         Question {
             growing_sizes: self.growing_sizes(),
-            search: self.searches_outline(&question.metric),
+            kind: match &self.study.design {
+                Design::Matrix => StudyKind::Matrix,
+                Design::Search(spec) => StudyKind::Search(self.searches_outline(spec, &question.metric)),
+            },
             ..question
         }
     }
@@ -194,6 +198,6 @@ pub fn question_of(study: &Study) -> Question {
         workload: analyze.workload.iter().map(|axis| axis.name.clone()).chain(of_hosts).collect(),
         exclude: analyze.exclude.as_ref().map(|expr| expr.text.clone()),
         growing_sizes: Vec::new(),
-        search: None,
+        kind: StudyKind::Matrix,
     }
 }

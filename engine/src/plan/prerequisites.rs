@@ -8,9 +8,12 @@ use indexmap::IndexSet;
 use super::limits::Totals;
 use super::matrix::{self, Matrix};
 use super::names;
-use super::setting::Setting;
+use super::setting::{NONE, Setting};
+use super::shape;
 use crate::error::Result;
+use crate::model::dataset::Shape;
 use crate::model::digest::Digest;
+use crate::model::graph::Node;
 use crate::model::graph::{Graph, Prerequisite};
 use crate::model::step::StepKind;
 use crate::model::value::Params;
@@ -94,6 +97,41 @@ impl Prerequisites {
         needs_of_points.iter().for_each(|needs| graph.add_point(Digest::default(), needs));
         graph.close(study.analyze.steps.len());
         Ok((found, graph))
+    }
+
+    pub fn setting<'a>(&self, study: &'a Study, matrix: &Matrix, index: u32) -> Result<Setting<'a>> {
+        let instance = &self.instances[index as usize];
+        let (definition, uses) =
+            (&study.definitions.0[instance.definition], &self.uses[instance.definition].all);
+        let variants = matrix.layers(study, matrix.points[instance.point as usize]).into_iter().flatten();
+        let layers = variants.filter(|(axis, _)| uses.contains(&axis.name)).map(|(_, layer)| layer);
+        let none: Arc<str> = NONE.into();
+        let mut setting = Setting {
+            study,
+            node: Node::Prerequisite(index),
+            step: &definition.step,
+            definition: Some(definition),
+            params: instance.params.clone(),
+            shape: Shape { threads: definition.cores.unwrap_or(1), ..Shape::default() },
+            cpus_per_rank: definition.cores.unwrap_or(1),
+            launcher: none.clone(),
+            bind: none.clone(),
+            profiler: none,
+            layers: layers.chain([&definition.step.environment]).collect(),
+        };
+        if definition.launch {
+            // What the step does not use may differ between the points that share it.
+            let point = Setting::of_point(study, matrix, instance.point)?;
+            let threads = if uses.contains("threads") { point.shape.threads } else { setting.shape.threads };
+            let gpus = if uses.contains("gpus") { point.shape.gpus } else { 0 };
+            (setting.shape, setting.launcher) = (Shape { threads, gpus, ..point.shape }, point.launcher);
+            setting.cpus_per_rank =
+                if uses.contains(shape::CPUS_PER_RANK) { point.cpus_per_rank } else { threads };
+            if uses.contains("bind") {
+                setting.bind = point.bind;
+            }
+        }
+        Ok(setting)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What is legal in a site's keys for its queue, but may not do what the user takes it to.
 
 use super::case::Case;
+use super::names::is_meaningful;
 use crate::spec::site::asks_for_login_shell;
 
 impl Case {
@@ -25,7 +26,7 @@ impl Case {
         let (key, name) = options.find_map(|(key, template)| {
             Some((key, template.names().iter().find(|name| !uses.all.contains(name.as_str()))?))
         })?;
-        (!build.on_login_node && !super::is_meaningful(name)).then(|| {
+        (!build.on_login_node && !is_meaningful(name)).then(|| {
             format!(
                 "the build has no `{name}`, so it runs without the site's `{key}`, and -march=native may suit another CPU; \
                  move the axis to [build.matrix] to build on each"

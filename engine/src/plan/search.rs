@@ -6,25 +6,12 @@ use std::time::Duration;
 
 use super::Plan;
 use super::case::Case;
-use super::matrix::Matrix;
+use super::matrix::{Matrix, address_in};
 use crate::error::Result;
 use crate::model::graph::Node;
-use crate::model::search::{Search, SearchedAxis, Searches, address};
-use crate::model::value::Params;
+use crate::model::search::{Search, SearchedAxis, Searches, Tried};
 use crate::spec::Study;
-
-/// What the latest round to name a point asks of it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tried {
-    pub repeats: u32,
-    /// How many of these repeats earlier rounds made.
-    pub earlier: u32,
-    pub limit: Option<Duration>,
-}
-
-pub fn address_in(study: &Study, params: &Params) -> String {
-    address(study.steps().flat_map(|step| &step.axes).map(|axis| &axis.name), params)
-}
+use crate::spec::search::SearchSpec;
 
 /// What the searches ask of each point, in the matrix's order.
 pub(super) fn tried(study: &Study, matrix: &Matrix, searches: &[Search]) -> Result<Vec<Tried>> {
@@ -44,7 +31,7 @@ pub(super) fn tried(study: &Study, matrix: &Matrix, searches: &[Search]) -> Resu
     let of_point = |point| {
         Ok(by_address.get(&address_in(study, &matrix.params(study, point)?)).copied().unwrap_or_default())
     };
-    if study.search.is_some() {
+    if study.design.is_search() {
         matrix.points.iter().copied().map(of_point).collect()
     } else {
         Ok(Vec::new())
@@ -52,7 +39,7 @@ pub(super) fn tried(study: &Study, matrix: &Matrix, searches: &[Search]) -> Resu
 }
 
 impl Case {
-    pub(super) fn searches_outline(&self, metric: &str) -> Option<Arc<Searches>> {
+    pub(super) fn searches_outline(&self, spec: &SearchSpec, metric: &str) -> Arc<Searches> {
         let study = &self.study;
         let axis = |name: &Arc<str>| {
             let written = ["build", "run"]
@@ -73,12 +60,12 @@ impl Case {
                 study.build().is_some_and(|build| build.step.axes.iter().any(|axis| axis.name == *name));
             SearchedAxis { name: name.clone(), is_of_build, variants: variants.unwrap_or_default() }
         };
-        Some(Arc::new(Searches {
-            axes: study.search.as_ref()?.over.iter().map(axis).collect(),
+        Arc::new(Searches {
+            axes: spec.over.iter().map(axis).collect(),
             metric: metric.to_owned(),
             each: self.searches.clone(),
             repeats: self.tried.iter().map(|tried| tried.repeats).collect(),
-        }))
+        })
     }
 }
 
@@ -98,6 +85,6 @@ impl Plan {
     }
 
     pub fn has_search(&self) -> bool {
-        self.studies().any(|study| study.search.is_some())
+        self.studies().any(|study| study.design.is_search())
     }
 }

@@ -4,23 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::matrix::{self, Matrix};
-use super::prerequisites::Prerequisites;
 use super::shape::{self, RANK_NAMES};
 use crate::error::{Error, Place, Result};
 use crate::model::dataset::Shape;
 use crate::model::files::{self, PathLookup, Request};
 use crate::model::graph::Node;
+use crate::model::migration::Language;
 use crate::model::step::StepKind;
 use crate::model::value::{self, Params, Value};
 use crate::spec::matrix::Layer;
-use crate::spec::migration::Language;
 use crate::spec::prerequisites::{Definition, Source};
 use crate::spec::steps::{Download, InputOrigin, Step, stays_inside};
 use crate::spec::template::{Template, each_word};
 use crate::spec::{Scope, Study};
 
-/// The axes that choose how a run is started.
-pub const CHOICE_NAMES: [&str; 3] = ["launcher", "bind", "profiler"];
 pub const NONE: &str = "none";
 
 pub struct Setting<'a> {
@@ -81,46 +78,6 @@ impl Environment {
 }
 
 impl<'a> Setting<'a> {
-    pub fn of_prerequisite(
-        study: &'a Study,
-        matrix: &Matrix,
-        all: &Prerequisites,
-        index: u32,
-    ) -> Result<Self> {
-        let instance = &all.instances[index as usize];
-        let (definition, uses) =
-            (&study.definitions.0[instance.definition], &all.uses[instance.definition].all);
-        let variants = matrix.layers(study, matrix.points[instance.point as usize]).into_iter().flatten();
-        let layers = variants.filter(|(axis, _)| uses.contains(&axis.name)).map(|(_, layer)| layer);
-        let none: Arc<str> = NONE.into();
-        let mut setting = Self {
-            study,
-            node: Node::Prerequisite(index),
-            step: &definition.step,
-            definition: Some(definition),
-            params: instance.params.clone(),
-            shape: Shape { threads: definition.cores.unwrap_or(1), ..Shape::default() },
-            cpus_per_rank: definition.cores.unwrap_or(1),
-            launcher: none.clone(),
-            bind: none.clone(),
-            profiler: none,
-            layers: layers.chain([&definition.step.environment]).collect(),
-        };
-        if definition.launch {
-            // What the step does not use may differ between the points that share it.
-            let point = Self::of_point(study, matrix, instance.point)?;
-            let threads = if uses.contains("threads") { point.shape.threads } else { setting.shape.threads };
-            let gpus = if uses.contains("gpus") { point.shape.gpus } else { 0 };
-            (setting.shape, setting.launcher) = (Shape { threads, gpus, ..point.shape }, point.launcher);
-            setting.cpus_per_rank =
-                if uses.contains(shape::CPUS_PER_RANK) { point.cpus_per_rank } else { threads };
-            if uses.contains("bind") {
-                setting.bind = point.bind;
-            }
-        }
-        Ok(setting)
-    }
-
     pub fn of_point(study: &'a Study, matrix: &Matrix, index: u32) -> Result<Self> {
         let point = matrix.points[index as usize];
         let params = matrix.params(study, point)?;

@@ -18,7 +18,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
     let mut by_case: IndexMap<_, Vec<NamedDataset>> = IndexMap::new();
     // A search has no matrix to draw, and its own part has its finalists.
     all.iter()
-        .filter(|named| named.1.question.search.is_none())
+        .filter(|named| named.1.question.kind.is_matrix())
         .for_each(|named| by_case.entry(&named.1.case).or_default().push(named.clone()));
     let alternatives = [report.alternatives.clone(), vec![CAMPAIGN.into()]].concat();
     for datasets in by_case.values().filter(|datasets| datasets.len() > 1) {

@@ -7,7 +7,6 @@ pub mod document;
 pub mod expr;
 pub mod keys;
 pub mod matrix;
-pub mod migration;
 pub mod prerequisites;
 pub mod reference;
 pub mod schema;
@@ -24,11 +23,11 @@ use std::sync::Arc;
 
 use crate::error::{Error, Place, Result, SourceFile};
 use crate::model::dataset::Repeat;
+use crate::model::migration::Language;
 use crate::model::value::{Params, Value};
 use analyze::Analyze;
 use compose::ReadFile;
 use document::{Content, Entry, Node, Table};
-use migration::Language;
 use prerequisites::{Definition, Definitions};
 use site::{SchedulerRules, Site};
 use site_values::SiteValues;
@@ -67,7 +66,7 @@ pub struct Study {
     pub definitions: Definitions,
     pub run: Run,
     pub analyze: Analyze,
-    pub search: Option<search::SearchSpec>,
+    pub design: Design,
     /// `[plugins.NAME]`, to be checked against each plugin's manifest.
     pub plugin_options: Vec<Entry>,
     pub site: Arc<Site>,
@@ -75,6 +74,30 @@ pub struct Study {
     /// The merged TOML that the other fields were read from. Its own place is in the study's main file.
     pub document: Table,
     pub language: Language,
+}
+
+/// How a spec chooses its points. Its results have the matching [`StudyKind`](crate::model::kind::StudyKind).
+#[derive(Debug)]
+pub enum Design {
+    Matrix,
+    Search(search::SearchSpec),
+}
+
+impl Design {
+    pub fn is_matrix(&self) -> bool {
+        matches!(self, Self::Matrix)
+    }
+
+    pub fn is_search(&self) -> bool {
+        matches!(self, Self::Search(_))
+    }
+
+    pub fn search(&self) -> Option<&search::SearchSpec> {
+        match self {
+            Self::Matrix => None,
+            Self::Search(search) => Some(search),
+        }
+    }
 }
 
 impl Spec {
@@ -204,7 +227,7 @@ impl Study {
             run.repeat = Repeat { max: run.repeat.min, precision: None, ..run.repeat };
         }
         Ok(Self {
-            search,
+            design: search.map_or(Design::Matrix, Design::Search),
             name: name.to_owned(),
             case,
             analyze: Analyze::of(&root)?,

@@ -8,13 +8,13 @@ use std::time::Duration;
 use super::compose::END_OF_FOLDER;
 use super::document::{self, Content, Entry, Node, Table};
 use super::matrix::Layer;
-use super::migration::Language;
 use super::steps::Named;
 use super::template::{Template, Words};
 use super::{keys, site_values, units};
 use crate::error::{Error, Result, SourceFile};
 use crate::model::ledger::NO_QUEUE;
-use crate::model::value::Params;
+use crate::model::migration::Language;
+use crate::model::value::{Params, Value};
 
 /// The keys whose values a scheduler passes on as options of a job.
 pub const JOB_OPTIONS: [&str; 5] = ["partition", "account", "qos", "constraint", "reservation"];
@@ -149,10 +149,15 @@ impl Site {
             let mut merged = Table::empty(&shared.place);
             for site in own_sites.iter().chain(shared_sites).filter(|site| site.name == name) {
                 super::folder_name(name, &site.place)?;
-                let table = language.with_current_keys(site.node.table()?);
+                let mut table = site.node.table()?.clone();
+                for entry in &mut table.entries {
+                    entry.name = language.current_site_key(&entry.name).to_owned();
+                }
                 table.only(keys::SITE)?.entries.iter().for_each(|entry| fill_in(&mut merged, entry));
             }
-            language.state_scheduler(name, &mut merged);
+            if language.implies_direct(name) && merged.get("scheduler").is_none() {
+                merged.put(&["scheduler"], Content::Scalar(Value::text(NO_QUEUE)), &shared.place);
+            }
             Self::of(name, &merged, schedulers)
         };
         own_sites.iter().try_for_each(|site| read(&site.name).map(drop))?;

@@ -8,14 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::STUDY_COPY;
 use crate::error::{Error, OnDisk, Result, SourceFile};
+use crate::model::aliases::Aliases;
 use crate::model::files::Pins;
+use crate::model::migration::{self, Language};
 use crate::model::search::Search;
 use crate::model::uses::UseLog;
 use crate::model::value::Params;
-use crate::plan::keys::Aliases;
 use crate::plan::{Draft, Plan};
 use crate::scheduler;
-use crate::spec::migration::Language;
 use crate::spec::{self, Spec, Study};
 
 /// All that it takes to plan the study again.
@@ -32,7 +32,7 @@ pub struct StoredStudy {
     /// The user's sites.toml, by path and text.
     pub sites: Option<(String, String)>,
     pub pins: Pins,
-    /// A study that was stored in format 1 has none.
+    /// A study that was stored in format 1 has none until it is migrated.
     #[serde(default)]
     pub aliases: Option<Aliases>,
     /// The points that `--add` gave it beside those of its spec.
@@ -90,7 +90,26 @@ impl StoredStudy {
     }
 
     pub fn plan(&self) -> Result<Plan> {
-        self.draft(self.parse()?)?.finish(self.pins.clone(), self.aliases.clone())
+        self.finish(self.draft(self.parse()?)?)
+    }
+
+    /// Gives a draft of this study its keys.
+    pub fn finish(&self, draft: Draft) -> Result<Plan> {
+        draft.finish(self.pins.clone(), &self.current_aliases()?)
+    }
+
+    pub fn current_aliases(&self) -> Result<Aliases> {
+        if let Some(aliases) = &self.aliases {
+            return Ok(aliases.clone());
+        }
+        let plan = self.draft(self.parse()?)?.finish(self.pins.clone(), &Aliases::default())?;
+        Ok(migration::aliases_of_format_1(plan.cases[0].whole_and_basic_digests()?))
+    }
+
+    /// Gives a study from format 1 its aliases. Returns whether it lacked them, and so is to be stored again.
+    pub fn migrate(&mut self) -> Result<bool> {
+        let aliases = self.current_aliases()?;
+        Ok(self.aliases.replace(aliases).is_none())
     }
 
     pub fn json(&self) -> String {

@@ -14,7 +14,7 @@ use crate::model::state::State;
 
 pub fn doubts(dataset: &Dataset) -> Vec<String> {
     // Only a search's fresh runs give figures, so only they can cast doubt.
-    let confirmed = dataset.question.search.is_some().then(|| search::confirmed(dataset));
+    let confirmed = dataset.question.kind.is_search().then(|| search::confirmed(dataset));
     let dataset = confirmed.as_ref().unwrap_or(dataset);
     let mut warned = WarnedPoints { kinds_of_noise: noise::kinds(dataset), by_heading: IndexMap::new() };
     let mut sentences = missing_results(dataset);

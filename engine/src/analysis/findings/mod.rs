@@ -30,7 +30,7 @@ struct Finding {
 
 /// The largest effects, then what the reader should know or choose.
 pub fn findings(dataset: &Dataset) -> Vec<String> {
-    if dataset.question.search.is_some() {
+    if dataset.question.kind.is_search() {
         let limited = limits::sentences(&crate::analysis::search::confirmed(dataset));
         let answer = if limited.is_empty() { search::findings(dataset) } else { limited };
         return answer.into_iter().chain(search::failures(dataset)).map(|it| words::harmless(&it)).collect();

@@ -46,7 +46,7 @@ pub fn findings(dataset: &Dataset) -> Vec<String> {
             sentences.extend(outcome.winner().and_then(|_| important(dataset, &outcome)));
         }
     }
-    let searched = dataset.question.search.iter().map(|searches| &searches.metric);
+    let searched = dataset.question.kind.searches().into_iter().map(|searches| &searches.metric);
     sentences.extend(searched.filter(|metric| **metric != dataset.question.metric).map(|metric| {
         format!(
             "The search chose its finalists by {metric}, so other settings may be better in {}.",

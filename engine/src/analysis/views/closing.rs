@@ -39,7 +39,7 @@ columns!(Line<'_>, |line| {
 });
 
 pub fn closing_table(dataset: &Dataset) -> ViewTable {
-    if dataset.question.search.is_some() {
+    if dataset.question.kind.is_search() {
         return super::search::finalists(dataset).with_notes(Vec::new());
     }
     let metric = &dataset.question.metric;

@@ -65,7 +65,7 @@ pub fn for_each_workload<'a>(
     is_wanted: impl Fn(&Labels) -> bool,
 ) -> Vec<Ranking<'a>> {
     // The first of a search's many single runs is the luckiest, and not the best.
-    if dataset.question.search.is_some() {
+    if dataset.question.kind.is_search() {
         return Vec::new();
     }
     let mut groups: IndexMap<_, Ranking> = IndexMap::new();

@@ -41,7 +41,7 @@ pub fn finalists(dataset: &Dataset) -> ViewTable {
             })
         }));
     }
-    let why = match &dataset.question.search {
+    let why = match dataset.question.kind.searches() {
         None => NO_SEARCH,
         Some(_) if outcomes.iter().any(|it| !it.left_out.is_empty()) => "`--only` leaves out every finalist.",
         Some(_) => "The finalists have not been run yet.",
@@ -51,7 +51,7 @@ pub fn finalists(dataset: &Dataset) -> ViewTable {
 
 /// The searched axes from the most important, each with its share and its value in the best setting.
 pub fn importance_of<'a>(dataset: &'a Dataset, outcome: &'a Outcome) -> Vec<Importance<'a>> {
-    let Some(searches) = dataset.question.search.as_ref().filter(|it| it.metric == dataset.question.metric)
+    let Some(searches) = dataset.question.kind.searches().filter(|it| it.metric == dataset.question.metric)
     else {
         return Vec::new();
     };
@@ -82,7 +82,7 @@ pub fn importance(dataset: &Dataset) -> ViewTable {
             notes.push("No gain has been confirmed, so these shares may be of noise.".to_owned());
         }
     }
-    let why = match &dataset.question.search {
+    let why = match dataset.question.kind.searches() {
         None => NO_SEARCH,
         Some(searches) if searches.metric != dataset.question.metric => {
             "The shares are known only for the metric that was searched."

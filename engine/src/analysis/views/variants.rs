@@ -122,7 +122,7 @@ pub fn of_values(dataset: &Dataset, wanted: impl Fn(&Measurement) -> bool) -> Va
         curve.iter().for_each(|&(_, row)| each[row].apart = apart);
     }
     // A search leaves most points without a neighbour, and has a baseline of its own.
-    Variants { each, effects, baseless: if dataset.question.search.is_some() { 0 } else { baseless } }
+    Variants { each, effects, baseless: if dataset.question.kind.is_search() { 0 } else { baseless } }
 }
 
 /// Adds the comparisons among points that differ only along `axis`, each given with whether it has any wanted value.

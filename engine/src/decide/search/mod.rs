@@ -1,7 +1,7 @@
 //! A search's rounds: how the budget is divided, and what each round runs. It all follows from the seed and the results.
 
-mod belief;
 mod hazards;
+mod posterior;
 mod propose;
 mod space;
 mod surface;
@@ -73,12 +73,12 @@ fn seed(spec: &spec::search::SearchSpec, held: &Params, round: usize) -> u64 {
 
 /// How many settings a search has before `where` thins them out.
 pub fn size(study: &Study) -> Option<f64> {
-    Some(Space::new(study, study.search.as_ref()?, &Params::new()).size())
+    Some(Space::new(study, study.design.search()?, &Params::new()).size())
 }
 
 /// The study's searches: those of `known` that still fit it, which are taken out, and new ones with their first round.
 pub fn searches_of(study: &Study, known: &mut Vec<Search>) -> Result<Vec<Search>> {
-    let Some(spec) = &study.search else { return Ok(Vec::new()) };
+    let Some(spec) = study.design.search() else { return Ok(Vec::new()) };
     let mut searches = Vec::new();
     for held in space::swept(study, spec) {
         let space = Space::new(study, spec, &held);
@@ -234,7 +234,7 @@ pub fn is_over(study: &Study, search: &Search, budget: Budget, runs_left: u32) -
 
 /// There is no next round while one is unfinished, once the winner is confirmed, and if no run has succeeded.
 pub fn next_round(study: &Study, search: &Search, metric: &str, evidence: &Evidence) -> Option<Round> {
-    let (spec, all) = (study.search.as_ref()?, finished(search, evidence)?);
+    let (spec, all) = (study.design.search()?, finished(search, evidence)?);
     // A budget that was raised after a confirmation starts its count of rounds there.
     let confirmed = search.rounds.iter().rposition(|round| round.confirms.is_some());
     let first_round = confirmed.map_or(0, |round| round + 1);

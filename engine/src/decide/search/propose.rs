@@ -7,11 +7,11 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::belief::{self, Belief, Success, features};
 use super::hazards::Hazards;
+use super::posterior::{self, Posterior, Success, features};
 use super::surface::{Dimension, SearchSetting, Surface, dot};
 
-/// How many draws of the variances a belief keeps.
+/// How many draws of the variances a posterior keeps.
 const STATES: usize = 16;
 /// Plain Thompson sampling strays too far for a budget of a hundred runs.
 const BOLDNESS: f64 = 0.75;
@@ -66,7 +66,7 @@ impl<'a> Proposer<'a> {
         };
         Self {
             hazards: Hazards::of(
-                those(false).rev().take(belief::MAX_RUNS).collect(),
+                those(false).rev().take(posterior::MAX_RUNS).collect(),
                 &Vec::from_iter(those(true)),
             ),
             failed: those(false).collect(),
@@ -147,17 +147,17 @@ impl<'a> Proposer<'a> {
         chosen
     }
 
-    /// With too many runs, the belief rests on the best ones and a sample of the others.
-    fn belief(&mut self) -> Option<Belief<'a>> {
+    /// With too many runs, the posterior rests on the best ones and a sample of the others.
+    fn posterior(&mut self) -> Option<Posterior<'a>> {
         let sample =
             |it: &'a Evaluation| Some(Success { setting: &it.setting, round: it.round, value: it.value? });
         let mut samples = Vec::from_iter(self.evaluations.iter().filter_map(sample));
         samples.sort_by(|a, b| a.value.total_cmp(&b.value));
-        if samples.len() > belief::MAX_RUNS {
-            samples[belief::MAX_RUNS / 2..].shuffle(&mut self.random);
-            samples.truncate(belief::MAX_RUNS);
+        if samples.len() > posterior::MAX_RUNS {
+            samples[posterior::MAX_RUNS / 2..].shuffle(&mut self.random);
+            samples.truncate(posterior::MAX_RUNS);
         }
-        (!samples.is_empty()).then(|| Belief::new(self.dimensions, &samples, STATES, &mut self.random))
+        (!samples.is_empty()).then(|| Posterior::new(self.dimensions, &samples, STATES, &mut self.random))
     }
 
     /// Each setting that differs from this one on one axis, with how much higher it lies.
@@ -236,7 +236,7 @@ impl<'a> Proposer<'a> {
         let mut by_value =
             Vec::from_iter(self.evaluations.iter().filter(|it| !self.failed.contains(&it.setting)));
         by_value.sort_by(|a, b| a.value.unwrap_or(0.0).total_cmp(&b.value.unwrap_or(0.0)));
-        let tried = BTreeSet::from_iter(by_value.iter().take(2 * belief::MAX_RUNS).map(|it| &it.setting));
+        let tried = BTreeSet::from_iter(by_value.iter().take(2 * posterior::MAX_RUNS).map(|it| &it.setting));
         let mut ranked = Vec::from_iter(
             tried.into_iter().map(|it| (mean.at(&features(self.dimensions, it)) + residue(it), it.clone())),
         );
@@ -247,15 +247,15 @@ impl<'a> Proposer<'a> {
     /// Thompson sampling: each setting is the best new one on a surface that the runs allow. Once no new setting is
     /// left, the best ones are run again.
     pub fn next_round(&mut self, count: usize) -> Option<NextRound> {
-        let belief = self.belief()?;
-        let (mean, residues) = (belief.mean()?, belief.residues());
-        let residue = |setting: &SearchSetting| belief.residue_at(&residues, setting);
+        let posterior = self.posterior()?;
+        let (mean, residues) = (posterior.mean()?, posterior.residues());
+        let residue = |setting: &SearchSetting| posterior.residue_at(&residues, setting);
         let ranked = self.ranked(&mean, residue);
         let mut known = BTreeSet::from_iter(self.evaluations.iter().map(|it| it.setting.clone()));
         let (mut fresh, mut settings) = (self.random_settings(count + 8, &known), Vec::new());
         let surfaces = if fresh.is_empty() { 0 } else { count.min(MAX_SURFACES) };
         for number in 0..surfaces {
-            let surface = belief.draw(number, BOLDNESS, &mut self.random)?;
+            let surface = posterior.draw(number, BOLDNESS, &mut self.random)?;
             let good =
                 ranked[..ranked.len().min(10)].choose(&mut self.random).into_iter().chain(ranked.first());
             let starts =
@@ -286,9 +286,9 @@ impl<'a> Proposer<'a> {
 
     /// The settings that are believed best, beside the baseline. One of them may not have been tried yet.
     pub fn finalists(&mut self, baseline: &SearchSetting, count: usize) -> Option<NextRound> {
-        let belief = self.belief()?;
-        let (mean, residues) = (belief.mean()?, belief.residues());
-        let residue = |setting: &SearchSetting| belief.residue_at(&residues, setting);
+        let posterior = self.posterior()?;
+        let (mean, residues) = (posterior.mean()?, posterior.residues());
+        let residue = |setting: &SearchSetting| posterior.residue_at(&residues, setting);
         let mut ranked = self.ranked(&mean, residue);
         let starts = Vec::from_iter(ranked.iter().take(5).map(|it| it.1.clone()));
         let is_new = |setting: &SearchSetting| self.evaluations.iter().all(|it| it.setting != *setting);

@@ -3,7 +3,7 @@
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use super::belief::normal;
+use super::posterior::normal;
 use super::propose::{Evaluation, Proposer};
 use super::surface::{Dimension, SearchSetting};
 

@@ -57,7 +57,10 @@ fn random_plan(random: &mut ChaCha8Rng, has_bottlenecks: bool) -> Plan {
     writeln!(spec, "[sites.slurm]\npoll = '1s'\npack = {}\nmax_jobs = {max_jobs}", random.random_range(1..6))
         .unwrap();
     let site = if random.random_bool(0.25) { "local" } else { "slurm" };
-    Draft::new(vec![study(&spec, site).unwrap()], &[], &[]).unwrap().finish(Pins::default(), None).unwrap()
+    Draft::new(vec![study(&spec, site).unwrap()], &[], &[])
+        .unwrap()
+        .finish(Pins::default(), &Default::default())
+        .unwrap()
 }
 
 struct Simulation {

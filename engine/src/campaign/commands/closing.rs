@@ -1,0 +1,121 @@
+//! The analysis that `run` closes with. It is stored, so that a `run` with nothing to do need not load every value.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::views::references;
+use crate::analysis::{self, search};
+use crate::campaign::Campaign;
+use crate::error::{Error, Result};
+use crate::model::dataset::Dataset;
+use crate::model::ledger::Ledger;
+use crate::output::display::Display;
+use crate::paths::protected::start_of;
+use crate::report;
+use crate::store::layout::REPORT;
+use crate::store::{CLOSING_CACHE, Writes};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Serialize, Deserialize)]
+pub struct ClosingPart {
+    pub case: Option<String>,
+    pub table: Display,
+    pub notes: Vec<String>,
+    pub findings: Vec<String>,
+    pub doubts: Vec<String>,
+    /// The indices of the points that miss a reference.
+    pub missed: Vec<u32>,
+    /// The winners of its searches, as TOML.
+    pub winners: Vec<String>,
+    /// For each search that has no final answer, the index of its baseline.
+    pub unanswered: Vec<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ClosingSummary {
+    /// There is one for each case.
+    pub parts: Vec<ClosingPart>,
+    /// Identifies the report that goes with it.
+    pub stamp: String,
+    /// A stored summary holds only for this version, revision and folder. Any change to the campaign removes it.
+    version: String,
+    revision: u32,
+    dir: PathBuf,
+}
+
+impl Campaign {
+    /// Returns the summary, and the datasets if the report or an analyze step needs them.
+    ///
+    /// The analysis takes over the ledger's memory, so whoever needs the ledger afterwards must load it again.
+    pub async fn close(&mut self) -> Result<(ClosingSummary, Option<Vec<Dataset>>)> {
+        if self.plan.analyze_steps().is_empty()
+            && let Some(summary) = self.cached_summary().await
+            && current_report(&self.dir, &summary.stamp).is_some()
+        {
+            return Ok((summary, None));
+        }
+        self.ledger.compact();
+        let datasets = self.datasets().await?;
+        self.ledger = Ledger::default();
+        Ok((self.closing_summary(&datasets).await?, Some(datasets)))
+    }
+
+    async fn closing_summary(&self, datasets: &[Dataset]) -> Result<ClosingSummary> {
+        let mut parts = Vec::new();
+        for (dataset, (_, points)) in datasets.iter().zip(self.plan.ranges()) {
+            let table = analysis::closing_table(dataset);
+            let in_plan =
+                |indices: Vec<usize>| indices.into_iter().map(|index| points.start + index as u32).collect();
+            parts.push(ClosingPart {
+                case: dataset.case.as_deref().map(str::to_owned),
+                table: Display::of(&table),
+                notes: table.notes,
+                winners: search::lines_to_paste(dataset),
+                unanswered: in_plan(search::unanswered(dataset)),
+                findings: analysis::findings(dataset),
+                doubts: analysis::doubts(dataset),
+                missed: in_plan(references::missed(dataset)),
+            });
+        }
+        let summary = ClosingSummary {
+            parts,
+            stamp: report::stamp(datasets),
+            version: VERSION.to_owned(),
+            revision: analysis::REVISION,
+            dir: self.dir.clone(),
+        };
+        if let Some(writable) = self.writable() {
+            let settings = &[(CLOSING_CACHE, serde_json::to_string(&summary).ok())];
+            writable.write(Writes { settings, ..Writes::default() }).await?;
+        }
+        Ok(summary)
+    }
+
+    /// A summary that cannot be read, as another version may have left it, is only worked out again.
+    async fn cached_summary(&self) -> Option<ClosingSummary> {
+        let summary: ClosingSummary = self.store.setting(CLOSING_CACHE).await.ok()??;
+        (summary.version == VERSION && summary.revision == analysis::REVISION && summary.dir == self.dir)
+            .then_some(summary)
+    }
+}
+
+/// The campaign's own report, if it has this stamp.
+pub fn current_report(dir: &Path, stamp: &str) -> Option<PathBuf> {
+    let path = dir.join(REPORT);
+    memchr::memmem::find(&start_of(&path), stamp.as_bytes()).map(|_| path)
+}
+
+/// Replaces the campaign's report in one step, since half a file would pass for an up-to-date one.
+pub fn replace_report(dir: &Path, datasets: &[Dataset]) -> Result<PathBuf> {
+    let (path, page) = (dir.join(REPORT), render_report(&[datasets])?);
+    crate::disk::write(&path, page.as_bytes()).map(|()| path)
+}
+
+pub fn render_report(campaigns: &[&[Dataset]]) -> Result<String> {
+    report::render(campaigns).map_err(|cause| {
+        Error::unavailable(format!("cannot make the report: {cause}"))
+            .help("`scalerun results` has the same figures")
+    })
+}

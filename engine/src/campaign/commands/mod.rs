@@ -1,0 +1,15 @@
+//! Each command's work. The CLI only prints what these return.
+
+pub mod analyze;
+pub mod cancel;
+pub mod clean;
+pub mod closing;
+pub mod doctor;
+pub mod failures;
+pub mod fetch;
+pub mod list;
+pub mod load;
+pub mod logs;
+pub mod preview;
+pub mod start;
+pub mod status;
