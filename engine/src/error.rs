@@ -19,7 +19,7 @@ pub enum Exit {
     BadInput = 2,
     /// The site, the disk or the campaign cannot be had now. Nothing is lost.
     Unavailable = 3,
-    /// `compare --strict` could neither show a regression nor rule one out.
+    /// A regression or a missed reference is neither shown nor ruled out.
     Inconclusive = 4,
     Interrupted = 130,
 }

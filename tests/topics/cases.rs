@@ -94,7 +94,7 @@ fn two_campaigns_are_compared_case_by_case() {
     study.ok("run study.toml --dir a");
     study.ok("run study.toml --dir b --set 'cases.weak.run.command=\"echo t=20{{repeat}} .\"'");
     study.scalerun("compare a b").exits(1).says("2 regressions").says("in t of case weak");
-    study.ok("compare a b --case strong");
+    study.ok("compare a b --case strong --no-strict");
 }
 
 #[test]

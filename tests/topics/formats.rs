@@ -176,5 +176,5 @@ fn results_open_although_the_stored_spec_can_no_longer_be_read() {
         study.ok("results campaign --view values --format json --only 'n == 2 and threads == 1'").json();
     assert!(rows.as_array().unwrap().iter().any(|row| row["metric"] == "t" && row["value"] == 2.0), "{rows}");
     study.ok("report campaign");
-    study.ok("compare campaign campaign");
+    study.ok("compare campaign campaign --no-strict");
 }

@@ -11,6 +11,7 @@ mod downloads;
 mod edits;
 mod folders;
 mod formats;
+mod gate;
 mod hooks;
 mod identity;
 mod import;

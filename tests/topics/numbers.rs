@@ -216,27 +216,13 @@ fn compare_fails_only_for_a_significant_change_beyond_the_threshold() {
     study.edit("[1, 2]", "[1, 3]");
     study.ok("run study.toml --dir b");
     study.scalerun("compare a b --format markdown").exits(1).says("MODE").says("n=3");
-    study.ok("compare a b --threshold 20%");
-    study.ok("compare b a -o out.md");
+    study.scalerun("compare a b --threshold 20%").exits(4).says("n=2: only in A");
+    study.ok("run study.toml --dir b --set run.matrix.n=[1,2,3]");
+    study.ok("compare a b --threshold 20% -o out.md");
     assert!(study.read("out.md").starts_with("### No regression"));
     study.scalerun("compare a b --threshold 5").exits(2);
     let both = study.ok("results a b --view runs --format json").json();
-    assert_eq!(both.as_array().unwrap().len(), 16);
-}
-
-#[test]
-fn compare_warns_of_a_point_that_now_fails_without_calling_it_a_regression() {
-    let study = Study::new("run = { command = 'test {{n}} != 0', matrix.n = [1, 2] }");
-    study.ok("run study.toml --dir a");
-    study.edit("!= 0", "!= 2");
-    study.scalerun("run study.toml --dir b").exits(1);
-    for format in ["table", "markdown", "csv", "json", "xlsx"] {
-        let stderr = study.ok(&format!("compare a b --format {format} -o out")).stderr;
-        assert!(
-            stderr.contains("warning: B fails where A succeeded") && stderr.contains("n=2: 1 failed"),
-            "{stderr}"
-        );
-    }
+    assert_eq!(both.as_array().unwrap().len(), 20);
 }
 
 #[test]

@@ -166,7 +166,9 @@ fn a_reference_judges_each_points_interval_and_drops_no_run() {
     assert_eq!(column(&study, "references", "/verdict"), json!(["met", "inconclusive", "missed", "met"]));
     assert_eq!((study.states(), study.values("bw").len()), ("succeeded=9".to_owned(), 9));
     study.scalerun("run study.toml").exits(1);
-    study.ok("run study.toml --only 'mean == 1000'");
+    study.scalerun("run study.toml --only 'mean == 1000'").exits(4);
+    study.ok("run study.toml --only 'mean == 1000' --no-strict");
+    study.ok("run study.toml --only \"kind == 'good'\"");
     study.edit("within = \"5%\"", "below = \"25%\"");
     study.ok("run study.toml").says("The references are met by all 4 results.");
     study.edit("wall_time.reference", "wall_tmie.reference");

@@ -133,7 +133,7 @@ fn a_job_below_the_partitions_fewest_nodes_is_refused() {
 #[ignore = "needs Slurm; run tests/run"]
 fn a_pack_has_no_more_launches_than_a_job_may_make() {
     let lab = Lab::up(&["--set", "MaxStepCount=6"]);
-    let study = study(&lab, &format!("{ECHO}\nmatrix.ranks = 1\nrepeat = 7"), "");
+    let study = study(&lab, &format!("{ECHO}\nmatrix.ranks = 1\nrepeat = 7\nallocations = 1"), "");
     study.ok(RUN);
     assert_eq!(study.ledger().len(), 7);
 }

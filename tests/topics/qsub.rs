@@ -15,6 +15,7 @@ fn study(lab: &Lab, scheduler: &str, spec: &str, site: &str) -> Study {
 const WAITS: &str = r#"[run]
 command = 'echo $BASHPID >>"$LEDGER"; until [[ -e $LEDGER.go ]]; do sleep 0.1; done'
 timeout = "2m"
+allocations = 1
 repeat = 2"#;
 
 fn first_process(study: &Study) -> u32 {

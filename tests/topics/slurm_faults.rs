@@ -13,6 +13,7 @@ echo "end {{repeat}}" >>"$LEDGER"
 '''
 timeout = "5m"
 repeat = 3
+allocations = 1
 "#;
 
 fn gated(lab: &Lab, more: &str) -> Study {
@@ -193,8 +194,7 @@ fn a_job_that_dies_before_its_first_line_is_retried_a_bounded_number_of_times() 
 fn runs_that_a_pack_has_no_time_for_cost_no_retry() {
     // The stand-in shortens what the job believes its time to be, which a real job would take minutes to use.
     let lab = Lab::up(&[]);
-    let spec =
-        "run = { command = 'echo $SLURM_JOB_ID >>\"$LEDGER\"', timeout = '20s', repeat = 3, retries = 0 }";
+    let spec = "run = { command = 'echo $SLURM_JOB_ID >>\"$LEDGER\"', timeout = '20s', repeat = 3, allocations = 1, retries = 0 }";
     let mut study = lab.serve(Study::new(&format!("{spec}{SITE}")));
     study.stand_in(
         "sbatch",

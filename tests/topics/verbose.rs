@@ -128,7 +128,7 @@ fn points_that_differ_only_in_a_secret_stay_apart() {
     assert_eq!((rows.len(), &rows[0]["params"]["tokens"]), (2, &1.into()));
     assert_ne!(rows[0]["params"]["mirror"], rows[1]["params"]["mirror"]);
     assert_eq!(study.view("variants")[0]["baseline"], "mirror=https://example.invalid/?***895");
-    let comment = shown(&study, "compare campaigns/study/local other --format csv");
+    let comment = shown(&study, "compare campaigns/study/local other --no-strict --format csv");
     assert!(comment.contains("?***7b1") && comment.contains("?***895"), "{comment}");
-    shown(&study, "compare campaigns/study/local other --format markdown");
+    shown(&study, "compare campaigns/study/local other --no-strict --format markdown");
 }

@@ -80,15 +80,20 @@ fn findings_are_wrapped_between_words() {
 }
 
 #[test]
-fn compare_is_strict_on_request_and_can_ignore_a_parameter() {
+fn compare_is_strict_by_default_and_can_ignore_a_parameter() {
     let study = timed("1 + 0 * version", "repeat = 3\nmatrix.version = 1", "");
     study.ok("run study.toml --dir a");
     study.edit("version = 1", "version = 2");
     study.ok("run study.toml --dir b");
     study.scalerun("compare a b").exits(2).says("--ignore version");
     study.scalerun("compare a b --ignore verson").exits(2).says("version");
-    study.ok("compare a b --ignore version").says("Inconclusive").says("repeats a side would rule one out");
-    study.scalerun("compare a b --ignore version --strict").exits(4);
+    study
+        .scalerun("compare a b --ignore version")
+        .exits(4)
+        .says("Inconclusive")
+        .says("repeats a side would rule one out");
+    study.ok("compare a b --ignore version --no-strict");
+    study.scalerun("compare a b --ignore version --no-strict --strict").exits(4);
     study.ok("compare a b --ignore version --strict --threshold 50%").says("No regression");
 }
 
@@ -112,7 +117,7 @@ fn jobs(study: &Study) -> Vec<usize> {
 
 #[test]
 #[ignore = "needs Slurm; run tests/run"]
-fn several_node_counts_get_three_jobs_each_unless_the_study_says_otherwise() {
+fn each_point_gets_three_jobs_unless_the_study_says_otherwise() {
     let lab = Lab::up(&[]);
     let study = on_slurm(&lab, "$((1000 / {{nodes}} + {{repeat}}))", "repeat = 5\nmatrix.nodes = [1, 2]");
     assert_eq!(study.ok("plan study.toml --site slurm --json").json()["jobs"], 6);
@@ -124,13 +129,19 @@ fn several_node_counts_get_three_jobs_each_unless_the_study_says_otherwise() {
     study.edit("repeat = 5", "repeat = 5\nallocations = 1");
     study.ok("run study.toml --site slurm --dir one").says("one_allocation");
     assert_eq!(jobs(&study), [1, 1]);
+    study.edit("\nallocations = 1", "");
+    study.ok("run study.toml --site slurm --dir one");
+    assert!(study.ledger().is_empty());
+    study.edit("repeat = 5", "repeat = 5\nallocations = 1");
 
     let planned =
         |study: &Study| study.ok("plan study.toml --site slurm --dir new --json").json()["jobs"].clone();
     study.edit("allocations = 1", "allocations = 9");
     assert_eq!(planned(&study), 10);
     study.edit("allocations = 9\nmatrix.nodes = [1, 2]", "matrix.threads = [1, 2]");
-    assert_eq!(planned(&study), 1);
+    assert_eq!(planned(&study), 3);
+    study.edit("repeat = 5", "repeat = 2");
+    assert_eq!(planned(&study), 2);
 }
 
 #[test]

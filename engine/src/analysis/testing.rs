@@ -101,6 +101,7 @@ fn run(repeat: u32, values: Vec<Measurement>) -> Run {
         command: "./solver".into(),
         started,
         ended: Some(started + 0.5),
+        waiting: 0.0,
         conditions: conditions.into(),
     };
     let outcome = Outcome {

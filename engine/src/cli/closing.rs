@@ -52,9 +52,15 @@ pub async fn close(driver: &mut Driver, detach: bool) -> Result<Exit> {
     };
     let misses_a_reference =
         closing.parts.iter().flat_map(|part| &part.missed).any(|point| is_wanted(*point));
+    let leaves_one_open =
+        closing.parts.iter().flat_map(|part| &part.undecided).any(|point| is_wanted(*point));
     if whole.runs.of(|state| state == State::Succeeded) > 0 {
         for (number, (_, part)) in chosen().enumerate() {
             show(part, number == 0)?;
+        }
+        if let Some(table) = &closing.acceptance {
+            say(format_args!("\n== references =="))?;
+            print(|out| output::write_fitted(table.clone(), width(), out))?;
         }
         if request.halted.is_none()
             && let Some(datasets) = &datasets
@@ -86,6 +92,8 @@ pub async fn close(driver: &mut Driver, detach: bool) -> Result<Exit> {
     }
     if misses_a_reference {
         next("results --view references", "a reference is missed");
+    } else if leaves_one_open {
+        next("results --view references", "a reference is neither met nor missed");
     }
     failures::advise_on_invalid(&owed);
     match owed.of(|state| state != State::Succeeded && state != State::Invalid) {
@@ -103,15 +111,21 @@ pub async fn close(driver: &mut Driver, detach: bool) -> Result<Exit> {
         && !unanswered.into_iter().any(|point| is_wanted(*point))
         && !steps_failed
         && !misses_a_reference;
-    Ok(if is_complete { Exit::Done } else { Exit::Failed })
+    Ok(match (is_complete, leaves_one_open) {
+        (false, _) => Exit::Failed,
+        (true, true) => Exit::Inconclusive,
+        (true, false) => Exit::Done,
+    })
 }
 
 fn show(part: &ClosingPart, is_first: bool) -> Result<()> {
     if let Some(case) = &part.case {
         say(format_args!("{}== case {case} ==", if is_first { "" } else { "\n" }))?;
     }
-    print(|out| output::write_fitted(part.table.clone(), width(), out))?;
-    part.notes.iter().for_each(note);
+    if let Some(table) = &part.table {
+        print(|out| output::write_fitted(table.clone(), width(), out))?;
+        part.notes.iter().for_each(note);
+    }
     if !part.findings.is_empty() {
         let lines = Vec::from_iter(part.findings.iter().map(|finding| fitted(finding)));
         say(format_args!("\n{}", lines.join("\n")))?;

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{CaseFlag, LocationFlags, note, results, suggestion, warn};
-use crate::analysis::compare::{compare_cases, matching};
-use crate::analysis::words;
+use super::{CaseFlag, LocationFlags, note, results, suggestion};
+use crate::analysis::compare::matching::{self, Gap};
+use crate::analysis::compare::{Comparison, Conclusion, Options, compare_cases};
 use crate::campaign::commands::load::Wanted;
 use crate::error::{Error, Exit, Result};
 use crate::output::{self, Format};
@@ -29,10 +29,9 @@ pub struct Arguments {
     /// The least change that counts
     #[arg(long, default_value = "5%", value_parser = units::percentage)]
     threshold: f64,
-    /// Exit with 4 when the data can neither show a regression nor rule one out
-    #[arg(long)]
-    strict: bool,
-    /// Match points without this parameter; may be given several times
+    #[command(flatten)]
+    strictness: Strictness,
+    /// Match points without this parameter, or accept other `hardware`; may be given several times
     #[arg(long, value_name = "PARAM", value_delimiter = ',')]
     ignore: Vec<String>,
     /// [default: by the extension of -o, else table]
@@ -41,6 +40,22 @@ pub struct Arguments {
     /// Write to this file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Strictness {
+    /// Exit with 4 when a regression or a missed reference is neither shown nor ruled out [default]
+    #[arg(long, overrides_with = "no_strict")]
+    strict: bool,
+    /// Exit with 0 instead
+    #[arg(long, overrides_with = "strict")]
+    no_strict: bool,
+}
+
+impl Strictness {
+    pub fn apply(self, exit: Exit) -> Exit {
+        if exit == Exit::Inconclusive && self.no_strict { Exit::Done } else { exit }
+    }
 }
 
 pub async fn execute(arguments: Arguments) -> Result<Exit> {
@@ -63,7 +78,9 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         let checks = pairs().map(|(old, new)| matching::check_ignored(old, new, std::slice::from_ref(name)));
         checks.reduce(Result::or).unwrap_or(Ok(()))?;
     }
-    let comparison = compare_cases(&old, &new, arguments.threshold, &arguments.ignore)
+    let options =
+        Options { threshold: arguments.threshold, ignored: &arguments.ignore, is_side_by_side: false };
+    let comparison = compare_cases(&old, &new, options)
         .ok_or_else(|| Error::input("the two campaigns have no case in common"))?;
     let path = arguments.output.as_deref();
     let format = arguments.format.unwrap_or_else(|| results::format_of(path));
@@ -72,27 +89,33 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     })?;
     output::comparison_notes(&comparison, format).iter().for_each(note);
     if !comparison.failing.is_empty() {
-        warn(format_args!(
-            "B fails where A succeeded, which does not count as a regression: {}. `{}` shows why",
-            words::harmless(&words::some_of(comparison.failing.iter().cloned(), 3)),
-            suggestion("logs --failed", b)
-        ));
+        note(format_args!("Next: {}   # why B fails", suggestion("logs --failed", b)));
+    } else if is_of_unlike_studies(&comparison) {
+        let error = Error::input("no point has a result in both campaigns, so nothing was compared");
+        return Err(match matching::never_equal(&old[0], &new[0], &arguments.ignore).join(",") {
+            _ if old[0].question.metric != new[0].question.metric => error.help(format!(
+                "A's main metric is {}, and B's is {}; name one that both have with --metric",
+                old[0].question.metric, new[0].question.metric
+            )),
+            names if names.is_empty() => error,
+            names => {
+                error.help(format!("they share no value of {names}; --ignore {names} matches them anyway"))
+            }
+        });
     }
-    match comparison.counts.compared {
-        0 => {
-            let error = Error::input("no point has a result in both campaigns, so nothing was compared");
-            Err(match matching::never_equal(&old[0], &new[0], &arguments.ignore).join(",") {
-                _ if old[0].question.metric != new[0].question.metric => error.help(format!(
-                    "A's main metric is {}, and B's is {}; name one that both have with --metric",
-                    old[0].question.metric, new[0].question.metric
-                )),
-                names if names.is_empty() => error,
-                names => error
-                    .help(format!("they share no value of {names}; --ignore {names} matches them anyway")),
-            })
-        }
-        _ if comparison.regressed() => Ok(Exit::Failed),
-        _ if arguments.strict && comparison.is_inconclusive() => Ok(Exit::Inconclusive),
-        _ => Ok(Exit::Done),
+    Ok(arguments.strictness.apply(status(&comparison)))
+}
+
+/// Whether nothing was compared, and further runs would not change that.
+fn is_of_unlike_studies(comparison: &Comparison) -> bool {
+    let lacks_runs = |gap: &Gap| matches!(gap, Gap::NoResult(_) | Gap::Excluded(_) | Gap::Fails(_));
+    comparison.counts.compared == 0 && !comparison.unmatched.iter().any(|it| lacks_runs(&it.gap))
+}
+
+pub fn status(comparison: &Comparison) -> Exit {
+    match comparison.conclusion() {
+        Conclusion::NoRegression => Exit::Done,
+        Conclusion::Regression => Exit::Failed,
+        Conclusion::Inconclusive => Exit::Inconclusive,
     }
 }

@@ -52,10 +52,10 @@ Example:
 
 Exit status:
   0    done
-  1    a step failed, or `compare` found a regression
+  1    a step failed, a reference is missed, or a regression was found
   2    bad input
   3    the site or the campaign is unavailable
-  4    `compare --strict` could not decide
+  4    a regression or a missed reference is neither shown nor ruled out
   130  interrupted"
 )]
 struct Cli {

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::compare::Strictness;
 use super::progress::Progress;
 use super::{CampaignArguments, CaseFlag, StudyArguments, closing, note, suggestion};
 use crate::campaign::commands::start;
@@ -56,27 +57,32 @@ struct DriveFlags {
     /// Claim a campaign that is held from another login node
     #[arg(long)]
     take_over: bool,
+    #[command(flatten)]
+    strictness: Strictness,
 }
 
 impl DriveFlags {
     fn with_redo(self, redo: Option<String>) -> start::Flags {
-        let Self { detach, jobs, cases, only, max_fails, take_over } = self;
+        let Self { detach, jobs, cases, only, max_fails, take_over, .. } = self;
         start::Flags { detach, jobs, cases: cases.names, only, redo, max_fails, take_over, keep: false }
     }
 }
 
 pub async fn run(RunArguments { study, flags, redo, keep, yes }: RunArguments) -> Result<Exit> {
+    let strictness = flags.strictness;
     let flags = start::Flags { keep, ..flags.with_redo(redo) };
     let mut progress = Progress::new(flags.detach, yes);
     let driver = start::run(study.choice(), &flags, &mut progress).await?;
-    follow(driver, progress, flags.detach).await
+    Ok(strictness.apply(follow(driver, progress, flags.detach).await?))
 }
 
 pub async fn resume(ResumeArguments { campaign, flags, add }: ResumeArguments) -> Result<Exit> {
-    let (dir, flags) = (campaign.locate()?, flags.with_redo(None));
+    let dir = campaign.locate()?;
+    let strictness = flags.strictness;
+    let flags = flags.with_redo(None);
     let mut progress = Progress::new(flags.detach, true);
     let driver = start::resume(&dir, &add, &flags, &mut progress).await?;
-    follow(driver, progress, flags.detach).await
+    Ok(strictness.apply(follow(driver, progress, flags.detach).await?))
 }
 
 async fn follow(mut driver: Driver, mut progress: Progress, detach: bool) -> Result<Exit> {

@@ -1,13 +1,12 @@
 //! Which of a point's repeats may share a job.
 //!
-//! The runs of one job share its nodes and its neighbours. Points that cannot share a job can therefore only be
-//! compared if each has run in several.
+//! The runs of one job share its nodes and its neighbours. Points that do not share a job, as those of two
+//! campaigns never do, can therefore only be compared if each has run in several.
 
-use crate::error::Result;
 use crate::plan::case::Case;
 
 /// The fewest jobs whose spread gives a usable interval.
-const FOR_SEVERAL_NODE_COUNTS: u32 = 3;
+const DEFAULT_ALLOCATIONS: u32 = 3;
 
 /// How a study's repeats are divided among jobs.
 #[derive(Clone, Copy, Debug)]
@@ -19,18 +18,11 @@ pub struct Split {
 }
 
 impl Split {
-    pub fn of(case: &Case) -> Result<Self> {
+    pub fn of(case: &Case) -> Self {
         let run = &case.study.run;
         let confirming = case.searches.iter().flat_map(|search| search.trials()).map(|trial| trial.runs);
         let repeats = confirming.max().unwrap_or(run.repeat.min);
-        let allocations = match run.allocations {
-            Some(allocations) => allocations,
-            None if repeats.max(run.repeat.max) > 1 && has_several_node_counts(case)? => {
-                FOR_SEVERAL_NODE_COUNTS
-            }
-            None => 1,
-        };
-        Ok(Self { allocations, repeats })
+        Self { allocations: run.allocations.unwrap_or(DEFAULT_ALLOCATIONS), repeats }
     }
 
     /// Runs may share a job only if they are in the same part. A part holds whole rounds, so that the points
@@ -49,17 +41,6 @@ impl Split {
     }
 }
 
-fn has_several_node_counts(case: &Case) -> Result<bool> {
-    let mut first = None;
-    for point in case.points() {
-        let nodes = case.point(point)?.shape.nodes;
-        if *first.get_or_insert(nodes) != nodes {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
 #[cfg(test)]
 mod tests {
     use super::Split;
@@ -71,6 +52,7 @@ mod tests {
     #[test]
     fn repeats_are_split_evenly_and_in_order() {
         assert_eq!(parts(1, 4, 4, false), [0, 0, 0, 0]);
+        assert_eq!(parts(3, 2, 2, false), [0, 1]);
         assert_eq!(parts(3, 5, 5, false), [0, 0, 1, 1, 2]);
         assert_eq!(parts(3, 6, 6, false), [0, 0, 1, 1, 2, 2]);
         assert_eq!(parts(u32::MAX, 3, 3, false), [0, 1, 2]);

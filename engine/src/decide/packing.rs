@@ -79,8 +79,7 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<Bat
         return Ok(vec![BatchPlan { allocation: None, packs: vec![work] }]);
     };
     let mut groups: IndexMap<Allocation, Vec<Work>> = IndexMap::new();
-    let splits =
-        plan.ranges().map(|(case, points)| Ok((points, Split::of(case)?))).collect::<Result<Vec<_>>>()?;
+    let splits = Vec::from_iter(plan.ranges().map(|(case, points)| (points, Split::of(case))));
     let part = |work: &Work| {
         let split = splits
             .iter()

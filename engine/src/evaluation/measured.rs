@@ -12,8 +12,6 @@ const MAX_WAITING_SHARE: f64 = 0.05;
 /// It is also `starved` beyond both of these, which no interval would cover.
 const STARVING_SHARE: f64 = 0.2;
 const STARVING_SECONDS: f64 = 0.1;
-/// Starting any program can take one turn of the kernel's scheduler, which says nothing about the machine.
-const MIN_WAITING_SECONDS: f64 = 0.02;
 
 pub fn read(setting: &Setting<'_>, record: &Record) -> Result<Reading> {
     let mut reading = Reading { warnings: record.warnings.clone(), ..Reading::default() };
@@ -28,15 +26,15 @@ pub fn read(setting: &Setting<'_>, record: &Record) -> Result<Reading> {
         reading.values.extend(record.cpu.into_iter().flat_map(cpu_times));
         reading.values.extend(record.max_rss_kib.map(|kib| memory(shared::MAX_RSS, kib)));
     }
-    let waited = record.ranks.map_or(0.0, |ranks| ranks.usage.waited).max(record.waited).min(seconds);
-    if waited > (MAX_WAITING_SHARE * seconds).max(MIN_WAITING_SECONDS) {
+    let waiting = record.waiting_share();
+    if waiting > MAX_WAITING_SHARE {
         let message = format!(
             "it waited for a CPU for {:.0}% of its time: other work was running, or it has more threads than CPUs",
-            100.0 * waited / seconds
+            100.0 * waiting
         );
         reading.warnings.push(Warning::new("disturbed", message));
     }
-    if waited > (STARVING_SHARE * seconds).max(STARVING_SECONDS) {
+    if waiting > STARVING_SHARE && waiting * seconds > STARVING_SECONDS {
         reading
             .warnings
             .push(Warning::new("starved", "other work took its CPUs for over a fifth of the time"));

@@ -212,6 +212,11 @@ impl Run {
         self.outcome.provenance.as_ref()?.job
     }
 
+    /// The share of its time for which it waited for a CPU.
+    pub fn waiting(&self) -> f64 {
+        self.outcome.provenance.as_ref().map_or(0.0, |origin| origin.waiting)
+    }
+
     /// The host on which the run started, and then its job's other nodes.
     pub fn hosts(&self) -> Vec<&str> {
         let Some(origin) = &self.outcome.provenance else { return Vec::new() };

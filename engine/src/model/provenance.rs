@@ -16,6 +16,8 @@ pub struct Provenance {
     /// When the step started and ended, in seconds since 1970.
     pub started: f64,
     pub ended: Option<f64>,
+    /// The share of the command's time for which it waited for a CPU.
+    pub waiting: f64,
     pub conditions: Shared<Conditions>,
 }
 

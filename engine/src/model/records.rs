@@ -93,6 +93,17 @@ pub struct Record {
     pub end: Option<End>,
 }
 
+impl Record {
+    /// The share of the command's time for which it, or the rank that waited longest, waited for a CPU.
+    pub fn waiting_share(&self) -> f64 {
+        // Starting any program can take one turn of the kernel's scheduler, which says nothing about the machine.
+        const ONE_TURN: f64 = 0.02;
+        let seconds = self.timed.map_or(0.0, |timed| timed.seconds);
+        let waited = self.ranks.map_or(0.0, |ranks| ranks.usage.waited).max(self.waited).min(seconds);
+        if waited > ONE_TURN { waited / seconds } else { 0.0 }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timed {
     pub seconds: f64,

@@ -5,10 +5,14 @@ use std::io::{self, Write};
 use super::Format;
 use super::display::Display;
 use super::text::markdown_text;
-use crate::analysis::compare::PooledMetric;
+use crate::analysis::compare::caveats::Caveat;
+use crate::analysis::compare::doubts::Doubt;
+use crate::analysis::compare::matching::{Failing, Gap, Metric, Place, Unmatched};
 use crate::analysis::compare::undecided::{MAX_REPEATS, Needed};
+use crate::analysis::compare::{Conclusion, PooledMetric, Side};
 use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::{Comparison, ViewTable, words};
+use crate::model::value::describe;
 
 /// A list in Markdown has at most so many lines, since a pull request's comment is limited in size.
 const MAX_IN_MARKDOWN: usize = 50;
@@ -72,16 +76,20 @@ pub fn comparison_notes(comparison: &Comparison, format: Format) -> Vec<String> 
     lists(comparison).into_iter().flat_map(titled).chain([headline(comparison)]).chain(explanation).collect()
 }
 
-/// A point that fails comes first, lest "No regression" be all that is read.
+/// A point that fails comes first, and then nothing is said that could be read as a pass.
 fn headline(comparison: &Comparison) -> String {
-    match comparison.failing.len() {
-        0 => verdict(comparison),
-        n => format!("B fails at {} where A succeeded. {}", words::count(n, "point"), verdict(comparison)),
+    let fails = format!("B fails at {} where A succeeded", words::count(comparison.failing.len(), "point"));
+    match (comparison.failing.is_empty(), comparison.regressed()) {
+        (true, _) => verdict(comparison),
+        (false, true) => format!("{fails}. {}", verdict(comparison)),
+        (false, false) => fails,
     }
 }
 
 fn verdict(comparison: &Comparison) -> String {
-    let (counts, threshold) = (comparison.counts, words::exact_percent(comparison.threshold));
+    let counts = comparison.counts;
+    let threshold = words::exact_percent(comparison.threshold);
+    let gaps = comparison.gaps().count();
     let among = words::count(counts.compared, "comparison");
     let mut text = match counts.regressions {
         _ if counts.compared == 0 => {
@@ -103,6 +111,9 @@ fn verdict(comparison: &Comparison) -> String {
                 "Inconclusive: the data cannot rule out a regression beyond {threshold} in {which}{among}"
             )
         }
+        0 if gaps > 0 => {
+            return format!("Inconclusive: B's results are incomplete in {}", words::count(gaps, "place"));
+        }
         0 => format!("No regression beyond {threshold} in {among}"),
         n => format!("{} beyond {threshold} in {among}", words::count(n, "regression")),
     };
@@ -112,17 +123,104 @@ fn verdict(comparison: &Comparison) -> String {
     text
 }
 
-/// What stands under the headline: the pooled effects, what would settle the rest, and the caveats.
+/// What stands under the headline: what withholds a verdict, the pooled effects, what would settle the rest, and the caveats.
 fn explanation(comparison: &Comparison) -> Vec<String> {
-    let overall = comparison.overall.iter().take(MAX_OVERALL).map(overall);
-    let needed = if comparison.regressed() { None } else { comparison.needed.map(advice) };
-    overall.chain(needed).chain(comparison.caveats.iter().cloned()).collect()
+    let is_open = comparison.conclusion() == Conclusion::Inconclusive;
+    let mut sentences = Vec::from_iter(comparison.withheld.iter().map(doubt));
+    let gaps = Vec::from_iter(comparison.gaps().map(unmatched));
+    if is_open && !gaps.is_empty() {
+        sentences.push(format!("A regression could hide at {}.", words::some_of(gaps.into_iter(), 3)));
+    }
+    sentences.extend(comparison.overall.iter().take(MAX_OVERALL).map(overall));
+    // More repeats do nothing against an error that all of them share.
+    sentences.extend(comparison.needed.filter(|_| is_open && comparison.withheld.is_empty()).map(advice));
+    sentences.extend(comparison.caveats.iter().map(|(case, own)| match case {
+        Some(case) => format!("{case}: {}", caveat(own)),
+        None => caveat(own),
+    }));
+    sentences
 }
 
-fn overall(PooledMetric { metric, wording, pool, .. }: &PooledMetric) -> String {
-    let (change, interval) =
-        (wording.change(pool.ratio.value), wording.interval(pool.ratio.value, pool.ratio.interval()));
+fn side(side: Side) -> &'static str {
+    match side {
+        Side::A => "A",
+        Side::B => "B",
+    }
+}
+
+fn doubt(doubt: &Doubt) -> String {
+    match doubt {
+        Doubt::Waiting { a, b } => format!(
+            "Other work on the machine could cause or hide a difference: at one point, waiting for a CPU took {} of \
+             A's time and {} of B's. Run both again on a quiet machine, or side by side in one study.",
+            words::whole_percent(*a),
+            words::whole_percent(*b)
+        ),
+        Doubt::OneJob => "One side ran in a single job, whose luck could cause or hide a difference. Set \
+                          `allocations` and `repeat` in [run] to 3 or more, and run it again with --redo."
+            .to_owned(),
+        Doubt::Hardware(facts) => format!(
+            "The machines of A and B differ in {}, which could cause or hide any difference. If that is what you \
+             are testing, add `--ignore hardware`.",
+            facts.join(", ")
+        ),
+        Doubt::Limited(which, warning) => format!(
+            "In {}, {}. That could cause or hide any difference; run it again with --redo.",
+            side(*which),
+            warning.message.trim_end_matches('.')
+        ),
+    }
+}
+
+fn caveat(caveat: &Caveat) -> String {
+    match caveat {
+        Caveat::Disturbed { a, b } => {
+            format!("{} of {} runs in A and {} of {} in B were disturbed.", a.some, a.of, b.some, b.of)
+        }
+        Caveat::Excluded(which, note) => format!("In {}, {note}", side(*which)),
+        Caveat::Imported(which, files) => format!("{} was imported from {files}.", side(*which)),
+    }
+}
+
+fn place(place: &Place) -> String {
+    match place {
+        Place::Point(params) if params.is_empty() => "the only point".to_owned(),
+        Place::Point(params) => describe(params),
+        Place::Case(case) => format!("the case {case}"),
+    }
+}
+
+fn failing(failing: &Failing) -> String {
+    format!("{}: {}", place(&failing.place), words::states(&failing.states))
+}
+
+fn unmatched(unmatched: &Unmatched) -> String {
+    let lone = |(which, metric): &(Side, Metric)| {
+        let unit = metric.unit.as_ref().map(|unit| format!(" ({unit})")).unwrap_or_default();
+        format!("{}{unit} only in {}", words::series(&metric.name, &metric.labels), side(*which))
+    };
+    let why = match &unmatched.gap {
+        Gap::OnlyIn(which) => format!("only in {}", side(*which)),
+        Gap::Ambiguous => "several points of one campaign match it".to_owned(),
+        Gap::NoResult(which) => format!("no successful run in {}", side(*which)),
+        Gap::Excluded(which) => format!("every successful run is excluded in {}", side(*which)),
+        Gap::Unfinished(states) => format!("unfinished in B ({})", words::states(states)),
+        Gap::Fails(states) => format!("more failures in B ({})", words::states(states)),
+        Gap::Metrics(metrics) => words::some_of(metrics.iter().map(lone), 3),
+    };
+    format!("{}: {why}", place(&unmatched.place))
+}
+
+fn overall(pooled: &PooledMetric) -> String {
+    let PooledMetric { wording, pool, .. } = pooled;
+    let mut metric = words::series(&pooled.metric, &pooled.labels);
+    metric.extend(pooled.case.as_ref().map(|case| format!(" of case {case}")));
+    let change = wording.change(pool.ratio.value);
+    let interval = wording.interval(pool.ratio.value, pool.ratio.interval());
     let conclusion = match pool.verdict {
+        Verdict::Better | Verdict::Worse if pooled.is_in_doubt && !pooled.is_regression => {
+            format!("B's runs were {change} than A's{interval}")
+        }
         Verdict::Better | Verdict::Worse => format!("B is {change} than A{interval}"),
         Verdict::Untested if pool.ratio.value == 1.0 => "B seems the same as A (untested)".to_owned(),
         Verdict::Untested => format!("B seems {change} than A (untested)"),
@@ -168,8 +266,8 @@ fn legend(comparison: &Comparison) -> String {
 fn lists(comparison: &Comparison) -> [(&'static str, Vec<String>); 3] {
     let differences = comparison.differences.iter().map(|it| format!("{}: {} → {}", it.what, it.a, it.b));
     [
-        ("Failing in B", comparison.failing.clone()),
-        ("Unmatched", comparison.unmatched.clone()),
+        ("Failing in B", comparison.failing.iter().map(failing).collect()),
+        ("Unmatched", comparison.unmatched.iter().map(unmatched).collect()),
         ("What differed", differences.collect()),
     ]
 }

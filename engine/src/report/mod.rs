@@ -13,6 +13,7 @@ mod machine;
 mod metrics;
 mod page;
 mod phases;
+mod references;
 mod runs;
 mod scaling;
 mod search;
@@ -52,6 +53,7 @@ struct Report<'a> {
     filter: &'a Filter<'a>,
     /// Keeps the ids of a page's parts apart.
     prefix: String,
+    has_other_campaigns: bool,
     /// See [`facets::alternatives`].
     alternatives: Vec<Arc<str>>,
     curves: Vec<Curve<'a>>,
@@ -68,13 +70,15 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
     let of_campaigns =
         Axis { name: figure::CAMPAIGN.into(), values: names.iter().map(Value::text).collect() };
     let filter = &Filter::new([&of_campaigns].into_iter().chain(all.iter().flat_map(|(_, it)| &it.axes)));
+    let has_shared_part = campaigns.len() > 1 || all.iter().any(|(_, it)| !it.question.references.is_empty());
     let report = |dataset, prefix: String| Report {
         dataset,
         filter,
         prefix,
+        has_other_campaigns: campaigns.len() > 1,
         alternatives: facets::alternatives(dataset),
         curves: analysis::views::scaling::curves(dataset),
-        bytes_left: Cell::new(MAX_BYTES / (all.len() + usize::from(campaigns.len() > 1))),
+        bytes_left: Cell::new(MAX_BYTES / (all.len() + usize::from(has_shared_part))),
     };
     let mut parts = Vec::new();
     for ((campaign, dataset), number) in all.iter().zip(1..) {
@@ -89,9 +93,14 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
         parts.push(part);
     }
     let (about, together) = match campaigns {
-        [_] if first.case.is_none() => (about(first), None),
-        [_] => {
-            (vec![page::line(&format!("site {}", first.site), 200), words::count(all.len(), "case")], None)
+        [cases] => {
+            let about = match first.case {
+                None => about(first),
+                Some(_) => {
+                    vec![page::line(&format!("site {}", first.site), 200), words::count(all.len(), "case")]
+                }
+            };
+            (about, references::section(&report(first, String::new()), cases)?.finished())
         }
         _ => {
             let shared = report(first, String::new());
@@ -115,8 +124,9 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
 /// The sections of one dataset, in the page's order. Those that are filled first have the first claim to the room.
 fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
     let dataset = report.dataset;
-    let mut references = Section::new(report, "references", "References", "");
-    references.table(View::References, "Each point against its reference")?;
+    // Those of a lone campaign are above its parts.
+    let own = if report.has_other_campaigns { std::slice::from_ref(dataset) } else { &[] };
+    let references = references::section(report, own)?;
     let (machine, runs) = (machine::section(report)?, runs::section(report)?);
 
     // The page leads with the comparison that the study is about.
@@ -149,8 +159,8 @@ fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
 
     let [leading, following] = if is_by_size { [sizes, scaling] } else { [scaling, sizes] };
     Ok(vec![
-        search,
         references,
+        search,
         leading,
         variants,
         efficiency::section(report)?,

@@ -22,7 +22,10 @@ const OPEN_ROWS: usize = 24;
 impl Section<'_> {
     /// Adds a view's table, unless it has no rows.
     pub fn table(&mut self, view: View, title: &str) -> Result<(), String> {
-        let mut table = analysis::start_of_view(view, self.report.dataset, MAX_CARRIED_ROWS);
+        self.table_of(analysis::start_of_view(view, self.report.dataset, MAX_CARRIED_ROWS), title)
+    }
+
+    pub fn table_of(&mut self, mut table: ViewTable, title: &str) -> Result<(), String> {
         let all = table.rows.len() + table.dropped_major + table.dropped_minor;
         if all == 0 {
             return Ok(());

@@ -334,6 +334,7 @@ impl Loader<'_> {
         outcome.provenance = self.records.remove(&attempt.id).map(|record| {
             let (task, unknown) = ((attempt.id.batch, attempt.task), JobRecord::default());
             let job = self.jobs.get(&task).unwrap_or(&unknown);
+            let waiting = record.waiting_share();
             let record_of = |need: &AttemptId| self.prerequisite_records.get(need);
             let is_build = |need: &&AttemptId| campaign.ledger.batches[&need.batch].kind == StepKind::Build;
             let build = attempt.needs.iter().find(is_build).and_then(record_of);
@@ -370,6 +371,7 @@ impl Loader<'_> {
                 command: record.command,
                 started: record.started,
                 ended: record.end.map(|end| end.time),
+                waiting,
                 conditions: as_before(&mut self.last_conditions, conditions),
             }
         });

@@ -153,7 +153,7 @@ pub const RUN: &[Key] = &[
     key("after", Text, "Bash after the command, not timed"),
     key("prefix", Many(&Any), "Shell words before the program on each rank"),
     key("repeat", Either(&Count, &Table(REPEAT)), "Measured runs per point"),
-    key("allocations", Count, "Jobs to spread the repeats over (default 3 with several node counts, else 1)"),
+    key("allocations", Count, "Jobs to spread the repeats over (default 3, and at most one for each repeat)"),
     key(
         "distribution",
         Text,

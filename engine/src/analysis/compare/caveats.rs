@@ -1,55 +1,40 @@
-//! What a reader should know before trusting the verdict on two campaigns.
+//! What a reader should know about two campaigns, although it does not change the verdict.
 
-use crate::analysis::stats::verdicts::Contrast;
-use crate::analysis::{exclusion, jobs, words};
-use crate::model::dataset::{Dataset, Point};
+use super::Side;
+use crate::analysis::exclusion;
+use crate::model::dataset::Dataset;
 
-pub fn caveats<'c>(
-    a: &Dataset,
-    b: &Dataset,
-    deciding: impl IntoIterator<Item = &'c Contrast>,
-) -> Vec<String> {
-    let one_job =
-        deciding.into_iter().find_map(|contrast| jobs::one_allocation(&contrast.this, &contrast.baseline));
-    let excluded =
-        [("A", a), ("B", b)].map(|(side, of)| Some(format!("In {side}, {}", exclusion::note(of)?)));
-    let one_job = one_job.map(|warning| format!("{}: {}.", warning.code, warning.message));
-    let imported = [("A", a), ("B", b)]
-        .map(|(side, of)| Some(format!("{side} was imported from {}.", of.imported_from.as_ref()?)));
-    [partial_failures(b), one_job, disturbance(a, b)]
-        .into_iter()
-        .chain(excluded)
-        .chain(imported)
-        .flatten()
-        .collect()
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Caveat {
+    Disturbed {
+        a: RunCount,
+        b: RunCount,
+    },
+    /// The text is the note that every view gives.
+    Excluded(Side, String),
+    /// The text names the files.
+    Imported(Side, String),
 }
 
-/// Names the points at which only some of B's runs failed, since those that are left may be the lucky ones.
-fn partial_failures(b: &Dataset) -> Option<String> {
-    let failed = |point: &Point| point.runs.iter().filter(|run| run.outcome.state.is_failure()).count();
-    let points = b.current().map(|(_, point)| point).filter(|point| point.has_result() && failed(point) > 0);
-    let named = points
-        .map(|point| format!("{} of {} at {}", failed(point), point.runs.len(), words::point(b, point)));
-    let named = Vec::from_iter(named);
-    (!named.is_empty()).then(|| {
-        format!(
-            "Some of B's runs failed, and only the others are compared: {}.",
-            words::some_of(named.into_iter(), 3)
-        )
-    })
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RunCount {
+    pub some: usize,
+    pub of: usize,
 }
 
-/// Other work that comes and goes between two campaigns looks like a true difference, however many repeats there are.
-fn disturbance(a: &Dataset, b: &Dataset) -> Option<String> {
-    let [(in_a, of_a), (in_b, of_b)] = [a, b].map(|dataset| {
-        let runs = || dataset.current().flat_map(|(_, point)| point.samples());
-        let disturbed = runs().filter(|run| run.warnings.iter().any(|warning| warning.code == "disturbed"));
-        (disturbed.count(), runs().count())
-    });
-    (in_a + in_b > 0).then(|| {
-        format!(
-            "{in_a} of {of_a} runs in A and {in_b} of {of_b} in B were disturbed, so a difference may come from \
-             other work on the machine."
-        )
-    })
+pub fn caveats(a: &Dataset, b: &Dataset) -> Vec<Caveat> {
+    let [in_a, in_b] = [a, b].map(disturbed);
+    let mut all =
+        Vec::from_iter((in_a.some + in_b.some > 0).then_some(Caveat::Disturbed { a: in_a, b: in_b }));
+    for (side, dataset) in [(Side::A, a), (Side::B, b)] {
+        all.extend(exclusion::note(dataset).map(|note| Caveat::Excluded(side, note)));
+        all.extend(dataset.imported_from.clone().map(|files| Caveat::Imported(side, files)));
+    }
+    all
+}
+
+fn disturbed(dataset: &Dataset) -> RunCount {
+    let runs = || dataset.current().flat_map(|(_, point)| point.samples());
+    let disturbed = runs().filter(|run| run.warnings.iter().any(|warning| warning.code == "disturbed"));
+    RunCount { some: disturbed.count(), of: runs().count() }
 }

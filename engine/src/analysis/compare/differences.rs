@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 
-use crate::analysis::findings::provenance::{node_facts, origins, rank_sockets};
+use crate::analysis::findings::provenance::{HARDWARE, node_facts, origins, rank_sockets};
 use crate::analysis::series::ValueKey;
 use crate::model::dataset::Point;
 use crate::model::value::Value;
@@ -43,6 +43,13 @@ pub fn between(pairs: &[(&Point, &Point)], ignored: &[String]) -> Vec<Difference
     let mut found = Vec::from_iter(found);
     found.sort_by(|x, y| x.what.cmp(&y.what));
     found
+}
+
+/// The facts of the hardware that both points record, and in which they differ.
+pub fn in_hardware(old: &Point, new: &Point) -> Vec<String> {
+    let [a, b] = [old, new].map(settings);
+    let differs = |what: &&str| a.get(*what).zip(b.get(*what)).is_some_and(|(a, b)| a != b);
+    HARDWARE.into_iter().filter(differs).map(str::to_owned).collect()
 }
 
 fn absent(what: &str) -> &'static str {

@@ -1,29 +1,104 @@
 //! Which point of campaign A goes with which of B.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::analysis::series::ValueKey;
+use super::{HARDWARE, Side};
+use crate::analysis::series::{Series, ValueKey};
 use crate::analysis::words;
 use crate::error::{Error, Result};
-use crate::model::dataset::{Dataset, Point};
-use crate::model::value::describe;
+use crate::model::dataset::{Dataset, Point, Run, states};
+use crate::model::measure::Labels;
+use crate::model::sharing::Shared;
+use crate::model::state::State;
+use crate::model::value::Params;
 
-pub fn line(point: &Point, why: &str) -> String {
-    match describe(&point.params) {
-        name if name.is_empty() => format!("the only point: {why}"),
-        name => format!("{name}: {why}"),
+#[derive(Clone, Debug)]
+pub enum Place {
+    Point(Shared<Params>),
+    Case(Arc<str>),
+}
+
+impl Place {
+    pub fn of(point: &Point) -> Self {
+        Self::Point(point.params.clone())
+    }
+}
+
+/// A point whose runs fail in B, and did not in A.
+#[derive(Clone, Debug)]
+pub struct Failing {
+    pub place: Place,
+    /// The states of B's runs.
+    pub states: BTreeMap<State, usize>,
+}
+
+impl Failing {
+    pub fn of(point: &Point) -> Self {
+        Self { place: Place::of(point), states: states([point]) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Unmatched {
+    pub place: Place,
+    pub gap: Gap,
+}
+
+/// Why something is not compared, or only in part.
+#[derive(Clone, Debug)]
+pub enum Gap {
+    OnlyIn(Side),
+    /// Ignored parameters make several points of one campaign the same.
+    Ambiguous,
+    NoResult(Side),
+    /// `exclude` leaves out every successful run.
+    Excluded(Side),
+    /// B's runs, some of which have yet to end by themselves.
+    Unfinished(BTreeMap<State, usize>),
+    /// B's runs, which fail where A has no result, or more often than A's.
+    Fails(BTreeMap<State, usize>),
+    /// The deciding metrics that only one side has.
+    Metrics(Vec<(Side, Metric)>),
+}
+
+impl Gap {
+    /// What A has no result for cannot have regressed.
+    pub fn could_hide_a_regression(&self) -> bool {
+        match self {
+            Self::OnlyIn(side) => *side == Side::A,
+            Self::NoResult(side) | Self::Excluded(side) => *side == Side::B,
+            Self::Metrics(lone) => lone.iter().any(|(side, _)| *side == Side::A),
+            Self::Ambiguous | Self::Unfinished(_) | Self::Fails(_) => true,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Metric {
+    pub name: String,
+    pub labels: Labels,
+    pub unit: Option<String>,
+}
+
+impl Metric {
+    pub fn of(series: &Series) -> Self {
+        Self {
+            name: series.metric.to_owned(),
+            labels: series.labels.clone(),
+            unit: series.unit.map(str::to_owned),
+        }
     }
 }
 
 /// In each pair, A's point comes before B's.
+#[derive(Default)]
 pub struct Matched<'a> {
     /// The pairs in which both points have results.
     pub pairs: Vec<(&'a Point, &'a Point)>,
-    /// The pairs in which A has a result, and B has failed runs and no successful one.
+    /// The pairs in which A has a result and B has failed runs, while A has none or B has no other.
     pub failing: Vec<(&'a Point, &'a Point)>,
-    /// A line for each other point, which says why it is not compared.
-    pub unmatched: Vec<String>,
+    pub unmatched: Vec<Unmatched>,
 }
 
 fn parameters(dataset: &Dataset) -> BTreeSet<&Arc<str>> {
@@ -41,7 +116,8 @@ fn matching_parameters<'a>(a: &'a Dataset, b: &'a Dataset, ignored: &[String]) -
 /// Refuses a name that neither campaign has, and names without which two points of one campaign are the same.
 pub fn check_ignored(a: &Dataset, b: &Dataset, ignored: &[String]) -> Result<()> {
     let known = &parameters(a) | &parameters(b);
-    if let Some(name) = ignored.iter().find(|name| !known.iter().any(|other| ***other == ***name)) {
+    let is_known = |name: &str| name == HARDWARE || known.iter().any(|other| ***other == *name);
+    if let Some(name) = ignored.iter().find(|name| !is_known(name)) {
         return Err(Error::unknown("parameter", name, known));
     }
     if ignored.is_empty() {
@@ -89,27 +165,54 @@ pub fn match_points<'a>(a: &'a Dataset, b: &'a Dataset, ignored: &[String]) -> M
         ambiguous.extend(dataset.current().filter_map(|(_, point)| seen.replace(key(point))));
     }
     let mut waiting: HashMap<_, _> = a.current().map(|(_, point)| (key(point), point)).collect();
-    let (mut pairs, mut failing, mut unmatched) = (Vec::new(), Vec::new(), Vec::new());
+    let mut matched = Matched::default();
+    let [fails_in_a, fails_in_b] = [a, b].map(failure_test);
     for (_, new) in b.current() {
-        let has_succeeded = new.has_result() || new.excluded() > 0;
-        let fails = !has_succeeded && new.runs.iter().any(|run| run.outcome.state.is_failure());
         let key = key(new);
-        match waiting.remove(&key) {
-            _ if ambiguous.contains(&key) => {
-                unmatched.push(line(new, "several points of one campaign match it"));
+        let old = waiting.remove(&key);
+        let failed = new.runs.iter().filter(|run| fails_in_b(run)).count();
+        let failed_before = old.map_or(0, |old| old.runs.iter().filter(|run| fails_in_a(run)).count());
+        let fails_more = failed * old.map_or(1, |old| old.runs.len()) > failed_before * new.runs.len();
+        let has_succeeded = new.has_result() || new.excluded() > 0;
+        let is_unfinished =
+            new.runs.iter().any(|run| run.outcome.state != State::Succeeded && !fails_in_b(run));
+        let gap = match old {
+            _ if ambiguous.contains(&key) => Some(Gap::Ambiguous),
+            Some(old) if old.has_result() => {
+                matched.pairs.extend(new.has_result().then_some((old, new)));
+                if failed > 0 && (failed_before == 0 || !has_succeeded) {
+                    matched.failing.push((old, new));
+                    None
+                } else if !new.has_result() {
+                    Some(lack(new, Side::B))
+                } else if fails_more {
+                    Some(Gap::Fails(states([new])))
+                } else {
+                    is_unfinished.then(|| Gap::Unfinished(states([new])))
+                }
             }
-            None => unmatched.push(line(new, "only in B")),
-            Some(old) if fails && old.has_result() => failing.push((old, new)),
-            Some(_) if !new.has_result() => unmatched.push(line(new, &format!("{} in B", lack(new)))),
-            Some(old) if !old.has_result() => unmatched.push(line(new, &format!("{} in A", lack(old)))),
-            Some(old) => pairs.push((old, new)),
-        }
+            _ if fails_more => Some(Gap::Fails(states([new]))),
+            Some(old) => Some(lack(old, Side::A)),
+            None => Some(Gap::OnlyIn(Side::B)),
+        };
+        matched.unmatched.extend(gap.map(|gap| Unmatched { place: Place::of(new), gap }));
     }
-    let left = a.current().filter(|(_, point)| waiting.contains_key(&key(point)));
-    unmatched.extend(left.map(|(_, point)| line(point, "only in A")));
-    Matched { pairs, failing, unmatched }
+    for (_, old) in a.current().filter(|(_, point)| waiting.contains_key(&key(point))) {
+        let gap = if old.has_result() { Gap::OnlyIn(Side::A) } else { lack(old, Side::A) };
+        matched.unmatched.push(Unmatched { place: Place::of(old), gap });
+    }
+    matched
 }
 
-fn lack(point: &Point) -> &'static str {
-    if point.excluded() > 0 { "every successful run is excluded" } else { "no successful run" }
+/// Tells the runs that failed through the program or its build from those that were cancelled or lost.
+fn failure_test(dataset: &Dataset) -> impl Fn(&Run) -> bool + use<> {
+    let is_own =
+        |state| matches!(state, State::Failed | State::Invalid | State::TimedOut | State::OutOfMemory);
+    let mut steps = dataset.builds.iter().chain(dataset.prepared.iter().map(|(_, step)| step));
+    let has_failed_step = steps.any(|step| is_own(step.outcome.state));
+    move |run| is_own(run.outcome.state) || (run.outcome.state == State::Blocked && has_failed_step)
+}
+
+fn lack(point: &Point, side: Side) -> Gap {
+    if point.excluded() > 0 { Gap::Excluded(side) } else { Gap::NoResult(side) }
 }

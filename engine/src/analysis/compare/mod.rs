@@ -1,27 +1,60 @@
 //! Campaign B against campaign A, point by point and pooled over all points.
 
-mod caveats;
+pub mod caveats;
 mod differences;
+pub mod doubts;
 pub mod matching;
+mod rows;
 pub mod undecided;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::columns::{Record, columns};
 use super::series::{self, Series, differs_by_run};
 use super::stats::estimate::Estimate;
 use super::stats::ratio::Verdict;
 use super::stats::verdicts::{self, Contrast, Family, Pool, PoolMember};
 use super::table::{Row, ViewTable};
-use super::{campaign_names, jobs, words};
-use crate::model::dataset::{Dataset, Point, Question, Statistic, states};
-use crate::model::measure::{Better, Measurement, Warning};
+use super::{campaign_names, words};
+use crate::model::dataset::{Dataset, Point, Question};
+use crate::model::measure::{Better, Labels, Measurement};
+use caveats::Caveat;
 use differences::Difference;
-use matching::{Matched, line, match_points};
+use doubts::{Doubt, Doubts};
+use matching::{Failing, Gap, Matched, Metric, Place, Unmatched, match_points};
 use undecided::Needed;
+
+/// The name by which `--ignore` accepts that the two sides ran on different machines.
+pub const HARDWARE: &str = "hardware";
+/// With more rows that decide, those within the threshold are minor: a pull request's comment is limited in size.
+const MANY_ROWS: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    A,
+    B,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options<'a> {
+    /// The least change that counts, as a fraction.
+    pub threshold: f64,
+    /// The parameters that points are matched without.
+    pub ignored: &'a [String],
+    /// The two sides are parts of one campaign, and were shuffled into the same rounds.
+    pub is_side_by_side: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conclusion {
+    /// A regression is ruled out over all that A has.
+    NoRegression,
+    /// B is worse beyond the threshold, or has runs that fail where A has none.
+    Regression,
+    Inconclusive,
+}
 
 #[derive(Clone, Debug)]
 pub struct Comparison {
@@ -29,20 +62,20 @@ pub struct Comparison {
     pub names: [Arc<str>; 2],
     /// The least change that counts, as a fraction.
     pub threshold: f64,
-    /// A row for each point, metric and labels that both have, after those of the failing points.
+    /// A row for each point, metric and labels that both have, after those of the points that have no result in B.
     pub table: ViewTable,
     /// These count the rows that decide: the main metric's and the message-size curves'.
     pub counts: RowCounts,
     /// There is one for each deciding metric that has several rows. Regressions come first, then the largest changes.
     pub overall: Vec<PooledMetric>,
-    /// What it would take to decide the rows that are undecided.
+    /// What it would take to decide the rows that noise leaves undecided.
     pub needed: Option<Needed>,
-    /// What the verdict rests on and the reader should know.
-    pub caveats: Vec<String>,
-    /// The points that succeeded in A, and in B failed and never succeeded. They are not regressions.
-    pub failing: Vec<String>,
-    /// What else could not be compared, each with the reason.
-    pub unmatched: Vec<String>,
+    /// The doubts about undecided rows: one of each code.
+    pub withheld: Vec<Doubt>,
+    /// Each comes with its case, if there are several.
+    pub caveats: Vec<(Option<Arc<str>>, Caveat)>,
+    pub failing: Vec<Failing>,
+    pub unmatched: Vec<Unmatched>,
     pub differences: Vec<Difference>,
     /// The parameters that points were matched without. The rows hold B's values of them.
     pub ignored: Vec<String>,
@@ -61,25 +94,30 @@ pub struct RowCounts {
 /// One metric, pooled over all matched points.
 #[derive(Clone, Debug)]
 pub struct PooledMetric {
-    /// The metric's name, with the labels that its rows share.
+    pub case: Option<Arc<str>>,
     pub metric: String,
+    /// The labels that its rows share.
+    pub labels: Labels,
     pub wording: words::Wording,
     pub pool: Pool,
     pub is_regression: bool,
+    /// A doubt leaves some of its rows undecided.
+    pub is_in_doubt: bool,
 }
 
 impl Comparison {
     fn joined(mut self, mut other: Self) -> Self {
-        let (own, more) = (&mut self.counts, other.counts);
-        own.compared += more.compared;
-        own.regressions += more.regressions;
-        own.improvements += more.improvements;
-        own.untested += more.untested;
-        own.undecided += more.undecided;
+        let RowCounts { compared, regressions, improvements, untested, undecided } = other.counts;
+        self.counts.compared += compared;
+        self.counts.regressions += regressions;
+        self.counts.improvements += improvements;
+        self.counts.untested += untested;
+        self.counts.undecided += undecided;
         self.table.rows.append(&mut other.table.rows);
         self.overall.append(&mut other.overall);
         self.overall.sort_by_key(|overall| !overall.is_regression);
         self.needed = self.needed.into_iter().chain(other.needed).reduce(Needed::and);
+        self.withheld = one_of_each_code(self.withheld.iter().chain(&other.withheld));
         self.caveats.append(&mut other.caveats);
         self.failing.append(&mut other.failing);
         self.unmatched.append(&mut other.unmatched);
@@ -88,169 +126,214 @@ impl Comparison {
         self
     }
 
+    /// Whether a metric is worse beyond the threshold, at a point or pooled.
     pub fn regressed(&self) -> bool {
         self.counts.regressions > 0 || self.overall.iter().any(|overall| overall.is_regression)
     }
 
-    /// Whether the data neither show a regression nor rule one out. A point at which B fails has no data to
-    /// do either.
-    pub fn is_inconclusive(&self) -> bool {
-        !self.regressed() && (self.counts.undecided > 0 || !self.failing.is_empty())
+    /// What was not compared, and could hide a regression.
+    pub fn gaps(&self) -> impl Iterator<Item = &Unmatched> {
+        self.unmatched.iter().filter(|it| it.gap.could_hide_a_regression())
+    }
+
+    pub fn conclusion(&self) -> Conclusion {
+        if self.regressed() || !self.failing.is_empty() {
+            Conclusion::Regression
+        } else if self.counts.compared == 0 || self.counts.undecided > 0 || self.gaps().next().is_some() {
+            Conclusion::Inconclusive
+        } else {
+            Conclusion::NoRegression
+        }
     }
 }
 
-/// A row of the table. A point that fails in B has A's side alone.
-struct Sides<'a> {
-    series: &'a Series<'a>,
-    statistic: Statistic,
-    a: Option<&'a Estimate>,
-    contrast: Option<&'a Contrast>,
-    is_regression: bool,
-    is_undecided: bool,
-    pool: Option<&'a Pool>,
-    is_pooled_regression: bool,
+fn one_of_each_code<'d>(doubts: impl Iterator<Item = &'d Doubt>) -> Vec<Doubt> {
+    let mut seen = HashSet::new();
+    doubts.filter(|doubt| seen.insert(doubt.code())).cloned().collect()
 }
 
-columns!(Sides<'_>, |row| {
-    "metric", METRIC => row.series.metric;
-    "unit", KEY => row.series.unit;
-    "mean_a", PLAIN.centre("median_a") => row.a.map(|a| a.value);
-    "mean_b", PLAIN.centre("median_b") => row.contrast.map(|contrast| contrast.this.value);
-    "n_a", DETAIL => row.a.map_or(row.series.values.len(), |a| a.n);
-    "n_b", DETAIL => row.contrast.map_or(0, |contrast| contrast.this.n);
-    "ratio", PLAIN => row.contrast.and_then(Contrast::value);
-    "ratio_low" to "ratio_high", PLAIN => row.contrast.and_then(Contrast::interval);
-    "p_adjusted", DETAIL => row.contrast.and_then(|contrast| contrast.p_adjusted);
-    "verdict", PLAIN => row.contrast.map_or(Verdict::Untested, |contrast| contrast.verdict);
-    "regression", PLAIN => row.is_regression;
-    "undecided", DETAIL => row.is_undecided;
-    "pooled_ratio", DETAIL => row.pool.map(|pool| pool.ratio.value);
-    "pooled_low" to "pooled_high", DETAIL => row.pool.and_then(|pool| pool.ratio.interval());
-    "pooled_verdict", DETAIL => row.pool.map(|pool| pool.verdict);
-    "pooled_regression", DETAIL => row.is_pooled_regression;
-    "statistic", STATISTIC => row.statistic;
-});
-
-/// With more rows that decide, those within the threshold are minor: a pull request's comment is limited in size.
-const MANY_ROWS: usize = 100;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Standing {
+    Regressed,
+    /// A regression is ruled out, or the row is not one that decides.
+    Cleared,
+    /// It has what further repeats would take, unless only doubts stand in the way.
+    Undecided(Option<Needed>),
+}
 
 /// A series that both campaigns have at a point.
 struct Compared<'a> {
     /// The place of its two points among the matched ones.
     pair: usize,
-    about: Row,
     series: Series<'a>,
     contrast: Contrast,
+    doubts: Doubts,
+    standing: Standing,
 }
 
 impl Compared<'_> {
-    fn is_beyond(&self, threshold: f64) -> bool {
-        self.has_collapsed() || self.contrast.value().is_some_and(|ratio| is_beyond(ratio, threshold))
+    /// `at_best` is the contrast with every doubt counted in B's favour, and has its verdict.
+    fn judge(&self, at_best: &Contrast, threshold: f64) -> Standing {
+        let is_worse = |contrast| has_changed(contrast, Verdict::Worse, threshold);
+        if !self.contrast.family.decides() {
+            return Standing::Cleared;
+        }
+        if is_worse(&self.contrast) {
+            return if is_worse(at_best) { Standing::Regressed } else { Standing::Undecided(None) };
+        }
+        let at_worst = self.doubts.at_worst(&self.contrast);
+        match undecided::needed(&self.contrast, threshold) {
+            None if at_worst.is_some_and(|it| undecided::needed(&it, threshold).is_none()) => {
+                Standing::Cleared
+            }
+            needed => Standing::Undecided(needed),
+        }
     }
 
-    /// A rate was positive in every run of A, and is zero in B. That has no ratio, and needs no test.
-    fn has_collapsed(&self) -> bool {
-        let Contrast { this, baseline, better, .. } = &self.contrast;
-        *better == Better::Higher && baseline.least > 0.0 && this.value == 0.0
+    fn withheld(&self) -> &[Doubt] {
+        if matches!(self.standing, Standing::Undecided(_)) { &self.doubts.all } else { &[] }
     }
+}
 
-    /// Whether it is a row that decides, has this verdict, and is beyond the threshold.
-    fn has_changed(&self, verdict: Verdict, threshold: f64) -> bool {
-        self.contrast.family.decides() && self.contrast.verdict == verdict && self.is_beyond(threshold)
-    }
-
-    /// What it would take to decide the row, if it is undecided.
-    fn needed(&self, threshold: f64) -> Option<Needed> {
-        let is_open = self.contrast.family.decides() && !self.has_changed(Verdict::Worse, threshold);
-        if is_open { undecided::needed(&self.contrast, threshold) } else { None }
-    }
+/// A rate was positive in every run of A, and is zero in B. That has no ratio, and needs no test.
+fn has_collapsed(Contrast { this, baseline, better, .. }: &Contrast) -> bool {
+    *better == Better::Higher && baseline.least > 0.0 && this.value == 0.0
 }
 
 fn is_beyond(ratio: f64, threshold: f64) -> bool {
     (ratio - 1.0).abs() > threshold + 1e-12
 }
 
+fn has_moved(contrast: &Contrast, threshold: f64) -> bool {
+    has_collapsed(contrast) || contrast.value().is_some_and(|ratio| is_beyond(ratio, threshold))
+}
+
+fn has_changed(contrast: &Contrast, verdict: Verdict, threshold: f64) -> bool {
+    contrast.verdict == verdict && has_moved(contrast, threshold)
+}
+
 fn is_regression(pool: &Pool, threshold: f64) -> bool {
     pool.verdict == Verdict::Worse && is_beyond(pool.ratio.value, threshold)
 }
 
-/// `threshold` is a fraction: 0.05 for 5%. Points match without the `ignored` parameters.
 /// B's main metric and statistic are the comparison's.
-pub fn compare(a: &Dataset, b: &Dataset, threshold: f64, ignored: &[String]) -> Comparison {
+pub fn compare(a: &Dataset, b: &Dataset, options: Options) -> Comparison {
+    let Options { threshold, ignored, is_side_by_side } = options;
     let Matched { pairs, failing, mut unmatched } = match_points(a, b, ignored);
     let mut found: Vec<Compared> = Vec::new();
     for (pair, &(old, new)) in pairs.iter().enumerate() {
-        let about = Row::about(new).warned(&old.warnings_as_baseline());
+        let of_points = doubts::of_points(old, new, ignored.iter().any(|name| name == HARDWARE));
         let (contrasts, lone) = match_series(old, new, &b.question);
-        for (series, contrast) in contrasts {
-            let about =
-                about.clone().warned(jobs::one_allocation(&contrast.this, &contrast.baseline).as_slice());
-            found.push(Compared { pair, about, series, contrast });
+        for ([before, series], contrast) in contrasts {
+            let doubts = Doubts::of(&of_points, [(old, &before), (new, &series)], &contrast, is_side_by_side);
+            found.push(Compared { pair, series, contrast, doubts, standing: Standing::Cleared });
         }
         if !lone.is_empty() {
-            unmatched.push(format!("{}: {}", words::point(b, new), words::some_of(lone.into_iter(), 3)));
+            unmatched.push(Unmatched { place: Place::of(new), gap: Gap::Metrics(lone) });
         }
     }
-    let groups = pool_groups(&found);
-    let pools = verdicts::assign(found.iter_mut().map(|it| &mut it.contrast).collect(), groups, true);
-    found.iter_mut().filter(|it| it.has_collapsed()).for_each(|it| it.contrast.verdict = Verdict::Worse);
-    let needs = Vec::from_iter(found.iter().map(|it| it.needed(threshold)));
+    let mut overall = judge(&mut found, options);
     let deciding = || found.iter().filter(|it| it.contrast.family.decides());
     let counts = RowCounts {
         compared: deciding().count(),
-        regressions: deciding().filter(|it| it.has_changed(Verdict::Worse, threshold)).count(),
-        improvements: deciding().filter(|it| it.has_changed(Verdict::Better, threshold)).count(),
+        regressions: deciding().filter(|it| it.standing == Standing::Regressed).count(),
+        improvements: deciding().filter(|it| has_changed(&it.contrast, Verdict::Better, threshold)).count(),
         untested: deciding().filter(|it| it.contrast.verdict == Verdict::Untested).count(),
-        undecided: needs.iter().flatten().count(),
+        undecided: deciding().filter(|it| matches!(it.standing, Standing::Undecided(_))).count(),
     };
-    let pool_of: HashMap<usize, &Pool> =
-        pools.iter().flat_map(|pool| pool.members.iter().map(move |&place| (place, pool))).collect();
-    let mut rows = Vec::from_iter(failing.iter().flat_map(|(old, new)| failing_rows(old, new, &b.question)));
+    let needs = found.iter().filter_map(|it| match it.standing {
+        Standing::Undecided(needed) => needed,
+        _ => None,
+    });
+
+    let without_result = failing.iter().filter(|(_, new)| !new.has_result());
+    let mut rows =
+        Vec::from_iter(without_result.flat_map(|(old, new)| rows::without_b(old, new, &b.question)));
+    let fails: HashSet<*const Point> = failing.iter().map(|(_, new)| std::ptr::from_ref(*new)).collect();
+    let about = Vec::from_iter(pairs.iter().map(|&(old, new)| {
+        let failure = fails.contains(&std::ptr::from_ref(new)).then(|| rows::fails_in_b(new));
+        Row::about(new).warned(&old.warnings_as_baseline()).warned(failure.as_slice())
+    }));
+    let pool_of: HashMap<usize, &PooledMetric> =
+        overall.iter().flat_map(|it| it.pool.members.iter().map(move |&place| (place, it))).collect();
     for (place, compared) in found.iter().enumerate() {
-        let mut row = row(compared, needs[place].is_some(), pool_of.get(&place).copied(), threshold);
+        let mut row = rows::row(&about[compared.pair], compared, pool_of.get(&place).copied());
+        let has_moved = has_moved(&compared.contrast, threshold);
         row.minor = match compared.contrast.family.decides() {
-            true => counts.compared > MANY_ROWS && !compared.is_beyond(threshold),
-            false => !(compared.is_beyond(threshold) && compared.contrast.verdict.is_difference()),
+            true => counts.compared > MANY_ROWS && !has_moved,
+            false => !(has_moved && compared.contrast.verdict.is_difference()),
         };
         rows.push(row);
     }
+    overall.retain(|it| it.pool.members.len() > 1);
     let names = campaign_names([a, b]);
     Comparison {
         names: [names[0].clone(), names[1].clone()],
         threshold,
-        table: ViewTable::new("compare", Sides::COLUMNS, rows),
+        table: rows::table(rows),
         counts,
-        needed: needs.into_iter().flatten().reduce(Needed::and),
-        caveats: caveats::caveats(a, b, deciding().map(|it| &it.contrast)),
-        overall: overall(pools, &found, threshold),
-        failing: failing.iter().map(|(_, new)| line(new, &words::states(&states([*new])))).collect(),
+        needed: needs.reduce(Needed::and),
+        withheld: one_of_each_code(found.iter().flat_map(Compared::withheld)),
+        caveats: caveats::caveats(a, b).into_iter().map(|caveat| (None, caveat)).collect(),
+        overall,
+        failing: failing.iter().map(|(_, new)| Failing::of(new)).collect(),
         unmatched,
         differences: differences::between(&pairs, ignored),
         ignored: ignored.to_vec(),
     }
 }
 
+/// Gives each row its verdict and its standing, and returns the pooled effects: regressions first, then by size.
+fn judge(found: &mut [Compared], Options { threshold, .. }: Options) -> Vec<PooledMetric> {
+    let groups = pool_groups(found);
+    let mut at_best = Vec::from_iter(found.iter().map(|it| it.doubts.at_best(&it.contrast)));
+    let pools = verdicts::assign(found.iter_mut().map(|it| &mut it.contrast).collect(), groups.clone(), true);
+    let pools_at_best = verdicts::assign(at_best.iter_mut().collect(), groups, true);
+    for (compared, mut at_best) in found.iter_mut().zip(at_best) {
+        if has_collapsed(&at_best) {
+            compared.contrast.verdict = Verdict::Worse;
+            at_best.verdict = Verdict::Worse;
+        }
+        compared.standing = compared.judge(&at_best, threshold);
+    }
+    let surely_worse = pools_at_best.iter().filter(|pool| is_regression(pool, threshold));
+    let surely_worse: HashSet<usize> = surely_worse.flat_map(|pool| pool.members.iter().copied()).collect();
+    let mut all = Vec::from_iter(pools.into_iter().map(|pool| {
+        let series = &found[pool.members[0]].series;
+        PooledMetric {
+            case: None,
+            metric: series.metric.to_owned(),
+            labels: series::without_size(series.labels),
+            wording: words::Wording::of(series.metric, series.unit, series.better),
+            is_regression: is_regression(&pool, threshold)
+                && pool.members.iter().any(|place| surely_worse.contains(place)),
+            is_in_doubt: pool.members.iter().any(|&place| !found[place].withheld().is_empty()),
+            pool,
+        }
+    }));
+    let size = |overall: &PooledMetric| overall.pool.ratio.value.ln().abs();
+    all.sort_by(|a, b| b.is_regression.cmp(&a.is_regression).then(size(b).total_cmp(&size(a))));
+    all
+}
+
 /// Each case of B against the one of its name in A. Two campaigns with one dataset each are compared whatever their names.
-pub fn compare_cases(a: &[Dataset], b: &[Dataset], threshold: f64, ignored: &[String]) -> Option<Comparison> {
+pub fn compare_cases(a: &[Dataset], b: &[Dataset], options: Options) -> Option<Comparison> {
     let is_pair = |old: &Dataset, new: &Dataset| old.case == new.case || (a.len(), b.len()) == (1, 1);
     let pairs = b.iter().filter_map(|new| Some((a.iter().find(|old| is_pair(old, new))?, new)));
     let of_case = |(old, new): (&Dataset, &Dataset)| {
-        let mut part = compare(old, new, threshold, ignored);
-        if let Some(case) = &new.case
-            && b.len() > 1
-        {
-            part.overall.iter_mut().for_each(|overall| overall.metric += &format!(" of case {case}"));
-            let lines = part.failing.iter_mut().chain(&mut part.unmatched).chain(&mut part.caveats);
-            lines.for_each(|line| line.insert_str(0, &format!("{case}: ")));
-        }
+        let mut part = compare(old, new, options);
+        let cases =
+            part.overall.iter_mut().map(|it| &mut it.case).chain(part.caveats.iter_mut().map(|it| &mut it.0));
+        cases.filter(|_| b.len() > 1).for_each(|case| case.clone_from(&new.case));
         part
     };
     let mut whole = pairs.map(of_case).reduce(Comparison::joined)?;
-    for (side, own, others) in [("A", a, b), ("B", b, a)] {
+    for (side, own, others) in [(Side::A, a, b), (Side::B, b, a)] {
         let lone = own.iter().filter(|own| !others.iter().any(|other| is_pair(own, other)));
-        whole.unmatched.extend(
-            lone.filter_map(|own| Some(format!("the case {} is only in {side}", own.case.as_ref()?))),
-        );
+        let cases = lone.filter_map(|own| own.case.clone());
+        whole
+            .unmatched
+            .extend(cases.map(|case| Unmatched { place: Place::Case(case), gap: Gap::OnlyIn(side) }));
     }
     Some(whole)
 }
@@ -264,91 +347,38 @@ fn pool_groups(found: &[Compared]) -> Vec<Vec<PoolMember>> {
     groups.into_values().collect()
 }
 
-fn overall(pools: Vec<Pool>, found: &[Compared], threshold: f64) -> Vec<PooledMetric> {
-    let mut all = Vec::from_iter(pools.into_iter().filter(|pool| pool.members.len() > 1).map(|pool| {
-        let series = &found[pool.members[0]].series;
-        PooledMetric {
-            metric: words::series(series.metric, &series::without_size(series.labels)),
-            wording: words::Wording::of(series.metric, series.unit, series.better),
-            is_regression: is_regression(&pool, threshold),
-            pool,
-        }
-    }));
-    let size = |overall: &PooledMetric| overall.pool.ratio.value.ln().abs();
-    all.sort_by(|a, b| b.is_regression.cmp(&a.is_regression).then(size(b).total_cmp(&size(a))));
-    all
-}
+/// A's series and B's, with their contrast.
+type MatchedSeries<'a> = ([Series<'a>; 2], Contrast);
 
-/// The series that both points have, and words for each deciding one that only one has.
+/// The series that both points have, and each deciding one that only one has.
 fn match_series<'a>(
     old: &'a Point,
     new: &'a Point,
     question: &Question,
-) -> (Vec<(Series<'a>, Contrast)>, Vec<String>) {
-    let (metric, statistic) = (&question.metric, question.statistic);
+) -> (Vec<MatchedSeries<'a>>, Vec<(Side, Metric)>) {
+    let Question { metric, statistic, .. } = question;
     let comparable = |value: &Measurement| !differs_by_run(&value.metric, &value.labels);
     let before = series::of_point(old, comparable);
     let mut counterparts: HashMap<_, _> = before.iter().map(|series| (series.key(), series)).collect();
-    let (mut contrasts, mut lone) = (Vec::new(), Vec::new());
+    let mut contrasts = Vec::new();
+    let mut lone = Vec::new();
     for series in series::of_point(new, comparable) {
         let family = Family::of(&series, metric);
         // A ratio of milliseconds to seconds would be a wrong number.
-        let same_unit = |old: &&&Series| old.unit.zip(series.unit).is_none_or(|(old, new)| old == new);
-        let old = counterparts.get(&series.key()).filter(same_unit);
+        let same_unit = |old: &&Series| old.unit.zip(series.unit).is_none_or(|(old, new)| old == new);
+        let old = counterparts.get(&series.key()).copied().filter(same_unit);
         // Both sides get the same kind of mean, even if only B's spec says that higher is better.
-        let old = old.and_then(|old| Estimate::of(&old.values, &old.origins, series.better, statistic));
-        if let Some((this, old)) = series.estimate(statistic).zip(old) {
+        let baseline = old.and_then(|old| Estimate::of(&old.values, &old.origins, series.better, *statistic));
+        if let (Some(this), Some(old), Some(baseline)) = (series.estimate(*statistic), old, baseline) {
             counterparts.remove(&series.key());
-            let contrast = Contrast::new(family, &series, this, old);
-            contrasts.push((series, contrast));
+            let contrast = Contrast::new(family, &series, this, baseline);
+            contrasts.push(([old.clone(), series], contrast));
         } else if family.decides() {
-            lone.push(format!("{} only in B", name(&series)));
+            lone.push((Side::B, Metric::of(&series)));
         }
     }
     let lost =
         before.iter().filter(|it| counterparts.contains_key(&it.key()) && Family::of(it, metric).decides());
-    lone.extend(lost.map(|series| format!("{} only in A", name(series))));
+    lone.extend(lost.map(|series| (Side::A, Metric::of(series))));
     (contrasts, lone)
-}
-
-fn name(series: &Series) -> String {
-    words::series(series.metric, series.labels)
-        + &series.unit.map(|unit| format!(" ({unit})")).unwrap_or_default()
-}
-
-fn row(compared: &Compared, is_undecided: bool, pool: Option<&Pool>, threshold: f64) -> Row {
-    let Compared { about, series, contrast, .. } = compared;
-    let row = about.with(&Sides {
-        series,
-        statistic: contrast.this.statistic,
-        a: Some(&contrast.baseline),
-        contrast: Some(contrast),
-        is_regression: compared.has_changed(Verdict::Worse, threshold),
-        is_undecided,
-        pool,
-        is_pooled_regression: pool.is_some_and(|pool| is_regression(pool, threshold)),
-    });
-    row.labelled(series.labels)
-}
-
-/// Rows with A's side alone, so that the formats which hold nothing but rows show the failing point too.
-fn failing_rows(old: &Point, new: &Point, question: &Question) -> Vec<Row> {
-    let (metric, statistic) = (&question.metric, question.statistic);
-    let message = format!("succeeded in A, but not in B: {}", words::states(&states([new])));
-    let about = Row::about(new).warned(&[Warning::new("fails_in_b", message)]);
-    let row = |series: &Series| {
-        let a = series.estimate(statistic);
-        let sides = Sides {
-            series,
-            statistic,
-            a: a.as_ref(),
-            contrast: None,
-            is_regression: false,
-            is_undecided: true,
-            pool: None,
-            is_pooled_regression: false,
-        };
-        about.with(&sides).labelled(series.labels)
-    };
-    series::of_metric(old, metric).iter().map(row).collect()
 }

@@ -12,7 +12,7 @@ use crate::model::measure::Warning;
 use crate::model::provenance::{NodeRecord, Provenance};
 
 /// The facts of a node that describe its hardware. Its name is not one of them.
-const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];
+pub const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];
 
 /// Gives each warning with the points whose successful runs are to carry it.
 pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {

@@ -160,7 +160,7 @@ fn a_comparison_tells_of_runs_that_failed_and_of_a_change_at_the_threshold() {
     let b = Study::new()
         .repeat(4)
         .measure(|_, repeat| Vec::from_iter((repeat < 3).then(|| time(jitter(repeat)))));
-    assert!(text(&compare(&a, &b, 0.05), Format::Table).contains("only the others are compared: 2 of 4"));
+    assert!(text(&compare(&a, &b, 0.05), Format::Table).contains("the only point: 2 succeeded, 2 failed"));
     let borderline = sample(&[1.0499, 1.0599, 1.0399, 1.0499]);
     assert!(text(&compare(&a, &borderline, 0.05), Format::Table).contains("by about the threshold itself"));
 }

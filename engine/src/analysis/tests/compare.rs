@@ -45,7 +45,10 @@ fn points_match_whatever_the_order_of_their_axes_but_not_across_units() {
     assert_eq!(field(&rows, "ratio"), json!([1.0, 1.0, 1.0, 1.0]));
     let in_unit = |unit| Study::new().measure(|_, _| vec![Measurement::new("wall_time", 1.0, Some(unit))]);
     let comparison = compare(&in_unit("s"), &in_unit("ms"), 0.05);
-    assert_says(&comparison.unmatched, "wall_time (ms) only in B; wall_time (s) only in A");
+    assert_says(
+        &output::comparison_notes(&comparison, Format::Csv),
+        "wall_time (ms) only in B; wall_time (s) only in A",
+    );
     assert!(text(&comparison, Format::Table).starts_with("Nothing to compare"));
 }
 
@@ -55,7 +58,6 @@ fn markdown_gives_the_verdict_the_unmatched_and_what_differed() {
     b.points[1].runs.clear();
     for origin in b.points[0].runs.iter_mut().filter_map(|run| run.outcome.provenance.as_mut()) {
         origin.env.insert("UCX_TLS".into(), "<tcp>".into());
-        origin.cpu_model = "Other".into();
     }
     let comparison = compare(&campaign(&[1, 2, 4], 5, 1.0), &b, 0.05);
     let expected = r"### 1 regression beyond 5% in 1 comparison
@@ -76,7 +78,6 @@ threads: 2, metric: wall_time, unit: s
 
 ### What differed
 
-- cpu: Example 9000 → Other
 - env.UCX_TLS: (unset) → \<tcp\>
 ";
     assert_eq!(text(&comparison, Format::Markdown), expected);
@@ -84,14 +85,14 @@ threads: 2, metric: wall_time, unit: s
 }
 
 #[test]
-fn a_point_that_fails_in_b_is_no_regression_but_shows_in_every_format() {
+fn a_point_that_fails_in_b_is_a_regression_and_shows_in_every_format() {
     let b = Study::new()
         .numbers("threads", [1, 2])
         .repeat(5)
         .measure(|point, repeat| Vec::from_iter((point.shape.threads == 1).then(|| time(jitter(repeat)))));
     let comparison = compare(&campaign(&[1, 2], 5, 1.0), &b, 0.05);
-    assert!(!comparison.regressed());
-    let headline = "B fails at 1 point where A succeeded. No regression beyond 5% in 1 comparison";
+    assert_eq!(comparison.conclusion(), Conclusion::Regression);
+    let headline = "B fails at 1 point where A succeeded";
     for format in [Format::Table, Format::Markdown] {
         let text = text(&comparison, format);
         assert!(text.lines().next().unwrap().ends_with(headline), "{text}");
@@ -134,26 +135,29 @@ fn no_regression_is_said_only_where_the_data_rule_one_out() {
     let noisy = |repeat| Study::new().repeat(repeat).times(|_, repeat| jitter(repeat).powi(25));
     let few = compare(&noisy(3), &noisy(3), 0.05);
     let said = text(&few, Format::Table);
-    assert!(few.is_inconclusive() && said.starts_with("Inconclusive"), "{said}");
+    assert!(few.conclusion() == Conclusion::Inconclusive && said.starts_with("Inconclusive"), "{said}");
     let Some(Needed::Repeats(advised)) = few.needed else { panic!("{said}") };
     assert!(said.contains(&format!("About {advised} repeats a side would rule one out")), "{said}");
     let enough = compare(&noisy(advised as u32), &noisy(advised as u32), 0.05);
-    assert!(!enough.is_inconclusive() && text(&enough, Format::Table).starts_with("No regression"));
-    assert!(compare(&noisy(1), &noisy(1), 0.05).is_inconclusive());
+    assert!(
+        enough.conclusion() == Conclusion::NoRegression
+            && text(&enough, Format::Table).starts_with("No regression")
+    );
+    assert_eq!(compare(&noisy(1), &noisy(1), 0.05).conclusion(), Conclusion::Inconclusive);
 }
 
 #[test]
 fn times_of_zero_neither_show_a_regression_nor_rule_one_out() {
     for (a, b) in [([0.0; 4], [0.0; 4]), ([0.0, 0.01, 0.01, 0.01], [0.09; 4])] {
         let comparison = compare(&sample(&a), &sample(&b), 0.05);
-        assert!(comparison.is_inconclusive(), "{}", text(&comparison, Format::Table));
+        assert!(comparison.conclusion() == Conclusion::Inconclusive, "{}", text(&comparison, Format::Table));
     }
 }
 
 #[test]
 fn disturbed_runs_are_counted_under_the_verdict() {
     let (quiet, mut busy) = (campaign(&[1], 5, 1.0), campaign(&[1], 5, 1.2));
-    assert_eq!(compare(&quiet, &busy, 0.05).caveats, [""; 0]);
+    assert_eq!(compare(&quiet, &busy, 0.05).caveats, []);
     busy.points[0].runs[1].warnings.push(Warning::new("disturbed", "it waited for a CPU"));
     let said = text(&compare(&quiet, &busy, 0.05), Format::Table);
     assert!(said.contains("0 of 5 runs in A and 1 of 5 in B were disturbed"), "{said}");
@@ -162,7 +166,12 @@ fn disturbed_runs_are_counted_under_the_verdict() {
 #[test]
 fn people_see_both_values_of_an_ignored_parameter() {
     let [a, b] = [1, 2].map(|version| [Study::new().numbers("version", [version]).times(|_, _| 1.0)]);
-    let comparison = compare_cases(&a, &b, 0.05, &["version".into()]).unwrap();
+    let comparison = compare_cases(
+        &a,
+        &b,
+        Options { threshold: 0.05, ignored: &["version".into()], is_side_by_side: false },
+    )
+    .unwrap();
     for format in [Format::Table, Format::Markdown] {
         let said = text(&comparison, format);
         assert!(said.ends_with("- version: 1 → 2\n") && !said.contains("version: 2"), "{said}");
@@ -174,9 +183,17 @@ fn people_see_both_values_of_an_ignored_parameter() {
 fn points_that_ignored_parameters_make_the_same_are_not_matched() {
     let study = Study::new().numbers("n", [1, 8]).derive("cells", |point| point.params["n"].clone());
     let same = [study.repeat(5).times(|point, repeat| jitter(repeat) * number(point, "n"))];
-    let comparison = compare_cases(&same, &same, 0.05, &["n".into(), "cells".into()]).unwrap();
+    let comparison = compare_cases(
+        &same,
+        &same,
+        Options { threshold: 0.05, ignored: &["n".into(), "cells".into()], is_side_by_side: false },
+    )
+    .unwrap();
     assert_eq!((comparison.counts.compared, comparison.unmatched.len()), (0, 2));
-    assert_says(&comparison.unmatched, "n=8 cells=8: several points of one campaign match it");
+    assert_says(
+        &output::comparison_notes(&comparison, Format::Csv),
+        "n=8 cells=8: several points of one campaign match it",
+    );
 }
 
 #[test]

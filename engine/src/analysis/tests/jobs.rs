@@ -19,7 +19,7 @@ fn a_ratio_of_two_lone_jobs_warns_in_every_view_that_has_it() {
     }
     assert_says(&doubts(&lone), "one_allocation at nodes=2");
     let later = in_jobs(lone.clone(), "b", |point, _| point.shape.nodes);
-    assert_says(&compare(&lone, &later, 0.05).caveats, "one_allocation");
+    assert_eq!(compare(&lone, &later, 0.05).withheld[0].code(), "one_allocation");
     for spread in
         [nodes(4, |_, _| 1, |_| 1.0), nodes(4, |point, repeat| 10 * point.shape.nodes + repeat / 2, |_| 1.0)]
     {

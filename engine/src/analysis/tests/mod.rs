@@ -4,6 +4,7 @@ mod advice;
 mod compare;
 mod effects;
 mod efficiency;
+mod gate;
 mod jobs;
 mod profiles;
 mod questions;
@@ -18,6 +19,7 @@ mod warnings;
 
 use serde_json::{Value as Json, json};
 
+use super::compare::{Conclusion, Options};
 use super::testing::*;
 use super::{Comparison, View, annotate, doubts, findings};
 use crate::model::dataset::{Dataset, Point, Statistic};
@@ -35,7 +37,7 @@ fn jitter(repeat: u32) -> f64 {
 }
 
 fn compare(a: &Dataset, b: &Dataset, threshold: f64) -> Comparison {
-    super::compare::compare(a, b, threshold, &[])
+    super::compare::compare(a, b, Options { threshold, ignored: &[], is_side_by_side: false })
 }
 
 fn text(comparison: &Comparison, format: Format) -> String {

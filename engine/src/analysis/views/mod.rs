@@ -1,5 +1,6 @@
 //! The views: each turns a dataset into the rows of one table.
 
+pub mod acceptance;
 pub mod balance;
 pub mod closing;
 pub mod counters;

@@ -32,7 +32,7 @@ pub struct Judged<'a> {
 
 impl Judged<'_> {
     /// The least and the most that is allowed.
-    fn band(&self) -> Option<(f64, f64)> {
+    pub fn band(&self) -> Option<(f64, f64)> {
         let expected = *self.expected.as_ref().ok()?;
         let margin = |fraction: Option<f64>| {
             fraction.map_or(f64::INFINITY, |fraction| (fraction + 1e-12) * expected.abs())
@@ -40,12 +40,16 @@ impl Judged<'_> {
         Some((expected - margin(self.reference.below), expected + margin(self.reference.above)))
     }
 
-    /// One run has no interval, so its value alone is judged. Several that have none are judged by their extremes.
-    fn judgement(&self, (least, most): (f64, f64)) -> Judgement {
-        let (low, high) = self.mean.interval().unwrap_or((least, most));
-        match self.band() {
-            Some((from, to)) if from <= low && high <= to => Judgement::Met,
-            Some((from, to)) if high < from || to < low => Judgement::Missed,
+    /// Runs that are all outside have missed, however they scatter. Those without an interval, as a single one, must
+    /// all be inside.
+    fn judgement(&self, values: &[f64]) -> Judgement {
+        let Some((from, to)) = self.band() else { return Judgement::Inconclusive };
+        let inside = values.iter().filter(|value| (from..=to).contains(*value)).count();
+        match self.mean.interval() {
+            _ if inside == 0 => Judgement::Missed,
+            Some((low, high)) if high < from || to < low => Judgement::Missed,
+            Some((low, high)) if from <= low && high <= to => Judgement::Met,
+            None if inside == values.len() => Judgement::Met,
             _ => Judgement::Inconclusive,
         }
     }
@@ -67,10 +71,9 @@ pub fn judge(dataset: &Dataset) -> Vec<(Judged<'_>, Judgement)> {
                         }
                         Err(why) => Err(why),
                     };
-                let extremes = (mean.least, series.values.iter().copied().fold(mean.least, f64::max));
                 let judged =
                     Judged { index, reference, labels: series.labels, unit: series.unit, mean, expected };
-                let judgement = judged.judgement(extremes);
+                let judgement = judged.judgement(&series.values);
                 all.push((judged, judgement));
             }
         }
@@ -78,19 +81,18 @@ pub fn judge(dataset: &Dataset) -> Vec<(Judged<'_>, Judgement)> {
     all
 }
 
-fn value_at(expr: &Expr, dataset: &Dataset, point: &Point, labels: &Labels) -> Result<Value, String> {
+pub(super) fn value_at(
+    expr: &Expr,
+    dataset: &Dataset,
+    point: &Point,
+    labels: &Labels,
+) -> Result<Value, String> {
     let look_up = |name: &str| {
         let own = labels.get(name).or(dataset.question.site_values.get(name)).cloned();
         let of_shape = || (name == "gpus").then(|| Value::Int(point.shape.gpus.into()));
         Ok(own.or_else(|| sweeps::parameter(point, name)).or_else(of_shape))
     };
     expr.value(&look_up).map_err(|error| error.message)
-}
-
-/// The indices of the points that miss a reference.
-pub fn missed(dataset: &Dataset) -> Vec<usize> {
-    let all = judge(dataset).into_iter();
-    all.filter(|(_, judgement)| *judgement == Judgement::Missed).map(|(judged, _)| judged.index).collect()
 }
 
 columns!((Judged<'_>, Judgement), |(judged, judgement)| {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::views::references;
+use crate::analysis::views::acceptance::{self, Grade};
 use crate::analysis::{self, search};
 use crate::campaign::Campaign;
 use crate::error::{Error, Result};
@@ -21,12 +21,15 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Serialize, Deserialize)]
 pub struct ClosingPart {
     pub case: Option<String>,
-    pub table: Display,
+    /// Absent if the table of pass and fail has all that it would say.
+    pub table: Option<Display>,
     pub notes: Vec<String>,
     pub findings: Vec<String>,
     pub doubts: Vec<String>,
     /// The indices of the points that miss a reference.
     pub missed: Vec<u32>,
+    /// The indices of the points at which a reference is neither met nor missed.
+    pub undecided: Vec<u32>,
     /// The winners of its searches, as TOML.
     pub winners: Vec<String>,
     /// For each search that has no final answer, the index of its baseline.
@@ -37,6 +40,8 @@ pub struct ClosingPart {
 pub struct ClosingSummary {
     /// There is one for each case.
     pub parts: Vec<ClosingPart>,
+    /// The table of pass and fail over all cases, in a study with references.
+    pub acceptance: Option<Display>,
     /// Identifies the report that goes with it.
     pub stamp: String,
     /// A stored summary holds only for this version, revision and folder. Any change to the campaign removes it.
@@ -68,19 +73,25 @@ impl Campaign {
             let table = analysis::closing_table(dataset);
             let in_plan =
                 |indices: Vec<usize>| indices.into_iter().map(|index| points.start + index as u32).collect();
+            let checks = acceptance::checks(dataset);
+            let graded =
+                |grade: Grade| checks.iter().filter(|it| it.grade() == grade).map(|it| it.index).collect();
             parts.push(ClosingPart {
                 case: dataset.case.as_deref().map(str::to_owned),
-                table: Display::of(&table),
+                table: (!acceptance::says_all(dataset, &checks)).then(|| Display::of(&table)),
                 notes: table.notes,
                 winners: search::lines_to_paste(dataset),
                 unanswered: in_plan(search::unanswered(dataset)),
                 findings: analysis::findings(dataset),
                 doubts: analysis::doubts(dataset),
-                missed: in_plan(references::missed(dataset)),
+                missed: in_plan(checks.iter().filter(|it| it.is_missed()).map(|it| it.index).collect()),
+                undecided: in_plan(graded(Grade::Unsure)),
             });
         }
+        let acceptance = acceptance::table(datasets, acceptance::ROWS_IN_A_TERMINAL);
         let summary = ClosingSummary {
             parts,
+            acceptance: (!acceptance.rows.is_empty()).then(|| Display::of(&acceptance)),
             stamp: report::stamp(datasets),
             version: VERSION.to_owned(),
             revision: analysis::REVISION,
