@@ -1,5 +1,6 @@
 //! scalerun as its users meet it: every test drives the real binary.
 
+mod advice;
 mod bad_input;
 mod cases;
 mod commands;

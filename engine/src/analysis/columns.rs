@@ -48,7 +48,7 @@ macro_rules! columns {
         [serde_json::json!(low), serde_json::json!(high)]
     }};
 }
-pub(super) use columns;
+pub(crate) use columns;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Column {

@@ -4,7 +4,8 @@ pub mod adaptive;
 pub mod columns;
 pub mod compare;
 pub mod exclusion;
-mod findings;
+pub mod findings;
+pub mod gate;
 pub mod grid;
 mod hiding;
 mod jobs;
@@ -27,14 +28,9 @@ pub use compare::Comparison;
 pub use findings::doubts::doubts;
 pub use findings::findings;
 use findings::{noise, provenance, workload};
-use table::Rows;
 pub use table::ViewTable;
 pub use views::closing::closing_table;
 pub use views::listing::essential_tables;
-use views::{
-    balance, counters, effects, fits, functions, hotspots, listing, missing, model, ranking, references,
-    scaling, threads, variants,
-};
 
 use crate::model::dataset::{Dataset, Point, Question, Run};
 use crate::model::measure::Warning;
@@ -47,6 +43,8 @@ pub enum View {
     /// Mean, spread and 95% interval of each metric at each point
     #[default]
     Summary,
+    /// The conclusions, each with its advice or what withholds it
+    Findings,
     /// Each run's state, warnings and provenance
     Runs,
     /// Every measured value
@@ -87,84 +85,6 @@ pub enum View {
     Importance,
 }
 
-impl View {
-    fn table(self, dataset: &Dataset, rows: Rows) -> ViewTable {
-        let mut table = match self {
-            Self::Summary => listing::summary(dataset, rows),
-            Self::Runs => listing::runs(dataset, rows),
-            Self::Values => listing::values(dataset),
-            Self::Scaling => scaling::table(dataset),
-            Self::Fits => fits::table(dataset),
-            Self::Variants => variants::table(dataset, rows),
-            Self::Effects => effects::table(dataset, rows),
-            Self::Ranking => ranking::table(dataset, rows),
-            Self::References => references::table(dataset),
-            Self::Threads => threads::table(dataset),
-            Self::Balance => balance::table(dataset),
-            Self::Hotspots => hotspots::table(dataset),
-            Self::Functions => functions::table(dataset),
-            Self::Counters => counters::table(dataset),
-            Self::Model => model::table(dataset),
-            Self::Efficiency => views::efficiency::table(dataset),
-            Self::Mpi => views::mpi::table(dataset),
-            Self::Phases => views::phases::table(dataset),
-            Self::Search => views::search::finalists(dataset),
-            Self::Importance => views::search::importance(dataset),
-        };
-        let needs_a_matrix = matches!(
-            self,
-            Self::Scaling | Self::Fits | Self::Variants | Self::Effects | Self::Ranking | Self::Functions
-        );
-        if needs_a_matrix && dataset.question.kind.is_search() {
-            table.notes = vec![search::NO_MATRIX.to_owned()];
-        } else if !matches!(self, Self::Search | Self::Importance) {
-            missing::explain(self, dataset, &mut table);
-        }
-        table.notes.extend(exclusion::note(dataset));
-        table.notes.extend(dataset.import_note().map(|note| words::harmless(&note)));
-        table
-    }
-}
-
-pub fn view(view: View, dataset: &Dataset) -> ViewTable {
-    view.table(dataset, Rows::all())
-}
-
-/// Gives a view's first rows. The views that grow with the runs or their values only count the rows beyond `most`.
-pub fn start_of_view(view: View, dataset: &Dataset, most: usize) -> ViewTable {
-    view.table(dataset, Rows::up_to(most))
-}
-
-/// Each case is analysed on its own, and the rows follow one another.
-pub fn view_of_cases(view: View, cases: &[Dataset]) -> ViewTable {
-    let mut all = self::view(view, &Dataset::default()).with_notes(Vec::new());
-    for dataset in cases {
-        let Some(case) = &dataset.case else { return self::view(view, dataset) };
-        let mut table = self::view(view, dataset);
-        table.name_case(case);
-        all.notes.extend(table.notes);
-        all.rows.extend(table.rows);
-    }
-    all
-}
-
-/// Each campaign, given as its cases, is analysed on its own, and the rows follow one another.
-pub fn view_of_campaigns(view: View, campaigns: &[Vec<Dataset>]) -> ViewTable {
-    if let [only] = campaigns {
-        return view_of_cases(view, only);
-    }
-    let mut all = self::view(view, &Dataset::default()).with_notes(Vec::new());
-    for (cases, name) in
-        campaigns.iter().zip(campaign_names(campaigns.iter().filter_map(|cases| cases.first())))
-    {
-        let mut table = view_of_cases(view, cases);
-        all.notes.extend(table.notes.iter().map(|note| format!("{}: {note}", words::harmless(&name))));
-        table.rows.iter_mut().for_each(|row| row.campaign = Some(name.clone()));
-        all.rows.extend(table.rows);
-    }
-    all
-}
-
 /// Names each campaign `name/site`, and adds its place in the list where that is not enough to tell them apart.
 pub fn campaign_names<'a>(datasets: impl IntoIterator<Item = &'a Dataset>) -> Vec<Arc<str>> {
     let names: Vec<_> =
@@ -184,6 +104,7 @@ pub fn annotate(dataset: &mut Dataset) {
 
 /// Marks the runs that `exclude` leaves out, and adds the warnings that take more than one run to see.
 pub fn judge(dataset: &mut Dataset) {
+    mark_rates(dataset);
     exclusion::mark(dataset);
     let slow_hosts = jobs::slow_hosts(dataset);
     for point in &mut dataset.points {
@@ -194,6 +115,15 @@ pub fn judge(dataset: &mut Dataset) {
     }
     for (points, warning) in [provenance::warnings(dataset), workload::growing_sizes(dataset)].concat() {
         points.into_iter().for_each(|index| warn(&mut dataset.points[index], |_| true, &warning));
+    }
+}
+
+/// Stored values have the direction that they were read with, and a release that knew no rates by their unit read some.
+fn mark_rates(dataset: &mut Dataset) {
+    let rates = Vec::from_iter(dataset.question.metrics.iter().filter(|metric| metric.is_rate));
+    let values = dataset.points.iter_mut().flat_map(|point| &mut point.runs).flat_map(|run| &mut run.values);
+    for value in values.filter(|value| rates.iter().any(|rate| value.metric == rate.name.as_str())) {
+        value.better = crate::model::measure::Better::Higher;
     }
 }
 

@@ -1,9 +1,12 @@
 //! What a search found. The runs that chose the finalists are the luckiest of many, so only the fresh runs of the
 //! confirming round give figures.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use super::gate::limit_of;
+use super::gate::results::{ChangedResult, Results};
+use super::gate::{Decision, Gate, Pair, Proposal, Side};
 use super::stats::estimate::{Estimate, Origin};
 use super::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use super::stats::{self, widening};
@@ -59,6 +62,9 @@ pub struct Judge<'a> {
     /// The values whose labels every run must have: the baseline's, or if it has none, the fullest set of the
     /// first round.
     model: Vec<&'a Measurement>,
+    /// How each setting that does not keep the baseline's results changes them, and the runs of those settings.
+    pub changes: Vec<ChangedResult>,
+    unfit: HashSet<*const Run>,
 }
 
 impl<'a> Judge<'a> {
@@ -73,7 +79,29 @@ impl<'a> Judge<'a> {
         let model = sets
             .filter(|(_, values)| !values.is_empty())
             .max_by_key(|(is_baseline, values)| (*is_baseline, values.len()));
-        Self { metric, model: model.unwrap_or_default().1 }
+        let mut judge =
+            Self { metric, model: model.unwrap_or_default().1, changes: Vec::new(), unfit: HashSet::new() };
+        let Some(baseline) = points.get(&search.point(&search.baseline)) else { return judge };
+        let results = Results::new(points.dataset);
+        let indices = BTreeSet::from_iter(
+            search.trials().filter_map(|trial| points.index(&search.point(&trial.setting))),
+        );
+        for point in indices.into_iter().map(|index| &points.dataset.points[index]) {
+            if let Some(change) = results
+                .changed(point, baseline)
+                .filter(|change| change.is_steady && !std::ptr::eq(point, baseline))
+            {
+                judge.changes.push(change);
+                judge.unfit.extend(point.runs.iter().map(std::ptr::from_ref));
+            }
+        }
+        judge
+    }
+
+    /// The objective of a run that may win. The search takes one that changes a result for a failure, and so looks for
+    /// the best setting that keeps it.
+    pub fn fitness<'r>(&self, run: &'r Run) -> Option<Objective<'r>> {
+        self.objective(run).filter(|_| !self.unfit.contains(&std::ptr::from_ref(run)))
     }
 
     pub fn objective<'r>(&self, run: &'r Run) -> Option<Objective<'r>> {
@@ -125,6 +153,8 @@ pub struct Finalist<'a> {
     pub ratio: Option<f64>,
     pub ratio_interval: Option<(f64, f64)>,
     pub verdict: Option<Verdict>,
+    /// The gate's decision on a finalist that beats the baseline, or on any if the baseline fails.
+    pub decision: Option<Decision>,
 }
 
 pub struct Outcome<'a> {
@@ -148,11 +178,14 @@ impl Outcome<'_> {
         self.left_out.contains(&&self.search.baseline)
     }
 
-    /// The best of those that beat the baseline, or of all if the baseline itself fails.
+    /// The best finalist that is not ruled out, if the gate advises it.
     pub fn winner(&self) -> Option<&Finalist<'_>> {
-        let baseline_fails = self.baseline().is_none() && !self.leaves_out_baseline();
-        let beats = |it: &Finalist| it.verdict == Some(Verdict::Better) || baseline_fails;
-        self.finalists.iter().find(|it| !it.has_failed && it.mean.is_some() && beats(it))
+        let is_fit =
+            |it: &&Finalist| it.decision.as_ref().is_some_and(|decision| !decision.is_disqualified());
+        self.finalists
+            .iter()
+            .find(is_fit)
+            .filter(|it| it.decision.as_ref().is_some_and(|it| it.advice.is_some()))
     }
 
     /// A search is over when its last round is the confirming one, and has given a result.
@@ -194,7 +227,7 @@ pub fn outcomes(dataset: &Dataset) -> Vec<Outcome<'_>> {
         let mut best_by_round: Vec<(usize, f64)> = Vec::new();
         for (number, round) in (1..).zip(&search.rounds).filter(|(_, round)| round.confirms.is_none()) {
             let runs = round.trials.iter().flat_map(|trial| points.runs(search, trial));
-            let own = runs.filter_map(|run| Some(judge.objective(run)?.value)).reduce(pick);
+            let own = runs.filter_map(|run| Some(judge.fitness(run)?.value)).reduce(pick);
             best_by_round
                 .extend(own.map(|own| (number, best_by_round.last().map_or(own, |last| pick(own, last.1)))));
         }
@@ -247,6 +280,7 @@ fn finalists<'a>(
             ratio: None,
             ratio_interval: None,
             verdict: None,
+            decision: None,
             values,
             origins,
             mean,
@@ -255,6 +289,7 @@ fn finalists<'a>(
     };
     let mut all = Vec::from_iter(round.trials.iter().filter_map(finalist));
     set_against_baseline(&mut all, rivals, better, dataset.question.statistic);
+    decide(&mut all, points, search, round);
     let badness =
         |it: &Finalist| it.mean.as_ref().map_or(f64::INFINITY, |mean| stats::badness(mean.value, better));
     all.sort_by(|a, b| {
@@ -264,6 +299,41 @@ fn finalists<'a>(
             .then(b.is_baseline.cmp(&a.is_baseline))
     });
     all
+}
+
+/// Asks the gate about each finalist that could win. It sees all runs of a setting, since an early one may have failed.
+fn decide(all: &mut [Finalist], points: &Points, search: &Search, round: &Round) {
+    let gate = Gate::new(points.dataset);
+    let baseline = all.iter().find(|it| it.is_baseline);
+    let is_left_out = baseline.is_none() && round.trials.iter().any(|trial| trial.setting == search.baseline);
+    let baseline = points.get(&search.point(&search.baseline)).zip(baseline.and_then(|it| it.mean.clone()));
+    let among = all.len() - usize::from(baseline.is_some());
+    for it in all.iter_mut().filter(|it| !it.has_failed && !it.is_baseline && !is_left_out) {
+        let Some((point, mean)) = points.get(&search.point(it.setting)).zip(it.mean.as_ref()) else {
+            continue;
+        };
+        let lead = it.ratio.map_or(1.0, |ratio| ratio.max(ratio.recip()));
+        let pair = baseline.as_ref().map(|(other, other_mean)| Pair {
+            chosen: Side { point, mean },
+            rival: Side { point: other, mean: other_mean },
+            gain: lead,
+            resources: None,
+        });
+        if pair.is_none() || it.verdict == Some(Verdict::Better) {
+            let mut params = points.dataset.swept(&search.held);
+            params.extend(it.setting.clone());
+            let pairs = Vec::from_iter(pair);
+            let proposal = Proposal {
+                params: Some(params),
+                pairs,
+                lead,
+                among,
+                also_at: vec![point],
+                ..Proposal::default()
+            };
+            it.decision = Some(gate.decide(proposal));
+        }
+    }
 }
 
 /// Gives each finalist its ratio to the baseline and its verdict, which hold for all `rivals` together.
@@ -304,10 +374,15 @@ fn set_against_baseline(all: &mut [Finalist], rivals: usize, better: Better, sta
 }
 
 impl Finalist<'_> {
+    pub fn changes(&self, search: &Search) -> Params {
+        let mut changes = self.setting.clone();
+        changes.retain(|name, value| search.baseline.get(name) != Some(value));
+        changes
+    }
+
     /// Names it by what it changes of the baseline.
     pub fn name(&self, search: &Search) -> String {
-        let changed = self.setting.iter().filter(|(name, value)| search.baseline.get(*name) != Some(value));
-        if self.is_baseline { "the baseline".to_owned() } else { describe(changed) }
+        if self.is_baseline { "the baseline".to_owned() } else { describe(&self.changes(search)) }
     }
 }
 
@@ -347,7 +422,8 @@ pub fn lines_to_paste(dataset: &Dataset) -> Vec<String> {
     let Some(Searches { axes, .. }) = dataset.question.kind.searches() else { return Vec::new() };
     let mut lines = Vec::new();
     for outcome in &outcomes(dataset) {
-        let Some(winner) = outcome.winner() else { continue };
+        let is_limited = outcome.finalists.iter().any(|it| limit_of(&it.point).is_some());
+        let Some(winner) = outcome.winner().filter(|_| !is_limited) else { continue };
         let held = describe(&dataset.swept(&outcome.search.held));
         lines.push(format!(
             "# The winner{}{held}. Put these in place of the searched axes, and remove [search].",

@@ -9,6 +9,7 @@ use super::stats::estimate::{Estimate, Origin};
 use crate::error::Error;
 use crate::model::dataset::{Dataset, Point, Statistic};
 use crate::model::measure::{Better, Labels, Measurement, shared};
+use crate::model::role::Role;
 use crate::model::value::Value;
 
 /// Lets values be the keys of a map. They are always finite, so equality is total; `2` and `2.0` are equal.
@@ -89,7 +90,7 @@ impl<'a> Series<'a> {
     }
 
     pub fn is_duration(&self) -> bool {
-        self.better == Better::Lower && is_time(self.metric, self.unit)
+        Role::of(self.metric, self.unit, self.better) == Role::Time
     }
 
     /// Whether a run took no time by this metric, which means that its clock is too coarse to tell how long.
@@ -117,16 +118,14 @@ pub fn without_size(labels: &Labels) -> Labels {
     labels_but_size(labels).into_iter().map(|(name, value)| (name.clone(), value.0.clone())).collect()
 }
 
-/// Whether a metric is a duration, as far as its unit or else its name tells.
-pub fn is_time(metric: &str, unit: Option<&str>) -> bool {
-    const UNITS: [&str; 14] =
-        ["s", "sec", "secs", "second", "seconds", "ms", "msec", "us", "µs", "μs", "usec", "ns", "min", "h"];
-    match unit {
-        Some(unit) => UNITS.contains(&unit.split('/').next().unwrap_or(unit).trim()),
-        None => {
-            metric == "t"
-                || ["time", "latency", "seconds", "elapsed"].iter().any(|word| metric.contains(word))
-        }
+/// The role of the study's main metric.
+pub fn main_role(dataset: &Dataset) -> Role {
+    let mut values = dataset.points.iter().flat_map(Point::samples).flat_map(|run| &run.values);
+    let main = values.find(|value| value.metric == dataset.question.metric.as_str());
+    // A main metric of which nothing else is known is most often a time.
+    match main.map(Measurement::role) {
+        Some(role @ (Role::Rate | Role::Cost)) => role,
+        _ => Role::Time,
     }
 }
 

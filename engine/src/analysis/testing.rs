@@ -107,6 +107,7 @@ fn run(repeat: u32, values: Vec<Measurement>) -> Run {
     let outcome = Outcome {
         state: if failed { State::Failed } else { State::Succeeded },
         attempts: 1,
+        earlier_failures: 0,
         reason: failed.then(|| "exit status 1".to_owned()),
         exit_code: Some(failed.into()),
         dir: Some(AttemptDir { parent: PathBuf::from("/campaign/runs").into(), step: repeat }),
@@ -176,7 +177,7 @@ pub fn written(table: &ViewTable, format: Format) -> String {
 }
 
 pub fn table(view: View, dataset: &Dataset) -> ViewTable {
-    super::view(view, dataset)
+    output::views::view(view, dataset)
 }
 
 /// A view as users get it from `--format json`.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::series::is_time;
 pub use crate::error::count;
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Better, Labels};
+use crate::model::role::{Role, is_plain_rate};
 use crate::model::state::State;
 use crate::model::value::{Value, describe};
 
@@ -52,7 +52,7 @@ fn percent_to(decimals: usize, fraction: f64) -> String {
 /// A factor, as `8.8×`, `11.7×` or `120×`.
 pub fn factor(value: f64) -> String {
     match value {
-        _ if !(0.45..99.95).contains(&value) => format!("{}×", digits(value, 2)),
+        _ if !(0.45..99.95).contains(&value) => format!("{}×", digits(value.min(f64::MAX), 2)),
         _ if (0.005..0.1).contains(&(value - 1.0).abs()) => format!("{value:.2}×"),
         _ if value < 9.95 => format!("{value:.1}×"),
         _ => format!("{}×", format!("{value:.1}").trim_end_matches(".0")),
@@ -71,14 +71,20 @@ impl Wording {
     const LARGE: f64 = 1.5;
 
     pub fn of(metric: &str, unit: Option<&str>, better: Better) -> Self {
-        let is_rate = |unit: &str| unit.ends_with("/s") || unit.to_lowercase().contains("flop");
-        let is_speed =
-            if better == Better::Lower { is_time(metric, unit) } else { unit.is_some_and(is_rate) };
+        let is_speed = match Role::of(metric, unit, better) {
+            Role::Time | Role::Phase => true,
+            Role::Rate => is_plain_rate(metric, unit),
+            Role::Cost | Role::Result => false,
+        };
         Self { better, is_speed }
     }
 
     pub fn is_gain(self, ratio: f64) -> bool {
-        (ratio < 1.0) == (self.better == Better::Lower)
+        self.better.is_gain(ratio)
+    }
+
+    pub fn is_speed(self) -> bool {
+        self.is_speed
     }
 
     /// The word for the ratio's direction, such as `slower`.

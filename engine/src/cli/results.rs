@@ -204,7 +204,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         keep_only(metric, &mut campaigns);
     }
 
-    let mut table = analysis::view_of_campaigns(view, &campaigns);
+    let mut table = output::views::view_of_campaigns(view, &campaigns);
     let width = if path.is_none() { width().or(is_overview.then_some(USUAL_WIDTH)) } else { None };
     deliver(path, &dirs, format, |out| match format {
         Format::Table if is_overview && !is_search => {
@@ -247,7 +247,7 @@ fn for_extra_p(campaigns: Vec<Vec<Dataset>>, path: Option<&Path>, dirs: &[PathBu
 fn show_findings(dataset: &Dataset, width: usize) -> Result<()> {
     let case = dataset.case.as_ref().map(|case| format!("{}: ", words::harmless(case))).unwrap_or_default();
     let wrapped = |finding: &String| output::wrapped(&format!("{case}{finding}"), width);
-    let findings = Vec::from_iter(analysis::findings(dataset).iter().map(wrapped));
+    let findings = Vec::from_iter(output::findings::sentences(dataset).iter().map(wrapped));
     let blocks = [findings, analysis::search::lines_to_paste(dataset)];
     blocks
         .iter()

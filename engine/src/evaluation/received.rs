@@ -1,9 +1,9 @@
 //! Whether a run got what its point says. The warnings that say otherwise cost it its sample.
 
-use crate::analysis::series::is_time;
 use crate::model::conditions::Consequence;
-use crate::model::measure::{Better, Reading, Warning, shared};
+use crate::model::measure::{Reading, Warning, shared};
 use crate::model::records::Record;
+use crate::model::role::Role;
 use crate::model::submitters::SUBMITTERS;
 use crate::plan::setting::Setting;
 use crate::plan::variables::{self, GPU_LISTS};
@@ -99,7 +99,7 @@ fn negative_time(setting: &Setting<'_>, reading: &Reading) -> Option<Warning> {
     let main = analyze.metric.as_ref().map(|main| &main.name)?;
     let value = reading.values.iter().find(|value| value.metric == *main && value.value < 0.0)?;
     let is_computed = analyze.computed.iter().any(|metric| metric.name == *main);
-    (!is_computed && value.better == Better::Lower && is_time(main, value.unit()))
+    (!is_computed && matches!(value.role(), Role::Time | Role::Phase))
         .then(|| Warning::new("negative_time", format!("`{main}` is below zero, which no time can be")))
 }
 

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::{Importer, is_among, is_bookkeeping, is_remark, is_summary};
-use crate::analysis::series::is_time;
 use crate::error::{Error, Result};
 use crate::model::measure::{Better, Measurement, Reading, shared};
+use crate::model::role::Role;
 use crate::readings::table::{Line, Notation, SavedTable, clock_time, heading};
 use crate::spec::analyze::MEASURED;
 use crate::store::imported::ImportedRow;
@@ -215,7 +215,7 @@ fn row(
                 let value = notation
                     .read(cell)
                     .or_else(|why| other().ok_or(format!("in the column `{}`, {why}", model.metric)))?;
-                if value < 0.0 && model.better == Better::Lower && is_time(&model.metric, model.unit()) {
+                if value < 0.0 && model.role() == Role::Time {
                     return Err(format!("`{}` is {cell}, which no time can be", model.metric));
                 }
                 row.reading.values.push(Measurement { value, ..model.clone() });

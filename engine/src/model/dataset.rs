@@ -53,6 +53,21 @@ pub struct Question {
     /// The axes that change the amount of work.
     #[serde(default)]
     pub workload: Vec<String>,
+    /// `workload = []` says that no axis does, whatever it looks like.
+    #[serde(default)]
+    pub has_no_workload: bool,
+    /// The axes that choose among the run's inputs.
+    #[serde(default)]
+    pub input_axes: Vec<String>,
+    /// The efficiency down to which a program scales well, if the study names one.
+    #[serde(default)]
+    pub efficiency: Option<f64>,
+    /// The metrics that the spec defines or checks.
+    #[serde(default)]
+    pub metrics: Vec<DeclaredMetric>,
+    /// `expect`, `checks` or a parser would notice a run that left its work undone.
+    #[serde(default)]
+    pub checks_output: bool,
     /// An expression for the runs to leave out.
     #[serde(default)]
     pub exclude: Option<String>,
@@ -72,6 +87,24 @@ pub struct Question {
     pub has_binary_per_point: bool,
     #[serde(flatten)]
     pub kind: StudyKind,
+}
+
+impl Question {
+    pub fn is_weak(&self) -> bool {
+        self.scaling == Scaling::Weak
+    }
+
+    pub fn efficiency(&self) -> f64 {
+        self.efficiency.unwrap_or(0.7)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeclaredMetric {
+    pub name: String,
+    pub is_rate: bool,
+    /// It is something that the program computes, and no check says what is close enough.
+    pub is_unchecked_result: bool,
 }
 
 /// What a metric is expected to be.
@@ -95,6 +128,11 @@ impl Default for Question {
             repeat: Repeat { min: 1, max: 1, precision: None },
             statistic: Statistic::Mean,
             workload: Vec::new(),
+            has_no_workload: false,
+            input_axes: Vec::new(),
+            efficiency: None,
+            metrics: Vec::new(),
+            checks_output: false,
             exclude: None,
             growing_sizes: Vec::new(),
             references: Vec::new(),
@@ -236,6 +274,8 @@ pub struct Build {
 pub struct Outcome {
     pub state: State,
     pub attempts: u32,
+    /// How many of the attempts before this one failed through a fault of the program.
+    pub earlier_failures: u32,
     pub reason: Option<String>,
     pub exit_code: Option<i32>,
     pub dir: Option<AttemptDir>,
@@ -310,6 +350,10 @@ impl Point {
 
     pub fn excluded(&self) -> usize {
         self.runs.iter().filter(|run| run.is_excluded).count()
+    }
+
+    pub fn is_profiled(&self) -> bool {
+        self.profiler != "none"
     }
 
     pub fn has_result(&self) -> bool {

@@ -17,6 +17,7 @@ pub mod observation;
 pub mod outline;
 pub mod provenance;
 pub mod records;
+pub mod role;
 pub mod search;
 pub mod sharing;
 pub mod state;

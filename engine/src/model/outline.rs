@@ -13,8 +13,13 @@ use super::graph::{Graph, Prerequisite};
 use super::sharing::{Name, Shared};
 use super::value::Params;
 
+/// Goes up when an outline holds more of its spec than before. An older one is made anew when it is opened.
+pub const REVISION: u32 = 1;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outline {
+    #[serde(default)]
+    pub revision: u32,
     pub name: String,
     pub site: String,
     pub spec_text: String,

@@ -66,6 +66,11 @@ impl State {
         matches!(self, Self::Queued | Self::Running)
     }
 
+    /// Ended without a sample for a reason that lies in the program or its build, and not in the site or the user.
+    pub fn is_fault_of_the_program(self) -> bool {
+        self.is_failure() && !matches!(self, Self::Lost | Self::Cancelled)
+    }
+
     /// Ended without a sample.
     pub fn is_failure(self) -> bool {
         !matches!(self, Self::Pending | Self::Queued | Self::Running | Self::Succeeded)

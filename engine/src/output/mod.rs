@@ -3,12 +3,14 @@
 mod comparison;
 pub mod display;
 pub mod extrap;
+pub mod findings;
 mod fit;
 mod json;
 mod sheet;
 #[cfg(test)]
 mod tests;
 mod text;
+pub mod views;
 
 use std::io::{self, BufWriter, Write};
 

@@ -22,6 +22,7 @@ mod search;
 pub mod setting;
 pub mod shape;
 pub mod variables;
+mod workload;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;

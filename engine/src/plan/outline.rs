@@ -63,6 +63,7 @@ impl Plan {
         };
         let first = &self.cases[0];
         Ok(Outline {
+            revision: crate::model::outline::REVISION,
             name: self.study.name.clone(),
             site: self.study.site.name.clone(),
             spec_text: first.study.document.place.file.text.clone(),
@@ -197,6 +198,13 @@ pub fn question_of(study: &Study) -> Question {
         statistic: analyze.statistic,
         workload: analyze.workload.iter().map(|axis| axis.name.clone()).chain(of_hosts).collect(),
         exclude: analyze.exclude.as_ref().map(|expr| expr.text.clone()),
+        has_no_workload: analyze.has_no_workload,
+        input_axes: super::workload::input_axes(study),
+        efficiency: analyze.efficiency,
+        metrics: analyze.declared.clone(),
+        checks_output: !(analyze.expect.is_empty()
+            && analyze.checks.is_empty()
+            && analyze.parsers.is_empty()),
         growing_sizes: Vec::new(),
         kind: StudyKind::Matrix,
     }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json};
 use super::manifest::Parser;
 use super::{Plugin, process};
 use crate::error::Result;
-use crate::model::measure::Reading;
+use crate::model::measure::{Better, Measurement, Reading};
 use crate::model::value::{Params, Value};
 use crate::readings::parsers::findings::Findings;
 use crate::readings::{extract, parsers};
@@ -139,7 +139,15 @@ fn add_line(place: &str, line: &str, findings: &mut Findings) -> Result<(), Stri
         "warning" => findings.warn(&text("warning")?, text("message")?),
         "fact" => findings.fact(&text("fact")?, &text("text")?),
         "problem" => findings.problem(text("problem")?),
-        _ => findings.value(place, serde_json::from_value(object.into()).map_err(|cause| cause.to_string())?),
+        _ => {
+            let has_direction = object.contains_key("better");
+            let mut value: Measurement =
+                serde_json::from_value(object.into()).map_err(|cause| cause.to_string())?;
+            if !has_direction {
+                value.better = Better::usual(&value.metric, value.unit());
+            }
+            findings.value(place, value);
+        }
     }
     Ok(())
 }

@@ -39,6 +39,7 @@ use crate::analysis::{self, View, series, words};
 use crate::model::dataset::{Axis, Dataset};
 use crate::model::state::State;
 use crate::model::value::Value;
+use crate::output;
 use filter::Filter;
 use section::Section;
 pub use stamp::of as stamp;
@@ -179,7 +180,7 @@ fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
 /// What the page's template needs for one dataset.
 fn part(report: &Report) -> Result<serde_json::Value, String> {
     let dataset = report.dataset;
-    let (findings, doubts) = (analysis::findings(dataset), analysis::doubts(dataset));
+    let (findings, doubts) = (output::findings::sentences(dataset), analysis::doubts(dataset));
     let sentences = |all: Vec<String>, command: &str| {
         let rest = all.len().saturating_sub(MAX_SENTENCES);
         let more = (rest > 0).then(|| format!("And {rest} more; see `scalerun {command}`."));

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::page;
 use super::section::Section;
-use crate::analysis::{self, View, ViewTable, words};
+use crate::analysis::{View, ViewTable, words};
 use crate::output::display::{Display, Shown};
 use crate::output::{self, Format};
 
@@ -22,7 +22,7 @@ const OPEN_ROWS: usize = 24;
 impl Section<'_> {
     /// Adds a view's table, unless it has no rows.
     pub fn table(&mut self, view: View, title: &str) -> Result<(), String> {
-        self.table_of(analysis::start_of_view(view, self.report.dataset, MAX_CARRIED_ROWS), title)
+        self.table_of(output::views::start_of_view(view, self.report.dataset, MAX_CARRIED_ROWS), title)
     }
 
     pub fn table_of(&mut self, mut table: ViewTable, title: &str) -> Result<(), String> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::failures::EarlierFailures;
 use super::selection::Selection;
 use super::{cases, repeats};
 use crate::decide::standing::Standings;
@@ -52,6 +53,7 @@ struct Loader<'a> {
     records: HashMap<AttemptId, Record>,
     readings: HashMap<AttemptId, Reading>,
     vocabulary: Vocabulary,
+    failures: EarlierFailures,
     last_conditions: Shared<Conditions>,
     last_facts: Shared<BTreeMap<String, String>>,
     last_parent: Shared<PathBuf>,
@@ -122,6 +124,7 @@ impl StoredCampaign<'_> {
             records,
             readings: HashMap::new(),
             vocabulary: Vocabulary::default(),
+            failures: EarlierFailures::new(ledger),
             last_conditions: Shared::default(),
             last_facts: Shared::default(),
             last_parent: Shared::default(),
@@ -309,6 +312,7 @@ impl Loader<'_> {
         let mut outcome = Outcome {
             state,
             attempts: 0,
+            earlier_failures: 0,
             reason: reason.map(str::to_owned),
             exit_code: None,
             dir: None,
@@ -321,6 +325,9 @@ impl Loader<'_> {
             .history(attempt.slot)
             .filter(|other| other.generation == attempt.generation)
             .count() as u32;
+        if outcome.attempts > 1 {
+            outcome.earlier_failures = self.failures.before(campaign.ledger, attempt);
+        }
         outcome.exit_code = attempt.exit_code;
         let mut parent = campaign.files.dir(campaign.ledger, attempt.id);
         parent.pop();

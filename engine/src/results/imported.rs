@@ -75,6 +75,7 @@ fn run(repeat: u32, stored: &ImportedRun) -> Run {
     let outcome = Outcome {
         state,
         attempts: 1,
+        earlier_failures: 0,
         reason: (state == State::Invalid).then(|| reading.problems.join("; ") + &origin),
         exit_code: None,
         dir: None,

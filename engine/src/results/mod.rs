@@ -2,6 +2,7 @@
 
 mod cases;
 mod dataset;
+mod failures;
 pub mod imported;
 pub mod repeats;
 pub mod selection;
@@ -15,7 +16,7 @@ use crate::error::Result;
 use crate::model::digest::Digest;
 use crate::model::graph::Graph;
 use crate::model::ledger::{Attempt, AttemptId, Ledger};
-use crate::model::outline::Outline;
+use crate::model::outline::{self, Outline};
 use crate::model::state::State;
 use crate::readings::READER_VERSION;
 use crate::store::Store;
@@ -34,7 +35,9 @@ impl Results {
     pub async fn open(dir: &Path) -> Result<Self> {
         let store = Store::open(dir).await?;
         let outline = match store.outline().await? {
-            Some(outline) => outline,
+            Some(outline) if outline.revision >= outline::REVISION => outline,
+            // A spec that can no longer be read must not keep anyone from the stored results.
+            Some(older) => store.study().await?.plan().and_then(|plan| plan.outline()).unwrap_or(older),
             // An older campaign has no outline until the next command that holds it stores one.
             None => store.study().await?.plan()?.outline()?,
         };

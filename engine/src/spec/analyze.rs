@@ -1,5 +1,7 @@
 //! `[metrics]` and `[analyze]`.
 
+use std::collections::BTreeSet;
+
 use regex::bytes::Regex;
 
 use super::document::{Entry, Node, Table};
@@ -7,11 +9,12 @@ use super::expr::Expr;
 use super::reference::Reference;
 use super::steps::{Named, stays_inside};
 use super::template::Template;
-use super::{keys, matrix};
+use super::{keys, matrix, units};
 use crate::error::Result;
-use crate::model::dataset::{Scaling, Statistic};
+use crate::model::dataset::{DeclaredMetric, Scaling, Statistic};
 use crate::model::digest::Digest;
 use crate::model::measure::{Better, shared};
+use crate::model::role::Role;
 use crate::model::value::Value;
 use crate::readings::extract::{self, Pick, Rule, Source};
 
@@ -34,6 +37,9 @@ pub struct Analyze {
     pub baseline: Vec<(Named, Value)>,
     pub statistic: Statistic,
     pub workload: Vec<Named>,
+    pub has_no_workload: bool,
+    pub efficiency: Option<f64>,
+    pub declared: Vec<DeclaredMetric>,
     pub exclude: Option<Expr>,
     pub steps: Vec<(String, Template)>,
     /// Covers all that decides a run's values and validity. When it changes, outputs are read again.
@@ -82,14 +88,18 @@ impl Analyze {
         let statistics = [("mean", Statistic::Mean), ("median", Statistic::Median)];
         let step =
             |entry: &Entry| Ok((super::folder_name(&entry.name, &entry.place)?, Template::of(&entry.node)?));
+        let checks = table.list("checks", Expr::of)?;
         Ok(Self {
+            declared: declared(entries, &rules, &computed, &checks),
+            has_no_workload: table.get("workload").is_some_and(|node| node.items().is_empty()),
+            efficiency: table.optional("efficiency", efficiency)?,
             rules,
             computed,
             metric: table.optional("metric", Named::of)?,
             parsers: Named::distinct(table, "parsers")?,
             expect: table.list("expect", expectation)?,
             references,
-            checks: table.list("checks", Expr::of)?,
+            checks,
             scaling: table
                 .optional("scaling", |node| node.choice("kind of scaling", &scalings))?
                 .unwrap_or(Scaling::Strong),
@@ -104,6 +114,51 @@ impl Analyze {
             digest: Digest::of(serde_json::json!(deciding.map(|node| node.map(Node::json))).to_string()),
         })
     }
+}
+
+fn efficiency(node: &Node) -> Result<f64> {
+    match units::percentage(&node.scalar()?.to_string()).map_err(|why| node.place.error(why))? {
+        fraction if fraction > 0.0 && fraction <= 1.0 => Ok(fraction),
+        _ => Err(node.place.error("the efficiency must be above 0% and at most 100%")),
+    }
+}
+
+fn declared(
+    entries: &[Entry],
+    rules: &[Rule],
+    computed: &[Computed],
+    checks: &[Expr],
+) -> Vec<DeclaredMetric> {
+    // A check covers the metrics that it names, and those that these are computed from.
+    let mut checked: BTreeSet<&String> = checks.iter().flat_map(Expr::names).collect();
+    for metric in computed.iter().rev() {
+        if checked.contains(&metric.name) {
+            checked.extend(metric.expr.names());
+        }
+    }
+    // A metric that says which way is better is a figure of merit, and is meant to differ.
+    let has_direction = |name: &str| {
+        entries
+            .iter()
+            .any(|entry| entry.name == name && entry.node.table().is_ok_and(|it| it.get("better").is_some()))
+    };
+    let metric = |name: &String, better: Better, is_unchecked_result: bool| DeclaredMetric {
+        name: name.clone(),
+        is_rate: better == Better::Higher,
+        is_unchecked_result,
+    };
+    let read = rules.iter().map(|rule| {
+        let is_result = Role::of(&rule.name, rule.unit.as_deref(), rule.better) == Role::Result;
+        metric(
+            &rule.name,
+            rule.better,
+            is_result && !has_direction(&rule.name) && !checked.contains(&rule.name),
+        )
+    });
+    let mut all = Vec::from_iter(read.chain(computed.iter().map(|it| metric(&it.name, it.better, false))));
+    checked.retain(|name| all.iter().all(|own| own.name != **name));
+    all.extend(checked.into_iter().map(|name| metric(name, Better::Lower, false)));
+    all
 }
 
 fn regex(node: &Node) -> Result<Regex> {
@@ -156,8 +211,8 @@ pub fn metrics(entries: &[Entry]) -> Result<(Vec<Rule>, Vec<Computed>)> {
         table.only(keys::METRIC)?;
         let unit = table.optional("unit", Node::string)?;
         let directions = [("lower", Better::Lower), ("higher", Better::Higher)];
-        let better =
-            table.optional("better", |node| node.choice("direction", &directions))?.unwrap_or_default();
+        let better = table.optional("better", |node| node.choice("direction", &directions))?;
+        let better = better.unwrap_or_else(|| Better::usual(&name, unit.as_deref()));
         let optional = table.optional("optional", Node::flag)?.unwrap_or(false);
         let source = match (table.get("regex"), table.get("json"), table.get("expr")) {
             (Some(pattern), None, None) => regex_source(table, pattern)?,

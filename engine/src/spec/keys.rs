@@ -238,7 +238,11 @@ pub const METRIC: &[Key] = &[
         "What to make of several matches",
     ),
     key("unit", Text, "Shown beside the number"),
-    key("better", Choice(&["lower", "higher"]), "Which direction is better (default lower)"),
+    key(
+        "better",
+        Choice(&["lower", "higher"]),
+        "Which direction is better (default higher for a rate, else lower)",
+    ),
     key("reference", Table(REFERENCE), "The expected value, against which each point is judged"),
     key("optional", Flag, "A run without it is still valid"),
 ];
@@ -253,6 +257,7 @@ pub const ANALYZE: &[Key] = &[
     key("baseline", Named(&Any), "The value of each axis to compare against"),
     key("statistic", Choice(&["mean", "median"]), "What stands for a point's repeats (default mean)"),
     key("workload", Many(&Text), "Axes that change the amount of work, and so are no variants"),
+    key("efficiency", Text, "The efficiency down to which a program scales well (default \"70%\")"),
     key("exclude", Text, "Leaves the runs for which this expression holds out of the statistics"),
     key("steps", Named(&Text), "Bash to run here once the runs have ended"),
 ];

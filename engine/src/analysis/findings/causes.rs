@@ -2,19 +2,50 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Finding, with};
+use serde::Serialize;
+
+use super::scaling::Amount;
+use super::{Claim, Finding};
+use crate::analysis::gate::{self, Decision, Obstacle};
 use crate::analysis::grid::Grid;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::views::efficiency::{self, Efficiency, Factor, GOOD};
 use crate::analysis::views::{hotspots, mpi};
-use crate::analysis::words::{self, count, percent};
-use crate::model::dataset::{Dataset, Scaling};
+use crate::model::dataset::Dataset;
 use crate::model::measure::{Labels, shared};
-use crate::model::value::Value;
+use crate::model::value::{Params, Value};
 
 const MAX_CAUSES: usize = 2;
 /// A rank is named if its own excess over the mean is this much of the busiest's, which may be another in each run.
 const STEADY: f64 = 0.8;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Cause {
+    pub factor: Factor,
+    pub value: f64,
+    pub onset: Onset,
+    pub with: Params,
+    /// The size at which the factor has that value, if there are several.
+    pub at: Option<Amount>,
+    pub are_all_known: bool,
+    /// It loses more than all other factors together.
+    pub is_most: bool,
+    /// The rank that works longest in every run, with its work as a multiple of the mean.
+    pub busiest_rank: Option<(String, f64)>,
+    pub longest_call: Option<String>,
+    pub is_weak: bool,
+    pub also_poor: Vec<(Factor, f64)>,
+}
+
+/// Where a factor falls under what is good.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Onset {
+    Beyond(Amount),
+    Already(Amount),
+    At(Amount),
+    AtPoint(Params),
+}
 
 /// The lowest factor at the end of a curve, or at a point on none.
 struct Loss<'e, 'a> {
@@ -41,7 +72,7 @@ pub fn findings(dataset: &Dataset) -> Vec<Finding> {
     let alone = measured.iter().filter(|it| !it.point.superseded && !on_curves.contains(&it.index));
     let mut losses = Vec::from_iter(curves.chain(alone.map(|it| Loss::of(None, vec![it]))).flatten());
     losses.sort_by(|a, b| {
-        let is_profiled = |loss: &Loss| loss.last().point.profiler != "none";
+        let is_profiled = |loss: &Loss| loss.last().point.is_profiled();
         let order =
             is_profiled(a).cmp(&is_profiled(b)).then(b.last_good().is_some().cmp(&a.last_good().is_some()));
         order.then(a.value.total_cmp(&b.value))
@@ -55,7 +86,10 @@ impl<'e, 'a> Loss<'e, 'a> {
     fn of(sweep: Option<&'e Sweep>, mut line: Vec<&'e Efficiency<'a>>) -> Option<Self> {
         line.sort_by_key(|it| it.point.shape.cores());
         let (factor, value) = *line.last()?.known().first()?;
-        (value < GOOD).then_some(Self { sweep, line, factor, value })
+        // Caches may make up for a poor factor, and one core has nothing to lose to others.
+        let last = line.last()?;
+        let is_lost = last.global().is_none_or(|global| global < GOOD) && last.point.shape.cores() > 1;
+        (value < GOOD && is_lost).then_some(Self { sweep, line, factor, value })
     }
 
     fn last(&self) -> &'e Efficiency<'a> {
@@ -67,85 +101,64 @@ impl<'e, 'a> Loss<'e, 'a> {
         self.line.iter().copied().rfind(|it| it.factor(self.factor).is_some_and(|value| value >= GOOD))
     }
 
-    /// The point's size in what the curve counts, such as `16 ranks`.
-    fn amount(&self, at: &Efficiency) -> String {
+    /// The point's size in what the curve counts.
+    fn amount(&self, at: &Efficiency) -> Amount {
         let shape = at.point.shape;
-        match self.sweep.map(|sweep| &*sweep.over) {
-            Some("ranks") => count(shape.ranks as usize, "rank"),
-            Some("threads") => count(shape.threads as usize, "thread"),
-            Some("nodes") => count(shape.nodes as usize, "node"),
-            _ => count(shape.cores() as usize, "core"),
-        }
+        let (resource, count) = match self.sweep.map(|sweep| &*sweep.over) {
+            Some("ranks") => ("ranks", shape.ranks.into()),
+            Some("threads") => ("threads", shape.threads.into()),
+            Some("nodes") => ("nodes", shape.nodes.into()),
+            _ => ("cores", shape.cores() as i64),
+        };
+        Amount { name: resource.into(), value: Value::Int(count) }
     }
 
     fn finding(&self, dataset: &Dataset) -> Finding {
-        let (last, known) = (self.last(), self.last().known());
-        let start = match self.last_good() {
-            Some(good) => format!("Beyond {}", self.amount(good)),
+        let last = self.last();
+        let known = last.known();
+        let onset = match self.last_good() {
+            Some(good) => Onset::Beyond(self.amount(good)),
             None if self.line.len() > 1 && self.line[0].factor(self.factor).is_some() => {
-                format!("Already at {}", self.amount(self.line[0]))
+                Onset::Already(self.amount(self.line[0]))
             }
             None if self.sweep.is_none() && !dataset.coordinates(last.point).is_empty() => {
-                format!("At {}", words::point(dataset, last.point))
+                Onset::AtPoint(dataset.coordinates(last.point))
             }
-            None => format!("At {}", self.amount(last)),
+            None => Onset::At(self.amount(last)),
         };
-        let held = self.sweep.map(|sweep| sweep.fixed(dataset)).unwrap_or_default();
         let others: f64 = known[1..].iter().map(|(_, value)| value.min(1.0)).product();
-        let extent = match known.len() == Factor::ALL.len() {
-            false => "the largest loss that could be measured",
-            true if self.value < others => "most of the loss",
-            true => "the largest loss",
-        };
-        let at = if self.line.len() > 1 { format!(" at {}", self.amount(last)) } else { String::new() };
-        let mut text = format!(
-            "{start}{} {extent} is {}: {}{at}. {}",
-            with(dataset, &held, ""),
-            subject(self.factor),
-            self.evidence(dataset),
-            advice(self.factor),
-        );
         let poor = known[1..].iter().filter(|(_, value)| *value < GOOD);
-        let poor =
-            Vec::from_iter(poor.map(|(factor, value)| format!("{} ({})", factor.name(), percent(*value))));
-        if !poor.is_empty() {
-            text += &format!(" Also under {}: {}.", percent(GOOD), poor.join(", "));
-        }
-        // Time without a CPU passes for work on the rank that lacks it, and for waiting on the others.
-        if last
-            .point
-            .warnings()
-            .iter()
-            .any(|warning| ["disturbed", "oversubscribed"].contains(&&*warning.code))
-        {
-            text += " But its cores were shared, which may be the cause instead.";
-        }
-        Finding { text, size: -self.value.ln(), view: "efficiency" }
+        let is_steady = |(_, ratio): &(String, f64)| ratio - 1.0 >= STEADY * (self.value.recip() - 1.0);
+        let claim = Cause {
+            factor: self.factor,
+            value: self.value,
+            onset,
+            with: self.sweep.map(|sweep| dataset.swept(&sweep.fixed(dataset))).unwrap_or_default(),
+            at: (self.line.len() > 1).then(|| self.amount(last)),
+            are_all_known: known.len() == Factor::ALL.len(),
+            is_most: self.value < others,
+            busiest_rank: busiest_rank(last).filter(is_steady),
+            longest_call: mpi::calls(last.point).into_iter().next().map(|call| call.name.to_string()),
+            is_weak: dataset.question.is_weak(),
+            also_poor: poor.copied().collect(),
+        };
+        Finding::new(
+            Claim::Cause(claim),
+            Decision { advice: None, withheld: self.obstacles(dataset) },
+            -self.value.ln(),
+        )
     }
 
-    fn evidence(&self, dataset: &Dataset) -> String {
-        let (last, lost, times) = (self.last(), percent(1.0 - self.value), words::factor(self.value.recip()));
-        match self.factor {
-            Factor::MpiBalance => match busiest_rank(last) {
-                Some((rank, ratio)) if ratio - 1.0 >= STEADY * (self.value.recip() - 1.0) => {
-                    format!("rank {rank} works {} the mean", words::factor(ratio))
-                }
-                _ => format!("the busiest rank, not always the same, works {times} the mean"),
-            },
-            Factor::MpiCommunication => {
-                let longest = mpi::calls(last.point).into_iter().next();
-                let longest = longest.map(|call| format!("{} takes longest, and ", call.name));
-                format!(
-                    "{}even the busiest rank is in MPI for {lost} of the time",
-                    longest.unwrap_or_default()
-                )
-            }
-            Factor::OpenMpSerial => format!("threads idle outside parallel regions for {lost} of their time"),
-            Factor::OpenMpBalance => format!("threads wait inside parallel regions for {lost} of their time"),
-            Factor::Computation if dataset.question.scaling == Scaling::Weak => {
-                format!("each core computes {times} as long as in the baseline")
-            }
-            Factor::Computation => format!("the cores together compute {times} as long as in the baseline"),
+    /// Time without a CPU passes for work on the rank that lacks it, and for waiting on the others.
+    fn obstacles(&self, dataset: &Dataset) -> Vec<Obstacle> {
+        let point = self.last().point;
+        let share = gate::wait_share(point, &dataset.question.metric);
+        if point.warnings().iter().any(|warning| warning.code == "oversubscribed") {
+            vec![Obstacle::Condition { condition: "oversubscribed".into() }]
+        } else if 2.0 * share >= 1.0 - self.value {
+            vec![Obstacle::CpuWait { share, at: dataset.coordinates(point) }]
+        } else {
+            Vec::new()
         }
     }
 }
@@ -157,26 +170,4 @@ fn busiest_rank(at: &Efficiency) -> Option<(String, f64)> {
     let mean = times.values().sum::<f64>() / times.len() as f64;
     let (rank, time) = times.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
     Some((rank, time / mean))
-}
-
-fn subject(factor: Factor) -> &'static str {
-    match factor {
-        Factor::MpiBalance => "imbalance between ranks",
-        Factor::MpiCommunication => "communication",
-        Factor::OpenMpSerial => "serial code",
-        Factor::OpenMpBalance => "imbalance between threads",
-        Factor::Computation => "computation that grows with the cores",
-    }
-}
-
-fn advice(factor: Factor) -> &'static str {
-    match factor {
-        Factor::MpiBalance => "Look at the decomposition.",
-        Factor::MpiCommunication => "Look at the calls in `--view mpi`.",
-        Factor::OpenMpSerial => "Look for code that only one thread runs.",
-        Factor::OpenMpBalance => "Look at loop schedules, barriers and locks.",
-        Factor::Computation => {
-            "Look for repeated work, and for cores that share memory bandwidth or a cache."
-        }
-    }
 }

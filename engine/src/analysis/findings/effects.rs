@@ -1,69 +1,164 @@
 //! What each variant does against its baseline, and which one to use.
 
-mod advice;
+mod choice;
 
-use indexmap::{IndexMap, IndexSet};
+use std::collections::HashSet;
 
-use super::{Finding, with};
-use crate::analysis::series::{size_of, without_size};
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::workload::Suspect;
+use super::{Claim, Finding, MAX_FINDINGS, Measured};
+use crate::analysis::gate::{self, Gate, Place};
+use crate::analysis::grid::Grid;
+use crate::analysis::series::{ValueKey, size_of, without_size};
 use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::stats::verdicts::Pool;
+use crate::analysis::sweeps;
 use crate::analysis::views::parting::Apart;
 use crate::analysis::views::variants::{Variant, Variants};
-use crate::analysis::words::{self, Wording, count};
 use crate::model::dataset::Dataset;
+use crate::model::value::Value;
 
-/// If more than so many effects of one axis show no difference, one sentence sums them up.
+/// If more than so many effects of one axis show no difference, one finding sums them up.
 const MAX_UNDECIDED: usize = 2;
 
-pub fn findings(dataset: &Dataset, variants: &Variants) -> Vec<Finding> {
+#[derive(Clone, Debug, Serialize)]
+pub struct EffectClaim {
+    #[serde(flatten)]
+    pub measured: Measured,
+    pub is_main: bool,
+    pub axis: String,
+    pub value: Value,
+    pub baseline: Value,
+    /// The value is a profiler, and the baseline is none.
+    pub is_overhead: bool,
+    /// The pooled ratio of the value to the baseline.
+    pub ratio: f64,
+    pub interval: Option<(f64, f64)>,
+    pub verdict: Verdict,
+    pub extent: Extent,
+}
+
+impl EffectClaim {
+    /// The side that seems better.
+    pub fn favoured(&self) -> &Value {
+        if self.measured.better.is_gain(self.ratio) { &self.value } else { &self.baseline }
+    }
+}
+
+/// Over what an effect holds.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Extent {
+    OnePoint {
+        mean: f64,
+        baseline_mean: f64,
+    },
+    /// The sizes of one message-size curve.
+    Sizes(usize),
+    Points(usize),
+    /// It is better here and worse there. Two curves that change places once do so between these sizes.
+    Crossing {
+        far: Local,
+        near: Local,
+        between: Option<(f64, f64)>,
+    },
+    /// It has one direction, but is much larger at some points.
+    Varying {
+        far: Local,
+        near: Local,
+    },
+    /// It shows at some points, but not when pooled.
+    Somewhere(Local),
+    /// Two curves are apart at every size, by ratios from the least to the most.
+    EverySize {
+        least: f64,
+        most: f64,
+    },
+    /// Two curves are apart between these sizes. An end that is the curve's own is absent.
+    Stretch {
+        from: Option<f64>,
+        to: Option<f64>,
+        widest: Local,
+        mean: f64,
+        baseline_mean: f64,
+    },
+}
+
+/// The effect at one place.
+#[derive(Clone, Debug, Serialize)]
+pub struct Local {
+    pub ratio: f64,
+    pub is_sure: bool,
+    pub at: Place,
+}
+
+/// Several values of an axis that show no difference from its baseline.
+#[derive(Clone, Debug, Serialize)]
+pub struct Undecided {
+    #[serde(flatten)]
+    pub measured: Measured,
+    pub axis: String,
+    pub baseline: Value,
+    pub variants: usize,
+    pub is_untested: bool,
+    /// The least and the greatest of their ratios.
+    pub ratios: (f64, f64),
+}
+
+pub fn findings(dataset: &Dataset, gate: &Gate, variants: &Variants, suspects: &[Suspect]) -> Vec<Finding> {
+    let grid = Grid::new(dataset);
+    // The finding on a curve says which of the variants along it to use.
+    let on_curves =
+        HashSet::<usize>::from_iter(sweeps::find(dataset, &grid).into_iter().flat_map(|sweep| sweep.axes));
     let mut by_axis: IndexMap<&str, Vec<Effect>> = IndexMap::new();
     for pool in &variants.effects {
-        let effect = Effect::new(dataset, pool, variants);
+        let effect = Effect { dataset, pool, variants, first: &variants.each[pool.members[0]] };
         // A curve beside the main metric is worth a line only where it differs.
         if effect.is_main() || effect.differs() {
             by_axis.entry(&effect.first.axis.name).or_default().push(effect);
         }
     }
     let mut found = Vec::new();
-    for (axis, effects) in &by_axis {
-        let advice = advice::choose(effects);
-        let gains =
-            effects.iter().filter(|effect| effect.is_main() && effect.pool.verdict == Verdict::Better);
-        let leader = gains.max_by(|a, b| a.pooled_size().total_cmp(&b.pooled_size()));
-        let undecided = Vec::from_iter(effects.iter().filter(|effect| effect.is_main() && !effect.differs()));
+    for (name, mut effects) in by_axis {
+        let Some(axis) = dataset.axes.iter().position(|axis| *axis.name == *name) else { continue };
+        if on_curves.contains(&axis) || suspects.iter().any(|suspect| suspect.axis == name) {
+            continue;
+        }
+        effects.sort_by_cached_key(|effect| std::cmp::Reverse(effect.size().to_bits()));
+        let mut decisions = choice::decide(gate, &grid, axis, &effects);
+        let is_undecided = |effect: &Effect| effect.is_main() && !effect.differs();
+        let undecided = Vec::from_iter(effects.iter().filter(|effect| is_undecided(effect)));
         let is_summed_up = undecided.len() > MAX_UNDECIDED;
-        for (place, effect) in effects.iter().enumerate().filter(|(_, it)| it.differs() || !is_summed_up) {
-            let mut text = effect.sentence();
-            if leader.is_some_and(|leader| std::ptr::eq(leader, effect)) {
-                text.extend(advice::objection(effect, effects));
+        for (place, effect) in effects.iter().enumerate() {
+            let is_alone = !(is_summed_up && is_undecided(effect));
+            let decision = decisions.remove(&place).filter(|it| is_alone || it.advice.is_some());
+            // One more than can be shown tells the reader that there are more.
+            if decision.is_some() || is_alone && place <= MAX_FINDINGS {
+                found.push(Finding::new(
+                    Claim::Effect(effect.claim()),
+                    decision.unwrap_or_default(),
+                    effect.size(),
+                ));
             }
-            if let Some((_, choice)) = advice.as_ref().filter(|(advised, _)| *advised == place) {
-                text += &format!(" Use {choice}.");
-            }
-            found.push(Finding { text, size: effect.size(), view: "effects" });
         }
-        if is_summed_up {
-            found.push(Finding { text: summed_up(axis, &undecided), size: 0.0, view: "effects" });
-        }
+        found.extend(is_summed_up.then(|| Finding::plain(Claim::Undecided(summed_up(&undecided)))));
     }
     found
 }
 
-fn summed_up(axis: &str, effects: &[&Effect]) -> String {
-    let (first, ratios) = (effects[0], || effects.iter().map(|effect| effect.pool.ratio.value));
-    let (least, most) = (ratios().fold(f64::INFINITY, f64::min), ratios().fold(0.0, f64::max));
-    let (range, baseline) = (first.wording.range((least, most)), first.baseline());
-    // A variant has an effect for each set of labels.
-    let variants = IndexSet::<String>::from_iter(effects.iter().map(|effect| effect.this())).len();
-    let how_many = count(variants, "variant");
-    let (are, they_seem) = if variants == 1 { ("is", "It seems") } else { ("are", "They seem") };
-    if effects.iter().all(|effect| effect.pool.verdict == Verdict::Untested) {
-        format!(
-            "{how_many} of {axis} {are} untested, for lack of repeats that vary. {they_seem} {range} than {baseline}."
-        )
-    } else {
-        format!("{how_many} of {axis} cannot be told from {baseline}. {they_seem} {range}.")
+fn summed_up(effects: &[&Effect]) -> Undecided {
+    let first = effects[0].first;
+    let ratios = || effects.iter().map(|effect| effect.pool.ratio.value);
+    Undecided {
+        measured: effects[0].measured(),
+        axis: first.axis.name.to_string(),
+        baseline: first.baseline_value().clone(),
+        // A variant has an effect for each set of labels.
+        variants: HashSet::<_>::from_iter(effects.iter().map(|effect| ValueKey(effect.first.value()))).len(),
+        is_untested: effects.iter().all(|effect| effect.pool.verdict == Verdict::Untested),
+        ratios: (ratios().fold(f64::INFINITY, f64::min), ratios().fold(0.0, f64::max)),
     }
 }
 
@@ -71,9 +166,8 @@ fn summed_up(axis: &str, effects: &[&Effect]) -> String {
 struct Effect<'e, 'a> {
     dataset: &'e Dataset,
     pool: &'e Pool,
-    members: Vec<&'e Variant<'a>>,
+    variants: &'e Variants<'a>,
     first: &'e Variant<'a>,
-    wording: Wording,
 }
 
 fn ratio(variant: &Variant) -> f64 {
@@ -90,38 +184,36 @@ fn is_sure(variant: &Variant) -> bool {
 }
 
 impl<'e, 'a> Effect<'e, 'a> {
-    fn new(dataset: &'e Dataset, pool: &'e Pool, variants: &'e Variants<'a>) -> Self {
-        let members = Vec::from_iter(pool.members.iter().map(|&place| &variants.each[place]));
-        let first = members[0];
-        Self { dataset, pool, members, first, wording: Wording::of(first.metric, first.unit, pool.better) }
+    fn members(&self) -> impl Iterator<Item = &'e Variant<'a>> + use<'e, 'a> {
+        let variants = self.variants;
+        self.pool.members.iter().map(move |&place| &variants.each[place])
     }
 
-    fn this(&self) -> String {
-        words::setting(&self.first.axis.name, self.first.value())
-    }
-
-    fn baseline(&self) -> String {
-        words::setting(&self.first.axis.name, self.first.baseline_value())
-    }
-
-    fn metric(&self) -> String {
-        words::series(self.first.metric, &without_size(self.first.labels))
+    fn measured(&self) -> Measured {
+        Measured::new(self.first.metric, &without_size(self.first.labels), self.first.unit, self.pool.better)
     }
 
     fn is_main(&self) -> bool {
         self.first.metric == self.dataset.question.metric
     }
 
+    /// Whether some comparison has this verdict. One of single runs counts if it is beyond their noise.
     fn has(&self, verdict: Verdict) -> bool {
-        self.members.iter().any(|member| member.contrast.verdict == verdict)
+        let noise = std::cell::LazyCell::new(|| gate::single_run_noise(1, self.pool.members.len()).ln());
+        self.members().any(|member| match member.contrast.verdict {
+            Verdict::Untested => {
+                self.pool.better.is_gain(ratio(member)) == (verdict == Verdict::Better)
+                    && gap(member) > *noise
+            }
+            own => own == verdict,
+        })
     }
 
     fn differs(&self) -> bool {
         self.pool.verdict.is_difference()
-            || self
-                .members
-                .iter()
-                .any(|member| member.contrast.verdict.is_difference() || member.apart.is_some())
+            || self.members().any(|member| member.apart.is_some())
+            || self.has(Verdict::Better)
+            || self.has(Verdict::Worse)
     }
 
     fn pooled_size(&self) -> f64 {
@@ -132,153 +224,112 @@ impl<'e, 'a> Effect<'e, 'a> {
         match self.pool.is_consistent {
             _ if !self.differs() => 0.0,
             Some(true) => self.pooled_size(),
-            _ => self
-                .members
-                .iter()
-                .filter(|it| is_sure(it))
-                .map(|it| gap(it))
-                .fold(self.pooled_size(), f64::max),
+            _ => self.members().filter(|it| is_sure(it)).map(gap).fold(self.pooled_size(), f64::max),
         }
     }
 
-    fn sentence(&self) -> String {
+    fn claim(&self) -> EffectClaim {
+        let axis = &self.first.axis.name;
+        EffectClaim {
+            measured: self.measured(),
+            is_main: self.is_main(),
+            axis: axis.to_string(),
+            value: self.first.value().clone(),
+            baseline: self.first.baseline_value().clone(),
+            is_overhead: &**axis == "profiler" && !self.first.baseline.is_profiled(),
+            ratio: self.pool.ratio.value,
+            interval: self.pool.ratio.interval(),
+            verdict: self.pool.verdict,
+            extent: self.extent(),
+        }
+    }
+
+    fn extent(&self) -> Extent {
         let is_crossing = self.has(Verdict::Better) && self.has(Verdict::Worse);
-        let is_uneven =
-            self.differs() && (self.pool.is_consistent == Some(false) || !self.pool.verdict.is_difference());
-        let text = match if is_crossing { None } else { self.along_sizes() } {
-            Some(text) => text,
-            None if is_uneven && self.members.len() > 1 => self.uneven(),
-            None => self.pooled(),
-        };
-        let is_overhead = &*self.first.axis.name == "profiler" && self.first.baseline.profiler == "none";
-        if is_overhead { format!("Profiler overhead: {text}") } else { text }
-    }
-
-    /// Names the metric where the reader could take it for another.
-    fn in_metric(&self) -> String {
-        let is_plain = self.is_main() && without_size(self.first.labels).is_empty();
-        if is_plain { String::new() } else { format!(" in {}", self.metric()) }
-    }
-
-    fn pooled(&self) -> String {
-        let (this, baseline, ratio) = (self.this(), self.baseline() + &self.in_metric(), self.pool.ratio);
-        let (change, interval) =
-            (self.wording.change(ratio.value), self.wording.interval(ratio.value, ratio.interval()));
-        let evidence = match self.members.as_slice() {
-            [only] => {
-                let sides = [&only.contrast.this, &only.contrast.baseline];
-                let [this, baseline] = sides.map(|side| words::quantity(side.value, only.unit));
-                format!(": {this} against {baseline}")
+        if let Some(extent) = self.along_sizes().filter(|_| !is_crossing) {
+            return extent;
+        }
+        let contrast = &self.first.contrast;
+        match self.pool.members.len() {
+            1 => Extent::OnePoint { mean: contrast.this.value, baseline_mean: contrast.baseline.value },
+            _ if is_crossing => {
+                let [far, near] = self.ends();
+                Extent::Crossing { far, near, between: self.crossing() }
             }
-            all if self.pool.points == 1 => format!(", over {} sizes", words::all(all.len())),
-            _ if advice::failure(self, self.first.value()).is_some() => {
-                format!(", over {} points", self.pool.points)
+            _ if self.differs() && self.pool.is_consistent == Some(false) => {
+                let [far, near] = self.ends();
+                Extent::Varying { far, near }
             }
-            _ => format!(", over {} points", words::all(self.pool.points)),
-        };
-        match self.pool.verdict {
-            Verdict::Better | Verdict::Worse => {
-                format!("{this} is {change} than {baseline}{interval}{evidence}.")
+            _ if self.differs() && self.pool.verdict == Verdict::Indistinguishable => {
+                let [far, _] = self.ends();
+                Extent::Somewhere(far)
             }
-            Verdict::Untested if ratio.value == 1.0 => {
-                format!("{this} seems the same as {baseline} (untested){evidence}.")
-            }
-            Verdict::Untested => format!("{this} seems {change} than {baseline} (untested){evidence}."),
-            Verdict::Indistinguishable if ratio.may_be_one() => {
-                format!("{this} cannot be told from {baseline}{interval}{evidence}.")
-            }
-            Verdict::Indistinguishable => {
-                format!("{this} may be {change} than {baseline}{evidence}. More repeats would tell.")
-            }
+            sizes if self.pool.points == 1 => Extent::Sizes(sizes),
+            _ => Extent::Points(self.pool.points),
         }
     }
 
-    /// Where a comparison was made, as `at size 4 MiB with threads=2`.
-    fn place(&self, member: &Variant) -> String {
-        let with = with(self.dataset, &member.point.params, &member.axis.name);
-        size_of(member.labels)
-            .map_or_else(|| with.clone(), |size| format!(" at size {}{with}", words::bytes(size)))
+    fn place(&self, member: &Variant) -> Place {
+        let mut params = self.dataset.coordinates(member.point);
+        params.shift_remove(&member.axis.name);
+        Place { params, size: size_of(member.labels) }
     }
 
-    fn uneven(&self) -> String {
-        let (this, baseline) = (self.this(), self.baseline() + &self.in_metric());
-        let mut ordered = self.members.clone();
+    fn local(&self, member: &Variant) -> Local {
+        Local { ratio: ratio(member), is_sure: is_sure(member), at: self.place(member) }
+    }
+
+    /// The two comparisons that are furthest apart, the larger effect first.
+    fn ends(&self) -> [Local; 2] {
         // An end that is mere noise would overstate how much the effect varies, so the proven ones go outside.
         let rank = |it: &Variant| if is_sure(it) { ratio(it).ln() } else { 0.0 };
-        ordered.sort_by(|a, b| rank(a).total_cmp(&rank(b)).then(ratio(a).total_cmp(&ratio(b))));
-        let mut ends = [ordered[0], ordered[ordered.len() - 1]];
+        let order =
+            |a: &&Variant, b: &&Variant| rank(a).total_cmp(&rank(b)).then(ratio(a).total_cmp(&ratio(b)));
+        let mut ends =
+            [self.members().min_by(order), self.members().max_by(order)].map(|end| end.unwrap_or(self.first));
         ends.sort_by(|a, b| rank(b).abs().total_cmp(&rank(a).abs()));
-        let [far, near] = ends.map(|member| match is_sure(member) {
-            true => self.wording.change(ratio(member)) + &self.place(member),
-            false => format!("no clear difference{}", self.place(member)),
-        });
-        let direction = self.wording.direction(ratio(ends[0]));
-        if self.has(Verdict::Better) && self.has(Verdict::Worse) {
-            format!(
-                "{this} against {baseline} is not consistent: {far}, but {near}.{}",
-                self.crossing().unwrap_or_default()
-            )
-        } else if self.pool.is_consistent == Some(false) {
-            format!(
-                "{this} is {direction} than {baseline}, but the effect is not consistent: {far}, and {near}."
-            )
-        } else {
-            format!(
-                "{this} is {direction} than {baseline} at some points: {far}. Overall it cannot be told from it."
-            )
-        }
+        ends.map(|member| self.local(member))
     }
 
-    /// Says where two message-size curves cross, if they change places once.
-    fn crossing(&self) -> Option<String> {
-        let sure = self.members.iter().filter(|member| is_sure(member));
+    /// Where two message-size curves cross, if they change places once.
+    fn crossing(&self) -> Option<(f64, f64)> {
+        let sure = self.members().filter(|member| is_sure(member));
         let mut sides =
             sure.map(|it| Some((size_of(it.labels)?, ratio(it) > 1.0))).collect::<Option<Vec<_>>>()?;
         sides.sort_by(|a, b| a.0.total_cmp(&b.0));
         let changes = Vec::from_iter(sides.windows(2).filter(|pair| pair[0].1 != pair[1].1));
         let ([[(from, _), (to, _)]], 1) = (changes.as_slice(), self.pool.points) else { return None };
-        Some(format!(" They cross between size {} and {}.", words::bytes(*from), words::bytes(*to)))
+        Some((*from, *to))
     }
 
-    /// Says at which sizes two message-size curves are apart, if they are.
-    fn along_sizes(&self) -> Option<String> {
-        let (this, baseline) = (self.this(), self.baseline() + &self.in_metric());
-        let untested = if self.pool.verdict == Verdict::Untested { " (untested)" } else { "" };
+    /// The sizes at which two message-size curves are apart, if they are.
+    fn along_sizes(&self) -> Option<Extent> {
         let is_apart = |member: &&Variant| match (member.apart, size_of(member.labels)) {
             (Some(Apart::Between { from, to }), Some(size)) => (from..=to).contains(&size),
             (apart, _) => apart.is_some(),
         };
-        let apart = Vec::from_iter(self.members.iter().copied().filter(is_apart).filter(|it| is_sure(it)));
+        let apart = Vec::from_iter(self.members().filter(is_apart).filter(|it| is_sure(it)));
         let widest = *apart.iter().max_by(|a, b| gap(a).total_cmp(&gap(b)))?;
-        let direction = self.wording.direction(ratio(widest));
-        let is_everywhere = self.members.iter().all(|member| member.apart == Some(Apart::Everywhere))
-            && apart.iter().all(|member| self.wording.direction(ratio(member)) == direction);
+        let is_everywhere = self.members().all(|member| member.apart == Some(Apart::Everywhere))
+            && apart.iter().all(|member| (ratio(member) > 1.0) == (ratio(widest) > 1.0));
         if is_everywhere {
             let narrowest = apart.iter().min_by(|a, b| gap(a).total_cmp(&gap(b)))?;
-            let [least, most] = [*narrowest, widest].map(|it| Wording::amount_like(ratio(it), ratio(widest)));
-            let by = if least == most { most } else { format!("{least} to {most}") };
-            return Some(format!("{this} is {direction} than {baseline} at every size, by {by}{untested}."));
+            return Some(Extent::EverySize { least: ratio(narrowest), most: ratio(widest) });
         }
         let sizes =
-            || self.members.iter().filter(|it| it.index == widest.index).filter_map(|it| size_of(it.labels));
-        let stretch = match widest.apart? {
-            Apart::Everywhere => "at every size".to_owned(),
-            Apart::Between { from, to } if from == to => format!("at size {} only", words::bytes(from)),
-            Apart::Between { from, to } if sizes().all(|size| size <= to) => {
-                format!("from size {} on", words::bytes(from))
-            }
-            Apart::Between { from, to } if sizes().all(|size| size >= from) => {
-                format!("up to size {}", words::bytes(to))
-            }
-            Apart::Between { from, to } => {
-                format!("from size {} to {}", words::bytes(from), words::bytes(to))
-            }
+            || self.members().filter(|it| it.index == widest.index).filter_map(|it| size_of(it.labels));
+        let (from, to) = match widest.apart? {
+            Apart::Everywhere => (None, None),
+            Apart::Between { from, to } if from == to => (Some(from), Some(to)),
+            Apart::Between { from, to } if sizes().all(|size| size <= to) => (Some(from), None),
+            Apart::Between { from, to } => (sizes().any(|size| size < from).then_some(from), Some(to)),
         };
-        let sides = [&widest.contrast.this, &widest.contrast.baseline];
-        let [own, other] = sides.map(|side| words::quantity(side.value, widest.unit));
-        let (most, place) = (Wording::amount(ratio(widest)), self.place(widest));
-        Some(format!(
-            "{this} is {direction} than {baseline} {stretch}, by up to {most}{untested}: {own} against {other}{place}."
-        ))
+        Some(Extent::Stretch {
+            from,
+            to,
+            widest: self.local(widest),
+            mean: widest.contrast.this.value,
+            baseline_mean: widest.contrast.baseline.value,
+        })
     }
 }

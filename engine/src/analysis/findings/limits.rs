@@ -3,25 +3,26 @@
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
+use serde::Serialize;
 
-use crate::analysis::words;
+use super::{Claim, Finding};
+use crate::analysis::gate::{Decision, Obstacle, limit_of};
 use crate::model::conditions::Consequence;
-use crate::model::dataset::{Dataset, Point};
+use crate::model::dataset::{Dataset, Point, Run};
 use crate::model::measure::Warning;
+use crate::model::state::State;
+use crate::model::value::Params;
 
-/// The warning that keeps a point from supporting any finding, with its remedy.
-fn limit_of(point: &Point) -> Option<(&Warning, &'static str)> {
-    let is_of_most = |warning: &Warning| {
-        let having = point.samples().filter(|run| run.warnings.iter().any(|own| own.code == warning.code));
-        2 * having.count() > point.samples().count()
-    };
-    point.samples().flat_map(|run| &run.warnings).find_map(|warning| match warning.consequence() {
-        // Only an earlier scalerun took such a run for a sample.
-        Consequence::NoSample(_) => Some((warning, "Run it again with --redo.")),
-        Consequence::NoConclusion(remedy) => Some((warning, remedy)),
-        Consequence::NoConclusionIfMost(remedy) if is_of_most(warning) => Some((warning, remedy)),
-        _ => None,
-    })
+const MAX_NAMED: usize = 3;
+
+/// Points that one condition keeps out of the findings.
+#[derive(Clone, Debug, Serialize)]
+pub struct Limit {
+    pub points: usize,
+    /// The first few of them.
+    pub at: Vec<Params>,
+    pub warning: Warning,
+    pub remedy: &'static str,
 }
 
 fn without<'a>(dataset: &'a Dataset, is_left_out: impl Fn(&Point) -> bool) -> Cow<'a, Dataset> {
@@ -47,16 +48,36 @@ pub fn fully_profiled(dataset: &Dataset) -> Cow<'_, Dataset> {
     })
 }
 
-/// A sentence for each condition that keeps points out of the findings. One point alone leads to no finding anyway.
-pub fn sentences(dataset: &Dataset) -> Vec<String> {
+/// A finding for each condition that keeps points out of the others. One point alone leads to no finding anyway.
+pub fn findings(dataset: &Dataset) -> Vec<Finding> {
     let mut by_code = IndexMap::new();
     for (_, point) in dataset.current().filter(|_| dataset.points.len() > 1) {
         let Some((warning, remedy)) = limit_of(point) else { continue };
-        by_code.entry(&warning.code).or_insert((warning, remedy, Vec::new())).2.push(point);
+        let new = || Limit { points: 0, at: Vec::new(), warning: warning.clone(), remedy };
+        let limit = by_code.entry(&warning.code).or_insert_with(new);
+        limit.points += 1;
+        limit.at.extend((limit.points <= MAX_NAMED).then(|| dataset.coordinates(point)));
     }
-    let sentence = |(warning, remedy, points): (&Warning, &str, Vec<&Point>)| {
-        let which = words::some_of(points.iter().map(|point| words::point(dataset, point)), 3);
-        format!("Nothing is concluded about {which}: {}. {remedy}", warning.message.trim_end_matches('.'))
+    let finding = |limit: Limit| {
+        let decision = Decision::withheld_by(Obstacle::Condition { condition: limit.warning.code.clone() });
+        Finding::new(Claim::Limit(limit), decision, 0.0)
     };
-    by_code.into_values().map(sentence).collect()
+    by_code.into_values().map(finding).collect()
+}
+
+/// Whether a point without samples may yet get some that count: its runs have not ended, were lost, or were left out here.
+pub fn is_open(point: &Point) -> bool {
+    let is_open = |run: &Run| {
+        let is_limited = |warning: &Warning| {
+            matches!(
+                warning.consequence(),
+                Consequence::NoSample(_) | Consequence::NoConclusion(_) | Consequence::NoConclusionIfMost(_)
+            )
+        };
+        match run.outcome.state {
+            State::Succeeded => run.warnings.iter().any(is_limited),
+            state => !state.is_fault_of_the_program(),
+        }
+    };
+    !point.has_result() && point.runs.iter().any(is_open)
 }

@@ -1,119 +1,171 @@
-//! The study's answer in a few sentences. Each gives its conclusion first, and rests on rows of a view.
+//! The study's answer, as values. Each finding has a claim with its figures, and the gate's decision on its advice.
+//! `output::findings` puts them into words.
+//!
+//! A new kind of finding takes a variant of [`Claim`], a function that [`findings`] calls, and its sentence in
+//! `output::findings`. If it advises anything, it asks the [`Gate`].
 
-mod causes;
+pub mod best;
+pub mod causes;
 pub mod doubts;
-mod effects;
-mod limits;
-mod nodes;
+pub mod effects;
+pub mod functions;
+pub mod limits;
+pub mod nodes;
 pub mod noise;
 pub mod provenance;
-mod references;
-mod scaling;
-mod search;
+pub mod references;
+pub mod scaling;
+pub mod search;
 pub mod workload;
 
-use crate::analysis::stats::ratio::Verdict;
-use crate::analysis::views::{ranking, variants};
-use crate::analysis::{jobs, series, words};
-use crate::model::dataset::Dataset;
-use crate::model::value::{Params, describe};
+use serde::Serialize;
 
+use super::gate::{Decision, Gate};
+use super::views::variants;
+use super::{View, jobs};
+use crate::model::dataset::Dataset;
+use crate::model::measure::{Better, Labels};
+use crate::model::value::Params;
+
+/// There are more only where more have advice, or withhold it.
 const MAX_FINDINGS: usize = 5;
 
-struct Finding {
-    text: String,
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub claim: Claim,
+    pub decision: Decision,
     /// The logarithm of the effect's factor; zero for what is no effect, or not shown to be one.
-    size: f64,
-    /// The view to which the reader is sent if there is no room for the finding.
-    view: &'static str,
+    pub size: f64,
+    /// The view that has the findings for which there was no room after this one.
+    pub more: Option<View>,
 }
 
-/// The largest effects, then what the reader should know or choose.
-pub fn findings(dataset: &Dataset) -> Vec<String> {
-    if dataset.question.kind.is_search() {
-        let limited = limits::sentences(&crate::analysis::search::confirmed(dataset));
-        let answer = if limited.is_empty() { search::findings(dataset) } else { limited };
-        return answer.into_iter().chain(search::failures(dataset)).map(|it| words::harmless(&it)).collect();
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Claim {
+    Reference(references::References),
+    Node(nodes::Nodes),
+    Limit(limits::Limit),
+    Scaling(scaling::Scaling),
+    Law(scaling::Laws),
+    Cause(causes::Cause),
+    Function(functions::StalledFunction),
+    Effect(effects::EffectClaim),
+    Undecided(effects::Undecided),
+    Best(best::BestPoint),
+    Workload(workload::Suspect),
+    /// The share of the main metric's variance that lies between jobs.
+    Jobs {
+        metric: String,
+        share: f64,
+    },
+    Search(search::Answer),
+    SearchProgress(search::Progress),
+}
+
+impl Claim {
+    /// The kind's stable name, and the view whose rows it rests on.
+    pub fn kind(&self) -> (&'static str, View) {
+        match self {
+            Self::Reference(_) => ("reference", View::References),
+            Self::Node(_) => ("node", View::Summary),
+            Self::Limit(_) => ("limit", View::Runs),
+            Self::Scaling(_) => ("scaling", View::Scaling),
+            Self::Law(_) => ("fit", View::Fits),
+            Self::Cause(_) => ("cause", View::Efficiency),
+            Self::Function(_) => ("function", View::Functions),
+            Self::Effect(_) | Self::Undecided(_) => ("effect", View::Effects),
+            Self::Best(_) => ("best", View::Ranking),
+            Self::Workload(_) => ("workload", View::Effects),
+            Self::Jobs { .. } => ("jobs", View::Summary),
+            Self::Search(_) => ("search", View::Search),
+            Self::SearchProgress(_) => ("search_note", View::Search),
+        }
     }
-    // A study that has references, or runs on each node, is about those.
-    let mut opening =
-        Vec::from_iter([references::finding(dataset), nodes::finding(dataset)].into_iter().flatten());
-    opening.extend(limits::sentences(dataset));
+}
+
+impl Finding {
+    /// A finding that advises nothing.
+    pub fn plain(claim: Claim) -> Self {
+        Self::new(claim, Decision::default(), 0.0)
+    }
+
+    pub fn new(claim: Claim, decision: Decision, size: f64) -> Self {
+        Self { claim, decision, size, more: None }
+    }
+}
+
+/// The metric that a claim is about.
+#[derive(Clone, Debug, Serialize)]
+pub struct Measured {
+    pub metric: String,
+    pub labels: Labels,
+    pub unit: Option<String>,
+    pub better: Better,
+}
+
+impl Measured {
+    pub fn new(metric: &str, labels: &Labels, unit: Option<&str>, better: Better) -> Self {
+        Self { metric: metric.to_owned(), labels: labels.clone(), unit: unit.map(str::to_owned), better }
+    }
+}
+
+/// What a study is about comes first, then its largest effects, and then what else the reader should know.
+pub fn findings(dataset: &Dataset) -> Vec<Finding> {
+    if dataset.question.kind.is_search() {
+        return search::findings(dataset);
+    }
+    let mut all = Vec::from_iter(references::finding(dataset).into_iter().chain(nodes::finding(dataset)));
+    all.extend(limits::findings(dataset));
     let dataset = &*limits::sound(dataset);
+    let gate = Gate::new(dataset);
     let suspects = workload::suspects(dataset);
-    let mut variants = variants::decisive(dataset);
-    variants
-        .effects
-        .retain(|effect| !suspects.iter().any(|name| **name == *variants.each[effect.members[0]].axis.name));
-    let (mut found, model) = scaling::findings(dataset);
-    found.extend(causes::findings(&limits::fully_profiled(dataset)));
-    found.extend(effects::findings(dataset, &variants));
-    found.sort_by(|a, b| b.size.total_cmp(&a.size));
-    // With one alternative, or along a curve, the sentences above have already said what to choose.
+    let variants = variants::decisive(dataset);
+    let mut found = effects::findings(dataset, &gate, &variants, &suspects);
+    // With one alternative, its effect already says which point is best.
     let has_several_effects = variants.effects.len() > 1;
     // A ranking of many points needs the memory that their comparisons took.
     drop(variants);
-    let best = if has_several_effects || found.is_empty() { best_point(dataset, &suspects) } else { None };
-    let closing = Vec::from_iter(
-        [best, workload::suggestion(dataset, &suspects), between_jobs(dataset)].into_iter().flatten(),
+    // Each later finding starts from the advice of the earlier ones, and so cannot contradict it.
+    let curves = scaling::findings(dataset, &gate, &advised(&found));
+    found.splice(0..0, curves.found);
+    let profiled = limits::fully_profiled(dataset);
+    found.extend(causes::findings(&profiled).into_iter().chain(functions::finding(&profiled)));
+    found.sort_by(|a, b| b.size.total_cmp(&a.size));
+    let mut closing = Vec::new();
+    if has_several_effects || found.is_empty() {
+        closing.extend(best::finding(dataset, &gate, &suspects, &found, &curves.slower));
+    }
+    closing.extend(workload::findings(suspects));
+    closing.extend(
+        jobs::share_between_jobs(dataset)
+            .map(|share| Finding::plain(Claim::Jobs { metric: dataset.question.metric.clone(), share })),
     );
-    let room = MAX_FINDINGS.saturating_sub(opening.len() + closing.len()).max(1);
-    let rest = found.split_off(room.min(found.len()));
-    if let Some((last, next)) = found.last_mut().zip(rest.first()) {
-        last.text += &format!(" `--view {}` has more.", next.view);
-    }
-    let all =
-        opening.into_iter().chain(found.into_iter().map(|finding| finding.text)).chain(closing).chain(model);
-    all.take(MAX_FINDINGS).map(|sentence| words::harmless(&sentence)).collect()
+    all.extend(shortened(found, MAX_FINDINGS.saturating_sub(all.len() + closing.len()).max(1)));
+    all.extend(closing);
+    all.extend(curves.law.filter(|_| all.len() < MAX_FINDINGS));
+    all
 }
 
-/// Gives ` with a=1 b=2` for those of the parameters that are swept, and nothing if none is.
-fn with(dataset: &Dataset, params: &Params, except: &str) -> String {
-    let text = describe(dataset.swept(params).iter().filter(|(name, _)| ***name != *except));
-    if text.is_empty() { text } else { format!(" with {text}") }
+/// All that these findings advise. A finding that holds only for some points has those among its parameters.
+fn advised(findings: &[Finding]) -> Params {
+    let mut all = Params::new();
+    for (name, value) in findings.iter().flat_map(|finding| finding.decision.advice.iter().flatten()) {
+        all.entry(name.clone()).or_insert_with(|| value.clone());
+    }
+    all
 }
 
-fn best_point(dataset: &Dataset, suspects: &[String]) -> Option<String> {
-    // A curve has a ranking for each label, which takes long to work out and gives no one best point.
-    let first = dataset
-        .current()
-        .map(|(_, point)| point)
-        .find(|point| point.profiler == "none" && point.has_result());
-    if first.is_some_and(|point| series::of_metric(point, &dataset.question.metric).len() > 1) {
-        return None;
+/// Keeps each finding that gives or withholds advice, and as many of the first others as there is room for.
+fn shortened(found: Vec<Finding>, room: usize) -> Vec<Finding> {
+    let mut spare = room.saturating_sub(found.iter().filter(|finding| !finding.decision.is_empty()).count());
+    let (mut kept, rest): (Vec<_>, Vec<_>) = found.into_iter().partition(|finding| {
+        let takes_room = finding.decision.is_empty() && spare > 0;
+        spare -= usize::from(takes_room);
+        takes_room || !finding.decision.is_empty()
+    });
+    if let Some((last, next)) = kept.last_mut().zip(rest.first()) {
+        last.more = Some(next.claim.kind().1);
     }
-    let mut rankings =
-        ranking::for_each_workload(dataset, &[&dataset.question.workload, suspects].concat(), |_| true);
-    if rankings.len() > 1 {
-        rankings.retain(|ranking| ranking.places[0].point.profiler == "none");
-    }
-    let [ranking] = rankings.as_slice() else { return None };
-    let [best, second, ..] = ranking.places.as_slice() else { return None };
-    let tie = ranking.ties().next()?;
-    let others = tie.iter().skip(1).map(|place| words::point(dataset, place.point));
-    let caveat = match others.len() {
-        0 if second.verdict == Some(Verdict::Untested) => " (untested)".to_owned(),
-        0 => String::new(),
-        1 => format!(", tied with {}", words::some_of(others, 1)),
-        several => format!(", tied with {several} others"),
-    };
-    let advice = if ranking::weak_tie(tie).is_some() { " More repeats may separate them." } else { "" };
-    Some(format!(
-        "The best point is {}, where {} is {}{caveat}.{advice}",
-        words::point(dataset, best.point),
-        words::series(&dataset.question.metric, ranking.labels),
-        words::quantity(best.mean.value, ranking.unit),
-    ))
-}
-
-fn between_jobs(dataset: &Dataset) -> Option<String> {
-    let share = jobs::share_between_jobs(dataset)?;
-    let (conclusion, advice) = match share > 0.5 {
-        true => {
-            ("Jobs seem to differ more than repeats do", " More `allocations` would narrow the intervals.")
-        }
-        false => ("Jobs seem to differ less than repeats do", ""),
-    };
-    let (share, metric) = (words::whole_percent(share), &dataset.question.metric);
-    Some(format!("{conclusion}: about {share} of the variance of {metric} is between jobs.{advice}"))
+    kept
 }

@@ -1,96 +1,133 @@
 //! `each = "node"`: the nodes that stand out from the rest of their partition.
 
 use indexmap::IndexMap;
+use serde::Serialize;
 
+use super::{Claim, Finding, Measured};
+use crate::analysis::gate::{Decision, Gate, Obstacle, Pair, Proposal, Side, Subject};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, SeriesKey};
 use crate::analysis::stats::estimate::Estimate;
-use crate::analysis::stats::{median, robust_stddev};
-use crate::analysis::words::{self, Wording, count, percent};
+use crate::analysis::stats::ratio::Ratio;
+use crate::analysis::stats::{self, robust_stddev};
 use crate::model::dataset::{Dataset, Point};
+use crate::model::measure::{Better, Labels};
 
-/// A node stands out only if it is this far from the median of the nodes, as a logarithm.
+/// A node stands out only if it is this far from the usual node, as a logarithm.
 const MIN_GAP: f64 = 0.05;
-/// A node stands out only if it is further from that median than so many robust standard deviations.
+/// A node stands out only if it is further from that than so many robust standard deviations.
 const DEVIATIONS: f64 = 3.5;
-const MAX_NAMED: usize = 6;
 
-/// How one node did at one point, against the others.
-struct NodeStanding {
-    /// The logarithm of its ratio to them.
-    gap: f64,
-    /// Its interval, if it has one, does not hold their value.
-    is_sure: bool,
+#[derive(Clone, Debug, Serialize)]
+pub struct Nodes {
+    #[serde(flatten)]
+    pub measured: Measured,
+    pub nodes: usize,
+    /// The largest ratio between any node and the usual one.
+    pub widest: f64,
+    /// The nodes that are shown to differ, furthest first.
+    pub apart: Vec<Node>,
+    /// The nodes that seem to differ, but whose runs do not show it.
+    pub unsure: Vec<Node>,
 }
 
-pub fn finding(dataset: &Dataset) -> Option<String> {
-    if !dataset.question.is_for_each_node {
-        return None;
-    }
+#[derive(Clone, Debug, Serialize)]
+pub struct Node {
+    pub host: String,
+    /// Its ratio to the usual node: the geometric mean over its results, and the one furthest from 1.
+    pub ratio: f64,
+    pub widest: f64,
+    pub results: usize,
+}
+
+/// One result of a node, beside that of the usual node.
+struct Standing<'a> {
+    own: (&'a Point, Estimate),
+    usual: (&'a Point, Estimate),
+    ratio: Ratio,
+}
+
+fn gap(standings: &[Standing]) -> f64 {
+    stats::mean(standings.iter().map(|it| it.ratio.value.ln())).unwrap_or(0.0)
+}
+
+fn standings(dataset: &Dataset) -> Option<(IndexMap<String, Vec<Standing<'_>>>, Measured)> {
     let axis = dataset.axes.iter().position(|axis| &*axis.name == "host")?;
-    let (mut by_host, mut wording): (IndexMap<String, Vec<NodeStanding>>, _) = (IndexMap::new(), None);
+    let mut by_host: IndexMap<String, Vec<Standing>> = IndexMap::new();
+    let mut measured = None;
     for line in Grid::new(dataset).lines(&[axis], true) {
         let mut by_labels: IndexMap<SeriesKey, Vec<(&Point, Estimate)>> = IndexMap::new();
         for point in line.iter().map(|&index| &dataset.points[index]) {
             for series in series::of_metric(point, &dataset.question.metric) {
-                wording = Some(Wording::of(series.metric, series.unit, series.better));
+                measured.get_or_insert_with(|| {
+                    Measured::new(series.metric, &Labels::default(), series.unit, series.better)
+                });
                 let mean = series.estimate(dataset.question.statistic).filter(|mean| mean.value > 0.0);
                 by_labels.entry(series.key()).or_default().extend(mean.map(|mean| (point, mean)));
             }
         }
-        for nodes in by_labels.values().filter(|nodes| nodes.len() > 1) {
-            let values = || nodes.iter().map(|(_, mean)| mean.value);
-            let is_better = |a: f64, b: f64| wording.is_some_and(|wording| wording.is_gain(a / b));
-            // Of two, neither is the usual one, so the better is taken for it.
-            let usual = if nodes.len() == 2 {
-                values().reduce(|a, b| if is_better(a, b) { a } else { b })
-            } else {
-                median(values())
-            }?;
-            for (point, mean) in nodes {
-                let is_sure = mean.interval().is_none_or(|(low, high)| !(low..=high).contains(&usual));
-                let standing = NodeStanding { gap: (mean.value / usual).ln(), is_sure };
-                by_host.entry(point.params.get("host")?.to_string()).or_default().push(standing);
+        for mut nodes in by_labels.into_values().filter(|nodes| nodes.len() > 1) {
+            nodes.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));
+            // Of two in the middle, the better is taken for the usual one.
+            let middle = (nodes.len() - usize::from(measured.as_ref()?.better == Better::Lower)) / 2;
+            let usual = nodes[middle].clone();
+            for own in nodes {
+                let (host, ratio) = (own.0.params.get("host")?.to_string(), Ratio::of(&own.1, &usual.1)?);
+                by_host.entry(host).or_default().push(Standing { own, usual: usual.clone(), ratio });
             }
         }
     }
-    let (wording, metric) = (wording?, &dataset.question.metric);
-    let gap =
-        |standings: &[NodeStanding]| standings.iter().map(|it| it.gap).sum::<f64>() / standings.len() as f64;
+    Some((by_host, measured?))
+}
+
+/// What stands against saying that this node differs.
+fn obstacles(gate: &Gate, standings: &[Standing], better: Better) -> Vec<Obstacle> {
+    let pairs = standings.iter().map(|it| {
+        let [own, usual] = [&it.own, &it.usual].map(|(point, mean)| Side { point, mean });
+        let (chosen, rival) = if better.is_gain(gap(standings).exp()) { (own, usual) } else { (usual, own) };
+        Pair { chosen, rival, gain: it.ratio.value.ln().abs().exp(), resources: None }
+    });
+    let lead = gap(standings).abs().exp();
+    gate.decide(Proposal { subject: Subject::Node, pairs: pairs.collect(), lead, ..Proposal::default() })
+        .withheld
+}
+
+pub fn finding(dataset: &Dataset) -> Option<Finding> {
+    if !dataset.question.is_for_each_node {
+        return None;
+    }
+    let (by_host, measured) = standings(dataset)?;
     let spread = if by_host.len() > 3 { robust_stddev(by_host.values().map(|it| gap(it)))? } else { 0.0 };
-    let mut apart =
+    let mut far =
         Vec::from_iter(by_host.iter().filter(|(_, it)| gap(it).abs() > MIN_GAP.max(DEVIATIONS * spread)));
-    apart.sort_by(|a, b| gap(b.1).abs().total_cmp(&gap(a.1).abs()));
-    let named = |(host, standings): &(&String, &Vec<NodeStanding>)| {
-        let is = if standings.iter().any(|it| it.is_sure && it.gap * gap(standings) > 0.0) {
-            "is"
-        } else {
-            "may be"
-        };
-        let change = wording.change(gap(standings).exp());
-        match standings.iter().map(|it| it.gap).max_by(|a, b| a.abs().total_cmp(&b.abs())) {
-            Some(widest) if standings.len() > 1 => {
-                format!(
-                    "{host} {is} {change} on average ({} in one of {} results)",
-                    wording.change(widest.exp()),
-                    standings.len()
-                )
-            }
-            _ => format!("{host} {is} {change}"),
-        }
+    far.sort_by(|a, b| gap(b.1).abs().total_cmp(&gap(a.1).abs()));
+    let widest = |ratios: &mut dyn Iterator<Item = &Standing>| {
+        ratios.map(|it| it.ratio.value).max_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs()))
     };
-    let all = count(by_host.len(), "node");
-    if apart.is_empty() {
-        let widest = by_host.values().flatten().map(|it| it.gap.abs()).reduce(f64::max)?;
-        return Some(format!(
-            "No node stands out: in {metric}, {all} are within {} of the usual one.",
-            percent(widest.exp_m1())
-        ));
+    let mut claim = Nodes {
+        nodes: by_host.len(),
+        widest: widest(&mut by_host.values().flatten())?,
+        apart: Vec::new(),
+        unsure: Vec::new(),
+        measured,
+    };
+    let gate = Gate::new(dataset);
+    let mut decision = Decision::default();
+    for (host, standings) in far {
+        let ratio = gap(standings).exp();
+        let node = Node {
+            host: host.clone(),
+            ratio,
+            widest: widest(&mut standings.iter())?,
+            results: standings.len(),
+        };
+        let is_sure =
+            standings.iter().any(|it| !it.ratio.may_be_one() && it.ratio.value.ln() * ratio.ln() > 0.0);
+        let against = obstacles(&gate, standings, claim.measured.better);
+        if is_sure && against.is_empty() { &mut claim.apart } else { &mut claim.unsure }.push(node);
+        if decision.withheld.is_empty() {
+            decision.withheld = against;
+        }
     }
-    let verb = if apart.len() == 1 { "stands" } else { "stand" };
-    Some(format!(
-        "{} of {all} {verb} out in {metric}: {}.",
-        apart.len(),
-        words::some_of(apart.iter().map(named), MAX_NAMED)
-    ))
+    Some(Finding::new(Claim::Node(claim), decision, 0.0))
 }

@@ -1,68 +1,70 @@
 //! Whether the points are what they were expected to be.
 
-use crate::analysis::views::references::{self, Judged, Judgement};
-use crate::analysis::words::{self, percent};
-use crate::model::dataset::Dataset;
+use serde::Serialize;
 
-pub fn finding(dataset: &Dataset) -> Option<String> {
-    let all = references::judge(dataset);
-    // Silence about a reference would pass for its being met.
-    let metrics = dataset.question.references.iter().map(|reference| &reference.metric);
-    let unjudged = metrics.filter(|metric| all.iter().all(|(judged, _)| judged.reference.metric != **metric));
-    let unjudged = unjudged.map(|metric| format!("The reference of {metric} is judged at no point."));
-    let sentences = Vec::from_iter(verdict(dataset, &all).into_iter().chain(unjudged));
-    (!sentences.is_empty()).then(|| sentences.join(" "))
+use super::{Claim, Finding};
+use crate::analysis::views::references::{self, Judged, Judgement};
+use crate::model::dataset::Dataset;
+use crate::model::measure::Labels;
+use crate::model::value::Params;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct References {
+    pub judged: usize,
+    pub missed: usize,
+    pub inconclusive: usize,
+    /// Of those that are missed, or else of the inconclusive ones, the one that is furthest off.
+    pub furthest: Option<Deviation>,
+    /// More repeats could decide one of the inconclusive ones.
+    pub needs_repeats: bool,
+    /// The metrics whose reference is judged at no point. Silence about one would pass for its being met.
+    pub unjudged: Vec<String>,
 }
 
-fn verdict(dataset: &Dataset, all: &[(Judged, Judgement)]) -> Option<String> {
-    let with = |wanted: Judgement| {
-        Vec::from_iter(all.iter().filter(|(_, own)| *own == wanted).map(|(judged, _)| judged))
+#[derive(Clone, Debug, Serialize)]
+pub struct Deviation {
+    pub metric: String,
+    pub labels: Labels,
+    pub unit: Option<String>,
+    pub at: Params,
+    pub mean: f64,
+    /// The reference's value, or why it has none.
+    pub expected: Result<f64, String>,
+    /// How far the mean is above that, as a fraction of it.
+    pub gap: f64,
+}
+
+fn gap(judged: &Judged) -> f64 {
+    let off = |expected: &f64| (judged.mean.value - expected) / expected.abs().max(f64::MIN_POSITIVE);
+    judged.expected.as_ref().map_or(0.0, off)
+}
+
+pub fn finding(dataset: &Dataset) -> Option<Finding> {
+    if dataset.question.references.is_empty() {
+        return None;
+    }
+    let all = references::judge(dataset);
+    let with =
+        |wanted: Judgement| all.iter().filter(move |(_, own)| *own == wanted).map(|(judged, _)| judged);
+    let furthest = |wanted| with(wanted).max_by(|a, b| gap(a).abs().total_cmp(&gap(b).abs()));
+    let deviation = |judged: &Judged| Deviation {
+        metric: judged.reference.metric.clone(),
+        labels: judged.labels.clone(),
+        unit: judged.unit.map(str::to_owned),
+        at: dataset.coordinates(&dataset.points[judged.index]),
+        mean: judged.mean.value,
+        expected: judged.expected.clone(),
+        gap: gap(judged),
     };
-    let gap = |judged: &Judged| {
-        let off = |expected: &f64| (judged.mean.value - expected) / expected.abs().max(f64::MIN_POSITIVE);
-        judged.expected.as_ref().map_or(0.0, off)
-    };
-    let furthest = |some: &[&Judged]| {
-        let judged = some.iter().max_by(|a, b| gap(a).abs().total_cmp(&gap(b).abs()))?;
-        let (metric, place) = (
-            words::series(&judged.reference.metric, judged.labels),
-            words::point(dataset, &dataset.points[judged.index]),
-        );
-        let figure = words::quantity(judged.mean.value, judged.unit);
-        Some(match &judged.expected {
-            Ok(expected) if *expected == 0.0 => {
-                format!("{metric} is {figure} at {place}, where 0 is expected")
-            }
-            Ok(expected) => {
-                let side = if gap(judged) < 0.0 { "below" } else { "above" };
-                format!(
-                    "{metric} is {figure} at {place}, {} {side} {}",
-                    percent(gap(judged).abs()),
-                    words::quantity(*expected, judged.unit)
-                )
-            }
-            Err(why) => format!("that of {metric} has no value at {place} ({why})"),
-        })
-    };
-    let (missed, open) = (with(Judgement::Missed), with(Judgement::Inconclusive));
-    let share = |some: &[&Judged]| {
-        if all.len() == 1 {
-            "The reference".to_owned()
-        } else {
-            format!("{} of {} references", some.len(), all.len())
-        }
-    };
-    let verb = |some: &[&Judged]| if some.len() == 1 { "is" } else { "are" };
-    Some(match (furthest(&missed), furthest(&open)) {
-        (Some(worst), _) => format!("{} {} missed: {worst}.", share(&missed), verb(&missed)),
-        (None, Some(worst)) if open.iter().all(|judged| judged.expected.is_err()) => {
-            format!("{} cannot be judged: {worst}.", share(&open))
-        }
-        (None, Some(worst)) => {
-            format!("{} cannot be judged yet: {worst}. More repeats would tell.", share(&open))
-        }
-        (None, None) if all.len() == 1 => "The reference is met.".to_owned(),
-        (None, None) if all.is_empty() => return None,
-        (None, None) => format!("The references are met by {} results.", words::all(all.len())),
-    })
+    let metrics = dataset.question.references.iter().map(|reference| reference.metric.clone());
+    Some(Finding::plain(Claim::Reference(References {
+        judged: all.len(),
+        missed: with(Judgement::Missed).count(),
+        inconclusive: with(Judgement::Inconclusive).count(),
+        furthest: furthest(Judgement::Missed).or(furthest(Judgement::Inconclusive)).map(deviation),
+        needs_repeats: with(Judgement::Inconclusive).any(|judged| judged.expected.is_ok()),
+        unjudged: metrics
+            .filter(|metric| all.iter().all(|(judged, _)| judged.reference.metric != *metric))
+            .collect(),
+    })))
 }

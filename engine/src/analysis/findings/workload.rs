@@ -1,12 +1,17 @@
 //! Signs that a study asks the wrong question: a problem size that it takes for a variant, or lets grow with the cores.
 
+use serde::Serialize;
+
+use super::{Claim, Finding};
+use crate::analysis::gate::{Decision, Obstacle};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, ValueKey};
+use crate::analysis::stats;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::views::variants;
-use crate::analysis::{stats, words};
-use crate::model::dataset::{Dataset, Point, Scaling, growing_size_warning};
+use crate::model::dataset::{Dataset, Point, growing_size_warning};
 use crate::model::measure::{Better, Warning};
+use crate::model::value::Value;
 
 /// What people call the size of a problem.
 const SIZE_NAMES: [&str; 16] = [
@@ -31,24 +36,85 @@ const SIZE_NAMES: [&str; 16] = [
 const POWER: f64 = 0.5;
 /// A time follows the amount of work only if it grows by this factor in all.
 const GROWTH: f64 = 1.5;
+/// What people call an axis whose values are different problems.
+const PROBLEM_NAMES: [&str; 9] =
+    ["input", "dataset", "problem", "deck", "case", "testcase", "class", "workload", "benchmark"];
+/// A smaller number that follows the ranks or threads is more likely the side of a process grid.
+const SMALLEST_SIZE: f64 = 32.0;
 
-/// The axes of numbers that `workload` does not name, but probably should.
-pub fn suspects(dataset: &Dataset) -> Vec<String> {
+/// An axis that `workload` does not name, but probably should.
+#[derive(Clone, Debug, Serialize)]
+pub struct Suspect {
+    pub axis: String,
+    pub sign: Sign,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sign {
+    SelectsInput,
+    /// Its variants set this size.
+    SetsSize(String),
+    /// Its variants grow a size with the cores, which the finding on their curve tells.
+    GrowsWithCores,
+    /// It has the name of a size, or the time follows it. The figure is the time at its largest value over that at
+    /// its smallest.
+    IsSize(Option<f64>),
+}
+
+fn is_size_name(name: &str) -> bool {
+    SIZE_NAMES.contains(&name.to_lowercase().as_str())
+}
+
+pub fn suspects(dataset: &Dataset) -> Vec<Suspect> {
+    if dataset.question.has_no_workload {
+        return Vec::new();
+    }
     let grid = Grid::new(dataset);
-    let is_suspect = |number: &usize| {
-        let axis = &dataset.axes[*number];
+    let sign = |number: usize| {
+        let axis = &dataset.axes[number];
         let is_setting = axis.name.starts_with("env.")
             || ["nodes", "ranks", "ranks_per_node", "threads", "gpus"].contains(&&*axis.name);
-        if is_setting || !axis.values.iter().all(|value| value.as_number().is_some_and(|it| it >= 0.0)) {
-            return false;
+        if is_setting {
+            return None;
         }
-        let lines = || grid.lines(&[*number], true).into_iter();
-        let grows = || Vec::from_iter(lines().filter_map(|line| time_follows(dataset, &axis.name, &line)));
-        SIZE_NAMES.contains(&axis.name.to_lowercase().as_str())
-            || matches!(grows().as_slice(), all @ [_, ..] if all.iter().all(|growth| growth.is_like_work))
+        let lines = grid.lines(&[number], true);
+        if lines.iter().any(|line| growing_size(dataset, line).is_some()) {
+            return Some(Sign::GrowsWithCores);
+        }
+        if dataset.question.input_axes.iter().any(|name| **name == *axis.name) {
+            return Some(Sign::SelectsInput);
+        }
+        let is_numeric = axis.values.iter().all(|value| value.as_number().is_some_and(|it| it >= 0.0));
+        let growth =
+            lines.iter().filter(|_| is_numeric).filter_map(|line| time_follows(dataset, &axis.name, line));
+        let growth = Vec::from_iter(growth);
+        let is_named = is_size_name(&axis.name) || PROBLEM_NAMES.contains(&axis.name.to_lowercase().as_str());
+        if is_named || !growth.is_empty() && growth.iter().all(|growth| growth.is_like_work) {
+            let factor = stats::median(growth.iter().map(|growth| growth.factor));
+            return Some(Sign::IsSize(factor.filter(|factor| *factor > 1.0 && factor.is_finite())));
+        }
+        let line = lines.first()?;
+        let largest = |name: &str| {
+            line.iter()
+                .filter_map(|&index| dataset.points[index].params.get(name)?.as_number())
+                .fold(0.0, f64::max)
+        };
+        let mut sizes = dataset.points[line[0]].params.keys().filter(|name| is_size_name(name));
+        let size =
+            sizes.find(|name| largest(name) >= SMALLEST_SIZE && sweeps::varies(dataset, line, name))?;
+        Some(Sign::SetsSize(size.to_string()))
     };
-    let numbers = variants::axes(dataset, &grid).into_iter().filter(is_suspect);
-    numbers.map(|number| dataset.axes[number].name.to_string()).collect()
+    let suspect =
+        |number: usize| Some(Suspect { sign: sign(number)?, axis: dataset.axes[number].name.to_string() });
+    variants::axes(dataset, &grid).into_iter().filter_map(suspect).collect()
+}
+
+pub fn findings(suspects: Vec<Suspect>) -> impl Iterator<Item = Finding> {
+    suspects.into_iter().filter(|suspect| !matches!(suspect.sign, Sign::GrowsWithCores)).map(|suspect| {
+        let decision = Decision::withheld_by(Obstacle::Workload { name: suspect.axis.clone() });
+        Finding::new(Claim::Workload(suspect), decision, 0.0)
+    })
 }
 
 struct Growth {
@@ -77,50 +143,43 @@ fn time_follows(dataset: &Dataset, axis: &str, line: &[usize]) -> Option<Growth>
     Some(Growth { factor, is_like_work: is_steep && measured.is_sorted_by(|a, b| a.1 < b.1) })
 }
 
-/// Says how much the axis changes the time, which the reader should learn even if it is no problem size.
-fn evidence(dataset: &Dataset, name: &str) -> Option<String> {
-    let number = dataset.axes.iter().position(|axis| *axis.name == *name)?;
-    let lines = Grid::new(dataset).lines(&[number], true);
-    let factor =
-        stats::median(lines.iter().filter_map(|line| Some(time_follows(dataset, name, line)?.factor)))?;
-    (factor > 1.0 && factor.is_finite()).then(|| {
-        format!(" (its largest measured value takes {} as long as its smallest)", words::factor(factor))
-    })
-}
-
-pub fn suggestion(dataset: &Dataset, suspects: &[String]) -> Option<String> {
-    let looks = match suspects {
-        [] => return None,
-        [only] => {
-            let evidence = evidence(dataset, only).unwrap_or_default();
-            format!("{only} looks like a problem size{evidence}, so its values are not compared")
-        }
-        several => {
-            format!("{} look like problem sizes, so their values are not compared", several.join(" and "))
-        }
-    };
-    Some(format!(
-        "{looks} here. If so, add `workload = {suspects:?}` to [analyze]; if not, see `--view effects`."
-    ))
-}
-
-/// The derived size that grows with the cores along this sweep, although the study says that its problem is fixed.
-pub fn growing_size<'a>(dataset: &'a Dataset, points: &[usize]) -> Option<&'a String> {
-    if dataset.question.scaling == Scaling::Weak {
+/// The size that grows with the cores along these points, although the study says that its problem is fixed. It is a
+/// derived parameter or a variant's field.
+pub fn growing_size<'a>(dataset: &'a Dataset, points: &[usize]) -> Option<&'a str> {
+    if dataset.question.is_weak() || dataset.question.has_no_workload {
         return None;
     }
     let points = || points.iter().map(|&index| &dataset.points[index]);
     let cores = |point: &&Point| point.shape.cores();
-    let (smallest, largest) = (points().min_by_key(cores)?, points().max_by_key(cores)?);
-    dataset.question.growing_sizes.iter().find(|name| {
-        let [small, large] = [smallest, largest].map(|point| point.params.get(name.as_str()).map(ValueKey));
-        cores(&smallest) < cores(&largest) && small != large
-    })
+    let smallest = points().min_by_key(cores)?;
+    let largest = points().max_by_key(cores).filter(|largest| cores(largest) > cores(&smallest))?;
+    let more_cores = cores(&largest) as f64 / cores(&smallest) as f64;
+    // Fields come with variants, so some name among the parameters must differ.
+    let has_variants = dataset.axes.iter().any(|axis| {
+        let [small, large] = [smallest, largest].map(|point| point.params.get(&axis.name));
+        matches!(small, Some(Value::Text(_))) && small != large
+    });
+    let grows = |name: &str| {
+        let [small, large] = [smallest, largest].map(|point| point.params.get(name));
+        if dataset.question.growing_sizes.iter().any(|size| size == name) {
+            return Some(small.map(ValueKey) != large.map(ValueKey));
+        }
+        let (small, large) = (small?.as_number()?, large?.as_number()?);
+        let shape = largest.shape;
+        let counts = [shape.nodes, shape.ranks, shape.ranks_per_node, shape.threads].map(f64::from);
+        let is_count = counts.contains(&large) || large == shape.cores() as f64;
+        // The size may be a volume, or the side of a square or a cube.
+        let keeps_pace = (1..=3).any(|power| ((large / small).powi(power) / more_cores).ln().abs() < 0.1);
+        let is_size =
+            large > small && large >= SMALLEST_SIZE && !is_count && (is_size_name(name) || keeps_pace);
+        Some(has_variants && is_size && name != "cpus_per_rank")
+    };
+    largest.params.keys().map(|name| &**name).find(|name| grows(name) == Some(true))
 }
 
 /// Gives each warning with the points whose successful runs are to carry it.
 pub fn growing_sizes(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
-    if dataset.question.growing_sizes.is_empty() {
+    if dataset.current().all(|(_, point)| point.shape.cores() == dataset.points[0].shape.cores()) {
         return Vec::new();
     }
     let warned = |sweep: Sweep| {

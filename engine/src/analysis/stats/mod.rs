@@ -10,7 +10,7 @@ pub mod shape;
 mod variance;
 pub mod verdicts;
 
-use statrs::distribution::{ContinuousCDF, FisherSnedecor, StudentsT};
+use statrs::distribution::{ContinuousCDF, FisherSnedecor, Normal, StudentsT};
 
 use crate::model::measure::Better;
 
@@ -77,6 +77,10 @@ pub fn t_95(degrees: f64) -> f64 {
 fn t_quantile(probability: f64, degrees: f64) -> f64 {
     let student = StudentsT::new(0.0, 1.0, degrees.clamp(0.0, MAX_DEGREES));
     student.map_or(f64::INFINITY, |student| student.inverse_cdf(probability))
+}
+
+pub fn normal_quantile(probability: f64) -> f64 {
+    Normal::standard().inverse_cdf(probability)
 }
 
 /// The two-sided p-value of a t statistic.

@@ -13,7 +13,12 @@ fn blocks(seconds: impl Fn(&str, bool) -> Option<f64>) -> Vec<String> {
 
 fn threads(counts: &[i64], mut seconds: impl FnMut(f64, u32) -> f64) -> Dataset {
     let study = Study::new().numbers("threads", counts.iter().copied()).repeat(3);
-    study.times(|point, repeat| seconds(number(point, "threads"), repeat))
+    half_efficient(study.times(|point, repeat| seconds(number(point, "threads"), repeat)))
+}
+
+fn half_efficient(mut dataset: Dataset) -> Dataset {
+    dataset.question.efficiency = Some(0.5);
+    dataset
 }
 
 #[test]
@@ -25,7 +30,7 @@ fn a_variant_that_fails_somewhere_is_not_advised() {
         ("b", true) => Some(0.9),
         _ => Some(1.0),
     });
-    assert_says(&said, "But it fails with case=large.");
+    assert_says(&said, "but every run fails with v=c case=large.");
     assert_says(&said, "Use v=b.");
     assert!(!said.concat().contains("Use v=c"), "{said:#?}");
 }
@@ -40,7 +45,7 @@ fn a_variant_that_a_rival_beats_at_one_size_is_not_advised() {
             _ => 0.9,
         })
     });
-    assert_says(&said, "But v=b is 2.0× faster than that with case=small.");
+    assert_says(&said, "but v=b is 2.0× faster than that with case=small.");
     assert!(!said.concat().contains("Use v="), "{said:#?}");
 }
 
@@ -115,9 +120,9 @@ fn curves_with_one_conclusion_and_unlike_speedups_are_not_called_alike() {
     let study = Study::new().names("cc", &["a", "b"]).numbers("threads", [1, 16]).repeat(3);
     let dataset = study.times(|point, repeat| match (point.shape.threads, is(point, "cc", "a")) {
         (1, _) => jitter(repeat),
-        (_, is_a) => jitter(repeat) / if is_a { 16.0 } else { 9.0 },
+        (_, is_a) => jitter(repeat) / if is_a { 16.0 } else { 12.0 },
     });
-    assert_says(&findings(&dataset), "on 1 other curve, but with as little as 9.0× the speed.");
+    assert_says(&findings(&dataset), "on 1 other curve, but with as little as 12× the speed.");
 }
 
 #[test]
@@ -173,7 +178,10 @@ fn unclear_scaling_is_told_of_the_size_whose_interval_is_unclear() {
         8 => vec![time(1.5 + 0.75 * f64::from(repeat))],
         _ => Vec::from_iter((repeat == 1).then(|| time(2.0))),
     });
-    assert_says(&findings(&dataset), "Too noisy to tell how it scales: 1.8× to 6.2× the speed at 8 threads.");
+    assert_says(
+        &findings(&half_efficient(dataset)),
+        "Too noisy to tell how it scales: 1.8× to 6.2× the speed at 8 threads.",
+    );
 }
 
 #[test]

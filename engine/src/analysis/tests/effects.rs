@@ -51,12 +51,12 @@ fn the_largest_effect_comes_first_among_at_most_five_findings() {
     assert!(sentences[0].starts_with("flags=c is 3.0× slower"), "{sentences:#?}");
     assert!(sentences[1].starts_with("flags=g is 40% slower"), "{sentences:#?}");
     assert_says(&sentences, "`--view effects` has more.");
-    assert_says(&sentences, "The best point is flags=e");
+    assert_says(&sentences, "Use flags=e.");
 }
 
 #[test]
 fn curves_that_differ_everywhere_do_not_part_at_a_hiccup() {
-    let dataset = Study::new().names("net", &["a", "b"]).repeat(3).measure(|point, repeat| {
+    let mut dataset = Study::new().names("net", &["a", "b"]).repeat(3).measure(|point, repeat| {
         let latency = |size| match is(point, "net", "a") {
             true if (size, repeat) == (6, 2) => 30.0,
             true => jitter(repeat),
@@ -64,6 +64,7 @@ fn curves_that_differ_everywhere_do_not_part_at_a_hiccup() {
         };
         (0..15).map(|size| time(latency(size)).labelled("size", Value::Int(1 << size))).collect()
     });
+    dataset.question.checks_output = true;
     assert!(rows(View::Variants, &dataset).iter().all(|row| row["parts_at"].is_null()));
     assert_says(&findings(&dataset), "net=b is slower than net=a at every size, by 100×.");
 }

@@ -66,8 +66,15 @@ fn a_finding_names_the_cause_where_it_starts_and_a_rank_that_is_always_the_busie
         "the busiest rank, not always the same, works 1.8×",
     );
     let mut disturbed = imbalanced(|_| 3);
-    disturbed.points[2].runs[0].warnings.push(Warning::new("disturbed", "it waited"));
-    assert_says(&findings(&disturbed), "decomposition. But its cores were shared");
+    for run in &mut disturbed.points[2].runs {
+        run.outcome.provenance.as_mut().unwrap().waiting = 0.4;
+        run.warnings.push(Warning::new("disturbed", "it waited"));
+    }
+    assert_says(
+        &findings(&disturbed),
+        "the cause of the loss cannot be told: other work took 40% of its time",
+    );
+    assert!(!findings(&disturbed).concat().contains("imbalance"));
     let single = |work: f64, together: f64| {
         findings(&Study::new().numbers("ranks", [2]).measure(|_, _| run(&[10.0, work], together))).join("\n")
     };

@@ -11,20 +11,23 @@ mod questions;
 mod scaling;
 mod scipy;
 mod shapes;
+mod simulated_advice;
 mod simulated_jobs;
 mod simulations;
 mod variants;
 mod views;
 mod warnings;
+mod withheld;
 
 use serde_json::{Value as Json, json};
 
 use super::compare::{Conclusion, Options};
 use super::testing::*;
-use super::{Comparison, View, annotate, doubts, findings};
+use super::{Comparison, View, annotate, doubts};
 use crate::model::dataset::{Dataset, Point, Statistic};
 use crate::model::measure::Measurement;
 use crate::model::value::Value;
+use crate::output::findings::sentences as findings;
 use crate::output::{self, Format};
 
 fn field(rows: &[Json], name: &str) -> Json {
@@ -73,7 +76,7 @@ fn covers(interval: Option<(f64, f64)>, truth: f64) -> bool {
 
 /// Whether any verdict of the study, of a point or pooled, is `better` or `worse`.
 fn shows_a_difference(dataset: &Dataset) -> bool {
-    let variants = super::variants::of_values(dataset, |_| true);
+    let variants = super::views::variants::of_values(dataset, |_| true);
     let single = variants.each.iter().map(|variant| variant.contrast.verdict);
     single.chain(variants.effects.iter().map(|effect| effect.verdict)).any(|verdict| verdict.is_difference())
 }

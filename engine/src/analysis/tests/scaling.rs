@@ -8,7 +8,7 @@ fn ideal(point: &Point, _: u32) -> f64 {
 }
 
 fn overs(dataset: &Dataset) -> Vec<String> {
-    let curves = crate::analysis::scaling::curves(dataset);
+    let curves = crate::analysis::views::scaling::curves(dataset);
     curves
         .iter()
         .map(|curve| {
@@ -45,8 +45,8 @@ fn amg_has_its_published_figures() {
     let sentences = findings(&amg());
     assert_eq!(
         sentences[0],
-        "Scales well to 16 threads (8.8× faster, 55% efficient). Going on to 96 threads gives only 11.7× \
-         (12% efficient). Use 16 threads. Baseline: 173.3 s at 1 thread."
+        "Scales well to 8 threads (6.0× faster, 75% efficient). One run a point cannot tell which side of 70% it is \
+         on. Going on to 96 threads gives only 11.7× (12% efficient). Use 8 threads. Baseline: 173.3 s at 1 thread."
     );
     assert_says(&sentences, "peaks at 124 cores");
 }

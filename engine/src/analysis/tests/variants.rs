@@ -98,16 +98,16 @@ fn the_ranking_shows_ties_as_ties() {
     let ranking = rows(View::Ranking, &dataset);
     assert_eq!(field(&ranking, "rank"), json!([1, 1, 3, 3, 5]));
     assert_eq!(field(&ranking, "tied"), json!([true, true, true, true, false]));
-    assert_says(
-        &findings(&dataset),
-        "The best point is block=2, where wall_time is 1.000 s, tied with block=1.",
-    );
+    assert_eq!(findings(&dataset).concat().matches("block=2").count(), 2, "the advice is not repeated");
     let rates = Study::new()
         .numbers("block", 1..=3)
         .metric("fom")
         .measure(|point, _| vec![rate("fom", number(point, "block"))]);
     assert_eq!(field(&rows(View::Ranking, &rates), "mean"), json!([3.0, 2.0, 1.0]));
-    assert_says(&findings(&rates), "The best point is block=3, where fom is 3 MB/s (untested).");
+    assert_says(
+        &findings(&rates),
+        "block=3 seems 3.0× faster than block=1 (untested): 3 MB/s against 1 MB/s. Use block=3.",
+    );
     let many = Study::new().numbers("block", [1, 2, 3, 4, 5, 6, 7]).measure(|_, _| vec![time(1.0)]);
     assert_says(&findings(&many), "6 variants of block are untested");
 }
@@ -118,10 +118,10 @@ fn a_tie_of_unequal_means_asks_for_more_repeats_and_they_separate_it() {
         let study = Study::new().numbers("block", 0..100).repeat(repeat);
         study.times(|point, repeat| (1.0 + number(point, "block") / 198.0) * jitter(repeat).powi(5))
     };
-    let advice =
-        "100 points tie although their means differ by up to 50%: more than 2 repeats would separate";
+    let advice = "66 points tie although their means differ by up to 33%: more than 2 repeats would separate";
     assert_says(&table(View::Ranking, &study(2)).notes, advice);
-    assert_says(&findings(&study(2)), "More repeats may separate them.");
     assert_eq!(table(View::Ranking, &study(20)).notes, [""; 0]);
-    assert!(!findings(&study(20)).concat().contains("may separate"));
+    let unclear = Study::new().names("v", &["a", "b", "c"]).repeat(2);
+    let unclear = unclear.times(|point, repeat| f64::from(repeat) + f64::from(is(point, "v", "b")));
+    assert_says(&findings(&unclear), "tied with 2 others. More repeats may separate them.");
 }

@@ -92,7 +92,7 @@ fn rows_name_their_campaign_and_superseded_points_stay_off_curves() {
     edited.points[7].superseded = true;
     assert_eq!(rows(View::Scaling, &edited).len(), 7);
     let rows: Vec<Json> = serde_json::from_str(&written(
-        &crate::analysis::view_of_campaigns(View::Summary, &[vec![amg()], vec![edited]]),
+        &crate::output::views::view_of_campaigns(View::Summary, &[vec![amg()], vec![edited]]),
         Format::Json,
     ))
     .unwrap();
@@ -108,7 +108,7 @@ fn the_closing_table_has_a_line_for_each_point() {
         )
     });
     let expected = "\
-metric: wall_time, unit: s, baseline: threads=1
+metric: wall_time, unit: s, better: lower, baseline: threads=1
 
 threads    mean      95% interval  n  speedup  efficiency
 -------  ------  ----------------  -  -------  ----------

@@ -11,6 +11,7 @@ use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, Point, Question, Scaling, Statistic};
 use crate::model::measure::Better;
+use crate::model::role::Role;
 
 const MAX_ROWS: usize = 48;
 
@@ -19,6 +20,7 @@ struct Line<'a> {
     about: Row,
     question: &'a Question,
     unit: Option<&'a str>,
+    better: Option<Better>,
     estimate: Option<Estimate>,
     member: Option<&'a CurvePoint<'a>>,
     overall_efficiency: Option<f64>,
@@ -28,6 +30,7 @@ struct Line<'a> {
 columns!(Line<'_>, |line| {
     "metric", METRIC => line.question.metric;
     "unit", KEY => line.unit;
+    "better", KEY => line.better;
     "mean", PLAIN.centre("median") => line.estimate.as_ref().map(|estimate| estimate.value);
     "ci_low" to "ci_high", PLAIN => line.estimate.as_ref().and_then(Estimate::interval);
     "n", PLAIN => line.estimate.as_ref().map_or(0, |estimate| estimate.n);
@@ -46,9 +49,12 @@ pub fn closing_table(dataset: &Dataset) -> ViewTable {
     let (curves, mut notes) = scaling::curves_and_notes(dataset);
     let mut overall = scaling::overall_curves(dataset);
     overall.retain(|curve| curve.moving_axes > 1);
-    let overall = Overall::of(&overall);
+    // A cost has no speedup.
+    let is_cost = series::main_role(dataset) == Role::Cost;
+    let overall = Overall::of(if is_cost { &[] } else { &overall });
     let shown: Vec<_> = dataset.current().take(MAX_ROWS).collect();
-    let on_curves = longest_curves(&curves, shown.last().map_or(0, |(index, _)| *index));
+    let on_curves =
+        longest_curves(if is_cost { &[] } else { &curves }, shown.last().map_or(0, |(index, _)| *index));
     let series: Vec<_> = shown.iter().map(|(_, point)| series::of_metric(point, metric)).collect();
     let crowded = series.iter().map(|series| series.len().max(1)).sum::<usize>() > MAX_ROWS;
     let mut lines = Vec::new();
@@ -65,6 +71,7 @@ pub fn closing_table(dataset: &Dataset) -> ViewTable {
         }
     }
     fill_failed(&mut lines, |line| &mut line.unit);
+    fill_failed(&mut lines, |line| &mut line.better);
     fill_failed(&mut lines, |line| &mut line.baseline);
     let points = dataset.current().count();
     if points > shown.len() {
@@ -156,6 +163,7 @@ fn line<'a>(
         about,
         question: &dataset.question,
         unit: series.and_then(|series| series.unit),
+        better: series.map(|series| series.better),
         estimate: series.and_then(|series| series.estimate(dataset.question.statistic)),
         member: place.map(|(_, member)| member),
         overall_efficiency,

@@ -15,13 +15,20 @@ use crate::model::value::Value;
 /// A factor under this is worth a sentence.
 pub const GOOD: f64 = 0.8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(into = "&str")]
 pub enum Factor {
     MpiBalance,
     MpiCommunication,
     OpenMpSerial,
     OpenMpBalance,
     Computation,
+}
+
+impl From<Factor> for &str {
+    fn from(factor: Factor) -> Self {
+        factor.name()
+    }
 }
 
 impl Factor {

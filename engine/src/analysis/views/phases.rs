@@ -9,10 +9,7 @@ use crate::analysis::columns::{Record, columns};
 use crate::analysis::series::{self, SeriesKey};
 use crate::analysis::table::{Row, ViewTable};
 use crate::model::dataset::{Dataset, Point};
-use crate::model::measure::{Better, Labels, Measurement, shared};
-
-/// A time with one of these labels is no phase: it belongs to a place or a message size, or has a view of its own.
-const OTHER_LABELS: [&str; 6] = ["rank", "node", "pid", "tid", "size", "function"];
+use crate::model::measure::Labels;
 
 #[derive(Clone, Debug)]
 pub struct Phase<'a> {
@@ -21,14 +18,6 @@ pub struct Phase<'a> {
     pub time: f64,
     /// In percent of the sum of the phases. Absent for one that is itself a sum.
     pub share: Option<f64>,
-}
-
-fn is_phase(value: &Measurement) -> bool {
-    !value.labels.is_empty()
-        && matches!(value.unit(), Some("s" | "sec" | "secs" | "second" | "seconds"))
-        && value.better == Better::Lower
-        && ![shared::CORE_TIME, shared::MPI_CALL_TIME, "loop_time"].contains(&value.metric.as_str())
-        && !OTHER_LABELS.iter().any(|label| value.labels.contains_key(*label))
 }
 
 /// The phase's name, such as `Pair`, or `solve 2` with two labels.
@@ -45,7 +34,7 @@ fn is_total(labels: &Labels) -> bool {
 pub fn metrics(dataset: &Dataset) -> Vec<&str> {
     let mut found: IndexMap<&str, IndexSet<SeriesKey>> = IndexMap::new();
     let values = dataset.points.iter().flat_map(Point::samples).flat_map(|run| &run.values);
-    for value in values.filter(|value| is_phase(value)) {
+    for value in values.filter(|value| value.is_phase()) {
         let phases = found.entry(&value.metric).or_default();
         if phases.len() < 2 {
             phases.insert(SeriesKey { metric: &value.metric, labels: &value.labels });
@@ -56,7 +45,7 @@ pub fn metrics(dataset: &Dataset) -> Vec<&str> {
 
 /// The point's phases, in the order in which the program printed them.
 pub fn of_point<'a>(dataset: &Dataset, point: &'a Point, metric: &str) -> Vec<Phase<'a>> {
-    let series = series::of_point(point, |value| value.metric == metric && is_phase(value));
+    let series = series::of_point(point, |value| value.metric == metric && value.is_phase());
     let mut phases = Vec::from_iter(series.iter().filter_map(|series| {
         let estimate = series.estimate(dataset.question.statistic)?;
         Some(Phase { labels: series.labels, runs: estimate.n, time: estimate.value, share: None })

@@ -1,7 +1,11 @@
 //! The points from best to worst by the main metric, with those that cannot be told apart as ties.
 
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
+
 use indexmap::IndexMap;
 
+use super::variants;
 use crate::analysis::columns::{Record, columns};
 use crate::analysis::series::ValueKey;
 use crate::analysis::stats::badness;
@@ -84,11 +88,22 @@ pub fn for_each_workload<'a>(
             group.places.push(RankedPoint { point, mean, rank: 1, ratio: None, verdict: None });
         }
     }
-    groups.values_mut().for_each(rank);
+    let called_better = LazyCell::new(|| variants::called_better(dataset));
+    groups.values_mut().for_each(|ranking| rank(ranking, &called_better));
     groups.into_values().collect()
 }
 
-fn rank(ranking: &mut Ranking) {
+/// Ranks the places that are left, after some were taken out.
+pub fn rank_again(dataset: &Dataset, ranking: &mut Ranking) {
+    if let Some(first) = ranking.places.first_mut() {
+        (first.rank, first.verdict) = (1, None);
+        rank(ranking, &LazyCell::new(|| variants::called_better(dataset)));
+    }
+}
+
+type CalledBetter = HashMap<*const Point, Vec<*const Point>>;
+
+fn rank(ranking: &mut Ranking, called_better: &LazyCell<CalledBetter, impl FnOnce() -> CalledBetter>) {
     let (better, places) = (ranking.better, &mut ranking.places);
     places.sort_by(|a, b| badness(a.mean.value, better).total_cmp(&badness(b.mean.value, better)));
     // Sorting has looked at every pair, so every pair counts as a comparison.
@@ -100,10 +115,20 @@ fn rank(ranking: &mut Ranking) {
     let best = places[0].mean.clone();
     places[0].ratio = Ratio::unity(&best);
     let (mut leader, mut rank) = (best.clone(), 1);
+    let mut tie = HashSet::from([std::ptr::from_ref(places[0].point)]);
     for (index, place) in places.iter_mut().enumerate().skip(1) {
-        if place.mean.value != leader.value && verdict(&place.mean, &leader) != Verdict::Indistinguishable {
+        // The test of all pairs is weaker than that of a variant against its baseline, which a tie must not contradict.
+        let loses_to_the_tie = || {
+            let better = called_better.get(&std::ptr::from_ref(place.point));
+            better.is_some_and(|better| better.iter().any(|point| tie.contains(point)))
+        };
+        let is_tied = place.mean.value == leader.value
+            || verdict(&place.mean, &leader) == Verdict::Indistinguishable && !loses_to_the_tie();
+        if !is_tied {
             (leader, rank) = (place.mean.clone(), index + 1);
+            tie = HashSet::new();
         }
+        tie.insert(std::ptr::from_ref(place.point));
         place.rank = rank;
         place.ratio = Ratio::of(&place.mean, &best);
         place.verdict = Some(verdict(&place.mean, &best));

@@ -18,7 +18,7 @@ use crate::model::dataset::{Dataset, Point, Scaling};
 use crate::model::measure::{Better, Labels, Warning};
 use crate::model::value::{Params, Value, describe};
 
-/// The efficiency down to which a program counts as scaling.
+/// The efficiency down to which the fits and the functions count a program as scaling.
 pub const USEFUL_EFFICIENCY: f64 = 0.5;
 
 pub const NO_CURVE: &str = "No scaling curve: it takes results at two points that differ in one axis, which \
@@ -35,10 +35,13 @@ pub struct Curve<'a> {
     pub metric: &'a str,
     pub labels: &'a Labels,
     pub unit: Option<&'a str>,
+    pub better: Better,
     /// What the points' sizes count: `cores`, or `over` itself where the cores stay the same.
     pub size_name: Arc<str>,
     /// The points with a result, by size; at least two.
     pub points: Vec<CurvePoint<'a>>,
+    /// The points of its sweep that have no result at all, each after its size.
+    pub missing: Vec<(f64, &'a Point)>,
     /// The baseline's place in `points`.
     pub baseline: usize,
     /// The work grows with the size.
@@ -87,7 +90,14 @@ impl<'a> Curve<'a> {
 
     /// Where a point lies on the curve, such as `threads=4`.
     pub fn place(&self, point: &CurvePoint) -> String {
-        words::setting(&self.over, &sweeps::parameter(point.point, &self.over).unwrap_or(Value::Unset))
+        describe(&self.position(point))
+    }
+
+    pub fn position(&self, point: &CurvePoint) -> Params {
+        Params::from([(
+            self.over.clone(),
+            sweeps::parameter(point.point, &self.over).unwrap_or(Value::Unset),
+        )])
     }
 
     /// The warnings about a point's speedup, beside the point's own and the baseline's.
@@ -252,6 +262,9 @@ impl<'a, 's> CurveMaker<'a, 's> {
             let message = format!("the baseline {missing} has no result, so speedup is from {name}={used}");
             Warning::new("moved_baseline", message)
         });
+        let dataset = self.dataset;
+        let missing_points =
+            self.sweep.points.iter().map(|&index| &dataset.points[index]).filter(|it| !it.has_result());
         Some(Curve {
             over: self.sweep.over.clone(),
             moving_axes: self.sweep.axes.len(),
@@ -259,6 +272,8 @@ impl<'a, 's> CurveMaker<'a, 's> {
             metric: first.metric,
             labels: first.labels,
             unit: first.unit,
+            better: first.better,
+            missing: missing_points.map(|point| (size(point, &self.size_name), point)).collect(),
             size_name: self.size_name.clone(),
             points,
             baseline,

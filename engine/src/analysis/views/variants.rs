@@ -8,6 +8,7 @@ use super::parting::{self, Apart};
 use crate::analysis::columns::{Record, columns};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, ValueKey, differs_by_run, labels_but_size, size_of};
+use crate::analysis::stats::ratio::Verdict;
 use crate::analysis::stats::verdicts::{self, Contrast, Family, Pool, PoolMember};
 use crate::analysis::table::{Row, Rows, ViewTable};
 use crate::analysis::{jobs, sweeps, words};
@@ -178,7 +179,27 @@ fn effect_groups(variants: &[Variant]) -> Vec<Vec<PoolMember>> {
         let group = groups.entry((sides, measured)).or_insert_with(|| Vec::with_capacity(1));
         group.push(PoolMember { place, pair: variant.index });
     }
+    // A profiler slows one variant more than another, so profiled runs count only where there are no others.
+    let is_plain = |member: &PoolMember| !variants[member.place].point.is_profiled();
+    groups.values_mut().filter(|group| group.iter().any(is_plain)).for_each(|group| group.retain(is_plain));
     groups.into_values().collect()
+}
+
+/// For each point that a comparison or a pooled effect calls worse than others, those others.
+pub fn called_better(dataset: &Dataset) -> HashMap<*const Point, Vec<*const Point>> {
+    let Variants { each, effects, .. } = of_values(dataset, |value| value.metric == dataset.question.metric);
+    let pooled =
+        effects.iter().flat_map(|pool| pool.members.iter().map(|&place| (&each[place], pool.verdict)));
+    let mut better: HashMap<_, Vec<_>> = HashMap::new();
+    for (variant, verdict) in each.iter().map(|it| (it, it.contrast.verdict)).chain(pooled) {
+        let [own, baseline] = [variant.point, variant.baseline].map(std::ptr::from_ref);
+        match verdict {
+            Verdict::Worse => better.entry(own).or_default().push(baseline),
+            Verdict::Better => better.entry(baseline).or_default().push(own),
+            Verdict::Indistinguishable | Verdict::Untested => {}
+        }
+    }
+    better
 }
 
 /// The rows that form message-size curves, as (size, place in `variants`) by size.

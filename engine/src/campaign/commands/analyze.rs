@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use crate::analysis::{self, View};
+use crate::analysis::View;
 use crate::campaign::Campaign;
 use crate::decide::ready;
 use crate::error::{OnDisk, Result};
@@ -42,7 +42,7 @@ impl Campaign {
         }
         let (folder, spec_dir) = (self.dir.join(layout::ANALYSIS), self.stored.spec_dir(&self.dir));
         let results = self.dir.join(layout::ANALYSIS_VALUES);
-        let table = analysis::view_of_cases(View::Values, datasets);
+        let table = output::views::view_of_cases(View::Values, datasets);
         fs::create_dir_all(&folder)
             .and_then(|()| output::write(&table, Format::Csv, &mut File::create(&results)?))
             .on("write", &results)?;

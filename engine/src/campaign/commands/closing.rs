@@ -10,6 +10,7 @@ use crate::campaign::Campaign;
 use crate::error::{Error, Result};
 use crate::model::dataset::Dataset;
 use crate::model::ledger::Ledger;
+use crate::output;
 use crate::output::display::Display;
 use crate::paths::protected::start_of;
 use crate::report;
@@ -82,7 +83,7 @@ impl Campaign {
                 notes: table.notes,
                 winners: search::lines_to_paste(dataset),
                 unanswered: in_plan(search::unanswered(dataset)),
-                findings: analysis::findings(dataset),
+                findings: output::findings::sentences(dataset),
                 doubts: analysis::doubts(dataset),
                 missed: in_plan(checks.iter().filter(|it| it.is_missed()).map(|it| it.index).collect()),
                 undecided: in_plan(graded(Grade::Unsure)),

@@ -208,7 +208,7 @@ fn evaluations(space: &Space, judge: &Judge, all: &[FinishedRun]) -> Vec<Evaluat
     let is_positive = all.iter().filter_map(|it| judge.objective(it.run)).all(|value| value.value > 0.0);
     let evaluation = |it: &FinishedRun| {
         let value = judge
-            .objective(it.run)
+            .fitness(it.run)
             .map(|value| badness(if is_positive { value.value.ln() } else { value.value }, value.better));
         Some(Evaluation { setting: space.setting(&it.trial.setting)?, round: it.round, value })
     };
