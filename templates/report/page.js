@@ -25,9 +25,20 @@ function countStates(states) {
   }
 }
 
+// The filter narrows a chart on an axis if each of its values lies in something that is tagged with that axis.
+function sayWhatStaysWhole(figure) {
+  const isTagged = (value, menu) => value.closest(`[data-at^="${menu.name}:"], [data-at*=" ${menu.name}:"]`);
+  const spanned = chosenMenus().filter((menu) => all(".v", figure).some((value) => !isTagged(value, menu)));
+  figure.querySelector(".whole")?.remove();
+  if (!spanned.length) return;
+  const textContent = `Not narrowed to ${filterInWords(spanned)}.`;
+  figure.querySelector("svg").after(Object.assign(document.createElement("p"), { className: "doubt whole", textContent }));
+}
+
 function applyFilter() {
   const stays = filterOfTags();
   for (const element of all("[data-at]:not(.view tr)")) element.classList.toggle("out", !stays(element.dataset.at));
+  all("figure:not(.out)").forEach(sayWhatStaysWhole);
   all(".states").forEach(countStates);
   const banner = document.getElementById("filtered");
   banner.querySelector("span").textContent = filterInWords();
@@ -62,12 +73,13 @@ function withCaption(figure) {
     for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
     return element;
   };
-  for (const element of all(".out", svg)) element.setAttribute("opacity", "0.12");
+  for (const element of all(".out:not(.out .out)", svg)) element.setAttribute("opacity", "0.12");
   for (const attribute of ["tabindex", "aria-description"]) svg.removeAttribute(attribute);
   const [title, held] = [...figure.querySelector("figcaption span").childNodes].map((node) => node.textContent.trim());
   const part = figure.closest(".part");
   const study = [document.querySelector("h1"), part?.querySelector("h1")].filter(Boolean).map((heading) => heading.textContent);
-  const remarks = [held, filterInWords() && `filtered: ${filterInWords()}`, ...all(".proviso", part ?? figure).map((it) => it.textContent)];
+  const caveats = [...all(".proviso", part ?? figure), ...all(".doubt", figure)].map((it) => it.textContent);
+  const remarks = [held, filterInWords() && `filtered: ${filterInWords()}`, ...caveats];
   const lines = [
     ...wrap(`${study.join(", ")}: ${title}`, 52).map((text) => [text, "bold"]),
     ...remarks.filter(Boolean).flatMap((text) => wrap(text, 58)).map((text) => [text, "normal"]),

@@ -44,6 +44,8 @@ function enliven(view) {
   document.addEventListener("filtered", show);
   for (const heading of isCut ? [] : headings) {
     const button = Object.assign(document.createElement("button"), { type: "button" });
+    // A browser repeats no button on each page, so the style sheet prints this text in its place.
+    heading.dataset.text = heading.textContent;
     button.append(...heading.childNodes);
     heading.append(button);
     heading.addEventListener("click", () => {

@@ -60,6 +60,115 @@ fn overlapping_curves_give_every_series_that_is_not_filtered_to_pointer_finger_a
     assert_eq!(browser.complaints(), [""; 0]);
 }
 
+/// With `kind=b`, 4 threads always fail, and one repeat at 2 threads is far off.
+const DOUBTFUL: &str = r#"
+[run]
+command = """
+case {{kind}}{{threads}}-{{repeat}} in b4-*) exit 1 ;; b2-3) factor=3 ;; *) factor=1 ;; esac
+echo time $((8000 / {{threads}} * factor + {{repeat}}))
+for part in useful mpi_balance mpi_communication openmp_serial openmp_balance; do echo part $part {{threads}}; done
+"""
+repeat = 5
+matrix.kind = ["a", "b"]
+matrix.threads = [1, 2, 4]
+[metrics]
+time = { regex = 'time (\d+)', unit = "ms" }
+core_time = { regex = 'part (?<part>\w+) (?<value>\d+)', unit = "s" }
+[analyze]
+metric = "time"
+"#;
+
+#[test]
+#[ignore = "needs Chromium; run tests/run"]
+fn a_figure_carries_the_doubts_of_its_own_points_wherever_it_goes() {
+    let (study, mut browser) = reported(DOUBTFUL);
+    for section in ["scaling", "efficiency"] {
+        let (_, svg) = browser.download(&format!("#{section} .download"));
+        assert!(svg.contains(">Doubts: no result at kind=b threads=4;") && svg.contains("noisy"), "{svg}");
+    }
+    let of_tables = browser.texts(".factors .doubt");
+    assert!(
+        of_tables.iter().any(|text| text.starts_with("Doubts: no result at threads=4;")),
+        "{of_tables:?}"
+    );
+    assert_eq!(of_tables.iter().filter(|text| text.contains("no result")).count(), 1);
+    study.ok("plot study.toml -o all.svg");
+    assert!(study.read("all.svg").contains("Doubts: no result at"));
+    study.ok("plot study.toml --series threads --x kind -o rows.svg");
+    assert!(study.read("rows.svg").contains("Doubts: no result at"));
+    study.ok("plot study.toml --only \"kind == 'a'\" -o a.svg");
+    assert!(!study.read("a.svg").contains("no result"));
+}
+
+#[test]
+#[ignore = "needs Chromium; run tests/run"]
+fn the_filter_narrows_a_curve_to_one_size_and_taking_the_focus_does_not_scroll() {
+    let (_study, mut browser) = reported(DOUBTFUL);
+    browser.filter("threads", "2");
+    let marks =
+        "[...document.querySelector('#scaling svg').querySelectorAll('.v')].map(it => !it.closest('.out'))";
+    assert_eq!(browser.evaluate(marks), json!([false, true, false, false, true]));
+    assert_eq!(browser.count(".whole"), 0);
+
+    browser.evaluate("scrollTo(0, 900)");
+    for control in ["select", "nav a"] {
+        assert_eq!(browser.evaluate(&format!("document.querySelector('{control}').focus(); scrollY")), 900);
+    }
+    browser.click("nav a[href='#scaling']");
+    let gap = "document.querySelector('#scaling').getBoundingClientRect().top - document.querySelector('nav').offsetHeight";
+    assert!((0.0..20.0).contains(&browser.evaluate(gap).as_f64().unwrap()), "{}", browser.evaluate(gap));
+}
+
+#[test]
+#[ignore = "needs Chromium; run tests/run"]
+fn a_search_marks_the_finalists_that_tie_and_says_which_charts_the_filter_leaves_whole() {
+    let (study, mut browser) = reported(
+        r#"
+[run]
+command = "echo time $(({{slow}} * 1000 + 1000 + ({{repeat}} * 7 + {{idle}}) % 10))"
+matrix.slow = [1, 0]
+matrix.idle = [0, 1, 2, 3]
+[metrics]
+time = { regex = 'time (\d+)' }
+[analyze]
+metric = "time"
+[search]
+budget = { runs = 60 }
+"#,
+    );
+    let finalists = study.view("search");
+    assert!(
+        finalists.len() > 2 && finalists.iter().all(|it| it["tied"] == (it["params"]["slow"] == 0)),
+        "{finalists:?}"
+    );
+    assert_eq!(
+        browser.texts("#search figure:first-child .key"),
+        ["winner", "cannot be told from the winner"]
+    );
+    browser.filter("slow", "0");
+    assert_eq!(browser.texts("#search figure:has(.whole) b"), ["What mattered", "Best so far by round"]);
+    assert!(browser.download("#search figure:has(.whole) .download").1.contains(">Not narrowed to slow=0.<"));
+}
+
+#[test]
+#[ignore = "needs Chromium and Poppler; run tests/run"]
+fn on_paper_a_table_repeats_its_headings_and_keeps_its_words_whole() {
+    let names = ["Sapphire_Rapids_9480", "one-rail-rendezvous", "Ice_Lake_Platinum"];
+    let table = (0..240).map(|n| format!("{0},{0},{0},{0},{1},{2}", names[n % 3], n / 2, 100 + n));
+    let (study, mut browser) = imported("time = {}", &rows("a,b,c,d,block,time", table));
+    browser.click("#view-summary summary");
+    let printed = browser.call("Page.printToPDF", json!({}));
+    let pdf = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, printed["data"].as_str().unwrap());
+    std::fs::write(study.dir.join("report.pdf"), pdf.unwrap()).unwrap();
+    let text = study.program("pdftotext").args(["-layout", "report.pdf", "-"]).output().unwrap().stdout;
+    let text = String::from_utf8(text).unwrap();
+    let is_row = |line: &&str| names.iter().any(|name| line.matches(name).count() == 4);
+    let table = text.split_once("Summary").unwrap().1;
+    let pages = Vec::from_iter(table.split('\u{c}').filter(|page| page.lines().any(|line| is_row(&line))));
+    assert!(pages.len() > 2 && pages.iter().all(|page| page.contains("median")), "{table}");
+    assert_eq!(table.lines().filter(is_row).count(), 240, "{table}");
+}
+
 const WARNS_AND_FAILS: &str = r#"
 #include <stdio.h>
 #include <mpi.h>

@@ -72,6 +72,7 @@ impl<'r> Across<'r> {
                         x: point.shape.cores() as f64,
                         datum: by_point.get(index)?.clone(),
                         about: words::point(dataset, point),
+                        tag: report.filter.tag(&point.params),
                     })
                 }));
                 marks.sort_by(|a, b| a.x.total_cmp(&b.x));

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::facets::{self, RowNames};
 use super::section::{Html, Limit, Section};
 use super::stacks::{self, Stack, Stacked};
-use super::{Report, page};
+use super::{Report, doubts, page};
 use crate::analysis::View;
 use crate::analysis::views::efficiency::{self, Efficiency, Factor, GOOD};
 use crate::analysis::views::mpi;
@@ -77,11 +77,13 @@ fn factors(report: &Report, columns: &[&Efficiency]) -> Html {
             .map(|(it, text)| json!({ "at": report.filter.tag(&it.point.params), "text": text }));
         json!({ "name": page::line(heading, 60), "cells": Vec::from_iter(cells) })
     });
+    let doubts = doubts::sentence(&report.doubts.phrases(&(&shared).into()));
     page::part(
         "factors",
         &json!({
             "at": report.filter.tag(&shared),
             "shared": page::line(&crate::model::value::describe(&shared), 300),
+            "doubts": doubts.map(|text| page::line(&text, 2000)),
             "heads": Vec::from_iter(heads),
             "rows": Vec::from_iter(products.into_iter().chain(basic)),
         }),

@@ -87,7 +87,12 @@ fn efficiency(report: &Report, curve: &Curve, along: &[FunctionCurve], styles: &
         let marks = Vec::from_iter(function.points.iter().filter_map(|point| {
             let member = &curve.points[point.place];
             let about = format!("{} at {}", page::line(wanted, 900), curve.place(member));
-            Some(Mark { x: member.size, datum: Datum::exactly(point.efficiency?).percent(), about })
+            Some(Mark {
+                x: member.size,
+                datum: Datum::exactly(point.efficiency?).percent(),
+                about,
+                tag: report.filter.tag(&member.point.params),
+            })
         }));
         (marks.len() > 1).then(|| ChartLine { name: (*wanted).to_owned(), style, tag: String::new(), marks })
     });

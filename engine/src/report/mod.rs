@@ -3,6 +3,7 @@
 mod across;
 mod chart;
 mod counters;
+mod doubts;
 mod efficiency;
 mod facets;
 pub mod figure;
@@ -58,6 +59,7 @@ struct Report<'a> {
     /// See [`facets::alternatives`].
     alternatives: Vec<Arc<str>>,
     curves: Vec<Curve<'a>>,
+    doubts: doubts::Doubts<'a>,
     /// What is left of this part's share of `MAX_BYTES`.
     bytes_left: Cell<usize>,
 }
@@ -80,6 +82,7 @@ pub fn render(campaigns: &[&[Dataset]]) -> Result<String, String> {
         alternatives: facets::alternatives(dataset),
         curves: analysis::views::scaling::curves(dataset),
         bytes_left: Cell::new(MAX_BYTES / (all.len() + usize::from(has_shared_part))),
+        doubts: doubts::Doubts::of(dataset),
     };
     let mut parts = Vec::new();
     for ((campaign, dataset), number) in all.iter().zip(1..) {

@@ -55,7 +55,12 @@ fn efficiency(report: &Report, curves: &[&Curve], styles: &[&str]) -> Html {
         let curve = curves.iter().find(|curve| phases::name(curve.labels) == *name)?;
         let marks = Vec::from_iter(curve.points.iter().filter_map(|member| {
             let about = format!("{} at {}", page::line(name, 200), curve.place(member));
-            Some(Mark { x: member.size, datum: Datum::exactly(member.efficiency()?).percent(), about })
+            Some(Mark {
+                x: member.size,
+                datum: Datum::exactly(member.efficiency()?).percent(),
+                about,
+                tag: report.filter.tag(&member.point.params),
+            })
         }));
         (marks.len() > 1).then(|| ChartLine { name: (*name).to_owned(), style, tag: String::new(), marks })
     }));

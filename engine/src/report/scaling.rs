@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::Report;
 use super::chart::lines::{self, ChartLine, Guide, Mark};
 use super::chart::{self, Datum, Spacing};
+use super::doubts::Scope;
 use super::facets::{self, Facet, FacetMember};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series};
@@ -62,6 +63,7 @@ fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {
         (Quantity::Speedup, "Speedup", (Spacing::Base2, "speedup")),
         (Quantity::Efficiency, "Efficiency", (Spacing::FromZero, "parallel efficiency (%)")),
     ];
+    let scope = Scope::of_curves(&facet.shared, facet.members.iter().map(|member| member.item));
     let mut html = String::new();
     // More ranks are not meant to make a message faster, so its speedup says nothing and has no ideal.
     let is_message = series::size_of(first.labels).is_some() && report.dataset.question.over.is_none();
@@ -88,7 +90,7 @@ fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {
         }
         if !lines.is_empty() {
             let svg = lines::draw((Spacing::Counts, &first.size_name), y, &lines, &guides);
-            html += &report.figure(&format!("{title} over {}", first.over), &facet.shared, &svg)?;
+            html += &report.figure(&format!("{title} over {}", first.over), scope.clone(), &svg)?;
         }
     }
     Ok(format!("<div class=\"figures\">{html}</div>\n"))
@@ -108,9 +110,9 @@ pub fn datum(dataset: &Dataset, curve: &Curve, point: &CurvePoint, quantity: Qua
 }
 
 /// What the quantity would be at `p` times the baseline's size, with this speedup.
-pub fn expected(curve: &Curve, quantity: Quantity, p: f64, speedup: f64) -> f64 {
+pub fn expected(curve: &Curve, better: Better, quantity: Quantity, p: f64, speedup: f64) -> f64 {
     let base = curve.base();
-    match (quantity, series_at(curve, base).map_or(Better::Lower, |series| series.better)) {
+    match (quantity, better) {
         (Quantity::Speedup, _) => speedup,
         (Quantity::Efficiency, _) => 100.0 * (speedup / p),
         (Quantity::Metric, Better::Higher) => base.mean.value * speedup,
@@ -125,7 +127,7 @@ fn line(report: &Report, member: &FacetMember<&Curve>, quantity: Quantity) -> Ch
         let datum = datum(report.dataset, curve, point, quantity)?;
         let unit = if &*curve.size_name == "cores" && point.size == 1.0 { "core" } else { &curve.size_name };
         let about = format!("{} ({} {unit})", words::point(report.dataset, point.point), point.size);
-        Some(Mark { x: point.size, datum, about })
+        Some(Mark { x: point.size, datum, about, tag: report.filter.tag(&point.point.params) })
     });
     let name = if member.name.is_empty() { "measured".to_owned() } else { member.name.clone() };
     ChartLine { name, style: member.style, tag: report.filter.tag(&member.params), marks: marks.collect() }
@@ -135,9 +137,10 @@ fn line(report: &Report, member: &FacetMember<&Curve>, quantity: Quantity) -> Ch
 fn guide(curve: &Curve, quantity: Quantity, steps: u32, law: impl Fn(f64) -> f64) -> Guide {
     let base = curve.base();
     let (from, to) = (curve.points.first().unwrap_or(base).p, curve.points.last().unwrap_or(base).p);
+    let better = series_at(curve, base).map_or(Better::Lower, |series| series.better);
     let points = (0..=steps).map(|step| {
         let p = from * (to / from).powf(f64::from(step) / f64::from(steps));
-        (p * base.size, expected(curve, quantity, p, law(p)))
+        (p * base.size, expected(curve, better, quantity, p, law(p)))
     });
     let tip = format!("ideal, from {}", curve.place(base));
     Guide { name: "ideal".to_owned(), tip, fits: None, tag: String::new(), points: points.collect() }

@@ -1,16 +1,19 @@
 //! A search: the winner to paste, the finalists, what mattered, and the best run so far by round.
 
 use super::chart::lines::{self, ChartLine, Guide, Mark};
-use super::chart::rows::{Bar, Body, Chart, ChartRow};
+use super::chart::rows::{Bar, Body, Chart, ChartRow, Symbol};
 use super::chart::{self, Datum, NEUTRAL, Scale, Spacing};
 use super::section::{Html, Limit, Section};
 use super::{Report, page};
 use crate::analysis::search::{self, Outcome};
-use crate::analysis::views::search::importance_of;
+use crate::analysis::views::search::{importance_of, ties};
 use crate::analysis::{View, words};
 
 const LIMIT: Limit =
     Limit { max_items: 12, max_bytes: 600_000, noun: "chart row", command: "results --view search" };
+
+/// The style of a finalist that cannot be told from the best.
+const TIED: usize = 5;
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let introduction = "The finalists are run afresh, in turns, and only those runs give their figures. Each is named by what it \
@@ -35,32 +38,57 @@ fn figures(report: &Report, outcome: &Outcome) -> Html {
     let (held, metric) =
         (dataset.swept(&outcome.search.held), chart::titled(&dataset.question.metric, outcome.unit));
     let unit = outcome.unit.map(str::to_owned);
-    let finalists = outcome.finalists.iter().filter(|it| !it.has_failed).filter_map(|it| {
-        let datum = Datum {
-            value: it.mean.as_ref()?.value,
-            interval: it.interval,
-            repeats: it.values.clone(),
-            unit: unit.clone(),
-        };
-        let (name, wins) =
-            (it.name(outcome.search), outcome.winner().is_some_and(|winner| winner.setting == it.setting));
-        Some(ChartRow::mean(vec![name.clone()], String::new(), datum, if wins { 0 } else { NEUTRAL }, name))
-    });
+    let ties = ties(outcome);
+    let keys = [
+        outcome.winner().map(|_| (Symbol::Marker(0), "winner".to_owned())),
+        ties.contains(&true).then(|| {
+            let other = if outcome.winner().is_some() { "the winner" } else { "one another" };
+            (Symbol::Marker(TIED), format!("cannot be told from {other}"))
+        }),
+    ];
+    let finalists =
+        outcome.finalists.iter().zip(ties).filter(|(it, _)| !it.has_failed).filter_map(|(it, is_tied)| {
+            let datum = Datum {
+                value: it.mean.as_ref()?.value,
+                interval: it.interval,
+                repeats: it.values.clone(),
+                unit: unit.clone(),
+            };
+            let name = it.name(outcome.search);
+            let style = match outcome.winner() {
+                Some(winner) if winner.setting == it.setting => 0,
+                _ if is_tied => TIED,
+                _ => NEUTRAL,
+            };
+            Some(ChartRow::mean(vec![name.clone()], report.filter.tag(&it.point.params), datum, style, name))
+        });
     let shares = importance_of(dataset, outcome).into_iter().map(|(axis, share, _)| {
         let (figure, name) = (words::percent(share), axis.name.to_string());
         let bar =
             Bar { length: 100.0 * share, style: 0, tip: format!("{}\n{figure}", page::line(&name, 200)) };
         ChartRow { names: vec![name], tag: String::new(), figure, body: Body::Bars(vec![bar]) }
     });
-    for (title, axis, spacing, rows) in [
-        ("Finalists, best first", metric.as_str(), Spacing::Close, Vec::from_iter(finalists)),
-        ("What mattered", "share of the variation (%)", Spacing::FromZero, Vec::from_iter(shares.take(12))),
+    for (title, axis, spacing, legend, rows) in [
+        (
+            "Finalists, best first",
+            metric.as_str(),
+            Spacing::Close,
+            Vec::from_iter(keys.into_iter().flatten()),
+            Vec::from_iter(finalists),
+        ),
+        (
+            "What mattered",
+            "share of the variation (%)",
+            Spacing::FromZero,
+            Vec::new(),
+            Vec::from_iter(shares.take(12)),
+        ),
     ] {
         let scale = Scale::new(spacing, rows.iter().flat_map(ChartRow::extent));
         html += &report.row_figures(
             title,
             &held,
-            &Chart { title: axis, headings: &[], scale: &scale, legend: &[], reference: None },
+            &Chart { title: axis, headings: &[], scale: &scale, legend: &legend, reference: None },
             &rows,
         )?;
     }
@@ -68,6 +96,7 @@ fn figures(report: &Report, outcome: &Outcome) -> Html {
         x: round as f64,
         datum: Datum { unit: unit.clone(), ..Datum::exactly(value) },
         about: format!("round {round}"),
+        tag: String::new(),
     };
     let marks = Vec::from_iter(outcome.best_by_round.iter().map(mark));
     if !marks.is_empty() {

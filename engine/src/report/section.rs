@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::chart::lines::{self, ChartLine, Guide};
 use super::chart::rows::{self, Chart, ChartRow};
 use super::chart::{self, Canvas, MAX_DOTS, Spacing};
+use super::doubts::{self, Scope};
 use super::{Report, page};
 use crate::analysis::views::scaling::Curve;
 use crate::analysis::words;
@@ -130,13 +131,21 @@ impl Report<'_> {
         )
     }
 
-    /// `shared` is what all of the chart's data has in common.
-    pub fn figure(&self, title: &str, shared: &Params, chart: &Canvas) -> Html {
-        let (title, detail) = (page::line(title, 200), page::line(&describe(shared), 2000));
-        page::part(
-            "figure",
-            &json!({ "title": title, "detail": detail, "at": self.filter.tag(shared), "svg": chart.svg() }),
-        )
+    /// The scope is at least what all of the chart's data has in common. The figure carries the doubts of its points.
+    pub fn figure<'s>(&self, title: &str, scope: impl Into<Scope<'s>>, chart: &Canvas) -> Html {
+        let scope = scope.into();
+        self.doubted_figure(title, scope.shared, &self.doubts.phrases(&scope), chart)
+    }
+
+    pub fn doubted_figure(&self, title: &str, shared: &Params, doubts: &[String], chart: &Canvas) -> Html {
+        let data = json!({
+            "title": page::line(title, 200),
+            "detail": page::line(&describe(shared), 2000),
+            "doubts": doubts::sentence(doubts).map(|text| page::line(&text, 2000)),
+            "at": self.filter.tag(shared),
+            "svg": chart.svg(),
+        });
+        page::part("figure", &data)
     }
 
     /// The efficiency along a curve of each part of the program. `part` says what they are, such as `phase`.
@@ -147,11 +156,19 @@ impl Report<'_> {
         let (x, y) = ((Spacing::Counts, &*curve.size_name), (Spacing::FromZero, "parallel efficiency (%)"));
         let chart = lines::draw(x, y, lines, &[Guide::level("ideal", 100.0, lines)]);
         let title = format!("Efficiency by {part} over {}", curve.over);
-        self.figure(&title, &self.dataset.swept(&curve.fixed), &chart)
+        self.figure(&title, Scope::of_curves(&self.dataset.swept(&curve.fixed), [curve]), &chart)
     }
 
     /// Many rows become several charts with one scale.
-    pub fn row_figures(&self, title: &str, shared: &Params, chart: &Chart, rows: &[ChartRow]) -> Html {
+    pub fn row_figures<'s>(
+        &self,
+        title: &str,
+        scope: impl Into<Scope<'s>>,
+        chart: &Chart,
+        rows: &[ChartRow],
+    ) -> Html {
+        let scope = scope.into();
+        let doubts = self.doubts.phrases(&scope);
         let each = rows.len().div_ceil(rows.len().div_ceil(rows::MAX_ROWS).max(1)).max(1);
         let figures = rows.chunks(each).enumerate().map(|(place, some)| {
             let (first, all) = (place * each + 1, rows.len());
@@ -160,7 +177,7 @@ impl Report<'_> {
             } else {
                 String::new()
             };
-            self.figure(&format!("{title}{range}"), shared, &rows::draw(chart, some))
+            self.doubted_figure(&format!("{title}{range}"), scope.shared, &doubts, &rows::draw(chart, some))
         });
         figures.collect()
     }

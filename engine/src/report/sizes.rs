@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::Report;
 use super::chart::lines::{self, ChartLine, Guide, Mark};
 use super::chart::{self, Datum, Spacing};
+use super::doubts::Scope;
 use super::facets::{self, Facet};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series, differs_by_run, size_of};
@@ -126,7 +127,7 @@ fn figures(report: &Report, facet: &Facet<SizeCurve>, by_point: &ByPoint, has_do
     let test = test_of(first.labels);
     let title = if test.is_empty() { first.metric.to_owned() } else { format!("{test}: {}", first.metric) };
     let mut measured = Vec::new();
-    let mut ratios: IndexMap<String, Vec<ChartLine>> = IndexMap::new();
+    let mut ratios: IndexMap<String, (Vec<ChartLine>, Vec<&Variant>)> = IndexMap::new();
     for member in &facet.members {
         let line = |marks| ChartLine {
             name: member.name.clone(),
@@ -138,6 +139,7 @@ fn figures(report: &Report, facet: &Facet<SizeCurve>, by_point: &ByPoint, has_do
             x,
             datum,
             about: format!("{} size {}", member.name, words::bytes(x)).trim_start().to_owned(),
+            tag: String::new(),
         };
         let mean = |(size, series): &(f64, Series)| {
             let datum = Datum::of(series, report.dataset)?;
@@ -160,16 +162,22 @@ fn figures(report: &Report, facet: &Facet<SizeCurve>, by_point: &ByPoint, has_do
             marks.sort_by(|a, b| a.x.total_cmp(&b.x));
             if !marks.is_empty() {
                 let baseline = words::setting(&variants[0].axis.name, variants[0].baseline_value());
-                ratios.entry(baseline).or_default().push(line(marks));
+                let (lines, compared) = ratios.entry(baseline).or_default();
+                lines.push(line(marks));
+                compared.extend(variants.iter().copied().copied());
             }
         }
     }
     let svg = lines::draw(X, (Spacing::Base10, &chart::titled(first.metric, first.unit)), &measured, &[]);
     let mut html = report.figure(&title, &facet.shared, &svg)?;
-    for (baseline, lines) in ratios {
+    for (baseline, (lines, compared)) in ratios {
         let level = Guide::level(&baseline, 1.0, &lines);
         let svg = lines::draw(X, (Spacing::Ratio, &format!("{} ÷ baseline", first.metric)), &lines, &[level]);
-        html += &report.figure(&format!("{title} against {baseline}"), &facet.shared, &svg)?;
+        html += &report.figure(
+            &format!("{title} against {baseline}"),
+            Scope::of_variants(&facet.shared, &compared),
+            &svg,
+        )?;
     }
     Ok(html)
 }

@@ -43,14 +43,15 @@ impl Section<'_> {
             }
         };
         let csv = csv(&mut table, MAX_CSV_BYTES.min(left / 6))?;
+        let classes = Vec::from_iter(display.columns.iter().map(class));
         let mut room = MAX_HTML_BYTES.min(left / 6);
         // Handlebars takes several times as long over thousands of cells as all the rest of the page.
         let cells = |row: usize| -> String {
-            let cell = |column: &Shown| {
-                let class = if column.is_numeric { r#" class="n""# } else { "" };
+            let cell = |(column, class): (&Shown, &Option<&str>)| {
+                let class = class.map(|class| format!(r#" class="{class}""#)).unwrap_or_default();
                 format!("<td{class}>{}</td>", page::escape(&column.cells[row]))
             };
-            display.columns.iter().map(cell).collect()
+            display.columns.iter().zip(&classes).map(cell).collect()
         };
         let fitting = tags.iter().take(MAX_ROWS).enumerate().map_while(|(index, tag)| {
             let cells = cells(index);
@@ -67,9 +68,11 @@ impl Section<'_> {
         });
         // All further rows are carried or none, since sorting only some would give a wrong order.
         let further = if all_major > display.rows { None } else { further.collect::<Option<String>>() };
-        let columns = display.columns.iter().map(
-            |column| json!({ "text": page::line(&column.heading, 60), "is_numeric": column.is_numeric }),
-        );
+        let columns = display
+            .columns
+            .iter()
+            .zip(&classes)
+            .map(|(column, class)| json!({ "text": page::line(&column.heading, 60), "class": class }));
         let (count, in_csv) = (rows.len(), table.rows.len());
         let mut notes = table.notes;
         if further.is_none() {
@@ -99,6 +102,20 @@ impl Section<'_> {
         });
         self.push(&page::part("table", &data)?);
         Ok(())
+    }
+}
+
+/// On paper a short text stays on one line, and a long one breaks between words. Only a word that would push the table
+/// off the page is broken.
+fn class(column: &Shown) -> Option<&'static str> {
+    const SHORT_TEXT: usize = 24;
+    const LONGEST_WORD: usize = 40;
+    let longest_word =
+        column.cells.iter().flat_map(|cell| cell.split(' ')).map(|word| word.chars().count()).max();
+    match longest_word {
+        _ if column.is_numeric => Some("n"),
+        Some(letters) if letters > LONGEST_WORD => Some("unbroken"),
+        _ => (column.width() > SHORT_TEXT).then_some("long"),
     }
 }
 

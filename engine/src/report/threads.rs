@@ -27,7 +27,8 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let balances = Vec::from_iter(
         report.dataset.current().filter_map(|(index, point)| Some((index, point, balance::of_point(point)?))),
     );
-    let waiting = if balances.iter().all(|(.., balance)| balance.without_waiting) {
+    let knows_waiting = balances.iter().all(|(.., balance)| balance.without_waiting);
+    let waiting = if knows_waiting {
         "Waiting in MPI and OpenMP is hatched, and does not count as work."
     } else {
         "Unless a profiler tells it apart (hatched), a thread that spins while it waits looks busy."
@@ -45,10 +46,12 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
         .filter_map(|(index, _, balance)| Some((*index, Datum::exactly(balance.load_balance?).percent())));
     let by_point: PointData = rated.collect();
     if by_point.len() > 1 {
+        let title =
+            if knows_waiting { "Load balance" } else { "Load balance, with spinning counted as work" };
         section.list(
             "figures",
             CHARTS,
-            [Across::new(report).figures("Load balance", "load balance (%)", &by_point)].into_iter(),
+            [Across::new(report).figures(title, "load balance (%)", &by_point)].into_iter(),
         )?;
     }
     let are_few = balances.iter().map(|(.., balance)| balance.observed_threads).sum::<usize>() <= FEW_THREADS;

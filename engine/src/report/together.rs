@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::doubts::Doubts;
 use super::figure::data::{FigureData, Y};
 use super::figure::{CAMPAIGN, NamedDataset};
 use super::section::{Html, Limit, Section};
@@ -39,11 +40,12 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
                 _ => {}
             }
         }
+        let doubts = Vec::from_iter(datasets.iter().map(|(_, dataset)| Doubts::of(dataset)));
         charts.sort_by_key(|(place, _)| *place);
         section.list(
             "figures",
             Limit { max_items: 3 * LIMIT.max_items, ..LIMIT },
-            charts.iter().map(|(_, data)| figure(report, data)),
+            charts.iter().map(|(_, data)| figure(report, data, &data.doubts(datasets, &doubts))),
         )?;
     }
     if by_case.values().all(|datasets| datasets.len() == 1) {
@@ -52,7 +54,7 @@ pub fn section<'r>(report: &'r Report, all: &[NamedDataset]) -> Result<Section<'
     Ok(section)
 }
 
-fn figure(report: &Report, data: &FigureData) -> Html {
+fn figure(report: &Report, data: &FigureData, doubts: &[String]) -> Html {
     let chart = data.draw(chart::canvas::Room::IN_REPORT, [None, None], &|params| report.filter.tag(params));
-    report.figure(&data.title(), &data.held(), &chart)
+    report.doubted_figure(&data.title(), &data.held(), doubts, &chart)
 }

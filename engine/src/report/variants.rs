@@ -2,6 +2,7 @@
 
 use super::chart::rows::{self, Chart, ChartRow, Symbol};
 use super::chart::{self, Datum, NEUTRAL, Scale, Spacing};
+use super::doubts::Scope;
 use super::facets::RowNames;
 use super::section::{Html, Limit, Section};
 use super::{Report, facets};
@@ -117,7 +118,7 @@ fn against_baseline(report: &Report, variants: &[&Variant]) -> Html {
         kept.sort_by(|a, b| gap(b).total_cmp(&gap(a)));
         kept.truncate(MAX_ROWS);
     }
-    kept.sort_by_key(|variant| variant.axis.values.iter().position(|value| value == variant.value()));
+    kept.sort_by_cached_key(|variant| variant.axis.values.iter().position(|value| value == variant.value()));
     let params: Vec<Params> =
         kept.iter().map(|it| facets::labelled(it.labels, dataset.coordinates(it.point), dataset)).collect();
     let RowNames { shared, headings, rows: names } = facets::named(&params);
@@ -145,5 +146,5 @@ fn against_baseline(report: &Report, variants: &[&Variant]) -> Html {
         legend: &Vec::from_iter(given.map(|(_, style, name)| (Symbol::Marker(*style), (*name).to_owned()))),
         reference: Some(1.0),
     };
-    report.row_figures(&format!("Against {baseline}"), &shared, &chart, &rows)
+    report.row_figures(&format!("Against {baseline}"), Scope::of_variants(&shared, &kept), &chart, &rows)
 }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::analysis::columns::{Record, columns};
 use crate::analysis::search::{self, Finalist, Outcome};
+use crate::analysis::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use crate::analysis::table::{Row, ViewTable};
 use crate::model::dataset::{Dataset, Question};
 use crate::model::search::SearchedAxis;
@@ -15,9 +16,10 @@ struct Placed<'a> {
     question: &'a Question,
     unit: Option<&'a str>,
     finalist: &'a Finalist<'a>,
+    is_tied: bool,
 }
 
-columns!(Placed<'_>, |Placed { question, unit, finalist }| {
+columns!(Placed<'_>, |Placed { question, unit, finalist, is_tied }| {
     "metric", METRIC => question.metric;
     "unit", KEY => unit;
     "baseline", PLAIN => finalist.is_baseline;
@@ -27,17 +29,45 @@ columns!(Placed<'_>, |Placed { question, unit, finalist }| {
     "ratio", PLAIN => finalist.ratio;
     "ratio_low" to "ratio_high", PLAIN => finalist.ratio_interval;
     "verdict", PLAIN => if finalist.has_failed { json!("failed") } else { json!(finalist.verdict) };
+    "tied", PLAIN => is_tied;
     "statistic", STATISTIC => question.statistic;
 });
+
+/// Says of each finalist whether it is in a tie with the winner, or with the first if none has won. The test is the one
+/// that the verdicts use, so a baseline that was beaten is in no tie.
+pub fn ties(outcome: &Outcome) -> Vec<bool> {
+    let best = outcome.winner().or(outcome.finalists.first());
+    let rivals = outcome.finalists.iter().filter(|it| !it.is_baseline).count() + outcome.left_out.len();
+    let is_best = |it: &Finalist| best.is_some_and(|best| best.setting == it.setting);
+    let cannot_be_told = |it: &Finalist| {
+        let best = best.filter(|_| !is_best(it) && !it.has_failed && it.verdict != Some(Verdict::Worse))?;
+        if it.is_baseline {
+            return Some(best.verdict == Some(Verdict::Indistinguishable));
+        }
+        // Values of zero or less have no ratio, and tie where their intervals meet.
+        let Some(ratio) = Ratio::of(it.mean.as_ref()?, best.mean.as_ref()?) else {
+            return it.interval.zip(best.interval).map(|(own, other)| own.0 <= other.1 && other.0 <= own.1);
+        };
+        let p_value = ratio.cautious_p_value().or(ratio.p_without_spread());
+        Some(
+            ratio.verdict(p_value, SIGNIFICANCE / rivals.max(1) as f64, outcome.better)
+                == Verdict::Indistinguishable,
+        )
+    };
+    let is_tied = |it: &Finalist| cannot_be_told(it) == Some(true);
+    let has_tie = outcome.finalists.iter().any(is_tied);
+    outcome.finalists.iter().map(|it| is_tied(it) || has_tie && is_best(it)).collect()
+}
 
 pub fn finalists(dataset: &Dataset) -> ViewTable {
     let (mut rows, outcomes) = (Vec::new(), search::outcomes(dataset));
     for outcome in &outcomes {
-        rows.extend(outcome.finalists.iter().map(|finalist| {
+        rows.extend(outcome.finalists.iter().zip(ties(outcome)).map(|(finalist, is_tied)| {
             Row::about(&finalist.point).with(&Placed {
                 question: &dataset.question,
                 unit: outcome.unit,
                 finalist,
+                is_tied,
             })
         }));
     }

@@ -119,7 +119,9 @@ impl Campaign {
         );
         let example = if state == State::Cancelled { None } else { members[0].1 };
         if let Some(outputs) = example.map(|id| self.outputs(id)) {
-            lines.extend(outputs.excerpt(TAIL_LINES).lines().map(|line| format!("  | {line:.300}")));
+            lines.extend(outputs.excerpt(TAIL_LINES).lines().map(|line| {
+                format!("  | {line:.300}{}", if line.chars().nth(300).is_some() { "…" } else { "" })
+            }));
             lines
                 .extend(outputs.complaints().iter().map(|said| format!("  {}: {}", said.code, said.message)));
         }

@@ -26,7 +26,7 @@ use crate::error::Place;
 use crate::model::measure::{Better, Measurement, Reading};
 
 const HEAD_BYTES: u64 = 1 << 20;
-const TAIL_BYTES: u64 = 8 << 10;
+pub(super) const TAIL_BYTES: u64 = 8 << 10;
 const EXCERPT_CHARS: usize = 80;
 
 #[derive(Clone, Debug)]

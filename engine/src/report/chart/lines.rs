@@ -24,6 +24,8 @@ pub struct Mark {
     pub x: f64,
     pub datum: Datum,
     pub about: String,
+    /// The page's filter knows it by this, beside its line's tag.
+    pub tag: String,
 }
 
 /// A line that was not measured.
@@ -103,7 +105,10 @@ pub fn draw_in(
             );
             for mark in &line.marks {
                 // The page's script shows all the marks at one position together.
-                let position = format!(r#"{VALUE} data-x="{:.2}""#, frame.across(mark.x));
+                let mut position = format!(r#"{VALUE} data-x="{:.2}""#, frame.across(mark.x));
+                if !mark.tag.is_empty() {
+                    position += &format!(r#" data-at="{}""#, mark.tag);
+                }
                 canvas.with_tip(&position, &mark.datum.tip(&mark.about), |canvas| {
                     canvas.datum(&mark.datum, line.style, &y, |value, aside| spot(mark, value, aside));
                 });

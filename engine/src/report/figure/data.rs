@@ -12,9 +12,10 @@ use crate::analysis::views::scaling::{self, Curve};
 use crate::analysis::{sweeps, words};
 use crate::error::{Error, Result};
 use crate::model::dataset::{Dataset, Point};
-use crate::model::measure::Better;
+use crate::model::measure::{Better, Warning};
 use crate::model::value::{Params, Value, describe};
 use crate::report::chart::{self, Datum};
+use crate::report::doubts::{Doubts, Scope};
 use crate::report::facets;
 use crate::report::scaling::{Quantity, datum, expected};
 
@@ -42,6 +43,8 @@ pub struct PlottedValue {
     /// Where its curve starts from, as `threads=1`.
     pub baseline: Option<String>,
     pub is_baseline: bool,
+    /// The warnings about its ratio to that baseline.
+    pub warnings: Vec<Warning>,
 }
 
 /// The values that differ only in x: one curve, or rows of one style.
@@ -153,6 +156,25 @@ impl FigureData {
     /// What is the same in all traces.
     pub fn held(&self) -> Params {
         facets::shared(self.traces.iter().map(|trace| &trace.params))
+    }
+
+    /// Words the doubts about the points that are drawn or missing. `doubts` has those of each dataset.
+    pub fn doubts(&self, datasets: &[NamedDataset], doubts: &[Doubts]) -> Vec<String> {
+        let held = self.held();
+        let mut phrases = IndexSet::new();
+        for ((campaign, _), doubts) in datasets.iter().zip(doubts) {
+            let name = campaign.clone().map(Value::Text);
+            let own = Vec::from_iter(
+                self.values().filter(|it| name.is_none() || it.place.get(CAMPAIGN) == name.as_ref()),
+            );
+            let codes = own.iter().flat_map(|it| &it.warnings).map(|warning| warning.code.clone());
+            let whose = campaign.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+            if !own.is_empty() {
+                phrases
+                    .extend(doubts.phrases(&Scope::warned(&held, codes)).into_iter().map(|it| it + &whose));
+            }
+        }
+        phrases.into_iter().collect()
     }
 
     pub fn varying(&self) -> Vec<Arc<str>> {
@@ -301,14 +323,21 @@ fn values_of((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<P
             let has_ideal =
                 quantity != Quantity::Metric || metric == dataset.question.metric && series.size().is_none();
             let ideal = on_curve.filter(|(curve, _)| has_ideal && curve.base().speedup.is_some());
-            found.extend(measured.map(|datum| PlottedValue {
-                x,
-                datum: Datum { repeats: Vec::new(), ..datum },
-                runs: series.values.len(),
-                ideal: ideal.map(|(curve, member)| expected(curve, quantity, member.p, member.p)),
-                baseline: on_curve.map(|(curve, _)| curve.place(curve.base())),
-                is_baseline: on_curve.is_some_and(|(curve, _)| curve.base().index == index),
-                place,
+            found.extend(measured.map(|datum| {
+                PlottedValue {
+                    x,
+                    datum: Datum { repeats: Vec::new(), ..datum },
+                    runs: series.values.len(),
+                    ideal: ideal
+                        .map(|(curve, member)| expected(curve, series.better, quantity, member.p, member.p)),
+                    baseline: on_curve.map(|(curve, _)| curve.place(curve.base())),
+                    is_baseline: on_curve.is_some_and(|(curve, _)| curve.base().index == index),
+                    warnings: on_curve
+                        .filter(|_| quantity != Quantity::Metric)
+                        .map(|(curve, member)| curve.warnings(member))
+                        .unwrap_or_default(),
+                    place,
+                }
             }));
         }
     }

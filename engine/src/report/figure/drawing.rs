@@ -81,7 +81,7 @@ impl FigureData {
             let members = drawn.filter_map(|it| Some((it.x.as_number()?, it)));
             let mark = |(x, it): (f64, &PlottedValue)| {
                 let about = format!("{name} {}", words::setting(&self.x, &it.x)).trim_start().to_owned();
-                Mark { x, datum: it.datum.clone(), about }
+                Mark { x, datum: it.datum.clone(), about, tag: tag(&it.place) }
             };
             let marks = members.clone().map(mark).collect();
             let points = Vec::from_iter(members.filter_map(|(x, it)| Some((x, it.ideal?))));

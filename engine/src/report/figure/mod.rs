@@ -10,6 +10,7 @@ use indexmap::IndexSet;
 
 use super::chart::canvas::{INK, MUTED, Room, Side, fitted, width_of};
 use super::chart::{self, Canvas, STYLES};
+use super::doubts::{self, Doubts};
 use super::scaling::Quantity;
 use super::{facets, page};
 use crate::analysis::{self, exclusion, words};
@@ -171,6 +172,8 @@ fn caption(data: &FigureData, datasets: &[NamedDataset]) -> String {
         );
         sentences.extend(exclusion::note(dataset).map(|text| format!("{whose}{text}")));
     }
+    let doubts = Vec::from_iter(datasets.iter().map(|(_, dataset)| Doubts::of(dataset).beyond_counts()));
+    sentences.extend(doubts::sentence(&data.doubts(datasets, &doubts)));
     Vec::from_iter(IndexSet::<String>::from_iter(sentences)).join(" ")
 }
 
