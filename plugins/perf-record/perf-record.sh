@@ -37,14 +37,19 @@ perf_record_check() {
 # perf_record_report PERF FOLDER: a table for each rank, or none where perf fails, since a part would pass for the whole.
 perf_record_report() (
     export LC_ALL=C DEBUGINFOD_URLS=
+    unset IFS
     local data started=0 lanes
     lanes=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
     for data in "$2"/rank-*.data; do
         {
+            perf_record_samples "$1" "$data" >"${data%.data}.samples" 2>/dev/null || :
             "$1" report -i "$data" --tasks &&
                 "$1" report -i "$data" --stdio --no-children -g none --percent-limit 0 -t $'\t' -F period,pid,dso,sym
         } >"${data%.data}.tsv" || rm -f -- "${data%.data}.tsv" &
         ((++started % lanes)) || wait
     done
     wait
+    # Without binutils there is no such file, and perf's own symbols stand.
+    (perf_record_places "$2") 2>/dev/null || :
+    rm -f -- "$2"/rank-*.samples "$2"/{samples,located,forks,named,places.partial}
 )

@@ -106,6 +106,7 @@ sr_note_ranks() {
         sr_fault "a rank's timer was killed"
     fi
     ((sr_ranks == 0)) || sr_note ranks "$sr_ranks $sr_rank_usage ."
+    ((sr_ranks == 0)) || sr_note longest "$sr_longest ."
     [[ -z $sr_had ]] || sr_note had "$sr_had"
     for sr_word in ${sr_last[@]+"${sr_last[@]}"}; do [[ $sr_word != /* ]] || sr_seen_libraries+="${sr_word##*/} => $sr_word ("$'\n'; done
     sr_litter+=("${sr_files[@]}")
@@ -113,10 +114,11 @@ sr_note_ranks() {
 
 sr_add_up_ranks() {
     local sr_file sr_line sr_user=0 sr_system=0 sr_largest=0 sr_total=0 sr_stopped=0 sr_waited=0
-    sr_ranks=0
+    sr_ranks=0 sr_longest=0
     for sr_file; do
         [[ -e $sr_file ]] || continue
         while read -r -a sr_line; do
+            [[ ${sr_line[0]-} != ran ]] || ((sr_line[1] <= sr_longest)) || sr_longest=${sr_line[1]}
             [[ ${sr_line[6]-} == . ]] || continue
             ((sr_line[5] == 0 || sr_line[5] == 143)) || sr_has_failed=1
             [[ ${sr_line[*]:8} != *=* ]] || sr_had=${sr_line[*]:7}

@@ -168,13 +168,13 @@ static Time wait_for_end(void) {
 }
 
 /* One write, so that the ranks of a node can share a file. */
-static void report_rank(const char *file, const char *usage, int status) {
+static void report_rank(const char *file, const char *usage, int status, Time wall) {
     char path[8192], host[256] = "";
     int out;
     gethostname(host, sizeof host - 1);
     snprintf(path, sizeof path, "%s.%s", file, host);
     out = open(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
-    if (out >= 0) dprintf(out, "%s %d . %d%s\n", usage, status, count_workers(), program_had);
+    if (out >= 0) dprintf(out, "ran %lld\n%s %d . %d%s\n", wall, usage, status, count_workers(), program_had);
 }
 
 /* How many processes this machine has killed for lack of memory. A kernel before 4.13 does not say, which gives 0. */
@@ -246,7 +246,7 @@ static int time_rank(char **words) {
     follows_tree = is_rank = 1;
     watched = words[1];
     figures = time_command(words + 2, 0, 0);
-    report_rank(words[0], figures.usage, exit_code(figures.status));
+    report_rank(words[0], figures.usage, exit_code(figures.status), figures.wall);
     /* mpirun tells only of the signal, and Slurm forgets a node's count when the last step there ends.
      * sr_heard_of_oom_kill looks for this line. */
     if (exit_code(figures.status) == 128 + SIGKILL && count_oom_kills() > oom_kills) fputs("scalerun: a rank ran out of memory\n", stderr);

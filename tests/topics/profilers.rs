@@ -4,6 +4,7 @@ mod counters;
 mod efficiency;
 mod energy;
 mod frozen;
+mod losses;
 mod maqao;
 mod threads;
 

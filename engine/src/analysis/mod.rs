@@ -75,6 +75,8 @@ pub enum View {
     Model,
     /// Why it stops scaling: the factors of each point's efficiency
     Efficiency,
+    /// Where the scaling is lost: the share of each timer, function or call, and what mending it would gain
+    Losses,
     /// Time, count and bytes of each MPI call at each point
     Mpi,
     /// Each phase that the program times itself, and how it scales

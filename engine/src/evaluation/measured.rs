@@ -49,8 +49,11 @@ pub fn add_ranks(reading: &mut Reading, setting: &Setting<'_>, record: &Record) 
     let Some(ranks) = record.ranks.filter(|ranks| ranks.count == setting.shape.ranks) else { return };
     let Usage { user, system, max_rss_kib, .. } = ranks.usage;
     let sizes = [memory(shared::MAX_RSS, max_rss_kib), memory(shared::TOTAL_RSS, ranks.total_rss_kib)];
+    let launch = record.timed.zip(record.longest_rank).map(|(timed, longest)| {
+        Measurement::new(shared::LAUNCH_TIME, (timed.seconds - longest).max(0.0), Some("s"))
+    });
     let analyze = &setting.study.analyze;
-    for value in cpu_times((user, system)).into_iter().chain(sizes) {
+    for value in cpu_times((user, system)).into_iter().chain(sizes).chain(launch) {
         let name = value.metric.as_str();
         let is_taken = reading.values.iter().any(|other| other.metric == name)
             || setting.params.contains_key(name)
@@ -65,7 +68,7 @@ pub fn add_ranks(reading: &mut Reading, setting: &Setting<'_>, record: &Record) 
 /// Why a run may lack one of these metrics, to follow the sentence that says so.
 pub fn why_missing(metric: &str) -> &'static str {
     match metric {
-        shared::TOTAL_RSS => "; that takes a launcher, and a timer on each rank",
+        shared::TOTAL_RSS | shared::LAUNCH_TIME => "; that takes a launcher, and a timer on each rank",
         shared::USER_TIME | shared::SYSTEM_TIME | shared::MAX_RSS => {
             "; that takes a C compiler on the site, and any ranks must be started by scalerun"
         }

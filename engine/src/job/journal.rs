@@ -15,7 +15,7 @@ pub fn whole_lines(bytes: &[u8]) -> &[u8] {
 
 /// The text for a log. Lines that may hold the user's variables or code keep only their kind and step.
 pub fn without_secrets(text: &str) -> String {
-    const HARMLESS: &str = "hello model node signalled bye start unbuilt phase timing timer warmed ranks uptime timed cpu rss end binary inner fenced dropped";
+    const HARMLESS: &str = "hello model node signalled bye start unbuilt phase timing timer warmed ranks longest uptime timed cpu rss end binary inner fenced dropped";
     let line = |line: &str| match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
         [kind, ..] if HARMLESS.split(' ').any(|harmless| harmless == kind) => Some(line.to_owned()),
         ["listing", ..] | [_] => None,
@@ -183,6 +183,7 @@ impl Record {
                     Some(Ranks { count: count.parse().ok()?, total_rss_kib: total.parse().ok()?, usage });
                 self.stopped = self.stopped.max(usage.stopped);
             }
+            "longest" => self.longest_rank = Some(whole_microseconds(text.strip_suffix(" .")?)?),
             "uptime" => {
                 let [least, most] = fields(text)?;
                 self.uptime = Some((hundredths(least)?, hundredths(most)?));

@@ -24,7 +24,7 @@ pub enum Consequence {
 
 use Consequence::{Informs, LimitsFigure, NoCause, NoConclusion, NoConclusionIfMost, NoSample, Retry};
 
-pub const CONDITIONS: [(&str, Consequence); 60] = [
+pub const CONDITIONS: [(&str, Consequence); 61] = [
     ("stopped", Retry),
     ("full_disk", Retry),
     ("site_fault", Retry),
@@ -63,6 +63,7 @@ pub const CONDITIONS: [(&str, Consequence); 60] = [
     ("uncounted_cpu", LimitsFigure),
     ("no_efficiency", LimitsFigure),
     ("unseen_threads", LimitsFigure),
+    ("nested_timers", LimitsFigure),
     ("spin_wait", LimitsFigure),
     ("idle_threads", LimitsFigure),
     ("extra_threads", LimitsFigure),

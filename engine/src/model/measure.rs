@@ -121,6 +121,8 @@ pub mod shared {
     pub const MAX_RSS: &str = "max_rss";
     /// The sum of the ranks' peaks.
     pub const TOTAL_RSS: &str = "total_rss";
+    /// Under a launcher: `wall_time` less the longest rank's own time.
+    pub const LAUNCH_TIME: &str = "launch_time";
     /// CPU seconds, labelled `node`, `rank`, `pid` and `tid` as far as they are known.
     pub const THREAD_TIME: &str = "thread_time";
     /// The part of `thread_time` spent inside MPI and OpenMP, with the same labels.
@@ -133,6 +135,10 @@ pub mod shared {
     pub const FUNCTION_LONGEST_TIME: &str = "function_longest_time";
     /// Percent, labelled `module` and `function`.
     pub const FUNCTION_SHARE: &str = "function_share";
+    /// Percent in a function's hottest line or loop, labelled `module`, `function` and `location`.
+    pub const LINE_SHARE: &str = "line_share";
+    /// Percent, labelled `module` and `build` with the names of [`crate::model::code::Compiled`].
+    pub const BUILD_SHARE: &str = "build_share";
     /// Percent, labelled `category`: `program`, `mpi`, `openmp`, `system` or a profiler's finer one.
     pub const TIME_SHARE: &str = "time_share";
     /// A count for the whole run, labelled `event`.

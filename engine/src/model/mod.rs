@@ -3,6 +3,7 @@
 pub mod aliases;
 pub mod allocation;
 pub mod clock;
+pub mod code;
 pub mod conditions;
 pub mod cpu_set;
 pub mod dataset;

@@ -80,6 +80,9 @@ pub struct Record {
     pub is_timing: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranks: Option<Ranks>,
+    /// The seconds of the rank that ran longest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub longest_rank: Option<f64>,
     pub timed: Option<Timed>,
     /// User and system seconds of the command and of the children that it waited for.
     pub cpu: Option<(f64, f64)>,

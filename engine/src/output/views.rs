@@ -23,6 +23,7 @@ fn table(view: View, dataset: &Dataset, rows: Rows) -> ViewTable {
         View::Counters => views::counters::table(dataset),
         View::Model => views::model::table(dataset),
         View::Efficiency => views::efficiency::table(dataset),
+        View::Losses => views::losses::table(dataset),
         View::Mpi => views::mpi::table(dataset),
         View::Phases => views::phases::table(dataset),
         View::Search => views::search::finalists(dataset),
@@ -30,7 +31,13 @@ fn table(view: View, dataset: &Dataset, rows: Rows) -> ViewTable {
     };
     let needs_a_matrix = matches!(
         view,
-        View::Scaling | View::Fits | View::Variants | View::Effects | View::Ranking | View::Functions
+        View::Scaling
+            | View::Fits
+            | View::Variants
+            | View::Effects
+            | View::Ranking
+            | View::Functions
+            | View::Losses
     );
     if needs_a_matrix && dataset.question.kind.is_search() {
         table.notes = vec![search::NO_MATRIX.to_owned()];

@@ -263,9 +263,8 @@ pub fn check_analysis<'a>(
         }
     }
     let params = of_point(study);
-    if !params.iter().any(|name| name == shared::TOTAL_RSS) {
-        metrics.push(shared::TOTAL_RSS.to_owned());
-    }
+    let of_ranks = [shared::TOTAL_RSS, shared::LAUNCH_TIME].map(str::to_owned);
+    metrics.extend(of_ranks.into_iter().filter(|name| !params.contains(name)));
     let expressions = || analyze.computed.iter().map(|metric| &metric.expr).chain(&analyze.checks);
     if let Some((expr, name)) = expressions().chain(&analyze.exclude).find_map(|expr| {
         Some((expr, expr.names().iter().find(|name| metrics.contains(name) && params.contains(name))?))

@@ -9,11 +9,12 @@ use crate::analysis::View;
 use crate::analysis::views::functions::{self, FunctionCurve};
 use crate::analysis::views::hotspots::{self, Function};
 use crate::analysis::views::scaling::Curve;
+use crate::model::code::Compiled;
 use crate::model::dataset::Point;
 use crate::model::measure::{Labels, shared};
 
 const SHARES: Limit =
-    Limit { max_items: 2, max_bytes: 400_000, noun: "chart", command: "results --view hotspots" };
+    Limit { max_items: 3, max_bytes: 400_000, noun: "chart", command: "results --view hotspots" };
 const CURVES: Limit =
     Limit { max_items: 6, max_bytes: 200_000, noun: "curve", command: "results --view functions" };
 
@@ -40,6 +41,14 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let mut figures = Vec::new();
     figures.extend((!kinds.is_empty()).then(|| stacked(report, "Time by kind of code", &of_kinds, &kinds)));
     figures.extend((!functions.is_empty()).then(|| stacked(report, "Time by function", &styles, &functions)));
+    let builds = profiled(builds);
+    let of_builds =
+        [Compiled::Tuned, Compiled::Unoptimised, Compiled::Generic, Compiled::Unknown].map(Compiled::name);
+    let is_known =
+        builds.iter().flat_map(|(_, parts)| parts).any(|(name, _)| name != Compiled::Unknown.name());
+    figures.extend(
+        is_known.then(|| stacked(report, "The program's time by how it was compiled", &of_builds, &builds)),
+    );
     let curves = report.curves.iter().filter(|curve| curve.labels.is_empty() && !functions.is_empty());
     let curves: Vec<_> =
         curves.map(|curve| (curve, functions::along(curve))).filter(|(_, along)| !along.is_empty()).collect();
@@ -62,6 +71,11 @@ fn kinds(point: &Point) -> Vec<(String, f64)> {
         })
     };
     hotspots::profile(point, shared::TIME_SHARE, kind, hotspots::mean_share).into_iter().collect()
+}
+
+fn builds(point: &Point) -> Vec<(String, f64)> {
+    let build = |labels: &Labels| Some(labels.get("build")?.shown());
+    hotspots::profile(point, shared::BUILD_SHARE, build, |parts| parts.iter().sum()).into_iter().collect()
 }
 
 fn name(function: &Function) -> String {

@@ -10,6 +10,7 @@ pub mod figure;
 mod filter;
 mod hotspots;
 mod layout;
+mod losses;
 mod machine;
 mod metrics;
 mod page;
@@ -168,6 +169,7 @@ fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
         leading,
         variants,
         efficiency::section(report)?,
+        losses::section(report)?,
         phases::section(report)?,
         layout::section(report)?,
         following,

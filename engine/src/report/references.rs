@@ -4,6 +4,7 @@ use super::Report;
 use super::chart::lines::{self, ChartLine, Guide, Mark};
 use super::chart::rows::{self, Chart, ChartRow, Symbol};
 use super::chart::{self, Datum, Scale, Spacing};
+use super::doubts::Doubts;
 use super::facets::{self, RowNames};
 use super::section::{Html, Limit, Section};
 use crate::analysis::views::acceptance::{self, Check, Grade};
@@ -103,16 +104,14 @@ fn figure(report: &Report, dataset: &Dataset, mut drawn: Vec<Drawn>) -> Html {
                 x: place.into(),
                 datum: it.datum(is_relative),
                 about: describe(&params(it)),
+                tag: tag(&point(it).params),
             });
             ChartLine { name: name.to_owned(), style, tag: String::new(), marks: marks.collect() }
         }));
         let guide = Guide::level("reference", level, &lines);
-        lines::draw(
-            (Spacing::Close, "all points in order, whatever the filter"),
-            (Spacing::Close, &axis),
-            &lines,
-            &[guide],
-        )
+        lines::draw((Spacing::Close, "all points in order"), (Spacing::Close, &axis), &lines, &[guide])
     };
-    report.figure(&format!("{metric} beside its reference"), &shared, &canvas)
+    // The section covers all cases, and the report's own doubts are those of the first.
+    let doubts = Doubts::of(dataset).phrases(&(&shared).into());
+    report.doubted_figure(&format!("{metric} beside its reference"), &shared, &doubts, &canvas)
 }

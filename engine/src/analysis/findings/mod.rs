@@ -5,11 +5,12 @@
 //! `output::findings`. If it advises anything, it asks the [`Gate`].
 
 pub mod best;
+pub mod build;
 pub mod causes;
 pub mod doubts;
 pub mod effects;
-pub mod functions;
 pub mod limits;
+pub mod losses;
 pub mod nodes;
 pub mod noise;
 pub mod provenance;
@@ -23,6 +24,7 @@ use serde::Serialize;
 use super::gate::{Decision, Gate};
 use super::views::variants;
 use super::{View, jobs};
+use crate::model::code::Compiled;
 use crate::model::dataset::Dataset;
 use crate::model::measure::{Better, Labels};
 use crate::model::value::Params;
@@ -49,7 +51,8 @@ pub enum Claim {
     Scaling(scaling::Scaling),
     Law(scaling::Laws),
     Cause(causes::Cause),
-    Function(functions::StalledFunction),
+    Loss(losses::LosingPart),
+    Build(build::PoorBuild),
     Effect(effects::EffectClaim),
     Undecided(effects::Undecided),
     Best(best::BestPoint),
@@ -73,7 +76,8 @@ impl Claim {
             Self::Scaling(_) => ("scaling", View::Scaling),
             Self::Law(_) => ("fit", View::Fits),
             Self::Cause(_) => ("cause", View::Efficiency),
-            Self::Function(_) => ("function", View::Functions),
+            Self::Loss(_) => ("loss", View::Losses),
+            Self::Build(_) => ("build", View::Hotspots),
             Self::Effect(_) | Self::Undecided(_) => ("effect", View::Effects),
             Self::Best(_) => ("best", View::Ranking),
             Self::Workload(_) => ("workload", View::Effects),
@@ -130,12 +134,15 @@ pub fn findings(dataset: &Dataset) -> Vec<Finding> {
     let curves = scaling::findings(dataset, &gate, &advised(&found));
     found.splice(0..0, curves.found);
     let profiled = limits::fully_profiled(dataset);
-    found.extend(causes::findings(&profiled).into_iter().chain(functions::finding(&profiled)));
+    let causes = causes::findings(&profiled);
+    let losses = losses::findings(&profiled, !causes.is_empty());
+    found.extend(causes.into_iter().chain(losses));
     found.sort_by(|a, b| b.size.total_cmp(&a.size));
     let mut closing = Vec::new();
     if has_several_effects || found.is_empty() {
         closing.extend(best::finding(dataset, &gate, &suspects, &found, &curves.slower));
     }
+    closing.extend(build::finding(dataset, Compiled::Unoptimised));
     closing.extend(workload::findings(suspects));
     closing.extend(
         jobs::share_between_jobs(dataset)
@@ -143,6 +150,7 @@ pub fn findings(dataset: &Dataset) -> Vec<Finding> {
     );
     all.extend(shortened(found, MAX_FINDINGS.saturating_sub(all.len() + closing.len()).max(1)));
     all.extend(closing);
+    all.extend(build::finding(dataset, Compiled::Generic).filter(|_| all.len() < MAX_FINDINGS));
     all.extend(curves.law.filter(|_| all.len() < MAX_FINDINGS));
     all
 }

@@ -216,7 +216,7 @@ impl Group<'_, '_> {
     }
 }
 
-fn amount(curve: &Curve, point: &Point) -> Amount {
+pub(super) fn amount(curve: &Curve, point: &Point) -> Amount {
     Amount { name: curve.over.clone(), value: sweeps::parameter(point, &curve.over).unwrap_or(Value::Unset) }
 }
 

@@ -147,6 +147,6 @@ fn a_function_that_the_baseline_lacks_can_be_the_one_that_grows() {
     assert!(found[0]["speedup"].is_null());
     assert_says(
         &findings(&dataset),
-        "exchange is the largest function that grows: not in the profile at ranks=1, and 60% of the time at ranks=4.",
+        "All of the loss at 4 ranks is in exchange. If that scaled, the run would be 2.5× faster.",
     );
 }

@@ -6,6 +6,7 @@ mod effects;
 mod efficiency;
 mod gate;
 mod jobs;
+mod losses;
 mod profiles;
 mod questions;
 mod scaling;

@@ -104,7 +104,7 @@ fn the_serial_function_is_the_one_that_stops_scaling() {
     assert_near(functions[7]["speedup"].clone(), 8.0, 1e-12);
     assert_says(
         &findings(&dataset),
-        "setup is the largest function that stops scaling: under 50% efficient from threads=4, and 67% of the time at threads=8",
+        "All of the loss at 8 threads is in setup (app). If that scaled, the run would be 2.4× faster.",
     );
 }
 
@@ -116,10 +116,7 @@ fn a_function_that_stops_scaling_is_found_behind_curves_without_a_profile() {
             is(point, "profiler", "perf").then(|| thread("function_time", 1.0, &[("function", "f")]));
         [time(1.0)].into_iter().chain(profile).collect()
     });
-    assert_says(
-        &findings(&dataset),
-        "f is the largest function that stops scaling with profiler=perf case=0",
-    );
+    assert_says(&findings(&dataset), "at 4 threads with profiler=perf case=0 is in f.");
 }
 
 #[test]

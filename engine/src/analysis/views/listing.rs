@@ -88,7 +88,8 @@ pub fn essential_tables(table: &mut ViewTable, main: &[&str]) -> Vec<ViewTable> 
         *is_labelled |= row.labels.as_ref().is_some_and(|it| !it.is_empty());
     }
     // What a study reads for itself matters more to it than what every run has.
-    let is_measured = |name: &str| MEASURED.contains(&name) || name == shared::TOTAL_RSS;
+    let is_measured =
+        |name: &str| MEASURED.contains(&name) || [shared::TOTAL_RSS, shared::LAUNCH_TIME].contains(&name);
     counts.sort_by_key(|name, (_, is_labelled)| {
         (!main.contains(&name.as_str()), *is_labelled, is_measured(name) && name != shared::WALL_TIME)
     });

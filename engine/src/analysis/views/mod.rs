@@ -10,6 +10,7 @@ pub mod fits;
 pub mod functions;
 pub mod hotspots;
 pub mod listing;
+pub mod losses;
 pub mod missing;
 pub mod model;
 pub mod mpi;

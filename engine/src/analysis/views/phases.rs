@@ -26,8 +26,8 @@ pub fn name(labels: &Labels) -> String {
 }
 
 /// Tables of timers often end with their sum, which must not count twice.
-fn is_total(labels: &Labels) -> bool {
-    name(labels).to_lowercase().split(|letter: char| !letter.is_alphabetic()).any(|word| word == "total")
+pub fn is_total(name: &str) -> bool {
+    name.to_lowercase().split(|letter: char| !letter.is_alphabetic()).any(|word| word == "total")
 }
 
 /// The metrics that have several phases.
@@ -50,8 +50,8 @@ pub fn of_point<'a>(dataset: &Dataset, point: &'a Point, metric: &str) -> Vec<Ph
         let estimate = series.estimate(dataset.question.statistic)?;
         Some(Phase { labels: series.labels, runs: estimate.n, time: estimate.value, share: None })
     }));
-    let sum: f64 = phases.iter().filter(|phase| !is_total(phase.labels)).map(|phase| phase.time).sum();
-    for phase in phases.iter_mut().filter(|phase| sum > 0.0 && !is_total(phase.labels)) {
+    let sum: f64 = phases.iter().filter(|phase| !is_total(&name(phase.labels))).map(|phase| phase.time).sum();
+    for phase in phases.iter_mut().filter(|phase| sum > 0.0 && !is_total(&name(phase.labels))) {
         phase.share = Some(100.0 * phase.time / sum);
     }
     phases

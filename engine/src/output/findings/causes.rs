@@ -3,10 +3,8 @@
 use super::scaling::amount;
 use super::{point, with};
 use crate::analysis::findings::causes::{Cause, Onset};
-use crate::analysis::findings::functions::StalledFunction;
 use crate::analysis::gate::{Decision, Obstacle};
 use crate::analysis::views::efficiency::{Factor, GOOD};
-use crate::analysis::views::scaling::USEFUL_EFFICIENCY;
 use crate::analysis::words::{factor, percent, whole_percent};
 
 pub fn cause(claim: &Cause, decision: &Decision) -> String {
@@ -18,16 +16,7 @@ pub fn cause(claim: &Cause, decision: &Decision) -> String {
     } + &with(&claim.with);
     let at = claim.at.as_ref().map(|size| format!(" at {}", amount(size))).unwrap_or_default();
     if let Some(obstacle) = decision.withheld.first() {
-        let why = match obstacle {
-            Obstacle::CpuWait { share, .. } => {
-                format!(
-                    "other work took {} of its time{at}. Run it again on a quiet node.",
-                    whole_percent(*share)
-                )
-            }
-            _ => format!("it has more threads than CPUs{at}. Give each a CPU of its own."),
-        };
-        return format!("{start} the cause of the loss cannot be told: {why}");
+        return format!("{start} the cause of the loss cannot be told: {}", cannot_be_told(obstacle, &at));
     }
     let extent = match (claim.are_all_known, claim.is_most) {
         (false, _) => "the largest loss that could be measured",
@@ -78,20 +67,13 @@ fn subject_and_hint(factor: Factor) -> (&'static str, &'static str) {
     }
 }
 
-pub fn function(claim: &StalledFunction) -> String {
-    let name = match (claim.function.as_str(), &claim.module) {
-        ("[unknown]", Some(module)) => format!("The nameless code in {module}"),
-        (name, _) => name.to_owned(),
-    };
-    let from = point(&claim.from);
-    let (verb, start) = match claim.has_grown {
-        true => ("grows", format!("not in the profile at {from}")),
-        false => ("stops scaling", format!("under {} efficient from {from}", percent(USEFUL_EFFICIENCY))),
-    };
-    format!(
-        "{name} is the largest function that {verb}{}: {start}, and {} of the time at {}.",
-        with(&claim.with),
-        percent(claim.share / 100.0),
-        point(&claim.at)
-    )
+/// Says why no cause is named, and what to do.
+pub fn cannot_be_told(obstacle: &Obstacle, at: &str) -> String {
+    match obstacle {
+        Obstacle::CpuWait { share, .. } => format!(
+            "other work took {} of its time{at}. Run it again on a quiet node.",
+            whole_percent(*share)
+        ),
+        _ => format!("it has more threads than CPUs{at}. Give each a CPU of its own."),
+    }
 }

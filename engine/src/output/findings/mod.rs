@@ -3,6 +3,7 @@
 mod advice;
 mod causes;
 mod effects;
+mod losses;
 mod scaling;
 mod search;
 mod study;
@@ -25,7 +26,8 @@ pub fn sentence(finding: &Finding) -> String {
         Claim::Scaling(claim) => scaling::curve(claim, decision),
         Claim::Law(claim) => scaling::laws(claim),
         Claim::Cause(claim) => causes::cause(claim, decision),
-        Claim::Function(claim) => causes::function(claim),
+        Claim::Loss(claim) => losses::loss(claim, decision),
+        Claim::Build(claim) => losses::build(claim),
         Claim::Effect(claim) => effects::effect(claim, decision),
         Claim::Undecided(claim) => effects::undecided(claim),
         Claim::Best(claim) => effects::best(claim, decision),

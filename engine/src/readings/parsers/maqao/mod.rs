@@ -19,6 +19,8 @@ use crate::model::value::Value;
 
 const LOOP_METRICS: [&str; 2] = ["loop_time", "loop_share"];
 const RUN_METRICS: [&str; 2] = ["application_time", "profiled_time"];
+const VECTOR_METRICS: [&str; 3] = ["loop_vectorisation", "loop_vector_efficiency", "loop_speedup"];
+const GLOBAL_METRIC: &str = "global_metric";
 const SEARCH_DEPTH: usize = 3;
 const FUNCTIONS: &str = "lprof_functions.csv";
 const CATEGORIZATION: &str = "lprof_categorization.csv";
@@ -27,7 +29,10 @@ pub const PARSER: BuiltIn = BuiltIn {
     read,
     metrics: &[
         shared::FUNCTION_TIME,
+        shared::FUNCTION_LONGEST_TIME,
         shared::FUNCTION_SHARE,
+        shared::LINE_SHARE,
+        shared::BUILD_SHARE,
         shared::THREAD_TIME,
         shared::THREAD_WAIT_TIME,
         shared::TIME_SHARE,
@@ -35,6 +40,10 @@ pub const PARSER: BuiltIn = BuiltIn {
         LOOP_METRICS[1],
         RUN_METRICS[0],
         RUN_METRICS[1],
+        VECTOR_METRICS[0],
+        VECTOR_METRICS[1],
+        VECTOR_METRICS[2],
+        GLOBAL_METRIC,
     ],
     subject: "MAQAO table of functions, loops, threads or run times (it writes none for a run that is too short)",
 };
@@ -92,12 +101,30 @@ fn read_folder(folder: &Path, findings: &mut Findings) -> Vec<Measurement> {
     let mut paths = entries(folder, findings);
     paths.retain(|path| is_whole_run(path));
     let about_run = companion(folder).unwrap_or_else(|| folder.to_owned());
-    let times = ["expert_run.csv", "global_metrics.csv"].map(|name| about_run.join(name));
-    paths.extend(times.into_iter().find(|path| path.is_file()));
+    let about = |name: &str| Some(about_run.join(name)).filter(|path| path.is_file());
     if !folder.join(CATEGORIZATION).is_file() && about_run.join(CATEGORIZATION).is_file() {
         paths.push(about_run.join(CATEGORIZATION));
     }
-    paths.iter().flat_map(|path| read_file(path, findings)).collect()
+    let global = about("global_metrics.csv").and_then(|path| Sheet::read(&path, findings));
+    let mut values =
+        global.as_ref().map(|sheet| read_sheet(sheet, tables::global_metrics, findings)).unwrap_or_default();
+    paths.extend(about("expert_run.csv"));
+    values.extend(paths.iter().flat_map(|path| read_file(path, findings)));
+    if let Some(sheet) = about("expert_loops.csv").and_then(|path| Sheet::read(&path, findings)) {
+        values.extend(read_sheet(&sheet, tables::vectors, findings));
+    }
+    values.extend(global.and_then(|sheet| tables::builds(&sheet, &values)).unwrap_or_default());
+    // Where two files give one figure, the later counts: a function's hottest loop says more than its first line.
+    let mut seen = std::collections::HashSet::new();
+    values.reverse();
+    values.retain(|value| {
+        let function = ["module", "function"].map(|name| value.labels.get(name).map(Value::to_string));
+        let is_given_twice =
+            value.metric == shared::LINE_SHARE || RUN_METRICS.contains(&value.metric.as_str());
+        !is_given_twice || seen.insert((value.metric.clone(), function))
+    });
+    values.reverse();
+    values
 }
 
 fn read_file(path: &Path, findings: &mut Findings) -> Vec<Measurement> {
@@ -116,7 +143,13 @@ fn read_file(path: &Path, findings: &mut Findings) -> Vec<Measurement> {
     } else {
         return Vec::new();
     };
-    read(&sheet, findings).map_err(|message| findings.problem_at(&sheet.name, 1, message)).unwrap_or_default()
+    read_sheet(&sheet, read, findings)
+}
+
+type Reader = fn(&Sheet, &mut Findings) -> Result<Vec<Measurement>, String>;
+
+fn read_sheet(sheet: &Sheet, read: Reader, findings: &mut Findings) -> Vec<Measurement> {
+    read(sheet, findings).map_err(|message| findings.problem_at(&sheet.name, 1, message)).unwrap_or_default()
 }
 
 fn check_complete(folder: &Path, values: &[Measurement], ranks: u32, findings: &mut Findings) {

@@ -38,6 +38,10 @@ impl Sheet {
         self.find(names).ok_or_else(|| format!("there is no column `{}`", names.join("` or `")))
     }
 
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.rows.iter().map(Row)
+    }
+
     /// Shows each whole row to `visit`; its error becomes a problem at that line.
     pub fn each_row<'a>(
         &'a self,

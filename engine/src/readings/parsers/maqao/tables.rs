@@ -3,54 +3,121 @@
 use std::collections::HashSet;
 
 use super::sheet::{Row, Sheet};
-use super::{LOOP_METRICS, RUN_METRICS};
-use crate::model::measure::{Labels, Measurement};
+use super::{GLOBAL_METRIC, LOOP_METRICS, RUN_METRICS, VECTOR_METRICS};
+use crate::model::code::source_name;
+use crate::model::measure::{Better, Labels, Measurement, shared};
 use crate::model::value::Value;
 use crate::readings::parsers::findings::Findings;
-use crate::readings::parsers::hotspots::{self, Cost, Hotspots};
+use crate::readings::parsers::hotspots::{self, Cost, Hotspots, Lines, NOTABLE};
 
 const TOTAL: &str = "_ALL";
 const MODULE: &[&str] = &["module", "Module"];
 const FUNCTION: &[&str] = &["function_name", "Function Name", "Source Function"];
+const SOURCE: &[&str] = &["source_info", "Source Location"];
+const LOOP: &[&str] = &["loop_id", "Loop ID", "ID"];
 const PERCENT: [&str; 3] = ["time_p", "Coverage (%)", "Coverage (% app. time)"];
 const SECONDS: [&str; 3] = ["time_s", "Time w.r.t Walltime (s)", "Time w.r.t. Wall Time (s)"];
 
 /// A function's inclusive time includes its own loops, not its callees; the exclusive one is near zero.
 pub fn functions(sheet: &Sheet, findings: &mut Findings) -> Result<Vec<Measurement>, String> {
-    let labels = [sheet.column(MODULE)?, sheet.column(FUNCTION)?];
-    Ok(costs(sheet, ["inc_time_p", "inc_time_s"], |row| labels.map(|column| row.text(column)), findings)?
-        .functions())
+    let [module, function] = [sheet.column(MODULE)?, sheet.column(FUNCTION)?];
+    let longest = sheet.find(&["inc_time_s_max", "time_s_max"]);
+    let mut functions = Hotspots::<2>::new();
+    let mut lines = Lines::default();
+    each_cost(sheet, ["inc_time_p", "inc_time_s"], findings, |row, cost| {
+        let longest = longest.map_or(Ok(None), |column| row.number(column))?;
+        functions.add_function(row.text(module), row.text(function), Cost { longest, ..cost });
+        // Of several ranges, most are of what was inlined.
+        if let Some(location) = sheet
+            .find(SOURCE)
+            .map(|column| row.text(column))
+            .filter(|ranges| !ranges.contains(','))
+            .and_then(first_line)
+        {
+            lines.add(row.text(module), row.text(function), location, cost.percent);
+        }
+        Ok(())
+    })?;
+    Ok([functions.functions(), lines.values()].concat())
 }
 
 /// A loop's inclusive time would count the loops inside it again.
 pub fn loops(sheet: &Sheet, findings: &mut Findings) -> Result<Vec<Measurement>, String> {
-    let (module, function) = (sheet.column(MODULE)?, sheet.column(FUNCTION)?);
-    let id = sheet.column(&["loop_id", "Loop ID", "ID"])?;
-    let loops = costs(
-        sheet,
-        ["exc_time_p", "exc_time_s"],
-        |row| [row.text(module), row.text(function), row.text(id).trim_start_matches("Loop ")],
-        findings,
-    )?;
-    Ok(loops.values(LOOP_METRICS, ["module", "function", "loop"]))
-}
-
-fn costs<'a, const LABELS: usize>(
-    sheet: &'a Sheet,
-    [percent, seconds]: [&str; 2],
-    labels: impl Fn(&Row<'a>) -> [&'a str; LABELS],
-    findings: &mut Findings,
-) -> Result<Hotspots<LABELS>, String> {
-    let percent = sheet.column(&[&[percent][..], &PERCENT].concat())?;
-    let seconds = sheet.column(&[&[seconds][..], &SECONDS].concat())?;
-    let mut hotspots = Hotspots::new();
-    sheet.each_row(findings, |row| {
-        if let Some(percent) = row.number(percent)? {
-            hotspots.add(labels(&row), Cost { percent, seconds: row.number(seconds)? });
+    let [module, function, id] = [sheet.column(MODULE)?, sheet.column(FUNCTION)?, sheet.column(LOOP)?];
+    let mut loops = Hotspots::new();
+    let mut lines = Lines::default();
+    each_cost(sheet, ["exc_time_p", "exc_time_s"], findings, |row, cost| {
+        loops.add(
+            [row.text(module), &source_name(row.text(function)), row.text(id).trim_start_matches("Loop ")],
+            cost,
+        );
+        if let Some(location) = sheet.find(SOURCE).and_then(|column| first_line(row.text(column))) {
+            lines.add(row.text(module), row.text(function), location, cost.percent);
         }
         Ok(())
+    })?;
+    Ok([
+        loops.values(LOOP_METRICS, ["module", "function", "loop"]),
+        lines.values(),
+        vectors(sheet, &mut Findings::default())?,
+    ]
+    .concat())
+}
+
+/// The start of the first range in a list such as `vector.h:9-9,solve.c:55-227`, preferring one outside headers.
+fn first_line(ranges: &str) -> Option<&str> {
+    let starts =
+        || ranges.split(',').filter_map(|range| pattern!(r"^.+:\d+").find(range)).map(|found| found.as_str());
+    starts().find(|start| !pattern!(r"\.(h|hh|hpp|tcc):").is_match(start)).or(starts().next())
+}
+
+/// Reads what `expert_loops.csv` says of the vector instructions in each loop that matters.
+pub fn vectors(sheet: &Sheet, findings: &mut Findings) -> Result<Vec<Measurement>, String> {
+    let [ratio, efficiency, speedup] = VECTOR_METRICS;
+    let figures = [
+        ("Vectorization Ratio (%)", ratio, Some("%"), None),
+        ("Vectorization Efficiency (%)", efficiency, Some("%"), None),
+        ("Speedup if no scalar integer", speedup, None, Some("no_scalar_integer")),
+        ("Speedup if FP arith vectorized", speedup, None, Some("fp_vectorised")),
+        ("Speedup if fully vectorized", speedup, None, Some("fully_vectorised")),
+        ("Speedup if FP only", speedup, None, Some("fp_only")),
+    ];
+    let [module, function, id] = [sheet.column(MODULE)?, sheet.column(FUNCTION)?, sheet.column(LOOP)?];
+    let mut values = Vec::new();
+    each_cost(sheet, ["exc_time_p", "exc_time_s"], findings, |row, cost| {
+        for (heading, metric, unit, condition) in figures.into_iter().filter(|_| cost.percent >= NOTABLE) {
+            // A loop that MAQAO could not analyse has words in these columns.
+            let Some(number) = sheet.find(&[heading]).and_then(|column| row.number(column).ok()?) else {
+                continue;
+            };
+            let mut value = Measurement::new(metric, number, unit)
+                .labelled("module", Value::label(row.text(module)))
+                .labelled("function", Value::label(&source_name(row.text(function))))
+                .labelled("loop", Value::label(row.text(id).trim_start_matches("Loop ")));
+            match condition {
+                Some(condition) => value = value.labelled("if", Value::text(condition)),
+                None => value.better = Better::Higher,
+            }
+            values.push(value);
+        }
+        Ok(())
+    })?;
+    Ok(values)
+}
+
+fn each_cost<'a>(
+    sheet: &'a Sheet,
+    [percent, seconds]: [&str; 2],
+    findings: &mut Findings,
+    mut visit: impl FnMut(&Row<'a>, Cost) -> Result<(), String>,
+) -> Result<(), String> {
+    let percent = sheet.column(&[&[percent][..], &PERCENT].concat())?;
+    let seconds = sheet.column(&[&[seconds][..], &SECONDS].concat())?;
+    sheet.each_row(findings, |row| match row.number(percent)? {
+        Some(percent) => visit(&row, Cost { percent, seconds: row.number(seconds)?, longest: None }),
+        None => Ok(()),
     });
-    Ok(hotspots)
+    Ok(())
 }
 
 /// Each thread's time, and the whole run's share in each category.
@@ -151,8 +218,27 @@ pub fn global_metrics(sheet: &Sheet, findings: &mut Findings) -> Result<Vec<Meas
             values.extend(
                 row.number(value)?.map(|seconds| Measurement::new(row.text(name), seconds, Some("s"))),
             );
+        } else if let Ok(Some(number)) = row.number(value) {
+            values.push(
+                Measurement::new(GLOBAL_METRIC, number, None).labelled("name", Value::label(row.text(name))),
+            );
         }
         Ok(())
     });
     Ok(values)
+}
+
+/// Shares out the functions' time by how their modules were compiled, which `global_metrics.csv` gives as `+ MODULE: RECORD`.
+pub fn builds(sheet: &Sheet, values: &[Measurement]) -> Option<Vec<Measurement>> {
+    let [name, value] = [sheet.find(&["metric"])?, sheet.find(&["value"])?];
+    let flags = sheet.rows().find(|row| row.text(name) == "compilation_flags")?.text(value);
+    let records =
+        Vec::from_iter(pattern!(r"(?:^|\s|\\n)\+ ").split(flags).filter_map(|entry| entry.split_once(": ")));
+    let shares = values.iter().filter(|value| value.metric == shared::FUNCTION_SHARE);
+    let parts = shares.filter_map(|share| {
+        let module = share.labels.get("module")?.to_string();
+        let (module, record) = records.iter().find(|(name, _)| *name == module)?;
+        Some((*module, *record, share.value))
+    });
+    Some(hotspots::builds(parts))
 }

@@ -13,19 +13,20 @@
 //! A single file may also be any other `perf report --stdio --no-children`, or
 //! `perf script -F pid,tid,time,period,ip,sym,dso`.
 
-mod category;
+mod places;
 mod report;
 mod waiting;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use self::category::Category;
+use self::places::Places;
 use self::report::Profile;
 use super::findings::{Findings, name_of};
 use super::hotspots::{self, Cost, Hotspots};
 use super::ranks::{self, RankFile};
 use super::{BuiltIn, Context, NANOSECONDS};
+use crate::model::code::Category;
 use crate::model::measure::{Measurement, shared};
 use crate::model::value::Value;
 
@@ -35,6 +36,8 @@ pub const PARSER: BuiltIn = BuiltIn {
         shared::FUNCTION_TIME,
         shared::FUNCTION_LONGEST_TIME,
         shared::FUNCTION_SHARE,
+        shared::LINE_SHARE,
+        shared::BUILD_SHARE,
         shared::THREAD_TIME,
         shared::THREAD_WAIT_TIME,
         shared::TIME_SHARE,
@@ -69,7 +72,8 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
         }
         sums.add(profile);
     }
-    sums.values().into_iter().for_each(|value| findings.value(&name_of(path), value));
+    let places = Places::read(&path.join("places"), sums.total, !sums.untimed);
+    sums.values(places).into_iter().for_each(|value| findings.value(&name_of(path), value));
 }
 
 fn threads(profile: &Profile, file: &RankFile) -> Vec<Measurement> {
@@ -110,21 +114,21 @@ impl Sums {
         }
     }
 
-    fn values(self) -> Vec<Measurement> {
+    fn values(self, places: Option<Places>) -> Vec<Measurement> {
         let percent = |period: f64| 100.0 * period / self.total;
-        let mut functions = Hotspots::new();
-        for ((module, function), &period) in &self.functions {
-            let seconds = (!self.untimed).then_some(period / NANOSECONDS);
-            functions.add([module, function], Cost { percent: percent(period), seconds });
-        }
-        let mut values = functions.functions();
-        let longest = |time: &Measurement| {
-            let label = |name: &str| time.labels.get(name).map(Value::to_string).unwrap_or_default();
-            let value = self.longest.get(&(label("module"), label("function")))? / NANOSECONDS;
-            Some(Measurement { metric: shared::FUNCTION_LONGEST_TIME.into(), value, ..time.clone() })
-        };
-        let times = values.iter().filter(|value| value.metric == shared::FUNCTION_TIME);
-        values.extend(times.filter_map(longest).collect::<Vec<_>>());
+        let mut values = places.map(Places::values).unwrap_or_else(|| {
+            let seconds = |period: &f64| (!self.untimed).then_some(period / NANOSECONDS);
+            let mut functions = Hotspots::<2>::new();
+            for (key @ (module, symbol), period) in &self.functions {
+                let longest = self.longest.get(key).and_then(seconds);
+                functions.add_function(
+                    module,
+                    symbol,
+                    Cost { percent: percent(*period), seconds: seconds(period), longest },
+                );
+            }
+            functions.functions()
+        });
         if !self.categories.is_empty() {
             values.extend(Category::ALL.map(|category| {
                 let period = self.categories.get(&category).copied().unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use super::category::Category;
+use crate::model::code::Category;
 use crate::readings::extract::{Line, excerpt, number};
 use crate::readings::parsers::findings::{Findings, name_of};
 

@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
-use super::category::Category;
 use super::report::{Profile, SamplePlace};
+use crate::model::code::Category;
 
 /// A thread's suspect samples may come to this share of all samples of the longest thread.
 const MAX_SUSPECT_SHARE: f64 = 0.1;

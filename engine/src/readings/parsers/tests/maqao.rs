@@ -26,7 +26,8 @@ fn version_2_15_gives_percentages() {
         ("xp/shared/lprof_npsu_run_0/lprof_categorization.csv", THREADS_2_15),
     ];
     Parsed::ranks("maqao", &files, 1)
-        .count(10)
+        .count(11)
+        .has("line_share function=step location=a.c:1 module=app", 70.0)
         .has("function_time function=step module=app", 8.0)
         .has("thread_time node=n_1 pid=7 tid=8", 8.0)
         .has("thread_wait_time node=n_1 pid=7 tid=7", 2.0)
@@ -72,6 +73,38 @@ fn version_2025_gives_counts_and_two_kinds_of_time() {
         .has("time_share category=openmp", 25.0)
         .has("thread_wait_time node=n pid=7 tid=7", 5.0)
         .problems(&[]);
+}
+
+#[test]
+fn one_view_gives_lines_vectors_global_metrics_and_the_build() {
+    let functions = "function_id;module;function_name;source_info;time_p;time_s;time_s_max;\n\
+        1;app;rhs_;rhs.f90:4-9;10;1;2;\n2;app;rhs_._omp_fn.0;rhs.f90:58-475;50;5;6;\n3;libx.so;f;x.c:3-5;30;3;3;\n";
+    let loops = "loop_id;module;function_name;source_info;time_p;time_s;\n\
+        7;app;rhs_._omp_fn.0;a.h:1-1,rhs.f90:70-80;40;4;\n8;app;rhs_;rhs.f90:5-6;5;1;\n";
+    let expert = "ID;Module;Source Location;Source Function;Time w.r.t. Wall Time (s);Coverage (% app. time);\
+        Speedup if fully vectorized;Vectorization Ratio (%)\nLoop 7;app;rhs.f90:70-80;rhs_._omp_fn.0;4;40;3.50;12.5\n";
+    let global = "metric;help;value;\napplication_time;;11;\nspeedup_if_fully_vectorised;;1.9;\nGBs;;\"Not Implemented Yet\";\n\
+        compilation_flags;;\"+ app: GNU Fortran2008 12 -g  + libx.so: GNU C++17 12 -march=x86-64 -O3 \";\n";
+    let files = [
+        ("shared/lprof_npsu_run_0/lprof_functions.csv", functions),
+        ("shared/lprof_npsu_run_0/lprof_loops.csv", loops),
+        ("shared/run_0/expert_loops.csv", expert),
+        ("shared/run_0/expert_run.csv", "time;profiled_time;\n11.5;10;\n"),
+        ("shared/run_0/global_metrics.csv", global),
+    ];
+    let parsed = Parsed::of("maqao", folder(&files).path(), &Context::default());
+    parsed
+        .has("function_longest_time function=rhs_ module=app", 8.0)
+        .has("line_share function=rhs_ location=rhs.f90:70 module=app", 40.0)
+        .has("line_share function=f location=x.c:3 module=libx.so", 30.0)
+        .has("loop_vectorisation function=rhs_ loop=7 module=app", 12.5)
+        .has("loop_speedup function=rhs_ if=fully_vectorised loop=7 module=app", 3.5)
+        .has("global_metric name=speedup_if_fully_vectorised", 1.9)
+        .has("build_share build=unoptimised module=app", 60.0)
+        .has("build_share build=generic module=libx.so", 30.0)
+        .has("application_time", 11.5)
+        .problems(&[]);
+    assert!(parsed.find("line_share function=rhs_ location=rhs.f90:58 module=app").is_none());
 }
 
 #[test]

@@ -54,6 +54,22 @@ fn ranks_add_up_to_functions_threads_and_categories() {
 }
 
 #[test]
+fn the_sources_own_names_replace_symbols_only_if_they_cover_all_samples() {
+    let symbols = report(&[(300, 10, "app", "main"), (100, 11, "app", "main._omp_fn.0")]);
+    let places = "function\t300000000\tapp\tchemistry\t300000000\tchem.c:40\t200000000\n\
+                  function\t100000000\tapp\tmain._omp_fn.0\t100000000\tmain.c:9\t100000000\n\
+                  built\t400000000\tapp\tGNU C17 12.2.0 -g\n";
+    Parsed::ranks("perf-record", &[("rank-0.a.tsv", symbols.as_str()), ("places", places)], 1)
+        .has("function_time function=chemistry module=app", 0.3)
+        .has("function_time function=main module=app", 0.1)
+        .has("line_share function=chemistry location=chem.c:40 module=app", 50.0)
+        .has("build_share build=unoptimised module=app", 100.0);
+    Parsed::ranks("perf-record", &[("rank-0.a.tsv", symbols.as_str()), ("places", &places[..60])], 1)
+        .has("function_time function=main module=app", 0.4)
+        .problems(&[]);
+}
+
+#[test]
 fn time_in_the_kernel_that_may_be_waiting_for_mpi_is_pointed_out() {
     let check = |library: &str, in_kernel: &str, ranks: u32, warnings: &[&str]| {
         let text =
@@ -72,8 +88,7 @@ fn time_in_the_kernel_that_may_be_waiting_for_mpi_is_pointed_out() {
 fn reports_that_people_made_by_hand() {
     let parsed = |name| Parsed::sample("perf-record", &format!("perf/{name}.txt"));
     parsed("report-amg-tid").count(2).has("thread_time tid=23653", 2.393393391).warnings(&[]);
-    parsed("report-amg-symbol")
-        .has("function_share function=hypre_ParCSRRelaxThreads._omp_fn.1 module=amg", 1.8);
+    parsed("report-amg-symbol").has("function_share function=hypre_ParCSRRelaxThreads module=amg", 1.8);
     parsed("report-work-tid-symbol")
         .has("function_time function=series module=work-gcc", 0.253253253)
         .warnings(&["partial_profile"])
