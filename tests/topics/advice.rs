@@ -56,7 +56,7 @@ fn a_crash_counts_although_its_retry_succeeds_but_an_outage_of_all_does_not() {
     racy.scalerun("run study.toml").exits(1);
     racy.ok("resume study.toml").says("1 of 4 executions failed with v=racy");
     assert_eq!(decided(&racy), json!([{}, ["fails"]]));
-    racy.ok("run study.toml --redo").says("Use v=racy.");
+    racy.ok("run study.toml --redo true").says("Use v=racy.");
 
     let outage = Study::new(&spec("echo >>$LEDGER; (($(wc -l <$LEDGER) > 6)) || exit 3"));
     outage.scalerun("run study.toml").exits(1);

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::analysis::series::{self, Series, differs_by_run};
 use crate::analysis::stats::ratio::are_neighbours;
+use crate::analysis::sweeps;
 use crate::analysis::views::references::{self, Judgement};
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Labels, Measurement};
@@ -46,22 +47,16 @@ fn is_steady(series: &Series) -> bool {
     series.values.len() > 1 && series.values.iter().all(|value| agree(*value, series.values[0]))
 }
 
-/// Whether the metric only repeats how the points were set up, as the threads or the cells of each rank do.
-fn follows_the_setup(this: (&Point, f64), other: (&Point, f64)) -> bool {
-    let numbers = |point: &Point| {
-        let shape = point.shape;
-        let counts =
-            [shape.nodes, shape.ranks, shape.ranks_per_node, shape.threads].map(|count| Some(count.into()));
-        let of_params =
-            point.params.values().map(|value| value.as_number().or(value.to_string().parse().ok()));
-        Vec::from_iter(counts.into_iter().chain([Some(shape.cores() as f64)]).chain(of_params))
+/// Whether the metric only repeats how the points were set up, as a block size, the threads or the cells of each rank do.
+fn follows_the_setup(dataset: &Dataset, this: (&Point, f64), other: (&Point, f64)) -> bool {
+    let numbers = |name: &str| {
+        let number = |point: &Point| sweeps::parameter(point, name)?.to_string().parse::<f64>().ok();
+        number(this.0).zip(number(other.0)).filter(|(own, others)| own != others)
     };
-    let mut settings =
-        numbers(this.0).into_iter().zip(numbers(other.0)).filter_map(|(own, other)| own.zip(other));
-    settings.any(|(own, others)| {
-        own != others
-            && (agree(this.1, own) && agree(other.1, others) || agree(this.1 * own, other.1 * others))
-    })
+    let counts = || ["nodes", "ranks", "ranks_per_node", "threads", "cores"].into_iter().filter_map(numbers);
+    let mut settings = counts().chain(dataset.axes.iter().filter_map(|axis| numbers(&axis.name)));
+    settings.any(|(own, others)| agree(this.1, own) && agree(other.1, others))
+        || counts().any(|(own, others)| agree(this.1 * own, other.1 * others))
 }
 
 impl<'a> Results<'a> {
@@ -107,7 +102,7 @@ impl<'a> Results<'a> {
                 _ => (before.values[0], *own.values.iter().find(|it| !agree(**it, before.values[0]))?),
             };
             let is_excused = self.met.contains(&(std::ptr::from_ref(this), own.metric))
-                || follows_the_setup((this, to), (other, from));
+                || follows_the_setup(self.dataset, (this, to), (other, from));
             (!is_excused).then(|| ChangedResult {
                 metric: own.metric.to_owned(),
                 labels: own.labels.clone(),
