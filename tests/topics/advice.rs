@@ -85,6 +85,7 @@ fn the_wanted_efficiency_is_read_from_the_spec() {
     study.write("t.csv", "nodes,t\n1,100\n2,52\n4,30\n8,21\n16,19\n");
     study.ok("import study.toml t.csv");
     assert_eq!(decided(&study), json!([{ "nodes": 4 }, []]));
+    study.ok("results study.toml --view findings").says("Use 4 nodes. Baseline: 100 s at 1 node.");
     study.edit("metric = 't'", "metric = 't'\nefficiency = '50%'");
     study.ok("import study.toml t.csv");
     assert_eq!(decided(&study), json!([{ "nodes": 8 }, []]));

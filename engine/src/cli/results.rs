@@ -216,6 +216,13 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
                 },
             )
         }
+        // A table would cut the sentences short.
+        Format::Table if view == View::Findings => campaigns.iter().flatten().try_for_each(|dataset| {
+            let heading = (campaigns.len() > 1)
+                .then(|| words::harmless(&format!("== {}/{} ==", dataset.name, dataset.site)));
+            let mut lines = heading.into_iter().chain(finding_lines(dataset, width.unwrap_or(usize::MAX)));
+            lines.try_for_each(|line| writeln!(out, "{line}"))
+        }),
         Format::Table => output::write_fitted(Display::of(&table), width, out),
         _ => output::write(&table, format, out),
     })?;
@@ -244,11 +251,14 @@ fn for_extra_p(campaigns: Vec<Vec<Dataset>>, path: Option<&Path>, dirs: &[PathBu
     deliver(path, dirs, Format::Json, |out| out.write_all(&bytes))
 }
 
-fn show_findings(dataset: &Dataset, width: usize) -> Result<()> {
+fn finding_lines(dataset: &Dataset, width: usize) -> Vec<String> {
     let case = dataset.case.as_ref().map(|case| format!("{}: ", words::harmless(case))).unwrap_or_default();
     let wrapped = |finding: &String| output::wrapped(&format!("{case}{finding}"), width);
-    let findings = Vec::from_iter(output::findings::sentences(dataset).iter().map(wrapped));
-    let blocks = [findings, analysis::search::lines_to_paste(dataset)];
+    output::findings::sentences(dataset).iter().map(wrapped).collect()
+}
+
+fn show_findings(dataset: &Dataset, width: usize) -> Result<()> {
+    let blocks = [finding_lines(dataset, width), analysis::search::lines_to_paste(dataset)];
     blocks
         .iter()
         .filter(|lines| !lines.is_empty())

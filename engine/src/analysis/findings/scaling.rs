@@ -46,8 +46,8 @@ pub struct Scaling {
     pub slower: Vec<Step>,
     /// Leaving the baseline has a price, as for starting to communicate, and from there it scales well.
     pub pays_once: bool,
-    /// With one run a point, the chosen size is within noise of the wanted efficiency.
-    pub is_borderline: bool,
+    /// With one run a point, the size that the course turns on is within noise of the wanted efficiency.
+    pub borderline: Option<Amount>,
     /// The size after the last, if all its runs failed, with how they ended.
     pub fails_at: Option<(Amount, State)>,
     /// The first size at which a time, and the first at which another metric, is zero.
@@ -197,7 +197,7 @@ impl Group<'_, '_> {
             beyond: reading.beyond(),
             slower: ends.map(|point| step(point)).collect(),
             pays_once: reading.pays_once(),
-            is_borderline: reading.is_borderline(),
+            borderline: reading.borderline().map(|point| amount(curve, point.point)),
             fails_at: reading.next_failure().map(|(point, state)| (amount(curve, point), state)),
             untimed: amount_where(|point| point.has_zero_time),
             zero: amount_where(|point| !point.has_zero_time && point.mean.value == 0.0),

@@ -45,8 +45,9 @@ fn amg_has_its_published_figures() {
     let sentences = findings(&amg());
     assert_eq!(
         sentences[0],
-        "Scales well to 8 threads (6.0× faster, 75% efficient). One run a point cannot tell which side of 70% it is \
-         on. Going on to 96 threads gives only 11.7× (12% efficient). Use 8 threads. Baseline: 173.3 s at 1 thread."
+        "Scales well to 8 threads (6.0× faster, 75% efficient). With one run a point, the efficiency at 8 threads \
+         may be on either side of 70%. Going on to 96 threads gives only 11.7× (12% efficient). Use 8 threads. \
+         Baseline: 173.3 s at 1 thread."
     );
     assert_says(&sentences, "peaks at 124 cores");
 }

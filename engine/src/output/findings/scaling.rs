@@ -99,13 +99,13 @@ fn strong(claim: &Scaling, decision: &Decision) -> String {
     let more =
         noun(&choice.amount.name).map_or_else(|| claim.size_name.to_string(), |noun| format!("{noun}s"));
     let gain = format!("{} faster at {at} ({})", factor(choice.speedup), efficient(choice));
-    let borderline = match claim.is_borderline {
-        true => format!(
-            " One run a point cannot tell which side of {} it is on.",
-            exact_percent(claim.wanted_efficiency)
-        ),
-        false => String::new(),
-    };
+    let wanted = exact_percent(claim.wanted_efficiency);
+    let borderline = claim.borderline.as_ref().map_or(String::new(), |size| {
+        format!(
+            " With one run a point, the efficiency at {} may be on either side of {wanted}.",
+            amount(size)
+        )
+    });
     let statement = match claim.course {
         Course::Good => {
             let gain = format!("{} faster, {}", factor(choice.speedup), efficient(choice));

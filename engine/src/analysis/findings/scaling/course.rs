@@ -158,13 +158,13 @@ impl<'c, 'a> CurveReading<'c, 'a> {
             && speedup(self.choice) / speedup(first) >= GOOD_AFTER_A_STEP * ideal
     }
 
-    pub fn is_borderline(&self) -> bool {
+    pub fn borderline(&self) -> Option<&'c CurvePoint<'a>> {
         let is_near =
             |point: &CurvePoint| is_untested(point) && (speedup(point) / self.bar(point)).ln().abs() < 0.1;
         match self.course {
-            Course::Good => is_near(self.choice),
-            Course::Poor => self.steps.iter().any(|point| is_near(point)),
-            _ => false,
+            Course::Good => Some(self.choice).filter(|point| is_near(point)),
+            Course::Poor => self.steps.iter().copied().find(|point| is_near(point)),
+            _ => None,
         }
     }
 
