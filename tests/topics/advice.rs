@@ -104,3 +104,23 @@ fn a_search_finds_the_best_setting_that_keeps_the_answer() {
     let advice = &decided(&study)[0];
     assert_eq!((&advice["fast"], &advice["block"]), (&json!(0), &json!(16)));
 }
+
+#[test]
+fn a_search_does_not_advise_a_value_that_fails_now_and_then_or_a_smaller_problem() {
+    let flaky = Study::new(&format!(
+        "[run]\ncommand = '(({{{{fast}}}} && ({{{{repeat}}}} + {{{{block}}}} + {{{{pad}}}}) % 3 == 0)) && exit 1; \
+         echo t=$((1000 - 300 * {{{{fast}}}} - 10 * {{{{block}}}} - {{{{pad}}}})).{{{{repeat}}}}'\n\
+         matrix.fast = [0, 1]\nmatrix.block = [1, 2, 4, 8, 16]\nmatrix.pad = [0, 1, 2, 3]\n\
+         [search]\nbudget = {{ runs = 36 }}\n{TIME}"
+    ));
+    flaky.scalerun("run study.toml");
+    flaky.ok("run study.toml --set search.budget.runs=90");
+    assert_eq!(decided(&flaky)[0]["fast"], 0);
+
+    let sizes = Study::new(&format!(
+        "[run]\ncommand = 'echo t=$((10 * {{{{size}}}} + {{{{pad}}}})).{{{{repeat}}}}'\n\
+         matrix.size = [64, 32, 16]\nmatrix.pad = [0, 1]\n[search]\nbudget = {{ runs = 24 }}\n{TIME}"
+    ));
+    let said = sizes.ok("run study.toml").says("size changes the amount of work");
+    assert!(!said.stdout.contains("# The winner"));
+}

@@ -1,143 +1,26 @@
 //! What a search found. The runs that chose the finalists are the luckiest of many, so only the fresh runs of the
 //! confirming round give figures.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+mod judge;
+
 use std::sync::Arc;
 
-use super::gate::limit_of;
-use super::gate::results::{ChangedResult, Results};
-use super::gate::{Decision, Gate, Pair, Proposal, Side};
+use self::judge::Flaky;
+pub use self::judge::{Judge, Points};
+use super::gate::{Decision, Gate, Obstacle, Pair, Proposal, Side};
+use super::names::names_the_work;
 use super::stats::estimate::{Estimate, Origin};
 use super::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use super::stats::{self, widening};
 use crate::model::dataset::{Axis, Dataset, Point, Question, Run, Statistic};
 use crate::model::kind::StudyKind;
-use crate::model::measure::{Better, Measurement};
-use crate::model::search::{Round, Search, Searches, Trial, address};
+use crate::model::measure::Better;
+use crate::model::search::{Round, Search, Trial};
 use crate::model::state::State;
-use crate::model::value::{self, Params, Value, describe};
+use crate::model::value::{Params, Value, describe};
 
 pub const NO_MATRIX: &str =
     "A search chose these points, so they are no full matrix; see `--view search` and `--view importance`.";
-
-/// Finds a dataset's point by its values on the axes.
-pub struct Points<'a> {
-    dataset: &'a Dataset,
-    by_address: HashMap<String, usize>,
-}
-
-impl<'a> Points<'a> {
-    pub fn new(dataset: &'a Dataset) -> Self {
-        let addresses = dataset.current().map(|(index, point)| {
-            (address(dataset.axes.iter().map(|axis| &axis.name), &point.params), index)
-        });
-        Self { dataset, by_address: addresses.collect() }
-    }
-
-    pub fn index(&self, params: &Params) -> Option<usize> {
-        self.by_address.get(&address(self.dataset.axes.iter().map(|axis| &axis.name), params)).copied()
-    }
-
-    pub fn get(&self, params: &Params) -> Option<&'a Point> {
-        Some(&self.dataset.points[self.index(params)?])
-    }
-
-    pub fn runs(&self, search: &Search, trial: &Trial) -> Vec<&'a Run> {
-        let all = self.get(&search.point(&trial.setting)).into_iter().flat_map(|point| &point.runs);
-        all.filter(|run| trial.repeats().contains(&run.repeat)).collect()
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Objective<'a> {
-    pub value: f64,
-    pub unit: Option<&'a str>,
-    pub better: Better,
-}
-
-/// Gives the one figure by which a search judges a run. A metric with labels, such as a curve, gives its geometric
-/// mean over the baseline's labels, since means over different parts of a curve cannot be compared.
-pub struct Judge<'a> {
-    metric: &'a str,
-    /// The values whose labels every run must have: the baseline's, or if it has none, the fullest set of the
-    /// first round.
-    model: Vec<&'a Measurement>,
-    /// How each setting that does not keep the baseline's results changes them, and the runs of those settings.
-    pub changes: Vec<ChangedResult>,
-    unfit: HashSet<*const Run>,
-}
-
-impl<'a> Judge<'a> {
-    pub fn new(search: &Search, points: &Points<'a>, metric: &'a str) -> Self {
-        let first_round = search.rounds.iter().take(1).flat_map(|round| &round.trials);
-        let sets = first_round.rev().flat_map(|trial| {
-            points
-                .runs(search, trial)
-                .into_iter()
-                .map(|run| (trial.setting == search.baseline, values_of(run, metric)))
-        });
-        let model = sets
-            .filter(|(_, values)| !values.is_empty())
-            .max_by_key(|(is_baseline, values)| (*is_baseline, values.len()));
-        let mut judge =
-            Self { metric, model: model.unwrap_or_default().1, changes: Vec::new(), unfit: HashSet::new() };
-        let Some(baseline) = points.get(&search.point(&search.baseline)) else { return judge };
-        let results = Results::new(points.dataset);
-        let indices = BTreeSet::from_iter(
-            search.trials().filter_map(|trial| points.index(&search.point(&trial.setting))),
-        );
-        for point in indices.into_iter().map(|index| &points.dataset.points[index]) {
-            if let Some(change) = results
-                .changed(point, baseline)
-                .filter(|change| change.is_steady && !std::ptr::eq(point, baseline))
-            {
-                judge.changes.push(change);
-                judge.unfit.extend(point.runs.iter().map(std::ptr::from_ref));
-            }
-        }
-        judge
-    }
-
-    /// The objective of a run that may win. The search takes one that changes a result for a failure, and so looks for
-    /// the best setting that keeps it.
-    pub fn fitness<'r>(&self, run: &'r Run) -> Option<Objective<'r>> {
-        self.objective(run).filter(|_| !self.unfit.contains(&std::ptr::from_ref(run)))
-    }
-
-    pub fn objective<'r>(&self, run: &'r Run) -> Option<Objective<'r>> {
-        let own = values_of(run, self.metric);
-        let first = own.first()?;
-        let value = if own.len() == 1 && self.model.len() <= 1 {
-            first.value
-        } else {
-            let labels = |it: &Measurement| serde_json::json!(it.labels).to_string();
-            let by_labels = HashMap::<_, _>::from_iter(own.iter().map(|it| (labels(it), it.value)));
-            let values: Vec<f64> =
-                self.model.iter().map(|it| by_labels.get(&labels(it)).copied()).collect::<Option<_>>()?;
-            let count = values.len() as f64;
-            match values.len() > 1 && self.model.iter().all(|it| it.value > 0.0) {
-                true => (values.iter().map(|value| value.ln()).sum::<f64>() / count).exp(),
-                false => values.iter().sum::<f64>() / count,
-            }
-        };
-        // One zero makes a geometric mean zero, whatever the other values are.
-        let has_a_gap = self.model.len() > 1 && value == 0.0 && self.model.iter().all(|it| it.value > 0.0);
-        (value.is_finite() && !has_a_gap).then_some(Objective {
-            value,
-            unit: first.unit(),
-            better: first.better,
-        })
-    }
-
-    /// Whether the run succeeded, but lacks a part of the baseline's curve.
-    pub fn finds_incomplete(&self, run: &Run) -> bool {
-        !values_of(run, self.metric).is_empty() && self.objective(run).is_none()
-    }
-}
-
-fn values_of<'a>(run: &'a Run, metric: &str) -> Vec<&'a Measurement> {
-    run.values.iter().filter(|value| value.metric == metric && run.is_sample()).collect()
-}
 
 pub struct Finalist<'a> {
     /// Its point, which here holds only the fresh runs.
@@ -301,12 +184,19 @@ fn finalists<'a>(
     all
 }
 
+fn changes_the_work(question: &Question, axis: &str) -> bool {
+    let is_among = |names: &[String]| names.iter().any(|name| name == axis);
+    is_among(&question.workload)
+        || !question.has_no_workload && (is_among(&question.input_axes) || names_the_work(axis))
+}
+
 /// Asks the gate about each finalist that could win. It sees all runs of a setting, since an early one may have failed.
 fn decide(all: &mut [Finalist], points: &Points, search: &Search, round: &Round) {
     let gate = Gate::new(points.dataset);
     let baseline = all.iter().find(|it| it.is_baseline);
     let is_left_out = baseline.is_none() && round.trials.iter().any(|trial| trial.setting == search.baseline);
     let baseline = points.get(&search.point(&search.baseline)).zip(baseline.and_then(|it| it.mean.clone()));
+    let flaky = Flaky::of(search, points);
     let among = all.len() - usize::from(baseline.is_some());
     for it in all.iter_mut().filter(|it| !it.has_failed && !it.is_baseline && !is_left_out) {
         let Some((point, mean)) = points.get(&search.point(it.setting)).zip(it.mean.as_ref()) else {
@@ -323,14 +213,14 @@ fn decide(all: &mut [Finalist], points: &Points, search: &Search, round: &Round)
             let mut params = points.dataset.swept(&search.held);
             params.extend(it.setting.clone());
             let pairs = Vec::from_iter(pair);
-            let proposal = Proposal {
-                params: Some(params),
-                pairs,
-                lead,
-                among,
-                also_at: vec![point],
-                ..Proposal::default()
-            };
+            let mut also_at = vec![point];
+            also_at.extend(flaky.iter().filter(|flaky| flaky.is_in(it.setting)).map(|flaky| flaky.witness));
+            let changes = it.changes(search);
+            let work = changes.keys().find(|name| changes_the_work(&points.dataset.question, name));
+            let known =
+                Vec::from_iter(work.map(|name| Obstacle::Workload { name: name.to_string(), grows: false }));
+            let proposal =
+                Proposal { params: Some(params), pairs, lead, among, also_at, known, ..Proposal::default() };
             it.decision = Some(gate.decide(proposal));
         }
     }
@@ -415,39 +305,6 @@ pub fn confirmed(dataset: &Dataset) -> Dataset {
         points,
         ..Dataset::default()
     }
-}
-
-/// Each search's winner as TOML, to take the place of its axes in the spec.
-pub fn lines_to_paste(dataset: &Dataset) -> Vec<String> {
-    let Some(Searches { axes, .. }) = dataset.question.kind.searches() else { return Vec::new() };
-    let mut lines = Vec::new();
-    for outcome in &outcomes(dataset) {
-        let is_limited = outcome.finalists.iter().any(|it| limit_of(&it.point).is_some());
-        let Some(winner) = outcome.winner().filter(|_| !is_limited) else { continue };
-        let held = describe(&dataset.swept(&outcome.search.held));
-        lines.push(format!(
-            "# The winner{}{held}. Put these in place of the searched axes, and remove [search].",
-            if held.is_empty() { "" } else { " with " }
-        ));
-        for group in axes.chunk_by(|a, b| a.is_of_build == b.is_of_build) {
-            lines.push(format!("[{}.matrix]", if group[0].is_of_build { "build" } else { "run" }));
-            lines.extend(group.iter().filter_map(|axis| {
-                let (name, own) = (
-                    Vec::from_iter(axis.name.split('.').map(value::toml_key)).join("."),
-                    winner.setting.get(&axis.name)?,
-                );
-                Some(match (axis.variants.iter().find(|(variant, _)| variant == own), own) {
-                    (Some((_, table)), _) => {
-                        format!("{name}.{} = {table}", value::toml_key(&own.to_string()))
-                    }
-                    (None, Value::Unset) => format!("{name} = {{ unset = true }}"),
-                    (None, Value::List(_)) => format!("{name} = [{}]", value::toml(&serde_json::json!(own))),
-                    (None, _) => format!("{name} = {}", value::toml(&serde_json::json!(own))),
-                })
-            }));
-        }
-    }
-    lines.iter().map(|line| super::words::harmless(line)).collect()
 }
 
 /// For each search that has no final answer, the index of its baseline's point.

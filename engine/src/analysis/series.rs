@@ -89,6 +89,11 @@ impl<'a> Series<'a> {
         Estimate::of(&self.values, &self.origins, Better::Lower, statistic)
     }
 
+    /// Which way is better, unless it is a result that the program computes.
+    pub fn direction(&self) -> Option<Better> {
+        (Role::of(self.metric, self.unit, self.better) != Role::Result).then_some(self.better)
+    }
+
     pub fn is_duration(&self) -> bool {
         Role::of(self.metric, self.unit, self.better) == Role::Time
     }
@@ -118,15 +123,24 @@ pub fn without_size(labels: &Labels) -> Labels {
     labels_but_size(labels).into_iter().map(|(name, value)| (name.clone(), value.0.clone())).collect()
 }
 
-/// The role of the study's main metric.
-pub fn main_role(dataset: &Dataset) -> Role {
+fn main_value(dataset: &Dataset) -> Option<&Measurement> {
     let mut values = dataset.points.iter().flat_map(Point::samples).flat_map(|run| &run.values);
-    let main = values.find(|value| value.metric == dataset.question.metric.as_str());
-    // A main metric of which nothing else is known is most often a time.
-    match main.map(Measurement::role) {
+    values.find(|value| value.metric == dataset.question.metric.as_str())
+}
+
+/// The role of the study's main metric. One of which nothing else is known is most often a time.
+pub fn main_role(dataset: &Dataset) -> Role {
+    match main_value(dataset).map(Measurement::role) {
         Some(role @ (Role::Rate | Role::Cost)) => role,
         _ => Role::Time,
     }
+}
+
+/// The main metric, if neither its unit, its name nor the spec says which way is better.
+pub fn main_without_direction(dataset: &Dataset) -> Option<&Measurement> {
+    let main = main_value(dataset).filter(|main| main.role() == Role::Result)?;
+    let mut declared = dataset.question.metrics.iter();
+    (!declared.any(|metric| main.metric == metric.name.as_str() && metric.has_direction)).then_some(main)
 }
 
 /// Whether a value is labelled by something that the next run will not share, such as a thread's id. There is

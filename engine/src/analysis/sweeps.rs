@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::grid::Grid;
+use super::names::is_resource_name;
 use crate::model::dataset::{Axis, Dataset, Point};
 use crate::model::value::{Params, Value};
 
@@ -30,7 +31,7 @@ pub fn find(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
     find_over(dataset, grid, dataset.question.over.as_deref())
 }
 
-/// Finds the sweeps along `over`, or without it, along each axis that changes the cores.
+/// Finds the sweeps along `over`, or without it, along each axis that changes the cores or counts another resource.
 pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Sweep> {
     let swept = || (0..dataset.axes.len()).filter(|&axis| dataset.axes[axis].values.len() > 1);
     let along = |over: &Arc<str>, axes: Vec<usize>, changing: &str| -> Vec<Sweep> {
@@ -38,7 +39,13 @@ pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Swee
         lines.map(|points| Sweep { over: over.clone(), axes: axes.clone(), points }).collect()
     };
     let Some(over) = over else {
-        return swept().flat_map(|axis| along(&dataset.axes[axis].name, vec![axis], "cores")).collect();
+        let of_axis = |axis: usize| {
+            let Axis { name, values } = &dataset.axes[axis];
+            let counts =
+                is_resource_name(name) && values.iter().all(|it| it.as_number().is_some_and(|it| it > 0.0));
+            along(name, vec![axis], if counts { name } else { "cores" })
+        };
+        return swept().flat_map(of_axis).collect();
     };
     if over == "cores" {
         return over_all_layouts(dataset, grid);

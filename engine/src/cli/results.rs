@@ -258,7 +258,7 @@ fn finding_lines(dataset: &Dataset, width: usize) -> Vec<String> {
 }
 
 fn show_findings(dataset: &Dataset, width: usize) -> Result<()> {
-    let blocks = [finding_lines(dataset, width), analysis::search::lines_to_paste(dataset)];
+    let blocks = [finding_lines(dataset, width), output::winners::lines_to_paste(dataset)];
     blocks
         .iter()
         .filter(|lines| !lines.is_empty())

@@ -103,6 +103,8 @@ impl Question {
 pub struct DeclaredMetric {
     pub name: String,
     pub is_rate: bool,
+    /// The spec says which way is better.
+    pub has_direction: bool,
     /// It is something that the program computes, and no check says what is close enough.
     pub is_unchecked_result: bool,
 }

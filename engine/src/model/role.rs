@@ -26,7 +26,23 @@ const TIME_UNITS: [&str; 21] = [
 const PER_UNITS: [&str; 11] = ["s", "sec", "second", "ms", "us", "min", "minute", "h", "hour", "d", "day"];
 const RATE_ENDINGS: [&str; 10] =
     ["flop", "flops", "iops", "mops", "bps", "fps", "lups", "gteps", "mteps", "gups"];
-const RATE_WORDS: [&str; 7] = ["bandwidth", "bw", "throughput", "speed", "speedup", "fom", "nsday"];
+const RATE_WORDS: [&str; 15] = [
+    "bandwidth",
+    "bw",
+    "throughput",
+    "speed",
+    "speedup",
+    "efficiency",
+    "rate",
+    "fom",
+    "perf",
+    "performance",
+    "nsday",
+    "sypd",
+    "teps",
+    "gf",
+    "tf",
+];
 /// Fewer of these are better, per second too.
 const MISHAPS: [&str; 8] = ["error", "errors", "miss", "misses", "fault", "faults", "stalls", "drops"];
 const COST_UNITS: [&str; 22] = [
@@ -34,6 +50,10 @@ const COST_UNITS: [&str; 22] = [
     "$", "€", "£", "usd", "eur",
 ];
 const COST_WORDS: [&str; 9] = ["cost", "price", "rss", "memory", "mem", "iter", "iters", "iterations", "its"];
+/// A unit with one of these, as `kJ/mol` or `m/s`, is of the simulated world, and says nothing about the run.
+const PHYSICAL_UNITS: [&str; 8] = ["mol", "kg", "atom", "m", "cm", "km", "nm", "rad"];
+/// So is a time with one of these in its name.
+const SIMULATED: [&str; 3] = ["final", "end", "simulated"];
 /// With a unit of time, one of these makes a cost, as in `node-h` and `core_seconds`.
 const RESOURCES: [&str; 4] = ["node", "core", "gpu", "cpu"];
 /// A time with one of these labels is no phase: it belongs to a place or a message size, or has a view of its own.
@@ -71,7 +91,11 @@ fn shown_by(text: &str, is_unit: bool) -> Option<Role> {
     };
     let is_rate = has_any(&words, &RATE_WORDS)
         || above.iter().any(|word| RATE_ENDINGS.iter().any(|ending| word.ends_with(ending)));
-    if above.windows(2).any(is_resource_time) {
+    // An `M` stands for millions.
+    let is_physical = is_unit && has_any(&words, &PHYSICAL_UNITS) && !text.starts_with('M');
+    if is_physical || is_time && has_any(&words, &SIMULATED) && above.len() == 2 {
+        Some(Role::Result)
+    } else if above.windows(2).any(is_resource_time) {
         Some(Role::Cost)
     } else if below.get(1).is_some_and(|word| is_among(word, &PER_UNITS)) {
         Some(if has_any(above, &["j", "kj"]) { Role::Cost } else { Role::Rate })
@@ -182,6 +206,12 @@ mod tests {
             ("total_energy", "", Result),
             ("total_energy", "eV", Result),
             ("residual", "", Result),
+            ("energy", "kJ/mol", Result),
+            ("max_speed", "m/s", Result),
+            ("final_time", "", Result),
+            ("x", "M/s", Rate),
+            ("x", "SYPD", Rate),
+            ("error_rate", "", Cost),
             ("steps", "", Result),
             ("loops", "", Result),
         ] {

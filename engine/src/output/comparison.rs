@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::Format;
 use super::display::Display;
+use super::findings::advice::{SET_BETTER, change};
 use super::text::markdown_text;
 use crate::analysis::compare::caveats::Caveat;
 use crate::analysis::compare::doubts::Doubt;
@@ -159,6 +160,9 @@ fn doubt(doubt: &Doubt) -> String {
         Doubt::OneJob => "One side ran in a single job, whose luck could cause or hide a difference. Set \
                           `allocations` and `repeat` in [run] to 3 or more, and run it again with --redo."
             .to_owned(),
+        Doubt::NoDirection(metric) => {
+            format!("{metric} has changed, but nothing says whether more is better or worse. {SET_BETTER}")
+        }
         Doubt::Hardware(facts) => format!(
             "The machines of A and B differ in {}, which could cause or hide any difference. If that is what you \
              are testing, add `--ignore hardware`.",
@@ -174,6 +178,9 @@ fn doubt(doubt: &Doubt) -> String {
 
 fn caveat(caveat: &Caveat) -> String {
     match caveat {
+        Caveat::ChangedResult(result) => {
+            format!("B does not give the same result: it changes {}.", change(result))
+        }
         Caveat::Disturbed { a, b } => {
             format!("{} of {} runs in A and {} of {} in B were disturbed.", a.some, a.of, b.some, b.of)
         }

@@ -11,6 +11,7 @@ mod sheet;
 mod tests;
 mod text;
 pub mod views;
+pub mod winners;
 
 use std::io::{self, BufWriter, Write};
 

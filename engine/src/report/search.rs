@@ -19,7 +19,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
     let introduction = "The finalists are run afresh, in turns, and only those runs give their figures. Each is named by what it \
                         changes of the baseline. The intervals hold for all of them together.";
     let mut section = Section::new(report, "search", "Search", introduction);
-    let lines = search::lines_to_paste(report.dataset);
+    let lines = crate::output::winners::lines_to_paste(report.dataset);
     if !lines.is_empty() {
         section.push(&format!("<pre>{}</pre>\n", page::escape(&lines.join("\n"))));
     }

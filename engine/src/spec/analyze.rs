@@ -145,6 +145,7 @@ fn declared(
     let metric = |name: &String, better: Better, is_unchecked_result: bool| DeclaredMetric {
         name: name.clone(),
         is_rate: better == Better::Higher,
+        has_direction: has_direction(name),
         is_unchecked_result,
     };
     let read = rules.iter().map(|rule| {

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use super::{Side, differences};
 use crate::analysis::findings::provenance::{node_facts, origins};
+use crate::analysis::gate::JOB_LUCK;
 use crate::analysis::series::Series;
 use crate::analysis::stats::ratio::rests_on_one_job;
 use crate::analysis::stats::verdicts::Contrast;
@@ -15,8 +16,6 @@ use crate::model::conditions::Consequence;
 use crate::model::dataset::{Point, Run, Statistic};
 use crate::model::measure::{Better, Warning, shared};
 
-/// The factor by which one job's nodes and neighbours may make it slower than another.
-const LUCK_OF_A_JOB: f64 = 1.5;
 /// Beyond this share of waiting, the other side's wait is not trusted to cancel it.
 const HEAVY_WAITING: f64 = 0.2;
 /// Waits that explain less than this factor are not worth naming.
@@ -30,6 +29,8 @@ pub enum Doubt {
         b: f64,
     },
     OneJob,
+    /// This metric has changed, and nothing says whether more of it is better or worse.
+    NoDirection(String),
     /// The facts in which the two sides' machines differ, such as `cpu`.
     Hardware(Vec<String>),
     /// Only this side has a warning that keeps a point from supporting any conclusion.
@@ -41,6 +42,7 @@ impl Doubt {
         match self {
             Self::Waiting { .. } => "disturbed",
             Self::OneJob => "one_allocation",
+            Self::NoDirection(_) => "no_direction",
             Self::Hardware(_) => "other_hardware",
             Self::Limited(_, warning) => &warning.code,
         }
@@ -57,8 +59,8 @@ impl Doubt {
                 let alone = if b > HEAVY_WAITING && !is_oversubscribed { (1.0 - b).recip() } else { 1.0 };
                 Some(Bias { against_b: of_a_team.max(alone), for_b: stretch.recip().max(1.0) })
             }
-            Self::OneJob => Some(Bias { against_b: LUCK_OF_A_JOB, for_b: LUCK_OF_A_JOB }),
-            Self::Hardware(_) | Self::Limited(..) => None,
+            Self::OneJob => Some(Bias { against_b: JOB_LUCK, for_b: JOB_LUCK }),
+            Self::NoDirection(_) | Self::Hardware(_) | Self::Limited(..) => None,
         }
     }
 }

@@ -221,10 +221,15 @@ pub fn compare(a: &Dataset, b: &Dataset, options: Options) -> Comparison {
     let Options { threshold, ignored, is_side_by_side } = options;
     let Matched { pairs, failing, mut unmatched } = match_points(a, b, ignored);
     let mut found: Vec<Compared> = Vec::new();
+    let without_direction = series::main_without_direction(b).filter(|main| main.unit.is_some());
     for (pair, &(old, new)) in pairs.iter().enumerate() {
         let of_points = doubts::of_points(old, new, ignored.iter().any(|name| name == HARDWARE));
         let (contrasts, lone) = match_series(old, new, &b.question);
         for ([before, series], contrast) in contrasts {
+            let unclear = without_direction
+                .filter(|main| main.metric == series.metric && has_moved(&contrast, threshold));
+            let unclear = unclear.map(|main| Doubt::NoDirection(main.metric.to_string()));
+            let of_points = Vec::from_iter(of_points.iter().cloned().chain(unclear));
             let doubts = Doubts::of(&of_points, [(old, &before), (new, &series)], &contrast, is_side_by_side);
             found.push(Compared { pair, series, contrast, doubts, standing: Standing::Cleared });
         }
@@ -274,7 +279,7 @@ pub fn compare(a: &Dataset, b: &Dataset, options: Options) -> Comparison {
         counts,
         needed: needs.reduce(Needed::and),
         withheld: one_of_each_code(found.iter().flat_map(Compared::withheld)),
-        caveats: caveats::caveats(a, b).into_iter().map(|caveat| (None, caveat)).collect(),
+        caveats: caveats::caveats(a, b, &pairs).into_iter().map(|caveat| (None, caveat)).collect(),
         overall,
         failing: failing.iter().map(|(_, new)| Failing::of(new)).collect(),
         unmatched,

@@ -2,7 +2,7 @@
 
 mod course;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -42,6 +42,8 @@ pub struct Scaling {
     pub last: Step,
     /// What larger sizes than the chosen one give.
     pub beyond: Option<Beyond>,
+    /// A size on the way to the chosen one that is slower than the size before it.
+    pub dip: Option<Step>,
     /// The first and the last of the sizes that are slower than the baseline.
     pub slower: Vec<Step>,
     /// Leaving the baseline has a price, as for starting to communicate, and from there it scales well.
@@ -134,9 +136,25 @@ pub fn findings(dataset: &Dataset, gate: &Gate, advised: &Params) -> Curves {
     let all = advising.chain(curves.iter().map(|curve| (curve, overall.is_empty())));
     let mut groups: IndexMap<_, Group> = IndexMap::new();
     let mut slower = HashSet::new();
-    for (curve, advises) in all {
-        let Some(reading) = CurveReading::of(dataset, curve) else { continue };
-        let decision = reading.decide(gate, advises && is_preferred(curve));
+    let readings =
+        Vec::from_iter(all.filter_map(|(curve, advises)| Some((CurveReading::of(dataset, curve)?, advises))));
+    // The advised variant may have been measured on fewer sizes than another, which is faster on more.
+    let mut furthest: HashMap<&str, &CurvePoint> = HashMap::new();
+    for (reading, _) in readings.iter().filter(|(it, _)| it.course == Course::Good && !is_preferred(it.curve))
+    {
+        let known = furthest.entry(&reading.curve.over).or_insert(reading.choice);
+        *known = if reading.choice.size > known.size { reading.choice } else { known };
+    }
+    for (reading, advises) in readings {
+        let curve = reading.curve;
+        let is_cut_short = |other: &&&CurvePoint| {
+            reading.course == Course::Good && other.size > reading.last().size && curve.missing.is_empty()
+        };
+        let unmeasured = furthest
+            .get(&*curve.over)
+            .filter(is_cut_short)
+            .map(|other| dataset.swept(&curve.fixed).into_iter().chain(curve.position(other)).collect());
+        let decision = reading.decide(gate, advises && is_preferred(curve), unmeasured);
         slower.extend(reading.called_slower().map(|step| std::ptr::from_ref(step.point)));
         let choice = (reading.course != Course::Unclear).then(|| reading.choice.size.to_bits());
         let codes = Vec::from_iter(decision.withheld.iter().map(|obstacle| obstacle.code().to_owned()));
@@ -195,6 +213,7 @@ impl Group<'_, '_> {
             first: step(reading.steps[0]),
             last: step(reading.last()),
             beyond: reading.beyond(),
+            dip: reading.dip().map(step),
             slower: ends.map(|point| step(point)).collect(),
             pays_once: reading.pays_once(),
             borderline: reading.borderline().map(|point| amount(curve, point.point)),

@@ -1,44 +1,25 @@
 //! Signs that a study asks the wrong question: a problem size that it takes for a variant, or lets grow with the cores.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
 use super::{Claim, Finding};
 use crate::analysis::gate::{Decision, Obstacle};
 use crate::analysis::grid::Grid;
+use crate::analysis::names::{is_size_name, names_the_work};
 use crate::analysis::series::{self, ValueKey};
 use crate::analysis::stats;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::views::variants;
-use crate::model::dataset::{Dataset, Point, growing_size_warning};
+use crate::model::dataset::{Axis, Dataset, Point, growing_size_warning};
 use crate::model::measure::{Better, Warning};
 use crate::model::value::Value;
 
-/// What people call the size of a problem.
-const SIZE_NAMES: [&str; 16] = [
-    "natoms",
-    "nparticles",
-    "ncells",
-    "nelements",
-    "n",
-    "nx",
-    "ny",
-    "nz",
-    "size",
-    "problem_size",
-    "grid",
-    "mesh",
-    "cells",
-    "atoms",
-    "particles",
-    "elements",
-];
 /// A time follows the amount of work only if it grows with at least this power of an axis.
 const POWER: f64 = 0.5;
 /// A time follows the amount of work only if it grows by this factor in all.
 const GROWTH: f64 = 1.5;
-/// What people call an axis whose values are different problems.
-const PROBLEM_NAMES: [&str; 9] =
-    ["input", "dataset", "problem", "deck", "case", "testcase", "class", "workload", "benchmark"];
 /// A smaller number that follows the ranks or threads is more likely the side of a process grid.
 const SMALLEST_SIZE: f64 = 32.0;
 
@@ -62,8 +43,20 @@ pub enum Sign {
     IsSize(Option<f64>),
 }
 
-fn is_size_name(name: &str) -> bool {
-    SIZE_NAMES.contains(&name.to_lowercase().as_str())
+/// An option such as `--size` or `-in`, to which the axis's values give different arguments.
+fn option_that_sets_the_work(axis: &Axis) -> Option<String> {
+    let mut first_arguments: HashMap<String, String> = HashMap::new();
+    axis.values.iter().find_map(|value| {
+        let text = value.to_string();
+        let words = Vec::from_iter(text.split([' ', '=']));
+        let options = words
+            .windows(2)
+            .filter(|pair| pair[0].starts_with('-') && names_the_work(pair[0].trim_start_matches('-')));
+        let mut differing = options.filter(|pair| {
+            first_arguments.entry(pair[0].to_owned()).or_insert(pair[1].to_owned()) != pair[1]
+        });
+        differing.next().map(|pair| pair[0].to_owned())
+    })
 }
 
 pub fn suspects(dataset: &Dataset) -> Vec<Suspect> {
@@ -89,8 +82,11 @@ pub fn suspects(dataset: &Dataset) -> Vec<Suspect> {
         let growth =
             lines.iter().filter(|_| is_numeric).filter_map(|line| time_follows(dataset, &axis.name, line));
         let growth = Vec::from_iter(growth);
-        let is_named = is_size_name(&axis.name) || PROBLEM_NAMES.contains(&axis.name.to_lowercase().as_str());
-        if is_named || !growth.is_empty() && growth.iter().all(|growth| growth.is_like_work) {
+        if let Some(option) = option_that_sets_the_work(axis) {
+            return Some(Sign::SetsSize(option));
+        }
+        if names_the_work(&axis.name) || !growth.is_empty() && growth.iter().all(|growth| growth.is_like_work)
+        {
             let factor = stats::median(growth.iter().map(|growth| growth.factor));
             return Some(Sign::IsSize(factor.filter(|factor| *factor > 1.0 && factor.is_finite())));
         }
@@ -112,7 +108,7 @@ pub fn suspects(dataset: &Dataset) -> Vec<Suspect> {
 
 pub fn findings(suspects: Vec<Suspect>) -> impl Iterator<Item = Finding> {
     suspects.into_iter().filter(|suspect| !matches!(suspect.sign, Sign::GrowsWithCores)).map(|suspect| {
-        let decision = Decision::withheld_by(Obstacle::Workload { name: suspect.axis.clone() });
+        let decision = Decision::withheld_by(Obstacle::Workload { name: suspect.axis.clone(), grows: false });
         Finding::new(Claim::Workload(suspect), decision, 0.0)
     })
 }

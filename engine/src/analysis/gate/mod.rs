@@ -8,12 +8,13 @@ pub mod results;
 use serde::Serialize;
 
 use self::results::{ChangedResult, Results};
+use super::series;
 use super::stats::estimate::Estimate;
 use super::stats::ratio::{SIGNIFICANCE, rests_on_one_job};
 use super::stats::{self, normal_quantile};
 use crate::model::conditions::Consequence;
 use crate::model::dataset::{Dataset, Point, Run};
-use crate::model::measure::{Warning, shared};
+use crate::model::measure::{Measurement, Warning, shared};
 use crate::model::role::Role;
 use crate::model::state::State;
 use crate::model::value::Params;
@@ -21,11 +22,13 @@ use crate::model::value::Params;
 /// The standard deviation that a single run is taken to have, as a fraction of its value.
 const SINGLE_RUN_NOISE: f64 = 0.1;
 /// One job may be this much slower than another for its nodes and neighbours alone.
-const JOB_LUCK: f64 = 1.5;
+pub const JOB_LUCK: f64 = 1.5;
 /// More cores bring more cache, which can give this many times the ideal speedup, but hardly more.
 const CACHE_GAIN: f64 = 3.0;
 /// A program that is this much faster on no more cores has more likely left its work undone.
 const UNLIKELY_GAIN: f64 = 50.0;
+/// So has one that is this much faster, and does not give a result that its rival gives.
+const UNLIKELY_GAIN_WITHOUT_RESULT: f64 = 2.0;
 
 /// What stands against a conclusion.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -57,9 +60,14 @@ pub enum Obstacle {
     },
     OneJob,
     OneRun,
-    /// This parameter changes the amount of work.
+    /// This parameter changes the amount of work, and may grow with the cores.
     Workload {
         name: String,
+        grows: bool,
+    },
+    /// Nothing says whether more of the main metric is better or worse.
+    NoDirection {
+        metric: String,
     },
     /// A point that might be the better choice has no usable result yet.
     Unfinished {
@@ -92,6 +100,7 @@ impl Obstacle {
             Self::OneJob => "one_job",
             Self::OneRun => "one_run",
             Self::Workload { .. } => "workload",
+            Self::NoDirection { .. } => "no_direction",
             Self::Unfinished { .. } => "unfinished",
             Self::Condition { condition } => condition,
         }
@@ -176,6 +185,7 @@ pub struct Gate<'a> {
     results: Results<'a>,
     /// The role of the main metric.
     role: Role,
+    main_without_direction: Option<&'a Measurement>,
 }
 
 /// The factor that noise may give a ratio of single runs, pooled over so many pairs and picked among so many.
@@ -186,10 +196,18 @@ pub fn single_run_noise(pairs: usize, among: usize) -> f64 {
 
 impl<'a> Gate<'a> {
     pub fn new(dataset: &'a Dataset) -> Self {
-        Self { dataset, results: Results::new(dataset), role: super::series::main_role(dataset) }
+        Self {
+            dataset,
+            results: Results::new(dataset),
+            role: series::main_role(dataset),
+            main_without_direction: series::main_without_direction(dataset),
+        }
     }
 
     pub fn decide(&self, proposal: Proposal) -> Decision {
+        if let Some(obstacle) = self.no_direction(&proposal) {
+            return Decision::withheld_by(obstacle);
+        }
         let mut withheld = Vec::new();
         if proposal.subject != Subject::Node {
             let flaws = [self.fails(&proposal), self.changes_result(&proposal), self.implausible(&proposal)];
@@ -199,6 +217,15 @@ impl<'a> Gate<'a> {
             [self.profiled(&proposal), self.cpu_wait(&proposal), one_run(&proposal).or(one_job(&proposal))];
         withheld.extend(proposal.known.into_iter().chain(doubts.into_iter().flatten()));
         Decision { advice: proposal.params.filter(|_| withheld.is_empty()), withheld }
+    }
+
+    /// A figure without a unit is taken for a time, unless it rises with the resources as a rate would.
+    fn no_direction(&self, proposal: &Proposal) -> Option<Obstacle> {
+        let main = self.main_without_direction?;
+        let rises =
+            |pair: &Pair| pair.resources.is_some_and(|fewer| fewer < 1.0 && pair.gain > fewer.powf(-0.25));
+        (main.unit.is_some() || proposal.pairs.iter().any(rises))
+            .then(|| Obstacle::NoDirection { metric: main.metric.to_string() })
     }
 
     fn fails(&self, proposal: &Proposal) -> Option<Obstacle> {
@@ -237,9 +264,11 @@ impl<'a> Gate<'a> {
                 None => {
                     let more_cores =
                         pair.chosen.point.shape.cores() as f64 / pair.rival.point.shape.cores() as f64;
-                    pair.gain > UNLIKELY_GAIN * more_cores.max(1.0)
-                        && !self.dataset.question.checks_output
-                        && !self.results.has_any(pair.chosen.point)
+                    let gain = pair.gain / more_cores.max(1.0);
+                    let has_result = |side: Side| self.results.has_any(side.point);
+                    (gain > UNLIKELY_GAIN && !self.dataset.question.checks_output
+                        || gain > UNLIKELY_GAIN_WITHOUT_RESULT && has_result(pair.rival))
+                        && !has_result(pair.chosen)
                 }
             };
             (is_beyond && self.is_speed())

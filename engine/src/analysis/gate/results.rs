@@ -17,6 +17,7 @@ use crate::model::role::Role;
 const ROUNDING: f64 = 1e-4;
 /// Values under this, such as the residual of a direct solver, are nothing but rounding.
 const TINY: f64 = 1e-10;
+const FAR: f64 = 1e4;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ChangedResult {
@@ -45,6 +46,14 @@ fn agree(a: f64, b: f64) -> bool {
 
 fn is_steady(series: &Series) -> bool {
     series.values.len() > 1 && series.values.iter().all(|value| agree(*value, series.values[0]))
+}
+
+/// Whether results that scatter differ all the same, by more than a timer without a unit would.
+fn are_far_apart(a: &Series, b: &Series) -> bool {
+    let is_far = |a: f64, b: f64| !agree(a, b) && !(FAR.recip()..FAR).contains(&(a / b).abs());
+    a.values.len() > 1
+        && b.values.len() > 1
+        && a.values.iter().all(|a| b.values.iter().all(|b| is_far(*a, *b)))
 }
 
 /// Whether the metric only repeats how the points were set up, as a block size, the threads or the cells of each rank do.
@@ -98,6 +107,7 @@ impl<'a> Results<'a> {
                 (false, true) => {
                     (*before.values.iter().find(|it| !agree(**it, own.values[0]))?, own.values[0])
                 }
+                (false, false) if are_far_apart(before, own) => (before.values[0], own.values[0]),
                 (false, false) if before.values.len() + own.values.len() > 2 => return None,
                 _ => (before.values[0], *own.values.iter().find(|it| !agree(**it, before.values[0]))?),
             };
@@ -108,7 +118,7 @@ impl<'a> Results<'a> {
                 labels: own.labels.clone(),
                 from,
                 to,
-                is_steady: is_steady(before) || is_steady(own) || self.is_common(own.metric, from),
+                is_steady: before.values.len() + own.values.len() > 2 || self.is_common(own.metric, from),
             })
         });
         changes.min_by_key(|change| !change.is_steady)

@@ -88,8 +88,12 @@ fn what_changes_a_steady_result_is_not_advised_unless_a_check_covers_it() {
     assert_withholds(&sizes, "changes_result", "total from 1.23456789e8 to 1.23456788e8");
 
     let mut checked = changed();
-    checked.question.metrics =
-        vec![DeclaredMetric { name: "total".into(), is_rate: false, is_unchecked_result: false }];
+    checked.question.metrics = vec![DeclaredMetric {
+        name: "total".into(),
+        is_rate: false,
+        has_direction: false,
+        is_unchecked_result: false,
+    }];
     assert_advises(&checked, json!({ "v": "b" }));
     for (within, advice) in [(0.5, json!({ "v": "b" })), (0.01, json!({}))] {
         let mut referenced = changed();
@@ -316,4 +320,73 @@ fn a_node_is_named_only_if_its_runs_show_it() {
     assert_says(&nodes(&[6000.0]), "n1 may be 10% slower, but with one run a point");
     assert_says(&nodes(&[9000.0]), "1 of 2 nodes stands out");
     assert_says(&nodes(&[5410.0, 5450.0, 5400.0]), "No node stands out");
+}
+
+fn of_unit(unit: Option<&str>, values: [f64; 2], axis: &str) -> Dataset {
+    let study = Study::new().numbers(axis, [1, 2]).metric("x").repeat(3);
+    study.measure(|point, repeat| {
+        vec![Measurement::new("x", jitter(repeat) * values[number(point, axis) as usize - 1], unit)]
+    })
+}
+
+#[test]
+fn a_metric_whose_direction_is_unknown_gives_no_advice_and_passes_no_gate() {
+    assert_withholds(
+        &of_unit(Some("zorks"), [1.0, 1.9], "threads"),
+        "no_direction",
+        "x is 1.900 zorks at 2 threads, but",
+    );
+    assert_withholds(&of_unit(None, [1.0, 1.9], "threads"), "no_direction", "Give it `better");
+    assert_advises(&of_unit(None, [1.9, 1.0], "threads"), json!({ "threads": 2 }));
+    let mut told = of_unit(Some("zorks"), [2.0, 1.0], "v");
+    assert_withholds(&told, "no_direction", "whether more x is better or worse");
+    let halved = text(&compare(&told, &of_unit(Some("zorks"), [1.0, 0.5], "v"), 0.05), Format::Table);
+    assert!(halved.starts_with("Inconclusive") && halved.contains("x has changed, but"), "{halved}");
+    assert!(text(&compare(&told, &told, 0.05), Format::Table).starts_with("No regression"));
+    told.question.metrics = vec![DeclaredMetric {
+        name: "x".into(),
+        is_rate: false,
+        has_direction: true,
+        is_unchecked_result: false,
+    }];
+    assert_advises(&told, json!({ "v": 2 }));
+}
+
+#[test]
+fn a_result_that_is_missing_or_far_off_counts_although_it_scatters() {
+    let residuals = with_result(two(3, 0.5), |index, repeat| f64::from(repeat) * [1e-9, 100.0][index]);
+    assert_withholds(&residuals, "changes_result", "total from 1.000e-9 to 100");
+    let mut silent = with_result(two(3, 0.1), |_, _| 5.0);
+    assert_advises(&silent, json!({ "v": "b" }));
+    silent.points[1].runs.iter_mut().for_each(|run| run.values.truncate(1));
+    assert_withholds(&silent, "implausible", "left its work undone");
+    let [a, b] = [5.0, 7.0].map(|total| with_result(two(3, 0.5), |_, _| total));
+    assert!(text(&compare(&a, &b, 0.05), Format::Table).contains("it changes total from 5 to 7."));
+}
+
+#[test]
+fn options_that_set_the_work_and_other_names_of_resources_are_known() {
+    let of_args = |args: [&str; 2]| {
+        let study = Study::new().names("args", &args).repeat(3);
+        study.times(|point, repeat| jitter(repeat) * if is(point, "args", args[0]) { 4.0 } else { 1.0 })
+    };
+    assert_withholds(&of_args(["--size 4096 -v", "--size 1024 -v"]), "workload", "args sets --size");
+    assert_advises(&of_args(["--size 64 -b 1", "--size 64 -b 8"]), json!({ "args": "--size 64 -b 8" }));
+    let np = Study::new().numbers("np", [1, 2, 32]).times(|point, _| 1.0 / number(point, "np").min(8.0));
+    assert_advises(&np, json!({ "np": 2 }));
+}
+
+#[test]
+fn a_curve_tells_of_a_dip_and_of_sizes_that_only_another_variant_has() {
+    assert_says(
+        &findings(&curve(3, &[100.0, 50.0, 25.0, 40.0, 6.6])),
+        "On the way it slows down at 8 threads (31%",
+    );
+    let study = Study::new().names("cc", &["gcc", "icx"]).numbers("threads", [1, 2, 32]).repeat(3);
+    let mut dataset = study.times(|point, repeat| {
+        jitter(repeat) * if is(point, "cc", "icx") { 0.8 } else { 1.0 } / number(point, "threads")
+    });
+    dataset.points.pop();
+    assert_eq!(decided(&dataset), (json!({ "cc": "icx" }), vec!["unfinished".to_owned()]));
+    assert_says(&findings(&dataset), "cc=icx threads=32 has no result to go by yet");
 }

@@ -11,7 +11,7 @@ use crate::analysis::stats::{self, Moments, blocks};
 use crate::analysis::table::{Row, Rows, ViewTable};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, Point, Run, Statistic};
-use crate::model::measure::{Better, Measurement, shared};
+use crate::model::measure::{Measurement, shared};
 use crate::model::provenance::Provenance;
 use crate::spec::analyze::MEASURED;
 
@@ -35,7 +35,7 @@ impl Summary<'_> {
 columns!(Summary<'_>, |row| {
     "metric", METRIC => row.series.metric;
     "unit", KEY => row.series.unit;
-    "better", KEY => (row.series.better == Better::Higher).then_some(row.series.better);
+    "better", KEY => row.series.direction();
     "n", PLAIN => row.series.values.len();
     "mean", PLAIN => row.moments.map(|moments| moments.mean);
     "median", PLAIN.spare(4).centre("median") => stats::median(row.series.values.iter().copied());

@@ -81,7 +81,7 @@ impl Campaign {
                 case: dataset.case.as_deref().map(str::to_owned),
                 table: (!acceptance::says_all(dataset, &checks)).then(|| Display::of(&table)),
                 notes: table.notes,
-                winners: search::lines_to_paste(dataset),
+                winners: output::winners::lines_to_paste(dataset),
                 unanswered: in_plan(search::unanswered(dataset)),
                 findings: output::findings::sentences(dataset),
                 doubts: analysis::doubts(dataset),

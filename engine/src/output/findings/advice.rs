@@ -29,8 +29,11 @@ pub fn objections(decision: &Decision, wording: Wording) -> String {
 
 /// Whether the measurement itself is in doubt, so that a difference only seems to be there.
 pub fn is_in_doubt(decision: &Decision) -> bool {
-    use Obstacle::{CpuWait, OneJob, OneRun, Profiled};
-    decision.withheld.iter().any(|obstacle| matches!(obstacle, CpuWait { .. } | OneJob | OneRun | Profiled))
+    use Obstacle::{CpuWait, NoDirection, OneJob, OneRun, Profiled};
+    decision
+        .withheld
+        .iter()
+        .any(|obstacle| matches!(obstacle, CpuWait { .. } | NoDirection { .. } | OneJob | OneRun | Profiled))
 }
 
 /// Gives `total_energy from -18.75 to -11.25`, with as many digits as it takes to tell the two apart.
@@ -40,6 +43,7 @@ pub fn change(change: &ChangedResult) -> String {
     format!("{} from {from} to {to}", words::series(&change.metric, &change.labels))
 }
 
+pub const SET_BETTER: &str = "Give it `better = \"higher\"` or `\"lower\"` in [metrics].";
 pub const ADD_A_CHECK: &str = "Add a check to `checks` in [analyze] that says what is close enough.";
 
 fn reason(obstacle: &Obstacle, wording: Wording) -> String {
@@ -77,7 +81,11 @@ fn reason(obstacle: &Obstacle, wording: Wording) -> String {
             "one side ran in a single job of its own, whose nodes could explain that".to_owned()
         }
         Obstacle::OneRun => "with one run a point, noise could explain that".to_owned(),
-        Obstacle::Workload { name } => format!("{name} grows with the cores, so this may be weak scaling"),
+        Obstacle::Workload { name, grows: true } => {
+            format!("{name} grows with the cores, so this may be weak scaling")
+        }
+        Obstacle::Workload { name, grows: false } => format!("{name} changes the amount of work"),
+        Obstacle::NoDirection { metric } => format!("nothing says whether more {metric} is better or worse"),
         Obstacle::Unfinished { at } => format!("{} has no result to go by yet", describe(at)),
         Obstacle::Condition { condition } => format!("its runs warn `{condition}`"),
     }
@@ -99,7 +107,11 @@ fn remedy(obstacle: &Obstacle) -> &'static str {
         Obstacle::CpuWait { .. } => "Run it again on a quiet machine, with --redo.",
         Obstacle::OneJob => "Set `repeat` and `allocations` in [run] to 3 or more.",
         Obstacle::OneRun => "Set `repeat` in [run] to 3 or more.",
-        Obstacle::Workload { .. } => "If so, add `scaling = \"weak\"` to [analyze]; if not, `workload = []`.",
+        Obstacle::NoDirection { .. } => SET_BETTER,
+        Obstacle::Workload { grows: false, .. } => "Leave it out of `over` in [search].",
+        Obstacle::Workload { grows: true, .. } => {
+            "If so, add `scaling = \"weak\"` to [analyze]; if not, `workload = []`."
+        }
         Obstacle::Unfinished { .. } => "Measure that first.",
         Obstacle::Condition { .. } => "See `--view runs`.",
     }

@@ -1,6 +1,6 @@
 //! Puts findings into words. A sentence gives its conclusion first, and a doubt takes the conclusion's place.
 
-mod advice;
+pub(super) mod advice;
 mod causes;
 mod effects;
 mod losses;

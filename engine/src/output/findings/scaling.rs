@@ -2,7 +2,7 @@
 
 use super::{advice, with};
 use crate::analysis::findings::scaling::{Amount, Beyond, Course, Laws, Scaling, Step};
-use crate::analysis::gate::Decision;
+use crate::analysis::gate::{Decision, Obstacle};
 use crate::analysis::words::{self, count, exact_percent, factor, percent};
 use crate::model::value::{Params, describe};
 
@@ -27,6 +27,15 @@ fn efficient(step: &Step) -> String {
 
 pub fn curve(claim: &Scaling, decision: &Decision) -> String {
     let mut text = match claim.course {
+        _ if matches!(decision.withheld[..], [Obstacle::NoDirection { .. }]) => {
+            let end =
+                format!("{} at {}", claim.measured.quantity(claim.last.mean), amount(&claim.last.amount));
+            format!(
+                "{} is {end}{}",
+                claim.measured.name(),
+                advice::objections(decision, claim.measured.wording())
+            )
+        }
         _ if !decision.withheld.is_empty() => {
             measured(claim) + &advice::objections(decision, claim.measured.wording())
         }
@@ -109,7 +118,10 @@ fn strong(claim: &Scaling, decision: &Decision) -> String {
     let statement = match claim.course {
         Course::Good => {
             let gain = format!("{} faster, {}", factor(choice.speedup), efficient(choice));
-            format!("Scales well to {at} ({gain}).{borderline}{}", beyond(claim))
+            let dip = claim.dip.as_ref().map_or(String::new(), |dip| {
+                format!(" On the way it slows down at {} ({}).", amount(&dip.amount), efficient(dip))
+            });
+            format!("Scales well to {at} ({gain}).{borderline}{dip}{}", beyond(claim))
         }
         Course::Poor if claim.pays_once => format!(
             "Loses most in the step to {}, and scales well from there: {} faster at {at}. In all that is {gain}.{}",

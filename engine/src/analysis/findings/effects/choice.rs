@@ -36,10 +36,11 @@ pub fn decide(gate: &Gate, grid: &Grid, axis: usize, effects: &[Effect]) -> BTre
         let keeps_result =
             |it: &Decision| !it.withheld.iter().any(|it| matches!(it, Obstacle::ChangesResult(_)));
         let mut decisions = main.iter().rev().map(|(place, it)| (*place, chooser.propose(it, true, None)));
+        let fails = |it: &Decision| matches!(it.withheld[..], [Obstacle::Fails { .. }]);
         let nearest = decisions.clone().next();
         let told = decisions.find(|(_, it)| keeps_result(it)).or(nearest);
         return told
-            .map(|(place, it)| (if it.advice.is_some() { largest } else { place }, it))
+            .map(|(place, it)| (if it.advice.is_some() || fails(&it) { largest } else { place }, it))
             .into_iter()
             .collect();
     }

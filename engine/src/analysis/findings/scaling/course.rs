@@ -168,6 +168,16 @@ impl<'c, 'a> CurveReading<'c, 'a> {
         }
     }
 
+    /// A size on the way to the chosen one that is surely slower than the size before it.
+    pub fn dip(&self) -> Option<&'c CurvePoint<'a>> {
+        let on_the_way = self.steps.iter().copied().take_while(|point| point.size < self.choice.size);
+        let mut pairs = [self.curve.base()].into_iter().chain(on_the_way.clone()).zip(on_the_way);
+        let falls = |(from, to): &(&CurvePoint, &CurvePoint)| {
+            speedup(to) * ALIKE < speedup(from) && Ratio::of(&to.mean, &from.mean).is_some_and(differs)
+        };
+        pairs.find(falls).filter(|_| self.course == Course::Good && !self.curve.is_weak).map(|(_, to)| to)
+    }
+
     pub fn called_slower(&self) -> impl Iterator<Item = &'c CurvePoint<'a>> {
         let is_faster = matches!(self.course, Course::Good | Course::Poor) && !self.curve.is_weak;
         let slower = self
@@ -227,10 +237,11 @@ impl<'c, 'a> CurveReading<'c, 'a> {
         params
     }
 
-    pub fn decide(&self, gate: &Gate, advises: bool) -> Decision {
+    /// `unmeasured` is a larger size to which other curves scale, and that this one lacks.
+    pub fn decide(&self, gate: &Gate, advises: bool, unmeasured: Option<Params>) -> Decision {
         let indices = Vec::from_iter(self.curve.points.iter().map(|point| point.index));
         if let Some(name) = workload::growing_size(self.dataset, &indices) {
-            return Decision::withheld_by(Obstacle::Workload { name: name.to_owned() });
+            return Decision::withheld_by(Obstacle::Workload { name: name.to_owned(), grows: true });
         }
         let mut proposal = match self.course {
             Course::Unclear if is_untested(self.choice) => return Decision::withheld_by(Obstacle::OneRun),
@@ -244,6 +255,9 @@ impl<'c, 'a> CurveReading<'c, 'a> {
         proposal.params = proposal.params.filter(|_| advises);
         let open = self.gaps().find(|point| limits::is_open(point));
         proposal.known.extend(open.map(|point| Obstacle::Unfinished { at: self.dataset.coordinates(point) }));
+        proposal
+            .known
+            .extend(unmeasured.filter(|_| advises && open.is_none()).map(|at| Obstacle::Unfinished { at }));
         gate.decide(Proposal { subject: Subject::Size, ..proposal })
     }
 
