@@ -24,8 +24,8 @@ const TIME_UNITS: [&str; 21] = [
 ];
 /// A quantity per one of these is a rate. Nanoseconds are missing, since `hour/ns` is the time of a simulated span.
 const PER_UNITS: [&str; 11] = ["s", "sec", "second", "ms", "us", "min", "minute", "h", "hour", "d", "day"];
-const RATE_ENDINGS: [&str; 10] =
-    ["flop", "flops", "iops", "mops", "bps", "fps", "lups", "gteps", "mteps", "gups"];
+const RATE_ENDINGS: [&str; 11] =
+    ["flop", "flops", "iops", "mops", "bps", "fps", "mpps", "lups", "gteps", "mteps", "gups"];
 const RATE_WORDS: [&str; 15] = [
     "bandwidth",
     "bw",

@@ -70,7 +70,7 @@ fn a_parameter_or_label_never_shares_a_heading_with_another_column() {
     });
     for format in [Format::Table, Format::Markdown] {
         let text = written(&table(View::Summary, &dataset), format).replace('|', " ");
-        assert!(text.starts_with("params.unit: 5, metric: wall_time, unit: s\n"), "{text}");
+        assert!(text.starts_with("params.unit: 5, metric: wall_time, unit: s, better: lower\n"), "{text}");
         let headings = Vec::from_iter(text.lines().nth(2).unwrap().split_whitespace()).join(" ");
         assert_eq!(headings, "params.n size labels.max labels.size n mean median min max");
     }

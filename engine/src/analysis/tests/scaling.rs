@@ -91,10 +91,10 @@ fn a_curve_never_crosses_profilers() {
 #[test]
 fn an_axis_that_leaves_the_cores_alone_is_its_own_size() {
     let mut dataset = Study::new()
-        .numbers("workers", [2, 8])
-        .times(|point, _| if number(point, "workers") > 2.0 { 1.0 } else { 3.0 });
+        .numbers("helpers", [2, 8])
+        .times(|point, _| if number(point, "helpers") > 2.0 { 1.0 } else { 3.0 });
     assert!(overs(&dataset).is_empty());
-    dataset.question.over = Some("workers".into());
+    dataset.question.over = Some("helpers".into());
     assert_eq!(field(&rows(View::Scaling, &dataset), "efficiency"), json!([1.0, 0.75]));
 }
 
