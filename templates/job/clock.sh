@@ -39,7 +39,7 @@ sr_become_command() {
     set +e --
     exec 232>&-
     SCALERUN_STEP+='command'
-    sr_enter_user_shell
+    [[ -z $sr_user_functions${sr_user_options-} ]] || sr_enter_user_shell
     eval "$sr_code"
 }
 
@@ -48,14 +48,11 @@ sr_time_program() {
     ! builtin declare -F -- "$1" >/dev/null || sr_time_in_shell "$@"
     [[ -z $sr_timer ]] || builtin exec "$sr_timer" run "$sr_figures" "$sr_step" "$sr_dir" "$sr_watch" "$sr_helpers" "$sr_watched" "$@"
     [[ $1 == -* || $sr_figures != timer ]] || sr_find_gnu_time
+    builtin hash -r
     sr_time_in_bash ${sr_gnu_time[@]+"${sr_gnu_time[@]}"} "$@"
 }
 
-# sr_time_code TEXT
-sr_time_code() {
-    sr_time_in_shell sr_evaluate "$1"
-}
-
+# sr_evaluate CODE: the words for sr_time_in_shell, where the command is more than a call.
 sr_evaluate() {
     local sr_code=$1
     set --
@@ -65,6 +62,7 @@ sr_evaluate() {
 # sr_time_in_shell WORD...: for what only this shell can run. A child waits, and the shell becomes its timer.
 sr_time_in_shell() {
     local sr_parent=$BASHPID
+    builtin hash -r
     [[ $sr_timer ]] || sr_time_in_bash sr_in_subshell "$@"
     # Without job control, a background process and all that it starts would ignore INT and QUIT.
     set -m

@@ -1,26 +1,7 @@
-# Running each rank in a container, and knowing its image. An image is a file, or a folder whose links mean something only inside.
+# Running each rank in a container.
 
 # The paths that a container must see, which the step's text sets.
 sr_visible=()
-
-# Prints a checksum of an image's names, sizes and times. It reads no file.
-sr_image_stamp() {
-    find -H "$1" ! -type d -printf '%P %s %T@ %l\n' | LC_ALL=C sort | cksum
-}
-
-# sr_describe_image PATH STAMP: prints its stamp, its digest unless it still has that stamp, and its absolute path.
-sr_describe_image() {
-    local path=$1 stamp digest=
-    [[ $path != \~/* ]] || path=$HOME${path:1}
-    { [[ -e $path ]] && path=$(readlink -f -- "$path"); } || return 0
-    stamp=$(sr_image_stamp "$path")
-    if [[ $stamp != "$2" && -d $path ]]; then
-        digest=$(cd -- "$path" && { find . -printf '%P %y %m %l\n'; find . -type f -exec sha256sum -- {} +; } | LC_ALL=C sort | sha256sum)
-    elif [[ $stamp != "$2" ]]; then
-        digest=$(sha256sum <"$path")
-    fi
-    printf '%s\n' "$stamp" "${digest%% *}" "$path"
-}
 
 # sr_prepare_container INSIDE NAMES RUNTIME IMAGE STAMP ARG...: sets sr_container to the words that go before the program.
 # The paths in sr_visible are the same inside, and the script INSIDE gives the program the variables in NAMES.

@@ -17,15 +17,14 @@ sr_time_in_bash() {
     { time {
         sr_uptime
         sr_earliest=$sr_ticks
-        sr_now
-        sr_began=$sr_time
+        sr_began=${EPOCHREALTIME:-$("$sr_date" +%s.%6N)}
         sr_uptime
         sr_latest=$sr_ticks
         "$@" 2>&236 231>&- 236>&-
         sr_status=$?
         sr_uptime
         sr_least=$((sr_ticks - sr_latest))
-        sr_now
+        sr_time=${EPOCHREALTIME:-$("$sr_date" +%s.%6N)}
         sr_uptime
         # Only now, or it would change what a `time` in the command prints.
         TIMEFORMAT="cpu $sr_step %3U %3S"

@@ -13,7 +13,7 @@ sr_main() {
 
 sr_run_task() {
     local sr_describer
-    sr_task=$1 sr_step=- sr_signalled='' sr_is_doomed='' sr_lane_pids=()
+    sr_task=$1 sr_step=- sr_signalled='' sr_lane_pids=()
     cd -- "$sr_root" || exit
     trap 'sr_signalled=1; kill -TERM "${sr_lane_pids[@]}" 2>/dev/null' TERM HUP INT
     sr_announce_job
@@ -22,7 +22,11 @@ sr_run_task() {
     exec 231>>"$sr_batch/journal.$sr_task" || exit
     sr_uptime
     sr_job_began=$sr_ticks
-    sr_describe_host || exit
+    sr_note hello "$sr_node_name" || exit
+    sr_find_cpu_model
+    sr_note model "$sr_cpu_model"
+    sr_find_tuning
+    sr_note_variables inherited "${sr_tuning[@]}"
     sr_await_turn
     # The first job on a site has the timer to compile meanwhile.
     sr_describe_nodes &
@@ -55,16 +59,4 @@ sr_run_lanes() {
             sleep 0.1
         done
     done
-}
-
-sr_describe_host() {
-    sr_note hello "$sr_node_name" || return
-    sr_find_cpu_model
-    sr_note model "$sr_cpu_model"
-    sr_find_tuning
-    sr_note_variables inherited "${sr_tuning[@]}"
-}
-
-sr_must_stop() {
-    [[ $sr_signalled || $sr_is_doomed || -e $sr_batch/stop.$sr_task ]]
 }

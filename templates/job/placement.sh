@@ -2,8 +2,8 @@
 
 # Sets sr_allowed and sr_cpus to the CPUs that this shell may use, as a list and one by one.
 sr_find_cpus() {
-    local name
-    while read -r name sr_allowed && [[ $name != Cpus_allowed_list: ]]; do :; done </proc/self/status
+    # One read takes it all, since the kernel would write the file anew for each line.
+    read -r -d '' sr_allowed </proc/self/status || [[ ! $sr_allowed =~ Cpus_allowed_list:.([0-9,-]+) ]] || sr_allowed=${BASH_REMATCH[1]}
     sr_expand_cpus "$sr_allowed"
 }
 

@@ -7,8 +7,7 @@ sr_prepared=()
 # Python's caches follow from its sources, and every run would have to write them anew.
 # scalerun may move the step's own logs in at any moment.
 sr_list_folder() {
-    (cd -- "$1" && find . \( -name __pycache__ -o -path ./stdout -o -path ./stderr \) -prune -o \
-        -type d -printf 'd %p\n' -o -printf '%s/%T@ %p\n' | LC_ALL=C sort)
+    (cd -- "$1" && sr_list_tree '%s/%T@ %p' . \( -name __pycache__ -o -path ./stdout -o -path ./stderr \) -prune -o)
 }
 
 # Taking a folder's mark away has it made again, for the runs that are still to come.

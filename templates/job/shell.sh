@@ -10,28 +10,17 @@ sr_builtins=(cd declare echo exec exit export hash kill mapfile printf pwd read 
 sr_user_functions='' sr_hook=''
 
 # sr_switch_options COMMAND ON OFF HAVE WANT: the last two are lists as in SHELLOPTS.
+# `set -e` is each caller's own business, and the POSIX mode goes with a variable.
 sr_switch_options() {
     local IFS=: sr_option
-    [[ $4 != "$5" ]] || return 0
-    for sr_option in $4; do [[ :$5: == *:$sr_option:* ]] || "$1" "$3" "$sr_option"; done
-    for sr_option in $5; do [[ :$4: == *:$sr_option:* ]] || "$1" "$2" "$sr_option"; done
+    for sr_option in $4; do [[ :$5:errexit:posix: == *:$sr_option:* ]] || "$1" "$3" "$sr_option"; done
+    for sr_option in $5; do [[ :$4:errexit:posix: == *:$sr_option:* ]] || "$1" "$2" "$sr_option"; done
 }
 
-# sr_use_options OPTIONS SHOPTS. `set -e` is each caller's own business, and the POSIX mode goes with a variable.
+# sr_use_options OPTIONS SHOPTS
 sr_use_options() {
-    [[ ${SHELLOPTS/errexit:/}/$BASHOPTS == "${1/errexit:/}/$2" ]] || sr_change_options "$@"
-}
-
-sr_change_options() {
-    local sr_option sr_wanted=$1
-    for sr_option in errexit posix; do
-        sr_wanted=${sr_wanted/$sr_option/}
-        [[ $SHELLOPTS != *$sr_option* ]] || sr_wanted+=:$sr_option
-    done
-    sr_wanted=${sr_wanted//::/:}
-    sr_wanted=${sr_wanted//::/:}
-    sr_switch_options set -o +o "$SHELLOPTS" "${sr_wanted#:}"
-    sr_switch_options shopt -s -u "$BASHOPTS" "$2"
+    [[ ${SHELLOPTS/errexit:/} == "${1/errexit:/}" ]] || sr_switch_options set -o +o "$SHELLOPTS" "$1"
+    [[ $BASHOPTS == "$2" ]] || sr_switch_options shopt -s -u "$BASHOPTS" "$2"
 }
 
 # Asking for all names at once, through a pipe, takes a tenth of the time that a loop or a fork would.
@@ -78,9 +67,9 @@ sr_begin_hook() {
     sr_phase "$1"
     sr_hook_code=$2 sr_noted_line=0 sr_notes_left=200 sr_hook_depth=${#FUNCNAME[@]} sr_first_line=
     # A hook may end in `[[ … ]] && …`, which must not fail the `eval`.
-    [[ $1 == setup ]] || set -- "$1" "$2"$'\n\n:'
+    [[ $1 == setup ]] || set -- "$1" "$2"$'\n\ntrap - DEBUG'
     sr_enter_user_shell
-    sr_hook=$'sr_first_line=$LINENO\n'$2
+    sr_hook=$'sr_first_line=$LINENO; trap "$sr_line_trap" DEBUG\n'$2
 }
 
 # shellcheck disable=SC2016

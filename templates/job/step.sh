@@ -5,12 +5,6 @@
 # Files of ours that one command removes at the step's end.
 sr_litter=()
 
-if [[ ${EPOCHREALTIME-} ]]; then
-    sr_now() { sr_time=$EPOCHREALTIME; }
-else
-    sr_now() { sr_time=$("$sr_date" +%s.%6N); }
-fi
-
 # Hundredths of a second since boot, which is also the unit of a process's start time.
 sr_uptime() {
     IFS=' ' builtin read -r sr_ticks _ </proc/uptime
@@ -51,13 +45,6 @@ sr_follow_threads() {
             export "$sr_name=$1"
         fi
     done
-}
-
-# sr_note_command BEFORE AFTER WORD...: the launcher's words are known only here on the site.
-sr_note_command() {
-    (($# > 2)) || { sr_note command "$1$2"; return; }
-    sr_quote "${@:3}"
-    sr_note command "$1$sr_quoted $2"
 }
 
 # Each phase, and each execution of the command, gets the whole timeout.

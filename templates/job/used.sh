@@ -2,20 +2,11 @@
 # The batch's file used.LIST sets sr_used to their paths, sr_used_sums to their digests, and sr_seen_at to that time.
 sr_used=() sr_used_sums=() sr_seen_at=0 sr_used_list=''
 
-# sr_check_used LIST: the first line of a step that has such files.
-sr_check_used() { sr_is_code_unchanged "$1" || sr_fault "$sr_changed changed after the run was planned"; }
-
-# The lane looks again after the step, whose own shell may have become the command.
-sr_recheck_used() {
-    local sr_list=${sr_text%%$'\n'*}
-    sr_is_code_unchanged "${sr_list##* }" || sr_site_fault="$sr_changed changed while it was in use"
-}
-
-# sr_is_code_unchanged LIST: starts no process while no file is newer than the job's last full check.
+# Looks at the files of the list in sr_list. It starts no process while none is newer than the job's last full check.
 sr_is_code_unchanged() {
-    local sr_checked=$sr_batch/used.$1.checked.${sr_task-0}
+    local sr_checked=$sr_batch/used.$sr_list.checked.$sr_task
     # shellcheck disable=SC1090
-    [[ $sr_used_list == "$1" ]] || { . "$sr_batch/used.$1"; sr_used_list=$1; }
+    [[ $sr_used_list == "$sr_list" ]] || { . "$sr_batch/used.$sr_list"; sr_used_list=$sr_list; }
     for sr_changed in "${sr_used[@]}"; do
         [[ ! $sr_changed -nt $sr_checked ]] || { sr_compare_code "$sr_checked"; return; }
     done
@@ -25,7 +16,7 @@ sr_is_code_unchanged() {
 # scalerun's look is read. One that changed before a needed step ended may be that step's product.
 sr_compare_code() {
     local sr_index sr_need sr_newer=(-newerct "@$((sr_seen_at - 1))") sr_recent
-    [[ ${sr_needs:--} == - ]] || for sr_need in ${sr_needs//,/ }; do sr_newer+=(-cnewer "$sr_root/$sr_need.built"); done
+    [[ $sr_needs == - ]] || for sr_need in ${sr_needs//,/ }; do sr_newer+=(-cnewer "$sr_root/$sr_need.built"); done
     : >|"$1.$BASHPID"
     sr_recent=$'\n'$(find -L "${sr_used[@]}" -maxdepth 0 "${sr_newer[@]}" 2>/dev/null || :)$'\n'
     for sr_index in "${!sr_used[@]}"; do

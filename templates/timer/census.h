@@ -4,6 +4,8 @@
  * between looks grows with the time gone by and with the cost of a look, which keeps that under a thousandth of one CPU.
  */
 
+#define FIRST_LOOK (4 * MILLISECOND)
+
 typedef struct {
     pid_t id;
     /* The weight is its CPU time, and a sixteenth of the time for which it was a process without children. */
@@ -22,8 +24,9 @@ static Time since_last_look;
 /* How long a process of the command was seen to be stopped, and how long the timer itself stood still. */
 static Time seen_stopped, stood_still;
 static volatile sig_atomic_t was_continued;
-static int follows_tree, is_rank, is_watching, finished[2], is_any_stopped, is_any_working;
+static int follows_tree, is_rank, was_brief, is_watching, finished[2], is_any_stopped, is_any_working;
 static pthread_t watcher;
+static Time watch_began;
 /* The names of the launchers' helper processes, each between spaces, and that of a process left over that is none. */
 static const char *helpers = "";
 static char left_running[32];
@@ -42,7 +45,7 @@ static void count_thread(pid_t process, pid_t id) {
     Thread thread = {id, 0, 0, 0}, before = {id, 0, 0, 0};
     cpu_set_t own;
     int tried;
-    if (process == id && state_of(process, id) == 'T') is_any_stopped = 1;
+    if (process == id && since_last_look && state_of(process, id) == 'T') is_any_stopped = 1;
     if (!read_times(process, &thread)) return;
     if (sched_getaffinity(id, sizeof own, &own) == 0) CPU_OR(&allowed_cpus, &allowed_cpus, &own);
     if (census.count == census.room && !(census.threads = realloc(census.threads, (census.room += 256) * sizeof thread))) exit(126);
@@ -105,7 +108,7 @@ static void follow_program(void) {
 }
 
 static void *watch(void *unused) {
-    Time began = now(CLOCK_BOOTTIME), due = began + 4 * MILLISECOND, stopped_at = 0, looked = began;
+    Time began = watch_began, due = began + FIRST_LOOK, stopped_at = 0, looked = began;
     while (!sleep_until(due, finished[0])) {
         Time cost = now(CLOCK_THREAD_CPUTIME_ID), time = now(CLOCK_BOOTTIME);
         since_last_look = time - looked;
@@ -123,14 +126,28 @@ static void *watch(void *unused) {
     return unused;
 }
 
+static int has_command_ended(void) {
+    siginfo_t event;
+    event.si_pid = 0;
+    return waitid(P_PID, child, &event, WEXITED | WNOHANG | WNOWAIT) != 0 || event.si_pid;
+}
+
+/* The thread has no work until the first look, or until a pipe may have filled. A command that ends sooner does without. */
 static void begin_watch(void) {
+    struct timespec idle = {0, has_small_pipe ? 0 : FIRST_LOOK / 2 * 1000};
     pthread_attr_t small;
+    sigset_t ends;
+    sigemptyset(&ends);
+    sigaddset(&ends, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &ends, NULL);
+    if (!has_command_ended()) sigtimedwait(&ends, NULL, &idle);
+    if ((was_brief = has_command_ended())) return;
     /* The default is the limit of `ulimit -s`, which jobs often raise. */
     pthread_attr_init(&small);
     pthread_attr_setstacksize(&small, 1 << 18);
     is_watching = pipe2(finished, O_CLOEXEC) == 0 && pthread_create(&watcher, &small, watch, NULL) == 0;
-    /* With nobody to empty the pipes, the command must write for itself. */
-    if (!is_watching) streams[0].inlet = streams[0].outlet = streams[1].inlet = streams[1].outlet = -1;
+    /* Without a thread the pipes must still be emptied, although the end may then be seen a millisecond late. */
+    while (!is_watching && !has_command_ended()) relay_for_a_while(-1, 1);
 }
 
 static void look_at_leftover(pid_t process, pid_t thread) {
@@ -164,6 +181,8 @@ static Time await_background(Time patience, Time limit) {
 
 static void end_watch(void) {
     if (is_watching && write(finished[1], "", 1) == 1) pthread_join(watcher, NULL);
+    /* The job may have stood still while no thread was there to see it. */
+    if (was_brief) sleep_until(smaller(watch_began + FIRST_LOOK, now(CLOCK_BOOTTIME)), -1);
     /* The others are gone, but a child that has ended still shows its first thread. */
     since_last_look = 0;
     begin_census();

@@ -14,6 +14,7 @@ typedef struct {
 static Stream streams[2] = {{-1, -1}, {-1, -1}};
 /* The errno of the first write that failed. */
 static int lost_output;
+static int has_small_pipe;
 /* When the last wait for output ended. */
 static Time woke_at;
 
@@ -43,7 +44,7 @@ static void open_relay(const char *folder) {
         } else if (is_log_of(folder, &files[index]) && pipe2(ends, O_CLOEXEC) == 0) {
             fcntl(ends[0], F_SETFL, O_NONBLOCK);
             /* A large pipe lets the command go on while the relay waits for a CPU or for the disk. */
-            fcntl(ends[0], F_SETPIPE_SZ, 1 << 20);
+            has_small_pipe |= fcntl(ends[0], F_SETPIPE_SZ, 1 << 20) < 0;
             streams[index].outlet = ends[0];
             streams[index].inlet = ends[1];
         }

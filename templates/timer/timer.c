@@ -179,13 +179,8 @@ static void report_rank(const char *file, const char *usage, int status, Time wa
 
 /* How many processes this machine has killed for lack of memory. A kernel before 4.13 does not say, which gives 0. */
 static long count_oom_kills(void) {
-    char line[128];
-    long count = 0;
-    FILE *counters = fopen("/proc/vmstat", "r");
-    if (!counters) return 0;
-    while (fgets(line, sizeof line, counters) && sscanf(line, "oom_kill %ld", &count) != 1) continue;
-    fclose(counters);
-    return count;
+    const char *line = strstr(read_text("/proc/vmstat"), "\noom_kill ");
+    return line ? atol(strchr(line, ' ')) : 0;
 }
 
 /* A launcher tells a crash from an exit status, and says which rank it was. */
@@ -216,10 +211,11 @@ static Figures time_command(char **command, pid_t waiting, Time patience) {
     }
     handle(SIGCONT, note_continued);
     if (waiting) adopt(waiting);
-    begin_watch();
 
+    watch_began = now(CLOCK_BOOTTIME);
     began = now(CLOCK_MONOTONIC);
     if (waiting) open_gate(waiting); else start(program, command);
+    begin_watch();
     stopped = wait_for_end();
     figures.wall = now(CLOCK_MONOTONIC) - began;
 

@@ -12,18 +12,21 @@ typedef struct {
 static Process *tree;
 static int tree_size, tree_room;
 
-/* Returns an empty text for a process that has ended. The text holds until the next call. */
-static char *read_proc(pid_t process, pid_t thread, const char *name) {
+/* Returns an empty text for a file that is not there. The text holds until the next call. */
+static char *read_text(const char *path) {
     static char text[1 << 16];
     ssize_t length = 0, more;
-    int file;
-    snprintf(text, sizeof text, "/proc/%d/task/%d/%s", process, thread, name);
-    if ((file = open(text, O_RDONLY | O_CLOEXEC)) >= 0) {
-        while ((more = read(file, text + length, sizeof text - 1 - length)) > 0) length += more;
-        close(file);
-    }
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    while (file >= 0 && (more = read(file, text + length, sizeof text - 1 - length)) > 0) length += more;
+    close(file);
     text[length] = 0;
     return text;
+}
+
+static char *read_proc(pid_t process, pid_t thread, const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", process, thread, name);
+    return read_text(path);
 }
 
 /* Returns the fields of `stat` that follow the name, which may itself hold spaces. */

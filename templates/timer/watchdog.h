@@ -5,7 +5,7 @@
  *   GROUP STEP TIMEOUT MEMORY FOLDER   a step has begun; its limits are in hundredths of a second and in MiB, or 0
  *   again                              the step has entered a phase, which gets the whole timeout
  *   end                                the step's shell has ended
- *   stop                               the lane waits no longer, since the job got a signal
+ *   stop                               the lane waits no longer, since it got a signal
  *
  * It answers the last two once no process of the step is left, with "HOW BYTES TROUBLE". HOW is as in the journal,
  * BYTES is the size of the step's stdout, and TROUBLE is `full` for a disk that was, `gone` for a campaign that has
@@ -137,6 +137,12 @@ static Time enforce_limits(void) {
     return step.timeout ? smaller(pause, larger(step.timeout - step.phase_age, 0)) : pause;
 }
 
+/* Once a step's shell has ended, whatever it left descends from a child of this process other than the lane. */
+static int has_orphans(void) {
+    char *rest;
+    return strtol(read_proc(getpid(), getpid(), "children"), &rest, 10) != lane || atoi(rest);
+}
+
 static void take_request(const char *line, int replies) {
     char path[8192];
     struct stat log;
@@ -149,7 +155,7 @@ static void take_request(const char *line, int replies) {
         step.next_look = SECOND;
         step.next_write = 5 * SECOND;
     } else {
-        if (signal_step(0)) {
+        if ((line[0] != 'e' || has_orphans()) && signal_step(0)) {
             if (line[0] == 'e' && !step.how) let_filters_finish();
             end_step();
         }

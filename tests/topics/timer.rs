@@ -68,6 +68,34 @@ pub fn without_compiler(mut study: Study) -> Study {
 }
 
 #[test]
+fn a_later_campaign_takes_the_timer_from_the_cache_unless_that_is_damaged() {
+    let mut study = Study::new("run.command = 'true'");
+    study.stand_in("gcc", r#"[[ $* != *timer.c ]] || echo built >>"$LEDGER"; exec /usr/bin/gcc "$@""#);
+    for (campaign, damage, builds) in [("a", "", 1), ("b", "", 0), ("c", "exit 1", 1), ("d", "", 0)] {
+        let cached = glob::glob(&format!("{}/scalerun/timers/*", study.env["XDG_CACHE_HOME"])).unwrap();
+        for file in cached.flatten().filter(|_| !damage.is_empty()) {
+            std::fs::write(file, damage).unwrap();
+        }
+        study.write("../ledger", "");
+        study.ok(&format!("run study.toml --dir {campaign}"));
+        assert_eq!(study.ledger().len(), builds, "{campaign}");
+        let timers = glob::glob(&format!("{}/{campaign}/tools/*/timer", study.dir.display())).unwrap();
+        assert_eq!(timers.count(), 1, "{campaign}");
+    }
+}
+
+#[test]
+fn output_beyond_a_pipes_size_arrives_whole_however_soon_it_is_written() {
+    let study = Study::new(
+        "[run]\ncommand = 'head -c {{size}} /dev/zero'\nafter = 'wc -c <\"$PWD.stdout\" >>\"$LEDGER\"'\nmatrix.size = [1, 3000000]",
+    );
+    study.ok("run study.toml");
+    let mut sizes = study.ledger();
+    sizes.sort();
+    assert_eq!(sizes, ["1", "3000000"]);
+}
+
+#[test]
 #[ignore = "needs libfaketime; run tests/run"]
 fn a_step_of_the_clock_is_not_in_a_time_with_or_without_a_compiler() {
     let library = glob::glob("/usr/lib/*/faketime/libfaketime.so.1").unwrap().next().unwrap().unwrap();

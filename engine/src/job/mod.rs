@@ -33,8 +33,7 @@ pub mod step;
 pub mod timer;
 
 pub const MODULE_FUNCTIONS: &str = template!("job/modules.sh");
-pub const CONTAINER_FUNCTIONS: &str = template!("job/container.sh");
-pub const STAMP_FUNCTION: &str = template!("job/stamp.sh");
+pub const STAMP_FUNCTIONS: &str = template!("job/stamp.sh");
 /// What a step's text calls, in a job or outside one.
 const STEP_FUNCTIONS: &str = templates!(
     "job/shell.sh",

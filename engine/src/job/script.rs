@@ -97,18 +97,21 @@ pub struct Entry<'a> {
     pub budget: Duration,
     /// The folders of the steps that must have succeeded.
     pub needs: &'a [String],
+    /// The name of the list by which its code is checked, if it has any.
+    pub used: Option<usize>,
 }
 
 /// One step of the table that templates/job/lane.sh reads. The NUL at its end tells it from one that was cut off.
 pub fn entry(entry: &Entry<'_>, text: &str) -> String {
     format!(
-        "# step {} {} {} {} {} {}\n{}\0",
+        "# step {} {} {} {} {} {} {}\n{}\0",
         entry.number,
         entry.dir,
         entry.timeout.map_or(0, |timeout| timeout.as_millis().div_ceil(10)),
         entry.memory.unwrap_or(0),
         entry.budget.as_secs(),
         if entry.needs.is_empty() { "-".to_owned() } else { entry.needs.join(",") },
+        entry.used.map_or_else(|| "-".to_owned(), |name| name.to_string()),
         text
     )
 }

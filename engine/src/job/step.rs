@@ -100,7 +100,7 @@ struct Context {
     observers_before: Vec<Hook>,
     variables: String,
     command: String,
-    command_text: String,
+    command_note: String,
     /// The command as it was written, in which a build's compiler is looked for.
     written: String,
     /// The numbers of ranks and of nodes, where each rank has a timer.
@@ -227,7 +227,7 @@ impl<'a> Step<'a> {
             observers_before: self.hooks_before(observers)?,
             variables: variable_names(&recipe.environment, true).join(" "),
             command: quote(&command.timed).into_owned(),
-            command_text: command.noted,
+            command_note: command.noted,
             written: quote(recipe.command.trim()).into_owned(),
             timed_ranks: command.times_ranks.then(|| format!("{} {}", shape.ranks, shape.nodes)),
             captured_exits: self.hides_exit_status().then(|| match self.setting.is_launched() {

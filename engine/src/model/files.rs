@@ -183,9 +183,10 @@ impl Pin {
 
 impl Input {
     /// The file, relative to the campaign's folder on the site, by which a job tells that it is unchanged.
+    /// Its name has the stamp's format, since the queued jobs of an earlier release compare with their own.
     pub fn stamp(&self) -> String {
         format!(
-            "files/{}.stamp",
+            "files/{}.2.stamp",
             Digest::of(format!("{} {}", self.files.digest, self.site_path.as_deref().unwrap_or_default()))
                 .short()
         )

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::job::CONTAINER_FUNCTIONS;
+use crate::job::STAMP_FUNCTIONS;
 use crate::model::files::{Image, Pin};
 use crate::spec::site::{base_of, local_path};
 use crate::transport::{Script, Site};
@@ -15,7 +15,7 @@ pub async fn pin(site: &Site, spec_dir: &Path, written: &str, earlier: Option<&P
         false => base_of(spec_dir, written).1.to_owned(),
     };
     let earlier = earlier.and_then(|pin| if let Pin::Image(image) = pin { Some(image) } else { None });
-    let script = Script::new(&[CONTAINER_FUNCTIONS])
+    let script = Script::new(&[STAMP_FUNCTIONS, include_str!("../../../templates/site/image.sh")])
         .call("sr_describe_image", [path.as_str(), earlier.map_or("", |image| &image.stamp)]);
     let reply = site.ask("read the container's image", &script).await?;
     let text = reply.text();

@@ -145,7 +145,7 @@ async fn hash_large_files(site: &Site, listings: impl Iterator<Item = &mut Liste
 
 /// Makes sure that the inputs which stay where they are still match their pins, and leaves their stamps in `root`.
 pub async fn stamp_inputs(site: &Site, pins: &Pins, root: &str, place: &Place) -> Result<()> {
-    let mut script = Script::new(&[job::STAMP_FUNCTION, files::DISK_FUNCTIONS, FUNCTIONS]);
+    let mut script = Script::new(&[job::STAMP_FUNCTIONS, files::DISK_FUNCTIONS, FUNCTIONS]);
     let mut doubted = BTreeMap::new();
     for input in pins.0.values().flat_map(Pin::inputs) {
         let Some(path) = &input.site_path else { continue };

@@ -13,7 +13,8 @@ sr_await_turn() {
     local batch host pid since looks=0
     for batch in "${sr_after[@]}"; do
         read -r host pid since 2>/dev/null <"$batch/process.0" || continue
-        while [[ $host == "$HOSTNAME" ]] && sr_read_stat "$pid" && ((sr_stat[19] == since)) && ! sr_must_stop; do
+        while [[ $host == "$HOSTNAME" ]] && sr_read_stat "$pid" && ((sr_stat[19] == since)); do
+            [[ -z $sr_signalled && ! -e $sr_batch/stop.$sr_task ]] || return 0
             if ((looks++ < 100)); then sleep 0.03; else sleep 1; fi
         done
     done

@@ -115,10 +115,9 @@ impl<'a> Staged<'a> {
                 needs: &Vec::from_iter(
                     new.attempts[number as usize].needs.iter().map(|need| ledger.dir(*need)),
                 ),
+                used: self.survey.list_of_code(work.node).map(|list| list.name),
             };
-            let check =
-                self.survey.list_of_code(work.node).map(|list| format!("sr_check_used {}\n", list.name));
-            Ok(script::entry(&entry, &(check.unwrap_or_default() + &step::text(plan, work.node, &at)?)))
+            Ok(script::entry(&entry, &step::text(plan, work.node, &at)?))
         })
     }
 

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::plugin::manifest::Wraps;
 use crate::shell::{Simple, quote};
 
-const TIME_CODE: &str = "sr_time_code";
+const TIME_CODE: &str = "sr_time_in_shell sr_evaluate";
 
 pub struct TimedCommand {
     /// A call of one of the job's `sr_time_` functions.
@@ -16,7 +16,7 @@ pub struct TimedCommand {
     pub is_code: bool,
     /// The same for a warm-up, without probes, profiler or the ranks' timers.
     pub warm_up: String,
-    /// The arguments of `sr_note_command`.
+    /// The code that notes it in the journal.
     pub noted: String,
     /// Whether each rank gets a timer of its own.
     pub times_ranks: bool,
@@ -25,6 +25,14 @@ pub struct TimedCommand {
 /// A call that times any bash code.
 fn timed_code(code: &str) -> String {
     format!("{TIME_CODE} {}", quote(code))
+}
+
+/// The launcher's words are known only on the site, so they are expanded there.
+fn note(outer: &str, launcher: &str, inner: &str) -> String {
+    if launcher.is_empty() {
+        return format!("sr_note command {}", quote(&format!("{outer}{inner}")));
+    }
+    format!("sr_quote {launcher}\nsr_note command {}\"$sr_quoted \"{}", quote(outer), quote(inner))
 }
 
 /// Code of several commands stops at the first that fails.
@@ -49,7 +57,7 @@ impl Step<'_> {
             is_code: timed.starts_with(TIME_CODE),
             warm_up: timed.clone(),
             timed,
-            noted: format!("'' {}", quote(written)),
+            noted: note(written, "", ""),
             times_ranks: false,
         };
         let (Some(simple), true) = (Simple::of(written), self.is_run() || self.recipe.is_wrapped()) else {
@@ -69,13 +77,10 @@ impl Step<'_> {
                 &format!("{}{}{}", unobserved.outer, unobserved.launcher, unobserved.inner),
                 written,
             ),
-            noted: format!(
-                "{} {} {}",
-                quote(&line.outer),
-                quote(
-                    &line.inner.replace(&format!("{PRELUDE_WORDS}. "), OWN_SCRIPT).replace(PRELUDE_WORDS, "")
-                ),
-                line.launcher
+            noted: note(
+                &line.outer,
+                &line.launcher,
+                &line.inner.replace(&format!("{PRELUDE_WORDS}. "), OWN_SCRIPT).replace(PRELUDE_WORDS, ""),
             ),
             times_ranks,
         })
