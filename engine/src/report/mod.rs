@@ -148,10 +148,9 @@ fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
         (scaling, sizes) = (scaling::section(report)?, sizes::section(report, &compared)?);
     }
     let search = search::section(report)?;
-    let mut variants = variants::section(report, &compared)?;
     let compares_only_sizes = compared.iter().all(|variant| series::size_of(variant.labels).is_some());
     // The tables work out the variants for themselves, and there can be too many to hold twice.
-    drop(compared);
+    let mut variants = variants::section(report, compared)?;
     let home = if compares_only_sizes && !sizes.is_empty() {
         Some((&mut sizes, "Effects over all sizes and points"))
     } else {

@@ -21,7 +21,7 @@ const AXES: Limit =
 /// As many rows as fill three charts.
 const MAX_ROWS: usize = 3 * rows::MAX_ROWS;
 
-pub fn section<'r>(report: &'r Report, all: &[Variant]) -> Result<Section<'r>, String> {
+pub fn section<'r>(report: &'r Report, all: Vec<Variant>) -> Result<Section<'r>, String> {
     let dataset = report.dataset;
     let is_whole = |variant: &&Variant| size_of(variant.labels).is_none() && variant.contrast.ratio.is_some();
     let variants: Vec<&Variant> = all.iter().filter(is_whole).collect();
@@ -31,14 +31,17 @@ pub fn section<'r>(report: &'r Report, all: &[Variant]) -> Result<Section<'r>, S
         introduction += " A bar holds for its own comparison; ties and verdicts allow for how many were made, and so are stricter.";
     }
     let mut section = Section::new(report, "variants", title, &introduction);
-    // A lone scaling curve already shows every point.
-    let is_wanted =
-        |labels: &_| size_of(labels).is_none() && (report.curves.is_empty() || !variants.is_empty());
-    let rankings = ranking::for_each_workload(dataset, &dataset.question.workload, is_wanted);
     let axes: Vec<&[&Variant]> = variants.chunk_by(|a, b| a.axis.name == b.axis.name).collect();
+    let ratios = Vec::from_iter(axes.iter().map(|variants| against_baseline(report, variants))).into_iter();
+    let has_ratios = !axes.is_empty();
+    let is_an_axis_cut = axes.iter().any(|variants| variants.len() > MAX_ROWS);
+    // A ranking of many points needs the memory that their comparisons took.
+    drop(all);
+    // A lone scaling curve already shows every point.
+    let is_wanted = |labels: &_| size_of(labels).is_none() && (report.curves.is_empty() || has_ratios);
+    let rankings = ranking::for_each_workload(dataset, &dataset.question.workload, is_wanted);
     let figures = rankings.iter().map(|ranking| side_by_side(report, ranking));
-    let ratios = axes.iter().map(|variants| against_baseline(report, variants));
-    if rankings.len() + axes.len() <= 3 {
+    if rankings.len() + ratios.len() <= 3 {
         let both: Vec<Html> = figures.chain(ratios).collect();
         section.list(
             "figures",
@@ -55,7 +58,7 @@ pub fn section<'r>(report: &'r Report, all: &[Variant]) -> Result<Section<'r>, S
             RANKINGS.command
         ));
     }
-    if axes.iter().any(|variants| variants.len() > MAX_ROWS) {
+    if is_an_axis_cut {
         section.note(&format!("Left out of the charts: all but the {MAX_ROWS} largest differences on each axis. `scalerun {}` has all.", AXES.command));
     }
     // The table works the rankings out for itself, so these are let go first.

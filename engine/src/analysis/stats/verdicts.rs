@@ -109,10 +109,13 @@ pub fn assign(
     is_across_campaigns: bool,
 ) -> Vec<Pool> {
     let usable = |group| pooled::usable(group, |member: &PoolMember| &*contrasts[member.place]);
-    let groups = Vec::from_iter(groups.into_iter().map(usable).filter(|group| !group.is_empty()));
+    let mut groups = Vec::from_iter(groups.into_iter().map(usable).filter(|group| !group.is_empty()));
     let mut pools = Vec::with_capacity(groups.len());
     for family in [Family::Main, Family::Curves, Family::Others] {
-        let own = Vec::from_iter(groups.iter().filter(|group| contrasts[group[0].place].family == family));
+        let is_own = |group: &&mut Vec<PoolMember>| {
+            group.first().is_some_and(|member| contrasts[member.place].family == family)
+        };
+        let own = Vec::from_iter(groups.iter_mut().filter(is_own));
         let pooled_share = if own.iter().any(|group| group.len() > 1) { POOLED_SHARE } else { 0.0 };
         let single =
             contrasts.iter_mut().filter(|contrast| contrast.family == family).filter_map(|contrast| {
@@ -121,7 +124,9 @@ pub fn assign(
             });
         correct(single, family, 1.0 - pooled_share);
         let first = pools.len();
-        pools.extend(own.into_iter().filter_map(|group| pool(&contrasts, group, is_across_campaigns)));
+        // There may be a group for each of many points, so each gives up its memory to its pool.
+        let taken = own.into_iter().map(std::mem::take);
+        pools.extend(taken.filter_map(|group| pool(&contrasts, &group, is_across_campaigns)));
         let several = pools[first..].iter_mut().filter(|pool| pool.members.len() > 1).map(|pool| {
             let Pool { ratio, better, p_adjusted, verdict, .. } = pool;
             PendingVerdict { ratio: *ratio, better: *better, p_adjusted, verdict }
