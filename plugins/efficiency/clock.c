@@ -8,7 +8,7 @@
 
 bool ticks_are_cycles;
 
-static int64_t first_tick, first_nanosecond;
+static int64_t first_tick, first_nanosecond, started;
 static double nanoseconds_in_a_tick;
 
 static bool kernel_trusts_cycles(void) {
@@ -30,15 +30,22 @@ static void read_both(int64_t *tick, int64_t *nanosecond) {
 }
 
 void start_clock(void) {
-    if (first_nanosecond == 0) ticks_are_cycles = kernel_trusts_cycles();
-    read_both(&first_tick, &first_nanosecond);
+    if (first_nanosecond == 0) {
+        ticks_are_cycles = kernel_trusts_cycles();
+        read_both(&first_tick, &first_nanosecond);
+    }
+    started = read_clock(CLOCK_MONOTONIC);
+}
+
+double ticks_in_a_nanosecond(int64_t nanosecond) {
+    return (double)larger(now() - first_tick, 1) / (double)larger(nanosecond - first_nanosecond, 1);
 }
 
 int64_t stop_clock(void) {
     int64_t tick, nanosecond;
     read_both(&tick, &nanosecond);
     nanoseconds_in_a_tick = (double)(nanosecond - first_nanosecond) / (double)(tick > first_tick ? tick - first_tick : 1);
-    return nanosecond - first_nanosecond;
+    return nanosecond - started;
 }
 
 int64_t nanoseconds(int64_t ticks) { return ticks > 0 ? (int64_t)((double)ticks * nanoseconds_in_a_tick) : 0; }

@@ -10,6 +10,8 @@ typedef void (*body)(void *data);
 
 #define REGION(name, arguments, has_reductions) WAIT(name)
 #define TASK(name, arguments, waits) WAIT(name)
+#define WAIT_IN_NEST(name) WAIT(name)
+#define WAIT_IN_LLVM(name, arguments) WAIT(name)
 #define WAIT(name) AT_##name,
 enum {
 #include "gomp_calls.h"
@@ -21,6 +23,8 @@ static const char *const names[FUNCTIONS] = {
 #include "gomp_calls.h"
 };
 #undef WAIT
+#undef WAIT_IN_LLVM
+#undef WAIT_IN_NEST
 #undef TASK
 #undef REGION
 
@@ -47,13 +51,18 @@ static const struct runtime *runtime_of(const void *code, struct runtime *spare)
         if (__atomic_load_n(&is_ready[place], __ATOMIC_ACQUIRE) && holds(runtimes[place].callers, code)) return &runtimes[place];
     const unsigned place = taken < MAX_MODULES ? __atomic_fetch_add(&runtimes_taken, 1, __ATOMIC_RELAXED) : taken;
     struct runtime *runtime = place < MAX_MODULES ? &runtimes[place] : spare;
-    runtime->callers = dlsym(RTLD_NEXT, "GOMP_parallel") ? (struct extent){0, UINTPTR_MAX} : segment_of(code);
+    runtime->callers = dlsym(RTLD_NEXT, "GOMP_parallel") ? (struct extent){0, UINTPTR_MAX} : module_of(code).segment;
     for (int function = 0; function < FUNCTIONS; function++) runtime->next[function] = find_symbol(names[function], code);
     runtime->thread_number = find_symbol("omp_get_thread_num", code);
     runtime->team_size = find_symbol("omp_get_num_threads", code);
     runtime->is_gcc = runtime->thread_number && runtime->team_size && !find_beside(runtime->thread_number, "__kmpc_fork_call");
     if (place < MAX_MODULES) __atomic_store_n(&is_ready[place], true, __ATOMIC_RELEASE);
     return runtime;
+}
+
+void know_runtime_of(const void *code) {
+    struct runtime spare;
+    runtime_of(code, &spare);
 }
 
 /* Declares `runtime`, and `next` as its function of this name. */
@@ -80,7 +89,7 @@ static void run_part(void *data) {
     join_region(region->is_timed, (unsigned)present->thread_number(), (unsigned)present->team_size());
     region->code(region->data);
     /* The runtime's closing barrier follows, and may run tasks. */
-    if (region->is_timed) begin_wait();
+    if (region->is_timed) begin_wait(NULL);
 }
 
 /* Threads run tasks while they wait, and that is work. The runtime copies and edits a task's data, so we cannot add
@@ -122,9 +131,9 @@ static word stand_in_for(word code) {
 #define REGION(name, arguments, has_reductions)                                                  \
     EXPORTED word name(WORDS_##arguments(PARAMETER)) {                                           \
         FIND(name, NULL, word0);                                                                 \
-        if (!runtime->is_gcc) return NEXT(arguments);                                            \
+        if (!runtime->is_gcc) return announced_region = word0, NEXT(arguments);                  \
         const struct runtime *outer = present;                                                   \
-        begin_region();                                                                          \
+        begin_region(site_of_code(word0));                                                       \
         struct region region = {0, (body)word0, (void *)word1, runtime, leads_timed_region()};   \
         if (has_reductions) region.first_word = *(const word *)word1;                            \
         word0 = (word)run_part;                                                                  \
@@ -140,8 +149,27 @@ static word stand_in_for(word code) {
     EXPORTED word name(WORDS_2(PARAMETER)) {                                                     \
         FIND(name, present, CALLER);                                                             \
         if (!runtime->is_gcc) return NEXT(2);                                                    \
-        begin_wait();                                                                            \
+        begin_wait(CALLER);                                                                      \
         const word result = NEXT(2);                                                             \
+        end_wait();                                                                              \
+        return result;                                                                           \
+    }
+
+/* These take an argument for each loop of the nest. Words beyond the last are read from the stack, and ignored. */
+#define WAIT_IN_NEST(name)                                                                       \
+    EXPORTED void name(WORDS_13(PARAMETER)) {                                                    \
+        FIND(name, present, CALLER);                                                             \
+        begin_wait(CALLER);                                                                      \
+        ((void (*)(word, ...))next)(WORDS_13(ARGUMENT));                                         \
+        end_wait();                                                                              \
+    }
+
+/* LLVM's runtime does not report these waits through OMPT. */
+#define WAIT_IN_LLVM(name, arguments)                                                            \
+    EXPORTED word name(WORDS_##arguments(PARAMETER)) {                                           \
+        FIND(name, NULL, CALLER);                                                                \
+        begin_wait(CALLER);                                                                      \
+        const word result = NEXT(arguments);                                                     \
         end_wait();                                                                              \
         return result;                                                                           \
     }
@@ -151,7 +179,7 @@ static word stand_in_for(word code) {
         FIND(name, present, word0);                                                              \
         if (!runtime->is_gcc) return NEXT(arguments);                                            \
         word0 = stand_in_for(word0);                                                             \
-        if (waits) begin_wait();                                                                 \
+        if (waits) begin_wait(CALLER);                                                           \
         const word result = NEXT(arguments);                                                     \
         if (waits) end_wait();                                                                   \
         return result;                                                                           \

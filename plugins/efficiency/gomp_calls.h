@@ -1,5 +1,5 @@
-/* The functions of gcc's OpenMP runtime that are wrapped. This list is included several times, under different
- * meanings of the three macros. */
+/* The functions of OpenMP runtimes that are wrapped. This list is included several times, under different meanings
+ * of its macros. */
 
 /* With the number of arguments, and whether the region has task reductions. */
 REGION(GOMP_parallel, 4, false)
@@ -28,6 +28,7 @@ WAIT(GOMP_taskwait_depend)
 WAIT(GOMP_taskgroup_end)
 WAIT(GOMP_critical_start)
 WAIT(GOMP_critical_name_start)
+WAIT(GOMP_atomic_start)
 WAIT(GOMP_ordered_start)
 WAIT(GOMP_loop_ordered_static_next)
 WAIT(GOMP_loop_ordered_dynamic_next)
@@ -41,8 +42,13 @@ WAIT(omp_set_lock)
 WAIT(omp_set_lock_)
 WAIT(omp_set_nest_lock)
 WAIT(omp_set_nest_lock_)
+WAIT_IN_NEST(GOMP_doacross_wait)
+WAIT_IN_NEST(GOMP_doacross_ull_wait)
+WAIT_IN_LLVM(__kmpc_doacross_wait, 3)
+WAIT_IN_LLVM(__kmpc_omp_wait_deps, 6)
+WAIT_IN_LLVM(__kmpc_omp_taskwait_deps_51, 7)
 
-/* With the number of arguments, and whether the call ends by waiting for its tasks. */
-TASK(GOMP_task, 10, false)
+/* With the number of arguments, and whether the call waits: for its tasks, or for what an `if (0)` task depends on. */
+TASK(GOMP_task, 10, !(uint8_t)word5)
 TASK(GOMP_taskloop, 11, true)
 TASK(GOMP_taskloop_ull, 11, true)

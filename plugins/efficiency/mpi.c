@@ -14,6 +14,7 @@
 enum call {
 #define CALL(name, arguments, rule) CALL_##name,
 #include "mpi_calls.h"
+#include "mpi4_calls.h"
 #undef CALL
     CALLS
 };
@@ -25,6 +26,7 @@ static const struct {
 } calls[CALLS] = {
 #define CALL(name, arguments, rule) {"MPI_" #name, arguments, rule},
 #include "mpi_calls.h"
+#include "mpi4_calls.h"
 #undef CALL
 };
 #undef CALL_AND_LARGE
@@ -38,7 +40,7 @@ struct wrapper {
     const char *symbol;
     enum call call;
     bool is_large;
-    void *next;
+    void *function, *next;
 };
 
 static int pass_on(void *next, int arguments, const word *words) {
@@ -69,33 +71,66 @@ static __attribute__((noinline)) int timed(struct wrapper *wrapper, const word *
     if (!next) __atomic_store_n(&wrapper->next, next = find_function(wrapper->symbol, caller), __ATOMIC_RELAXED);
     if (self.is_in_mpi) return pass_on(next, calls[call].arguments, words);
     self.is_in_mpi = true;
-    const int64_t start = now();
+    const bool is_poll = calls[call].rule == POLL;
+    struct entry *site = site_of_call(calls[call].name, wrapper->function, caller, __builtin_frame_address(0));
+    const int64_t start = enter_mpi(site, is_poll);
     const int status = pass_on(next, calls[call].arguments, words);
     const int64_t bytes = status == 0 && mpi.type_size ? bytes_of(calls[call].rule, words, wrapper->is_large) : 0;
-    const int64_t end = now();
+    add_to_tally(call, leave_mpi(site, is_poll, start), bytes);
     self.is_in_mpi = false;
-    book_mpi(start, end);
-    add_to_tally(call, end - start, bytes);
     return status;
 }
 
-#define WRAP(symbol, name, arguments, is_large)                                     \
-    EXPORTED int symbol(WORDS_##arguments(PARAMETER)) {                             \
-        static struct wrapper wrapper = {#symbol, CALL_##name, is_large, NULL};     \
-        return timed(&wrapper, (const word[]){WORDS_##arguments(ARGUMENT)}, CALLER); \
+#define WRAP(linkage, function, symbol, name, arguments, is_large)                           \
+    linkage int function(WORDS_##arguments(PARAMETER));                                      \
+    static struct wrapper of_##symbol = {#symbol, CALL_##name, is_large, function, NULL};    \
+    linkage int function(WORDS_##arguments(PARAMETER)) {                                     \
+        return timed(&of_##symbol, (const word[]){WORDS_##arguments(ARGUMENT)}, CALLER);     \
     }
-#define CALL(name, arguments, rule) WRAP(MPI_##name, name, arguments, false) WRAP(PMPI_##name, name, arguments, false)
-#define CALL_AND_LARGE(name, arguments, rule) \
-    CALL(name, arguments, rule) WRAP(MPI_##name##_c, name, arguments, true) WRAP(PMPI_##name##_c, name, arguments, true)
+#define EXPORT(symbol, name, arguments) WRAP(EXPORTED, symbol, symbol, name, arguments, false)
+#define CALL(name, arguments, rule) EXPORT(MPI_##name, name, arguments) EXPORT(PMPI_##name, name, arguments)
+#define CALL_AND_LARGE CALL
 #include "mpi_calls.h"
+#undef CALL
+#undef CALL_AND_LARGE
+
+/* Programs such as mpi4py use a call of MPI 4 if the process has it, so to export one would be a false promise.
+ * Instead their imports are led here at MPI_Init, if this MPI has the call. */
+#define OPTIONAL(symbol, name, arguments, is_large) WRAP(static, around_##symbol, symbol, name, arguments, is_large)
+#include "mpi_optional.h"
+#undef OPTIONAL
+
+static struct wrapper *const optional[] = {
+#define OPTIONAL(symbol, name, arguments, is_large) &of_##symbol,
+#include "mpi_optional.h"
+};
+#define OPTIONALS (sizeof optional / sizeof *optional)
+
+static struct redirection redirections[OPTIONALS];
+static size_t redirection_count;
+
+static void wrap_optional_calls(const void *in_mpi) {
+    for (size_t place = 0; place < OPTIONALS && redirection_count < OPTIONALS; place++) {
+        struct wrapper *wrapper = optional[place];
+        /* Another tool that stands before MPI keeps its turn. What the program itself offers may be a stub that leads back here. */
+        wrapper->next = dlsym(RTLD_DEFAULT, wrapper->symbol);
+        const char *holder = module_of(wrapper->next).path;
+        if (!holder || !*holder) wrapper->next = find_beside(in_mpi, wrapper->symbol);
+        if (wrapper->next) redirections[redirection_count++] = (struct redirection){wrapper->symbol, wrapper->function};
+    }
+    dlerror();
+    redirect_imports(redirections, redirection_count, true);
+}
 
 void add_mpi_lines(void) {
+    /* A module that was loaded after MPI_Init may have waited in calls that we did not see. */
+    if (redirect_imports(redirections, redirection_count, false) > 0) add_line("missed_calls\n");
     for (int call = 0; call < CALLS; call++) {
         const struct tally *own = &of_main[call], *others = &of_others[call];
         if (own->count + others->count == 0) continue;
         add_line("call %s %" PRId64 " %" PRId64, calls[call].name, own->count + others->count,
                  nanoseconds(own->time + others->time));
-        if (calls[call].rule != NO_BYTES) add_line(" %" PRId64, own->bytes + others->bytes);
+        if (calls[call].rule > POLL) add_line(" %" PRId64, own->bytes + others->bytes);
         add_line("\n");
     }
 }
@@ -113,14 +148,16 @@ static word recognise(const void *caller) {
     /* A program may hold its own copy of this object, and MPI then uses that. */
     void *world = dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world");
     if (!world) world = find_beside((void *)get_version, "ompi_mpi_comm_world");
-    const bool is_mpich = strstr(version, "MPICH") || strstr(version, "Intel(R) MPI");
+    const bool is_mpich = strstr(version, "MPICH") || strstr(version, "MVAPICH") || strstr(version, "Intel(R) MPI");
     if (!world && !is_mpich) return 0;
     mpi.in_place = world ? 1 : -1;
-    mpi.rank = find_function("PMPI_Comm_rank", caller);
-    mpi.size = find_function("PMPI_Comm_size", caller);
-    mpi.remote_size = find_function("PMPI_Comm_remote_size", caller);
-    mpi.is_inter = find_function("PMPI_Comm_test_inter", caller);
-    mpi.type_size = find_function("PMPI_Type_size_x", caller);
+    mpi.rank = find_symbol("PMPI_Comm_rank", caller);
+    mpi.size = find_symbol("PMPI_Comm_size", caller);
+    mpi.remote_size = find_symbol("PMPI_Comm_remote_size", caller);
+    mpi.is_inter = find_symbol("PMPI_Comm_test_inter", caller);
+    if (!mpi.rank || !mpi.size || !mpi.remote_size || !mpi.is_inter) return 0;
+    mpi.type_size = find_symbol("PMPI_Type_size_x", caller);
+    wrap_optional_calls(mpi.rank);
     return world ? (word)world : 0x44000000;
 }
 
@@ -137,7 +174,7 @@ static int initialise(const char *symbol, int arguments, const word *words, cons
 }
 
 static int finalise(const char *symbol, const void *caller) {
-    if (!self.is_in_mpi) close_record();
+    if (!self.is_in_mpi) close_record(site_of_call("MPI_Finalize", symbol, caller, __builtin_frame_address(0)));
     return pass_on(find_function(symbol, caller), 0, NULL);
 }
 

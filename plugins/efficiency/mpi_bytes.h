@@ -5,6 +5,8 @@
 
 enum rule {
     NO_BYTES,
+    /* It has no bytes either, and a loop of such calls is a wait. */
+    POLL,
     /* The arguments start with a buffer, a count, a type and a rank. */
     SENT,
     COUNT_AT_2,
@@ -60,7 +62,8 @@ static int64_t bytes_of(enum rule rule, const word *words, bool is_large) {
 #define IS_RANK(place) ((int)words[place] >= 0)
 #define IN_PLACE(place) (words[place] == mpi.in_place)
     switch (rule) {
-    case NO_BYTES: return 0;
+    case NO_BYTES:
+    case POLL: return 0;
     case SENT: return IS_RANK(3) ? BLOCK(1) : 0;
     case COUNT_AT_2: return BLOCK(2);
     case COUNT_AT_3: return BLOCK(3);

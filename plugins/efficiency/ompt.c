@@ -11,11 +11,18 @@ typedef uint64_t tool_data;
 
 #define UNUSED __attribute__((unused))
 
-static PER_THREAD int64_t asked_for_lock;
+PER_THREAD word announced_region;
+static const void *fork_call;
+/* The runtime gives this address for the region's closing barrier too, which is no place of its own. */
+static const void *after_region;
 
-static void on_parallel_begin(UNUSED tool_data *task, UNUSED const void *frame, tool_data *region) {
-    begin_region();
+static void on_parallel_begin(UNUSED tool_data *task, UNUSED const void *frame, tool_data *region, UNUSED unsigned team,
+                              UNUSED int flags, const void *return_address) {
+    know_runtime_of(return_address);
+    begin_region(announced_region ? site_of_code(announced_region) : site_of_call(REGION_NAME, fork_call, return_address, NULL));
+    announced_region = 0;
     *region = leads_timed_region();
+    if (*region) after_region = return_address;
 }
 
 static void on_parallel_end(void) { end_region(); }
@@ -27,30 +34,28 @@ static void on_implicit_task(int endpoint, tool_data *region, UNUSED tool_data *
     if (endpoint == SCOPE_BEGIN) {
         join_region(index == 0 ? leads_timed_region() : region && *region, index, team);
     } else if (leads_timed_region()) {
-        begin_wait();
+        begin_wait(NULL);
     }
 }
 
-static void on_wait(UNUSED int kind, int endpoint) {
+static void on_wait(UNUSED int kind, int endpoint, UNUSED tool_data *region, UNUSED tool_data *task, const void *return_address) {
     if (endpoint == SCOPE_BEGIN) {
-        begin_wait();
+        begin_wait(return_address == after_region ? NULL : return_address);
     } else {
         end_wait();
     }
 }
 
-/* A task that is set aside remembers whether it was waiting. */
+/* A task that is set aside remembers whether it was waiting. It forgets as it goes on, because LLVM's runtime ends the
+ * program at `taskwait depend` if it finds anything there. */
 static void on_task_schedule(tool_data *prior, UNUSED int status, tool_data *next) {
-    if (prior && next) *prior = (tool_data)swap_reasons_to_wait((int)*next);
+    if (!prior || !next) return;
+    const int reasons = (int)*next;
+    *prior = (tool_data)swap_reasons_to_wait(reasons);
+    *next = 0;
 }
 
-/* A lock that is only tried may never be got, so the wait is booked once it is over. */
-static void on_mutex_acquire(void) { asked_for_lock = now(); }
-
-static void on_mutex_acquired(void) {
-    if (asked_for_lock >= self.since) self.since += now() - asked_for_lock;
-    asked_for_lock = 0;
-}
+static void on_mutex_acquired(UNUSED int kind, UNUSED uint64_t lock, const void *return_address) { get_lock(return_address); }
 
 static int initialise(void *(*look_up)(const char *name), UNUSED int device, UNUSED tool_data *data) {
     /* Each of ours leaves out the last arguments, which it does not need. */
@@ -59,9 +64,10 @@ static int initialise(void *(*look_up)(const char *name), UNUSED int device, UNU
         void *callback;
     } wanted[] = {
         {PARALLEL_BEGIN, on_parallel_begin}, {PARALLEL_END, on_parallel_end},   {IMPLICIT_TASK, on_implicit_task},
-        {SYNC_REGION_WAIT, on_wait},         {TASK_SCHEDULE, on_task_schedule}, {MUTEX_ACQUIRE, on_mutex_acquire},
+        {SYNC_REGION_WAIT, on_wait},         {TASK_SCHEDULE, on_task_schedule}, {MUTEX_ACQUIRE, ask_for_lock},
         {MUTEX_ACQUIRED, on_mutex_acquired},
     };
+    fork_call = find_symbol("__kmpc_fork_call", look_up);
     int (*set_callback)(int event, void *callback) = look_up("ompt_set_callback");
     for (size_t place = 0; place < sizeof wanted / sizeof *wanted; place++)
         /* With some events missing, waiting would pass for work. With none, the threads are reported as unseen. */

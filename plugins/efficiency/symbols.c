@@ -5,16 +5,26 @@
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool is_ours(const void *address) {
     Dl_info own, other;
     return dladdr(&sums, &own) && dladdr(address, &other) && own.dli_fbase == other.dli_fbase;
 }
 
+/* Before glibc 2.36, dlsym may give a symbol's oldest version, and OpenMP's oldest locks have another layout. */
+static void *look_up(void *library, const char *name) {
+    void *found = strncmp(name, "omp_set_", 8) == 0 ? dlvsym(library, name, "OMP_3.0") : NULL;
+    if (!found) found = dlsym(library, name);
+    /* The program must not take our failed search for one of its own. */
+    dlerror();
+    return found;
+}
+
 static void *find_in(const char *file, const char *name) {
     void *library = file && *file ? dlopen(file, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     if (!library) return NULL;
-    void *found = dlsym(library, name);
+    void *found = look_up(library, name);
     dlclose(library);
     return found && !is_ours(found) ? found : NULL;
 }
@@ -25,7 +35,7 @@ void *find_beside(const void *address, const char *name) {
 }
 
 void *find_symbol(const char *name, const void *caller) {
-    void *found = dlsym(RTLD_NEXT, name);
+    void *found = look_up(RTLD_NEXT, name);
     /* Python and its like load a module's libraries where only that module sees them. */
     if (!found) found = find_beside(caller, name);
     /* After a tail call the caller is not known. */
@@ -41,23 +51,22 @@ void *find_function(const char *name, const void *caller) {
     abort();
 }
 
-/* Widens an extent of one address, if this object holds it. */
-static int widen(struct dl_phdr_info *object, size_t size, void *data) {
+static int search(struct dl_phdr_info *object, size_t size, void *data) {
     (void)size;
-    struct extent *extent = data;
+    struct module *module = data;
     for (int place = 0; place < object->dlpi_phnum; place++) {
         const ElfW(Phdr) *header = &object->dlpi_phdr[place];
         const struct extent segment = {object->dlpi_addr + header->p_vaddr, header->p_memsz};
-        if (header->p_type == PT_LOAD && holds(segment, (const void *)extent->start)) {
-            *extent = segment;
+        if (header->p_type == PT_LOAD && header->p_flags & PF_R && holds(segment, (const void *)module->segment.start)) {
+            *module = (struct module){object->dlpi_name, object->dlpi_addr, segment};
             return 1;
         }
     }
     return 0;
 }
 
-struct extent segment_of(const void *address) {
-    struct extent extent = {(uintptr_t)address, 1};
-    dl_iterate_phdr(widen, &extent);
-    return extent;
+struct module module_of(const void *address) {
+    struct module module = {NULL, 0, {(uintptr_t)address, 1}};
+    dl_iterate_phdr(search, &module);
+    return module;
 }

@@ -2,6 +2,7 @@
 
 mod counters;
 mod efficiency;
+mod efficiency_safety;
 mod energy;
 mod frozen;
 mod losses;

@@ -147,6 +147,7 @@ pub fn main_without_direction(dataset: &Dataset) -> Option<&Measurement> {
 /// then nothing to average or compare.
 pub fn differs_by_run(metric: &str, labels: &Labels) -> bool {
     [shared::THREAD_TIME, shared::THREAD_WAIT_TIME, shared::THREAD_CPUS].contains(&metric)
+        || [shared::PLACE_TIME, shared::PLACE_CAUSE].contains(&metric)
         || labels.contains_key("pid")
         || labels.contains_key("tid")
 }
@@ -198,9 +199,9 @@ pub fn metrics(dataset: &Dataset) -> IndexSet<&str> {
 pub fn no_such_metric(dataset: &Dataset, metric: &str) -> Error {
     match metrics(dataset) {
         known if known.is_empty() => Error::input("no run has succeeded"),
-        known if known.contains(metric) => {
-            Error::input(format!("`{metric}` is of single threads, which differ from run to run"))
-        }
+        known if known.contains(metric) => Error::input(format!(
+            "`{metric}` is of single threads or addresses, which differ from run to run"
+        )),
         known => Error::unknown("metric", metric, known),
     }
 }

@@ -151,12 +151,16 @@ pub mod shared {
     pub const POWER: &str = "power";
     /// Core-seconds, labelled `part` with the names in [`super::core_time`].
     pub const CORE_TIME: &str = "core_time";
-    /// A rank's seconds outside MPI, labelled `rank`.
+    /// A rank's seconds of work outside MPI, labelled `rank`.
     pub const RANK_WORK_TIME: &str = "rank_work_time";
     /// These three are sums over the ranks, labelled `call`.
     pub const MPI_CALL_TIME: &str = "mpi_call_time";
     pub const MPI_CALL_COUNT: &str = "mpi_call_count";
     pub const MPI_CALL_BYTES: &str = "mpi_call_bytes";
+    /// The core-seconds of one place in the program, with the labels of [`super::place`].
+    pub const PLACE_TIME: &str = "place_time";
+    /// The part of those that is due to some work, which has two more labels.
+    pub const PLACE_CAUSE: &str = "place_cause";
 }
 
 /// The parts of a run's core-seconds. A loss has the name of the factor that it lowers.
@@ -164,8 +168,31 @@ pub mod core_time {
     pub const USEFUL: &str = "useful";
     pub const MPI_BALANCE: &str = "mpi_balance";
     pub const MPI_COMMUNICATION: &str = "mpi_communication";
+    pub const CONTENTION: &str = "contention";
+    pub const OFF_CPU: &str = "off_cpu";
     pub const OPENMP_SERIAL: &str = "openmp_serial";
     pub const OPENMP_BALANCE: &str = "openmp_balance";
     /// All outside MPI, in place of the useful and the OpenMP parts, where the threads could not be followed.
     pub const UNSEEN: &str = "unseen";
+}
+
+/// The labels of a place in the program, and the values of its `kind`.
+pub mod place {
+    pub const KIND: &str = "kind";
+    pub const MPI: &str = "mpi";
+    pub const REGION: &str = "region";
+    /// The code between two calls or regions. Its name and location are those of the second.
+    pub const CODE: &str = "code";
+    /// The launch and the exit, which have no other label.
+    pub const START: &str = "start";
+
+    pub const NAME: &str = "name";
+    pub const LOCATION: &str = "location";
+    /// These two name the call or region at which `code` begins.
+    pub const AFTER: &str = "after";
+    pub const AFTER_LOCATION: &str = "after_location";
+    /// A cause has a location, and the name of a function or else of the site that the work comes before.
+    pub const WORK: &str = "work";
+    pub const WORK_BEFORE: &str = "work_before";
+    pub const WORK_LOCATION: &str = "work_location";
 }

@@ -162,7 +162,14 @@ impl Measurement {
         !self.labels.is_empty()
             && self.better == Better::Lower
             && matches!(self.unit(), Some("s" | "sec" | "secs" | "second" | "seconds"))
-            && ![shared::CORE_TIME, shared::MPI_CALL_TIME, "loop_time"].contains(&self.metric.as_str())
+            && ![
+                shared::CORE_TIME,
+                shared::MPI_CALL_TIME,
+                shared::PLACE_TIME,
+                shared::PLACE_CAUSE,
+                "loop_time",
+            ]
+            .contains(&self.metric.as_str())
             && !PLACE_LABELS.iter().any(|label| self.labels.contains_key(*label))
     }
 }

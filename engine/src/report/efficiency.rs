@@ -19,7 +19,14 @@ const MAX_COLUMNS: usize = 16;
 /// Under this a factor is drawn as poor, and between it and `GOOD` as fair.
 const FAIR: f64 = 0.6;
 
-const PARTS: [&str; 5] = ["useful", "rank imbalance", "communication", "serial code", "thread imbalance"];
+const PARTS: [&str; 6] = [
+    "useful",
+    "rank imbalance",
+    "communication",
+    "serial code",
+    "thread imbalance",
+    "asleep, or without a CPU",
+];
 const UNSEEN: &str = "outside MPI, threads unseen";
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
@@ -92,8 +99,9 @@ fn factors(report: &Report, columns: &[&Efficiency]) -> Html {
 
 fn core_seconds(report: &Report, measured: &[Efficiency]) -> Option<Html> {
     let stack = |it: &Efficiency<'_>| {
-        let [useful, ranks, communication, serial, threads] = PARTS;
+        let [useful, ranks, communication, serial, threads, delays] = PARTS;
         let mut parts = vec![(ranks, it.time.mpi_balance), (communication, it.time.mpi_communication)];
+        parts.extend(it.time.delays.map(|time| (delays, time.off_cpu + time.contention)));
         match it.time.threads {
             Some(time) => parts.extend([
                 (useful, time.useful),

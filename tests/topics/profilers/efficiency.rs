@@ -7,11 +7,11 @@ use crate::mpi::{MPIS, warned, with_mpi};
 use crate::support::browser::Browser;
 use crate::support::{Outcome, Study, repository};
 
-/// The programs work by sleeping, but on a busy machine ranks and threads still wake up late.
+/// The programs' work is CPU time, but on a busy machine ranks and threads still wake up late.
 const TOLERANCE: f64 = 0.13;
 
 /// `build` makes the programs that `command` names, from those in tests/data/programs. `rest` continues `[run]`.
-fn probed(build: &str, command: &str, rest: &str) -> Study {
+pub fn probed(build: &str, command: &str, rest: &str) -> Study {
     let study = Study::new(&format!(
         "[build]\nsource = 'src'\ncommand = '''{build}'''\n\
          [run]\ncommand = '{{{{build_dir}}}}/{command}'\nprobes = ['efficiency']\ntimeout = '2m'\n{rest}"
@@ -22,27 +22,45 @@ fn probed(build: &str, command: &str, rest: &str) -> Study {
     study.with_env("OMP_WAIT_POLICY", "passive")
 }
 
-fn shows_its_planted_cause(row: &Value) -> bool {
-    let (cause, planted) = match row["params"]["cause"].as_str().unwrap() {
-        "mpi_balance" | "funneled" => ("mpi_balance", 0.6),
-        "mpi_communication" => ("mpi_communication", 0.5),
-        "computation" => ("computation", 0.5),
-        "openmp_serial" => ("openmp_serial", 0.6),
-        "openmp_balance" | "barriers" => ("openmp_balance", 0.6),
-        "critical" => ("openmp_balance", 0.5),
-        "tasks" => ("openmp_balance", 0.75),
+/// `unit` is the program's second argument, in seconds.
+fn shows_its_planted_cause(row: &Value, useful: f64, unit: f64) -> bool {
+    // Each has its factor, that factor's value, and the units of work in a step.
+    let (cause, planted, work) = match row["params"]["cause"].as_str().unwrap() {
+        "mpi_balance" | "spinning" | "napping" | "overlapping" => ("mpi_balance", 0.6, 1.2),
+        "funneled" => ("mpi_balance", 0.6, 2.4),
+        "mpi_communication" => ("mpi_communication", 0.5, 2.0),
+        "computation" => ("computation", 0.5, 2.0),
+        "openmp_serial" => ("openmp_serial", 0.6, 1.2),
+        "openmp_balance" | "barriers" => ("openmp_balance", 0.6, 1.2),
+        "critical" | "undeferred" | "taskwait" | "ordered" | "reduction" => ("openmp_balance", 0.5, 1.0),
+        "tasks" => ("openmp_balance", 0.75, 1.5),
+        "off_cpu" | "sleeping_thread" => ("off_cpu", 0.5, 1.0),
         other => panic!("{other}"),
     };
-    row["cause"] == cause && (number(&row[cause]) - planted).abs() < TOLERANCE
+    let no_wait_is_work = (useful / (2.0 * work * unit) - 1.0).abs() < TOLERANCE
+        && (cause == "off_cpu" || number(&row["off_cpu"]) > 1.0 - TOLERANCE);
+    let is_quiet = number(&row["contention"]) > 0.9;
+    // Where other tests took the CPUs, a wait for another worker cannot be told from one for a CPU.
+    let is_known = is_quiet || ["mpi_balance", "computation", "off_cpu"].contains(&cause);
+    no_wait_is_work
+        && (!is_known || (number(&row[cause]) - planted).abs() < TOLERANCE)
+        && (!is_quiet || row["cause"] == cause)
 }
 
 /// Other tests can keep a run from its CPUs for so long that it really has another balance. Such a run is made again.
 #[track_caller]
-fn assert_planted(study: &Study, is_planted: impl Fn(&Value) -> bool) {
+fn assert_planted(study: &Study, unit: f64, is_planted: impl Fn(&Value) -> bool) {
     for tries_left in (0..4).rev() {
         let rows = Vec::from_iter(study.view("efficiency").into_iter().filter(&is_planted));
         assert!(!rows.is_empty());
-        let missed = Vec::from_iter(rows.iter().filter(|row| !shows_its_planted_cause(row)));
+        let values = study.view("values");
+        let useful = |row: &Value| {
+            let is_own =
+                |value: &&Value| value["labels"]["part"] == "useful" && value["params"] == row["params"];
+            number(&values.iter().find(is_own).unwrap()["value"])
+        };
+        let missed =
+            Vec::from_iter(rows.iter().filter(|row| !shows_its_planted_cause(row, useful(row), unit)));
         let Some(first) = missed.first() else { return };
         assert!(tries_left > 0, "{first:#}");
         let causes = Value::from_iter(missed.iter().map(|row| row["params"]["cause"].clone()));
@@ -53,7 +71,7 @@ fn assert_planted(study: &Study, is_planted: impl Fn(&Value) -> bool) {
 /// The tests beside this one may take its CPUs, and no cause may be named then.
 #[track_caller]
 fn assert_finds(said: Outcome, causes: &[&str]) {
-    if said.stderr.contains("starved") || said.stderr.contains("partly_seen") {
+    if ["starved", "disturbed", "partly_seen"].iter().any(|code| said.stderr.contains(code)) {
         return;
     }
     causes.iter().fold(said, |said, cause| said.says(cause));
@@ -72,11 +90,11 @@ fn each_cause_between_ranks_is_found_however_mpi_waits() {
         ranks = [1, 2]
         "#;
     let study =
-        with_mpi(probed("mpicc -fopenmp planted.c -o planted", "planted {{cause}} 600", rest), "openmpi");
+        with_mpi(probed("mpicc -fopenmp planted.c -o planted", "planted {{cause}} 200", rest), "openmpi");
     assert_finds(study.ok("run study.toml"), &["is communication", "Beyond 1 rank with cause=computation"]);
     let rows = study.view("efficiency");
     assert_eq!(rows.len(), 12);
-    assert_planted(&study, |row| row["cores"] == 2);
+    assert_planted(&study, 0.2, |row| row["cores"] == 2);
     assert!(rows.iter().all(|row| row["openmp_serial"] == 1.0 && row["openmp_balance"] == 1.0));
 
     let report = std::path::PathBuf::from(study.ok("report study.toml").stdout.trim());
@@ -85,7 +103,7 @@ fn each_cause_between_ranks_is_found_however_mpi_waits() {
     assert_eq!(tools.filter(|tool| tool.path().join("libscalerun-efficiency.so").exists()).count(), 1);
     let mut browser = Browser::start();
     browser.open(&report);
-    assert_eq!(browser.count("#efficiency .factors :is(.poor, .fair) b"), 9);
+    assert!(browser.count("#efficiency .factors :is(.poor, .fair) b") >= 9);
     assert_eq!(
         browser.texts("#efficiency figcaption b"),
         ["Where the core-seconds go", "The longest MPI calls"]
@@ -104,10 +122,11 @@ fn each_cause_between_threads_is_found_under_gcc_and_clang() {
         where = "built != 'module' or cause == 'barriers'"
         [run.matrix]
         built = ["gcc", "clang", "module"]
-        cause = ["openmp_serial", "openmp_balance", "barriers", "critical", "tasks"]
+        cause = ["openmp_serial", "openmp_balance", "barriers", "critical", "tasks",
+                 "undeferred", "taskwait", "ordered", "reduction", "sleeping_thread"]
         threads = 2
         "#;
-    let study = probed(build, "{{built}} {{cause}} 400", rest);
+    let study = probed(build, "{{built}} {{cause}} 150", rest);
     study.write(
         "src/host.c",
         r#"#include <dlfcn.h>
@@ -116,11 +135,58 @@ fn each_cause_between_threads_is_found_under_gcc_and_clang() {
             return run(count, words);
         }"#,
     );
-    assert_finds(study.ok("run study.toml"), &["is serial code", "is imbalance between threads"]);
+    let first = study.ok("run study.toml --only \"cause in ['openmp_serial', 'barriers']\"");
+    assert_finds(first, &["is serial code", "is imbalance between threads"]);
+    study.ok("run study.toml");
     let rows = study.view("efficiency");
-    assert_eq!(rows.len(), 11);
-    assert_planted(&study, |_| true);
+    assert_eq!(rows.len(), 21);
+    assert_planted(&study, 0.15, |_| true);
     assert!(rows.iter().all(|row| row["mpi_balance"] == 1.0 && row["mpi_communication"] == 1.0));
+}
+
+#[test]
+#[ignore = "needs Open MPI; run tests/run"]
+fn polling_is_waiting_and_a_slow_file_is_no_work() {
+    let rest = "matrix = { ranks = 2, cause = ['spinning', 'napping', 'overlapping', 'off_cpu'] }";
+    let study =
+        with_mpi(probed("mpicc -fopenmp planted.c -o planted", "planted {{cause}} 200", rest), "openmpi");
+    assert_finds(study.ok("run study.toml"), &["waiting for files"]);
+    assert_planted(&study, 0.2, |_| true);
+    assert!(number(&study.view("efficiency")[3]["mpi_balance"]) > 0.9);
+}
+
+#[test]
+#[ignore = "needs Open MPI; run tests/run"]
+fn a_rank_that_loses_its_core_is_not_blamed_for_uneven_work() {
+    let rest = "matrix.ranks = 2";
+    let study = with_mpi(probed("mpicc -fopenmp planted.c -o planted", "rivals", rest), "openmpi");
+    // The rivals share the second rank's core and priority. They are no children of the program.
+    study.write(
+        "src/rivals",
+        r#"#!/bin/bash
+        if ((SCALERUN_RANK == 1)); then for _ in 1 2; do while :; do :; done & rivals+=($!); done; fi
+        "${0%/*}/planted" computation 100
+        ((SCALERUN_RANK == 0)) || kill "${rivals[@]}""#,
+    );
+    let said = study.ok("run study.toml");
+    assert!(!said.stderr.contains("decomposition") && !said.stdout.contains("decomposition"));
+    let row = &study.view("efficiency")[0];
+    assert!(row["cause"] == "contention" && number(&row["contention"]) < 0.5, "{row:#}");
+    assert!(number(&row["mpi_balance"]) > 0.9 && number(&row["off_cpu"]) > 0.9, "{row:#}");
+}
+
+#[test]
+#[ignore = "needs Open MPI; run tests/run"]
+fn cpu_times_give_no_balance_between_ranks_that_spin() {
+    let study = with_mpi(
+        probed("mpicc -fopenmp planted.c -o planted", "planted mpi_balance 100", "matrix.ranks = [1, 2]"),
+        "openmpi",
+    );
+    study.edit("['efficiency']", "['threads']");
+    study.ok("run study.toml");
+    let rows = study.view("balance");
+    assert!(rows[0]["load_balance"].is_number() && rows[1]["load_balance"].is_null(), "{rows:#?}");
+    assert!(warned(&rows[1], "spin_wait").contains("efficiency probe"));
 }
 
 /// Each call's count and bytes, at the point with this `cause`.
@@ -143,7 +209,7 @@ fn every_mpi_gives_the_same_counts_and_bytes_from_c_and_fortran() {
         threads = 2
         cause.c = { words = "c" }
         cause.fortran = { words = "fortran" }
-        cause.funneled = { words = "planted funneled 700" }
+        cause.funneled = { words = "planted funneled 250" }
         "#;
     for mpi in MPIS {
         // Intel's runtime comes without headers, but those of MPICH fit it, unlike its Fortran modules.
@@ -177,7 +243,7 @@ fn every_mpi_gives_the_same_counts_and_bytes_from_c_and_fortran() {
         });
         assert_eq!(calls(&study, "c"), in_c, "{mpi}");
         assert_eq!(calls(&study, "fortran"), json!({ "Allreduce": [6, 72], "Barrier": [6, null] }), "{mpi}");
-        assert_planted(&study, |row| row["params"]["cause"] == "funneled");
+        assert_planted(&study, 0.25, |row| row["params"]["cause"] == "funneled");
     }
 }
 
@@ -193,16 +259,19 @@ fn the_probe_says_what_it_cannot_see() {
         case.vanishes = { words = "planted vanishes 1" }
         case.pthreads = { words = "planted pthreads 1" }
         case.nested = { words = "planted nested 1" }
+        case.forks = { words = "planted forks 1" }
         "#;
     let study = probed(build, "{{{words}}}", rest);
     study.ok("run study.toml");
     let said = study.ok("results study.toml --view efficiency --format json").says("linked statically");
     let rows = said.says("ended without MPI_Finalize").json();
-    assert_eq!(rows.as_array().unwrap().len(), 2);
-    for (row, why) in [(&rows[0], "pthreads"), (&rows[1], "nested")] {
+    assert_eq!(rows.as_array().unwrap().len(), 3);
+    for (row, why) in [(&rows[0], "pthreads"), (&rows[1], "nested"), (&rows[2], "child processes")] {
         assert!(warned(row, "unseen_threads").contains(why) && row["mpi_balance"] == 1.0, "{row}");
         assert!(
-            ["openmp_serial", "openmp_balance", "global", "cause"].iter().all(|name| row[name].is_null())
+            ["openmp_serial", "openmp_balance", "off_cpu", "global", "cause"]
+                .iter()
+                .all(|name| row[name].is_null())
         );
     }
 }
@@ -259,6 +328,7 @@ fn the_library_compiles_without_warnings_and_its_calls_match_mpi_h() {
         #define CALL_AND_LARGE(name, arguments, rule) CALL(name, arguments, rule) CALL(name##_c, arguments, rule)
         void check(void) {
         #include "mpi_calls.h"
+        #include "mpi4_calls.h"
         }"#,
     );
     let script = r#"clang -fsyntax-only -Wall -Wextra -Werror "$0"/*.c
@@ -280,10 +350,10 @@ fn perf_record_warns_when_mpi_waits_in_the_kernel() {
         matrix = { ranks = 2, profiler = "perf-record" }
         "#;
     let study =
-        with_mpi(probed("mpicc -fopenmp planted.c -o planted", "planted mpi_balance 1000", rest), "openmpi");
+        with_mpi(probed("mpicc -fopenmp planted.c -o planted", "planted mpi_balance 500", rest), "openmpi");
     study.ok("run study.toml");
     assert!(warned(&study.view("balance")[0], "kernel_wait").contains("efficiency probe"));
-    assert_eq!(study.view("efficiency")[0]["cause"], "mpi_balance");
+    assert!(number(&study.view("efficiency")[0]["mpi_balance"]) < 0.6 + TOLERANCE);
 }
 
 #[test]

@@ -135,7 +135,7 @@ impl<'e, 'a> Loss<'e, 'a> {
             onset,
             with: self.sweep.map(|sweep| dataset.swept(&sweep.fixed(dataset))).unwrap_or_default(),
             at: (self.line.len() > 1).then(|| self.amount(last)),
-            are_all_known: known.len() == Factor::ALL.len(),
+            are_all_known: last.is_whole(),
             is_most: self.value < others,
             busiest_rank: busiest_rank(last).filter(is_steady),
             longest_call: mpi::calls(last.point).into_iter().next().map(|call| call.name.to_string()),
@@ -149,10 +149,11 @@ impl<'e, 'a> Loss<'e, 'a> {
         )
     }
 
-    /// Time without a CPU passes for work on the rank that lacks it, and for waiting on the others.
+    /// A rank without a CPU makes the others wait, in ways that cannot all be told from the program's own.
     fn obstacles(&self, dataset: &Dataset) -> Vec<Obstacle> {
         let point = self.last().point;
-        let share = gate::wait_share(point, &dataset.question.metric);
+        let contention = self.last().factor(Factor::Contention).map(|factor| 1.0 - factor);
+        let share = contention.unwrap_or_else(|| gate::wait_share(point, &dataset.question.metric));
         if point.warnings().iter().any(|warning| warning.code == "oversubscribed") {
             vec![Obstacle::Condition { condition: "oversubscribed".into() }]
         } else if 2.0 * share >= 1.0 - self.value {

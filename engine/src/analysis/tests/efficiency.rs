@@ -150,3 +150,25 @@ fn a_function_that_the_baseline_lacks_can_be_the_one_that_grows() {
         "All of the loss at 4 ranks is in exchange. If that scaled, the run would be 2.5× faster.",
     );
 }
+
+#[test]
+fn sleep_is_a_cause_of_its_own_and_contention_leaves_none() {
+    let with = |off_cpu: f64, contention: f64| {
+        Study::new().numbers("ranks", [2]).measure(|_, _| {
+            let mut values = run(&[10.0, 10.0], 0.0);
+            values.push(seconds("core_time", off_cpu, "part", "off_cpu"));
+            values.push(seconds("core_time", contention, "part", "contention"));
+            values
+        })
+    };
+    let row = rows(View::Efficiency, &with(20.0, 10.0)).remove(0);
+    for (name, value) in
+        [("off_cpu", 0.5), ("contention", 0.8), ("parallel", 0.4), ("mpi_communication", 1.0)]
+    {
+        assert_near(row[name].clone(), value, 1e-9);
+    }
+    assert_says(&findings(&with(20.0, 0.0)), "waiting for files or devices: it sleeps for 50% of its time");
+    assert_says(&findings(&with(0.0, 20.0)), "cannot be told: other work took 50% of its time");
+    let earlier = rows(View::Efficiency, &imbalanced(|_| 3)).remove(2);
+    assert!(earlier["off_cpu"].is_null() && earlier["contention"].is_null());
+}

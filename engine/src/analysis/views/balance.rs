@@ -17,8 +17,8 @@ const ACTIVE: f64 = 0.01;
 const WORKER: f64 = 0.25;
 const UNDECLARED_WORKER: f64 = 0.1;
 
-const SPIN_WAIT: &str = "a thread that spins while it waits looks busy, so the balance may be worse than shown; \
-                         the perf-record profiler tells waiting apart";
+const SPIN_WAIT: &str = "a thread that spins while it waits looks busy, so a rank's balance may be worse than shown, and \
+                         that between ranks is not known; the efficiency probe and perf-record tell waiting apart";
 
 /// The counts are medians over a point's runs, and the balance is their mean.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +26,7 @@ pub struct Balance {
     pub runs: usize,
     pub observed_threads: usize,
     pub active_threads: usize,
-    /// Absent when no thread did any work.
+    /// Absent when no thread did any work, or when ranks may have spun in MPI, which makes any balance look perfect.
     pub load_balance: Option<f64>,
     /// Waiting in MPI and OpenMP was taken out in every run.
     pub without_waiting: bool,
@@ -54,7 +54,7 @@ pub fn of_point(point: &Point) -> Option<Balance> {
         runs: observed.len(),
         observed_threads: middle(&mut observed)?,
         active_threads: middle(&mut active)?,
-        load_balance: stats::mean(balances),
+        load_balance: stats::mean(balances).filter(|_| without_waiting || point.shape.ranks == 1),
         without_waiting,
     })
 }

@@ -22,6 +22,8 @@ pub enum Factor {
     MpiCommunication,
     OpenMpSerial,
     OpenMpBalance,
+    OffCpu,
+    Contention,
     Computation,
 }
 
@@ -32,11 +34,13 @@ impl From<Factor> for &str {
 }
 
 impl Factor {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 7] = [
         Self::MpiBalance,
         Self::MpiCommunication,
         Self::OpenMpSerial,
         Self::OpenMpBalance,
+        Self::OffCpu,
+        Self::Contention,
         Self::Computation,
     ];
 
@@ -46,6 +50,8 @@ impl Factor {
             Self::MpiCommunication => core_time::MPI_COMMUNICATION,
             Self::OpenMpSerial => core_time::OPENMP_SERIAL,
             Self::OpenMpBalance => core_time::OPENMP_BALANCE,
+            Self::OffCpu => core_time::OFF_CPU,
+            Self::Contention => core_time::CONTENTION,
             Self::Computation => "computation",
         }
     }
@@ -60,6 +66,14 @@ pub struct CoreTime {
     pub outside_mpi: f64,
     /// How `outside_mpi` divides, if the threads were seen.
     pub threads: Option<ThreadTime>,
+    /// Where these were not measured, they are part of `outside_mpi`.
+    pub delays: Option<DelayTime>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DelayTime {
+    pub off_cpu: f64,
+    pub contention: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -76,14 +90,15 @@ fn is_part(value: &Measurement, part: &str) -> bool {
 
 impl CoreTime {
     pub fn of(point: &Point, statistic: Statistic) -> Option<Self> {
-        Self::over_runs_with(core_time::USEFUL, point, statistic)
-            .or_else(|| Self::over_runs_with(core_time::UNSEEN, point, statistic))
+        let marks = [core_time::OFF_CPU, core_time::USEFUL, core_time::UNSEEN];
+        marks.into_iter().find_map(|mark| Self::over_runs_with(mark, point, statistic))
     }
 
     /// All parts come from the same runs, or they would not add up.
-    fn over_runs_with(rest: &str, point: &Point, statistic: Statistic) -> Option<Self> {
-        let has_rest = |run: &&Run| run.values.iter().any(|value| is_part(value, rest));
-        let runs = Vec::from_iter(point.samples().filter(has_rest));
+    fn over_runs_with(mark: &str, point: &Point, statistic: Statistic) -> Option<Self> {
+        let has_mark = |run: &&Run| run.values.iter().any(|value| is_part(value, mark));
+        let runs = Vec::from_iter(point.samples().filter(has_mark));
+        let rest = if mark == core_time::UNSEEN { mark } else { core_time::USEFUL };
         let part = |name: &str| {
             let values = runs.iter().map(|run| (Origin::of(run), &run.values[..]));
             let series = series::gather(values, |value| is_part(value, name)).pop()?;
@@ -104,11 +119,15 @@ impl CoreTime {
             mpi_balance: part(core_time::MPI_BALANCE)?,
             outside_mpi: threads.map_or(left, |time| time.useful + time.openmp_balance + time.openmp_serial),
             threads,
+            delays: part(core_time::OFF_CPU)
+                .zip(part(core_time::CONTENTION))
+                .map(|(off_cpu, contention)| DelayTime { off_cpu, contention }),
         })
     }
 
     pub fn total(&self) -> f64 {
-        self.outside_mpi + self.mpi_balance + self.mpi_communication
+        let delays = self.delays.unwrap_or_default();
+        self.outside_mpi + self.mpi_balance + delays.off_cpu + delays.contention + self.mpi_communication
     }
 }
 
@@ -128,9 +147,13 @@ impl Efficiency<'_> {
     pub fn factor(&self, factor: Factor) -> Option<f64> {
         let (time, threads) = (&self.time, self.time.threads);
         let of_busiest = time.outside_mpi + time.mpi_balance;
+        let uncontended = of_busiest + time.delays.unwrap_or_default().off_cpu;
+        let ready = uncontended + time.delays.unwrap_or_default().contention;
         match factor {
             Factor::MpiBalance => Some(time.outside_mpi / of_busiest),
-            Factor::MpiCommunication => Some(of_busiest / time.total()),
+            Factor::MpiCommunication => Some(ready / time.total()),
+            Factor::OffCpu => time.delays.map(|_| of_busiest / uncontended),
+            Factor::Contention => time.delays.map(|_| uncontended / ready),
             Factor::OpenMpSerial => threads.map(|it| (it.useful + it.openmp_balance) / time.outside_mpi),
             Factor::OpenMpBalance => threads.map(|it| it.useful / (it.useful + it.openmp_balance)),
             Factor::Computation => self.computation,
@@ -153,13 +176,17 @@ impl Efficiency<'_> {
         known
     }
 
+    /// Whether the factors that are known account for all the time.
+    pub fn is_whole(&self) -> bool {
+        self.global().is_some()
+    }
+
     /// The lowest factor. There is none where nothing is lost, or where a factor that is not known may be the lowest.
     pub fn cause(&self) -> Option<Factor> {
         /// From here on, a factor is printed as 100.0%.
         const SHOWN_AS_ALL: f64 = 0.9995;
-        let known = self.known();
-        let (factor, value) = *known.first()?;
-        (known.len() == Factor::ALL.len() && value < SHOWN_AS_ALL).then_some(factor)
+        let (factor, value) = *self.known().first()?;
+        (self.is_whole() && value < SHOWN_AS_ALL).then_some(factor)
     }
 }
 
@@ -197,6 +224,9 @@ pub fn of_points(dataset: &Dataset) -> Vec<Efficiency<'_>> {
         let base = baselines.get(&index).copied().unwrap_or(index);
         // An older result is on no curve, and must not pass for its own baseline.
         let computation = if point.superseded { None } else { useful(base).zip(useful(index)) };
+        // Useful time without delays cannot be held against one that still has them.
+        let knows_delays = |index: usize| times[index].is_some_and(|time| time.delays.is_some());
+        let computation = computation.filter(|_| knows_delays(base) == knows_delays(index));
         Some(Efficiency {
             index,
             point,
@@ -240,6 +270,8 @@ columns!(Factors<'_>, |Factors { efficiency, baseline }| {
     "mpi_communication", FRACTION => efficiency.factor(Factor::MpiCommunication);
     "openmp_serial", FRACTION => efficiency.factor(Factor::OpenMpSerial);
     "openmp_balance", FRACTION => efficiency.factor(Factor::OpenMpBalance);
+    "off_cpu", FRACTION => efficiency.factor(Factor::OffCpu);
+    "contention", FRACTION => efficiency.factor(Factor::Contention);
     "computation", FRACTION => efficiency.factor(Factor::Computation);
     "cause", PLAIN => efficiency.cause().map(Factor::name);
     "baseline", KEY => baseline;

@@ -47,6 +47,8 @@ fn evidence(claim: &Cause) -> String {
         }
         Factor::OpenMpSerial => format!("threads idle outside parallel regions for {lost} of their time"),
         Factor::OpenMpBalance => format!("threads wait inside parallel regions for {lost} of their time"),
+        Factor::OffCpu => format!("it sleeps for {lost} of its time outside MPI"),
+        Factor::Contention => format!("it is ready to run but has no CPU for {lost} of its time outside MPI"),
         Factor::Computation if claim.is_weak => {
             format!("each core computes {times} as long as in the baseline")
         }
@@ -60,6 +62,10 @@ fn subject_and_hint(factor: Factor) -> (&'static str, &'static str) {
         Factor::MpiCommunication => ("communication", "Look at the calls in `--view mpi`."),
         Factor::OpenMpSerial => ("serial code", "Look for code that only one thread runs."),
         Factor::OpenMpBalance => ("imbalance between threads", "Look at loop schedules, barriers and locks."),
+        Factor::OffCpu => {
+            ("waiting for files or devices", "Look at input and output, and at waits for a GPU.")
+        }
+        Factor::Contention => ("waiting for a CPU", "Run it again on a quiet node."),
         Factor::Computation => (
             "computation that grows with the cores",
             "Look for repeated work, and for cores that share memory bandwidth or a cache.",

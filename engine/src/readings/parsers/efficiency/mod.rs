@@ -2,16 +2,22 @@
 //!
 //! A run that the probe could not see into is still a valid run. It gets a warning, and no figure in place of a guess.
 
+mod blame;
+mod names;
+mod places;
 mod record;
+mod sites;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use self::record::{Calls, Mpi, RankRecords, Record};
+use self::names::Names;
+use self::places::Profile;
+use self::record::{Calls, InRegions, Mpi, RankRecords, Record};
 use super::findings::{Findings, name_of};
 use super::ranks::{self, RankFile};
 use super::{BuiltIn, Context, Tolerance};
-use crate::model::measure::{Measurement, core_time, shared};
+use crate::model::measure::{Measurement, core_time, place, shared};
 use crate::model::value::Value;
 
 pub const PARSER: BuiltIn = BuiltIn {
@@ -22,6 +28,8 @@ pub const PARSER: BuiltIn = BuiltIn {
         shared::MPI_CALL_TIME,
         shared::MPI_CALL_COUNT,
         shared::MPI_CALL_BYTES,
+        shared::PLACE_TIME,
+        shared::PLACE_CAUSE,
     ],
     subject: "file from the efficiency probe (rank-RANK.NODE.times)",
 };
@@ -30,6 +38,8 @@ pub const PARSER: BuiltIn = BuiltIn {
 const UNSEEN_CPU: Tolerance = Tolerance { share: 0.1, seconds: 0.02 };
 /// Such threads may spend this share of a rank's time in MPI.
 const TOLERATED_STRAY_MPI: f64 = 0.01;
+/// The kernel may leave it open for this share of a rank's time whether it slept or waited for a CPU.
+const TOLERATED_UNTOLD_DELAY: f64 = 0.05;
 /// This much of the wall time may lie outside the probe's, as a launcher's start does.
 const OUTSIDE: Tolerance = Tolerance { share: 0.25, seconds: 1.0 };
 
@@ -64,17 +74,29 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
         let message = "the efficiency probe cannot tell how long MPI held up the ranks: threads outside \
                        OpenMP regions call it";
         findings.explain_absence("no_efficiency", message);
+    } else if records.iter().any(|record| record.has_missed_calls) {
+        let message =
+            "the efficiency probe could not time the MPI 4 calls of a library that was loaded after MPI_Init";
+        findings.explain_absence("no_efficiency", message);
     } else {
         let unseen = unseen_threads(&records);
         if let Some(why) = unseen {
             findings.warn("unseen_threads", format!("{why}, so the efficiency has only its MPI factors"));
         }
-        let threads = context.shape.map_or(1, |shape| shape.threads);
+        let declared = context.shape.map_or(1, |shape| shape.threads);
+        let threads = records.iter().map(|record| record.widest_team).fold(declared.into(), u64::max) as f64;
         values.extend(core_times(&records, threads, unseen.is_none()));
-        values.extend(records.iter().zip(0..).map(|(record, rank)| {
-            let work = Measurement::new(shared::RANK_WORK_TIME, record.outside_mpi(), Some("s"));
-            work.labelled("rank", Value::Int(rank))
-        }));
+        let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
+        let cores = context.shape.map_or(threads, |shape| shape.threads.into());
+        if let Some(profile) = Profile::of(&records, &Names::read(&folder.join("places")), cores, threads) {
+            values.extend(profile.times());
+            values.extend(blame::causes(&profile));
+            values.extend(context.wall_time.map(|wall| {
+                let core_seconds = records.len() as f64 * cores * (wall - seen).max(0.0);
+                Measurement::new(shared::PLACE_TIME, core_seconds, Some("s"))
+                    .labelled(place::KIND, Value::text(place::START))
+            }));
+        }
     }
     values.into_iter().for_each(|value| findings.value(&name_of(path), value));
 }
@@ -136,42 +158,91 @@ fn unseen_threads(records: &[Record]) -> Option<&'static str> {
         Some("some OpenMP regions cannot be timed, such as nested ones or those of a second thread")
     } else if UNSEEN_CPU.is_exceeded(mean(|record| record.cpu_of_strangers), mean(|record| record.cpu)) {
         Some(
-            "over 10% of the CPU time is on threads in no OpenMP region, such as pthreads or a static runtime's",
+            "over 10% of the CPU time is in child processes or on threads in no OpenMP region, such as pthreads or a \
+             static runtime's",
         )
+    } else if records
+        .iter()
+        .any(|it| it.delays.is_some_and(|delays| delays.untold > TOLERATED_UNTOLD_DELAY * it.elapsed))
+    {
+        Some("the kernel has no schedstat, which tells sleeping from waiting for a CPU")
     } else {
         None
     }
 }
 
+/// A rank's time outside MPI, as each kind of delay is taken out of it.
+struct RankTime {
+    /// With its waits for a CPU inside MPI, during which others may have waited for it.
+    ready: f64,
+    uncontended: f64,
+    on_cpu: f64,
+    regions: InRegions,
+}
+
+impl RankTime {
+    fn of(record: &Record, knows_delays: bool) -> Self {
+        let delays = record.delays.filter(|_| knows_delays).unwrap_or_default();
+        // Even a rank that only sleeps has done some work, and factors are ratios of that.
+        let least = 1e-6 * record.outside_mpi();
+        let uncontended = (record.outside_mpi() - delays.contention).max(least);
+        Self {
+            ready: (record.outside_mpi() + delays.contention_in_mpi).min(record.elapsed),
+            uncontended,
+            on_cpu: (uncontended - delays.off_cpu).max(least),
+            regions: record.regions_on_cpu.filter(|_| knows_delays).unwrap_or(record.in_regions),
+        }
+    }
+
+    /// The main thread's time outside regions.
+    fn serial(&self) -> f64 {
+        (self.on_cpu - self.regions.time).max(0.0)
+    }
+}
+
 /// Each loss is taken from what the one before has left, so the parts add up to ranks × threads × elapsed time.
-fn core_times(records: &[Record], declared_threads: u32, sees_threads: bool) -> Vec<Measurement> {
-    let sum = |of: fn(&Record) -> f64| records.iter().map(of).sum::<f64>();
-    let most = |of: fn(&Record) -> f64| records.iter().map(of).fold(0.0, f64::max);
-    let threads = most(|record| record.widest_team as f64).max(declared_threads.into());
-    let cores = records.len() as f64 * threads;
-    let (all, of_busiest) = (cores * most(|record| record.elapsed), cores * most(Record::outside_mpi));
-    let outside_mpi = (threads * sum(Record::outside_mpi)).min(of_busiest);
-    let mut parts = vec![
-        (core_time::MPI_COMMUNICATION, all - of_busiest),
-        (core_time::MPI_BALANCE, of_busiest - outside_mpi),
-    ];
+/// Delays come before imbalance, or one rank's stolen core or slow file would pass for uneven work.
+fn core_times(records: &[Record], threads: f64, sees_threads: bool) -> Vec<Measurement> {
+    // A thread that sleeps may be waiting for those that are not seen.
+    let knows_delays = sees_threads && records.iter().all(|record| record.delays.is_some());
+    let ranks = Vec::from_iter(records.iter().map(|record| RankTime::of(record, knows_delays)));
+    let cores = ranks.len() as f64 * threads;
+    let sum = |of: fn(&RankTime) -> f64| ranks.iter().map(of).sum::<f64>();
+    let of_longest = |of: fn(&RankTime) -> f64| cores * ranks.iter().map(of).fold(0.0, f64::max);
+    let all = cores * records.iter().map(|record| record.elapsed).fold(0.0, f64::max);
+    let ready = of_longest(|rank| rank.ready);
+    let uncontended = of_longest(|rank| rank.uncontended);
+    let of_busiest = of_longest(|rank| rank.on_cpu);
+    let on_cpu = (threads * sum(|rank| rank.on_cpu)).min(of_busiest);
+    let mut parts =
+        vec![(core_time::MPI_COMMUNICATION, all - ready), (core_time::MPI_BALANCE, of_busiest - on_cpu)];
+    if knows_delays {
+        parts.extend([
+            (core_time::CONTENTION, ready - uncontended),
+            (core_time::OFF_CPU, uncontended - of_busiest),
+        ]);
+    }
     if sees_threads {
         // One thread waits for no other, so what its regions cost is part of its work.
-        let at_most = |limit: f64, time: f64| if threads > 1.0 { time.min(limit) } else { limit };
-        let in_teams = at_most(outside_mpi, sum(|record| record.serial() + record.team_time));
-        let useful = at_most(in_teams, sum(|record| record.serial() + record.work));
+        let at_most =
+            |limit: f64, time: f64| if threads > 1.0 { time.clamp(1e-6 * limit, limit) } else { limit };
+        let in_teams = at_most(on_cpu, sum(|rank| rank.serial() + rank.regions.team_time));
+        let useful = at_most(in_teams, sum(|rank| rank.serial() + rank.regions.work));
         parts.extend([
-            (core_time::OPENMP_SERIAL, outside_mpi - in_teams),
+            (core_time::OPENMP_SERIAL, on_cpu - in_teams),
             (core_time::OPENMP_BALANCE, in_teams - useful),
             (core_time::USEFUL, useful),
         ]);
     } else {
-        parts.push((core_time::UNSEEN, outside_mpi));
+        parts.push((core_time::UNSEEN, on_cpu));
     }
-    let value = |(part, seconds)| {
-        Measurement::new(shared::CORE_TIME, seconds, Some("s")).labelled("part", Value::text(part))
-    };
-    parts.into_iter().map(value).collect()
+    let parts = parts.into_iter().map(|(part, seconds)| {
+        Measurement::new(shared::CORE_TIME, seconds.max(0.0), Some("s")).labelled("part", Value::text(part))
+    });
+    let work = ranks.iter().zip(0..).map(|(rank, number)| {
+        Measurement::new(shared::RANK_WORK_TIME, rank.on_cpu, Some("s")).labelled("rank", Value::Int(number))
+    });
+    parts.chain(work).collect()
 }
 
 /// The figures of each MPI call, summed over the ranks.

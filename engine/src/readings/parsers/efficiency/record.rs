@@ -7,13 +7,19 @@
 //! mpi TIME STRAY                       what held up the rank, and what threads outside its regions spent in MPI
 //! regions COUNT UNTIMED WIDEST_TEAM
 //! in_regions TIME TEAM_TIME WORK       without MPI; that times the size of each team; the threads' work
-//! cpu TIME STRANGERS                   CPU time, and the part of it on threads that are in no region
+//! on_cpu TIME TEAM_TIME WORK           the same without the delays
+//! delays READY ASLEEP IN_MPI UNTOLD    what they added outside MPI; ready inside MPI; of an unknown kind
+//! cpu TIME STRANGERS                   CPU time, and the part of it on threads that are in no region and in children
+//! missed_calls                         a module that was loaded late has MPI calls that were not timed
 //! call NAME COUNT TIME [BYTES]
 //! end
 //! ```
+//!
+//! The lines of [`super::sites`] come before `end`. Records of earlier releases lack them, `on_cpu` and `delays`.
 
 use std::path::Path;
 
+use super::sites::Sites;
 use crate::readings::extract::excerpt;
 use crate::readings::parsers::NANOSECONDS;
 use crate::readings::parsers::findings::Findings;
@@ -40,6 +46,22 @@ pub struct Calls {
     pub bytes: Option<f64>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct InRegions {
+    pub time: f64,
+    pub team_time: f64,
+    pub work: f64,
+}
+
+/// The time for which a rank was held up without a CPU.
+#[derive(Clone, Copy, Default)]
+pub struct Delays {
+    pub contention: f64,
+    pub off_cpu: f64,
+    pub contention_in_mpi: f64,
+    pub untold: f64,
+}
+
 /// What one program on one rank noted. Times are in seconds.
 #[derive(Default)]
 pub struct Record {
@@ -49,9 +71,11 @@ pub struct Record {
     pub stray_mpi: f64,
     pub untimed_regions: u64,
     pub widest_team: u64,
-    pub in_regions: f64,
-    pub team_time: f64,
-    pub work: f64,
+    pub in_regions: InRegions,
+    pub regions_on_cpu: Option<InRegions>,
+    pub delays: Option<Delays>,
+    pub has_missed_calls: bool,
+    pub sites: Sites,
     pub cpu: f64,
     pub cpu_of_strangers: f64,
     /// Each MPI function's name, and its figures.
@@ -62,11 +86,10 @@ impl Record {
     pub fn outside_mpi(&self) -> f64 {
         self.elapsed - self.in_mpi
     }
+}
 
-    /// The main thread's time outside both MPI and regions.
-    pub fn serial(&self) -> f64 {
-        (self.outside_mpi() - self.in_regions).max(0.0)
-    }
+pub fn seconds(nanoseconds: &str) -> Option<f64> {
+    Some(nanoseconds.parse::<u64>().ok()? as f64 / NANOSECONDS)
 }
 
 #[derive(Default)]
@@ -100,7 +123,9 @@ impl RankRecords {
 
     fn add(&mut self, text: &str) -> Option<()> {
         let number = |text: &str| text.parse::<u64>().ok();
-        let seconds = |text: &str| Some(number(text)? as f64 / NANOSECONDS);
+        let in_regions = |time, team_time, work| {
+            Some(InRegions { time: seconds(time)?, team_time: seconds(team_time)?, work: seconds(work)? })
+        };
         let (words, record) = (Vec::from_iter(text.split(' ')), &mut self.open);
         match words[..] {
             ["started"] => self.started += 1,
@@ -113,10 +138,19 @@ impl RankRecords {
             ["regions", _, untimed, widest] => {
                 (record.untimed_regions, record.widest_team) = (number(untimed)?, number(widest)?)
             }
-            ["in_regions", time, team_time, work] => {
-                (record.in_regions, record.team_time) = (seconds(time)?, seconds(team_time)?);
-                record.work = seconds(work)?;
+            ["in_regions", time, team_time, work] => record.in_regions = in_regions(time, team_time, work)?,
+            ["on_cpu", time, team_time, work] => {
+                record.regions_on_cpu = Some(in_regions(time, team_time, work)?)
             }
+            ["delays", ready, asleep, in_mpi, untold] => {
+                record.delays = Some(Delays {
+                    contention: seconds(ready)?,
+                    off_cpu: seconds(asleep)?,
+                    contention_in_mpi: seconds(in_mpi)?,
+                    untold: seconds(untold)?,
+                })
+            }
+            ["missed_calls"] => record.has_missed_calls = true,
             ["cpu", time, strangers] => {
                 (record.cpu, record.cpu_of_strangers) = (seconds(time)?, seconds(strangers)?)
             }
@@ -132,7 +166,7 @@ impl RankRecords {
                 }
                 self.whole.push(record);
             }
-            _ => return None,
+            _ => record.sites.add(&words)?,
         }
         if let Some(place) = NEEDED.iter().position(|name| *name == words[0]) {
             self.has_needed[place] = true;

@@ -97,3 +97,118 @@ fn a_program_that_is_a_small_part_of_its_run_is_said_to_be() {
     within(12.0).warnings(&[]);
     within(14.0).has("core_time part=useful", 18.0).warnings(&["partly_seen"]);
 }
+
+/// A rank with one thread that takes 10 s, and has these further lines. `9s` stands for nanoseconds.
+fn timed(number: u32, mpi: u64, lines: &str) -> String {
+    let text = format!(
+        "started\nworld {number} 2\nelapsed 10s\nmpi {mpi}s 0\nregions 0 0 0\nin_regions 0 0 0\non_cpu 0 0 0\n\
+         cpu 10s 0\n{lines}end\n"
+    );
+    regex::Regex::new(r"\b(\d+)s\b").unwrap().replace_all(&text, "${1}000000000").into_owned()
+}
+
+#[test]
+fn a_delay_is_taken_out_before_the_ranks_are_compared() {
+    let with = |delays: &str| {
+        let files =
+            [("rank-0.a.times", timed(0, 7, "delays 0 0 0 0\n")), ("rank-1.a.times", timed(1, 1, delays))];
+        Parsed::ranks("efficiency", &files, 2)
+    };
+    with("delays 0 0 0 0\n").has("core_time part=mpi_balance", 6.0).has("core_time part=contention", 0.0);
+    with("delays 4s 2s 0 0\n")
+        .has("core_time part=mpi_communication", 2.0)
+        .has("core_time part=contention", 8.0)
+        .has("core_time part=off_cpu", 4.0)
+        .has("core_time part=mpi_balance", 0.0)
+        .has("core_time part=useful", 6.0)
+        .has("rank_work_time rank=1", 3.0);
+    with("delays 0 0 1s 0\n")
+        .has("core_time part=contention", 2.0)
+        .has("core_time part=mpi_communication", 0.0);
+    let untold = with("delays 0 6s 0 6s\n");
+    assert!(untold.warnings(&["unseen_threads"]).find("core_time part=off_cpu").is_none());
+}
+
+const PLACES: &str = "module /b/my app\n0x10\nMPI::Comm::Barrier() const\n/usr/include/mpi/cxx/comm.h:9\nstep\n/s/main.c:7\n\
+                      0x20\nstep\n/s/main.c:9 (discriminator 2)\n0x30\n__m_MOD_chemistry.isra.0\n/s/chem.c:40\n0x40\nflow\n/s/flow.c:3\n\
+                      0x50\nother\n??:0\n0x60\nother\n??:?\nsymbol 50 48 10 T finish\nsymbol 60 48 10 T finish\n";
+
+/// Rank 1 is 4 s late at a barrier, and rank 0 is 1 s late at the sum after it.
+fn placed(places: &str, change: impl Fn(String) -> String) -> Parsed {
+    let rank = |number, barrier: u64, sum: u64, chemistry: u64| {
+        let (work, tail) = (5 + chemistry, 5 - barrier - sum - chemistry);
+        let lines = format!(
+            "delays 0 0 0 0\nsite start 0 0\nmodule 0 99 /b/my app\nsite MPI_Barrier {barrier}s 0 @0:10\n\
+             site MPI_Allreduce {sum}s 0 @0:20\nsite MPI_Finalize 0 0 @0:50\n\
+             stretch 0 1 {work}s\nstretch 1 2 {tail}s\nstretch 2 3 0\n\
+             sample 0 1 5s @0:40\nsample 0 1 {chemistry}s @0:30\n"
+        );
+        change(timed(number, barrier + sum, &lines))
+    };
+    let files = [
+        ("rank-0.a.times", rank(0, 4, 0, 0)),
+        ("rank-1.a.times", rank(1, 0, 1, 4)),
+        ("places", places.to_owned()),
+    ];
+    Parsed::of("efficiency", folder(&files).path(), &Context { wall_time: Some(10.5), ..Context::default() })
+}
+
+#[test]
+fn each_wait_has_its_line_and_the_work_that_was_late() {
+    let barrier = "kind=mpi location=main.c:7 name=MPI_Barrier";
+    let parsed = placed(PLACES, |text| text);
+    parsed
+        .problems(&[])
+        .has(&format!("place_time {barrier}"), 4.0)
+        .has(&format!("place_cause {barrier} work=chemistry work_location=chem.c:40"), 4.0)
+        .has(
+            "place_cause kind=mpi location=main.c:9 name=MPI_Allreduce work_before=MPI_Allreduce \
+             work_location=main.c:9",
+            1.0,
+        )
+        .has("place_time kind=start", 1.0);
+    let times = parsed.0.values.iter().filter(|value| value.metric == "place_time");
+    assert_eq!(times.map(|value| value.value).sum::<f64>(), 2.0 * 10.5);
+    // Ranks that wait alike wait for no one's work.
+    let alike = placed(PLACES, |text| text.replace("Barrier 0000000000", "Barrier 4000000000"));
+    assert!(alike.find(&format!("place_cause {barrier} work=chemistry work_location=chem.c:40")).is_none());
+}
+
+#[test]
+fn a_place_without_a_line_has_its_function_or_else_its_module() {
+    let location = |places: &str, offset: &str| {
+        let parsed = placed(places, |text| text.replace("@0:10", offset));
+        let is_barrier = |value: &&crate::model::measure::Measurement| {
+            value.labels.get("name").is_some_and(|name| name.to_string() == "MPI_Barrier")
+        };
+        parsed.0.values.iter().find(is_barrier).unwrap().labels["location"].to_string()
+    };
+    assert_eq!(location(PLACES, "@0:50"), "finish+0x8");
+    assert_eq!(location(PLACES, "@0:60"), "my app+0x60");
+    assert_eq!(location("", "@0:10"), "my app+0x10");
+    assert_eq!(location(PLACES, "@0:60 @0:40"), "flow.c:3");
+    placed(PLACES, |text| text.replace("@0:10", "@1:10")).count(0);
+    placed(PLACES, |text| text.replace("stretch 2 3", "stretch 2 4")).count(0);
+}
+
+#[test]
+fn a_receiver_waits_for_the_senders_extra_work_and_not_for_what_both_do() {
+    let rank = |number, call: &str, wait: u64| {
+        let lines = format!(
+            "delays 0 0 0 0\nsite start 0 0\nmodule 0 99 /b/my app\nsite {call} {wait}s 0 @0:20\n\
+             stretch 0 1 {}s\nsample 0 1 7s @0:40\nsample 0 1 {}s @0:30\n",
+            10 - wait,
+            3 - wait
+        );
+        timed(number, wait, &lines)
+    };
+    let files = [
+        ("rank-0.a.times", rank(0, "MPI_Recv", 3)),
+        ("rank-1.a.times", rank(1, "MPI_Send", 0)),
+        ("places", PLACES.to_owned()),
+    ];
+    Parsed::ranks("efficiency", &files, 2).has(
+        "place_cause kind=mpi location=main.c:9 name=MPI_Recv work=chemistry work_location=chem.c:40",
+        3.0,
+    );
+}

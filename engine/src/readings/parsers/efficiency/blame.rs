@@ -1,0 +1,198 @@
+//! Traces each wait to the work that the late ranks or threads were doing, and long stretches to their functions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::names::Place;
+use super::places::{ByPlace, Profile, Rank, sum_by_key};
+use crate::model::measure::{Measurement, place, shared};
+use crate::model::value::Value;
+
+/// Only so many of the longest calls and stretches are traced, which keeps the time linear in the ranks.
+const TRACED: usize = 16;
+/// A stretch keeps so many of its functions. The one that grows with the cores need not be the longest.
+const FUNCTIONS: usize = 8;
+/// Work is blamed only if it explains this part of a wait.
+const ENOUGH: f64 = 1.0 / 3.0;
+/// Work that does not lead to the wait, such as the sender's for a receiver, must match the wait this closely.
+const CLOSE: f64 = 0.7;
+
+pub fn causes(profile: &Profile) -> Vec<Measurement> {
+    let stretches = profile.stretches();
+    let mut values = Vec::new();
+    let mut add = |from, site, label, work: &Place, core_seconds| {
+        let value = profile.value(shared::PLACE_CAUSE, from, site, core_seconds);
+        let value = value.labelled(label, Value::text(&work.function));
+        values.push(value.labelled(place::WORK_LOCATION, Value::text(&work.location)));
+    };
+    let (regions, calls): (Vec<_>, Vec<_>) =
+        profile.at_sites().into_iter().partition(|(site, _)| profile.sites[*site].is_region);
+    for (site, _) in longest(calls, TRACED) {
+        if let Some((label, work, seconds)) = late_ranks(profile, site, &stretches) {
+            add(None, site, label, &work, profile.cores * seconds);
+        }
+    }
+    for (site, time) in regions {
+        if let Some((work, seconds)) = late_threads(profile, site, time) {
+            add(None, site, place::WORK, &work, profile.cores * seconds);
+        }
+    }
+    for ((from, to), _) in longest(stretches, TRACED) {
+        let samples =
+            sum_by_key(profile.ranks.iter().filter_map(|rank| rank.samples.get(&(from, to))).flatten());
+        for (work, seconds) in longest(functions(profile, &samples), FUNCTIONS) {
+            add(Some(from), to, place::WORK, work, profile.cores * seconds);
+        }
+    }
+    values
+}
+
+fn longest<Key>(times: impl IntoIterator<Item = (Key, f64)>, count: usize) -> Vec<(Key, f64)> {
+    let mut times = Vec::from_iter(times);
+    times.sort_by(|a, b| b.1.total_cmp(&a.1));
+    times.truncate(count);
+    times
+}
+
+/// Each function's time, under the place of its hottest line.
+fn functions<'a>(profile: &'a Profile, times: &ByPlace) -> Vec<(&'a Place, f64)> {
+    let mut functions: BTreeMap<&str, (&Place, f64)> = BTreeMap::new();
+    for (place, time) in
+        longest(times.iter().map(|(place, time)| (&profile.places[*place], *time)), usize::MAX)
+    {
+        functions.entry(&place.function).or_insert((place, 0.0)).1 += time;
+    }
+    functions.into_values().collect()
+}
+
+/// A region itself, or the code before a site.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Piece {
+    Region(usize),
+    Before(usize),
+}
+
+/// The label and the place of the work that ranks at a call waited for, and the seconds of their wait that it explains.
+///
+/// Ranks that wait less than the mean are the late ones. Their work is the function or piece in which they spend as much more time
+/// than the others as they spend less in the call.
+fn late_ranks(
+    profile: &Profile,
+    site: usize,
+    stretches: &BTreeMap<(usize, usize), f64>,
+) -> Option<(&'static str, Place, f64)> {
+    let waits =
+        Vec::from_iter(profile.ranks.iter().map(|rank| rank.at_sites.get(&site).copied().unwrap_or(0.0)));
+    let mean = waits.iter().sum::<f64>() / waits.len() as f64;
+    let spread: f64 = waits.iter().map(|wait| (wait - mean).max(0.0)).sum();
+    if spread <= 0.0 {
+        return None;
+    }
+    // A sum with these weights is the late ranks' mean less that of the waiting ranks.
+    let weighted = || profile.ranks.iter().zip(waits.iter().map(|wait| (mean - wait) / spread));
+    let gap: f64 = weighted().zip(&waits).map(|((_, weight), wait)| -weight * wait).sum();
+    let leading = leading_to(profile, site, stretches);
+    let mut by_piece: BTreeMap<Piece, f64> = BTreeMap::new();
+    let mut sampled = ByPlace::new();
+    let mut sampled_near = ByPlace::new();
+    for (rank, weight) in weighted() {
+        pieces(profile, rank).for_each(|(piece, time)| *by_piece.entry(piece).or_default() += weight * time);
+        for ((_, to), samples) in &rank.samples {
+            let near = if leading.contains(&Piece::Before(*to)) { weight } else { 0.0 };
+            for (place, time) in samples {
+                *sampled.entry(*place).or_default() += weight * time;
+                *sampled_near.entry(*place).or_default() += near * time;
+            }
+        }
+    }
+    let near =
+        BTreeMap::from_iter(functions(profile, &sampled_near).into_iter().map(|it| (&it.0.function, it)));
+    // Ranks that take other paths have even work in different pieces, so a function must also be longer overall.
+    let functions = functions(profile, &sampled).into_iter().map(|(anywhere, overall)| {
+        let near = near.get(&anywhere.function).filter(|(_, excess)| *excess > 0.0);
+        let (work, excess) = near.map_or((anywhere, overall), |(work, excess)| (work, excess.min(overall)));
+        Suspect { label: place::WORK, work: work.clone(), excess, is_near: near.is_some() }
+    });
+    let pieces = by_piece.into_iter().map(|(piece, excess)| {
+        let (label, site) = match piece {
+            Piece::Region(site) => (place::WORK, site),
+            Piece::Before(site) => (place::WORK_BEFORE, site),
+        };
+        Suspect { label, work: place_of(profile, site), excess, is_near: leading.contains(&piece) }
+    });
+    let scored = functions.chain(pieces).filter_map(|suspect| Some((suspect.score(gap)?, suspect)));
+    let (_, Suspect { label, work, excess, .. }) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let least = waits.iter().copied().fold(f64::INFINITY, f64::min);
+    Some((label, work, (mean - least) * waits.len() as f64 * (excess / gap).min(1.0)))
+}
+
+/// Work that takes the late ranks `excess` seconds longer than the others.
+struct Suspect {
+    label: &'static str,
+    work: Place,
+    excess: f64,
+    /// It can run between the ranks' last meeting and the wait.
+    is_near: bool,
+}
+
+impl Suspect {
+    /// How well it explains that the others wait `gap` seconds longer, if it does well enough.
+    fn score(&self, gap: f64) -> Option<f64> {
+        let fit = (self.excess / gap).min(gap / self.excess);
+        let nearness = if self.is_near { 1.0 } else { 0.6 };
+        // A function says more than the stretch that holds it, even if it is only half of the excess.
+        let precision = if self.label == place::WORK_BEFORE { 0.4 } else { 1.0 };
+        (fit >= if self.is_near { ENOUGH } else { CLOSE }).then_some(fit * nearness * precision)
+    }
+}
+
+fn place_of(profile: &Profile, site: usize) -> Place {
+    let site = &profile.sites[site];
+    Place { function: site.name.clone(), location: site.location.clone() }
+}
+
+fn pieces(profile: &Profile, rank: &Rank) -> impl Iterator<Item = (Piece, f64)> {
+    let regions = rank.at_sites.iter().filter(|(site, _)| profile.sites[**site].is_region);
+    let stretches = rank.stretches.iter().map(|((_, to), time)| (Piece::Before(*to), *time));
+    regions.map(|(site, time)| (Piece::Region(*site), *time)).chain(stretches)
+}
+
+/// The pieces that may run between the last call in which all ranks met and this site.
+fn leading_to(profile: &Profile, site: usize, stretches: &BTreeMap<(usize, usize), f64>) -> BTreeSet<Piece> {
+    let backwards = BTreeSet::from_iter(stretches.keys().map(|&(from, to)| (to, from)));
+    let mut found = BTreeSet::from([Piece::Before(site)]);
+    let mut open = vec![site];
+    while let Some(to) = open.pop() {
+        for &(_, from) in backwards.range((to, 0)..=(to, usize::MAX)) {
+            let all_meet =
+                pattern!("^MPI_(Barrier|All|Reduce_scatter|Win_fence)").is_match(&profile.sites[from].name);
+            if !all_meet && found.insert(Piece::Before(from)) {
+                found.insert(Piece::Region(from));
+                open.push(from);
+            }
+        }
+    }
+    found
+}
+
+/// The work that threads in a region waited for, and the mean thread's wait. Without samples of that work,
+/// its place is the lock that guards it, the barrier that ends it, or the region.
+fn late_threads(profile: &Profile, site: usize, time: f64) -> Option<(Place, f64)> {
+    let region = profile.regions.get(&site)?;
+    let wait = profile.threads * time - region.work;
+    if profile.threads <= 1.0 || wait <= 0.0 {
+        return None;
+    }
+    // While one thread is late, at most all the others wait.
+    let enough_samples =
+        (ENOUGH * wait / (profile.threads - 1.0)).max(ENOUGH * region.late.values().sum::<f64>());
+    let sampled =
+        longest(functions(profile, &region.late), 1).pop().filter(|(_, late)| *late >= enough_samples);
+    let waits = region.waits.iter().map(|(place, time)| (&profile.places[*place], *time));
+    let waited_at = longest(waits, 1).pop().filter(|(_, time)| *time >= wait / 2.0);
+    let mut work = sampled.or(waited_at).map_or_else(|| place_of(profile, site), |(place, _)| place.clone());
+    // clang leaves the code of a region without its function's name.
+    if work.function.starts_with(".omp") {
+        work.function = profile.sites[site].name.clone();
+    }
+    Some((work, wait / profile.threads))
+}
