@@ -7,6 +7,7 @@ mod energy;
 mod frozen;
 mod losses;
 mod maqao;
+mod places;
 mod threads;
 
 use std::ops::Range;

@@ -7,6 +7,7 @@ mod efficiency;
 mod gate;
 mod jobs;
 mod losses;
+mod places;
 mod profiles;
 mod questions;
 mod scaling;

@@ -22,6 +22,11 @@ pub fn loss(claim: &LosingPart, decision: &Decision) -> String {
     let loss = claim.metric.as_ref().map_or("loss".to_owned(), |metric| format!("loss in {metric}"));
     let place =
         claim.name.clone() + &claim.location.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+    let cause = |words: &str| match &claim.caused_by {
+        Some(work) if *work != place => format!("{words} {work}"),
+        Some(_) => ", whose work is uneven".to_owned(),
+        None => String::new(),
+    };
     let part = match claim.part {
         Kind::Start => {
             return format!(
@@ -32,6 +37,12 @@ pub fn loss(claim: &LosingPart, decision: &Decision) -> String {
         Kind::Phase if claim.is_own_time => format!("in the timer {place}, outside the timers that it holds"),
         Kind::Phase => format!("in the timer {place}"),
         Kind::Function => format!("in {place}"),
+        Kind::Mpi if claim.caused_by.is_some() => {
+            format!("waiting in {place}{}", cause(" for ranks that are late from"))
+        }
+        Kind::Mpi => format!("in {place}"),
+        Kind::Region => format!("in the parallel region of {place}{}", cause(", where threads wait for")),
+        Kind::Code => format!("in the {place}{}", cause(", above all in")),
     };
     let hint = if claim.lacks_line { " Building with `-g` would give the line." } else { "" };
     format!(

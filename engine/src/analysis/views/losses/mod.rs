@@ -5,6 +5,7 @@
 mod functions;
 pub mod names;
 mod nesting;
+mod probe;
 mod timers;
 
 use indexmap::IndexMap;
@@ -21,7 +22,7 @@ use crate::model::measure::{Measurement, Warning, shared};
 use crate::model::value::describe;
 
 /// Each gives a split for each point of [`Curve::beyond_baseline`] for which it has data.
-const SOURCES: [fn(&Dataset, &Curve) -> Vec<Split>; 2] = [functions::splits, timers::splits];
+const SOURCES: [fn(&Dataset, &Curve) -> Vec<Split>; 3] = [probe::splits, functions::splits, timers::splits];
 
 /// The name of the row for all that a source does not name.
 pub const OTHER: &str = "other";
@@ -35,6 +36,11 @@ const LEAST_LOSS: f64 = 0.005;
 pub enum Kind {
     Phase,
     Function,
+    Mpi,
+    Region,
+    /// The code before a region or an MPI call.
+    #[serde(rename = "region")]
+    Code,
     Start,
 }
 
@@ -121,6 +127,13 @@ pub struct Losses<'c, 'a> {
 }
 
 impl<'a> Curve<'a> {
+    /// How many times the baseline's core-seconds a point would take if it scaled perfectly.
+    fn ideal_core_time(&self, place: usize) -> f64 {
+        let member = &self.points[place];
+        let more_cores = member.point.shape.cores() as f64 / self.base().point.shape.cores() as f64;
+        if self.is_weak { more_cores } else { more_cores / member.p }
+    }
+
     /// The points that are larger than the baseline, with their places.
     pub fn beyond_baseline(&self) -> impl Iterator<Item = (usize, &CurvePoint<'a>)> {
         self.points.iter().enumerate().filter(|(_, member)| member.p > 1.0)
@@ -226,9 +239,7 @@ fn less(own: &Sides<f64>, times: f64, other: &Sides<f64>) -> Sides<f64> {
 fn subtract<'c, 'a>(curve: &'c Curve<'a>, split: Split) -> Losses<'c, 'a> {
     let Split { place, source, metric, kind, runs, whole, parts, warning } = split;
     let member = &curve.points[place];
-    let more_cores = member.point.shape.cores() as f64 / curve.base().point.shape.cores() as f64;
-    // This is how many times the baseline's core-seconds a perfect point would take.
-    let ideal = if curve.is_weak { more_cores } else { more_cores / member.p };
+    let ideal = curve.ideal_core_time(place);
     let lost_by = |seconds: &Sides<f64>| mean(&seconds.point) - ideal * mean(&seconds.baseline);
     let margin = |seconds: &Sides<f64>| {
         let Uncertainty { error, degrees, .. } = uncertainty(&runs, seconds, ideal)?;

@@ -11,6 +11,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use crate::model::code::source_name;
 use crate::readings::extract;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -88,10 +89,10 @@ impl Names {
         let frame = with_lines.clone().find(|(_, source)| !is_header(source)).or(with_lines.next_back());
         match (frame, known.and_then(|known| known.symbol.as_ref())) {
             (Some((function, source)), _) => {
-                Place { function: as_written(function), location: file_name(source).to_owned() }
+                Place { function: source_name(function), location: file_name(source).to_owned() }
             }
             (None, Some((symbol, distance))) => {
-                let function = as_written(symbol);
+                let function = source_name(symbol);
                 // The regions of one function would otherwise all be at its offset 0.
                 let part = pattern!(r"\._omp_fn\.[0-9]+").find(symbol).map_or("", |found| found.as_str());
                 Place { location: format!("{function}{part}+{distance:#x}"), function }
@@ -110,11 +111,4 @@ pub fn is_system(module: &str) -> bool {
         r"^(lib(c|m|mvec|pthread|stdc\+\+|c\+\+|gcc_s|gfortran|gomp|omp|iomp5|imf|svml|scalerun)|ld)[.-]"
     )
     .is_match(file_name(module))
-}
-
-/// A function's name without what compilers add for a region, a clone or a Fortran module.
-fn as_written(symbol: &str) -> String {
-    let added =
-        pattern!(r"^__\w+_MOD_| \[clone [^\]]*\]|\.(_omp_fn|constprop|isra|part|lto_priv)\.[0-9]+|\.cold$");
-    added.replace_all(symbol, "").into_owned()
 }

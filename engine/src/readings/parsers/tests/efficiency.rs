@@ -130,7 +130,7 @@ fn a_delay_is_taken_out_before_the_ranks_are_compared() {
 }
 
 const PLACES: &str = "module /b/my app\n0x10\nMPI::Comm::Barrier() const\n/usr/include/mpi/cxx/comm.h:9\nstep\n/s/main.c:7\n\
-                      0x20\nstep\n/s/main.c:9 (discriminator 2)\n0x30\n__m_MOD_chemistry.isra.0\n/s/chem.c:40\n0x40\nflow\n/s/flow.c:3\n\
+                      0x20\nstep\n/s/main.c:9 (discriminator 2)\n0x30\nchemistry.isra.0\n/s/chem.c:40\n0x40\nflow\n/s/flow.c:3\n\
                       0x50\nother\n??:0\n0x60\nother\n??:?\nsymbol 50 48 10 T finish\nsymbol 60 48 10 T finish\n";
 
 /// Rank 1 is 4 s late at a barrier, and rank 0 is 1 s late at the sum after it.
