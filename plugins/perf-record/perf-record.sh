@@ -51,5 +51,5 @@ perf_record_report() (
     wait
     # Without binutils there is no such file, and perf's own symbols stand.
     (perf_record_places "$2") 2>/dev/null || :
-    rm -f -- "$2"/rank-*.samples "$2"/{samples,located,forks,named,places.partial}
+    rm -f -- "$2"/rank-*.{samples,span} "$2"/{samples,located,forks,named,places.partial}
 )

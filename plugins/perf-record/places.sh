@@ -9,15 +9,20 @@ perf_record_hex='function hex(text, number, at) {
 }'
 
 # perf_record_samples PERF DATA: prints MODULE, SYMBOL, OFFSET, the address's last three digits, THREAD and PERIOD.
+# DATA.span gets the seconds from the program's start to its exit, which leave out perf's own.
 perf_record_samples() {
-    "$1" script -i "$2" -G --no-demangle -F tid,period,ip,sym,symoff,dso | data=$2 awk '
+    "$1" script -i "$2" -G --no-demangle --show-task-events -F tid,time,period,ip,sym,symoff,dso | data=$2 awk '
+        $3 ~ /^PERF_RECORD_/ { if (!began) began = $2 + 0; if ($3 ~ /EXIT/) ended = $2 + 0; next }
         match($0, / \(.*\)$/) {
-            module = substr($0, RSTART + 2, RLENGTH - 3); symbol = $4; offset = "-"
+            module = substr($0, RSTART + 2, RLENGTH - 3); symbol = $5; offset = "-"
             if (match(symbol, /\+0x[0-9a-f]+$/)) { offset = substr(symbol, RSTART + 1); symbol = substr(symbol, 1, RSTART - 1) }
-            if (module !~ /^\// || offset == "-") { offset = "-"; $3 = "---" }
-            periods[module "\t" symbol "\t" offset "\t" substr($3, length($3) - 2) "\t" $1] += $2
+            if (module !~ /^\// || offset == "-") { offset = "-"; $4 = "---" }
+            periods[module "\t" symbol "\t" offset "\t" substr($4, length($4) - 2) "\t" $1] += $3
         }
-        END { for (key in periods) printf "%s %s\t%.0f\n", key, ENVIRON["data"], periods[key] }'
+        END {
+            for (key in periods) printf "%s %s\t%.0f\n", key, ENVIRON["data"], periods[key]
+            printf "span\t%.6f\n", (began && ended ? ended - began : 0) >(ENVIRON["data"] ".span")
+        }'
 }
 
 # perf_record_locate MODULE SAMPLES: prints "at ADDRESS START SYMBOL OFFSET DIGITS" for each place that was sampled.
@@ -130,5 +135,6 @@ perf_record_places() {
         END {
             for (own in periods) printf "function\t%.0f\t%s\t%.0f\t%s\t%.0f\n", periods[own], own, longest[own], line[own], hottest[own]
             for (own in built) printf "built\t%.0f\t%s\n", built[own], own
-        }' "$1/named" "$1/samples" | c++filt --no-params >"$1/places.partial" && mv -- "$1/places.partial" "$1/places"
+        }' "$1/named" "$1/samples" | c++filt --no-params >"$1/places.partial" &&
+        cat -- "$1"/rank-*.span >>"$1/places.partial" && mv -- "$1/places.partial" "$1/places"
 }

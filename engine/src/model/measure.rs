@@ -123,6 +123,8 @@ pub mod shared {
     pub const TOTAL_RSS: &str = "total_rss";
     /// Under a launcher: `wall_time` less the longest rank's own time.
     pub const LAUNCH_TIME: &str = "launch_time";
+    /// The seconds of the program, without its profiler's own work.
+    pub const APPLICATION_TIME: &str = "application_time";
     /// CPU seconds, labelled `node`, `rank`, `pid` and `tid` as far as they are known.
     pub const THREAD_TIME: &str = "thread_time";
     /// The part of `thread_time` spent inside MPI and OpenMP, with the same labels.

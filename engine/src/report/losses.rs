@@ -44,7 +44,7 @@ fn figures(report: &Report, along: &[Losses]) -> Html {
 }
 
 fn label(loss: &Loss) -> String {
-    let location = loss.part.location.as_ref().map(|location| format!(" ({location})"));
+    let location = loss.part.telling_location().map(|location| format!(" ({location})"));
     loss.part.name.clone() + &location.unwrap_or_default()
 }
 
@@ -71,7 +71,7 @@ fn shares(report: &Report, losses: &Losses) -> Html {
         Some(ChartRow { figure: loss.gain.map(words::factor).unwrap_or_default(), ..row })
     }));
     let chart = Chart {
-        title: &format!("share of the lost {} (%)", losses.metric),
+        title: &format!("share of the loss in {} (%)", losses.metric),
         headings: &[],
         scale: &Scale::new(Spacing::FromZero, rows.iter().flat_map(ChartRow::extent)),
         legend: &[],

@@ -35,6 +35,7 @@ fn perf_names_inlined_and_outlined_code_as_its_author_did_also_after_clean() {
         );
         assert!(number(&serial["lost"]) > 0.0, "{serial}");
     }
+    assert_eq!(losses[0]["metric"], "application_time");
     assert!(row("g++ -O2", "main")["location"].as_str().unwrap().starts_with("main+0x"));
     study.ok("results study.toml --view losses").says("`-g` would give files and lines");
     for build in ["generic", "unoptimised"] {

@@ -57,7 +57,10 @@ pub fn findings(dataset: &Dataset, has_cause: bool) -> Vec<Finding> {
     }
     // A place in the source tells a developer more than a timer does.
     let merit = |it: &Candidate| {
-        (it.obstacle.is_none(), it.claim.location.as_ref().is_some_and(|it| it.contains([':', '+'])))
+        (
+            it.obstacle.is_none(),
+            it.claim.lacks_line || it.claim.location.as_ref().is_some_and(|it| it.contains(':')),
+        )
     };
     candidates.sort_by(|a, b| merit(b).cmp(&merit(a)).then(b.claim.gain.total_cmp(&a.claim.gain)));
     let (starts, parts): (Vec<_>, Vec<_>) =
@@ -91,7 +94,7 @@ fn candidate(dataset: &Dataset, losses: &Losses, loss: &Loss) -> Option<Candidat
     let claim = LosingPart {
         part: loss.part.kind,
         name: loss.part.name.clone(),
-        location: loss.part.location.clone(),
+        location: loss.part.telling_location().cloned(),
         caused_by: loss.part.caused_by.clone(),
         lacks_line: loss.part.lacks_line(),
         is_own_time: !loss.part.without.is_empty(),

@@ -17,8 +17,8 @@ use crate::model::code::Category;
 use crate::model::dataset::{Dataset, Point, Run};
 use crate::model::measure::{Labels, shared};
 
-/// The times that a profile may cover, best first. MAQAO's analysis is part of `wall_time`.
-const WHOLES: [&str; 2] = ["application_time", shared::WALL_TIME];
+/// The times that a profile may cover, best first. A profiler's own start and end are part of `wall_time`.
+const WHOLES: [&str; 2] = [shared::APPLICATION_TIME, shared::WALL_TIME];
 const UNKNOWN: &str = "[unknown]";
 
 /// A function's core-seconds in one run.
@@ -137,8 +137,10 @@ fn split(curve: &Curve, place: usize) -> Option<Split> {
             _ => name,
         };
         let seconds = charges.map(|run| run.get(*function).copied().unwrap_or(0.0));
+        let short =
+            |place: &String| if place.contains("+0x") { names::shortened(place) } else { place.clone() };
         Part {
-            location: location.or(function.module.as_ref()).cloned(),
+            location: location.or(function.module.as_ref()).map(short),
             ..Part::new(Kind::Function, name, seconds)
         }
     };

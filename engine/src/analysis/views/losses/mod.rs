@@ -26,7 +26,7 @@ const SOURCES: [fn(&Dataset, &Curve) -> Vec<Split>; 3] = [probe::splits, functio
 
 /// The name of the row for all that a source does not name.
 pub const OTHER: &str = "other";
-/// How many parts of a point people are shown.
+/// How many parts of a point people are shown. Of more, those under 1% are left out too.
 const TOP: usize = 8;
 /// A point that loses less than this fraction of its time has no loss to share out.
 const LEAST_LOSS: f64 = 0.005;
@@ -276,6 +276,11 @@ fn subtract<'c, 'a>(curve: &'c Curve<'a>, split: Split) -> Losses<'c, 'a> {
 }
 
 impl Part {
+    /// Its location, unless that is only its own name and an offset.
+    pub fn telling_location(&self) -> Option<&String> {
+        self.location.as_ref().filter(|location| location.split("+0x").next() != Some(&self.name))
+    }
+
     /// Whether its place is an address, for lack of debug information.
     pub fn lacks_line(&self) -> bool {
         self.location.as_ref().is_some_and(|location| location.contains("+0x"))
@@ -294,10 +299,10 @@ columns!(Line<'_>, |Line { losses, loss }| {
     "metric", METRIC => losses.metric;
     "kind", KEY => loss.part.kind;
     "name", PLAIN => loss.part.name;
-    "location", PLAIN => loss.part.location;
     "share", PERCENT => loss.share;
     "share_low" to "share_high", PERCENT => loss.interval;
     "gain", PLAIN => loss.gain;
+    "location", PLAIN => loss.part.location;
     "lost", PLAIN.spare(1) => loss.lost;
     "caused_by", PLAIN => loss.part.caused_by;
     "without", PLAIN.spare(2) => (!loss.part.without.is_empty()).then(|| loss.part.without.join(", "));
@@ -320,7 +325,8 @@ pub fn table(dataset: &Dataset) -> ViewTable {
             let mut sizes = Vec::from_iter(losses.named.iter().map(|loss| loss.lost.abs()));
             sizes.sort_by(|a, b| b.total_cmp(a));
             for loss in &losses.named {
-                let is_minor = sizes.get(TOP).is_some_and(|least| loss.lost.abs() <= *least);
+                let is_minor = sizes.get(TOP).is_some_and(|least| loss.lost.abs() <= *least)
+                    || sizes.len() > TOP && loss.share.is_some_and(|share| share.abs() < 1.0);
                 lacks_lines |= !is_minor && loss.part.lacks_line();
                 rows.push(about.with(&Line { losses, loss }).minor_if(is_minor));
             }

@@ -18,7 +18,7 @@ use crate::model::measure::{Measurement, shared};
 use crate::model::value::Value;
 
 const LOOP_METRICS: [&str; 2] = ["loop_time", "loop_share"];
-const RUN_METRICS: [&str; 2] = ["application_time", "profiled_time"];
+const RUN_METRICS: [&str; 2] = [shared::APPLICATION_TIME, "profiled_time"];
 const VECTOR_METRICS: [&str; 3] = ["loop_vectorisation", "loop_vector_efficiency", "loop_speedup"];
 const GLOBAL_METRIC: &str = "global_metric";
 const SEARCH_DEPTH: usize = 3;

@@ -36,6 +36,7 @@ pub const PARSER: BuiltIn = BuiltIn {
         shared::FUNCTION_TIME,
         shared::FUNCTION_LONGEST_TIME,
         shared::FUNCTION_SHARE,
+        shared::APPLICATION_TIME,
         shared::LINE_SHARE,
         shared::BUILD_SHARE,
         shared::THREAD_TIME,

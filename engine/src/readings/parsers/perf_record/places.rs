@@ -4,12 +4,13 @@
 //! ```text
 //! function PERIOD MODULE NAME LONGEST_THREADS_PERIOD HOTTEST_LOCATION ITS_PERIOD
 //! built PERIOD MODULE COMPILERS_RECORD
+//! span SECONDS_OF_ONE_RANK
 //! ```
 
 use std::path::Path;
 
 use crate::model::code::Category;
-use crate::model::measure::Measurement;
+use crate::model::measure::{Measurement, shared};
 use crate::readings::extract::{self, number};
 use crate::readings::parsers::NANOSECONDS;
 use crate::readings::parsers::hotspots::{self, Cost, Hotspots, Lines};
@@ -21,12 +22,19 @@ pub struct Places {
     functions: Hotspots<2>,
     lines: Lines,
     builds: Vec<(String, String, f64)>,
+    /// Each rank's seconds from its start to its exit, or zero where perf did not see both.
+    spans: Vec<f64>,
 }
 
 impl Places {
     /// Gives nothing where binutils were missing or the file is not whole, since perf's symbols can stand in.
     pub fn read(path: &Path, total: f64, is_timed: bool) -> Option<Self> {
-        let mut places = Self { functions: Hotspots::new(), lines: Lines::default(), builds: Vec::new() };
+        let mut places = Self {
+            functions: Hotspots::new(),
+            lines: Lines::default(),
+            builds: Vec::new(),
+            spans: Vec::new(),
+        };
         let mut percents = [0.0; 2];
         let percent = |period: &str| Some(100.0 * number::parse(period).ok()? / total);
         let seconds = |period: &str| Some(number::parse(period).ok()? / NANOSECONDS).filter(|_| is_timed);
@@ -48,6 +56,7 @@ impl Places {
                     places.builds.push((module.to_owned(), record.to_owned(), percent(period)?));
                     percents[1] += percent(period)?;
                 }
+                ["span", seconds] => places.spans.push(number::parse(seconds).unwrap_or(0.0)),
                 _ => {}
             }
             Some(())
@@ -59,6 +68,9 @@ impl Places {
     pub fn values(self) -> Vec<Measurement> {
         let builds =
             self.builds.iter().map(|(module, record, percent)| (module.as_str(), record.as_str(), *percent));
-        [self.functions.functions(), self.lines.values(), hotspots::builds(builds)].concat()
+        let longest = self.spans.iter().copied().reduce(f64::max).filter(|_| !self.spans.contains(&0.0));
+        let time = longest.map(|seconds| Measurement::new(shared::APPLICATION_TIME, seconds, Some("s")));
+        [self.functions.functions(), self.lines.values(), hotspots::builds(builds), Vec::from_iter(time)]
+            .concat()
     }
 }

@@ -58,10 +58,11 @@ fn the_sources_own_names_replace_symbols_only_if_they_cover_all_samples() {
     let symbols = report(&[(300, 10, "app", "main"), (100, 11, "app", "main._omp_fn.0")]);
     let places = "function\t300000000\tapp\tchemistry\t300000000\tchem.c:40\t200000000\n\
                   function\t100000000\tapp\tmain._omp_fn.0\t100000000\tmain.c:9\t100000000\n\
-                  built\t400000000\tapp\tGNU C17 12.2.0 -g\n";
+                  built\t400000000\tapp\tGNU C17 12.2.0 -g\nspan\t0.35\n";
     Parsed::ranks("perf-record", &[("rank-0.a.tsv", symbols.as_str()), ("places", places)], 1)
         .has("function_time function=chemistry module=app", 0.3)
         .has("function_time function=main module=app", 0.1)
+        .has("application_time", 0.35)
         .has("line_share function=chemistry location=chem.c:40 module=app", 50.0)
         .has("build_share build=unoptimised module=app", 100.0);
     Parsed::ranks("perf-record", &[("rank-0.a.tsv", symbols.as_str()), ("places", &places[..60])], 1)
