@@ -68,7 +68,9 @@ static void stop_work_in_region(int64_t at, struct delay delay) {
 }
 
 static inline void stop_serial_work(int64_t at, struct delay delay, struct entry *site) {
-    struct entry *stretch = stretch_between(last_site, site);
+    /* A site is nearly always followed by the same one as last time, which spares the search. */
+    struct entry *stretch = last_site ? last_site->link : NULL;
+    if (!stretch || stretch->key[1] != (word)site) stretch = stretch_between(last_site, site);
     if (stretch) stretch->time += at - self.since;
     add_delay(&sums.delay, delay);
     if (has_samples()) take_samples(stretch, 0);

@@ -16,7 +16,7 @@
 const char REGION_NAME[] = "region";
 
 /* By the callee or the frame below, and the return address. `detail` is where the next return address lies, or 0 at
- * the end of the chain. */
+ * the end of the chain. `link` is the site of a chain that ends here. */
 static struct table frames;
 
 struct trail {
@@ -126,11 +126,11 @@ static __attribute__((noinline)) struct entry *learn(const char *name, const voi
         const int64_t slot = goes_on ? slot_of(&trail, depth + 1, stack) : 0;
         /* A frame inside MPI's libraries stands for the call only if the chain ends there. */
         struct entry *site = site_at(name, inner ? inner : address - 1, outer);
-        struct entry *frame = enter(&frames, (struct entry){.key = {below, address}, .detail = slot, .site = site});
+        struct entry *frame = enter(&frames, (struct entry){.key = {below, address}, .detail = slot, .link = site});
         if (!frame) return site;
         /* A frame whose size has changed ends the chain from now on. */
         if (__atomic_load_n(&frame->detail, __ATOMIC_RELAXED) != slot) __atomic_store_n(&frame->detail, 0, __ATOMIC_RELAXED);
-        if (__atomic_load_n(&frame->detail, __ATOMIC_RELAXED) == 0) return frame->site;
+        if (__atomic_load_n(&frame->detail, __ATOMIC_RELAXED) == 0) return frame->link;
         below = (word)frame;
     }
 }
@@ -139,7 +139,7 @@ struct entry *site_of_call(const char *name, const void *callee, const void *ret
     struct entry *frame = find_entry(&frames, (word)callee, (word)return_address, 0);
     for (int64_t slot; frame && (slot = __atomic_load_n(&frame->detail, __ATOMIC_RELAXED));)
         frame = find_entry(&frames, (word)frame, on_stack(stack + slot), 0);
-    return frame ? frame->site : learn(name, callee, return_address, stack);
+    return frame ? frame->link : learn(name, callee, return_address, stack);
 }
 
 struct entry *site_of_code(word code) { return site_at(REGION_NAME, code, 0); }

@@ -12,7 +12,7 @@
 #define MAX_SAMPLE_LINES 200
 
 /* By name, address and the address of a caller in another module. `detail` is a call's time inside regions, which
- * `time` leaves out, or the threads' work in a region. */
+ * `time` leaves out, or the threads' work in a region. `link` is the stretch that last began here. */
 static struct table sites;
 /* By the sites at their two ends. */
 static struct table stretches;
@@ -26,8 +26,7 @@ struct entry *site_at(const char *name, word address, word caller) {
 }
 
 struct entry *stretch_between(struct entry *from, struct entry *to) {
-    struct entry *known = find_entry(&stretches, (word)from, (word)to, 0);
-    return known || !from || !to ? known : enter(&stretches, (struct entry){.key = {(word)from, (word)to}});
+    return from && to ? from->link = enter(&stretches, (struct entry){.key = {(word)from, (word)to}}) : NULL;
 }
 
 static void add_time(struct entry *entry, int64_t time) {

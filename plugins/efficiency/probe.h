@@ -111,9 +111,9 @@ void withdraw_weak_imports(void);
 struct entry {
     word key[3];
     int64_t time;
-    /* Each table in places.c says what these hold. */
+    /* Each table says what these hold. */
     int64_t detail;
-    struct entry *site;
+    struct entry *link;
 };
 
 struct table {

@@ -44,13 +44,13 @@ def study(scalerun: str, folder: Path, over: str, rounds: int) -> tuple[list[dic
 source = "{PROGRAMS}"
 command = "./build.sh"
 [run]
-command = "{{{{build_dir}}}}/{{{{case}}}} {{{{case}}}} {UNITS[over]} {{{{state}}}}"
+command = "{{{{build_dir}}}}/{{{{case}}}} {{{{case}}}} {UNITS[over]} {{{{version}}}}"
 probes = ["efficiency"]
 repeat = {rounds}
-where = "state == 'planted' or {over} == 2"
+where = "version == 'planted' or {over} == 2"
 [run.matrix]
 case = {[case for case, (swept, _) in CASES.items() if swept == over]}
-state = ["planted", "mended"]
+version = ["planted", "mended"]
 {over} = [1, 2]""")
     subprocess.run([scalerun, "run", spec], check=True, capture_output=True)
     words = [scalerun, "results", str(spec), "--format", "json", "--view"]
@@ -68,8 +68,8 @@ def planted(scalerun: str, folder: Path, rounds: int) -> None:
     for over in UNITS:
         losses, values = study(scalerun, folder, over, rounds)
         for case, kind in ((case, kind) for case, (swept, kind) in CASES.items() if swept == over):
-            one, two = (wall_time(values, case=case, state="planted", **{over: size}) for size in (1, 2))
-            mended = wall_time(values, case=case, state="mended")
+            one, two = (wall_time(values, case=case, version="planted", **{over: size}) for size in (1, 2))
+            mended = wall_time(values, case=case, version="mended")
             first = max((row for row in losses if row["params"]["case"] == case), key=lambda row: row["share"] or 0)
             cause = marked(f"cause: {case}")
             cells = [

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::names::Place;
-use super::places::{ByPlace, Profile, Rank, sum_by_key};
+use super::places::{ByPlace, Profile, sum_by_key};
 use crate::model::measure::{Measurement, place, shared};
 use crate::model::value::Value;
 
@@ -38,7 +38,8 @@ pub fn causes(profile: &Profile) -> Vec<Measurement> {
     }
     for ((from, to), _) in longest(stretches, TRACED) {
         let samples =
-            sum_by_key(profile.ranks.iter().filter_map(|rank| rank.samples.get(&(from, to))).flatten());
+            profile.ranks.iter().flat_map(|rank| &rank.samples).filter(|it| it.stretch == (from, to));
+        let samples = sum_by_key(samples.map(|sample| (&sample.place, &sample.time)));
         for (work, seconds) in longest(functions(profile, &samples), FUNCTIONS) {
             add(Some(from), to, place::WORK, work, profile.cores * seconds);
         }
@@ -91,19 +92,29 @@ fn late_ranks(
     let weighted = || profile.ranks.iter().zip(waits.iter().map(|wait| (mean - wait) / spread));
     let gap: f64 = weighted().zip(&waits).map(|((_, weight), wait)| -weight * wait).sum();
     let leading = leading_to(profile, site, stretches);
-    let mut by_piece: BTreeMap<Piece, f64> = BTreeMap::new();
-    let mut sampled = ByPlace::new();
-    let mut sampled_near = ByPlace::new();
+    let leads_there =
+        Vec::from_iter((0..profile.sites.len()).map(|site| leading.contains(&Piece::Before(site))));
+    // These loops see every line of every rank's record for each call that is traced, so they search nothing.
+    let mut at_sites = vec![0.0; profile.sites.len()];
+    let mut before_sites = at_sites.clone();
+    let mut sampled = vec![0.0; profile.places.len()];
+    let mut sampled_near = sampled.clone();
     for (rank, weight) in weighted() {
-        pieces(profile, rank).for_each(|(piece, time)| *by_piece.entry(piece).or_default() += weight * time);
-        for ((_, to), samples) in &rank.samples {
-            let near = if leading.contains(&Piece::Before(*to)) { weight } else { 0.0 };
-            for (place, time) in samples {
-                *sampled.entry(*place).or_default() += weight * time;
-                *sampled_near.entry(*place).or_default() += near * time;
+        rank.at_sites.iter().for_each(|(site, time)| at_sites[*site] += weight * time);
+        rank.stretches.iter().for_each(|((_, to), time)| before_sites[*to] += weight * time);
+        for sample in &rank.samples {
+            sampled[sample.place] += weight * sample.time;
+            if leads_there[sample.stretch.1] {
+                sampled_near[sample.place] += weight * sample.time;
             }
         }
     }
+    let [sampled, sampled_near] = [sampled, sampled_near]
+        .map(|times| ByPlace::from_iter(times.into_iter().enumerate().filter(|(_, time)| *time != 0.0)));
+    let regions = at_sites.into_iter().enumerate().filter(|(site, _)| profile.sites[*site].is_region);
+    let by_piece = regions
+        .map(|(site, time)| (Piece::Region(site), time))
+        .chain(before_sites.into_iter().enumerate().map(|(site, time)| (Piece::Before(site), time)));
     let near =
         BTreeMap::from_iter(functions(profile, &sampled_near).into_iter().map(|it| (&it.0.function, it)));
     // Ranks that take other paths have even work in different pieces, so a function must also be longer overall.
@@ -112,7 +123,7 @@ fn late_ranks(
         let (work, excess) = near.map_or((anywhere, overall), |(work, excess)| (work, excess.min(overall)));
         Suspect { label: place::WORK, work: work.clone(), excess, is_near: near.is_some() }
     });
-    let pieces = by_piece.into_iter().map(|(piece, excess)| {
+    let pieces = by_piece.map(|(piece, excess)| {
         let (label, site) = match piece {
             Piece::Region(site) => (place::WORK, site),
             Piece::Before(site) => (place::WORK_BEFORE, site),
@@ -148,12 +159,6 @@ impl Suspect {
 fn place_of(profile: &Profile, site: usize) -> Place {
     let site = &profile.sites[site];
     Place { function: site.name.clone(), location: site.location.clone() }
-}
-
-fn pieces(profile: &Profile, rank: &Rank) -> impl Iterator<Item = (Piece, f64)> {
-    let regions = rank.at_sites.iter().filter(|(site, _)| profile.sites[**site].is_region);
-    let stretches = rank.stretches.iter().map(|((_, to), time)| (Piece::Before(*to), *time));
-    regions.map(|(site, time)| (Piece::Region(*site), *time)).chain(stretches)
 }
 
 /// The pieces that may run between the last call in which all ranks met and this site.

@@ -27,8 +27,15 @@ pub type ByPlace = BTreeMap<usize, f64>;
 #[derive(Default)]
 pub struct Rank {
     pub at_sites: BTreeMap<usize, f64>,
-    pub stretches: BTreeMap<(usize, usize), f64>,
-    pub samples: BTreeMap<(usize, usize), ByPlace>,
+    /// By the sites at their ends. A key may come twice.
+    pub stretches: Vec<((usize, usize), f64)>,
+    pub samples: Vec<Sample>,
+}
+
+pub struct Sample {
+    pub stretch: (usize, usize),
+    pub place: usize,
+    pub time: f64,
 }
 
 /// What the threads of all ranks did in one region, in their seconds together.
@@ -154,15 +161,15 @@ impl Profile {
             *rank.at_sites.entry(number).or_default() += longest - record.elapsed;
         }
         for stretch in &record.sites.stretches {
-            *rank.stretches.entry((numbers[stretch.from], numbers[stretch.to])).or_default() += stretch.time;
+            rank.stretches.push(((numbers[stretch.from], numbers[stretch.to]), stretch.time));
         }
         // Samples count CPU time, and stretches the time by the clock.
         let contention = record.delays.map_or(0.0, |delays| delays.contention);
         let slowdown = record.outside_mpi() / (record.outside_mpi() - contention).max(0.01 * record.elapsed);
         for (sample, address) in &record.sites.samples {
             let Some(place) = resolver.place_in_program(&modules, *address) else { continue };
-            let samples = rank.samples.entry((numbers[sample.from], numbers[sample.to])).or_default();
-            *samples.entry(place).or_default() += sample.time * slowdown;
+            let stretch = (numbers[sample.from], numbers[sample.to]);
+            rank.samples.push(Sample { stretch, place, time: sample.time * slowdown });
         }
         let mut add = |seen: &InRegion, factor: f64, sums: fn(&mut Region) -> &mut ByPlace| {
             let Some(place) = resolver.place_in_program(&modules, seen.address) else { return };
@@ -180,7 +187,7 @@ impl Profile {
     }
 
     pub fn stretches(&self) -> BTreeMap<(usize, usize), f64> {
-        sum_by_key(self.ranks.iter().flat_map(|rank| &rank.stretches))
+        sum_by_key(self.ranks.iter().flat_map(|rank| &rank.stretches).map(|(ends, time)| (ends, time)))
     }
 
     /// A value about a site, or about the code that leads to it `from` another.
