@@ -45,14 +45,14 @@ fn a_bad_table_is_named_by_line_and_leaves_nothing() {
         ("threads,time\n1,8\nmany,8\n", "runs.csv:3: `threads` must be a whole number"),
         ("cc,threads,time\ngcc,1,8\n,2,4\n", "runs.csv:3: `cc` is empty"),
         (
-            "threads,time (ms)\n1,8\n",
-            "runs.csv:1: the column `time (ms)` is in ms, but the spec has `time` in s",
+            "threads,time (J)\n1,8\n",
+            "runs.csv:1: the column `time (J)` is in J, but the spec has `time` in s",
         ),
         ("threads,time,Time\n1,8,9\n", "two columns are named `time`"),
         ("threads,run,time\n1,1,10\n1,Average,10\n", "runs.csv:3: `Average` looks like a row that sums up"),
         ("cc,threads,time\ngcc,1,10\nTotal,1,10\n", "runs.csv:3: `Total` looks like a row that sums up"),
         ("threads,time\n1,-1\n", "runs.csv:2: `time` is -1, which no time can be"),
-        ("threads,time\n1,10 ms\n", "`10 ms` is not a number"),
+        ("threads,time\n1,10 kB\n", "`10 kB` is not a number"),
         ("threads,seconds\n1,8\n", "no header line with a column that is named as a metric: time"),
         ("ranks,threads,cores,time\n2,2,3,8\n", "runs.csv:2: `cores` = 3 is not `ranks` times `threads`"),
     ] {

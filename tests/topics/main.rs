@@ -16,6 +16,7 @@ mod gate;
 mod hooks;
 mod identity;
 mod import;
+mod import_columns;
 mod keeping;
 mod language;
 mod layout;

@@ -10,7 +10,7 @@ pub mod grid;
 mod hiding;
 mod jobs;
 pub mod labels;
-mod names;
+pub mod names;
 pub mod search;
 pub mod series;
 pub mod stats;

@@ -38,7 +38,7 @@ const PROBLEM_NAMES: [&str; 12] = [
     "benchmark",
 ];
 /// What people call a count of resources that is not one of scalerun's own parameters.
-const RESOURCE_NAMES: [&str; 14] = [
+const RESOURCE_NAMES: [&str; 16] = [
     "np",
     "nproc",
     "nprocs",
@@ -50,6 +50,8 @@ const RESOURCE_NAMES: [&str; 14] = [
     "nthreads",
     "num_threads",
     "workers",
+    "nworkers",
+    "num_workers",
     "cpus",
     "ncpus",
     "gpus",

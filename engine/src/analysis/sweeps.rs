@@ -45,7 +45,9 @@ pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Swee
                 is_resource_name(name) && values.iter().all(|it| it.as_number().is_some_and(|it| it > 0.0));
             along(name, vec![axis], if counts { name } else { "cores" })
         };
-        return swept().flat_map(of_axis).collect();
+        // Where the ranks are not known, more threads for each may well be the same cores.
+        let is_size = |axis: &usize| &*dataset.axes[*axis].name != "threads" || !dataset.lacks_cores();
+        return swept().filter(is_size).flat_map(of_axis).collect();
     };
     if over == "cores" {
         return over_all_layouts(dataset, grid);
@@ -60,6 +62,9 @@ pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Swee
 
 /// The points that differ only in their layout of nodes, ranks and threads, however many axes it takes to say it.
 pub fn over_all_layouts(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
+    if dataset.lacks_cores() {
+        return Vec::new();
+    }
     let axes = layout_axes(dataset, grid);
     let lines = grid.lines(&axes, true).into_iter().filter(|line| varies(dataset, line, "cores"));
     lines.map(|points| Sweep { over: "cores".into(), axes: axes.clone(), points }).collect()

@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use indexmap::IndexMap;
 
 use super::{SetFlag, note, say, shown, suggestion, warn};
 use crate::analysis::words;
 use crate::error::{Exit, Result, count};
-use crate::import::{self, Outcome, Request};
+use crate::import::{self, Note, Outcome, Request};
+use crate::plan::shape::SHAPE_NAMES;
 use crate::study::StudyChoice;
 
+const WARNINGS_SHOWN: usize = 20;
 const INVALID_SHOWN: usize = 5;
 
 #[derive(Args)]
@@ -22,6 +25,12 @@ pub struct Arguments {
     /// The campaign's folder [default: campaigns/NAME/imported beside the spec]
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// Say what a column is: a size such as ranks, a metric, param or note; may be given several times
+    #[arg(long, value_name = "NAME=ROLE")]
+    column: Vec<String>,
+    /// A log has several runs, and each begins at a line that matches this
+    #[arg(long, value_name = "REGEX")]
+    split: Option<String>,
     /// Leave this column out; may be given several times
     #[arg(long, value_name = "COLUMN", value_delimiter = ',')]
     ignore: Vec<String>,
@@ -30,6 +39,37 @@ pub struct Arguments {
     case: Option<String>,
     #[command(flatten)]
     settings: SetFlag,
+}
+
+/// The columns, by the role that they were given.
+fn roles(outcome: &Outcome) -> IndexMap<String, Vec<&str>> {
+    let Outcome { imported, headings, notes, .. } = outcome;
+    let mut roles: IndexMap<String, Vec<&str>> = IndexMap::new();
+    for (name, target) in headings {
+        let mut values = imported.runs.iter().flat_map(|run| &run.reading.values);
+        let role = match notes.get(target) {
+            Some(Note::Empty) => "left out, being empty".to_owned(),
+            Some(Note::Time) => "note, being a time stamp".to_owned(),
+            Some(Note::Measured) => "note, since it looks measured".to_owned(),
+            Some(Note::Known) => "note".to_owned(),
+            None if imported.runs[0].params.contains_key(target.as_str()) => {
+                if SHAPE_NAMES.contains(&target.as_str()) {
+                    format!("the size {target}")
+                } else {
+                    "param".to_owned()
+                }
+            }
+            None => match values.find(|value| value.metric.eq_ignore_ascii_case(target)) {
+                Some(value) => format!(
+                    "the metric {target}{}",
+                    value.unit().map(|unit| format!(", in {unit}")).unwrap_or_default()
+                ),
+                None => "left out".to_owned(),
+            },
+        };
+        roles.entry(role).or_default().push(name);
+    }
+    roles
 }
 
 pub async fn execute(arguments: &Arguments) -> Result<Exit> {
@@ -44,10 +84,16 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
         sources: &arguments.sources,
         case: arguments.case.as_deref(),
         ignored: &arguments.ignore,
+        columns: &arguments.column,
+        split: arguments.split.as_deref(),
     };
-    let Outcome { dir, imported, changes, followers, warnings } = import::import(request).await?;
-    warnings.iter().for_each(|warning| warn(words::harmless(warning)));
-    let mut lines = vec![format!("Imported {} into {}.", count(changes.added, "run"), shown(&dir))];
+    let outcome = import::import(request).await?;
+    let Outcome { dir, imported, changes, followers, warnings, .. } = &outcome;
+    warnings.iter().take(WARNINGS_SHOWN).for_each(|warning| warn(words::harmless(warning)));
+    if warnings.len() > WARNINGS_SHOWN {
+        warn(format_args!("and {} more", warnings.len() - WARNINGS_SHOWN));
+    }
+    let mut lines = vec![format!("Imported {} into {}.", count(changes.added, "run"), shown(dir))];
     if changes.known > 0 {
         lines.push(format!("{} had been imported before.", count(changes.known, "run")));
     }
@@ -73,13 +119,10 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
     }
     lines
         .extend((!followers.is_empty()).then(|| format!("  following from these: {}", followers.join(", "))));
+    lines.push("Columns (--column NAME=ROLE changes one):".to_owned());
+    lines.extend(roles(&outcome).iter().map(|(role, names)| format!("  {role}: {}", names.join(", "))));
     lines.iter().try_for_each(|line| say(words::harmless(line)))?;
-    let has_one_size = imported.runs.iter().all(|run| run.shape.cores() == imported.runs[0].shape.cores());
-    if has_one_size && imported.question.over.is_none() && points > 1 {
-        note(
-            "There is no scaling curve. It takes a parameter named nodes, ranks, threads or cores, or `over` in [analyze].",
-        );
-    }
+    outcome.no_curve.iter().for_each(|sentence| note(words::harmless(sentence)));
     let invalid = Vec::from_iter(imported.runs.iter().filter(|run| !run.reading.problems.is_empty()));
     if !invalid.is_empty() {
         warn(format_args!("{} invalid, and left out of the statistics:", count(invalid.len(), "run")));
@@ -88,6 +131,9 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
         let file = run.reading.facts.get("imported_from").map(|file| format!("{file}: ")).unwrap_or_default();
         note(words::harmless(&format!("  {file}{}", run.reading.problems.join("; "))));
     }
-    note(format_args!("Next: {}", suggestion("results", &dir)));
+    if invalid.iter().flat_map(|run| &run.reading.problems).any(|problem| problem.contains("`pick`")) {
+        note(format_args!("help: {}", import::SEVERAL_RUNS));
+    }
+    note(format_args!("Next: {}", suggestion("results", dir)));
     Ok(if invalid.is_empty() { Exit::Done } else { Exit::Failed })
 }

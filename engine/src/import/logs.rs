@@ -6,13 +6,15 @@ use indexmap::IndexMap;
 use regex::Regex;
 
 use super::{Importer, LogParser, MAX_RUNS, points};
-use crate::error::{Error, Result, count};
+use crate::error::{Error, OnDisk, Result, count};
 use crate::evaluation::{check_expected, read_rules};
 use crate::model::measure::Reading;
 use crate::plan::shape::SHAPE_NAMES;
 use crate::plugin::read::{self, OutputToRead};
 use crate::readings::parsers::Context;
+use crate::readings::table::heading;
 use crate::spec::analyze::COLUMN_ONLY;
+use crate::store::imported::ImportedRow;
 
 /// The text that a path or a row gives for each name.
 pub type Given = IndexMap<String, String>;
@@ -46,7 +48,11 @@ impl Importer<'_> {
                     .split_once('}')
                     .filter(|(name, _)| !name.is_empty() && !name.contains(['{', '/', ',']))
                 {
-                    Some((name, _)) => (Piece::Parameter(self.parameter_name(name)), name.len() + 2),
+                    Some((name, _)) => {
+                        let size =
+                            self.role_given(&heading(name).0).filter(|role| SHAPE_NAMES.contains(role));
+                        (Piece::Parameter(self.parameter_name(size.unwrap_or(name))), name.len() + 2)
+                    }
                     None => {
                         return Err(Error::input(format!(
                             "a `{{` in {pattern} does not start a parameter's name, as in {{threads}}"
@@ -93,6 +99,11 @@ impl Importer<'_> {
         );
         let pattern = &*pattern.to_string_lossy();
         let pieces = self.pieces(pattern)?;
+        for name in pattern.split('{').filter_map(|rest| Some(heading(rest.split_once('}')?.0).0)) {
+            let size = self.role_given(&name).filter(|role| SHAPE_NAMES.contains(role));
+            let target = self.parameter_name(size.unwrap_or(&name));
+            self.headings.insert(name, target);
+        }
         let mut wildcards = String::new();
         for piece in &pieces {
             match piece {
@@ -141,17 +152,46 @@ impl Importer<'_> {
         Ok(logs)
     }
 
-    /// A log stands for both of a run's streams, and its folder for the run's.
-    pub(super) async fn read_log(&self, path: &Path, given: &Given) -> Result<Reading> {
-        let folder = path.parent().unwrap_or(path).to_owned();
-        let output =
-            OutputToRead { path: path.to_owned(), stdout: path.to_owned(), stderr: path.to_owned(), folder };
+    pub(super) fn can_read_logs(&self) -> bool {
+        self.study.analyze.rules.iter().any(|rule| rule.file != COLUMN_ONLY) || !self.parsers.is_empty()
+    }
+
+    /// A log is one run. With `--split`, each line that matches begins one, and the first also has the lines before.
+    pub(super) async fn rows_of_log(&self, path: &Path, given: &Given) -> Result<Vec<ImportedRow>> {
+        let folder = path.parent().unwrap_or(path);
+        let Some(split) = &self.split else {
+            let reading = self.read_log(path, folder, given).await?;
+            return Ok(vec![ImportedRow { line: None, given: given.clone(), reading }]);
+        };
+        let text = std::fs::read(path).on("read", path)?;
+        let mut parts = vec![(1, Vec::new())];
+        let mut has_begun = false;
+        for (number, line) in (1..).zip(text.split_inclusive(|byte| *byte == b'\n')) {
+            if split.is_match(line) && std::mem::replace(&mut has_begun, true) {
+                parts.push((number, Vec::new()));
+            }
+            parts.last_mut().into_iter().for_each(|(_, part)| part.extend_from_slice(line));
+        }
+        let copy = self.scratch.join("run.log");
+        let mut rows = Vec::new();
+        for (number, part) in parts {
+            std::fs::write(&copy, part).on("write", &copy)?;
+            let reading = self.read_log(&copy, folder, given).await?;
+            rows.push(ImportedRow { line: Some(number), given: given.clone(), reading });
+        }
+        Ok(rows)
+    }
+
+    /// A log stands for both of a run's streams, and `folder` for the run's.
+    async fn read_log(&self, path: &Path, folder: &Path, given: &Given) -> Result<Reading> {
+        let output = OutputToRead {
+            path: path.to_owned(),
+            stdout: path.to_owned(),
+            stderr: path.to_owned(),
+            folder: folder.to_owned(),
+        };
         let analyze = &self.study.analyze;
         let rules = Vec::from_iter(analyze.rules.iter().filter(|rule| rule.file != COLUMN_ONLY));
-        if rules.is_empty() && self.parsers.is_empty() {
-            return Err(Error::input("the spec has no metric that can be read from a log")
-                .help("give one a `regex`, or name `parsers` in [analyze]"));
-        }
         let mut reading = read_rules(rules, &output);
         for LogParser { plugin, chosen, folder } in &self.parsers {
             let (params, shape) = points::place(self, given, &Default::default())

@@ -1,14 +1,19 @@
 //! `import`: runs that were made without scalerun become a campaign on the site `imported`.
 
+mod curves;
 mod logs;
 mod merge;
 mod points;
+mod roles;
 mod tables;
+mod tools;
+mod workbook;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
+use regex::bytes::Regex;
 
 use crate::error::{Error, Result, SourceFile};
 use crate::model::digest::Digest;
@@ -29,8 +34,11 @@ use crate::store::layout::CAMPAIGNS;
 use crate::store::lease::Lease;
 use crate::study::{StudyChoice, parse_spec};
 pub use merge::Changes;
+pub use roles::Note;
 
 const MAX_RUNS: usize = 200_000;
+pub const SEVERAL_RUNS: &str = "if a log has several runs, give --split a regex for the line that begins each, or `.` if each line is one";
+const TABLES: &str = "csv tsv xlsx xlsm";
 
 pub struct Request<'a> {
     /// Its site is not used.
@@ -39,6 +47,10 @@ pub struct Request<'a> {
     pub sources: &'a [String],
     pub case: Option<&'a str>,
     pub ignored: &'a [String],
+    /// Each is `NAME=ROLE`.
+    pub columns: &'a [String],
+    /// A regex for the line that begins each run of a log.
+    pub split: Option<&'a str>,
 }
 
 pub struct Outcome {
@@ -47,13 +59,24 @@ pub struct Outcome {
     pub changes: Changes,
     /// The parameters that are no axes, since they follow from the others.
     pub followers: Vec<Arc<str>>,
+    /// Each column or placeholder, with the name of the metric or parameter that it gives.
+    pub headings: IndexMap<String, String>,
+    pub notes: IndexMap<String, Note>,
+    /// Why there is no scaling curve.
+    pub no_curve: Option<String>,
     pub warnings: Vec<String>,
 }
 
 struct Importer<'a> {
     study: &'a Study,
     parsers: Vec<LogParser>,
+    scratch: &'a Path,
     ignored: Vec<String>,
+    /// The roles that `--column` gives.
+    columns: IndexMap<String, String>,
+    split: Option<Regex>,
+    headings: IndexMap<String, String>,
+    notes: IndexMap<String, Note>,
     /// The columns that were once found to look measured. More rows must not turn one into an axis.
     unnamed: IndexSet<String>,
     warnings: IndexSet<String>,
@@ -71,6 +94,10 @@ struct LogParser {
 /// `names` are separated by blanks, and their case does not matter.
 fn is_among(names: &str, name: &str) -> bool {
     names.split_whitespace().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+fn has_extension(path: &Path, extensions: &str) -> bool {
+    path.extension().is_some_and(|it| is_among(extensions, &it.to_string_lossy()))
 }
 
 /// Names of columns that a spreadsheet may add or rewrite without the runs being others.
@@ -121,9 +148,40 @@ impl Importer<'_> {
         self.names_in_spec().any(|known| known == name)
     }
 
+    fn role_given(&self, name: &str) -> Option<&str> {
+        self.columns.get(name).map(String::as_str)
+    }
+
     fn is_parameter(&self, name: &str) -> bool {
-        self.is_named_in_spec(name)
-            || !is_bookkeeping(name) && !self.ignored.iter().any(|it| heading(it).0 == heading(name).0)
+        !self.notes.contains_key(name)
+            && (self.is_declared(name)
+                || !is_bookkeeping(name) && !self.ignored.iter().any(|it| heading(it).0 == heading(name).0))
+    }
+
+    /// Takes the roles of `--column`, and returns the columns' names.
+    fn give_roles(&mut self, columns: &[String]) -> Result<Vec<String>> {
+        let metrics = self.metrics();
+        let known = Vec::from_iter(
+            [roles::PARAMETER, roles::NOTE]
+                .into_iter()
+                .chain(SHAPE_NAMES)
+                .chain(metrics.keys().map(String::as_str)),
+        );
+        let mut names = Vec::new();
+        for column in columns {
+            let (name, role) = column.rsplit_once('=').ok_or_else(|| {
+                Error::input(format!("--column {column} gives no role"))
+                    .help("write NAME=ROLE, as in procs=ranks")
+            })?;
+            let role = heading(role).0;
+            if !known.contains(&role.as_str()) {
+                return Err(Error::unknown("role", &role, known));
+            }
+            names.push(heading(name).0);
+            self.unnamed.shift_remove(&heading(name).0);
+            self.columns.insert(heading(name).0, role);
+        }
+        Ok(names)
     }
 
     /// The spec's own spelling of a heading or a placeholder. A variable may be named without its `env.`.
@@ -137,10 +195,14 @@ impl Importer<'_> {
     }
 
     fn table(&mut self, path: &Path) -> Result<ImportedFile> {
-        let file = SourceFile::read(path).map_err(|error| match path.is_file() {
-            true => error.help("save it as \"CSV UTF-8\""),
-            false => error.help("give a table, or a pattern in quotes such as 'logs/{threads}-*.out'"),
-        })?;
+        let file = if has_extension(path, "xlsx xlsm") {
+            SourceFile::new(path.display().to_string(), &workbook::text(path)?)
+        } else {
+            SourceFile::read(path).map_err(|error| match path.is_file() {
+                true => error.help("save it as .xlsx or as \"CSV UTF-8\""),
+                false => error.help("give a table, or a pattern in quotes such as 'logs/{threads}-*.out'"),
+            })?
+        };
         let rows = self.rows_of_table(&file.name, &file.text)?;
         Ok(ImportedFile {
             path: absolute(path)?,
@@ -152,26 +214,19 @@ impl Importer<'_> {
     }
 
     async fn files(&mut self, source: &str) -> Result<Vec<ImportedFile>> {
-        if !logs::is_pattern(source) {
+        if !logs::is_pattern(source) && (self.split.is_none() || has_extension(Path::new(source), TABLES)) {
             return Ok(vec![self.table(Path::new(source))?]);
         }
         let mut files = Vec::new();
         for (path, given) in self.matching(source)? {
-            if path
-                .extension()
-                .is_some_and(|it| it.eq_ignore_ascii_case("csv") || it.eq_ignore_ascii_case("tsv"))
-            {
+            if has_extension(&path, TABLES) || !self.can_read_logs() {
                 let mut file = self.table(&path)?;
                 file.set_parameters_of_path(given);
                 files.push(file);
             } else {
                 let digest = Digest::of_file(&path)
                     .map_err(|cause| Error::input(format!("cannot read {}: {cause}", path.display())))?;
-                let rows = vec![ImportedRow {
-                    line: None,
-                    reading: self.read_log(&path, &given).await?,
-                    given: given.clone(),
-                }];
+                let rows = self.rows_of_log(&path, &given).await?;
                 files.push(ImportedFile {
                     path: absolute(&path)?,
                     digest,
@@ -193,8 +248,7 @@ impl Importer<'_> {
                 .map_err(|error| error.help("this file was imported earlier, and no longer fits the spec"))?;
             file.set_parameters_of_path(file.of_path.clone());
         } else if is_edited && Digest::of_file(&file.path).is_ok_and(|digest| digest == file.digest) {
-            let reading = self.read_log(&file.path, &file.of_path).await?;
-            file.rows = vec![ImportedRow { line: None, given: file.of_path.clone(), reading }];
+            file.rows = self.rows_of_log(&file.path, &file.of_path).await?;
         } else if is_edited {
             return Err(Error::input(format!(
                 "the metrics were edited, and {name}, which was imported earlier, is gone or changed"
@@ -246,19 +300,30 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
     }
     let ignored = earlier.iter().flat_map(|earlier| &earlier.ignored).chain(request.ignored).cloned();
     let ignored = IndexSet::<String>::from_iter(ignored).into_iter().collect();
+    let split = request.split.map(str::to_owned).or(earlier.as_ref().and_then(|it| it.split.clone()));
     let mut importer = Importer {
+        scratch: scratch.path(),
+        columns: earlier.as_ref().map(|it| it.columns.clone()).unwrap_or_default(),
+        split: split
+            .as_deref()
+            .map(crate::readings::extract::compile)
+            .transpose()
+            .map_err(|why| Error::input(format!("--split has a {why}")))?,
+        headings: IndexMap::new(),
+        notes: IndexMap::new(),
         study,
         parsers: parsers(study, &spec_dir, scratch.path())?,
         ignored,
         unnamed: earlier.as_ref().map(|it| it.unnamed.clone()).unwrap_or_default(),
         warnings: IndexSet::new(),
     };
+    let named_columns = importer.give_roles(request.columns)?;
     let of_parsers = importer.parsers.iter().map(|parser| parser.plugin.files.digest.to_string());
     let options = study.plugin_options.iter().map(|entry| entry.node.json().to_string());
     let analysis = Digest::of(format!(
         "{} {READER_VERSION} {}",
         study.analyze.digest,
-        String::from_iter(of_parsers.chain(options))
+        String::from_iter(of_parsers.chain(options).chain(split.clone()))
     ));
 
     let mut arrived = Vec::new();
@@ -271,17 +336,31 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
     if files.iter().map(|file| file.rows.len()).sum::<usize>() > MAX_RUNS {
         return Err(Error::input(format!("this makes over {MAX_RUNS} runs, the limit for an import")));
     }
+    if let Some(name) =
+        named_columns.iter().find(|name| !importer.headings.contains_key(*name) && *name != "sheet")
+    {
+        return Err(Error::unknown("column", name, importer.headings.keys()));
+    }
+    importer.find_notes(files.iter());
+    let measured = Vec::from_iter(importer.measured().cloned());
+    importer.unnamed.extend(measured);
     let mut runs = points::runs(&mut importer, &files)?;
+    if runs.is_empty() {
+        let why = Vec::from_iter(importer.warnings).join("; ");
+        return Err(Error::input(format!("no run is left, so nothing was imported; {why}")));
+    }
+    points::check_ranks(&importer, &runs)?;
     if let Some(first) = runs.first()
         && runs.iter().all(|run| !run.reading.problems.is_empty())
     {
         let (origin, problems) = (&first.reading.facts["imported_from"], first.reading.problems.join("; "));
-        return Err(Error::input(format!(
-            "no run is valid, so nothing was imported; in {origin}: {problems}"
-        )));
+        let error =
+            Error::input(format!("no run is valid, so nothing was imported; in {origin}: {problems}"));
+        return Err(if problems.contains("`pick`") { error.help(SEVERAL_RUNS) } else { error });
     }
     let (axes, followers) = points::arrange(&mut importer, &files, &mut runs);
     let question = points::question(&mut importer, &runs, &followers)?;
+    let no_curve = importer.check_curves(&axes, &runs)?;
     replaced.extend(merge::vanished(old_runs, &runs, &changes));
     let imported = Imported {
         format: imported::FORMAT,
@@ -291,6 +370,8 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
         spec_text: file.text.clone(),
         ignored: importer.ignored,
         unnamed: importer.unnamed,
+        columns: importer.columns,
+        split,
         question,
         axes,
         analysis,
@@ -305,5 +386,14 @@ pub async fn import(request: Request<'_>) -> Result<Outcome> {
     crate::snapshot::privacy::close_like(&dir, originals.cloned())?;
     imported.write(&dir)?;
     drop(lease);
-    Ok(Outcome { dir, imported, changes, followers, warnings: importer.warnings.into_iter().collect() })
+    Ok(Outcome {
+        dir,
+        imported,
+        changes,
+        followers,
+        headings: importer.headings,
+        notes: importer.notes,
+        no_curve,
+        warnings: importer.warnings.into_iter().collect(),
+    })
 }

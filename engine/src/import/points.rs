@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::logs::Given;
-use super::{Importer, is_bookkeeping, place_of};
+use super::{Importer, is_among, is_bookkeeping, place_of};
 use crate::analysis::series::ValueKey;
 use crate::error::{Error, Result};
 use crate::evaluation::compute::Expressions;
@@ -41,8 +41,9 @@ fn value(importer: &Importer, name: &str, text: &str, is_text: bool) -> Result<V
             Err(Error::input(format!("`{text}` looks like a row that sums up others"))
                 .help(format!("remove it, or list it as a value of `{name}` in [run.matrix]")))
         }
-        ("", _) => Err(Error::input(format!("`{name}` is empty"))
-            .help("every row needs every parameter; write (unset) where it had no value")),
+        ("", _) => Err(Error::input(format!("`{name}` is empty")).help(format!(
+            "write (unset) where it had no value, or give --column {name}=note if it is no parameter"
+        ))),
         ("(unset)", _) => Ok(Value::Unset),
         _ if axis.is_some_and(|axis| !axis.variants.is_empty()) && !name.starts_with("env.") => {
             Err(Error::unknown(&format!("variant of {name}"), text, listed().map(Value::to_string)))
@@ -97,17 +98,28 @@ pub fn place(importer: &Importer, given: &Given, texts: &HashSet<&String>) -> Re
     Ok((params, shape))
 }
 
-/// The columns in which different texts are the same number, as the versions 1.1 and 1.10 are.
+/// Whether a column has hashes of commits, of which a few look like numbers.
+pub fn is_hash<'a>(name: &str, mut cells: impl Iterator<Item = &'a str> + Clone) -> bool {
+    let is_hex = |text: &str| text.len() >= 7 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_named_so = name.split('_').any(|word| is_among("commit sha hash rev revision", word));
+    cells.clone().all(is_hex)
+        && (is_named_so || cells.any(|text| text.starts_with('0') || number(text).is_none()))
+}
+
+/// The columns of hashes, and those in which different texts are the same number, as the versions 1.1 and 1.10 are.
 fn columns_of_text(files: &[ImportedFile]) -> HashSet<&String> {
     let mut spellings: HashMap<(&String, u64), &str> = HashMap::new();
     let cells = files.iter().flat_map(|file| &file.rows).flat_map(|row| &row.given);
+    let mut columns: HashMap<&String, Vec<&str>> = HashMap::new();
+    cells.clone().for_each(|(name, text)| columns.entry(name).or_default().push(text));
+    columns.retain(|name, texts| is_hash(name, texts.iter().copied()));
     let clashes = cells.filter(|(name, text)| match number(text) {
         Some(Value::Float(real)) if real.fract() != 0.0 && real >= 1.0 && !text.contains(['e', 'E']) => {
             *spellings.entry((name, real.to_bits())).or_insert(text) != *text
         }
         _ => false,
     });
-    clashes.map(|(name, _)| name).collect()
+    clashes.map(|(name, _)| name).chain(columns.into_keys()).collect()
 }
 
 /// Turns each row into a run, with the metrics that the spec computes and the outcome of its checks.
@@ -168,6 +180,23 @@ pub fn runs(importer: &mut Importer, files: &[ImportedFile]) -> Result<Vec<Impor
     Ok(runs)
 }
 
+/// Refuses what would take a number of ranks that no file gives.
+pub fn check_ranks(importer: &Importer, runs: &[ImportedRun]) -> Result<()> {
+    let has_ranks = |run: &ImportedRun| {
+        ["ranks", "ranks_per_node", "cores"].iter().any(|name| run.params.contains_key(*name))
+    };
+    let needs_them =
+        importer.over() == Some("cores") || importer.over() == Some("ranks") || runs.iter().any(has_ranks);
+    match runs.iter().find(|run| needs_them && run.shape.nodes > 1 && !has_ranks(run)) {
+        Some(run) => Err(Error::input(format!(
+            "{} gives the nodes, but not the ranks on them",
+            run.reading.facts["imported_from"]
+        ))
+        .help("add a column or a placeholder `ranks`, or set `ranks_per_node` in [run.matrix]")),
+        None => Ok(()),
+    }
+}
+
 /// Gives all runs the same parameters, and sorts them as a matrix would be. Returns the axes, and the parameters that
 /// only follow from them.
 pub fn arrange(
@@ -189,7 +218,7 @@ pub fn arrange(
         }
         run.params.sort_by_cached_key(|name, _| names.get_index_of(name).unwrap_or(usize::MAX));
     }
-    let followers = take_followers(importer, &mut names, runs);
+    let followers = importer.take_followers(&mut names, runs);
     let axis = |name: &Arc<str>| {
         let mut values = Vec::from_iter(IndexSet::<ValueKey>::from_iter(
             runs.iter().map(|run| ValueKey(&run.params[name])),
@@ -238,50 +267,6 @@ pub fn arrange(
     (axes, followers)
 }
 
-/// A curve joins points that differ in one axis, so a column that merely follows the ranks, as `nodes` does, is none.
-fn take_followers(
-    importer: &Importer,
-    names: &mut IndexSet<Arc<str>>,
-    runs: &[ImportedRun],
-) -> Vec<Arc<str>> {
-    // Of counts that follow from each other, the last in this list stays an axis.
-    const KEPT_LONGEST: [&str; 6] = ["gpus", "cores", "nodes", "ranks_per_node", "threads", "ranks"];
-    let is_count = |name: &str| KEPT_LONGEST.contains(&name);
-    let analyze = &importer.study.analyze;
-    let is_asked_for =
-        |name: &str| analyze.over.iter().chain(&analyze.workload).any(|named| named.name == name);
-    let mut candidates = Vec::from_iter(
-        names.iter().filter(|name| importer.axis(name).is_none() && !is_asked_for(name)).cloned(),
-    );
-    candidates.sort_by_key(|name| KEPT_LONGEST.iter().position(|count| **count == **name));
-    candidates.retain(|name| {
-        let is_derived =
-            importer.study.steps().flat_map(|step| step.parameters()).any(|(other, _)| other == name);
-        let basis =
-            Vec::from_iter(names.iter().filter(|other| *other != name && (is_derived || is_count(other))));
-        let mut known: HashMap<Vec<ValueKey>, ValueKey> = HashMap::new();
-        let follows = runs.iter().all(|run| {
-            let own = ValueKey(&run.params[name]);
-            let key = basis.iter().map(|other| ValueKey(&run.params[*other])).collect();
-            (is_derived || own.0.as_number().is_some()) && *known.entry(key).or_insert(own) == own
-        });
-        // Anything else that changes with the cores makes another problem, unless it grows at every step, as the size of
-        // a weak-scaling study does.
-        let mut steps =
-            Vec::from_iter(runs.iter().map(|run| (run.shape.cores(), run.params[name].as_number())));
-        steps.sort_by_key(|step| step.0);
-        steps.dedup();
-        let is_of_the_curve = is_derived
-            || is_count(name) && &**name != "gpus"
-            || steps.windows(2).all(|pair| pair[0].1 < pair[1].1);
-        follows
-            && is_of_the_curve
-            && HashSet::<&ValueKey>::from_iter(known.values()).len() > 1
-            && names.shift_remove(name)
-    });
-    candidates
-}
-
 /// The study's question, fitted to the metrics and repeats that the runs really have.
 pub fn question(importer: &mut Importer, runs: &[ImportedRun], followers: &[Arc<str>]) -> Result<Question> {
     let analyze = &importer.study.analyze;
@@ -314,10 +299,19 @@ pub fn question(importer: &mut Importer, runs: &[ImportedRun], followers: &[Arc<
     }
     let most = runs.chunk_by(|a, b| a.params == b.params).map(<[_]>::len).max().unwrap_or(1) as u32;
     question.repeat = crate::model::dataset::Repeat { min: most, max: most, precision: None };
-    let by_cores = || runs.iter().map(|run| (run.shape.cores(), run));
-    let ends = by_cores().min_by_key(|pair| pair.0).zip(by_cores().max_by_key(|pair| pair.0));
+    let size = |run: &ImportedRun| {
+        let over = matrix::look_up(&run.params, &run.shape, importer.over().unwrap_or("cores"));
+        over.and_then(|value| value.as_number()).unwrap_or(0.0)
+    };
+    let by_size = |a: &&ImportedRun, b: &&ImportedRun| size(a).total_cmp(&size(b));
+    let ends = runs.iter().min_by(by_size).zip(runs.iter().max_by(by_size));
     let grows = |name: &&Arc<str>| {
-        ends.is_some_and(|(few, many)| few.1.params[*name].as_number() < many.1.params[*name].as_number())
+        let is_a_count = |count: &&str| {
+            runs.iter().all(|run| shape::field(&run.shape, count).as_ref() == run.params.get(*name))
+        };
+        ends.is_some_and(|(few, many)| {
+            size(few) < size(many) && few.params[*name].as_number() < many.params[*name].as_number()
+        }) && !SHAPE_NAMES.iter().any(is_a_count)
     };
     if question.scaling == Scaling::Strong {
         let sizes = followers.iter().filter(|name| !SHAPE_NAMES.contains(&&***name) && !is_bookkeeping(name));

@@ -4,39 +4,53 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::{Importer, is_among, is_bookkeeping, is_remark, is_summary};
+use super::roles::{self, NOTE, PARAMETER};
+use super::workbook::SHEET_MARK;
+use super::{Importer, is_among, is_bookkeeping, is_remark, is_summary, tools};
 use crate::error::{Error, Result};
 use crate::model::measure::{Better, Measurement, Reading, shared};
 use crate::model::role::Role;
-use crate::readings::table::{Line, Notation, SavedTable, clock_time, heading};
+use crate::plan::shape::SHAPE_NAMES;
+use crate::readings::table::{Line, Notation, SavedTable, clock_time, converted, heading};
 use crate::spec::analyze::MEASURED;
 use crate::store::imported::ImportedRow;
 
-struct KnownMetric {
+#[derive(Clone)]
+pub(super) struct KnownMetric {
     /// Its value is set for each row.
     model: Measurement,
     is_optional: bool,
+    /// The unit in its heading.
+    own_unit: Option<String>,
+    unit_column: Option<usize>,
 }
+
+type Metrics = IndexMap<String, KnownMetric>;
 
 enum ColumnRole {
     Metric(KnownMetric),
-    /// A parameter or a fact, under this name.
-    Given(String),
+    /// A parameter or a note, under this name, and perhaps also under that of a size.
+    Given(String, Option<&'static str>),
     LeftOut,
 }
 
-fn same_unit(one: &str, other: &str) -> bool {
-    let usual = |unit: &str| match unit.to_lowercase().replace(['µ', 'μ'], "u").as_str() {
-        "sec" | "secs" | "second" | "seconds" => "s".to_owned(),
-        "msec" => "ms".to_owned(),
-        "usec" => "us".to_owned(),
-        other => other.to_owned(),
-    };
-    usual(one) == usual(other)
+/// The column that has the unit of the metric in the column `index`.
+fn unit_column(names: &[String], index: usize, metric: &Measurement, is_only_metric: bool) -> Option<usize> {
+    let find = |wanted: &str| names.iter().position(|name| name == wanted);
+    let name = &names[index];
+    let is_plain = |column: &usize| is_among("unit units punit", &names[*column]);
+    find(&format!("{}_unit", name.trim_end_matches("_value")))
+        .or(find("time_unit").filter(|_| metric.role() == Role::Time))
+        .or((index + 1..names.len()).take(1).find(is_plain))
+        .or((0..names.len()).find(is_plain).filter(|_| is_only_metric))
+}
+
+fn place(file: &str, line: &Line) -> String {
+    if line.number == 0 { file.to_owned() } else { format!("{file}:{}", line.number) }
 }
 
 impl Importer<'_> {
-    fn metrics(&self) -> IndexMap<String, KnownMetric> {
+    pub(super) fn metrics(&self) -> Metrics {
         let analyze = &self.study.analyze;
         let metric = |name: &str, unit: Option<&str>, better, is_optional| {
             (
@@ -44,6 +58,8 @@ impl Importer<'_> {
                 KnownMetric {
                     model: Measurement { better, ..Measurement::new(name, 0.0, unit) },
                     is_optional,
+                    own_unit: None,
+                    unit_column: None,
                 },
             )
         };
@@ -62,103 +78,199 @@ impl Importer<'_> {
         measured.into_iter().chain(read).chain(computed).collect()
     }
 
+    /// The name in `metrics` of the one that a column holds. ReFrame adds `_value` to a metric's name.
+    fn metric_of(&self, name: &str, metrics: &Metrics) -> Option<String> {
+        let names = match self.role_given(name) {
+            Some(role) => vec![heading(role).0],
+            None => vec![name.to_owned(), name.trim_end_matches("_value").to_owned()],
+        };
+        names.into_iter().find(|name| metrics.contains_key(name))
+    }
+
+    /// The metric that figures without a name are of: the main one, else the spec's only one.
+    fn usual_metric(&self) -> String {
+        let analyze = &self.study.analyze;
+        match (&analyze.metric, &analyze.rules[..]) {
+            (Some(main), _) => heading(&main.name).0,
+            (None, [only]) => heading(&only.name).0,
+            _ => shared::WALL_TIME.to_owned(),
+        }
+    }
+
+    fn find_table(&self, text: &str, metrics: &Metrics) -> Option<SavedTable> {
+        let usual = self.usual_metric();
+        let is_metric = |name: &str| {
+            self.metric_of(name, metrics).is_some() || name == "mean" && text.starts_with(tools::HYPERFINE)
+        };
+        tools::from_json(text, &usual)
+            .or_else(|| SavedTable::find(text, &is_metric))
+            .or_else(|| SavedTable::find(text, &|name| tools::repeat_number(name, &usual) == Some(2)))
+    }
+
     /// `file` names the table in messages.
     pub(super) fn rows_of_table(&mut self, file: &str, text: &str) -> Result<Vec<ImportedRow>> {
+        let metrics = self.metrics();
         // Excel on a Mac may end its lines with carriage returns alone.
-        let (metrics, text) = (self.metrics(), text.replace('\r', "\n"));
-        let table = SavedTable::find(&text, &|name| metrics.contains_key(name)).ok_or_else(|| {
-            let names = Vec::from_iter(metrics.values().rev().map(|metric| metric.model.metric.as_str())).join(", ");
-            Error::input(format!("{file} has no header line with a column that is named as a metric: {names}")).help(
-                "name its column in [metrics], as in time = { unit = \"s\" }; for logs, give a pattern such as 'logs/{threads}-*.out'",
-            )
-        })?;
-        let at = |line: &Line, why: String| Error::input(format!("{file}:{}: {why}", line.number));
-        let columns = self.columns(file, &table, metrics).map_err(|why| at(&table.header, why))?;
-        let is_metric = |index: &usize| matches!(columns[*index], ColumnRole::Metric(_));
-        let notation = table.notation(&Vec::from_iter((0..columns.len()).filter(is_metric)));
-        if table.rows.is_empty() {
-            return Err(at(&table.header, "no row follows this header".to_owned()));
+        let text = text.replace('\r', "\n");
+        let sheets = match text.strip_prefix(SHEET_MARK) {
+            Some(book) => book.split(SHEET_MARK).filter_map(|sheet| sheet.split_once('\n')).collect(),
+            None => vec![("", text.as_str())],
+        };
+        let tables = Vec::from_iter(
+            sheets.into_iter().filter_map(|(name, text)| Some((name, self.find_table(text, &metrics)?))),
+        );
+        if tables.is_empty() {
+            let names =
+                Vec::from_iter(metrics.values().rev().map(|metric| metric.model.metric.as_str())).join(", ");
+            return Err(Error::input(format!("{file} has no header line with a column that is named as a metric: {names}")).help(
+                "say which column it is, as in --column 'Run time=wall_time', or name it in [metrics]; for logs, give the metric a `regex`, and a pattern such as 'logs/{threads}-*.out'",
+            ));
         }
+        let has_several = tables.len() > 1;
+        let mut rows = Vec::new();
+        for (sheet, table) in tables {
+            let name = if has_several { format!("{file} ({sheet})") } else { file.to_owned() };
+            for mut row in self.rows_of(&name, table, &metrics)? {
+                row.given.extend(has_several.then(|| ("sheet".to_owned(), sheet.to_owned())));
+                rows.push(row);
+            }
+        }
+        Ok(rows)
+    }
+
+    fn rows_of(&mut self, file: &str, mut table: SavedTable, metrics: &Metrics) -> Result<Vec<ImportedRow>> {
+        let header = place(file, &table.header);
+        let in_header = |why: String| Error::input(format!("{header}: {why}"));
+        if table.rows.is_empty() {
+            return Err(in_header("no row follows this header".to_owned()));
+        }
+        let usual = self.usual_metric();
+        for warning in tools::tidy(&mut table, &usual) {
+            self.warnings.insert(format!("{file}: {warning}"));
+        }
+        if table.header.cells.iter().all(|text| self.metric_of(&heading(text).0, metrics).is_none()) {
+            for text in tools::stack_repeats(&mut table, &usual).map_err(in_header)? {
+                self.headings.insert(heading(&text).0, usual.clone());
+            }
+        }
+        let columns = self.columns(&table, metrics.clone()).map_err(in_header)?;
+        let is_metric = |index: &usize| matches!(columns[*index], ColumnRole::Metric(_));
+        let metric_columns = Vec::from_iter((0..columns.len()).filter(is_metric));
+        if metric_columns.is_empty() {
+            return Err(in_header(format!("no metric is among {}", table.header.cells.join(", "))));
+        }
+        let notation = table.notation(&metric_columns);
         let rows = table.rows.iter().map(|line| {
-            row(&table, &columns, notation, line)
-                .map_err(|why| at(line, why).help("nothing was imported; mend or remove this row"))
+            row(&table, &columns, notation, line).map_err(|why| {
+                Error::input(format!("{}: {why}", place(file, line)))
+                    .help("nothing was imported; mend or remove this row")
+            })
         });
         rows.collect()
     }
 
-    fn columns(
-        &mut self,
-        file: &str,
-        table: &SavedTable,
-        mut metrics: IndexMap<String, KnownMetric>,
-    ) -> Result<Vec<ColumnRole>, String> {
-        let (mut columns, mut seen) = (Vec::new(), HashSet::new());
-        let cells = |index: usize| {
-            table.rows.iter().filter_map(move |row| row.cells.get(index)).filter(|cell| !cell.is_empty())
-        };
-        for (index, text) in table.header.cells.iter().enumerate() {
-            let bare = text.strip_prefix("params.").unwrap_or(text);
-            let (name, unit) = heading(bare);
+    fn columns(&mut self, table: &SavedTable, mut metrics: Metrics) -> Result<Vec<ColumnRole>, String> {
+        let texts = Vec::from_iter(
+            table.header.cells.iter().map(|text| text.strip_prefix("params.").unwrap_or(text)),
+        );
+        let names = Vec::from_iter(texts.iter().map(|text| heading(text).0));
+        let filled =
+            |index: usize| table.rows.iter().map(move |row| row.cell(index)).filter(|cell| !cell.is_empty());
+        let is_ignored = |name: &str| self.ignored.iter().any(|ignored| heading(ignored).0 == name);
+        let usable = names.iter().enumerate().filter(|(index, name)| {
+            filled(*index).next().is_some()
+                && !is_ignored(name)
+                && !matches!(self.role_given(name), Some(NOTE | PARAMETER))
+        });
+        let usable = Vec::from_iter(usable.map(|(_, name)| self.role_given(name).unwrap_or(name).to_owned()));
+        let is_only_metric =
+            names.iter().filter(|name| self.metric_of(name, &metrics).is_some()).count() == 1;
+        let mut columns = Vec::new();
+        let mut targets = Vec::new();
+        let mut seen = HashSet::new();
+        for (index, name) in names.iter().enumerate() {
             // pandas and R write the rows' numbers in a first column that has no name.
-            if self.ignored.iter().any(|ignored| heading(ignored).0 == name)
-                || name.is_empty() && (index == 0 || cells(index).next().is_none())
-            {
+            if is_ignored(name) || name.is_empty() && (index == 0 || filled(index).next().is_none()) {
+                targets.push(name.clone());
                 columns.push(ColumnRole::LeftOut);
+                continue;
             } else if name.is_empty() {
                 return Err(format!("column {} has values, but no name", index + 1));
-            } else if !seen.insert(name.clone()) {
-                return Err(format!("two columns are named `{name}`; give each run a row of its own"));
-            } else if let Some(mut metric) = metrics.shift_remove(&name) {
-                if let Some((own, wanted)) =
-                    unit.zip(metric.model.unit()).filter(|(own, wanted)| !same_unit(own, wanted))
+            }
+            let metric = self.metric_of(name, &metrics).and_then(|name| metrics.shift_remove(&name));
+            let (target, column) = if let Some(mut metric) = metric {
+                let is_time = metric.model.unit().is_some_and(|unit| converted(1.0, unit, "s").is_some());
+                let ending = name
+                    .rsplit('_')
+                    .next()
+                    .filter(|word| is_time && is_among("ns us ms s sec seconds", word));
+                metric.own_unit = heading(texts[index]).1.or(ending).map(str::to_owned);
+                metric.unit_column = unit_column(&names, index, &metric.model, is_only_metric);
+                let in_column = metric.unit_column.and_then(|column| filled(column).next());
+                metric.model.unit =
+                    metric.model.unit.or(in_column.or(metric.own_unit.as_deref()).map(Into::into));
+                if let Some((own, wanted)) = metric.own_unit.as_deref().zip(metric.model.unit())
+                    && converted(1.0, own, wanted).is_none()
                 {
+                    let (text, name) = (texts[index], &metric.model.metric);
                     return Err(format!(
-                        "the column `{text}` is in {own}, but the spec has `{}` in {wanted}",
-                        metric.model.metric
+                        "the column `{text}` is in {own}, but the spec has `{name}` in {wanted}"
                     ));
                 }
-                metric.model.unit = metric.model.unit.or(unit.map(Into::into));
-                columns.push(ColumnRole::Metric(metric));
+                (metric.model.metric.to_string(), ColumnRole::Metric(metric))
             } else {
-                columns.push(ColumnRole::Given(self.parameter_name(bare)));
+                let own = self.parameter_name(texts[index]);
+                let size = roles::size_of(name, &usable).filter(|size| *size != own);
+                let given =
+                    self.role_given(name).and_then(|role| SHAPE_NAMES.into_iter().find(|it| *it == role));
+                // The spec's name for a size stays, so that `over` finds it.
+                match given.or(size) {
+                    Some(size)
+                        if !self.is_named_in_spec(&own)
+                            || given.is_some() && SHAPE_NAMES.contains(&&*own) =>
+                    {
+                        (size.to_owned(), ColumnRole::Given(size.to_owned(), None))
+                    }
+                    size => (own.clone(), ColumnRole::Given(own, size)),
+                }
+            };
+            if !seen.insert(heading(&target).0) {
+                return Err(format!("two columns are named `{target}`; give each run a row of its own"));
+            }
+            targets.push(target);
+            columns.push(column);
+        }
+        for index in 0..columns.len() {
+            if let ColumnRole::Metric(KnownMetric { unit_column: Some(column), .. }) = columns[index] {
+                targets[column] = targets[index].clone();
+                columns[column] = ColumnRole::LeftOut;
             }
         }
-        // A measurement that the spec does not name would make each row a point of its own.
-        let looks_measured = |index: usize| {
-            let notation = table.notation(&[index]);
-            let numbers: Option<Vec<f64>> = cells(index)
-                .map(|cell| {
-                    cell.strip_suffix('%')
-                        .map_or(notation.read(cell), |it| Ok(notation.read(it.trim())? / 100.0))
-                        .ok()
-                })
-                .collect();
-            let distinct = HashSet::<&String>::from_iter(cells(index)).len();
-            numbers.is_some_and(|all| all.iter().any(|it| it.fract() != 0.0))
-                && 5 * distinct > 4 * table.rows.len()
-                && distinct > 1
-        };
-        let is_parameter =
-            |column: &ColumnRole| matches!(column, ColumnRole::Given(name) if !is_bookkeeping(name));
-        let varies = |index: usize| cells(index).any(|cell| Some(cell) != cells(index).next());
-        let has_another = (0..columns.len())
-            .any(|index| is_parameter(&columns[index]) && varies(index) && !looks_measured(index));
-        for (index, column) in columns.iter_mut().enumerate() {
-            if let ColumnRole::Given(name) = column
-                && !is_bookkeeping(name)
-                && !self.is_named_in_spec(name)
-                && (has_another && looks_measured(index)
-                    || self.unnamed.contains(name)
-                    || ["speedup", "efficiency"].contains(&name.as_str()))
-            {
-                self.unnamed.insert(name.clone());
-                self.warnings.insert(format!(
-                    "left out the column `{name}` of {file}, which looks measured; name it in [metrics], or in [run.matrix] if it is a parameter"
-                ));
-                *column = ColumnRole::LeftOut;
-            }
-        }
+        self.headings.extend(names.into_iter().zip(targets).filter(|(name, _)| !name.is_empty()));
         Ok(columns)
+    }
+}
+
+impl KnownMetric {
+    /// A cell's unit stands in the cell, in a column of its own, or in the heading.
+    fn read(&self, cell: &str, line: &Line, notation: Notation) -> Result<f64, String> {
+        let name = &self.model.metric;
+        let Some(wanted) = self.model.unit() else {
+            return notation.read(cell).map_err(|why| format!("in the column `{name}`, {why}"));
+        };
+        let in_column = self.unit_column.map(|column| line.cell(column)).filter(|unit| !unit.is_empty());
+        let own = in_column.or(self.own_unit.as_deref()).unwrap_or(wanted);
+        let with_unit = || {
+            let bare = cell.strip_suffix(wanted).and_then(|bare| notation.read(bare.trim_end()).ok());
+            let digits = cell.trim_end_matches(char::is_alphabetic);
+            bare.or_else(|| converted(clock_time(cell)?, "s", wanted))
+                .or_else(|| converted(notation.read(digits.trim_end()).ok()?, &cell[digits.len()..], wanted))
+        };
+        match notation.read(cell) {
+            Ok(value) => converted(value, own, wanted)
+                .ok_or(format!("this row's `{name}` is in {own}, and not in {wanted}")),
+            Err(why) => with_unit().ok_or(format!("in the column `{name}`, {why}")),
+        }
     }
 }
 
@@ -171,20 +283,23 @@ fn row(
     if line.cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
         return Err(format!("this row has {} cells, and the header {}", line.cells.len(), columns.len()));
     }
-    let mut row =
-        ImportedRow { line: Some(line.number), given: IndexMap::new(), reading: Reading::default() };
+    let mut row = ImportedRow {
+        line: Some(line.number).filter(|number| *number > 0),
+        given: IndexMap::new(),
+        reading: Reading::default(),
+    };
     for (index, column) in columns.iter().enumerate() {
-        let cell = line.cells.get(index).map_or("", String::as_str);
+        let cell = line.cell(index);
         match column {
             ColumnRole::LeftOut => {}
-            ColumnRole::Given(name)
+            ColumnRole::Given(name, _)
                 if is_bookkeeping(name)
                     && !is_remark(name)
                     && (is_summary(cell) || is_among("sum min max", cell)) =>
             {
                 return Err(format!("`{cell}` looks like a row that sums up others"));
             }
-            ColumnRole::Given(name) => {
+            ColumnRole::Given(name, size) => {
                 // A spreadsheet puts an apostrophe before text that could be taken for a formula, as `-O2` could.
                 let text = cell
                     .strip_prefix('\'')
@@ -194,8 +309,9 @@ fn row(
                     text.matches(',').count() == 1 && (table.has_semicolons() || notation.has_commas());
                 let number =
                     if has_decimal_comma { text.replace(',', ".").parse::<f64>().ok() } else { None };
-                row.given
-                    .insert(name.clone(), number.map_or(text.to_owned(), |number| format!("{number:?}")));
+                let text = number.map_or(text.to_owned(), |number| format!("{number:?}"));
+                row.given.extend(size.map(|size| (size.to_owned(), text.clone())));
+                row.given.insert(name.clone(), text);
             }
             ColumnRole::Metric(KnownMetric { is_optional: true, .. })
                 if ["", "na", "n/a", "#n/a", "nan", "-"].contains(&&*cell.to_lowercase()) => {}
@@ -205,16 +321,8 @@ fn row(
                     model.metric
                 ));
             }
-            ColumnRole::Metric(KnownMetric { model, .. }) => {
-                let bare = model.unit().and_then(|unit| cell.strip_suffix(unit)).map(str::trim_end);
-                let is_in_seconds = model.unit().is_some_and(|unit| same_unit(unit, "s"));
-                let other = || {
-                    let on_a_clock = if is_in_seconds { clock_time(cell) } else { None };
-                    bare.and_then(|bare| notation.read(bare).ok()).or(on_a_clock)
-                };
-                let value = notation
-                    .read(cell)
-                    .or_else(|why| other().ok_or(format!("in the column `{}`, {why}", model.metric)))?;
+            ColumnRole::Metric(metric @ KnownMetric { model, .. }) => {
+                let value = metric.read(cell, line, notation)?;
                 if value < 0.0 && model.role() == Role::Time {
                     return Err(format!("`{}` is {cell}, which no time can be", model.metric));
                 }

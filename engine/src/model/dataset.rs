@@ -313,6 +313,15 @@ impl Dataset {
         Some(format!("This data was imported from {files}; scalerun did not see how the runs were made."))
     }
 
+    /// Whether imported runs are known only by their nodes, so that nothing says how many cores they had.
+    pub fn lacks_cores(&self) -> bool {
+        let has = |name: &str| self.points.first().is_some_and(|point| point.params.contains_key(name));
+        self.imported_from.is_some()
+            && has("nodes")
+            && !["ranks", "ranks_per_node", "cores"].into_iter().any(has)
+            && self.points.iter().any(|point| point.shape.nodes > 1)
+    }
+
     /// What a reader who did not type the command must be told.
     pub fn provisos(&self) -> Vec<String> {
         let only = self.only.as_ref().map(|only| format!("This covers only the runs for which {only}."));

@@ -18,4 +18,4 @@ pub mod table;
 
 /// Raise this whenever the same output is read differently, as after a mend to a built-in parser. Stored runs are
 /// then read again.
-pub const READER_VERSION: u32 = 2;
+pub const READER_VERSION: u32 = 3;

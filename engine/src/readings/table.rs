@@ -7,7 +7,9 @@ const LINES_ABOVE: usize = 200;
 /// A space stands for any run of blanks.
 const SEPARATORS: [u8; 5] = *b",;\t| ";
 
+#[derive(Clone)]
 pub struct Line {
+    /// A row that was not read from a line has 0.
     pub number: u64,
     pub cells: Vec<String>,
 }
@@ -60,7 +62,40 @@ fn lines(text: &str, separator: u8) -> Box<dyn Iterator<Item = Line> + '_> {
     Box::new(reader.into_records().flatten().map(line))
 }
 
+/// Cuts the lines where the rule under the header has its gaps, since a cell of sacct's may be blank or have blanks.
+fn fixed_width(text: &str, header: &Line) -> Option<Vec<Line>> {
+    let rule =
+        text.lines().nth(header.number as usize).filter(|line| line.chars().all(|it| "- ".contains(it)))?;
+    let starts = Vec::from_iter(pattern!("-+").find_iter(rule).map(|it| it.start()));
+    let cut = |(number, line): (u64, &str)| {
+        let ends = starts.iter().skip(1).copied().chain([line.len()]);
+        let cell = |(start, end): (&usize, usize)| {
+            Some(line.get(*start.min(&line.len())..end.min(line.len()))?.trim().to_owned())
+        };
+        // A cell that is wider than its column would be cut in two.
+        let fits = starts
+            .iter()
+            .skip(1)
+            .all(|start| line.as_bytes().get(start - 1).is_none_or(|byte| *byte == b' '));
+        Some(Line {
+            number,
+            cells: starts.iter().zip(ends).map(cell).collect::<Option<_>>().filter(|_| fits)?,
+        })
+    };
+    (starts.len() == header.cells.len())
+        .then(|| (1..).zip(text.lines()).skip(header.number as usize).map(cut).collect())?
+}
+
 impl Line {
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    pub fn set(&mut self, column: usize, text: String) {
+        self.cells.resize(self.cells.len().max(column + 1), String::new());
+        self.cells[column] = text;
+    }
+
     /// Whether this is an empty row, a comment, or the rule under a heading.
     fn is_blank(&self) -> bool {
         self.cells
@@ -71,6 +106,19 @@ impl Line {
 }
 
 impl SavedTable {
+    pub fn new(header: Line, rows: Vec<Line>) -> Self {
+        Self { header, rows, separator: b',' }
+    }
+
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.header.cells.iter().position(|text| heading(text).0 == name)
+    }
+
+    pub fn add_column(&mut self, name: &str) -> usize {
+        self.header.cells.push(name.to_owned());
+        self.header.cells.len() - 1
+    }
+
     /// The header is the last line to name a metric before the first row of figures. Of the separators that give one,
     /// blanks come last, since a title may mention a metric too.
     pub fn find(text: &str, is_metric: &dyn Fn(&str) -> bool) -> Option<Self> {
@@ -91,7 +139,11 @@ impl SavedTable {
             }
             Some((separator, header?))
         };
-        let candidates = SEPARATORS.into_iter().rev().filter_map(header);
+        let candidates = SEPARATORS
+            .into_iter()
+            .rev()
+            .filter(|it| *it == b' ' || text.as_bytes().contains(it))
+            .filter_map(header);
         let (separator, header) = candidates
             .max_by_key(|(separator, line)| (line.cells.len() > 1, *separator != b' ', line.cells.len()))?;
         // A lone column has no separator, so a comma in it is a decimal one.
@@ -99,7 +151,9 @@ impl SavedTable {
         // Files that were joined with `cat` have their header again.
         let is_row =
             |line: &Line| line.number > header.number && !line.is_blank() && line.cells != header.cells;
-        let rows = Vec::from_iter(lines(text, separator).filter(is_row));
+        let cut = if separator == b' ' { fixed_width(text, &header) } else { None };
+        let mut rows = cut.unwrap_or_else(|| lines(text, separator).collect());
+        rows.retain(is_row);
         // R's `write.table` gives each row a number, in a column that has no heading at all.
         let has_numbers = (1..).zip(&rows).all(|(number, row)| {
             row.cells.len() == header.cells.len() + 1 && row.cells[0] == format!("{number}")
@@ -185,11 +239,34 @@ impl Notation {
     }
 }
 
-/// The seconds in `1m2.5s` from bash's `time`, `1:02.50` from GNU time, or `01:02:03` from a scheduler.
+/// The seconds in `1m2.5s` from bash's `time`, `1:02.50` from GNU time, or `01:02:03` and `1-02:03:04` from a scheduler.
 pub fn clock_time(cell: &str) -> Option<f64> {
-    let clock = pattern!(r"^(\d+m\d+([.,]\d+)?s|\d+:\d\d[.,]\d+|\d+:\d\d:\d\d([.,]\d+)?)$");
+    let clock = pattern!(r"^(\d+m\d+([.,]\d+)?s|\d+:\d\d[.,]\d+|(\d{1,4}-)?\d+:\d\d:\d\d([.,]\d+)?)$");
     let text = clock.find(cell)?.as_str().trim_end_matches('s');
-    crate::model::clock::seconds(&text.replace('m', ":").replace(',', "."))
+    let (days, text) = text.split_once('-').unwrap_or(("0", text));
+    let seconds = crate::model::clock::seconds(&text.replace('m', ":").replace(',', "."))?;
+    Some(86400.0 * days.parse::<f64>().ok()? + seconds)
+}
+
+fn nanoseconds(unit: &str) -> Option<f64> {
+    Some(match unit.to_lowercase().replace(['µ', 'μ'], "u").as_str() {
+        "ns" | "nsec" | "nanoseconds" => 1.0,
+        "us" | "usec" | "microseconds" => 1e3,
+        "ms" | "msec" | "milliseconds" => 1e6,
+        "s" | "sec" | "secs" | "second" | "seconds" => 1e9,
+        "min" | "mins" | "minutes" => 60e9,
+        "h" | "hr" | "hours" => 3600e9,
+        _ => return None,
+    })
+}
+
+/// The value in another unit, if the two are the same or both are of time.
+pub fn converted(value: f64, from: &str, to: &str) -> Option<f64> {
+    match nanoseconds(from).zip(nanoseconds(to)) {
+        Some((from, to)) if from < to => Some(value / (to / from)),
+        Some((from, to)) => Some(value * (from / to)).filter(|it| it.is_finite()),
+        None => from.eq_ignore_ascii_case(to).then_some(value),
+    }
 }
 
 #[cfg(test)]
@@ -233,8 +310,8 @@ mod tests {
     #[test]
     fn a_clock_time_is_a_finite_number_of_seconds() {
         let endless = "9".repeat(400) + "m1s";
-        let read = ["1m2,5s", "1:02.50", "01:02:03", "12:30", &endless].map(clock_time);
-        assert_eq!(read, [Some(62.5), Some(62.5), Some(3723.0), None, None]);
+        let read = ["1m2,5s", "1:02.50", "01:02:03", "1-00:00:01", "12:30", &endless].map(clock_time);
+        assert_eq!(read, [Some(62.5), Some(62.5), Some(3723.0), Some(86401.0), None, None]);
     }
 
     #[test]

@@ -31,6 +31,12 @@ pub struct Imported {
     pub ignored: Vec<String>,
     /// The columns that look measured, and that the spec does not name.
     pub unnamed: IndexSet<String>,
+    /// The roles that `--column` has given.
+    #[serde(default)]
+    pub columns: IndexMap<String, String>,
+    /// The regex of `--split`.
+    #[serde(default)]
+    pub split: Option<String>,
     pub files: Vec<ImportedFile>,
     /// They are in the matrix's order, with each point's repeats together.
     pub runs: Vec<ImportedRun>,
@@ -53,7 +59,7 @@ pub struct ImportedFile {
 /// One run, as its file gives it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ImportedRow {
-    /// Its line in a table. A log has none.
+    /// Its line in a table, or in a log of several runs.
     pub line: Option<u64>,
     /// The text of each column or placeholder that is no metric.
     pub given: IndexMap<String, String>,

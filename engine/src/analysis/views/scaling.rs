@@ -196,8 +196,8 @@ struct CurveMaker<'a, 's> {
 impl<'a, 's> CurveMaker<'a, 's> {
     fn new(dataset: &'a Dataset, sweep: &'s Sweep, heeds_baseline: bool) -> Self {
         let sizes = |name: &'s str| sweep.points.iter().map(move |&index| size(&dataset.points[index], name));
-        let counts_over =
-            !sweeps::varies(dataset, &sweep.points, "cores") && sizes(&sweep.over).all(|s| s > 0.0);
+        let counts_over = (dataset.lacks_cores() || !sweeps::varies(dataset, &sweep.points, "cores"))
+            && sizes(&sweep.over).all(|s| s > 0.0);
         let size_name = if counts_over { &sweep.over } else { "cores" };
         let wanted = dataset.question.baseline.iter();
         Self {
@@ -302,12 +302,13 @@ struct Scaled<'a> {
     member: &'a CurvePoint<'a>,
     /// The same point on the curve through all layouts.
     overall: Option<&'a CurvePoint<'a>>,
+    has_cores: bool,
 }
 
-columns!(Scaled<'_>, |Scaled { curve, member, overall }| {
+columns!(Scaled<'_>, |Scaled { curve, member, overall, has_cores }| {
     "over", KEY => curve.over;
     "metric", METRIC => curve.metric;
-    "cores", PLAIN => member.point.shape.cores();
+    "cores", PLAIN => has_cores.then(|| member.point.shape.cores());
     "n", DETAIL => member.mean.n;
     "mean", PLAIN.centre("median") => member.mean.value;
     "unit", KEY => curve.unit;
@@ -316,7 +317,7 @@ columns!(Scaled<'_>, |Scaled { curve, member, overall }| {
     "efficiency", FRACTION => member.efficiency();
     "karp_flatt", PLAIN.spare(1) => member.karp_flatt();
     "baseline", KEY => curve.place(curve.base());
-    "baseline_cores", DETAIL => curve.base().point.shape.cores();
+    "baseline_cores", DETAIL => has_cores.then(|| curve.base().point.shape.cores());
     "baseline_mean", KEY.centre("baseline_median") => curve.base().mean.value;
     "overall_speedup", PLAIN.unless_same_as("speedup") => overall.and_then(|it| Some(it.speedup?.value));
     "overall_efficiency", FRACTION.unless_same_as("efficiency") => overall.and_then(CurvePoint::efficiency);
@@ -327,13 +328,14 @@ pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, notes) = curves_and_notes(dataset);
     let overall = overall_curves(dataset);
     let overall = Overall::of(&overall);
+    let has_cores = !dataset.lacks_cores();
     let mut rows = Vec::new();
     for curve in &curves {
         let base = curve.base();
         let inherited = base.point.warnings_as_baseline();
         for member in &curve.points {
             let overall = overall.at(member.index, curve.key()).map(|(_, point)| point);
-            let row = Row::about(member.point).with(&Scaled { curve, member, overall });
+            let row = Row::about(member.point).with(&Scaled { curve, member, overall, has_cores });
             let row = row.labelled(curve.labels).warned(&curve.warnings(member));
             rows.push(if member.index == base.index { row } else { row.warned(&inherited) });
         }

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::{Pick, Rule, number};
 use crate::model::measure::Measurement;
 use crate::model::value::Value;
+use crate::readings::table::{clock_time, converted};
 
 pub const MAX_LABEL_SETS: usize = 100_000;
 pub const MAX_LABEL_BYTES: usize = 1_000;
@@ -55,7 +56,11 @@ impl<'a> Tally<'a> {
 
     pub fn add(&mut self, text: &str, labels: LabelTexts, line: u64) -> Result<(), Fault> {
         let fault = |message| Fault::at(line, message);
-        let value = if self.rule.pick == Some(Pick::Count) { Ok(1.0) } else { number::parse(text) };
+        let on_a_clock = || converted(clock_time(text.trim())?, "s", self.rule.unit.as_deref()?);
+        let value = match self.rule.pick {
+            Some(Pick::Count) => Ok(1.0),
+            _ => number::parse(text).or_else(|why| on_a_clock().ok_or(why)),
+        };
         let Some(entry) = self.entries.get_mut(&labels) else {
             if self.entries.len() == MAX_LABEL_SETS {
                 return Err(fault(format!("more than {MAX_LABEL_SETS} label sets; use fewer labels")));

@@ -1,0 +1,161 @@
+//! `import`: the role of each column, and the files of other tools.
+
+use serde_json::{Value, json};
+
+use crate::support::Study;
+
+const TIME: &str = "[metrics]\ntime = { unit = 's' }\n";
+const IMPORT: &str = "import study.toml runs.txt";
+
+fn with_table(spec: &str, table: &str) -> Study {
+    let study = Study::new(spec);
+    study.write("runs.txt", table);
+    study
+}
+
+fn scaling(study: &Study, field: &str) -> Vec<Value> {
+    study.view("scaling").iter().map(|row| row[field].clone()).collect()
+}
+
+#[test]
+fn a_column_is_an_axis_only_if_it_was_varied() {
+    for (cells, said) in [
+        (["1247", "1236", "2439", "2421"], "looks measured: other"),
+        (["NaN", "NaN", "0.0224", "0.0211"], "looks measured: other"),
+        (["79.11", "79.85", "80.42", "81.07"], "looks measured: other"),
+        (
+            ["2024-01-05 10:00", "2024-01-06 10:00", "2024-01-05 10:07", "2024-01-06 10:07"],
+            "time stamp: other",
+        ),
+        (["", "", "", ""], "being empty: other"),
+        (["4096", "4096", "2048", "2048"], "following from these: other"),
+        (["./a -t 1", "./a -t 1", "./a -t 2", "./a -t 2"], "following from these: other"),
+        (["1247", "1236", "1247", "1236"], "at 4 points"),
+        (["0.001", "0.002", "0.001", "0.002"], "at 4 points"),
+        (["1000", "3000", "9000", "27000"], "at 4 points"),
+        (["gcc", "gcc", "icc", "icc"], "no scaling curve, since `other` changes"),
+    ] {
+        let [a, b, c, d] = cells;
+        let study =
+            with_table(TIME, &format!("threads,time,other\n1,79,{a}\n1,81,{b}\n2,39,{c}\n2,41,{d}\n"));
+        study.ok(IMPORT).says(said).says("the size threads: threads").says("the metric time, in s: time");
+        if said.ends_with(": other") {
+            assert_eq!(scaling(&study, "speedup"), [1.0, 2.0], "{cells:?}");
+        }
+    }
+}
+
+#[test]
+fn the_user_can_say_what_a_column_is() {
+    let study = with_table(TIME, "P,Solve_ms,noise\n1,8000,1.01\n1,8000,1.02\n2,4000,1.03\n");
+    let import = format!("{IMPORT} --column solve_ms=time --column P=ranks");
+    study.scalerun(&format!("{import} --column noise=rank")).exits(2).says("did you mean `ranks`");
+    study.scalerun(&format!("{import} --column nose=note")).exits(2).says("did you mean `noise`");
+    study.ok(&import).says("the size ranks: p").says("at 2 points");
+    assert_eq!(scaling(&study, "mean"), [8.0, 4.0]);
+    study.ok(&format!("{IMPORT} --column noise=param")).says("3 runs at 3 points");
+}
+
+#[test]
+fn over_gives_one_curve_or_names_the_column_in_the_way() {
+    let spec = format!("{TIME}[analyze]\nover = 'mpi_ranks'");
+    let study =
+        with_table(&spec, "MPI ranks,Num nodes,rack,time\n1,1,a,640\n4,1,a,160\n8,2,b,80\n16,4,b,50\n");
+    study.scalerun(IMPORT).exits(2).says("`rack` changes along with mpi_ranks");
+    study.ok(&format!("{IMPORT} --column rack=note"));
+    assert_eq!(scaling(&study, "efficiency"), [1.0, 1.0, 1.0, 0.8]);
+}
+
+#[test]
+fn nodes_without_ranks_have_no_cores() {
+    let study = with_table(TIME, "nodes,threads,time\n1,1,100\n2,1,50\n1,4,100\n2,4,50\n");
+    study.ok(IMPORT);
+    assert_eq!(scaling(&study, "over"), ["nodes"; 4]);
+    assert!(scaling(&study, "cores").iter().all(Value::is_null));
+    study.scalerun(&format!("{IMPORT} --set 'analyze.over=\"cores\"'")).exits(2).says("but not the ranks");
+    study.write("study.toml", &format!("[run.matrix]\nranks_per_node = 8\n{TIME}"));
+    study.ok(IMPORT);
+    assert!(scaling(&study, "cores").contains(&json!(64)));
+}
+
+#[test]
+fn the_files_of_other_tools_give_their_curve() {
+    let bench = |name: &str, time: u32| json!({ "name": name, "iterations": 9, "real_time": time, "cpu_time": 1.5, "time_unit": "ms" });
+    let google = json!({ "benchmarks": [
+        bench("sum/threads:1", 8000), bench("sum/threads:1_mean", 8000), bench("sum/threads:1_stddev", 1), bench("sum/threads:2", 4000),
+    ] });
+    let hyperfine = json!({ "results": [
+        { "command": "./a 1 -t 1", "times": [8.0, 0.1], "exit_codes": [0, 1], "parameters": { "threads": "1" } },
+        { "command": "./a 1 -t 2", "times": [4.0], "exit_codes": [0], "parameters": { "threads": "2" } },
+    ] });
+    for (metric, table) in [
+        (
+            "elapsed",
+            "JobID|NCPUS|Elapsed|State\n7|32|00:00:08|COMPLETED\n7.batch|32|00:00:08|COMPLETED\n8|64|00:00:04|COMPLETED\n\
+             8.batch|32|00:00:04|COMPLETED\n8.0|64|00:00:03|COMPLETED\n9|128|00:00:01|CANCELLED by 5\n",
+        ),
+        (
+            "elapsed",
+            "JobID    Partition NCPUS  Elapsed     State\n-------- --------- ----- -------- ---------\n\
+             7             work    32 00:00:08 COMPLETED\n7.batch               32 00:00:08 COMPLETED\n\
+             8             work    64 00:00:04 COMPLETED\n",
+        ),
+        (
+            "solve",
+            "job_completion_time|jobid|num_tasks|num_gpus_per_node|solve_value|solve_unit|solve_ref|display_name\n\
+             2024-01-05T10:00:01|501|1|null|8|s|7|Solver %tasks=1\n2024-01-05T10:00:04|502|2|null|4000|ms|3|Solver %tasks=2\n",
+        ),
+        ("real_time", &google.to_string()),
+        ("time", &hyperfine.to_string()),
+        (
+            "time",
+            "command,mean,stddev,median,user,system,min,max,parameter_threads\n\
+             ./a -t 1,8,0.11,8.01,7.9,0.013,7.91,8.21,1\n./a -t 2,4,0.12,4.01,7.8,0.017,3.91,4.21,2\n",
+        ),
+    ] {
+        let study = with_table(&TIME.replace("time", metric), table);
+        study.ok(IMPORT).says("Imported 2 runs");
+        assert_eq!(scaling(&study, "mean"), [8.0, 4.0], "{table}");
+        assert_eq!(study.view("scaling")[1]["warnings"].to_string().find("size_grows"), None);
+    }
+}
+
+#[test]
+fn repeats_side_by_side_are_runs_and_hashes_stay_text() {
+    let study = with_table(TIME, "commit,Run 1,Run 2,Run 3,Mean\n1234e56,1,2,3,2\n0012345,4,5,,4.5\n");
+    study.ok(IMPORT).says("5 runs at 2 points").says("commit: 1234e56, 0012345");
+    assert_eq!(study.values("time"), [1.0, 2.0, 3.0, 4.0, 5.0]);
+    study.write("sizes.txt", "cc,time_1,time_2,time_4\ngcc,8,4,2\n");
+    study.scalerun("import study.toml sizes.txt").exits(2).says("do not look like repeats");
+}
+
+#[test]
+fn a_log_may_have_several_runs_and_the_output_of_time() {
+    let study = Study::new("[metrics]\ntime = { regex = '^real\\s+(\\S+)', unit = 's' }");
+    study.write("solver_1.log", "job 7\nstart\nreal\t2m4.500s\nstart\nreal\t2:03.50\n");
+    let import = "import study.toml 'solver_{nodes}.log'";
+    study.scalerun(import).exits(2).says("if a log has several runs");
+    study.ok(&format!("{import} --split ^start"));
+    study.write("solver_1.log", &(study.read("solver_1.log") + "start\nreal 0m9s\n"));
+    study.ok(import).says("Imported 1 run");
+    assert_eq!(study.values("time"), [124.5, 123.5, 9.0]);
+}
+
+#[test]
+fn a_workbook_is_read_with_its_clock_times() {
+    let study = Study::new(TIME);
+    let mut book = rust_xlsxwriter::Workbook::new();
+    book.add_worksheet().write(0, 0, "Read me").unwrap();
+    for (name, seconds) in [("gcc", 7200.0), ("icc", 3600.0)] {
+        let sheet = book.add_worksheet().set_name(name).unwrap();
+        sheet.write_row(2, 1, ["Threads", "Time"]).unwrap().write_row(3, 1, [1.0, seconds]).unwrap();
+        let clock = rust_xlsxwriter::Format::new().set_num_format("[h]:mm:ss");
+        sheet.write(4, 1, 2).unwrap().write_with_format(4, 2, seconds / 2.0 / 86400.0, &clock).unwrap();
+    }
+    book.save(study.dir.join("runs.xlsx")).unwrap();
+    study.ok("import study.toml runs.xlsx").says("sheet: gcc, icc");
+    study.ok("import study.toml runs.xlsx").says("Imported 0 runs");
+    assert_eq!(study.values("time"), [7200.0, 3600.0, 3600.0, 1800.0]);
+    study.write("text.xlsx", "threads,time\n");
+    study.scalerun("import study.toml text.xlsx").exits(2).says("cannot read the workbook");
+}
