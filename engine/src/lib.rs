@@ -61,6 +61,8 @@ mod stale;
 
 mod import;
 
+mod starter;
+
 mod campaign;
 
 mod cli;

@@ -51,6 +51,7 @@ mod ssh_login;
 mod ssh_outage;
 mod stale;
 mod stale_indirect;
+mod starting;
 mod supervision;
 #[path = "../support/mod.rs"]
 mod support;

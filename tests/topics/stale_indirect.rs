@@ -91,7 +91,8 @@ fn a_program_named_by_its_path_draws_no_advice() {
     write_solver(&study, 100);
     assert!(!study.ok("plan study.toml").stderr.contains("`binary`"));
     study.write("study.toml", "[run]\ncommand = './solver.sh'");
-    study.ok("plan study.toml").says("name it as `binary` and write {{binary}}");
+    study.scalerun("run study.toml").exits(2).says(r#"add binary = "./solver.sh" to [run]"#);
+    assert!(!study.dir.join("campaigns").exists());
 }
 
 const WAITS: &str = r#"echo run >>"$LEDGER"; until [[ -e $LEDGER.go ]]; do sleep 0.05; done; sleep 0.1"#;

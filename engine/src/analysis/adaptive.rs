@@ -5,7 +5,7 @@ use super::stats::estimate::{Estimate, Origin};
 use super::stats::median::RUNS_FOR_AN_INTERVAL;
 use super::stats::t_95;
 use crate::model::dataset::{Dataset, Point, Question, Repeat, Statistic};
-use crate::model::measure::Measurement;
+use crate::model::measure::{Measurement, shared};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WantedRepeats {
@@ -43,9 +43,17 @@ pub fn wanted_repeats(
         Some((lacking, in_separate_jobs)) => {
             // Each round waits in the queue, so it should be worth the wait.
             let count = finished.saturating_add(lacking.max(2).max(finished / 4)).min(repeat.max);
+            let count = count.min(affordable(repeat, samples).max(finished));
             WantedRepeats { count, in_separate_jobs }
         }
     }
+}
+
+/// How many runs fit into the time that `repeat` allows a point.
+fn affordable(repeat: Repeat, samples: &[(Origin, &[Measurement])]) -> u32 {
+    let values = samples.iter().flat_map(|(_, values)| values.iter());
+    let spent: f64 = values.filter(|value| value.metric == shared::WALL_TIME).map(|value| value.value).sum();
+    repeat.time.map_or(u32::MAX, |time| (time * samples.len() as f64 / spent) as u32)
 }
 
 /// The further samples, up to `most`, after which the interval would be tight if the spread stayed as it is;

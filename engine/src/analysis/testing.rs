@@ -61,7 +61,7 @@ impl Study {
     }
 
     pub fn repeat(mut self, count: u32) -> Self {
-        self.dataset.question.repeat = Repeat { min: count, max: count, precision: None };
+        self.dataset.question.repeat = Repeat { min: count, max: count, precision: None, time: None };
         self
     }
 

@@ -1,12 +1,18 @@
 //! `init`: writes a study to start from.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::note;
-use crate::error::{Error, Exit, OnDisk, Result};
+use crate::analysis::words::harmless;
+use crate::error::{Error, Exit, OnDisk, Result, SourceFile};
+use crate::paths::locate::{absolute, folder_of};
 use crate::shell::quote;
+use crate::starter::job_script::{self, Converted};
+use crate::starter::write_new;
+
+const GITIGNORE: (&str, &str) = (".gitignore", "campaigns/\n");
 
 macro_rules! starter {
     ($name:literal) => {
@@ -39,7 +45,7 @@ impl Starter {
             Self::Hybrid => (starter!("hybrid.toml"), Some(program)),
             Self::Osu => (starter!("osu.toml"), None),
         };
-        [("study.toml", spec), (".gitignore", "campaigns/\n")].into_iter().chain(program).collect()
+        [("study.toml", spec), GITIGNORE].into_iter().chain(program).collect()
     }
 }
 
@@ -51,10 +57,26 @@ pub struct Arguments {
     /// The kind of study to start from
     #[arg(long, short, value_enum, default_value = "shell", ignore_case = true)]
     template: Starter,
+    /// Make the study from a Slurm or PBS job script
+    #[arg(long, value_name = "SCRIPT", conflicts_with = "template")]
+    from: Option<PathBuf>,
+}
+
+/// A script's paths start from the folder in which it is submitted: the working folder, or else its own.
+fn convert(path: &Path, name: &Path) -> Result<Converted> {
+    let script = SourceFile::read(path)?;
+    let spec_folder = absolute(name)?;
+    let from_here = job_script::convert(&script, &absolute(Path::new("."))?, &spec_folder)?;
+    let from_its_folder = job_script::convert(&script, &folder_of(path)?, &spec_folder)?;
+    Ok(if from_its_folder.files_found > from_here.files_found { from_its_folder } else { from_here })
 }
 
 pub fn execute(arguments: &Arguments) -> Result<Exit> {
-    let files = arguments.template.files();
+    let converted = arguments.from.as_deref().map(|script| convert(script, &arguments.name)).transpose()?;
+    let files = match &converted {
+        Some(converted) => vec![("study.toml", converted.text.as_str()), GITIGNORE],
+        None => arguments.template.files(),
+    };
     let spec = arguments.name.join(files[0].0);
     if spec.exists() || spec.is_symlink() {
         return Err(Error::input(format!("{} exists already", spec.display())).help("choose another name"));
@@ -63,9 +85,19 @@ pub fn execute(arguments: &Arguments) -> Result<Exit> {
         let folder = path.parent().unwrap_or(&arguments.name);
         std::fs::create_dir_all(folder).on("create", folder).map_err(|error| Error::input(error.message))?;
         if !path.exists() && !path.is_symlink() {
-            std::fs::write(&path, text).on("write", &path)?;
+            write_new(&path, text)?;
         }
     }
-    note(format_args!("Wrote {}\nNext: scalerun run {}", spec.display(), quote(&spec.to_string_lossy())));
+    note(format_args!("Wrote {}", spec.display()));
+    let spec = quote(&spec.to_string_lossy()).into_owned();
+    let Some(Converted { site, left_out, .. }) = &converted else {
+        note(format_args!("Next: scalerun run {spec}"));
+        return Ok(Exit::Done);
+    };
+    if !left_out.is_empty() {
+        note("Not carried over as it was:");
+    }
+    left_out.iter().for_each(|remark| note(format_args!("  {}", harmless(remark))));
+    note(format_args!("Next: read it, and then scalerun plan {spec} --site {site}"));
     Ok(Exit::Done)
 }

@@ -24,6 +24,7 @@ mod report;
 mod results;
 mod run;
 mod status;
+mod sweep;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -71,6 +72,9 @@ enum Command {
     /// Write a commented study that runs as it is
     #[command(after_help = "Example:\n  scalerun init demo --template openmp")]
     Init(init::Arguments),
+    /// Write a short study for a command, and run it
+    #[command(after_help = "Example:\n  scalerun sweep --threads 1,2,4 --param n=100,200 -- ./solver -n {n}")]
+    Sweep(sweep::Arguments),
     /// Check a study and show what would run and why; writes nothing
     #[command(after_help = "Example:\n  scalerun plan study.toml --site slurm --scripts")]
     Plan(plan::Arguments),
@@ -257,6 +261,7 @@ fn start_log(verbose: u8) {
 async fn execute(command: Command) -> Result<Exit> {
     match command {
         Command::Init(arguments) => init::execute(&arguments),
+        Command::Sweep(arguments) => sweep::execute(&arguments).await,
         Command::Plan(arguments) => plan::execute(arguments).await,
         Command::Run(arguments) => run::run(arguments).await,
         Command::Resume(arguments) => run::resume(arguments).await,

@@ -298,7 +298,7 @@ pub fn question(importer: &mut Importer, runs: &[ImportedRun], followers: &[Arc<
         }
     }
     let most = runs.chunk_by(|a, b| a.params == b.params).map(<[_]>::len).max().unwrap_or(1) as u32;
-    question.repeat = crate::model::dataset::Repeat { min: most, max: most, precision: None };
+    question.repeat = crate::model::dataset::Repeat { min: most, max: most, precision: None, time: None };
     let size = |run: &ImportedRun| {
         let over = matrix::look_up(&run.params, &run.shape, importer.over().unwrap_or("cores"));
         over.and_then(|value| value.as_number()).unwrap_or(0.0)

@@ -127,7 +127,7 @@ impl Default for Question {
             scaling: Scaling::Strong,
             over: None,
             baseline: Params::new(),
-            repeat: Repeat { min: 1, max: 1, precision: None },
+            repeat: Repeat { min: 1, max: 1, precision: None, time: None },
             statistic: Statistic::Mean,
             workload: Vec::new(),
             has_no_workload: false,
@@ -177,6 +177,9 @@ pub struct Repeat {
     pub max: u32,
     /// The wanted half-width of the 95% interval, as a fraction of the mean.
     pub precision: Option<f64>,
+    /// The seconds that a point's runs may take in all, beyond which none is added to `min`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ mod direct;
 mod gridengine;
 mod pbs;
 mod qsub;
+pub mod request;
 mod slurm;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,11 @@ use crate::spec::site::SchedulerRules;
 use crate::transport::{Reply, Script, Site};
 
 static ALL: &[&dyn Scheduler] = &[&direct::Direct, &slurm::Slurm, &pbs::Pbs, &gridengine::GridEngine];
+
+/// What the header of a user's own job script asks for, if it has one that can be read.
+pub fn read_request(script: &str) -> Option<request::JobRequest> {
+    slurm::request::read(script).or_else(|| pbs::request::read(script))
+}
 
 pub fn rules() -> Vec<&'static SchedulerRules> {
     ALL.iter().map(|scheduler| scheduler.rules()).collect()

@@ -214,6 +214,7 @@ pub const FILE: &[Key] = &[key("template", Text, "A Handlebars file")];
 pub const REPEAT: &[Key] = &[
     key("min", Count, "Runs that every point gets"),
     key("max", Count, "The most runs that a point gets"),
+    key("time", Text, "No run is added to `min` that would take a point's runs beyond this in all"),
     key("precision", Text, "The wanted half-width of the 95% interval, as \"2%\""),
 ];
 

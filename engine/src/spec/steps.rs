@@ -222,7 +222,12 @@ impl Run {
             after: table.optional("after", Template::of)?,
             prefix: Words::of(table.get("prefix"))?,
             launcher_args: Words::of(table.get("launcher_args"))?,
-            repeat: table.optional("repeat", repeat)?.unwrap_or(Repeat { min: 1, max: 1, precision: None }),
+            repeat: table.optional("repeat", repeat)?.unwrap_or(Repeat {
+                min: 1,
+                max: 1,
+                precision: None,
+                time: None,
+            }),
             allocations: table.optional("allocations", |node| node.count(1))?,
             distribution: table.optional("distribution", Template::of)?,
             warmup,
@@ -276,15 +281,18 @@ fn deck(entry: &Entry) -> Result<(String, Deck)> {
 
 fn repeat(node: &Node) -> Result<Repeat> {
     let Content::Table(table) = &node.content else {
-        return node.count(1).map(|count| Repeat { min: count, max: count, precision: None });
+        return node.count(1).map(|count| Repeat { min: count, max: count, precision: None, time: None });
     };
     table.only(keys::REPEAT)?;
     // An interval needs two samples.
     let min = table.required("min", "`repeat`")?.count(2)?;
     let max = table.required("max", "`repeat`")?.count(min)?;
+    let seconds =
+        |node: &Node| units::duration(&node.scalar()?.to_string()).map_err(|why| node.place.error(why));
+    let time = table.optional("time", seconds)?.map(|time| time.as_secs_f64());
     let precision = table.required("precision", "`repeat`")?;
     match units::percentage(&precision.scalar()?.to_string()).map_err(|why| precision.place.error(why))? {
-        fraction if fraction > 0.0 => Ok(Repeat { min, max, precision: Some(fraction) }),
+        fraction if fraction > 0.0 => Ok(Repeat { min, max, precision: Some(fraction), time }),
         _ => Err(precision.place.error("the precision must be above 0%")),
     }
 }

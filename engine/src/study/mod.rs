@@ -192,7 +192,7 @@ impl UnresolvedStudy {
                 let checked = precheck::check_analysis(case).await;
                 checked.map_err(|error| in_case(error, case.study.case.as_deref()))?;
             }
-            preflight::check_scripts(&plan, &site).await?;
+            preflight::check_scripts(&plan, &site, &spec_dir).await?;
         }
         Ok((ResolvedStudy { dir, stored, plan, site }, checkouts))
     }

@@ -1,6 +1,7 @@
 //! What can be found out before anything is written or queued.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::rc::Rc;
 
 use base64::Engine;
@@ -16,9 +17,12 @@ use crate::model::graph::Node;
 use crate::plan::Plan;
 use crate::plan::advice::Surroundings;
 use crate::plan::case::Case;
+use crate::plan::recipe::Recipe;
 use crate::plugin::Plugin;
 use crate::plugin::manifest::Manifest;
 use crate::scheduler;
+use crate::shell::commands::commands;
+use crate::spec::Study;
 use crate::spec::template::Template;
 use crate::transport::{Exchange, Script, Site, Transport};
 
@@ -32,14 +36,20 @@ const UNMADE: &str = "unbuilt";
 const BASH_IS_TOO_OLD: i32 = 3;
 
 /// Renders one step of each kind with real paths, where keys have stand-ins, and has bash read the user's code.
-pub async fn check_scripts(plan: &Plan, site: &Site) -> Result<()> {
+pub async fn check_scripts(plan: &Plan, site: &Site, spec_dir: &Path) -> Result<()> {
     for (case, points) in plan.ranges() {
-        check_scripts_of(plan, case, points.start, site).await?;
+        check_scripts_of(plan, case, points.start, site, spec_dir).await?;
     }
     Ok(())
 }
 
-async fn check_scripts_of(plan: &Plan, case: &Case, first_point: u32, site: &Site) -> Result<()> {
+async fn check_scripts_of(
+    plan: &Plan,
+    case: &Case,
+    first_point: u32,
+    site: &Site,
+    spec_dir: &Path,
+) -> Result<()> {
     let root = site.campaign_dir.to_string_lossy();
     let at = StepPaths {
         root: if site.is_in_campaign_dir() { &root } else { "/site" },
@@ -51,6 +61,7 @@ async fn check_scripts_of(plan: &Plan, case: &Case, first_point: u32, site: &Sit
     let run = Step::new(plan, Node::Point(first_point), &at)?;
     run.text()?;
     let (study, recipe) = (&case.study, &run.recipe);
+    check_program(study, recipe, spec_dir)?;
     let mut code = vec![(recipe.command.clone(), &study.run.step.command.place)];
     code.extend(study.run.before.iter().map(|before| (recipe.before.clone(), &before.place)));
     code.extend(study.run.after.iter().map(|after| (recipe.after.clone(), &after.place)));
@@ -81,6 +92,43 @@ async fn check_scripts_of(plan: &Plan, case: &Case, first_point: u32, site: &Sit
         check_syntax(&text, place, site).await?;
     }
     Ok(())
+}
+
+/// Refuses a `./program` that is beside the spec, where nothing could bring it into the run's folder.
+fn check_program(study: &Study, recipe: &Recipe, spec_dir: &Path) -> Result<()> {
+    let code = commands(&format!("{}\n{}", recipe.before, recipe.command));
+    let mut calls = code.iter().filter_map(|call| {
+        let words = call.words.iter().map(|word| word.as_ref().map_or("?", |word| word.text()));
+        Some(Vec::from_iter(words.skip_while(|word| crate::shell::is_assignment(word))))
+            .filter(|words| !words.is_empty())
+    });
+    let brings_no_program = |words: &Vec<&str>| {
+        ["export", "module", "ulimit", "set", "unset", "echo", "mkdir", "rm"].contains(&words[0])
+    };
+    let Some(words) = calls.find(|words| !brings_no_program(words)) else { return Ok(()) };
+    let starts_another =
+        ["time", "exec", "env", "mpirun", "mpiexec", "srun", "numactl", "taskset"].contains(&words[0]);
+    let program =
+        words.iter().take(if starts_another { words.len() } else { 1 }).find(|word| word.contains('/'));
+    let Some(program) = program.filter(|word| !word.starts_with('/') && spec_dir.join(word).is_file()) else {
+        return Ok(());
+    };
+    let path = Path::new(program.trim_start_matches("./"));
+    let mut placed = recipe.inputs.iter().flat_map(|input| &input.paths).chain(recipe.decks.keys());
+    if placed.any(|own| path.starts_with(own.trim_start_matches("./")))
+        || !recipe.environment.activations.is_empty()
+    {
+        return Ok(());
+    }
+    let quoted = serde_json::json!(program);
+    let remedy = match recipe.program.is_some() || study.build().is_some() {
+        true => format!(
+            "write {{{{binary}}}} in its place if it is that program, and otherwise add {quoted} to `inputs` in [run]"
+        ),
+        false => format!("add binary = {quoted} to [run], and write {{{{binary}}}} in its place"),
+    };
+    let place = study.run.step.command.place.narrowed(program);
+    Err(place.error(format!("a run starts in an empty folder, which does not have {program}")).help(remedy))
 }
 
 async fn check_syntax(code: &str, place: &Place, site: &Site) -> Result<()> {

@@ -85,7 +85,7 @@ fn variants_that_share_their_jobs_are_not_blurred_by_them() {
 
 #[test]
 fn adaptive_repeats_add_jobs_and_keep_their_coverage() {
-    let repeat = Repeat { min: 6, max: 40, precision: Some(0.03) };
+    let repeat = Repeat { min: 6, max: 40, precision: Some(0.03), time: None };
     let question = Question { repeat, ..Question::default() };
     let (mut noise, trials, mut all_jobs) = (Noise::new(23), 1000, 0);
     let coverage = frequency("adaptive coverage in jobs", trials, || {

@@ -216,7 +216,7 @@ fn skew_and_two_modes_are_told_from_normal_noise() {
     assert!(warned("modes 20% apart", &["two_modes"], split) > 0.95);
 }
 
-const ADAPTIVE: Repeat = Repeat { min: 5, max: 30, precision: Some(0.02) };
+const ADAPTIVE: Repeat = Repeat { min: 5, max: 30, precision: Some(0.02), time: None };
 
 fn wanted(finished: u32, runs: &[Vec<Measurement>]) -> u32 {
     let samples = (1..).zip(runs).map(|(repeat, run)| (Origin { repeat, job: None }, run.as_slice()));

@@ -1,6 +1,7 @@
 //! PBS Professional and OpenPBS as a scheduler. A batch is an array, or a plain job if it has only one task.
 
 mod replies;
+pub(super) mod request;
 #[cfg(test)]
 mod tests;
 

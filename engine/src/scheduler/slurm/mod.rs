@@ -6,6 +6,7 @@ mod limits;
 mod nodes;
 mod options;
 mod replies;
+pub(super) mod request;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;

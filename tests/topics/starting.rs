@@ -1,0 +1,115 @@
+//! `sweep` and `init --from`: the specs that they write must run.
+
+use serde_json::json;
+
+use crate::support::Study;
+
+const SOLVER: &str = "#!/bin/bash\nset -e\necho \"$OMP_NUM_THREADS $MODE $1 $(cat \"$2\")\" >>\"$LEDGER\"\n";
+
+fn with_solver() -> Study {
+    let study = Study::new("");
+    study.write("solver", SOLVER);
+    study.write("data/mesh 1.dat", "one");
+    study.write("data/mesh 2.dat", "two");
+    study
+}
+
+#[test]
+fn a_sweep_takes_its_program_and_files_from_the_working_folder() {
+    let study = with_solver();
+    let sweep =
+        "sweep --threads 1,2 --param n=1,2 --env MODE=007 --repeat 1 -- ./solver 'a;$b' 'data/mesh {n}.dat'";
+    study.ok(sweep).says("Wrote sweep.toml");
+    let mut ledger = study.take_ledger();
+    ledger.sort();
+    assert_eq!(ledger, ["1 007 a;$b one", "1 007 a;$b two", "2 007 a;$b one", "2 007 a;$b two"]);
+    let spec = study.read("sweep.toml");
+    study.ok(sweep);
+    study.scalerun("sweep -- true").exits(2).says("sweep.toml exists already");
+    assert_eq!(study.read("sweep.toml"), spec);
+    assert!(study.ledger().is_empty());
+    study.ok("sweep --name shell --repeat 1 --threads 1 \"MODE=x ./solver {threads} /dev/stdin <'data/mesh 1.dat' | cat\"");
+    assert_eq!(study.ledger(), ["1 x 1 one"]);
+}
+
+#[test]
+fn a_sweep_that_cannot_be_right_leaves_no_file() {
+    let study = with_solver();
+    for (flags, message) in [
+        ("--param n=1,2 -- ./solver", "write {n} where its value goes"),
+        ("--ranks 1,2 -- mpirun -n 2 ./solver", "leave mpirun and its options out"),
+        ("--env 1,2 -- ./solver", "write --env NAME=A,B"),
+        ("--threads 0 -- ./solver", "`threads` must be a whole number"),
+        ("-- ./solve", "solve"),
+    ] {
+        study.scalerun(&format!("sweep {flags}")).exits(2).says(message);
+        assert!(!study.dir.join("sweep.toml").exists(), "{flags}");
+    }
+}
+
+#[test]
+fn repeats_are_added_only_while_their_time_lasts() {
+    for (time, runs) in [("1ms", "succeeded=2"), ("1h", "succeeded=4")] {
+        let repeat = format!("repeat = {{ min = 2, max = 4, precision = '0.00001%', time = '{time}' }}");
+        let study = Study::new(&format!("[run]\ncommand = 'sleep 0.0{{{{repeat}}}}'\n{repeat}"));
+        study.ok("run study.toml");
+        assert_eq!(study.states(), runs);
+    }
+}
+
+fn converted(study: &Study, script: &str) -> serde_json::Value {
+    study.write("job.sh", script);
+    study.ok("init new --from job.sh");
+    json!(toml::from_str::<toml::Table>(&study.read("new/study.toml")).unwrap())
+}
+
+#[test]
+fn a_slurm_script_becomes_a_study() {
+    let study = with_solver();
+    let spec = converted(
+        &study,
+        "#!/bin/bash\n#SBATCH -J x -N4 --ntasks=64 # four nodes\n#SBATCH -c 8\n#SBATCH --time=1-2\n#SBATCH -p batch\n##SBATCH -q old\n\
+         #SBATCH --gres=gpu:2 --mem 900 --hint nomultithread --mail-type=END\nmodule load gcc openmpi/4\ncd $SLURM_SUBMIT_DIR\n\
+         export OMP_NUM_THREADS=${SLURM_CPUS_PER_TASK}\nexport OMP_PLACES=cores\nEXE=./solver\necho starting\n\
+         time srun -n $SLURM_NTASKS --cpu-bind cores \\\n  $EXE $SLURM_NTASKS 'data/mesh 1.dat' > out.$SLURM_JOB_ID 2>&1\n",
+    );
+    let run = json!({
+        "binary": "../solver", "command": "{{binary}} {{ranks}} './mesh 1.dat'", "inputs": ["../data/mesh 1.dat"],
+        "timeout": "1d2h", "memory": "900M", "repeat": 1, "env": { "OMP_PLACES": "cores" },
+        "matrix": { "nodes": [4], "ranks_per_node": 16, "threads": 8, "gpus": 2 },
+    });
+    let site = json!({
+        "partition": "batch", "submit_args": ["--hint=nomultithread"], "modules": ["gcc", "openmpi/4"], "launcher_args": "--cpu-bind cores",
+    });
+    assert_eq!(spec, json!({ "run": run, "sites": { "slurm": site } }));
+    assert!(study.read("new/study.toml").contains("#   `--mail-type=END`"));
+    study.scalerun("init new --from job.sh").exits(2).says("exists already");
+    study.scalerun("init other --from solver").exits(2).says("has no header");
+}
+
+#[test]
+fn a_pbs_script_becomes_a_study() {
+    let spec = converted(
+        &with_solver(),
+        "#PBS -l select=2:ncpus=24:mpiprocs=2:ompthreads=12:model=bro,walltime=30:00\n#PBS -qwork\n#PBS -l filesystems=home\n\
+         module purge\nmodule load mpi\ncd $PBS_O_WORKDIR\nmpiexec -np 4 -machinefile $PBS_NODEFILE --mca pml ucx lmp -in x\n",
+    );
+    let run = json!({
+        "command": "lmp -in x", "before": "module purge\nmodule load mpi\n", "timeout": "00:30:00", "repeat": 1,
+        "matrix": { "nodes": [2], "ranks_per_node": 2, "threads": 12 },
+    });
+    let site = json!({ "constraint": "model=bro", "partition": "work", "submit_args": ["-l filesystems=home"], "launcher_args": "--mca pml ucx" });
+    assert_eq!(spec, json!({ "run": run, "sites": { "pbs": site } }));
+}
+
+#[test]
+fn a_converted_script_does_what_the_script_did() {
+    let study = with_solver();
+    converted(
+        &study,
+        "#SBATCH --cpus-per-task=2\nexport MODE=a\nif true; then\n  MODE=b # it's later\nfi\nrm absent\n\
+         cat >deck <<END\n# {{x}} $MODE\nEND\nOMP_NUM_THREADS=2\n./solver \"$MODE\" deck\necho done >>\"$LEDGER\"\n",
+    );
+    study.ok("run new/study.toml");
+    assert_eq!(study.ledger(), ["2 b b # {{x}} b", "done"]);
+}
