@@ -113,3 +113,19 @@ fn a_converted_script_does_what_the_script_did() {
     study.ok("run new/study.toml");
     assert_eq!(study.ledger(), ["2 b b # {{x}} b", "done"]);
 }
+
+#[test]
+#[ignore = "needs hpcc and Open MPI"]
+fn the_template_for_a_new_cluster_gives_a_verdict() {
+    let study = Study::new("");
+    study.ok("init new --template accept");
+    let spec =
+        study.read("new/study.toml").replace("# metrics.", "metrics.").replace("repeat = 3", "repeat = 1");
+    let spec =
+        spec.replace("\"site.cores\"", "1").replace("mib = 64", "mib = 1").replace("mib = 128", "mib = 1");
+    study.write("new/study.toml", &spec.replace("300000", "1").replace("2500", "1e9"));
+    study.scalerun("run new/study.toml").exits(1).says("3 succeeded");
+    let rows = study.ok("results new/study.toml --view references --format json").json();
+    let verdicts = rows.as_array().unwrap().iter().map(|row| [&row["metric"], &row["verdict"]]);
+    assert_eq!(json!(Vec::from_iter(verdicts)), json!([["triad", "met"], ["gflops", "missed"]]));
+}

@@ -32,6 +32,8 @@ enum Starter {
     Hybrid,
     /// Latency and bandwidth from the OSU Micro-Benchmarks on your PATH
     Osu,
+    /// Accept a cluster: STREAM on each node, HPL and latency, from hpcc on your PATH
+    Accept,
 }
 
 impl Starter {
@@ -43,6 +45,7 @@ impl Starter {
             Self::Openmp => (starter!("openmp.toml"), Some(program)),
             Self::Mpi => (starter!("mpi.toml"), Some(program)),
             Self::Hybrid => (starter!("hybrid.toml"), Some(program)),
+            Self::Accept => (starter!("accept.toml"), Some(("hpccinf.txt.hbs", starter!("hpccinf.txt.hbs")))),
             Self::Osu => (starter!("osu.toml"), None),
         };
         [("study.toml", spec), GITIGNORE].into_iter().chain(program).collect()

@@ -37,6 +37,24 @@ pub struct OutputToRead {
 }
 
 impl OutputToRead {
+    /// The file that has a built-in parser's figures: stdout, else the program's own file if that is clear, else stderr.
+    fn path_for(&self, parser: &str) -> PathBuf {
+        // A lone log stands for both streams, and the files beside it may be of other runs.
+        let own = parsers::own_files(parser).filter(|_| self.stdout != self.stderr);
+        let Some((sign, globs)) = own.and_then(|(sign, globs)| Some((extract::compile(sign).ok()?, globs)))
+        else {
+            return self.path.clone();
+        };
+        let has_sign = |path: &PathBuf| extract::contains(&sign, path).unwrap_or(false);
+        let mut files = Vec::from_iter(globs.iter().flat_map(|glob| self.files(glob)).filter(has_sign));
+        // A link is an input, as the log of an earlier run may be.
+        files.retain(|path| !path.is_symlink());
+        let only = files.first().filter(|first| files.iter().all(|other| other == *first));
+        let found =
+            [Some(&self.stdout), only, Some(&self.stderr)].into_iter().flatten().find(|path| has_sign(path));
+        found.unwrap_or(&self.stdout).clone()
+    }
+
     /// What a rule's `file` stands for.
     pub fn files(&self, name: &str) -> Vec<PathBuf> {
         match name {
@@ -56,7 +74,7 @@ pub async fn read(
     let mut reading = Reading::default();
     match &plugin.manifest.parser {
         None => {}
-        Some(Parser::Builtin(name)) => reading = parsers::parse(name, &output.path, context),
+        Some(Parser::Builtin(name)) => reading = parsers::parse(name, &output.path_for(name), context),
         Some(Parser::Rules(rules)) => {
             rules.iter().for_each(|rule| reading.merge(extract::read(rule, &output.files(&rule.file))))
         }

@@ -14,6 +14,7 @@ mod osu;
 mod papi;
 mod perf_record;
 mod perf_stat;
+mod programs;
 mod ranks;
 mod tags;
 #[cfg(test)]
@@ -25,6 +26,7 @@ mod ucx_perftest;
 use std::path::Path;
 
 use self::findings::Findings;
+pub use self::programs::own_files;
 use crate::model::dataset::Shape;
 use crate::model::measure::Reading;
 use crate::model::value::Params;
@@ -33,6 +35,11 @@ pub const NAMES: &[&str] = &[
     "osu",
     "imb",
     "ucx-perftest",
+    "hpl",
+    "hpcg",
+    "stream",
+    "gromacs",
+    "lammps",
     "perf-stat",
     "perf-record",
     "papi",
@@ -81,6 +88,11 @@ fn named(name: &str) -> Option<BuiltIn> {
         "osu" => osu::PARSER,
         "imb" => imb::PARSER,
         "ucx-perftest" => ucx_perftest::PARSER,
+        "hpl" => programs::HPL,
+        "hpcg" => programs::HPCG,
+        "stream" => programs::STREAM,
+        "gromacs" => programs::GROMACS,
+        "lammps" => programs::LAMMPS,
         "perf-stat" => perf_stat::PARSER,
         "perf-record" => perf_record::PARSER,
         "papi" => papi::PARSER,

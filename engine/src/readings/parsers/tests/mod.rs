@@ -7,6 +7,7 @@ mod hybrid;
 mod maqao;
 mod perf_record;
 mod placement;
+mod programs;
 mod threads_energy;
 mod variants;
 
@@ -124,6 +125,10 @@ fn originals() -> Vec<(&'static str, Vec<u8>)> {
         ("osu", "osu/7.4-allreduce-f-z.txt"),
         ("osu", "osu/7.4-init.txt"),
         ("imb", "imb/nbc.txt"),
+        ("hpl", "programs/hpcc.txt"),
+        ("stream", "programs/hpcc.txt"),
+        ("gromacs", "programs/gromacs.log"),
+        ("lammps", "programs/lammps.txt"),
         ("ucx-perftest", "ucx/perftest-tag_lat.txt"),
         ("ucx-perftest", "ucx/perftest-tag_bw-csv.txt"),
         ("perf-stat", "perf/stat-de_DE-human.txt"),
