@@ -41,6 +41,7 @@ mod report_traps;
 mod samples;
 mod search;
 mod shapes;
+mod sharing;
 mod size;
 mod slurm;
 mod slurm_faults;

@@ -7,6 +7,7 @@ mod clean;
 mod closing;
 mod compare;
 mod doctor;
+mod export;
 mod failures;
 mod fetch;
 mod import;
@@ -113,6 +114,9 @@ enum Command {
     /// Make a campaign of runs that were done without scalerun, from a table or from logs
     #[command(after_help = "Example:\n  scalerun import study.toml 'logs/{cc}-{threads}-*.out'")]
     Import(import::Arguments),
+    /// Write a folder to publish: the study with its files, the values and the report
+    #[command(after_help = "Example:\n  scalerun export study.toml -o for-the-paper")]
+    Export(export::Arguments),
     /// Compare campaign B against A, point by point; exits 1 on a regression
     #[command(after_help = "Example:\n  scalerun compare before/ after/ --threshold 3% --format markdown")]
     Compare(compare::Arguments),
@@ -269,6 +273,7 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::List(arguments) => list::execute(&arguments).await,
         Command::Plot(arguments) => plot::execute(arguments).await,
         Command::Import(arguments) => import::execute(&arguments).await,
+        Command::Export(arguments) => export::execute(arguments).await,
         Command::Logs(arguments) => logs::execute(arguments).await,
         Command::Cancel(arguments) => cancel::execute(arguments).await,
         Command::Fetch(arguments) => fetch::execute(arguments).await,

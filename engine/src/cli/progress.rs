@@ -7,6 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{note, shown, warn};
 use crate::campaign::Campaign;
+use crate::campaign::commands::outlook;
 use crate::campaign::driver::Listener;
 use crate::campaign::driver::watch::Watcher;
 use crate::decide::ready::RunRequest;
@@ -81,23 +82,26 @@ impl Listener for Progress {
         if tally.runs.of(|state| state == State::Running) > 0 {
             self.pace.get_or_insert((Instant::now(), ended));
         }
-        let Some(bar) = &self.bar else {
-            let line = format!("[{ended}/{total}] {}", parts.join(", ")).trim_end().to_owned();
-            if self
-                .last_line
-                .as_ref()
-                .is_none_or(|(last, time)| line != *last && time.elapsed() >= BETWEEN_LINES)
-            {
-                note(&line);
-                self.last_line = Some((line, Instant::now()));
-            }
-            return;
-        };
+        // A log gets a line when something has happened, and not for each new estimate.
+        let running = outlook::in_words(&campaign.running());
+        let news = format!("{ended}/{total} {parts:?} {running:?}");
         // Rounds are shuffled, so the runs so far are a fair sample of those to come.
-        if let Some((since, before)) = self.pace.filter(|(_, before)| ended > *before) {
+        if let Some((since, before)) = self.pace.filter(|(_, before)| ended > *before && ended < total) {
             let left = since.elapsed().as_secs_f64() / (ended - before) as f64 * (total - ended) as f64;
             parts.push(format!("about {} left", units::show(Duration::from_secs(left.ceil() as u64))));
         }
+        parts.extend(running.map(|running| crate::secrets::hide(&running).into_owned()));
+        let Some(bar) = &self.bar else {
+            if self
+                .last_line
+                .as_ref()
+                .is_none_or(|(last, time)| news != *last && time.elapsed() >= BETWEEN_LINES)
+            {
+                note(format!("[{ended}/{total}] {}", parts.join(", ")).trim_end());
+                self.last_line = Some((news, Instant::now()));
+            }
+            return;
+        };
         bar.set_length(total as u64);
         bar.set_position(ended as u64);
         bar.set_message(parts.join(", "));

@@ -10,9 +10,11 @@ use serde_json::json;
 use super::{LocationFlags, failures, note, say, suggestion, warn};
 use crate::campaign::Campaign;
 use crate::campaign::commands::list;
+use crate::campaign::commands::outlook::{self, Outlook};
 use crate::campaign::commands::status::{Job, Summary, at_a_glance};
 use crate::error::{Exit, Result, count};
 use crate::model::state::State;
+use crate::spec::units;
 
 const JOBS_SHOWN: usize = 12;
 
@@ -22,7 +24,7 @@ pub struct Arguments {
     campaign: Option<PathBuf>,
     #[command(flatten)]
     location: LocationFlags,
-    /// Counts by state and the live jobs, as JSON
+    /// Counts by state, the live jobs, what is running and the seconds left, as JSON
     #[arg(long)]
     json: bool,
     /// Keep looking until no job is left
@@ -50,7 +52,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         }
     };
     if let Some(summary) = at_rest {
-        say(text(&arguments, &dir, &site, &summary, &[]))?;
+        say(text(&arguments, &dir, &site, &summary, &[], &Outlook::AT_REST))?;
         advise(&summary);
         return Ok(Exit::Done);
     }
@@ -58,7 +60,8 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     loop {
         let (campaign, mut watcher) = Campaign::refreshed(&dir, "status").await?;
         let summary = campaign.summarize(&campaign.repeats().await?).await?;
-        let text = text(&arguments, &dir, &site, &summary, &campaign.jobs(&watcher));
+        let outlook = campaign.outlook(&watcher).await?;
+        let text = text(&arguments, &dir, &site, &summary, &campaign.jobs(&watcher), &outlook);
         if text != last {
             let clear = if arguments.watch && !arguments.json && std::io::stdout().is_terminal() {
                 "\x1b[H\x1b[2J"
@@ -85,10 +88,19 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     }
 }
 
-fn text(arguments: &Arguments, dir: &Path, site: &str, summary: &Summary, jobs: &[Job]) -> String {
+fn text(
+    arguments: &Arguments,
+    dir: &Path,
+    site: &str,
+    summary: &Summary,
+    jobs: &[Job],
+    outlook: &Outlook,
+) -> String {
     let Summary { tally, failures, search_goes_on } = summary;
     if arguments.json {
         let mut counts = json!({ "builds": tally.builds, "runs": tally.runs, "jobs": jobs });
+        counts["running"] = json!(outlook.running);
+        counts["seconds_left"] = json!(outlook.seconds_left);
         if tally.prepared.total() > 0 {
             counts["prepared"] = json!(tally.prepared);
         }
@@ -105,6 +117,15 @@ fn text(arguments: &Arguments, dir: &Path, site: &str, summary: &Summary, jobs: 
         (*search_goes_on == Some(true))
             .then(|| "The search has rounds to come, which `resume` submits.".to_owned()),
     );
+    lines.extend(outlook::in_words(&outlook.running));
+    if let Some(seconds) = outlook.seconds_left.filter(|seconds| *seconds > 0.0) {
+        let waits = if jobs.iter().any(|job| job.state == State::Queued) {
+            ", and the wait in the queue"
+        } else {
+            ""
+        };
+        lines.push(format!("about {} left{waits}", units::show(Duration::from_secs(seconds as u64))));
+    }
     let job = |job: &Job| {
         format!(
             "job {} {}{}",

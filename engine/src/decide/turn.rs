@@ -30,6 +30,8 @@ pub struct LoopOptions {
     /// How many steps run side by side where there is no queue.
     pub lanes: u32,
     pub max_fails: Option<u32>,
+    /// Stop if a study's first runs all fail in the same way.
+    pub gives_up: bool,
 }
 
 /// All that a decision may depend on, beside the loop's own state and the event.
@@ -173,7 +175,7 @@ impl Loop {
             }
             (Event::Collected { awaits_output }, _) => {
                 self.awaits_output = awaits_output;
-                self.enforce_max_fails(world)
+                self.consider_halting(world)
             }
             (Event::Done, Stage::Reconciling | Stage::Halting) => self.consider_submitting(world),
             (Event::Counted(repeats), _) => {
@@ -214,20 +216,44 @@ impl Loop {
         Order::Apply(changes, actions)
     }
 
-    fn enforce_max_fails(&mut self, world: &World<'_>) -> Result<Order> {
+    fn consider_halting(&mut self, world: &World<'_>) -> Result<Order> {
         let has_failed = |attempt: &&Attempt| {
             let (state, _) = attempt.standing(Some(world.analysis));
             attempt.id.batch >= self.first_batch
                 && matches!(state, State::Failed | State::Invalid | State::TimedOut | State::OutOfMemory)
         };
-        if let (Some(max), None) = (self.options.max_fails, &self.request.halted)
-            && world.ledger.attempts.values().filter(has_failed).count() >= max as usize
-        {
-            self.request.halted = Some(format!("--max-fails {max} was reached"));
+        let why = match self.options.max_fails {
+            _ if self.request.halted.is_some() => None,
+            Some(max) => (world.ledger.attempts.values().filter(has_failed).count() >= max as usize)
+                .then(|| format!("--max-fails {max} was reached")),
+            None => self
+                .first_failures(world)
+                .map(|runs| format!("the first {runs} runs all failed in the same way")),
+        };
+        if why.is_some() {
+            self.request.halted = why;
             (self.last_event, self.stage) = (world.now, Stage::Halting);
             return Ok(Order::Apply(world.ledger.withdrawals(Withdrawal::Release, |_| true), Vec::new()));
         }
         self.consider_submitting(world)
+    }
+
+    /// Counts the study's first runs if they have all failed alike, and more are to come. Whoever has seen runs of
+    /// this study end before, and starts it again, means it to go on. A search expects some settings to fail.
+    fn first_failures(&self, world: &World<'_>) -> Option<usize> {
+        const ENOUGH: usize = 6;
+        let runs = || world.ledger.attempts.values().filter(|attempt| attempt.slot.is_run());
+        let is_own = |attempt: &&Attempt| attempt.id.batch >= self.first_batch;
+        let mut ended = runs().filter(is_own).filter(|attempt| !attempt.state.is_live());
+        let first = ended.next().filter(|first| first.state == State::Failed && self.options.gives_up)?;
+        let is_alike = |other: &Attempt| other.state == first.state && other.reason == first.reason;
+        let failures = ended.try_fold(1, |count, other| is_alike(other).then_some(count + 1))?;
+        let to_come = runs().filter(|attempt| attempt.state == State::Queued).count() + self.held_back.runs;
+        if failures < ENOUGH || to_come < ENOUGH || world.plan.has_search() {
+            return None;
+        }
+        let points = HashSet::<&Digest>::from_iter(&world.plan.graph.point_keys);
+        runs().all(|attempt| is_own(&attempt) || !points.contains(&attempt.slot.key)).then_some(failures)
     }
 
     fn consider_submitting(&mut self, world: &World<'_>) -> Result<Order> {

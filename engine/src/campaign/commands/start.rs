@@ -273,6 +273,6 @@ async fn begin(
         request,
         selecting_text,
         limits,
-        LoopOptions { detach, lanes: asked.lanes, max_fails },
+        LoopOptions { detach, lanes: asked.lanes, max_fails, gives_up: true },
     ))
 }

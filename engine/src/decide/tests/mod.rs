@@ -123,8 +123,12 @@ impl Simulation {
             RunRequest { repeats: vec![REPEATS; self.plan.points().len()], ..RunRequest::default() };
         request.excuse(&self.ledger);
         let max_fails = self.happens(0.1).then_some(1);
-        let mut decisions =
-            Loop::new(&self.ledger, request, Rc::new(NoLimits), LoopOptions { detach, lanes: 1, max_fails });
+        let mut decisions = Loop::new(
+            &self.ledger,
+            request,
+            Rc::new(NoLimits),
+            LoopOptions { detach, lanes: 1, max_fails, gives_up: false },
+        );
         let (mut seen, mut event): (Observation, _);
         event = Event::Done;
         for _ in 0..20_000 {
