@@ -13,6 +13,7 @@ mod edits;
 mod folders;
 mod formats;
 mod gate;
+mod history;
 mod hooks;
 mod identity;
 mod import;

@@ -8,6 +8,7 @@ pub mod findings;
 pub mod gate;
 pub mod grid;
 mod hiding;
+pub mod history;
 mod jobs;
 pub mod labels;
 pub mod names;
@@ -86,6 +87,10 @@ pub enum View {
     Search,
     /// How much each searched axis mattered
     Importance,
+    /// Each measured commit of a tracked history
+    Commits,
+    /// The confirmed steps of a tracked history
+    Changes,
 }
 
 /// Names each campaign `name/site`, and adds its place in the list where that is not enough to tell them apart.

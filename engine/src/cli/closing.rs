@@ -12,12 +12,8 @@ use crate::model::step::{Slot, StepKind};
 use crate::output;
 use crate::readings::outputs::Outputs;
 
-pub async fn close(driver: &mut Driver, detach: bool) -> Result<Exit> {
+pub async fn close(driver: &mut Driver) -> Result<Exit> {
     let (campaign, request) = (&driver.campaign, &driver.decisions.request);
-    if detach && (campaign.ledger.live().next().is_some() || driver.decisions.held_back.steps > 0) {
-        detached(driver);
-        return Ok(Exit::Done);
-    }
     let Summary { tally: whole, failures, .. } = campaign.summarize(&request.repeats).await?;
     let failures = match request.selected {
         None => failures,
@@ -138,7 +134,7 @@ fn show(part: &ClosingPart, is_first: bool) -> Result<()> {
 }
 
 /// Runs the analyze steps, and returns whether all of them succeeded.
-async fn analyze(campaign: &Campaign, datasets: &[Dataset]) -> Result<bool> {
+pub async fn analyze(campaign: &Campaign, datasets: &[Dataset]) -> Result<bool> {
     let outcomes = campaign.analyze(datasets).await?;
     for (step, status) in outcomes.iter().filter_map(|step| Some((step, step.status?))) {
         let verdict = if status.success() { "ran".to_owned() } else { format!("failed ({status})") };
@@ -152,7 +148,7 @@ async fn analyze(campaign: &Campaign, datasets: &[Dataset]) -> Result<bool> {
 }
 
 /// Says what was submitted, and what will still need a `resume`.
-fn detached(driver: &Driver) {
+pub fn detached(driver: &Driver) {
     let campaign = &driver.campaign;
     let live = |kind: StepKind| campaign.ledger.live().filter(|attempt| attempt.slot.kind == kind).count();
     let held_back = &driver.decisions.held_back;
@@ -171,6 +167,7 @@ fn detached(driver: &Driver) {
             "further adaptive rounds".to_owned(),
         ),
         (plan.has_search(), "each further round of the search".to_owned()),
+        (plan.history().is_some(), "each further round, and the verdict".to_owned()),
         (!plan.analyze_steps().is_empty(), "the analyze steps".to_owned()),
         (true, "any retries".to_owned()),
     ];

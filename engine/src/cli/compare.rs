@@ -1,6 +1,6 @@
 //! `compare`: tests one campaign against another, and gives the verdict as the exit status.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
@@ -84,10 +84,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         .ok_or_else(|| Error::input("the two campaigns have no case in common"))?;
     let path = arguments.output.as_deref();
     let format = arguments.format.unwrap_or_else(|| results::format_of(path));
-    results::deliver(path, &dirs, format, |out| {
-        output::write_comparison(&comparison, format, super::width().filter(|_| path.is_none()), out)
-    })?;
-    output::comparison_notes(&comparison, format).iter().for_each(note);
+    deliver(&comparison, path, format, &dirs)?;
     if !comparison.failing.is_empty() {
         note(format_args!("Next: {}   # why B fails", suggestion("logs --failed", b)));
     } else if is_of_unlike_studies(&comparison) {
@@ -104,6 +101,15 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         });
     }
     Ok(arguments.strictness.apply(status(&comparison)))
+}
+
+/// `dirs` are the campaigns, whose own files must not be overwritten.
+pub fn deliver(comparison: &Comparison, path: Option<&Path>, format: Format, dirs: &[PathBuf]) -> Result<()> {
+    results::deliver(path, dirs, format, |out| {
+        output::write_comparison(comparison, format, super::width().filter(|_| path.is_none()), out)
+    })?;
+    output::comparison_notes(comparison, format).iter().for_each(note);
+    Ok(())
 }
 
 /// Whether nothing was compared, and further runs would not change that.

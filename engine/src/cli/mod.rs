@@ -10,6 +10,7 @@ mod doctor;
 mod export;
 mod failures;
 mod fetch;
+mod history;
 mod import;
 mod init;
 mod list;
@@ -85,6 +86,9 @@ enum Command {
     /// Go on with the stored spec and sources, whatever was edited since
     #[command(after_help = "Example:\n  scalerun resume study.toml --only 'threads <= 8'")]
     Resume(run::ResumeArguments),
+    /// Find the commits at which the main metric changed; exits 1 on a new change for the worse
+    #[command(after_help = "Example:\n  scalerun track study.toml v1.0..main --site slurm")]
+    Track(history::TrackArguments),
     /// Ask the site, collect finished runs and show how things stand; submits nothing
     #[command(after_help = "Example:\n  scalerun status study.toml --watch")]
     Status(status::Arguments),
@@ -269,6 +273,7 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Plan(arguments) => plan::execute(arguments).await,
         Command::Run(arguments) => run::run(arguments).await,
         Command::Resume(arguments) => run::resume(arguments).await,
+        Command::Track(arguments) => history::track(arguments).await,
         Command::Status(arguments) => status::execute(arguments).await,
         Command::List(arguments) => list::execute(&arguments).await,
         Command::Plot(arguments) => plot::execute(arguments).await,

@@ -198,7 +198,10 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let format = name.and_then(|name| Format::from_str(name, false).ok()).unwrap_or_else(|| format_of(path));
     let is_overview = format == Format::Table && arguments.view.is_none();
     let is_search = campaigns.iter().flatten().all(|dataset| dataset.question.kind.is_search());
-    let view = arguments.view.unwrap_or(if is_overview && is_search { View::Search } else { View::Summary });
+    let is_tracked = campaigns.iter().flatten().all(|dataset| dataset.question.kind.tracked().is_some());
+    let overview =
+        [(is_search, View::Search), (is_tracked, View::Commits)].into_iter().find(|it| is_overview && it.0);
+    let view = arguments.view.or(overview.map(|(_, view)| view)).unwrap_or(View::Summary);
     // The other views are about the main metric, or need several together.
     if matches!(view, View::Summary | View::Values) {
         keep_only(metric, &mut campaigns);
@@ -207,7 +210,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let mut table = output::views::view_of_campaigns(view, &campaigns);
     let width = if path.is_none() { width().or(is_overview.then_some(USUAL_WIDTH)) } else { None };
     deliver(path, &dirs, format, |out| match format {
-        Format::Table if is_overview && !is_search => {
+        Format::Table if is_overview && view == View::Summary => {
             let main = Vec::from_iter(campaigns.iter().flatten().map(|it| it.question.metric.as_str()));
             analysis::essential_tables(&mut table, &main).iter().enumerate().try_for_each(
                 |(number, table)| {

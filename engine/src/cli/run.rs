@@ -1,8 +1,12 @@
 //! `run` and `resume`: drive a campaign until it ends, is detached or is interrupted.
 
+use std::path::Path;
+
 use clap::Args;
+use serde_json::json;
 
 use super::compare::Strictness;
+use super::history::AgainstFlags;
 use super::progress::Progress;
 use super::{CampaignArguments, CaseFlag, StudyArguments, closing, note, suggestion};
 use crate::campaign::commands::start;
@@ -16,6 +20,8 @@ pub struct RunArguments {
     study: StudyArguments,
     #[command(flatten)]
     flags: DriveFlags,
+    #[command(flatten)]
+    against: AgainstFlags,
     /// Run again the runs for which this expression holds, even if they succeeded
     #[arg(long, value_name = "EXPR")]
     redo: Option<String>,
@@ -64,16 +70,32 @@ struct DriveFlags {
 impl DriveFlags {
     fn with_redo(self, redo: Option<String>) -> start::Flags {
         let Self { detach, jobs, cases, only, max_fails, take_over, .. } = self;
-        start::Flags { detach, jobs, cases: cases.names, only, redo, max_fails, take_over, keep: false }
+        start::Flags {
+            detach,
+            jobs,
+            cases: cases.names,
+            only,
+            redo,
+            max_fails,
+            take_over,
+            ..Default::default()
+        }
     }
 }
 
-pub async fn run(RunArguments { study, flags, redo, keep, yes }: RunArguments) -> Result<Exit> {
+pub async fn run(arguments: RunArguments) -> Result<Exit> {
+    let RunArguments { mut study, flags, against, redo, keep, yes } = arguments;
+    study
+        .settings
+        .set
+        .extend(against.metric.as_ref().map(|name| format!("analyze.metric = {}", json!(name))));
     let strictness = flags.strictness;
-    let flags = start::Flags { keep, ..flags.with_redo(redo) };
+    let flags = start::Flags { keep, history: against.asked(), ..flags.with_redo(redo) };
     let mut progress = Progress::new(flags.detach, yes);
     let driver = start::run(study.choice(), &flags, &mut progress).await?;
-    Ok(strictness.apply(follow(driver, progress, flags.detach).await?))
+    Ok(strictness.apply(
+        follow(driver, progress, Ending { detach: flags.detach, comment: against.output.as_deref() }).await?,
+    ))
 }
 
 pub async fn resume(ResumeArguments { campaign, flags, add }: ResumeArguments) -> Result<Exit> {
@@ -82,10 +104,16 @@ pub async fn resume(ResumeArguments { campaign, flags, add }: ResumeArguments) -
     let flags = flags.with_redo(None);
     let mut progress = Progress::new(flags.detach, true);
     let driver = start::resume(&dir, &add, &flags, &mut progress).await?;
-    Ok(strictness.apply(follow(driver, progress, flags.detach).await?))
+    Ok(strictness.apply(follow(driver, progress, Ending { detach: flags.detach, comment: None }).await?))
 }
 
-async fn follow(mut driver: Driver, mut progress: Progress, detach: bool) -> Result<Exit> {
+pub struct Ending<'a> {
+    pub detach: bool,
+    /// The file for the verdict of `--against`.
+    pub comment: Option<&'a Path>,
+}
+
+pub async fn follow(mut driver: Driver, mut progress: Progress, ending: Ending<'_>) -> Result<Exit> {
     let dir = driver.campaign.dir.clone();
     let work = async {
         let driven = driver.drive(&mut progress).await;
@@ -94,7 +122,16 @@ async fn follow(mut driver: Driver, mut progress: Progress, detach: bool) -> Res
             note(format_args!("Jobs that were submitted go on. Next: {}", suggestion("resume", &dir)));
         }
         driven?;
-        closing::close(&mut driver, detach).await
+        if ending.detach
+            && (driver.campaign.ledger.live().next().is_some() || driver.decisions.held_back.steps > 0)
+        {
+            closing::detached(&driver);
+            return Ok(Exit::Done);
+        }
+        match driver.campaign.plan.history() {
+            Some(_) => super::history::close(&mut driver, ending.comment).await,
+            None => closing::close(&mut driver).await,
+        }
     };
     if let Some(exit) = unless_interrupted(work).await? {
         return Ok(exit);

@@ -21,7 +21,10 @@ impl Split {
     pub fn of(case: &Case) -> Self {
         let run = &case.study.run;
         let confirming = case.searches.iter().flat_map(|search| search.trials()).map(|trial| trial.runs);
-        let repeats = confirming.max().unwrap_or(run.repeat.min);
+        let last_round = case.study.design.history().and_then(|history| history.rounds.last());
+        let of_commits =
+            last_round.into_iter().flat_map(|round| &round.trials).map(|it| it.repeats.len() as u32);
+        let repeats = confirming.chain(of_commits).max().unwrap_or(run.repeat.min);
         Self { allocations: run.allocations.unwrap_or(DEFAULT_ALLOCATIONS), repeats }
     }
 

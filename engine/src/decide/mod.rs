@@ -2,6 +2,7 @@
 
 mod allocations;
 pub mod batch;
+pub mod history;
 mod outcome;
 pub mod packing;
 pub mod ready;

@@ -1,6 +1,6 @@
 //! Grouping due work into batches, and a batch's work into jobs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -126,16 +126,20 @@ fn pack_group(
     };
     // Beside its warm-ups and itself, a run that fails may have its nodes asked why. Two more describe the nodes.
     let launches = plan.studies().map(|study| study.run.warmup).max().unwrap_or(0) as usize + 2;
-    let max_steps =
-        limits.max_launches().map_or(max_steps, |most| max_steps.min(most.saturating_sub(2) / launches));
+    let allowed_steps = limits.max_launches().map_or(usize::MAX, |most| most.saturating_sub(2) / launches);
+    let max_steps = max_steps.min(allowed_steps);
     let is_certain = limits.is_certain(&shared);
     let mut packs: Vec<Vec<Work>> = Vec::new();
     // How much time the last pack's steps may take, if more may join them.
     let mut filled = None;
     work.sort_by_key(part);
+    let group = |work: &Work| Some((work.twins?, work.turn));
+    let mut group_sizes = HashMap::new();
+    work.iter().filter_map(group).for_each(|group| *group_sizes.entry(group).or_insert(0u32) += 1);
     for mut work in work {
+        let together = group(&work).map_or(1, |group| group_sizes[&group]);
         if work.timeout.is_none() {
-            work.timeout = Some(DEFAULT_TIMEOUT.min(longest.saturating_sub(MARGIN)));
+            work.timeout = Some(DEFAULT_TIMEOUT.min(longest.saturating_sub(MARGIN) / together));
         } else if is_certain && command_budget(plan, &work) > longest {
             // Hooks seldom need their time, so they lengthen a job only as far as the partition allows.
             let (needed, longest) = (units::show(command_budget(plan, &work)), units::show(longest));
@@ -150,13 +154,16 @@ fn pack_group(
             )?);
         }
         let (budget, shares) = (budget(plan, &work), !work.alone && work.slot.is_run());
+        let has_room = |pack: &[Work], time: Duration| {
+            // Only the scheduler's own limits part twins, and the first of them joins a pack only if all fit.
+            if together > 1 && pack.last().and_then(group) == group(&work) {
+                pack.len() < allowed_steps && time + budget <= longest
+            } else {
+                pack.len() + together as usize <= max_steps && time + budget * together <= max_time
+            }
+        };
         match (packs.last_mut(), filled) {
-            (Some(pack), Some(time))
-                if shares
-                    && part(&pack[0]) == part(&work)
-                    && pack.len() < max_steps
-                    && time + budget <= max_time =>
-            {
+            (Some(pack), Some(time)) if shares && part(&pack[0]) == part(&work) && has_room(pack, time) => {
                 pack.push(work);
                 filled = Some(time + budget);
             }
@@ -170,7 +177,9 @@ fn pack_group(
         let minutes = |pack: &Vec<Work>| {
             let budgets = || pack.iter().map(|work| budget(plan, work));
             let needed = budgets().sum::<Duration>() + MARGIN + Duration::from_secs(pack.len() as u64);
-            let allowed = max_time.max(budgets().max().unwrap_or_default() + MARGIN).min(longest);
+            let of_twins = pack.chunk_by(|a, b| group(a).is_some() && group(a) == group(b));
+            let indivisible = of_twins.map(|twins| twins.iter().map(|work| budget(plan, work)).sum()).max();
+            let allowed = max_time.max(indivisible.unwrap_or(Duration::ZERO) + MARGIN).min(longest);
             let exceeds_limit = pack.iter().any(|work| command_budget(plan, work) > longest);
             let time = if exceeds_limit { needed } else { needed.min(allowed) };
             time.as_secs().div_ceil(60)

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -51,6 +52,8 @@ pub struct Work {
     pub alone: bool,
     /// It must not share a job with another repeat of its point.
     pub in_separate_jobs: bool,
+    /// The runs of a turn that have the same number here follow each other, in one job.
+    pub twins: Option<u32>,
     pub demands: Rc<Demands>,
 }
 
@@ -176,6 +179,7 @@ impl RunRequest {
             memory,
             alone,
             in_separate_jobs,
+            twins: tried.twins,
             demands,
         }))
     }
@@ -251,6 +255,10 @@ pub fn due(plan: &Plan, ledger: &Ledger, request: &RunRequest, seed: u64) -> Res
     runs.sort_by_key(|run| run.turn);
     for round in runs.chunk_by_mut(|a, b| a.turn == b.turn) {
         round.shuffle(&mut ChaCha8Rng::seed_from_u64(seed ^ u64::from(round[0].turn)));
+        if round[0].twins.is_some() {
+            let order = IndexSet::<_>::from_iter(round.iter().map(|run| run.twins));
+            round.sort_by_cached_key(|run| order.get_index_of(&run.twins));
+        }
     }
     Ok(Due { prerequisites: waves.into_values().collect(), runs })
 }

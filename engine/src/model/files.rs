@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
+use super::provenance::Revision;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,6 +22,11 @@ pub enum Request {
     GitSource {
         url: String,
         rev: String,
+    },
+    /// The paths or the repository of a source, as one commit has them.
+    Committed {
+        source: Box<Request>,
+        commit: String,
     },
     RemoteSource(String),
     DownloadedSource(Download),
@@ -94,6 +100,9 @@ pub enum Pin {
     Source {
         files: Bundle,
         commit: Option<String>,
+        /// The files differ from that commit's.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_dirty: bool,
         /// The `exclude` with which that commit was listed.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         without: Vec<String>,
@@ -161,7 +170,12 @@ impl From<Pins> for Vec<(Request, Pin)> {
 
 impl Pin {
     pub fn source(files: Bundle, commit: Option<String>, without: Vec<String>) -> Self {
-        Self::Source { files, commit, without, has_links: true, known_as: None }
+        Self::Source { files, commit, is_dirty: false, without, has_links: true, known_as: None }
+    }
+
+    pub fn revision(&self) -> Option<Revision> {
+        let Self::Source { commit, is_dirty, .. } = self else { return None };
+        Some(Revision { commit: commit.clone()?, is_dirty: *is_dirty })
     }
 
     /// The bundles of which a copy is kept.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::history::{History, HistoryOutline, Tracking};
 use super::search::Searches;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +14,8 @@ pub enum StudyKind {
     Matrix,
     /// Searches chose the points, a round at a time.
     Search(Arc<Searches>),
+    /// The matrix was measured at several commits, a round at a time.
+    History(Arc<HistoryOutline>),
 }
 
 impl StudyKind {
@@ -26,30 +29,48 @@ impl StudyKind {
 
     pub fn searches(&self) -> Option<&Searches> {
         match self {
-            Self::Matrix => None,
             Self::Search(searches) => Some(searches),
+            Self::Matrix | Self::History(_) => None,
+        }
+    }
+
+    /// The history, if `track` measured it.
+    pub fn tracked(&self) -> Option<(&History, &Tracking)> {
+        let Self::History(outline) = self else { return None };
+        Some((&outline.history, outline.history.tracking()?))
+    }
+
+    /// How many repeats each point has, where rounds have decided that.
+    pub fn repeats(&self) -> &[u32] {
+        match self {
+            Self::Matrix => &[],
+            Self::Search(searches) => &searches.repeats,
+            Self::History(outline) => &outline.repeats,
         }
     }
 }
 
 /// A kind is stored as a field of its own name among the question's, and a matrix as none.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct StoredKind {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     search: Option<Arc<Searches>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    history: Option<Arc<HistoryOutline>>,
 }
 
 impl From<StoredKind> for StudyKind {
     fn from(stored: StoredKind) -> Self {
-        stored.search.map_or(Self::Matrix, Self::Search)
+        stored.search.map(Self::Search).or(stored.history.map(Self::History)).unwrap_or(Self::Matrix)
     }
 }
 
 impl From<StudyKind> for StoredKind {
     fn from(kind: StudyKind) -> Self {
         match kind {
-            StudyKind::Matrix => Self { search: None },
-            StudyKind::Search(searches) => Self { search: Some(searches) },
+            StudyKind::Matrix => Self::default(),
+            StudyKind::Search(searches) => Self { search: Some(searches), ..Self::default() },
+            StudyKind::History(outline) => Self { history: Some(outline), ..Self::default() },
         }
     }
 }

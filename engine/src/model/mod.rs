@@ -10,6 +10,7 @@ pub mod dataset;
 pub mod digest;
 pub mod files;
 pub mod graph;
+pub mod history;
 pub mod kind;
 pub mod ledger;
 pub mod measure;

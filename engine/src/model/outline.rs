@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::dataset::{Axis, Question, Shape};
 use super::digest::Digest;
 use super::graph::{Graph, Prerequisite};
+use super::provenance::Revision;
 use super::sharing::{Name, Shared};
 use super::value::Params;
 
@@ -57,6 +58,8 @@ pub struct PrerequisiteOutline {
     pub needs: Vec<u32>,
     pub params: Params,
     pub source: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

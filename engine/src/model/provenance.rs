@@ -51,6 +51,7 @@ pub struct Conditions {
     pub prepared: Vec<PreparedFolder>,
     pub binary_digest: Option<String>,
     pub source_digest: Option<String>,
+    pub revision: Option<Revision>,
     pub host: String,
     pub cpu_model: String,
     /// Absent on a site without a scheduler, where all runs share the one machine.
@@ -61,6 +62,20 @@ pub struct Conditions {
     pub batch_size: u32,
     /// The job's nodes, shared by all runs of the job.
     pub nodes: Vec<Arc<NodeRecord>>,
+}
+
+/// Where a source stood in git.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub commit: String,
+    /// The source differed from the commit's.
+    pub is_dirty: bool,
+}
+
+impl Revision {
+    pub fn shown(&self) -> String {
+        format!("{}{}", super::history::short(&self.commit), if self.is_dirty { " (dirty)" } else { "" })
+    }
 }
 
 /// One making of a prepare step. A step whose folder was purged is made again under the same key.

@@ -57,6 +57,8 @@ pub struct Tried {
     /// How many of these repeats earlier rounds made.
     pub earlier: u32,
     pub limit: Option<Duration>,
+    /// The first of the points that differ from it only in their commit, if those are to run side by side.
+    pub twins: Option<u32>,
 }
 
 /// A case's searches, with what their results need of the spec.

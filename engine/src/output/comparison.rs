@@ -135,6 +135,9 @@ fn explanation(comparison: &Comparison) -> Vec<String> {
     sentences.extend(comparison.overall.iter().take(MAX_OVERALL).map(overall));
     // More repeats do nothing against an error that all of them share.
     sentences.extend(comparison.needed.filter(|_| is_open && comparison.withheld.is_empty()).map(advice));
+    if is_open && comparison.cpu_time_decides {
+        sentences.push("CPU time is steadier here, and `--metric user_time` would decide.".to_owned());
+    }
     sentences.extend(comparison.caveats.iter().map(|(case, own)| match case {
         Some(case) => format!("{case}: {}", caveat(own)),
         None => caveat(own),
@@ -153,7 +156,7 @@ fn doubt(doubt: &Doubt) -> String {
     match doubt {
         Doubt::Waiting { a, b } => format!(
             "Other work on the machine could cause or hide a difference: at one point, waiting for a CPU took {} of \
-             A's time and {} of B's. Run both again on a quiet machine, or side by side in one study.",
+             A's time and {} of B's. Run both again on a quiet machine, or side by side with `run --against`.",
             words::whole_percent(*a),
             words::whole_percent(*b)
         ),
@@ -266,7 +269,10 @@ fn advice(needed: Needed) -> String {
 }
 
 fn legend(comparison: &Comparison) -> String {
-    let [a, b] = &comparison.names;
+    let [a, b] = [0, 1].map(|side| match &comparison.revisions[side] {
+        Some(revision) => format!("{} at commit {}", comparison.names[side], revision.shown()),
+        None => comparison.names[side].to_string(),
+    });
     format!("A is {a} and B is {b}; each ratio is B over A.")
 }
 

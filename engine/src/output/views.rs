@@ -27,6 +27,8 @@ fn table(view: View, dataset: &Dataset, rows: Rows) -> ViewTable {
         View::Mpi => views::mpi::table(dataset),
         View::Phases => views::phases::table(dataset),
         View::Search => views::search::finalists(dataset),
+        View::Commits => views::history::commits(dataset),
+        View::Changes => views::history::changes(dataset),
         View::Importance => views::search::importance(dataset),
     };
     let needs_a_matrix = matches!(

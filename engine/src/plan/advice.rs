@@ -8,6 +8,7 @@ use super::setting::Locations;
 use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
 use super::variables::{self, overrides_threads};
 use crate::error::Result;
+use crate::model::history::COMMIT;
 use crate::model::value::Value;
 use crate::plugin::launchers;
 use crate::plugin::manifest::Kind;
@@ -304,6 +305,7 @@ impl Case {
                 || !layer.modules.is_empty()
                 || variant.fields.iter().any(|(name, ..)| self.is_used(name))
         };
-        self.is_used(&axis.name) || axis.variants.iter().any(acts)
+        let chooses_the_source = &*axis.name == COMMIT && self.study.design.history().is_some();
+        chooses_the_source || self.is_used(&axis.name) || axis.variants.iter().any(acts)
     }
 }

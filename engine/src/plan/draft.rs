@@ -15,6 +15,7 @@ use crate::model::aliases::Aliases;
 use crate::model::files::{Pin, Pins, Request};
 use crate::model::graph::Graph;
 use crate::model::search::Search;
+use crate::model::step::StepKind;
 use crate::model::value::Params;
 use crate::plugin::manifest::{self, Kind};
 use crate::plugin::{Plugin, find};
@@ -52,6 +53,27 @@ impl Draft {
         &self.0[0].study
     }
 
+    pub fn studies(&self) -> impl Iterator<Item = &Study> {
+        self.0.iter().map(|case| &case.study)
+    }
+
+    /// How many points all cases have together.
+    pub fn points(&self) -> u32 {
+        self.0.iter().map(|case| case.matrix.points.len() as u32).sum()
+    }
+
+    pub fn build_sources(&self) -> Result<BTreeMap<Request, Place>> {
+        let mut sources = BTreeMap::new();
+        for CaseDraft { study, matrix, prerequisites, graph, .. } in &self.0 {
+            for index in graph.prerequisite_indices() {
+                let setting = prerequisites.setting(study, matrix, index)?;
+                let source = setting.source_request()?.filter(|_| setting.kind() == StepKind::Build);
+                sources.extend(source.map(|(request, place)| (request, place.clone())));
+            }
+        }
+        Ok(sources)
+    }
+
     pub fn into_studies(self) -> Vec<Study> {
         self.0.into_iter().map(|case| case.study).collect()
     }
@@ -82,7 +104,7 @@ impl CaseDraft {
         let used = names::check(&study)?;
         let searches = Vec::from_iter(searches.iter().filter(|search| search.case == study.case).cloned());
         let matrix = match study.design {
-            Design::Matrix => Matrix::expand(&study, added)?,
+            Design::Matrix | Design::History(_) => Matrix::expand(&study, added)?,
             Design::Search(_) => Matrix::of_searches(&study, &searches)?,
         };
         totals.add_matrix(&study, &matrix)?;
@@ -176,7 +198,10 @@ impl CaseDraft {
         let mut plan = Case {
             has_extended_identities,
             graph: Arc::new(graph),
-            tried: search::tried(&study, &matrix, &searches)?,
+            tried: match study.design.history() {
+                Some(history) => super::history::tried(&study, &matrix, history)?,
+                None => search::tried(&study, &matrix, &searches)?,
+            },
             searches,
             prerequisites,
             header: text(&Request::Header),

@@ -195,6 +195,7 @@ impl Case {
         {
             identity.literal(name, "", count);
         }
+        identity.text("occasion", &self.occasion().unwrap_or_default());
         identity.list("warmup keep", &self.study.run.kept_from_warmup);
         identity.text("bind", if &*setting.bind == "cores" { "" } else { &setting.bind });
         if !shape.is_even() {

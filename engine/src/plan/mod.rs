@@ -6,6 +6,7 @@ mod conflicts;
 pub mod dependencies;
 mod draft;
 mod growth;
+mod history;
 pub mod identity;
 mod keys;
 mod limits;

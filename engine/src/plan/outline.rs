@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::model::dataset::{Axis, Question, Reference};
 use crate::model::digest::Digest;
 use crate::model::graph::Node;
+use crate::model::history::HistoryOutline;
 use crate::model::kind::StudyKind;
 use crate::model::measure::shared;
 use crate::model::outline::{CaseOutline, Outline, PointOutline, PrerequisiteOutline};
@@ -26,6 +27,9 @@ impl Plan {
                 step: self.graph.prerequisite(index).clone(),
                 needs: self.graph.needs(Node::Prerequisite(index)).collect(),
                 source: self.case_of(&setting).source(&setting)?.map(|files| files.digest),
+                revision: setting
+                    .source_request()?
+                    .and_then(|(request, _)| self.pins.0.get(&request)?.revision()),
                 params: setting.params,
             })
         };
@@ -125,6 +129,10 @@ impl Case {
             growing_sizes: self.growing_sizes(),
             kind: match &self.study.design {
                 Design::Matrix => StudyKind::Matrix,
+                Design::History(history) => StudyKind::History(Arc::new(HistoryOutline {
+                    history: (**history).clone(),
+                    repeats: self.tried.iter().map(|tried| tried.repeats).collect(),
+                })),
                 Design::Search(spec) => StudyKind::Search(self.searches_outline(spec, &question.metric)),
             },
             ..question

@@ -24,6 +24,7 @@ pub(super) fn tried(study: &Study, matrix: &Matrix, searches: &[Search]) -> Resu
                 repeats: trial.repeats().end - 1,
                 earlier: trial.first_repeat - 1,
                 limit: round.limit_ms.map(Duration::from_millis),
+                twins: None,
             };
             by_address.insert(address_in(study, &search.point(&trial.setting)), tried);
         }
@@ -70,10 +71,13 @@ impl Case {
 }
 
 impl Plan {
-    /// Absent unless the step is a point that a search has chosen.
+    /// Absent unless the step is a point that a search or a history has chosen.
     pub fn tried(&self, node: Node) -> Option<Tried> {
         match self.locate(node) {
-            (case, Node::Point(point)) => case.tried.get(point as usize).copied(),
+            (case, Node::Point(own)) if let Node::Point(point) = node => {
+                let tried = *case.tried.get(own as usize)?;
+                Some(Tried { twins: tried.twins.map(|first| first + point - own), ..tried })
+            }
             _ => None,
         }
     }

@@ -9,6 +9,7 @@ use crate::error::{Error, Place, Result};
 use crate::model::dataset::Shape;
 use crate::model::files::{self, PathLookup, Request};
 use crate::model::graph::Node;
+use crate::model::history::{COMMIT, WORKING_TREE};
 use crate::model::migration::Language;
 use crate::model::step::StepKind;
 use crate::model::value::{self, Params, Value};
@@ -217,6 +218,13 @@ impl<'a> Setting<'a> {
             Source::Download(download) => {
                 (Request::DownloadedSource(self.download(download)?), &download.url.place)
             }
+        };
+        let is_of_a_history = definition.kind == StepKind::Build && self.study.design.history().is_some();
+        let request = match self.params.get(COMMIT).filter(|_| is_of_a_history).map(ToString::to_string) {
+            Some(commit) if commit != WORKING_TREE => {
+                Request::Committed { source: Box::new(request), commit }
+            }
+            _ => request,
         };
         Ok(Some(match definition.kind {
             // Each case may have an `exclude` of its own.

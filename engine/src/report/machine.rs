@@ -121,6 +121,14 @@ fn command(
         ("modules", origin.modules.join(" ")),
         ("host", origin.host.clone()),
         ("cpu", origin.cpu_model.clone()),
+        (
+            "commit",
+            origin
+                .revision
+                .as_ref()
+                .map(|it| it.commit.clone() + if it.is_dirty { " (dirty)" } else { "" })
+                .unwrap_or_default(),
+        ),
         ("binary SHA-256", origin.binary_digest.clone().unwrap_or_default()),
         ("source SHA-256", origin.source_digest.clone().unwrap_or_default()),
     ];

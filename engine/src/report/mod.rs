@@ -8,6 +8,7 @@ mod efficiency;
 mod facets;
 pub mod figure;
 mod filter;
+mod history;
 mod hotspots;
 mod layout;
 mod losses;
@@ -134,6 +135,10 @@ fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
     let references = references::section(report, own)?;
     let (machine, runs) = (machine::section(report)?, runs::section(report)?);
 
+    if dataset.question.kind.tracked().is_some() {
+        return Ok(vec![history::section(report)?, runs, machine]);
+    }
+
     // The page leads with the comparison that the study is about.
     let is_by_size = dataset.current().flat_map(|(_, point)| point.samples()).take(1).any(|run| {
         run.values
@@ -219,7 +224,8 @@ fn about(dataset: &Dataset) -> Vec<String> {
         format!("{succeeded} of {} succeeded", words::count(runs().count(), "run")),
         format!("main metric {}", dataset.question.metric),
     ];
-    parts.into_iter().chain(days).map(|part| page::line(&part, 200)).collect()
+    let commit = analysis::findings::provenance::revision(dataset).map(|it| format!("commit {}", it.shown()));
+    parts.into_iter().chain(commit).chain(days).map(|part| page::line(&part, 200)).collect()
 }
 
 /// Stands in for the findings of a study in which nothing can be compared.

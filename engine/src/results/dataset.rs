@@ -15,7 +15,7 @@ use crate::model::graph::{Graph, Node};
 use crate::model::ledger::{Attempt, AttemptId, Ledger, TaskId};
 use crate::model::measure::{Reading, Vocabulary, Warning};
 use crate::model::outline::{Outline, PointOutline};
-use crate::model::provenance::{Conditions, NodeRecord, PreparedFolder, Provenance};
+use crate::model::provenance::{Conditions, NodeRecord, PreparedFolder, Provenance, Revision};
 use crate::model::records::{JobRecord, Record};
 use crate::model::sharing::Shared;
 use crate::model::state::State;
@@ -75,6 +75,7 @@ type Software = BTreeMap<String, String>;
 struct Digests {
     binary: Option<String>,
     source: Option<String>,
+    revision: Option<Revision>,
 }
 
 impl StoredCampaign<'_> {
@@ -146,7 +147,11 @@ impl StoredCampaign<'_> {
         };
         let standings = Standings::new(graph, ledger, outline.analysis);
         for (index, entry) in (0..).zip(&outline.prerequisites) {
-            let digests = Digests { binary: None, source: entry.source.map(|digest| digest.to_string()) };
+            let digests = Digests {
+                binary: None,
+                source: entry.source.map(|digest| digest.to_string()),
+                revision: entry.revision.clone(),
+            };
             let attempt = ledger.counting(graph.slot_of_prerequisite(index));
             let outcome = loader.outcome(attempt, standings.of_prerequisite(index), &digests);
             let step = Build { params: entry.params.clone(), outcome };
@@ -169,12 +174,14 @@ impl StoredCampaign<'_> {
             loader.load(points.iter().flat_map(|point| slots(*point)).filter_map(attempt)).await?;
             for &point in points {
                 let entry = &outline.points[point as usize];
-                let source = graph
-                    .build_of(Node::Point(point))
-                    .and_then(|build| outline.prerequisites[build as usize].source);
-                let [binary, source] =
-                    [entry.program, source].map(|digest| digest.map(|digest| digest.to_string()));
-                let (digests, mut runs) = (Digests { binary, source }, Vec::new());
+                let build =
+                    graph.build_of(Node::Point(point)).map(|build| &outline.prerequisites[build as usize]);
+                let digests = Digests {
+                    binary: entry.program.map(|digest| digest.to_string()),
+                    source: build.and_then(|build| build.source).map(|digest| digest.to_string()),
+                    revision: build.and_then(|build| build.revision.clone()),
+                };
+                let mut runs = Vec::new();
                 for slot in slots(point) {
                     let standing = match stand_in(slot) {
                         Some(_) => (State::Succeeded, None),
@@ -367,6 +374,7 @@ impl Loader<'_> {
                 prepared: attempt.needs.iter().filter_map(prepared).collect(),
                 binary_digest: record.binary.or(built).or_else(|| digests.binary.clone()),
                 source_digest: digests.source.clone(),
+                revision: digests.revision.clone(),
                 host: job.host.clone(),
                 cpu_model: job.cpu_model.clone(),
                 job: campaign.ledger.job_of(attempt),

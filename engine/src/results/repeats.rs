@@ -25,7 +25,7 @@ pub async fn wanted(
     let of_points =
         || questions.iter().flat_map(|(points, question)| points.clone().map(move |point| (point, question)));
     let mut repeats = Vec::from_iter(questions.iter().flat_map(|(points, question)| {
-        let searched = |index: usize| question.kind.searches()?.repeats.get(index).copied();
+        let searched = |index: usize| question.kind.repeats().get(index).copied();
         (0..points.len())
             .map(move |index| WantedRepeats::exactly(searched(index).unwrap_or(question.repeat.min)))
     }));

@@ -32,6 +32,21 @@ fn git_in(folder: &Path) -> Command {
     command
 }
 
+fn no_git(cause: std::io::Error) -> Error {
+    Error::input(format!("cannot run git: {cause}")).help("a git source needs git on this machine")
+}
+
+/// Returns what git prints. It neither refreshes the index nor starts a file system monitor.
+pub fn read(folder: &Path, arguments: &[&str]) -> Result<String> {
+    let output =
+        git_in(folder).args(["--no-optional-locks", "-c", "core.fsmonitor="]).args(arguments).output();
+    let output = output.map_err(no_git)?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(Error::input(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim()))),
+    }
+}
+
 pub fn is_in_repository(folder: &Path) -> bool {
     folder.canonicalize().is_ok_and(|real| real.ancestors().any(|dir| dir.join(".git").exists()))
 }
@@ -59,23 +74,21 @@ pub fn checkout(url: &str, rev: &str, spec_dir: &Path) -> Result<(TempDir, Strin
             .any(|sign| error.message.contains(sign))
     };
     let folder = scratch::folder()?;
-    match checkout_into(url, rev, spec_dir, folder.path()) {
+    let local = crate::spec::site::local_path(spec_dir, url);
+    let url = if local.exists() { local.to_string_lossy() } else { url.into() };
+    match checkout_into(&url, rev, None, folder.path()) {
         Err(error) if is_out_of_room(&error) => Err(scratch::unusable(ErrorKind::StorageFull)),
         commit => Ok((folder, commit?)),
     }
 }
 
-fn checkout_into(url: &str, rev: &str, spec_dir: &Path, into: &Path) -> Result<String> {
+/// `origin` is what the URLs of submodules are relative to, if that is not `url`.
+pub fn checkout_into(url: &str, rev: &str, origin: Option<&str>, into: &Path) -> Result<String> {
     if url.starts_with('-') || rev.starts_with('-') {
         return Err(Error::input("a git URL or revision cannot start with `-`"));
     }
-    let local = crate::spec::site::local_path(spec_dir, url);
-    let url = if local.exists() { local.to_string_lossy() } else { url.into() };
     let git = |arguments: &[&str]| {
-        let output = git_in(into).args(arguments).output();
-        let output = output.map_err(|cause| {
-            Error::input(format!("cannot run git: {cause}")).help("a git source needs git on this machine")
-        })?;
+        let output = git_in(into).args(arguments).output().map_err(no_git)?;
         match output.status.success() {
             true => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
             false => Err(Error::input(format!(
@@ -85,7 +98,7 @@ fn checkout_into(url: &str, rev: &str, spec_dir: &Path, into: &Path) -> Result<S
         }
     };
     git(&["init", "-q"])?;
-    git(&["remote", "add", "origin", &url])?;
+    git(&["remote", "add", "origin", url])?;
     // A shallow fetch takes names and whole hashes; short hashes and `HEAD~2` need the history.
     let commit = if git(&["fetch", "-q", "--depth=1", "origin", rev]).is_ok() {
         git(&["rev-parse", "FETCH_HEAD^{commit}"])?
@@ -104,6 +117,7 @@ fn checkout_into(url: &str, rev: &str, spec_dir: &Path, into: &Path) -> Result<S
     };
     git(&["-c", "core.autocrlf=false", "checkout", "-q", "--detach", &commit])?;
     if into.join(".gitmodules").exists() {
+        git(&["config", "remote.origin.url", origin.unwrap_or(url)])?;
         git(&["submodule", "-q", "update", "--init", "--recursive"])?;
     }
     Ok(commit)

@@ -1,5 +1,6 @@
 //! Finding, fetching and freezing the files that a study depends on.
 
+mod committed;
 pub mod download;
 pub mod freeze;
 mod git;
@@ -8,6 +9,7 @@ mod links;
 pub mod on_site;
 pub mod privacy;
 pub mod remembered;
+pub mod repository;
 pub mod resolve;
 pub mod source;
 #[cfg(test)]

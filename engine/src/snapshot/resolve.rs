@@ -1,17 +1,15 @@
 //! Answering a plan's requests for files, from this machine or from the site. Nothing is written to the campaign yet.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use tempfile::TempDir;
 
 use super::source::Source;
-use super::{download, git, image, links, on_site, walk};
-use crate::error::{Error, OnDisk, Place, Result, SourceFile};
+use super::{download, image, links, on_site, walk};
+use crate::error::{Error, Place, Result, SourceFile};
 use crate::meter;
-use crate::model::files::{Bundle, Content, Entry, Input, Origin, Pin, Pins, Program, Request};
+use crate::model::files::{Bundle, Content, Entry, Input, Pin, Pins, Program, Request};
 use crate::plugin::find;
 use crate::spec::Study;
 use crate::spec::site::{base_of, local_path};
@@ -80,7 +78,10 @@ impl Resolver<'_> {
             Request::Deck(path) => text(&local_path(self.spec_dir, path))?,
             Request::Header => text(&header.map(|header| header.local(self.spec_dir)).unwrap_or_default())?,
             Request::Plugin(name) => pin_plugin(name, self.spec_dir)?,
-            Request::Source(paths) => Pin::source(self.source(paths, exclude)?, None, Vec::new()),
+            Request::Source(paths) => self.working_source(request, paths, exclude)?,
+            Request::Committed { source, commit } => {
+                self.committed_source(request, source, commit, exclude)?
+            }
             Request::GitSource { url, rev } => self.git_source(request, url, rev, exclude)?,
             Request::DownloadedSource(file) => {
                 Pin::source(download::bundle(file, Some(exclude))?, None, Vec::new())
@@ -133,7 +134,7 @@ impl Resolver<'_> {
         Ok(paths.into_iter().map(describe).collect())
     }
 
-    fn source(&self, patterns: &[String], exclude: &[String]) -> Result<Bundle> {
+    pub(super) fn source(&self, patterns: &[String], exclude: &[String]) -> Result<Bundle> {
         let excluded = walk::exclusions(exclude)?;
         let found =
             patterns.iter().map(|pattern| self.matches(pattern)).collect::<Result<Vec<_>>>()?.concat();
@@ -164,37 +165,6 @@ impl Resolver<'_> {
         let aliases: Vec<Entry> = aliases.iter().filter(is_free).cloned().collect();
         refuse_empty_source(&entries)?;
         Ok(Bundle::new([entries, aliases].concat()))
-    }
-
-    fn git_source(&mut self, request: &Request, url: &str, rev: &str, exclude: &[String]) -> Result<Pin> {
-        let is_current = |pin: &&Pin| {
-            matches!(pin, Pin::Source { commit: Some(commit), without, .. }
-                if without == exclude && rev.len() >= 7 && commit.starts_with(rev))
-        };
-        let known = self
-            .previous
-            .and_then(|pins| pins.0.get(request))
-            .filter(|pin| self.has_copies && is_current(pin));
-        if let Some(pin @ Pin::Source { has_links: true, .. }) = known {
-            return Ok(pin.clone());
-        }
-        let (checkout, commit) = match git::checkout(url, rev, self.spec_dir) {
-            Ok(checked_out) => checked_out,
-            // A listing without links still serves when the repository is out of reach.
-            Err(error) => return known.cloned().ok_or(error),
-        };
-        // What a commit holds is wanted, even where its own .gitignore matches it.
-        let entries = Source::new(checkout.path(), walk::exclusions(exclude)?, Vec::new(), false).list("")?;
-        // A commit has no times, and a slow checkout must not give its files an order.
-        for entry in &entries {
-            if let Origin::Path(path) = &entry.origin
-                && path.canonicalize().is_ok_and(|real| real == *path)
-            {
-                File::open(path).and_then(|file| file.set_modified(UNIX_EPOCH)).on("write", path)?;
-            }
-        }
-        self.checkouts.push(checkout);
-        Ok(Pin::source(Bundle::new(entries), Some(commit), exclude.to_vec()))
     }
 
     fn inputs(&self, pattern: &str) -> Result<Vec<Input>> {

@@ -23,6 +23,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, Place, Result, SourceFile};
 use crate::model::dataset::Repeat;
+use crate::model::history::{COMMIT, History};
 use crate::model::migration::Language;
 use crate::model::value::{Params, Value};
 use analyze::Analyze;
@@ -81,6 +82,8 @@ pub struct Study {
 pub enum Design {
     Matrix,
     Search(search::SearchSpec),
+    /// The command line, and not the spec, has added the axis `commit`.
+    History(Arc<History>),
 }
 
 impl Design {
@@ -94,8 +97,15 @@ impl Design {
 
     pub fn search(&self) -> Option<&search::SearchSpec> {
         match self {
-            Self::Matrix => None,
             Self::Search(search) => Some(search),
+            Self::Matrix | Self::History(_) => None,
+        }
+    }
+
+    pub fn history(&self) -> Option<&History> {
+        match self {
+            Self::History(history) => Some(history),
+            Self::Matrix | Self::Search(_) => None,
         }
     }
 }
@@ -142,6 +152,22 @@ impl Spec {
         let values = Arc::new(SiteValues::new(&self.site.name, detected, &self.site.params));
         let study = |(case, root)| Study::of(root, (&self.name, case), &self.site, &values, self.language);
         self.cases.into_iter().map(study).collect()
+    }
+
+    /// Makes a study of each case. A history adds its commits as an axis of the build.
+    pub fn studies_with(mut self, history: Option<&History>, detected: &Params) -> Result<Vec<Study>> {
+        let Some(history) = history else { return self.studies(detected) };
+        self.cases.iter_mut().try_for_each(|(_, root)| add_axis_of_commits(root, history))?;
+        let history = Arc::new(history.clone());
+        let mut studies = self.studies(detected)?;
+        for study in &mut studies {
+            let is_chosen = study.document.at(&["run", "repeat"]).is_some();
+            let repeat = if is_chosen { study.run.repeat } else { REPEATS_SIDE_BY_SIDE };
+            // A history decides itself how often a commit runs.
+            study.run.repeat = Repeat { precision: None, ..repeat };
+            study.design = Design::History(history.clone());
+        }
+        Ok(studies)
     }
 
     /// Makes a study for runs that were made elsewhere. It needs no command, a metric may be only a column's name, and the metrics
@@ -284,6 +310,33 @@ impl Study {
             }
         }
     }
+}
+
+/// The repeats of `run --against` in a spec that sets none, since single runs decide nothing.
+const REPEATS_SIDE_BY_SIDE: Repeat = Repeat { min: 5, max: 20, precision: None };
+
+fn add_axis_of_commits(root: &mut Table, history: &History) -> Result<()> {
+    let Some(place) = root.at(&["build", "source"]).map(|source| source.place.clone()) else {
+        return Err(Error::input("commits are taken from the `source` of [build], and this study has none"));
+    };
+    if let Some(search) = root.entry("search") {
+        return Err(search
+            .place
+            .error("a search cannot be run over commits")
+            .help("give its winner a study of its own"));
+    }
+    let mut places =
+        ["build", "run"].into_iter().flat_map(|step| [[step, "matrix", COMMIT], [step, "derive", COMMIT]]);
+    if let Some(own) = places.find_map(|keys| root.at(&keys)) {
+        return Err(own
+            .place
+            .error("here `commit` is the commit that is measured")
+            .help("rename this parameter"));
+    }
+    let value = |commit: &str| Node { content: Content::Scalar(Value::text(commit)), place: place.clone() };
+    let commits = history.latest_trials().into_keys().map(value).collect();
+    root.put(&["build", "matrix", COMMIT], Content::Array(commits), &place);
+    Ok(())
 }
 
 /// The study's name alone, which is all it takes to find its campaigns while the rest is being edited.

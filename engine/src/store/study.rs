@@ -10,6 +10,7 @@ use super::layout::STUDY_COPY;
 use crate::error::{Error, OnDisk, Result, SourceFile};
 use crate::model::aliases::Aliases;
 use crate::model::files::Pins;
+use crate::model::history::{Commit, History};
 use crate::model::migration::{self, Language};
 use crate::model::search::Search;
 use crate::model::uses::UseLog;
@@ -43,6 +44,14 @@ pub struct StoredStudy {
     /// The searches that edits have replaced. They come back if the edit is undone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_searches: Vec<Search>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
+    /// The tracked history that another kind of run has replaced. The next `track` goes on with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_history: Option<History>,
+    /// The commits whose changes `track` has reported.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reported: Vec<Commit>,
     /// The values of `--set`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub settings: Vec<String>,
@@ -82,7 +91,7 @@ impl StoredStudy {
             &scheduler::rules(),
             self.language,
         )?;
-        spec.studies(&self.detected.clone().unwrap_or_default().values)
+        spec.studies_with(self.history.as_ref(), &self.detected.clone().unwrap_or_default().values)
     }
 
     pub fn draft(&self, studies: Vec<Study>) -> Result<Draft> {

@@ -9,6 +9,7 @@ use crate::model::files::{Bundle, Pin, Request};
 use crate::paths::shown;
 use crate::plan::Plan;
 use crate::snapshot::privacy;
+use crate::snapshot::repository::Repository;
 use crate::snapshot::resolve::expand;
 use crate::spec::site::local_path;
 use crate::store::study::StoredStudy;
@@ -29,12 +30,20 @@ pub fn keep_private(stored: &StoredStudy, site: &Site) -> Result<Option<String>>
     originals.extend(stored.included.keys().map(|path| local_path(spec_dir, path)));
     originals.extend(stored.sites.iter().map(|(path, _)| PathBuf::from(path)));
     for (request, pin) in &stored.pins.0 {
-        match (request.with_exclusions(&[]).0, pin) {
+        let (request, is_checkout) = match request.with_exclusions(&[]).0 {
+            Request::Committed { source, .. } => (&**source, true),
+            request => (request, false),
+        };
+        match (request, pin) {
             (_, Pin::Text { name, .. }) => originals.push(name.into()),
             // A checkout's own files are temporary ones, so its repository stands for them.
             (Request::GitSource { url, .. }, _) => {
                 let repositories = expand(spec_dir, url.strip_prefix("file://").unwrap_or(url), 1);
                 originals.extend(repositories.into_iter().flat_map(|path| [path.join(".git"), path]));
+            }
+            (Request::Source(paths), _) if is_checkout => {
+                let repository = Repository::of_paths(paths, spec_dir, &[], &[]).ok();
+                originals.extend(repository.map(|repository| repository.root.join(".git")));
             }
             _ => {
                 let here = pin.kept().into_iter().filter(|files| !files.on_site || site.is_in_campaign_dir());

@@ -2,6 +2,7 @@
 
 pub mod copies;
 mod detect;
+pub mod history;
 pub mod preflight;
 pub mod search;
 
@@ -16,6 +17,7 @@ use crate::error::{Error, Result, SourceFile};
 use crate::evaluation::precheck;
 use crate::model::aliases::Aliases;
 use crate::model::files::Pins;
+use crate::model::history::History;
 use crate::model::migration::Language;
 use crate::model::value::Params;
 use crate::paths::locate::{absolute, folder_of};
@@ -46,6 +48,7 @@ pub struct UnresolvedStudy {
     pub site_values: Params,
     draft: Draft,
     stored: StoredStudy,
+    history: Option<history::Asked>,
 }
 
 /// How a command names a study.
@@ -60,6 +63,10 @@ pub struct StudyChoice<'a> {
 
 impl UnresolvedStudy {
     pub async fn read(choice: StudyChoice<'_>) -> Result<Self> {
+        Self::read_with(choice, None).await
+    }
+
+    pub async fn read_with(choice: StudyChoice<'_>, history: Option<history::Asked>) -> Result<Self> {
         let spec = choice.spec;
         if spec.is_dir() {
             let advice = if store::is_campaign(spec) {
@@ -69,11 +76,19 @@ impl UnresolvedStudy {
             };
             return Err(Error::input(format!("{} is a folder, not a spec", spec.display())).help(advice));
         }
-        Self::of(&SourceFile::read(spec)?, choice).await
+        Self::new(&SourceFile::read(spec)?, choice, history).await
     }
 
     /// The choice's `spec` is where the text is taken to be.
     pub async fn of(file: &Arc<SourceFile>, choice: StudyChoice<'_>) -> Result<Self> {
+        Self::new(file, choice, None).await
+    }
+
+    async fn new(
+        file: &Arc<SourceFile>,
+        choice: StudyChoice<'_>,
+        history: Option<history::Asked>,
+    ) -> Result<Self> {
         let StudyChoice { spec, site, dir, settings } = choice;
         let ParsedSpec { spec: parsed, sites, included } = parse_spec(file, choice)?;
         let spec_dir = folder_of(spec)?;
@@ -89,7 +104,9 @@ impl UnresolvedStudy {
         let detected =
             detect::detect(&parsed, &Site::new(&parsed.site, &spec_dir, &dir), &spec_dir, earlier).await?;
         let values_used = detect::mentioned(&parsed, &spec_dir);
-        let studies = parsed.studies(&detected.clone().unwrap_or_default().values)?;
+        let placeholder = history.as_ref().map(|_| History::placeholder());
+        let studies =
+            parsed.studies_with(placeholder.as_ref(), &detected.clone().unwrap_or_default().values)?;
         let mut stored = StoredStudy {
             id: format!("{:08x}", rand::random::<u32>()),
             seed: u64::from(rand::random::<u32>()),
@@ -103,6 +120,9 @@ impl UnresolvedStudy {
             added: Vec::new(),
             searches: Vec::new(),
             earlier_searches: Vec::new(),
+            history: placeholder,
+            earlier_history: None,
+            reported: Vec::new(),
             settings: settings.to_vec(),
             included,
             detected,
@@ -113,7 +133,7 @@ impl UnresolvedStudy {
         let mut site_values = draft.first_study().site_values.values.clone();
         site_values
             .retain(|name, _| name.strip_prefix("site.").is_some_and(|name| values_used.contains(name)));
-        Ok(Self { dir, site_values, draft, stored })
+        Ok(Self { dir, site_values, draft, stored, history })
     }
 
     /// `earlier` is what the campaign holds so far. The checkouts must outlive the storing of the study.
@@ -122,7 +142,7 @@ impl UnresolvedStudy {
         earlier: Option<(&StoredStudy, &Store)>,
     ) -> Result<(ResolvedStudy, Vec<TempDir>)> {
         let (earlier, store) = earlier.unzip();
-        let Self { dir, mut draft, mut stored, .. } = self;
+        let Self { dir, mut draft, mut stored, history: asked, .. } = self;
         if let Some(earlier) = earlier {
             if earlier.site != stored.site {
                 return Err(Error::input(format!(
@@ -134,6 +154,7 @@ impl UnresolvedStudy {
             }
             (stored.id, stored.seed) = (earlier.id.clone(), earlier.seed);
             stored.uses = earlier.uses.clone();
+            stored.reported = earlier.reported.clone();
             stored.aliases = Some(earlier.current_aliases()?);
             let known = [earlier.searches.as_slice(), &earlier.earlier_searches].concat();
             if !earlier.added.is_empty() || !known.is_empty() {
@@ -143,6 +164,17 @@ impl UnresolvedStudy {
                 draft = stored.draft(studies)?;
             }
         }
+        let active = earlier.and_then(|earlier| earlier.history.as_ref());
+        let tracked =
+            active.filter(|it| it.tracking().is_some()).or_else(|| earlier?.earlier_history.as_ref());
+        if let Some(asked) = &asked {
+            let spec_dir = stored.spec_path.parent().unwrap_or(&dir);
+            let never = never_in_a_source(&stored, draft.first_study(), spec_dir, &dir)?;
+            stored.history = Some(history::choose(asked, &draft, (spec_dir, &never), [active, tracked])?);
+            draft = stored.draft(stored.parse()?)?;
+        }
+        stored.earlier_history =
+            tracked.filter(|_| !matches!(asked, Some(history::Asked::Track(_)))).cloned();
         // Only the keys tell whether a search was about another program. One that replaces it has other points.
         loop {
             let (mut study, checkouts) = Self::pin(&dir, draft, stored, earlier.zip(store)).await?;

@@ -11,7 +11,7 @@ use crate::model::value::Value;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Difference {
-    /// An ignored parameter, `source`, `binary`, `modules`, `jobs`, `env.VAR`, or a node's fact such as `compiler` or `cpu`.
+    /// An ignored parameter, `commit`, a digest, `modules`, `jobs`, `env.VAR`, or a node's fact such as `compiler` or `cpu`.
     pub what: String,
     pub a: String,
     pub b: String,
@@ -65,10 +65,15 @@ fn settings(point: &Point) -> RunSettings {
         |what: &str, value: &str| settings.entry(what.to_owned()).or_default().insert(value.to_owned());
     let facts = node_facts(origins(point));
     for origin in origins(point) {
-        for (what, digest) in [("source", &origin.source_digest), ("binary", &origin.binary_digest)] {
+        for (what, digest) in
+            [("source digest", &origin.source_digest), ("binary digest", &origin.binary_digest)]
+        {
             if let Some(digest) = digest {
-                add(what, digest.get(..12).unwrap_or(digest));
+                add(what, &format!("sha256:{digest:.12}"));
             }
+        }
+        if let Some(revision) = &origin.revision {
+            add("commit", &revision.shown());
         }
         for (name, value) in &origin.env {
             add(&format!("env.{name}"), value);

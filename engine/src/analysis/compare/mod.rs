@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::findings::provenance;
 use super::series::{self, Series, differs_by_run};
 use super::stats::estimate::Estimate;
 use super::stats::ratio::Verdict;
@@ -19,7 +20,8 @@ use super::stats::verdicts::{self, Contrast, Family, Pool, PoolMember};
 use super::table::{Row, ViewTable};
 use super::{campaign_names, words};
 use crate::model::dataset::{Dataset, Point, Question};
-use crate::model::measure::{Better, Labels, Measurement};
+use crate::model::measure::{Better, Labels, Measurement, shared};
+use crate::model::provenance::Revision;
 use caveats::Caveat;
 use differences::Difference;
 use doubts::{Doubt, Doubts};
@@ -60,6 +62,7 @@ pub enum Conclusion {
 pub struct Comparison {
     /// The names of A and B.
     pub names: [Arc<str>; 2],
+    pub revisions: [Option<Revision>; 2],
     /// The least change that counts, as a fraction.
     pub threshold: f64,
     /// A row for each point, metric and labels that both have, after those of the points that have no result in B.
@@ -70,6 +73,8 @@ pub struct Comparison {
     pub overall: Vec<PooledMetric>,
     /// What it would take to decide the rows that noise leaves undecided.
     pub needed: Option<Needed>,
+    /// `user_time` would decide each row of `wall_time` that is undecided.
+    pub cpu_time_decides: bool,
     /// The doubts about undecided rows: one of each code.
     pub withheld: Vec<Doubt>,
     /// Each comes with its case, if there are several.
@@ -108,6 +113,11 @@ pub struct PooledMetric {
 impl Comparison {
     fn joined(mut self, mut other: Self) -> Self {
         let RowCounts { compared, regressions, improvements, untested, undecided } = other.counts;
+        self.cpu_time_decides = match (self.counts.undecided, undecided) {
+            (0, _) => other.cpu_time_decides,
+            (_, 0) => self.cpu_time_decides,
+            _ => self.cpu_time_decides && other.cpu_time_decides,
+        };
         self.counts.compared += compared;
         self.counts.regressions += regressions;
         self.counts.improvements += improvements;
@@ -274,6 +284,8 @@ pub fn compare(a: &Dataset, b: &Dataset, options: Options) -> Comparison {
     let names = campaign_names([a, b]);
     Comparison {
         names: [names[0].clone(), names[1].clone()],
+        revisions: [a, b].map(|side| provenance::revision(side).cloned()),
+        cpu_time_decides: cpu_time_decides(&found, threshold),
         threshold,
         table: rows::table(rows),
         counts,
@@ -319,6 +331,24 @@ fn judge(found: &mut [Compared], Options { threshold, .. }: Options) -> Vec<Pool
     let size = |overall: &PooledMetric| overall.pool.ratio.value.ln().abs();
     all.sort_by(|a, b| b.is_regression.cmp(&a.is_regression).then(size(b).total_cmp(&size(a))));
     all
+}
+
+/// CPU time says little about a program that spends under a quarter of its time computing.
+fn cpu_time_decides(found: &[Compared], threshold: f64) -> bool {
+    let of_cpu = found.iter().filter(|it| it.series.metric == shared::USER_TIME);
+    let of_cpu: HashMap<usize, &Compared> = of_cpu.map(|it| (it.pair, it)).collect();
+    let decides = |wall: &Compared, cpu: &Compared| {
+        let is_worse = |contrast: &Contrast| {
+            has_moved(contrast, threshold) && contrast.interval().is_some_and(|(low, _)| low > 1.0)
+        };
+        let is_cleared =
+            cpu.doubts.at_worst(&cpu.contrast).is_some_and(|it| undecided::needed(&it, threshold).is_none());
+        wall.series.metric == shared::WALL_TIME
+            && 4.0 * cpu.contrast.this.value > wall.contrast.this.least
+            && (is_cleared || is_worse(&cpu.doubts.at_best(&cpu.contrast)))
+    };
+    let mut open = found.iter().filter(|it| matches!(it.standing, Standing::Undecided(_))).peekable();
+    open.peek().is_some() && open.all(|wall| of_cpu.get(&wall.pair).is_some_and(|cpu| decides(wall, cpu)))
 }
 
 /// Each case of B against the one of its name in A. Two campaigns with one dataset each are compared whatever their names.

@@ -13,6 +13,10 @@ use crate::model::measure::Warning;
 use crate::model::state::State;
 
 pub fn doubts(dataset: &Dataset) -> Vec<String> {
+    // A history's changes rest on runs side by side, and its commits are no variants of each other.
+    if dataset.question.kind.tracked().is_some() {
+        return Vec::from_iter(exclusion::note(dataset));
+    }
     // Only a search's fresh runs give figures, so only they can cast doubt.
     let confirmed = dataset.question.kind.is_search().then(|| search::confirmed(dataset));
     let dataset = confirmed.as_ref().unwrap_or(dataset);

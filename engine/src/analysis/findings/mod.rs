@@ -23,7 +23,7 @@ use serde::Serialize;
 
 use super::gate::{Decision, Gate};
 use super::views::variants;
-use super::{View, jobs};
+use super::{View, history, jobs};
 use crate::model::code::Compiled;
 use crate::model::dataset::Dataset;
 use crate::model::measure::{Better, Labels};
@@ -62,6 +62,8 @@ pub enum Claim {
         metric: String,
         share: f64,
     },
+    Change(history::Change),
+    History(history::Progress),
     Search(search::Answer),
     SearchProgress(search::Progress),
 }
@@ -82,6 +84,8 @@ impl Claim {
             Self::Best(_) => ("best", View::Ranking),
             Self::Workload(_) => ("workload", View::Effects),
             Self::Jobs { .. } => ("jobs", View::Summary),
+            Self::Change(_) => ("change", View::Changes),
+            Self::History(_) => ("history", View::Commits),
             Self::Search(_) => ("search", View::Search),
             Self::SearchProgress(_) => ("search_note", View::Search),
         }
@@ -118,6 +122,11 @@ impl Measured {
 pub fn findings(dataset: &Dataset) -> Vec<Finding> {
     if dataset.question.kind.is_search() {
         return search::findings(dataset);
+    }
+    if dataset.question.kind.tracked().is_some() {
+        let changes = history::changes(dataset);
+        let progress = history::progress(dataset, &changes).map(Claim::History);
+        return changes.into_iter().map(Claim::Change).chain(progress).map(Finding::plain).collect();
     }
     let mut all = Vec::from_iter(references::finding(dataset).into_iter().chain(nodes::finding(dataset)));
     all.extend(limits::findings(dataset));

@@ -9,7 +9,7 @@ use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::words;
 use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::Warning;
-use crate::model::provenance::{NodeRecord, Provenance};
+use crate::model::provenance::{NodeRecord, Provenance, Revision};
 
 /// The facts of a node that describe its hardware. Its name is not one of them.
 pub const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];
@@ -56,6 +56,13 @@ pub fn rank_sockets(point: &Point) -> Option<&str> {
 
 pub fn origins(point: &Point) -> impl Iterator<Item = &Provenance> {
     point.samples().filter_map(|run| run.outcome.provenance.as_ref())
+}
+
+/// The revision of the source, if all runs have the same.
+pub fn revision(dataset: &Dataset) -> Option<&Revision> {
+    let mut all =
+        dataset.current().flat_map(|(_, point)| origins(point)).map(|origin| origin.revision.as_ref());
+    all.next()?.filter(|first| all.all(|other| other == Some(first)))
 }
 
 /// The values that each fact takes on the nodes of these runs.

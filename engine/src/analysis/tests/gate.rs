@@ -162,3 +162,16 @@ fn the_report_draws_all_nodes_in_one_chart_however_many_they_are() {
         assert_eq!(first.matches(" class=\"v\"").count(), nodes as usize);
     }
 }
+
+#[test]
+fn cpu_time_is_suggested_only_where_it_would_decide() {
+    let said = |cpu: fn(u32) -> f64| {
+        let runs = Study::new().repeat(5).measure(|_, repeat| {
+            vec![time(jitter(repeat).powi(100)), Measurement::new("user_time", cpu(repeat), Some("s"))]
+        });
+        text(&compare(&runs, &runs, 0.05), Format::Table).contains("--metric user_time")
+    };
+    assert!(said(|repeat| 0.7 * jitter(repeat)));
+    assert!(!said(|repeat| 0.7 * jitter(repeat).powi(100)));
+    assert!(!said(|repeat| 0.01 * jitter(repeat)));
+}

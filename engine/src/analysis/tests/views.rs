@@ -80,7 +80,7 @@ fn runs_carry_their_provenance() {
         json!({
             "params": { "ranks": 2, "threads": 1 }, "repeat": 1, "attempts": 1, "state": "succeeded", "reason": null,
             "exit_code": 0, "dir": "/campaign/runs/1", "command": "./solver", "env": {}, "modules": [],
-            "binary_digest": "b1", "host": "node1", "cpu_model": "Example 9000", "started": "2023-11-14T22:13:21.000000Z",
+            "binary_digest": "b1", "commit": null, "dirty": null, "host": "node1", "cpu_model": "Example 9000", "started": "2023-11-14T22:13:21.000000Z",
             "ended": "2023-11-14T22:13:21.500000Z", "jobs": 1, "facts": {}, "excluded": false, "warnings": [],
         })
     );

@@ -132,6 +132,8 @@ columns!(Run, |run| {
     "env", DETAIL => origin(run).map(|origin| &origin.env);
     "modules", DETAIL => origin(run).map(|origin| &origin.modules);
     "binary_digest", DETAIL => origin(run).map(|origin| &origin.binary_digest);
+    "commit", KEY => origin(run).and_then(|origin| Some(&origin.revision.as_ref()?.commit));
+    "dirty", KEY => origin(run).and_then(|origin| Some(origin.revision.as_ref()?.is_dirty));
     "host", KEY => origin(run).map(|origin| &origin.host);
     "cpu_model", DETAIL => origin(run).map(|origin| &origin.cpu_model);
     "started", DETAIL => origin(run).and_then(|origin| timestamp(origin.started));

@@ -8,6 +8,7 @@ pub mod effects;
 pub mod efficiency;
 pub mod fits;
 pub mod functions;
+pub mod history;
 pub mod hotspots;
 pub mod listing;
 pub mod losses;

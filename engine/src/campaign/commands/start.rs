@@ -22,6 +22,7 @@ use crate::results::selection::Selection;
 use crate::stale::{self, Policy};
 use crate::stale::{explain, vanished};
 use crate::store::{self, Store};
+use crate::study::history;
 use crate::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
 use crate::study::{copies, preflight};
 
@@ -36,6 +37,7 @@ pub struct Flags {
     pub max_fails: Option<u32>,
     pub take_over: bool,
     pub keep: bool,
+    pub history: Option<history::Asked>,
 }
 
 impl Flags {
@@ -65,6 +67,12 @@ impl<'a> Asked<'a> {
             );
             return Err(Error::input("--jobs is for direct sites").help(help));
         }
+        let is_tracked = plan.history().is_some_and(|history| history.tracking().is_some());
+        if is_tracked && (flags.only.is_some() || !flags.cases.is_empty()) {
+            return Err(
+                Error::input("a tracked history chooses its runs itself").help("leave out --only and --case")
+            );
+        }
         let names = plan.names_of_points();
         Ok(Self {
             flags,
@@ -88,8 +96,8 @@ impl<'a> Asked<'a> {
         let slots = |selection: &Option<Selection>| {
             selection.as_ref().map(|selection| selection.slots(plan, ledger, plan.analysis_key())).transpose()
         };
-        let request =
-            RunRequest { selected: slots(&self.only)?, ..request_for_all(plan, ledger, store).await? };
+        let selected = slots(&self.only)?.or(crate::decide::history::open_runs(plan)?);
+        let request = RunRequest { selected, ..request_for_all(plan, ledger, store).await? };
         let redone = slots(&self.redo)?.into_iter().flatten().filter(|slot| request.wants(*slot));
         let changes = redone.flat_map(|slot| ledger.current(slot)).map(Attempt::set_aside).collect();
         Ok((request, changes))
@@ -114,7 +122,8 @@ pub async fn request_for_all(plan: &Plan, ledger: &Ledger, store: Option<&Store>
 
 /// Brings the campaign's study up to date with the spec, and returns the driver that does the rest.
 pub async fn run(choice: StudyChoice<'_>, flags: &Flags, listener: &mut dyn Listener) -> Result<Driver> {
-    let (unresolved, StudyChoice { spec, dir, .. }) = (UnresolvedStudy::read(choice).await?, choice);
+    let unresolved = UnresolvedStudy::read_with(choice, flags.history.clone()).await?;
+    let StudyChoice { spec, dir, .. } = choice;
     if !store::is_campaign(&unresolved.dir) {
         let (study, _checkouts) = unresolved.resolve(None).await?;
         // A slip in a flag is named before any advice is given.
@@ -193,6 +202,15 @@ async fn go_on(
     if let Some(trouble) = watcher.trouble.take() {
         return Err(trouble);
     }
+    let purpose = |plan: &Plan| plan.history().map(|history| history.tracking().is_some());
+    if before_edit.is_some_and(|before| purpose(before) != purpose(&campaign.plan))
+        && !campaign.ledger.is_idle()
+    {
+        let message = "this campaign has jobs under way that another kind of run submitted, and they would be cancelled";
+        return Err(
+            Error::unavailable(message).help("`resume` or `cancel` it first, or give this one a --dir")
+        );
+    }
     let rereads = before_edit.is_some_and(|before| before.analysis_key() != campaign.analysis);
     // Which runs are invalid under edited metrics is known only once the edit is in force.
     let asks_for_state = [&asked.only, &asked.redo].into_iter().flatten().any(Selection::asks_for_state);
@@ -227,7 +245,12 @@ async fn go_on(
     campaign.review.admit(due.work())?;
     let mut reasons = explain::explain(plan, before_edit, &supposed, &due)?;
     reasons.repeated += due.runs.iter().filter(|run| campaign.review.repeated.contains(&run.slot)).count();
-    reasons.describe(plan)?.iter().for_each(|line| listener.note(line));
+    // Other commits are new points and no edit, and a history says itself when it must start anew.
+    if plan.history().is_some() {
+        reasons.repeated = 0;
+    } else {
+        reasons.describe(plan)?.iter().for_each(|line| listener.note(line));
+    }
     let (limits, doubts) = preflight::admit(plan, &campaign.site, due).await?;
     doubts.iter().for_each(|doubt| listener.warn(doubt));
     if reasons.repeated > 0 && !listener.may_repeat(reasons.repeated) {

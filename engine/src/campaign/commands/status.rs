@@ -157,10 +157,12 @@ impl Campaign {
         let summary = Summary {
             tally: self.tally(repeats, |_| true),
             failures: self.failures(repeats, |_| true)?,
-            search_goes_on: self
-                .plan
-                .has_search()
-                .then(|| !self.stored.searches.iter().all(|it| it.is_confirming())),
+            search_goes_on: match self.plan.history() {
+                Some(history) => history.tracking().map(|tracking| !tracking.inquiry.is_finished),
+                None => {
+                    self.plan.has_search().then(|| !self.stored.searches.iter().all(|it| it.is_confirming()))
+                }
+            },
         };
         let CountsByKind { prepared, builds, runs } = &summary.tally;
         // A lost attempt may yet turn out to have finished.

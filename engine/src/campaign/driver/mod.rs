@@ -3,6 +3,7 @@
 mod archive;
 pub mod collect;
 mod copies;
+mod history;
 mod points;
 mod reread;
 mod review;
@@ -87,20 +88,27 @@ impl Driver {
     }
 
     async fn drive_rounds(&mut self, listener: &mut dyn Listener) -> Result<()> {
+        let mut news = self.campaign.restart_outdated_history(&self.decisions.request).await?;
         loop {
+            if let Some(news) = news {
+                listener.note(&news);
+                self.campaign.look_again().await?;
+                let selected = self.campaign.select(self.only.as_deref())?;
+                let selected = selected.or(crate::decide::history::open_runs(&self.campaign.plan)?);
+                self.decisions.take_new_points(&self.campaign.wanted_repeats().await?, selected);
+                self.submitter.expect_new_files();
+            }
             self.drive_round(listener).await?;
-            let may_go_on = self.campaign.ledger.is_idle() && self.decisions.request.halted.is_none();
-            if !may_go_on || !self.campaign.plan.has_search() {
+            if !self.campaign.ledger.is_idle() || self.decisions.request.halted.is_some() {
                 return Ok(());
             }
-            let Some(news) = self.campaign.advance_searches().await? else { return Ok(()) };
-            listener.note(&news);
-            self.campaign.look_again().await?;
-            self.decisions.take_new_points(
-                &self.campaign.wanted_repeats().await?,
-                self.campaign.select(self.only.as_deref())?,
-            );
-            self.submitter.expect_new_files();
+            news = match self.campaign.plan.has_search() {
+                true => self.campaign.advance_searches().await?,
+                false => self.campaign.advance_history().await?,
+            };
+            if news.is_none() {
+                return Ok(());
+            }
         }
     }
 

@@ -57,6 +57,9 @@ impl Campaign {
     /// Each of the `points` must have a value for every axis.
     pub async fn add_points(&mut self, points: Vec<Params>) -> Result<()> {
         let mut stored = self.stored.clone();
+        if self.plan.history().is_some() {
+            return Err(Error::input("every commit has the same points").help("add this one to the spec"));
+        }
         for point in points {
             if self.study_of(&point)?.design.is_search() {
                 return Err(Error::input("a search chooses its points itself")

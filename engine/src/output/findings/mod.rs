@@ -3,6 +3,7 @@
 pub(super) mod advice;
 mod causes;
 mod effects;
+mod history;
 mod losses;
 mod scaling;
 mod search;
@@ -33,6 +34,8 @@ pub fn sentence(finding: &Finding) -> String {
         Claim::Best(claim) => effects::best(claim, decision),
         Claim::Workload(claim) => study::workload(claim),
         Claim::Jobs { metric, share } => study::jobs(metric, *share),
+        Claim::Change(claim) => history::change(claim),
+        Claim::History(claim) => history::progress(claim),
         Claim::Search(claim) => search::answer(claim, decision),
         Claim::SearchProgress(claim) => search::progress(claim),
     };

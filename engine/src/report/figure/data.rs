@@ -7,11 +7,13 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::{CAMPAIGN, NamedDataset};
+use crate::analysis::history::{self, Change};
 use crate::analysis::series::{self, ValueKey};
 use crate::analysis::views::scaling::{self, Curve};
 use crate::analysis::{sweeps, words};
 use crate::error::{Error, Result};
 use crate::model::dataset::{Dataset, Point};
+use crate::model::history::COMMIT;
 use crate::model::measure::{Better, Warning};
 use crate::model::value::{Params, Value, describe};
 use crate::report::chart::{self, Datum};
@@ -66,6 +68,8 @@ pub struct FigureData {
     /// The names of the studies' axes. A trace's other parameters are its campaign and its labels.
     axes: HashSet<Arc<str>>,
     pub traces: Vec<Trace>,
+    /// The confirmed changes, if x is the commit of a tracked history.
+    pub changes: Option<Vec<Change>>,
 }
 
 impl Y {
@@ -129,6 +133,8 @@ impl FigureData {
         Ok(Self {
             is_by_size: &*x == "labels.size" || &*x == "size" && datasets.iter().all(|(_, it)| is_label(it)),
             traces: traces(values, &x),
+            changes: (&*x == COMMIT && datasets.iter().all(|(_, it)| it.question.kind.tracked().is_some()))
+                .then(|| datasets.iter().flat_map(|(_, dataset)| history::changes(dataset)).collect()),
             axes: datasets.iter().flat_map(|(_, it)| &it.axes).map(|axis| axis.name.clone()).collect(),
             quantity: y.quantity(),
             unit: unit.map(str::to_owned),
@@ -144,6 +150,7 @@ impl FigureData {
             metric: self.metric.clone(),
             unit: self.unit.clone(),
             axes: self.axes.clone(),
+            changes: self.changes.clone(),
             traces,
             ..*self
         }
@@ -249,6 +256,10 @@ fn in_campaign(mut error: Error, campaign: &Option<Arc<str>>) -> Error {
 
 /// Chooses x: the size of a message; else the axis with the longest scaling curve; else the longest axis or label, numbers first.
 fn swept(datasets: &[NamedDataset], y: &Y) -> Option<Arc<str>> {
+    if y.quantity() == Quantity::Metric && datasets.iter().all(|(_, it)| it.question.kind.tracked().is_some())
+    {
+        return Some(COMMIT.into());
+    }
     let mut values: IndexMap<Arc<str>, HashSet<String>> = IndexMap::new();
     let mut numeric: HashMap<Arc<str>, bool> = HashMap::new();
     let mut sizes = None;
@@ -300,7 +311,12 @@ fn values_of((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<P
     };
     let on_curves = scaling::Overall::of(&curves);
     let (mut found, mut known) = (Vec::new(), IndexSet::new());
+    let tracking = dataset.question.kind.tracked().filter(|_| x == COMMIT);
     for (index, point) in dataset.current() {
+        let commit = tracking.and_then(|(_, tracking)| tracking.commit(history::commit_of(point)?));
+        if commit.is_some_and(|commit| commit.is_gone) {
+            continue;
+        }
         let axes = dataset
             .axes
             .iter()
@@ -310,7 +326,9 @@ fn values_of((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<P
             if let Some(name) = campaign.clone().or((x == CAMPAIGN).then(|| dataset.name.as_str().into())) {
                 place.shift_insert(0, CAMPAIGN.into(), Value::Text(name));
             }
-            let Some(x) = place.get(x).cloned().or_else(|| sweeps::parameter(point, x)) else {
+            let depth = commit.map(|commit| Value::Int(commit.depth.into()));
+            let Some(x) = depth.or_else(|| place.get(x).cloned()).or_else(|| sweeps::parameter(point, x))
+            else {
                 known.extend(place.keys().chain(point.params.keys()).map(ToString::to_string));
                 continue;
             };

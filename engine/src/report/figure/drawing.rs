@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use super::data::{FigureData, PlottedValue};
 use super::{CAMPAIGN, ScaleKind};
 use crate::analysis::words;
+use crate::model::history::short;
 use crate::model::measure::Better;
 use crate::model::value::{Params, Value, describe};
 use crate::report::chart::canvas::{Room, style_of};
@@ -80,7 +81,10 @@ impl FigureData {
             let drawn = trace.members.iter().filter(|it| self.is_drawn(it, scales[0]));
             let members = drawn.filter_map(|it| Some((it.x.as_number()?, it)));
             let mark = |(x, it): (f64, &PlottedValue)| {
-                let about = format!("{name} {}", words::setting(&self.x, &it.x)).trim_start().to_owned();
+                let about =
+                    format!("{name} {}", words::setting(&self.x, it.place.get(&self.x).unwrap_or(&it.x)))
+                        .trim_start()
+                        .to_owned();
                 Mark { x, datum: it.datum.clone(), about, tag: tag(&it.place) }
             };
             let marks = members.clone().map(mark).collect();
@@ -101,8 +105,28 @@ impl FigureData {
         if self.quantity == Quantity::Efficiency {
             guides = vec![Guide::level("ideal", 100.0, &lines)];
         }
-        let [x, y] = self.spacings(scales);
-        let x_title = if self.is_by_size { "message size (bytes)" } else { &self.x };
+        let [mut x, mut y] = self.spacings(scales);
+        let mut x_title = if self.is_by_size { "message size (bytes)" } else { &self.x };
+        if let Some(changes) = &self.changes {
+            x = Spacing::Close;
+            x_title = "commit, counted along first parents";
+            y = if scales[1].is_none() && y == Spacing::FromZero { Spacing::Close } else { y };
+            let values = || self.values().flat_map(|it| it.datum.extent());
+            let ends = [values().reduce(f64::min), values().reduce(f64::max)];
+            guides.extend(changes.iter().map(|change| {
+                Guide {
+                    name: "confirmed change".into(),
+                    tip: format!("{} {}", short(&change.commit.hash), change.commit.subject),
+                    fits: None,
+                    tag: String::new(),
+                    points: ends
+                        .into_iter()
+                        .flatten()
+                        .map(|end| (f64::from(change.commit.depth) - 0.5, end))
+                        .collect(),
+                }
+            }));
+        }
         lines::draw_in(room, (x, x_title), (y, &self.y_title()), &lines, &guides)
     }
 

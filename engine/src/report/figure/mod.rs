@@ -16,6 +16,7 @@ use super::{facets, page};
 use crate::analysis::{self, exclusion, words};
 use crate::error::{Error, Result};
 use crate::model::dataset::{Dataset, Scaling};
+use crate::model::history::short;
 use crate::model::value::describe;
 use data::{FigureData, Y};
 
@@ -160,6 +161,11 @@ fn caption(data: &FigureData, datasets: &[NamedDataset]) -> String {
             _ => "Against",
         };
         sentences.push(format!("{weak}{whose} {}.", Vec::from_iter(baselines).join(" or ")));
+    }
+    if let Some(changes) = data.changes.as_ref().filter(|changes| !changes.is_empty()) {
+        let named =
+            changes.iter().map(|it| format!("{} ({})", short(&it.commit.hash), words::factor(it.ratio)));
+        sentences.push(format!("Changes, from the left: {}.", words::some_of(named, 8)));
     }
     for (campaign, dataset) in datasets {
         let whose = campaign.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
