@@ -228,6 +228,7 @@ impl StudyFiles {
         let mut sources = Vec::new();
         for (request, pin) in &self.stored.pins.0 {
             let (request, exclude) = request.with_exclusions(self.study.build_exclusions());
+            let request = if let Request::Committed { source, .. } = request { &**source } else { request };
             let patterns = match request {
                 Request::Source(patterns) => patterns.as_slice(),
                 Request::GitSource { url, .. } => std::slice::from_ref(url),

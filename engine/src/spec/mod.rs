@@ -164,7 +164,7 @@ impl Spec {
             let is_chosen = study.document.at(&["run", "repeat"]).is_some();
             let repeat = if is_chosen { study.run.repeat } else { REPEATS_SIDE_BY_SIDE };
             // A history decides itself how often a commit runs.
-            study.run.repeat = Repeat { precision: None, ..repeat };
+            study.run.repeat = Repeat { precision: None, time: None, ..repeat };
             study.design = Design::History(history.clone());
         }
         Ok(studies)
@@ -313,7 +313,7 @@ impl Study {
 }
 
 /// The repeats of `run --against` in a spec that sets none, since single runs decide nothing.
-const REPEATS_SIDE_BY_SIDE: Repeat = Repeat { min: 5, max: 20, precision: None };
+const REPEATS_SIDE_BY_SIDE: Repeat = Repeat { min: 5, max: 20, precision: None, time: None };
 
 fn add_axis_of_commits(root: &mut Table, history: &History) -> Result<()> {
     let Some(place) = root.at(&["build", "source"]).map(|source| source.place.clone()) else {

@@ -214,6 +214,9 @@ impl<'a> Export<'a> {
                     false => Some(Path::new(LIBRARIES).join(&entry.path)),
                 })?;
             }
+            (Request::Committed { commit, .. }, _) => {
+                self.lacking.push(format!("the source at commit {commit}"))
+            }
             (Request::GitSource { url, rev }, Pin::Source { commit, .. }) => {
                 self.lacking.push(format!(
                     "the repository {url}, whose {rev} was {}",

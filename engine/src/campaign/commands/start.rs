@@ -290,12 +290,14 @@ async fn begin(
     campaign.commit(removed).await?;
     let selecting_text = selecting(&campaign.plan, asked.flags.only.as_deref(), &asked.flags.cases)?;
     let Flags { detach, max_fails, .. } = *asked.flags;
+    // A history expects some commits to fail.
+    let gives_up = campaign.plan.history().is_none();
     Ok(Driver::new(
         campaign,
         watcher,
         request,
         selecting_text,
         limits,
-        LoopOptions { detach, lanes: asked.lanes, max_fails, gives_up: true },
+        LoopOptions { detach, lanes: asked.lanes, max_fails, gives_up },
     ))
 }
