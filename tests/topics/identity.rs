@@ -180,6 +180,7 @@ const KEYS: &[Edit] = &[
     ("run.after", "'true'", "':'", true),
     ("run.prefix", "'env'", "'nice'", true),
     ("run.repeat", "2", "1", false),
+    ("run.stop_below", "'30%'", "'20%'", false),
     ("run.allocations", "1", "2", false),
     ("run.distribution", "'spread'", "'compact'", true),
     ("run.success_codes", "[0]", "[0, 3]", true),

@@ -6,6 +6,7 @@ mod cases;
 mod commands;
 mod containers;
 mod contract;
+mod cost;
 mod damage;
 mod direct;
 mod downloads;

@@ -42,7 +42,7 @@ fn slowness<'a>(point: &'a Point, metric: &str) -> Vec<(&'a Run, f64)> {
             by_repeat
                 .entry(origin.repeat)
                 .or_default()
-                .push(stats::badness((value / usual).ln(), series.better));
+                .push(stats::objective((value / usual).ln(), series.better));
         }
     }
     let of_run = |run: &'a Run| Some((run, stats::mean(by_repeat.get(&run.repeat)?.iter().copied())?));

@@ -3,6 +3,7 @@
 pub mod adaptive;
 pub mod columns;
 pub mod compare;
+pub mod cost;
 pub mod exclusion;
 pub mod findings;
 pub mod gate;
@@ -12,9 +13,11 @@ pub mod history;
 mod jobs;
 pub mod labels;
 pub mod names;
+pub mod prediction;
 pub mod search;
 pub mod series;
 pub mod stats;
+pub mod stopping;
 pub mod sweeps;
 pub mod table;
 #[cfg(test)]
@@ -61,6 +64,8 @@ pub enum View {
     Effects,
     /// The points from best to worst, with ties
     Ranking,
+    /// The points that no other beats in both the main metric and the cost
+    Tradeoffs,
     /// Each point against the reference of each metric that has one
     References,
     /// Each thread's CPU time and allowed CPUs

@@ -173,12 +173,12 @@ fn finalists<'a>(
     let mut all = Vec::from_iter(round.trials.iter().filter_map(finalist));
     set_against_baseline(&mut all, rivals, better, dataset.question.statistic);
     decide(&mut all, points, search, round);
-    let badness =
-        |it: &Finalist| it.mean.as_ref().map_or(f64::INFINITY, |mean| stats::badness(mean.value, better));
+    let objective =
+        |it: &Finalist| it.mean.as_ref().map_or(f64::INFINITY, |mean| stats::objective(mean.value, better));
     all.sort_by(|a, b| {
         a.has_failed
             .cmp(&b.has_failed)
-            .then(badness(a).total_cmp(&badness(b)))
+            .then(objective(a).total_cmp(&objective(b)))
             .then(b.is_baseline.cmp(&a.is_baseline))
     });
     all

@@ -7,7 +7,7 @@ pub mod driver;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::analysis::adaptive::WantedRepeats;
+use crate::decide::repeats::Repeats;
 use crate::decide::standing::Standings;
 use crate::error::Result;
 use crate::model::digest::Digest;
@@ -18,8 +18,8 @@ use crate::model::step::Slot;
 use crate::paths::take_new_folder;
 use crate::plan::Plan;
 use crate::readings::outputs::Outputs;
-use crate::results::repeats;
 use crate::results::selection::Selection;
+use crate::results::{StoredCampaign, repeats};
 use crate::snapshot::freeze;
 use crate::stale;
 use crate::store::archive::StepFiles;
@@ -149,20 +149,14 @@ impl Campaign {
         Standings::new(&self.plan.graph, &self.ledger, self.analysis)
     }
 
-    async fn wanted_repeats(&self) -> Result<Vec<WantedRepeats>> {
-        repeats::wanted(
-            &self.plan.graph,
-            &self.plan.questions(),
-            &self.ledger,
-            self.analysis,
-            Some(&self.store),
-        )
-        .await
+    /// How many repeats each point should have.
+    pub async fn repeats(&self) -> Result<Repeats> {
+        self.repeats_for(&self.ledger, &|_| true).await
     }
 
-    /// How many repeats each point should have.
-    pub async fn repeats(&self) -> Result<Vec<u32>> {
-        Ok(repeats::counts(&self.wanted_repeats().await?))
+    /// The same by another ledger. Under `stop_below`, a size waits only for the runs that `will_run`.
+    async fn repeats_for(&self, ledger: &Ledger, will_run: &dyn Fn(Slot) -> bool) -> Result<Repeats> {
+        repeats_of(&self.plan, ledger, Some((&self.store, &self.files)), will_run).await
     }
 
     /// How many runs in the results are from before a `--redo` that has yet to succeed.
@@ -225,5 +219,31 @@ impl Campaign {
         drop(keys);
         self.ledger.apply(changes);
         Ok(())
+    }
+}
+
+/// Only `stop_below` takes an outline and all values, which are costly in a large campaign.
+async fn repeats_of(
+    plan: &Plan,
+    ledger: &Ledger,
+    stored: Option<(&Store, &StepFiles)>,
+    will_run: &dyn Fn(Slot) -> bool,
+) -> Result<Repeats> {
+    match stored {
+        Some((store, files)) if plan.has_stop_below() => {
+            StoredCampaign { outline: &plan.outline()?, graph: &plan.graph, store, ledger, files }
+                .repeats(will_run)
+                .await
+        }
+        _ => {
+            repeats::wanted(
+                &plan.graph,
+                &plan.questions(),
+                ledger,
+                plan.analysis_key(),
+                stored.map(|it| it.0),
+            )
+            .await
+        }
     }
 }

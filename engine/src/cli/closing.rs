@@ -92,7 +92,7 @@ pub async fn close(driver: &mut Driver) -> Result<Exit> {
         next("results --view references", "a reference is neither met nor missed");
     }
     failures::advise_on_invalid(&owed);
-    match owed.of(|state| state != State::Succeeded && state != State::Invalid) {
+    match owed.of(|state| !state.is_done() && state != State::Invalid) {
         0 if !unanswered.is_empty() => next("resume", "goes on with the search, as far as its budget allows"),
         0 if campaign.plan.has_search() => {
             next("results --view importance", "what mattered; a larger `budget` goes on with the search")
@@ -103,7 +103,7 @@ pub async fn close(driver: &mut Driver) -> Result<Exit> {
             &format!("tries the {} without a result; after an edit, use `run`", count(missing, "run")),
         ),
     }
-    let is_complete = selected.of(|state| state != State::Succeeded) == 0
+    let is_complete = selected.of(|state| !state.is_done()) == 0
         && !unanswered.into_iter().any(|point| is_wanted(*point))
         && !steps_failed
         && !misses_a_reference;
@@ -166,6 +166,7 @@ pub fn detached(driver: &Driver) {
             plan.studies().any(|study| study.run.repeat.precision.is_some()),
             "further adaptive rounds".to_owned(),
         ),
+        (plan.has_stop_below(), "each further size, under `stop_below`".to_owned()),
         (plan.has_search(), "each further round of the search".to_owned()),
         (plan.history().is_some(), "each further round, and the verdict".to_owned()),
         (!plan.analyze_steps().is_empty(), "the analyze steps".to_owned()),

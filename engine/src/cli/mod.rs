@@ -21,6 +21,7 @@ mod parse;
 mod plan;
 mod plot;
 mod plugins;
+mod predict;
 mod progress;
 mod report;
 mod results;
@@ -115,6 +116,9 @@ enum Command {
     /// Draw one figure for a paper, as SVG, PDF or PNG
     #[command(after_help = "Example:\n  scalerun plot study.toml --y speedup --size 85x60mm -o speedup.pdf")]
     Plot(plot::Arguments),
+    /// Say what runs at larger sizes would take and cost, with an 80% range
+    #[command(after_help = "Example:\n  scalerun predict study.toml --at nodes=64,128")]
+    Predict(predict::Arguments),
     /// Make a campaign of runs that were done without scalerun, from a table or from logs
     #[command(after_help = "Example:\n  scalerun import study.toml 'logs/{cc}-{threads}-*.out'")]
     Import(import::Arguments),
@@ -277,6 +281,7 @@ async fn execute(command: Command) -> Result<Exit> {
         Command::Status(arguments) => status::execute(arguments).await,
         Command::List(arguments) => list::execute(&arguments).await,
         Command::Plot(arguments) => plot::execute(arguments).await,
+        Command::Predict(arguments) => predict::execute(arguments).await,
         Command::Import(arguments) => import::execute(&arguments).await,
         Command::Export(arguments) => export::execute(arguments).await,
         Command::Logs(arguments) => logs::execute(arguments).await,

@@ -6,6 +6,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::{CaseFlag, StudyArguments, say, shown, warn};
+use crate::analysis::cost::{Hours, Total};
 use crate::campaign::commands::preview::{Outlook, Preview};
 use crate::campaign::commands::start::Flags;
 use crate::decide::packing::BatchPlan;
@@ -14,6 +15,7 @@ use crate::error::{Exit, Result, count};
 use crate::model::search::Budget;
 use crate::model::step::StepKind::{Build, Prepare, Run};
 use crate::model::value::Value;
+use crate::plan::Plan;
 use crate::study::ResolvedStudy;
 use crate::study::search::Cost;
 
@@ -58,13 +60,24 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     let graph = &preview.study.plan.graph;
     if arguments.json {
         let to_come: usize = outlook.searches.iter().map(|cost| cost.runs_to_come).sum();
-        let core_hours =
-            outlook.searches.iter().fold(outlook.core_hours, |sum, cost| sum + cost.core_hours_to_come);
+        let core_hours = outlook
+            .searches
+            .iter()
+            .fold(outlook.most.hours(Hours::Core), |sum, cost| sum + cost.core_hours_to_come);
         let mut counts = json!({
             "points": graph.point_keys.len(), "builds": graph.count(Build), "runs": outlook.runs + to_come,
             "pending_builds": outlook.due(Build), "pending_runs": outlook.due(Run) + to_come,
             "jobs": outlook.jobs(), "core_hours_max": core_hours, "warnings": outlook.warnings,
         });
+        for kind in charged(&preview.study.plan, &outlook) {
+            if kind != Hours::Core {
+                counts[format!("{}_max", kind.name())] = outlook.most.hours(kind).into();
+            }
+            if let Some((likely, runs)) = outlook.likely {
+                counts[format!("{}_likely", kind.name())] = likely.hours(kind).into();
+                counts["estimated_runs"] = runs.into();
+            }
+        }
         if graph.count(Prepare) > 0 {
             counts["prepared"] = graph.count(Prepare).into();
             counts["pending_prepared"] = outlook.due(Prepare).into();
@@ -87,6 +100,13 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         .join("\n"))?;
     }
     Ok(Exit::Done)
+}
+
+/// The kinds of hours that are worth stating: those of nodes in a queue, and those of GPUs if any are asked for.
+fn charged(plan: &Plan, outlook: &Outlook) -> impl Iterator<Item = Hours> + use<> {
+    let has_gpus = outlook.batches.iter().flat_map(BatchPlan::work).any(|work| work.demands.shape.gpus > 0);
+    let kinds = [(Hours::Core, true), (Hours::Node, plan.study.site.queue.is_some()), (Hours::Gpu, has_gpus)];
+    kinds.into_iter().filter_map(|(kind, applies)| applies.then_some(kind))
 }
 
 fn describe_study(preview: &Preview, outlook: &Outlook) -> Result<Vec<String>> {
@@ -153,7 +173,12 @@ fn describe_work(ResolvedStudy { plan, dir, .. }: &ResolvedStudy, outlook: &Outl
             outlook.searches.iter().any(|cost| cost.runs_to_come > 0 || cost.core_hours_to_come > 0.0);
         return Ok(if goes_on { Vec::new() } else { vec!["Nothing to run.".to_owned()] });
     }
-    let (work, core_hours) = (|| outlook.batches.iter().flat_map(BatchPlan::work), outlook.core_hours);
+    let work = || outlook.batches.iter().flat_map(BatchPlan::work);
+    let in_words = |total: &Total| {
+        let each = charged(plan, outlook).map(|kind| format!("{:.2} {}", total.hours(kind), kind.noun()));
+        Vec::from_iter(each).join(", ")
+    };
+    let most = in_words(&outlook.most);
     let mut lines = vec![format!(
         "To run: {} and {}, in {}",
         super::prerequisites(outlook.due(Prepare), outlook.due(Build)),
@@ -162,11 +187,22 @@ fn describe_work(ResolvedStudy { plan, dir, .. }: &ResolvedStudy, outlook: &Outl
     )];
     lines.extend(outlook.reasons.describe(plan)?);
     lines.push(match work().filter(|work| work.timeout.is_none()).count() {
-        0 => format!("At most {core_hours:.2} core-hours."),
+        0 => format!("At most {most}."),
         steps => {
-            format!("At most {core_hours:.2} core-hours, beside {} with no timeout.", count(steps, "step"))
+            format!("At most {most}, beside {} with no timeout.", count(steps, "step"))
         }
     });
+    if let Some((likely, runs)) = &outlook.likely {
+        let which =
+            if *runs < outlook.due(Run) { format!("{runs} of the runs") } else { "the runs".to_owned() };
+        lines.push(format!("Likely {} for {which}, going by those that have finished.", in_words(likely)));
+    }
+    if plan.has_stop_below() {
+        lines.push(
+            "The sizes of a curve run one after another, and `stop_below` may skip the larger ones."
+                .to_owned(),
+        );
+    }
     let files = outlook.files(plan, dir)?;
     lines.push(format!("About {files} files and folders in {}, beside what the steps write.", shown(dir)));
     Ok(lines)

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::predict::Sizes;
 use super::results::ChosenCampaigns;
 use super::{note, say, shown, warn};
 use crate::analysis::{self, words};
@@ -20,10 +21,10 @@ pub struct Arguments {
     /// The file to write: .svg, .pdf or .png
     #[arg(long, short, value_name = "FILE")]
     output: PathBuf,
-    /// A parameter, `cores`, or a label such as `size` [default: what the study swept]
+    /// A parameter, `cores`, a label such as `size`, or a metric for a trade-off [default: what the study swept]
     #[arg(long, value_name = "NAME")]
     x: Option<String>,
-    /// A metric, `speedup` or `efficiency` [default: the main metric]
+    /// A metric, `speedup`, `efficiency`, `node_hours`, `core_hours` or `gpu_hours` [default: the main metric]
     #[arg(long, value_name = "NAME")]
     y: Option<String>,
     /// The metric whose speedup or efficiency is drawn [default: the main metric]
@@ -38,6 +39,15 @@ pub struct Arguments {
     /// The figure's title; an empty one leaves it out
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
+    /// [default: the name and unit of --x]
+    #[arg(long, value_name = "TEXT")]
+    x_title: Option<String>,
+    /// [default: the name and unit of --y]
+    #[arg(long, value_name = "TEXT")]
+    y_title: Option<String>,
+    /// Continue each curve to this size, dashed and inside its 80% range, as in nodes=128
+    #[arg(long, value_name = "NAME=SIZE", value_parser = Sizes::parse)]
+    predict: Option<Sizes>,
     /// As 85x60mm, 3.5x2.5in or 1200x800px [default: 127mm wide]
     #[arg(long, value_name = "WxH", value_parser = Size::parse)]
     size: Option<Size>,
@@ -82,8 +92,21 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         }
         note("each interval holds for one finalist alone; those of `results` hold for all together");
     }
+    if let Some(y) = &arguments.y {
+        campaigns.iter_mut().flatten().for_each(|dataset| analysis::cost::add_metric(dataset, y));
+    }
+    let predicted = arguments.predict.as_ref().map(|sizes| sizes.name.as_str());
+    if let Some((x, predicted)) =
+        arguments.x.as_deref().zip(predicted).filter(|(x, predicted)| x != predicted)
+    {
+        return Err(
+            Error::input(format!("--predict is about {predicted}, but --x is {x}")).help("leave --x out")
+        );
+    }
     let request = FigureRequest {
-        x: arguments.x.as_deref(),
+        x: arguments.x.as_deref().or(predicted),
+        until: arguments.predict.as_ref().and_then(|sizes| sizes.values.last().copied()),
+        axis_titles: [arguments.x_title.as_deref(), arguments.y_title.as_deref()],
         y: match arguments.y.as_deref() {
             None => Y::Main,
             Some("speedup") => Y::Speedup,

@@ -65,7 +65,7 @@ impl Listener for Progress {
         }
         let tally = campaign.tally(&request.repeats, |slot| request.wants(slot));
         let (failed, total) = (tally.runs.of(State::is_failure), tally.runs.total());
-        let ended = failed + tally.runs.of(|state| state == State::Succeeded);
+        let ended = failed + tally.runs.of(State::is_done);
         let mut parts = Vec::new();
         for (doing, counts) in [("preparing", &tally.prepared), ("building", &tally.builds)] {
             if let live @ 1.. = counts.of(State::is_live) {

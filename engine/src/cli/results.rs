@@ -174,6 +174,7 @@ pub fn format_of(path: Option<&Path>) -> Format {
     let extension = path.and_then(Path::extension).map(|it| it.to_string_lossy().to_lowercase());
     match extension.as_deref() {
         None | Some("txt") => Format::Table,
+        Some("tex") => Format::Latex,
         Some("md") => Format::Markdown,
         Some(name) => Format::from_str(name, false).unwrap_or_else(|_| {
             warn(format_args!(

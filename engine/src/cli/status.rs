@@ -47,7 +47,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
             return note(format_args!("Next: {}", suggestion(command, &dir)));
         }
         failures::advise_on_invalid(&summary.tally.runs);
-        if summary.tally.runs.of(|state| state != State::Succeeded && state != State::Invalid) > 0 {
+        if summary.tally.runs.of(|state| !state.is_done() && state != State::Invalid) > 0 {
             note(format_args!("Next: {}", suggestion("resume", &dir)));
         }
     };

@@ -7,6 +7,7 @@ mod outcome;
 pub mod packing;
 pub mod ready;
 pub mod reconcile;
+pub mod repeats;
 pub mod search;
 pub mod standing;
 pub mod submitting;

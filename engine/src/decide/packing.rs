@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 
 use super::allocations::Split;
 use super::ready::{Due, Work};
+use crate::analysis::cost::{Footprint, Total};
 use crate::error::{Error, Place, Result};
 use crate::model::allocation::{Allocation, Limits};
 use crate::model::graph::Node;
@@ -32,17 +33,32 @@ impl BatchPlan {
         self.packs.iter().flatten()
     }
 
-    /// The cost if every step reached its timeout. One that has none counts nothing.
-    pub fn core_hours(&self, plan: &Plan, limits: &dyn Limits) -> f64 {
-        let Some(allocation) = &self.allocation else {
-            return self
-                .work()
-                .map(|work| work.demands.shape.cores() as f64 * budget(plan, work).as_secs_f64() / 3600.0)
-                .sum();
+    /// What a step holds while it runs. In a queue that is all of its job.
+    pub fn footprint(&self, work: &Work, limits: &dyn Limits) -> Footprint {
+        let shape = work.demands.shape;
+        let (nodes, cores) = match &self.allocation {
+            None => (shape.nodes, shape.cores() as f64),
+            Some(allocation) => {
+                let whole_node = if allocation.exclusive { limits.node_cpus(allocation) } else { None };
+                let cpus = whole_node.unwrap_or(allocation.cpus_per_node());
+                (allocation.nodes, f64::from(allocation.nodes) * cpus as f64)
+            }
         };
-        let whole_node = if allocation.exclusive { limits.node_cpus(allocation) } else { None };
-        let cpus = whole_node.unwrap_or(allocation.cpus_per_node());
-        self.packs.len() as f64 * f64::from(allocation.nodes) * cpus as f64 * allocation.minutes as f64 / 60.0
+        let nodes = f64::from(nodes);
+        Footprint { nodes: Some(nodes), cores: Some(cores), gpus: Some(nodes * f64::from(shape.gpus)) }
+    }
+
+    /// Adds the cost if every step reached its timeout.
+    pub fn add_most(&self, plan: &Plan, limits: &dyn Limits, total: &mut Total) {
+        match self.allocation.as_ref().zip(self.work().next()) {
+            Some((allocation, first)) => {
+                let seconds = self.packs.len() as f64 * allocation.minutes as f64 * 60.0;
+                total.add(self.footprint(first, limits), seconds);
+            }
+            None => self
+                .work()
+                .for_each(|work| total.add(self.footprint(work, limits), budget(plan, work).as_secs_f64())),
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use crate::analysis::adaptive::WantedRepeats;
+use super::repeats::Repeats;
 use crate::error::Result;
 use crate::model::dataset::Shape;
 use crate::model::graph::{Graph, Node};
@@ -32,10 +32,7 @@ pub struct RunRequest {
     pub excused: HashSet<AttemptId>,
     /// Why nothing more is to be submitted.
     pub halted: Option<String>,
-    /// How many repeats each point should have.
-    pub repeats: Vec<u32>,
-    /// The points whose further adaptive repeats each need a new job.
-    pub in_separate_jobs: HashSet<u32>,
+    pub repeats: Repeats,
 }
 
 #[derive(Clone, Debug)]
@@ -89,15 +86,13 @@ impl Due {
 }
 
 impl RunRequest {
-    /// `wanted` has an entry for each point.
-    pub fn set_repeats(&mut self, wanted: &[WantedRepeats]) {
-        self.repeats = wanted.iter().map(|wanted| wanted.count).collect();
-        let separate = (0..).zip(wanted).filter(|(_, wanted)| wanted.in_separate_jobs);
-        self.in_separate_jobs = separate.map(|(point, _)| point).collect();
-    }
-
     pub fn wants(&self, slot: Slot) -> bool {
         !slot.is_run() || self.selected.as_ref().is_none_or(|selected| selected.contains(&slot))
+    }
+
+    /// Whether it would submit this run, once that is due.
+    pub fn will_run(&self, slot: Slot) -> bool {
+        self.wants(slot) && !self.declined.contains(&slot)
     }
 
     /// Takes in what `cancel` asked for, which is everything if there are no `slots`. Returns the changes to commit.
@@ -133,8 +128,7 @@ impl RunRequest {
     ) -> Result<Option<Work>> {
         let attempts = ledger.current(slot);
         if self.halted.is_some()
-            || !self.wants(slot)
-            || self.declined.contains(&slot)
+            || !self.will_run(slot)
             || attempts.clone().any(|attempt| !attempt.state.is_failure())
         {
             return Ok(None);
@@ -167,7 +161,8 @@ impl RunRequest {
             },
         };
         let alone = attempts.clone().any(|attempt| attempt.suspect || attempt.state == State::OutOfMemory);
-        let in_separate_jobs = matches!(node, Node::Point(point) if self.in_separate_jobs.contains(&point));
+        let in_separate_jobs =
+            matches!(node, Node::Point(point) if self.repeats.in_separate_jobs.contains(&point));
         let limit = tried.limit.filter(|limit| timeout.is_none_or(|timeout| *limit < timeout));
         let (turn, may_be_cut_short) = (slot.repeat.saturating_sub(tried.earlier), limit.is_some());
         Ok(is_due.then_some(Work {
@@ -220,6 +215,9 @@ pub fn due(plan: &Plan, ledger: &Ledger, request: &RunRequest, seed: u64) -> Res
     let (graph, mut demands) = (&plan.graph, LastDemands::default());
     let mut runs = Vec::new();
     for (point, slot) in graph.runs(&request.repeats) {
+        if request.repeats.hold_on(ledger, point, slot).is_some() {
+            continue;
+        }
         let node = Node::Point(point);
         runs.extend(request.work(
             ledger,

@@ -1,5 +1,7 @@
 //! The state that users see of each step: that of its attempt, unless a step before it in the graph has failed.
 
+use super::repeats::Repeats;
+use crate::analysis::stopping::Hold;
 use crate::model::digest::Digest;
 use crate::model::graph::{Graph, Node};
 use crate::model::ledger::Ledger;
@@ -51,6 +53,14 @@ impl<'a> Standings<'a> {
 
     pub fn of_run(&self, point: u32, repeat: u32) -> (State, Option<&str>) {
         self.of(Node::Point(point), self.graph.slot_of_run(point, repeat))
+    }
+
+    /// As `of_run`, but a run that `stop_below` leaves out is skipped, and not pending.
+    pub fn of_wanted_run(&self, repeats: &Repeats, point: u32, repeat: u32) -> (State, Option<&str>) {
+        match repeats.hold_on(self.ledger, point, self.graph.slot_of_run(point, repeat)) {
+            Some(Hold::Skipped) => (State::Skipped, Some("a smaller size is under `stop_below`")),
+            Some(Hold::Waiting) | None => self.of_run(point, repeat),
+        }
     }
 
     pub fn of_prerequisite(&self, index: u32) -> (State, Option<&str>) {

@@ -11,8 +11,8 @@ use std::time::Duration;
 use super::batch::{Batcher, NewBatch};
 use super::ready::{self, Due, RunRequest};
 use super::reconcile::{self, Action};
+use super::repeats::Repeats;
 use super::submitting::{Consequence, HeldBack, QueueKnowledge, SubmissionRound};
-use crate::analysis::adaptive::WantedRepeats;
 use crate::error::{Error, Result, count};
 use crate::model::allocation::Limits;
 use crate::model::digest::Digest;
@@ -79,7 +79,7 @@ pub enum Event<'a> {
     Collected {
         awaits_output: bool,
     },
-    Counted(Vec<WantedRepeats>),
+    Counted(Repeats),
     Checked {
         vanished: HashSet<AttemptId>,
         limits: Rc<dyn Limits>,
@@ -158,8 +158,8 @@ impl Loop {
     }
 
     /// Begins again, with its clock at zero, after it has finished and the campaign has got more points.
-    pub fn take_new_points(&mut self, repeats: &[WantedRepeats], selected: Option<HashSet<Slot>>) {
-        self.request.set_repeats(repeats);
+    pub fn take_new_points(&mut self, repeats: Repeats, selected: Option<HashSet<Slot>>) {
+        self.request.repeats = repeats;
         (self.request.selected, self.may_be_due) = (selected, true);
         (self.last_round, self.last_event) = (Duration::ZERO, Duration::ZERO);
     }
@@ -179,7 +179,7 @@ impl Loop {
             }
             (Event::Done, Stage::Reconciling | Stage::Halting) => self.consider_submitting(world),
             (Event::Counted(repeats), _) => {
-                self.request.set_repeats(&repeats);
+                self.request.repeats = repeats;
                 self.find_due(world)
             }
             (Event::Checked { vanished, limits, workplace }, Stage::Checking(due)) => {
@@ -263,7 +263,7 @@ impl Loop {
         if !(mem::take(&mut self.may_be_due) || has_reason) {
             Ok(self.end_turn(world))
         } else if world.ledger.is_idle() {
-            // Adaptive repeats go in rounds, and the next starts only when this one is over.
+            // Adaptive repeats and the sizes under `stop_below` go in rounds, and the next starts only when this one is over.
             Ok(Order::CountRepeats)
         } else {
             self.find_due(world)

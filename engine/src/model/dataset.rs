@@ -68,6 +68,12 @@ pub struct Question {
     /// `expect`, `checks` or a parser would notice a run that left its work undone.
     #[serde(default)]
     pub checks_output: bool,
+    /// The metric to spend little of, if the study names one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<String>,
+    /// The efficiency under which the larger sizes of a curve are skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stop_below: Option<f64>,
     /// An expression for the runs to leave out.
     #[serde(default)]
     pub exclude: Option<String>,
@@ -135,6 +141,8 @@ impl Default for Question {
             efficiency: None,
             metrics: Vec::new(),
             checks_output: false,
+            cost: None,
+            stop_below: None,
             exclude: None,
             growing_sizes: Vec::new(),
             references: Vec::new(),
@@ -368,6 +376,10 @@ impl Point {
 
     pub fn is_profiled(&self) -> bool {
         self.profiler != "none"
+    }
+
+    pub fn is_skipped(&self) -> bool {
+        !self.runs.is_empty() && self.runs.iter().all(|run| run.outcome.state == State::Skipped)
     }
 
     pub fn has_result(&self) -> bool {

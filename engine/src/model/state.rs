@@ -23,6 +23,8 @@ pub enum State {
     Lost,
     /// A step that it needs did not succeed.
     Blocked,
+    /// A smaller size of its curve was under `stop_below`.
+    Skipped,
 }
 
 impl State {
@@ -31,7 +33,7 @@ impl State {
         self.name().replace('_', " ")
     }
 
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Pending,
         Self::Queued,
         Self::Running,
@@ -43,6 +45,7 @@ impl State {
         Self::Cancelled,
         Self::Lost,
         Self::Blocked,
+        Self::Skipped,
     ];
 
     pub fn name(self) -> &'static str {
@@ -58,7 +61,13 @@ impl State {
             Self::Cancelled => "cancelled",
             Self::Lost => "lost",
             Self::Blocked => "blocked",
+            Self::Skipped => "skipped",
         }
+    }
+
+    /// The run needs nothing more.
+    pub fn is_done(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Skipped)
     }
 
     /// In a job that has not ended.
@@ -73,7 +82,7 @@ impl State {
 
     /// Ended without a sample.
     pub fn is_failure(self) -> bool {
-        !matches!(self, Self::Pending | Self::Queued | Self::Running | Self::Succeeded)
+        !matches!(self, Self::Pending | Self::Queued | Self::Running | Self::Succeeded | Self::Skipped)
     }
 }
 

@@ -30,7 +30,9 @@ pub fn write_comparison(
     let (heading, most, text): (_, _, fn(&str) -> String) = match format {
         Format::Table => ("", usize::MAX, words::harmless),
         Format::Markdown => ("### ", MAX_IN_MARKDOWN, |text| markdown_text(&words::harmless(text))),
-        Format::Csv | Format::Json | Format::Xlsx => return super::write(&comparison.table, format, out),
+        Format::Csv | Format::Json | Format::Latex | Format::Xlsx => {
+            return super::write(&comparison.table, format, out);
+        }
     };
     writeln!(out, "{heading}{}", headline(comparison))?;
     for sentence in explanation(comparison).iter().chain([&legend(comparison)]) {

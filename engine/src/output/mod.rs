@@ -6,6 +6,8 @@ pub mod extrap;
 pub mod findings;
 mod fit;
 mod json;
+mod latex;
+pub mod predictions;
 mod sheet;
 #[cfg(test)]
 mod tests;
@@ -31,6 +33,8 @@ pub enum Format {
     Json,
     /// Rounded, for a pull request or a wiki
     Markdown,
+    /// Rounded, as a tabular for a paper or a proposal
+    Latex,
     /// A spreadsheet in which text stays text
     Xlsx,
 }
@@ -52,6 +56,7 @@ pub fn write(table: &ViewTable, format: Format, out: &mut dyn Write) -> io::Resu
         Format::Csv => sheet::write_csv(table, &mut out),
         Format::Json => json::write(table, &mut out),
         Format::Markdown => text::write_markdown(table, &mut out),
+        Format::Latex => latex::write(table, &mut out),
         Format::Xlsx => sheet::write_xlsx(table, &mut out),
     }?;
     out.flush()

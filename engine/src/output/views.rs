@@ -15,6 +15,7 @@ fn table(view: View, dataset: &Dataset, rows: Rows) -> ViewTable {
         View::Variants => views::variants::table(dataset, rows),
         View::Effects => views::effects::table(dataset, rows),
         View::Ranking => views::ranking::table(dataset, rows),
+        View::Tradeoffs => views::tradeoffs::table(dataset),
         View::References => views::references::table(dataset),
         View::Threads => views::threads::table(dataset),
         View::Balance => views::balance::table(dataset),
@@ -38,6 +39,7 @@ fn table(view: View, dataset: &Dataset, rows: Rows) -> ViewTable {
             | View::Variants
             | View::Effects
             | View::Ranking
+            | View::Tradeoffs
             | View::Functions
             | View::Losses
     );

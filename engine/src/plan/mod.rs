@@ -248,6 +248,10 @@ impl Plan {
         IndexSet::<String>::from_iter(self.studies().flat_map(names::of_point)).into_iter().collect()
     }
 
+    pub fn has_stop_below(&self) -> bool {
+        self.studies().any(|study| study.run.stop_below.is_some())
+    }
+
     pub fn questions(&self) -> Vec<(Range<u32>, Question)> {
         self.ranges().map(|(case, points)| (points, case.question())).collect()
     }

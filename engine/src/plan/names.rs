@@ -282,6 +282,10 @@ pub fn check_analysis<'a>(
         let of_runs = with(&[&metrics[..], &params[..]].concat(), &["repeat", "host", "hosts"]);
         Used { site_values: used.site_values.clone(), ..Used::default() }
             .expressions(&analyze.exclude, &of_runs)?;
+        let costs = with(&metrics, &["node_hours", "core_hours", "gpu_hours"]);
+        if let Some(cost) = analyze.cost.as_ref().filter(|cost| !costs.contains(&cost.name)) {
+            return Err(Error::unknown("metric", &cost.name, &costs).at(&cost.place));
+        }
         if let Some(main) = analyze.metric.as_ref().filter(|main| !metrics.contains(&main.name)) {
             return Err(Error::unknown("metric", &main.name, &metrics).at(&main.place));
         }

@@ -205,6 +205,8 @@ pub fn question_of(study: &Study) -> Question {
         repeat: study.run.repeat,
         statistic: analyze.statistic,
         workload: analyze.workload.iter().map(|axis| axis.name.clone()).chain(of_hosts).collect(),
+        cost: analyze.cost.as_ref().map(|cost| cost.name.clone()),
+        stop_below: run.stop_below,
         exclude: analyze.exclude.as_ref().map(|expr| expr.text.clone()),
         has_no_workload: analyze.has_no_workload,
         input_axes: super::workload::input_axes(study),

@@ -52,6 +52,7 @@ enum Doubt {
     NoResult,
     SomeFailed,
     Unfinished,
+    Skipped,
     Warning(String),
     Excluded,
     OneRun,
@@ -70,6 +71,7 @@ fn of_point(point: &Point) -> IndexSet<Doubt> {
     for run in &point.runs {
         doubts.extend(match run.outcome.state {
             State::Succeeded => run.is_excluded.then_some(Doubt::Excluded),
+            State::Skipped => Some(Doubt::Skipped),
             state if !state.is_failure() => Some(Doubt::Unfinished),
             _ if point.has_result() => Some(Doubt::SomeFailed),
             _ => Some(Doubt::NoResult),
@@ -119,6 +121,7 @@ impl<'a> Doubts<'a> {
                 Doubt::NoResult => "no result",
                 Doubt::SomeFailed => "some runs failed",
                 Doubt::Unfinished => "runs unfinished",
+                Doubt::Skipped => "runs skipped",
                 Doubt::Warning(code) => code,
                 Doubt::Excluded => "runs excluded",
                 Doubt::OneRun => "only one run",

@@ -29,6 +29,7 @@ mod tables;
 mod tests;
 mod threads;
 mod together;
+mod tradeoffs;
 mod variants;
 
 use std::cell::Cell;
@@ -172,6 +173,7 @@ fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
         search,
         leading,
         variants,
+        tradeoffs::section(report)?,
         efficiency::section(report)?,
         losses::section(report)?,
         phases::section(report)?,

@@ -9,7 +9,7 @@ use super::doubts::Scope;
 use super::facets::{self, Facet, FacetMember};
 use super::section::{Html, Limit, Section};
 use crate::analysis::series::{self, Series};
-use crate::analysis::views::fits::{self, Fit, Law, Quality};
+use crate::analysis::views::fits::{self, Fit, Law};
 use crate::analysis::views::scaling::{Curve, CurvePoint};
 use crate::analysis::{View, words};
 use crate::model::dataset::{Dataset, Scaling};
@@ -56,7 +56,7 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 
 fn figures(report: &Report, facet: &Facet<&Curve>) -> Html {
     let Some(first) = facet.members.first().map(|member| member.item) else { return Ok(String::new()) };
-    let fits: Vec<_> = facet.members.iter().map(|member| best_fit(report, member.item)).collect();
+    let fits: Vec<_> = facet.members.iter().map(|member| fits::best(member.item)).collect();
     let metric = chart::titled(first.metric, first.unit);
     let charts = [
         (Quantity::Metric, first.metric, (Spacing::Base10, metric.as_str())),
@@ -144,22 +144,6 @@ fn guide(curve: &Curve, quantity: Quantity, steps: u32, law: impl Fn(f64) -> f64
     });
     let tip = format!("ideal, from {}", curve.place(base));
     Guide { name: "ideal".to_owned(), tip, fits: None, tag: String::new(), points: points.collect() }
-}
-
-/// Gustafson's law for weak scaling; otherwise Amdahl's, unless the USL's second parameter earns its place.
-/// A poor fit is not drawn, since its line would suggest a law that the points do not follow.
-fn best_fit(report: &Report, curve: &Curve) -> Option<Fit> {
-    const WORTHWHILE: f64 = 0.005;
-    let merit = |fit: &Fit| match (fit.law, report.dataset.question.scaling) {
-        (Law::Gustafson { .. }, Scaling::Weak) | (Law::Amdahl { .. }, Scaling::Strong) => {
-            Some(fit.r2.unwrap_or(0.0))
-        }
-        (Law::Usl { .. }, Scaling::Strong) => Some(fit.r2? - WORTHWHILE),
-        _ => None,
-    };
-    let usable = fits::fit(curve).into_iter().filter(|fit| fit.quality != Quality::Poor);
-    let rated = usable.filter_map(|fit| Some((merit(&fit)?, fit)));
-    rated.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, fit)| fit)
 }
 
 /// Returns a fit's name for the legend, and its text for hovering.

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::cases;
 use super::failures::EarlierFailures;
 use super::selection::Selection;
-use super::{cases, repeats};
+use crate::decide::repeats::Repeats;
 use crate::decide::standing::Standings;
 use crate::error::Result;
 use crate::model::dataset::{AttemptDir, Build, Dataset, Outcome, Point, Run};
@@ -82,7 +83,16 @@ impl StoredCampaign<'_> {
     /// Returns a dataset for each case of which `only` selects anything. `history` adds the results that edits and
     /// `--redo` have replaced. The datasets have yet to go through `analysis::annotate`.
     pub async fn datasets(self, only: Option<&Selection>, history: bool) -> Result<Vec<Dataset>> {
-        let whole = self.whole(only, history).await?;
+        self.datasets_with(&self.repeats(&|_| true).await?, only, history).await
+    }
+
+    pub(super) async fn datasets_with(
+        self,
+        repeats: &Repeats,
+        only: Option<&Selection>,
+        history: bool,
+    ) -> Result<Vec<Dataset>> {
+        let whole = self.whole(repeats, only, history).await?;
         Ok(if self.outline.cases.is_empty() {
             vec![whole]
         } else {
@@ -109,7 +119,7 @@ impl StoredCampaign<'_> {
             .any(|other| Some(other) != first || other.iter().any(|it| it.contains(CHANGED_IN_USE)))
     }
 
-    async fn whole(self, only: Option<&Selection>, history: bool) -> Result<Dataset> {
+    async fn whole(self, repeats: &Repeats, only: Option<&Selection>, history: bool) -> Result<Dataset> {
         let Self { outline, graph, store, ledger, .. } = self;
         let prerequisites = ledger.attempts.values().filter(|attempt| !attempt.slot.is_run());
         let records = store.records(&Vec::from_iter(prerequisites.map(|attempt| attempt.id))).await?;
@@ -160,9 +170,6 @@ impl StoredCampaign<'_> {
                 _ => dataset.prepared.push((entry.step.name.clone(), step)),
             }
         }
-        let wanted =
-            repeats::wanted(graph, &outline.questions(), ledger, outline.analysis, Some(store)).await?;
-        let repeats = repeats::counts(&wanted);
         let points_at_once =
             RUNS_AT_ONCE.div_ceil(repeats.iter().max().map_or(1, |most| *most.max(&1) as usize));
         for points in Vec::from_iter(graph.points()).chunks(points_at_once) {
@@ -185,7 +192,7 @@ impl StoredCampaign<'_> {
                 for slot in slots(point) {
                     let standing = match stand_in(slot) {
                         Some(_) => (State::Succeeded, None),
-                        None => standings.of_run(point, slot.repeat),
+                        None => standings.of_wanted_run(repeats, point, slot.repeat),
                     };
                     let scope = |name: &str| Ok(parameter(entry, name));
                     if only.map_or(Ok(true), |only| only.holds(&scope, slot.repeat, standing.0))? {
@@ -206,7 +213,7 @@ impl StoredCampaign<'_> {
             }
         }
         if history {
-            dataset.points.extend(loader.superseded(only, &repeats).await?);
+            dataset.points.extend(loader.superseded(only, repeats).await?);
         }
         if let Some(only) = only
             && dataset.points.is_empty()

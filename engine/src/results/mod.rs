@@ -6,6 +6,7 @@ mod failures;
 pub mod imported;
 pub mod repeats;
 pub mod selection;
+mod stopping;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -57,13 +58,12 @@ impl Results {
 
     /// Returns every run's state, without reading its values.
     pub async fn states(&self) -> Result<Vec<State>> {
-        let Self { outline, graph, store, ledger, .. } = self;
-        let wanted =
-            repeats::wanted(graph, &outline.questions(), ledger, outline.analysis, Some(store)).await?;
+        let Self { outline, graph, ledger, .. } = self;
+        let repeats = self.source().repeats(&|_| true).await?;
         let standings = Standings::new(graph, ledger, outline.analysis);
         Ok(graph
-            .runs(&repeats::counts(&wanted))
-            .map(|(point, slot)| standings.of_run(point, slot.repeat).0)
+            .runs(&repeats)
+            .map(|(point, slot)| standings.of_wanted_run(&repeats, point, slot.repeat).0)
             .collect())
     }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::analysis::adaptive::{WantedRepeats, wanted_repeats};
 use crate::analysis::stats::estimate::Origin;
+use crate::decide::repeats::Repeats;
 use crate::decide::standing::Standings;
 use crate::error::Result;
 use crate::model::dataset::Question;
@@ -21,7 +22,7 @@ pub async fn wanted(
     ledger: &Ledger,
     analysis: Digest,
     store: Option<&Store>,
-) -> Result<Vec<WantedRepeats>> {
+) -> Result<Repeats> {
     let of_points =
         || questions.iter().flat_map(|(points, question)| points.clone().map(move |point| (point, question)));
     let mut repeats = Vec::from_iter(questions.iter().flat_map(|(points, question)| {
@@ -30,9 +31,9 @@ pub async fn wanted(
             .map(move |index| WantedRepeats::exactly(searched(index).unwrap_or(question.repeat.min)))
     }));
     let is_adaptive = |question: &Question| question.repeat.precision.is_some();
-    let Some(store) = store else { return Ok(repeats) };
+    let Some(store) = store else { return Ok(Repeats::of(&repeats)) };
     if !questions.iter().any(|(_, question)| is_adaptive(question)) {
-        return Ok(repeats);
+        return Ok(Repeats::of(&repeats));
     }
     let standings = Standings::new(graph, ledger, analysis);
     for ((point, question), wanted) in
@@ -62,9 +63,5 @@ pub async fn wanted(
         }));
         *wanted = wanted_repeats(question, wanted.count, &samples);
     }
-    Ok(repeats)
-}
-
-pub fn counts(wanted: &[WantedRepeats]) -> Vec<u32> {
-    wanted.iter().map(|wanted| wanted.count).collect()
+    Ok(Repeats::of(&repeats))
 }

@@ -40,6 +40,7 @@ pub struct Analyze {
     pub has_no_workload: bool,
     pub efficiency: Option<f64>,
     pub declared: Vec<DeclaredMetric>,
+    pub cost: Option<Named>,
     pub exclude: Option<Expr>,
     pub steps: Vec<(String, Template)>,
     /// Covers all that decides a run's values and validity. When it changes, outputs are read again.
@@ -109,6 +110,7 @@ impl Analyze {
                 .optional("statistic", |node| node.choice("statistic", &statistics))?
                 .unwrap_or_default(),
             workload: Named::distinct(table, "workload")?,
+            cost: table.optional("cost", Named::of)?,
             exclude: table.optional("exclude", Expr::of)?,
             steps: table.section("steps")?.iter().map(step).collect::<Result<_>>()?,
             digest: Digest::of(serde_json::json!(deciding.map(|node| node.map(Node::json))).to_string()),

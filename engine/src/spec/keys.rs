@@ -154,6 +154,7 @@ pub const RUN: &[Key] = &[
     key("prefix", Many(&Any), "Shell words before the program on each rank"),
     key("repeat", Either(&Count, &Table(REPEAT)), "Measured runs per point"),
     key("allocations", Count, "Jobs to spread the repeats over (default 3, and at most one for each repeat)"),
+    key("stop_below", Text, "Skips the larger sizes of a curve once its efficiency is under this, as in 30%"),
     key(
         "distribution",
         Text,
@@ -259,6 +260,7 @@ pub const ANALYZE: &[Key] = &[
     key("statistic", Choice(&["mean", "median"]), "What stands for a point's repeats (default mean)"),
     key("workload", Many(&Text), "Axes that change the amount of work, and so are no variants"),
     key("efficiency", Text, "The efficiency down to which a program scales well (default \"70%\")"),
+    key("cost", Text, "A second metric to spend little of, such as energy (default: the hours of a run)"),
     key("exclude", Text, "Leaves the runs for which this expression holds out of the statistics"),
     key("steps", Named(&Text), "Bash to run here once the runs have ended"),
 ];

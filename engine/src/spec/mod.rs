@@ -248,6 +248,9 @@ impl Study {
         );
         let search =
             root.optional("search", |node| search::SearchSpec::of(node.table()?, &axes, run.repeat.min))?;
+        if let Some(node) = root.at(&["run", "stop_below"]).filter(|_| search.is_some()) {
+            return Err(node.place.error("a search has no curves to stop").help("remove `stop_below`"));
+        }
         if search.is_some() {
             // A search decides itself how often a setting runs.
             run.repeat = Repeat { max: run.repeat.min, precision: None, ..run.repeat };

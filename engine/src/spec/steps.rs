@@ -47,6 +47,8 @@ pub struct Run {
     pub launcher_args: Words,
     pub repeat: Repeat,
     pub allocations: Option<u32>,
+    /// The efficiency under which the larger sizes of a curve are skipped.
+    pub stop_below: Option<f64>,
     pub distribution: Option<Template>,
     pub container: Option<Container>,
     pub is_for_each_node: bool,
@@ -229,6 +231,7 @@ impl Run {
                 time: None,
             }),
             allocations: table.optional("allocations", |node| node.count(1))?,
+            stop_below: table.optional("stop_below", stop_below)?,
             distribution: table.optional("distribution", Template::of)?,
             warmup,
             kept_from_warmup,
@@ -277,6 +280,13 @@ fn deck(entry: &Entry) -> Result<(String, Deck)> {
         _ => Deck::Inline(Template::of(&entry.node)?),
     };
     Ok((entry.name.clone(), deck))
+}
+
+fn stop_below(node: &Node) -> Result<f64> {
+    match super::units::percentage(node.text()?).map_err(|why| node.place.error(why))? {
+        fraction if (0.0..1.0).contains(&fraction) => Ok(fraction),
+        _ => Err(node.place.error("`stop_below` is an efficiency from 0% to under 100%")),
+    }
 }
 
 fn repeat(node: &Node) -> Result<Repeat> {

@@ -10,7 +10,6 @@ use crate::analysis::words::{self, count, percent};
 use crate::analysis::{adaptive, exclusion, search};
 use crate::model::dataset::Dataset;
 use crate::model::measure::Warning;
-use crate::model::state::State;
 
 pub fn doubts(dataset: &Dataset) -> Vec<String> {
     // A history's changes rest on runs side by side, and its commits are no variants of each other.
@@ -81,11 +80,20 @@ fn missing_results(dataset: &Dataset) -> Vec<String> {
     let mut sentences = Vec::new();
     for (is_failure, what) in [(true, "gave no result"), (false, "did not end yet")] {
         let mut chosen = states.clone();
-        chosen.retain(|state, _| *state != State::Succeeded && state.is_failure() == is_failure);
+        chosen.retain(|state, _| !state.is_done() && state.is_failure() == is_failure);
         let (n, kinds) = (chosen.values().sum::<usize>(), words::states(&chosen));
         sentences.extend((n > 0).then(|| format!("{n} of {} {what}: {kinds}.", count(total, "run"))));
     }
-    let points = || dataset.current().map(|(_, point)| point);
+    let (skipped, others): (Vec<_>, Vec<_>) =
+        dataset.current().map(|(_, point)| point).partition(|it| it.is_skipped());
+    if let Some(limit) = dataset.question.stop_below.filter(|_| !skipped.is_empty()) {
+        let which = words::some_of(skipped.iter().map(|point| words::point(dataset, point)), 3);
+        sentences.push(format!(
+            "Skipped, since a smaller size is under {} efficiency: {which}. A lower `stop_below` runs them.",
+            words::exact_percent(limit)
+        ));
+    }
+    let points = || others.iter().copied();
     for (is_excluded, what) in [(false, "No successful run"), (true, "Every successful run is excluded")] {
         let empty =
             Vec::from_iter(points().filter(|it| !it.has_result() && (it.excluded() > 0) == is_excluded));

@@ -76,6 +76,7 @@ pub fn is_open(point: &Point) -> bool {
         };
         match run.outcome.state {
             State::Succeeded => run.warnings.iter().any(is_limited),
+            State::Skipped => false,
             state => !state.is_fault_of_the_program(),
         }
     };

@@ -7,6 +7,7 @@
 pub mod best;
 pub mod build;
 pub mod causes;
+pub mod cost;
 pub mod doubts;
 pub mod effects;
 pub mod limits;
@@ -50,6 +51,8 @@ pub enum Claim {
     Limit(limits::Limit),
     Scaling(scaling::Scaling),
     Law(scaling::Laws),
+    Cost(cost::Costs),
+    Tradeoff(cost::Tradeoff),
     Cause(causes::Cause),
     Loss(losses::LosingPart),
     Build(build::PoorBuild),
@@ -77,6 +80,8 @@ impl Claim {
             Self::Limit(_) => ("limit", View::Runs),
             Self::Scaling(_) => ("scaling", View::Scaling),
             Self::Law(_) => ("fit", View::Fits),
+            Self::Cost(_) => ("cost", View::Scaling),
+            Self::Tradeoff(_) => ("tradeoff", View::Tradeoffs),
             Self::Cause(_) => ("cause", View::Efficiency),
             Self::Loss(_) => ("loss", View::Losses),
             Self::Build(_) => ("build", View::Hotspots),
@@ -152,6 +157,7 @@ pub fn findings(dataset: &Dataset) -> Vec<Finding> {
         closing.extend(best::finding(dataset, &gate, &suspects, &found, &curves.slower));
     }
     closing.extend(build::finding(dataset, Compiled::Unoptimised));
+    closing.extend(cost::tradeoffs(dataset, &gate));
     closing.extend(workload::findings(suspects));
     closing.extend(
         jobs::share_between_jobs(dataset)
@@ -160,6 +166,7 @@ pub fn findings(dataset: &Dataset) -> Vec<Finding> {
     all.extend(shortened(found, MAX_FINDINGS.saturating_sub(all.len() + closing.len()).max(1)));
     all.extend(closing);
     all.extend(build::finding(dataset, Compiled::Generic).filter(|_| all.len() < MAX_FINDINGS));
+    all.extend(curves.cost.filter(|_| all.len() < MAX_FINDINGS));
     all.extend(curves.law.filter(|_| all.len() < MAX_FINDINGS));
     all
 }

@@ -106,6 +106,8 @@ pub struct Curves {
     pub found: Vec<Finding>,
     /// The finding on the law that the first curve follows, for when there is room to spare.
     pub law: Option<Finding>,
+    /// The finding on what the first curve's runs cost.
+    pub cost: Option<Finding>,
     /// The points that these findings call slower than another.
     pub slower: HashSet<*const Point>,
 }
@@ -176,7 +178,11 @@ pub fn findings(dataset: &Dataset, gate: &Gate, advised: &Params) -> Curves {
     }
     let sound =
         told.first().filter(|group| group.first.course == Course::Good && group.decision.withheld.is_empty());
-    Curves { law: sound.and_then(|group| laws(dataset, group.first.curve)), found, slower }
+    let priced = told
+        .first()
+        .filter(|group| group.first.course != Course::Unclear && !group.decision.is_disqualified());
+    let cost = priced.and_then(|group| super::cost::of_curve(dataset, group.first.curve, group.first.choice));
+    Curves { cost, law: sound.and_then(|group| laws(dataset, group.first.curve)), found, slower }
 }
 
 /// Where curves disagree on the size to use, each piece of advice names the points for which it holds.
@@ -250,7 +256,7 @@ fn laws(dataset: &Dataset, curve: &Curve) -> Option<Finding> {
         peak: None,
         size_name: curve.size_name.clone(),
     };
-    for fit in fits::fit(curve).into_iter().filter(|fit| fit.quality == Quality::Good) {
+    if let Some(fit) = fits::best(curve).filter(|fit| fit.quality == Quality::Good) {
         match (fit.law, curve.is_weak) {
             (Law::Amdahl { serial_fraction }, false) | (Law::Gustafson { serial_fraction }, true) => {
                 claim.serial_fraction =

@@ -65,7 +65,7 @@ pub fn robust_stddev(deviations: impl IntoIterator<Item = f64>) -> Option<f64> {
 }
 
 /// The value with the sign that makes less of it better, so that the best sorts first.
-pub fn badness(value: f64, better: Better) -> f64 {
+pub fn objective(value: f64, better: Better) -> f64 {
     if better == Better::Lower { value } else { -value }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::listing;
 use super::scaling::{self, Curve, CurvePoint, Overall};
 use crate::analysis::columns::{Record, columns};
+use crate::analysis::cost::{Cost, Hours};
 use crate::analysis::series::{self, Series};
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::table::{Row, ViewTable};
@@ -25,6 +26,8 @@ struct Line<'a> {
     member: Option<&'a CurvePoint<'a>>,
     overall_efficiency: Option<f64>,
     baseline: Option<String>,
+    /// Only a curve over several nodes or GPUs has its cost shown.
+    cost: Cost,
 }
 
 columns!(Line<'_>, |line| {
@@ -37,6 +40,8 @@ columns!(Line<'_>, |line| {
     "speedup", PLAIN => line.member.and_then(|member| member.speedup).map(|speedup| speedup.value);
     "efficiency", FRACTION => line.member.and_then(CurvePoint::efficiency);
     "overall_efficiency", FRACTION.unless_same_as("efficiency") => line.overall_efficiency;
+    "node_hours", PLAIN.spare(1) => line.cost.hours(Hours::Node);
+    "gpu_hours", PLAIN.spare(1) => line.cost.hours(Hours::Gpu);
     "baseline", KEY => line.baseline;
     "statistic", STATISTIC => line.question.statistic;
 });
@@ -167,6 +172,14 @@ fn line<'a>(
         estimate: series.and_then(|series| series.estimate(dataset.question.statistic)),
         member: place.map(|(_, member)| member),
         overall_efficiency,
+        cost: match place {
+            Some((curve, _))
+                if curve.points.iter().any(|it| it.point.shape.nodes > 1 || it.point.shape.gpus > 0) =>
+            {
+                Cost::of(dataset, point)
+            }
+            _ => Cost::default(),
+        },
         baseline: place.map(|(curve, _)| curve.place(curve.base())),
     }
 }

@@ -109,6 +109,20 @@ pub fn fit(curve: &Curve) -> Vec<Fit> {
     laws.into_iter().map(|law| assess(law, &data, curve.base().size)).collect()
 }
 
+/// Gustafson's law for weak scaling; otherwise Amdahl's, unless the USL's second parameter earns its place.
+/// Findings and the report both quote this one. A poor fit would suggest a law that the points do not follow.
+pub fn best(curve: &Curve) -> Option<Fit> {
+    const WORTHWHILE: f64 = 0.005;
+    let merit = |fit: &Fit| match (fit.law, curve.is_weak) {
+        (Law::Gustafson { .. }, true) | (Law::Amdahl { .. }, false) => Some(fit.r2.unwrap_or(0.0)),
+        (Law::Usl { .. }, false) => Some(fit.r2? - WORTHWHILE),
+        _ => None,
+    };
+    let usable = fit(curve).into_iter().filter(|fit| fit.quality != Quality::Poor);
+    let rated = usable.filter_map(|fit| Some((merit(&fit)?, fit)));
+    rated.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, fit)| fit)
+}
+
 fn assess(law: Law, data: &Speedups, base_size: f64) -> Fit {
     let mean = stats::mean(data.iter().map(|point| point.1)).unwrap_or_default();
     let total: f64 = data.iter().map(|(_, speedup)| (speedup - mean).powi(2)).sum();
@@ -122,6 +136,9 @@ fn assess(law: Law, data: &Speedups, base_size: f64) -> Fit {
         _ => Quality::Poor,
     };
     let sized = |p: Option<f64>| p.map(|p| p * base_size);
+    // However well it fits, a peak that no run has seen is a guess.
+    let has_unseen_peak = law.peak().is_some_and(|peak| data.iter().all(|(p, _)| *p < peak));
+    let quality = if has_unseen_peak && quality == Quality::Good { Quality::Fair } else { quality };
     Fit { law, r2, quality, peak: sized(law.peak()), half_efficiency: sized(law.half_efficiency()) }
 }
 
@@ -205,8 +222,11 @@ columns!(Fitted<'_>, |Fitted { curve, fit }| {
 pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, mut notes) = scaling::curves_and_notes(dataset);
     let (mut rows, mut short) = (Vec::new(), 0);
+    let mut looks_ahead = false;
     for curve in &curves {
         let fits = fit(curve);
+        let mut landmarks = fits.iter().flat_map(|fit| [fit.peak, fit.half_efficiency]).flatten();
+        looks_ahead |= landmarks.any(|size| curve.points.iter().all(|point| point.size < size));
         short += usize::from(!fits.iter().any(|fit| matches!(fit.law, Law::Usl { .. })));
         let mut warnings: Vec<_> = curve
             .points
@@ -217,6 +237,12 @@ pub fn table(dataset: &Dataset) -> ViewTable {
         warnings.dedup_by(|a, b| a.code == b.code);
         let about = Row::of(curve.fixed.clone()).warned(&warnings);
         rows.extend(fits.into_iter().map(|fit| about.with(&Fitted { curve, fit }).labelled(curve.labels)));
+    }
+    if looks_ahead {
+        notes.push(
+            "`quality` is only about the measured sizes. For larger ones, `scalerun predict` gives a range."
+                .into(),
+        );
     }
     if short > 0 {
         let curves = words::count(short, "curve");

@@ -22,4 +22,5 @@ pub mod references;
 pub mod scaling;
 pub mod search;
 pub mod threads;
+pub mod tradeoffs;
 pub mod variants;

@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use super::variants;
 use crate::analysis::columns::{Record, columns};
 use crate::analysis::series::ValueKey;
-use crate::analysis::stats::badness;
 use crate::analysis::stats::estimate::Estimate;
+use crate::analysis::stats::objective;
 use crate::analysis::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use crate::analysis::table::{Row, Rows, ViewTable};
 use crate::analysis::{jobs, series, words};
@@ -105,7 +105,7 @@ type CalledBetter = HashMap<*const Point, Vec<*const Point>>;
 
 fn rank(ranking: &mut Ranking, called_better: &LazyCell<CalledBetter, impl FnOnce() -> CalledBetter>) {
     let (better, places) = (ranking.better, &mut ranking.places);
-    places.sort_by(|a, b| badness(a.mean.value, better).total_cmp(&badness(b.mean.value, better)));
+    places.sort_by(|a, b| objective(a.mean.value, better).total_cmp(&objective(b.mean.value, better)));
     // Sorting has looked at every pair, so every pair counts as a comparison.
     let level = SIGNIFICANCE / (places.len() as f64 * (places.len() - 1) as f64 / 2.0);
     let verdict = |this: &Estimate, other: &Estimate| match Ratio::of(this, other) {

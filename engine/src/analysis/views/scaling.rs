@@ -6,10 +6,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::analysis::columns::{Record, columns};
+use crate::analysis::cost::{Cost, Hours};
 use crate::analysis::grid::Grid;
 use crate::analysis::series::{self, Series, SeriesKey};
-use crate::analysis::stats::badness;
 use crate::analysis::stats::estimate::Estimate;
+use crate::analysis::stats::objective;
 use crate::analysis::stats::ratio::Ratio;
 use crate::analysis::sweeps::{self, Sweep};
 use crate::analysis::table::{Row, ViewTable};
@@ -196,9 +197,7 @@ struct CurveMaker<'a, 's> {
 impl<'a, 's> CurveMaker<'a, 's> {
     fn new(dataset: &'a Dataset, sweep: &'s Sweep, heeds_baseline: bool) -> Self {
         let sizes = |name: &'s str| sweep.points.iter().map(move |&index| size(&dataset.points[index], name));
-        let counts_over = (dataset.lacks_cores() || !sweeps::varies(dataset, &sweep.points, "cores"))
-            && sizes(&sweep.over).all(|s| s > 0.0);
-        let size_name = if counts_over { &sweep.over } else { "cores" };
+        let size_name = size_name(dataset, sweep);
         let wanted = dataset.question.baseline.iter();
         Self {
             dataset,
@@ -288,12 +287,19 @@ fn best_of_smallest(points: &[CurvePoint], better: Better) -> usize {
     let smallest = points.iter().enumerate().take_while(|(_, point)| point.size == points[0].size);
     let timed = smallest.filter(|(_, point)| !point.has_zero_time);
     timed
-        .min_by(|(_, a), (_, b)| badness(a.mean.value, better).total_cmp(&badness(b.mean.value, better)))
+        .min_by(|(_, a), (_, b)| objective(a.mean.value, better).total_cmp(&objective(b.mean.value, better)))
         .map_or(0, |(place, _)| place)
 }
 
+/// What the sizes of a sweep count: `cores`, or its own parameter where the cores stay the same.
+pub fn size_name<'s>(dataset: &Dataset, sweep: &'s Sweep) -> &'s str {
+    let counts_over = (dataset.lacks_cores() || !sweeps::varies(dataset, &sweep.points, "cores"))
+        && sweep.points.iter().all(|&index| size(&dataset.points[index], &sweep.over) > 0.0);
+    if counts_over { &sweep.over } else { "cores" }
+}
+
 /// A parameter as a number, or zero if it is none.
-fn size(point: &Point, name: &str) -> f64 {
+pub fn size(point: &Point, name: &str) -> f64 {
     sweeps::parameter(point, name).and_then(|value| value.as_number()).unwrap_or(0.0)
 }
 
@@ -303,9 +309,10 @@ struct Scaled<'a> {
     /// The same point on the curve through all layouts.
     overall: Option<&'a CurvePoint<'a>>,
     has_cores: bool,
+    cost: Cost,
 }
 
-columns!(Scaled<'_>, |Scaled { curve, member, overall, has_cores }| {
+columns!(Scaled<'_>, |Scaled { curve, member, overall, has_cores, cost }| {
     "over", KEY => curve.over;
     "metric", METRIC => curve.metric;
     "cores", PLAIN => has_cores.then(|| member.point.shape.cores());
@@ -321,6 +328,9 @@ columns!(Scaled<'_>, |Scaled { curve, member, overall, has_cores }| {
     "baseline_mean", KEY.centre("baseline_median") => curve.base().mean.value;
     "overall_speedup", PLAIN.unless_same_as("speedup") => overall.and_then(|it| Some(it.speedup?.value));
     "overall_efficiency", FRACTION.unless_same_as("efficiency") => overall.and_then(CurvePoint::efficiency);
+    "node_hours", PLAIN.spare(3) => cost.hours(Hours::Node);
+    "core_hours", PLAIN.spare(2).unless_same_as("node_hours") => cost.hours(Hours::Core);
+    "gpu_hours", PLAIN.spare(4) => cost.hours(Hours::Gpu);
     "statistic", STATISTIC => member.mean.statistic;
 });
 
@@ -335,7 +345,13 @@ pub fn table(dataset: &Dataset) -> ViewTable {
         let inherited = base.point.warnings_as_baseline();
         for member in &curve.points {
             let overall = overall.at(member.index, curve.key()).map(|(_, point)| point);
-            let row = Row::about(member.point).with(&Scaled { curve, member, overall, has_cores });
+            let row = Row::about(member.point).with(&Scaled {
+                curve,
+                member,
+                overall,
+                has_cores,
+                cost: Cost::of(dataset, member.point),
+            });
             let row = row.labelled(curve.labels).warned(&curve.warnings(member));
             rows.push(if member.index == base.index { row } else { row.warned(&inherited) });
         }

@@ -39,6 +39,7 @@ pub async fn load(dir: &Path, wanted: Wanted<'_>) -> Result<Loaded> {
         if imported::is_imported(dir) { of_import(dir, wanted)? } else { of_runs(dir, wanted).await? };
     for dataset in &mut loaded.datasets {
         dataset.only = wanted.only.map(str::to_owned);
+        wanted.metric.into_iter().for_each(|metric| analysis::cost::add_metric(dataset, metric));
         if let Some(metric) = wanted.metric.filter(|metric| *metric != dataset.question.metric) {
             // The precision was asked of the main metric alone.
             (dataset.question.metric, dataset.question.repeat.precision) = (metric.to_owned(), None);

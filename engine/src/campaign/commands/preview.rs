@@ -1,8 +1,11 @@
 //! `plan`: what `run` would do, found without writing anything.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::start;
+use crate::analysis::cost::Total;
+use crate::analysis::prediction::Durations;
 use crate::campaign::driver::staging::Staged;
 use crate::decide::batch::Batcher;
 use crate::decide::packing::{self, BatchPlan};
@@ -14,11 +17,13 @@ use crate::model::ledger::{Batch, Change, Ledger};
 use crate::model::step::StepKind;
 use crate::model::value::Params;
 use crate::plan::Plan;
+use crate::results::Results;
 use crate::results::selection::Selection;
 use crate::scheduler;
 use crate::stale::explain::{self, Reasons};
 use crate::stale::vanished;
 use crate::stale::{self, Survey};
+use crate::store::archive::StepFiles;
 use crate::store::study::StoredStudy;
 use crate::store::{self, Store, layout};
 use crate::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
@@ -38,7 +43,9 @@ pub struct Outlook {
     pub live: usize,
     pub batches: Vec<BatchPlan>,
     /// The cost if every step reached its timeout.
-    pub core_hours: f64,
+    pub most: Total,
+    /// The cost of the due runs by what finished ones took, with how many of them it covers.
+    pub likely: Option<(Total, usize)>,
     /// What searches will add to all of the above.
     pub searches: Vec<search::Cost>,
     pub reasons: Reasons,
@@ -63,7 +70,7 @@ impl Outlook {
         const OF_A_STEP: usize = 3;
         let mut files =
             OF_A_JOB * self.jobs() + uncopied.map(|bundle| 1 + bundle.entries.len()).sum::<usize>();
-        let mut placed_by_node = std::collections::HashMap::new();
+        let mut placed_by_node = HashMap::new();
         for work in self.batches.iter().flat_map(BatchPlan::work) {
             let (study, is_run) = (plan.study_of(work.node), work.slot.is_run());
             let has_files = !is_run || !study.run.inputs.is_empty() || !study.run.files.is_empty();
@@ -140,7 +147,8 @@ impl Preview {
             }
         }
         let ResolvedStudy { plan, site, .. } = &self.study;
-        let mut request = start::request_for_all(plan, &ledger, store).await?;
+        let files = StepFiles::new(&self.study.dir);
+        let mut request = start::request_for_all(plan, &ledger, store.map(|store| (store, &files))).await?;
         let chosen = Selection::parse(
             "--case",
             start::selecting(plan, None, &flags.cases)?.as_deref(),
@@ -163,16 +171,52 @@ impl Preview {
         }
         let batches = packing::pack_all(plan, due, &*limits)?;
         warnings.extend(packing::doubts(&batches, &*limits));
+        let mut most = Total::default();
+        batches.iter().for_each(|batch| batch.add_most(plan, &*limits, &mut most));
+        let likely = self.likely_cost(&batches, &*limits).await?;
         Ok(Outlook {
             runs: request.repeats.iter().map(|repeats| *repeats as usize).sum(),
             live: ledger.live().count(),
-            core_hours: batches.iter().fold(0.0, |sum, batch| sum + batch.core_hours(plan, &*limits)),
+            most,
+            likely,
             batches,
             searches: search::costs(plan)?,
             reasons,
             warnings,
             ledger,
         })
+    }
+
+    /// A run is taken to last as long as the finished ones of its point, or as their curve predicts.
+    async fn likely_cost(
+        &self,
+        batches: &[BatchPlan],
+        limits: &dyn Limits,
+    ) -> Result<Option<(Total, usize)>> {
+        if self.earlier.is_none() || batches.is_empty() {
+            return Ok(None);
+        }
+        let plan = &self.study.plan;
+        let datasets = Results::open(&self.study.dir).await?.source().datasets(None, false).await?;
+        let durations =
+            Vec::from_iter(datasets.iter().map(|dataset| (&dataset.case, Durations::new(dataset))));
+        let mut seconds_of = HashMap::new();
+        let mut total = Total::default();
+        let mut covered = 0;
+        for batch in batches {
+            for work in batch.work().filter(|work| work.slot.is_run()) {
+                let seconds = *seconds_of.entry(work.node).or_insert_with(|| {
+                    let setting = plan.setting(work.node).ok()?;
+                    let (_, known) = durations.iter().find(|(case, _)| **case == setting.study.case)?;
+                    Some(known.seconds(&setting.params)? * (1.0 + f64::from(setting.study.run.warmup)))
+                });
+                if let Some(seconds) = seconds {
+                    total.add(batch.footprint(work, limits), seconds);
+                    covered += 1;
+                }
+            }
+        }
+        Ok((covered > 0).then_some((total, covered)))
     }
 
     /// The due work includes the finished steps that must be made again, which are set aside in this copy of the ledger.

@@ -9,6 +9,7 @@ use crate::campaign::access::Access;
 use crate::campaign::driver::collect::Collector;
 use crate::campaign::driver::watch::Watcher;
 use crate::campaign::driver::{Driver, Listener};
+use crate::campaign::repeats_of;
 use crate::decide::ready::{self, RunRequest};
 use crate::decide::turn::LoopOptions;
 use crate::error::{Error, Result, count};
@@ -17,10 +18,10 @@ use crate::model::ledger::{Attempt, Change, Ledger, Withdrawal};
 use crate::model::step::StepKind;
 use crate::paths::locate;
 use crate::plan::Plan;
-use crate::results::repeats;
 use crate::results::selection::Selection;
 use crate::stale::{self, Policy};
 use crate::stale::{explain, vanished};
+use crate::store::archive::StepFiles;
 use crate::store::{self, Store};
 use crate::study::history;
 use crate::study::{ResolvedStudy, StudyChoice, UnresolvedStudy};
@@ -91,13 +92,13 @@ impl<'a> Asked<'a> {
         &self,
         plan: &Plan,
         ledger: &Ledger,
-        store: Option<&Store>,
+        stored: Option<(&Store, &StepFiles)>,
     ) -> Result<(RunRequest, Vec<Change>)> {
         let slots = |selection: &Option<Selection>| {
             selection.as_ref().map(|selection| selection.slots(plan, ledger, plan.analysis_key())).transpose()
         };
         let selected = slots(&self.only)?.or(crate::decide::history::open_runs(plan)?);
-        let request = RunRequest { selected, ..request_for_all(plan, ledger, store).await? };
+        let request = RunRequest { selected, ..request_for_all(plan, ledger, stored).await? };
         let redone = slots(&self.redo)?.into_iter().flatten().filter(|slot| request.wants(*slot));
         let changes = redone.flat_map(|slot| ledger.current(slot)).map(Attempt::set_aside).collect();
         Ok((request, changes))
@@ -109,12 +110,14 @@ pub fn selecting(plan: &Plan, only: Option<&str>, cases: &[String]) -> Result<Op
     Selection::with_cases(only, cases, plan.studies().filter_map(|study| study.case.as_deref()))
 }
 
-/// What `run` asks for when no flag is given.
-pub async fn request_for_all(plan: &Plan, ledger: &Ledger, store: Option<&Store>) -> Result<RunRequest> {
-    let mut request = RunRequest::default();
-    request.set_repeats(
-        &repeats::wanted(&plan.graph, &plan.questions(), ledger, plan.analysis_key(), store).await?,
-    );
+/// What `run` asks for when no flag is given. No size waits in it, so that all which may come to run are checked.
+pub async fn request_for_all(
+    plan: &Plan,
+    ledger: &Ledger,
+    stored: Option<(&Store, &StepFiles)>,
+) -> Result<RunRequest> {
+    let repeats = repeats_of(plan, ledger, stored, &|_| false).await?;
+    let mut request = RunRequest { repeats, ..RunRequest::default() };
     request.excuse(ledger);
     crate::study::search::keep_failures(plan, ledger, &mut request);
     Ok(request)
@@ -227,7 +230,8 @@ async fn go_on(
     if !campaign.review.changes.is_empty() {
         supposed.to_mut().apply(campaign.review.changes.iter().cloned());
     }
-    let (request, set_aside) = asked.request(plan, &supposed, Some(&campaign.store)).await?;
+    let (request, set_aside) =
+        asked.request(plan, &supposed, Some((&campaign.store, &campaign.files))).await?;
     if !set_aside.is_empty() {
         supposed.to_mut().apply(set_aside);
     }
@@ -274,7 +278,8 @@ async fn begin(
     limits: Option<Rc<dyn Limits>>,
     listener: &mut dyn Listener,
 ) -> Result<Driver> {
-    let (request, set_aside) = asked.request(&campaign.plan, &campaign.ledger, Some(&campaign.store)).await?;
+    let (mut request, set_aside) =
+        asked.request(&campaign.plan, &campaign.ledger, Some((&campaign.store, &campaign.files))).await?;
     campaign.commit(set_aside).await?;
     let removed = {
         let exists = campaign.step_exists();
@@ -288,6 +293,9 @@ async fn begin(
         listener.note(&format!("Cancelling {} that the edit removed.", count(removed.len(), "queued step")));
     }
     campaign.commit(removed).await?;
+    if campaign.plan.has_stop_below() {
+        request.repeats = campaign.repeats_for(&campaign.ledger, &|slot| request.will_run(slot)).await?;
+    }
     let selecting_text = selecting(&campaign.plan, asked.flags.only.as_deref(), &asked.flags.cases)?;
     let Flags { detach, max_fails, .. } = *asked.flags;
     // A history expects some commits to fail.

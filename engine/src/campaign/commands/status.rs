@@ -10,6 +10,7 @@ use crate::campaign::Campaign;
 use crate::campaign::access::Access;
 use crate::campaign::driver::collect::Collector;
 use crate::campaign::driver::watch::Watcher;
+use crate::decide::repeats::Repeats;
 use crate::error::Result;
 use crate::model::observation::{Listed, Phase};
 use crate::model::state::State;
@@ -137,7 +138,7 @@ impl Campaign {
     }
 
     /// Counts all prerequisites, and the `counted` runs.
-    pub fn tally(&self, repeats: &[u32], counted: impl Fn(Slot) -> bool) -> CountsByKind {
+    pub fn tally(&self, repeats: &Repeats, counted: impl Fn(Slot) -> bool) -> CountsByKind {
         let (graph, standings) = (&self.plan.graph, self.standings());
         let of_kind = |kind: StepKind| {
             let indices =
@@ -148,12 +149,12 @@ impl Campaign {
         CountsByKind {
             prepared: of_kind(StepKind::Prepare),
             builds: of_kind(StepKind::Build),
-            runs: runs.map(|(point, slot)| standings.of_run(point, slot.repeat).0).collect(),
+            runs: runs.map(|(point, slot)| standings.of_wanted_run(repeats, point, slot.repeat).0).collect(),
         }
     }
 
     /// The summary is also stored, if no look at the site could change it. Any later change removes it.
-    pub async fn summarize(&self, repeats: &[u32]) -> Result<Summary> {
+    pub async fn summarize(&self, repeats: &Repeats) -> Result<Summary> {
         let summary = Summary {
             tally: self.tally(repeats, |_| true),
             failures: self.failures(repeats, |_| true)?,

@@ -95,7 +95,7 @@ impl Driver {
                 self.campaign.look_again().await?;
                 let selected = self.campaign.select(self.only.as_deref())?;
                 let selected = selected.or(crate::decide::history::open_runs(&self.campaign.plan)?);
-                self.decisions.take_new_points(&self.campaign.wanted_repeats().await?, selected);
+                self.decisions.take_new_points(self.campaign.repeats().await?, selected);
                 self.submitter.expect_new_files();
             }
             self.drive_round(listener).await?;
@@ -144,7 +144,10 @@ impl Driver {
                     let collected = collector.collect(campaign, false).await;
                     collected.map(|()| Event::Collected { awaits_output: collector.is_waiting() })
                 }
-                Order::CountRepeats => campaign.wanted_repeats().await.map(Event::Counted),
+                Order::CountRepeats => {
+                    let will_run = |slot| decisions.request.will_run(slot);
+                    campaign.repeats_for(&campaign.ledger, &will_run).await.map(Event::Counted)
+                }
                 Order::Check(finished) => submitter.check(campaign, &finished).await,
                 Order::Submit(new) => {
                     campaign.review.admit(new.plan.work())?;

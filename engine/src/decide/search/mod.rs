@@ -11,7 +11,7 @@ mod tests;
 use std::time::Duration;
 
 use crate::analysis::search::{Judge, Points};
-use crate::analysis::stats::badness;
+use crate::analysis::stats::objective;
 use crate::error::Result;
 use crate::model::dataset::{Run, Statistic};
 use crate::model::digest::Digest;
@@ -209,7 +209,7 @@ fn evaluations(space: &Space, judge: &Judge, all: &[FinishedRun]) -> Vec<Evaluat
     let evaluation = |it: &FinishedRun| {
         let value = judge
             .fitness(it.run)
-            .map(|value| badness(if is_positive { value.value.ln() } else { value.value }, value.better));
+            .map(|value| objective(if is_positive { value.value.ln() } else { value.value }, value.better));
         Some(Evaluation { setting: space.setting(&it.trial.setting)?, round: it.round, value })
     };
     all.iter().filter(|it| !it.run.is_excluded).filter_map(evaluation).collect()

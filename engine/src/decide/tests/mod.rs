@@ -18,7 +18,6 @@ use super::batch::NewBatch;
 use super::ready::RunRequest;
 use super::standing::Standings;
 use super::turn::{Event, Loop, LoopOptions, Order, World};
-use crate::analysis::adaptive::WantedRepeats;
 use crate::error::Error;
 use crate::model::allocation::NoLimits;
 use crate::model::digest::Digest;
@@ -117,10 +116,10 @@ impl Simulation {
         (!self.happens(0.02)).then_some(())
     }
 
-    /// One `resume`, as campaign/drive.rs carries it out. `None` if it was killed or gave up.
+    /// One `resume`, as campaign/driver/ carries it out. `None` if it was killed or gave up.
     fn resume(&mut self, detach: bool) -> Option<()> {
         let mut request =
-            RunRequest { repeats: vec![REPEATS; self.plan.points().len()], ..RunRequest::default() };
+            RunRequest { repeats: self.plan.points().map(|_| REPEATS).collect(), ..RunRequest::default() };
         request.excuse(&self.ledger);
         let max_fails = self.happens(0.1).then_some(1);
         let mut decisions = Loop::new(
@@ -158,9 +157,7 @@ impl Simulation {
                     Event::Done
                 }
                 Order::Collect => self.collect(),
-                Order::CountRepeats => {
-                    Event::Counted(vec![WantedRepeats::exactly(REPEATS); self.plan.points().len()])
-                }
+                Order::CountRepeats => Event::Counted(self.plan.points().map(|_| REPEATS).collect()),
                 Order::Check(finished) => {
                     let vanished =
                         finished.into_iter().filter(|id| !self.cluster.built.contains(id)).collect();

@@ -2,6 +2,7 @@
 
 pub(super) mod advice;
 mod causes;
+pub mod cost;
 mod effects;
 mod history;
 mod losses;
@@ -26,6 +27,8 @@ pub fn sentence(finding: &Finding) -> String {
         Claim::Limit(claim) => study::limit(claim),
         Claim::Scaling(claim) => scaling::curve(claim, decision),
         Claim::Law(claim) => scaling::laws(claim),
+        Claim::Cost(claim) => cost::costs(claim),
+        Claim::Tradeoff(claim) => cost::tradeoff(claim, decision),
         Claim::Cause(claim) => causes::cause(claim, decision),
         Claim::Loss(claim) => losses::loss(claim, decision),
         Claim::Build(claim) => losses::build(claim),

@@ -65,6 +65,7 @@ pub enum Symbol {
     Block(usize),
     Dashed,
     Dotted(usize),
+    Band(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -237,6 +238,10 @@ impl Canvas {
                     Symbol::Block(style) => {
                         canvas.block((x + 10.0, y - 5.5), (x + 21.0, y + 5.5), colour(style))
                     }
+                    Symbol::Band(style) => canvas.band(
+                        [4.0, 0.0, -4.0].map(|aside| ends.map(|(x, y)| (x, y + aside)).to_vec()),
+                        style,
+                    ),
                     Symbol::Dashed => canvas.dashed(ends),
                     Symbol::Dotted(style) => canvas.dotted(ends, style),
                 }
@@ -270,6 +275,14 @@ impl Canvas {
     pub fn dotted(&mut self, spots: impl IntoIterator<Item = Spot>, style: usize) {
         let attributes = r#" stroke-dasharray="0.25 3.5" stroke-linecap="round""#;
         self.group(attributes, |canvas| canvas.path(spots, colour(style), 1.75));
+    }
+
+    /// Draws a dashed line, and shades all between the lines on either side of it.
+    pub fn band(&mut self, [low, middle, high]: [Vec<Spot>; 3], style: usize) {
+        let outline = points(low.into_iter().chain(high.into_iter().rev()));
+        self.body +=
+            &format!(r#"<polygon fill="{}" fill-opacity="0.16" points="{outline}"/>"#, colour(style));
+        self.group(r#" stroke-dasharray="5.5 3.5""#, |canvas| canvas.path(middle, colour(style), 1.5));
     }
 
     pub fn block(&mut self, (x, y): Spot, to: Spot, colour: Colour) {

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 
 use super::canvas::{Canvas, FOOT, Frame, LETTER, Legend, NEUTRAL, Room, Symbol, colour};
 use super::{Datum, Scale, Spacing, VALUE};
+use crate::analysis::prediction::Range;
 use crate::report::page;
 
 /// The plot's height, against the width of the whole chart.
@@ -47,6 +48,12 @@ impl Guide {
     }
 }
 
+/// How a line is predicted to go on.
+pub struct Forecast<'a> {
+    pub style: usize,
+    pub points: &'a [(f64, Range)],
+}
+
 pub type TitledAxis<'a> = (Spacing, &'a str);
 
 pub fn draw(x: TitledAxis, y: TitledAxis, lines: &[ChartLine], guides: &[Guide]) -> Canvas {
@@ -54,21 +61,27 @@ pub fn draw(x: TitledAxis, y: TitledAxis, lines: &[ChartLine], guides: &[Guide])
 }
 
 /// The chart comes out higher than the room if the legend leaves too little for the plot.
-pub fn draw_in(
+pub fn draw_in(room: Room, x: TitledAxis, y: TitledAxis, lines: &[ChartLine], guides: &[Guide]) -> Canvas {
+    draw_continued(room, [x, y], lines, guides, &[])
+}
+
+pub fn draw_continued(
     room: Room,
-    (x_spacing, x_title): TitledAxis,
-    (y_spacing, y_title): TitledAxis,
+    [(x_spacing, x_title), (y_spacing, y_title)]: [TitledAxis; 2],
     lines: &[ChartLine],
     guides: &[Guide],
+    forecasts: &[Forecast],
 ) -> Canvas {
+    let ends = forecasts.iter().filter_map(|forecast| Some(forecast.points.last()?.0));
+    let ranges = forecasts.iter().flat_map(|forecast| forecast.points).flat_map(|(_, it)| [it.low, it.high]);
     let marks = || lines.iter().flat_map(|line| &line.marks);
     let ideals = guides.iter().filter(|guide| guide.fits.is_none()).flat_map(|guide| &guide.points);
-    let x = Scale::new(x_spacing, marks().map(|mark| mark.x));
+    let x = Scale::new(x_spacing, marks().map(|mark| mark.x).chain(ends));
     let y = Scale::new(
         y_spacing,
-        marks().flat_map(|mark| mark.datum.extent()).chain(ideals.map(|point| point.1)),
+        marks().flat_map(|mark| mark.datum.extent()).chain(ideals.map(|point| point.1)).chain(ranges),
     );
-    let legend = legend(room.width, lines, guides);
+    let legend = legend(room.width, lines, guides, forecasts);
     let (left, right, top) = (28.0 + LETTER * y.longest_label() as f64, room.width - 14.0, legend.height);
     let high = room.height.map_or(USUAL_HEIGHT * room.width, |height| height - top - FOOT).max(MIN_HEIGHT);
     let (x, y) = (x.thinned(right - left), y.thinned_upright(high));
@@ -83,6 +96,11 @@ pub fn draw_in(
     let mut canvas = Canvas::new(&format!("{y_title} against {x_title}"), room.width, frame.bottom + FOOT);
     canvas.axes(&frame, [x_title, y_title], [true, true]);
     canvas.legend(&legend);
+    for Forecast { style, points } in forecasts {
+        let along =
+            |value: fn(&Range) -> f64| Vec::from_iter(points.iter().map(|(x, it)| frame.spot(*x, value(it))));
+        canvas.band([along(|it| it.low), along(|it| it.value), along(|it| it.high)], *style);
+    }
     for guide in guides {
         let spots = guide.points.iter().filter(|point| y.holds(point.1)).map(|&(x, y)| frame.spot(x, y));
         let paint = |canvas: &mut Canvas| match guide.fits {
@@ -118,7 +136,7 @@ pub fn draw_in(
     canvas
 }
 
-fn legend(width: f64, lines: &[ChartLine], guides: &[Guide]) -> Legend {
+fn legend(width: f64, lines: &[ChartLine], guides: &[Guide], forecasts: &[Forecast]) -> Legend {
     let named = lines.iter().filter(|line| !line.name.is_empty());
     let measured = named.map(|line| (Symbol::Line(line.style), line.name.clone(), line.tag.clone()));
     let (fits, others): (Vec<_>, Vec<_>) = guides.iter().partition(|guide| guide.fits.is_some());
@@ -129,5 +147,7 @@ fn legend(width: f64, lines: &[ChartLine], guides: &[Guide]) -> Legend {
     let style =
         fits.first().and_then(|fit| fit.fits).map(|style| if lines.len() > 1 { NEUTRAL } else { style });
     let dotted = style.map(|style| (Symbol::Dotted(style), names(&fits), String::new()));
-    Legend::new(width, measured.chain(dashed).chain(dotted).collect())
+    let style = forecasts.first().map(|first| if lines.len() > 1 { NEUTRAL } else { first.style });
+    let predicted = style.map(|style| (Symbol::Band(style), "predicted".to_owned(), String::new()));
+    Legend::new(width, measured.chain(dashed).chain(dotted).chain(predicted).collect())
 }

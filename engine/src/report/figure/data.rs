@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::forecast::{self, Forecasts};
 use super::{CAMPAIGN, NamedDataset};
 use crate::analysis::history::{self, Change};
 use crate::analysis::series::{self, ValueKey};
@@ -47,6 +48,8 @@ pub struct PlottedValue {
     pub is_baseline: bool,
     /// The warnings about its ratio to that baseline.
     pub warnings: Vec<Warning>,
+    /// How its curve goes on, if it is the last point and that was asked for.
+    pub forecast: forecast::Line,
 }
 
 /// The values that differ only in x: one curve, or rows of one style.
@@ -70,6 +73,8 @@ pub struct FigureData {
     pub traces: Vec<Trace>,
     /// The confirmed changes, if x is the commit of a tracked history.
     pub changes: Option<Vec<Change>>,
+    /// The titles that the user gave the x and y axes.
+    pub axis_titles: [Option<String>; 2],
 }
 
 impl Y {
@@ -89,11 +94,22 @@ impl Y {
 impl FigureData {
     /// Without `x`, it takes what the study swept.
     pub fn gather(datasets: &[NamedDataset], x: Option<&str>, y: &Y) -> Result<Self> {
+        Self::continued(datasets, x, y, &[])
+    }
+
+    /// `forecasts` is empty, or has an entry for each dataset.
+    pub fn continued(
+        datasets: &[NamedDataset],
+        x: Option<&str>,
+        y: &Y,
+        forecasts: &[Forecasts],
+    ) -> Result<Self> {
         // Main metrics of different names are drawn together only if the campaigns have neither in common.
         let mains = IndexSet::<&str>::from_iter(datasets.iter().map(|(_, dataset)| y.metric(dataset)));
         let is_shared =
             |name: &&&str| datasets.iter().all(|(_, dataset)| series::metrics(dataset).contains(**name));
         if *y == Y::Main
+            && forecasts.is_empty()
             && mains.len() > 1
             && let Some(shared) = mains.iter().find(is_shared)
         {
@@ -120,8 +136,9 @@ impl FigureData {
         }
         let x: Arc<str> = x.map(Arc::from).or_else(|| swept(datasets, y)).unwrap_or_else(|| CAMPAIGN.into());
         let mut values = Vec::new();
-        for named in datasets {
-            let mut own = values_of(named, &x, y).map_err(|error| in_campaign(error, &named.0))?;
+        for (number, named) in datasets.iter().enumerate() {
+            let mut own = values_of(named, &x, y, forecasts.get(number))
+                .map_err(|error| in_campaign(error, &named.0))?;
             if mains.len() > 1 {
                 for plotted in &mut own {
                     plotted.place.insert(METRIC.into(), Value::text(y.metric(named.1)));
@@ -137,6 +154,7 @@ impl FigureData {
                 .then(|| datasets.iter().flat_map(|(_, dataset)| history::changes(dataset)).collect()),
             axes: datasets.iter().flat_map(|(_, it)| &it.axes).map(|axis| axis.name.clone()).collect(),
             quantity: y.quantity(),
+            axis_titles: Default::default(),
             unit: unit.map(str::to_owned),
             metric,
             better,
@@ -151,6 +169,7 @@ impl FigureData {
             unit: self.unit.clone(),
             axes: self.axes.clone(),
             changes: self.changes.clone(),
+            axis_titles: self.axis_titles.clone(),
             traces,
             ..*self
         }
@@ -303,7 +322,12 @@ fn swept(datasets: &[NamedDataset], y: &Y) -> Option<Arc<str>> {
     sizes.or(over).or(longest.map(|(name, _)| name.clone()))
 }
 
-fn values_of((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<PlottedValue>> {
+fn values_of(
+    (campaign, dataset): &NamedDataset,
+    x: &str,
+    y: &Y,
+    forecasts: Option<&Forecasts>,
+) -> Result<Vec<PlottedValue>> {
     let (metric, quantity) = (y.metric(dataset), y.quantity());
     let curves: Vec<Curve> = match COUNTS.contains(&x) {
         true => scaling::curves_over(dataset, metric, x),
@@ -354,6 +378,7 @@ fn values_of((campaign, dataset): &NamedDataset, x: &str, y: &Y) -> Result<Vec<P
                         .filter(|_| quantity != Quantity::Metric)
                         .map(|(curve, member)| curve.warnings(member))
                         .unwrap_or_default(),
+                    forecast: forecasts.map(|it| it.from(index, series.labels)).unwrap_or_default(),
                     place,
                 }
             }));

@@ -11,7 +11,7 @@ use crate::model::history::short;
 use crate::model::measure::Better;
 use crate::model::value::{Params, Value, describe};
 use crate::report::chart::canvas::{Room, style_of};
-use crate::report::chart::lines::{self, ChartLine, Guide, Mark};
+use crate::report::chart::lines::{self, ChartLine, Forecast, Guide, Mark};
 use crate::report::chart::rows::{self, ChartRow};
 use crate::report::chart::{self, Canvas, Scale, Spacing};
 use crate::report::facets;
@@ -40,6 +40,9 @@ impl FigureData {
     }
 
     fn y_title(&self) -> String {
+        if let Some(title) = &self.axis_titles[1] {
+            return title.clone();
+        }
         match self.quantity {
             Quantity::Metric => chart::titled(&self.metric, self.unit.as_deref()),
             Quantity::Speedup => "speedup".to_owned(),
@@ -50,6 +53,7 @@ impl FigureData {
     /// Values in even steps get a linear axis, and doubling ones a logarithmic axis.
     fn spacings(&self, [x, y]: [Option<ScaleKind>; 2]) -> [Spacing; 2] {
         let mut xs = Vec::from_iter(self.values().filter_map(|it| it.x.as_number()));
+        xs.extend(self.values().filter_map(|it| Some(it.forecast.last()?.0)));
         xs.sort_by(f64::total_cmp);
         xs.dedup();
         let is_even =
@@ -127,7 +131,18 @@ impl FigureData {
                 }
             }));
         }
-        lines::draw_in(room, (x, x_title), (y, &self.y_title()), &lines, &guides)
+        let x_title = self.axis_titles[0].as_deref().unwrap_or(x_title);
+        let forecasts = self.traces.iter().zip(&lines).flat_map(|(trace, line)| {
+            let continued = trace.members.iter().filter(|it| !it.forecast.is_empty());
+            continued.map(|it| Forecast { style: line.style, points: &it.forecast })
+        });
+        lines::draw_continued(
+            room,
+            [(x, x_title), (y, &self.y_title())],
+            &lines,
+            &guides,
+            &Vec::from_iter(forecasts),
+        )
     }
 
     fn rows(&self, room: Room, scale: Option<ScaleKind>, tag: Tag) -> Canvas {
@@ -156,7 +171,9 @@ impl FigureData {
             "higher"
         };
         let chart = rows::Chart {
-            title: &format!("{}, {direction} is better", self.y_title()),
+            title: &self.axis_titles[1]
+                .clone()
+                .unwrap_or_else(|| format!("{}, {direction} is better", self.y_title())),
             headings: &headings,
             scale: &Scale::new(spacing, rows.iter().flat_map(ChartRow::extent)),
             legend: &[],

@@ -3,6 +3,8 @@
 pub mod data;
 mod drawing;
 pub mod file;
+mod forecast;
+mod front;
 
 use std::sync::Arc;
 
@@ -19,6 +21,7 @@ use crate::model::dataset::{Dataset, Scaling};
 use crate::model::history::short;
 use crate::model::value::describe;
 use data::{FigureData, Y};
+use forecast::Forecasts;
 
 /// The name of the parameter that tells campaigns apart.
 pub const CAMPAIGN: &str = "campaign";
@@ -49,6 +52,9 @@ pub enum ScaleKind {
 pub struct FigureRequest<'a> {
     pub x: Option<&'a str>,
     pub y: Y,
+    /// The x to which the curves are continued.
+    pub until: Option<f64>,
+    pub axis_titles: [Option<&'a str>; 2],
     pub series: &'a [String],
     /// An empty one leaves the title out, for a journal that wants it in the caption.
     pub title: Option<&'a str>,
@@ -79,7 +85,17 @@ impl Figure {
                 "This is the case {case}; choose another with --case, or all with --series case."
             ));
         }
-        let mut data = FigureData::gather(&datasets, request.x, &request.y)?;
+        if let Some(cost) = request.x.filter(|x| request.until.is_none() && front::is_metric(&datasets, x)) {
+            return front::figure(&datasets, cost, request, notes);
+        }
+        let mut forecasts = Vec::new();
+        if let Some((over, until)) = request.x.zip(request.until) {
+            let of = |(_, dataset): &NamedDataset| Forecasts::of(dataset, over, until, &request.y);
+            forecasts = datasets.iter().map(of).collect::<Result<_>>()?;
+            notes.extend(forecasts.iter().flat_map(|it| it.notes.iter().cloned()));
+        }
+        let mut data = FigureData::continued(&datasets, request.x, &request.y, &forecasts)?;
+        data.axis_titles = request.axis_titles.map(|title| title.map(str::to_owned));
         notes.extend(thin_out(&mut data, &datasets, request.series)?);
         if !data.values().all(|it| data.is_drawn(it, request.scales[0])) {
             notes.push("Left out: size 0, which a logarithmic axis has no place for.".to_owned());
@@ -90,7 +106,8 @@ impl Figure {
             (None, 1) => format!("{}: {}", studies[0], data.title()),
             (None, _) => data.title(),
         };
-        let canvas = compose(&data, &title, &caption(&data, &datasets), request)?;
+        let texts = [title, describe(&data.held()), caption(&data, &datasets)];
+        let canvas = compose(texts, request, |room| data.draw(room, request.scales, &|_| String::new()))?;
         Ok(Self { canvas, size: request.size, notes })
     }
 }
@@ -167,6 +184,9 @@ fn caption(data: &FigureData, datasets: &[NamedDataset]) -> String {
             changes.iter().map(|it| format!("{} ({})", short(&it.commit.hash), words::factor(it.ratio)));
         sentences.push(format!("Changes, from the left: {}.", words::some_of(named, 8)));
     }
+    if data.values().any(|it| !it.forecast.is_empty()) {
+        sentences.push("Beyond the last point: a prediction, inside its 80% range.".to_owned());
+    }
     for (campaign, dataset) in datasets {
         let whose = campaign.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
         let is_only_some = datasets.iter().any(|(_, other)| other.imported_from.is_none());
@@ -196,18 +216,18 @@ fn wrapped(text: &str, width: f64, scale: f64) -> Vec<String> {
 }
 
 /// Puts the title and the held parameters above the chart, and the caption below it.
-fn compose(data: &FigureData, title: &str, caption: &str, request: &FigureRequest) -> Result<Canvas> {
+fn compose(
+    [title, held, caption]: [String; 3],
+    request: &FigureRequest,
+    draw: impl FnOnce(Room) -> Canvas,
+) -> Result<Canvas> {
     const SMALL: f64 = 10.0 / 12.0;
     let (width, height) = request.size.map_or((USUAL_WIDTH, None), |size| (size.width, Some(size.height)));
-    let held = describe(&data.held());
-    let [titles, held, captions] = [(title, 1.15), (held.as_str(), SMALL), (caption, SMALL)]
+    let [titles, held, captions] = [(&title, 1.15), (&held, SMALL), (&caption, SMALL)]
         .map(|(text, scale)| wrapped(text, width - 8.0, scale));
     let top = 4.0 + LINE_HEIGHT * (1.15 * titles.len() as f64 + held.len() as f64);
     let around = top + 12.0 * captions.len() as f64 + 2.0;
-    let chart =
-        data.draw(Room { width, height: height.map(|height| height - around) }, request.scales, &|_| {
-            String::new()
-        });
+    let chart = draw(Room { width, height: height.map(|height| height - around) });
     if let Some(height) = height
         && chart.height + around > height + 0.5
     {
@@ -218,7 +238,7 @@ fn compose(data: &FigureData, title: &str, caption: &str, request: &FigureReques
         .help("make it larger, or draw less with --only"));
     }
     let whole = height.unwrap_or((chart.height + around).ceil());
-    let mut canvas = Canvas::new(if title.is_empty() { "figure" } else { title }, width, whole);
+    let mut canvas = Canvas::new(if title.is_empty() { "figure" } else { &title }, width, whole);
     let write = |canvas: &mut Canvas, lines: &[String], from: f64, pitch: f64, colour| {
         (0..).zip(lines).for_each(|(row, line)| {
             canvas.text((4.0, from + pitch * (f64::from(row) + 0.5)), line, Side::Left, colour)

@@ -76,7 +76,7 @@ pub async fn examine(
     let limits = scheduler::of(plan)?.limits(site).await?;
     if let Some(description) = limits.describe() {
         findings.add(Severity::Ok, description)?;
-        let request = RunRequest { repeats: vec![1; plan.points().len()], ..RunRequest::default() };
+        let request = RunRequest { repeats: plan.points().map(|_| 1).collect(), ..RunRequest::default() };
         match packing::pack_all(plan, ready::due(plan, &Ledger::default(), &request, 0)?, &*limits) {
             Ok(batches) => {
                 let doubts = packing::doubts(&batches, &*limits);
