@@ -9,6 +9,14 @@ affinity_pinning=${OMP_PROC_BIND:-${OMP_PLACES:+true}}
 # Where there is an AMD device, ROCm's list comes first, because the others count within it.
 affinity_gpus=${ROCR_VISIBLE_DEVICES:-${CUDA_VISIBLE_DEVICES:-${HIP_VISIBLE_DEVICES:-${ZE_AFFINITY_MASK-}}}}
 [[ -e /dev/kfd ]] || affinity_gpus=${CUDA_VISIBLE_DEVICES:-$affinity_gpus}
+# Level Zero lists tiles, as 0.1 or one after another, and a GPU is their card.
+if [[ $affinity_gpus && $affinity_gpus == "${ZE_AFFINITY_MASK-}" ]]; then
+    affinity_gpus=
+    for affinity_tile in ${ZE_AFFINITY_MASK//,/ }; do
+        [[ ${affinity_tile%.*} == *[!0-9]* ]] || affinity_tile=$((10#${affinity_tile%.*} / ${SCALERUN_GPU_TILES:-1}))
+        [[ ,$affinity_gpus, == *",$affinity_tile,"* ]] || affinity_gpus+=${affinity_gpus:+,}$affinity_tile
+    done
+fi
 # The parser knows srun's ranks, which a cgroup may give a GPU each, by their lack of this number.
 [[ $2 == srun ]] || affinity_local=$SCALERUN_LOCAL_RANK
 printf 'rank\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n' "$SCALERUN_RANK" "$SCALERUN_RANKS" \

@@ -103,7 +103,10 @@ mpirun_place_intel() {
 mpirun_forward() {
     local -A mpirun_named=()
     local mpirun_name
-    for mpirun_name in PATH LD_LIBRARY_PATH LD_PRELOAD "$@" "${!OMP_@}" "${!GOMP_@}" "${!KMP_@}" "${!UCX_@}" "${!FI_@}"; do
+    for mpirun_name in PATH LD_LIBRARY_PATH LD_PRELOAD "$@" "${!OMP_@}" "${!GOMP_@}" "${!KMP_@}" "${!UCX_@}" "${!FI_@}" \
+        "${!NCCL_@}" "${!RCCL_@}" "${!CCL_@}" "${!CUDA_@}" "${!HIP_@}" "${!HSA_@}" "${!ZE_@}"; do
+        # Another node has its own grant of devices.
+        [[ " ${sr_gpu_variables[*]} " != *" $mpirun_name "* ]] || continue
         [[ ${!mpirun_name+set} && -z ${mpirun_named[$mpirun_name]-} ]] || continue
         mpirun_named[$mpirun_name]=1
         # It refuses -x beside this list.

@@ -9,6 +9,7 @@ sr_prepare_container() {
     local name program=ch-run names=$2 options=() image=("$4")
     [[ -z $5 || $(sr_image_stamp "$4") == "$5" ]] || sr_refuse "the image $4 changed after the run was planned"
     sr_add_link_targets
+    [[ $3 != pyxis ]] || { sr_prepare_pyxis "${@:6}"; return 0; }
     if [[ $3 == apptainer ]]; then
         # Singularity is the same program under its older name.
         program=apptainer
@@ -17,12 +18,19 @@ sr_prepare_container() {
     sr_find_program "$program" || sr_refuse "$program is not on the PATH: load its module, or choose another runtime for the container"
     if [[ $3 == apptainer ]]; then sr_prepare_apptainer "${@:6}"; else sr_prepare_charliecloud; fi
     options+=("${@:6}")
-    # What is inherited for the host's MPI does not overrule the image's choice for its own.
-    sr_find_tuning
-    for name in "${sr_tuning[@]}" "${sr_gpu_variables[@]}"; do
-        [[ $name =~ ^(UCX|OMPI|I_MPI|MPIR_CVAR|FI)_ ]] || names+=,$name
-    done
+    sr_add_container_names
     sr_container=(bash -p "$1" "$program" "$names" "${#options[@]}" "${options[@]}" "${image[@]}")
+}
+
+# Adds to the `names` of sr_prepare_container.
+sr_add_container_names() {
+    local name
+    # What is inherited for the host's MPI and GPU libraries does not overrule the image's choice for its own.
+    sr_find_tuning
+    for name in "${sr_tuning[@]}"; do
+        [[ $name =~ ^(UCX|OMPI|I_MPI|MPIR_CVAR|FI|MPICH|[NR]?CCL|CUDA|HIP|HSA|ROCR|ZE)_ ]] || names+=,$name
+    done
+    for name in "${sr_gpu_variables[@]}"; do names+=,$name; done
 }
 
 # An input that lives on the site may hold links to what lies beside it.
@@ -80,4 +88,19 @@ sr_prepare_charliecloud() {
             options=(env -u TMPDIR "${options[@]}")
         fi
     done
+}
+
+# srun itself enters the container, so a rank's probes and wrappers run inside too.
+sr_prepare_pyxis() {
+    local path name mounts='' kept=''
+    for path in "${sr_visible[@]}"; do
+        [[ $path != *[,:]* ]] || sr_refuse "Pyxis cannot mount $path, which has a comma or a colon"
+        mounts+=${mounts:+,}$path:$path
+    done
+    sr_add_container_names
+    for name in ${names//,/ }; do
+        [[ -z ${!name+set} || $name =~ ^(PATH|LD_LIBRARY_PATH|HOME)$ ]] || kept+=${kept:+,}$name
+    done
+    srun_options+=("--container-image=${image[0]}" "--container-mounts=$mounts" "--container-workdir=$sr_dir" ${kept:+"--container-env=$kept"} "$@")
+    sr_container=(env)
 }

@@ -85,7 +85,7 @@ sr_recognise_mpirun() {
     sr_find_program "$1" || return 1
     sr_remember "$sr_program" "$1" --version || :
     version=$sr_said
-    sr_mpirun_fault="$1 is not the launcher of Open MPI, MPICH or Intel MPI: ${version%%$'\n'*}"
+    sr_mpirun_fault="$1 is not the launcher of Open MPI, MPICH or Intel MPI: ${version%%$'\n'*}; for HPE's PALS, set launcher = \"pals\""
     case $version in
         *'Intel(R) MPI'*) sr_mpirun_family=intel sr_mpirun_name='Intel MPI' ;;
         *'Open MPI'* | *OpenRTE* | *open-mpi.org*) sr_mpirun_family=openmpi sr_mpirun_name='Open MPI' ;;

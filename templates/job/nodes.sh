@@ -75,6 +75,7 @@ sr_node_facts() {
         done
         sr_node_line node numa_distances "$distances"
     fi
+    sr_describe_gpus
     sr_node_devices adapters infiniband
     sr_node_devices interfaces net
 }

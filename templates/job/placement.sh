@@ -1,4 +1,4 @@
-# Giving a run its GPUs, and its ranks their cores. Launchers disagree on both, so each rank sees to it as it starts.
+# Giving a run's ranks their GPUs and cores. Launchers disagree on both, so each rank sees to it as it starts.
 
 # Sets sr_allowed and sr_cpus to the CPUs that this shell may use, as a list and one by one.
 sr_find_cpus() {
@@ -66,29 +66,6 @@ sr_find_places() {
 # The arguments of sr_identify_rank after the first, which the step's text sets.
 sr_rank_facts=()
 
-# sr_cut_gpus COUNT: leaves the first so many devices visible. Sets sr_gpus to the number that there were, if that is known.
-sr_cut_gpus() {
-    local name devices=() list index
-    sr_gpus=
-    for name in "${sr_gpu_variables[@]}"; do
-        [[ ${!name-} && ${!name} != NoDevFiles ]] || continue
-        IFS=, read -r -a devices <<<"${!name}"
-        [[ $sr_gpus ]] && ((sr_gpus <= ${#devices[@]})) || sr_gpus=${#devices[@]}
-        printf -v list '%s,' "${devices[@]:0:$1}"
-        export "$name=${list%,}"
-    done
-    [[ -z $sr_gpus ]] || return 0
-    for ((index = 0; index < $1; index++)); do devices+=("$index"); done
-    printf -v list '%s,' "${devices[@]-}"
-    export CUDA_VISIBLE_DEVICES=${list%,} ROCR_VISIBLE_DEVICES=${list%,} ZE_AFFINITY_MASK=${list%,}
-}
-
-# sr_limit_gpus COUNT: a job on whole nodes gets all of their GPUs, whatever it asked for.
-sr_limit_gpus() {
-    sr_cut_gpus "$1"
-    ((${sr_gpus:-$1} >= $1)) || sr_refuse "the run asks for $1 GPUs, but only $sr_gpus can be seen here"
-}
-
 # sr_prepare_ranks GPUS DISTRIBUTION RANKS THREADS: sets sr_placer to the words with which each rank starts.
 # GPUS or DISTRIBUTION may be "-", and GPUS is "listed" where the study lists the devices.
 # The ranks are timed, so all that can be is worked out here.
@@ -102,7 +79,9 @@ sr_prepare_ranks() {
     fi
     {
         declare -p sr_sysfs sr_gpu_variables sr_places sr_allowed
-        declare -f sr_expand_cpus sr_find_cpus sr_group_by_socket sr_find_places sr_cut_gpus sr_identify_rank sr_start_rank
+        declare -f sr_expand_cpus sr_find_cpus sr_group_by_socket sr_find_places sr_read_gpus sr_keep_gpus sr_cut_gpus sr_identify_rank sr_start_rank
+        [[ $1 == - || $1 == listed ]] || declare -p sr_gpu_lists
+        [[ -z ${SCALERUN_GPU_TILES-} ]] || declare -p SCALERUN_GPU_TILES
         # srun would replace the study's list with that of the job.
         [[ $1 != listed ]] || for name in "${sr_gpu_variables[@]}"; do declare -p "$name" 2>/dev/null || echo "unset $name"; done
         [[ $2 == - ]] || echo "sr_identify_rank local_rank $(sr_words "${sr_rank_facts[@]}") || exit"
@@ -115,7 +94,12 @@ sr_prepare_ranks() {
 # sr_start_rank GPUS DISTRIBUTION RANKS THREADS PROGRAM...
 sr_start_rank() {
     local planned_for=$sr_allowed rank=${SCALERUN_LOCAL_RANK-}
-    [[ $1 == - || $1 == listed ]] || sr_cut_gpus "$1"
+    if [[ $1 != - && $1 != listed ]]; then
+        local of_first_node=("${sr_gpu_lists[@]}")
+        sr_cut_gpus "$1"
+        # A launcher may hand no list to another node, which the scheduler has then given to this job whole.
+        ((${#sr_gpu_lists[@]})) || export "${of_first_node[@]?}"
+    fi
     [[ $2 != - ]] || exec -- "${@:5}"
     sr_find_cpus
     # A shared node may have given the job other CPUs than its first node did.

@@ -31,6 +31,9 @@ sr_find_job_cgroup() { sr_job_cgroup=; return 1; }
 # sr_is_doomed=1 so that no further step starts.
 sr_review_step() { :; }
 
+# Sets sr_granted_gpus to the job's devices, with commas between them, where the scheduler names them in no usual list.
+sr_find_granted_gpus() { sr_granted_gpus=; return 1; }
+
 # sr_tell_shape RANKS RANKS_PER_NODE THREADS: for a command that starts its own ranks. The job's own figures are those
 # of its widest run.
 sr_tell_shape() { :; }

@@ -20,7 +20,7 @@ sr_print_machine() {
     gpus=(/dev/nvidia[0-9]*)
     [[ ! -e /dev/kfd ]] || gpus=(/dev/dri/renderD*)
     list=${CUDA_VISIBLE_DEVICES-${ROCR_VISIBLE_DEVICES-unknown}}
-    [[ $list == unknown ]] || IFS=, read -r -a gpus <<<"$list"
+    [[ $list == unknown ]] || IFS=, read -r -a gpus <<<"${list/#-*/}"
     printf '%s\n' "name=$HOSTNAME" "cpus=$cpus" "cores=${#cores[@]}" "sockets=${#sockets[@]}" "memory=$((memory >> 10))" \
         "numa_nodes=$((${#numa_nodes[@]} ? ${#numa_nodes[@]} : 1))" "gpus=${#gpus[@]}"
 }

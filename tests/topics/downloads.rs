@@ -208,3 +208,48 @@ fn the_log_shows_a_download_without_its_credentials() {
     let log = study.ok("run study.toml -vv").says("download http://***@127.0.0.1").stderr;
     assert!(!log.contains("hunter2"), "{log}");
 }
+
+#[test]
+fn downloads_whose_urls_end_alike_are_given_names() {
+    let study = Study::new("");
+    let entry = |name: &str| {
+        let path = format!("{name}/content");
+        study.write(&path, &format!("{name}\n"));
+        format!("{{ url = \"file://{}/{path}\", sha256 = '{}' }}", study.dir.display(), digest(&study, &path))
+    };
+    let inputs = [entry("mesh"), entry("table")].join(", ");
+    study
+        .write("study.toml", &format!("[run]\ncommand = 'cat a content >>\"$LEDGER\"'\ninputs = [{inputs}]"));
+    study.scalerun("run study.toml").exits(2).says("a download takes a `name`");
+    study.edit("[{ url", "[{ name = '../a', url");
+    study.scalerun("run study.toml").exits(2).says("is not a file's name");
+    study.edit("../a", "a");
+    study.ok("run study.toml");
+    assert_eq!(study.ledger(), ["mesh", "table"]);
+}
+
+#[test]
+#[ignore = "needs curl; run tests/run"]
+fn a_proxy_gets_a_plain_request_and_only_those_that_are_for_it() {
+    let fetch = |variable: &str, no_proxy: &str, path: &str, status: i32| {
+        let study = Study::new("");
+        study.write("mesh", &"data".repeat(100));
+        let [web, proxy] = [(); 2].map(|()| Server::of(study.dir.clone()));
+        let input = format!("{{ url = '{}/{path}', sha256 = '{}' }}", web.url, digest(&study, "mesh"));
+        study.write("study.toml", &format!("run = {{ command = 'true', inputs = [{input}] }}"));
+        let study = ["http_proxy", "all_proxy", "ALL_PROXY", "NO_PROXY"]
+            .iter()
+            .fold(study, |it, name| it.with_env(name, ""));
+        study
+            .with_env(variable, &proxy.url)
+            .with_env("no_proxy", no_proxy)
+            .scalerun("run study.toml")
+            .exits(status);
+        [web, proxy].map(|server| server.requests.lock().unwrap().len())
+    };
+    assert_eq!(fetch("http_proxy", "", "mesh", 0), [0, 1]);
+    assert_eq!(fetch("http_proxy", "localhost, 127.0.0.1", "mesh", 0), [1, 0]);
+    assert_eq!(fetch("https_proxy", "", "mesh", 0), [1, 0]);
+    assert_eq!(fetch("https_proxy", "", "absent", 2), [1, 0]);
+    assert_eq!(fetch("https_proxy", "", "cut/mesh", 3), [1, 0]);
+}

@@ -271,6 +271,20 @@ const PORTABLE_KEYS: &[Edit] = &[
     ("cases.a", "{}", "{ run.after = 'true' }", true),
 ];
 
+const LAUNCH_KEYS: &[Edit] = &[
+    ("run", "{ command = 'true', needs = 'b' }", "{ command = ':', needs = 'b' }", true),
+    ("sites.s", "{ launcher = 'own' }", "{ launcher = 'own' }", false),
+    ("prepare.b.command", "'true'", "':'", true),
+    ("prepare.b.nodes", "1", "2", true),
+    ("prepare.b.ranks", "2", "3", true),
+    ("prepare.b.threads", "1", "2", true),
+];
+
+#[test]
+fn a_prepare_steps_own_shape_is_part_of_its_identity() {
+    try_edits(&Study::new(""), LAUNCH_KEYS);
+}
+
 /// Runs the study with every key's first value, and then plans it with each second one.
 fn try_edits(study: &Study, edits: &[Edit]) {
     let write_spec = |edit: Option<&Edit>| {
@@ -340,6 +354,7 @@ fn every_key_is_known_to_change_identity_or_not() {
                 KEYS.iter()
                     .chain(PREBUILT_KEYS)
                     .chain(PORTABLE_KEYS)
+                    .chain(LAUNCH_KEYS)
                     .any(|known| known.0.replace("prepare.b", "prepare.a") == key),
                 "no test says whether {key} changes identity"
             );

@@ -126,7 +126,7 @@ fn only_the_launchers_manifests_name_the_variables_for_a_ranks_number() {
         files.iter().filter(|(_, code)| names_one.is_match(code)).map(|(path, _)| path.to_str().unwrap());
     assert_eq!(
         BTreeSet::from_iter(naming),
-        BTreeSet::from(["mpirun/plugin.toml", "none/plugin.toml", "srun/plugin.toml"])
+        BTreeSet::from(["mpirun/plugin.toml", "none/plugin.toml", "pals/plugin.toml", "srun/plugin.toml"])
     );
 }
 

@@ -3,6 +3,7 @@
 mod advice;
 mod bad_input;
 mod cases;
+mod centres;
 mod commands;
 mod containers;
 mod contract;
@@ -14,6 +15,7 @@ mod edits;
 mod folders;
 mod formats;
 mod gate;
+mod gpus;
 mod history;
 mod hooks;
 mod identity;

@@ -92,3 +92,56 @@ fn a_job_that_pbs_kills_at_its_walltime_is_a_timeout_without_any_history() {
     study.scalerun("run study.toml --site s").exits(1);
     assert_eq!(study.states(), "timed_out=1");
 }
+
+/// NCAR's qstat is a cache, which complains on stdout of a job that it has not yet seen.
+#[test]
+fn a_cached_qstat_is_bypassed() {
+    let jobs = r#"[[ $QSCACHE_BYPASS ]] || { echo "qstat: Unknown Job Id ${!#}"; exit 153; }
+        printf 'Job Id: %s\n    Job_Name = x\n    job_state = Q\n' "${!#}""#;
+    let study =
+        study("build.command = 'true'\nrun.command = 'true'", r#"echo "$(wc -l <"$LEDGER").pbs1""#, jobs);
+    study.ok("run study.toml --site s --detach");
+    assert!(study.ledger()[1].contains("-W depend=afterany:1.pbs1 "), "{:?}", study.ledger());
+}
+
+#[test]
+fn a_short_job_gets_the_queues_least_time_and_a_large_array_a_throttle() {
+    let spec = "run = { command = 'true', timeout = '10s', repeat = 3 }";
+    let study = study(spec, "echo '1[].pbs1'", UNKNOWN);
+    let folder = study.dir.display().to_string();
+    let study = study.with_env("SAMPLES", &folder);
+    study.write("qstat-B-f.txt", "Server: pbs1\n");
+    study.write(
+        "qstat-Q-f.txt",
+        "Queue: prod\n    route_destinations = small\n\
+         Queue: small\n    resources_min.walltime = 00:05:00\n    max_queued = [p:PBS_GENERIC=2]\n",
+    );
+    study.edit("pack = 1", "pack = 1\npartition = 'prod@pbs1'");
+    study.ok("run study.toml --site s --detach");
+    let words = &study.ledger()[0];
+    assert!(
+        ["-J 0-2%2 ", "walltime=00:05:00", "-q prod@pbs1"].iter().all(|it| words.contains(it)),
+        "{words}"
+    );
+}
+
+/// As in its source, pbs_tmrsh takes the number of a host's first line for an index into the job's own tasks.
+#[test]
+fn a_command_that_starts_its_own_ranks_reaches_every_node() {
+    let spec = r#"[run]
+        command = 'echo {{ranks}}: $(for host in $(<"$PBS_NODEFILE"); do pbs_tmrsh $host printenv ON; done) >>"$LEDGER.ranks"'
+        matrix = { nodes = 2, ranks = [2, 3, 8], launcher = "none" }
+        timeout = "1m""#;
+    let qsub = r#"[[ $* =~ mpiprocs=([0-9]+) ]]; tasks=$LEDGER.tasks.$$
+        for host in a b; do yes $host | head -n ${BASH_REMATCH[1]}; done >"$tasks"
+        env ${2//,/ } PBS_JOBID=$$.pbs1 PBS_NODEFILE="$tasks" TASKS="$tasks" /bin/bash "${!#}" &>/dev/null; echo $$.pbs1"#;
+    let all_unknown = r#"printf 'qstat: Unknown Job Id %s\n' "$@" >&2; exit 153"#;
+    let mut study = study(spec, qsub, all_unknown);
+    let tmrsh = r#"line=$(grep -nxm1 "$1" "$PBS_NODEFILE"); ON=$(sed -n "${line%%:*}p" "$TASKS") "${@:2}""#;
+    study.stand_in("pbs_tmrsh", tmrsh);
+    study.edit("pack = 1", "");
+    study.ok("run study.toml --site s");
+    let text = study.read("../ledger.ranks");
+    let lines = std::collections::BTreeSet::from_iter(text.lines());
+    assert_eq!(Vec::from_iter(lines), ["2: a b", "3: a a b", "8: a a a a b b b b"]);
+}

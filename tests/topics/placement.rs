@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::gpus::with_gpus;
 use crate::mpi::{MPIS, output, warned, with_mpi};
 use crate::support::lab::Lab;
 use crate::support::{Study, repository};
@@ -108,6 +109,7 @@ const GPUS: &str = "[run]\ncommand = \"sh -c 'echo $CUDA_VISIBLE_DEVICES'\"\ntim
 fn a_run_sees_as_many_gpus_as_it_asks_for_unless_the_study_lists_them() {
     let seen = |more: &str, inherited: Option<&str>| {
         let study = Study::new(&format!("{GPUS}matrix.gpus = [0, 1, 2]\n{more}"));
+        let study = with_gpus(study, 2);
         let study =
             inherited.into_iter().fold(study, |study, list| study.with_env("CUDA_VISIBLE_DEVICES", list));
         study.scalerun("run study.toml");
@@ -118,7 +120,10 @@ fn a_run_sees_as_many_gpus_as_it_asks_for_unless_the_study_lists_them() {
     };
     assert_eq!(seen("", None), ["", "0", "0,1"]);
     assert_eq!(seen("", Some("GPU-c,GPU-a,GPU-b")), ["", "GPU-c", "GPU-c,GPU-a"]);
-    assert_eq!(seen("", Some("3")), ["", "3", "the run asks for 2 GPUs, but only 1 can be seen here"]);
+    assert_eq!(seen("", Some("3")), ["", "3", "the run asks for gpus = 2, but 1 can be seen here"]);
+    for hidden in ["-1", ""] {
+        assert_eq!(seen("", Some(hidden))[1], "the run asks for gpus = 1, but 0 can be seen here");
+    }
     assert_eq!(seen("env.CUDA_VISIBLE_DEVICES = '7,8'", None), ["7,8"; 3]);
 }
 
@@ -127,7 +132,7 @@ fn a_run_sees_as_many_gpus_as_it_asks_for_unless_the_study_lists_them() {
 fn each_rank_gets_its_own_gpus_under_every_mpirun() {
     for mpi in MPIS {
         let spec = format!("{GPUS}wrappers = ['gpu-per-rank']\nmatrix = {{ ranks = 2, gpus = [1, 2, 4] }}");
-        let study = with_mpi(Study::new(&spec), mpi);
+        let study = with_mpi(with_gpus(Study::new(&spec), 4), mpi);
         study.ok("run study.toml");
         assert_eq!(facts(&study, "visible_gpus"), ["0:0 1:0", "0:0 1:1", "0:0,1 1:2,3"], "{mpi}");
     }

@@ -111,6 +111,22 @@ fn qdel_from_outside_cancels_the_pack(lab: &Lab, scheduler: &str) {
     assert!(!is_alive(process));
 }
 
+/// The lab writes its accounts at once, which by default Grid Engine does every 15 s.
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn gridengines_late_verdict_is_awaited() {
+    let lab = Lab::with("gridengine");
+    let spec = WAITS.replace("echo $BASHPID", r#"echo "$JOB_ID" >"$LEDGER.job"; echo $BASHPID"#);
+    let mut study = study(&lab, "gridengine", &spec, "");
+    let late = r#"echo >>"$LEDGER.asked"; (($(wc -l <"$LEDGER.asked") > 6)) && PATH=${PATH#*:} qacct "$@""#;
+    study.stand_in("qacct", late);
+    let run = study.start("run study.toml --site s");
+    first_process(&study);
+    lab.slurm(&format!("qdel {}", study.read("../ledger.job")));
+    run.finish().exits(1);
+    assert_eq!(study.states(), "cancelled=2");
+}
+
 /// The site's header gives the job less time than its run may take. With no scalerun there, only the job can clean up.
 fn time_limit_is_a_timeout(lab: &Lab, scheduler: &str, header: &str) {
     let study = study(lab, scheduler, &WAITS.replace("repeat = 2", ""), "template = 'header.hbs'");
@@ -212,7 +228,7 @@ fn gridengine_gets_slots_memory_and_gpus_in_the_sites_own_words() {
         timeout = "1m""#;
     let lab = Lab::with("gridengine");
     let asks = |site: &str, line: &str| {
-        let study = study(&lab, "gridengine", spec, site);
+        let study = crate::gpus::with_gpus(study(&lab, "gridengine", spec, site), 1);
         study.ok("run study.toml --site s");
         assert_eq!(study.ledger(), [line; 2]);
     };

@@ -62,7 +62,6 @@ fn of_run(point: &Point, run: &Run, name: &str) -> Option<Value> {
         "repeat" => Some(Value::Int(run.repeat.into())),
         "host" => run.hosts().first().map(Value::text),
         "hosts" => Some(Value::List(run.hosts().iter().map(Value::text).collect())),
-        "gpus" => Some(Value::Int(point.shape.gpus.into())),
         "profiler" => Some(Value::text(&*point.profiler)),
         _ => None,
     }

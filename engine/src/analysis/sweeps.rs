@@ -6,6 +6,7 @@ use super::grid::Grid;
 use super::names::is_resource_name;
 use crate::model::dataset::{Axis, Dataset, Point};
 use crate::model::value::{Params, Value};
+use crate::plan::shape::TOTAL_GPUS;
 
 /// Points that differ only along `over`, all under one profiler.
 #[derive(Clone, Debug)]
@@ -35,7 +36,7 @@ pub fn find(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
 pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Sweep> {
     let swept = || (0..dataset.axes.len()).filter(|&axis| dataset.axes[axis].values.len() > 1);
     let along = |over: &Arc<str>, axes: Vec<usize>, changing: &str| -> Vec<Sweep> {
-        let lines = grid.lines(&axes, true).into_iter().filter(|line| varies(dataset, line, changing));
+        let lines = grid.lines(&axes, true).into_iter().filter_map(|line| on_curve(dataset, line, changing));
         lines.map(|points| Sweep { over: over.clone(), axes: axes.clone(), points }).collect()
     };
     let Some(over) = over else {
@@ -49,7 +50,7 @@ pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Swee
         let is_size = |axis: &usize| &*dataset.axes[*axis].name != "threads" || !dataset.lacks_cores();
         return swept().filter(is_size).flat_map(of_axis).collect();
     };
-    if over == "cores" {
+    if is_whole_size(over) {
         return over_all_layouts(dataset, grid);
     }
     let name = over.into();
@@ -60,23 +61,55 @@ pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Swee
     along(&name, axes, over)
 }
 
-/// The points that differ only in their layout of nodes, ranks and threads, however many axes it takes to say it.
-pub fn over_all_layouts(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
-    if dataset.lacks_cores() {
-        return Vec::new();
-    }
-    let axes = layout_axes(dataset, grid);
-    let lines = grid.lines(&axes, true).into_iter().filter(|line| varies(dataset, line, "cores"));
-    lines.map(|points| Sweep { over: "cores".into(), axes: axes.clone(), points }).collect()
+/// Whether the name is that of a size which many layouts can have.
+pub fn is_whole_size(name: &str) -> bool {
+    name == "cores" || name == TOTAL_GPUS
 }
 
-/// The indices of the axes that change the nodes, ranks or threads.
+/// The points of a line that lie on a curve, if `changing` changes along it. A run without GPUs is another program than
+/// one with them, and has no place on their curve.
+fn on_curve(dataset: &Dataset, line: Vec<usize>, changing: &str) -> Option<Vec<usize>> {
+    let of_gpus = if changing == "cores" || changing == "gpus" { along_gpus(dataset, &line) } else { None };
+    of_gpus.or_else(|| varies(dataset, &line, changing).then_some(line))
+}
+
+/// Those of the points that have GPUs, if they differ in their number.
+fn along_gpus(dataset: &Dataset, points: &[usize]) -> Option<Vec<usize>> {
+    let has_gpus = |index: &usize| {
+        parameter(&dataset.points[*index], TOTAL_GPUS)
+            .and_then(|it| it.as_number())
+            .is_some_and(|it| it > 0.0)
+    };
+    Some(Vec::from_iter(points.iter().copied().filter(has_gpus))).filter(|it| varies(dataset, it, TOTAL_GPUS))
+}
+
+/// What efficiency along these points is taken against: the GPUs where their number changes, and else the cores.
+pub fn resource(dataset: &Dataset, points: &[usize]) -> &'static str {
+    if along_gpus(dataset, points).is_some_and(|found| found.len() == points.len()) {
+        TOTAL_GPUS
+    } else {
+        "cores"
+    }
+}
+
+/// The points that differ only in their layout of nodes, ranks, threads and GPUs, however many axes it takes to say it.
+pub fn over_all_layouts(dataset: &Dataset, grid: &Grid) -> Vec<Sweep> {
+    let axes = layout_axes(dataset, grid);
+    let lines = grid.lines(&axes, true).into_iter().filter_map(|line| on_curve(dataset, line, "cores"));
+    lines
+        .filter(|points| !dataset.lacks_cores() || resource(dataset, points) == TOTAL_GPUS)
+        .map(|points| Sweep { over: resource(dataset, &points).into(), axes: axes.clone(), points })
+        .collect()
+}
+
+/// The indices of the axes that change the nodes, ranks, threads or the number of GPUs.
 pub fn layout_axes(dataset: &Dataset, grid: &Grid) -> Vec<usize> {
-    let changes_cores = |line: &Vec<usize>| varies(dataset, line, "cores");
+    let changes_size =
+        |line: &Vec<usize>| varies(dataset, line, "cores") || along_gpus(dataset, line).is_some();
     let is_layout = |axis: &usize| {
         let Axis { name, values } = &dataset.axes[*axis];
         let names_layout = ["nodes", "ranks", "ranks_per_node", "threads"].contains(&&**name);
-        values.len() > 1 && (names_layout || grid.lines(&[*axis], true).iter().any(changes_cores))
+        values.len() > 1 && (names_layout || grid.lines(&[*axis], true).iter().any(changes_size))
     };
     (0..dataset.axes.len()).filter(is_layout).collect()
 }
@@ -100,6 +133,8 @@ pub fn parameter(point: &Point, name: &str) -> Option<Value> {
         "ranks" => shape.ranks.into(),
         "ranks_per_node" => shape.ranks_per_node.into(),
         "threads" => shape.threads.into(),
+        "gpus" if !point.params.contains_key(name) => shape.gpus.into(),
+        TOTAL_GPUS if !point.params.contains_key(name) => shape.total_gpus(),
         "cpus_per_rank" if !point.params.contains_key(name) => shape.threads.into(),
         _ => return point.params.get(name).cloned(),
     };

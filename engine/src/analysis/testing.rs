@@ -71,8 +71,9 @@ impl Study {
             let count =
                 |name: &str| point.params.get(name).and_then(Value::as_number).map_or(1, |n| n as u32);
             let (nodes, ranks) = (count("nodes"), count("ranks"));
+            let gpus = if point.params.contains_key("gpus") { count("gpus") } else { 0 };
             let ranks_per_node = ranks.div_ceil(nodes);
-            point.shape = Shape { nodes, ranks, ranks_per_node, threads: count("threads"), gpus: 0 };
+            point.shape = Shape { nodes, ranks, ranks_per_node, threads: count("threads"), gpus };
             point.profiler = point.params.get("profiler").map_or("none".to_owned(), Value::to_string).into();
             let repeats = 1..=self.dataset.question.repeat.min;
             point.runs = repeats.map(|repeat| run(repeat, values(point, repeat))).collect();

@@ -105,8 +105,13 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<Bat
     let own_header: Option<Arc<str>> = plan.header.as_ref().map(|header| header.text.as_str().into());
     for work in work {
         let demands = &work.demands;
+        let keeps_layout = plan.study.site.scheduler.has_fixed_layout
+            && demands.shape.nodes > 1
+            && !plan.setting(work.node)?.is_launched();
         let shared = Allocation {
             nodes: demands.shape.nodes,
+            tasks_per_node: if keeps_layout { demands.shape.ranks_per_node } else { 0 },
+            cpus_per_task: if keeps_layout { demands.shape.threads } else { 0 },
             gpus: demands.shape.gpus,
             memory: work.memory,
             exclusive: queue.exclusive && work.slot.is_run(),

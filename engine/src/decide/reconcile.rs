@@ -176,6 +176,11 @@ impl Review<'_> {
             return false;
         };
         let fenced_at = *task.fenced_at.get_or_insert(seen.now);
+        // Only a step that was cut short against our will has a verdict to wait for.
+        let awaits_verdict = self.is_queued
+            && task.ending.is_none()
+            && self.attempts().any(|attempt| attempt.state == State::Running && attempt.withdrawn.is_none());
+        let grace = if awaits_verdict { grace.max(seen.accounting_lag) } else { grace };
         !claimed || (seen.now - fenced_at).abs() >= grace
     }
 

@@ -65,7 +65,10 @@ fn threads(setting: &Setting<'_>, record: &Record) -> Option<Warning> {
 fn gpus(setting: &Setting<'_>, record: &Record) -> Option<Warning> {
     let wanted = setting.shape.gpus as usize;
     let mut lists = GPU_LISTS.iter().filter_map(|name| record.env.get_key_value(*name));
-    let (name, list) = lists.find(|(_, list)| list.split_terminator(',').count() < wanted)?;
+    // An entry such as -1 hides the devices from there on, and Level Zero takes an empty list to mean all.
+    let listed = |list: &str| list.split_terminator(',').take_while(|entry| !entry.starts_with('-')).count();
+    let (name, list) =
+        lists.find(|(name, list)| listed(list) < wanted && !(name.starts_with("ZE_") && list.is_empty()))?;
     Some(Warning::new("wrong_gpu_count", format!("the run asked for gpus = {wanted}, but had {name}={list}")))
 }
 

@@ -6,6 +6,7 @@
 use crate::model::measure::Warning;
 use crate::model::provenance::NodeRecord;
 use crate::model::records::{Control, End, JobRecord, Journal, Ranks, Record, Timed, Usage};
+use crate::plan::variables::GPU_LISTS;
 
 /// The lines that have arrived whole. A shared file system may show NULs in place of data that is still on its way.
 pub fn whole_lines(bytes: &[u8]) -> &[u8] {
@@ -103,7 +104,11 @@ impl Journal {
         match kind {
             "hello" => self.job = Some(JobRecord { host: unescape(text), ..JobRecord::default() }),
             "model" => self.job.as_mut()?.cpu_model = unescape(text),
-            "inherited" => self.job.as_mut()?.inherited.extend(variable(text)),
+            "inherited" => {
+                // Which devices a job was granted is no setting, and differs from job to job.
+                let is_grant = text.split_once('=').is_some_and(|(name, _)| GPU_LISTS.contains(&name));
+                self.job.as_mut()?.inherited.extend(variable(text).filter(|_| !is_grant))
+            }
             "node" | "listing" => self.job.as_mut()?.describe_node(kind, text)?,
             "signalled" => self.signalled = true,
             "bye" => self.complete = true,

@@ -50,6 +50,7 @@ const STEP_FUNCTIONS: &str = templates!(
     "job/nodes.sh",
     "job/container.sh",
     "job/rank.sh",
+    "job/gpus.sh",
     "job/placement.sh",
     "job/launch.sh"
 );

@@ -24,6 +24,8 @@ pub struct Allocation {
     pub own_header: Option<Arc<str>>,
     /// The job shares its nodes, and each of its CPUs must be a core, and no hardware thread.
     pub needs_whole_cores: bool,
+    /// The most jobs of an array that may be let go at once.
+    pub at_once: Option<usize>,
     /// The cluster takes no arrays.
     pub is_single_job: bool,
 }

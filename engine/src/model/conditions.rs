@@ -24,7 +24,7 @@ pub enum Consequence {
 
 use Consequence::{Informs, LimitsFigure, NoCause, NoConclusion, NoConclusionIfMost, NoSample, Retry};
 
-pub const CONDITIONS: [(&str, Consequence); 61] = [
+pub const CONDITIONS: [(&str, Consequence); 65] = [
     ("stopped", Retry),
     ("full_disk", Retry),
     ("site_fault", Retry),
@@ -67,6 +67,7 @@ pub const CONDITIONS: [(&str, Consequence); 61] = [
     ("spin_wait", LimitsFigure),
     ("idle_threads", LimitsFigure),
     ("extra_threads", LimitsFigure),
+    ("no_gpu_figure", LimitsFigure),
     ("no_energy", LimitsFigure),
     ("unsupported_counter", LimitsFigure),
     ("multiplexed", LimitsFigure),
@@ -75,6 +76,9 @@ pub const CONDITIONS: [(&str, Consequence); 61] = [
     ("fails_in_b", LimitsFigure),
     ("oversubscribed", Informs),
     ("spans_sockets", Informs),
+    ("idle_gpu", Informs),
+    ("shared_gpu", Informs),
+    ("throttled_gpu", Informs),
     ("unchecked_placement", Informs),
     ("ignored_variable", Informs),
     ("missing_device", Informs),

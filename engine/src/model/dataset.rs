@@ -121,9 +121,18 @@ pub struct Reference {
     pub metric: String,
     /// An expression that gives the expected value.
     pub value: String,
-    /// How far off it may be, as fractions of the value. A side that has none is open.
-    pub below: Option<f64>,
-    pub above: Option<f64>,
+    /// How far off it may be. A side that has none is open.
+    pub below: Option<Tolerance>,
+    pub above: Option<Tolerance>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Tolerance {
+    /// A fraction of the expected value.
+    Fixed(f64),
+    /// An expression that gives a percentage, such as `5%`, or a fraction.
+    Computed(String),
 }
 
 impl Default for Question {
@@ -237,6 +246,10 @@ impl Shape {
 
     pub fn cores(&self) -> u64 {
         u64::from(self.ranks) * u64::from(self.threads)
+    }
+
+    pub fn total_gpus(&self) -> u64 {
+        u64::from(self.nodes) * u64::from(self.gpus)
     }
 }
 

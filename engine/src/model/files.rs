@@ -63,6 +63,8 @@ impl Request {
 pub struct Download {
     pub url: String,
     pub sha256: Digest,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 /// How a bundle is made from a download.

@@ -17,6 +17,8 @@ pub struct Observation {
     pub queue: BTreeMap<u32, Vec<Listed>>,
     /// What logs and accounting say of jobs that are over.
     pub endings: BTreeMap<TaskId, Ending>,
+    /// For how many seconds a job that is over may still get an ending.
+    pub accounting_lag: f64,
     pub controls: BTreeMap<u32, Control>,
     pub journals: BTreeMap<TaskId, Journal>,
     /// The user's unfinished jobs in the queue, ours and others.

@@ -83,8 +83,13 @@ impl Case {
         advice.extend(self.thread_advice()?);
         advice.extend(self.unfilled_placeholders());
         let names = surroundings.variables.keys().map(String::as_str);
-        let inherited: Vec<&str> =
-            names.filter(|name| *name != "OMP_NUM_THREADS" && variables::is_recorded(name)).collect();
+        let inherited: Vec<&str> = names
+            .filter(|name| {
+                *name != "OMP_NUM_THREADS"
+                    && !variables::GPU_LISTS.contains(name)
+                    && variables::is_recorded(name)
+            })
+            .collect();
         if !inherited.is_empty() && !surroundings.is_known {
             advice.push(format!(
                 "runs inherit these variables, which are recorded with them: {}",

@@ -137,6 +137,10 @@ impl CaseDraft {
         for index in self.graph.prerequisite_indices() {
             let setting = self.prerequisites.setting(study, matrix, index)?;
             setting.source_request()?.into_iter().for_each(|(request, place)| need(request, place));
+            // A step with ranks of its own may be all that needs the launcher.
+            if setting.is_launched() && setting.definition.is_some_and(|own| !own.own_shape.is_empty()) {
+                need(Request::Plugin(setting.launcher.to_string()), &setting.step.command.place);
+            }
         }
         let mut plugins: Vec<Arc<str>> = vec![NONE.into()];
         let chooses_plugins = |name: &str| shape::RANK_NAMES.contains(&name) || CHOICE_NAMES.contains(&name);

@@ -30,7 +30,9 @@ impl Scope for Enlarged<'_> {
     fn get(&self, name: &str) -> Result<Option<Value>> {
         self.asked_for_cores.set(self.asked_for_cores.get() || name == "cores");
         match (self.setting.get(name)?, self.derived.iter().find(|derived| *derived.name == *name)) {
-            (Some(Value::Int(count)), _) if ["cores", "nodes", "ranks", "threads"].contains(&name) => {
+            (Some(Value::Int(count)), _)
+                if ["cores", "nodes", "ranks", "threads", "gpus", "total_gpus"].contains(&name) =>
+            {
                 Ok(Some(Value::Int(count.saturating_mul(GROWTH))))
             }
             (_, Some(derived)) if !SHAPE_NAMES.contains(&name) => {
@@ -82,7 +84,8 @@ impl Case {
         let varies = |name: &&String| {
             let mut others = self.points().filter_map(|point| self.point(point).ok());
             others.any(|other| {
-                other.shape.cores() != first.shape.cores()
+                (other.shape.cores() != first.shape.cores()
+                    || other.shape.total_gpus() != first.shape.total_gpus())
                     && other.params.get(name.as_str()) != first.params.get(name.as_str())
             })
         };

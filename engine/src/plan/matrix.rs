@@ -367,5 +367,7 @@ impl Scope for Derivation<'_> {
 /// A point's parameters with the names that follow from its shape.
 pub fn look_up(params: &Params, shape: &Shape, name: &str) -> Option<Value> {
     let implied = || (name == CPUS_PER_RANK).then(|| Value::Int(shape.threads.into()));
-    shape::field(shape, name).or_else(|| params.get(name).cloned()).or_else(implied)
+    let own = || params.get(name).cloned();
+    let written = if name == shape::TOTAL_GPUS { own() } else { None };
+    written.or_else(|| shape::field(shape, name)).or_else(own).or_else(implied)
 }

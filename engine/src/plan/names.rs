@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::shape::{CPUS_PER_RANK, SHAPE_NAMES};
+use super::shape::{CPUS_PER_RANK, SHAPE_NAMES, TOTAL_GPUS};
 use crate::error::{Error, Place, Result};
 use crate::model::measure::shared;
 use crate::model::step::StepKind;
@@ -106,7 +106,7 @@ fn parameters(step: &Step) -> impl Iterator<Item = String> {
 
 /// Whether a run's parameter has a meaning of its own to scalerun.
 pub fn is_meaningful(name: &str) -> bool {
-    SHAPE_NAMES.contains(&name) || CHOICE_NAMES.contains(&name)
+    SHAPE_NAMES.contains(&name) && name != TOTAL_GPUS || CHOICE_NAMES.contains(&name)
 }
 
 /// The names that have a value at a point before it runs.
@@ -290,17 +290,17 @@ pub fn check_analysis<'a>(
             return Err(Error::unknown("metric", &main.name, &metrics).at(&main.place));
         }
     }
-    for reference in &analyze.references {
+    for reference in analyze.references.iter().filter(|own| own.holds_on(&study.site_values)) {
         if !open_ended && !metrics.contains(&reference.metric) {
             return Err(Error::unknown("metric", &reference.metric, &metrics).at(&reference.place));
         }
         // Which labels a plugin's metric has is known only once it is read, but `size` is the one of every curve.
         let labels = analyze.rules.iter().flat_map(|rule| rule.label_names()).chain(["size", "test"]);
         let mut of_reference = Used { site_values: used.site_values.clone(), ..Used::default() };
-        of_reference.expressions([&reference.value], &with(&params, &Vec::from_iter(labels)))?;
+        of_reference.expressions(reference.expressions(), &with(&params, &Vec::from_iter(labels)))?;
         used.names.extend(of_reference.names.into_iter().filter(|name| name.starts_with("site.")));
     }
-    let written = with(&study.steps().flat_map(parameters).collect::<Vec<_>>(), &["cores"]);
+    let written = with(&study.steps().flat_map(parameters).collect::<Vec<_>>(), &["cores", TOTAL_GPUS]);
     if let Some(over) = analyze.over.as_ref().filter(|over| !written.contains(&over.name)) {
         return Err(Error::unknown("axis", &over.name, &written).at(&over.place));
     }

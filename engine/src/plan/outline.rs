@@ -183,14 +183,15 @@ pub fn question_of(study: &Study) -> Question {
     let reference = |own: &crate::spec::reference::Reference| Reference {
         metric: own.metric.clone(),
         value: own.value.text.clone(),
-        below: own.below,
-        above: own.above,
+        below: own.below.clone(),
+        above: own.above.clone(),
     };
-    let expressions = || analyze.references.iter().map(|own| &own.value).chain(&analyze.exclude);
+    let references = || analyze.references.iter().filter(|own| own.holds_on(&study.site_values));
+    let expressions = || references().flat_map(|own| own.expressions()).chain(&analyze.exclude);
     let mut site_values = study.site_values.values.clone();
     site_values.retain(|name, _| expressions().any(|expr| expr.names().iter().any(|used| **used == **name)));
     Question {
-        references: analyze.references.iter().map(reference).collect(),
+        references: references().map(reference).collect(),
         site_values,
         is_for_each_node: run.is_for_each_node,
         has_binary_per_point: run.program.as_ref().is_some_and(|program| !program.path.names().is_empty()),

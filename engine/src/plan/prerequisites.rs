@@ -122,11 +122,28 @@ impl Prerequisites {
         if definition.launch {
             // What the step does not use may differ between the points that share it.
             let point = Setting::of_point(study, matrix, instance.point)?;
-            let threads = if uses.contains("threads") { point.shape.threads } else { setting.shape.threads };
-            let gpus = if uses.contains("gpus") { point.shape.gpus } else { 0 };
-            (setting.shape, setting.launcher) = (Shape { threads, gpus, ..point.shape }, point.launcher);
-            setting.cpus_per_rank =
-                if uses.contains(shape::CPUS_PER_RANK) { point.cpus_per_rank } else { threads };
+            let own = shape::of(&definition.own_shape)?;
+            let has_layout = definition.own_shape.contains_key("nodes");
+            let has_threads = definition.own_shape.contains_key("threads");
+            let threads = match uses.contains("threads") {
+                _ if has_threads => own.threads,
+                true => point.shape.threads,
+                false => setting.shape.threads,
+            };
+            let gpus =
+                if uses.contains("gpus") || uses.contains(shape::TOTAL_GPUS) { point.shape.gpus } else { 0 };
+            setting.shape = Shape { threads, gpus, ..if has_layout { own } else { point.shape } };
+            // Points that have no ranks choose no launcher.
+            setting.launcher = match &study.site.launcher {
+                _ if !has_layout || point.params.contains_key("launcher") => point.launcher,
+                Some(named) => named.name.as_str().into(),
+                None => study.site.scheduler.launcher.into(),
+            };
+            setting.cpus_per_rank = if uses.contains(shape::CPUS_PER_RANK) && !has_threads {
+                point.cpus_per_rank
+            } else {
+                threads
+            };
             if uses.contains("bind") {
                 setting.bind = point.bind;
             }
@@ -162,6 +179,13 @@ impl Uses {
                 LAUNCH_NAMES.into_iter().chain(threads).chain(for_launchers.iter().map(String::as_str)),
             );
         }
+        let has_own = |name: &str| definition.own_shape.contains_key(name);
+        named.retain(|name| match *name {
+            "nodes" | "ranks" | "ranks_per_node" => !has_own("nodes"),
+            "threads" | shape::CPUS_PER_RANK => !has_own("threads"),
+            "cores" => definition.own_shape.is_empty(),
+            _ => true,
+        });
         // A variant's variables come along with its axis, and may have placeholders of their own.
         for axis in study.steps().flat_map(|step| &step.axes) {
             if definition.kind == StepKind::Prepare && named.contains(&&*axis.name) {
@@ -248,6 +272,12 @@ impl Expansion<'_> {
         let address = (position, serde_json::json!(params).to_string(), needs);
         if !self.known.contains_key(&address) {
             self.totals.add_prerequisite()?;
+            let mut params = params;
+            // What it inherits from the steps that it needs is their size, and not its own.
+            if definition.own_shape.contains_key("nodes") {
+                params.retain(|name, _| !["ranks_per_node", "cores"].contains(&&**name));
+            }
+            params.extend(definition.own_shape.clone());
             let params = if is_prepare { matrix::derive(&definition.step, &params)? } else { params };
             let (kind, name) = (definition.kind, definition.name.clone());
             self.graph.add_prerequisite(Prerequisite { kind, name, key: Digest::default() }, &address.2);

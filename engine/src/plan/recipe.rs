@@ -131,6 +131,10 @@ impl Case {
 
     fn container(&self, setting: &Setting<'_>, scope: &dyn Scope) -> Result<Option<Contained<'_>>> {
         let Some(container) = &self.study.run.container else { return Ok(None) };
+        if container.runtime == "pyxis" && &*setting.launcher != "srun" {
+            let error = container.image.place.error("Pyxis starts containers only through srun");
+            return Err(error.help("add `launcher = \"srun\"` to [run.matrix]"));
+        }
         let (image, pinned) =
             match setting.image_request()?.map(|(request, _)| self.pin(&request)).transpose()? {
                 Some(Pin::Image(image)) => (image.path.clone(), Some(image)),
@@ -182,7 +186,9 @@ impl Case {
                 if earlier.is_some_and(|(other, _)| other.files.digest != input.files.digest)
                     || self.decks.iter().any(|deck| deck.0 == path)
                 {
-                    return Err(place.error(format!("two files of the run would both be called `{path}`")));
+                    return Err(place
+                        .error(format!("two files of the run would both be called `{path}`"))
+                        .help("rename one of them; a download takes a `name`"));
                 }
             }
         }

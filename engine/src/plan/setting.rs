@@ -235,7 +235,7 @@ impl<'a> Setting<'a> {
         }))
     }
 
-    fn download(&self, Download { url, sha256 }: &Download) -> Result<files::Download> {
+    fn download(&self, Download { url, sha256, name }: &Download) -> Result<files::Download> {
         let written = sha256.text(self)?;
         let digest = written.trim().trim_start_matches("sha256:").parse().map_err(|_| {
             sha256
@@ -243,7 +243,17 @@ impl<'a> Setting<'a> {
                 .error(format!("`{written}` is not a SHA-256 digest"))
                 .help("it has 64 hexadecimal digits")
         })?;
-        Ok(files::Download { url: url.text(self)?, sha256: digest })
+        let plain = |template: &Template| match template.text(self)? {
+            name if matches!(name.as_str(), "" | "." | "..") || name.contains(['/', '\0']) => {
+                Err(template.place.error(format!("`{name}` is not a file's name")))
+            }
+            name => Ok(name),
+        };
+        Ok(files::Download {
+            url: url.text(self)?,
+            sha256: digest,
+            name: name.as_ref().map(plain).transpose()?,
+        })
     }
 
     /// The run's inputs, each with whether it gets a writable copy.

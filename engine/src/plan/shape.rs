@@ -5,7 +5,10 @@ use crate::model::dataset::Shape;
 use crate::model::value::Value;
 use crate::spec::Scope;
 
-pub const SHAPE_NAMES: [&str; 6] = ["nodes", "ranks", "ranks_per_node", "threads", "gpus", "cores"];
+pub const SHAPE_NAMES: [&str; 7] =
+    ["nodes", "ranks", "ranks_per_node", "threads", "gpus", "cores", TOTAL_GPUS];
+/// A study's own parameter of this name takes its place, and asks for nothing.
+pub const TOTAL_GPUS: &str = "total_gpus";
 /// Setting any of these asks for a launcher.
 pub const RANK_NAMES: [&str; 3] = ["nodes", "ranks", "ranks_per_node"];
 /// A parameter that may be set, and otherwise is `threads`.
@@ -73,6 +76,7 @@ pub fn implied(name: &str, written: &dyn Scope) -> Result<Value> {
         "threads" => 1,
         CPUS_PER_RANK => count("threads", written)?.unwrap_or(1).into(),
         "gpus" => 0,
+        TOTAL_GPUS => i64::from(layout(written)?.0) * i64::from(count("gpus", written)?.unwrap_or(0)),
         "nodes" => layout(written)?.0.into(),
         "ranks_per_node" => layout(written)?.2.into(),
         "ranks" => ranks()?,
@@ -88,6 +92,7 @@ pub fn field(shape: &Shape, name: &str) -> Option<Value> {
         "threads" => shape.threads.into(),
         "gpus" => shape.gpus.into(),
         "cores" => shape.cores() as i64,
+        TOTAL_GPUS => shape.total_gpus() as i64,
         _ => return None,
     }))
 }

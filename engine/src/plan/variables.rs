@@ -4,9 +4,26 @@ use std::collections::BTreeSet;
 
 use crate::spec::Study;
 
-/// The prefixes of variables that tune OpenMP, MPI and the network.
-pub const TUNING_PREFIXES: [&str; 8] =
-    ["OMP_", "GOMP_", "KMP_", "UCX_", "OMPI_", "I_MPI_", "MPIR_CVAR_", "FI_"];
+/// The prefixes of variables that tune OpenMP, MPI, the network and GPUs.
+pub const TUNING_PREFIXES: [&str; 17] = [
+    "OMP_",
+    "GOMP_",
+    "KMP_",
+    "UCX_",
+    "OMPI_",
+    "I_MPI_",
+    "MPIR_CVAR_",
+    "FI_",
+    "MPICH_",
+    "NCCL_",
+    "RCCL_",
+    "CCL_",
+    "CUDA_",
+    "HIP_",
+    "HSA_",
+    "ROCR_",
+    "ZE_",
+];
 
 /// Thread counts that a library or runtime prefers to `OMP_NUM_THREADS`, or reads in its place.
 pub const THREAD_COUNTS: [&str; 24] = [
@@ -68,22 +85,19 @@ pub fn swept(study: &Study) -> BTreeSet<&str> {
 }
 
 /// Further prefixes of tuning variables, whose change makes finished runs stale.
-const WATCHED_PREFIXES: [&str; 11] = [
-    "GLIBC_TUNABLES",
-    "MALLOC_",
-    "MKL_",
-    "MPICH_",
-    "MV2_",
-    "NCCL_",
-    "OPENBLAS_",
-    "PSM2_",
-    "PSM3_",
-    "PYTHONOPTIMIZE",
-    "RCCL_",
-];
+const WATCHED_PREFIXES: [&str; 8] =
+    ["GLIBC_TUNABLES", "MALLOC_", "MKL_", "MV2_", "OPENBLAS_", "PSM2_", "PSM3_", "PYTHONOPTIMIZE"];
 
 /// The prefixes of variables that look like tuning, but say only where a login is or what it may do.
-const OF_A_LOGIN: [&str; 12] = [
+const OF_A_LOGIN: [&str; 20] = [
+    "CCL_ROOT",
+    "CUDA_CACHE_PATH",
+    "CUDA_HOME",
+    "CUDA_MPS_LOG_DIRECTORY",
+    "CUDA_MPS_PIPE_DIRECTORY",
+    "CUDA_PATH",
+    "CUDA_ROOT",
+    "HIP_PATH",
     "I_MPI_HYDRA_BOOTSTRAP",
     "I_MPI_ROOT",
     "MKL_HOME",
@@ -106,6 +120,7 @@ pub fn watched_prefixes() -> impl Iterator<Item = &'static str> {
 pub fn is_watched(name: &str) -> bool {
     name != "OMP_NUM_THREADS"
         && !THREAD_COUNTS.contains(&name)
+        && !GPU_LISTS.contains(&name)
         && !OF_A_LOGIN.iter().any(|prefix| name.starts_with(prefix))
 }
 

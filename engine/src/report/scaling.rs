@@ -125,7 +125,12 @@ fn line(report: &Report, member: &FacetMember<&Curve>, quantity: Quantity) -> Ch
     let curve = member.item;
     let marks = curve.points.iter().filter_map(|point| {
         let datum = datum(report.dataset, curve, point, quantity)?;
-        let unit = if &*curve.size_name == "cores" && point.size == 1.0 { "core" } else { &curve.size_name };
+        let unit = match (&*curve.size_name, point.size == 1.0) {
+            ("cores", true) => "core",
+            ("total_gpus", true) => "GPU",
+            ("total_gpus", false) => "GPUs",
+            (name, _) => name,
+        };
         let about = format!("{} ({} {unit})", words::point(report.dataset, point.point), point.size);
         Some(Mark { x: point.size, datum, about, tag: report.filter.tag(&point.point.params) })
     });

@@ -114,8 +114,13 @@ pub trait Scheduler: Sync {
     }
 
     /// Why jobs ended that have left the queue, by token and task.
-    async fn past_endings(&self, _: &Site, _jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
+    async fn past_endings(&self, _: &Site, _: &[&Batch]) -> Result<BTreeMap<(String, u32), Ending>> {
         Ok(BTreeMap::new())
+    }
+
+    /// How many seconds after a job's end `past_endings` may still know nothing of it.
+    fn accounting_lag(&self) -> f64 {
+        0.0
     }
 
     /// The nodes that such a job could get. A size that is not known is left out, and one that is not `wanted` may be.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use ureq::tls::{RootCerts, TlsConfig, TlsProvider};
 use url::Url;
 
-use super::{unpack, walk};
+use super::{curl, unpack, walk};
 use crate::disk;
 use crate::error::{Error, OnDisk, Result};
 use crate::meter;
@@ -20,7 +20,7 @@ use crate::model::files::{Bundle, Download, Fetch};
 use crate::secrets;
 
 /// A server that sends nothing for this long is given up.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(super) const PATIENCE: Duration = Duration::from_secs(120);
 
 fn parse(download: &Download) -> Result<Url> {
     let shown = secrets::hide(&download.url);
@@ -46,6 +46,7 @@ pub(super) fn bundle(download: &Download, unpack_without: Option<&[String]>) -> 
     let last =
         url.path_segments().and_then(|mut parts| parts.rfind(|part| !part.is_empty())).unwrap_or("download");
     let name = percent_encoding::percent_decode_str(last).decode_utf8_lossy().replace(['/', '\0'], "_");
+    let name = download.name.clone().unwrap_or(name);
     // Moving to a mirror must not run anything again, so the name counts only where the steps see it.
     let seen_name = if unpack_without.is_some() && unpack::names_an_archive(&name) { "" } else { &name };
     let identity = serde_json::json!(["scalerun download 1", download.sha256, seen_name, unpack_without]);
@@ -109,6 +110,9 @@ fn open(url: &Url) -> Result<Box<dyn Read + Send>> {
     if let ("file", Ok(path)) = (url.scheme(), url.to_file_path()) {
         return Ok(Box::new(File::open(path).map_err(|cause| Error::input(cause.to_string()))?));
     }
+    if let Some(through_proxy) = curl::open_if_proxied(url) {
+        return through_proxy;
+    }
     // The system's certificates include those that a site adds for its proxy.
     let tls =
         TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(RootCerts::PlatformVerifier).build();
@@ -119,11 +123,15 @@ fn open(url: &Url) -> Result<Box<dyn Read + Send>> {
         .timeout_recv_response(Some(PATIENCE));
     match config.build().new_agent().get(url.as_str()).call() {
         Ok(response) => Ok(Box::new(response.into_body().into_reader())),
-        Err(ureq::Error::StatusCode(status @ (400..=407 | 410))) => {
-            Err(Error::input(format!("the server answered with status {status}")))
-        }
+        Err(ureq::Error::StatusCode(status)) => Err(refusal(status)),
         Err(cause) => Err(Error::unavailable(cause.to_string())),
     }
+}
+
+/// Only a status that another try could change is the server's fault.
+pub(super) fn refusal(status: u16) -> Error {
+    let message = format!("the server answered with status {status}");
+    if matches!(status, 400..=407 | 410) { Error::input(message) } else { Error::unavailable(message) }
 }
 
 /// Returns the bytes that came, and why no more did if the source failed. An error is a fault of the disk.

@@ -1,6 +1,7 @@
 //! Finding, fetching and freezing the files that a study depends on.
 
 mod committed;
+mod curl;
 pub mod download;
 pub mod freeze;
 mod git;

@@ -41,6 +41,7 @@ const LAUNCHER_ARGS: Key = key("launcher_args", Many(&Any), "Shell words after t
 const REMOTE: Key = key("remote", Text, "A path on the site");
 const URL: Key = key("url", Text, "An https, http or file URL, fetched once on this machine");
 const SHA256: Key = key("sha256", Text, "The SHA-256 digest that the download must have");
+const NAME: Key = key("name", Text, "The download's file name (default: the end of its URL)");
 const NEEDS: Key = key("needs", Many(&Text), "The prepare steps, or `build`, that must have succeeded first");
 const COMMAND: Key = key("command", Text, "Bash, run in a copy of the source");
 const BINARY: Key = key("binary", Text, "The step's product, relative to its folder");
@@ -116,6 +117,9 @@ pub const PREPARE: &[Key] = &[
         "Axes for each of whose values the step is done, with their variants' env and modules",
     ),
     key("launch", Flag, "Run it under the point's launcher, on the point's nodes and ranks"),
+    key("nodes", Count, "Launch it on so many nodes, whatever the points have"),
+    key("ranks", Count, "Launch it with so many ranks, whatever the points have"),
+    key("threads", Count, "Launch it with so many threads on each rank"),
     key("before", Text, "Bash that sets the step's folder up, run once before a launched command"),
     key("activate", Text, "Bash that each step which names this one in `needs` runs first"),
     ENV,
@@ -132,6 +136,7 @@ pub const SOURCE: &[Key] = &[
     key("rev", Text, "A commit, tag or branch"),
     URL,
     SHA256,
+    NAME,
     REMOTE,
 ];
 
@@ -187,10 +192,11 @@ pub const INPUT: &[Key] = &[
     key("copy", Flag, "Give each run a writable copy; `false` links a remote input's original"),
     URL,
     SHA256,
+    NAME,
     REMOTE,
 ];
 
-pub const RUNTIMES: [&str; 2] = ["apptainer", "charliecloud"];
+pub const RUNTIMES: [&str; 3] = ["apptainer", "charliecloud", "pyxis"];
 
 pub const CONTAINER: &[Key] = &[
     key("image", Text, "A file or folder on the site"),
@@ -205,9 +211,10 @@ pub const EXPECT: &[Key] = &[
 
 pub const REFERENCE: &[Key] = &[
     key("value", Any, "A number, or an expression over parameters, labels and the site's values"),
-    key("within", Text, "How far off it may be to either side, as \"5%\""),
+    key("within", Text, "How far off it may be to either side, as \"5%\", or an expression that gives that"),
     key("below", Text, "How far below it may be"),
     key("above", Text, "How far above it may be"),
+    key("optional", Flag, "Leave it out on a site that lacks a value which it names"),
 ];
 
 pub const FILE: &[Key] = &[key("template", Text, "A Handlebars file")];

@@ -10,6 +10,7 @@ use super::steps::{Download, Named, Step};
 use super::template::Template;
 use crate::error::{Error, Result};
 use crate::model::step::StepKind;
+use crate::model::value::{Params, Value};
 
 pub const BUILD: &str = "build";
 const MAX_PREPARE_STEPS: usize = 200;
@@ -27,6 +28,8 @@ pub struct Definition {
     pub cores: Option<u32>,
     pub per: Vec<Named>,
     pub launch: bool,
+    /// The `nodes`, `ranks` and `threads` that it has whatever its points do. The first two come together.
+    pub own_shape: Params,
     pub before: Option<Template>,
     pub activate: Option<Template>,
 }
@@ -45,7 +48,7 @@ impl Source {
             Self::Paths(paths) => paths.iter().collect(),
             Self::Git { url, rev } => vec![url, rev],
             Self::Remote(path) => vec![path],
-            Self::Download(Download { url, sha256 }) => vec![url, sha256],
+            Self::Download(download) => download.templates(),
         }
     }
 
@@ -92,6 +95,7 @@ impl Definition {
             }
             _ => Step::of(table, &owner, site)?,
         };
+        let own_shape = own_shape(table)?;
         let definition = Self {
             kind,
             name: entry.name.as_str().into(),
@@ -101,12 +105,17 @@ impl Definition {
             on_login_node: table.optional("on", |node| node.choice("place", &places))?.unwrap_or(false),
             cores: table.optional("cores", |node| node.count(1))?,
             per: Named::distinct(table, "per")?,
-            launch: table.optional("launch", Node::flag)?.unwrap_or(false),
+            launch: table.optional("launch", Node::flag)?.unwrap_or(!own_shape.is_empty()),
+            own_shape,
             before: table.optional("before", Template::of)?,
             activate: table.optional("activate", Template::of)?,
             source,
         };
-        match table.entry("launch") {
+        match ["launch", "nodes", "ranks", "threads"].into_iter().find_map(|key| table.entry(key)) {
+            Some(launch) if !definition.launch && !definition.own_shape.is_empty() => Err(launch
+                .place
+                .error("`nodes`, `ranks` and `threads` are for a launched step")
+                .help("remove `launch = false`; `cores` gives a plain step its CPUs")),
             Some(launch) if definition.launch && definition.on_login_node => Err(launch
                 .place
                 .error("a step on the login node has no nodes to launch on")
@@ -119,6 +128,29 @@ impl Definition {
     pub fn placeholder(&self) -> String {
         format!("prepare.{}", self.name)
     }
+}
+
+fn own_shape(table: &Table) -> Result<Params> {
+    let count = |key: &str| table.optional(key, |node| node.count(1));
+    let mut counts = Vec::new();
+    match (count("nodes")?, count("ranks")?) {
+        (None, None) => {}
+        (Some(nodes), Some(ranks)) if ranks < nodes => {
+            let message = format!("`ranks` = {ranks} would leave some of the {nodes} nodes empty");
+            return Err(table.required("ranks", "a prepare step")?.place.error(message));
+        }
+        (nodes, ranks) => {
+            counts.extend([("nodes", nodes.unwrap_or(1)), ("ranks", ranks.or(nodes).unwrap_or(1))])
+        }
+    }
+    if let (Some(_), Some(cores)) = (table.get("threads"), table.get("cores")) {
+        return Err(cores
+            .place
+            .error("`cores` and `threads` both say what each rank has")
+            .help("remove one"));
+    }
+    counts.extend(count("threads")?.map(|threads| ("threads", threads)));
+    Ok(counts.into_iter().map(|(name, count)| (name.into(), Value::Int(count.into()))).collect())
 }
 
 /// All of a study's definitions, each after those that it needs.

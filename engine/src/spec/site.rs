@@ -32,6 +32,8 @@ pub struct SchedulerRules {
     pub title: &'static str,
     /// The plugin that starts ranks unless the site names another.
     pub launcher: &'static str,
+    /// A command that starts its own ranks on several nodes can have only the layout that its job asked for.
+    pub has_fixed_layout: bool,
     /// The entries of `JOB_OPTIONS` that it has.
     pub options: &'static [&'static str],
     /// Refuses a word of `submit_args` that would replace one of scalerun's own.

@@ -85,7 +85,7 @@ impl Input {
     pub fn templates(&self) -> Vec<&Template> {
         match &self.origin {
             InputOrigin::Path(located) => vec![&located.path],
-            InputOrigin::Download(Download { url, sha256 }) => vec![url, sha256],
+            InputOrigin::Download(download) => download.templates(),
         }
     }
 }
@@ -94,15 +94,24 @@ impl Input {
 pub struct Download {
     pub url: Template,
     pub sha256: Template,
+    pub name: Option<Template>,
 }
 
 impl Download {
+    pub fn templates(&self) -> Vec<&Template> {
+        [&self.url, &self.sha256].into_iter().chain(&self.name).collect()
+    }
+
     /// Gives `None` for a table that has neither `url` nor `sha256`.
     pub fn of(table: &Table) -> Result<Option<Self>> {
         match (table.get("url"), table.get("sha256")) {
-            (None, None) => Ok(None),
+            (None, None) => match table.get("name") {
+                Some(name) => Err(name.place.error("`name` needs a `url`")),
+                None => Ok(None),
+            },
             (Some(url), Some(sha256)) => {
-                Ok(Some(Self { url: Template::of(url)?, sha256: Template::of(sha256)? }))
+                let name = table.optional("name", Template::of)?;
+                Ok(Some(Self { url: Template::of(url)?, sha256: Template::of(sha256)?, name }))
             }
             (Some(url), None) => Err(url
                 .place

@@ -5,10 +5,15 @@
 # The states are named, because a file of defaults may choose others.
 sr_list_jobs() { qstat -xml -s prs -u "$sr_users"; }
 
-# sr_look_back JOB...: prints what accounting has of these jobs. qacct reads the whole file, which can take minutes.
+# sr_look_back [JOB FOLDER]...: prints what accounting has of these jobs, with the length that each asked for.
+# qacct reads the whole file, which can take minutes.
 sr_look_back() {
-    local job end=$((SECONDS + 60))
-    for job; do ((SECONDS >= end)) || timeout 60 qacct -j "$job"; done
+    local seconds end=$((SECONDS + 60))
+    while (($# && SECONDS < end)); do
+        seconds=$(sed -n '/^sr_job_seconds=/{s///p;q}' "$2/job.sh" 2>/dev/null)
+        timeout 60 qacct -j "$1" | awk -v seconds="$seconds" '{ print } /^jobname / && seconds + 0 { print "job_seconds", seconds }'
+        shift 2
+    done
 }
 
 # Prints what engine/src/scheduler/gridengine/replies.rs reads.

@@ -37,4 +37,20 @@ sr_check_hosts() {
     exit 1
 }
 
+# A resource map grants names such as 1 or gpu1, which differ from host to host. A plain count grants none.
+sr_find_granted_gpus() {
+    local name id
+    sr_granted_gpus=
+    ((sr_node_count == 1)) || return 1
+    for name in "${!SGE_HGR_@}"; do
+        [[ ${name,,} =~ ^sge_hgr_(gpu|gpus|ngpus|gpu_card|nvgpu|cuda)$ ]] || continue
+        for id in ${!name}; do
+            [[ $id =~ ^((GPU|MIG)-.*-.*)$ || $id =~ ^[^0-9]*([0-9]+)$ ]] || return 1
+            sr_granted_gpus+=${sr_granted_gpus:+,}${BASH_REMATCH[1]}
+        done
+        break
+    done
+    [[ $sr_granted_gpus ]]
+}
+
 sr_tell_shape() { export NSLOTS=$(($1 * $3)); }

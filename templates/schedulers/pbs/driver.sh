@@ -1,6 +1,9 @@
 # shellcheck shell=bash disable=SC2154
 # scalerun's side of PBS, on the login node. It follows ../qsub/driver.sh.
 
+# NCAR's qstat answers from a cache, which knows nothing of a job that was just submitted.
+export QSCACHE_BYPASS=1
+
 # sr_keep NAMES: keeps the titles in a full listing, and the attributes that fit the pattern with their further lines.
 sr_keep() { awk -v names="^    ($1) = " '!/^\t/ { keep = /^(Job Id|Server|Queue): / || $0 ~ names } keep'; }
 
@@ -33,7 +36,7 @@ sr_read_limits() {
     local server queues
     sr_need pbsnodes PBS
     server=$(qstat -B -f) && queues=$(qstat -Q -f) || exit
-    printf '%s\n' "$server" "$queues" | sr_keep 'pbs_version|default_queue|max_array_size|job_history_enable|resources_max.walltime'
+    printf '%s\n' "$server" "$queues" | sr_keep 'pbs_version|default_queue|max_array_size|job_history_enable|resources_max.walltime|resources_min.(walltime|nodect)|route_destinations|max_queued|max_run|queued_jobs_threshold'
     # A host may be made of several virtual nodes.
     pbsnodes -av 2>/dev/null | awk '
         $1 == "resources_available.host" { host = $3 }

@@ -31,11 +31,13 @@ sr_name_host_list() {
 # The cgroups hook names a job's cgroup after its id.
 sr_find_job_cgroup() { [[ $1 == */"${PBS_JOBID-none}" ]] && sr_job_cgroup=$1; }
 
+# pbs_tmrsh takes the number of a host's first line for an index into the job's tasks. So the job has this run's ranks
+# per node, and only the end of its list may be left off.
 sr_tell_shape() {
-    local sr_host sr_rank
+    local sr_rank
     export NCPUS=$3 PBS_NODEFILE=$sr_batch/hosts.$sr_task
-    for sr_host in "${sr_nodes[@]}"; do
-        for ((sr_rank = 0; sr_rank < $2; sr_rank++)); do printf '%s\n' "$sr_host"; done
-    done >|"$PBS_NODEFILE"
+    (($1 > (sr_node_count - 1) * $2)) ||
+        sr_refuse "PBS fills one node after another, so $1 ranks at $2 on each would leave a node empty; let a launcher start them"
+    for ((sr_rank = 0; sr_rank < $1; sr_rank++)); do printf '%s\n' "${sr_nodes[sr_rank / $2]}"; done >|"$PBS_NODEFILE"
     sr_name_host_list
 }

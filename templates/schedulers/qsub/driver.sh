@@ -37,7 +37,8 @@ sr_print_environment() {
             PBS_CONF_FILE | PBS_DEFAULT | PBS_SERVER | SGE_ROOT | SGE_CELL | SGE_*_PORT) ;;
             PBS_* | SGE_* | JOB_ID | JOB_NAME | JOB_SCRIPT | PE | PE_HOSTFILE | NSLOTS | NHOSTS | NQUEUES | NCPUS | QUEUE) continue ;;
             ARC | ENVIRONMENT | REQUEST | REQNAME | RESTARTED | HOST | HOSTNAME | TMP | TMPDIR | PWD | SHLVL | _) continue ;;
-            *_VISIBLE_DEVICES | SCALERUN_LOAD_ENVIRONMENT | SCALERUN_NODE* | *_default_hostfile | -*) continue ;;
+            *_VISIBLE_DEVICES | ZE_AFFINITY_MASK | GPU_DEVICE_ORDINAL) continue ;;
+            SCALERUN_LOAD_ENVIRONMENT | SCALERUN_NODE* | *_default_hostfile | -*) continue ;;
         esac
         printf '%s\0' "$pair" || return
     done < <(env -0)

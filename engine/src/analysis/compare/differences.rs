@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 
-use crate::analysis::findings::provenance::{HARDWARE, node_facts, origins, rank_sockets};
+use crate::analysis::findings::provenance::{GPU_HARDWARE, HARDWARE, node_facts, origins, rank_sockets};
 use crate::analysis::series::ValueKey;
 use crate::model::dataset::Point;
 use crate::model::value::Value;
@@ -49,7 +49,8 @@ pub fn between(pairs: &[(&Point, &Point)], ignored: &[String]) -> Vec<Difference
 pub fn in_hardware(old: &Point, new: &Point) -> Vec<String> {
     let [a, b] = [old, new].map(settings);
     let differs = |what: &&str| a.get(*what).zip(b.get(*what)).is_some_and(|(a, b)| a != b);
-    HARDWARE.into_iter().filter(differs).map(str::to_owned).collect()
+    let of_gpus = GPU_HARDWARE.into_iter().filter(|_| new.shape.gpus > 0);
+    HARDWARE.into_iter().chain(of_gpus).filter(differs).map(str::to_owned).collect()
 }
 
 fn absent(what: &str) -> &'static str {

@@ -10,6 +10,7 @@ pub mod causes;
 pub mod cost;
 pub mod doubts;
 pub mod effects;
+pub mod gpus;
 pub mod limits;
 pub mod losses;
 pub mod nodes;
@@ -56,6 +57,7 @@ pub enum Claim {
     Cause(causes::Cause),
     Loss(losses::LosingPart),
     Build(build::PoorBuild),
+    Gpu(gpus::WastedGpus),
     Effect(effects::EffectClaim),
     Undecided(effects::Undecided),
     Best(best::BestPoint),
@@ -85,6 +87,7 @@ impl Claim {
             Self::Cause(_) => ("cause", View::Efficiency),
             Self::Loss(_) => ("loss", View::Losses),
             Self::Build(_) => ("build", View::Hotspots),
+            Self::Gpu(_) => ("gpu", View::Runs),
             Self::Effect(_) | Self::Undecided(_) => ("effect", View::Effects),
             Self::Best(_) => ("best", View::Ranking),
             Self::Workload(_) => ("workload", View::Effects),
@@ -157,6 +160,7 @@ pub fn findings(dataset: &Dataset) -> Vec<Finding> {
         closing.extend(best::finding(dataset, &gate, &suspects, &found, &curves.slower));
     }
     closing.extend(build::finding(dataset, Compiled::Unoptimised));
+    closing.extend(gpus::findings(dataset));
     closing.extend(cost::tradeoffs(dataset, &gate));
     closing.extend(workload::findings(suspects));
     closing.extend(

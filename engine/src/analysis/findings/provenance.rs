@@ -14,6 +14,9 @@ use crate::model::provenance::{NodeRecord, Provenance, Revision};
 /// The facts of a node that describe its hardware. Its name is not one of them.
 pub const HARDWARE: [&str; 7] = ["cpu", "cpus", "cores", "sockets", "numa_nodes", "adapters", "governor"];
 
+/// These count only for runs that use GPUs.
+pub const GPU_HARDWARE: [&str; 2] = ["gpu", "gpu_driver"];
+
 /// Gives each warning with the points whose successful runs are to carry it.
 pub fn warnings(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
     let checker = MixChecker::new(dataset);
@@ -93,7 +96,10 @@ impl<'a> MixChecker<'a> {
     fn differences(&self, points: &[usize], is_one_software: bool) -> Vec<String> {
         let origins = || points.iter().flat_map(|&index| origins(&self.dataset.points[index]));
         let mut facts = node_facts(origins());
-        facts.retain(|name, values| HARDWARE.contains(name) && values.len() > 1);
+        let has_gpus = points.iter().any(|&index| self.dataset.points[index].shape.gpus > 0);
+        facts.retain(|name, values| {
+            (HARDWARE.contains(name) || has_gpus && GPU_HARDWARE.contains(name)) && values.len() > 1
+        });
         let models = origins().map(|origin| origin.cpu_model.as_str()).filter(|model| !model.is_empty());
         facts.entry("cpu").or_insert_with(|| models.collect());
         if let Some(first) = origins().next() {

@@ -252,7 +252,10 @@ fn laws(dataset: &Dataset, curve: &Curve) -> Option<Finding> {
         with: dataset.swept(&curve.fixed),
         is_weak: curve.is_weak,
         serial_fraction: None,
-        is_from_one_core: curve.base().point.shape.cores() == 1,
+        is_from_one_core: match &*curve.size_name {
+            "total_gpus" => curve.base().size == 1.0,
+            _ => curve.base().point.shape.cores() == 1,
+        },
         peak: None,
         size_name: curve.size_name.clone(),
     };

@@ -145,8 +145,9 @@ pub fn growing_size<'a>(dataset: &'a Dataset, points: &[usize]) -> Option<&'a st
     if dataset.question.is_weak() || dataset.question.has_no_workload {
         return None;
     }
+    let is_over_gpus = sweeps::resource(dataset, points) != "cores";
     let points = || points.iter().map(|&index| &dataset.points[index]);
-    let cores = |point: &&Point| point.shape.cores();
+    let cores = |point: &&Point| if is_over_gpus { point.shape.total_gpus() } else { point.shape.cores() };
     let smallest = points().min_by_key(cores)?;
     let largest = points().max_by_key(cores).filter(|largest| cores(largest) > cores(&smallest))?;
     let more_cores = cores(&largest) as f64 / cores(&smallest) as f64;
@@ -163,7 +164,8 @@ pub fn growing_size<'a>(dataset: &'a Dataset, points: &[usize]) -> Option<&'a st
         let (small, large) = (small?.as_number()?, large?.as_number()?);
         let shape = largest.shape;
         let counts = [shape.nodes, shape.ranks, shape.ranks_per_node, shape.threads].map(f64::from);
-        let is_count = counts.contains(&large) || large == shape.cores() as f64;
+        let is_count =
+            counts.contains(&large) || large == shape.cores() as f64 || large == shape.total_gpus() as f64;
         // The size may be a volume, or the side of a square or a cube.
         let keeps_pace = (1..=3).any(|power| ((large / small).powi(power) / more_cores).ln().abs() < 0.1);
         let is_size =
@@ -175,7 +177,8 @@ pub fn growing_size<'a>(dataset: &'a Dataset, points: &[usize]) -> Option<&'a st
 
 /// Gives each warning with the points whose successful runs are to carry it.
 pub fn growing_sizes(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
-    if dataset.current().all(|(_, point)| point.shape.cores() == dataset.points[0].shape.cores()) {
+    let size = |point: &Point| (point.shape.cores(), point.shape.total_gpus());
+    if dataset.current().all(|(_, point)| size(point) == size(&dataset.points[0])) {
         return Vec::new();
     }
     let warned = |sweep: Sweep| {

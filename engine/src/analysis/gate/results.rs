@@ -62,7 +62,9 @@ fn follows_the_setup(dataset: &Dataset, this: (&Point, f64), other: (&Point, f64
         let number = |point: &Point| sweeps::parameter(point, name)?.to_string().parse::<f64>().ok();
         number(this.0).zip(number(other.0)).filter(|(own, others)| own != others)
     };
-    let counts = || ["nodes", "ranks", "ranks_per_node", "threads", "cores"].into_iter().filter_map(numbers);
+    let counts = || {
+        ["nodes", "ranks", "ranks_per_node", "threads", "cores", "total_gpus"].into_iter().filter_map(numbers)
+    };
     let mut settings = counts().chain(dataset.axes.iter().filter_map(|axis| numbers(&axis.name)));
     settings.any(|(own, others)| agree(this.1, own) && agree(other.1, others))
         || counts().any(|(own, others)| agree(this.1 * own, other.1 * others))

@@ -71,7 +71,11 @@ pub fn predictors<'a>(dataset: &'a Dataset, over: &str) -> Result<(Vec<Predictor
     let values = || dataset.current().filter_map(|(_, point)| sweeps::parameter(point, over));
     if values().next().is_none() {
         let axes = dataset.axes.iter().map(|axis| &*axis.name);
-        return Err(Error::unknown("parameter", over, axes.chain(["nodes", "ranks", "threads", "cores"])));
+        return Err(Error::unknown(
+            "parameter",
+            over,
+            axes.chain(["nodes", "ranks", "threads", "cores", "total_gpus"]),
+        ));
     }
     if !values().all(|value| value.as_number().is_some_and(|number| number > 0.0)) {
         return Err(Error::input(format!(

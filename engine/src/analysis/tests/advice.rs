@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::model::dataset::Reference;
+use crate::model::dataset::Tolerance;
 
 fn blocks(seconds: impl Fn(&str, bool) -> Option<f64>) -> Vec<String> {
     let study = Study::new().names("v", &["a", "b", "c"]).names("case", &["small", "large"]).repeat(5);
@@ -189,7 +190,8 @@ fn a_reference_of_zero_or_without_a_value_is_told_plainly() {
     let said = |value: &str| {
         let mut dataset = sample(&[2.0]);
         let (metric, value) = ("wall_time".into(), value.into());
-        dataset.question.references = vec![Reference { metric, value, below: None, above: Some(0.1) }];
+        dataset.question.references =
+            vec![Reference { metric, value, below: None, above: Some(Tolerance::Fixed(0.1)) }];
         findings(&dataset).remove(0)
     };
     assert_eq!(

@@ -4,6 +4,7 @@ use super::Conclusion::{Inconclusive, NoRegression, Regression};
 use super::*;
 use crate::analysis::compare::compare_cases;
 use crate::analysis::views::acceptance::{self, Grade};
+use crate::model::dataset::Tolerance;
 use crate::model::dataset::{Build, Reference, Run};
 use crate::model::measure::Warning;
 use crate::model::state::State;
@@ -136,8 +137,12 @@ fn simulated_campaigns_in_three_jobs_pass_when_equal_and_fail_when_slower() {
 fn a_reference_is_missed_when_every_run_is_outside() {
     let grade = |times: &[f64]| {
         let mut dataset = sample(times);
-        let reference =
-            Reference { metric: "wall_time".into(), value: "1".into(), below: None, above: Some(0.2) };
+        let reference = Reference {
+            metric: "wall_time".into(),
+            value: "1".into(),
+            below: None,
+            above: Some(Tolerance::Fixed(0.2)),
+        };
         dataset.question.references.push(reference);
         acceptance::checks(&dataset)[0].grade()
     };
@@ -152,8 +157,12 @@ fn the_report_draws_all_nodes_in_one_chart_however_many_they_are() {
     for nodes in [60, 400] {
         let mut dataset =
             Study::new().numbers("host", 0..nodes).times(|point, _| 1.0 + number(point, "host") / 100.0);
-        let reference =
-            Reference { metric: "wall_time".into(), value: "1".into(), below: None, above: Some(0.2) };
+        let reference = Reference {
+            metric: "wall_time".into(),
+            value: "1".into(),
+            below: None,
+            above: Some(Tolerance::Fixed(0.2)),
+        };
         dataset.question.references.push(reference);
         let page = crate::report::render(&[&[dataset]]).unwrap();
         let first = page.split("<section ").nth(1).unwrap();

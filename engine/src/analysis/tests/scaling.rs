@@ -148,3 +148,34 @@ fn few_points_give_no_fit_and_erratic_ones_a_poor_fit() {
     let perfect = rows(View::Fits, &Study::new().numbers("threads", [1, 2, 4, 8]).times(ideal));
     assert!(perfect.iter().all(|row| row["peak_cores"].is_null() && row["half_efficiency_cores"].is_null()));
 }
+
+#[test]
+fn efficiency_is_against_all_gpus_with_a_rank_for_each_node_or_for_each_gpu() {
+    for has_rank_for_each_gpu in [false, true] {
+        let ranks = |point: &Point| {
+            let each = if has_rank_for_each_gpu { number(point, "gpus") } else { 1.0 };
+            crate::model::value::Value::Int((number(point, "nodes") * each) as i64)
+        };
+        let study =
+            Study::new().numbers("nodes", [1, 2, 4]).numbers("gpus", [1, 2, 4]).derive("ranks", ranks);
+        let mut dataset = study.times(|point, _| 64.0 / point.shape.total_gpus() as f64);
+        for over in [None, Some("total_gpus"), Some("cores")] {
+            dataset.question.over = over.map(Into::into);
+            let scaling = rows(View::Scaling, &dataset);
+            assert_eq!(scaling.last().unwrap()["total_gpus"], 16);
+            for row in scaling {
+                assert_near(row["efficiency"].clone(), 1.0, 1e-9);
+                assert_near(row["overall_efficiency"].clone(), 1.0, 1e-9);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_run_without_gpus_is_not_on_their_curve() {
+    let seconds = |point: &Point, _| [900.0, 100.0, 90.0, 0.0, 85.0][point.shape.gpus as usize];
+    let dataset = Study::new().numbers("gpus", [0, 1, 2, 4]).times(seconds);
+    assert_eq!(overs(&dataset), ["gpus 3 "]);
+    assert_near(rows(View::Scaling, &dataset)[2]["efficiency"].clone(), 0.294, 5e-4);
+    assert_eq!(overs(&Study::new().numbers("gpus", [0, 1]).times(seconds)), [""; 0]);
+}

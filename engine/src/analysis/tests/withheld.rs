@@ -1,6 +1,7 @@
 //! Each reason for which the gate withholds advice, beside the case in which it gives it.
 
 use super::*;
+use crate::model::dataset::Tolerance;
 use crate::model::dataset::{DeclaredMetric, Reference};
 use crate::model::measure::Warning;
 use crate::model::state::State;
@@ -97,7 +98,7 @@ fn what_changes_a_steady_result_is_not_advised_unless_a_check_covers_it() {
     assert_advises(&checked, json!({ "v": "b" }));
     for (within, advice) in [(0.5, json!({ "v": "b" })), (0.01, json!({}))] {
         let mut referenced = changed();
-        let (below, above) = (Some(within), Some(within));
+        let [below, above] = [within; 2].map(|it| Some(Tolerance::Fixed(it)));
         referenced.question.references =
             vec![Reference { metric: "total".into(), value: "-18.75".into(), below, above }];
         assert_eq!(decided(&referenced).0, advice);

@@ -83,7 +83,12 @@ pub fn for_each_workload<'a>(
                 Vec::from_iter(workload.iter().map(|name| point.params.get(name.as_str()).map(ValueKey)));
             let (labels, unit, better) = (series.labels, series.unit, series.better);
             let work_grows = dataset.question.scaling == Scaling::Weak && better == Better::Lower;
-            let key = (&point.profiler, series.key(), work, work_grows.then(|| point.shape.cores()));
+            let key = (
+                &point.profiler,
+                series.key(),
+                work,
+                work_grows.then(|| (point.shape.cores(), point.shape.total_gpus())),
+            );
             let group = groups.entry(key).or_insert(Ranking { labels, unit, better, places: Vec::new() });
             group.places.push(RankedPoint { point, mean, rank: 1, ratio: None, verdict: None });
         }

@@ -3,13 +3,15 @@
 use serde::Serialize;
 
 use crate::analysis::columns::{Record, columns};
+use crate::analysis::series::Series;
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::{series, sweeps};
-use crate::model::dataset::{Dataset, Point, Reference};
+use crate::model::dataset::{Dataset, Point, Reference, Tolerance};
 use crate::model::measure::{Labels, Warning};
 use crate::model::value::Value;
 use crate::spec::expr::Expr;
+use crate::spec::units;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,6 +30,9 @@ pub struct Judged<'a> {
     pub mean: Estimate,
     /// The reference's value at this point, or why it has none.
     pub expected: Result<f64, String>,
+    /// The tolerances at this point, as fractions of the value.
+    pub below: Option<f64>,
+    pub above: Option<f64>,
 }
 
 impl Judged<'_> {
@@ -37,7 +42,7 @@ impl Judged<'_> {
         let margin = |fraction: Option<f64>| {
             fraction.map_or(f64::INFINITY, |fraction| (fraction + 1e-12) * expected.abs())
         };
-        Some((expected - margin(self.reference.below), expected + margin(self.reference.above)))
+        Some((expected - margin(self.below), expected + margin(self.above)))
     }
 
     /// Runs that are all outside have missed, however they scatter. Those without an interval, as a single one, must
@@ -71,14 +76,43 @@ pub fn judge(dataset: &Dataset) -> Vec<(Judged<'_>, Judgement)> {
                         }
                         Err(why) => Err(why),
                     };
-                let judged =
-                    Judged { index, reference, labels: series.labels, unit: series.unit, mean, expected };
+                let [below, above] = [&reference.below, &reference.above].map(|side| {
+                    side.as_ref().map(|side| fraction_at(side, dataset, point, series.labels)).transpose()
+                });
+                let (expected, below, above) = match (below, above) {
+                    (Ok(below), Ok(above)) => (expected, below, above),
+                    (Err(why), _) | (_, Err(why)) => (Err(why), None, None),
+                };
+                let Series { labels, unit, .. } = series;
+                let judged = Judged { index, reference, labels, unit, mean, expected, below, above };
                 let judgement = judged.judgement(&series.values);
                 all.push((judged, judgement));
             }
         }
     }
     all
+}
+
+fn fraction_at(
+    tolerance: &Tolerance,
+    dataset: &Dataset,
+    point: &Point,
+    labels: &Labels,
+) -> Result<f64, String> {
+    let expr = match tolerance {
+        Tolerance::Fixed(fraction) => return Ok(*fraction),
+        Tolerance::Computed(text) => Expr::of_flag("tolerance", text).map_err(|error| error.message)?,
+    };
+    match value_at(&expr, dataset, point, labels)? {
+        Value::Text(text) if text.trim() == "0%" => Ok(0.0),
+        Value::Text(text) => units::percentage(&text),
+        other => other.as_number().filter(|fraction| (0.0..1.0).contains(fraction)).ok_or_else(|| {
+            format!(
+                "the tolerance {} is neither a percentage such as '5%' nor a fraction below 1",
+                other.literal()
+            )
+        }),
+    }
 }
 
 pub(super) fn value_at(
@@ -89,8 +123,7 @@ pub(super) fn value_at(
 ) -> Result<Value, String> {
     let look_up = |name: &str| {
         let own = labels.get(name).or(dataset.question.site_values.get(name)).cloned();
-        let of_shape = || (name == "gpus").then(|| Value::Int(point.shape.gpus.into()));
-        Ok(own.or_else(|| sweeps::parameter(point, name)).or_else(of_shape))
+        Ok(own.or_else(|| sweeps::parameter(point, name)))
     };
     expr.value(&look_up).map_err(|error| error.message)
 }

@@ -37,7 +37,7 @@ pub struct Curve<'a> {
     pub labels: &'a Labels,
     pub unit: Option<&'a str>,
     pub better: Better,
-    /// What the points' sizes count: `cores`, or `over` itself where the cores stay the same.
+    /// What the points' sizes count: `total_gpus` or `cores`, or `over` itself where the cores stay the same.
     pub size_name: Arc<str>,
     /// The points with a result, by size; at least two.
     pub points: Vec<CurvePoint<'a>>,
@@ -230,12 +230,13 @@ impl<'a, 's> CurveMaker<'a, 's> {
         // told of the slip.
         self.sweep.points.iter().find(|&&index| self.is_wanted(&self.dataset.points[index]))?;
         let wanted = points.iter().position(|member| self.is_wanted(member.point));
-        let baseline = if self.wanted.is_empty() && self.sweep.axes.len() > 1 && &*self.sweep.over == "cores"
-        {
-            best_of_smallest(&points, first.better)
-        } else {
-            wanted.unwrap_or(0)
-        };
+        let baseline =
+            if self.wanted.is_empty() && self.sweep.axes.len() > 1 && sweeps::is_whole_size(&self.sweep.over)
+            {
+                best_of_smallest(&points, first.better)
+            } else {
+                wanted.unwrap_or(0)
+            };
         let base = points[baseline].clone();
         for member in &mut points {
             member.p = member.size / base.size;
@@ -291,11 +292,13 @@ fn best_of_smallest(points: &[CurvePoint], better: Better) -> usize {
         .map_or(0, |(place, _)| place)
 }
 
-/// What the sizes of a sweep count: `cores`, or its own parameter where the cores stay the same.
+/// What the sizes of a sweep count: `total_gpus` or `cores`, or its own parameter where both stay the same.
 pub fn size_name<'s>(dataset: &Dataset, sweep: &'s Sweep) -> &'s str {
-    let counts_over = (dataset.lacks_cores() || !sweeps::varies(dataset, &sweep.points, "cores"))
+    let resource = sweeps::resource(dataset, &sweep.points);
+    let counts_over = resource == "cores"
+        && (dataset.lacks_cores() || !sweeps::varies(dataset, &sweep.points, "cores"))
         && sweep.points.iter().all(|&index| size(&dataset.points[index], &sweep.over) > 0.0);
-    if counts_over { &sweep.over } else { "cores" }
+    if counts_over { &sweep.over } else { resource }
 }
 
 /// A parameter as a number, or zero if it is none.
@@ -316,6 +319,7 @@ columns!(Scaled<'_>, |Scaled { curve, member, overall, has_cores, cost }| {
     "over", KEY => curve.over;
     "metric", METRIC => curve.metric;
     "cores", PLAIN => has_cores.then(|| member.point.shape.cores());
+    "total_gpus", PLAIN => Some(member.point.shape.total_gpus()).filter(|gpus| *gpus > 0);
     "n", DETAIL => member.mean.n;
     "mean", PLAIN.centre("median") => member.mean.value;
     "unit", KEY => curve.unit;

@@ -80,7 +80,7 @@ pub fn fronts<'a>(dataset: &'a Dataset, metric: &str, cost_metric: &'a str) -> V
             let Some(mean) = series.estimate(dataset.question.statistic) else { continue };
             let work =
                 Vec::from_iter(workloads.iter().map(|name| point.params.get(name.as_str()).map(ValueKey)));
-            let cores = dataset.question.is_weak().then(|| point.shape.cores());
+            let cores = dataset.question.is_weak().then(|| (point.shape.cores(), point.shape.total_gpus()));
             groups.entry((&point.profiler, series.key(), work, cores)).or_default().push(Candidate {
                 point,
                 series,

@@ -175,8 +175,10 @@ impl Watcher {
             }
         }
         for (name, tasks) in unexplained {
-            let jobs: BTreeSet<&str> = tasks.iter().filter_map(|(batch, _)| batch.job.as_deref()).collect();
-            let endings = scheduler::named(name)?.past_endings(site, &Vec::from_iter(jobs)).await?;
+            let batches = BTreeMap::from_iter(tasks.iter().map(|(batch, _)| (batch.number, *batch)));
+            let scheduler = scheduler::named(name)?;
+            let endings = scheduler.past_endings(site, &Vec::from_iter(batches.into_values())).await?;
+            self.seen.accounting_lag = scheduler.accounting_lag();
             let ending = |(batch, task): (&Batch, u32)| {
                 Some(((batch.number, task), *endings.get(&(batch.token.clone(), task))?))
             };

@@ -93,5 +93,7 @@ impl Step<'_> {
             && self.setting.is_launched()
             && self.recipe.plugins.iter().all(|applied| applied.plugin.manifest.wraps == Wraps::Rank)
             && !self.leaves_ranks_alone
+            // Pyxis puts the whole rank into the image, where a timer that was linked on the host may not start.
+            && self.recipe.container.as_ref().is_none_or(|container| container.runtime != "pyxis")
     }
 }

@@ -70,7 +70,7 @@ impl Step<'_> {
         if *codes != [0] {
             lines.push(format!("sr_success_codes=({})", shell::words(codes.iter().map(u32::to_string))));
         }
-        lines.extend(self.visible_gpus().map(|gpus| format!("sr_limit_gpus {gpus}")));
+        lines.extend(self.taking_of_gpus());
         if let Some(program) = self.recipe.program.filter(|program| program.frozen) {
             let folder = self.at.absolute(&program.files.folder());
             lines

@@ -1,5 +1,5 @@
-//! What a step's text does about its ranks: who they are, and their GPUs and cores. templates/job/rank.sh and
-//! placement.sh do the work.
+//! What a step's text does about its ranks: who they are, and their GPUs and cores. templates/job/rank.sh,
+//! gpus.sh and placement.sh do the work.
 
 use std::collections::BTreeSet;
 
@@ -26,6 +26,20 @@ impl Step<'_> {
     pub(super) fn visible_gpus(&self) -> Option<u32> {
         (self.is_run() && self.setting.params.contains_key("gpus") && !self.lists_its_gpus())
             .then_some(self.setting.shape.gpus)
+    }
+
+    /// The line that gives a run its devices, before any hook.
+    pub(super) fn taking_of_gpus(&self) -> Option<String> {
+        let nodes = match &self.setting.study.site.queue {
+            None => "local",
+            Some(queue) if queue.exclusive => "whole",
+            Some(_) => "shared",
+        };
+        match self.visible_gpus() {
+            Some(gpus) => Some(format!("sr_limit_gpus {gpus} {nodes}")),
+            None => (self.is_run() && self.setting.shape.gpus > 0 && nodes == "local")
+                .then(|| "sr_take_listed_gpus".to_owned()),
+        }
     }
 
     /// Whether the prelude tells this plugin who its rank is. A study that switches the default probes off has ranks

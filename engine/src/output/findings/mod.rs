@@ -4,6 +4,7 @@ pub(super) mod advice;
 mod causes;
 pub mod cost;
 mod effects;
+mod gpus;
 mod history;
 mod losses;
 mod scaling;
@@ -32,6 +33,7 @@ pub fn sentence(finding: &Finding) -> String {
         Claim::Cause(claim) => causes::cause(claim, decision),
         Claim::Loss(claim) => losses::loss(claim, decision),
         Claim::Build(claim) => losses::build(claim),
+        Claim::Gpu(claim) => gpus::waste(claim),
         Claim::Effect(claim) => effects::effect(claim, decision),
         Claim::Undecided(claim) => effects::undecided(claim),
         Claim::Best(claim) => effects::best(claim, decision),

@@ -8,8 +8,14 @@ use crate::model::value::{Params, describe};
 
 /// What a parameter counts, where that has a plain name.
 fn noun(name: &str) -> Option<&'static str> {
-    let nouns =
-        [("threads", "thread"), ("ranks", "rank"), ("nodes", "node"), ("cores", "core"), ("gpus", "GPU")];
+    let nouns = [
+        ("threads", "thread"),
+        ("ranks", "rank"),
+        ("nodes", "node"),
+        ("cores", "core"),
+        ("gpus", "GPU"),
+        ("total_gpus", "GPU"),
+    ];
     nouns.into_iter().find(|(known, _)| *known == name).map(|(_, noun)| noun)
 }
 
@@ -218,6 +224,8 @@ pub fn laws(claim: &Laws) -> String {
     let serial = claim.serial_fraction.map(|fraction| {
         format!("About {} of {whole} is serial{}, by {law} law.", percent(fraction), with(&claim.with))
     });
-    let peak = claim.peak.map(|peak| format!("The USL fit peaks at {peak:.0} {}.", claim.size_name));
+    let counted =
+        noun(&claim.size_name).map_or_else(|| claim.size_name.to_string(), |noun| format!("{noun}s"));
+    let peak = claim.peak.map(|peak| format!("The USL fit peaks at {peak:.0} {counted}."));
     Vec::from_iter(serial.into_iter().chain(peak)).join(" ")
 }

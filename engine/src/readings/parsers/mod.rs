@@ -6,10 +6,12 @@ mod curves;
 mod efficiency;
 mod energy;
 pub mod findings;
+mod gpu;
 mod hotspots;
 mod hybrid;
 mod imb;
 mod maqao;
+mod nccl_tests;
 mod osu;
 mod papi;
 mod perf_record;
@@ -49,6 +51,8 @@ pub const NAMES: &[&str] = &[
     "threads",
     "energy",
     "efficiency",
+    "gpu",
+    "nccl-tests",
 ];
 
 const NANOSECONDS: f64 = 1e9;
@@ -100,6 +104,8 @@ fn named(name: &str) -> Option<BuiltIn> {
         "threads" => threads::PARSER,
         "energy" => energy::PARSER,
         "efficiency" => efficiency::PARSER,
+        "gpu" => gpu::PARSER,
+        "nccl-tests" => nccl_tests::PARSER,
         _ => return None,
     })
 }

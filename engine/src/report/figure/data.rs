@@ -22,7 +22,7 @@ use crate::report::doubts::{Doubts, Scope};
 use crate::report::facets;
 use crate::report::scaling::{Quantity, datum, expected};
 
-const COUNTS: [&str; 5] = ["cores", "nodes", "ranks", "ranks_per_node", "threads"];
+const COUNTS: [&str; 6] = ["cores", "nodes", "ranks", "ranks_per_node", "threads", "total_gpus"];
 /// The name of the parameter that tells apart campaigns whose main metrics differ.
 const METRIC: &str = "metric";
 
@@ -313,7 +313,7 @@ fn swept(datasets: &[NamedDataset], y: &Y) -> Option<Arc<str>> {
         if is_number && points(Some(&longest.over)) == points(None) {
             longest.over.clone()
         } else {
-            "cores".into()
+            if &*longest.size_name == "total_gpus" { longest.size_name.clone() } else { "cores".into() }
         }
     });
     let longest =

@@ -174,7 +174,7 @@ fn caption(data: &FigureData, datasets: &[NamedDataset]) -> String {
         };
         let whose = match data.traces.iter().all(|trace| trace.members.iter().any(|it| it.is_baseline)) {
             true if data.traces.len() > 1 => "Each curve against its own",
-            false if &*data.x == "cores" => "All layouts against",
+            false if crate::analysis::sweeps::is_whole_size(&data.x) => "All layouts against",
             _ => "Against",
         };
         sentences.push(format!("{weak}{whose} {}.", Vec::from_iter(baselines).join(" or ")));

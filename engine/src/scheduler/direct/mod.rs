@@ -18,6 +18,7 @@ static RULES: SchedulerRules = SchedulerRules {
     name: NO_QUEUE,
     title: "a direct site",
     launcher: "mpirun",
+    has_fixed_layout: false,
     options: &[],
     check_argument: |_| Ok(()),
     split_argument: |item| vec![item.to_owned()],

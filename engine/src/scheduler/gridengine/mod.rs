@@ -23,6 +23,7 @@ static RULES: SchedulerRules = SchedulerRules {
     name: "gridengine",
     title: "Grid Engine",
     launcher: "mpirun",
+    has_fixed_layout: false,
     options: &["partition", "account", "constraint", "reservation"],
     check_argument: |item| DIALECT.check(item),
     split_argument: qsub::options::several_in,
@@ -164,9 +165,15 @@ impl Scheduler for GridEngine {
     }
 
     /// Nothing is learnt where the login node cannot read the accounting file.
-    async fn past_endings(&self, site: &Site, jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
-        let reply = site.run("ask how jobs ended", &new_script().call("sr_look_back", jobs)).await?;
-        Ok(replies::accounts(&reply.text()))
+    async fn past_endings(&self, site: &Site, batches: &[&Batch]) -> Result<BTreeMap<(String, u32), Ending>> {
+        let jobs = batches.iter().filter_map(|batch| Some([batch.job.clone()?, site.batch_folder(batch)]));
+        let script = new_script().call("sr_look_back", jobs.flatten());
+        Ok(replies::accounts(&site.run("ask how jobs ended", &script).await?.text()))
+    }
+
+    /// By default the accounting file is written every 15 s.
+    fn accounting_lag(&self) -> f64 {
+        17.0
     }
 
     async fn limits(&self, site: &Site) -> Result<Rc<dyn Limits>> {

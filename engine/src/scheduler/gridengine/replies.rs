@@ -95,7 +95,9 @@ fn ending(record: &BTreeMap<&str, &str>) -> Option<Ending> {
     let number =
         |name: &str| record.get(name)?.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u64>().ok();
     let mut requests = record.get("category").into_iter().flat_map(|category| category.split([' ', ',']));
-    let limit = requests.find_map(|request| seconds(request.strip_prefix("h_rt=")?));
+    // Open Cluster Scheduler records no requests, so `sr_look_back` adds the job's length.
+    let limit =
+        requests.find_map(|request| seconds(request.strip_prefix("h_rt=")?)).or(number("job_seconds"));
     // Both times are in whole seconds, so a job that used all of its time may seem a little short of it.
     let used_its_time =
         limit.zip(number("ru_wallclock")).map(|(limit, used)| used >= limit.saturating_sub(2));
@@ -141,7 +143,10 @@ pub fn limits(text: &str) -> Queues {
             values.collect::<Option<Vec<u64>>>()?.into_iter().max()
         };
         let minutes = ["h_rt", "s_rt"].into_iter().filter_map(largest).min().map(|seconds| seconds / 60);
-        Some((name.trim().to_owned(), QueueLimits { minutes, cpus: largest("slots") }))
+        Some((
+            name.trim().to_owned(),
+            QueueLimits { minutes, cpus: largest("slots"), ..QueueLimits::default() },
+        ))
     };
     let max_array = cluster.get("max_aj_tasks").and_then(|most| most.parse().ok()).filter(|most| *most > 0);
     Queues {
@@ -152,5 +157,6 @@ pub fn limits(text: &str) -> Queues {
         max_array: max_array.unwrap_or(MAX_TASKS).min(MAX_TASKS) as usize,
         queues: parts.filter_map(queue).collect(),
         default: None,
+        server: None,
     }
 }

@@ -55,6 +55,12 @@ fn one_code_for_all_limits_is_told_apart_by_the_time_used() {
     assert_eq!(ending(limit, 9, "h_rt=60"), Ending::Failed);
     assert_eq!(ending(killed, 61, "h_rt=60"), Ending::TimeLimit);
     assert_eq!(ending(killed, 9, "h_rt=60"), Ending::Cancelled);
+    for (seconds, expected) in [(61, Ending::TimeLimit), (9, Ending::Cancelled)] {
+        let without_requests = format!(
+            "jobname a\njob_seconds 60\ntaskid 1\nfailed {killed}\nexit_status 137\nru_wallclock {seconds}\n"
+        );
+        assert_eq!(replies::accounts(&without_requests)[&("a".to_owned(), 0)], expected);
+    }
 }
 
 #[test]

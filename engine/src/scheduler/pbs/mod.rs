@@ -13,7 +13,7 @@ use async_trait::async_trait;
 
 use super::qsub::options::{Dialect, Setting, names_of, setting, words_beside};
 use super::{JobRequest, Listing, Scheduler, qsub};
-use crate::error::{Error, Result, SourceFile};
+use crate::error::{Result, SourceFile};
 use crate::model::allocation::{Allocation, Limits};
 use crate::model::ledger::Batch;
 use crate::model::observation::{Ending, Listed, Submission};
@@ -24,6 +24,7 @@ static RULES: SchedulerRules = SchedulerRules {
     name: "pbs",
     title: "PBS",
     launcher: "mpirun",
+    has_fixed_layout: true,
     options: &["partition", "account", "constraint"],
     check_argument: |item| DIALECT.check(item),
     split_argument: qsub::options::several_in,
@@ -88,15 +89,7 @@ impl Scheduler for Pbs {
     }
 
     fn header(&self, allocation: &Allocation, own: Option<&Arc<SourceFile>>) -> Result<String> {
-        let header = DIALECT.header(allocation, &settings(allocation), own)?;
-        let all = [settings(allocation), DIALECT.stated_in(&header), DIALECT.settings_in(&allocation.extra)]
-            .concat();
-        // A job whose submission got no answer could not be found there.
-        match all.iter().find(|setting| setting[0] == "-q" && setting.concat().contains('@')) {
-            Some(queue) => Err(Error::input(format!("`{}` names another PBS server", queue.join(" ")))
-                .help("name only the queue, and set PBS_SERVER where scalerun calls qsub")),
-            None => Ok(header),
-        }
+        DIALECT.header(allocation, &settings(allocation), own)
     }
 
     fn submission(&self, site: &Site, request: &JobRequest<'_>) -> Script {
@@ -114,7 +107,11 @@ impl Scheduler for Pbs {
         // An array must have two tasks, and must be one that PBS may run again. A second start does nothing.
         match batch.tasks.len() {
             tasks @ 2.. => {
-                words.extend([setting("-r", "y"), setting("-J", format!("0-{}", tasks - 1))].concat())
+                let throttle = allocation.at_once.filter(|most| tasks > *most);
+                let throttle = throttle.map_or(String::new(), |most| format!("%{most}"));
+                words.extend(
+                    [setting("-r", "y"), setting("-J", format!("0-{}{throttle}", tasks - 1))].concat(),
+                )
             }
             _ => words.extend(setting("-r", "n")),
         }
@@ -171,8 +168,9 @@ impl Scheduler for Pbs {
     }
 
     /// Nothing is learnt where the server keeps no history.
-    async fn past_endings(&self, site: &Site, jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
-        let script = new_script().call("sr_describe_jobs", ["-x"].iter().chain(jobs));
+    async fn past_endings(&self, site: &Site, batches: &[&Batch]) -> Result<BTreeMap<(String, u32), Ending>> {
+        let jobs = batches.iter().filter_map(|batch| batch.job.as_deref());
+        let script = new_script().call("sr_describe_jobs", ["-x"].into_iter().chain(jobs));
         Ok(replies::history(&site.run("ask how jobs ended", &script).await?.text()))
     }
 

@@ -194,10 +194,29 @@ pub fn limits(text: &str) -> Queues {
     let queue = |section: &Section| {
         let longest = section.get("resources_max.walltime").or(of("Server", "resources_max.walltime"));
         let cpus = of("Hosts", "ncpus").and_then(|cpus| cpus.parse().ok());
-        (
-            section.name.clone(),
-            QueueLimits { minutes: longest.and_then(seconds).map(|seconds| seconds / 60), cpus },
-        )
+        // A routing queue hands a job to whichever of these takes it.
+        let routes =
+            Vec::from_iter(section.get("route_destinations").into_iter().flat_map(|it| it.split(',')));
+        let behind =
+            || sections.iter().filter(|other| other.kind == "Queue" && routes.contains(&&*other.name));
+        let least = |name: &str, read: fn(&str) -> Option<u64>| {
+            let of_routes = behind().map(|other| other.get(name).and_then(read)).min().flatten();
+            section.get(name).or(of("Server", name)).and_then(read).max(of_routes).unwrap_or(0)
+        };
+        // Such a limit reads `[p:PBS_GENERIC=10]`. Those for one named user or project may not be ours.
+        let counts = behind()
+            .flat_map(|other| ["max_queued", "max_run", "queued_jobs_threshold"].map(|name| other.get(name)))
+            .flatten()
+            .flat_map(|limits| limits.split(['[', ']']))
+            .filter_map(|limit| limit.split_once(":PBS_")?.1.split_once('=')?.1.trim().parse::<usize>().ok());
+        let limits = QueueLimits {
+            minutes: longest.and_then(seconds).map(|seconds| seconds / 60),
+            cpus,
+            least_minutes: least("resources_min.walltime", seconds).div_ceil(60),
+            least_nodes: least("resources_min.nodect", |text| text.parse().ok()),
+            at_once: counts.filter(|count| *count > 0).min(),
+        };
+        (section.name.clone(), limits)
     };
     let history = if of("Server", "job_history_enable") == Some("True") { "with" } else { "without" };
     let version = of("Server", "pbs_version").unwrap_or("of an unknown version");
@@ -205,6 +224,7 @@ pub fn limits(text: &str) -> Queues {
         description: format!("PBS {version} answers, {history} job history"),
         max_array: of("Server", "max_array_size").and_then(|most| most.parse().ok()).unwrap_or(10_000),
         queues: sections.iter().filter(|section| section.kind == "Queue").map(queue).collect(),
+        server: sections.iter().find(|section| section.kind == "Server").map(|server| server.name.clone()),
         default: of("Server", "default_queue").map(str::to_owned),
     }
 }

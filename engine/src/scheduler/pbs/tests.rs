@@ -84,3 +84,25 @@ fn endings_are_read_from_history_and_logs() {
     let expected = [Some(Ending::TimeLimit), Some(Ending::Requeued), Some(Ending::Cancelled), None];
     assert_eq!(logs.map(|log| Pbs.ending_in_log(&log)), expected);
 }
+
+/// The queues are as ALCF's guide describes those of Polaris.
+#[test]
+fn a_job_is_fitted_to_a_routing_queues_least_time_and_most_jobs() {
+    let limits = replies::limits(
+        "Server: desched1.hsn.example.org\nQueue: debug\nQueue: prod\n    route_destinations = small,large\n\
+         Queue: small\n    resources_min.walltime = 00:05:00\n    resources_min.nodect = 10\n    \
+         max_queued = [p:PBS_GENERIC=10],[u:ann=2]\n\
+         Queue: large\n    resources_min.walltime = 00:05:00\n    resources_min.nodect = 100\n",
+    );
+    let job = |queue: &str, nodes: u32| {
+        let options = [("partition", queue.to_owned())].into();
+        let mut job = Allocation { nodes, minutes: 2, options, ..Allocation::default() };
+        limits.adjust(&mut job);
+        (job.minutes, job.at_once, limits.admit(&job).is_ok())
+    };
+    assert_eq!(job("debug", 1), (2, None, true));
+    assert_eq!(job("prod@desched1", 10), (5, Some(10), true));
+    assert!(!job("prod", 1).2 && !job("debug@casper-pbs", 1).2);
+    let stated = Allocation { extra: vec!["-q".into(), "debug@casper-pbs".into()], ..Allocation::default() };
+    assert!(limits.admit(&stated).is_err());
+}

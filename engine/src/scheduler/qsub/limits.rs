@@ -1,4 +1,4 @@
-//! What a cluster's queues allow. Hosts may join on demand, so a job's size is left to the scheduler.
+//! What a cluster's queues allow. Hosts may join on demand, so whether a job is too large is left to the scheduler.
 
 use std::collections::BTreeMap;
 
@@ -13,6 +13,8 @@ pub struct Queues {
     pub queues: BTreeMap<String, QueueLimits>,
     /// Where a job goes that names none. Without one, it may go to any.
     pub default: Option<String>,
+    /// The PBS server that is asked about our jobs.
+    pub server: Option<String>,
 }
 
 /// What one queue allows a job. `None` means that there is no limit, or none that is known.
@@ -21,6 +23,10 @@ pub struct QueueLimits {
     pub minutes: Option<u64>,
     /// The CPUs of the queue's largest host.
     pub cpus: Option<u64>,
+    pub least_minutes: u64,
+    pub least_nodes: u64,
+    /// The most jobs that a routing queue can hand on. An array of more is accepted, and never starts.
+    pub at_once: Option<usize>,
 }
 
 /// Reads a number of seconds, or HH:MM:SS.
@@ -41,6 +47,25 @@ impl Queues {
                 names_in(names).map(|name| self.queues.get(name).copied().unwrap_or_default()).collect()
             }
             None => self.queues.values().copied().collect(),
+        }
+    }
+
+    /// A job whose submission got no answer could not be found on another server.
+    fn insist_on_own_server(&self, allocation: &Allocation) -> Result<()> {
+        let Some(own) = &self.server else { return Ok(()) };
+        let header = allocation.own_header.iter().flat_map(|header| header.split_whitespace());
+        let words =
+            Vec::from_iter(header.chain(allocation.extra.iter().flat_map(|it| it.split_whitespace())));
+        let stated = words.iter().enumerate().filter_map(|(place, word)| match word.strip_prefix("-q")? {
+            "" => words.get(place + 1).copied(),
+            joined => Some(joined),
+        });
+        let host = |name: &str| name.split(['.', ':']).next().unwrap_or_default().to_owned();
+        let is_elsewhere = |queue: &&str| queue.split_once('@').is_some_and(|(_, it)| host(it) != host(own));
+        match stated.chain(allocation.options.get("partition").map(String::as_str)).find(is_elsewhere) {
+            Some(queue) => Err(Error::input(format!("`{queue}` names another PBS server than {own}"))
+                .help("run scalerun on that server's login node, or set PBS_SERVER where it calls qsub")),
+            None => Ok(()),
         }
     }
 }
@@ -68,7 +93,24 @@ impl Limits for Queues {
         self.of(allocation).iter().filter_map(|queue| queue.cpus).max().filter(|cpus| *cpus > 0)
     }
 
+    fn adjust(&self, allocation: &mut Allocation) {
+        let queues = self.of(allocation);
+        let least = queues.iter().map(|queue| queue.least_minutes).min();
+        allocation.minutes = allocation.minutes.max(least.unwrap_or(0));
+        allocation.at_once = queues.iter().filter_map(|queue| queue.at_once).min();
+    }
+
     fn admit(&self, allocation: &Allocation) -> Result<()> {
+        self.insist_on_own_server(allocation)?;
+        let least = self.of(allocation).iter().map(|queue| queue.least_nodes).min().unwrap_or(0);
+        if u64::from(allocation.nodes) < least {
+            let message = format!(
+                "this queue takes jobs of {least} nodes or more, and this one has {}",
+                allocation.nodes
+            );
+            return Err(Error::input(message)
+                .help("give a build or prepare step `on = \"login\"`, and small runs another `partition`"));
+        }
         let is_plain = |name: &&str| !name.is_empty() && !name.contains(['*', '?', '[', '!', '|', '&']);
         let mut names = allocation
             .options

@@ -30,6 +30,7 @@ static RULES: SchedulerRules = SchedulerRules {
     name: "slurm",
     title: "Slurm",
     launcher: "srun",
+    has_fixed_layout: false,
     options: &["partition", "account", "qos", "constraint", "reservation", ON_NODE],
     check_argument: options::check,
     split_argument: options::words_of,
@@ -133,9 +134,9 @@ impl Scheduler for Slurm {
     }
 
     /// Nothing is learnt where there is no accounting.
-    async fn past_endings(&self, site: &Site, jobs: &[&str]) -> Result<BTreeMap<(String, u32), Ending>> {
+    async fn past_endings(&self, site: &Site, batches: &[&Batch]) -> Result<BTreeMap<(String, u32), Ending>> {
         let (mut script, mut by_cluster) = (new_script(), BTreeMap::<&str, Vec<&str>>::new());
-        for job in jobs.iter().map(|job| Address::of(job)) {
+        for job in batches.iter().filter_map(|batch| batch.job.as_deref()).map(Address::of) {
             by_cluster.entry(job.cluster).or_default().push(job.number);
         }
         for (cluster, numbers) in by_cluster {

@@ -3,6 +3,7 @@
 mod benchmarks;
 mod counters;
 mod efficiency;
+mod gpus;
 mod hybrid;
 mod maqao;
 mod perf_record;

@@ -1,0 +1,103 @@
+//! The `gpu` probe's files, written here in nvidia-smi's format, and the logs of nccl-tests.
+
+use super::*;
+
+/// From issue 287 of github.com/NVIDIA/nccl-tests, by RCS1, without its first lines.
+const NCCL_2025: &str = "\
+#  Rank  0 Group  0 Pid 2181762 on   GENOA-01 device  0 [0x01] NVIDIA GeForce RTX 5090
+#
+#                                                              out-of-place                       in-place
+#       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong
+#        (B)    (elements)                               (us)  (GB/s)  (GB/s)            (us)  (GB/s)  (GB/s)
+    33554432       8388608     float    none      -1    19.56  1715.44    0.00      0     0.78  43046.10    0.00    N/A
+# Out of bounds values : 0 OK
+# Avg bus bandwidth    : 0
+";
+
+/// From issue 37 of the same, by shaochuang-wsc.
+const NCCL_2020: &str = "\
+       size         count    type     time   algbw   busbw  error     time   algbw   busbw  error
+        (B)    (elements)             (us)  (GB/s)  (GB/s)            (us)  (GB/s)  (GB/s)
+  4294967296     134217728   float    29122  129.05  129.05  1e+00    29169  128.84  128.84  1e+00
+ Out of bounds values : 2 FAILED
+ Avg bus bandwidth    : 128.942
+";
+
+#[test]
+fn nccl_tests_of_any_age_give_both_places_unless_the_results_are_wrong() {
+    let parsed = |text: &str| Parsed::text("nccl-tests", text);
+    parsed(NCCL_2025)
+        .count(6)
+        .has("time place=out size=33554432", 19.56)
+        .has("algbw place=in size=33554432", 43046.10)
+        .problems(&[]);
+    parsed(&NCCL_2025.replace("0.00      0", "0.00     12")).problems(&["stdout:6: the results are wrong"]);
+    parsed(NCCL_2020).problems(&["wrong: out of bounds values: 2 FAILED"]);
+    let rounded = NCCL_2020.replace("1e+00", "2e-07").replace("2 FAILED", "0 OK");
+    parsed(&rounded).has("busbw place=in size=4294967296", 128.84).problems(&[]);
+    parsed(NCCL_2025.split("# Out").next().unwrap()).problems(&["cut off before its last line"]);
+}
+
+#[test]
+fn nccl_rows_survive_the_librarys_own_lines_and_are_told_apart_by_what_changes() {
+    let info = "n1:23920:24013 [7] NCCL INFO Launch mode Parallel\n";
+    let broken = NCCL_2025.replace("-1  ", &format!("-1{info}{info}"));
+    assert_eq!(Parsed::text("nccl-tests", broken).0, Parsed::text("nccl-tests", NCCL_2025).0);
+    let within = NCCL_2025.replace("0.00      0", &format!("0.00      0{info}"));
+    Parsed::text("nccl-tests", within).count(0).problems(&["is cut off; NCCL_DEBUG_FILE"]);
+    let more = "0 0 float none -1 1 0 0 0 1 0 0 0\n33554432 4194304 double none -1 7 2 3 0 8 2 3 0\n# Out";
+    Parsed::text("nccl-tests", NCCL_2025.replace("# Out", more))
+        .count(12)
+        .has("time place=in size=33554432 type=double", 8.0);
+    Parsed::ranks("nccl-tests", &[("stdout", NCCL_2025.repeat(2))], 2).problems(&["MPI=1"]);
+}
+
+/// Six samples of a node, on which GPU 2 is another job's. `second` has GPU 1's cells from its load on.
+fn sampled(lists: &[&str], second: &str, processes: &str) -> Reading {
+    let round = format!(
+        "0, GPU-aa11, 80, 6212, 300.00, 0x0000000000000000, NVIDIA A100\n1, GPU-bb22, {second}\n\
+         2, GPU-cc33, 100, 40000, 400.00, 0x0000000000000004, NVIDIA A100\n"
+    );
+    let ranks = String::from_iter(lists.iter().map(|list| format!("7 FASTEST_FIRST {list}\n")));
+    let samples = round.repeat(6) + "0, GPU-aa11, 8";
+    let files = [("n1.x.samples", samples), ("n1.x.ranks", ranks), ("n1.x.processes", processes.to_owned())];
+    parse("gpu", folder(&files).path(), &Context { wall_time: Some(10.0), ..Context::default() })
+}
+
+const IDLE: &str = "0, 4, 50.00, 0x0000000000000001, NVIDIA A100";
+
+#[test]
+fn only_the_runs_own_gpus_are_measured() {
+    for lists in [&["0", "1"][..], &["GPU-bb,GPU-aa11"]] {
+        Parsed(sampled(lists, "40, 100, 200.00, 0x0000000000000000, NVIDIA A100", ""))
+            .count(8)
+            .has("gpu_busy gpu=1 node=n1.x", 40.0)
+            .has("gpu_memory gpu=0 node=n1.x", 6212.0)
+            .has("energy domain=gpu gpu=0 node=n1.x", 3000.0)
+            .warnings(&[])
+            .problems(&[]);
+    }
+}
+
+#[test]
+fn idle_shared_and_throttled_gpus_are_told_apart() {
+    let (together, in_turn) =
+        ("GPU-aa11, 5\nGPU-aa11, 6\n".repeat(2), "GPU-aa11, 5\nGPU-aa11, 5\nGPU-aa11, 6\n");
+    Parsed(sampled(&["0,1"], IDLE, in_turn)).warnings(&["idle_gpu"]);
+    Parsed(sampled(&["0,1"], IDLE, &together)).warnings(&["shared_gpu"]);
+    Parsed(sampled(&["0"], IDLE, &together)).warnings(&[]);
+    let hot = sampled(&["0,1"], "99, 4, 390.00, 0x0000000000000024, NVIDIA A100", "");
+    assert_eq!(hot.warnings[0].message, "a GPU's clock was held down by its temperature");
+}
+
+#[test]
+fn what_nvidia_smi_cannot_tell_is_absent_and_never_zero() {
+    let absent = ["no_gpu_figure", "no_energy"];
+    Parsed(sampled(&["0,1"], "[N/A], 13, [N/A], [N/A], NVIDIA A100", "")).count(3).warnings(&absent);
+    for lists in [["MIG-4f1c"], [""]] {
+        Parsed(sampled(&lists, IDLE, "")).count(0).warnings(&absent).problems(&[]);
+    }
+    let unlike = IDLE.replace("A100", "T400");
+    Parsed(sampled(&["0"], &unlike, "")).count(0).warnings(&absent);
+    Parsed(sampled(&["GPU-aa11"], &unlike, "")).count(4);
+}
