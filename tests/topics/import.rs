@@ -229,3 +229,17 @@ fn a_problem_that_changes_on_the_way_makes_another_curve() {
         );
     }
 }
+
+#[test]
+fn a_column_of_gpus_may_count_those_of_a_node_or_of_all() {
+    for table in [
+        "nodes,gpus,time\n1,4,8\n2,4,4\n4,4,2\n",
+        "nodes,gpus,time\n1,4,8\n2,8,4\n4,16,2\n",
+        "total_gpus,time\n4,8\n8,4\n16,2\n",
+    ] {
+        let study = with_table(METRICS, table);
+        study.ok("import study.toml runs.csv");
+        let last = &study.view("scaling")[2];
+        assert_eq!(json!([last["total_gpus"], last["efficiency"]]), json!([16, 1.0]), "{table}");
+    }
+}

@@ -1,11 +1,13 @@
 //! From imported runs to a `Dataset`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use indexmap::IndexSet;
 
 use super::selection::Selection;
 use crate::analysis::words;
 use crate::error::Result;
-use crate::model::dataset::{Dataset, Outcome, Point, Run};
+use crate::model::dataset::{Dataset, Outcome, Point, Run, Shape};
 use crate::model::state::State;
 use crate::model::value::Value;
 use crate::plan::matrix::look_up;
@@ -23,8 +25,24 @@ pub fn state(run: &ImportedRun) -> State {
     if run.reading.problems.is_empty() { State::Succeeded } else { State::Invalid }
 }
 
+/// A published table's `gpus` is often that of all nodes together. It then keeps step with them, as 4, 8 and 16 on 1, 2 and 4.
+fn gpus_are_totals(runs: &[ImportedRun]) -> bool {
+    let mut most_on_each = BTreeMap::new();
+    for Shape { nodes, gpus, .. } in runs.iter().map(|run| run.shape) {
+        if gpus.checked_rem(nodes) != Some(0) {
+            return false;
+        }
+        let most = most_on_each.entry(nodes).or_insert(0);
+        *most = (gpus / nodes).max(*most);
+    }
+    most_on_each.len() > 1
+        && BTreeSet::from_iter(most_on_each.values()).len() == 1
+        && runs.iter().all(|run| !run.params.contains_key("total_gpus"))
+}
+
 pub fn dataset(imported: &Imported, only: Option<&Selection>, history: bool) -> Result<Dataset> {
     let mut points = Vec::new();
+    let has_total = gpus_are_totals(&imported.runs);
     let replaced = if history { imported.replaced.as_slice() } else { &[] };
     for (all, superseded) in [(imported.runs.as_slice(), false), (replaced, true)] {
         for repeats in all.chunk_by(|a, b| a.params == b.params) {
@@ -38,7 +56,10 @@ pub fn dataset(imported: &Imported, only: Option<&Selection>, history: bool) -> 
             let profiler = params.get("profiler").map_or(NONE.to_owned(), Value::to_string);
             points.extend((!runs.is_empty()).then(|| Point {
                 params: params.clone().into(),
-                shape: *shape,
+                shape: Shape {
+                    gpus: if has_total { shape.gpus / shape.nodes } else { shape.gpus },
+                    ..*shape
+                },
                 profiler: profiler.into(),
                 superseded,
                 runs,
