@@ -17,7 +17,8 @@ use crate::plan::shape::SHAPE_NAMES;
 use crate::store::imported::ImportedRun;
 
 /// Of counts that follow from each other, the last in this list stays an axis.
-const KEPT_LONGEST: [&str; 6] = ["gpus", "cores", "nodes", "ranks_per_node", "threads", "ranks"];
+const KEPT_LONGEST: [&str; 7] =
+    ["total_gpus", "gpus", "cores", "nodes", "ranks_per_node", "threads", "ranks"];
 
 fn values<'a>(run: &'a ImportedRun, names: &[&str]) -> Vec<Option<ValueKey<'a>>> {
     names.iter().map(|name| run.params.get(*name).map(ValueKey)).collect()
