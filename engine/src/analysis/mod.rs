@@ -41,7 +41,7 @@ use crate::model::dataset::{Dataset, Point, Question, Run};
 use crate::model::measure::Warning;
 
 /// Goes up when the same values give other figures or sentences, so that stored answers and reports are made anew.
-pub const REVISION: u32 = 6;
+pub const REVISION: u32 = 7;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum View {

@@ -17,8 +17,7 @@ const METRICS: Limit =
 const MAX_CURVES: usize = 5;
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
-    let introduction =
-        "The program's own timers. They are stacked as if none held another; a total is left out.";
+    let introduction = "The program's own timers. Each is stacked without those that it holds; a timer of the whole run is left out.";
     let mut section = Section::new(report, "phases", "Phases", introduction);
     let metrics = phases::metrics(report.dataset);
     section.list("figures", METRICS, metrics.iter().map(|metric| figures(report, metric)))?;
@@ -28,16 +27,22 @@ pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
 
 fn figures(report: &Report, metric: &str) -> Html {
     let dataset = report.dataset;
-    let parts = |point| {
-        let stacked =
-            phases::of_point(dataset, point, metric).into_iter().filter(|phase| phase.share.is_some());
-        stacked.map(|phase| (phases::name(phase.labels), phase.time)).collect()
+    let timed = phases::of_points(dataset, metric);
+    let stacks_of = |is_wanted: fn(&phases::Phase) -> bool| {
+        let parts = |index: usize| {
+            let stacked = timed[index].iter().filter(|phase| phase.share.is_some() && is_wanted(phase));
+            stacked.map(|phase| (phases::name(phase.labels), phase.own)).collect()
+        };
+        let mut stacks: Vec<Stack> = dataset.current().map(|(index, point)| (point, parts(index))).collect();
+        stacks.retain(|(_, parts)| !parts.is_empty());
+        stacks
     };
-    let mut stacks: Vec<Stack> = dataset.current().map(|(_, point)| (point, parts(point))).collect();
-    stacks.retain(|(_, parts)| !parts.is_empty());
-    let (title, styles) = (format!("{metric} by phase"), stacks::largest(&stacks));
+    let all = stacks_of(|_| true);
+    // Timers that overlap cannot be stacked, but each has its efficiency.
+    let stacks = stacks_of(|phase| phase.overlap.is_none());
+    let (title, styles) = (format!("{metric} by phase"), stacks::largest(&all));
     let chart = Stacked { title: &title, axis: "time (s)", unit: "s", styles: &styles, rest: "others" };
-    let mut html = chart.figures(report, &stacks)?;
+    let mut html = if stacks.is_empty() { String::new() } else { chart.figures(report, &stacks)? };
     let curves = scaling::curves_of(dataset, metric);
     let mut sweeps: IndexMap<_, Vec<&Curve>> = IndexMap::new();
     curves

@@ -54,11 +54,11 @@ fn each_planted_loss_has_its_line_and_its_cause() {
         ("input", "region", "code before MPI_Barrier", None),
         ("repeated", "region", "code before MPI_Sendrecv_replace", None),
         ("uneven", "region", "adapt", Some("refine")),
-        ("serial", "region", "serial code before smooth", None),
+        ("serial", "region", "serial code before the parallel region in smooth", None),
         ("critical", "region", "flow::Solver<…>::assemble", None),
-        ("output", "region", "serial code before flow::Solver<…>::sweep", None),
+        ("output", "region", "serial code before the parallel region in flow::Solver<…>::sweep", None),
         ("barrier", "region", "ocean::surface", Some("ocean::ice")),
-        ("setup", "region", "serial code before ocean::currents", None),
+        ("setup", "region", "serial code before the parallel region in ocean::currents", None),
     ];
     let names = Value::from_iter(cases.map(|(case, ..)| case));
     let study = with_mpi(with_sources(Study::new(&spec("./build.sh", &format!("{rest}{names}")))), "openmpi");
@@ -102,6 +102,9 @@ fn places_come_back_over_ssh_and_outlast_the_program() {
         rows_of(&study, case).into_iter().find(|row| row["name"] == name).unwrap()["location"].clone()
     };
     assert_eq!(location("uneven", "adapt"), marked("place: uneven").unwrap());
-    assert_eq!(location("serial", "serial code before smooth"), "smooth._omp_fn.0+0x0");
+    assert_eq!(
+        location("serial", "serial code before the parallel region in smooth"),
+        "smooth._omp_fn.0+0x0"
+    );
     study.ok("results study.toml --view losses").says("`-g`");
 }

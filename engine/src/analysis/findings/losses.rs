@@ -28,6 +28,12 @@ pub struct LosingPart {
     pub lacks_line: bool,
     /// The timers inside it are not counted.
     pub is_own_time: bool,
+    /// It is the time that no timer covers.
+    pub is_untimed: bool,
+    /// The program also times its whole run.
+    pub has_total: bool,
+    /// The timers overlap in an unknown way, and this one counts with all that it holds.
+    pub has_overlap: bool,
     /// The time that is lost, where that is not the main metric.
     pub metric: Option<String>,
     pub at: Amount,
@@ -51,14 +57,17 @@ pub fn findings(dataset: &Dataset, has_cause: bool) -> Vec<Finding> {
         for last in along.chunk_by(|a, b| a.source == b.source).filter_map(<[_]>::last) {
             for is_start in [false, true] {
                 let first = last.named.iter().find(|loss| (loss.part.kind == Kind::Start) == is_start);
-                candidates.extend(first.and_then(|loss| candidate(dataset, last, loss)));
+                let untimed = untimed(last).filter(|_| !is_start);
+                candidates
+                    .extend(untimed.into_iter().chain(first).find_map(|loss| candidate(dataset, last, loss)));
             }
         }
     }
-    // A place in the source tells a developer more than a timer does.
+    // A place in the source tells a developer more than a timer does, and a timer more than the lack of one.
     let merit = |it: &Candidate| {
         (
             it.obstacle.is_none(),
+            !it.claim.is_untimed,
             it.claim.lacks_line || it.claim.location.as_ref().is_some_and(|it| it.contains(':')),
         )
     };
@@ -71,6 +80,12 @@ pub fn findings(dataset: &Dataset, has_cause: bool) -> Vec<Finding> {
         Finding::new(Claim::Loss(claim), obstacle.map(Decision::withheld_by).unwrap_or_default(), size)
     };
     part.into_iter().chain(starts.into_iter().next()).map(finding).collect()
+}
+
+/// The time outside the program's timers, if it is known and loses more than any of them.
+fn untimed<'l>(losses: &'l Losses) -> Option<&'l Loss> {
+    let is_known = losses.other.part.kind == Kind::Phase && !losses.has_overlap();
+    (is_known && losses.named.iter().all(|loss| loss.lost < losses.other.lost)).then_some(&losses.other)
 }
 
 fn candidate(dataset: &Dataset, losses: &Losses, loss: &Loss) -> Option<Candidate> {
@@ -98,6 +113,9 @@ fn candidate(dataset: &Dataset, losses: &Losses, loss: &Loss) -> Option<Candidat
         caused_by: loss.part.caused_by.clone(),
         lacks_line: loss.part.lacks_line(),
         is_own_time: !loss.part.without.is_empty(),
+        is_untimed: std::ptr::eq(loss, &losses.other),
+        has_total: losses.has_total,
+        has_overlap: losses.has_overlap(),
         metric: Some(losses.metric.clone()).filter(|metric| *metric != dataset.question.metric),
         at: scaling::amount(losses.curve, point),
         with: dataset.swept(&losses.curve.fixed),

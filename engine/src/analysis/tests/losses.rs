@@ -20,9 +20,9 @@ fn timed(whole: [f64; 2], timers: &[(&str, f64, f64)]) -> Dataset {
     })
 }
 
-/// The rows at 4 cores, as each name with its rounded share.
+/// The rows at the last point, as each name with its rounded share.
 fn shares(dataset: &Dataset) -> String {
-    let last = rows(View::Losses, dataset).into_iter().filter(|row| row["cores"] == 4);
+    let last = rows(View::Losses, dataset).into_iter().filter(|row| row["cores"] != 2);
     let share = |row: serde_json::Value| {
         format!("{} {}", row["name"].as_str().unwrap(), row["share"].as_f64().unwrap().round() + 0.0)
     };
@@ -83,7 +83,7 @@ fn timers_that_hold_one_another_count_once() {
     check(
         whole,
         &[&[("run", 100.0, 10.0)], &plain[..]].concat(),
-        "dot 70, solve 20, setup 10, run 0, spmv 0, other 0",
+        "dot 70, solve 20, setup 10, spmv 0, other 0",
     );
     // The run is far longer than its timers, so their sum shows no overlap.
     check(
@@ -109,9 +109,97 @@ fn of_timers_that_overlap_in_an_unknown_way_only_the_most_telling_is_listed() {
     assert_eq!(rows(View::Losses, &dataset)[0]["warnings"][0]["code"], "nested_timers");
 }
 
+/// A timer is its name and its seconds at 1 and at 16 ranks. As in imported logs, there is no `wall_time`.
+fn logged(elapsed: [f64; 2], timers: &[(&str, f64, f64)]) -> Dataset {
+    Study::new().numbers("ranks", [1, 16]).metric("elapsed").measure(|point, _| {
+        let at = |one: f64, sixteen: f64| if number(point, "ranks") == 1.0 { one } else { sixteen };
+        let timers = timers.iter().map(|(name, one, sixteen)| timer(name, at(*one, *sixteen)));
+        timers.chain([Measurement::new("elapsed", at(elapsed[0], elapsed[1]), Some("s"))]).collect()
+    })
+}
+
+const ELAPSED: [f64; 2] = [106.0, 12.25];
+
+/// The shares of the phases at the first point.
+fn phase_shares(dataset: &Dataset) -> Vec<Option<f64>> {
+    let first = rows(View::Phases, dataset).into_iter().filter(|row| row["cores"] == 1);
+    first.map(|row| row["share"].as_f64().map(f64::round)).collect()
+}
+
+fn said_of_loss(dataset: &Dataset) -> String {
+    String::from_iter(sentences(dataset).into_iter().filter(|text| text.contains("of the loss")))
+}
+
 #[test]
-fn timers_that_are_summed_over_ranks_are_not_taken_for_elapsed_time() {
-    assert_eq!(shares(&timed([100.0, 0.0], &[("force", 0.0, 90.0), ("halo", 0.0, 10.0)])), "");
+fn timers_that_are_summed_over_ranks_are_divided_or_give_no_rows() {
+    let summed = [("compute", 100.0, 100.0), ("comm", 5.0, 80.0), ("io", 1.0, 16.0)];
+    let dataset = logged(ELAPSED, &summed);
+    assert_eq!(shares(&dataset), "comm 83, io 17, compute 0, other 0");
+    assert_near(rows(View::Losses, &dataset)[0]["lost"].clone(), 75.0, 1e-9);
+    let with_total = [&summed[..], &[("main", 106.0, 196.0)]].concat();
+    assert_eq!(shares(&logged(ELAPSED, &with_total)), "comm 83, io 17, compute 0, other 0");
+    assert_eq!(shares(&logged(ELAPSED, &summed[1..])), "");
+    // Timers also exceed the time of one step, but they keep in step with it.
+    let elapsed = [("compute", 100.0, 6.25), ("comm", 6.0, 6.0)];
+    assert_eq!(shares(&logged([1.06, 0.1225], &elapsed)), "comm 100, compute 0, other 0");
+}
+
+#[test]
+fn the_total_of_a_part_holds_no_other_timer() {
+    let timers = [("Total compute", 100.0, 6.25), ("Total comm", 5.0, 5.0), ("Total io", 1.0, 1.0)];
+    assert_eq!(shares(&logged(ELAPSED, &timers)), "Total comm 83, Total io 17, Total compute 0, other 0");
+    assert_eq!(shares(&logged(ELAPSED, &timers[..2])), "Total comm 83, Total compute 0, other 17");
+}
+
+#[test]
+fn of_inclusive_timers_the_innermost_that_loses_much_is_named_and_no_remainder() {
+    let dataset = logged(
+        [109.0, 15.25],
+        &[
+            ("CP2K", 109.0, 15.25),
+            ("scf", 88.5, 13.5),
+            ("ks", 60.1, 3.85),
+            ("diag", 14.0, 4.625),
+            ("fft", 30.0, 1.875),
+            ("mp_sum", 4.0, 4.0),
+        ],
+    );
+    assert_eq!(shares(&dataset), "mp_sum 44, other 56");
+    let said = said_of_loss(&dataset);
+    assert!(said.starts_with("44% of the loss at 16 ranks is in the timer mp_sum. If"), "{said}");
+    assert!(said.ends_with("which holds which (`nested_timers`).") && !said.contains("outside"), "{said}");
+    assert_eq!(phase_shares(&dataset), [None, Some(81.0), Some(55.0), Some(13.0), Some(28.0), Some(4.0)]);
+    assert_eq!(rows(View::Phases, &dataset)[1]["warnings"][0]["code"], "nested_timers");
+}
+
+#[test]
+fn a_loss_that_no_timer_covers_is_said_to_be_outside_them() {
+    let check = |timers: &[(&str, f64, f64)], start: &str| {
+        let said = said_of_loss(&logged(ELAPSED, timers));
+        assert!(said.starts_with(start) && !said.contains("nested_timers"), "{said}");
+    };
+    let calc = ("calc", 100.0, 6.25);
+    check(&[calc, ("io", 1.0, 1.0)], "83% of the loss at 16 ranks is outside the program's timers. If");
+    check(&[calc, ("io", 1.0, 0.0625)], "All of the loss at 16 ranks is outside the program's timers. If");
+    check(&[calc, ("io", 5.0, 5.0)], "83% of the loss at 16 ranks is in the timer io. If");
+    // The sum of these two is close to the run as well, but one of them is closer.
+    check(
+        &[("main", 106.0, 12.25), ("io", 0.3, 0.3)],
+        "95% of the loss at 16 ranks is outside the program's timers, but for that of the whole run.",
+    );
+}
+
+#[test]
+fn phases_count_each_second_once_as_losses_do() {
+    let flat = [("forces", 90.0, 5.625), ("total_energy", 15.0, 5.625), ("io", 1.0, 1.0)];
+    assert_eq!(phase_shares(&logged(ELAPSED, &flat)), [85.0, 14.0, 1.0].map(Some));
+    let nested = logged(
+        [100.0, 10.0],
+        &[("run", 100.0, 10.0), ("  solve", 80.0, 8.0), ("    dot", 30.0, 5.0), ("  setup", 20.0, 2.0)],
+    );
+    assert_eq!(phase_shares(&nested), [None, Some(50.0), Some(30.0), Some(20.0)]);
+    assert_eq!(rows(View::Phases, &nested)[1]["without"], "dot");
+    assert_eq!(shares(&nested), "dot 83, setup 20, solve -3, other 0");
 }
 
 #[test]

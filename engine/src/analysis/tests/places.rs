@@ -91,6 +91,6 @@ fn serial_code_is_blamed_on_the_function_that_grows_and_not_on_the_longest() {
     assert_eq!(rows(View::Losses, &dataset)[0]["kind"], "region");
     assert_says(
         &sentences(&dataset),
-        "is in the serial code before solve (s.c:3), above all in sort (q.c:2).",
+        "is in the serial code before the parallel region in solve (s.c:3), above all in sort (q.c:2).",
     );
 }

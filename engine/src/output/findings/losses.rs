@@ -7,6 +7,7 @@ use crate::analysis::findings::build::PoorBuild;
 use crate::analysis::findings::losses::LosingPart;
 use crate::analysis::gate::Decision;
 use crate::analysis::views::losses::Kind;
+use crate::analysis::views::losses::reading::OVERLAP;
 use crate::analysis::words::{factor, whole_percent};
 use crate::model::code::Compiled;
 
@@ -34,6 +35,10 @@ pub fn loss(claim: &LosingPart, decision: &Decision) -> String {
                  Give it more work, or make a time that it prints the main metric."
             );
         }
+        Kind::Phase if claim.is_untimed && claim.has_total => {
+            "outside the program's timers, but for that of the whole run".to_owned()
+        }
+        Kind::Phase if claim.is_untimed => "outside the program's timers".to_owned(),
         Kind::Phase if claim.is_own_time => format!("in the timer {place}, outside the timers that it holds"),
         Kind::Phase => format!("in the timer {place}"),
         Kind::Function => format!("in {place}"),
@@ -45,8 +50,12 @@ pub fn loss(claim: &LosingPart, decision: &Decision) -> String {
         Kind::Code => format!("in the {place}{}", cause(", above all in")),
     };
     let hint = if claim.lacks_line { " Building with `-g` would give the line." } else { "" };
+    let overlap = match claim.has_overlap {
+        true => format!(" Only this timer is listed, with all that it holds: {OVERLAP} (`nested_timers`)."),
+        false => String::new(),
+    };
     format!(
-        "{share} of the {loss} {at} is {part}. If that scaled, the run would be {} faster.{hint}",
+        "{share} of the {loss} {at} is {part}. If that scaled, the run would be {} faster.{hint}{overlap}",
         factor(claim.gain)
     )
 }

@@ -146,6 +146,7 @@ fn split(curve: &Curve, place: usize) -> Option<Split> {
     };
     Some(Split {
         place,
+        has_total: false,
         source: "profile".to_owned(),
         metric: metric.unwrap_or(shared::THREAD_TIME).to_owned(),
         kind: Kind::Function,

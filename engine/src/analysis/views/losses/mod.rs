@@ -4,8 +4,9 @@
 
 mod functions;
 pub mod names;
-mod nesting;
+pub mod nesting;
 mod probe;
+pub mod reading;
 mod timers;
 
 use indexmap::IndexMap;
@@ -93,6 +94,8 @@ pub struct Split {
     pub runs: Sides<Origin>,
     pub whole: Sides<f64>,
     pub parts: Vec<Part>,
+    /// A timer of the whole run is left out, so its own time is part of `other`.
+    pub has_total: bool,
     pub warning: Option<Warning>,
 }
 
@@ -123,6 +126,7 @@ pub struct Losses<'c, 'a> {
     /// The named parts, with the largest loss first.
     pub named: Vec<Loss>,
     pub other: Loss,
+    pub has_total: bool,
     pub warning: Option<Warning>,
 }
 
@@ -204,6 +208,7 @@ fn launch_alone(curve: &Curve, place: usize) -> Option<Split> {
         parts: vec![launch(&runs)?],
         runs: runs.map(|(run, _)| Origin::of(run)),
         whole: runs.map(|(run, cores)| cores * plain(run, shared::WALL_TIME).map_or(0.0, |time| time.value)),
+        has_total: false,
         warning: None,
     })
 }
@@ -237,7 +242,7 @@ fn less(own: &Sides<f64>, times: f64, other: &Sides<f64>) -> Sides<f64> {
 
 /// Uses means whatever the study's statistic, since the medians of parts do not add up.
 fn subtract<'c, 'a>(curve: &'c Curve<'a>, split: Split) -> Losses<'c, 'a> {
-    let Split { place, source, metric, kind, runs, whole, parts, warning } = split;
+    let Split { place, source, metric, kind, runs, whole, parts, has_total, warning } = split;
     let member = &curve.points[place];
     let ideal = curve.ideal_core_time(place);
     let lost_by = |seconds: &Sides<f64>| mean(&seconds.point) - ideal * mean(&seconds.baseline);
@@ -271,7 +276,15 @@ fn subtract<'c, 'a>(curve: &'c Curve<'a>, split: Split) -> Losses<'c, 'a> {
         lost_fraction: all_lost / spent,
         named,
         other: loss(Part::new(kind, OTHER.to_owned(), rest)),
+        has_total,
         warning,
+    }
+}
+
+impl Losses<'_, '_> {
+    /// Whether timers overlap in an unknown way, so that one is listed and the rest are in `other`.
+    pub fn has_overlap(&self) -> bool {
+        self.warning.as_ref().is_some_and(|warning| warning.code == "nested_timers")
     }
 }
 
@@ -314,9 +327,11 @@ pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, mut notes) = scaling::curves_and_notes(dataset);
     let mut rows = Vec::new();
     let mut lacks_lines = false;
+    let mut has_overlap = false;
     for curve in distinct(&curves) {
         let inherited = curve.base().point.warnings_as_baseline();
         for losses in &along(dataset, curve) {
+            has_overlap |= losses.has_overlap();
             let about = Row::about(losses.member.point)
                 .warned(&curve.warnings(losses.member))
                 .warned(&inherited)
@@ -336,6 +351,9 @@ pub fn table(dataset: &Dataset) -> ViewTable {
     notes.extend(
         lacks_lines.then(|| "Building with `-g` would give files and lines in place of offsets.".to_owned()),
     );
+    notes.extend(has_overlap.then(|| {
+        format!("`nested_timers`: {}, so one is listed and `other` has the rest.", reading::OVERLAP)
+    }));
     let why_empty = match curves.is_empty() {
         true => scaling::NO_CURVE,
         false => {

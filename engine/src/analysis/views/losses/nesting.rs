@@ -7,7 +7,7 @@ use crate::analysis::views::phases::is_total;
 const SLACK: f64 = 1.05;
 /// Timers that come to this part of a time at every point are taken to be its division.
 const COVERING: f64 = 0.95;
-/// A timer within this fraction of its neighbours' sum at every point is their subtotal.
+/// Times that agree within this fraction at every point are the same.
 const SAME: f64 = 0.01;
 /// All subsets of so many timers can be tried.
 const MAX_SEARCHED: usize = 14;
@@ -27,10 +27,6 @@ pub struct Node {
 
 pub struct Nesting<'t> {
     timers: &'t [Timer],
-    /// Picks the one timer to show of several that overlap in some unknown way.
-    pick: &'t dyn Fn(&[usize]) -> usize,
-    /// Some timers were left out for that reason.
-    pub is_unsure: bool,
 }
 
 pub fn fits(part: &[f64], whole: &[f64]) -> bool {
@@ -40,6 +36,11 @@ pub fn fits(part: &[f64], whole: &[f64]) -> bool {
 /// The least fraction of the whole that the part is at any point.
 pub fn coverage(part: &[f64], whole: &[f64]) -> f64 {
     part.iter().zip(whole).map(|(part, whole)| part / whole).fold(f64::INFINITY, f64::min)
+}
+
+/// The largest fraction by which the part differs from the whole at any point.
+fn gap(part: &[f64], whole: &[f64]) -> f64 {
+    part.iter().zip(whole).map(|(part, whole)| (part / whole - 1.0).abs()).fold(0.0, f64::max)
 }
 
 /// The names that may hold this one, nearest first: `a/b` and `a` for `a/b/c`.
@@ -53,8 +54,19 @@ fn indentation(name: &str) -> usize {
 }
 
 impl<'t> Nesting<'t> {
-    pub fn new(timers: &'t [Timer], pick: &'t dyn Fn(&[usize]) -> usize) -> Self {
-        Self { timers, pick, is_unsure: false }
+    pub fn new(timers: &'t [Timer]) -> Self {
+        Self { timers }
+    }
+
+    /// Whether a timer's name or length makes it the whole over again.
+    pub fn is_whole(&self, timer: usize, whole: Option<&[f64]>) -> bool {
+        let Timer { name, seconds } = &self.timers[timer];
+        is_total(name) || whole.is_some_and(|whole| coverage(seconds, whole) >= COVERING)
+    }
+
+    /// Sums that agree at a single point may do so by chance.
+    fn can_compare_sums(&self) -> bool {
+        self.timers.iter().all(|timer| timer.seconds.len() > 1)
     }
 
     fn own(&self, node: &Node) -> &'t [f64] {
@@ -100,43 +112,47 @@ impl<'t> Nesting<'t> {
     }
 
     /// Arranges timers that all lie within one time, if that is known, so that those side by side do not overlap.
-    pub fn within(&mut self, mut nodes: Vec<Node>, whole: Option<&[f64]>) -> Vec<Node> {
+    /// Gives nothing if they overlap in a way that cannot be told.
+    pub fn within(&self, mut nodes: Vec<Node>, whole: Option<&[f64]>) -> Option<Vec<Node>> {
         let sum = self.sum(&nodes);
-        let is_division = whole.is_some_and(|whole| fits(&sum, whole) && coverage(&sum, whole) >= COVERING);
-        if nodes.len() < 2 || is_division && nodes.iter().all(|node| !is_total(&self.timers[node.timer].name))
-        {
-            return nodes;
+        let is_division = whole.is_some_and(|whole| {
+            let is_part = |node: &Node| {
+                !is_total(&self.timers[node.timer].name)
+                    && gap(self.own(node), whole) >= SAME.min(gap(&sum, whole))
+            };
+            fits(&sum, whole) && coverage(&sum, whole) >= COVERING && nodes.iter().all(is_part)
+        });
+        if nodes.len() < 2 || is_division {
+            return Some(nodes);
         }
         let holds_all = |holder: &Node| {
-            let own = self.own(holder);
-            let is_whole = whole.is_some_and(|whole| coverage(own, whole) >= COVERING);
-            (is_whole || is_total(&self.timers[holder.timer].name))
-                && nodes.iter().all(|node| fits(self.own(node), own))
+            self.is_whole(holder.timer, whole)
+                && nodes.iter().all(|node| fits(self.own(node), self.own(holder)))
         };
         let size = |place: &usize| self.own(&nodes[*place]).iter().sum::<f64>();
         let holders = (0..nodes.len()).rev().filter(|place| holds_all(&nodes[*place]));
         if let Some(place) = holders.max_by(|a, b| size(a).total_cmp(&size(b))) {
             let holder = nodes.remove(place);
-            return vec![self.holding(holder, nodes)];
+            return Some(vec![self.holding(holder, nodes)?]);
         }
         let nodes = self.under_subtotals(nodes);
         match whole {
             Some(whole) if !fits(&self.sum(&nodes), whole) => self.divided(nodes, whole),
-            _ => nodes,
+            _ => Some(nodes),
         }
     }
 
-    fn holding(&mut self, holder: Node, more: Vec<Node>) -> Node {
+    fn holding(&self, holder: Node, more: Vec<Node>) -> Option<Node> {
         let whole = self.own(&holder);
         let mut all = [holder.inside, more].concat();
         all.sort_by_key(|node| node.timer);
-        Node { timer: holder.timer, inside: self.within(all, Some(whole)) }
+        Some(Node { timer: holder.timer, inside: self.within(all, Some(whole))? })
     }
 
     /// Puts each run of timers under the one just before or after it that is its sum.
     fn under_subtotals(&self, mut nodes: Vec<Node>) -> Vec<Node> {
         let mut place = 0;
-        while place < nodes.len() {
+        while place < nodes.len() && self.can_compare_sums() {
             let own = self.own(&nodes[place]);
             let is_free = nodes[place].inside.is_empty();
             let after = self.run_to(own, nodes[place + 1..].iter()).map(|count| place + 1..place + 1 + count);
@@ -170,40 +186,29 @@ impl<'t> Nesting<'t> {
         None
     }
 
-    /// Finds among timers that overlap those that divide the whole. Each of the rest goes inside the one that alone can
-    /// hold it, or else is left out.
-    fn divided(&mut self, mut nodes: Vec<Node>, whole: &[f64]) -> Vec<Node> {
+    /// Finds among timers that overlap the only ones that add up to the whole. Each of the rest goes inside the one that
+    /// alone can hold it.
+    fn divided(&self, nodes: Vec<Node>, whole: &[f64]) -> Option<Vec<Node>> {
+        if nodes.len() > MAX_SEARCHED || !self.can_compare_sums() {
+            return None;
+        }
         let is_in = |subset: u32, place: usize| subset >> place & 1 == 1;
+        let members = |subset: u32| (0..nodes.len()).filter(move |&place| is_in(subset, place));
         let holders = |subset: u32, node: &Node| {
-            Vec::from_iter(
-                (0..nodes.len())
-                    .filter(|&top| is_in(subset, top) && fits(self.own(node), self.own(&nodes[top]))),
-            )
+            Vec::from_iter(members(subset).filter(|&top| fits(self.own(node), self.own(&nodes[top]))))
         };
-        let misfit = |subset: u32| {
-            let sum =
-                self.sum((0..nodes.len()).filter(|&place| is_in(subset, place)).map(|place| &nodes[place]));
-            let divides = fits(&sum, whole) && coverage(&sum, whole) >= COVERING;
-            let gaps = sum.iter().zip(whole).map(|(sum, whole)| (sum / whole - 1.0).abs());
-            (divides && nodes.iter().all(|node| !holders(subset, node).is_empty()))
-                .then(|| gaps.fold(0.0, f64::max))
+        let divides = |subset: &u32| {
+            gap(&self.sum(members(*subset).map(|place| &nodes[place])), whole) <= SAME
+                && nodes.iter().all(|node| !holders(*subset, node).is_empty())
         };
-        let subsets = if nodes.len() <= MAX_SEARCHED { 1..1 << nodes.len() } else { 0..0 };
-        let best =
-            subsets.filter_map(|subset| Some((subset, misfit(subset)?))).min_by(|a, b| a.1.total_cmp(&b.1));
-        let Some((subset, _)) = best else {
-            self.is_unsure = true;
-            let picked = (self.pick)(&Vec::from_iter(nodes.iter().map(|node| node.timer)));
-            nodes.retain(|node| node.timer == picked);
-            return nodes;
+        let [subset] = Vec::from_iter((1..1u32 << nodes.len()).filter(divides).take(2))[..] else {
+            return None;
         };
         let mut held = vec![Vec::new(); nodes.len()];
         for (_, node) in nodes.iter().enumerate().filter(|(place, _)| !is_in(subset, *place)) {
-            if let [only] = holders(subset, node)[..] {
-                held[only].push(node.clone());
-            }
+            let [only] = holders(subset, node)[..] else { return None };
+            held[only].push(node.clone());
         }
-        let tops = nodes.into_iter().zip(held).enumerate().filter(|(place, _)| is_in(subset, *place));
-        tops.map(|(_, (top, more))| self.holding(top, more)).collect()
+        members(subset).map(|top| self.holding(nodes[top].clone(), std::mem::take(&mut held[top]))).collect()
     }
 }

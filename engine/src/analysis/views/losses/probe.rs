@@ -130,13 +130,21 @@ fn short_location(location: &str) -> String {
         .map_or(location.to_owned(), |(name, offset)| format!("{}+0x{offset}", shortened(name)))
 }
 
-fn part(row: Row, has_threads: bool, core_seconds: Sides<f64>) -> Part {
+/// What follows some code. A region has only the name of the function around it, which that code may be in too.
+fn following(name: &str, rows: &HashMap<Piece, Row>) -> String {
+    let is_region = rows.keys().any(|piece| matches!(piece, Piece::Region((own, _)) if *own == name));
+    if is_region { format!("the parallel region in {}", shortened(name)) } else { shortened(name) }
+}
+
+fn part(row: Row, rows: &HashMap<Piece, Row>, has_threads: bool, core_seconds: Sides<f64>) -> Part {
     let code = if has_threads { "serial code" } else { "code" };
     let (kind, name, location) = match row {
         Row::Start => (Kind::Start, "launch and exit".to_owned(), ""),
         Row::Call((name, location)) => (Kind::Mpi, name.to_owned(), location),
         Row::Region((name, location)) => (Kind::Region, shortened(name), location),
-        Row::Before((name, location)) => (Kind::Code, format!("{code} before {}", shortened(name)), location),
+        Row::Before((name, location)) => {
+            (Kind::Code, format!("{code} before {}", following(name, rows)), location)
+        }
     };
     let location = (!location.is_empty()).then(|| short_location(location));
     Part { location, ..Part::new(kind, name, core_seconds) }
@@ -180,7 +188,7 @@ fn causes<'a>(
     let text = |key: &(Row, Work)| {
         let name = match key.1 {
             Work::Function(name) => shortened(name),
-            Work::Before(name) => format!("the code before {}", shortened(name)),
+            Work::Before(name) => format!("the code before {}", following(name, rows)),
         };
         match hottest.get(key).filter(|location| !location.is_empty()) {
             Some(location) => format!("{name} ({})", short_location(location)),
@@ -208,7 +216,7 @@ fn split(curve: &Curve, place: usize) -> Option<Split> {
         point.shape.threads > 1 && point.warnings().iter().all(|it| it.code != "unseen_threads");
     let parts = times
         .into_iter()
-        .map(|(row, time)| Part { caused_by: causes.remove(&row), ..part(row, has_threads, time) });
+        .map(|(row, time)| Part { caused_by: causes.remove(&row), ..part(row, &rows, has_threads, time) });
     Some(Split {
         place,
         source: "efficiency".to_owned(),
@@ -217,6 +225,7 @@ fn split(curve: &Curve, place: usize) -> Option<Split> {
         parts: parts.collect(),
         runs: runs.map(|(run, _)| Origin::of(run)),
         whole: runs.map(|(run, cores)| cores * plain(run, shared::WALL_TIME).map_or(0.0, |time| time.value)),
+        has_total: false,
         warning: None,
     })
 }
