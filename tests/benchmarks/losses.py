@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Any
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "data/programs/losses"
-# Each case has what it sweeps, and the kind of its row.
+# Each case has what it sweeps, and the kind of its row. The code before a region has the same line as the region.
 CASES = {
     "imbalance": ("ranks", "mpi"),
     "wrapper": ("ranks", "mpi"),
     "polling": ("ranks", "mpi"),
-    "input": ("ranks", "region"),
-    "repeated": ("ranks", "region"),
+    "input": ("ranks", "code"),
+    "repeated": ("ranks", "code"),
     "coupling": ("ranks", "mpi"),
     "uneven": ("threads", "region"),
-    "serial": ("threads", "region"),
+    "serial": ("threads", "code"),
     "critical": ("threads", "region"),
-    "output": ("threads", "region"),
+    "output": ("threads", "code"),
     "barrier": ("threads", "region"),
-    "setup": ("threads", "region"),
+    "setup": ("threads", "code"),
 }
 # Milliseconds. The planted loss must outweigh MPI's start.
 UNITS = {"ranks": 150, "threads": 60}
@@ -72,10 +72,11 @@ def planted(scalerun: str, folder: Path, rounds: int) -> None:
             mended = wall_time(values, case=case, version="mended")
             first = max((row for row in losses if row["params"]["case"] == case), key=lambda row: row["share"] or 0)
             cause = marked(f"cause: {case}")
+            found = "code" if "code before" in first["name"] else first["kind"]
             cells = [
                 case,
                 f"{first['name']} ({first['location']})",
-                (first["kind"], first["location"]) == (kind, marked(f"place: {case}")),
+                (found, first["location"]) == (kind, marked(f"place: {case}")),
                 first["caused_by"] or "",
                 f"({cause})" in (first["caused_by"] or "") if cause else "",
                 f"{first['share']:.1f}",
