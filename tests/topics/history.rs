@@ -148,7 +148,10 @@ fn what_cannot_be_a_history_is_refused_before_anything_runs() {
     study.write("src/cost", "1");
     study.scalerun("track study.toml").exits(2).says("in no git repository");
     with_commits(&study, [1000, 1000]);
+    let empty = git(&study, "commit-tree -m empty 4b825dc642cb6eb9a060e54bf8d69288fbee4904");
+    git(&study, &format!("tag v1 {empty}"));
     for (command, why) in [
+        ("run study.toml --against v1", "`v1` has none of the files"),
         ("run study.toml --against nowhere", "no revision `nowhere`"),
         ("run study.toml --against=--all", "no revision"),
         ("run study.toml -o comment.md", "--against"),
@@ -248,6 +251,99 @@ fn each_night_measures_what_is_new_and_never_blames_the_machine() {
     let measured =
         BTreeSet::from_iter(study.take_ledger().iter().map(|line| line.split(' ').nth(1).map(str::to_owned)));
     assert_eq!(measured.len(), 2, "{measured:?}");
+}
+
+/// The points are n = 1, 8 and 64. A commit's `cost` has one digit for each, and a run fails where that is 0.
+fn with_three_points() -> Study {
+    let cost = "digits=$(<\"$built/cost\") place=$(( ({{n}} > 1) + ({{n}} > 8) )); cost=${digits:place:1}000; \
+                [[ $cost != 0000 ]] || exit 3\nt=$(( cost";
+    Study::new(&SPEC.replace("[8]", "[1, 8, 64]").replace("t=$(( ({{n}} < 8 ? 1000 : cost)", cost))
+}
+
+/// Each change's commit, candidates, rounded ratio and extent.
+fn sized_changes(study: &Study) -> serde_json::Value {
+    let ratio = |it: &serde_json::Value| (it.as_f64().unwrap() * 10.0).round() / 10.0;
+    let changes = study.view("changes");
+    changes
+        .iter()
+        .map(|it| json!([it["commit"], it["candidates"], ratio(&it["ratio"]), it["extent"]]))
+        .collect()
+}
+
+#[test]
+fn each_point_is_held_against_its_last_commit_with_a_result() {
+    let study = with_three_points();
+    with_commits(&study, [222, 220]);
+    study.ok("track study.toml").says("for lack of results: n=64.");
+    let slower = commit(&study, "slower", 230);
+    study.scalerun("track study.toml").exits(1).says(" at n=8.").says("for lack of results: n=64.");
+    let mended = commit(&study, "mended", 234);
+    let night = study.scalerun("track study.toml").exits(1).says("One of 3 commits").says(" at n=64.");
+    assert!(!night.stdout.contains("Not compared"), "{}", night.stdout);
+    assert_eq!(
+        sized_changes(&study),
+        json!([[slower, 1, 1.5, {"at": [{"n": 8}]}], [mended, 3, 2.0, {"at": [{"n": 64}]}]])
+    );
+    let table = study.ok("results study.toml --view changes").says("at n=64").says(&mended[..10]);
+    assert!(!table.stdout.contains(&mended), "{}", table.stdout);
+    study.ok("results study.toml --view changes --format csv").says(&mended);
+}
+
+#[test]
+fn points_that_fail_at_different_commits_have_their_own_candidates() {
+    let study = with_three_points();
+    let hashes = with_commits(&study, [222, 230]);
+    study.scalerun("track study.toml").exits(1);
+    let mended = commit(&study, "mended", 234);
+    let expected = json!([[hashes[1], 1, 1.5, {"at": [{"n": 8}]}], [mended, 2, 2.0, {"at": [{"n": 64}]}]]);
+    study.scalerun(&format!("track study.toml {}..main", hashes[0])).exits(1).says("Reported before: 1");
+    assert_eq!(sized_changes(&study), expected);
+}
+
+#[test]
+fn a_reworded_commit_is_reported_once_and_a_call_that_measures_nothing_says_so() {
+    let study = Study::new(SPEC);
+    let hashes = with_commits(&study, [1000, 1100]);
+    study.scalerun("track study.toml").exits(1);
+    git(&study, "commit -q --amend -m reworded");
+    study.ok("track study.toml").says("Reported before: 1");
+    git(&study, "revert --no-edit HEAD");
+    study.ok("track study.toml").says("faster");
+    git(&study, "revert --no-edit HEAD");
+    study.scalerun("track study.toml").exits(1);
+
+    let idle = |hash: &str| {
+        format!("No commit after {hash:.10} on main changes the source, so nothing was measured.")
+    };
+    let last = git(&study, "rev-parse HEAD");
+    git(&study, "commit -q --allow-empty -m words");
+    study.ok("track study.toml").says(&idle(&last));
+    git(&study, &format!("reset -q --hard {}", hashes[0]));
+    study.ok("track study.toml").says(&idle(&hashes[0]));
+}
+
+#[test]
+fn track_stays_on_its_branch_and_on_the_commits_that_it_measured() {
+    let study = Study::new(SPEC);
+    let hashes = with_commits(&study, [1000, 1100]);
+    study.scalerun("track study.toml").exits(1).says(" on main");
+    git(&study, &format!("checkout -qb side {}", hashes[0]));
+    study.write("src/more", "");
+    git(&study, "add src");
+    git(&study, "commit -qm aside");
+    study.ok("track study.toml").says("on main changes the source, so nothing was measured");
+
+    git(&study, "merge -q --no-edit main");
+    git(&study, "checkout -q main");
+    git(&study, "merge -q --ff-only side");
+    study.ok("track study.toml").says("where 1 commit changes the source");
+    let merge = git(&study, "rev-parse HEAD");
+    let later = commit(&study, "later", 1300);
+    study.scalerun("track study.toml").exits(1);
+    let expected = json!([[hashes[0], hashes[1], 1, "worse"], [merge, later, 1, "worse"]]);
+    assert_eq!(changes(&study), expected);
+    study.ok(&format!("track study.toml {}..main", hashes[0]));
+    assert_eq!(changes(&study), expected);
 }
 
 #[test]

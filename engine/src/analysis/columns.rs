@@ -87,6 +87,8 @@ pub enum Notation {
     Flag,
     Fraction,
     Percent,
+    Hash,
+    Extent,
 }
 
 pub mod styles {
@@ -114,6 +116,10 @@ pub mod styles {
     pub const FRACTION: Style = Style { notation: Notation::Fraction, ..PLAIN };
     /// The value 50 reads 50.0%.
     pub const PERCENT: Style = Style { notation: Notation::Percent, ..PLAIN };
+    /// People see the start of a commit's hash.
+    pub const HASH: Style = Style { notation: Notation::Hash, ..PLAIN };
+    /// The points at which a change shows read as in its finding.
+    pub const EXTENT: Style = Style { notation: Notation::Extent, ..PLAIN };
 }
 
 impl Style {

@@ -124,7 +124,8 @@ pub async fn close(driver: &mut Driver, comment: Option<&Path>) -> Result<Exit> 
 
 /// Prints the changes that have not been reported before, and how the last range stands.
 async fn report_changes(campaign: &mut Campaign, cases: &[Dataset]) -> Result<Exit> {
-    let mut new: Vec<Change> = Vec::new();
+    let mut all: Vec<Change> = Vec::new();
+    let mut is_worse = false;
     let mut is_known = true;
     for dataset in cases {
         if let Some(case) = &dataset.case {
@@ -132,7 +133,10 @@ async fn report_changes(campaign: &mut Campaign, cases: &[Dataset]) -> Result<Ex
         }
         let changes = history::changes(dataset);
         let progress = history::progress(dataset, &changes);
-        is_known &= progress.as_ref().is_some_and(|it| it.is_finished && it.measured > it.commits.min(1));
+        is_known &= progress.as_ref().is_some_and(|it| match it.rounds {
+            0 => it.unreached == 0,
+            _ => it.is_finished && it.measured > it.commits.min(1),
+        });
         let (old, own): (Vec<_>, Vec<_>) =
             changes.into_iter().partition(|change| campaign.has_reported(change));
         if !old.is_empty() {
@@ -141,11 +145,12 @@ async fn report_changes(campaign: &mut Campaign, cases: &[Dataset]) -> Result<Ex
         for claim in own.iter().cloned().map(Claim::Change).chain(progress.map(Claim::History)) {
             say(fitted(&output::findings::sentence(&Finding::plain(claim))))?;
         }
-        new.extend(own);
+        is_worse |= own.iter().any(|change| change.verdict == Verdict::Worse);
+        all.extend(old.into_iter().chain(own));
     }
     // They are marked only once they have been printed, so a kill can repeat a report but not lose one.
-    campaign.mark_reported(&new).await?;
-    Ok(match new.iter().any(|change| change.verdict == Verdict::Worse) {
+    campaign.mark_reported(&all).await?;
+    Ok(match is_worse {
         true => Exit::Failed,
         false if is_known => Exit::Done,
         false => Exit::Inconclusive,

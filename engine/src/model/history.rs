@@ -1,5 +1,6 @@
 //! Which commits of its source a campaign measures, and in which rounds. It is stored with the study.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use indexmap::IndexMap;
@@ -16,7 +17,10 @@ pub struct Commit {
     /// The author's date, in ISO 8601.
     pub date: String,
     pub subject: String,
-    /// How many first parents lead to it, itself included.
+    /// The hash of its files, which a new message does not change.
+    #[serde(default)]
+    pub tree: String,
+    /// How many commits of the branch lead to it, itself included.
     pub depth: u32,
     /// The last commit from this one on that has the same source.
     pub last_alike: String,
@@ -51,22 +55,35 @@ pub enum Purpose {
 pub struct Tracking {
     /// Goes up when the history starts anew, so that no earlier run passes for a fresh one.
     pub epoch: u32,
-    /// The commits of all rounds, oldest first.
+    /// The commits of all rounds and epochs, oldest first.
     pub commits: Vec<Commit>,
     pub inquiry: Inquiry,
     /// The commits that came while the inquiry was under way.
     pub waiting: Option<Inquiry>,
     /// The newest commit that gave results in a finished inquiry.
     pub reached: Option<Commit>,
-    /// The branch that the last range ended at, if it named one.
+    /// For each commit that gave results in a finished inquiry, the points at which it gave none.
+    #[serde(default)]
+    pub lacking: BTreeMap<String, BTreeSet<String>>,
+    /// The range of the last call, if it had no new commit to measure.
+    pub idle: Option<Inquiry>,
+    /// The branch that a call without a range follows.
     pub branch: Option<String>,
 }
 
 /// The search for the steps in one range of commits.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inquiry {
     /// The range's first commit and those that change the source, oldest first.
     pub line: Vec<Commit>,
+    /// For each point that has no result at the range's first commit, the last commit before it that has one.
+    #[serde(default)]
+    pub baselines: BTreeMap<String, String>,
+    /// The commits that change the source, from the oldest baseline until the line begins.
+    #[serde(default)]
+    pub earlier: Vec<Commit>,
+    /// The branch that the range ends at, if any.
+    pub branch: Option<String>,
     /// The most runs for each point.
     pub budget: u32,
     pub every: Option<usize>,
@@ -100,6 +117,9 @@ pub struct Suspect {
     pub candidates: usize,
     pub is_worse: bool,
     pub threshold: f64,
+    /// The points that it says nothing of, because they have results at other commits than the rest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
 }
 
 impl History {
@@ -160,6 +180,34 @@ impl History {
 impl Tracking {
     pub fn commit(&self, hash: &str) -> Option<&Commit> {
         self.commits.iter().find(|commit| commit.hash == hash)
+    }
+
+    /// The baselines of an inquiry that goes on from this commit.
+    pub fn baselines(&self, first: &Commit) -> BTreeMap<String, String> {
+        let baseline = |point: &String| {
+            let mut before = self.commits.iter().rev().filter(|it| !it.is_gone && it.depth < first.depth);
+            let last =
+                before.find(|it| self.lacking.get(&it.hash).is_some_and(|own| !own.contains(point)))?;
+            Some((point.clone(), last.hash.clone()))
+        };
+        self.lacking.get(&first.hash).into_iter().flatten().filter_map(baseline).collect()
+    }
+}
+
+impl Inquiry {
+    /// The earlier commits and then the line. A commit's place is counted along these.
+    pub fn commits(&self) -> Vec<&Commit> {
+        self.earlier.iter().chain(&self.line).collect()
+    }
+
+    /// The place of the first commit whose results count at this point.
+    pub fn start_of(&self, point: &str) -> usize {
+        let baseline = self.baselines.get(point);
+        self.earlier.iter().position(|commit| Some(&commit.hash) == baseline).unwrap_or(self.earlier.len())
+    }
+
+    pub fn is_baseline(&self, hash: &str) -> bool {
+        self.baselines.values().any(|baseline| baseline == hash)
     }
 }
 

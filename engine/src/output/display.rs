@@ -8,6 +8,7 @@ use crate::analysis::columns::{Cell, Column, Notation, Role};
 use crate::analysis::table::Row;
 use crate::analysis::{labels, words};
 use crate::model::dataset::Statistic;
+use crate::model::history::short;
 use crate::model::value::Value;
 
 const DIGITS: usize = 4;
@@ -187,7 +188,12 @@ fn shown(cell: &Cell, notation: Notation) -> String {
         (Cell::Bool(false), _, Notation::Flag) => "no".to_owned(),
         (Cell::Null | Cell::Bool(false), ..) => String::new(),
         (Cell::Bool(true), ..) => "yes".to_owned(),
+        (Cell::String(hash), _, Notation::Hash) => short(hash).to_owned(),
         (Cell::String(text), ..) => text.clone(),
+        (_, _, Notation::Extent) => {
+            let extent = serde_json::from_value(cell.clone()).ok();
+            extent.as_ref().and_then(super::findings::history::extent).unwrap_or_default()
+        }
         (_, Some(fraction), Notation::Fraction) => percent(100.0 * fraction),
         (_, Some(number), Notation::Percent) => percent(number),
         (_, Some(number), _) if cell.is_f64() => words::digits(number, DIGITS),

@@ -1,6 +1,6 @@
 //! The git repository that a build's source is in, and the commits that change that source. It is only ever read.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -142,10 +142,13 @@ impl Repository {
         Ok(own.filter_map(|(about, _)| Some(about.split(' ').next()?.to_owned())).collect())
     }
 
+    pub fn has_source(&self, commit: &str) -> Result<bool> {
+        Ok(!self.modes(commit)?.is_empty())
+    }
+
     /// The commit that is checked out, unless it has nothing of the source.
     pub fn revision(&self) -> Option<Revision> {
-        let commit =
-            self.resolve("HEAD").ok().filter(|head| self.modes(head).is_ok_and(|modes| !modes.is_empty()))?;
+        let commit = self.resolve("HEAD").ok().filter(|head| self.has_source(head).unwrap_or(false))?;
         let never =
             Vec::from_iter(self.never.iter().map(|path| format!(":(exclude,literal){}", path.display())));
         let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"];
@@ -176,48 +179,91 @@ impl Repository {
         revision != "HEAD" && (has("heads") || has("remotes"))
     }
 
-    /// The hashes of the commit and its first parents, oldest first.
-    pub fn first_parents(&self, commit: &str) -> Result<Vec<String>> {
-        Ok(self
-            .git(&["rev-list", "--first-parent", "--reverse", commit, "--"])?
-            .lines()
-            .map(str::to_owned)
-            .collect())
+    pub fn checked_out_branch(&self) -> Option<String> {
+        Some(self.git(&["symbolic-ref", "-q", "HEAD"]).ok()?.trim().strip_prefix("refs/heads/")?.to_owned())
     }
 
-    /// How many of the first parents of `to`, itself included, `from` does not have.
-    pub fn count_since(&self, from: &str, to: &str) -> Result<usize> {
-        Ok(self.git(&["rev-list", "--first-parent", &format!("{from}..{to}"), "--"])?.lines().count())
+    /// The hashes of the commit and its first parents, oldest first. Where another parent of a merge leads through more of
+    /// the `known` commits, the chain takes that one: a fast-forward can make a branch's own past the second parent.
+    pub fn chain(&self, commit: &str, known: &HashSet<&str>) -> Result<Vec<String>> {
+        let graph = self.git(&["rev-list", "--parents", "--topo-order", "--reverse", commit, "--"])?;
+        // Each commit has the most known commits on a way to it, and its parent on that way.
+        let mut best: HashMap<&str, (usize, Option<&str>)> = HashMap::new();
+        for entry in graph.lines() {
+            let mut hashes = entry.split(' ');
+            let own = hashes.next().unwrap_or_default();
+            let ways = hashes.rev().filter_map(|parent| Some((best.get(parent)?.0, Some(parent))));
+            let (most, parent) = ways.max_by_key(|way| way.0).unwrap_or_default();
+            best.insert(own, (most + usize::from(known.contains(own)), parent));
+        }
+        let back = std::iter::successors(Some(commit), |hash| best.get(*hash)?.1);
+        let mut chain = Vec::from_iter(back.map(str::to_owned));
+        chain.reverse();
+        Ok(chain)
     }
 
-    /// The commit `chain[start]`, and those after it that change the source. `chain` is from [`Self::first_parents`].
+    /// How many commits of the chain `from` does not have.
+    pub fn count_since(&self, from: &str, chain: &[String]) -> Result<usize> {
+        let Some(last) = chain.last() else { return Ok(0) };
+        let later = self.git(&["rev-list", &format!("{from}..{last}"), "--"])?;
+        let later: HashSet<&str> = later.lines().collect();
+        Ok(chain.iter().filter(|hash| later.contains(hash.as_str())).count())
+    }
+
+    /// The commit `chain[start]`, and those after it that change the source. `chain` is from [`Self::chain`].
     pub fn line(&self, chain: &[String], start: usize) -> Result<Vec<Commit>> {
-        let Some((first, last)) = chain.get(start).zip(chain.last()) else { return Ok(Vec::new()) };
+        let Some(last) = chain.last() else { return Ok(Vec::new()) };
         let log = ["-c", "log.follow=false", "-c", "log.showSignature=false", "log", "--first-parent", "-z"];
-        let range = format!("{first}..{last}");
-        let diffs =
-            ["-m", "--name-only", "--no-renames", "--ignore-submodules=none", "--format=%x01%H", &range];
-        let touched = self.git_on_source(&[&log[..], &diffs].concat(), &[])?;
-        let changing = touched.split('\x01').filter_map(|entry| {
-            let mut words =
-                entry.split('\0').map(|word| word.trim_start_matches('\n')).filter(|word| !word.is_empty());
-            words.next().filter(|_| words.any(|name| self.holds(name)))
-        });
-        let changing: HashSet<&str> = changing.collect();
+        let names = ["--name-only", "--no-renames", "--ignore-submodules=none"];
+        let mut about: Vec<String> = Vec::new();
+        let mut changing: HashSet<String> = HashSet::new();
+        let mut end = chain.len();
+        // Each turn reads one stretch of first parents, from the newest back.
+        while end > start {
+            let newest = chain[end - 1].as_str();
+            let count = format!("-n{}", end - start);
+            let format = ["--encoding=UTF-8", "--format=%H %T %aI %s", &count, newest, "--"];
+            let entries = self.git(&[&log[..], &format].concat())?;
+            let entries = entries.split_terminator('\0').zip(chain[..end].iter().rev());
+            about.extend(entries.take_while(|it| it.0.starts_with(it.1.as_str())).map(|it| it.0.to_owned()));
+            let first = chain.len() - about.len();
+            if first == end {
+                return Err(Error::input(format!("git does not list the commit {newest}")));
+            }
+            let range = format!("{}..{newest}", chain[first]);
+            let diffs = [&log[..], &names, &["-m", "--format=%x01%H", &range]].concat();
+            let mut touched = self.git_on_source(&diffs, &[])?;
+            if first > start {
+                let (parent, merge) = (chain[first - 1].as_str(), chain[first].as_str());
+                let diff = [&["diff-tree", "-r", "-z"][..], &names, &[parent, merge]].concat();
+                touched += &format!("\x01{merge}\0{}", self.git_on_source(&diff, &[])?);
+            }
+            changing.extend(touched.split('\x01').filter_map(|entry| {
+                let mut words = entry
+                    .split('\0')
+                    .map(|word| word.trim_start_matches('\n'))
+                    .filter(|word| !word.is_empty());
+                words.next().filter(|_| words.any(|name| self.holds(name))).map(str::to_owned)
+            }));
+            end = first;
+        }
         // A link may lead to any file of the repository.
         let has_links = self.modes(last)?.iter().any(|mode| mode == "120000");
-        let count = format!("-n{}", chain.len() - start);
-        let about =
-            self.git(&[&log[..], &["--encoding=UTF-8", "--format=%H %aI %s", &count, last, "--"]].concat())?;
         let mut line: Vec<Commit> = Vec::new();
-        for (entry, depth) in about.split_terminator('\0').rev().zip(start as u32 + 1..) {
-            let mut words = entry.splitn(3, ' ').map(str::to_owned);
-            let [hash, date, subject] = std::array::from_fn(|_| words.next().unwrap_or_default());
+        for (entry, depth) in about.iter().rev().zip(start as u32 + 1..) {
+            let mut words = entry.splitn(4, ' ').map(str::to_owned);
+            let [hash, tree, date, subject] = std::array::from_fn(|_| words.next().unwrap_or_default());
             match line.last_mut() {
                 Some(alike) if !has_links && !changing.contains(hash.as_str()) => alike.last_alike = hash,
-                _ => {
-                    line.push(Commit { last_alike: hash.clone(), hash, date, subject, depth, is_gone: false })
-                }
+                _ => line.push(Commit {
+                    last_alike: hash.clone(),
+                    hash,
+                    tree,
+                    date,
+                    subject,
+                    depth,
+                    is_gone: false,
+                }),
             }
         }
         Ok(line)

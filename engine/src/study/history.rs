@@ -1,6 +1,6 @@
 //! From what `run --against` or `track` asks for to the history that is stored with the study.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::decide::history::begin;
@@ -42,6 +42,10 @@ pub fn choose(
     match asked {
         Asked::Against { revision, threshold } => {
             let base = repository.resolve(revision)?;
+            if !repository.has_source(&base)? {
+                return Err(Error::input(format!("`{revision}` has none of the files that `source` names"))
+                    .help("give a revision that has them"));
+            }
             let mut history = History {
                 purpose: Purpose::Against(revision.clone()),
                 threshold: *threshold,
@@ -112,9 +116,14 @@ fn track(
             known.and_then(|it| it.branch.as_deref()).filter(|it| repository.is_branch(it)).unwrap_or(""),
         ),
     };
-    let branch = repository.is_branch(to).then(|| to.to_owned());
-    let newest = repository.resolve(if to.is_empty() { head } else { to })?;
-    let chain = repository.first_parents(&newest)?;
+    let end = if to.is_empty() { head } else { to };
+    let branch = match end {
+        "HEAD" => repository.checked_out_branch(),
+        _ => repository.is_branch(end).then(|| end.to_owned()),
+    };
+    let newest = repository.resolve(end)?;
+    let measured = known.into_iter().flat_map(|it| &it.commits).filter(|commit| !commit.is_gone);
+    let chain = repository.chain(&newest, &measured.map(|commit| commit.hash.as_str()).collect())?;
     let on_chain: HashSet<&str> = chain.iter().map(String::as_str).collect();
     let is_on_chain = |commit: &&Commit| on_chain.contains(commit.hash.as_str());
     let open =
@@ -123,12 +132,13 @@ fn track(
     let reached = known.and_then(|known| {
         let reached = known.reached.as_ref()?;
         let before = known.commits.iter().rev().filter(|commit| commit.depth < reached.depth);
+        let before = before.filter(|commit| known.lacking.contains_key(&commit.hash));
         [reached].into_iter().chain(before).find(is_on_chain)
     });
     let start = match from {
         Some(from) => {
             let first = repository.resolve(from)?;
-            match repository.count_since(&first, &newest)? {
+            match repository.count_since(&first, &chain)? {
                 0 if first != newest => {
                     return Err(Error::input(format!("no commit follows {from} in this range"))
                         .help("put the older one first"));
@@ -142,12 +152,21 @@ fn track(
             place.unwrap_or(chain.len().saturating_sub(FIRST_STRETCH))
         }
     };
-    let inquiry = inquiry(range, repository.line(&chain, start)?, points)?;
+    let mut inquiry =
+        Inquiry { branch: branch.clone(), ..inquiry(range, repository.line(&chain, start)?, points)? };
 
     let mut history = earlier.cloned().unwrap_or_else(|| {
         let inquiry = inquiry.clone();
-        let tracking =
-            Tracking { epoch: 1, commits: Vec::new(), inquiry, waiting: None, reached: None, branch: None };
+        let tracking = Tracking {
+            epoch: 1,
+            commits: Vec::new(),
+            inquiry,
+            waiting: None,
+            reached: None,
+            lacking: BTreeMap::new(),
+            idle: None,
+            branch: None,
+        };
         History {
             purpose: Purpose::Track(Box::new(tracking)),
             threshold: range.threshold,
@@ -156,7 +175,10 @@ fn track(
     });
     let has_same_threshold = std::mem::replace(&mut history.threshold, range.threshold) == range.threshold;
     let Some(tracking) = history.tracking_mut() else { return Ok(history) };
-    tracking.branch = branch;
+    // A branch that the spec names is not remembered, so that an edit of the spec takes effect.
+    if branch.is_some() && (!to.is_empty() || head == "HEAD") {
+        tracking.branch = branch;
+    }
     tracking.waiting = None;
     // A range that ends early says nothing about the commits beyond it.
     let is_in_view = |commit: &Commit| from.is_none() || commit.depth as usize <= chain.len();
@@ -165,6 +187,13 @@ fn track(
     }
     if tracking.reached.as_ref().is_some_and(is_in_view) {
         tracking.reached = reached.cloned();
+    }
+    if let Some(first) = inquiry.line.first().filter(|_| from.is_none()) {
+        inquiry.baselines = tracking.baselines(first);
+        if let Some(oldest) = chain[..start].iter().position(|hash| inquiry.is_baseline(hash)) {
+            inquiry.earlier = repository.line(&chain[..=start], oldest)?;
+            inquiry.earlier.retain(|commit| commit.last_alike != first.hash);
+        }
     }
     let hashes = |inquiry: &Inquiry| Vec::from_iter(inquiry.line.iter().map(|commit| commit.hash.clone()));
     let (old, new) = (&tracking.inquiry, &inquiry);
@@ -188,6 +217,8 @@ fn track(
     };
     if is_new {
         begin(&mut history, inquiry);
+    } else {
+        tracking.idle = (from.is_none() && open.is_none()).then_some(inquiry);
     }
     Ok(history)
 }
@@ -202,5 +233,5 @@ fn inquiry(range: &Range, line: Vec<Commit>, points: u32) -> Result<Inquiry> {
         );
         return Err(Error::input(message).help(format!("give --budget {} or more", least * points)));
     }
-    Ok(Inquiry { line, budget, every: range.every, first_round: 0, is_finished: false })
+    Ok(Inquiry { line, budget, every: range.every, ..Inquiry::default() })
 }

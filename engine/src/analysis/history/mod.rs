@@ -9,13 +9,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::findings::Measured;
 use super::series::{self, ValueKey};
 use super::stats::{self, ratio::Verdict};
 use crate::model::dataset::{Dataset, Point};
-use crate::model::history::{COMMIT, Commit, History, Round, Suspect, Tracking};
+use crate::model::history::{COMMIT, Commit, History, Inquiry, Round, Suspect, Tracking};
 use crate::model::measure::{Better, Labels};
 use crate::model::value::{Params, Value, describe};
 pub use parts::{Part, PartKind};
@@ -50,6 +50,8 @@ pub fn at_commit(dataset: &Dataset, commit: &str) -> Dataset {
 pub struct Twins<'a> {
     dataset: &'a Dataset,
     pub groups: Vec<Vec<&'a Point>>,
+    /// Each group's name, which tells it from those of other cases too.
+    pub names: Vec<String>,
 }
 
 impl<'a> Twins<'a> {
@@ -59,12 +61,25 @@ impl<'a> Twins<'a> {
         for (_, point) in dataset.current().filter(|(_, point)| !has_plain || point.profiler == "none") {
             groups.entry(describe(&coordinates(dataset, point))).or_default().push(point);
         }
-        Self { dataset, groups: groups.into_values().collect() }
+        let case = dataset.case.as_ref().map(|case| format!("{case}: ")).unwrap_or_default();
+        let names = groups.keys().map(|place| format!("{case}{place}")).collect();
+        Self { dataset, groups: groups.into_values().collect(), names }
+    }
+
+    fn place(&self, group: usize) -> Params {
+        coordinates(self.dataset, self.groups[group][0])
+    }
+
+    /// The samples that count in an inquiry: those of each point from its own baseline on.
+    pub fn samples_of(&self, inquiry: &Inquiry, rounds: &[Round]) -> Vec<Sample> {
+        let line = Vec::from_iter(inquiry.commits().into_iter().map(|commit| commit.hash.as_str()));
+        let starts = Vec::from_iter(self.names.iter().map(|name| inquiry.start_of(name)));
+        self.samples(rounds, &line).into_iter().filter(|it| it.commit >= starts[it.point]).collect()
     }
 
     /// The samples that these rounds gave of the commits on `line`. A metric with labels counts by its geometric mean
     /// over those that every run has.
-    pub fn samples(&self, rounds: &[Round], line: &[&str]) -> Vec<Sample> {
+    fn samples(&self, rounds: &[Round], line: &[&str]) -> Vec<Sample> {
         let places: HashMap<&str, usize> = line.iter().copied().zip(0..).collect();
         let mut trials: HashMap<&str, Vec<(usize, &Range<u32>)>> = HashMap::new();
         for (number, round) in rounds.iter().enumerate() {
@@ -118,7 +133,7 @@ impl<'a> Twins<'a> {
 }
 
 /// The points at which a change shows.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Extent {
     Everywhere {
@@ -150,9 +165,14 @@ pub struct Change {
     pub verdict: Verdict,
     pub extent: Extent,
     pub part: Option<Part>,
+    /// The groups of twins that show it, and all that were compared.
+    #[serde(skip)]
+    points: Vec<usize>,
+    #[serde(skip)]
+    compared: Vec<usize>,
 }
 
-/// The confirmed changes, oldest first. Where two inquiries found one, the later stands.
+/// The confirmed changes, oldest first. Where two inquiries found one at the same points, the later stands.
 pub fn changes(dataset: &Dataset) -> Vec<Change> {
     let Some((history, tracking)) = dataset.question.kind.tracked() else { return Vec::new() };
     let twins = Twins::of(dataset);
@@ -162,7 +182,11 @@ pub fn changes(dataset: &Dataset) -> Vec<Change> {
             let is_apart = |old: &Change| {
                 old.commit.depth <= change.after.depth || change.commit.depth <= old.after.depth
             };
-            all.retain(|old| old.verdict != change.verdict || is_apart(old));
+            let is_covered = |old: &Change| {
+                old.points.iter().any(|point| change.points.contains(point))
+                    && old.points.iter().all(|point| change.compared.contains(point))
+            };
+            all.retain(|old| old.verdict != change.verdict || is_apart(old) || !is_covered(old));
             all.push(change);
         }
     }
@@ -174,17 +198,18 @@ fn confirmed(twins: &Twins, tracking: &Tracking, round: &Round, suspect: &Suspec
     let dataset = twins.dataset;
     let after = tracking.commit(&suspect.after)?;
     let commit = tracking.commit(&suspect.commit).filter(|commit| !commit.is_gone)?;
-    let fresh = twins.samples(std::slice::from_ref(round), &[&after.hash, &commit.hash]);
+    let mut fresh = twins.samples(std::slice::from_ref(round), &[&after.hash, &commit.hash]);
+    fresh.retain(|sample| !suspect.left_out.contains(&twins.names[sample.point]));
     let compared = Vec::from_iter((0..twins.groups.len()).filter(|point| {
         [0, 1].iter().all(|side| fresh.iter().any(|sample| (sample.point, sample.commit) == (*point, *side)))
     }));
     let series =
         dataset.current().find_map(|(_, point)| series::of_metric(point, &dataset.question.metric).pop())?;
     let sign = if series.better == Better::Lower { 1.0 } else { -1.0 };
-    let place = |point: &usize| coordinates(dataset, twins.groups[*point][0]);
     let change = |found: confirmation::Confirmed| {
-        let changed = Vec::from_iter(found.points.iter().map(place));
-        let spared = Vec::from_iter(compared.iter().filter(|point| !found.points.contains(point)).map(place));
+        let changed = Vec::from_iter(found.points.iter().map(|point| twins.place(*point)));
+        let others = (0..twins.groups.len()).filter(|point| !found.points.contains(point));
+        let others = Vec::from_iter(others.map(|point| twins.place(point)));
         Change {
             commit: commit.clone(),
             after: after.clone(),
@@ -194,15 +219,18 @@ fn confirmed(twins: &Twins, tracking: &Tracking, round: &Round, suspect: &Suspec
             interval: ((sign * found.size - found.margin).exp(), (sign * found.size + found.margin).exp()),
             verdict: if found.size > 0.0 { Verdict::Worse } else { Verdict::Better },
             part: parts::that_changed(dataset, round, suspect, &changed, found.size > 0.0),
-            extent: extent(changed, &spared),
+            extent: extent(changed, &others),
+            points: found.points,
+            compared: compared.clone(),
         }
     };
     let found = confirmation::confirm(&fresh, suspect.is_worse, round.suspects.len(), suspect.threshold);
     Some(found.into_iter().map(change).collect())
 }
 
-fn extent(changed: Vec<Params>, spared: &[Params]) -> Extent {
-    if spared.is_empty() {
+/// `rest` has the points that were spared and those that could not be compared, so an extent covers neither.
+fn extent(changed: Vec<Params>, rest: &[Params]) -> Extent {
+    if rest.is_empty() {
         return Extent::Everywhere { points: changed.len() };
     }
     for axis in changed.iter().take(1).flat_map(Params::keys) {
@@ -214,7 +242,9 @@ fn extent(changed: Vec<Params>, spared: &[Params]) -> Extent {
             own.sort_by(|a, b| a.0.total_cmp(&b.0));
             Some(own)
         };
-        if let Some((own, others)) = numbers(&changed).zip(numbers(spared)) {
+        if let Some((own, others)) = numbers(&changed).zip(numbers(rest))
+            && own[0].0 < own[own.len() - 1].0
+        {
             if own[0].0 > others[others.len() - 1].0 {
                 return Extent::From { axis: axis.clone(), value: own[0].1.clone() };
             }
@@ -224,7 +254,7 @@ fn extent(changed: Vec<Params>, spared: &[Params]) -> Extent {
         }
         let value = &changed[0][axis];
         let has_it = |point: &Params| point.get(axis).map(ValueKey) == Some(ValueKey(value));
-        if changed.iter().all(has_it) && !spared.iter().any(has_it) {
+        if changed.iter().all(has_it) && !rest.iter().any(has_it) {
             return Extent::At(vec![Params::from_iter([(axis.clone(), value.clone())])]);
         }
     }
@@ -232,11 +262,12 @@ fn extent(changed: Vec<Params>, spared: &[Params]) -> Extent {
 }
 
 /// How far the last inquiry has come.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Progress {
     pub metric: String,
     pub from: String,
     pub to: String,
+    pub branch: Option<String>,
     /// How many commits change the source after `from`.
     pub commits: usize,
     pub measured: usize,
@@ -244,6 +275,9 @@ pub struct Progress {
     pub passed_over: Vec<String>,
     /// The newest commits, if they gave no result, so that nothing is known of them.
     pub unreached: usize,
+    /// The points whose results do not reach over all the measured commits.
+    pub not_compared: Vec<Params>,
+    /// There are none if the last call found no new commit.
     pub rounds: usize,
     pub is_finished: bool,
     pub has_changes: bool,
@@ -251,28 +285,52 @@ pub struct Progress {
 }
 
 pub fn progress(dataset: &Dataset, changes: &[Change]) -> Option<Progress> {
-    let (History { rounds, threshold, .. }, Tracking { inquiry, .. }) = dataset.question.kind.tracked()?;
+    let (History { rounds, threshold, .. }, tracking) = dataset.question.kind.tracked()?;
+    let inquiry = tracking.idle.as_ref().unwrap_or(&tracking.inquiry);
+    let (first, last) = inquiry.line.first().zip(inquiry.line.last())?;
+    let range = Progress {
+        metric: dataset.question.metric.clone(),
+        from: first.hash.clone(),
+        to: last.last_alike.clone(),
+        branch: inquiry.branch.clone(),
+        commits: inquiry.line.len() - 1,
+        threshold: *threshold,
+        ..Progress::default()
+    };
+    if tracking.idle.is_some() {
+        return Some(Progress {
+            to: last.hash.clone(),
+            unreached: range.commits,
+            is_finished: true,
+            ..range
+        });
+    }
     let rounds = rounds.get(inquiry.first_round..)?;
     let line = Vec::from_iter(inquiry.line.iter().map(|commit| commit.hash.as_str()));
-    let measured = BTreeSet::from_iter(Twins::of(dataset).samples(rounds, &line).iter().map(|it| it.commit));
+    let twins = Twins::of(dataset);
+    let samples = twins.samples_of(inquiry, rounds);
+    let before = inquiry.earlier.len();
+    let measured = BTreeSet::from_iter(samples.iter().filter_map(|it| it.commit.checked_sub(before)));
+    let falls_short = |point: &usize| {
+        let own = || samples.iter().filter(|it| it.point == *point).map(|it| it.commit);
+        measured.first().zip(measured.last()).is_some_and(|(oldest, newest)| {
+            own().all(|place| place > before + oldest) || own().all(|place| place < before + newest)
+        })
+    };
     let has_failed = |(place, hash): &(usize, &&str)| {
         let mut trials = rounds.iter().flat_map(|round| &round.trials);
         !measured.contains(place) && trials.any(|trial| trial.commit == **hash && trial.has_gaps)
     };
-    let (first, last) = inquiry.line.first().zip(inquiry.line.last())?;
     Some(Progress {
-        metric: dataset.question.metric.clone(),
-        from: first.hash.clone(),
-        to: last.last_alike.clone(),
-        commits: line.len() - 1,
         measured: measured.len(),
         passed_over: line.iter().enumerate().filter(has_failed).map(|(_, hash)| (*hash).to_owned()).collect(),
         unreached: measured.last().map_or(0, |newest| line.len() - 1 - newest),
+        not_compared: (0..twins.groups.len()).filter(falls_short).map(|point| twins.place(point)).collect(),
         rounds: rounds.len(),
         is_finished: inquiry.is_finished,
         has_changes: changes
             .iter()
             .any(|change| (first.depth + 1..=last.depth).contains(&change.commit.depth)),
-        threshold: *threshold,
+        ..range
     })
 }

@@ -134,6 +134,7 @@ mod tests {
             candidates: 1,
             is_worse: true,
             threshold: 0.01,
+            left_out: Vec::new(),
         };
         that_changed(&dataset, &round, &suspect, &[Params::new()], true).map(|part| (part.kind, part.name))
     }

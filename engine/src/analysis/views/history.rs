@@ -17,7 +17,7 @@ struct AtCommit<'a> {
 }
 
 columns!(AtCommit<'_>, |row| {
-    "commit", PLAIN => row.commit.hash;
+    "commit", HASH => row.commit.hash;
     "date", PLAIN.spare(1) => row.commit.date;
     "subject", PLAIN => row.commit.subject;
     "metric", METRIC => row.series.metric;
@@ -51,15 +51,15 @@ pub fn commits(dataset: &Dataset) -> ViewTable {
 }
 
 columns!(Change, |change| {
-    "commit", PLAIN => change.commit.hash;
-    "after", PLAIN.spare(1) => change.after.last_alike;
+    "commit", HASH => change.commit.hash;
+    "after", HASH.spare(1) => change.after.last_alike;
     "subject", PLAIN => change.commit.subject;
     "candidates", PLAIN => change.candidates;
     "metric", METRIC => change.measured.metric;
     "ratio", PLAIN => change.ratio;
     "ratio_low" to "ratio_high", PLAIN => Some(change.interval);
     "verdict", PLAIN => change.verdict;
-    "extent", DETAIL => &change.extent;
+    "extent", EXTENT => &change.extent;
     "part", DETAIL => &change.part;
 });
 

@@ -42,19 +42,26 @@ impl Campaign {
         self.take_history(history).await.map(|()| news)
     }
 
-    /// A commit that a rebase has given another hash is still the one that was reported.
-    pub fn has_reported(&self, change: &Change) -> bool {
+    /// A commit that a rebase or a new message has given another hash is still the one that was reported.
+    fn is_same_commit(&self, old: &Commit, new: &Commit) -> bool {
         let tracking = self.stored.history.as_ref().and_then(History::tracking);
-        let is_gone =
-            |old: &Commit| tracking.and_then(|it| it.commit(&old.hash)).is_none_or(|known| known.is_gone);
-        let new = &change.commit;
-        self.stored.reported.iter().any(|old| {
-            old.hash == new.hash || (old.date == new.date && old.subject == new.subject && is_gone(old))
-        })
+        let is_gone = tracking.and_then(|it| it.commit(&old.hash)).is_none_or(|known| known.is_gone);
+        let is_alike = (old.date == new.date && old.subject == new.subject) || old.tree == new.tree;
+        old.hash == new.hash || (is_gone && is_alike)
     }
 
+    pub fn has_reported(&self, change: &Change) -> bool {
+        self.stored.reported.iter().any(|old| self.is_same_commit(old, &change.commit))
+    }
+
+    /// A rewritten commit takes its original's place, so that the original excuses no later commit with those files.
     pub async fn mark_reported(&mut self, changes: &[Change]) -> Result<()> {
-        self.stored.reported.extend(changes.iter().map(|change| change.commit.clone()));
+        let mut reported = self.stored.reported.clone();
+        for change in changes {
+            reported.retain(|old| !self.is_same_commit(old, &change.commit));
+            reported.push(change.commit.clone());
+        }
+        self.stored.reported = reported;
         self.store_study().await
     }
 }

@@ -55,8 +55,32 @@ pub struct Evidence {
     pub samples: Vec<Sample>,
     /// The commits that were asked for, whether or not they gave samples.
     pub tried: BTreeSet<usize>,
+    /// How many commits at the line's start were settled before. They are among the tried ones, and cost no builds.
+    pub settled: usize,
     pub spent: u32,
     pub rounds: usize,
+}
+
+impl Evidence {
+    /// The commits at which each point has samples.
+    pub fn commits_by_point(&self) -> BTreeMap<usize, BTreeSet<usize>> {
+        let mut commits = BTreeMap::<_, BTreeSet<_>>::new();
+        for sample in &self.samples {
+            commits.entry(sample.point).or_default().insert(sample.commit);
+        }
+        commits
+    }
+
+    /// Points share a line only if they have samples at the same commits, since a step that one of them can place
+    /// exactly may have several candidates at another.
+    fn lines(&self) -> Vec<Line> {
+        let commits = self.commits_by_point();
+        let line = |shared: &BTreeSet<usize>| {
+            let points = BTreeSet::from_iter(commits.iter().filter(|it| it.1 == shared).map(|it| *it.0));
+            Line::new(&Vec::from_iter(self.samples.iter().copied().filter(|it| points.contains(&it.point))))
+        };
+        BTreeSet::from_iter(commits.values()).into_iter().map(line).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -68,11 +92,13 @@ pub struct NextRound {
 }
 
 /// Two measured commits with a suspected step between them.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Bracket {
     pub after: usize,
     pub commit: usize,
     pub is_worse: bool,
+    /// The points that it is about.
+    pub points: BTreeSet<usize>,
 }
 
 impl NextRound {
@@ -113,26 +139,27 @@ pub fn first_round(terms: &Terms) -> NextRound {
 
 /// Returns nothing once there is no step to narrow or to confirm.
 pub fn next_round(terms: &Terms, evidence: &Evidence) -> Option<NextRound> {
-    let line = Line::new(&evidence.samples);
-    let steps = line.steps();
-    let large = steps.iter().filter(|step| step.bound > terms.threshold.ln_1p());
-    let mut leads = Vec::from_iter(large.filter_map(|step| Lead::new(step, &line, evidence, terms)));
+    let lines = evidence.lines();
+    let steps =
+        Vec::from_iter(lines.iter().flat_map(|line| line.steps().into_iter().map(move |it| (it, line))));
+    let large = steps.iter().filter(|(step, _)| step.bound > terms.threshold.ln_1p());
+    let mut leads = Vec::from_iter(large.filter_map(|(step, line)| Lead::new(step, line, evidence, terms)));
     leads.sort_by(|a, b| b.step.log_bayes_factor.total_cmp(&a.step.log_bayes_factor));
     let left = terms.budget.saturating_sub(evidence.spent);
     let reserved: u32 = leads.iter().map(|lead| 2 * lead.confirming_runs()).sum();
     let spare = left.saturating_sub(reserved.min(terms.budget * 2 / 5));
-    narrowing(terms, evidence, &line, &leads, spare).or_else(|| confirming(&leads, left))
+    narrowing(terms, evidence, &lines, &leads, spare).or_else(|| confirming(evidence, &leads, left))
 }
 
 fn narrowing(
     terms: &Terms,
     evidence: &Evidence,
-    line: &Line,
+    lines: &[Line],
     leads: &[Lead],
     spare: u32,
 ) -> Option<NextRound> {
     let rounds_left = (MAX_ROUNDS - 1).checked_sub(evidence.rounds).filter(|left| *left > 0)?;
-    let mut builds_left = terms.max_builds().saturating_sub(evidence.tried.len());
+    let mut builds_left = terms.max_builds().saturating_sub(evidence.tried.len() - evidence.settled);
     let mut round = NextRound::default();
     let mut add = |commits: Vec<(usize, u32)>| {
         let mut more = round.clone();
@@ -150,7 +177,7 @@ fn narrowing(
         }
     };
     leads.iter().filter(|lead| !lead.is_settled()).for_each(|lead| add(lead.probes()));
-    add(beyond_the_measured(evidence, &line.measured));
+    lines.iter().for_each(|line| add(beyond_the_measured(evidence, &line.measured)));
     let share = (spare / rounds_left as u32).max(2 * round.runs.len() as u32).min(spare);
     round.within(share, 1).filter(|round| round.runs.len() > 1)
 }
@@ -170,13 +197,19 @@ fn evenly(commits: &[usize], count: usize) -> BTreeSet<usize> {
     (1..=count).filter_map(|place| commits.get(place * commits.len() / (count + 1)).copied()).collect()
 }
 
-fn confirming(leads: &[Lead], left: u32) -> Option<NextRound> {
+fn confirming(evidence: &Evidence, leads: &[Lead], left: u32) -> Option<NextRound> {
+    let commits = evidence.commits_by_point();
     let mut round = NextRound::default();
     for lead in leads.iter().filter(|lead| lead.step.log_bayes_factor > SUSPECT) {
         let (after, commit) = lead.bracket(BRACKETED);
         let is_apart = |other: &Bracket| other.commit <= after || commit <= other.after;
-        if round.confirms.iter().all(is_apart) && 3 * (round.runs.len() as u32 + 2) <= left {
-            round.confirms.push(Bracket { after, commit, is_worse: lead.effect.size > 0.0 });
+        let is_free =
+            |point: &usize| round.confirms.iter().all(|it| is_apart(it) || !it.points.contains(point));
+        let within = |point: &usize| commits[point].range(after..=commit);
+        let is_alike = |point: &usize| within(point).eq(within(&lead.effect.point));
+        let points = BTreeSet::from_iter(commits.keys().copied().filter(|it| is_free(it) && is_alike(it)));
+        if points.contains(&lead.effect.point) && 3 * (round.runs.len() as u32 + 2) <= left {
+            round.confirms.push(Bracket { after, commit, is_worse: lead.effect.size > 0.0, points });
             [after, commit].into_iter().for_each(|side| round.ask(side, lead.confirming_runs()));
         }
     }
@@ -197,14 +230,11 @@ struct Lead<'a> {
 impl<'a> Lead<'a> {
     fn new(step: &'a Step, line: &Line, evidence: &'a Evidence, terms: &Terms) -> Option<Self> {
         let effect = step.clearest()?;
-        let at_point = evidence.samples.iter().filter(|sample| sample.point == effect.point);
-        let at_point = BTreeSet::from_iter(at_point.map(|sample| sample.commit));
         let chances = [0.0].iter().chain(&step.posterior).scan(0.0, |sum, own| {
             *sum += own;
             Some(*sum)
         });
-        let usable =
-            line.measured.iter().copied().zip(chances).filter(|(commit, _)| at_point.contains(commit));
+        let usable = line.measured.iter().copied().zip(chances);
         Some(Self {
             step,
             effect,

@@ -5,7 +5,7 @@ pub mod bisect;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::ready::RunRequest;
 use super::standing::Standings;
@@ -64,7 +64,6 @@ pub fn restarted(plan: &Plan, ledger: &Ledger, request: &RunRequest) -> Result<O
     history.rounds.truncate(1);
     if let Some(tracking) = history.tracking_mut() {
         tracking.epoch += 1;
-        tracking.commits.clear();
         let inquiry = tracking.inquiry.clone();
         history.rounds.clear();
         begin(&mut history, inquiry);
@@ -83,26 +82,42 @@ pub fn begin(history: &mut History, inquiry: Inquiry) {
         history.rounds[open].trials.iter_mut().for_each(|trial| trial.has_gaps = true);
     }
     let first_round = history.rounds.len();
-    let round = bisect::first_round(&terms(&inquiry, history.threshold));
+    let spread = bisect::first_round(&terms(&inquiry, history.threshold)).runs;
+    let at_the_start = spread.get(&0).copied().unwrap_or(1);
+    let baselines = (0..).zip(&inquiry.earlier).filter(|(_, commit)| inquiry.is_baseline(&commit.hash));
+    let runs = baselines
+        .map(|(place, _)| (place, at_the_start))
+        .chain(spread.into_iter().map(|(place, runs)| (inquiry.earlier.len() + place, runs)))
+        .collect();
     if let Some(tracking) = history.tracking_mut() {
         tracking.inquiry = Inquiry { first_round, is_finished: false, ..inquiry };
+        tracking.idle = None;
     }
-    add(history, &round);
+    add(history, &NextRound { runs, confirms: Vec::new() }, &[]);
 }
 
-fn add(history: &mut History, round: &NextRound) {
+/// `points` are the names of the points that the round's brackets count.
+fn add(history: &mut History, round: &NextRound, points: &[String]) {
     let threshold = history.threshold;
     let Some(tracking) = history.tracking_mut() else { return };
-    let line = &tracking.inquiry.line;
+    let line = tracking.inquiry.commits();
     let runs = Vec::from_iter(round.runs.iter().map(|(place, runs)| (line[*place].hash.clone(), *runs)));
-    let suspects = Vec::from_iter(round.confirms.iter().map(|bracket| Suspect {
-        after: line[bracket.after].hash.clone(),
-        commit: line[bracket.commit].hash.clone(),
-        candidates: bracket.commit - bracket.after,
-        is_worse: bracket.is_worse,
-        threshold,
+    let suspects = Vec::from_iter(round.confirms.iter().map(|bracket| {
+        Suspect {
+            after: line[bracket.after].hash.clone(),
+            commit: line[bracket.commit].hash.clone(),
+            candidates: bracket.commit - bracket.after,
+            is_worse: bracket.is_worse,
+            threshold,
+            left_out: points
+                .iter()
+                .enumerate()
+                .filter(|it| !bracket.points.contains(&it.0))
+                .map(|it| it.1.clone())
+                .collect(),
+        }
     }));
-    for commit in round.runs.keys().map(|place| &line[*place]) {
+    for commit in round.runs.keys().map(|place| line[*place]) {
         tracking.commits.retain(|known| known.hash != commit.hash);
         tracking.commits.push(commit.clone());
     }
@@ -158,42 +173,58 @@ fn narrowed(mut history: History, cases: &[Dataset]) -> Option<History> {
     }
     let inquiry = &history.tracking()?.inquiry;
     let rounds = history.rounds.get(inquiry.first_round..)?;
-    let evidence = evidence(inquiry, rounds, cases);
+    let (evidence, points) = evidence(inquiry, rounds, cases);
     let is_confirmed = rounds.last().is_some_and(|round| !round.suspects.is_empty());
     if !is_confirmed && let Some(round) = bisect::next_round(&terms(inquiry, history.threshold), &evidence) {
-        add(&mut history, &round);
+        add(&mut history, &round, &points);
         return Some(history);
     }
-    let newest =
-        evidence.samples.iter().map(|sample| sample.commit).max().map(|place| inquiry.line[place].clone());
+    let commits = inquiry.commits();
+    let by_point = evidence.commits_by_point();
+    // The earlier commits count at some points only, so they stand as they did.
+    let measured =
+        BTreeSet::from_iter(by_point.values().flat_map(|own| own.range(evidence.settled..).copied()));
+    let newest = measured.last().map(|place| commits[*place].clone());
+    let lacking = Vec::from_iter(measured.iter().map(|place| {
+        let lacks = |point: &usize| by_point.get(point).is_none_or(|own| !own.contains(place));
+        let names = (0..points.len()).filter(lacks).map(|point| points[point].clone());
+        (commits[*place].hash.clone(), BTreeSet::from_iter(names))
+    }));
     let tracking = history.tracking_mut()?;
     tracking.inquiry.is_finished = true;
+    tracking.lacking.extend(lacking);
     tracking.reached = tracking.reached.take().into_iter().chain(newest).max_by_key(|commit| commit.depth);
     if let Some(mut waiting) = tracking.waiting.take() {
         let reached = tracking.reached.as_ref().map(|commit| &commit.hash);
-        waiting
-            .line
-            .drain(..waiting.line.iter().position(|commit| Some(&commit.hash) == reached).unwrap_or(0));
+        let done = waiting.line.iter().position(|commit| Some(&commit.hash) == reached).unwrap_or(0);
+        waiting.earlier.extend(waiting.line.drain(..done));
+        waiting.baselines = tracking.baselines(waiting.line.first()?);
         begin(&mut history, waiting);
     }
     Some(history)
 }
 
-fn evidence(inquiry: &Inquiry, rounds: &[Round], cases: &[Dataset]) -> Evidence {
-    let line = Vec::from_iter(inquiry.line.iter().map(|commit| commit.hash.as_str()));
+/// Also gives the names of the points that the samples count.
+fn evidence(inquiry: &Inquiry, rounds: &[Round], cases: &[Dataset]) -> (Evidence, Vec<String>) {
     let mut samples = Vec::new();
-    let mut points = 0;
+    let mut points = Vec::new();
     for twins in cases.iter().map(Twins::of) {
-        samples.extend(
-            twins.samples(rounds, &line).into_iter().map(|it| Sample { point: points + it.point, ..it }),
-        );
-        points += twins.groups.len();
+        let own = twins.samples_of(inquiry, rounds);
+        samples.extend(own.into_iter().map(|it| Sample { point: points.len() + it.point, ..it }));
+        points.extend(twins.names);
     }
+    let commits = inquiry.commits();
+    let settled = inquiry.earlier.len();
     let trials = || rounds.iter().flat_map(|round| &round.trials);
-    Evidence {
+    let places = trials().filter_map(|trial| commits.iter().position(|commit| commit.hash == trial.commit));
+    // The baselines' first runs come on top of the budget, or many of them would leave nothing to confirm with.
+    let on_top = trials().take_while(|trial| inquiry.is_baseline(&trial.commit)).count();
+    let evidence = Evidence {
         samples,
-        tried: trials().filter_map(|trial| line.iter().position(|hash| *hash == trial.commit)).collect(),
-        spent: trials().map(|trial| trial.repeats.len() as u32).sum(),
+        tried: (0..settled).chain(places).collect(),
+        settled,
+        spent: trials().skip(on_top).map(|trial| trial.repeats.len() as u32).sum(),
         rounds: rounds.len(),
-    }
+    };
+    (evidence, points)
 }

@@ -51,9 +51,9 @@ fn track(
         assert!(evidence.spent <= 100 && evidence.rounds <= MAX_ROUNDS && evidence.tried.len() <= 40);
         if !round.confirms.is_empty() {
             let mut found = Vec::new();
-            for &bisect::Bracket { after, commit, is_worse } in &round.confirms {
-                let own =
-                    Vec::from_iter(fresh.iter().copied().filter(|it| [after, commit].contains(&it.commit)));
+            for &bisect::Bracket { after, commit, is_worse, ref points } in &round.confirms {
+                let is_own = |it: &Sample| [after, commit].contains(&it.commit) && points.contains(&it.point);
+                let own = Vec::from_iter(fresh.iter().copied().filter(is_own));
                 let confirmed = confirm(&own, is_worse, round.confirms.len(), TERMS.threshold);
                 found.extend(confirmed.into_iter().map(|it| Found { after, commit, points: it.points }));
             }

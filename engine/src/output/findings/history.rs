@@ -17,21 +17,23 @@ pub fn change(change: &Change) -> String {
     let part = change.part.as_ref().map(part).unwrap_or_default();
     let advice =
         if *candidates > 1 { " Unless the others fail, a larger `--budget` tells which." } else { "" };
-    format!("{culprit} made {} {size}{}.{part}{advice}", measured.metric, extent(&change.extent))
+    let place = extent(&change.extent).map(|place| format!(" {place}")).unwrap_or_default();
+    format!("{culprit} made {} {size}{place}.{part}{advice}", measured.metric)
 }
 
-fn extent(extent: &Extent) -> String {
+/// Returns nothing for a study of one point.
+pub fn extent(extent: &Extent) -> Option<String> {
     let size = |axis: &str, value: &Value| match axis {
         "nodes" | "ranks" | "threads" | "gpus" if *value != Value::Int(1) => format!("{value} {axis}"),
         _ => words::setting(axis, value),
     };
-    match extent {
-        Extent::Everywhere { points: 1 } => String::new(),
-        Extent::Everywhere { points } => format!(" at {} points", words::all(*points)),
-        Extent::From { axis, value } => format!(" from {} on", size(axis, value)),
-        Extent::UpTo { axis, value } => format!(" up to {}", size(axis, value)),
-        Extent::At(points) => format!(" at {}", words::some_of(points.iter().map(describe), 4)),
-    }
+    Some(match extent {
+        Extent::Everywhere { points: 1 } => return None,
+        Extent::Everywhere { points } => format!("at {} points", words::all(*points)),
+        Extent::From { axis, value } => format!("from {} on", size(axis, value)),
+        Extent::UpTo { axis, value } => format!("up to {}", size(axis, value)),
+        Extent::At(points) => format!("at {}", words::some_of(points.iter().map(describe), 4)),
+    })
 }
 
 fn part(Part { kind, name, before, after }: &Part) -> String {
@@ -47,14 +49,21 @@ fn part(Part { kind, name, before, after }: &Part) -> String {
 
 pub fn progress(progress: &Progress) -> String {
     let Progress { metric, measured, commits, unreached, .. } = progress;
-    let range = format!("{}..{}", short(&progress.from), short(&progress.to));
+    let branch = progress.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
+    let range = format!("{}..{}{branch}", short(&progress.from), short(&progress.to));
     let effort = format!("{} measured in {}", count(*measured, "commit"), count(progress.rounds, "round"));
     let mut text = match (progress.is_finished, measured, commits) {
         (false, ..) => return format!("The history of {range} is still being measured: {effort} so far."),
+        _ if progress.rounds == 0 => {
+            format!(
+                "No commit after {}{branch} changes the source, so nothing was measured.",
+                short(&progress.to)
+            )
+        }
         (_, 0, _) => {
             return format!("No commit of {range} gave a positive {metric}, so nothing is known of them.");
         }
-        (_, _, 0) => return format!("No commit after {} changes the source.", short(&progress.from)),
+        (_, _, 0) => return format!("No commit after {}{branch} changes the source.", short(&progress.from)),
         (_, 1, _) => format!("Only one commit of {range} gave a result, so none could be compared."),
         _ => format!(
             "No {}change in {metric} beyond {} is confirmed in {range}, where {} the source: {effort}.",
@@ -66,6 +75,10 @@ pub fn progress(progress: &Progress) -> String {
     if !progress.passed_over.is_empty() {
         let hashes = progress.passed_over.iter().map(|hash| short(hash).to_owned());
         text += &format!(" Passed over, for failing to build or run: {}.", words::some_of(hashes, 4));
+    }
+    if !progress.not_compared.is_empty() {
+        let points = words::some_of(progress.not_compared.iter().map(describe), 4);
+        text += &format!(" Not compared over the whole range, for lack of results: {points}.");
     }
     if *unreached > 0 {
         text += &format!(" Nothing is known of the last {}.", count(*unreached, "commit"));

@@ -5,7 +5,7 @@ mod causes;
 pub mod cost;
 mod effects;
 mod gpus;
-mod history;
+pub(super) mod history;
 mod losses;
 mod scaling;
 mod search;
