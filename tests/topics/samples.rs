@@ -121,7 +121,10 @@ fn a_point_with_a_limiting_warning_supports_no_finding() {
     let run = "[run]\ncommand = 'echo t=$((100 / {{threads}})).0{{repeat}}'\nrepeat = 3\nmatrix.threads = [1, 2, 4]\n";
     let study =
         Study::new(&format!("{run}before = '(({{{{threads}}}} < 4)) || export MKL_NUM_THREADS=1'{METRIC}"));
-    study.ok("run study.toml").says("Nothing is concluded about threads=4").says("Use 2 threads");
+    study
+        .ok("run study.toml")
+        .says("Nothing is concluded about threads=4")
+        .says("but threads=4 has no result to go by");
     Study::new(&format!("{run}{METRIC}")).ok("run study.toml").says("Use 4 threads");
 }
 

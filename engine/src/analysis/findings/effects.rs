@@ -107,11 +107,16 @@ pub struct Undecided {
     pub ratios: (f64, f64),
 }
 
-pub fn findings(dataset: &Dataset, gate: &Gate, variants: &Variants, suspects: &[Suspect]) -> Vec<Finding> {
-    let grid = Grid::new(dataset);
+pub fn findings(
+    dataset: &Dataset,
+    gate: &Gate,
+    grid: &Grid,
+    variants: &Variants,
+    suspects: &[Suspect],
+) -> Vec<Finding> {
     // The finding on a curve says which of the variants along it to use.
     let on_curves =
-        HashSet::<usize>::from_iter(sweeps::find(dataset, &grid).into_iter().flat_map(|sweep| sweep.axes));
+        HashSet::<usize>::from_iter(sweeps::find(dataset, grid).into_iter().flat_map(|sweep| sweep.axes));
     let mut by_axis: IndexMap<&str, Vec<Effect>> = IndexMap::new();
     for pool in &variants.effects {
         let effect = Effect { dataset, pool, variants, first: &variants.each[pool.members[0]] };
@@ -127,7 +132,7 @@ pub fn findings(dataset: &Dataset, gate: &Gate, variants: &Variants, suspects: &
             continue;
         }
         effects.sort_by_cached_key(|effect| std::cmp::Reverse(effect.size().to_bits()));
-        let mut decisions = choice::decide(gate, &grid, axis, &effects);
+        let mut decisions = choice::decide(gate, grid, axis, &effects);
         let is_undecided = |effect: &Effect| effect.is_main() && !effect.differs();
         let undecided = Vec::from_iter(effects.iter().filter(|effect| is_undecided(effect)));
         let is_summed_up = undecided.len() > MAX_UNDECIDED;

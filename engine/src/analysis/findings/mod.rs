@@ -24,6 +24,7 @@ pub mod workload;
 use serde::Serialize;
 
 use super::gate::{Decision, Gate};
+use super::grid::Grid;
 use super::views::variants;
 use super::{View, history, jobs};
 use crate::model::code::Compiled;
@@ -141,8 +142,9 @@ pub fn findings(dataset: &Dataset) -> Vec<Finding> {
     let dataset = &*limits::sound(dataset);
     let gate = Gate::new(dataset);
     let suspects = workload::suspects(dataset);
+    let grid = Grid::new(dataset);
     let variants = variants::decisive(dataset);
-    let mut found = effects::findings(dataset, &gate, &variants, &suspects);
+    let mut found = effects::findings(dataset, &gate, &grid, &variants, &suspects);
     // With one alternative, its effect already says which point is best.
     let has_several_effects = variants.effects.len() > 1;
     // A ranking of many points needs the memory that their comparisons took.

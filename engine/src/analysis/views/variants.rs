@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::parting::{self, Apart};
 use crate::analysis::columns::{Record, columns};
@@ -173,10 +173,13 @@ fn along<'a>(
 
 fn effect_groups(variants: &[Variant]) -> Vec<Vec<PoolMember>> {
     let mut groups: IndexMap<_, Vec<PoolMember>> = IndexMap::with_capacity(variants.len());
+    // There are few metrics and may be many values, so a group's key holds only the number of its metric.
+    let mut metrics = IndexSet::new();
     for (place, variant) in variants.iter().enumerate().filter(|(_, it)| it.contrast.family.decides()) {
         let sides = (&variant.axis.name, ValueKey(variant.value()), ValueKey(variant.baseline_value()));
         let measured = (variant.metric, variant.contrast.family as u8, labels_but_size(variant.labels));
-        let group = groups.entry((sides, measured)).or_insert_with(|| Vec::with_capacity(1));
+        let group =
+            groups.entry((sides, metrics.insert_full(measured).0)).or_insert_with(|| Vec::with_capacity(1));
         group.push(PoolMember { place, pair: variant.index });
     }
     // A profiler slows one variant more than another, so profiled runs count only where there are no others.

@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use indexmap::IndexMap;
+
 use super::{Effect, ratio};
 use crate::analysis::findings::limits;
 use crate::analysis::gate::{self, Decision, Gate, Obstacle, Pair, Proposal, Side};
@@ -78,7 +80,7 @@ impl Effect<'_, '_> {
 struct Chooser<'c, 'g> {
     gate: &'c Gate<'g>,
     rivals: usize,
-    /// For each value, its points beside which some value has a result. Where all fail, none is to blame.
+    /// For each value, its points with failures, beside which some value has a result. Where all fail, none is to blame.
     points: HashMap<ValueKey<'c>, Vec<&'c Point>>,
     /// A point of a value that has no result anywhere, and may yet get one.
     unfinished: Option<Params>,
@@ -88,24 +90,27 @@ impl<'c, 'g> Chooser<'c, 'g> {
     fn new(gate: &'c Gate<'g>, grid: &Grid, axis: usize, effect: &Effect<'c, '_>, rivals: usize) -> Self {
         let dataset = effect.dataset;
         let name = &dataset.axes[axis].name;
+        let value = |point: &'c Point| ValueKey(point.params.get(name).unwrap_or(&Value::Unset));
+        let has_failure = |point: &&Point| {
+            point.runs.iter().any(|run| run.outcome.state.is_failure() || run.outcome.earlier_failures > 0)
+        };
         let mut points: HashMap<ValueKey, Vec<&Point>> = HashMap::new();
+        let mut open: IndexMap<ValueKey, &Point> = IndexMap::new();
         for line in grid.lines(&[axis], false) {
             let line = || line.iter().map(|&index| &dataset.points[index]);
             if line().any(Point::has_result) {
                 // A profiler's crash is not the variant's.
-                for point in line().filter(|point| !point.is_profiled() || effect.first.point.is_profiled()) {
-                    points
-                        .entry(ValueKey(point.params.get(name).unwrap_or(&Value::Unset)))
-                        .or_default()
-                        .push(point);
-                }
+                let own = || line().filter(|point| !point.is_profiled() || effect.first.point.is_profiled());
+                own()
+                    .filter(has_failure)
+                    .for_each(|point| points.entry(value(point)).or_default().push(point));
+                open.extend(own().filter(|point| limits::is_open(point)).map(|point| (value(point), point)));
             }
         }
-        let unfinished = dataset.axes[axis].values.iter().find_map(|value| {
-            let own =
-                points.get(&ValueKey(value)).filter(|own| own.iter().all(|point| limits::is_open(point)))?;
-            Some(dataset.coordinates(own.first()?))
-        });
+        for (_, point) in dataset.current().filter(|(_, point)| point.has_result()) {
+            open.swap_remove(&value(point));
+        }
+        let unfinished = open.first().map(|(_, point)| dataset.coordinates(point));
         Self { gate, rivals, points, unfinished }
     }
 
