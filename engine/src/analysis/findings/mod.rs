@@ -47,6 +47,7 @@ pub struct Finding {
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
+#[expect(clippy::large_enum_variant, reason = "a study has only a handful of findings")]
 pub enum Claim {
     Reference(references::References),
     Node(nodes::Nodes),
