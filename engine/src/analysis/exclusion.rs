@@ -73,5 +73,5 @@ pub fn note(dataset: &Dataset) -> Option<String> {
     let excluded: usize = dataset.points.iter().map(Point::excluded).sum();
     let all = words::count(dataset.points.iter().map(|point| point.runs.len()).sum(), "run");
     let verb = if excluded == 1 { "is" } else { "are" };
-    Some(words::harmless(&format!("{excluded} of {all} {verb} excluded by `{}`.", text.trim())))
+    Some(words::printable(&format!("{excluded} of {all} {verb} excluded by `{}`.", text.trim())))
 }

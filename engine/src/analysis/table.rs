@@ -99,7 +99,7 @@ impl ViewTable {
         }
         self.notes
             .iter_mut()
-            .for_each(|note| note.insert_str(0, &format!("{}: ", super::words::harmless(case))));
+            .for_each(|note| note.insert_str(0, &format!("{}: ", super::words::printable(case))));
     }
 
     pub fn has_superseded(&self) -> bool {

@@ -187,7 +187,7 @@ pub fn point(dataset: &Dataset, point: &Point) -> String {
 }
 
 /// Spells out what could move a terminal's cursor, break a line or reorder the text around it.
-pub fn harmless(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for letter in text.chars() {
         if letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {

@@ -35,7 +35,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     export.add_result("report.html", render_report(&[datasets.as_slice()])?)?;
     let bytes = export.write(&dir)?;
     for thing in &export.lacking {
-        warn(format_args!("the export lacks {}", words::harmless(thing)));
+        warn(format_args!("the export lacks {}", words::printable(thing)));
     }
     note(format_args!("Wrote {} ({})", shown(&dir), words::bytes(bytes as f64)));
     note(format_args!("To run it again: scalerun run {}", quote(&shown(&dir.join("study.toml")))));

@@ -89,7 +89,7 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
     };
     let outcome = import::import(request).await?;
     let Outcome { dir, imported, changes, followers, warnings, .. } = &outcome;
-    warnings.iter().take(WARNINGS_SHOWN).for_each(|warning| warn(words::harmless(warning)));
+    warnings.iter().take(WARNINGS_SHOWN).for_each(|warning| warn(words::printable(warning)));
     if warnings.len() > WARNINGS_SHOWN {
         warn(format_args!("and {} more", warnings.len() - WARNINGS_SHOWN));
     }
@@ -121,15 +121,15 @@ pub async fn execute(arguments: &Arguments) -> Result<Exit> {
         .extend((!followers.is_empty()).then(|| format!("  following from these: {}", followers.join(", "))));
     lines.push("Columns (--column NAME=ROLE changes one):".to_owned());
     lines.extend(roles(&outcome).iter().map(|(role, names)| format!("  {role}: {}", names.join(", "))));
-    lines.iter().try_for_each(|line| say(words::harmless(line)))?;
-    outcome.no_curve.iter().for_each(|sentence| note(words::harmless(sentence)));
+    lines.iter().try_for_each(|line| say(words::printable(line)))?;
+    outcome.no_curve.iter().for_each(|sentence| note(words::printable(sentence)));
     let invalid = Vec::from_iter(imported.runs.iter().filter(|run| !run.reading.problems.is_empty()));
     if !invalid.is_empty() {
         warn(format_args!("{} invalid, and left out of the statistics:", count(invalid.len(), "run")));
     }
     for run in invalid.iter().take(INVALID_SHOWN) {
         let file = run.reading.facts.get("imported_from").map(|file| format!("{file}: ")).unwrap_or_default();
-        note(words::harmless(&format!("  {file}{}", run.reading.problems.join("; "))));
+        note(words::printable(&format!("  {file}{}", run.reading.problems.join("; "))));
     }
     if invalid.iter().flat_map(|run| &run.reading.problems).any(|problem| problem.contains("`pick`")) {
         note(format_args!("help: {}", import::SEVERAL_RUNS));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::note;
-use crate::analysis::words::harmless;
+use crate::analysis::words::printable;
 use crate::error::{Error, Exit, OnDisk, Result, SourceFile};
 use crate::paths::locate::{absolute, folder_of};
 use crate::shell::quote;
@@ -100,7 +100,7 @@ pub fn execute(arguments: &Arguments) -> Result<Exit> {
     if !left_out.is_empty() {
         note("Not carried over as it was:");
     }
-    left_out.iter().for_each(|remark| note(format_args!("  {}", harmless(remark))));
+    left_out.iter().for_each(|remark| note(format_args!("  {}", printable(remark))));
     note(format_args!("Next: read it, and then scalerun plan {spec} --site {site}"));
     Ok(Exit::Done)
 }

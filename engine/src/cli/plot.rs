@@ -120,10 +120,10 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     };
     let figure = Figure::new(&Vec::from_iter(campaigns.iter().map(Vec::as_slice)), &request)?;
     protected::write_export(path, &figure.bytes(kind)?, &dirs)?;
-    figure.notes.iter().for_each(|text| note(words::harmless(text)));
+    figure.notes.iter().for_each(|text| note(words::printable(text)));
     for dataset in campaigns.iter().flatten() {
-        dataset.import_note().into_iter().for_each(|text| note(words::harmless(&text)));
-        analysis::doubts(dataset).iter().for_each(warn);
+        dataset.import_note().into_iter().for_each(|text| note(words::printable(&text)));
+        crate::output::doubts(dataset).iter().for_each(warn);
     }
     let letters = figure.missing_letters();
     if !letters.is_empty() {

@@ -69,6 +69,6 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         say(format_args!("\n{}", Vec::from_iter(sentences.iter().map(|text| fitted(text))).join("\n")))?;
     }
     table.notes.iter().for_each(|text| note(fitted(text)));
-    campaigns.iter().flatten().flat_map(analysis::doubts).for_each(warn);
+    campaigns.iter().flatten().flat_map(crate::output::doubts).for_each(warn);
     Ok(Exit::Done)
 }

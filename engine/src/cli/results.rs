@@ -223,7 +223,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
         // A table would cut the sentences short.
         Format::Table if view == View::Findings => campaigns.iter().flatten().try_for_each(|dataset| {
             let heading = (campaigns.len() > 1)
-                .then(|| words::harmless(&format!("== {}/{} ==", dataset.name, dataset.site)));
+                .then(|| words::printable(&format!("== {}/{} ==", dataset.name, dataset.site)));
             let mut lines = heading.into_iter().chain(finding_lines(dataset, width.unwrap_or(usize::MAX)));
             lines.try_for_each(|line| writeln!(out, "{line}"))
         }),
@@ -256,7 +256,7 @@ fn for_extra_p(campaigns: Vec<Vec<Dataset>>, path: Option<&Path>, dirs: &[PathBu
 }
 
 fn finding_lines(dataset: &Dataset, width: usize) -> Vec<String> {
-    let case = dataset.case.as_ref().map(|case| format!("{}: ", words::harmless(case))).unwrap_or_default();
+    let case = dataset.case.as_ref().map(|case| format!("{}: ", words::printable(case))).unwrap_or_default();
     let wrapped = |finding: &String| output::wrapped(&format!("{case}{finding}"), width);
     output::findings::sentences(dataset).iter().map(wrapped).collect()
 }

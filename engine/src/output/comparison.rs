@@ -28,8 +28,8 @@ pub fn write_comparison(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (heading, most, text): (_, _, fn(&str) -> String) = match format {
-        Format::Table => ("", usize::MAX, words::harmless),
-        Format::Markdown => ("### ", MAX_IN_MARKDOWN, |text| markdown_text(&words::harmless(text))),
+        Format::Table => ("", usize::MAX, words::printable),
+        Format::Markdown => ("### ", MAX_IN_MARKDOWN, |text| markdown_text(&words::printable(text))),
         Format::Csv | Format::Json | Format::Latex | Format::Xlsx => {
             return super::write(&comparison.table, format, out);
         }
@@ -73,9 +73,9 @@ pub fn comparison_notes(comparison: &Comparison, format: Format) -> Vec<String> 
         return Vec::new();
     }
     let titled = |(title, lines): (&'static str, Vec<String>)| {
-        lines.into_iter().map(move |line| words::harmless(&format!("{title}: {line}")))
+        lines.into_iter().map(move |line| words::printable(&format!("{title}: {line}")))
     };
-    let explanation = explanation(comparison).into_iter().map(|sentence| words::harmless(&sentence));
+    let explanation = explanation(comparison).into_iter().map(|sentence| words::printable(&sentence));
     lists(comparison).into_iter().flat_map(titled).chain([headline(comparison)]).chain(explanation).collect()
 }
 

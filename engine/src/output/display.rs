@@ -42,8 +42,8 @@ pub struct Shown {
 
 impl Shown {
     fn new(heading: &str, cells: impl Iterator<Item = String>) -> Self {
-        let cells = cells.map(|cell| words::harmless(&cell)).collect();
-        Self { heading: words::harmless(heading), cells, ..Self::default() }
+        let cells = cells.map(|cell| words::printable(&cell)).collect();
+        Self { heading: words::printable(heading), cells, ..Self::default() }
     }
 
     fn key(heading: &str, cells: impl Iterator<Item = String>) -> Self {

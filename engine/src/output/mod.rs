@@ -2,6 +2,7 @@
 
 mod comparison;
 pub mod display;
+mod doubts;
 pub mod extrap;
 pub mod findings;
 mod fit;
@@ -18,6 +19,7 @@ pub mod winners;
 use std::io::{self, BufWriter, Write};
 
 pub use comparison::{comparison_notes, write_comparison};
+pub use doubts::doubts;
 pub use text::write_fitted;
 
 use crate::analysis::ViewTable;

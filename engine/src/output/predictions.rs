@@ -52,7 +52,7 @@ pub fn table(campaigns: &[Vec<Dataset>], over: &str, sizes: &[f64]) -> Result<(V
         for dataset in cases {
             let whose =
                 String::from_iter(campaign.iter().chain(&dataset.case).map(|name| format!("{name}: ")));
-            let said = |text: String| words::harmless(&format!("{whose}{text}"));
+            let said = |text: String| words::printable(&format!("{whose}{text}"));
             let (predictors, unusable) = match prediction::predictors(dataset, over) {
                 Ok(found) => found,
                 Err(error) => {

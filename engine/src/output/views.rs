@@ -49,7 +49,7 @@ fn table(view: View, dataset: &Dataset, rows: Rows) -> ViewTable {
         views::missing::explain(view, dataset, &mut table);
     }
     table.notes.extend(exclusion::note(dataset));
-    table.notes.extend(dataset.import_note().map(|note| words::harmless(&note)));
+    table.notes.extend(dataset.import_note().map(|note| words::printable(&note)));
     table
 }
 
@@ -85,7 +85,7 @@ pub fn view_of_campaigns(view: View, campaigns: &[Vec<Dataset>]) -> ViewTable {
         campaigns.iter().zip(campaign_names(campaigns.iter().filter_map(|cases| cases.first())))
     {
         let mut table = view_of_cases(view, cases);
-        all.notes.extend(table.notes.iter().map(|note| format!("{}: {note}", words::harmless(&name))));
+        all.notes.extend(table.notes.iter().map(|note| format!("{}: {note}", words::printable(&name))));
         table.rows.iter_mut().for_each(|row| row.campaign = Some(name.clone()));
         all.rows.extend(table.rows);
     }

@@ -37,5 +37,5 @@ pub fn lines_to_paste(dataset: &Dataset) -> Vec<String> {
             }));
         }
     }
-    lines.iter().map(|line| words::harmless(line)).collect()
+    lines.iter().map(|line| words::printable(line)).collect()
 }

@@ -191,7 +191,7 @@ fn sections<'r>(report: &'r Report) -> Result<Vec<Section<'r>>, String> {
 /// What the page's template needs for one dataset.
 fn part(report: &Report) -> Result<serde_json::Value, String> {
     let dataset = report.dataset;
-    let (findings, doubts) = (output::findings::sentences(dataset), analysis::doubts(dataset));
+    let (findings, doubts) = (output::findings::sentences(dataset), output::doubts(dataset));
     let sentences = |all: Vec<String>, command: &str| {
         let rest = all.len().saturating_sub(MAX_SENTENCES);
         let more = (rest > 0).then(|| format!("And {rest} more; see `scalerun {command}`."));
@@ -226,7 +226,7 @@ fn about(dataset: &Dataset) -> Vec<String> {
         format!("{succeeded} of {} succeeded", words::count(runs().count(), "run")),
         format!("main metric {}", dataset.question.metric),
     ];
-    let commit = analysis::findings::provenance::revision(dataset).map(|it| format!("commit {}", it.shown()));
+    let commit = analysis::provenance::revision(dataset).map(|it| format!("commit {}", it.shown()));
     parts.into_iter().chain(commit).chain(days).map(|part| page::line(&part, 200)).collect()
 }
 

@@ -68,7 +68,7 @@ pub fn escape(text: &str) -> String {
 /// Puts a text on one line, and cuts it after `most` letters.
 pub fn line(text: &str, most: usize) -> String {
     let kept = text.char_indices().nth(most).map(|(end, _)| format!("{}…", &text[..end]));
-    words::harmless(kept.as_deref().unwrap_or(text)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+    words::printable(kept.as_deref().unwrap_or(text)).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }
 
 /// Does the same for texts that must be told apart, and so keeps the parts in which they differ.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexSet;
 
-use crate::analysis::findings::provenance::{GPU_HARDWARE, HARDWARE, node_facts, origins, rank_sockets};
+use crate::analysis::provenance::{GPU_HARDWARE, HARDWARE, node_facts, origins, rank_sockets};
 use crate::analysis::series::ValueKey;
 use crate::model::dataset::Point;
 use crate::model::value::Value;

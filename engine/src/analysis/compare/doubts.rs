@@ -6,8 +6,8 @@
 use std::collections::HashMap;
 
 use super::{Side, differences};
-use crate::analysis::findings::provenance::{node_facts, origins};
 use crate::analysis::gate::JOB_LUCK;
+use crate::analysis::provenance::{node_facts, origins};
 use crate::analysis::series::Series;
 use crate::analysis::stats::ratio::rests_on_one_job;
 use crate::analysis::stats::verdicts::Contrast;

@@ -134,7 +134,7 @@ pub fn check_ignored(a: &Dataset, b: &Dataset, ignored: &[String]) -> Result<()>
                     ignored.join(" and ")
                 );
                 return Err(
-                    Error::input(words::harmless(&message)).help("ignore only what differs between A and B")
+                    Error::input(words::printable(&message)).help("ignore only what differs between A and B")
                 );
             }
         }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::findings::provenance;
+use super::provenance;
 use super::series::{self, Series, differs_by_run};
 use super::stats::estimate::Estimate;
 use super::stats::ratio::Verdict;

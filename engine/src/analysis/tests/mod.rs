@@ -25,12 +25,12 @@ use serde_json::{Value as Json, json};
 
 use super::compare::{Conclusion, Options};
 use super::testing::*;
-use super::{Comparison, View, annotate, doubts};
+use super::{Comparison, View, annotate};
 use crate::model::dataset::{Dataset, Point, Statistic};
 use crate::model::measure::Measurement;
 use crate::model::value::Value;
 use crate::output::findings::sentences as findings;
-use crate::output::{self, Format};
+use crate::output::{self, Format, doubts};
 
 fn field(rows: &[Json], name: &str) -> Json {
     rows.iter().map(|row| row[name].clone()).collect()

@@ -103,8 +103,8 @@ fn what_changes_a_steady_result_is_not_advised_unless_a_check_covers_it() {
             vec![Reference { metric: "total".into(), value: "-18.75".into(), below, above }];
         assert_eq!(decided(&referenced).0, advice);
     }
-    for harmless in [[-18.75, -18.750001], [1e-15, 3e-15], [0.15, 0.16]] {
-        assert_advises(&with_result(two(5, 0.6), |index, _| harmless[index]), json!({ "v": "b" }));
+    for rounded in [[-18.75, -18.750001], [1e-15, 3e-15], [0.15, 0.16]] {
+        assert_advises(&with_result(two(5, 0.6), |index, _| rounded[index]), json!({ "v": "b" }));
     }
     let noisy = with_result(two(5, 0.6), |index, repeat| (index as f64 + 1.0) * jitter(repeat));
     assert_advises(&noisy, json!({ "v": "b" }));

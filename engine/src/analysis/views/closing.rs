@@ -88,7 +88,7 @@ pub fn closing_table(dataset: &Dataset) -> ViewTable {
     if crowded {
         notes.push(format!(
             "Only some values of {} are shown; `scalerun results` lists all.",
-            words::harmless(metric)
+            words::printable(metric)
         ));
     }
     if curves.iter().any(|curve| curve.over != curves[0].over) {

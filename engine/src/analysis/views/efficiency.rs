@@ -251,7 +251,7 @@ pub fn why_missing(dataset: &Dataset, table: ViewTable, otherwise: &str) -> View
     }
     let notes = reasons.iter().take(4).map(|(reason, points)| {
         let places = words::some_of(points.iter().map(|point| words::point(dataset, point)), 3);
-        words::harmless(&format!("No efficiency at {places}: {reason}."))
+        words::printable(&format!("No efficiency at {places}: {reason}."))
     });
     table.with_notes(notes.collect()).or_note(otherwise)
 }

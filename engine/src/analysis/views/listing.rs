@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::analysis::columns::{Record, Role, columns};
-use crate::analysis::findings::provenance;
+use crate::analysis::provenance;
 use crate::analysis::series::{self, Series, differs_by_run};
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::stats::median::RUNS_FOR_AN_INTERVAL;
@@ -101,7 +101,7 @@ pub fn essential_tables(table: &mut ViewTable, main: &[&str]) -> Vec<ViewTable> 
     }
     if !left_out.is_empty() {
         let names = words::some_joined(left_out.into_iter(), 24, ", ");
-        table.notes.push(words::harmless(&format!(
+        table.notes.push(words::printable(&format!(
             "Other metrics: {names}. `--metric NAME` shows one, and `--view summary` all."
         )));
     }

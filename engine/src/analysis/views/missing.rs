@@ -34,7 +34,7 @@ pub fn explain(view: View, dataset: &Dataset, table: &mut ViewTable) {
 }
 
 fn cause(place: &str, points: &[&Point]) -> String {
-    let (place, states) = (words::harmless(place), states(points.iter().copied()));
+    let (place, states) = (words::printable(place), states(points.iter().copied()));
     let counts = words::states(&states);
     if points.iter().any(|point| point.excluded() > 0) {
         format!("No run{place} is left: `exclude` in [analyze] holds for all that succeeded.")

@@ -40,7 +40,7 @@ pub fn models(dataset: &Dataset) -> (Vec<Model<'_>>, Vec<String>) {
     }
     let (mut models, mut notes) = (Vec::new(), Vec::new());
     for ((profiler, target), sample) in samples {
-        let name = words::harmless(&target);
+        let name = words::printable(&target);
         if sample.len() < MIN_POINTS {
             let found = sample.len();
             notes.push(format!("Too little data for a model of {name}: it takes {MIN_POINTS} points with counters, not {found}."));

@@ -178,7 +178,7 @@ fn along<'a>(
     }
     let note = (!baseless.is_empty()).then(|| {
         let which = words::some_of(baseless.into_iter(), 3);
-        words::harmless(&format!("No speedup where the `baseline` of [analyze] has no result: {which}."))
+        words::printable(&format!("No speedup where the `baseline` of [analyze] has no result: {which}."))
     });
     (curves, Vec::from_iter(note))
 }

@@ -148,6 +148,6 @@ pub fn table(dataset: &Dataset) -> ViewTable {
             Row::about(own.point).with(&Member { front, own, ratio, cost_ratio }).labelled(own.series.labels)
         }));
     }
-    let note = format!("No point has both the main metric and the cost, {}.", words::harmless(cost_metric));
+    let note = format!("No point has both the main metric and the cost, {}.", words::printable(cost_metric));
     ViewTable::new("tradeoffs", Member::COLUMNS, rows).or_note(&note)
 }

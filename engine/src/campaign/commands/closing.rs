@@ -84,7 +84,7 @@ impl Campaign {
                 winners: output::winners::lines_to_paste(dataset),
                 unanswered: in_plan(search::unanswered(dataset)),
                 findings: output::findings::sentences(dataset),
-                doubts: analysis::doubts(dataset),
+                doubts: output::doubts(dataset),
                 missed: in_plan(checks.iter().filter(|it| it.is_missed()).map(|it| it.index).collect()),
                 undecided: in_plan(graded(Grade::Unsure)),
             });

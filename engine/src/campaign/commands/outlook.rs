@@ -28,7 +28,7 @@ impl Outlook {
 pub fn in_words(running: &[Params]) -> Option<String> {
     let names = running.iter().filter(|params| !params.is_empty()).map(describe);
     let names = crate::analysis::words::some_of(Vec::from_iter(names).into_iter(), POINTS_NAMED);
-    (!names.is_empty()).then(|| crate::analysis::words::harmless(&format!("running {names}")))
+    (!names.is_empty()).then(|| crate::analysis::words::printable(&format!("running {names}")))
 }
 
 fn mean(times: &[f64]) -> Option<f64> {

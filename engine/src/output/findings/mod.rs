@@ -47,7 +47,7 @@ pub fn sentence(finding: &Finding) -> String {
     if let Some(view) = finding.more.and_then(|view| clap::ValueEnum::to_possible_value(&view)) {
         text += &format!(" `--view {}` has more.", view.get_name());
     }
-    words::harmless(&text)
+    words::printable(&text)
 }
 
 /// A dataset's findings, in words.

@@ -387,7 +387,7 @@ fn values_of(
     match (found.is_empty(), known.is_empty()) {
         (false, _) => Ok(found),
         (true, false) => Err(Error::unknown("parameter", x, known.iter().map(String::as_str).chain(COUNTS))),
-        (true, true) => Err(Error::input(format!("there is no scaling curve along {}", words::harmless(x)))
+        (true, true) => Err(Error::input(format!("there is no scaling curve along {}", words::printable(x)))
             .help(
                 "a curve takes results at two points that differ in their cores, or in `over` of [analyze]",
             )),

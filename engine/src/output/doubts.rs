@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::noise;
+use crate::analysis::noise;
 use crate::analysis::views::{scaling, variants};
 use crate::analysis::words::{self, count, percent};
 use crate::analysis::{adaptive, exclusion, search};
@@ -39,7 +39,7 @@ pub fn doubts(dataset: &Dataset) -> Vec<String> {
         }
     }
     sentences.extend(warned.sentences(dataset));
-    sentences.iter().map(|sentence| words::harmless(sentence)).collect()
+    sentences.iter().map(|sentence| words::printable(sentence)).collect()
 }
 
 /// Gathers the warnings of all points, so that each kind takes one sentence.
