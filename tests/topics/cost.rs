@@ -114,6 +114,26 @@ fn weak_scaling_rates_and_problem_sizes_follow_their_own_laws() {
 }
 
 #[test]
+fn costs_follow_the_whole_run_and_only_known_resources() {
+    let rows = |more: &'static str| [1.0, 2.0, 4.0].map(move |size| format!("{size},{}{more}", 8.0 / size));
+    let study =
+        imported("metrics.time.unit = 's'\nanalyze.metric = 'time'", "threads,time,wall_time", rows(",100"));
+    let row = &predicted(&study, "threads=8")[0];
+    assert!(number(row, "high") < 2.0 && number(row, "seconds_high") > 100.0);
+    let measured = &predicted(&study, "threads=4")[0];
+    assert!(number(measured, "low") < 2.0 && 2.0 < number(measured, "high"));
+
+    let days = imported("metrics.time.unit = 'days'", "nodes,time", rows(""));
+    assert_near(number(&days.view("scaling")[0], "node_hours"), 8.0 * 24.0, 1e-9);
+    let own = imported("metrics.time.unit = 's'\nanalyze.over = 'p'", "p,time", rows(""));
+    assert_eq!(predicted(&own, "p=8")[0]["core_hours"], Value::Null);
+
+    let slip = Study::new("metrics.time.unit = 's'\nanalyze.cost = 'tme'");
+    slip.write("t.csv", "nodes,time\n1,8\n2,4\n");
+    slip.scalerun("import study.toml t.csv").exits(2).says("tme");
+}
+
+#[test]
 fn a_figure_goes_on_inside_its_range_and_takes_its_axes_titles() {
     let study = proposal();
     for y in ["time", "node_hours", "speedup", "efficiency"] {
@@ -259,6 +279,9 @@ analyze = { metric = "t", workload = ["n"] }"#,
     assert_eq!((number(&plan, "core_hours_max"), number(&plan, "estimated_runs")), (50.0, 5.0));
     assert_near(number(&plan, "core_hours_likely"), 1.0 + 2.0 + 3.0 + 2.0 * 6.0, 0.05);
     assert!(study.ok("plan study.toml").stdout.contains("Likely 18."));
+
+    let capped = study.ok("plan study.toml --json --set \"run.timeout='1h'\"").json();
+    assert_eq!(number(&capped, "core_hours_likely"), 5.0);
 
     study.edit("repeat = 2", "matrix.gpus = [4], repeat = 2");
     assert_eq!(study.ok("plan study.toml --json").json()["gpu_hours_max"], 8.0 * 10.0 * 4.0);

@@ -2,11 +2,13 @@
 
 use serde::Serialize;
 
+use super::names::is_resource_name;
 use super::series;
 use super::stats::estimate::{Estimate, Origin};
 use crate::model::dataset::{Dataset, Point, Run, Shape};
 use crate::model::measure::{Better, Measurement, shared};
 use crate::model::role::Role;
+use crate::plan::shape::SHAPE_NAMES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Hours {
@@ -64,6 +66,17 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn of(dataset: &Dataset, point: &Point) -> Self {
+        // A program that starts its `workers` itself holds more than the one core that the study states.
+        let counts_resources = |name: &str| {
+            (is_resource_name(name) || dataset.question.over.as_deref() == Some(name))
+                && !dataset.question.workload.iter().any(|axis| axis == name)
+        };
+        if point.params.keys().any(|name| counts_resources(name))
+            && !SHAPE_NAMES.iter().any(|name| point.params.contains_key(*name))
+            && point.shape == Shape::default()
+        {
+            return Self::default();
+        }
         // An import knows only what its columns say: 4096 ranks were not on one node, nor had 64 nodes one core each.
         let is_known = |names: &[&str]| {
             dataset.imported_from.is_none() || names.iter().any(|name| point.params.contains_key(*name))
@@ -122,8 +135,9 @@ pub fn seconds_in(metric: &str, unit: Option<&str>) -> Option<f64> {
         None | Some("s" | "sec" | "secs" | "second" | "seconds") => Some(1.0),
         Some("us" | "µs" | "μs" | "usec") => Some(1e-6),
         Some("ms" | "msec") => Some(1e-3),
-        Some("min" | "minute" | "minutes") => Some(60.0),
-        Some("h" | "hr" | "hour" | "hours") => Some(3600.0),
+        Some("min" | "mins" | "minute" | "minutes") => Some(60.0),
+        Some("h" | "hr" | "hrs" | "hour" | "hours") => Some(3600.0),
+        Some("d" | "day" | "days") => Some(86_400.0),
         Some(_) => None,
     }
 }

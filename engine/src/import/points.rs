@@ -321,5 +321,10 @@ pub fn question(importer: &mut Importer, runs: &[ImportedRun], followers: &[Arc<
         let sizes = followers.iter().filter(|name| !SHAPE_NAMES.contains(&&***name) && !is_bookkeeping(name));
         question.growing_sizes = sizes.filter(grows).map(ToString::to_string).collect();
     }
+    let is_known =
+        |name: &str| units.contains_key(name) || crate::analysis::cost::Hours::named(name).is_some();
+    if let Some(cost) = importer.study.analyze.cost.as_ref().filter(|cost| !is_known(&cost.name)) {
+        return Err(Error::unknown("metric", &cost.name, units.keys().copied()).at(&cost.place));
+    }
     Ok(question)
 }

@@ -28,6 +28,9 @@ columns!(Line<'_>, |Line { predictor, prediction }| {
     "predicted", PLAIN => prediction.metric.value;
     "low", PLAIN => prediction.metric.low;
     "high", PLAIN => prediction.metric.high;
+    "seconds", DETAIL => prediction.seconds.map(|range| range.value);
+    "seconds_low", DETAIL => prediction.seconds.map(|range| range.low);
+    "seconds_high", PLAIN.unless_same_as("high") => prediction.seconds.map(|range| range.high);
     "reach", PLAIN => prediction.reach;
     "node_hours", PLAIN => prediction.hours(Hours::Node).map(|range| range.value);
     "node_hours_low" to "node_hours_high", DETAIL => ends(prediction.hours(Hours::Node));
@@ -76,7 +79,8 @@ pub fn table(campaigns: &[Vec<Dataset>], over: &str, sizes: &[f64]) -> Result<(V
                 own.rows.extend(rows(predictor, &predictions));
                 let widths = predictions.iter().filter_map(|it| too_wide(&name, over, it));
                 all.notes.extend(widths.map(said));
-                predictions.retain(|it| it.measure_next().is_none());
+                let is_measured = |size: f64| predictor.measured.iter().any(|known| known.0 == size);
+                predictions.retain(|it| it.measure_next().is_none() && !is_measured(it.size));
                 let priced = Costs::of_predictions(dataset, predictor, &predictions);
                 sentences.extend(priced.filter(|it| !it.predicted.is_empty()).map(|it| said(costs(&it))));
             }

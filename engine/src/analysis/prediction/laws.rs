@@ -47,6 +47,8 @@ const DRIFT_EXPONENT: f64 = 0.6;
 const SKEW: f64 = 1.25;
 /// A fit that is closer than this says little more about what comes next.
 const CLOSE_FIT: f64 = 0.05;
+/// No run repeats more closely than this, whatever its few repeats say.
+const LEAST_NOISE: f64 = 0.01;
 /// The half-width of an 80% range, in standard deviations.
 const Z_80: f64 = 1.28;
 
@@ -147,8 +149,12 @@ impl Extrapolation {
             }
         };
         let residual = self.fits.iter().map(|fit| fit.residual).fold(f64::INFINITY, f64::min);
-        let parts =
-            [DRIFT * doublings.powf(DRIFT_EXPONENT), disagreement, 2.0 * residual, Z_80 * below.noise];
+        let parts = [
+            DRIFT * doublings.powf(DRIFT_EXPONENT),
+            disagreement,
+            2.0 * residual,
+            Z_80 * below.noise.max(LEAST_NOISE),
+        ];
         let width = parts.into_iter().fold(0.0, f64::hypot);
         let value = below.time * change.exp();
         let range = Range { value, low: value / (width / SKEW).exp(), high: value * (width * SKEW).exp() };
@@ -270,7 +276,7 @@ mod tests {
     #[test]
     fn measured_sizes_keep_their_values_and_nothing_is_said_below_them() {
         let extrapolation = fitted(Growth::Strong, |p| 100.0 / p);
-        assert!((extrapolation.at(4.0).unwrap().high - 25.0).abs() < 1e-6);
+        assert!((extrapolation.at(4.0).unwrap().value - 25.0).abs() < 1e-6);
         assert!((extrapolation.at(5.0).unwrap().value - 20.0).abs() < 1e-6);
         assert_eq!(extrapolation.at(0.5), None);
         let sample = |size, time| Sample { size, time, noise: 0.0 };

@@ -129,7 +129,7 @@ columns!(Member<'_>, |Member { front, own, ratio, cost_ratio }| {
     "ratio", PLAIN => ratio.map(|ratio| ratio.value);
     "ratio_low" to "ratio_high", DETAIL => ratio.and_then(|ratio| ratio.interval());
     "cost_ratio", PLAIN => cost_ratio.map(|ratio| ratio.value);
-    "cost_ratio_low" to "cost_ratio_high", PLAIN => cost_ratio.and_then(|ratio| ratio.interval());
+    "cost_ratio_low" to "cost_ratio_high", DETAIL => cost_ratio.and_then(|ratio| ratio.interval());
     "statistic", STATISTIC => own.mean.statistic;
 });
 

@@ -211,7 +211,9 @@ impl Preview {
                     Some(known.seconds(&setting.params)? * (1.0 + f64::from(setting.study.run.warmup)))
                 });
                 if let Some(seconds) = seconds {
-                    total.add(batch.footprint(work, limits), seconds);
+                    let longest =
+                        work.timeout.map_or(f64::INFINITY, |_| packing::budget(plan, work).as_secs_f64());
+                    total.add(batch.footprint(work, limits), seconds.min(longest));
                     covered += 1;
                 }
             }
