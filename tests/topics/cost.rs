@@ -286,3 +286,10 @@ analyze = { metric = "t", workload = ["n"] }"#,
     study.edit("repeat = 2", "matrix.gpus = [4], repeat = 2");
     assert_eq!(study.ok("plan study.toml --json").json()["gpu_hours_max"], 8.0 * 10.0 * 4.0);
 }
+
+#[test]
+fn a_prediction_over_all_gpus_is_that_over_their_nodes() {
+    let study = proposal();
+    let hours = |size: &str| number(&predicted(&study, size)[0], "gpu_hours");
+    assert_near(hours("total_gpus=256"), hours("nodes=64"), 0.01);
+}

@@ -51,7 +51,9 @@ pub fn find_over(dataset: &Dataset, grid: &Grid, over: Option<&str>) -> Vec<Swee
         return swept().filter(is_size).flat_map(of_axis).collect();
     };
     if is_whole_size(over) {
-        return over_all_layouts(dataset, grid);
+        let changing =
+            over_all_layouts(dataset, grid).into_iter().filter(|it| varies(dataset, &it.points, over));
+        return changing.map(|sweep| Sweep { over: over.into(), ..sweep }).collect();
     }
     let name = over.into();
     let axes = match dataset.axes.iter().position(|axis| axis.name == name) {

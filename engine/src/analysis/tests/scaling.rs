@@ -163,6 +163,7 @@ fn efficiency_is_against_all_gpus_with_a_rank_for_each_node_or_for_each_gpu() {
             dataset.question.over = over.map(Into::into);
             let scaling = rows(View::Scaling, &dataset);
             assert_eq!(scaling.last().unwrap()["total_gpus"], 16);
+            assert!(over.is_none_or(|over| scaling[0]["over"] == over));
             for row in scaling {
                 assert_near(row["efficiency"].clone(), 1.0, 1e-9);
                 assert_near(row["overall_efficiency"].clone(), 1.0, 1e-9);

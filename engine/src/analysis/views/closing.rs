@@ -100,7 +100,7 @@ pub fn closing_table(dataset: &Dataset) -> ViewTable {
     }
     let is_asked_for = dataset.question.over.is_some() || dataset.question.scaling == Scaling::Weak;
     let is_one_size = dataset.current().all(|(_, point)| point.shape.cores() == shown[0].1.shape.cores());
-    if dataset.question.over.as_deref() == Some("cores") && is_one_size && curves.is_empty() {
+    if dataset.question.over.as_deref() == Some("cores") && is_one_size {
         notes.push("No scaling curve: all points have the same number of cores.".into());
     } else if is_asked_for && curves.is_empty() && points > 1 {
         notes.push(
