@@ -38,10 +38,10 @@ pub fn compose(file: &Arc<SourceFile>, settings: &[String], read: ReadFile<'_>) 
     let mut root = document::parse(file)?;
     for setting in settings {
         let parsed = document::parse(&SourceFile::new("--set", setting)).map_err(|error| {
-            error.help("write KEY=VALUE as in TOML; text needs quotes, which the shell must pass on: --set 'run.timeout=\"2h\"'")
+            error.help("write a key, `=` and a value, as in TOML; text needs quotes, which the shell must pass on: --set 'run.timeout=\"2h\"'")
         })?;
         if parsed.entries.is_empty() {
-            return Err(parsed.place.error("--set takes KEY=VALUE"));
+            return Err(parsed.place.error("--set takes a key, `=` and a value"));
         }
         lay_over(&mut root, parsed);
     }

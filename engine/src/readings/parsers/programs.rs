@@ -119,6 +119,7 @@ fn stream(path: &Path, _: &Context, findings: &mut Findings) {
     let mut ranks = None;
     let mut scale = 1.0;
     let mut is_valid = false;
+    let mut is_of_hpcc = false;
     findings.each_line(path, |line, _| {
         let text = line.text;
         if text.contains("Function") && text.contains("Rate") {
@@ -134,9 +135,10 @@ fn stream(path: &Path, _: &Context, findings: &mut Findings) {
             return Err(format!("the benchmark says {}", excerpt(text)));
         }
         is_valid |= text.contains("Solution Validates");
+        is_of_hpcc |= text.contains("StarSTREAM");
         Ok(())
     });
-    if averages.is_empty() {
+    if !is_of_hpcc {
         return finish(path, values, (!is_valid).then_some("line `Solution Validates`"), findings);
     }
     averages.iter_mut().for_each(|average| average.value *= ranks.unwrap_or(1.0));
