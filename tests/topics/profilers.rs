@@ -26,7 +26,13 @@ fn spin_in(folder: &str, arguments: &str, rest: &str) -> Study {
     let study =
         Study::in_folder(folder, &format!("{build}\n[run]\ncommand = '{{{{binary}}}} {arguments}'\n{rest}"));
     study.write("spin.c", include_str!("../data/programs/spin.c"));
-    study
+    with_libpfm(study)
+}
+
+/// Gives PAPI the newer libpfm that tests/run installs where the system's does not know the CPU.
+fn with_libpfm(study: Study) -> Study {
+    let folder = crate::support::repository().join("target/libpfm");
+    if folder.exists() { study.with_env("LD_LIBRARY_PATH", folder.to_str().unwrap()) } else { study }
 }
 
 /// The values of a metric that have this label.

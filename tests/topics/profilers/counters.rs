@@ -72,7 +72,7 @@ fn papi_leaves_a_program_with_regions_to_itself() {
 #[test]
 #[ignore = "needs perf and PAPI; run tests/run"]
 fn the_counters_experiment_exports_csv() {
-    let study = Study::experiment("counters");
+    let study = super::with_libpfm(Study::experiment("counters"));
     study.ok("run study.toml --only 'kib == 1024 and repeat == 1'");
     let csv =
         study.ok("results study.toml --view counters --format csv").says("event,count,per_cycle").stdout;
