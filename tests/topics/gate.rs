@@ -56,11 +56,11 @@ fn a_busier_machine_is_no_regression() {
     let allowed = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap().trim();
     let cpu = allowed.split([',', '-']).next().unwrap();
     // The wait is real, and the time that it costs is made up.
-    let work = format!("taskset -c {cpu} awk 'BEGIN {{ for (i = 0; i < 3000000; i++) s += i }}'");
+    let work = format!("taskset -c {cpu} awk 'BEGIN {{ for (i = 0; i < 10000000; i++) s += i }}'");
     let study = timed(&format!("{work}; echo t=$(<\"$LEDGER\").{{{{repeat}}}}"), "repeat = 3");
     study.write(&study.env["LEDGER"], "100");
     study.ok("run study.toml --dir a");
-    study.write(&study.env["LEDGER"], "150");
+    study.write(&study.env["LEDGER"], "120");
     let spin = ["-c", cpu, "bash", "-c", "while ((SECONDS < 100)); do :; done"];
     let mut rivals = [0, 1].map(|_| study.program("taskset").args(spin).spawn().unwrap());
     let outcome = study.scalerun("run study.toml --dir b");
