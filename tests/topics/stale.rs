@@ -377,7 +377,8 @@ fn a_search_starts_afresh_for_another_program_and_comes_back_with_the_old_one() 
         "[run]\ncommand = 'bash \"DIR/solver.sh\" {{x}}'\nmatrix.x = { from = 1, to = 12 }\n[search]\nbudget.runs = 24",
     );
     let best_at = |best: u32| {
-        study.write("solver.sh", &format!("echo run >>\"$LEDGER\"; echo t=$((100 + 9 * ($1 - {best}) ** 2))"));
+        study
+            .write("solver.sh", &format!("echo run >>\"$LEDGER\"; echo t=$((100 + 9 * ($1 - {best}) ** 2))"));
         study.ok("run study.toml").says(&format!("x = {best}\n"));
         study.take_ledger().len()
     };

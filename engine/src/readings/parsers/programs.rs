@@ -57,7 +57,8 @@ fn phase(name: &str, text: &str) -> Result<Measurement, String> {
 fn finish(path: &Path, values: Vec<Measurement>, lacking: Option<&str>, findings: &mut Findings) {
     let file = name_of(path);
     if let Some(sign) = lacking.filter(|_| !values.is_empty()) {
-        findings.problem(format!("{file}: found no {sign}"));
+        // The figures so far may be of an earlier run in the same log, or of one rank.
+        return findings.problem(format!("{file}: found no {sign}"));
     }
     values.into_iter().for_each(|value| findings.value(&file, value));
 }

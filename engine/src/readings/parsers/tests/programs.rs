@@ -44,6 +44,7 @@ fn stream_is_in_megabytes_and_of_all_ranks() {
         .count(4)
         .problems(&[]);
     let alone = log.split("Node(s)").next().unwrap().replace("Rate (GB/s)", "Best Rate MB/s");
+    let alone = alone.replace("Begin of StarSTREAM section.", "");
     Parsed::text("stream", &alone).has("triad", 72.7916).count(4).problems(&[]);
     Parsed::text("stream", alone.replace("Solution Validates", "Failed Validation"))
         .problems(&["Failed", "found no"]);
