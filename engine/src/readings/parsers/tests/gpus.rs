@@ -1,26 +1,26 @@
-//! The `gpu` probe's files, written here in nvidia-smi's format, and the logs of nccl-tests.
+//! The `gpu` probe's files and the logs of nccl-tests, written here in the tools' formats.
 
 use super::*;
 
-/// From issue 287 of github.com/NVIDIA/nccl-tests, by RCS1, without its first lines.
+/// The layout of the versions of 2025.
 const NCCL_2025: &str = "\
-#  Rank  0 Group  0 Pid 2181762 on   GENOA-01 device  0 [0x01] NVIDIA GeForce RTX 5090
+#  Rank  0 Group  0 Pid    4100 on         n1 device  0 [0x07] NVIDIA A100
 #
 #                                                              out-of-place                       in-place
 #       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong
 #        (B)    (elements)                               (us)  (GB/s)  (GB/s)            (us)  (GB/s)  (GB/s)
-    33554432       8388608     float    none      -1    19.56  1715.44    0.00      0     0.78  43046.10    0.00    N/A
+    33554432       8388608     float    none      -1    25.60  1310.72    0.00      0     0.80  41943.04    0.00    N/A
 # Out of bounds values : 0 OK
 # Avg bus bandwidth    : 0
 ";
 
-/// From issue 37 of the same, by shaochuang-wsc.
+/// The layout of the versions of 2020.
 const NCCL_2020: &str = "\
        size         count    type     time   algbw   busbw  error     time   algbw   busbw  error
         (B)    (elements)             (us)  (GB/s)  (GB/s)            (us)  (GB/s)  (GB/s)
-  4294967296     134217728   float    29122  129.05  129.05  1e+00    29169  128.84  128.84  1e+00
+  4294967296     134217728   float    30000  125.27  125.27  1e+00    30100  124.85  124.85  1e+00
  Out of bounds values : 2 FAILED
- Avg bus bandwidth    : 128.942
+ Avg bus bandwidth    : 125.060
 ";
 
 #[test]
@@ -28,13 +28,13 @@ fn nccl_tests_of_any_age_give_both_places_unless_the_results_are_wrong() {
     let parsed = |text: &str| Parsed::text("nccl-tests", text);
     parsed(NCCL_2025)
         .count(6)
-        .has("time place=out size=33554432", 19.56)
-        .has("algbw place=in size=33554432", 43046.10)
+        .has("time place=out size=33554432", 25.60)
+        .has("algbw place=in size=33554432", 41943.04)
         .problems(&[]);
     parsed(&NCCL_2025.replace("0.00      0", "0.00     12")).problems(&["stdout:6: the results are wrong"]);
     parsed(NCCL_2020).problems(&["wrong: out of bounds values: 2 FAILED"]);
     let rounded = NCCL_2020.replace("1e+00", "2e-07").replace("2 FAILED", "0 OK");
-    parsed(&rounded).has("busbw place=in size=4294967296", 128.84).problems(&[]);
+    parsed(&rounded).has("busbw place=in size=4294967296", 124.85).problems(&[]);
     parsed(NCCL_2025.split("# Out").next().unwrap()).problems(&["cut off before its last line"]);
 }
 
