@@ -1,7 +1,7 @@
 //! The sentences about a tracked history.
 
 use crate::analysis::history::{Change, Extent, Part, PartKind, Progress};
-use crate::analysis::words::{self, count};
+use crate::analysis::words::{self, Wording, count};
 use crate::model::history::short;
 use crate::model::value::{Value, describe};
 
@@ -13,7 +13,13 @@ pub fn change(change: &Change) -> String {
         _ => format!("One of {candidates} commits, after {} and up to {named},", short(&after.last_alike)),
     };
     let wording = measured.wording();
-    let size = wording.change(change.ratio) + &wording.interval(change.ratio, Some(change.interval));
+    // The test that confirms a change is one-sided, so its two-sided interval may reach just past no change.
+    let (low, high) = change.interval;
+    let bounds = match (low..=high).contains(&1.0) {
+        true => format!(" (at most {})", Wording::amount(if change.ratio > 1.0 { high } else { low })),
+        false => wording.interval(change.ratio, Some(change.interval)),
+    };
+    let size = wording.change(change.ratio) + &bounds;
     let part = change.part.as_ref().map(part).unwrap_or_default();
     let advice =
         if *candidates > 1 { " Unless the others fail, a larger `--budget` tells which." } else { "" };
