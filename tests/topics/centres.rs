@@ -1,7 +1,7 @@
 //! What large centres have and we do not: PALS and Pyxis, as stand-ins written from their users' guides.
 
 use crate::mpi::{output, warned, with_mpi};
-use crate::support::Study;
+use crate::support::{Study, repository};
 
 /// Notes its options in the ledger, and starts the ranks with the variables of PALS.
 const PALS: &str = r#"options=()
@@ -96,4 +96,16 @@ fn a_tolerance_may_differ_by_point_and_an_optional_reference_may_be_absent() {
     study.ok("run study.toml");
     study.edit("run =", "sites.local.params.v = 50\nrun =");
     study.scalerun("run study.toml").exits(1);
+}
+
+/// GitHub retires a runner's image a few years after it came, and a job that names one never starts.
+#[test]
+fn the_release_workflow_names_only_runners_that_exist() {
+    const RUNNERS: [&str; 3] = ["ubuntu-24.04", "ubuntu-24.04-arm", "macos-15"];
+    let workflow = std::fs::read_to_string(repository().join(".github/workflows/release.yml")).unwrap();
+    let lists =
+        workflow.lines().filter_map(|line| line.split_once("runs-on:").or(line.split_once(" runner:")));
+    let names = lists.flat_map(|(_, list)| list.split(['[', ',', ']'])).map(str::trim);
+    let names = Vec::from_iter(names.filter(|name| !["", "${{ matrix.runner }}"].contains(name)));
+    assert!(!names.is_empty() && names.iter().all(|name| RUNNERS.contains(name)), "{names:?}");
 }

@@ -61,8 +61,6 @@ fn the_limits_of_its_queues_are_read() {
     study.scalerun("doctor study.toml --site s").says("PBS 23.06.06 answers, without job history");
     study.edit("pack = 1", "partition = 'short'");
     study.scalerun("run study.toml --site s").exits(2).says("a job here may last at most 2m");
-    study.edit("'short'", "'workq@elsewhere'");
-    study.scalerun("run study.toml --site s").exits(2).says("names another PBS server");
     assert_eq!(study.ledger(), [""; 0]);
 }
 
@@ -144,4 +142,40 @@ fn a_command_that_starts_its_own_ranks_reaches_every_node() {
     let text = study.read("../ledger.ranks");
     let lines = std::collections::BTreeSet::from_iter(text.lines());
     assert_eq!(Vec::from_iter(lines), ["2: a b", "3: a a b", "8: a a a a b b b b"]);
+}
+
+/// As in its source, qselect asks the default server unless `-q` names another. That has a job 7 too, which has ended.
+#[test]
+fn a_job_on_a_peer_server_is_found_after_a_lost_answer_and_cancelled() {
+    let qsub = "echo 'qsub: cannot connect to server peer (errno=15010)' >&2; exit 1";
+    let mut study = study("run = { command = 'true', timeout = '1m' }", qsub, "");
+    let qstat = format!(
+        r#"[[ $3 != nowhere ]] || exit 1
+        [[ $1 != -[BQ] ]] || exec cat "$SAMPLES/qstat$1-f.txt"
+        [[ ${{!#}} == 7.peer ]] && ! grep -q ^qdel "$LEDGER" || {UNKNOWN}
+        [[ ! -e $LEDGER.down ]] || {{ echo 'qstat: cannot connect to server pbs1 (errno=15010)' >&2; exit 255; }}
+        printf 'Job Id: 7.peer\n    Job_Name = %s\n    job_state = Q\n' "$(grep -om1 'scalerun-[^ ]*' "$LEDGER" | head -n 1)""#
+    );
+    study.stand_in("qstat", &qstat);
+    study.stand_in("qselect", r#"[[ $* != *'-q @peer' ]] || printf '7.peer\n7.zother\n'"#);
+    study.edit("pack = 1", "partition = 'casper@nowhere'");
+    study.scalerun("run study.toml --site s --detach").exits(2).says("server nowhere does not answer");
+    study.edit("@nowhere", "@peer");
+    study.ok("run study.toml --site s --detach");
+    study.ok("status study.toml --json").says("7.peer");
+    study.write("../ledger.down", "");
+    study.scalerun("status study.toml").says("cannot ask PBS for the queue");
+    std::fs::remove_file(study.dir.join("../ledger.down")).unwrap();
+    study.ok("cancel study.toml");
+    let ledger = study.ledger();
+    assert!(ledger[0].contains("-q casper@peer") && ledger[1..] == ["qdel 7.peer"], "{ledger:?}");
+}
+
+#[test]
+fn a_whole_node_costs_all_of_its_gpus() {
+    let mut study = study("run = { command = 'true', timeout = '29m', matrix.gpus = 1 }", "", "");
+    study.stand_in("pbsnodes", "printf '%s\\n' resources_available.{'host = a','ngpus = 4'}");
+    let hours = |more: &str| study.ok(&format!("plan study.toml --site s --json {more}")).json();
+    assert_eq!(hours("")["gpu_hours_max"], 2.0);
+    assert_eq!(hours("--set sites.s.exclusive=false")["gpu_hours_max"], 0.5);
 }

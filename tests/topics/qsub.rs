@@ -275,6 +275,33 @@ fn gridengine_kills_a_job_over_its_memory_and_the_next_size_is_tried() {
     assert_eq!(study.ledger(), ["2097152"]);
 }
 
+/// The stand-in gives a qdel the record that Open Cluster Scheduler's qacct has for any kill, with a peak of 500 MB.
+#[test]
+#[ignore = "needs Grid Engine; run tests/run"]
+fn open_cluster_schedulers_kill_is_told_from_a_qdel_by_the_peak_of_memory() {
+    let spec = r#"[run]
+        command = 'ulimit -v >>"$LEDGER"; echo "$JOB_ID" >"$LEDGER.job$(wc -l <"$LEDGER")"; sleep 100'
+        memory = ["400M", "2G", "4G"]
+        timeout = "2m""#;
+    let lab = Lab::with("gridengine");
+    let mut study = study(&lab, "gridengine", spec, "");
+    let qacct =
+        r#"PATH=${PATH#*:} qacct "$@" | sed '/^category/d; s/^maxvmem .*/maxvmem      500000000   /'"#;
+    study.stand_in("qacct", qacct);
+    let run = study.start("run study.toml --site s");
+    for attempt in 1..=2 {
+        let job =
+            || fs::read_to_string(study.dir.join(format!("../ledger.job{attempt}"))).unwrap_or_default();
+        wait_until("the attempt starts", || !job().is_empty());
+        lab.slurm(&format!("qdel {}", job()));
+    }
+    run.finish().exits(1);
+    assert_eq!(
+        (study.states().as_str(), study.ledger().join(" ").as_str()),
+        ("cancelled=1", "409600 2097152")
+    );
+}
+
 #[test]
 #[ignore = "needs Grid Engine; run tests/run"]
 fn gridengine_may_be_full_or_silent_and_nothing_is_lost() {

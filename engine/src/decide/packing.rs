@@ -45,7 +45,9 @@ impl BatchPlan {
             }
         };
         let nodes = f64::from(nodes);
-        Footprint { nodes: Some(nodes), cores: Some(cores), gpus: Some(nodes * f64::from(shape.gpus)) }
+        let whole = self.allocation.as_ref().filter(|allocation| allocation.exclusive && shape.gpus > 0);
+        let gpus = whole.and_then(|it| limits.node_gpus(it)).unwrap_or(0).max(shape.gpus.into());
+        Footprint { nodes: Some(nodes), cores: Some(cores), gpus: Some(nodes * gpus as f64) }
     }
 
     /// Adds the cost if every step reached its timeout.
@@ -114,7 +116,8 @@ pub fn pack(plan: &Plan, work: Vec<Work>, limits: &dyn Limits) -> Result<Vec<Bat
             cpus_per_task: if keeps_layout { demands.shape.threads } else { 0 },
             gpus: demands.shape.gpus,
             memory: work.memory,
-            exclusive: queue.exclusive && work.slot.is_run(),
+            // Some schedulers do not say which GPUs of a shared node are a job's.
+            exclusive: queue.exclusive && (work.slot.is_run() || demands.shape.gpus > 0),
             options: demands.resources.options.clone(),
             extra: demands.resources.submit_args.clone(),
             own_header: own_header.clone(),

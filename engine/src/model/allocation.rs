@@ -72,6 +72,11 @@ pub trait Limits {
         None
     }
 
+    /// The GPUs of the node with the most that such a job may get.
+    fn node_gpus(&self, _: &Allocation) -> Option<u64> {
+        None
+    }
+
     /// The most times that one job may start a launcher.
     fn max_launches(&self) -> Option<usize> {
         None

@@ -5,13 +5,13 @@
 # The states are named, because a file of defaults may choose others.
 sr_list_jobs() { qstat -xml -s prs -u "$sr_users"; }
 
-# sr_look_back [JOB FOLDER]...: prints what accounting has of these jobs, with the length that each asked for.
+# sr_look_back [JOB FOLDER]...: prints what accounting has of these jobs, with the length and the memory that each asked for.
 # qacct reads the whole file, which can take minutes.
 sr_look_back() {
-    local seconds end=$((SECONDS + 60))
+    local asked end=$((SECONDS + 60))
     while (($# && SECONDS < end)); do
-        seconds=$(sed -n '/^sr_job_seconds=/{s///p;q}' "$2/job.sh" 2>/dev/null)
-        timeout 60 qacct -j "$1" | awk -v seconds="$seconds" '{ print } /^jobname / && seconds + 0 { print "job_seconds", seconds }'
+        asked=$({ sed -n '/^sr_job_seconds=/{s//job_seconds /p;q}' "$2/job.sh"; cat -- "$2/memory"; } 2>/dev/null)
+        timeout 60 qacct -j "$1" | asked=$asked awk '{ print } /^jobname / { print ENVIRON["asked"] }'
         shift 2
     done
 }
@@ -34,7 +34,7 @@ sr_read_limits() {
 #   stated                      the resources that the study requests itself
 sr_qsub() {
     sr_save_environment "${!#}"
-    local nodes=1 cpus=1 memory=0 gpus=0 exclusive=0 pe='' queue='' slots='' stated='' options=() needed=1 resources said status
+    local script=${!#} nodes=1 cpus=1 memory=0 gpus=0 exclusive=0 pe='' queue='' slots='' stated='' options=() needed=1 resources said status
     while [[ $1 != -- ]]; do
         local "$1"
         shift
@@ -112,8 +112,9 @@ sr_find_consumable() {
     return 1
 }
 
+# Fails where the study requests the resource itself.
 sr_request() {
-    [[ " $stated " == *" $resource "* || " $stated " == *" $shortcut "* ]] || options+=(-l "$resource=$1")
+    [[ " $stated " != *" $resource "* && " $stated " != *" $shortcut "* ]] && options+=(-l "$resource=$1")
 }
 
 # Most resources are counted for each slot.
@@ -122,7 +123,10 @@ sr_request_resources() {
     if ((memory)); then
         sr_find_consumable {m_mem_free,h_rss,h_vmem,mem_free,virtual_free,mem}' <=' || resource=h_vmem shortcut=h_vmem per=YES
         [[ $per != YES ]] || memory=$(((memory + slots - 1) / slots))
-        sr_request "${memory}M"
+        # These two are limits for each slot, and accounting may sum the use of all hosts.
+        if sr_request "${memory}M" && [[ $resource == h_* ]]; then
+            echo "job_$resource $((memory * slots * nodes << 20))" >"${script%/*}/memory"
+        fi
     fi
     if ((gpus)) && sr_find_consumable {gpu,gpus,ngpus,gpu_card,nvgpu,cuda}' <='; then
         millionths=$((gpus * 1000000 / slots))

@@ -14,21 +14,46 @@ sr_describe_jobs() {
     [[ ${PIPESTATUS[*]} =~ ^(0|35|153)\ 0$ ]]
 }
 
-# sr_list_jobs ID...: describes these jobs, which may have moved to another server, and all of sr_users.
+# sr_note_server FOLDER SERVER: a job whose submission gets no answer can be found only on the server that it went to.
+# One that never answers is not noted, or no job could be listed any more.
+sr_note_server() {
+    qstat -B -f "$2" &>/dev/null || { echo "the PBS server $2 does not answer \`qstat -B $2\`" >&2; exit 1; }
+    echo "$2" >"$1/server" || exit
+}
+
+# sr_find_servers FOLDER...: sets sr_servers to those of these batches. An empty name stands for the default one.
+sr_find_servers() {
+    local folder server
+    sr_servers=()
+    for folder; do
+        server=
+        [[ ! -e $folder/server ]] || server=$(<"$folder/server") || exit
+        sr_servers+=("$server")
+    done
+    mapfile -t sr_servers < <(printf '%s\n' "${sr_servers[@]}" | sort -u)
+}
+
+# sr_list_jobs ID...: describes these jobs, which may have moved to another server, and all of sr_users on sr_servers.
 sr_list_jobs() {
-    local jobs
-    if [[ $sr_users == *,* ]]; then
-        jobs=$(qstat -B -f) || exit
-        if [[ $jobs != *'query_other_jobs = True'* ]]; then
-            echo "PBS shows users only their own jobs, and this campaign has jobs of ${sr_users#*,}" >&2
-            exit 1
+    local server all='' jobs
+    for server in "${sr_servers[@]}"; do
+        if [[ $sr_users == *,* ]]; then
+            jobs=$(qstat -B -f ${server:+"$server"}) || exit
+            if [[ $jobs != *'query_other_jobs = True'* ]]; then
+                echo "PBS shows users only their own jobs, and this campaign has jobs of ${sr_users#*,}" >&2
+                exit 1
+            fi
         fi
-    fi
-    jobs=$(qselect -u "$sr_users") || exit
-    mapfile -t jobs < <(printf '%s\n' "$jobs" "$@" | grep -E '^[0-9]+(\[\])?(\.[^[:space:]]+)?$' | sort -u)
-    ((${#jobs[@]})) || return 0
-    printf 'Asked: %s\n' "${jobs[@]}"
-    sr_describe_jobs "${jobs[@]}"
+        all+=$(qselect -u "$sr_users" ${server:+-q "@$server"})$'\n' || exit
+    done
+    all=$(printf '%s\n' "$all" "$@" | grep -E '^[0-9]+(\[\])?(\.[^[:space:]]+)?$' | sort -u)
+    [[ $all ]] || return 0
+    # qstat's status is that of its last failure, which could hide a server that did not answer.
+    while read -r server; do
+        mapfile -t jobs < <(awk -F . -v server="$server" '$2 == server' <<<"$all")
+        printf 'Asked: %s\n' "${jobs[@]}"
+        sr_describe_jobs "${jobs[@]}" </dev/null || return
+    done < <(awk -F . '!seen[$2]++ { print $2 }' <<<"$all")
 }
 
 # Prints what engine/src/scheduler/pbs/replies.rs reads.
@@ -41,7 +66,8 @@ sr_read_limits() {
     pbsnodes -av 2>/dev/null | awk '
         $1 == "resources_available.host" { host = $3 }
         $1 == "resources_available.ncpus" && (cpus[host] += $3) > most { most = cpus[host] }
-        END { print "Hosts: all\n    ncpus = " most + 0 }'
+        $1 == "resources_available.ngpus" && (gpus[host] += $3) > most_gpus { most_gpus = gpus[host] }
+        END { print "Hosts: all\n    ncpus = " most + 0 "\n    ngpus = " most_gpus + 0 }'
 }
 
 # Sets sr_found to a job's full listing, or to nothing if it has ended. Fails if PBS does not say which.

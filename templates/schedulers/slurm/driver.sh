@@ -70,7 +70,7 @@ sr_read_limits() {
     type -P sbatch >/dev/null || { echo 'sbatch is not on the PATH' >&2; exit 1; }
     scontrol show config || exit
     scontrol -a -o show partition || exit
-    sinfo -a -e -h -o 'Node|%R|%c|%m|%Z'
+    sinfo -a -e -h -o 'Node|%R|%c|%m|%Z|%G'
     echo "Default|$(sacctmgr -nP show user "$(id -un)" format=DefaultAccount 2>/dev/null)"
     echo "Variables|${SBATCH_PARTITION-}|${SBATCH_ACCOUNT-}|${SBATCH_QOS-}|${SBATCH_RESERVATION-}"
     sacctmgr -nP show assoc where "user=$(id -un)" format=Cluster,Account,Partition,MaxSubmit,MaxWall,DefaultQOS,QOS 2>/dev/null |

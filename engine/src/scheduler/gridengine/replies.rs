@@ -101,9 +101,15 @@ fn ending(record: &BTreeMap<&str, &str>) -> Option<Ending> {
     // Both times are in whole seconds, so a job that used all of its time may seem a little short of it.
     let used_its_time =
         limit.zip(number("ru_wallclock")).map(|(limit, used)| used >= limit.saturating_sub(2));
-    let has_memory_limit = record
-        .get("category")
-        .is_some_and(|category| category.contains("h_vmem=") || category.contains("h_rss="));
+    // `sr_look_back` also adds the limit that the job's peak of memory is held against.
+    let peaks = [("job_h_vmem", "maxvmem"), ("job_h_rss", "maxrss")];
+    let has_memory_limit = peaks.iter().any(|(limit, _)| record.contains_key(limit))
+        || record.get("category").is_some_and(|it| it.contains("h_vmem=") || it.contains("h_rss="));
+    let is_over_memory =
+        peaks.iter().any(|(limit, peak)| number(limit).is_some_and(|it| number(peak) > Some(it)));
+    let at_a_limit =
+        if has_memory_limit && used_its_time == Some(false) { Ending::OutOfMemory } else { Ending::Failed };
+    let deleted_by = record.get("deleted_by").filter(|who| **who != "NONE");
     let failure = record.get("failed")?;
     let names = |limit: &str| failure.contains(limit);
     Some(match (number("failed")?, number("exit_status")?) {
@@ -112,15 +118,12 @@ fn ending(record: &BTreeMap<&str, &str>) -> Option<Ending> {
         (24 | 25, _) => Ending::Requeued,
         _ if used_its_time == Some(true) => Ending::TimeLimit,
         // One code stands for all the limits.
-        _ if names("h_rt") && names("h_vmem") => {
-            if has_memory_limit && used_its_time == Some(false) {
-                Ending::OutOfMemory
-            } else {
-                Ending::Failed
-            }
-        }
+        _ if names("h_rt") && names("h_vmem") => at_a_limit,
         _ if names("h_rt") => Ending::TimeLimit,
         _ if names("h_vmem") || names("h_rss") => Ending::OutOfMemory,
+        // Open Cluster Scheduler gives a kill at a limit the codes of a qdel. Only its newer versions say who it was.
+        _ if deleted_by.is_some_and(|who| who.starts_with("execd@")) => at_a_limit,
+        (100, 137) if deleted_by.is_none() && is_over_memory => Ending::OutOfMemory,
         // qdel ends a job with KILL.
         (100, 137) => Ending::Cancelled,
         _ => Ending::Failed,

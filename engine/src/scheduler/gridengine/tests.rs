@@ -63,6 +63,24 @@ fn one_code_for_all_limits_is_told_apart_by_the_time_used() {
     }
 }
 
+/// The records are as Open Cluster Scheduler's ocs_qacct.cc prints them.
+#[test]
+fn open_cluster_schedulers_kill_over_memory_is_no_qdel() {
+    let ending = |limit: &str, more: &str| {
+        let record = format!(
+            "jobname a\njob_seconds 60\n{limit}\ntaskid 1\nfailed 100 : assumedly after job\nexit_status 137\n\
+             ru_wallclock 9\nmaxvmem      3000     \nmaxrss       1000     \n{more}\n"
+        );
+        replies::accounts(&record)[&("a".to_owned(), 0)]
+    };
+    assert_eq!(ending("job_h_vmem 2000", ""), Ending::OutOfMemory);
+    assert_eq!(ending("job_h_rss 900", ""), Ending::OutOfMemory);
+    assert_eq!(ending("job_h_rss 2000", ""), Ending::Cancelled);
+    assert_eq!(ending("job_h_rss 2000", "deleted_by execd@n1"), Ending::OutOfMemory);
+    assert_eq!(ending("job_h_vmem 2000", "deleted_by ann@login"), Ending::Cancelled);
+    assert_eq!(ending("", "deleted_by execd@n1"), Ending::Failed);
+}
+
 #[test]
 fn a_queue_allows_what_its_most_generous_host_does() {
     let limits = replies::limits(

@@ -118,7 +118,14 @@ impl Scheduler for Pbs {
         words.extend(words_beside(settings(allocation), &stated));
         words.extend(extra.concat());
         words.push(format!("{folder}/job.sh"));
-        new_script().call("sr_qsub", words)
+        // Our own queue counts only where the study states none.
+        let all = [settings(allocation), stated].concat();
+        let queue = all.iter().rfind(|setting| setting[0] == "-q").and_then(|setting| setting.get(1));
+        let mut script = new_script();
+        if let Some((_, server)) = queue.and_then(|queue| queue.split_once('@')) {
+            script.add("sr_note_server", [folder.as_str(), server]);
+        }
+        script.call("sr_qsub", words)
     }
 
     fn read_submission(&self, reply: &Reply) -> Submission {
@@ -130,7 +137,8 @@ impl Scheduler for Pbs {
             let text = reply.text();
             Some((replies::queue(&text, &reply.stderr)?, replies::stranded(&text)))
         };
-        let (listing, all_stranded) = qsub::list(self, new_script(), site, open, read).await?;
+        let script = new_script().call("sr_find_servers", open.iter().map(|batch| site.batch_folder(batch)));
+        let (listing, all_stranded) = qsub::list(self, script, site, open, read).await?;
         // When a plain job is deleted before it starts, PBS holds those that wait for it for ever, and no user may
         // release them. Once they are gone too, their steps are blocked or tried again.
         let mut script = new_script();

@@ -212,6 +212,7 @@ pub fn limits(text: &str) -> Queues {
         let limits = QueueLimits {
             minutes: longest.and_then(seconds).map(|seconds| seconds / 60),
             cpus,
+            gpus: of("Hosts", "ngpus").and_then(|gpus| gpus.parse().ok()),
             least_minutes: least("resources_min.walltime", seconds).div_ceil(60),
             least_nodes: least("resources_min.nodect", |text| text.parse().ok()),
             at_once: counts.filter(|count| *count > 0).min(),

@@ -102,7 +102,6 @@ fn a_job_is_fitted_to_a_routing_queues_least_time_and_most_jobs() {
     };
     assert_eq!(job("debug", 1), (2, None, true));
     assert_eq!(job("prod@desched1", 10), (5, Some(10), true));
-    assert!(!job("prod", 1).2 && !job("debug@casper-pbs", 1).2);
-    let stated = Allocation { extra: vec!["-q".into(), "debug@casper-pbs".into()], ..Allocation::default() };
-    assert!(limits.admit(&stated).is_err());
+    assert!(!job("prod", 1).2 && !job("casper", 1).2);
+    assert_eq!([job("prod@casper-pbs", 1), job("casper@casper-pbs", 1)], [(2, None, true); 2]);
 }

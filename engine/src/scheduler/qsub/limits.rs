@@ -13,7 +13,7 @@ pub struct Queues {
     pub queues: BTreeMap<String, QueueLimits>,
     /// Where a job goes that names none. Without one, it may go to any.
     pub default: Option<String>,
-    /// The PBS server that is asked about our jobs.
+    /// The PBS server whose queues these are.
     pub server: Option<String>,
 }
 
@@ -23,6 +23,8 @@ pub struct QueueLimits {
     pub minutes: Option<u64>,
     /// The CPUs of the queue's largest host.
     pub cpus: Option<u64>,
+    /// The most GPUs that one of its hosts has.
+    pub gpus: Option<u64>,
     pub least_minutes: u64,
     pub least_nodes: u64,
     /// The most jobs that a routing queue can hand on. An array of more is accepted, and never starts.
@@ -44,35 +46,23 @@ impl Queues {
         match allocation.options.get("partition").or(self.default.as_ref()) {
             _ if is_chosen_otherwise => Vec::new(),
             Some(names) => {
-                names_in(names).map(|name| self.queues.get(name).copied().unwrap_or_default()).collect()
+                let limits = |name: Option<&str>| self.queues.get(name?).copied();
+                self.names_in(names).map(|name| limits(name).unwrap_or_default()).collect()
             }
             None => self.queues.values().copied().collect(),
         }
     }
 
-    /// A job whose submission got no answer could not be found on another server.
-    fn insist_on_own_server(&self, allocation: &Allocation) -> Result<()> {
-        let Some(own) = &self.server else { return Ok(()) };
-        let header = allocation.own_header.iter().flat_map(|header| header.split_whitespace());
-        let words =
-            Vec::from_iter(header.chain(allocation.extra.iter().flat_map(|it| it.split_whitespace())));
-        let stated = words.iter().enumerate().filter_map(|(place, word)| match word.strip_prefix("-q")? {
-            "" => words.get(place + 1).copied(),
-            joined => Some(joined),
-        });
-        let host = |name: &str| name.split(['.', ':']).next().unwrap_or_default().to_owned();
-        let is_elsewhere = |queue: &&str| queue.split_once('@').is_some_and(|(_, it)| host(it) != host(own));
-        match stated.chain(allocation.options.get("partition").map(String::as_str)).find(is_elsewhere) {
-            Some(queue) => Err(Error::input(format!("`{queue}` names another PBS server than {own}"))
-                .help("run scalerun on that server's login node, or set PBS_SERVER where it calls qsub")),
-            None => Ok(()),
-        }
+    /// The queues that a `partition` names. Grid Engine takes several, each perhaps as `QUEUE@HOSTS`. A queue of another
+    /// PBS server is `None`, since nothing is known of it.
+    fn names_in<'a>(&self, partition: &'a str) -> impl Iterator<Item = Option<&'a str>> {
+        let host = |name: &str| name.split(['.', ':']).next().map(str::to_owned);
+        partition.split(',').map(move |name| match (name.split_once('@'), &self.server) {
+            (Some((_, server)), Some(own)) if host(server) != host(own) => None,
+            (Some((queue, _)), _) => Some(queue),
+            (None, _) => Some(name),
+        })
     }
-}
-
-/// The queues that a `partition` names. Grid Engine takes several, each perhaps as `QUEUE@HOSTS`.
-fn names_in(partition: &str) -> impl Iterator<Item = &str> {
-    partition.split(',').map(|name| name.split_once('@').map_or(name, |(queue, _)| queue))
 }
 
 impl Limits for Queues {
@@ -93,6 +83,10 @@ impl Limits for Queues {
         self.of(allocation).iter().filter_map(|queue| queue.cpus).max().filter(|cpus| *cpus > 0)
     }
 
+    fn node_gpus(&self, allocation: &Allocation) -> Option<u64> {
+        self.of(allocation).iter().filter_map(|queue| queue.gpus).max()
+    }
+
     fn adjust(&self, allocation: &mut Allocation) {
         let queues = self.of(allocation);
         let least = queues.iter().map(|queue| queue.least_minutes).min();
@@ -101,7 +95,6 @@ impl Limits for Queues {
     }
 
     fn admit(&self, allocation: &Allocation) -> Result<()> {
-        self.insist_on_own_server(allocation)?;
         let least = self.of(allocation).iter().map(|queue| queue.least_nodes).min().unwrap_or(0);
         if u64::from(allocation.nodes) < least {
             let message = format!(
@@ -116,7 +109,7 @@ impl Limits for Queues {
             .options
             .get("partition")
             .into_iter()
-            .flat_map(|names| names_in(names))
+            .flat_map(|names| self.names_in(names).flatten())
             .filter(is_plain);
         match names.find(|name| !self.queues.is_empty() && !self.queues.contains_key(*name)) {
             Some(unknown) => Err(Error::unknown("queue", unknown, self.queues.keys())),

@@ -21,10 +21,11 @@ pub struct Partition {
     pub min_nodes: u64,
     pub max_nodes: Option<u64>,
     pub total_nodes: Option<u64>,
-    /// The most CPUs, cores and MiB that one of its nodes has. Zero means that it is not known.
+    /// The most CPUs, cores, MiB and GPUs that one of its nodes has. Zero means that it is not known.
     pub cpus: u64,
     pub cores: u64,
     pub memory: u64,
+    pub gpus: u64,
     pub qos: String,
 }
 
@@ -70,8 +71,8 @@ impl Cluster {
         };
         for line in text.lines() {
             match *line.split('|').collect::<Vec<_>>().as_slice() {
-                ["Node", partition, cpus, memory, threads] => {
-                    cluster.add_node(partition, [cpus, memory, threads])
+                ["Node", partition, cpus, memory, threads, resources] => {
+                    cluster.add_node(partition, [cpus, memory, threads], resources)
                 }
                 ["Default", account] => account.clone_into(&mut cluster.default_account),
                 ["Variables", partition, account, qos, reservation] => {
@@ -120,13 +121,14 @@ impl Cluster {
         self.settings.get(name).map(String::as_str).filter(|value| *value != "(null)").unwrap_or_default()
     }
 
-    fn add_node(&mut self, partition: &str, sizes: [&str; 3]) {
+    fn add_node(&mut self, partition: &str, sizes: [&str; 3], resources: &str) {
         let [cpus, memory, threads] =
             sizes.map(|text| text.trim_end_matches('+').parse::<u64>().unwrap_or(0));
         if let Some(partition) = self.partitions.get_mut(partition) {
             partition.cpus = partition.cpus.max(cpus);
             partition.cores = partition.cores.max(cpus / threads.max(1));
             partition.memory = partition.memory.max(memory);
+            partition.gpus = partition.gpus.max(super::nodes::gpus(resources).unsigned_abs());
         }
     }
 

@@ -183,6 +183,10 @@ impl Limits for Cluster {
             .filter(|cpus| *cpus > 0)
     }
 
+    fn node_gpus(&self, allocation: &Allocation) -> Option<u64> {
+        self.candidates(allocation).iter().map(|candidate| candidate.partition.gpus).max()
+    }
+
     fn adjust(&self, allocation: &mut Allocation) {
         allocation.is_single_job = self.max_array() == 0;
         // A study with more threads than cores means to use hardware threads, and so does one that says how.

@@ -62,7 +62,7 @@ fn read(text: &str, partitions: &str, constraint: &str) -> Vec<ComputeNode> {
 }
 
 /// Counts the GPUs in a list such as `gpu:a100:4(S:0,1),nvme:100`.
-fn gpus(resources: &str) -> i64 {
+pub(super) fn gpus(resources: &str) -> i64 {
     let counts = resources.split(',').filter(|resource| resource.starts_with("gpu:"));
     counts.filter_map(|resource| resource.split('(').next()?.rsplit(':').next()?.parse::<i64>().ok()).sum()
 }

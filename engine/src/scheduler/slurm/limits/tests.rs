@@ -21,8 +21,8 @@ proptest! {
         let limits = Cluster::parse(&format!(
             "Welcome | quota=93%\nClusterName = c\nMaxArraySize    = {array}\nSchedulerParameters = defer,max_array_tasks={tasks}\n\
              PartitionName={name} Default=YES QoS=N/A MaxNodes=UNLIMITED MaxTime={} TotalNodes=2\n\
-             PartitionName=Other Default=NO MaxTime=00:01:00\nNode|{name}|{cpus}+|1000|1\nNode|{name}|1|10|1\n\
-             Node|Other|9999|1|1\nDefault|team\nAssociation|c|team||{submitted}|||normal\nQos|normal||{}|\n",
+             PartitionName=Other Default=NO MaxTime=00:01:00\nNode|{name}|{cpus}+|1000|1|\nNode|{name}|1|10|1|\n\
+             Node|Other|9999|1|1|\nDefault|team\nAssociation|c|team||{submitted}|||normal\nQos|normal||{}|\n",
             partition.map_or("UNLIMITED".to_owned(), time),
             qos.map(time).unwrap_or_default(),
         ));
@@ -41,7 +41,7 @@ AccountingStorageEnforce = associations,limits,qos
 PartitionName=debug Default=YES QoS=short MaxNodes=2 MaxTime=00:30:00 TotalNodes=8
 PartitionName=batch QoS=N/A MaxNodes=4 MaxTime=02:00:00 TotalNodes=8
 PartitionName=large QoS=N/A MinNodes=4 MaxTime=UNLIMITED TotalNodes=8
-Node|debug|16|1000|2
+Node|debug|16|1000|2|gpu:a100:4(S:0)
 Default|team
 Association|other|team||0|00:01:00||normal
 Association|here|team|||||normal,long,over
@@ -56,6 +56,12 @@ Qos|over||00:20:00|OverPartQOS
 fn job(nodes: u32, words: &str, header: &str) -> Allocation {
     let (extra, own_header) = (shlex::split(words).unwrap(), Some(header.into()));
     Allocation { nodes, tasks_per_node: 1, cpus_per_task: 1, extra, own_header, ..Allocation::default() }
+}
+
+#[test]
+fn a_partitions_nodes_tell_their_gpus() {
+    let gpus = |words: &str| Cluster::parse(CLUSTER).node_gpus(&job(1, words, ""));
+    assert_eq!([gpus(""), gpus("-p batch")], [Some(4), Some(0)]);
 }
 
 #[test]
