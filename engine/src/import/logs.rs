@@ -10,6 +10,7 @@ use crate::error::{Error, OnDisk, Result, count};
 use crate::evaluation::{check_expected, read_rules};
 use crate::model::measure::Reading;
 use crate::plan::shape::SHAPE_NAMES;
+use crate::plugin::manifest::Kind;
 use crate::plugin::read::{self, OutputToRead};
 use crate::readings::parsers::Context;
 use crate::readings::table::heading;
@@ -203,7 +204,10 @@ impl Importer<'_> {
                 .iter()
                 .chain(chosen)
                 .map(|option| Ok((option.name.clone(), option.value(&scope)?)));
-            let context = Context { options: options.collect::<Result<_>>()?, ..Context::default() };
+            let options = options.collect::<Result<_>>()?;
+            // A probe's parser would look for a file of each rank.
+            let shape = (plugin.manifest.kind == Kind::Parser).then_some(shape);
+            let context = Context { options, shape, wall_time: None };
             reading.merge(read::read(plugin, folder, &output, &context).await);
         }
         check_expected(analyze, &output, &mut reading);

@@ -3,8 +3,12 @@
 //! ```text
 //! NODE.ranks       PID CUDA_DEVICE_ORDER CUDA_VISIBLE_DEVICES                for each rank
 //! NODE.samples     INDEX, UUID, BUSY, MIB, WATTS, THROTTLE_MASK, NAME        nvidia-smi, for each GPU again and again
-//! NODE.processes   UUID, PID                                                 the same, for each process on a GPU
+//!                  {"card0": {...}, ...}                                     or rocm-smi, again and again
+//!                  failed                                                    if the tool ended before the run
+//! NODE.processes   UUID, PID                                                 nvidia-smi, for each process on a GPU
 //! ```
+
+mod amd;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -22,6 +26,8 @@ const MEMORY: &str = "gpu_memory";
 const ENOUGH_SAMPLES: usize = 5;
 const ENOUGH_SECONDS: f64 = 2.0;
 const IDLE_PERCENT: f64 = 1.0;
+/// A figure that fewer of the samples have says too little about the whole run.
+const MOST: f64 = 0.75;
 /// The share of its busy samples from which a GPU counts as throttled.
 const OFTEN: f64 = 0.25;
 /// The bits of NVML's reasons that slow a GPU against its user's will.
@@ -38,15 +44,40 @@ pub const PARSER: BuiltIn = BuiltIn {
 struct Device {
     uuid: String,
     model: String,
+    samples: usize,
     busy: Vec<f64>,
     memory: Vec<f64>,
     watts: Vec<f64>,
+    /// It is the second die of a card, and the first has the power of both.
+    is_second_die: bool,
     /// The reasons for a lower clock, in each sample that was busy.
     throttles: Vec<u64>,
     processes: BTreeSet<String>,
     last_process: String,
     /// A process was listed again after another, so they did not just follow each other.
     is_shared: bool,
+}
+
+impl Device {
+    fn add_sample(&mut self, [busy, memory, watts]: [Option<f64>; 3]) {
+        self.samples += 1;
+        self.busy.extend(busy);
+        self.memory.extend(memory);
+        self.watts.extend(watts);
+    }
+
+    fn forget_patchy_figures(&mut self) {
+        for figures in [&mut self.busy, &mut self.memory, &mut self.watts] {
+            if (figures.len() as f64) < MOST * self.samples as f64 {
+                figures.clear();
+            }
+        }
+    }
+}
+
+/// What a GPU cannot tell reads `[N/A]`, `[Not Supported]` or the like.
+fn number(cell: &str) -> Option<f64> {
+    cell.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0)
 }
 
 fn mean(values: &[f64]) -> Option<f64> {
@@ -69,7 +100,8 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
             findings
                 .warn("no_gpu_figure", format!("only {} of a node's {asked} GPUs could be seen", own.len()));
         }
-        is_whole &= own.len() >= asked.max(1) && own.values().all(|device| !device.watts.is_empty());
+        is_whole &=
+            own.len() >= asked.max(1) && own.values().all(|it| it.is_second_die || !it.watts.is_empty());
         for (index, device) in &own {
             let figure = |metric: &str, value: f64, unit: &str| {
                 let figure = Measurement::new(metric, value, Some(unit));
@@ -80,7 +112,7 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
             let memory =
                 device.memory.iter().copied().reduce(f64::max).map(|most| figure(MEMORY, most, "MiB"));
             if busy.is_none() {
-                findings.explain_absence("no_gpu_figure", "nvidia-smi does not say how busy a GPU was");
+                findings.explain_absence("no_gpu_figure", "the tool does not say how busy a GPU was");
             }
             busy.into_iter().chain(memory).for_each(|value| findings.value(&name, value));
             if let Some(watts) = mean(&device.watts) {
@@ -117,16 +149,20 @@ fn own_devices(samples: &Path, findings: &mut Findings) -> Result<BTreeMap<u32, 
     if listed.iter().any(|entry| entry.starts_with("MIG-")) {
         return Err("nvidia-smi has figures only for a whole GPU, and the run has a MIG instance".to_owned());
     }
-    let mut devices = read_samples(samples, findings)?;
+    let (mut devices, amd) = read_samples(samples, findings)?;
     let models = BTreeSet::from_iter(devices.values().map(|device| &device.model)).len();
     if models > 1 && !is_in_bus_order && listed.iter().any(|entry| !entry.starts_with("GPU-")) {
         return Err(
             "CUDA and nvidia-smi number unlike GPUs differently; set CUDA_DEVICE_ORDER=PCI_BUS_ID".to_owned()
         );
     }
-    devices.retain(|index, device| {
+    let is_own = |index: &u32, device: &Device| {
         listed.iter().any(|entry| entry.parse() == Ok(*index) || device.uuid.starts_with(entry.as_str()))
-    });
+    };
+    if !amd.is_empty() {
+        return amd.own_devices(is_own);
+    }
+    devices.retain(|index, device| is_own(index, device));
     findings.each_line(&samples.with_extension("processes"), |line, _| {
         if let Some((uuid, pid)) = line.text.split_once(", ").filter(|_| line.complete)
             && let Some(device) = devices.values_mut().find(|device| device.uuid == uuid)
@@ -139,22 +175,22 @@ fn own_devices(samples: &Path, findings: &mut Findings) -> Result<BTreeMap<u32, 
     if devices.is_empty() { Err("nvidia-smi listed none of the run's GPUs".to_owned()) } else { Ok(devices) }
 }
 
-fn read_samples(path: &Path, findings: &mut Findings) -> Result<BTreeMap<u32, Device>, String> {
-    let (mut devices, mut complaint) = (BTreeMap::<u32, Device>::new(), None);
+fn read_samples(path: &Path, findings: &mut Findings) -> Result<(BTreeMap<u32, Device>, amd::Cards), String> {
+    let (mut devices, mut amd) = (BTreeMap::<u32, Device>::new(), amd::Cards::default());
+    let mut complaint = None;
+    let mut has_failed = false;
     findings.each_line(path, |line, _| {
         let cells = Vec::from_iter(line.text.splitn(7, ',').map(str::trim));
         match (&cells[..], cells[0].parse::<u32>()) {
             // The sampler is killed wherever it is.
             _ if !line.complete || line.text.is_empty() => {}
+            (["failed"], _) => has_failed = true,
+            _ if line.text.starts_with('{') => amd.add_sample(line.text),
             (&[_, uuid, busy, memory, watts, throttle, model], Ok(index)) => {
-                // What a GPU cannot tell reads `[N/A]` or `[Not Supported]`.
-                let number = |cell: &str| cell.parse::<f64>().ok().filter(|it| it.is_finite() && *it >= 0.0);
                 let device = devices.entry(index).or_default();
                 device.uuid = uuid.to_owned();
                 device.model = model.to_owned();
-                device.busy.extend(number(busy));
-                device.memory.extend(number(memory));
-                device.watts.extend(number(watts));
+                device.add_sample([busy, memory, watts].map(number));
                 let mask = u64::from_str_radix(throttle.trim_start_matches("0x"), 16).ok();
                 device.throttles.extend(mask.filter(|_| number(busy).is_some_and(|busy| busy > 0.0)));
             }
@@ -163,12 +199,16 @@ fn read_samples(path: &Path, findings: &mut Findings) -> Result<BTreeMap<u32, De
         }
         Ok(())
     });
-    if devices.is_empty() {
+    if has_failed {
+        return Err(complaint.unwrap_or_else(|| "nvidia-smi ended before the run did".to_owned()));
+    }
+    if devices.is_empty() && amd.is_empty() {
         return Err(complaint.unwrap_or_else(|| {
-            "nvidia-smi is missing, or the run ended before its first sample".to_owned()
+            "nvidia-smi and rocm-smi are missing, or the run ended before the first sample".to_owned()
         }));
     }
-    Ok(devices)
+    devices.values_mut().for_each(Device::forget_patchy_figures);
+    Ok((devices, amd))
 }
 
 /// The messages name no node or figure, so that the same waste in many runs is told once.

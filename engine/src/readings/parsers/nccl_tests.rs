@@ -1,4 +1,4 @@
-//! nccl-tests from 2019 on, and rccl-tests. A row has each figure twice: out of place, and then in place.
+//! nccl-tests and rccl-tests. A row has each figure twice: out of place, and then in place.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -29,6 +29,8 @@ struct Row {
 struct Log {
     /// The headings from the first time on.
     columns: Vec<String>,
+    /// The table is of before 2019, when times were in milliseconds.
+    is_old: bool,
     tables: i64,
     /// The verdict on the current table is still to come.
     is_open: bool,
@@ -76,7 +78,8 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
 impl Log {
     fn line(&mut self, line: &Line) -> Result<(), String> {
         let text = line.text.trim_start_matches('#').trim();
-        if pattern!(r"^size\s+count\s+type\s").is_match(text) {
+        if pattern!(r"^(size\s+count|bytes\s+N)\s+type\s").is_match(text) {
+            self.is_old = text.starts_with("bytes");
             let headings = text.split_whitespace().skip_while(|word| !matches!(*word, "time" | "cputime"));
             self.columns = headings.filter(|word| *word != "timestamp").map(str::to_owned).collect();
             self.tables += 1;
@@ -89,7 +92,9 @@ impl Log {
                 return Err(format!("the results are wrong: out of bounds values: {}", &verdict[1]));
             }
             return self.insist_on_whole_row();
-        } else if pattern!(r"^Rank\s+0\s.*\bPid\b").is_match(text) {
+        } else if let Some(failure) = pattern!(r"Test (NCCL|CUDA) failure .*").find(text) {
+            return Err(excerpt(failure.as_str()));
+        } else if pattern!(r"^Rank\s+0\s.*\bdevice\b").is_match(text) {
             self.first_ranks += 1;
         } else if self.is_open && line.complete && !line.text.starts_with('#') {
             let text = pattern!(r"\s\d{4}-\d\d-\d\d \d\d:\d\d:\d\d$").replace(text, "");
@@ -150,15 +155,22 @@ impl Log {
                 }
                 "algbw" => ("algbw", "GB/s", Better::Higher),
                 "busbw" => ("busbw", "GB/s", Better::Higher),
-                // The older `error` is a rounding error, on which only the last line gives a verdict.
+                // The older `error` and `res` are rounding errors, on which only the last line gives a verdict.
                 "#wrong" if cell != "0" && cell != "N/A" => return Err("the results are wrong".to_owned()),
                 _ => continue,
             };
-            let value = Measurement { better, ..Measurement::new(metric, number::parse(cell)?, Some(unit)) };
+            let figure = number::parse(cell)?;
+            let figure = if self.is_old && metric == "time" { (figure * 1e3).round() } else { figure };
+            let value = Measurement { better, ..Measurement::new(metric, figure, Some(unit)) };
             values.push(value.labelled("place", Value::text(place)));
         }
         let size = start[0].parse().map_err(|_| "the size is not a whole number")?;
-        self.rows.push(Row { table: self.tables, size, settings: start[2..].to_vec(), values });
+        let mut settings = start[2..].to_vec();
+        // An older broadcast has a root, and no column for `redop`.
+        if settings.len() == 2 && settings[1].parse::<i32>().is_ok() {
+            settings.insert(1, HIDDEN.to_owned());
+        }
+        self.rows.push(Row { table: self.tables, size, settings, values });
         Ok(())
     }
 }

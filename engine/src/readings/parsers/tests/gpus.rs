@@ -39,6 +39,20 @@ fn nccl_tests_of_any_age_give_both_places_unless_the_results_are_wrong() {
 }
 
 #[test]
+fn the_table_of_before_2019_has_milliseconds_and_a_failure_is_quoted() {
+    let log = "#      bytes             N    type    root     time  algbw  busbw      res\n\
+               4000000 1000000 float 0 0.625 6.40 6.40 0e+00\n4000000 1000000 float 1 0.500 8.00 8.00 \tN/A\n";
+    Parsed::text("nccl-tests", format!("{log} Out of bounds values : 0 OK\n"))
+        .count(6)
+        .has("time place=out root=0 size=4000000", 625.0)
+        .has("busbw place=out root=1 size=4000000", 8.0)
+        .problems(&[]);
+    Parsed::text("nccl-tests", format!("{log} Out of bounds values : 1 FAILED\n")).problems(&["wrong"]);
+    Parsed::text("nccl-tests", format!("{log}n1: Test NCCL failure common.cu:9 'internal error'\n"))
+        .problems(&["'internal error'", "cut off"]);
+}
+
+#[test]
 fn nccl_rows_survive_the_librarys_own_lines_and_are_told_apart_by_what_changes() {
     let info = "n1:23920:24013 [7] NCCL INFO Launch mode Parallel\n";
     let broken = NCCL_2025.replace("-1  ", &format!("-1{info}{info}"));
@@ -100,4 +114,54 @@ fn what_nvidia_smi_cannot_tell_is_absent_and_never_zero() {
     let unlike = IDLE.replace("A100", "T400");
     Parsed(sampled(&["0"], &unlike, "")).count(0).warnings(&absent);
     Parsed(sampled(&["GPU-aa11"], &unlike, "")).count(4);
+}
+
+#[test]
+fn a_part_of_the_run_does_not_pass_for_all_of_it() {
+    let absent = ["no_gpu_figure", "no_energy"];
+    let after_two_samples = |rest: &str| {
+        let samples = "0, GPU-aa11, 80, 6212, 300.00, 0x0, NVIDIA A100\n".repeat(2) + rest;
+        let files =
+            [("n1.samples", samples.as_str()), ("n1.ranks", "7 PCI_BUS_ID 0\n"), ("n1.processes", "")];
+        Parsed(parse("gpu", folder(&files).path(), &Context::default()))
+    };
+    after_two_samples("").count(3).warnings(&[]);
+    after_two_samples("Unable to determine the device handle\n\nfailed\n").count(0).warnings(&absent);
+    let lost = "0, GPU-aa11, [GPU is lost], [GPU is lost], [GPU is lost], [GPU is lost], NVIDIA A100\n";
+    after_two_samples(&lost.repeat(4)).count(0).warnings(&absent);
+}
+
+/// Each card is its node in the topology, how busy it is and its power.
+fn sampled_by_rocm(list: &str, cards: &[[&str; 3]]) -> Parsed {
+    let card = |(number, [node, busy, watts]): (usize, &[&str; 3])| {
+        let fields = serde_json::json!({
+            "Unique ID": format!("0xabc{number}"), "Node ID": node, "GPU use (%)": busy,
+            "VRAM Total Used Memory (B)": "3145728", "Average Graphics Package Power (W)": watts,
+        });
+        (format!("card{number}"), fields)
+    };
+    let sample = serde_json::Value::from_iter(cards.iter().enumerate().map(card));
+    let files = [
+        ("n1.samples", format!("WARNING: asleep\n\n{sample}\n").repeat(6)),
+        ("n1.ranks", format!("7 - {list}\n")),
+    ];
+    Parsed(parse("gpu", folder(&files).path(), &Context { wall_time: Some(10.0), ..Context::default() }))
+}
+
+#[test]
+fn amds_gpus_are_numbered_as_their_runtime_does_and_a_card_of_two_dies_counts_once() {
+    let cards = [["5", "0", "90.0"], ["4", "70", "400.0"]];
+    for list in ["0", "GPU-000000000000abc1"] {
+        sampled_by_rocm(list, &cards)
+            .count(4)
+            .has("gpu_busy gpu=0 node=n1", 70.0)
+            .has("gpu_memory gpu=0 node=n1", 3.0)
+            .has("energy domain=gpu gpu=0 node=n1", 4000.0)
+            .warnings(&[]);
+    }
+    sampled_by_rocm("0,1", &cards).count(8).warnings(&["idle_gpu"]);
+    sampled_by_rocm("0", &[["", "9", "90.0"]; 2]).count(0).warnings(&["no_gpu_figure", "no_energy"]);
+    let dies = [["4", "70", "400.0"], ["5", "70", "N/A (Secondary die)"]];
+    sampled_by_rocm("0,1", &dies).count(6).has("power domain=gpu gpu=0 node=n1", 400.0).warnings(&[]);
+    sampled_by_rocm("0", &dies).count(2).warnings(&["no_energy"]);
 }
