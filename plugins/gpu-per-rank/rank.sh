@@ -8,9 +8,10 @@ if [[ -e /dev/kfd && ${ROCR_VISIBLE_DEVICES-} ]]; then unset CUDA_VISIBLE_DEVICE
 for gpu_name in "${gpu_names[@]}"; do
     [[ ${!gpu_name-} ]] || continue
     IFS=, read -r -a gpu_devices <<<"${!gpu_name}"
-    gpu_found=${#gpu_devices[@]}
+    gpu_first=$((SCALERUN_LOCAL_RANK % $1 * ${#gpu_devices[@]} / $1))
+    gpu_count=$(((SCALERUN_LOCAL_RANK % $1 + 1) * ${#gpu_devices[@]} / $1 - gpu_first))
     # Where ranks must share, neighbours do, since they are likeliest to sit near the same device.
-    printf -v gpu_share '%s,' "${gpu_devices[@]:SCALERUN_LOCAL_RANK % $1 * gpu_found / $1:$((gpu_found > $1 ? gpu_found / $1 : 1))}"
+    printf -v gpu_share '%s,' "${gpu_devices[@]:gpu_first:$((gpu_count ? gpu_count : 1))}"
     export "$gpu_name=${gpu_share%,}"
 done
 shift

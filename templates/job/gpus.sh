@@ -1,4 +1,4 @@
-# Finding the GPUs that a job may use, and giving a run its share of them. A GPU is a card, however many tiles it has.
+# Giving a step its share of a job's GPUs. A GPU is a card, however many tiles it has.
 
 # Sets sr_gpu_models to a name for each of this node's GPUs, and sr_gpu_driver, sr_gpu_variable (the list that their
 # runtime obeys) and sr_gpu_tiles. It starts no process.
@@ -41,8 +41,7 @@ sr_describe_gpus() {
     sr_node_line node gpu_driver "$sr_gpu_driver"
 }
 
-# sr_read_gpus VARIABLE: sets sr_devices to the GPUs in a list, or fails if the variable is none. A GPU whose tiles
-# count as devices is their entries, with commas between them.
+# sr_read_gpus VARIABLE: sets sr_devices to the GPUs in a list, or fails if there is none. Commas join a GPU's tiles.
 sr_read_gpus() {
     local entry entries=() each=1 index=0
     sr_devices=()
@@ -63,16 +62,14 @@ sr_read_gpus() {
     done
 }
 
-# sr_keep_gpus POSITION...: leaves these of each list's GPUs visible, and sets sr_gpu_lists to the assignments.
+# sr_keep_gpus POSITION...: leaves these of each list visible, and sets sr_gpu_lists to the assignments.
 sr_keep_gpus() {
     local name list position
     sr_gpu_lists=()
     for name in "${sr_gpu_variables[@]}"; do
         sr_read_gpus "$name" || continue
         list=
-        for position; do
-            list+=${sr_devices[position]:+${list:+,}${sr_devices[position]}}
-        done
+        for position; do list+=${sr_devices[position]:+${list:+,}${sr_devices[position]}}; done
         # These count within ROCm's own list, where that has been cut.
         [[ $name == ROCR_* || $name == ZE_* || ! -e /dev/kfd || -z ${ROCR_VISIBLE_DEVICES-} ]] || { unset "$name"; continue; }
         sr_gpu_lists+=("$name=$list")
@@ -132,29 +129,28 @@ sr_limit_gpus() {
 }
 
 # For a study that lists its devices itself, where no scheduler keeps runs apart.
-sr_take_listed_gpus() {
-    ! sr_find_listed_gpus || sr_take_gpus "${#sr_gpus[@]}"
-}
+sr_take_listed_gpus() { ! sr_find_listed_gpus || sr_take_gpus "${#sr_gpus[@]}"; }
 
 # sr_take_gpus COUNT: waits until so many of sr_gpus are held by no other run of this user's, and holds them until the
-# step ends. It holds none while it waits, so two runs cannot wait for each other.
+# step ends. It holds none while it waits.
 sr_take_gpus() {
     local folder=${XDG_CACHE_HOME:-${HOME-}/.cache}/scalerun/gpus position descriptor held taken
     type -P flock >/dev/null || { sr_cut_gpus "$1"; return 0; }
     { mkdir -p -- "$folder" && [[ -w $folder ]]; } 2>/dev/null || { folder=$sr_root/gpus; mkdir -p -- "$folder"; }
     while :; do
         held=() taken=()
-        for ((position = 0; position < ${#sr_gpus[@]} && ${#taken[@]} < $1; position++)); do
-            exec {descriptor}>>"$folder/$HOSTNAME.${sr_gpus[position]//\//-}"
-            # Any other failure is that of a file system without locks.
-            if flock -n -E 75 "$descriptor" 2>/dev/null || (($? != 75)); then
+        # Runs choose one at a time, so that each gets neighbouring devices.
+        {
+            flock -w 5 9 2>/dev/null || :
+            for ((position = 0; position < ${#sr_gpus[@]} && ${#taken[@]} < $1; position++)); do
+                exec {descriptor}>>"$folder/$HOSTNAME.${sr_gpus[position]//\//-}"
+                # Any other failure is that of a file system without locks.
+                flock -n -E 75 "$descriptor" 2>/dev/null || (($? != 75)) || { exec {descriptor}>&-; continue; }
                 held+=("$descriptor") taken+=("$position")
-            else
-                exec {descriptor}>&-
-            fi
-        done
-        ((${#taken[@]} < $1)) || break
-        for descriptor in ${held[@]+"${held[@]}"}; do exec {descriptor}>&-; done
+            done
+            ((${#taken[@]} < $1)) || break
+            for descriptor in ${held[@]+"${held[@]}"}; do exec {descriptor}>&-; done
+        } 9>>"$folder/$HOSTNAME"
         sleep "0.$((RANDOM % 3 + 1))"
         # The wait is no part of the step's timeout.
         builtin echo again >&232

@@ -90,3 +90,83 @@ fn the_probe_finds_the_gpu_that_stayed_idle() {
     let values = study.ok("results study.toml --view summary --format csv");
     values.says("gpu_busy").says("gpu_memory").says("energy");
 }
+
+/// A study whose program is this bash, which waits for what the test needs of the sampler.
+fn probing(gpus: &str, work: &str) -> Study {
+    let run = format!("run = {{ command = 'work', probes = ['gpu'], timeout = '1m', matrix.gpus = {gpus} }}");
+    let mut study = Study::new(&run);
+    study.stand_in("work", work);
+    study
+}
+
+#[test]
+fn energy_is_that_of_all_gpus_together() {
+    let mut study = with_gpus(probing("[1, 2]", "until grep -qs bb22 gpu/*.samples; do sleep 0.05; done"), 2);
+    study.stand_in("nvidia-smi", NVIDIA_SMI);
+    study.ok("run study.toml");
+    let curve = study.ok("results study.toml --metric power --view scaling --format json").json();
+    let points =
+        Vec::from_iter(curve.as_array().unwrap().iter().map(|row| json!([row["labels"], row["mean"]])));
+    assert_eq!(points, [300.0, 350.0].map(|watts| json!([{ "domain": "gpu" }, watts])));
+}
+
+#[test]
+fn a_sampler_that_fails_gives_no_figures() {
+    let work = r#"until [[ -s $LEDGER ]] && ! kill -0 $(<"$LEDGER"); do sleep 0.05; done"#;
+    let mut study = with_gpus(probing("1", work), 1);
+    study.stand_in(
+        "nvidia-smi",
+        &NVIDIA_SMI.replace("read -r -t 0.1 <> <(:)", r#"echo $$ >"$LEDGER"; exit 15"#),
+    );
+    study.ok("run study.toml");
+    assert_eq!(warned(&study.view("runs")[0], "no_gpu_figure"), "nvidia-smi ended before the run did");
+    assert!(study.values("energy").is_empty());
+}
+
+#[test]
+fn amds_tool_is_asked_again_and_again_and_leaves_nothing_running() {
+    let work = "until (($(cat gpu/*.samples | wc -l) > 1)); do sleep 0.05; done";
+    let mut study = probing("1", work).with_env("ROCR_VISIBLE_DEVICES", "0");
+    study.stand_in(
+        "rocm-smi",
+        r#"echo '{"card0": {"GPU use (%)": "75", "Current Socket Graphics Package Power (W)": "500.0"}}'"#,
+    );
+    study.ok("run study.toml");
+    assert_eq!([study.values("gpu_busy"), study.values("power")], [[75.0], [500.0]]);
+    assert_eq!(warned(&study.view("runs")[0], "left_running"), "");
+}
+
+#[test]
+fn a_prepare_step_has_its_own_gpus_or_those_of_the_points_that_it_names() {
+    let step = r#"command = 'echo {{gpus}} $CUDA_VISIBLE_DEVICES >>"$LEDGER"'"#;
+    let spec = format!(
+        "prepare.own = {{ {step}, gpus = 3 }}\nprepare.each = {{ {step}, launch = true, needs = 'own' }}\n\
+         run = {{ command = 'true', needs = 'each', matrix.gpus = [1, 2] }}"
+    );
+    let study = with_gpus(Study::new(&spec), 4);
+    study.ok("run study.toml");
+    let mut ledger = study.ledger();
+    ledger.sort();
+    assert_eq!(ledger, ["1 0", "2 0,1", "3 0,1,2"]);
+    study.ok("plan study.toml --site slurm --scripts").says("#SBATCH --gres=gpu:3\n#SBATCH --exclusive");
+    study.with_env("CUDA_VISIBLE_DEVICES", "0").ok("plan study.toml").says("asks for gpus = 2, but");
+}
+
+#[test]
+fn an_import_with_a_rank_for_each_gpu_is_one_curve_and_speaks_of_gpus() {
+    let rows = "1,1,1,1000\n1,2,2,800\n1,4,4,700\n2,4,8,360\n4,4,16,190\n8,4,32,100\n";
+    for headings in ["nodes,gpus,ranks", "nodes,num_gpus_per_node,ntasks"] {
+        let study = Study::new("metrics.time = { unit = 's', regex = 'T (.*)' }");
+        study.write("runs.csv", &format!("{headings},time\n{rows}"));
+        study.ok("import study.toml runs.csv");
+        let curve = study.view("scaling");
+        assert_eq!(
+            json!([curve.len(), curve[5]["total_gpus"], curve[5]["efficiency"]]),
+            json!([6, 32, 0.3125])
+        );
+        study.ok("results study.toml").says("Scales poorly").says("unless GPUs are to spare");
+        let fits = study.ok("results study.toml --view fits").says("efficient_gpus");
+        assert!(!fits.stdout.contains("core"), "{}", fits.stdout);
+        assert_eq!(study.view("fits")[0]["efficient_cores"], 2.0);
+    }
+}

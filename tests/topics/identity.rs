@@ -278,11 +278,12 @@ const LAUNCH_KEYS: &[Edit] = &[
     ("prepare.b.nodes", "1", "2", true),
     ("prepare.b.ranks", "2", "3", true),
     ("prepare.b.threads", "1", "2", true),
+    ("prepare.b.gpus", "1", "2", true),
 ];
 
 #[test]
 fn a_prepare_steps_own_shape_is_part_of_its_identity() {
-    try_edits(&Study::new(""), LAUNCH_KEYS);
+    try_edits(&Study::new("").with_env("CUDA_VISIBLE_DEVICES", "0,1"), LAUNCH_KEYS);
 }
 
 /// Runs the study with every key's first value, and then plans it with each second one.

@@ -131,10 +131,15 @@ fn a_run_sees_as_many_gpus_as_it_asks_for_unless_the_study_lists_them() {
 #[ignore = "needs MPI; run tests/run"]
 fn each_rank_gets_its_own_gpus_under_every_mpirun() {
     for mpi in MPIS {
-        let spec = format!("{GPUS}wrappers = ['gpu-per-rank']\nmatrix = {{ ranks = 2, gpus = [1, 2, 4] }}");
+        let spec =
+            format!("{GPUS}wrappers = ['gpu-per-rank']\nmatrix = {{ ranks = 2, gpus = [1, 2, 3, 4] }}");
         let study = with_mpi(with_gpus(Study::new(&spec), 4), mpi);
         study.ok("run study.toml");
-        assert_eq!(facts(&study, "visible_gpus"), ["0:0 1:0", "0:0 1:1", "0:0,1 1:2,3"], "{mpi}");
+        assert_eq!(
+            facts(&study, "visible_gpus"),
+            ["0:0 1:0", "0:0 1:1", "0:0 1:1,2", "0:0,1 1:2,3"],
+            "{mpi}"
+        );
     }
 }
 

@@ -79,6 +79,7 @@ pub enum Role {
     Metric,
     Detail,
     Statistic,
+    Resource,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +111,8 @@ pub mod styles {
     pub const DETAIL: Style = Style { role: Role::Detail, ..PLAIN };
     /// The column says whether the row's figures are of the mean or the median. People see it only beside medians.
     pub const STATISTIC: Style = Style { role: Role::Statistic, ..PLAIN };
+    /// The column says what the row's fields with `_cores` in their names count. People see that in the headings.
+    pub const RESOURCE: Style = Style { role: Role::Resource, ..PLAIN };
     /// The column reads yes or no.
     pub const FLAG: Style = Style { notation: Notation::Flag, ..PLAIN };
     /// The value 0.5 reads 50.0%.

@@ -1,13 +1,15 @@
 //! Gathers the repeats of each (metric, labels) of a point into one sample.
 
+use std::cell::Cell;
 use std::hash::{Hash, Hasher};
+use std::sync::LazyLock;
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::stats::Moments;
 use super::stats::estimate::{Estimate, Origin};
 use crate::error::Error;
-use crate::model::dataset::{Dataset, Point, Statistic};
+use crate::model::dataset::{Dataset, Point, Run, Statistic};
 use crate::model::measure::{Better, Labels, Measurement, shared};
 use crate::model::role::Role;
 use crate::model::value::Value;
@@ -180,9 +182,52 @@ pub fn gather<'a>(
     found.into_values().collect()
 }
 
-pub fn of_point(point: &Point, wanted: impl Fn(&Measurement) -> bool) -> Vec<Series<'_>> {
+/// The wanted series with the labels that they were measured with.
+pub fn as_measured(point: &Point, wanted: impl Fn(&Measurement) -> bool) -> Vec<Series<'_>> {
     let runs = point.samples().map(|run| (Origin::of(run), run.values.as_slice()));
     gather(runs, wanted)
+}
+
+/// The labels of what all of a run's GPUs draw together.
+static ALL_GPUS: LazyLock<Labels> =
+    LazyLock::new(|| std::collections::BTreeMap::from([("domain".to_owned(), Value::text("gpu"))]).into());
+
+fn is_drawn_by_one_gpu(value: &Measurement) -> bool {
+    value.labels.contains_key("gpu")
+        && value.labels.get("domain") == ALL_GPUS.get("domain")
+        && [shared::ENERGY, shared::POWER].contains(&value.metric.as_str())
+}
+
+/// The series to hold against another point's. The GPUs' energy and power are summed, since each GPU draws less
+/// energy where there are more of them, while the run may draw more.
+pub fn of_point(point: &Point, wanted: impl Fn(&Measurement) -> bool) -> Vec<Series<'_>> {
+    let has_gpus = Cell::new(false);
+    let mut found = as_measured(point, |value| {
+        let is_part = is_drawn_by_one_gpu(value);
+        has_gpus.set(has_gpus.get() || is_part);
+        !is_part && wanted(value)
+    });
+    if has_gpus.get() {
+        found.extend(
+            [shared::ENERGY, shared::POWER].into_iter().filter_map(|it| over_gpus(point, it, &wanted)),
+        );
+    }
+    found
+}
+
+fn over_gpus<'a>(
+    point: &'a Point,
+    metric: &'a str,
+    wanted: impl Fn(&Measurement) -> bool,
+) -> Option<Series<'a>> {
+    let parts =
+        |run: &'a Run| run.values.iter().filter(move |it| it.metric == metric && is_drawn_by_one_gpu(it));
+    let first = point.samples().flat_map(parts).next()?;
+    let total = |run: &'a Run| Some((parts(run).map(|it| it.value).reduce(|a, b| a + b)?, Origin::of(run)));
+    let (values, origins) = point.samples().filter_map(total).unzip();
+    let series =
+        Series { metric, labels: &ALL_GPUS, unit: first.unit(), better: first.better, values, origins };
+    wanted(&Measurement { labels: ALL_GPUS.clone(), ..first.clone() }).then_some(series)
 }
 
 /// A metric's series that can be followed from run to run: one, or one for each set of labels.

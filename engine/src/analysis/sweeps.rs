@@ -110,7 +110,8 @@ pub fn layout_axes(dataset: &Dataset, grid: &Grid) -> Vec<usize> {
         |line: &Vec<usize>| varies(dataset, line, "cores") || along_gpus(dataset, line).is_some();
     let is_layout = |axis: &usize| {
         let Axis { name, values } = &dataset.axes[*axis];
-        let names_layout = ["nodes", "ranks", "ranks_per_node", "threads"].contains(&&**name);
+        let counts_gpus = &**name == "gpus" && values.iter().all(|it| it.as_number() > Some(0.0));
+        let names_layout = counts_gpus || ["nodes", "ranks", "ranks_per_node", "threads"].contains(&&**name);
         values.len() > 1 && (names_layout || grid.lines(&[*axis], true).iter().any(changes_size))
     };
     (0..dataset.axes.len()).filter(is_layout).collect()

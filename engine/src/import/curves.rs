@@ -13,12 +13,13 @@ use crate::analysis::series::ValueKey;
 use crate::error::{Error, Result};
 use crate::model::dataset::Axis;
 use crate::plan::matrix::look_up;
-use crate::plan::shape::SHAPE_NAMES;
+use crate::plan::shape::{SHAPE_NAMES, TOTAL_GPUS};
+use crate::store::imported::GPUS_PER_NODE;
 use crate::store::imported::ImportedRun;
 
 /// Of counts that follow from each other, the last in this list stays an axis.
-const KEPT_LONGEST: [&str; 7] =
-    ["total_gpus", "gpus", "cores", "nodes", "ranks_per_node", "threads", "ranks"];
+const KEPT_LONGEST: [&str; 8] =
+    ["total_gpus", GPUS_PER_NODE, "gpus", "cores", "nodes", "ranks_per_node", "threads", "ranks"];
 
 fn values<'a>(run: &'a ImportedRun, names: &[&str]) -> Vec<Option<ValueKey<'a>>> {
     names.iter().map(|name| run.params.get(*name).map(ValueKey)).collect()
@@ -79,7 +80,10 @@ impl Importer<'_> {
     }
 
     fn is_size(&self, name: &str) -> bool {
-        SHAPE_NAMES.contains(&name) || is_resource_name(name) || self.over() == Some(name)
+        SHAPE_NAMES.contains(&name)
+            || name == GPUS_PER_NODE
+            || is_resource_name(name)
+            || self.over() == Some(name)
     }
 
     /// Whether the user has asked for this parameter as an axis.
@@ -104,6 +108,8 @@ impl Importer<'_> {
         // of a weak-scaling study does.
         let is_of = |size: &&str| {
             moves_with(runs, name, size, &settings)
+                // The GPUs on a node rise until it is full, and then the nodes do.
+                || ["gpus", GPUS_PER_NODE].contains(&name) && moves_with(runs, TOTAL_GPUS, size, &settings)
                 || runs[0].params[name].as_number().is_none() && spells_out(runs, name, size, &settings)
         };
         sizes.iter().chain(&["cores"]).any(is_of)

@@ -87,6 +87,9 @@ pub fn place(importer: &Importer, given: &Given, texts: &HashSet<&String>) -> Re
             Error::input(format!("`cores` = {} is not `ranks` times `threads`", cores.literal()))
         })?;
     }
+    if let Some(each) = own.get(crate::store::imported::GPUS_PER_NODE).and_then(Value::as_number) {
+        shape.gpus = each as u32;
+    }
     if let Some(total) = own.get(shape::TOTAL_GPUS).and_then(Value::as_number).filter(|_| shape.gpus == 0) {
         shape.gpus =
             Some(total / f64::from(shape.nodes)).filter(|each| each.fract() == 0.0).unwrap_or(0.0) as u32;

@@ -11,7 +11,7 @@ use crate::model::measure::Better;
 use crate::model::role::Role;
 use crate::readings::pattern;
 use crate::readings::table::clock_time;
-use crate::store::imported::{ImportedFile, ImportedRow};
+use crate::store::imported::{GPUS_PER_NODE, ImportedFile, ImportedRow};
 
 /// What `--column` may call a column, besides a size or a metric.
 pub const PARAMETER: &str = "param";
@@ -28,7 +28,7 @@ pub enum Note {
 }
 
 /// Other names for the sizes. `CPUS` counts only in a table that has no ranks.
-const SIZES: [(&str, &str); 4] = [
+const SIZES: [(&str, &str); 6] = [
     ("nodes", "nnodes num_nodes n_nodes node_count allocnodes"),
     (
         "ranks",
@@ -39,6 +39,8 @@ const SIZES: [(&str, &str); 4] = [
         "threads",
         "nthreads num_threads n_threads omp_threads omp_num_threads thread_count cpus_per_task num_cpus_per_task",
     ),
+    ("gpus", "ngpus num_gpus n_gpus gpu_count"),
+    (GPUS_PER_NODE, "ngpus_per_node num_gpus_per_node"),
 ];
 const CPUS: &str = "ncpus alloccpus ncores num_cores n_cores";
 

@@ -215,7 +215,11 @@ impl<'a> Step<'a> {
                 && prepared.is_empty(),
             prepared,
             folders_read: self.folders_read(),
-            preparation: if is_run { self.preparation() } else { Vec::from_iter(self.copy_of_source()) },
+            preparation: if is_run {
+                self.preparation()
+            } else {
+                self.copy_of_source().into_iter().chain(self.taking_of_gpus()).collect()
+            },
             before: Hook::of_study("before", &recipe.before)
                 .into_iter()
                 .chain(self.hooks_before(starters)?)

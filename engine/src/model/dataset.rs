@@ -164,9 +164,10 @@ impl Default for Question {
 }
 
 /// The warning about a derived size, before the runs and after.
-pub fn growing_size_warning(name: &str) -> String {
+pub fn growing_size_warning(name: &str, is_over_gpus: bool) -> String {
+    let resource = if is_over_gpus { "GPUs" } else { "cores" };
     format!(
-        "{name} grows with the cores, but the study is read as strong scaling, where the problem is fixed; \
+        "{name} grows with the {resource}, but the study is read as strong scaling, where the problem is fixed; \
          if {name} is the problem's size, add `scaling = \"weak\"` to [analyze]"
     )
 }

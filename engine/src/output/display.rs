@@ -107,10 +107,18 @@ impl Display {
         let median = serde_json::json!(Statistic::Median);
         let medians =
             statistic.map_or(0, |index| rows.iter().filter(|row| row.cells()[index] == median).count());
+        let counted = counted(table, &rows);
         for (index, column) in table.columns.iter().enumerate() {
             let role = column.style.role;
-            if !matches!(role, Role::Detail | Role::Statistic) && !repeats_its_twin(table, index, &rows) {
-                display.add(Shown::of_field(column, index, &rows, medians));
+            let is_shown = match role {
+                Role::Detail | Role::Statistic => false,
+                Role::Resource => counted.is_none(),
+                _ => !repeats_its_twin(table, index, &rows),
+            };
+            if is_shown {
+                let mut shown = Shown::of_field(column, index, &rows, medians);
+                shown.heading = shown.heading.replace("_cores", counted.unwrap_or("_size"));
+                display.add(shown);
             }
             if role == Role::Metric {
                 display.add_labels(&rows, &taken);
@@ -164,6 +172,18 @@ impl Display {
             self.add(Shown::of_values(&heading("labels", name, taken), values));
         }
     }
+}
+
+/// The ending for the headings of sizes, if all rows count cores or all count GPUs.
+fn counted(table: &ViewTable, rows: &[&Row]) -> Option<&'static str> {
+    let is_of_all = |name: &str| match table.place_of(Role::Resource) {
+        Some(index) => rows.iter().all(|row| row.cells()[index] == name),
+        None => name == "cores",
+    };
+    [("cores", "_cores"), ("total_gpus", "_gpus")]
+        .into_iter()
+        .find(|(name, _)| is_of_all(name))
+        .map(|it| it.1)
 }
 
 fn repeats_its_twin(table: &ViewTable, index: usize, rows: &[&Row]) -> bool {

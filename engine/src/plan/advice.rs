@@ -111,6 +111,16 @@ impl Case {
                 ));
             }
         }
+        // `run` refuses such points only as their turn comes, since a module may still change the list.
+        if let Some(list) = surroundings.cpus.and(surroundings.variables.get("CUDA_VISIBLE_DEVICES"))
+            && is_set("gpus")
+        {
+            let listed = list.split_terminator(',').count();
+            let asked = self.points().filter_map(|point| Some(self.point(point).ok()?.shape.gpus)).max();
+            advice.extend(asked.filter(|asked| *asked as usize > listed).map(|asked| {
+                format!("a point asks for gpus = {asked}, but CUDA_VISIBLE_DEVICES lists {listed} here")
+            }));
+        }
         advice.extend(self.placement_advice()?);
         advice.extend(self.queue_advice());
         Ok(advice)

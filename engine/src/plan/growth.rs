@@ -89,6 +89,8 @@ impl Case {
                     && other.params.get(name.as_str()) != first.params.get(name.as_str())
             })
         };
-        names.iter().find(varies).map(|name| growing_size_warning(name))
+        let name = names.iter().find(varies)?;
+        let mut points = self.points().filter_map(|point| self.point(point).ok());
+        Some(growing_size_warning(name, points.any(|it| it.shape.total_gpus() != first.shape.total_gpus())))
     }
 }

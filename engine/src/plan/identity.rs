@@ -277,6 +277,9 @@ fn describe_prerequisite(
         identity.text("launcher_args", &recipe.launcher_args);
         recipe.plugins.iter().for_each(|applied| describe_plugin(applied, identity));
     }
+    if definition.own_shape.contains_key("gpus") {
+        identity.literal("gpus", "", setting.shape.gpus);
+    }
 }
 
 fn describe_plugin(applied: &Applied<'_>, identity: &mut Identity) {

@@ -130,8 +130,11 @@ impl Prerequisites {
                 true => point.shape.threads,
                 false => setting.shape.threads,
             };
-            let gpus =
-                if uses.contains("gpus") || uses.contains(shape::TOTAL_GPUS) { point.shape.gpus } else { 0 };
+            let gpus = match uses.contains("gpus") || uses.contains(shape::TOTAL_GPUS) {
+                _ if own.gpus > 0 => own.gpus,
+                true => point.shape.gpus,
+                false => 0,
+            };
             setting.shape = Shape { threads, gpus, ..if has_layout { own } else { point.shape } };
             // Points that have no ranks choose no launcher.
             setting.launcher = match &study.site.launcher {
@@ -183,7 +186,8 @@ impl Uses {
         named.retain(|name| match *name {
             "nodes" | "ranks" | "ranks_per_node" => !has_own("nodes"),
             "threads" | shape::CPUS_PER_RANK => !has_own("threads"),
-            "cores" => definition.own_shape.is_empty(),
+            "cores" => !has_own("nodes") && !has_own("threads"),
+            "gpus" | shape::TOTAL_GPUS => !has_own("gpus"),
             _ => true,
         });
         // A variant's variables come along with its axis, and may have placeholders of their own.
@@ -276,6 +280,9 @@ impl Expansion<'_> {
             // What it inherits from the steps that it needs is their size, and not its own.
             if definition.own_shape.contains_key("nodes") {
                 params.retain(|name, _| !["ranks_per_node", "cores"].contains(&&**name));
+            }
+            if definition.own_shape.contains_key("gpus") {
+                params.shift_remove(shape::TOTAL_GPUS);
             }
             params.extend(definition.own_shape.clone());
             let params = if is_prepare { matrix::derive(&definition.step, &params)? } else { params };

@@ -13,7 +13,7 @@ use crate::model::value::Value;
 use crate::plan::matrix::look_up;
 use crate::plan::setting::NONE;
 use crate::plan::shape::SHAPE_NAMES;
-use crate::store::imported::{self, Imported, ImportedRun};
+use crate::store::imported::{self, GPUS_PER_NODE, Imported, ImportedRun};
 
 /// The names that `--only` may use.
 pub fn names(imported: &Imported) -> Vec<String> {
@@ -37,7 +37,9 @@ fn gpus_are_totals(runs: &[ImportedRun]) -> bool {
     }
     most_on_each.len() > 1
         && BTreeSet::from_iter(most_on_each.values()).len() == 1
-        && runs.iter().all(|run| !run.params.contains_key("total_gpus"))
+        && runs
+            .iter()
+            .all(|run| ["total_gpus", GPUS_PER_NODE].iter().all(|name| !run.params.contains_key(*name)))
 }
 
 pub fn dataset(imported: &Imported, only: Option<&Selection>, history: bool) -> Result<Dataset> {

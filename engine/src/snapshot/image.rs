@@ -20,8 +20,9 @@ pub async fn pin(site: &Site, spec_dir: &Path, written: &str, earlier: Option<&P
     let reply = site.ask("read the container's image", &script).await?;
     let text = reply.text();
     let [stamp, digest, found] = *Vec::from_iter(text.trim_end_matches('\n').splitn(3, '\n')) else {
-        return Err(Error::input(format!("site {} has no image at {path}", site.name))
-            .help("an image is not copied; over SSH, give its path on the site"));
+        return Err(Error::input(format!("site {} has no image at {path}", site.name)).help(
+            "an image is not copied or pulled; give its path on the site, or pull it in a prepare step",
+        ));
     };
     let digest =
         digest.parse().ok().or(earlier.filter(|image| image.stamp == stamp).map(|image| image.digest));

@@ -120,6 +120,7 @@ pub const PREPARE: &[Key] = &[
     key("nodes", Count, "Launch it on so many nodes, whatever the points have"),
     key("ranks", Count, "Launch it with so many ranks, whatever the points have"),
     key("threads", Count, "Launch it with so many threads on each rank"),
+    key("gpus", Count, "Launch it with so many GPUs on each node"),
     key("before", Text, "Bash that sets the step's folder up, run once before a launched command"),
     key("activate", Text, "Bash that each step which names this one in `needs` runs first"),
     ENV,

@@ -150,6 +150,7 @@ fn own_shape(table: &Table) -> Result<Params> {
             .help("remove one"));
     }
     counts.extend(count("threads")?.map(|threads| ("threads", threads)));
+    counts.extend(count("gpus")?.map(|gpus| ("gpus", gpus)));
     Ok(counts.into_iter().map(|(name, count)| (name.into(), Value::Int(count.into()))).collect())
 }
 

@@ -13,6 +13,9 @@ use crate::model::digest::Digest;
 use crate::model::measure::Reading;
 use crate::model::value::Params;
 
+/// A column of this name is never taken for the GPUs of all nodes, as one named `gpus` may be.
+pub const GPUS_PER_NODE: &str = "gpus_per_node";
+
 pub const SITE: &str = "imported";
 pub const FORMAT: u32 = 1;
 

@@ -182,7 +182,8 @@ pub fn growing_sizes(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
         return Vec::new();
     }
     let warned = |sweep: Sweep| {
-        let message = growing_size_warning(growing_size(dataset, &sweep.points)?);
+        let is_over_gpus = sweeps::resource(dataset, &sweep.points) != "cores";
+        let message = growing_size_warning(growing_size(dataset, &sweep.points)?, is_over_gpus);
         Some((sweep.points, Warning::new("size_grows", message)))
     };
     sweeps::find(dataset, &Grid::new(dataset)).into_iter().filter_map(warned).collect()

@@ -219,7 +219,7 @@ fn a_workload_is_not_advised() {
             .derive("n", of(1000, large));
         study.repeat(3).times(|point, repeat| jitter(repeat) * number(point, "n") / number(point, "threads"))
     };
-    assert_withholds(&jobs(2000), "workload", "n grows with the cores, so this may be weak scaling");
+    assert_withholds(&jobs(2000), "workload", "n grows along the curve, so this may be weak scaling");
     assert_advises(&jobs(1000), json!({ "job": "large" }));
     assert_eq!(findings(&jobs(1000)).concat().matches("Use ").count(), 1);
 }

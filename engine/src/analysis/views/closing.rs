@@ -99,7 +99,8 @@ pub fn closing_table(dataset: &Dataset) -> ViewTable {
         );
     }
     let is_asked_for = dataset.question.over.is_some() || dataset.question.scaling == Scaling::Weak;
-    let is_one_size = dataset.current().all(|(_, point)| point.shape.cores() == shown[0].1.shape.cores());
+    let size = |point: &Point| (point.shape.cores(), point.shape.total_gpus());
+    let is_one_size = dataset.current().all(|(_, point)| size(point) == size(shown[0].1));
     if dataset.question.over.as_deref() == Some("cores") && is_one_size {
         notes.push("No scaling curve: all points have the same number of cores.".into());
     } else if is_asked_for && curves.is_empty() && points > 1 {

@@ -206,6 +206,7 @@ struct Fitted<'a> {
 columns!(Fitted<'_>, |Fitted { curve, fit }| {
     "over", KEY => curve.over;
     "metric", METRIC => curve.metric;
+    "resource", RESOURCE => curve.size_name;
     "model", PLAIN => fit.law.name();
     "serial_fraction", PLAIN => fit.law.serial_fraction();
     "contention", PLAIN => fit.law.usl_parameters().map(|[contention, _]| contention);

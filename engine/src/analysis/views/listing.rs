@@ -56,7 +56,7 @@ pub fn summary(dataset: &Dataset, rows: Rows) -> ViewTable {
     let statistic = dataset.question.statistic;
     for point in &dataset.points {
         let about = Row::about(point);
-        for series in series::of_point(point, |_| true) {
+        for series in series::as_measured(point, |_| true) {
             let estimate = series.plain_estimate(statistic);
             let jobs = estimate.as_ref().map_or(0, |estimate| estimate.jobs().len());
             let summary =

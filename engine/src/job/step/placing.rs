@@ -24,11 +24,12 @@ impl Step<'_> {
 
     /// How many devices are to be left visible. A study that lists them itself is left alone.
     pub(super) fn visible_gpus(&self) -> Option<u32> {
-        (self.is_run() && self.setting.params.contains_key("gpus") && !self.lists_its_gpus())
-            .then_some(self.setting.shape.gpus)
+        let gpus = self.setting.shape.gpus;
+        let asks = if self.is_run() { self.setting.params.contains_key("gpus") } else { gpus > 0 };
+        (asks && !self.lists_its_gpus()).then_some(gpus)
     }
 
-    /// The line that gives a run its devices, before any hook.
+    /// The line that gives a step its devices, before any hook.
     pub(super) fn taking_of_gpus(&self) -> Option<String> {
         let nodes = match &self.setting.study.site.queue {
             None => "local",

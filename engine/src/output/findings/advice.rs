@@ -82,7 +82,7 @@ fn reason(obstacle: &Obstacle, wording: Wording) -> String {
         }
         Obstacle::OneRun => "with one run a point, noise could explain that".to_owned(),
         Obstacle::Workload { name, grows: true } => {
-            format!("{name} grows with the cores, so this may be weak scaling")
+            format!("{name} grows along the curve, so this may be weak scaling")
         }
         Obstacle::Workload { name, grows: false } => format!("{name} changes the amount of work"),
         Obstacle::NoDirection { metric } => format!("nothing says whether more {metric} is better or worse"),

@@ -136,7 +136,8 @@ fn strong(claim: &Scaling, decision: &Decision) -> String {
             beyond(claim)
         ),
         Course::Poor => {
-            let advice = advised(claim, decision, ", unless cores are to spare");
+            let spare = if &*claim.size_name == "total_gpus" { "GPUs" } else { "cores" };
+            let advice = advised(claim, decision, &format!(", unless {spare} are to spare"));
             return format!("Scales poorly: at best {gain}.{borderline}{}{advice}", beyond(claim));
         }
         Course::Slower => {
