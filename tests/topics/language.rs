@@ -269,11 +269,16 @@ fn a_rebuild_cannot_change_a_queued_run() {
             assert!(study.program("bash").args(["-ec", script]).status().unwrap().success());
         };
         build(1);
-        study.ok("run study.toml --detach");
+        let running = study.start("run study.toml");
         crate::support::wait_until("the run waits", || !study.ledger().is_empty());
         build(2);
         study.write("../ledger.go", "");
-        study.ok("resume study.toml");
+        if snapshot.is_empty() {
+            running.finish().exits(1).says("libl.so changed while it was in use");
+            study.ok("resume study.toml");
+        } else {
+            running.finish().exits(0);
+        }
         // Without `snapshot` only the program is kept, and it finds the new library.
         assert_eq!(study.values("v"), [if snapshot.is_empty() { 2.0 } else { 1.0 }]);
     }
