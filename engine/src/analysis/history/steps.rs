@@ -6,6 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use crate::analysis::stats::linear::dot;
+
 /// No measurement is taken to be steadier than this, as a logarithm.
 const LEAST_NOISE: f64 = 1e-3;
 /// The prior of a step's size is an even mixture of normals with these variances, in units of the noise's.
@@ -161,10 +163,6 @@ fn over_points(effects: &[Effect]) -> f64 {
 fn log_of_sum(logarithms: &[f64]) -> f64 {
     let largest = logarithms.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     largest + logarithms.iter().map(|own| (own - largest).exp()).sum::<f64>().ln()
-}
-
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 impl PointSamples {

@@ -1,5 +1,7 @@
 //! Extrapolating times over sizes: several laws, each continued from the largest size, and an 80% range.
 
+use crate::analysis::stats::linear;
+
 /// What grows along a curve, which decides the laws that may hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Growth {
@@ -198,7 +200,7 @@ fn fit_sum(samples: &[Sample], terms: &[Term]) -> Option<Fit> {
         Vec::from_iter((0..terms.len()).filter(|place| chosen >> place & 1 == 1).map(|place| terms[place]))
     });
     let fits = subsets.filter_map(|terms| {
-        let factors = least_squares(samples, &terms);
+        let factors = least_squares(samples, &terms)?;
         let law = Law::Sum(terms.into_iter().zip(factors.iter().copied()).collect());
         let residual = mean_over(samples, |it| (law.at(it.size).exp() / it.time - 1.0).powi(2)).sqrt();
         (factors.iter().all(|factor| *factor > 0.0) && residual.is_finite()).then_some(Fit { law, residual })
@@ -206,24 +208,12 @@ fn fit_sum(samples: &[Sample], terms: &[Term]) -> Option<Fit> {
     fits.min_by(|a, b| a.residual.total_cmp(&b.residual))
 }
 
-/// Solves the normal equations. Terms that follow from each other give factors that are not finite.
-fn least_squares(samples: &[Sample], terms: &[Term]) -> Vec<f64> {
-    let equation = |one: &Term| {
-        let left = terms
-            .iter()
-            .map(|other| mean_over(samples, |it| one(it.size) / it.time * other(it.size) / it.time));
-        Vec::from_iter(left.chain([mean_over(samples, |it| one(it.size) / it.time)]))
-    };
-    let mut rows = Vec::from_iter(terms.iter().map(equation));
-    for place in 0..terms.len() {
-        let pivot = Vec::from_iter(rows[place].iter().map(|entry| entry / rows[place][place]));
-        for row in &mut rows {
-            let factor = row[place];
-            row.iter_mut().zip(&pivot).for_each(|(entry, above)| *entry -= factor * above);
-        }
-        rows[place] = pivot;
-    }
-    rows.iter().map(|row| row[terms.len()]).collect()
+/// Solves the normal equations. It fails for terms that follow from each other.
+fn least_squares(samples: &[Sample], terms: &[Term]) -> Option<Vec<f64>> {
+    let scaled = |term: usize, sample: &Sample| terms[term](sample.size) / sample.time;
+    let left = linear::triangle(terms.len(), |a, b| mean_over(samples, |it| scaled(a, it) * scaled(b, it)));
+    let right = Vec::from_iter((0..terms.len()).map(|term| mean_over(samples, |it| scaled(term, it))));
+    Some(linear::solve(&linear::cholesky(left, terms.len(), 0.0)?, &right))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 pub mod blocks;
 pub mod estimate;
+pub mod linear;
 pub mod median;
 pub mod pooled;
 pub mod ratio;
@@ -51,6 +52,13 @@ impl Moments {
 
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Moments::of(values).map(|moments| moments.mean)
+}
+
+/// The least-squares slope of the second numbers on the first, if those differ.
+pub fn slope(pairs: &[(f64, f64)]) -> Option<f64> {
+    let centre = mean(pairs.iter().map(|pair| pair.0))?;
+    let squares: f64 = pairs.iter().map(|(x, _)| (x - centre).powi(2)).sum();
+    (squares > 1e-12).then(|| pairs.iter().map(|(x, y)| (x - centre) * y).sum::<f64>() / squares)
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {

@@ -2,6 +2,7 @@
 
 use statrs::function::factorial::binomial;
 
+use super::linear;
 use super::ratio::SIGNIFICANCE;
 use crate::analysis::stats;
 
@@ -64,7 +65,7 @@ impl ScaledColumn {
     }
 
     fn correlation(&self, other: &Self) -> f64 {
-        self.values.iter().zip(&other.values).map(|(a, b)| a * b).sum()
+        linear::dot(&self.values, &other.values)
     }
 }
 
@@ -131,26 +132,12 @@ impl Correlations {
         best(&mut (0..self.among.len()).filter_map(grown))
     }
 
-    /// Fits these terms by Gauss–Jordan elimination. It fails when a term is constant or follows from the others.
+    /// Fits these terms. It fails when a term is constant or follows from the others.
     fn solve(&self, terms: Vec<usize>) -> Option<Subset> {
-        let size = terms.len();
-        let mut system = [[0.0; MAX_TERMS + 1]; MAX_TERMS];
-        for (equation, &term) in system.iter_mut().zip(&terms) {
-            equation.iter_mut().zip(&terms).for_each(|(cell, &other)| *cell = self.among[term][other]);
-            equation[MAX_TERMS] = self.with_target[term];
-        }
-        for step in 0..size {
-            let pivot = Some(system[step][step]).filter(|pivot| *pivot > 1e-8)?;
-            let scaled = system[step].map(|cell| cell / pivot);
-            for equation in &mut system[..size] {
-                let factor = equation[step];
-                equation.iter_mut().zip(scaled).for_each(|(cell, by)| *cell -= factor * by);
-            }
-            system[step] = scaled;
-        }
-        let weights: Vec<f64> = system[..size].iter().map(|equation| equation[MAX_TERMS]).collect();
-        let explained: f64 =
-            terms.iter().zip(&weights).map(|(&term, weight)| weight * self.with_target[term]).sum();
+        let among = linear::triangle(terms.len(), |a, b| self.among[terms[a]][terms[b]]);
+        let with_target = Vec::from_iter(terms.iter().map(|&term| self.with_target[term]));
+        let weights = linear::solve(&linear::cholesky(among, terms.len(), 1e-8)?, &with_target);
+        let explained = linear::dot(&weights, &with_target);
         Some(Subset { terms, weights, unexplained: (1.0 - explained).max(EXACT) })
     }
 }

@@ -4,7 +4,8 @@
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 
-use super::surface::{Dimension, Features, SearchSetting, Surface, dot};
+use super::surface::{Dimension, Features, SearchSetting, Surface};
+use crate::analysis::stats::linear::{Triangle, cholesky, dot, row, solve, triangle};
 
 /// The work grows with the cube of the runs, so this is the most that the caller gives.
 pub const MAX_RUNS: usize = 200;
@@ -21,44 +22,6 @@ pub struct Success<'a> {
     pub setting: &'a SearchSetting,
     pub round: usize,
     pub value: f64,
-}
-
-/// The lower half of a symmetric matrix, row after row.
-type Triangle = Vec<f64>;
-
-fn row(index: usize) -> std::ops::Range<usize> {
-    index * (index + 1) / 2..(index + 1) * (index + 2) / 2
-}
-
-fn triangle(size: usize, entry: impl Fn(usize, usize) -> f64) -> Triangle {
-    (0..size).flat_map(|a| (0..=a).map(move |b| (a, b))).map(|(a, b)| entry(a, b)).collect()
-}
-
-/// Works out the Cholesky factor in place. Returns `None` if rounding has made the matrix singular.
-fn factor(mut matrix: Triangle, size: usize) -> Option<Triangle> {
-    for a in 0..size {
-        let (above, own) = matrix[..row(a).end].split_at_mut(row(a).start);
-        for b in 0..a {
-            let other = &above[row(b)];
-            own[b] = (own[b] - dot(&own[..b], other)) / other[b];
-        }
-        own[a] = Some(own[a] - dot(&own[..a], own)).filter(|rest| *rest > 0.0)?.sqrt();
-    }
-    Some(matrix)
-}
-
-/// Multiplies by the inverse of the matrix that has this factor.
-fn solve(factor: &Triangle, values: &[f64]) -> Vec<f64> {
-    let mut solved = values.to_vec();
-    for a in 0..solved.len() {
-        solved[a] = (solved[a] - dot(&solved[..a], &factor[row(a)])) / factor[row(a)][a];
-    }
-    for a in (0..solved.len()).rev() {
-        let own = solved[a] / factor[row(a)][a];
-        solved[..a].iter_mut().zip(&factor[row(a)]).for_each(|(value, entry)| *value -= own * entry);
-        solved[a] = own;
-    }
-    solved
 }
 
 /// Draws from the standard normal distribution, by the Box-Muller transform.
@@ -164,7 +127,7 @@ impl<'a> Posterior<'a> {
     /// Fills in what follows from the covariance.
     fn weigh(&self, mut state: ChainState) -> Option<ChainState> {
         let size = self.values.len();
-        state.factor = factor(state.covariance.clone(), size)?;
+        state.factor = cholesky(state.covariance.clone(), size, 0.0)?;
         state.pull = solve(&state.factor, &self.values);
         let volume: f64 = (0..size).map(|index| state.factor[row(index).end - 1].ln()).sum();
         state.likelihood = -0.5 * dot(&state.pull, &self.values) - volume;

@@ -9,7 +9,8 @@ use rand_chacha::ChaCha8Rng;
 
 use super::hazards::Hazards;
 use super::posterior::{self, Posterior, Success, features};
-use super::surface::{Dimension, SearchSetting, Surface, dot};
+use super::surface::{Dimension, SearchSetting, Surface};
+use crate::analysis::stats::linear::dot;
 
 /// How many draws of the variances a posterior keeps.
 const STATES: usize = 16;

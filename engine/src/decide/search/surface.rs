@@ -1,6 +1,8 @@
 //! A function of a setting: a sum of each axis's effect and of each pair's. It is what the search believes, and
 //! what it looks for the least of.
 
+use crate::analysis::stats::linear::dot;
+
 /// The number of a value on each axis.
 pub type SearchSetting = Vec<u32>;
 
@@ -53,17 +55,6 @@ impl Dimension {
         };
         (0..self.width()).map(variance).collect()
     }
-}
-
-pub fn dot(one: &[f64], other: &[f64]) -> f64 {
-    // Four sums side by side let the processor work on them at once.
-    let ((ones, one_rest), (others, other_rest)) =
-        (one.as_chunks::<4>(), other[..one.len()].as_chunks::<4>());
-    let mut sums = [0.0; 4];
-    for (a, b) in ones.iter().zip(others) {
-        sums = [sums[0] + a[0] * b[0], sums[1] + a[1] * b[1], sums[2] + a[2] * b[2], sums[3] + a[3] * b[3]];
-    }
-    sums.iter().sum::<f64>() + one_rest.iter().zip(other_rest).map(|(a, b)| a * b).sum::<f64>()
 }
 
 /// A setting's features, for each axis.
