@@ -94,7 +94,7 @@ fn apptainer_runs_mpi_ranks_from_a_folder_and_from_an_image_that_a_step_makes() 
 
 #[test]
 #[ignore = "needs Apptainer, Charliecloud and MPICH; run tests/run"]
-fn threads_variables_and_rank_numbers_reach_the_program_whatever_the_image_sets_and_the_runtime_clears() {
+fn variables_reach_the_program_whatever_the_image_sets_and_apptainer_or_charliecloud_clears() {
     let image_sets = "export OMP_NUM_THREADS=9 WORD=theirs\n";
     for (runtime, args) in [
         ("apptainer", "--userns"),
