@@ -45,7 +45,7 @@ sr_become_command() {
 
 # sr_time_program WORD...
 sr_time_program() {
-    ! builtin declare -F -- "$1" >/dev/null || sr_time_in_shell "$@"
+    ! builtin declare -F -- "$1" &>/dev/null || sr_time_in_shell "$@"
     [[ -z $sr_timer ]] || builtin exec "$sr_timer" run "$sr_figures" "$sr_step" "$sr_dir" "$sr_watch" "$sr_helpers" "$sr_watched" "$@"
     [[ $1 == -* || $sr_figures != timer ]] || sr_find_gnu_time
     builtin hash -r

@@ -33,6 +33,39 @@ fn a_sweep_takes_its_program_and_files_from_the_working_folder() {
 }
 
 #[test]
+fn a_python_script_finds_its_modules_in_a_sweep_and_in_its_export() {
+    for command in ["python3 sim.py", "./sim.py"] {
+        let study = Study::new("");
+        study.write(
+            "sim.py",
+            "#!/usr/bin/env python3\nimport os, helper as h\nprint(os.environ['MODE'], h.size)\n",
+        );
+        study.write("helper.py", "from grid.mesh import size\n");
+        study.write("grid/mesh.py", "import numbers, units\nsize = units.size\n");
+        study.write("units.py", "size = 42\n");
+        study.write("out/unused.py", "");
+        assert!(study.program("chmod").args(["+x", "sim.py"]).status().unwrap().success());
+        study.ok(&format!("sweep --repeat 2 -- 'MODE=a b' {command}"));
+        assert!(!study.read("sweep.toml").contains("\"out\""));
+        let export = study.ok("export sweep.toml -o ../shared");
+        assert!(!export.stderr.contains("lacks"), "{}", export.stderr);
+        study.ok("run ../shared/study.toml");
+        study.ok("logs ../shared/study.toml").says("a b 42");
+        study.ok(&format!("sweep --name other --repeat 1 'MODE=a {command} >out/a.txt'"));
+    }
+}
+
+#[test]
+fn an_export_names_the_modules_that_its_spec_does_not() {
+    let study = Study::new("run = { binary = './sim.py', command = '{{binary}}' }");
+    study.write("sim.py", "#!/usr/bin/env python3\nimport helper\n");
+    study.write("helper.py", "");
+    assert!(study.program("chmod").args(["+x", "sim.py"]).status().unwrap().success());
+    study.ok("run study.toml");
+    study.ok("export study.toml -o ../shared").says("the export lacks helper.py");
+}
+
+#[test]
 fn a_sweep_that_cannot_be_right_leaves_no_file() {
     let study = with_solver();
     for (flags, message) in [

@@ -37,7 +37,7 @@ pub async fn execute(arguments: Arguments) -> Result<Exit> {
     for thing in &export.lacking {
         warn(format_args!("the export lacks {}", words::printable(thing)));
     }
-    note(format_args!("Wrote {} ({})", shown(&dir), words::bytes(bytes as f64)));
+    note(format_args!("Wrote {} ({})", shown(&dir), indicatif::HumanBytes(bytes)));
     note(format_args!("To run it again: scalerun run {}", quote(&shown(&dir.join("study.toml")))));
     Ok(Exit::Done)
 }

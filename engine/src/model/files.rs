@@ -198,6 +198,11 @@ impl Pin {
 }
 
 impl Input {
+    /// One that stays on the site is left beside the modules that it has there.
+    pub fn is_python_script(&self) -> bool {
+        self.name.ends_with(".py") && self.site_path.is_none()
+    }
+
     /// The file, relative to the campaign's folder on the site, by which a job tells that it is unchanged.
     /// Its name has the stamp's format, since the queued jobs of an earlier release compare with their own.
     pub fn stamp(&self) -> String {

@@ -4,9 +4,11 @@ use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use regex::Regex;
 
+use crate::paths::protected::start_of;
+use crate::readings::pattern;
 use crate::shell::commands::commands;
 use crate::shell::{Simple, quote};
 use crate::spec::steps::stays_inside;
@@ -54,6 +56,64 @@ fn replace_word(code: &str, word: &str, new: &str) -> String {
     pass(&pass(code))
 }
 
+/// The words of some shell code that may name files.
+struct NamedFiles {
+    words: Vec<String>,
+    /// Those that the code writes.
+    outputs: Vec<String>,
+}
+
+impl NamedFiles {
+    fn in_code(code: &str) -> Self {
+        let mut words = Vec::new();
+        let mut outputs = Vec::new();
+        for command in commands(code) {
+            let texts =
+                Vec::from_iter(command.words.iter().map(|word| word.as_ref().map_or("", |word| word.text())));
+            for (index, text) in texts.iter().enumerate() {
+                let (option, value) = text.split_once('=').unwrap_or((texts[index.saturating_sub(1)], *text));
+                let is_output =
+                    OUTPUT_OPTIONS.contains(&option) || ["mkdir", "rm", "tee", "touch"].contains(&texts[0]);
+                match is_output {
+                    true => outputs.push(value.to_owned()),
+                    false if index > 0 || text.contains(['/', '=']) => words.push(value.to_owned()),
+                    false => {}
+                }
+            }
+            words.extend(command.reads.iter().map(|word| word.text().to_owned()));
+            outputs.extend(command.writes.iter().map(|word| word.text().to_owned()));
+        }
+        Self { words, outputs }
+    }
+}
+
+/// The folders below `folder` that the code writes into. A run's own folder starts without them.
+pub fn output_folders(folder: &Path, code: &str) -> IndexSet<String> {
+    let outputs = NamedFiles::in_code(code).outputs;
+    let parents = outputs.iter().filter_map(|output| Some(output.rsplit_once('/')?.0));
+    let is_below = |parent: &&str| stays_inside(parent) && *parent != "." && folder.join(parent).is_dir();
+    parents.filter(is_below).map(str::to_owned).collect()
+}
+
+/// The first part of each name that a Python script imports. Any other file has none.
+fn imports(script: &Path) -> Vec<String> {
+    let start = start_of(script);
+    let first_line = String::from_utf8_lossy(start.split(|byte| *byte == b'\n').next().unwrap_or_default());
+    let is_python = script.extension() == Some(OsStr::new("py"))
+        || first_line.starts_with("#!") && first_line.contains("python");
+    let text = if is_python { std::fs::read(script).unwrap_or_default() } else { Vec::new() };
+    let text = String::from_utf8_lossy(&text);
+    let lists = pattern!(r"(?m)^\s*(?:from|import)[ \t]+([^#;\n]+)")
+        .captures_iter(&text)
+        .map(|found| found.extract().1);
+    let names = lists.flat_map(|[list]| list.split(" import ").next().unwrap_or(list).split(','));
+    names
+        .filter_map(|name| name.trim().split(['.', ' ']).next())
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
 impl Gatherer<'_> {
     fn find(&self, word: &str) -> PathBuf {
         let fill =
@@ -95,6 +155,7 @@ impl Gatherer<'_> {
         if !is_file || new == command {
             return command.to_owned();
         }
+        self.take_modules_of(word);
         let path = self.path_from_spec(word);
         self.binary = Some(if path.starts_with(['.', '/']) { path } else { format!("./{path}") });
         new
@@ -102,24 +163,7 @@ impl Gatherer<'_> {
 
     /// Returns the code with each file under the name that it has in a run's folder.
     pub fn take_inputs(&mut self, code: &str) -> String {
-        let mut words = Vec::new();
-        let mut outputs = Vec::new();
-        for command in commands(code) {
-            let texts =
-                Vec::from_iter(command.words.iter().map(|word| word.as_ref().map_or("", |word| word.text())));
-            for (index, text) in texts.iter().enumerate() {
-                let (option, value) = text.split_once('=').unwrap_or((texts[index.saturating_sub(1)], *text));
-                let is_output =
-                    OUTPUT_OPTIONS.contains(&option) || ["mkdir", "rm", "tee", "touch"].contains(&texts[0]);
-                match is_output {
-                    true => outputs.push(value.to_owned()),
-                    false if index > 0 || text.contains(['/', '=']) => words.push(value.to_owned()),
-                    false => {}
-                }
-            }
-            words.extend(command.reads.iter().map(|word| word.text().to_owned()));
-            outputs.extend(command.writes.iter().map(|word| word.text().to_owned()));
-        }
+        let NamedFiles { words, outputs } = NamedFiles::in_code(code);
         let mut code = code.to_owned();
         for word in words.iter().filter(|word| !word.starts_with(['/', '-']) && !outputs.contains(word)) {
             let found = self.find(word);
@@ -141,7 +185,29 @@ impl Gatherer<'_> {
                 code = replace_word(&code, word, &super::sweep::shell_word(&format!("./{name}")));
             }
             self.inputs.insert(path.clone(), name.to_owned());
+            self.take_modules_of(word);
         }
         code
+    }
+
+    /// Adds the modules and packages beside a Python script that it imports, and those that they import.
+    fn take_modules_of(&mut self, script: &str) {
+        let beside = Path::new(script).parent().unwrap_or(Path::new(""));
+        let mut unread = vec![self.find(script)];
+        while let Some(file) = unread.pop() {
+            for name in imports(&file).into_iter().flat_map(|name| [format!("{name}.py"), name]) {
+                let word = beside.join(&name).display().to_string();
+                let found = self.find(&word);
+                let inside =
+                    glob::glob(&format!("{}/**/*.py", glob::Pattern::escape(&found.to_string_lossy())));
+                let mut files = Vec::from_iter(inside.into_iter().flatten().flatten());
+                files.extend((name.ends_with(".py") && found.is_file()).then_some(found));
+                let path = self.path_from_spec(&word);
+                let place = if stays_inside(&path) { path.clone() } else { name };
+                if !files.is_empty() && self.inputs.insert(path, place).is_none() {
+                    unread.extend(files);
+                }
+            }
+        }
     }
 }

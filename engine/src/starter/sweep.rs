@@ -5,7 +5,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use super::files::Gatherer;
+use super::files::{Gatherer, output_folders};
 use super::{SpecText, launch};
 use crate::error::{Error, Result};
 use crate::plan::names::is_meaningful;
@@ -28,6 +28,15 @@ pub struct Sweep<'a> {
 pub(super) fn shell_word(word: &str) -> String {
     let bare = pattern!(r"\{\{\w+\}\}").replace_all(word, "x");
     if quote(&bare) == bare { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// Words such as `NAME=VALUE` before the program set variables, as they would in the shell.
+fn command_line(words: &[String]) -> String {
+    let assignments =
+        words.iter().map_while(|word| word.split_once('=').filter(|(name, _)| is_variable_name(name)));
+    let mut line = Vec::from_iter(assignments.map(|(name, value)| format!("{name}={}", shell_word(value))));
+    line.extend(words[line.len()..].iter().map(|word| shell_word(word)));
+    line.join(" ")
 }
 
 /// A number, if it would be written just so, and otherwise text.
@@ -81,7 +90,7 @@ impl Sweep<'_> {
         };
         let command = match self.command {
             [code] if !folder.join(code).is_file() => doubled(code),
-            words => Vec::from_iter(words.iter().map(|word| shell_word(&doubled(word)))).join(" "),
+            words => command_line(&Vec::from_iter(words.iter().map(|word| doubled(word)))),
         };
         let is_idle = |name: &&String| {
             !is_meaningful(name) && !name.starts_with("env.") && !command.contains(&format!("{{{name}}}"))
@@ -125,6 +134,10 @@ impl Sweep<'_> {
             json!(Vec::from_iter(files.inputs.keys())),
             "read-only; each run has its own folder",
         );
+        let folders = output_folders(folder, &command);
+        if !folders.is_empty() {
+            spec.key("before", json!(format!("mkdir -p -- {}", crate::shell::words(folders))), "");
+        }
         match self.repeat {
             Some(count) => spec.key("repeat", json!(count), ""),
             None => spec.key("repeat", json!({ "min": 3, "max": 30, "precision": "2%", "time": "10s" }), ""),

@@ -126,10 +126,27 @@ impl<'a> Export<'a> {
                 export.add(Path::new(&found[1]), Item::Copy(Content::Executable(digest)), script)?;
             }
         }
+        export.note_unnamed_files(&stored);
         if !stored.added.is_empty() {
             export.lacking.push("the points that `--add` gave the campaign".to_owned());
         }
         Ok(export)
+    }
+
+    /// Steps may have been seen to use files beside the spec that it does not name, such as a script's modules. One of
+    /// those may hold a secret, so they are not taken along unasked.
+    fn note_unnamed_files(&mut self, stored: &StoredStudy) {
+        let spec_dir = stored.spec_dir(self.campaign_dir);
+        for used in
+            stored.uses.iter().flat_map(|log| log.files.keys().filter(|it| !log.outputs.contains(*it)))
+        {
+            let Ok(path) = Path::new(used).strip_prefix(&spec_dir) else { continue };
+            let is_copied = self.items.contains_key(path)
+                || self.items.contains_key(&Path::new(LIBRARIES).join(path.file_name().unwrap_or_default()));
+            if !is_copied && !Path::new(used).starts_with(self.campaign_dir) {
+                self.lacking.push(format!("{}, which the steps use; name it in `inputs`", path.display()));
+            }
+        }
     }
 
     fn add(&mut self, path: &Path, item: Item, origin: PathBuf) -> Result<()> {

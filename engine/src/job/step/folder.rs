@@ -107,12 +107,13 @@ impl Step<'_> {
                 .unwrap_or_else(|| format!("{}/{}", self.at.absolute(&input.files.folder()), input.name));
             for (index, path) in placed.paths.iter().enumerate() {
                 let folder = path.rsplit_once('/').map_or(".", |(folder, _)| folder);
-                let is_copy = placed.copy && index == 0;
+                // Python looks for a script's modules beside the file that a link leads to, and not beside the link.
+                let is_copy = (placed.copy || input.is_python_script()) && index == 0;
                 let into = if is_copy { &mut copies } else { &mut links };
                 into.entry(folder).or_insert_with(Vec::new).push(target.clone());
                 if is_copy {
                     target = (*path).to_owned();
-                    made_writable.push(*path);
+                    made_writable.extend(placed.copy.then_some(*path));
                 }
             }
         }
