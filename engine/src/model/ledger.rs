@@ -212,8 +212,13 @@ impl Ledger {
     }
 
     /// Saves memory: a tree that was filled in order has its nodes half empty, and one that is built in one go has them full.
+    /// Nothing else then lies between the nodes, so that they leave one large space when the ledger is dropped.
     pub fn compact(&mut self) {
+        self.by_slot.clear();
         self.attempts = std::mem::take(&mut self.attempts).into_iter().collect();
+        for attempt in self.attempts.values() {
+            self.by_slot.entry(attempt.slot).or_insert_with(|| Vec::with_capacity(1)).push(attempt.id);
+        }
     }
 
     pub fn next_batch(&self) -> u32 {

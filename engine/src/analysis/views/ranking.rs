@@ -13,7 +13,7 @@ use crate::analysis::stats::objective;
 use crate::analysis::stats::ratio::{Ratio, SIGNIFICANCE, Verdict};
 use crate::analysis::table::{Row, Rows, ViewTable};
 use crate::analysis::{jobs, series, words};
-use crate::model::dataset::{Dataset, Point, Scaling};
+use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::{Better, Labels};
 
 /// A tie whose means are further apart than this may be one only for lack of repeats.
@@ -82,14 +82,16 @@ pub fn for_each_workload<'a>(
             let work =
                 Vec::from_iter(workload.iter().map(|name| point.params.get(name.as_str()).map(ValueKey)));
             let (labels, unit, better) = (series.labels, series.unit, series.better);
-            let work_grows = dataset.question.scaling == Scaling::Weak && better == Better::Lower;
+            let work_grows = dataset.question.is_weak() && better == Better::Lower;
             let key = (
                 &point.profiler,
                 series.key(),
                 work,
                 work_grows.then(|| (point.shape.cores(), point.shape.total_gpus())),
             );
-            let group = groups.entry(key).or_insert(Ranking { labels, unit, better, places: Vec::new() });
+            // Where the only axis is a workload, each point is a ranking of its own.
+            let new = || Ranking { labels, unit, better, places: Vec::with_capacity(1) };
+            let group = groups.entry(key).or_insert_with(new);
             group.places.push(RankedPoint { point, mean, rank: 1, ratio: None, verdict: None });
         }
     }

@@ -185,7 +185,10 @@ fn effect_groups(variants: &[Variant]) -> Vec<Vec<PoolMember>> {
     // A profiler slows one variant more than another, so profiled runs count only where there are no others.
     let is_plain = |member: &PoolMember| !variants[member.place].point.is_profiled();
     groups.values_mut().filter(|group| group.iter().any(is_plain)).for_each(|group| group.retain(is_plain));
-    groups.into_values().collect()
+    // Collecting in place keeps the room that the keys took.
+    let mut groups = Vec::from_iter(groups.into_values());
+    groups.shrink_to_fit();
+    groups
 }
 
 /// For each point that a comparison or a pooled effect calls worse than others, those others.

@@ -1,5 +1,6 @@
 //! The analysis that `run` closes with. It is stored, so that a `run` with nothing to do need not load every value.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -54,7 +55,7 @@ pub struct ClosingSummary {
 impl Campaign {
     /// Returns the summary, and the datasets if the report or an analyze step needs them.
     ///
-    /// The analysis takes over the ledger's memory, so whoever needs the ledger afterwards must load it again.
+    /// The analysis takes over the memory of the ledger and of the points' index, so nothing may use those afterwards.
     pub async fn close(&mut self) -> Result<(ClosingSummary, Option<Vec<Dataset>>)> {
         if self.plan.analyze_steps().is_empty()
             && let Some(summary) = self.cached_summary().await
@@ -62,6 +63,7 @@ impl Campaign {
         {
             return Ok((summary, None));
         }
+        self.points = HashMap::new();
         self.ledger.compact();
         let datasets = self.datasets().await?;
         self.ledger = Ledger::default();
