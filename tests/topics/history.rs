@@ -217,6 +217,16 @@ fn commits_that_do_not_build_widen_the_candidates_and_others_cost_nothing() {
 }
 
 #[test]
+fn a_history_says_how_large_a_change_its_noise_could_hide() {
+    let study = Study::new(SPEC);
+    with_commits(&study, [1000; 3]);
+    let quiet = study.ok("track study.toml").says("No change in t");
+    assert!(!quiet.stdout.contains("could hide"), "{}", quiet.stdout);
+    study.edit("{{repeat}} * 7 % 5", "{{repeat}} * 7 % 5 * 2000");
+    study.ok("track study.toml").says("No change in t").says("The noise could hide one of up to ");
+}
+
+#[test]
 fn each_night_measures_what_is_new_and_never_blames_the_machine() {
     let study = Study::new(SPEC);
     with_commits(&study, [1000; 3]);

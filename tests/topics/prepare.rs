@@ -95,7 +95,7 @@ fn graph_on(lab: Option<&Lab>, over_ssh: bool, scheduler: &str) {
         study.ok("plan study.toml --site far").says("2 prepare steps `lib` to do, source changed: factor");
     assert!(!plan.says("`mesh` changed: lib → build → mesh → run").stdout.contains("`table`"));
     study.write("../ledger.hold", "");
-    study.ok("run study.toml --site far --detach").says("6 prepare steps, 2 builds and 8 runs are under way");
+    study.ok("run study.toml --site far --detach").says(": 6 prepare steps, 2 builds, 8 runs.");
     assert!(study.ledger().iter().all(|line| line.starts_with("lib")));
     std::fs::remove_file(study.dir.with_file_name("ledger.hold")).unwrap();
     wait_until("the whole graph has run", || study.ledger().len() == 16);

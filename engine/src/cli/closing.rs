@@ -153,11 +153,15 @@ pub fn detached(driver: &Driver) {
     let live = |kind: StepKind| campaign.ledger.live().filter(|attempt| attempt.slot.kind == kind).count();
     let held_back = &driver.decisions.held_back;
     let jobs = count(campaign.ledger.open_tasks().count(), "job");
+    let kinds = [(StepKind::Prepare, "prepare step"), (StepKind::Build, "build"), (StepKind::Run, "run")];
+    let steps = kinds
+        .into_iter()
+        .filter(|(kind, _)| *kind == StepKind::Run || live(*kind) > 0)
+        .map(|(kind, name)| count(live(kind), name));
     note(format_args!(
-        "{} and {} are under way on site {}, in {jobs}.",
-        super::prerequisites(live(StepKind::Prepare), live(StepKind::Build)),
-        count(live(StepKind::Run), "run"),
-        campaign.site.name
+        "Under way on site {}, in {jobs}: {}.",
+        campaign.site.name,
+        Vec::from_iter(steps).join(", ")
     ));
     let plan = &campaign.plan;
     let needs = [

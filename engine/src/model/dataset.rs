@@ -273,6 +273,10 @@ impl Run {
         self.outcome.state == State::Succeeded && !self.is_excluded
     }
 
+    pub fn warns(&self, code: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.code == code)
+    }
+
     pub fn job(&self) -> Option<JobId> {
         self.outcome.provenance.as_ref()?.job
     }

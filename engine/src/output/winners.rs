@@ -1,6 +1,6 @@
 //! A search's winner as lines for the spec.
 
-use crate::analysis::gate::limit_of;
+use crate::analysis::gate::limits_of;
 use crate::analysis::search::outcomes;
 use crate::analysis::words;
 use crate::model::dataset::Dataset;
@@ -12,7 +12,7 @@ pub fn lines_to_paste(dataset: &Dataset) -> Vec<String> {
     let Some(Searches { axes, .. }) = dataset.question.kind.searches() else { return Vec::new() };
     let mut lines = Vec::new();
     for outcome in &outcomes(dataset) {
-        let is_limited = outcome.finalists.iter().any(|it| limit_of(&it.point).is_some());
+        let is_limited = outcome.finalists.iter().any(|it| limits_of(&it.point).next().is_some());
         let Some(winner) = outcome.winner().filter(|_| !is_limited) else { continue };
         let held = describe(&dataset.swept(&outcome.search.held));
         lines.push(format!(

@@ -12,7 +12,7 @@ use crate::analysis::series::{self, Series};
 use crate::analysis::views::fits::{self, Fit, Law};
 use crate::analysis::views::scaling::{Curve, CurvePoint};
 use crate::analysis::{View, words};
-use crate::model::dataset::{Dataset, Scaling};
+use crate::model::dataset::Dataset;
 use crate::model::measure::Better;
 
 const LIMIT: Limit =
@@ -27,7 +27,7 @@ pub enum Quantity {
 }
 
 pub fn section<'r>(report: &'r Report) -> Result<Section<'r>, String> {
-    let kind = if report.dataset.question.scaling == Scaling::Weak { "Weak" } else { "Strong" };
+    let kind = if report.dataset.question.is_weak() { "Weak" } else { "Strong" };
     let introduction = format!("{kind} scaling, each curve from its own baseline. {}", report.how_to_read());
     let mut section = Section::new(report, "scaling", "Scaling", &introduction);
     // Among message sizes, the smallest size shows how the latency scales, and the largest the bandwidth.

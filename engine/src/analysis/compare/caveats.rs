@@ -42,6 +42,6 @@ pub fn caveats(a: &Dataset, b: &Dataset, pairs: &[(&Point, &Point)]) -> Vec<Cave
 
 fn disturbed(dataset: &Dataset) -> RunCount {
     let runs = || dataset.current().flat_map(|(_, point)| point.samples());
-    let disturbed = runs().filter(|run| run.warnings.iter().any(|warning| warning.code == "disturbed"));
+    let disturbed = runs().filter(|run| run.warns("disturbed"));
     RunCount { some: disturbed.count(), of: runs().count() }
 }

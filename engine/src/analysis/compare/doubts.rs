@@ -3,17 +3,16 @@
 //! Repeats show only the noise that changes from run to run. An error that all runs of one side share needs a bound
 //! of its own: a regression must survive it, and so must the verdict that there is none.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{Side, differences};
-use crate::analysis::gate::JOB_LUCK;
+use crate::analysis::gate::{JOB_LUCK, limits_of};
 use crate::analysis::provenance::{node_facts, origins};
 use crate::analysis::series::Series;
 use crate::analysis::stats::ratio::rests_on_one_job;
 use crate::analysis::stats::verdicts::Contrast;
 use crate::analysis::stats::{mean, median};
-use crate::model::conditions::Consequence;
-use crate::model::dataset::{Point, Run, Statistic};
+use crate::model::dataset::{Point, Statistic};
 use crate::model::measure::{Better, Warning, shared};
 
 /// Beyond this share of waiting, the other side's wait is not trusted to cancel it.
@@ -134,25 +133,15 @@ pub fn of_points(old: &Point, new: &Point, ignores_hardware: bool) -> Vec<Doubt>
     let [of_a, of_b] = [old, new].map(limits);
     // What is amiss on both sides alike, such as a partition of unlike nodes, does not part them.
     for (side, own, other) in [(Side::A, &of_a, &of_b), (Side::B, &of_b, &of_a)] {
-        let lone = own.iter().find(|warning| !other.contains(warning));
+        let lone = own.difference(other).next();
         all.extend(lone.map(|warning| Doubt::Limited(side, (*warning).clone())));
     }
     all
 }
 
 /// The warnings by which a point supports no conclusion. `starved` is left to the measured wait, which has a bound.
-fn limits(point: &Point) -> Vec<&Warning> {
-    let mut seen: Vec<&Warning> = point.samples().flat_map(|run| &run.warnings).collect();
-    seen.sort();
-    seen.dedup();
-    seen.retain(|warning| match warning.consequence() {
-        Consequence::NoSample(_) | Consequence::NoConclusion(_) => true,
-        Consequence::NoConclusionIfMost(_) if warning.code != "starved" => {
-            2 * point.samples().filter(|run| has(run, &warning.code)).count() > point.samples().count()
-        }
-        _ => false,
-    });
-    seen
+fn limits(point: &Point) -> BTreeSet<&Warning> {
+    limits_of(point).map(|(warning, _)| warning).filter(|warning| warning.code != "starved").collect()
 }
 
 /// Whether its threads wait for each other's CPUs, however quiet the machine is.
@@ -160,11 +149,7 @@ fn is_oversubscribed(point: &Point) -> bool {
     let wanted = u64::from(point.shape.ranks_per_node) * u64::from(point.shape.threads);
     let cpus = node_facts(origins(point)).remove("cpus").unwrap_or_default();
     cpus.iter().any(|count| count.parse().is_ok_and(|count: u64| count < wanted))
-        || point.samples().any(|run| has(run, "oversubscribed"))
-}
-
-fn has(run: &Run, code: &str) -> bool {
-    run.warnings.iter().any(|warning| warning.code == code)
+        || point.samples().any(|run| run.warns("oversubscribed"))
 }
 
 /// A size in memory does not, nor does a count that is the same in every run.

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Claim, Finding};
-use crate::analysis::gate::{Decision, Obstacle, limit_of};
+use crate::analysis::gate::{Decision, Obstacle, limits_of};
 use crate::model::conditions::Consequence;
 use crate::model::dataset::{Dataset, Point, Run};
 use crate::model::measure::Warning;
@@ -35,7 +35,7 @@ fn without<'a>(dataset: &'a Dataset, is_left_out: impl Fn(&Point) -> bool) -> Co
 
 /// The dataset with only the samples on which a finding may rest.
 pub fn sound(dataset: &Dataset) -> Cow<'_, Dataset> {
-    without(dataset, |point| limit_of(point).is_some())
+    without(dataset, |point| limits_of(point).next().is_some())
 }
 
 /// The dataset without the points whose profiles are incomplete.
@@ -52,7 +52,7 @@ pub fn fully_profiled(dataset: &Dataset) -> Cow<'_, Dataset> {
 pub fn findings(dataset: &Dataset) -> Vec<Finding> {
     let mut by_code = IndexMap::new();
     for (_, point) in dataset.current().filter(|_| dataset.points.len() > 1) {
-        let Some((warning, remedy)) = limit_of(point) else { continue };
+        let Some((warning, remedy)) = limits_of(point).next() else { continue };
         let new = || Limit { points: 0, at: Vec::new(), warning: warning.clone(), remedy };
         let limit = by_code.entry(&warning.code).or_insert_with(new);
         limit.points += 1;

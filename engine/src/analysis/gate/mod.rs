@@ -186,6 +186,7 @@ pub struct Gate<'a> {
     /// The role of the main metric.
     role: Role,
     main_without_direction: Option<&'a Measurement>,
+    acts_like_a_rate: bool,
 }
 
 /// The factor that noise may give a ratio of single runs, pooled over so many pairs and picked among so many.
@@ -196,11 +197,13 @@ pub fn single_run_noise(pairs: usize, among: usize) -> f64 {
 
 impl<'a> Gate<'a> {
     pub fn new(dataset: &'a Dataset) -> Self {
+        let main_without_direction = series::main_without_direction(dataset);
         Self {
             dataset,
             results: Results::new(dataset),
             role: series::main_role(dataset),
-            main_without_direction: series::main_without_direction(dataset),
+            main_without_direction,
+            acts_like_a_rate: main_without_direction.is_some() && acts_like_a_rate(dataset),
         }
     }
 
@@ -219,12 +222,12 @@ impl<'a> Gate<'a> {
         Decision { advice: proposal.params.filter(|_| withheld.is_empty()), withheld }
     }
 
-    /// A figure without a unit is taken for a time, unless it rises with the resources as a rate would.
+    /// A figure without a unit is taken for a time, unless it acts like a rate in this comparison or in the study.
     fn no_direction(&self, proposal: &Proposal) -> Option<Obstacle> {
         let main = self.main_without_direction?;
         let rises =
             |pair: &Pair| pair.resources.is_some_and(|fewer| fewer < 1.0 && pair.gain > fewer.powf(-0.25));
-        (main.unit.is_some() || proposal.pairs.iter().any(rises))
+        (main.unit.is_some() || self.acts_like_a_rate || proposal.pairs.iter().any(rises))
             .then(|| Obstacle::NoDirection { metric: main.metric.to_string() })
     }
 
@@ -308,14 +311,27 @@ impl<'a> Gate<'a> {
     }
 }
 
+/// Whether the main metric rises with the cores, or `wall_time` falls as it rises, by at least a quarter as much.
+fn acts_like_a_rate(dataset: &Dataset) -> bool {
+    let logarithm = |point: &Point, metric: &str| {
+        let values = point.samples().flat_map(|run| &run.values).filter(|value| value.metric == metric);
+        stats::mean(values.map(|value| value.value.ln())).filter(|mean| mean.is_finite())
+    };
+    let metric = |point: &Point| logarithm(point, &dataset.question.metric);
+    let points = || dataset.current().map(|(_, point)| point);
+    let on_cores = points().filter_map(|point| Some(((point.shape.cores() as f64).ln(), metric(point)?)));
+    let on_metric = points().filter_map(|point| metric(point).zip(logarithm(point, shared::WALL_TIME)));
+    stats::slope(&Vec::from_iter(on_cores)).is_some_and(|slope| slope > 0.25)
+        || stats::slope(&Vec::from_iter(on_metric)).is_some_and(|slope| slope < -0.25)
+}
+
 /// The mean share of their time for which other work kept a point's runs from a CPU.
 pub fn wait_share(point: &Point, metric: &str) -> f64 {
     /// A run that waited all the time would explain any difference at all.
     const MOST: f64 = 0.9;
     let of_run = |run: &Run| {
-        let has = |code: &str| run.warnings.iter().any(|warning| warning.code == code);
         // With more threads than CPUs, the wait belongs to the point.
-        if !has("disturbed") || has("oversubscribed") {
+        if !run.warns("disturbed") || run.warns("oversubscribed") {
             return 0.0;
         }
         let seconds = |name: &str| {
@@ -350,13 +366,13 @@ fn one_job(proposal: &Proposal) -> Option<Obstacle> {
     (applies && proposal.lead < JOB_LUCK).then_some(Obstacle::OneJob)
 }
 
-/// The warning that keeps a point from supporting any finding, with its remedy.
-pub fn limit_of(point: &Point) -> Option<(&Warning, &'static str)> {
-    let is_of_most = |warning: &Warning| {
-        let having = point.samples().filter(|run| run.warnings.iter().any(|own| own.code == warning.code));
+/// The warnings that keep a point from supporting any finding, each with its remedy. Each run's are given.
+pub fn limits_of(point: &Point) -> impl Iterator<Item = (&Warning, &'static str)> {
+    let is_of_most = move |warning: &Warning| {
+        let having = point.samples().filter(|run| run.warns(&warning.code));
         2 * having.count() > point.samples().count()
     };
-    point.samples().flat_map(|run| &run.warnings).find_map(|warning| match warning.consequence() {
+    point.samples().flat_map(|run| &run.warnings).filter_map(move |warning| match warning.consequence() {
         // Only an earlier scalerun took such a run for a sample.
         Consequence::NoSample(_) => Some((warning, "Run it again with --redo.")),
         Consequence::NoConclusion(remedy) => Some((warning, remedy)),

@@ -19,7 +19,7 @@ use crate::model::history::{COMMIT, Commit, History, Inquiry, Round, Suspect, Tr
 use crate::model::measure::{Better, Labels};
 use crate::model::value::{Params, Value, describe};
 pub use parts::{Part, PartKind};
-use steps::Sample;
+use steps::{Line, Sample};
 
 pub fn commit_of(point: &Point) -> Option<&str> {
     match point.params.get(COMMIT)? {
@@ -56,9 +56,9 @@ pub struct Twins<'a> {
 
 impl<'a> Twins<'a> {
     pub fn of(dataset: &'a Dataset) -> Self {
-        let has_plain = dataset.current().any(|(_, point)| point.profiler == "none");
+        let has_plain = dataset.current().any(|(_, point)| !point.is_profiled());
         let mut groups: IndexMap<String, Vec<&Point>> = IndexMap::new();
-        for (_, point) in dataset.current().filter(|(_, point)| !has_plain || point.profiler == "none") {
+        for (_, point) in dataset.current().filter(|(_, point)| !has_plain || !point.is_profiled()) {
             groups.entry(describe(&coordinates(dataset, point))).or_default().push(point);
         }
         let case = dataset.case.as_ref().map(|case| format!("{case}: ")).unwrap_or_default();
@@ -282,6 +282,8 @@ pub struct Progress {
     pub is_finished: bool,
     pub has_changes: bool,
     pub threshold: f64,
+    /// Where no change is confirmed, the largest factor of one that the noise could hide.
+    pub unseen: Option<f64>,
 }
 
 pub fn progress(dataset: &Dataset, changes: &[Change]) -> Option<Progress> {
@@ -321,6 +323,8 @@ pub fn progress(dataset: &Dataset, changes: &[Change]) -> Option<Progress> {
         let mut trials = rounds.iter().flat_map(|round| &round.trials);
         !measured.contains(place) && trials.any(|trial| trial.commit == **hash && trial.has_gaps)
     };
+    let has_changes =
+        changes.iter().any(|change| (first.depth + 1..=last.depth).contains(&change.commit.depth));
     Some(Progress {
         measured: measured.len(),
         passed_over: line.iter().enumerate().filter(has_failed).map(|(_, hash)| (*hash).to_owned()).collect(),
@@ -328,9 +332,8 @@ pub fn progress(dataset: &Dataset, changes: &[Change]) -> Option<Progress> {
         not_compared: (0..twins.groups.len()).filter(falls_short).map(|point| twins.place(point)).collect(),
         rounds: rounds.len(),
         is_finished: inquiry.is_finished,
-        has_changes: changes
-            .iter()
-            .any(|change| (first.depth + 1..=last.depth).contains(&change.commit.depth)),
+        has_changes,
+        unseen: Line::new(&samples).step_beside(&[]).filter(|_| !has_changes).map(|step| step.bound.exp()),
         ..range
     })
 }

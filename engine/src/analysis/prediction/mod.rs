@@ -13,7 +13,7 @@ use super::stats::Moments;
 use super::views::scaling::{self, Curve, CurvePoint};
 use super::{series, sweeps, words};
 use crate::error::{Error, Result};
-use crate::model::dataset::{Dataset, Point, Scaling};
+use crate::model::dataset::{Dataset, Point};
 use crate::model::measure::Better;
 use crate::model::value::{Params, Value, describe};
 
@@ -115,7 +115,7 @@ fn growth_of(dataset: &Dataset, curve: &Curve) -> Result<Growth> {
         || RESOURCES.contains(&over)
         || !is_workload && (is_resource_name(over) || question.over.as_deref() == Some(over))
     {
-        Ok(if question.scaling == Scaling::Weak { Growth::Weak } else { Growth::Strong })
+        Ok(if question.is_weak() { Growth::Weak } else { Growth::Strong })
     } else if is_workload {
         Ok(Growth::Problem)
     } else {

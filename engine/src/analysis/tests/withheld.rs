@@ -354,6 +354,22 @@ fn a_metric_whose_direction_is_unknown_gives_no_advice_and_passes_no_gate() {
 }
 
 #[test]
+fn a_bare_number_that_is_higher_where_runs_are_shorter_is_not_taken_for_a_time() {
+    let with_wall_times = |seconds: [f64; 2]| {
+        Study::new().numbers("v", [1, 2]).metric("score").repeat(3).measure(|point, repeat| {
+            let variant = number(point, "v") as usize - 1;
+            vec![
+                Measurement::new("score", jitter(repeat) * [900.0, 600.0][variant], None),
+                Measurement::new("wall_time", jitter(repeat) * seconds[variant], Some("s")),
+            ]
+        })
+    };
+    assert_advises(&with_wall_times([10.0, 7.0]), json!({ "v": 2 }));
+    assert_withholds(&with_wall_times([7.0, 10.0]), "no_direction", "whether more score is better");
+    assert_advises(&with_wall_times([9.9, 10.0]), json!({ "v": 2 }));
+}
+
+#[test]
 fn a_result_that_is_missing_or_far_off_counts_although_it_scatters() {
     let residuals = with_result(two(3, 0.5), |index, repeat| f64::from(repeat) * [1e-9, 100.0][index]);
     assert_withholds(&residuals, "changes_result", "total from 1.000e-9 to 100");

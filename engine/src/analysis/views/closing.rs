@@ -10,7 +10,7 @@ use crate::analysis::series::{self, Series};
 use crate::analysis::stats::estimate::Estimate;
 use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::words;
-use crate::model::dataset::{Dataset, Point, Question, Scaling, Statistic};
+use crate::model::dataset::{Dataset, Point, Question, Statistic};
 use crate::model::measure::Better;
 use crate::model::role::Role;
 
@@ -98,7 +98,7 @@ pub fn closing_table(dataset: &Dataset) -> ViewTable {
                 .into(),
         );
     }
-    let is_asked_for = dataset.question.over.is_some() || dataset.question.scaling == Scaling::Weak;
+    let is_asked_for = dataset.question.over.is_some() || dataset.question.is_weak();
     let size = |point: &Point| (point.shape.cores(), point.shape.total_gpus());
     let is_one_size = dataset.current().all(|(_, point)| size(point) == size(shown[0].1));
     if dataset.question.over.as_deref() == Some("cores") && is_one_size {

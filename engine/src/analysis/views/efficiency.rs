@@ -8,7 +8,7 @@ use crate::analysis::series;
 use crate::analysis::stats::estimate::Origin;
 use crate::analysis::table::{Row, ViewTable};
 use crate::analysis::{sweeps, words};
-use crate::model::dataset::{Dataset, Point, Run, Scaling, Statistic};
+use crate::model::dataset::{Dataset, Point, Run, Statistic};
 use crate::model::measure::{Measurement, Warning, core_time, shared};
 use crate::model::value::Value;
 
@@ -215,10 +215,7 @@ pub fn of_points(dataset: &Dataset) -> Vec<Efficiency<'_>> {
     let baselines = baselines(dataset);
     let useful = |index: usize| {
         let cores = dataset.points[index].shape.cores() as f64;
-        Some(
-            times[index]?.threads?.useful
-                / if dataset.question.scaling == Scaling::Weak { cores } else { 1.0 },
-        )
+        Some(times[index]?.threads?.useful / if dataset.question.is_weak() { cores } else { 1.0 })
     };
     let each = dataset.points.iter().enumerate().filter_map(|(index, point)| {
         let base = baselines.get(&index).copied().unwrap_or(index);

@@ -14,7 +14,7 @@ pub fn explain(view: View, dataset: &Dataset, table: &mut ViewTable) {
         return;
     }
     let mut profiled: IndexMap<&str, Vec<&Point>> = IndexMap::new();
-    points().filter(|point| point.profiler != "none").for_each(|point| {
+    points().filter(|point| point.is_profiled()).for_each(|point| {
         profiled.entry(&point.profiler).or_default().push(point);
     });
     profiled.retain(|_, points| !points.iter().any(|point| point.has_result()));

@@ -277,7 +277,7 @@ impl<'a, 's> CurveMaker<'a, 's> {
             size_name: self.size_name.clone(),
             points,
             baseline,
-            is_weak: self.dataset.question.scaling == Scaling::Weak,
+            is_weak: self.dataset.question.is_weak(),
             moved_baseline,
         })
     }

@@ -78,6 +78,12 @@ pub fn progress(progress: &Progress) -> String {
             if *commits == 1 { "1 commit changes".to_owned() } else { format!("{commits} commits change") },
         ),
     };
+    if let Some(factor) = progress.unseen.filter(|factor| *factor > 1.0 + progress.threshold) {
+        text += &format!(
+            " The noise could hide one of up to {}; a larger `--budget` or a quieter machine narrows that.",
+            Wording::amount(factor)
+        );
+    }
     if !progress.passed_over.is_empty() {
         let hashes = progress.passed_over.iter().map(|hash| short(hash).to_owned());
         text += &format!(" Passed over, for failing to build or run: {}.", words::some_of(hashes, 4));

@@ -17,7 +17,7 @@ use super::scaling::Quantity;
 use super::{facets, page};
 use crate::analysis::{self, exclusion, words};
 use crate::error::{Error, Result};
-use crate::model::dataset::{Dataset, Scaling};
+use crate::model::dataset::Dataset;
 use crate::model::history::short;
 use crate::model::value::describe;
 use data::{FigureData, Y};
@@ -167,11 +167,7 @@ fn caption(data: &FigureData, datasets: &[NamedDataset]) -> String {
     }];
     if data.quantity != Quantity::Metric {
         let baselines = IndexSet::<&str>::from_iter(data.values().filter_map(|it| it.baseline.as_deref()));
-        let weak = if datasets.iter().any(|(_, it)| it.question.scaling == Scaling::Weak) {
-            "Weak scaling. "
-        } else {
-            ""
-        };
+        let weak = if datasets.iter().any(|(_, it)| it.question.is_weak()) { "Weak scaling. " } else { "" };
         let whose = match data.traces.iter().all(|trace| trace.members.iter().any(|it| it.is_baseline)) {
             true if data.traces.len() > 1 => "Each curve against its own",
             false if crate::analysis::sweeps::is_whole_size(&data.x) => "All layouts against",
