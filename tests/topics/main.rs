@@ -56,6 +56,7 @@ mod ssh_login;
 mod ssh_outage;
 mod stale;
 mod stale_indirect;
+mod stale_jobs;
 mod starting;
 mod supervision;
 #[path = "../support/mod.rs"]

@@ -4,6 +4,7 @@ mod cases;
 mod dataset;
 mod failures;
 pub mod imported;
+mod loader;
 pub mod repeats;
 pub mod selection;
 mod stopping;
