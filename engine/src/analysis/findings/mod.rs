@@ -185,13 +185,16 @@ fn advised(findings: &[Finding]) -> Params {
 }
 
 /// Keeps each finding that gives or withholds advice, and as many of the first others as there is room for.
+/// A second finding of one kind gives way to the first of another.
 fn shortened(found: Vec<Finding>, room: usize) -> Vec<Finding> {
-    let mut spare = room.saturating_sub(found.iter().filter(|finding| !finding.decision.is_empty()).count());
-    let (mut kept, rest): (Vec<_>, Vec<_>) = found.into_iter().partition(|finding| {
-        let takes_room = finding.decision.is_empty() && spare > 0;
-        spare -= usize::from(takes_room);
-        takes_room || !finding.decision.is_empty()
-    });
+    let mut optional = Vec::from_iter((0..found.len()).filter(|place| found[*place].decision.is_empty()));
+    let spare = room.saturating_sub(found.len() - optional.len());
+    let kind = |place: usize| found[place].claim.kind().0;
+    optional.sort_by_cached_key(|place| (0..*place).any(|earlier| kind(earlier) == kind(*place)));
+    let mut has_room = vec![true; found.len()];
+    optional.into_iter().skip(spare).for_each(|place| has_room[place] = false);
+    let mut has_room = has_room.into_iter();
+    let (mut kept, rest): (Vec<_>, Vec<_>) = found.into_iter().partition(|_| has_room.next() == Some(true));
     if let Some((last, next)) = kept.last_mut().zip(rest.first()) {
         last.more = Some(next.claim.kind().1);
     }

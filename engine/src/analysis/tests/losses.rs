@@ -1,5 +1,6 @@
 //! Where the scaling is lost, on times whose right shares follow by hand.
 
+use super::{assert_says, jitter};
 use crate::analysis::View;
 use crate::analysis::testing::*;
 use crate::model::dataset::{Dataset, Scaling};
@@ -38,6 +39,20 @@ fn the_timer_that_does_not_scale_has_the_loss_and_the_longest_has_none() {
     assert_near(row["gain"].clone(), 1.25, 1e-9);
     assert_near(row["lost"].clone(), 24.0, 1e-9);
     assert_eq!((&row["kind"], &row["share_low"]), (&"phase".into(), &serde_json::Value::Null));
+}
+
+#[test]
+fn many_larger_effects_do_not_crowd_out_the_loss() {
+    let study =
+        Study::new().names("flags", &["a", "b", "c", "d", "e", "f"]).numbers("ranks", [1, 4]).repeat(3);
+    let dataset = study.measure(|point, repeat| {
+        let slowness = ["a", "b", "c", "d", "e", "f"].iter().position(|name| is(point, "flags", name));
+        let factor = jitter(repeat) * (1 << slowness.unwrap()) as f64;
+        let force = factor * 80.0 / number(point, "ranks");
+        vec![timer("force", force), timer("output", factor * 8.0), time(force + factor * 8.0)]
+    });
+    assert_says(&sentences(&dataset), "is in the timer output.");
+    assert_says(&sentences(&dataset), "`--view effects` has more.");
 }
 
 #[test]
