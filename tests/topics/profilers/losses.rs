@@ -2,6 +2,7 @@
 
 use super::{labelled, number};
 use crate::support::Study;
+use crate::support::sshd::Sshd;
 
 const SERIAL_HALF: &str = r#"
 [build]
@@ -16,12 +17,14 @@ matrix = { threads = [1, 2], profiler = "perf-record" }
 "#;
 
 #[test]
-#[ignore = "needs perf and clang; run tests/run"]
-fn perf_names_inlined_and_outlined_code_as_its_author_did_also_after_clean() {
-    let study = Study::new(SERIAL_HALF);
+#[ignore = "needs perf, clang and sshd; run tests/run"]
+fn perf_names_inlined_and_outlined_code_as_its_author_did_also_over_ssh_and_after_clean() {
+    let sshd = Sshd::up("");
+    let study = sshd.study("auto", SERIAL_HALF);
     study.write("src/serial_half.cpp", include_str!("../../data/programs/serial_half.cpp"));
-    study.ok("run study.toml");
+    study.ok("run study.toml --site far");
     study.ok("clean study.toml");
+    std::fs::remove_dir_all(sshd.workdir()).unwrap();
     let losses = study.view("losses");
     let row = |cxx: &str, name: &str| {
         let found = losses.iter().find(|row| row["params"]["cxx"] == cxx && row["name"] == name);
