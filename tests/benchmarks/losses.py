@@ -1,6 +1,7 @@
 """Holds the view `losses` against twelve programs with a planted loss, and times the reading of many ranks' records."""
 
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -24,8 +25,8 @@ CASES = {
     "barrier": ("threads", "region"),
     "setup": ("threads", "code"),
 }
-# Milliseconds. The planted loss must outweigh MPI's start.
-UNITS = {"ranks": 150, "threads": 60}
+# Milliseconds. The planted loss must outweigh MPI's start, and the 10 to 30 ms for which an idle system takes a core now and then.
+UNIT = 150
 
 
 def marked(mark: str) -> str | None:
@@ -44,7 +45,7 @@ def study(scalerun: str, folder: Path, over: str, rounds: int) -> tuple[list[dic
 source = "{PROGRAMS}"
 command = "./build.sh"
 [run]
-command = "{{{{build_dir}}}}/{{{{case}}}} {{{{case}}}} {UNITS[over]} {{{{version}}}}"
+command = "{{{{build_dir}}}}/{{{{case}}}} {{{{case}}}} {UNIT} {{{{version}}}}"
 probes = ["efficiency"]
 repeat = {rounds}
 where = "version == 'planted' or {over} == 2"
@@ -58,18 +59,21 @@ version = ["planted", "mended"]
     return losses, values
 
 
-def wall_time(values: list[dict[str, Any]], **params: Any) -> float:
-    return statistics.mean(float(row["value"]) for row in values if row["metric"] == "wall_time" and params.items() <= row["params"].items())
+def wall_times(values: list[dict[str, Any]], **params: Any) -> list[float]:
+    return [float(row["value"]) for row in values if row["metric"] == "wall_time" and params.items() <= row["params"].items()]
 
 
 def planted(scalerun: str, folder: Path, rounds: int) -> None:
-    """The true share and gain are what mending the program takes off its wall time."""
+    """The true share and gain are what mending the program takes off its wall time. That share has two standard errors beside it."""
     print("\n| Planted | First row | Right | `caused_by` | Right | `share` | True | `gain` | True |\n|---|---|---|---|---|---|---|---|---|")
-    for over in UNITS:
+    for over in ("ranks", "threads"):
         losses, values = study(scalerun, folder, over, rounds)
         for case, kind in ((case, kind) for case, (swept, kind) in CASES.items() if swept == over):
-            one, two = (wall_time(values, case=case, version="planted", **{over: size}) for size in (1, 2))
-            mended = wall_time(values, case=case, version="mended")
+            times = [wall_times(values, case=case, version="planted", **{over: size}) for size in (1, 2)]
+            times.append(wall_times(values, case=case, version="mended"))
+            one, two, mended = map(statistics.mean, times)
+            points = 200 / (2 * two - one)
+            margin = f" ± {2 * points * (sum(map(statistics.variance, times[1:])) / rounds) ** 0.5:.1f}" if rounds > 1 else ""
             first = max((row for row in losses if row["params"]["case"] == case), key=lambda row: row["share"] or 0)
             cause = marked(f"cause: {case}")
             found = "code" if "code before" in first["name"] else first["kind"]
@@ -80,7 +84,7 @@ def planted(scalerun: str, folder: Path, rounds: int) -> None:
                 first["caused_by"] or "",
                 f"({cause})" in (first["caused_by"] or "") if cause else "",
                 f"{first['share']:.1f}",
-                f"{200 * (two - mended) / (2 * two - one):.1f}",
+                f"{points * (two - mended):.1f}{margin}",
                 f"{first['gain']:.3f}",
                 f"{two / mended:.3f}",
             ]
@@ -98,7 +102,7 @@ def record(rank: int, ranks: int, chance: random.Random) -> str:
     return "\n".join([*lines, "end\n"])
 
 
-def many_ranks(scalerun: str, folder: Path) -> None:
+def many_ranks(scalerun: str, folder: Path, rounds: int) -> None:
     """A run's records are read once. The view then has only their sums by place."""
     print("\n| Records of 100 sites each | Seconds to read and trace |\n|---|---|")
     chance = random.Random(1)
@@ -107,7 +111,11 @@ def many_ranks(scalerun: str, folder: Path) -> None:
         records.mkdir()
         for rank in range(ranks):
             (records / f"rank-{rank}.node.times").write_text(record(rank, ranks, chance))
-        began = time.perf_counter()
-        said = subprocess.run([scalerun, "parse", "efficiency", records], check=True, capture_output=True).stdout
-        assert b"place_cause" in said
-        print(f"| {ranks:,} ranks | {time.perf_counter() - began:.2f} |", flush=True)
+        os.sync()
+        seconds = []
+        for _ in range(rounds):
+            began = time.perf_counter()
+            said = subprocess.run([scalerun, "parse", "efficiency", records], check=True, capture_output=True).stdout
+            seconds.append(time.perf_counter() - began)
+            assert b"place_cause" in said
+        print(f"| {ranks:,} ranks | {statistics.median(seconds):.2f} |", flush=True)
