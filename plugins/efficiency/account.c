@@ -5,8 +5,7 @@
 #define MAX_TEAM 4096
 /* These are in microseconds. A thread looks at its delays at most this often, since that takes a system call. */
 #define LOOK_EVERY 200
-/* A gap between two polls is part of the wait if it is too short for work, or long enough for a sleep and spent asleep. */
-#define LONGEST_SPIN 2
+/* A gap between two polls is also part of the wait if it is long enough for a sleep and spent asleep. */
 #define SHORTEST_SLEEP 40
 
 /* One thread's time in the present region. Only that thread writes it, and the main one reads it after the region's
@@ -58,10 +57,16 @@ static int64_t first_wait(int64_t at) {
     return at;
 }
 
+static inline void book_yields(void) {
+    if (self.yielded) __atomic_fetch_add(&sums.yielded[self.part != NULL], self.yielded, __ATOMIC_RELAXED);
+    self.yielded = 0;
+}
+
 /* In a region, only the samples of work that another thread waited for are kept. */
 static void stop_work_in_region(int64_t at, struct delay delay) {
     self.part->work += at - self.since;
     add_delay(&self.part->delay, delay);
+    book_yields();
     if (has_samples()) take_samples(region_site, first_wait(at));
     __atomic_store_n(&self.part->waits_since, at, __ATOMIC_RELAXED);
     self.since = at;
@@ -73,6 +78,7 @@ static inline void stop_serial_work(int64_t at, struct delay delay, struct entry
     if (!stretch || stretch->key[1] != (word)site) stretch = stretch_between(last_site, site);
     if (stretch) stretch->time += at - self.since;
     add_delay(&sums.delay, delay);
+    book_yields();
     if (has_samples()) take_samples(stretch, 0);
     self.since = at;
 }
@@ -89,6 +95,7 @@ static inline int64_t start_work(int64_t at) {
     if (has_samples()) take_samples(NULL, 0);
     if (self.part) __atomic_store_n(&self.part->waits_since, 0, __ATOMIC_RELAXED);
     self.has_polled = false;
+    self.yielded = 0;
     self.since = at;
     return contention;
 }
@@ -102,6 +109,7 @@ void start_accounts(struct entry *site) {
     self.since = now();
     look(self.since, 0, 0);
     untold_delay = 0;
+    self.yielded = 0;
     if (has_samples()) take_samples(NULL, 0);
 }
 

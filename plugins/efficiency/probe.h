@@ -167,6 +167,11 @@ void stop_sampling(bool is_mapped);
 /* Books the thread's new samples from this tick on, and drops the rest. A `place` of NULL drops all. */
 void take_samples(struct entry *place, int64_t from);
 
+/* spins.c: whether a sample at this address is in a busy wait. */
+bool is_spinning_at(word address);
+/* In microseconds. A shorter gap between two polls or two yields has no room for work. */
+#define LONGEST_SPIN 2
+
 /* delays.c: the time for which a thread had no CPU. */
 struct delay {
     /* It was ready to run. */
@@ -199,6 +204,9 @@ struct sums {
     int64_t untimed_regions;
     /* Time in MPI on threads that are neither the main one nor in its regions. */
     int64_t stray_mpi;
+    /* The part of the work that was the program's own busy waits, outside and inside regions: as sampled, in
+     * nanoseconds, and in loops of sched_yield. */
+    int64_t spun[2], yielded[2];
 };
 
 struct thread {
@@ -208,6 +216,8 @@ struct thread {
     int64_t since;
     /* When it last looked at its delays, and how long it has worked since. */
     int64_t looked_at, worked;
+    /* The time in loops of sched_yield since it last began to work or to wait. */
+    int64_t yielded;
     int reasons_to_wait;
     const void *waits_at;
     /* How many regions it has started and not ended. */

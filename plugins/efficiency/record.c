@@ -97,6 +97,7 @@ void close_record(struct entry *site) {
     add_region_line("on_cpu", sums.on_cpu);
     add_line("delays %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 "\n", nanoseconds(sums.delay.contention),
              nanoseconds(sums.delay.off_cpu), nanoseconds(sums.contention_in_mpi), nanoseconds(untold_delay));
+    add_line("spun %" PRId64 " %" PRId64 "\n", sums.spun[0] + nanoseconds(sums.yielded[0]), sums.spun[1] + nanoseconds(sums.yielded[1]));
     add_line("cpu %" PRId64 " %" PRId64 "\n", larger(cpu_time_of_all() - cpu_at_start, 0), larger(strangers, 0));
     add_mpi_lines();
     add_place_lines();

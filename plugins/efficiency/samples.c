@@ -66,8 +66,10 @@ static bool read_ring(struct ring *ring, int64_t period, struct entry *place, in
         /* A record may wrap around the ring's end, but none of its words does. */
         const word address = *(const word *)(data + (at + 8) % size);
         const int64_t time = *(const int64_t *)(data + (at + 16) % size);
-        if (header->type == PERF_RECORD_SAMPLE && time >= from) book_sample(place, address, period);
         at += (uint64_t)larger(header->size, 8);
+        if (header->type != PERF_RECORD_SAMPLE) continue;
+        if (is_spinning_at(address)) __atomic_fetch_add(&sums.spun[self.part != NULL], period, __ATOMIC_RELAXED);
+        if (time >= from) book_sample(place, address, period);
     }
     ring->seen = head;
     __atomic_store_n(&ring->page->data_tail, head, __ATOMIC_RELEASE);

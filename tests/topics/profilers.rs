@@ -1,5 +1,6 @@
 //! The built-in profilers and probes, each around a program whose CPU times are known.
 
+mod busy_waits;
 mod counters;
 mod efficiency;
 mod efficiency_safety;

@@ -17,6 +17,7 @@ pub fn probed(build: &str, command: &str, rest: &str) -> Study {
          [run]\ncommand = '{{{{build_dir}}}}/{command}'\nprobes = ['efficiency']\ntimeout = '2m'\n{rest}"
     ));
     study.write("src/planted.c", include_str!("../../data/programs/planted.c"));
+    study.write("src/busy_waits.c", include_str!("../../data/programs/busy_waits.c"));
     study.write("src/mpi_calls.c", include_str!("../../data/programs/mpi_calls.c"));
     study.write("src/bindings.F90", include_str!("../../data/programs/bindings.F90"));
     study.with_env("OMP_WAIT_POLICY", "passive")

@@ -62,13 +62,14 @@ fn subject_and_hint(factor: Factor) -> (&'static str, &'static str) {
         Factor::MpiCommunication => ("communication", "Look at the calls in `--view mpi`."),
         Factor::OpenMpSerial => ("serial code", "Look for code that only one thread runs."),
         Factor::OpenMpBalance => ("imbalance between threads", "Look at loop schedules, barriers and locks."),
-        Factor::OffCpu => {
-            ("waiting for files or devices", "Look at input and output, and at waits for a GPU.")
-        }
+        Factor::OffCpu => (
+            "waiting for files or devices",
+            "Look at input and output, waits for a GPU, and locks that sleep.",
+        ),
         Factor::Contention => ("waiting for a CPU", "Run it again on a quiet node."),
         Factor::Computation => (
             "computation that grows with the cores",
-            "Look for repeated work, and for cores that share memory bandwidth or a cache.",
+            "That may be repeated work, cores that share memory bandwidth or a cache, or a wait that spins.",
         ),
     }
 }

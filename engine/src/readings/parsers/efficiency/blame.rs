@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::names::Place;
-use super::places::{ByPlace, Profile, sum_by_key};
+use super::places::{ByPlace, Profile, Rank};
 use crate::model::measure::{Measurement, place, shared};
 use crate::model::value::Value;
 
@@ -26,8 +26,23 @@ pub fn causes(profile: &Profile) -> Vec<Measurement> {
     };
     let (regions, calls): (Vec<_>, Vec<_>) =
         profile.at_sites().into_iter().partition(|(site, _)| profile.sites[*site].is_region);
-    for (site, _) in longest(calls, TRACED) {
-        if let Some((label, work, seconds)) = late_ranks(profile, site, &stretches) {
+    let waits =
+        longest(calls, TRACED).into_iter().filter_map(|(site, _)| Wait::at(profile, site, &stretches));
+    let mut waits = Vec::from_iter(waits);
+    let long = longest(stretches, TRACED);
+    let mut samples = BTreeMap::from_iter(long.iter().map(|(ends, _)| (*ends, ByPlace::new())));
+    // Many ranks outgrow the cache, so each is read once for all that is traced.
+    for (number, rank) in profile.ranks.iter().enumerate() {
+        waits.iter_mut().for_each(|wait| wait.add(number, rank));
+        for sample in &rank.samples {
+            if let Some(by_place) = samples.get_mut(&sample.stretch) {
+                *by_place.entry(sample.place).or_default() += sample.time;
+            }
+        }
+    }
+    for wait in waits {
+        let site = wait.site;
+        if let Some((label, work, seconds)) = late_ranks(profile, wait) {
             add(None, site, label, &work, profile.cores * seconds);
         }
     }
@@ -36,11 +51,8 @@ pub fn causes(profile: &Profile) -> Vec<Measurement> {
             add(None, site, place::WORK, &work, profile.cores * seconds);
         }
     }
-    for ((from, to), _) in longest(stretches, TRACED) {
-        let samples =
-            profile.ranks.iter().flat_map(|rank| &rank.samples).filter(|it| it.stretch == (from, to));
-        let samples = sum_by_key(samples.map(|sample| (&sample.place, &sample.time)));
-        for (work, seconds) in longest(functions(profile, &samples), FUNCTIONS) {
+    for ((from, to), _) in long {
+        for (work, seconds) in longest(functions(profile, &samples[&(from, to)]), FUNCTIONS) {
             add(Some(from), to, place::WORK, work, profile.cores * seconds);
         }
     }
@@ -72,43 +84,72 @@ enum Piece {
     Before(usize),
 }
 
-/// The label and the place of the work that ranks at a call waited for, and the seconds of their wait that it explains.
+/// The ranks' waits at one call, and how much longer the late ranks spend in each part of the program than the others.
 ///
 /// Ranks that wait less than the mean are the late ones. Their work is the function or piece in which they spend as much more time
 /// than the others as they spend less in the call.
-fn late_ranks(
-    profile: &Profile,
+struct Wait {
     site: usize,
-    stretches: &BTreeMap<(usize, usize), f64>,
-) -> Option<(&'static str, Place, f64)> {
-    let waits =
-        Vec::from_iter(profile.ranks.iter().map(|rank| rank.at_sites.get(&site).copied().unwrap_or(0.0)));
-    let mean = waits.iter().sum::<f64>() / waits.len() as f64;
-    let spread: f64 = waits.iter().map(|wait| (wait - mean).max(0.0)).sum();
-    if spread <= 0.0 {
-        return None;
+    /// A sum over the ranks with these weights is the late ranks' mean less that of the waiting ranks.
+    weights: Vec<f64>,
+    /// How much longer the waiting ranks are in the call, and all ranks' seconds in it beyond the least.
+    gap: f64,
+    avoidable: f64,
+    leading: BTreeSet<Piece>,
+    /// These three are by site, and the next two by place.
+    leads_there: Vec<bool>,
+    at_sites: Vec<f64>,
+    before_sites: Vec<f64>,
+    sampled: Vec<f64>,
+    sampled_near: Vec<f64>,
+}
+
+impl Wait {
+    /// There is none if all ranks wait alike.
+    fn at(profile: &Profile, site: usize, stretches: &BTreeMap<(usize, usize), f64>) -> Option<Self> {
+        let waits =
+            Vec::from_iter(profile.ranks.iter().map(|rank| rank.at_sites.get(&site).copied().unwrap_or(0.0)));
+        let mean = waits.iter().sum::<f64>() / waits.len() as f64;
+        let spread: f64 = waits.iter().map(|wait| (wait - mean).max(0.0)).sum();
+        if spread <= 0.0 {
+            return None;
+        }
+        let weights = Vec::from_iter(waits.iter().map(|wait| (mean - wait) / spread));
+        let least = waits.iter().copied().fold(f64::INFINITY, f64::min);
+        let leading = leading_to(profile, site, stretches);
+        Some(Self {
+            site,
+            gap: weights.iter().zip(&waits).map(|(weight, wait)| -weight * wait).sum(),
+            avoidable: (mean - least) * waits.len() as f64,
+            weights,
+            leads_there: (0..profile.sites.len())
+                .map(|site| leading.contains(&Piece::Before(site)))
+                .collect(),
+            leading,
+            at_sites: vec![0.0; profile.sites.len()],
+            before_sites: vec![0.0; profile.sites.len()],
+            sampled: vec![0.0; profile.places.len()],
+            sampled_near: vec![0.0; profile.places.len()],
+        })
     }
-    // A sum with these weights is the late ranks' mean less that of the waiting ranks.
-    let weighted = || profile.ranks.iter().zip(waits.iter().map(|wait| (mean - wait) / spread));
-    let gap: f64 = weighted().zip(&waits).map(|((_, weight), wait)| -weight * wait).sum();
-    let leading = leading_to(profile, site, stretches);
-    let leads_there =
-        Vec::from_iter((0..profile.sites.len()).map(|site| leading.contains(&Piece::Before(site))));
-    // These loops see every line of every rank's record for each call that is traced, so they search nothing.
-    let mut at_sites = vec![0.0; profile.sites.len()];
-    let mut before_sites = at_sites.clone();
-    let mut sampled = vec![0.0; profile.places.len()];
-    let mut sampled_near = sampled.clone();
-    for (rank, weight) in weighted() {
-        rank.at_sites.iter().for_each(|(site, time)| at_sites[*site] += weight * time);
-        rank.stretches.iter().for_each(|((_, to), time)| before_sites[*to] += weight * time);
+
+    /// This sees every line of every rank's record for each call that is traced, so it searches nothing.
+    fn add(&mut self, number: usize, rank: &Rank) {
+        let weight = self.weights[number];
+        rank.at_sites.iter().for_each(|(site, time)| self.at_sites[*site] += weight * time);
+        rank.stretches.iter().for_each(|((_, to), time)| self.before_sites[*to] += weight * time);
         for sample in &rank.samples {
-            sampled[sample.place] += weight * sample.time;
-            if leads_there[sample.stretch.1] {
-                sampled_near[sample.place] += weight * sample.time;
+            self.sampled[sample.place] += weight * sample.time;
+            if self.leads_there[sample.stretch.1] {
+                self.sampled_near[sample.place] += weight * sample.time;
             }
         }
     }
+}
+
+/// The label and the place of the work that ranks at a call waited for, and the seconds of their wait that it explains.
+fn late_ranks(profile: &Profile, wait: Wait) -> Option<(&'static str, Place, f64)> {
+    let Wait { gap, avoidable, leading, at_sites, before_sites, sampled, sampled_near, .. } = wait;
     let [sampled, sampled_near] = [sampled, sampled_near]
         .map(|times| ByPlace::from_iter(times.into_iter().enumerate().filter(|(_, time)| *time != 0.0)));
     let regions = at_sites.into_iter().enumerate().filter(|(site, _)| profile.sites[*site].is_region);
@@ -132,8 +173,7 @@ fn late_ranks(
     });
     let scored = functions.chain(pieces).filter_map(|suspect| Some((suspect.score(gap)?, suspect)));
     let (_, Suspect { label, work, excess, .. }) = scored.max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let least = waits.iter().copied().fold(f64::INFINITY, f64::min);
-    Some((label, work, (mean - least) * waits.len() as f64 * (excess / gap).min(1.0)))
+    Some((label, work, avoidable * (excess / gap).min(1.0)))
 }
 
 /// Work that takes the late ranks `excess` seconds longer than the others.

@@ -40,6 +40,8 @@ const UNSEEN_CPU: Tolerance = Tolerance { share: 0.1, seconds: 0.02 };
 const TOLERATED_STRAY_MPI: f64 = 0.01;
 /// The kernel may leave it open for this share of a rank's time whether it slept or waited for a CPU.
 const TOLERATED_UNTOLD_DELAY: f64 = 0.05;
+/// The longest rank may spin for so long in its own code. What the others spin is slack, whatever they wait for.
+const UNTOLD_SPIN: Tolerance = Tolerance { share: 0.1, seconds: 0.02 };
 /// This much of the wall time may lie outside the probe's, as a launcher's start does.
 const OUTSIDE: Tolerance = Tolerance { share: 0.25, seconds: 1.0 };
 
@@ -85,14 +87,17 @@ fn read(path: &Path, context: &Context, findings: &mut Findings) {
         }
         let declared = context.shape.map_or(1, |shape| shape.threads);
         let threads = records.iter().map(|record| record.widest_team).fold(declared.into(), u64::max) as f64;
-        values.extend(core_times(&records, threads, unseen.is_none()));
+        match core_times(&records, threads, unseen.is_none()) {
+            Ok(times) => values.extend(times),
+            Err(why) => findings.explain_absence("no_efficiency", why),
+        }
         let folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) };
         let cores = context.shape.map_or(threads, |shape| shape.threads.into());
-        if let Some(profile) = Profile::of(&records, &Names::read(&folder.join("places")), cores, threads) {
+        if let Some(profile) = Profile::of(records, &Names::read(&folder.join("places")), cores, threads) {
             values.extend(profile.times());
             values.extend(blame::causes(&profile));
             values.extend(context.wall_time.map(|wall| {
-                let core_seconds = records.len() as f64 * cores * (wall - seen).max(0.0);
+                let core_seconds = profile.ranks.len() as f64 * cores * (wall - seen).max(0.0);
                 Measurement::new(shared::PLACE_TIME, core_seconds, Some("s"))
                     .labelled(place::KIND, Value::text(place::START))
             }));
@@ -178,19 +183,33 @@ struct RankTime {
     uncontended: f64,
     on_cpu: f64,
     regions: InRegions,
+    /// Its busy waits for something outside the rank, which are in none of the above.
+    spun: f64,
+    /// All its time, with that in MPI, but for its waits for a CPU.
+    elapsed_uncontended: f64,
 }
 
 impl RankTime {
-    fn of(record: &Record, knows_delays: bool) -> Self {
+    fn of(record: &Record, threads: f64, knows_delays: bool) -> Self {
         let delays = record.delays.filter(|_| knows_delays).unwrap_or_default();
         // Even a rank that only sleeps has done some work, and factors are ratios of that.
         let least = 1e-6 * record.outside_mpi();
-        let uncontended = (record.outside_mpi() - delays.contention).max(least);
+        let mut regions = record.regions_on_cpu.filter(|_| knows_delays).unwrap_or(record.in_regions);
+        let mut spun = 0.0;
+        if knows_delays {
+            // A thread without a team has no other in its region to wait for.
+            spun = record.spun_alone + if threads > 1.0 { 0.0 } else { record.spun_in_regions };
+            regions.work = (regions.work - record.spun_in_regions).max(0.0);
+        }
+        let outside_waits = (record.outside_mpi() - spun).max(least);
+        let uncontended = (outside_waits - delays.contention).max(least);
         Self {
-            ready: (record.outside_mpi() + delays.contention_in_mpi).min(record.elapsed),
+            ready: (outside_waits + delays.contention_in_mpi).min(record.elapsed),
             uncontended,
             on_cpu: (uncontended - delays.off_cpu).max(least),
-            regions: record.regions_on_cpu.filter(|_| knows_delays).unwrap_or(record.in_regions),
+            regions,
+            spun,
+            elapsed_uncontended: record.elapsed - delays.contention - delays.contention_in_mpi,
         }
     }
 
@@ -202,10 +221,21 @@ impl RankTime {
 
 /// Each loss is taken from what the one before has left, so the parts add up to ranks × threads × elapsed time.
 /// Delays come before imbalance, or one rank's stolen core or slow file would pass for uneven work.
-fn core_times(records: &[Record], threads: f64, sees_threads: bool) -> Vec<Measurement> {
-    // A thread that sleeps may be waiting for those that are not seen.
+fn core_times(
+    records: &[Record],
+    threads: f64,
+    sees_threads: bool,
+) -> Result<Vec<Measurement>, &'static str> {
+    // A thread that sleeps or spins may be waiting for those that are not seen.
     let knows_delays = sees_threads && records.iter().all(|record| record.delays.is_some());
-    let ranks = Vec::from_iter(records.iter().map(|record| RankTime::of(record, knows_delays)));
+    let ranks = Vec::from_iter(records.iter().map(|record| RankTime::of(record, threads, knows_delays)));
+    let longest = ranks.iter().max_by(|a, b| a.ready.total_cmp(&b.ready));
+    if longest.is_some_and(|rank| UNTOLD_SPIN.is_exceeded(rank.spun, rank.elapsed_uncontended)) {
+        return Err(
+            "the efficiency probe cannot tell what the program waits for: even its busiest rank spins \
+                    outside MPI and OpenMP for over 10% of the time; `--view losses` shows where",
+        );
+    }
     let cores = ranks.len() as f64 * threads;
     let sum = |of: fn(&RankTime) -> f64| ranks.iter().map(of).sum::<f64>();
     let of_longest = |of: fn(&RankTime) -> f64| cores * ranks.iter().map(of).fold(0.0, f64::max);
@@ -242,7 +272,7 @@ fn core_times(records: &[Record], threads: f64, sees_threads: bool) -> Vec<Measu
     let work = ranks.iter().zip(0..).map(|(rank, number)| {
         Measurement::new(shared::RANK_WORK_TIME, rank.on_cpu, Some("s")).labelled("rank", Value::Int(number))
     });
-    parts.chain(work).collect()
+    Ok(parts.chain(work).collect())
 }
 
 /// The figures of each MPI call, summed over the ranks.

@@ -62,15 +62,15 @@ struct Resolver<'a> {
     names: &'a Names,
     places: IndexSet<Place>,
     /// With whether each is the system's.
-    modules: IndexMap<&'a str, bool>,
+    modules: IndexMap<String, bool>,
     known: HashMap<(usize, u64), usize>,
 }
 
-impl<'a> Resolver<'a> {
+impl Resolver<'_> {
     /// The numbers that this record's modules have among those of all ranks.
-    fn modules_of(&mut self, record: &'a Record) -> Vec<usize> {
-        let number = |path: &'a String| {
-            let entry = self.modules.entry(path);
+    fn modules_of(&mut self, record: &Record) -> Vec<usize> {
+        let number = |path: &String| {
+            let entry = self.modules.entry(path.clone());
             let number = entry.index();
             entry.or_insert_with(|| names::is_system(path));
             number
@@ -93,24 +93,25 @@ impl<'a> Resolver<'a> {
 
 impl Profile {
     /// Gives nothing for the records of a library that kept no sites.
-    pub fn of(records: &[Record], names: &Names, cores: f64, threads: f64) -> Option<Self> {
+    pub fn of(records: Vec<Record>, names: &Names, cores: f64, threads: f64) -> Option<Self> {
         if records.iter().any(|record| record.sites.sites.is_empty()) {
             return None;
         }
         let mut resolver =
             Resolver { names, places: IndexSet::new(), modules: IndexMap::new(), known: HashMap::new() };
         let mut profile = Self { cores, threads, ..Self::default() };
-        let numbers = profile.number_sites(records, &mut resolver);
+        let numbers = profile.number_sites(&records, &mut resolver);
         let longest = records.iter().map(|record| record.elapsed).fold(0.0, f64::max);
-        for (record, numbers) in records.iter().zip(&numbers) {
-            profile.add_rank(record, numbers, longest, &mut resolver);
+        // Each record is dropped as its rank is added, so that the next rank takes its memory.
+        for (record, numbers) in records.into_iter().zip(&numbers) {
+            profile.add_rank(&record, numbers, longest, &mut resolver);
         }
         profile.places = resolver.places;
         Some(profile)
     }
 
     /// For each record, the number that each of its sites has among those of all ranks.
-    fn number_sites<'a>(&mut self, records: &'a [Record], resolver: &mut Resolver<'a>) -> Vec<Vec<usize>> {
+    fn number_sites(&mut self, records: &[Record], resolver: &mut Resolver) -> Vec<Vec<usize>> {
         let mut chains: IndexSet<(&str, Option<usize>, Option<usize>)> = IndexSet::new();
         let mut numbers = Vec::from_iter(records.iter().map(|record| {
             let modules = resolver.modules_of(record);
@@ -133,13 +134,7 @@ impl Profile {
         numbers
     }
 
-    fn add_rank<'a>(
-        &mut self,
-        record: &'a Record,
-        numbers: &[usize],
-        longest: f64,
-        resolver: &mut Resolver<'a>,
-    ) {
+    fn add_rank(&mut self, record: &Record, numbers: &[usize], longest: f64, resolver: &mut Resolver) {
         let modules = resolver.modules_of(record);
         let sites = || record.sites.sites.iter().zip(numbers);
         let calls = || sites().map(|(site, _)| site).filter(|site| site.name != place::REGION);
@@ -217,7 +212,7 @@ impl Profile {
     }
 }
 
-pub fn sum_by_key<'a, Key: Copy + Ord + 'a>(
+fn sum_by_key<'a, Key: Copy + Ord + 'a>(
     times: impl Iterator<Item = (&'a Key, &'a f64)>,
 ) -> BTreeMap<Key, f64> {
     let mut sums = BTreeMap::new();

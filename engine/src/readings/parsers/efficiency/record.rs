@@ -9,13 +9,14 @@
 //! in_regions TIME TEAM_TIME WORK       without MPI; that times the size of each team; the threads' work
 //! on_cpu TIME TEAM_TIME WORK           the same without the delays
 //! delays READY ASLEEP IN_MPI UNTOLD    what they added outside MPI; ready inside MPI; of an unknown kind
+//! spun SERIAL IN_REGIONS               the part of the work that was the program's own busy waits
 //! cpu TIME STRANGERS                   CPU time, and the part of it on threads that are in no region and in children
 //! missed_calls                         a module that was loaded late has MPI calls that were not timed
 //! call NAME COUNT TIME [BYTES]
 //! end
 //! ```
 //!
-//! The lines of [`super::sites`] come before `end`. Records of earlier releases lack them, `on_cpu` and `delays`.
+//! The lines of [`super::sites`] come before `end`. Records of earlier releases lack them, `on_cpu`, `delays` and `spun`.
 
 use std::path::Path;
 
@@ -74,6 +75,8 @@ pub struct Record {
     pub in_regions: InRegions,
     pub regions_on_cpu: Option<InRegions>,
     pub delays: Option<Delays>,
+    pub spun_alone: f64,
+    pub spun_in_regions: f64,
     pub has_missed_calls: bool,
     pub sites: Sites,
     pub cpu: f64,
@@ -150,6 +153,10 @@ impl RankRecords {
                     untold: seconds(untold)?,
                 })
             }
+            ["spun", alone, in_regions] => {
+                record.spun_alone = seconds(alone)?;
+                record.spun_in_regions = seconds(in_regions)?;
+            }
             ["missed_calls"] => record.has_missed_calls = true,
             ["cpu", time, strangers] => {
                 (record.cpu, record.cpu_of_strangers) = (seconds(time)?, seconds(strangers)?)
@@ -160,10 +167,11 @@ impl RankRecords {
                 record.calls.push((name.to_owned(), calls));
             }
             ["end"] => {
-                let (record, has_needed) = (std::mem::take(record), std::mem::take(&mut self.has_needed));
-                if has_needed.contains(&false) || record.outside_mpi() <= 0.0 {
+                let mut record = std::mem::take(record);
+                if std::mem::take(&mut self.has_needed).contains(&false) || record.outside_mpi() <= 0.0 {
                     return None;
                 }
+                record.sites.shrink();
                 self.whole.push(record);
             }
             _ => record.sites.add(&words)?,

@@ -78,6 +78,13 @@ impl Sites {
         Some(())
     }
 
+    /// Gives back the spare room, since the records of all ranks are held at once.
+    pub fn shrink(&mut self) {
+        self.sites.shrink_to_fit();
+        self.stretches.shrink_to_fit();
+        self.samples.shrink_to_fit();
+    }
+
     fn site(&self, number: &str) -> Option<usize> {
         number.parse().ok().filter(|number| *number < self.sites.len())
     }

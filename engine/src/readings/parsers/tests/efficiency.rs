@@ -129,6 +129,29 @@ fn a_delay_is_taken_out_before_the_ranks_are_compared() {
     assert!(untold.warnings(&["unseen_threads"]).find("core_time part=off_cpu").is_none());
 }
 
+#[test]
+fn a_busy_wait_is_no_work_and_leaves_no_factor_if_the_busiest_rank_has_it_too() {
+    let with = |first: &str, second: &str| {
+        let [first, second] = [(0, first), (1, second)]
+            .map(|(rank, spun)| timed(rank, 0, &format!("delays 0 0 0 0\nspun {spun}\ncall MPI_Wait 1 0\n")));
+        Parsed::ranks("efficiency", &[("rank-0.a.times", first), ("rank-1.a.times", second)], 2)
+    };
+    with("0 0", "0 0").has("core_time part=mpi_balance", 0.0).has("core_time part=useful", 20.0);
+    with("6s 2s", "0 0")
+        .has("core_time part=mpi_balance", 8.0)
+        .has("core_time part=mpi_communication", 0.0)
+        .has("core_time part=useful", 12.0)
+        .warnings(&[]);
+    let in_turns = with("5s 0", "4s 0");
+    assert!(in_turns.problems(&[]).warnings(&["no_efficiency"]).find("core_time part=mpi_balance").is_none());
+    let in_regions = "delays 0 0 0 0\nspun 0 2000000000\nend\n";
+    let files = [("rank-0.a.times", rank(0, 2, 6, 11)), ("rank-1.b.times", rank(1, 6, 3, 4))]
+        .map(|(name, text)| (name, text.replace("end\n", in_regions)));
+    Parsed::ranks("efficiency", &files, 2)
+        .has("core_time part=openmp_balance", 7.0)
+        .has("core_time part=useful", 14.0);
+}
+
 const PLACES: &str = "module /b/my app\n0x10\nMPI::Comm::Barrier() const\n/usr/include/mpi/cxx/comm.h:9\nstep\n/s/main.c:7\n\
                       0x20\nstep\n/s/main.c:9 (discriminator 2)\n0x30\nchemistry.isra.0\n/s/chem.c:40\n0x40\nflow\n/s/flow.c:3\n\
                       0x50\nother\n??:0\n0x60\nother\n??:?\nsymbol 50 48 10 T finish\nsymbol 60 48 10 T finish\n";
