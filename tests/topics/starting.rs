@@ -121,6 +121,41 @@ fn a_slurm_script_becomes_a_study() {
 }
 
 #[test]
+fn the_largest_launch_is_timed_and_each_change_is_listed() {
+    let header = "#SBATCH -N 4 --ntasks-per-node=16\n";
+    let whole = json!({ "nodes": [4], "ranks_per_node": 16 });
+    for (body, command, matrix, listed) in [
+        ("srun ./solver a\nsrun -n 1 data/post", "{{binary}} a", &whole, "`srun -n 1 ./post`"),
+        (
+            "ONE=1\nsrun -n 64 ./solver a\nsrun -n $ONE lmp\nsrun -N1 lmp",
+            "{{binary}} a",
+            &whole,
+            "`srun -N1 lmp`",
+        ),
+        ("for x in a; do\nsrun ./solver a\ndone\nsrun -n 1 lmp", "{{binary}} a", &whole, "`for x in a; do`"),
+        ("srun ./solver a\nsrun -n 64 ./solver b", "./solver b", &whole, "`srun ./solver a`"),
+        ("srun -n 8 ./solver a", "{{binary}} a", &json!({ "nodes": [4], "ranks_per_node": 2 }), "`64 ranks`"),
+        ("srun ./solver a 2>&1 | tee out.log", "{{binary}} a", &whole, "`2>&1 | tee out.log`"),
+        ("srun -o out.log ./solver a", "{{binary}} a", &whole, "`-o out.log`"),
+        (
+            "LOG=out.log\nsrun ./solver a >$LOG\ngrep x $LOG",
+            "{{binary}} a >out.log",
+            &whole,
+            "`>out.log`: this is kept",
+        ),
+        ("srun ./solver a", "{{binary}} a", &whole, "[run]"),
+    ] {
+        let study = with_solver();
+        study.write("data/post", SOLVER);
+        let run = &converted(&study, &format!("{header}{body}\n"))["run"];
+        assert_eq!((&run["command"], &run["matrix"]), (&json!(command), matrix), "{body}");
+        assert_eq!(run["inputs"] == json!(["../data/post"]), body.contains("post"), "{body}");
+        let text = study.read("new/study.toml");
+        assert!(text.contains(listed) && text.contains("Not carried over") == (listed != "[run]"), "{text}");
+    }
+}
+
+#[test]
 fn a_pbs_script_becomes_a_study() {
     let spec = converted(
         &with_solver(),

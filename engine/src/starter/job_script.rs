@@ -1,5 +1,8 @@
 //! The spec that `init --from` writes for a job script. Nothing of the script is executed.
 
+mod program;
+mod sizes;
+
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -13,13 +16,6 @@ use crate::error::{Error, Result, SourceFile};
 use crate::readings::pattern;
 use crate::scheduler::request::JobRequest;
 use crate::shell::{self, Simple, quote};
-
-/// Commands that only tell the job's log something that scalerun records anyway.
-const CHATTER: &str =
-    "echo printf date hostname pwd env printenv exit wait set ls which ldd lscpu nvidia-smi";
-/// Commands that are never the program.
-const CHORES: &str = "module ml source . export unset cd cp mv rm mkdir ln cat tar rsync gzip ulimit umask conda spack sleep \
-                      grep tail chmod touch deactivate";
 
 pub struct Converted {
     pub text: String,
@@ -41,54 +37,12 @@ struct Converter {
     omp_threads: Option<String>,
 }
 
-fn is_among(names: &str, name: &str) -> bool {
-    names.split_whitespace().any(|known| known == name)
-}
-
 /// Whether it is exported, the name, and the value without its quotes.
 fn assignment(text: &str) -> Option<(bool, &str, &str)> {
     let found = pattern!(r#"^(export\s+)?([A-Za-z_]\w*)=(?:"([^"]*)"|'([^'$]*)'|([^\s;&|'"]*));?$"#)
         .captures(text)?;
     let value = found.get(3).or(found.get(4)).or(found.get(5))?;
     Some((found.get(1).is_some(), found.get(2)?.as_str(), value.as_str()))
-}
-
-fn is_chatter(statement: &Statement) -> bool {
-    let text = &statement.text;
-    is_among(CHATTER, statement.first_word()) && Simple::of(text).is_some() && !text.contains('>')
-        || pattern!(r"^((module|ml) +(-t +)?list\b|cat +\$\{?\w*NODEFILE\}?$|\S+( +-\S+)* +hostname$)")
-            .is_match(text)
-}
-
-/// Takes the line that starts the program out of the statements, and returns it with those that came after it.
-fn split_at_program(body: &mut Vec<Statement>, request: &mut JobRequest) -> Option<(String, Vec<Statement>)> {
-    let launch_in = |statement: &Statement| {
-        let mut parts = statement
-            .text
-            .split(['\n', ';'])
-            .map(|part| part.trim().trim_start_matches("do ").trim_start_matches("then "));
-        parts.find(|part| launch::launcher_of(part).is_some()).map(str::to_owned)
-    };
-    let is_program = |it: &Statement| {
-        !it.is_block
-            && !is_among(CHORES, it.first_word())
-            && !is_among(CHATTER, it.first_word())
-            && !pattern!(r"^\w+=(\S*|\$\(.*\)|`.*`|\x22.*\x22)$").is_match(&it.text)
-    };
-    // A script may name its launcher in a variable, and then its last command is the best guess too.
-    let place = body.iter().rposition(|it| !it.is_block && launch::launcher_of(&it.text).is_some());
-    let place = place.or_else(|| body.iter().rposition(|it| it.is_block && launch_in(it).is_some()));
-    let place = place.or_else(|| body.iter().rposition(is_program))?;
-    let after = body.split_off(place + 1);
-    let own = body.pop()?;
-    if !own.is_block {
-        return Some((own.text, after));
-    }
-    request.leave_out(
-        own.text.lines().next()?,
-        "only the launch inside it is kept; make its variable an axis in [run.matrix]",
-    );
-    Some((launch_in(&own)?, after))
 }
 
 impl Converter {
@@ -167,94 +121,6 @@ impl Converter {
             _ => Some(text),
         }
     }
-
-    /// Settles the sizes from the header, the launcher's options and `OMP_NUM_THREADS`.
-    fn settle_shape(&mut self, launch: &launch::Launch) {
-        let request = &mut self.request;
-        for (name, value) in &launch.counts {
-            match value.parse::<u32>() {
-                Ok(count) if count > 0 => drop(request.shape.insert(name, count)),
-                _ if value.starts_with("{{") => {}
-                _ => request.leave_out(
-                    value,
-                    &format!("the launcher's `{name}` could not be worked out, so the header's stand"),
-                ),
-            }
-        }
-        let reserved = request.shape.get("threads").copied();
-        match self.omp_threads.as_deref().map(|value| (value, value.parse::<u32>())) {
-            Some((_, Ok(threads))) if threads > 0 => {
-                request.shape.insert("threads", threads);
-                request
-                    .shape
-                    .extend(reserved.filter(|cpus| *cpus > threads).map(|cpus| ("cpus_per_rank", cpus)));
-            }
-            None | Some(("{{threads}}", _)) => {}
-            Some((value, _)) => {
-                request.leave_out(&format!("OMP_NUM_THREADS={value}"), "`threads` sets this; check its value")
-            }
-        }
-        let shape = &mut request.shape;
-        let has_ranks = shape.contains_key("ranks") || shape.contains_key("ranks_per_node");
-        match (request.cpus, launch.launcher) {
-            (Some(cpus), Some(_)) if !has_ranks => {
-                shape.insert("ranks_per_node", (cpus / shape.get("threads").unwrap_or(&1)).max(1));
-            }
-            (Some(cpus), None) if !has_ranks => drop(shape.entry("threads").or_insert(cpus)),
-            _ => {}
-        }
-        // With the nodes and the ranks on each, more nodes give more ranks.
-        if let (Some(&nodes), Some(&ranks)) = (shape.get("nodes"), shape.get("ranks")) {
-            if nodes > 1 && ranks % nodes == 0 {
-                shape.shift_remove("ranks");
-                shape.insert("ranks_per_node", ranks / nodes);
-            } else {
-                shape.shift_remove("ranks_per_node");
-                shape.insert("nodes", nodes.min(ranks));
-            }
-        }
-        if launch.launcher.is_none() {
-            shape.retain(|name, count| *count > 1 || ["threads", "gpus"].contains(name));
-        }
-    }
-
-    fn write_matrix(&self, spec: &mut SpecText, is_launched: bool) {
-        let shape = &self.request.shape;
-        let count = |name: &str| shape.get(name).copied().unwrap_or(0);
-        let has_ranks = count("ranks") > 0;
-        let swept = ["nodes", "ranks", "ranks_per_node", "threads"]
-            .into_iter()
-            .find(|name| count(name) > 1 && (*name != "nodes" || !has_ranks));
-        spec.table("run.matrix");
-        if has_ranks
-            && count("ranks") > 1
-            && count("nodes") == 0
-            && count("ranks_per_node") == 0
-            && is_launched
-            && self.request.cpus.is_none()
-        {
-            spec.key("nodes", json!("auto"), "as few as hold the ranks");
-        }
-        for name in ["nodes", "ranks", "ranks_per_node", "threads", "cpus_per_rank", "gpus"] {
-            match count(name) {
-                0 => {}
-                own if swept == Some(name) => {
-                    let smaller =
-                        Vec::from_iter([own / 4, own / 2, own].into_iter().filter(|count| *count > 0));
-                    spec.key(
-                        name,
-                        json!([own]),
-                        &format!("list several for a scaling curve, as {smaller:?}"),
-                    );
-                }
-                own => spec.key(name, json!(own), ""),
-            }
-        }
-        spec.key("task", json!(self.request.array_start.map(|first| [first])), "the array's indices");
-        if !is_launched && ["nodes", "ranks", "ranks_per_node"].iter().any(|name| count(name) > 0) {
-            spec.key("launcher", json!("none"), "the command starts its own processes");
-        }
-    }
 }
 
 /// Leaves out the assignments that nothing needs any more, since their values were put in.
@@ -282,8 +148,8 @@ pub fn convert(script: &SourceFile, folder: &Path, spec_folder: &Path) -> Result
     })?;
     let mut body = statements(&script.text.replace("{{", r"\{{"));
     let stops_at_errors = body.iter().any(|it| pattern!(r"^set +(-\w*e|-o errexit)").is_match(&it.text));
-    body.retain(|statement| !is_chatter(statement));
-    let (line, after) = split_at_program(&mut body, &mut request)
+    body.retain(|statement| !program::is_chatter(statement));
+    let (line, after) = program::split_at_program(&mut body, &mut request)
         .ok_or_else(|| Error::input(format!("found no line in {} that starts a program", script.name)))?;
     // A list of modules is loaded before any hook, so it serves only if no other line prepares them.
     let has_plain_modules = body.iter().all(|it| {
@@ -303,20 +169,13 @@ pub fn convert(script: &SourceFile, folder: &Path, spec_folder: &Path) -> Result
     };
     let before =
         Vec::from_iter(body.iter().filter_map(|statement| converter.take(statement, has_plain_modules)));
+    let later =
+        Vec::from_iter(after.iter().map(|statement| converter.expanded(&statement.text, true))).join("\n");
     let mut after =
         Vec::from_iter(after.iter().map(|statement| converter.expanded(&statement.text, false))).join("\n");
     let launch = launch::read(&converter.expanded(&line, true));
     converter.settle_shape(&launch);
-    // Metrics read the run's own stdout, so it goes to a file only if a later line needs that.
-    let saved = pattern!(r"(\s*(2>&1|(&>|>&|[12]?>>?)\s*[^\s;|&]+|\|&?\s*tee( +-a)? +[^\s;|&]+))+$")
-        .find(&launch.command);
-    let is_needed = |saved: &regex::Match| {
-        saved.as_str().split([' ', '>']).any(|word| word.len() > 3 && after.contains(word))
-    };
-    let is_apart = |saved: &regex::Match| saved.as_str().starts_with([' ', '>', '|', '&']);
-    let mut command = launch.command
-        [..saved.filter(|it| is_apart(it) && !is_needed(it)).map_or(launch.command.len(), |it| it.start())]
-        .to_owned();
+    let mut command = program::command(&launch, &later, &mut converter.request);
     if command.is_empty() {
         return Err(Error::input(format!("found no program in the line `{line}` of {}", script.name)));
     }
@@ -344,12 +203,26 @@ pub fn convert(script: &SourceFile, folder: &Path, spec_folder: &Path) -> Result
         }
         command = files.take_inputs(&command);
         before = files.take_inputs(&before);
+        // Only the programs of the later lines are inputs, since their other files may be left from an earlier job.
+        for line in later.lines().filter(|_| !later.contains("cd ")) {
+            let own = launch::read(line).command;
+            let is_program = |(place, word): &(usize, &str)| {
+                *place == 0 && word.contains('/')
+                    || *place == 1 && pattern!(r"\.(py|sh|pl|jl|R)$").is_match(word)
+            };
+            for (_, word) in own.split_whitespace().enumerate().filter(is_program) {
+                after = after.replace(word, &files.take_inputs(&format!("run {word}"))["run ".len()..]);
+            }
+        }
     }
 
     let request = &mut converter.request;
     for line in before.lines().chain(after.lines()) {
         if launch::launcher_of(line).is_some() {
-            request.leave_out(line.trim(), "this is kept, but only the last launch is timed");
+            request.leave_out(
+                line.trim(),
+                "this is kept, but only the largest launch is timed, and of several such the last",
+            );
         } else if pattern!(
             r"^\s*(make|cmake|mpi(cc|cxx|f90|fort|icc)|gcc|g\+\+|gfortran|icc|ifort|nvcc|cc|ftn)\s"
         )

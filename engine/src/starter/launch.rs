@@ -8,8 +8,8 @@ const WITH_VALUE: &str = "mpi cpu-bind cpu_bind mem-bind gpu-bind hint distribut
                           f host hosts H export gres mem mem-per-cpu o output e error p partition A account t time J job-name \
                           wdir genvlist envlist launcher bootstrap cc prefix";
 const WITH_TWO_VALUES: [&str; 4] = ["mca", "gmca", "genv", "env"];
-/// scalerun chooses the hosts and the output, and passes on the variables.
-const SPARE: &str = "hostfile machinefile f host hosts H o output e error J job-name export genvall envall";
+/// scalerun chooses the hosts, and passes on the variables.
+const SPARE: &str = "hostfile machinefile f host hosts H J job-name export genvall envall";
 
 #[derive(Default)]
 pub struct Launch {
@@ -17,6 +17,8 @@ pub struct Launch {
     /// The counts that its options give, as they are written.
     pub counts: Vec<(&'static str, String)>,
     pub options: Vec<String>,
+    /// The options that send the output to a file.
+    pub outputs: Vec<String>,
     pub command: String,
 }
 
@@ -73,10 +75,12 @@ pub fn read(line: &str) -> Launch {
             let (first, after) = next_word(rest);
             rest = if first.contains('=') { after } else { next_word(after).1 };
         }
+        let written = start[..start.len() - rest.len()].trim_end().to_owned();
         match count {
             Some(count) => launch.counts.push((count, value.trim_matches('"').to_owned())),
             None if name.is_empty() || is_in(SPARE, name) || name == "x" && !value.contains('=') => {}
-            None => launch.options.push(start[..start.len() - rest.len()].trim_end().to_owned()),
+            None if is_in("o output e error", name) => launch.outputs.push(written),
+            None => launch.options.push(written),
         }
     }
     launch.command = rest.trim_end_matches([' ', '&', ';']).to_owned();
