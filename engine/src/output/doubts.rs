@@ -104,9 +104,8 @@ fn missing_results(dataset: &Dataset) -> Vec<String> {
     }
     if let single @ 1.. = points().filter(|point| point.samples().count() == 1).count() {
         let points = count(single, "point");
-        sentences.push(format!(
-            "Only one sample at {points}, and so no interval or test; `repeat` in [run] gives more."
-        ));
+        let remedy = if dataset.imported_from.is_some() { "" } else { "; `repeat` in [run] gives more" };
+        sentences.push(format!("Only one sample at {points}, and so no interval or test{remedy}."));
     }
     sentences
 }

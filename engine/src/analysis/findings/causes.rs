@@ -144,7 +144,7 @@ impl<'e, 'a> Loss<'e, 'a> {
         };
         Finding::new(
             Claim::Cause(claim),
-            Decision { advice: None, withheld: self.obstacles(dataset) },
+            Decision { withheld: self.obstacles(dataset), ..Decision::default() },
             -self.value.ln(),
         )
     }

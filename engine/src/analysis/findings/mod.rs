@@ -172,6 +172,7 @@ pub fn findings(dataset: &Dataset) -> Vec<Finding> {
     all.extend(build::finding(dataset, Compiled::Generic).filter(|_| all.len() < MAX_FINDINGS));
     all.extend(curves.cost.filter(|_| all.len() < MAX_FINDINGS));
     all.extend(curves.law.filter(|_| all.len() < MAX_FINDINGS));
+    all.iter_mut().for_each(|finding| finding.decision.is_of_imported_runs = dataset.imported_from.is_some());
     all
 }
 

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-pub use self::course::Course;
-use self::course::{ALIKE, CurveReading, speedup};
+pub use self::course::{ALIKE, Course};
+use self::course::{CurveReading, speedup};
 use super::{Claim, Finding, Measured};
 use crate::analysis::gate::{Decision, Gate};
+use crate::analysis::series::SeriesKey;
 use crate::analysis::views::fits::{self, Law, Quality};
 use crate::analysis::views::scaling::{self, Curve, CurvePoint};
 use crate::analysis::{View, sweeps};
@@ -134,8 +135,12 @@ pub fn findings(dataset: &Dataset, gate: &Gate, advised: &Params) -> Curves {
     };
     curves.sort_by_key(|curve| (!is_preferred(curve), std::cmp::Reverse(curve.points.len())));
     overall.sort_by_key(|curve| !is_preferred(curve));
-    let advising = overall.iter().map(|curve| (curve, true));
-    let all = advising.chain(curves.iter().map(|curve| (curve, overall.is_empty())));
+    // Where all the layouts differ in one axis alone, that axis's curve says the same, and in the plainer words.
+    let twins = HashMap::<_, _>::from_iter(curves.iter().map(|curve| (identity(curve), curve)));
+    let advising = overall.iter().map(|curve| (twins.get(&identity(curve)).copied().unwrap_or(curve), true));
+    let wholes = HashSet::<_>::from_iter(overall.iter().map(identity));
+    let others = curves.iter().filter(|curve| !wholes.contains(&identity(curve)));
+    let all = advising.chain(others.map(|curve| (curve, overall.is_empty())));
     let mut groups: IndexMap<_, Group> = IndexMap::new();
     let mut slower = HashSet::new();
     let readings =
@@ -183,6 +188,11 @@ pub fn findings(dataset: &Dataset, gate: &Gate, advised: &Params) -> Curves {
         .filter(|group| group.first.course != Course::Unclear && !group.decision.is_disqualified());
     let cost = priced.and_then(|group| super::cost::of_curve(dataset, group.first.curve, group.first.choice));
     Curves { cost, law: sound.and_then(|group| laws(dataset, group.first.curve)), found, slower }
+}
+
+/// What two curves share if they have the same figures.
+fn identity<'a>(curve: &Curve<'a>) -> (SeriesKey<'a>, usize, Vec<usize>) {
+    (curve.key(), curve.base().index, curve.points.iter().map(|point| point.index).collect())
 }
 
 /// Where curves disagree on the size to use, each piece of advice names the points for which it holds.

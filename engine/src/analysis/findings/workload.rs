@@ -7,11 +7,11 @@ use serde::Serialize;
 use super::{Claim, Finding};
 use crate::analysis::gate::{Decision, Obstacle};
 use crate::analysis::grid::Grid;
-use crate::analysis::names::{is_size_name, names_the_work};
+use crate::analysis::names::{is_resource_name, is_size_name, names_the_work};
 use crate::analysis::series::{self, ValueKey};
 use crate::analysis::stats;
 use crate::analysis::sweeps::{self, Sweep};
-use crate::analysis::views::variants;
+use crate::analysis::views::{scaling, variants};
 use crate::model::dataset::{Axis, Dataset, Point, growing_size_warning};
 use crate::model::measure::{Better, Warning};
 use crate::model::value::Value;
@@ -139,18 +139,27 @@ fn time_follows(dataset: &Dataset, axis: &str, line: &[usize]) -> Option<Growth>
     Some(Growth { factor, is_like_work: is_steep && measured.is_sorted_by(|a, b| a.1 < b.1) })
 }
 
+/// The parameters with which a study counts resources in its own way, such as `workers`.
+fn own_counts(dataset: &Dataset) -> impl Iterator<Item = &str> {
+    let named = dataset.axes.iter().map(|axis| &*axis.name).filter(|name| is_resource_name(name));
+    dataset.question.over.as_deref().filter(|over| !names_the_work(over)).into_iter().chain(named)
+}
+
 /// The size that grows with the cores along these points, although the study says that its problem is fixed. It is a
 /// derived parameter or a variant's field.
 pub fn growing_size<'a>(dataset: &'a Dataset, points: &[usize]) -> Option<&'a str> {
     if dataset.question.is_weak() || dataset.question.has_no_workload {
         return None;
     }
-    let is_over_gpus = sweeps::resource(dataset, points) != "cores";
+    let resource = sweeps::resource(dataset, points);
+    let mut counts = [resource].into_iter().chain(own_counts(dataset));
+    let counted = counts.find(|name| sweeps::varies(dataset, points, name))?;
     let points = || points.iter().map(|&index| &dataset.points[index]);
-    let cores = |point: &&Point| if is_over_gpus { point.shape.total_gpus() } else { point.shape.cores() };
-    let smallest = points().min_by_key(cores)?;
-    let largest = points().max_by_key(cores).filter(|largest| cores(largest) > cores(&smallest))?;
-    let more_cores = cores(&largest) as f64 / cores(&smallest) as f64;
+    let cores = |point: &Point| scaling::size(point, counted);
+    let by_cores = |a: &&Point, b: &&Point| cores(a).total_cmp(&cores(b));
+    let smallest = points().min_by(by_cores).filter(|smallest| cores(smallest) > 0.0)?;
+    let largest = points().max_by(by_cores).filter(|largest| cores(largest) > cores(smallest))?;
+    let more_cores = cores(largest) / cores(smallest);
     // Fields come with variants, so some name among the parameters must differ.
     let has_variants = dataset.axes.iter().any(|axis| {
         let [small, large] = [smallest, largest].map(|point| point.params.get(&axis.name));
@@ -164,13 +173,15 @@ pub fn growing_size<'a>(dataset: &'a Dataset, points: &[usize]) -> Option<&'a st
         let (small, large) = (small?.as_number()?, large?.as_number()?);
         let shape = largest.shape;
         let counts = [shape.nodes, shape.ranks, shape.ranks_per_node, shape.threads].map(f64::from);
-        let is_count =
-            counts.contains(&large) || large == shape.cores() as f64 || large == shape.total_gpus() as f64;
+        let is_count = counts.contains(&large)
+            || [shape.cores() as f64, shape.total_gpus() as f64, cores(largest)].contains(&large);
         // The size may be a volume, or the side of a square or a cube.
         let keeps_pace = (1..=3).any(|power| ((large / small).powi(power) / more_cores).ln().abs() < 0.1);
         let is_size =
             large > small && large >= SMALLEST_SIZE && !is_count && (is_size_name(name) || keeps_pace);
-        Some(has_variants && is_size && name != "cpus_per_rank")
+        // The plan does not look at fields, nor at what follows from a count of the study's own.
+        let is_unknown = has_variants || counted != resource && dataset.imported_from.is_none();
+        Some(is_unknown && is_size && name != "cpus_per_rank" && !is_resource_name(name))
     };
     largest.params.keys().map(|name| &**name).find(|name| grows(name) == Some(true))
 }
@@ -178,7 +189,9 @@ pub fn growing_size<'a>(dataset: &'a Dataset, points: &[usize]) -> Option<&'a st
 /// Gives each warning with the points whose successful runs are to carry it.
 pub fn growing_sizes(dataset: &Dataset) -> Vec<(Vec<usize>, Warning)> {
     let size = |point: &Point| (point.shape.cores(), point.shape.total_gpus());
-    if dataset.current().all(|(_, point)| size(point) == size(&dataset.points[0])) {
+    if own_counts(dataset).next().is_none()
+        && dataset.current().all(|(_, point)| size(point) == size(&dataset.points[0]))
+    {
         return Vec::new();
     }
     let warned = |sweep: Sweep| {

@@ -24,7 +24,7 @@ const SINGLE_RUN_NOISE: f64 = 0.1;
 /// One job may be this much slower than another for its nodes and neighbours alone.
 pub const JOB_LUCK: f64 = 1.5;
 /// More cores bring more cache, which can give this many times the ideal speedup, but hardly more.
-const CACHE_GAIN: f64 = 3.0;
+pub const CACHE_GAIN: f64 = 3.0;
 /// A program that is this much faster on no more cores has more likely left its work undone.
 const UNLIKELY_GAIN: f64 = 50.0;
 /// So has one that is this much faster, and does not give a result that its rival gives.
@@ -117,11 +117,13 @@ impl Obstacle {
 pub struct Decision {
     pub advice: Option<Params>,
     pub withheld: Vec<Obstacle>,
+    /// The runs were imported, so nothing in the spec can make more of them.
+    pub is_of_imported_runs: bool,
 }
 
 impl Decision {
     pub fn withheld_by(obstacle: Obstacle) -> Self {
-        Self { advice: None, withheld: vec![obstacle] }
+        Self { withheld: vec![obstacle], ..Self::default() }
     }
 
     pub fn is_disqualified(&self) -> bool {
@@ -219,7 +221,7 @@ impl<'a> Gate<'a> {
         let doubts =
             [self.profiled(&proposal), self.cpu_wait(&proposal), one_run(&proposal).or(one_job(&proposal))];
         withheld.extend(proposal.known.into_iter().chain(doubts.into_iter().flatten()));
-        Decision { advice: proposal.params.filter(|_| withheld.is_empty()), withheld }
+        Decision { advice: proposal.params.filter(|_| withheld.is_empty()), withheld, ..Decision::default() }
     }
 
     /// A figure without a unit is taken for a time, unless it acts like a rate in this comparison or in the study.

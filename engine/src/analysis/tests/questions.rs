@@ -17,6 +17,15 @@ fn a_hybrid_study_is_also_measured_against_its_fewest_cores() {
 }
 
 #[test]
+fn a_curve_is_told_once_where_the_cores_are_its_threads() {
+    let study = Study::new().numbers("ranks", [1, 2]).numbers("threads", [1, 2, 4]).repeat(3);
+    let mut dataset = study.times(|point, repeat| 80.0 * jitter(repeat) / number(point, "threads"));
+    dataset.points.retain(|point| point.shape.ranks == 1);
+    let said = findings(&dataset).concat();
+    assert!(said.matches("Scales well").count() == 1 && said.contains("Use 4 threads."), "{said}");
+}
+
+#[test]
 fn a_problem_size_is_suggested_as_a_workload_and_then_never_compared() {
     let study = Study::new().numbers("length", [1000, 8000]).numbers("threads", [1, 2]).repeat(3);
     let mut dataset =

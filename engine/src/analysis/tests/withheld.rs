@@ -134,6 +134,7 @@ fn a_speedup_far_beyond_caches_is_doubted() {
         "implausible",
         "16× the speed on 2.0× the resources",
     );
+    assert_withholds(&curve(3, &[100.0, 15.0, 13.0]), "implausible", "6.7× the speed on 2.0× the resources");
     assert_advises(&curve(3, &[100.0, 45.0, 12.0]), json!({ "threads": 4 }));
     let mut variant = two(3, 0.001);
     assert_withholds(&variant, "implausible", "left its work undone");
@@ -222,6 +223,23 @@ fn a_workload_is_not_advised() {
     assert_withholds(&jobs(2000), "workload", "n grows along the curve, so this may be weak scaling");
     assert_advises(&jobs(1000), json!({ "job": "large" }));
     assert_eq!(findings(&jobs(1000)).concat().matches("Use ").count(), 1);
+}
+
+#[test]
+fn a_size_may_grow_with_a_count_of_the_studys_own() {
+    let study = |power: u32| {
+        let size = move |point: &Point| Value::Int(1000 * (number(point, "workers") as i64).pow(power));
+        let study = Study::new().numbers("workers", [1, 2, 4]).derive("n", size).repeat(3);
+        study.times(|point, repeat| jitter(repeat) * number(point, "n") / number(point, "workers"))
+    };
+    assert_withholds(&study(1), "workload", "this may be weak scaling");
+    assert_advises(&study(0), json!({ "workers": 4 }));
+}
+
+#[test]
+fn a_gain_within_noise_is_not_called_none() {
+    assert_says(&findings(&curve(1, &[10.0, 8.8, 7.8])), "More threads gain little: 1.3× the speed");
+    assert_says(&findings(&curve(1, &[10.0, 9.9, 9.8])), "More threads do not make it faster");
 }
 
 #[test]

@@ -22,7 +22,11 @@ pub fn objections(decision: &Decision, wording: Wording) -> String {
     let mut text = String::new();
     for (number, obstacle) in decision.withheld.iter().take(MAX_TOLD).enumerate() {
         let start = if number == 0 { ", but" } else { " Also," };
-        text += &format!("{start} {}. {}", reason(obstacle, wording), remedy(obstacle));
+        text += &format!(
+            "{start} {}. {}",
+            reason(obstacle, wording),
+            remedy(obstacle, decision.is_of_imported_runs)
+        );
     }
     if text.is_empty() { ".".to_owned() } else { text }
 }
@@ -91,8 +95,15 @@ fn reason(obstacle: &Obstacle, wording: Wording) -> String {
     }
 }
 
-fn remedy(obstacle: &Obstacle) -> &'static str {
+fn remedy(obstacle: &Obstacle, is_imported: bool) -> &'static str {
     match obstacle {
+        Obstacle::Fails { .. } if is_imported => "See `--view runs`.",
+        Obstacle::ChangesResult(result) if is_imported && !result.is_steady => {
+            "Import more runs to see whether it does, or add a check on it."
+        }
+        Obstacle::OneRun if is_imported => {
+            "Import more runs, or if a column only numbers the repeats, import it with --column NAME=note."
+        }
         Obstacle::Fails { .. } => "Mend that, or if the cause lay elsewhere, run it again with --redo.",
         Obstacle::ChangesResult(result) if result.is_steady => ADD_A_CHECK,
         Obstacle::ChangesResult(_) => "Set `repeat` to see whether it does, or add a check on it.",

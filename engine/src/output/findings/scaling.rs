@@ -1,7 +1,7 @@
 //! The words for a scaling curve.
 
 use super::{advice, with};
-use crate::analysis::findings::scaling::{Amount, Beyond, Course, Laws, Scaling, Step};
+use crate::analysis::findings::scaling::{ALIKE, Amount, Beyond, Course, Laws, Scaling, Step};
 use crate::analysis::gate::{Decision, Obstacle};
 use crate::analysis::words::{self, count, exact_percent, factor, percent};
 use crate::model::value::{Params, describe};
@@ -159,7 +159,10 @@ fn strong(claim: &Scaling, decision: &Decision) -> String {
                 amount(&last.amount),
                 efficient(last)
             );
-            format!("More {more} do not make it faster: {gain}.")
+            match last.speedup > ALIKE {
+                true => format!("More {more} gain little: {gain}, which with one run a point may be noise."),
+                false => format!("More {more} do not make it faster: {gain}."),
+            }
         }
     };
     statement + &advised(claim, decision, "")

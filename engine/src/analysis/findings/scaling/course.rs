@@ -268,11 +268,18 @@ impl<'c, 'a> CurveReading<'c, 'a> {
         // A program that gives up at this size may still be within the ideal speedup over the baseline.
         let jump = fastest(smaller().filter(|it| it.size > from.size)).map(|it| pair(chosen, it));
         let jump = jump.filter(|it| it.resources.is_some_and(|more| it.gain > more));
+        // A baseline that is far too slow shows at the sizes next to it, and flatters all the others.
+        let leap = smaller()
+            .find(|it| it.size > from.size && speedup(it) / speedup(from) > gate::CACHE_GAIN * it.p / from.p);
         let larger = self.steps.iter().filter(|point| point.size > chosen.size);
         let short = |point: &CurvePoint| self.bar(point).max(ALIKE * speedup(chosen)) / speedup(point);
         Proposal {
             params: Some(self.moving_params(chosen)),
-            pairs: [pair(chosen, from)].into_iter().chain(jump).collect(),
+            pairs: [pair(chosen, from)]
+                .into_iter()
+                .chain(jump)
+                .chain(leap.map(|it| pair(it, from)))
+                .collect(),
             lead: pair(chosen, from).gain,
             runners_up: larger.map(|point| (pair(chosen, point), short(point))).collect(),
             ..Proposal::default()
