@@ -42,6 +42,8 @@ fn a_bad_table_is_named_by_line_and_leaves_nothing() {
         ("threads,time\n1,8\n\n2,crashed\n", "runs.csv:4: in the column `time`, `crashed` is not a number"),
         ("threads,time\n1,8\n2,\n", "runs.csv:3: `time` is empty"),
         ("threads,time\n1,8,5\n", "runs.csv:2: this row has 3 cells, and the header 2"),
+        ("threads,time\n1,8\n2 4\n", "runs.csv:3: this row has 1 cell, and the header 2"),
+        ("cores,time\n1.5,8\n", "runs.csv:2: `cores` must be a whole number"),
         ("threads,time\n1,8\nmany,8\n", "runs.csv:3: `threads` must be a whole number"),
         ("cc,threads,time\ngcc,1,8\n,2,4\n", "runs.csv:3: `cc` is empty"),
         (

@@ -159,3 +159,146 @@ fn a_workbook_is_read_with_its_clock_times() {
     study.write("text.xlsx", "threads,time\n");
     study.scalerun("import study.toml text.xlsx").exits(2).says("cannot read the workbook");
 }
+
+#[test]
+fn a_problem_that_grows_with_any_resource_may_be_weak_scaling() {
+    for size in ["threads", "workers", "total_gpus"] {
+        let study = with_table(TIME, &format!("{size},points,time\n1,5000,20\n2,10000,22\n4,20000,30\n"));
+        study.ok(IMPORT);
+        let finding = &study.view("findings")[0];
+        assert_eq!(json!([finding["advice"], finding["withheld"]]), json!([null, ["workload"]]), "{size}");
+        study.write("runs.txt", &format!("{size},points,time\n1,5000,20\n2,5000,22\n4,5000,30\n"));
+        study.ok(IMPORT);
+        assert_eq!(study.view("findings")[0]["advice"], json!({ size: 1 }));
+    }
+}
+
+#[test]
+fn a_column_that_counts_up_numbers_the_repeats() {
+    let table =
+        |second: u32| format!("threads,epoch,time\n1,1,8.1\n1,{second},7.7\n2,1,4.1\n2,{second},3.9\n");
+    with_table(TIME, &table(2)).ok(IMPORT).says("4 runs at 2 points");
+    let study = with_table(TIME, &table(10));
+    study.ok(IMPORT).says("4 runs at 4 points");
+    let said = json!(study.view("findings")).to_string();
+    assert!(said.contains("--column NAME=note") && !said.contains("Set `repeat`"), "{said}");
+}
+
+#[test]
+fn a_heading_may_end_with_a_unit_of_time() {
+    for table in ["threads,time_ms\n1,8000\n2,4000\n", "threads,time_us,time\n1,13,8\n2,17,4\n"] {
+        let study = with_table(TIME, table);
+        study.ok(IMPORT);
+        assert_eq!(study.values("time"), [8.0, 4.0], "{table}");
+    }
+    let study = with_table(TIME, "Runs of May\nthreads,time_min,Time taken\n1,8,9\n");
+    study.scalerun(IMPORT).exits(2).says("it has threads, time_min, Time taken");
+}
+
+#[test]
+fn sizes_may_have_marks_between_thousands() {
+    let study =
+        with_table(TIME, "N;ranks;time\n500;512;1,5\n500;1.024;0,75\n1.000;512;6,5\n1.000;1.024;3,25\n");
+    study.ok(IMPORT).says("n: 500, 1000").says("ranks: 512, 1024");
+    assert_eq!(scaling(&study, "efficiency"), [1.0; 4]);
+}
+
+#[test]
+fn the_groups_of_split_are_parameters() {
+    let study = Study::new("[metrics]\ntime = { regex = '^took (\\S+)', unit = 's' }");
+    study.write("all.log", "job 7\nP=1\ntook 9\nP=2\ntook 4\nP=1\ntook 7\n");
+    study.ok("import study.toml all.log --split ^P= --dir pooled").says("begin with `P=1` and `P=2`");
+    study
+        .ok("import study.toml all.log --split '^P=(?<P>[0-9]+)' --column P=ranks")
+        .says("the size ranks: p");
+    assert_eq!(scaling(&study, "mean"), [8.0, 4.0]);
+    study.write("other.log", "took 5\n");
+    study.scalerun("import study.toml other.log").exits(2).says("no line of other.log matches --split");
+}
+
+#[test]
+fn a_job_counts_only_if_all_its_launches_succeeded() {
+    let table = "JobID|NCPUS|Elapsed|State|ExitCode\n\
+                 7|512|00:00:12|COMPLETED|0:0\n7.extern|512|00:00:12|CANCELLED|0:9\n7.0|512|00:00:11|COMPLETED|0:0\n\
+                 8|1K|00:00:06|COMPLETED|0:0\n9|1.50K|00:00:04|COMPLETED|0:0\n\
+                 10|2K|00:00:01|COMPLETED|0:0\n10.0|2K|00:00:01|OUT_OF_MEMORY|0:125\n\
+                 11|2K|00:00:01|FAILED|1:0\n11.0|2K|00:00:01|FAILED|1:0\n12|2K|00:00:01|CANCELLED by 5|0:0\n";
+    let study = with_table(&TIME.replace("time", "elapsed"), table);
+    study
+        .ok(IMPORT)
+        .says("3 runs that did not succeed: 1 whose step ended OUT_OF_MEMORY, 1 FAILED, 1 CANCELLED");
+    assert_eq!(scaling(&study, "cores"), [512, 1024, 1536]);
+    assert_eq!(scaling(&study, "mean"), [12.0, 6.0, 4.0]);
+    study.write("runs.txt", &table.replace("1.50K", "1.17K"));
+    study.scalerun(IMPORT).exits(2).says("with --noconvert");
+    study.write("runs.txt", &table.replace("00:00:06", "31:00"));
+    study.scalerun(IMPORT).exits(2).says("write 0:31:00 or 31:00:00");
+}
+
+#[test]
+fn a_size_in_a_tests_name_does_not_part_its_curve() {
+    let lines = [("big", 4, 80), ("big", 8, 40), ("small", 4, 8), ("small", 8, 2)].map(|(case, ranks, time)| {
+        format!("2021-03-01T10:00:00|reframe 3.4|Flow_{case}_{ranks}_4 on a:b using gnu|jobid={time}|num_tasks={ranks}|time={time}|ref=0 (l=null, u=null)|s\n")
+    });
+    let study = with_table(TIME, &lines.concat().replacen("|time=", "|Time=", 1));
+    study.ok(IMPORT).says("name: Flow_big_{ranks}_4, Flow_small_{ranks}_4");
+    assert_eq!(scaling(&study, "speedup"), [1.0, 2.0, 1.0, 4.0]);
+}
+
+#[test]
+fn each_layout_of_reframe_gives_the_same_curve() {
+    let spec = "[metrics]\ntriad = { unit = 'MB/s' }\ncopy = { unit = 'MB/s', optional = true }";
+    // Each row stands for a run, or with NAME and VALUE for each of its figures.
+    for (header, row) in [
+        (
+            "",
+            "TIME|reframe 3.11.2|Mem %threads=SIZE @alps:mc+gnu|jobid=JOB|NAME=VALUE|ref=VALUE (l=-0.1, u=null)|MB/s",
+        ),
+        (
+            "",
+            "TIME|reframe 3.1 (rev: 1a)|Mem_SIZE on alps:mc using gnu|jobid=JOB|NAME=VALUE|MB/s|ref=0 (l=None, u=None)|a,num_procs=SIZE",
+        ),
+        (
+            "job_completion_time,version,display_name,jobid,result,Triad_value,Triad_unit,Triad_ref,Triad_lower,Triad_upper",
+            "TIME,4.0.JOB,Mem %threads=SIZE,JOB,pass,VALUE,MB/s,0,-0.JOB,None",
+        ),
+        (
+            "result|job_completion_time|descr|environ|job_submit_time|jobid|name|triad_value|triad_unit|short_name|unique_name",
+            "pass|TIME|Mem on SIZE|gnu|17085558JOB.61|JOB|Mem %threads=SIZE|VALUE|MB/s|Mem_SIZEc0ffee|Mem_SIZE",
+        ),
+        (
+            "job_completion_time|version|info|jobid|perf_var|perf_value|perf_ref|perf_unit",
+            "TIME|reframe 4.3.2|Mem %threads=SIZE /SIZEbadcafe @alps:mc+gnu|JOB|NAME|VALUE|VALUE|MB/s",
+        ),
+        ("name,sysenv,pvar,punit,pval,result", "Mem %threads=SIZE,alps:mc+gnu,NAME,MB/s,VALUE,pass"),
+        ("threads,metric,value", "SIZE,NAME,VALUE"),
+    ] {
+        let mut table = format!("{header}\n");
+        for (job, size, triad) in [(1, 1, 900), (2, 1, 1100), (3, 2, 2000)] {
+            let figures = [("Triad", triad), ("Copy", 70), ("Add", 50 + job)];
+            for (name, value) in figures.into_iter().take(if row.contains("NAME") { 3 } else { 1 }) {
+                let line = row.replace("TIME", "2024-03-01T10:0JOB:00").replace("JOB", &job.to_string());
+                table += &line
+                    .replace("SIZE", &size.to_string())
+                    .replace("NAME", name)
+                    .replace("VALUE", &value.to_string());
+                table += "\n";
+            }
+        }
+        let study = with_table(spec, &table);
+        study.ok(IMPORT).says("3 runs at 2 points");
+        assert_eq!(study.values("triad"), [900.0, 1100.0, 2000.0], "{table}");
+        assert_eq!(scaling(&study, "cores"), [1, 2], "{table}");
+        assert_eq!(study.values("copy").len(), if row.contains("NAME") { 3 } else { 0 }, "{table}");
+        if row.contains("NAME") {
+            with_table(TIME, &table).scalerun(IMPORT).exits(2).says("it has Triad, Copy, Add");
+        }
+        if header.is_empty() {
+            let last = table.lines().last().unwrap();
+            for broken in [last[..30].to_owned(), last.repeat(2)] {
+                study.write("runs.txt", &format!("{table}{broken}"));
+                study.scalerun(IMPORT).exits(2).says("runs.txt:11: this is no line of a perflog");
+            }
+        }
+    }
+}

@@ -28,7 +28,7 @@ pub struct Arguments {
     /// Say what a column is: a size such as ranks, a metric, param or note; may be given several times
     #[arg(long, value_name = "NAME=ROLE")]
     column: Vec<String>,
-    /// A log has several runs, and each begins at a line that matches this
+    /// A log has several runs, and each begins at a line that matches this; its named groups are parameters
     #[arg(long, value_name = "REGEX")]
     split: Option<String>,
     /// Leave this column out; may be given several times

@@ -34,7 +34,7 @@ fn follows(runs: &[&ImportedRun], name: &str, basis: &[&str]) -> bool {
     distinct(runs, basis) == distinct(runs, &[basis, &[name][..]].concat())
 }
 
-fn number(run: &ImportedRun, name: &str) -> Option<f64> {
+pub fn number(run: &ImportedRun, name: &str) -> Option<f64> {
     look_up(&run.params, &run.shape, name)?.as_number()
 }
 

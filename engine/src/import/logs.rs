@@ -12,10 +12,13 @@ use crate::model::measure::Reading;
 use crate::plan::shape::SHAPE_NAMES;
 use crate::plugin::manifest::Kind;
 use crate::plugin::read::{self, OutputToRead};
+use crate::readings::extract::excerpt;
 use crate::readings::parsers::Context;
 use crate::readings::table::heading;
 use crate::spec::analyze::COLUMN_ONLY;
 use crate::store::imported::ImportedRow;
+
+const NAME_A_GROUP: &str = r"if that is a parameter, give it a group in --split, as (?<threads>\d+)";
 
 /// The text that a path or a row gives for each name.
 pub type Given = IndexMap<String, String>;
@@ -38,6 +41,18 @@ pub fn is_pattern(argument: &str) -> bool {
 }
 
 impl Importer<'_> {
+    /// The parameter that a name in a pattern or in `--split` stands for.
+    fn placeholder(&self, name: &str) -> String {
+        let size = self.role_given(&heading(name).0).filter(|role| SHAPE_NAMES.contains(role));
+        self.parameter_name(size.unwrap_or(name))
+    }
+
+    /// The named groups of `--split`, each with its parameter.
+    pub(super) fn split_groups(&self) -> IndexMap<String, String> {
+        let names = self.split.iter().flat_map(|split| split.capture_names().flatten());
+        names.map(|name| (name.to_owned(), self.placeholder(name))).collect()
+    }
+
     fn pieces(&self, pattern: &str) -> Result<Vec<Piece>> {
         let (mut pieces, mut rest) = (Vec::new(), pattern.replace("{{", "{").replace("}}", "}"));
         while let Some(letter) = rest.chars().next() {
@@ -49,11 +64,7 @@ impl Importer<'_> {
                     .split_once('}')
                     .filter(|(name, _)| !name.is_empty() && !name.contains(['{', '/', ',']))
                 {
-                    Some((name, _)) => {
-                        let size =
-                            self.role_given(&heading(name).0).filter(|role| SHAPE_NAMES.contains(role));
-                        (Piece::Parameter(self.parameter_name(size.unwrap_or(name))), name.len() + 2)
-                    }
+                    Some((name, _)) => (Piece::Parameter(self.placeholder(name)), name.len() + 2),
                     None => {
                         return Err(Error::input(format!(
                             "a `{{` in {pattern} does not start a parameter's name, as in {{threads}}"
@@ -101,8 +112,7 @@ impl Importer<'_> {
         let pattern = &*pattern.to_string_lossy();
         let pieces = self.pieces(pattern)?;
         for name in pattern.split('{').filter_map(|rest| Some(heading(rest.split_once('}')?.0).0)) {
-            let size = self.role_given(&name).filter(|role| SHAPE_NAMES.contains(role));
-            let target = self.parameter_name(size.unwrap_or(&name));
+            let target = self.placeholder(&name);
             self.headings.insert(name, target);
         }
         let mut wildcards = String::new();
@@ -157,28 +167,61 @@ impl Importer<'_> {
         self.study.analyze.rules.iter().any(|rule| rule.file != COLUMN_ONLY) || !self.parsers.is_empty()
     }
 
-    /// A log is one run. With `--split`, each line that matches begins one, and the first also has the lines before.
-    pub(super) async fn rows_of_log(&self, path: &Path, given: &Given) -> Result<Vec<ImportedRow>> {
+    /// A log is one run. With `--split`, each line that matches begins one and gives its named groups as parameters. The
+    /// first run also has the lines before.
+    pub(super) async fn rows_of_log(&mut self, path: &Path, given: &Given) -> Result<Vec<ImportedRow>> {
         let folder = path.parent().unwrap_or(path);
-        let Some(split) = &self.split else {
+        let Some(split) = self.split.clone() else {
             let reading = self.read_log(path, folder, given).await?;
             return Ok(vec![ImportedRow { line: None, given: given.clone(), reading }]);
         };
         let text = std::fs::read(path).on("read", path)?;
-        let mut parts = vec![(1, Vec::new())];
-        let mut has_begun = false;
+        let groups = self.split_groups();
+        self.headings.extend(groups.iter().map(|(name, parameter)| (heading(name).0, parameter.clone())));
+        let mut parts = vec![(1, given.clone(), Vec::new())];
+        let mut beginnings = Vec::new();
         for (number, line) in (1..).zip(text.split_inclusive(|byte| *byte == b'\n')) {
-            if split.is_match(line) && std::mem::replace(&mut has_begun, true) {
-                parts.push((number, Vec::new()));
+            if let Some(found) = split.captures(line) {
+                if !beginnings.is_empty() {
+                    parts.push((number, given.clone(), Vec::new()));
+                }
+                beginnings.push(line.trim_ascii());
+                for (name, parameter) in &groups {
+                    let text = found.name(name).map_or(&b"(unset)"[..], |it| it.as_bytes().trim_ascii());
+                    parts[beginnings.len() - 1]
+                        .1
+                        .insert(parameter.clone(), String::from_utf8_lossy(text).into());
+                }
             }
-            parts.last_mut().into_iter().for_each(|(_, part)| part.extend_from_slice(line));
+            parts.last_mut().into_iter().for_each(|(_, _, part)| part.extend_from_slice(line));
+        }
+        if beginnings.is_empty() && !groups.is_empty() {
+            let names = Vec::from_iter(groups.into_keys()).join(" and ");
+            return Err(Error::input(format!(
+                "no line of {} matches --split, so nothing gives {names}",
+                path.display()
+            ))
+            .help("mend the regex, or leave this log out"));
+        }
+        // Where each line is a run, the lines differ in their figures.
+        let has_headings = text.trim_ascii().split(|byte| *byte == b'\n').count() >= 2 * beginnings.len();
+        if let Some(pair) = beginnings.windows(2).find(|pair| pair[0] != pair[1])
+            && has_headings
+            && groups.is_empty()
+            && !self.warnings.iter().any(|warning| warning.ends_with(NAME_A_GROUP))
+        {
+            let [one, other] = [pair[0], pair[1]].map(|line| excerpt(&String::from_utf8_lossy(line)));
+            self.warnings.insert(format!(
+                "the runs of {} count as repeats, though they begin with {one} and {other}; {NAME_A_GROUP}",
+                path.display()
+            ));
         }
         let copy = self.scratch.join("run.log");
         let mut rows = Vec::new();
-        for (number, part) in parts {
+        for (number, given, part) in parts {
             std::fs::write(&copy, part).on("write", &copy)?;
-            let reading = self.read_log(&copy, folder, given).await?;
-            rows.push(ImportedRow { line: Some(number), given: given.clone(), reading });
+            let reading = self.read_log(&copy, folder, &given).await?;
+            rows.push(ImportedRow { line: Some(number), given, reading });
         }
         Ok(rows)
     }

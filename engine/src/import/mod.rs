@@ -1,9 +1,12 @@
 //! `import`: runs that were made without scalerun become a campaign on the site `imported`.
 
 mod curves;
+mod jobs;
 mod logs;
+mod long_form;
 mod merge;
 mod points;
+mod reframe;
 mod roles;
 mod tables;
 mod tools;
@@ -37,7 +40,7 @@ pub use merge::Changes;
 pub use roles::Note;
 
 const MAX_RUNS: usize = 200_000;
-pub const SEVERAL_RUNS: &str = "if a log has several runs, give --split a regex for the line that begins each, or `.` if each line is one";
+pub const SEVERAL_RUNS: &str = r"if a log has several runs, give --split a regex for the line that begins each, as '^threads (?<threads>\d+)', or `.` if each line is one";
 const TABLES: &str = "csv tsv xlsx xlsm";
 
 pub struct Request<'a> {

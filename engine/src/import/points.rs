@@ -6,7 +6,8 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::logs::Given;
-use super::{Importer, is_among, is_bookkeeping, place_of};
+use super::{Importer, curves, is_among, is_bookkeeping, place_of};
+use crate::analysis::names::is_resource_name;
 use crate::analysis::series::ValueKey;
 use crate::error::{Error, Result};
 use crate::evaluation::compute::Expressions;
@@ -77,6 +78,12 @@ pub fn place(importer: &Importer, given: &Given, texts: &HashSet<&String>) -> Re
     let mut params = matrix::params_of(importer.study, &own)?;
     let mut shape = shape::of(&params)?;
     if let Some(cores) = own.get("cores") {
+        if !matches!(cores, Value::Int(1..)) {
+            return Err(Error::input(format!(
+                "`cores` must be a whole number above 0, not {}",
+                cores.literal()
+            )));
+        }
         // The cores are ranks, unless the table says how many of those there were.
         let has_ranks = ["ranks", "ranks_per_node"].iter().any(|name| params.contains_key(*name));
         let (open, each) = if has_ranks { ("threads", shape.ranks) } else { ("ranks", shape.threads) };
@@ -306,19 +313,29 @@ pub fn question(importer: &mut Importer, runs: &[ImportedRun], followers: &[Arc<
     }
     let most = runs.chunk_by(|a, b| a.params == b.params).map(<[_]>::len).max().unwrap_or(1) as u32;
     question.repeat = crate::model::dataset::Repeat { min: most, max: most, precision: None, time: None };
-    let size = |run: &ImportedRun| {
-        let over = matrix::look_up(&run.params, &run.shape, importer.over().unwrap_or("cores"));
-        over.and_then(|value| value.as_number()).unwrap_or(0.0)
+    let parameters = runs.iter().take(1).flat_map(|run| run.params.keys()).map(|name| &**name);
+    let resources = match importer.over() {
+        Some(over) => vec![over],
+        None => ["cores", shape::TOTAL_GPUS]
+            .into_iter()
+            .chain(parameters.filter(|it| is_resource_name(it)))
+            .collect(),
     };
-    let by_size = |a: &&ImportedRun, b: &&ImportedRun| size(a).total_cmp(&size(b));
-    let ends = runs.iter().min_by(by_size).zip(runs.iter().max_by(by_size));
     let grows = |name: &&Arc<str>| {
         let is_a_count = |count: &&str| {
-            runs.iter().all(|run| shape::field(&run.shape, count).as_ref() == run.params.get(*name))
+            runs.iter()
+                .all(|run| matrix::look_up(&run.params, &run.shape, count).as_ref() == run.params.get(*name))
         };
-        ends.is_some_and(|(few, many)| {
-            size(few) < size(many) && few.params[*name].as_number() < many.params[*name].as_number()
-        }) && !SHAPE_NAMES.iter().any(is_a_count)
+        let grows_with = |resource: &&str| {
+            let size = |run: &ImportedRun| curves::number(run, resource).unwrap_or(0.0);
+            let by_size = |a: &&ImportedRun, b: &&ImportedRun| size(a).total_cmp(&size(b));
+            runs.iter().min_by(by_size).zip(runs.iter().max_by(by_size)).is_some_and(|(few, many)| {
+                size(few) < size(many) && few.params[*name].as_number() < many.params[*name].as_number()
+            })
+        };
+        !is_resource_name(name)
+            && resources.iter().any(grows_with)
+            && !SHAPE_NAMES.iter().chain(&resources).any(is_a_count)
     };
     if question.scaling == Scaling::Strong {
         let sizes = followers.iter().filter(|name| !SHAPE_NAMES.contains(&&***name) && !is_bookkeeping(name));

@@ -1,6 +1,6 @@
 //! Which columns are sizes, and which only describe a run. The rows of all files decide together.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -34,7 +34,7 @@ const SIZES: [(&str, &str); 6] = [
         "ranks",
         "ntasks num_tasks mpi_tasks mpi_ranks nranks num_ranks n_ranks num_mpi_ranks mpi_processes mpi_procs nprocs n_procs num_procs processes",
     ),
-    ("ranks_per_node", "ppn tasks_per_node ntasks_per_node num_tasks_per_node"),
+    ("ranks_per_node", "ppn procs_per_node tasks_per_node ntasks_per_node num_tasks_per_node"),
     (
         "threads",
         "nthreads num_threads n_threads omp_threads omp_num_threads thread_count cpus_per_task num_cpus_per_task",
@@ -58,8 +58,9 @@ fn is_known_note(name: &str) -> bool {
     const OF_SACCT: &str = "jobidraw exitcode exit_code exit_status submit eligible nodelist account timelimit \
                             maxrss maxvmsize averss avecpu totalcpu cputime cputimeraw elapsed elapsedraw \
                             reqmem alloctres reqtres consumedenergy workdir";
-    const OF_BENCHMARKS: &str =
-        "info hashcode unique_name env_vars job_nodelist repetition_index error_occurred error_message";
+    const OF_BENCHMARKS: &str = "info hashcode unique_name short_name descr env_vars extra_resources reframe_version \
+                                 job_nodelist job_exitcode job_submit_time job_completion_time_unix fail_phase \
+                                 fail_reason repetition_index error_occurred error_message";
     is_among(OF_SACCT, name)
         || is_among(OF_BENCHMARKS, name)
         || ["_ref", "_lower_thres", "_upper_thres", "_unit"].iter().any(|ending| name.ends_with(ending))
@@ -70,6 +71,16 @@ fn is_round(number: f64) -> bool {
     let digits = format!("{:e}", number.abs()).split('e').next().map_or(0, |it| it.replace('.', "").len());
     let whole = number.abs() as u64;
     digits <= 2 || number.fract() == 0.0 && whole >> whole.trailing_zeros().min(63) < 16
+}
+
+/// Whether a column such as `epoch` numbers the repeats: 1, 2, 3 and so on. With other values it says how many there are.
+fn counts_repeats<'a>(name: &str, cells: impl Iterator<Item = &'a str>) -> bool {
+    const NAMES: &str = "epoch iteration iter round try run_number run_no run_index run_idx";
+    let numbers = cells.map(|text| text.parse().ok());
+    is_among(NAMES, name)
+        && numbers.collect::<Option<BTreeSet<usize>>>().is_some_and(|all| {
+            all.len() > 1 && [0, 1].iter().any(|first| all.iter().copied().eq(*first..first + all.len()))
+        })
 }
 
 fn is_gap(cell: &str) -> bool {
@@ -146,10 +157,11 @@ impl Importer<'_> {
 
     pub(super) fn find_notes<'f>(&mut self, files: impl Iterator<Item = &'f ImportedFile>) {
         let mut rows = Vec::new();
-        let mut of_paths = HashSet::new();
+        let groups_of_split = self.split_groups();
+        let mut placeholders = HashSet::<&String>::from_iter(groups_of_split.values());
         let mut seen = HashSet::new();
         for file in files {
-            of_paths.extend(file.of_path.keys());
+            placeholders.extend(file.of_path.keys());
             // A copy of a row is no sign that its values were set.
             let is_new = |row: &&'f ImportedRow| {
                 let values = Vec::from_iter(row.reading.values.iter().map(|it| it.value.to_bits()));
@@ -172,11 +184,22 @@ impl Importer<'_> {
                 _ if self.role_given(name) == Some(NOTE) => Some(Note::Known),
                 _ if self.is_declared(name) => None,
                 _ if is_bookkeeping(name) => Some(Note::Known),
-                _ if of_paths.contains(name) => None,
+                _ if placeholders.contains(name) => None,
                 _ if self.unnamed.contains(name) => Some(Note::Measured),
+                // ReFrame logs each figure with its unit.
+                _ if name
+                    .strip_suffix("_value")
+                    .is_some_and(|it| self.headings.contains_key(&format!("{it}_unit"))) =>
+                {
+                    Some(Note::Measured)
+                }
                 // Google Benchmark chooses the iterations itself.
-                _ if name == "iterations" && self.headings.contains_key("time_unit") => Some(Note::Measured),
-                _ if is_known_note(name) || is_outcome => Some(Note::Known),
+                _ if name == "iterations"
+                    && ["real_time", "time_unit"].iter().all(|it| self.headings.contains_key(*it)) =>
+                {
+                    Some(Note::Measured)
+                }
+                _ if is_known_note(name) || is_outcome || counts_repeats(name, filled()) => Some(Note::Known),
                 // A date in a column `version` is a release that was chosen.
                 _ if filled().all(|text| stamp.is_match(text)) && !name.contains("version") => {
                     Some(Note::Time)

@@ -6,12 +6,14 @@ use indexmap::IndexMap;
 
 use super::roles::{self, NOTE, PARAMETER};
 use super::workbook::SHEET_MARK;
-use super::{Importer, is_among, is_bookkeeping, is_remark, is_summary, tools};
-use crate::error::{Error, Result};
+use super::{Importer, is_among, is_bookkeeping, is_remark, is_summary, long_form, reframe, tools};
+use crate::analysis::words::{printable, some_joined};
+use crate::error::{Error, Result, count};
 use crate::model::measure::{Better, Measurement, Reading, shared};
 use crate::model::role::Role;
 use crate::plan::shape::SHAPE_NAMES;
-use crate::readings::table::{Line, Notation, SavedTable, clock_time, converted, heading};
+use crate::readings::pattern;
+use crate::readings::table::{Line, Notation, SavedTable, clock_time, converted, heading, likely_header};
 use crate::spec::analyze::MEASURED;
 use crate::store::imported::ImportedRow;
 
@@ -26,6 +28,9 @@ pub(super) struct KnownMetric {
 }
 
 type Metrics = IndexMap<String, KnownMetric>;
+
+/// A message lists no more of a file's columns.
+const NAMES_SHOWN: usize = 30;
 
 enum ColumnRole {
     Metric(KnownMetric),
@@ -43,6 +48,11 @@ fn unit_column(names: &[String], index: usize, metric: &Measurement, is_only_met
         .or(find("time_unit").filter(|_| metric.role() == Role::Time))
         .or((index + 1..names.len()).take(1).find(is_plain))
         .or((0..names.len()).find(is_plain).filter(|_| is_only_metric))
+}
+
+/// The unit of time with which a heading such as `time_ms` ends.
+fn time_unit(name: &str) -> Option<&str> {
+    name.rsplit('_').next().filter(|word| is_among("ns nsec us µs usec ms msec s sec secs seconds", word))
 }
 
 fn place(file: &str, line: &Line) -> String {
@@ -87,6 +97,17 @@ impl Importer<'_> {
         names.into_iter().find(|name| metrics.contains_key(name))
     }
 
+    /// As `metric_of`, but `time_ms` stands for `time` too, unless another of the `headings` does.
+    fn metric_among(&self, name: &str, headings: &[String], metrics: &Metrics) -> Option<String> {
+        self.metric_of(name, metrics).or_else(|| {
+            let (stem, _) = name
+                .rsplit_once('_')
+                .filter(|_| time_unit(name).is_some() && self.role_given(name).is_none())?;
+            let is_taken = || headings.iter().any(|it| self.metric_of(it, metrics).as_deref() == Some(stem));
+            (metrics.get(stem)?.is_time() && !is_taken()).then(|| stem.to_owned())
+        })
+    }
+
     /// The metric that figures without a name are of: the main one, else the spec's only one.
     fn usual_metric(&self) -> String {
         let analyze = &self.study.analyze;
@@ -97,14 +118,34 @@ impl Importer<'_> {
         }
     }
 
-    fn find_table(&self, text: &str, metrics: &Metrics) -> Option<SavedTable> {
+    /// A table in long form that has none of the metrics adds the names that it does have to `others`.
+    fn find_table(
+        &mut self,
+        file: &str,
+        text: &str,
+        metrics: &Metrics,
+        others: &mut Vec<String>,
+    ) -> Result<Option<SavedTable>> {
         let usual = self.usual_metric();
         let is_metric = |name: &str| {
-            self.metric_of(name, metrics).is_some() || name == "mean" && text.starts_with(tools::HYPERFINE)
+            self.metric_among(name, &[], metrics).is_some()
+                || name == "mean" && text.starts_with(tools::HYPERFINE)
         };
-        tools::from_json(text, &usual)
+        let old = reframe::without_header(text).map_err(|line| {
+            Error::input(format!("{file}:{line}: this is no line of a perflog, as the first one is"))
+                .help("nothing was imported; mend or remove this line")
+        })?;
+        if let Some(long) = long_form::find(old, text).filter(|it| !metrics.contains_key(it.value_heading()))
+        {
+            if let Some(table) = long.widened(&is_metric) {
+                self.headings.insert(long.value_heading().to_owned(), usual);
+                return Ok(Some(table));
+            }
+            others.extend(long.names().into_iter().map(str::to_owned));
+        }
+        Ok(tools::from_json(text, &usual)
             .or_else(|| SavedTable::find(text, &is_metric))
-            .or_else(|| SavedTable::find(text, &|name| tools::repeat_number(name, &usual) == Some(2)))
+            .or_else(|| SavedTable::find(text, &|name| tools::repeat_number(name, &usual) == Some(2))))
     }
 
     /// `file` names the table in messages.
@@ -116,13 +157,28 @@ impl Importer<'_> {
             Some(book) => book.split(SHEET_MARK).filter_map(|sheet| sheet.split_once('\n')).collect(),
             None => vec![("", text.as_str())],
         };
-        let tables = Vec::from_iter(
-            sheets.into_iter().filter_map(|(name, text)| Some((name, self.find_table(text, &metrics)?))),
-        );
+        let mut tables = Vec::new();
+        let mut others = Vec::new();
+        for (sheet, text) in &sheets {
+            tables.extend(self.find_table(file, text, &metrics, &mut others)?.map(|table| (*sheet, table)));
+        }
         if tables.is_empty() {
             let names =
                 Vec::from_iter(metrics.values().rev().map(|metric| metric.model.metric.as_str())).join(", ");
-            return Err(Error::input(format!("{file} has no header line with a column that is named as a metric: {names}")).help(
+            if others.is_empty() {
+                let header = sheets.iter().find_map(|(_, text)| likely_header(text)).unwrap_or_default();
+                let separator = if header.contains([',', ';', '\t', '|']) { ",;\t|" } else { " " };
+                let cells =
+                    header.split(|it| separator.contains(it)).map(|it| it.trim_matches([' ', '"', '#']));
+                others.extend(cells.filter(|cell| !cell.is_empty()).map(str::to_owned));
+            }
+            let seen = match others.is_empty() {
+                true => String::new(),
+                false => {
+                    format!("; it has {}", printable(&some_joined(others.into_iter(), NAMES_SHOWN, ", ")))
+                }
+            };
+            return Err(Error::input(format!("{file} has no header line with a column that is named as a metric: {names}{seen}")).help(
                 "say which column it is, as in --column 'Run time=wall_time', or name it in [metrics]; for logs, give the metric a `regex`, and a pattern such as 'logs/{threads}-*.out'",
             ));
         }
@@ -145,10 +201,12 @@ impl Importer<'_> {
             return Err(in_header("no row follows this header".to_owned()));
         }
         let usual = self.usual_metric();
-        for warning in tools::tidy(&mut table, &usual) {
+        for warning in
+            tools::tidy(&mut table, &usual).map_err(|why| Error::input(format!("{file}: {why}")))?
+        {
             self.warnings.insert(format!("{file}: {warning}"));
         }
-        if table.header.cells.iter().all(|text| self.metric_of(&heading(text).0, metrics).is_none()) {
+        if table.header.cells.iter().all(|text| self.metric_among(&heading(text).0, &[], metrics).is_none()) {
             for text in tools::stack_repeats(&mut table, &usual).map_err(in_header)? {
                 self.headings.insert(heading(&text).0, usual.clone());
             }
@@ -160,8 +218,13 @@ impl Importer<'_> {
             return Err(in_header(format!("no metric is among {}", table.header.cells.join(", "))));
         }
         let notation = table.notation(&metric_columns);
+        for (index, column) in columns.iter().enumerate() {
+            if matches!(column, ColumnRole::Given(name, _) if !is_bookkeeping(name)) {
+                table.write_plainly(index, &metric_columns);
+            }
+        }
         let rows = table.rows.iter().map(|line| {
-            row(&table, &columns, notation, line).map_err(|why| {
+            row(&columns, notation, line).map_err(|why| {
                 Error::input(format!("{}: {why}", place(file, line)))
                     .help("nothing was imported; mend or remove this row")
             })
@@ -183,8 +246,8 @@ impl Importer<'_> {
                 && !matches!(self.role_given(name), Some(NOTE | PARAMETER))
         });
         let usable = Vec::from_iter(usable.map(|(_, name)| self.role_given(name).unwrap_or(name).to_owned()));
-        let is_only_metric =
-            names.iter().filter(|name| self.metric_of(name, &metrics).is_some()).count() == 1;
+        let held = Vec::from_iter(names.iter().map(|name| self.metric_among(name, &names, &metrics)));
+        let is_only_metric = held.iter().flatten().count() == 1;
         let mut columns = Vec::new();
         let mut targets = Vec::new();
         let mut seen = HashSet::new();
@@ -197,13 +260,9 @@ impl Importer<'_> {
             } else if name.is_empty() {
                 return Err(format!("column {} has values, but no name", index + 1));
             }
-            let metric = self.metric_of(name, &metrics).and_then(|name| metrics.shift_remove(&name));
+            let metric = held[index].as_ref().and_then(|name| metrics.shift_remove(name));
             let (target, column) = if let Some(mut metric) = metric {
-                let is_time = metric.model.unit().is_some_and(|unit| converted(1.0, unit, "s").is_some());
-                let ending = name
-                    .rsplit('_')
-                    .next()
-                    .filter(|word| is_time && is_among("ns us ms s sec seconds", word));
+                let ending = time_unit(name).filter(|_| metric.is_time());
                 metric.own_unit = heading(texts[index]).1.or(ending).map(str::to_owned);
                 metric.unit_column = unit_column(&names, index, &metric.model, is_only_metric);
                 let in_column = metric.unit_column.and_then(|column| filled(column).next());
@@ -252,6 +311,10 @@ impl Importer<'_> {
 }
 
 impl KnownMetric {
+    fn is_time(&self) -> bool {
+        self.model.unit().is_some_and(|unit| converted(1.0, unit, "s").is_some())
+    }
+
     /// A cell's unit stands in the cell, in a column of its own, or in the heading.
     fn read(&self, cell: &str, line: &Line, notation: Notation) -> Result<f64, String> {
         let name = &self.model.metric;
@@ -269,19 +332,25 @@ impl KnownMetric {
         match notation.read(cell) {
             Ok(value) => converted(value, own, wanted)
                 .ok_or(format!("this row's `{name}` is in {own}, and not in {wanted}")),
+            Err(_) if self.is_time() && pattern!(r"^\d+:\d\d$").is_match(cell) => Err(format!(
+                "in the column `{name}`, `{cell}` may begin with minutes or with hours; write 0:{cell:0>5} or {cell}:00"
+            )),
             Err(why) => with_unit().ok_or(format!("in the column `{name}`, {why}")),
         }
     }
 }
 
-fn row(
-    table: &SavedTable,
-    columns: &[ColumnRole],
-    notation: Notation,
-    line: &Line,
-) -> Result<ImportedRow, String> {
-    if line.cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
-        return Err(format!("this row has {} cells, and the header {}", line.cells.len(), columns.len()));
+fn row(columns: &[ColumnRole], notation: Notation, line: &Line) -> Result<ImportedRow, String> {
+    let lacks_metric =
+        |column: &ColumnRole| matches!(column, ColumnRole::Metric(KnownMetric { is_optional: false, .. }));
+    if line.cells.iter().skip(columns.len()).any(|cell| !cell.is_empty())
+        || columns.iter().skip(line.cells.len()).any(lacks_metric)
+    {
+        return Err(format!(
+            "this row has {}, and the header {}",
+            count(line.cells.len(), "cell"),
+            columns.len()
+        ));
     }
     let mut row = ImportedRow {
         line: Some(line.number).filter(|number| *number > 0),
@@ -305,13 +374,8 @@ fn row(
                     .strip_prefix('\'')
                     .filter(|rest| rest.starts_with(['-', '+', '=', '@']))
                     .unwrap_or(cell);
-                let has_decimal_comma =
-                    text.matches(',').count() == 1 && (table.has_semicolons() || notation.has_commas());
-                let number =
-                    if has_decimal_comma { text.replace(',', ".").parse::<f64>().ok() } else { None };
-                let text = number.map_or(text.to_owned(), |number| format!("{number:?}"));
-                row.given.extend(size.map(|size| (size.to_owned(), text.clone())));
-                row.given.insert(name.clone(), text);
+                row.given.extend(size.map(|size| (size.to_owned(), text.to_owned())));
+                row.given.insert(name.clone(), text.to_owned());
             }
             ColumnRole::Metric(KnownMetric { is_optional: true, .. })
                 if ["", "na", "n/a", "#n/a", "nan", "-"].contains(&&*cell.to_lowercase()) => {}

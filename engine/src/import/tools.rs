@@ -1,23 +1,20 @@
-//! What sacct, ReFrame, Google Benchmark and hyperfine write, made into a plain table with a row for each run.
+//! What other tools write, such as Google Benchmark and hyperfine, made into a plain table with a row for each run.
 
 use std::collections::HashSet;
 
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value as Json;
 
-use super::is_among;
-use crate::error::count;
+use super::{is_among, jobs, reframe};
 use crate::readings::pattern;
 use crate::readings::table::{Line, SavedTable, heading};
 
 /// The start of the header of hyperfine's CSV.
 pub const HYPERFINE: &str = "command,mean,stddev,median,user,system,min,max";
-const FAILURES: &str = "failed fail failure error crashed killed aborted timeout cancelled out_of_memory out_of_me node_fail \
-                        boot_fail preempted deadline requeued suspended running pending";
 
-type Record = IndexMap<String, String>;
+pub type Record = IndexMap<String, String>;
 
-fn table_of(records: Vec<Record>) -> SavedTable {
+pub fn table_of(records: Vec<Record>) -> SavedTable {
     let names = IndexSet::<String>::from_iter(records.iter().flat_map(|record| record.keys().cloned()));
     let row = |record: &Record| Line {
         number: 0,
@@ -59,7 +56,7 @@ pub fn from_json(text: &str, time: &str) -> Option<SavedTable> {
 }
 
 /// Returns warnings about what it left out. `time` is as for `from_json`.
-pub fn tidy(table: &mut SavedTable, time: &str) -> Vec<String> {
+pub fn tidy(table: &mut SavedTable, time: &str) -> Result<Vec<String>, String> {
     let mut warnings = Vec::new();
     if table.header.cells.join(",").starts_with(HYPERFINE) {
         table.header.cells[1] = format!("{time} (s)");
@@ -69,10 +66,10 @@ pub fn tidy(table: &mut SavedTable, time: &str) -> Vec<String> {
     }
     hyperfine_commands(table);
     google_benchmark(table);
-    reframe(table);
-    warnings.extend(leave_out_steps(table));
-    warnings.extend(leave_out_failures(table));
-    warnings
+    reframe::tidy(table);
+    warnings.extend(jobs::keep_good_runs(table));
+    jobs::spell_out_counts(table)?;
+    Ok(warnings)
 }
 
 /// Puts `{threads}` back where hyperfine put a value, so that one command is one value of `command`.
@@ -132,74 +129,6 @@ fn google_benchmark(table: &mut SavedTable) {
             row.set(name, threads.replace(row.cell(name), "").into_owned());
         }
     }
-}
-
-/// Gives each parameter in a perflog's `Solver %tasks=2 %cc=gcc` a column.
-fn reframe(table: &mut SavedTable) {
-    if table.column("job_completion_time").is_none() {
-        return;
-    }
-    let cells = table.rows.iter_mut().flat_map(|row| &mut row.cells);
-    cells.filter(|cell| ["null", "None"].contains(&cell.as_str())).for_each(String::clear);
-    let Some(name) = table.column("display_name") else { return };
-    let own_columns = table.header.cells.len();
-    for index in 0..table.rows.len() {
-        let whole = table.rows[index].cell(name).to_owned();
-        let mut parts = whole.split(" %");
-        table.rows[index].set(name, parts.next().unwrap_or_default().to_owned());
-        for (parameter, value) in parts.filter_map(|part| part.split_once('=')) {
-            let column = table.column(&heading(parameter).0).unwrap_or_else(|| table.add_column(parameter));
-            if column >= own_columns {
-                table.rows[index].set(column, value.to_owned());
-            }
-        }
-    }
-    for row in &mut table.rows {
-        for column in own_columns..table.header.cells.len() {
-            if row.cell(column).is_empty() {
-                row.set(column, "(unset)".to_owned());
-            }
-        }
-    }
-}
-
-/// sacct lists a job's steps below it. They are runs only in a table that lacks their job.
-fn leave_out_steps(table: &mut SavedTable) -> Option<String> {
-    let id = table.column("jobid").or(table.column("jobidraw"))?;
-    let jobs = HashSet::<String>::from_iter(table.rows.iter().map(|row| row.cell(id).to_owned()));
-    let before = table.rows.len();
-    table.rows.retain(|row| {
-        let step =
-            pattern!(r"^([\d_+]+)\.(?:(batch|extern|interactive|[a-z]+\+)|[\d+]+)$").captures(row.cell(id));
-        step.is_none_or(|step| step.get(2).is_none() && !jobs.contains(&step[1]))
-    });
-    let steps = before - table.rows.len();
-    (steps > 0).then(|| {
-        format!(
-            "left out {}, since each job is one run; if the steps are the runs, remove the jobs' rows",
-            count(steps, "job step")
-        )
-    })
-}
-
-fn leave_out_failures(table: &mut SavedTable) -> Option<String> {
-    let names = Vec::from_iter(table.header.cells.iter().map(|text| heading(text).0));
-    let tells_of_failure = |(name, cell): &(&String, &String)| match name.as_str() {
-        "state" | "job_state" | "status" | "result" => {
-            cell.split([' ', '+']).next().is_some_and(|word| is_among(FAILURES, word))
-        }
-        "exitcode" | "exit_code" | "exit_status" => !["", "0", "0:0", "0.0"].contains(&cell.as_str()),
-        "error_occurred" | "skipped" => *cell == "true",
-        _ => false,
-    };
-    let mut reasons = Vec::new();
-    table.rows.retain(|row| {
-        let failure = names.iter().zip(&row.cells).find(tells_of_failure);
-        reasons.extend(failure.map(|(name, cell)| format!("{name} is {cell}")));
-        failure.is_none()
-    });
-    let first = reasons.first()?;
-    Some(format!("left out {} that did not succeed, as where {first}", count(reasons.len(), "run")))
 }
 
 /// The number in a heading such as `Run 2` or `time_2`.

@@ -86,6 +86,16 @@ fn fixed_width(text: &str, header: &Line) -> Option<Vec<Line>> {
         .then(|| (1..).zip(text.lines()).skip(header.number as usize).map(cut).collect())?
 }
 
+/// The first line of words that has figures below it, which a person would take for the header.
+pub fn likely_header(text: &str) -> Option<&str> {
+    let has_figures = |line: &str| {
+        line.split(SEPARATORS.map(char::from)).any(|cell| pattern!(r#"^"?[-+]?\d"#).is_match(cell))
+    };
+    let lines =
+        Vec::from_iter(text.lines().take(LINES_ABOVE).filter(|it| it.contains(char::is_alphanumeric)));
+    lines.windows(2).find(|pair| !has_figures(pair[0]) && has_figures(pair[1])).map(|pair| pair[0].trim())
+}
+
 impl Line {
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).map_or("", String::as_str)
@@ -108,6 +118,11 @@ impl Line {
 impl SavedTable {
     pub fn new(header: Line, rows: Vec<Line>) -> Self {
         Self { header, rows, separator: b',' }
+    }
+
+    /// Another table with this one's separator, which says something of its numbers.
+    pub fn rearranged(&self, header: Line, rows: Vec<Line>) -> Self {
+        Self { header, rows, separator: self.separator }
     }
 
     pub fn column(&self, name: &str) -> Option<usize> {
@@ -154,6 +169,14 @@ impl SavedTable {
         let cut = if separator == b' ' { fixed_width(text, &header) } else { None };
         let mut rows = cut.unwrap_or_else(|| lines(text, separator).collect());
         rows.retain(is_row);
+        // A header that was typed by hand may have another separator than the rows that a script printed.
+        if header.cells.len() > 1 && rows.iter().all(|row| row.cells.len() == 1) {
+            let fitting = SEPARATORS.into_iter().find_map(|other| {
+                let rows = Vec::from_iter(lines(text, other).filter(is_row));
+                rows.iter().all(|row| row.cells.len() == header.cells.len()).then_some(rows)
+            });
+            rows = fitting.unwrap_or(rows);
+        }
         // R's `write.table` gives each row a number, in a column that has no heading at all.
         let has_numbers = (1..).zip(&rows).all(|(number, row)| {
             row.cells.len() == header.cells.len() + 1 && row.cells[0] == format!("{number}")
@@ -165,26 +188,60 @@ impl SavedTable {
         Some(Self { rows, header, separator })
     }
 
-    pub fn has_semicolons(&self) -> bool {
+    fn has_semicolons(&self) -> bool {
         self.separator == b';'
+    }
+
+    fn cells<'a>(&'a self, columns: &'a [usize]) -> impl Iterator<Item = &'a str> {
+        self.rows.iter().flat_map(move |row| columns.iter().map(move |column| row.cell(*column)))
+    }
+
+    /// Whether any cell of these columns surely has a decimal comma, and whether any has a decimal point.
+    fn marks(&self, columns: &[usize]) -> (bool, bool) {
+        [',', '.'].map(|mark| self.cells(columns).any(|cell| decimal_mark(cell) == Some(mark))).into()
+    }
+
+    /// Rewrites the numbers of a column that may also hold text with a decimal point, and no marks between thousands.
+    /// Where its own cells do not show what `1.000` is, those of the `metrics` do.
+    pub fn write_plainly(&mut self, column: usize, metrics: &[usize]) {
+        let own = [column];
+        let has = |mark: char| self.cells(&own).any(|cell| cell.contains(mark));
+        let metrics_have_commas = self.notation(metrics).0 == Some(',');
+        let may_have_commas = self.has_semicolons() || metrics_have_commas;
+        let mark = match (self.marks(&own), self.marks(metrics)) {
+            ((_, true), _) => '.',
+            ((true, _), _) => ',',
+            _ if metrics_have_commas => ',',
+            (_, (_, true)) => '.',
+            _ if self.cells(&own).any(is_in_the_hundreds) && has(',') => '.',
+            _ if self.cells(&own).any(is_in_the_hundreds) && self.separator != b',' => ',',
+            _ if may_have_commas && has(',') => ',',
+            _ => '.',
+        };
+        for row in &mut self.rows {
+            let cell = row.cell(column);
+            // Elsewhere `2,4` and `1 100` are lists.
+            let is_list = !may_have_commas && (cell.contains(' ') || decimal_mark(cell) == Some(','));
+            let has_marks = pattern!(r"^[-+]?\d+([.,'’\s]\d+)+([eE][-+]?\d+)?$").is_match(cell);
+            if has_marks
+                && !is_list
+                && let Ok(number) = Notation(Some(mark)).read(cell)
+                && cell.parse() != Ok(number)
+            {
+                let has_fraction = cell.contains(decimal_mark(cell).unwrap_or(mark));
+                row.set(column, if has_fraction { format!("{number:?}") } else { number.to_string() });
+            }
+        }
     }
 
     /// Which mark is the decimal one, as far as the cells of these columns show.
     pub fn notation(&self, columns: &[usize]) -> Notation {
-        let cells =
-            || self.rows.iter().flat_map(|row| columns.iter().filter_map(|column| row.cells.get(*column)));
-        let shows = |mark: char| cells().any(|cell| decimal_mark(cell) == Some(mark));
-        let has = |mark: char| cells().any(|cell| cell.contains(mark));
-        Notation(match (shows(','), shows('.')) {
+        let has = |mark: char| self.cells(columns).any(|cell| cell.contains(mark));
+        Notation(match self.marks(columns) {
             (true, false) => Some(','),
             (false, true) => Some('.'),
             // A spreadsheet that shows no decimals may have 1.200 beside 640.
-            (false, false)
-                if self.has_semicolons()
-                    && cells().any(|cell| cell.len() == 3 && cell.parse::<u32>().is_ok()) =>
-            {
-                None
-            }
+            (false, false) if self.has_semicolons() && self.cells(columns).any(is_in_the_hundreds) => None,
             (false, false) if !has(',') => Some('.'),
             (false, false) if self.has_semicolons() && !has('.') => Some(','),
             _ => None,
@@ -201,6 +258,10 @@ fn is_ambiguous(cell: &str) -> bool {
     pattern!(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(\s*[^\d\s.,eE].*)?$").is_match(cell)
 }
 
+fn is_in_the_hundreds(cell: &str) -> bool {
+    cell.len() == 3 && cell.parse::<u32>().is_ok()
+}
+
 fn decimal_mark(cell: &str) -> Option<char> {
     let last = cell.chars().rfind(|letter| ['.', ','].contains(letter))?;
     match cell.matches(last).count() {
@@ -211,10 +272,6 @@ fn decimal_mark(cell: &str) -> Option<char> {
 }
 
 impl Notation {
-    pub fn has_commas(self) -> bool {
-        self.0 == Some(',')
-    }
-
     /// The error is a sentence that quotes the cell.
     pub fn read(self, cell: &str) -> Result<f64, String> {
         let mark = match self.0 {
@@ -293,6 +350,7 @@ mod tests {
             ("sep=;\nTime;;\nn;time;\n1;8,5;\n;;\nn;time;\n2;4;", [8.5, 4.0]),
             ("\"n\" \"time\"\n\"1\" 4 8.5\n\"2\" 8 4", [8.5, 4.0]),
             ("time\n8,5\n4", [8.5, 4.0]),
+            ("\"n of ranks\",\"time\"\n1 8.5\n2 4", [8.5, 4.0]),
         ] {
             assert_eq!(times(text), Ok(expected.to_vec()), "{text}");
         }
@@ -304,6 +362,25 @@ mod tests {
                 times(&format!("n;time\n1;2\n1;{cell}")).unwrap_err().ends_with("is not a number"),
                 "{cell}"
             );
+        }
+    }
+
+    #[test]
+    fn a_parameter_is_read_in_the_notation_of_its_table() {
+        for (text, expected) in [
+            ("n;time\n500;1,5\n1.000;6,5", ["500", "1000"]),
+            ("n;time\n1.024;1,5\n1.048.576;6,5", ["1024", "1048576"]),
+            ("n;time\n512;15\n1.024;65", ["512", "1024"]),
+            ("n;time\n0,5;15\n1 024,5;65", ["0.5", "1024.5"]),
+            ("n,time\n512,1.5\n\"1,024\",6.5", ["512", "1024"]),
+            ("n;time\n1.10;1,5\n1.125;6,5", ["1.10", "1.125"]),
+            ("n;time\n1.000;1.5\n2.000;6.5", ["1.000", "2.000"]),
+            ("n,time\n\"2,4\",1.5\n1 100,6.5", ["2,4", "1 100"]),
+            ("n;time\n1.2.3;1,5\n1234d56;6,5", ["1.2.3", "1234d56"]),
+        ] {
+            let mut table = SavedTable::find(text, &|name| name == "time").unwrap();
+            table.write_plainly(0, &[1]);
+            assert_eq!(Vec::from_iter(table.cells(&[0])), expected, "{text}");
         }
     }
 

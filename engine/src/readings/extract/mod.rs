@@ -185,7 +185,7 @@ pub(super) fn printable(line: &str) -> String {
 }
 
 /// Outside text, quoted for a one-line message.
-pub(super) fn excerpt(text: &str) -> String {
+pub fn excerpt(text: &str) -> String {
     let mut rest = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
     let start: String = rest.by_ref().take(EXCERPT_CHARS).collect();
     format!("`{start}{}`", if rest.next().is_some() { "…" } else { "" })
