@@ -79,6 +79,18 @@ fn nodes_without_ranks_have_no_cores() {
 }
 
 #[test]
+fn the_phases_of_nodes_without_ranks_have_no_cores() {
+    let study = Study::new("[metrics]\ntime = { regex = '(?<phase>\\w+) (?<value>\\d+)', unit = 's' }");
+    study.write("1.log", "solve 80\nwrite 20\n");
+    study.write("2.log", "solve 40\nwrite 20\n");
+    study.ok("import study.toml {nodes}.log");
+    for view in ["phases", "losses"] {
+        let rows = study.view(view);
+        assert!(!rows.is_empty() && rows.iter().all(|row| row["cores"].is_null()), "{rows:?}");
+    }
+}
+
+#[test]
 fn the_files_of_other_tools_give_their_curve() {
     let bench = |name: &str, time: u32| json!({ "name": name, "iterations": 9, "real_time": time, "cpu_time": 1.5, "time_unit": "ms" });
     let google = json!({ "benchmarks": [
@@ -243,6 +255,20 @@ fn a_size_in_a_tests_name_does_not_part_its_curve() {
     let study = with_table(TIME, &lines.concat().replacen("|time=", "|Time=", 1));
     study.ok(IMPORT).says("name: Flow_big_{ranks}_4, Flow_small_{ranks}_4");
     assert_eq!(scaling(&study, "speedup"), [1.0, 2.0, 1.0, 4.0]);
+}
+
+#[test]
+fn different_tests_of_reframe_are_not_taken_for_variants() {
+    let row = |job: u32| {
+        let (test, seconds) = if job % 2 == 0 { ("Small", 10) } else { ("Large", 90) };
+        format!(
+            "2024-03-01T10:0{job}:00|reframe 3.11.2|{test} on alps:mc using gnu|jobid={job}|time={seconds}.{job}|ref=0 (l=null, u=null)|s\n"
+        )
+    };
+    let study = with_table(TIME, &String::from_iter((1..=6).map(row)));
+    study.ok(IMPORT).says("6 runs at 2 points");
+    let findings = study.view("findings");
+    assert_eq!(Vec::from_iter(findings.iter().map(|finding| &finding["withheld"][0])), ["workload"]);
 }
 
 #[test]

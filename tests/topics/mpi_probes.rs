@@ -219,6 +219,7 @@ fn the_cluster_experiment_gives_each_variant_its_adapter() {
     study.write("study.toml", &study.read("cluster.toml"));
     study.edit("nodes = 2", "ranks = 1\nlauncher = 'none'");
     study.stand_in("osu_bibw", r#"printf '# OSU MPI Bi-Directional Bandwidth Test v5.9\n# Size      Bandwidth (MB/s)\n1   2.50\n'; echo "$UCX_NET_DEVICES" >>"$LEDGER"
+        sleep 0.2  # The timer then sees the variables that the program has.
         echo '[1.0] [n:1 :0] ucp_worker.c:1763 UCX  INFO    ep_cfg[1]: tag(rc_mlx5/mlx5_0:1)' >&2"#);
     study.edit("repeat = 3", "repeat = 1");
     study.ok("run study.toml");

@@ -73,7 +73,7 @@ fn gpus(setting: &Setting<'_>, record: &Record) -> Option<Warning> {
 }
 
 fn swept_setting(setting: &Setting<'_>, record: &Record, warnings: &[Warning]) -> Option<Warning> {
-    let swept = variables::swept(setting.study);
+    let swept = variables::swept(setting);
     let names = |message: &str, word: &str| {
         message.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| it == word)
     };

@@ -75,9 +75,8 @@ pub fn tidy(table: &mut SavedTable) {
     let Some(name) = ["display_name", "name", "info"].into_iter().find_map(|it| table.column(it)) else {
         return;
     };
-    if table.column("info") == Some(name) {
-        table.header.cells[name] = "name".to_owned();
-    }
+    // Different tests do different work, and this name keeps them from being ranked as variants.
+    table.header.cells[name] = "testcase".to_owned();
     let own_columns = table.header.cells.len();
     let headings = Vec::from_iter(table.header.cells.iter().map(|text| heading(text).0));
     let size = ["ranks", "nodes", "threads"].into_iter().find_map(|size| {

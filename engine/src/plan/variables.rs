@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::spec::Study;
+use super::setting::Setting;
 
 /// The prefixes of variables that tune OpenMP, MPI, the network and GPUs.
 pub const TUNING_PREFIXES: [&str; 17] = [
@@ -66,9 +66,15 @@ pub const GPU_LISTS: [&str; 5] = [
     "ZE_AFFINITY_MASK",
 ];
 
-/// The variables whose values differ between a study's runs. Thread counts and lists of GPUs have checks of their own,
+/// The variables that this point sets or unsets, of those that differ between runs. Where a point leaves one alone, a
+/// wrapper may choose its value. Thread counts and lists of GPUs have checks of their own,
 /// since a program's workers rightly get a share of those.
-pub fn swept(study: &Study) -> BTreeSet<&str> {
+pub fn swept<'a>(setting: &Setting<'a>) -> BTreeSet<&'a str> {
+    let study = setting.study;
+    let is_own = |name: &&str| {
+        setting.params.contains_key(format!("env.{name}").as_str())
+            || setting.layers.iter().flat_map(|layer| &layer.env).any(|variable| variable.name == *name)
+    };
     let step = &study.run.step;
     let axes = study.steps().flat_map(|step| &step.axes).filter(|axis| axis.values.len() > 1);
     let of_axes = axes.filter_map(|axis| axis.name.strip_prefix("env."));
@@ -81,6 +87,7 @@ pub fn swept(study: &Study) -> BTreeSet<&str> {
     of_axes
         .chain(filled_in.chain(of_variants).map(|variable| variable.name.as_str()))
         .filter(|name| *name != "OMP_NUM_THREADS" && !is_about_threads(name) && !GPU_LISTS.contains(name))
+        .filter(is_own)
         .collect()
 }
 

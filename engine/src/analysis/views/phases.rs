@@ -138,7 +138,7 @@ struct Timed<'a> {
 columns!(Timed<'_>, |Timed { dataset, point, metric, phase, place }| {
     "over", KEY => place.map(|(curve, _)| &curve.over);
     "metric", METRIC => metric;
-    "cores", PLAIN => point.shape.cores();
+    "cores", PLAIN => (!dataset.lacks_cores()).then(|| point.shape.cores());
     "n", DETAIL => phase.runs;
     "time", PLAIN => phase.time;
     "share", PERCENT => phase.share;

@@ -303,11 +303,12 @@ impl Part {
 struct Line<'a> {
     losses: &'a Losses<'a, 'a>,
     loss: &'a Loss,
+    has_cores: bool,
 }
 
-columns!(Line<'_>, |Line { losses, loss }| {
+columns!(Line<'_>, |Line { losses, loss, has_cores }| {
     "over", KEY => losses.curve.over;
-    "cores", KEY => losses.member.point.shape.cores();
+    "cores", KEY => has_cores.then(|| losses.member.point.shape.cores());
     "source", KEY => losses.source;
     "metric", METRIC => losses.metric;
     "kind", KEY => loss.part.kind;
@@ -326,6 +327,7 @@ columns!(Line<'_>, |Line { losses, loss }| {
 pub fn table(dataset: &Dataset) -> ViewTable {
     let (curves, mut notes) = scaling::curves_and_notes(dataset);
     let mut rows = Vec::new();
+    let has_cores = !dataset.lacks_cores();
     let mut lacks_lines = false;
     let mut has_overlap = false;
     for curve in distinct(&curves) {
@@ -343,9 +345,9 @@ pub fn table(dataset: &Dataset) -> ViewTable {
                 let is_minor = sizes.get(TOP).is_some_and(|least| loss.lost.abs() <= *least)
                     || sizes.len() > TOP && loss.share.is_some_and(|share| share.abs() < 1.0);
                 lacks_lines |= !is_minor && loss.part.lacks_line();
-                rows.push(about.with(&Line { losses, loss }).minor_if(is_minor));
+                rows.push(about.with(&Line { losses, loss, has_cores }).minor_if(is_minor));
             }
-            rows.push(about.with(&Line { losses, loss: &losses.other }));
+            rows.push(about.with(&Line { losses, loss: &losses.other, has_cores }));
         }
     }
     notes.extend(
