@@ -80,7 +80,7 @@ impl Step<'_> {
             // With -p, bash reads no BASH_ENV.
             lines.push(format!(r#"sr_prelude=(bash -p {} {needs} "${{sr_rank_facts[@]}}")"#, quote(&script)));
         }
-        let swept = variables::swept(self.setting);
+        let swept = variables::swept(&self.setting);
         if self.is_run() && !swept.is_empty() {
             lines.push(format!("sr_watched+=,{}", Vec::from_iter(swept).join(",")));
         }
