@@ -217,6 +217,15 @@ fn commits_that_do_not_build_widen_the_candidates_and_others_cost_nothing() {
 }
 
 #[test]
+fn the_export_of_a_history_runs_its_newest_commit() {
+    let study = Study::new(SPEC);
+    let hashes = with_commits(&study, [1000, 1000, 900]);
+    study.ok("track study.toml");
+    study.ok("export study.toml -o ../shared").says(&format!("other commits than {:.10}", hashes[2]));
+    study.ok("run ../shared/study.toml").says("9002");
+}
+
+#[test]
 fn a_history_says_how_large_a_change_its_noise_could_hide() {
     let study = Study::new(SPEC);
     with_commits(&study, [1000; 3]);

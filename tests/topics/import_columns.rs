@@ -260,7 +260,7 @@ fn a_size_in_a_tests_name_does_not_part_its_curve() {
 #[test]
 fn different_tests_of_reframe_are_not_taken_for_variants() {
     let row = |job: u32| {
-        let (test, seconds) = if job % 2 == 0 { ("Small", 10) } else { ("Large", 90) };
+        let (test, seconds) = if job.is_multiple_of(2) { ("Small", 10) } else { ("Large", 90) };
         format!(
             "2024-03-01T10:0{job}:00|reframe 3.11.2|{test} on alps:mc using gnu|jobid={job}|time={seconds}.{job}|ref=0 (l=null, u=null)|s\n"
         )

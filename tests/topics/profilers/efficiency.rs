@@ -40,7 +40,7 @@ fn shows_its_planted_cause(row: &Value, useful: f64, unit: f64) -> bool {
     };
     let no_wait_is_work = (useful / (2.0 * work * unit) - 1.0).abs() < TOLERANCE
         && (cause == "off_cpu" || number(&row["off_cpu"]) > 1.0 - TOLERANCE);
-    let is_quiet = number(&row["contention"]) > 0.9;
+    let is_quiet = number(&row["contention"]) > 0.9 && !row["warnings"].to_string().contains("starved");
     // Where other tests took the CPUs, a wait for another worker cannot be told from one for a CPU.
     let is_known = is_quiet || ["mpi_balance", "computation", "off_cpu"].contains(&cause);
     no_wait_is_work

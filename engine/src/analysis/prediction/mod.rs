@@ -120,7 +120,7 @@ fn growth_of(dataset: &Dataset, curve: &Curve) -> Result<Growth> {
         Ok(Growth::Problem)
     } else {
         Err(Error::input(format!("`{over}` is neither a resource nor a workload, so no law is known for it"))
-            .help(format!("if it is the problem's size, add `workload = [\"{over}\"]` to [analyze]")))
+            .help(format!("if it is the problem's size, add `workload = [\"{over}\"]` to [analyze] and `run` again, which repeats nothing")))
     }
 }
 

@@ -169,6 +169,13 @@ fn sleep_is_a_cause_of_its_own_and_contention_leaves_none() {
     }
     assert_says(&findings(&with(20.0, 0.0)), "waiting for files or devices: it sleeps for 50% of its time");
     assert_says(&findings(&with(0.0, 20.0)), "cannot be told: other work took 50% of its time");
+    let mut starved = with(20.0, 10.0);
+    assert_eq!(row["cause"], "off_cpu");
+    starved.points[0]
+        .runs
+        .iter_mut()
+        .for_each(|run| run.warnings.push(crate::model::measure::Warning::new("starved", "it waited")));
+    assert_eq!(rows(View::Efficiency, &starved)[0]["cause"], "contention");
     let earlier = rows(View::Efficiency, &imbalanced(|_| 3)).remove(2);
     assert!(earlier["off_cpu"].is_null() && earlier["contention"].is_null());
 }

@@ -42,6 +42,16 @@ fn the_timer_that_does_not_scale_has_the_loss_and_the_longest_has_none() {
 }
 
 #[test]
+fn the_table_says_how_much_its_minor_rows_hold() {
+    let names = Vec::from_iter((0..40).map(|number| format!("loop{number}")));
+    let timers =
+        Vec::from_iter(names.iter().zip(1..).map(|(name, rank)| (name.as_str(), 1.0, f64::from(rank))));
+    let notes = |dataset: &Dataset| table(View::Losses, dataset).notes.join(" ");
+    assert!(notes(&timed([40.0, 820.0], &timers)).contains("The minor rows together hold up to 64%"));
+    assert!(!notes(&timed([3.0, 6.0], &timers[..3])).contains("minor"));
+}
+
+#[test]
 fn many_larger_effects_do_not_crowd_out_the_loss() {
     let study =
         Study::new().names("flags", &["a", "b", "c", "d", "e", "f"]).numbers("ranks", [1, 4]).repeat(3);

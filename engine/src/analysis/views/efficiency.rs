@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::analysis::columns::{Record, columns};
+use crate::analysis::gate::limits_of;
 use crate::analysis::grid::Grid;
 use crate::analysis::series;
 use crate::analysis::stats::estimate::Origin;
@@ -185,6 +186,11 @@ impl Efficiency<'_> {
     pub fn cause(&self) -> Option<Factor> {
         /// From here on, a factor is printed as 100.0%.
         const SHOWN_AS_ALL: f64 = 0.9995;
+        // A thread that waits for a CPU also makes the others wait, which looks like imbalance.
+        if let Some((warning, _)) = limits_of(self.point).next() {
+            return Some(Factor::Contention)
+                .filter(|it| warning.code == "starved" && self.factor(*it).is_some());
+        }
         let (factor, value) = *self.known().first()?;
         (self.is_whole() && value < SHOWN_AS_ALL).then_some(factor)
     }

@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 
 use crate::error::{Error, OnDisk, Result, SourceFile};
 use crate::model::files::{Bundle, Content, Entry, Pin, Request};
+use crate::model::history::short;
 use crate::readings::extract::files::is_glob;
 use crate::readings::pattern;
 use crate::secrets;
@@ -114,8 +115,19 @@ impl<'a> Export<'a> {
         let mut export = Self { campaign_dir, items: BTreeMap::new(), lacking: Vec::new() };
         let spec = spec_text(&stored)?;
         export.add_text(SPEC, &spec)?;
+        // The spec names one source, which for a tracked history is that of the newest commit with results.
+        let newest = stored.history.as_ref().and_then(|history| history.tracking()?.reached.as_ref());
         for (request, pin) in &stored.pins.0 {
-            export.add_pin(request.with_exclusions(&[]).0, pin)?;
+            match request.with_exclusions(&[]).0 {
+                Request::Committed { source, commit } if newest.is_some_and(|it| it.hash == *commit) => {
+                    export.add_pin(source, pin)?;
+                }
+                request => export.add_pin(request, pin)?,
+            }
+        }
+        if stored.history.is_some() {
+            let kept = newest.map_or("the working tree", |commit| short(&commit.hash));
+            export.lacking.push(format!("the source at the other commits than {kept}"));
         }
         // The scripts of analyze steps are not stored, so they are taken as they are now.
         for found in pattern!(r"\{\{spec_dir\}\}/([\w./-]+)").captures_iter(&spec) {
@@ -230,9 +242,6 @@ impl<'a> Export<'a> {
                     true => Some(relocated(path).into()),
                     false => Some(Path::new(LIBRARIES).join(&entry.path)),
                 })?;
-            }
-            (Request::Committed { commit, .. }, _) => {
-                self.lacking.push(format!("the source at commit {commit}"))
             }
             (Request::GitSource { url, rev }, Pin::Source { commit, .. }) => {
                 self.lacking.push(format!(

@@ -14,10 +14,12 @@ use serde::Serialize;
 
 use super::scaling::{self, Curve, CurvePoint};
 use crate::analysis::columns::{Record, columns};
+use crate::analysis::gate::limits_of;
 use crate::analysis::stats::blocks::{self, Draw, Term, Uncertainty};
 use crate::analysis::stats::estimate::Origin;
 use crate::analysis::stats::{self, t_95};
 use crate::analysis::table::{Row, ViewTable};
+use crate::analysis::words;
 use crate::model::dataset::{Dataset, Run, Statistic};
 use crate::model::measure::{Measurement, Warning, shared};
 use crate::model::value::describe;
@@ -330,10 +332,15 @@ pub fn table(dataset: &Dataset) -> ViewTable {
     let has_cores = !dataset.lacks_cores();
     let mut lacks_lines = false;
     let mut has_overlap = false;
+    let mut limit = None;
+    let mut most_hidden: f64 = 0.0;
     for curve in distinct(&curves) {
         let inherited = curve.base().point.warnings_as_baseline();
         for losses in &along(dataset, curve) {
             has_overlap |= losses.has_overlap();
+            limit =
+                limit.or_else(|| limits_of(losses.member.point).chain(limits_of(curve.base().point)).next());
+            let mut hidden = 0.0;
             let about = Row::about(losses.member.point)
                 .warned(&curve.warnings(losses.member))
                 .warned(&inherited)
@@ -344,12 +351,23 @@ pub fn table(dataset: &Dataset) -> ViewTable {
             for loss in &losses.named {
                 let is_minor = sizes.get(TOP).is_some_and(|least| loss.lost.abs() <= *least)
                     || sizes.len() > TOP && loss.share.is_some_and(|share| share.abs() < 1.0);
+                hidden += loss.share.filter(|_| is_minor).unwrap_or(0.0);
                 lacks_lines |= !is_minor && loss.part.lacks_line();
                 rows.push(about.with(&Line { losses, loss, has_cores }).minor_if(is_minor));
             }
+            most_hidden = most_hidden.max(hidden);
             rows.push(about.with(&Line { losses, loss: &losses.other, has_cores }));
         }
     }
+    notes.extend(limit.map(|(warning, remedy)| {
+        format!("Rows that warn `{}` do not show where the program itself loses time. {remedy}", warning.code)
+    }));
+    notes.extend((most_hidden >= 5.0).then(|| {
+        format!(
+            "The minor rows together hold up to {} of a point's loss.",
+            words::whole_percent(most_hidden / 100.0)
+        )
+    }));
     notes.extend(
         lacks_lines.then(|| "Building with `-g` would give files and lines in place of offsets.".to_owned()),
     );
