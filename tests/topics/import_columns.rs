@@ -253,7 +253,7 @@ fn a_size_in_a_tests_name_does_not_part_its_curve() {
         format!("2021-03-01T10:00:00|reframe 3.4|Flow_{case}_{ranks}_4 on a:b using gnu|jobid={time}|num_tasks={ranks}|time={time}|ref=0 (l=null, u=null)|s\n")
     });
     let study = with_table(TIME, &lines.concat().replacen("|time=", "|Time=", 1));
-    study.ok(IMPORT).says("name: Flow_big_{ranks}_4, Flow_small_{ranks}_4");
+    study.ok(IMPORT).says("testcase: Flow_big_{ranks}_4, Flow_small_{ranks}_4");
     assert_eq!(scaling(&study, "speedup"), [1.0, 2.0, 1.0, 4.0]);
 }
 
