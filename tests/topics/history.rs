@@ -221,8 +221,8 @@ fn the_export_of_a_history_runs_its_newest_commit() {
     let study = Study::new(SPEC);
     let hashes = with_commits(&study, [1000, 1000, 900]);
     study.ok("track study.toml");
-    study.ok("export study.toml -o ../shared").says(&format!("other commits than {:.10}", hashes[2]));
-    study.ok("run ../shared/study.toml").says("9002");
+    study.ok("export study.toml -o ../exported").says(&format!("other commits than {:.10}", hashes[2]));
+    study.ok("run ../exported/study.toml").says("9002");
 }
 
 #[test]

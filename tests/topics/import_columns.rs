@@ -258,6 +258,22 @@ fn a_size_in_a_tests_name_does_not_part_its_curve() {
 }
 
 #[test]
+fn a_run_of_reframe_that_only_missed_its_reference_counts() {
+    for (header, end) in [("time_value|time_unit", "s"), ("perf_value|perf_unit|perf_var", "s|time")] {
+        let rows = [("pass", "10"), ("fail", "30"), ("fail", "null")];
+        let rows = (1..)
+            .zip(rows)
+            .map(|(job, (result, time))| format!("2024-03-01T10:0{job}:00|Flow|{result}|{time}|{end}\n"));
+        let study = with_table(
+            TIME,
+            &format!("job_completion_time|name|result|{header}\n{}", String::from_iter(rows)),
+        );
+        study.ok(IMPORT).says("left out 1 run that did not succeed");
+        assert_eq!(study.values("time"), [10.0, 30.0]);
+    }
+}
+
+#[test]
 fn different_tests_of_reframe_are_not_taken_for_variants() {
     let row = |job: u32| {
         let (test, seconds) = if job.is_multiple_of(2) { ("Small", 10) } else { ("Large", 90) };

@@ -47,10 +47,10 @@ fn a_python_script_finds_its_modules_in_a_sweep_and_in_its_export() {
         assert!(study.program("chmod").args(["+x", "sim.py"]).status().unwrap().success());
         study.ok(&format!("sweep --repeat 2 -- 'MODE=a b' {command}"));
         assert!(!study.read("sweep.toml").contains("\"out\""));
-        let export = study.ok("export sweep.toml -o ../shared");
+        let export = study.ok("export sweep.toml -o ../exported");
         assert!(!export.stderr.contains("lacks"), "{}", export.stderr);
-        study.ok("run ../shared/study.toml");
-        study.ok("logs ../shared/study.toml").says("a b 42");
+        study.ok("run ../exported/study.toml");
+        study.ok("logs ../exported/study.toml").says("a b 42");
         study.ok(&format!("sweep --name other --repeat 1 'MODE=a {command} >out/a.txt'"));
     }
 }
@@ -62,7 +62,7 @@ fn an_export_names_the_modules_that_its_spec_does_not() {
     study.write("helper.py", "");
     assert!(study.program("chmod").args(["+x", "sim.py"]).status().unwrap().success());
     study.ok("run study.toml");
-    study.ok("export study.toml -o ../shared").says("the export lacks helper.py");
+    study.ok("export study.toml -o ../exported").says("the export lacks helper.py");
 }
 
 #[test]

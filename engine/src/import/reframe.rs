@@ -54,6 +54,19 @@ fn parts(whole: &str) -> (&str, Vec<(&str, &str)>) {
     (name, parts.filter_map(|part| part.split_once('=')).chain(place).collect())
 }
 
+/// ReFrame takes figures only from a run that passed its sanity check, so a failed run that has some was merely slower
+/// than its reference. Leaving it out would flatter the mean.
+fn keep_missed_references(table: &mut SavedTable) {
+    let Some(result) = table.column("result") else { return };
+    let names = Vec::from_iter(table.header.cells.iter().map(|text| heading(text).0));
+    let is_figure = |name: &String| name.ends_with("_value") || names.contains(&format!("{name}_unit"));
+    for row in table.rows.iter_mut().filter(|row| row.cell(result) == "fail") {
+        if names.iter().zip(&row.cells).any(|(name, cell)| is_figure(name) && !cell.is_empty()) {
+            row.set(result, "pass".to_owned());
+        }
+    }
+}
+
 /// Gives each parameter in a test's name a column.
 pub fn tidy(table: &mut SavedTable) {
     if table.column("job_completion_time").or(table.column("sysenv")).is_none() {
@@ -61,6 +74,7 @@ pub fn tidy(table: &mut SavedTable) {
     }
     let cells = table.rows.iter_mut().flat_map(|row| &mut row.cells);
     cells.filter(|cell| ["null", "None"].contains(&cell.as_str())).for_each(String::clear);
+    keep_missed_references(table);
     // ReFrame's own version is no parameter, and 4.0 has shorter headings for a reference's bounds.
     if table.column("version") == Some(1) {
         table.header.cells[1] = "reframe_version".to_owned();
