@@ -313,18 +313,17 @@ impl<'a> Gate<'a> {
     }
 }
 
-/// Whether the main metric rises with the cores, or `wall_time` falls as it rises, by at least a quarter as much.
+/// Whether the main metric surely rises with the cores, or `wall_time` falls as it rises, by a quarter as much.
 fn acts_like_a_rate(dataset: &Dataset) -> bool {
-    let logarithm = |point: &Point, metric: &str| {
-        let values = point.samples().flat_map(|run| &run.values).filter(|value| value.metric == metric);
+    let logarithm = |run: &Run, metric: &str| {
+        let values = run.values.iter().filter(|value| value.metric == metric);
         stats::mean(values.map(|value| value.value.ln())).filter(|mean| mean.is_finite())
     };
-    let metric = |point: &Point| logarithm(point, &dataset.question.metric);
-    let points = || dataset.current().map(|(_, point)| point);
-    let on_cores = points().filter_map(|point| Some(((point.shape.cores() as f64).ln(), metric(point)?)));
-    let on_metric = points().filter_map(|point| metric(point).zip(logarithm(point, shared::WALL_TIME)));
-    stats::slope(&Vec::from_iter(on_cores)).is_some_and(|slope| slope > 0.25)
-        || stats::slope(&Vec::from_iter(on_metric)).is_some_and(|slope| slope < -0.25)
+    let metric = |run: &Run| logarithm(run, &dataset.question.metric);
+    let runs = || dataset.current().flat_map(|(_, point)| point.samples().map(move |run| (point, run)));
+    let on_cores = runs().filter_map(|(point, run)| Some(((point.shape.cores() as f64).ln(), metric(run)?)));
+    let on_metric = runs().filter_map(|(_, run)| Some((metric(run)?, -logarithm(run, shared::WALL_TIME)?)));
+    stats::is_steeper(&Vec::from_iter(on_cores), 0.25) || stats::is_steeper(&Vec::from_iter(on_metric), 0.25)
 }
 
 /// The mean share of their time for which other work kept a point's runs from a CPU.

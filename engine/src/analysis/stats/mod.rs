@@ -54,11 +54,20 @@ pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Moments::of(values).map(|moments| moments.mean)
 }
 
-/// The least-squares slope of the second numbers on the first, if those differ.
-pub fn slope(pairs: &[(f64, f64)]) -> Option<f64> {
-    let centre = mean(pairs.iter().map(|pair| pair.0))?;
-    let squares: f64 = pairs.iter().map(|(x, _)| (x - centre).powi(2)).sum();
-    (squares > 1e-12).then(|| pairs.iter().map(|(x, y)| (x - centre) * y).sum::<f64>() / squares)
+/// Whether the least-squares slope of the second numbers on the first is above `bound`, by a t-test at 0.01%.
+pub fn is_steeper(pairs: &[(f64, f64)], bound: f64) -> bool {
+    let centre_x = mean(pairs.iter().map(|pair| pair.0)).unwrap_or(0.0);
+    let centre_y = mean(pairs.iter().map(|pair| pair.1)).unwrap_or(0.0);
+    let centred = || pairs.iter().map(|(x, y)| (x - centre_x, y - centre_y));
+    let squares: f64 = centred().map(|(x, _)| x * x).sum();
+    if pairs.len() < 3 || squares < 1e-12 {
+        return false;
+    }
+    let slope = centred().map(|(x, y)| x * y).sum::<f64>() / squares;
+    let degrees = (pairs.len() - 2) as f64;
+    let variance = centred().map(|(x, y)| (y - slope * x).powi(2)).sum::<f64>() / degrees;
+    let error = (variance / squares).sqrt().max(1e-12);
+    slope > bound && t_test((slope - bound) / error, degrees).is_some_and(|p| p < 2e-4)
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {

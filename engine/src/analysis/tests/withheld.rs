@@ -385,6 +385,15 @@ fn a_bare_number_that_is_higher_where_runs_are_shorter_is_not_taken_for_a_time()
     assert_advises(&with_wall_times([10.0, 7.0]), json!({ "v": 2 }));
     assert_withholds(&with_wall_times([7.0, 10.0]), "no_direction", "whether more score is better");
     assert_advises(&with_wall_times([9.9, 10.0]), json!({ "v": 2 }));
+    let by_chance = Study::new().numbers("v", [1, 2]).metric("score").repeat(3).measure(|point, repeat| {
+        let variant = number(point, "v") as usize - 1;
+        let seconds = [[1.0, 4.0, 2.0], [9.0, 1.0, 5.0]][variant][repeat as usize - 1];
+        vec![
+            Measurement::new("score", jitter(repeat) * [900.0, 600.0][variant], None),
+            Measurement::new("wall_time", seconds, Some("s")),
+        ]
+    });
+    assert_advises(&by_chance, json!({ "v": 2 }));
 }
 
 #[test]
